@@ -1,0 +1,156 @@
+// Byte-pair encoding: start from bytes, and again and again make the most frequent pair of neighbours a new token.
+//
+// Recounting after every merge would take hours. Instead each distinct word is kept once with its frequency, each pair
+// remembers where it occurs, and a merge touches only those places and their neighbours. A heap finds the next pair.
+
+import { InputError } from "../errors.ts";
+import { byteLevelFiles, END_OF_TEXT, type Merge, WORD_PATTERN } from "./byte-level.ts";
+import { type Tokenizer, tokenizerFromFiles } from "./tokenizer.ts";
+
+/** Once the distinct words reach this many characters, new ones are left out. The frequent ones are in by then. */
+const MAX_WORD_CHARACTERS = 2 ** 24;
+const MAX_VOCAB_SIZE = 2 ** 20;
+const NONE = -1;
+
+interface Pair {
+  readonly left: number;
+  readonly right: number;
+  /** Where its left token was seen, in order. Some of these places have since been merged into other tokens. */
+  places: number[];
+  count: number;
+  /** Its count when it entered the heap. Counts only fall, so this is an upper bound. */
+  queuedCount: number;
+}
+
+/** The same texts give the same tokenizer. Its vocabulary is smaller than asked if they run out of pairs. */
+export async function trainBpe(texts: AsyncIterable<string>, vocabSize: number): Promise<Tokenizer> {
+  if (!Number.isInteger(vocabSize) || vocabSize < 256 || vocabSize > MAX_VOCAB_SIZE) {
+    throw new InputError(`A BPE vocabulary has from 256 tokens (the bytes) to ${MAX_VOCAB_SIZE}, not ${vocabSize}.`);
+  }
+  const words = await countWords(texts);
+  if (words.size === 0) throw new InputError("There is no text to train a tokenizer on.");
+  return tokenizerFromFiles(byteLevelFiles(learnMerges(words, vocabSize)));
+}
+
+async function countWords(texts: AsyncIterable<string>): Promise<Map<string, number>> {
+  const counts = new Map<string, number>();
+  let characters = 0;
+  for await (const text of texts) {
+    for (const word of text.split(END_OF_TEXT).flatMap((part) => part.match(WORD_PATTERN) ?? [])) {
+      const count = counts.get(word);
+      if (count !== undefined) {
+        counts.set(word, count + 1);
+      } else if (characters < MAX_WORD_CHARACTERS) {
+        characters += word.length;
+        counts.set([...word].join(""), 1); // A copy, since a substring would keep its whole text alive.
+      }
+    }
+  }
+  return counts;
+}
+
+/** All words end to end, one place for each byte. The tokens of a word are a linked list through those places. */
+function layOut(
+  words: Map<string, number>,
+): Record<"token" | "previous" | "next", Int32Array> & { weight: Float64Array } {
+  const encoder = new TextEncoder();
+  const token = new Int32Array(encoder.encode([...words.keys()].join("")));
+  const previous = token.map((_, place) => place - 1);
+  const next = token.map((_, place) => place + 1);
+  const weight = new Float64Array(token.length);
+  let start = 0;
+  for (const [word, count] of words) {
+    const end = start + encoder.encode(word).length;
+    weight.fill(count, start, end);
+    previous[start] = NONE;
+    next[end - 1] = NONE;
+    start = end;
+  }
+  return { token, previous, next, weight };
+}
+
+function learnMerges(words: Map<string, number>, vocabSize: number): Merge[] {
+  const { token, previous, next, weight } = layOut(words);
+  const pairs = new Map<number, Pair>();
+  const heap = new PairHeap();
+  const unqueued: Pair[] = [];
+
+  /** Counts the pair that starts at `place` in (+1) or out (-1). */
+  function tally(place: number, sign: 1 | -1): void {
+    if (place === NONE || next[place] === NONE) return;
+    const left = token[place];
+    const right = token[next[place]];
+    let pair = pairs.get(left * vocabSize + right);
+    if (!pair) {
+      pair = { left, right, places: [], count: 0, queuedCount: 0 };
+      pairs.set(left * vocabSize + right, pair);
+      unqueued.push(pair);
+    }
+    pair.count += sign * weight[place];
+    if (sign > 0) pair.places.push(place);
+  }
+
+  for (let place = 0; place < token.length; place++) tally(place, 1);
+  const merges: Merge[] = [];
+  while (256 + merges.length < vocabSize) {
+    for (const pair of unqueued.splice(0)) heap.push(pair);
+    const best = heap.pop();
+    if (!best) break;
+    if (best.count !== best.queuedCount) {
+      heap.push(best);
+      continue;
+    }
+    for (const place of best.places) {
+      const second = next[place];
+      if (token[place] !== best.left || second === NONE || token[second] !== best.right) continue;
+      tally(previous[place], -1);
+      tally(second, -1);
+      token[place] = 256 + merges.length;
+      token[second] = NONE;
+      next[place] = next[second];
+      if (next[place] !== NONE) previous[next[place]] = place;
+      tally(previous[place], 1);
+      tally(place, 1);
+    }
+    best.places = [];
+    merges.push([best.left, best.right]);
+  }
+  return merges;
+}
+
+/** A binary heap with the most frequent pair on top. Ties go to the lower ids, so the order of the texts is no matter. */
+class PairHeap {
+  private readonly items: Pair[] = [];
+
+  /** Queues a pair at its present count, unless it no longer occurs. */
+  push(pair: Pair): void {
+    if (pair.count === 0) return;
+    pair.queuedCount = pair.count;
+    let at = this.items.length;
+    while (at > 0 && outranks(pair, this.items[(at - 1) >> 1])) {
+      this.items[at] = this.items[(at - 1) >> 1];
+      at = (at - 1) >> 1;
+    }
+    this.items[at] = pair;
+  }
+
+  pop(): Pair | undefined {
+    const { items } = this;
+    const top = items[0];
+    const last = items.pop();
+    if (!last || last === top) return last;
+    let at = 0;
+    for (let child = 1; child < items.length; child = 2 * at + 1) {
+      if (child + 1 < items.length && outranks(items[child + 1], items[child])) child++;
+      if (!outranks(items[child], last)) break;
+      items[at] = items[child];
+      at = child;
+    }
+    items[at] = last;
+    return top;
+  }
+}
+
+function outranks(a: Pair, b: Pair): boolean {
+  return (b.queuedCount - a.queuedCount || a.left - b.left || a.right - b.right) < 0;
+}

@@ -1,0 +1,58 @@
+// Byte-level vocabularies, as GPT-2 introduced them: text is cut into words, and tokens are runs of a word's UTF-8
+// bytes, so no text is ever unknown. The byte tokenizer and trained BPE tokenizers share this layout:
+//
+//   0 to 254   the bytes
+//   255        end of text (UTF-8 never uses this byte)
+//   256 on     one token for each merge
+
+export const END_OF_TEXT = "<|endoftext|>";
+export const END_OF_TEXT_ID = 255;
+
+/** GPT-2's words. It says White_Space because JavaScript's \s differs from Unicode's at U+0085 and U+FEFF. */
+export const WORD_PATTERN =
+  /'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+/gu;
+
+/** The ids of two tokens that become one. */
+export type Merge = readonly [number, number];
+
+/** The files from which transformers' AutoTokenizer loads this vocabulary. */
+export function byteLevelFiles(merges: readonly Merge[]): Record<string, string> {
+  const tokens = [...byteCharacters().slice(0, END_OF_TEXT_ID), END_OF_TEXT];
+  for (const [left, right] of merges) tokens.push(tokens[left] + tokens[right]);
+  const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: true };
+  const matching = { single_word: false, lstrip: false, rstrip: false, normalized: false };
+  const tokenizer = {
+    version: "1.0",
+    truncation: null,
+    padding: null,
+    added_tokens: [{ id: END_OF_TEXT_ID, content: END_OF_TEXT, ...matching, special: true }],
+    normalizer: null,
+    pre_tokenizer: byteLevel,
+    post_processor: null,
+    decoder: byteLevel,
+    model: {
+      type: "BPE",
+      vocab: Object.fromEntries(tokens.map((token, id) => [token, id])),
+      merges: merges.map(([left, right]) => `${tokens[left]} ${tokens[right]}`),
+    },
+  };
+  const config = {
+    tokenizer_class: "PreTrainedTokenizerFast",
+    eos_token: END_OF_TEXT,
+    clean_up_tokenization_spaces: false,
+    model_input_names: ["input_ids", "attention_mask"],
+  };
+  return {
+    "tokenizer.json": `${JSON.stringify(tokenizer)}\n`,
+    "tokenizer_config.json": `${JSON.stringify(config, null, 2)}\n`,
+  };
+}
+
+/** How tokenizer.json spells each byte: a printable one as itself, the others from U+0100 on (a space is "Ġ"). */
+function byteCharacters(): string[] {
+  let spare = 0x100;
+  return Array.from({ length: 256 }, (_, byte) => {
+    const printable = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte !== 0xad);
+    return String.fromCharCode(printable ? byte : spare++);
+  });
+}

@@ -1,0 +1,75 @@
+// From the paths that a user typed to the files they mean. The order is the same on every machine, because the order
+// of the files is the order of the data.
+
+import picomatch from "picomatch/posix.js";
+import { InputError } from "../errors.ts";
+import { type ByteSource, joinPath, type Store } from "../formats/store.ts";
+
+/** Deeper than this, a link almost surely leads back to its own folder. */
+const MAX_DEPTH = 32;
+
+/**
+ * Each path is a file, a folder (read recursively) or a glob. Paths keep their order, the files of each are sorted,
+ * and a file named twice counts once. Hidden files are left out unless named.
+ */
+export async function expandPaths(store: Store, paths: readonly string[]): Promise<ByteSource[]> {
+  const files = new Set<string>();
+  for (const path of paths) {
+    for (const file of await expand(store, path)) files.add(file.replace(/^(\.\/)+/, ""));
+  }
+  const sources: ByteSource[] = [];
+  for (const file of files) sources.push(await store.open(file));
+  return sources;
+}
+
+async function expand(store: Store, path: string): Promise<string[]> {
+  // What exists comes first, since a real name may hold brackets.
+  const exists = (await store.kind(path)) !== undefined;
+  const { base, glob, prefix } = picomatch.scan(path, { unescape: true, nonegate: true });
+  if (!exists && !glob) throw new InputError(`${path}: no such file or folder.`);
+  const files: string[] = [];
+  for (const match of exists ? [path] : await matchGlob(store, prefix + base, glob)) {
+    for (const file of await filesAt(store, match)) files.push(file);
+  }
+  if (files.length === 0)
+    throw new InputError(exists ? `${path}: the folder has no files.` : `No file matches ${path}.`);
+  return files;
+}
+
+/** Matches one level at a time, so that only folders which can lead to a match are listed. */
+async function matchGlob(store: Store, base: string, glob: string): Promise<string[]> {
+  const levels = glob.split("/").filter(Boolean);
+  let paths = [base];
+  for (const [index, level] of levels.entries()) {
+    // After "**" the depth is open, so what remains of the pattern is tried on every file below.
+    const recursive = level === "**";
+    const matches = picomatch(recursive ? levels.slice(index).join("/") : level, { nonegate: true });
+    const found: string[] = [];
+    for (const path of paths) {
+      const folder = path || ".";
+      if ((await store.kind(folder)) !== "folder") continue;
+      const names = recursive
+        ? (await filesAt(store, folder)).map((file) => file.slice(joinPath(folder, "x").length - 1))
+        : await store.list(folder);
+      for (const name of names) if (matches(name)) found.push(joinPath(path, name));
+    }
+    paths = found;
+    if (recursive) break;
+  }
+  return paths;
+}
+
+async function filesAt(store: Store, path: string, depth = 0): Promise<string[]> {
+  if ((await store.kind(path)) !== "folder") return [path];
+  if (depth > MAX_DEPTH) throw new InputError(`${path} is over ${MAX_DEPTH} folders deep. Does a link form a loop?`);
+  const files: string[][] = [];
+  for (const name of await store.list(path)) {
+    if (!isHidden(name)) files.push(await filesAt(store, joinPath(path, name), depth + 1));
+  }
+  return files.flat();
+}
+
+/** Dot files, and what Windows and macOS leave in folders unasked. */
+function isHidden(name: string): boolean {
+  return /^(\..*|thumbs\.db|desktop\.ini|__MACOSX)$/i.test(name);
+}

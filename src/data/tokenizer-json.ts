@@ -1,0 +1,103 @@
+// Runs a tokenizer.json through @huggingface/tokenizers. Models were trained with the Rust library, and the JavaScript
+// one departs from it in a few places without saying so. Here each of those is corrected, or refused at load.
+
+import * as library from "@huggingface/tokenizers";
+import { InputError } from "../errors.ts";
+import { isJsonObject } from "../formats/text.ts";
+import { WORD_PATTERN } from "./byte-level.ts";
+
+/** What we use of the library's Tokenizer. Its own declarations do not resolve under Node's module rules. */
+export interface Pipeline {
+  encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
+  decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
+  token_to_id(token: string): number | undefined;
+  id_to_token(id: number): string | undefined;
+  get_added_tokens_decoder(): Map<number, { content: string; special: boolean; single_word: boolean }>;
+  model: { vocab: string[] };
+  normalizer: { normalize(text: string): string } | null;
+  pre_tokenizer: Splitter | null;
+}
+
+interface Splitter {
+  pre_tokenize_text(text: string, options?: unknown): string[];
+  tokenizers?: Splitter[];
+}
+
+type Json = Record<string, unknown>;
+
+/** `name` is the file's, for errors. */
+export function buildPipeline(name: string, json: unknown): Pipeline {
+  if (!isJsonObject(json) || !isJsonObject(json.model)) {
+    throw new InputError(`${name} is not a tokenizer.json: it has no "model".`);
+  }
+  try {
+    const absent = { added_tokens: [], normalizer: null, pre_tokenizer: null, post_processor: null, decoder: null };
+    const pipeline: Pipeline = new library.Tokenizer({ ...absent, ...json }, { unk_token: json.model.unk_token });
+    if (json.model.continuing_subword_prefix && json.model.merges) unsupported("BPE with continuing_subword_prefix");
+    if (json.model.type === "Unigram" && json.model.byte_fallback) unsupported("Unigram with byte_fallback");
+    if (hasPrecompiled(json.normalizer)) unsupported("the Precompiled normalizer");
+    for (const token of pipeline.get_added_tokens_decoder().values()) {
+      if (token.single_word) unsupported(`single_word on the added token ${token.content}`);
+    }
+    if (pipeline.pre_tokenizer) correct(pipeline, pipeline.pre_tokenizer, json.pre_tokenizer as Json);
+    return pipeline;
+  } catch (cause) {
+    throw new InputError(`${name} cannot be loaded: ${(cause as Error).message}.`, { cause });
+  }
+}
+
+/** Makes one pre-tokenizer, or each in a sequence, split as its Rust namesake does. */
+function correct(pipeline: Pipeline, splitter: Splitter, config: Json): void {
+  const usePattern = (pattern: RegExp): void => void Object.assign(splitter, { pattern });
+  const original = splitter.pre_tokenize_text.bind(splitter);
+  switch (config.type) {
+    case "Sequence":
+      for (const [i, inner] of (splitter.tokenizers ?? []).entries()) {
+        correct(pipeline, inner, (config.pretokenizers as Json[])[i]);
+      }
+      break;
+    case "ByteLevel":
+      usePattern(WORD_PATTERN);
+      break;
+    case "Digits": // The library knows only ASCII digits.
+      usePattern(config.individual_digits ? /\P{N}+|\p{N}/gu : /\P{N}+|\p{N}+/gu);
+      break;
+    case "Whitespace": // The library knows only ASCII letters.
+      splitter.pre_tokenize_text = (text) => text.match(WORDS_AND_SYMBOLS) ?? [];
+      break;
+    case "WhitespaceSplit":
+      splitter.pre_tokenize_text = (text) => text.match(/\P{White_Space}+/gu) ?? [];
+      break;
+    case "Metaspace": {
+      if (config.split === false) break; // The library never splits.
+      const mark = String(config.replacement ?? "▁");
+      splitter.pre_tokenize_text = (text, options) => {
+        const [first, ...rest] = original(text, options)[0].split(mark);
+        return [first, ...rest.map((word) => mark + word)].filter(Boolean);
+      };
+      break;
+    }
+    case "Punctuation": // The library keeps a run of marks together, whatever the file asks for.
+      if (config.behavior !== "Contiguous") unsupported(`Punctuation with behavior ${config.behavior ?? "Isolated"}`);
+      break;
+    case "Split": {
+      // Gemma asks for another behaviour, but on spaces that its normalizer has already replaced.
+      const neverMatches = (config.pattern as Json).String === " " && pipeline.normalizer?.normalize(" ") === "▁";
+      const supported = config.behavior === "Removed" || (config.behavior === "Isolated" && !config.invert);
+      if (!supported && !neverMatches) unsupported(`Split with behavior ${config.behavior}`);
+    }
+  }
+}
+
+const WORD_CHARACTERS = String.raw`\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}`;
+const WORDS_AND_SYMBOLS = new RegExp(`[${WORD_CHARACTERS}]+|[^${WORD_CHARACTERS}\\p{White_Space}]+`, "gu");
+
+function hasPrecompiled(normalizer: unknown): boolean {
+  if (!isJsonObject(normalizer)) return false;
+  const inner = normalizer.normalizers;
+  return normalizer.type === "Precompiled" || (Array.isArray(inner) && inner.some(hasPrecompiled));
+}
+
+function unsupported(feature: string): never {
+  throw new Error(`${feature} is not supported, since its ids would differ from those of transformers`);
+}
