@@ -1,0 +1,128 @@
+// Starts Dawn, the WebGPU of Chrome as a Node module, on the best adapter that this machine has: a graphics card,
+// or else a software adapter that is already installed.
+
+import { GpuError, InputError } from "../src/internal.ts";
+import { stderrCapture } from "./native-stderr.ts";
+import {
+  adviceOnCards,
+  driverSetting,
+  findManifests,
+  HOW_TO_INSTALL,
+  loadLoader,
+  SOFTWARE_ADAPTERS,
+  type SoftwareAdapter,
+  withDriver,
+} from "./vulkan.ts";
+
+/** Dawn hides subgroup matrices, and f16 on NVIDIA cards, unless it is asked for them. */
+const DAWN_FEATURES = "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia";
+
+/** The process crashes if an object from Dawn's `create()` is collected before its devices, so none ever is. */
+const instances: GPU[] = [];
+
+let started: Promise<GPU> | undefined;
+
+/** One start of Dawn, and the adapter that it offers. */
+export interface Attempt {
+  gpu: GPU;
+  adapter: GPUAdapter | null;
+  /** What Dawn and the drivers had to say, which matters only if there is no adapter. */
+  complaint: string;
+}
+
+/**
+ * The process's `GPU`, which has an adapter. Also installs WebGPU's globals, such as `GPUBufferUsage`.
+ * `SHADERGRAD_ADAPTER` forces a software adapter; otherwise `VK_DRIVER_FILES` or `VK_ICD_FILENAMES` is obeyed.
+ */
+export function startDawn(): Promise<GPU> {
+  started ??= chooseGpu().catch((error: unknown) => {
+    started = undefined;
+    throw error;
+  });
+  return started;
+}
+
+async function chooseGpu(): Promise<GPU> {
+  const forced = forcedAdapter();
+  if (forced) {
+    const attempt = await trySoftware(forced);
+    if (attempt) return attempt.gpu;
+    const advice = process.platform === "linux" ? HOW_TO_INSTALL[forced] : "That setting is for Linux: unset it.";
+    throw new GpuError(`SHADERGRAD_ADAPTER asks for ${forced}, but no usable copy of it was found.\n${advice}`);
+  }
+
+  const system = await tryDawn();
+  const setting = driverSetting();
+  if (system.adapter && (setting || !system.adapter.info.isFallbackAdapter)) return system.gpu;
+  if (setting) {
+    const problem = `${setting} gives no adapter that WebGPU can use. Correct it, or unset it to search for one.`;
+    throw new GpuError(`${problem}\n${system.complaint}`.trim());
+  }
+
+  for (const name of SOFTWARE_ADAPTERS) {
+    const attempt = await trySoftware(name);
+    if (attempt) return attempt.gpu;
+  }
+  if (system.adapter) return system.gpu;
+  const software = process.platform === "linux" ? Object.values(HOW_TO_INSTALL) : [];
+  throw new GpuError(["There is no WebGPU adapter to run on.", adviceOnCards(), ...software].join("\n"));
+}
+
+function forcedAdapter(): SoftwareAdapter | undefined {
+  const value = process.env.SHADERGRAD_ADAPTER;
+  if (!value) return undefined;
+  const name = SOFTWARE_ADAPTERS.find((known) => known === value.toLowerCase());
+  if (name) return name;
+  throw new InputError(`SHADERGRAD_ADAPTER is "${value}". Set it to ${SOFTWARE_ADAPTERS.join(" or ")}, or unset it.`);
+}
+
+/** The first installed copy of a software driver that Dawn accepts. */
+export async function trySoftware(name: SoftwareAdapter): Promise<Attempt | undefined> {
+  for (const manifest of findManifests(name)) {
+    const attempt = await tryDawn({ manifest });
+    if (attempt.adapter) return attempt;
+  }
+  return undefined;
+}
+
+/** Starts an instance of Dawn, which sees only the driver in `manifest` or the adapter called `name` if given. */
+export async function tryDawn({ manifest, name }: { manifest?: string; name?: string } = {}): Promise<Attempt> {
+  const dawn = await importDawn();
+  await loadLoader();
+  const capture = await stderrCapture();
+
+  const gpu = dawn.create(name ? [DAWN_FEATURES, `adapter=${name}`] : [DAWN_FEATURES]);
+  instances.push(gpu);
+
+  // Dawn does all of its searching, and its printing, before requestAdapter returns the promise.
+  let printed = "";
+  const request = gpu.requestAdapter.bind(gpu);
+  gpu.requestAdapter = (options) => {
+    const search = () => request({ powerPreference: "high-performance", ...options });
+    const captured = capture(() => (manifest ? withDriver(manifest, search) : search()));
+    printed = captured.printed;
+    return captured.result;
+  };
+
+  try {
+    const adapter = await gpu.requestAdapter();
+    return { gpu, adapter, complaint: printed.replace(/^\s+at .*\n+/gm, "").trim() };
+  } catch (error) {
+    return { gpu, adapter: null, complaint: error instanceof Error ? error.message : String(error) };
+  }
+}
+
+/** Imported on first use, so that `runner --help` and `runner tokenize` work where the native module does not load. */
+async function importDawn(): Promise<typeof import("webgpu")> {
+  try {
+    const dawn = await import("webgpu");
+    Object.assign(globalThis, dawn.globals);
+    return dawn;
+  } catch (cause) {
+    throw new GpuError(
+      `Dawn (the npm package "webgpu") does not load: ${cause instanceof Error ? cause.message : cause}\n` +
+        "It needs macOS, Windows, or Linux with glibc 2.34 or later, on x64 or arm64.",
+      { cause },
+    );
+  }
+}
