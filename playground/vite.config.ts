@@ -1,0 +1,18 @@
+// Serves and bundles the playground. It imports the library's source, so an edit to a kernel shows at once.
+
+import { fileURLToPath } from "node:url";
+import { svelte } from "@sveltejs/vite-plugin-svelte";
+import { defineConfig } from "vite";
+
+export default defineConfig({
+  root: fileURLToPath(new URL(".", import.meta.url)),
+  base: "./",
+  clearScreen: false,
+  plugins: [svelte({ configFile: false })],
+  // Loopback only. WebGPU needs a secure context, which plain HTTP is on localhost alone.
+  server: { host: "localhost" },
+  // The scan for dependencies does not follow workers. One that is found late reloads the page, in mid-run.
+  optimizeDeps: { entries: ["index.html", "../src/browser/worker.ts"] },
+  // The default format cannot split code, and the worker loads the demo text only when asked.
+  worker: { format: "es" },
+});

@@ -1,0 +1,77 @@
+import { join } from "node:path";
+import { describe, expect, inject, test, vi } from "vitest";
+import { findManifests } from "../../server-runner/vulkan.ts";
+import { runInChild } from "../support/child-process.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+
+const { adapters } = inject("survey");
+const UNSET = { SHADERGRAD_ADAPTER: undefined, VK_DRIVER_FILES: undefined, VK_ICD_FILENAMES: undefined };
+
+const OPEN_A_DEVICE = `
+  import { adapterName } from "./server-runner/adapters.ts";
+  import { startDawn } from "./server-runner/dawn.ts";
+  try {
+    const adapter = await (await startDawn()).requestAdapter();
+    const device = await adapter.requestDevice();
+    device.createBuffer({ size: 4, usage: GPUBufferUsage.STORAGE });
+    device.destroy();
+    console.log(adapterName(adapter.info));
+  } catch (error) {
+    console.log(String(error));
+  }`;
+
+/** The adapter's name or the error, from a process that must end by itself and print nothing else. */
+function startWith(env: Record<string, string>): string {
+  const { status, stdout, stderr } = runInChild(OPEN_A_DEVICE, { env: { ...UNSET, ...env } });
+  expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
+  return stdout.trim();
+}
+
+test("with no setting it takes a card, or else the fastest software adapter", () => {
+  const best = adapters.filter(({ kind }, index) => kind === "gpu" || index === 0);
+  expect(best.map(({ name }) => name)).toContain(startWith({}));
+});
+
+test.for(adapters.filter(({ selector }) => selector))("SHADERGRAD_ADAPTER=$selector forces it", ({ selector }) => {
+  const name = startWith({ SHADERGRAD_ADAPTER: String(selector), VK_DRIVER_FILES: "absent.json" });
+  expect(name).toMatch(selector === "lavapipe" ? /^llvmpipe/ : /^swiftshader/);
+});
+
+test("a misspelt SHADERGRAD_ADAPTER is refused", () => {
+  expect(startWith({ SHADERGRAD_ADAPTER: "lava" })).toMatch(/^InputError: .*"lava".*lavapipe or swiftshader/);
+});
+
+describe.runIf(process.platform === "linux")("Vulkan drivers", () => {
+  const [swiftshader] = findManifests("swiftshader");
+
+  describe.for(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"])("%s", (variable) => {
+    test.skipIf(!swiftshader && !process.env.CI)("is obeyed though a faster adapter exists", () => {
+      expect(startWith({ [variable]: swiftshader })).toMatch(/^swiftshader/);
+    });
+
+    test("is an error, not a silent fallback, when it leads nowhere", () => {
+      const absent = join(temporaryFolder(), "absent.json");
+      expect(startWith({ [variable]: absent })).toContain(`GpuError: ${variable}=${absent} gives no adapter`);
+    });
+  });
+
+  test("child processes do not inherit the driver that was picked", () => {
+    const source = `await (await import("./server-runner/dawn.ts")).startDawn();
+      console.log(process.env.VK_DRIVER_FILES, process.env.VK_ICD_FILENAMES);`;
+    expect(runInChild(source, { env: UNSET }).stdout).toBe("undefined undefined\n");
+  });
+
+  test("with no driver at all, the error and the survey say what to install", async ({ onTestFinished }) => {
+    for (const name of Object.keys(UNSET)) vi.stubEnv(name, undefined);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    vi.doMock("webgpu", () => ({ globals: {}, create: () => ({ requestAdapter: async () => null }) }));
+    const { startDawn } = await import("../../server-runner/dawn.ts");
+    const { listAdapters } = await import("../../server-runner/adapters.ts");
+
+    const advice = /mesa-vulkan-drivers.*Chrome or Chromium/s;
+    await expect(startDawn()).rejects.toMatchObject({ name: "GpuError", message: expect.stringMatching(advice) });
+    const survey = await listAdapters();
+    expect(survey.adapters).toEqual([]);
+    expect(survey.missing.join("\n")).toMatch(advice);
+  });
+});

@@ -1,0 +1,67 @@
+import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { lockRun } from "../../server-runner/run-lock.ts";
+import { InputError } from "../../src/errors.ts";
+import { runInChild } from "../support/child-process.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+
+const ownerOf = (folder: string): string => readFileSync(`${folder}/train.pid`, "utf8");
+
+const lockInChild = (folder: string, then = "") =>
+  runInChild(`await (await import("./server-runner/run-lock.ts")).lockRun(${JSON.stringify(folder)}); ${then}`);
+
+test("train.pid holds this process's id until the lock is released", async () => {
+  const folder = `${temporaryFolder()}/new/run`;
+  const unlock = await lockRun(folder);
+  expect(ownerOf(folder)).toBe(`${process.pid}\n`);
+  await unlock();
+  expect(readdirSync(folder)).toEqual([]);
+});
+
+test("a second launch is refused and leaves the file alone", async () => {
+  const folder = temporaryFolder();
+  await lockRun(folder);
+  expect(lockInChild(folder).stderr).toContain(
+    `InputError: ${folder} is in use by a run with process id ${process.pid}`,
+  );
+  await expect(lockRun(folder)).rejects.toThrow(InputError);
+  expect(ownerOf(folder)).toBe(`${process.pid}\n`);
+});
+
+test("exactly one of several launches takes over from a killed run", async () => {
+  const folder = temporaryFolder();
+  const killed = lockInChild(folder, `process.kill(process.pid, "SIGKILL");`);
+  expect(ownerOf(folder)).toBe(`${killed.pid}\n`);
+  const launches = await Promise.allSettled(Array.from({ length: 8 }, () => lockRun(folder)));
+  expect(launches.filter(({ status }) => status === "fulfilled")).toHaveLength(1);
+  expect(ownerOf(folder)).toBe(`${process.pid}\n`);
+});
+
+test.for([
+  ["an empty file", ""],
+  ["text", "running"],
+  ["a process group", "-1"],
+  ["our own id, from before a container's restart", `${process.pid}\n`],
+])("a lock that holds %s is taken over", async ([, content]) => {
+  const folder = temporaryFolder();
+  writeFileSync(`${folder}/train.pid`, content);
+  await lockRun(folder);
+  expect(ownerOf(folder)).toBe(`${process.pid}\n`);
+});
+
+test("a launch that was killed while it took the lock does not block the next", async () => {
+  const folder = temporaryFolder();
+  mkdirSync(`${folder}/train.pid.turn`);
+  utimesSync(`${folder}/train.pid.turn`, 0, 0);
+  await lockRun(folder);
+  expect(readdirSync(folder)).toEqual(["train.pid"]);
+});
+
+test("unlocking twice does not release a later run's lock", async () => {
+  const folder = temporaryFolder();
+  const unlock = await lockRun(folder);
+  await unlock();
+  await lockRun(folder);
+  await unlock();
+  expect(readdirSync(folder)).toEqual(["train.pid"]);
+});

@@ -1,0 +1,25 @@
+// Runs TypeScript in a Node process of its own, for what a test cannot see from inside: exit codes, native output,
+// and state that a process sets up only once.
+
+import { type SpawnSyncReturns, spawnSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
+
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+interface ChildOptions {
+  /** Added to this process's environment. An undefined value removes the variable. */
+  env?: Record<string, string | undefined>;
+  nodeFlags?: string[];
+  timeoutMs?: number;
+}
+
+/** Imports in `source` start at the project's root: `import { startDawn } from "./server-runner/dawn.ts"`. */
+export function runInChild(source: string, options: ChildOptions = {}): SpawnSyncReturns<string> {
+  const { env = {}, nodeFlags = [], timeoutMs = 60_000 } = options;
+  return spawnSync(process.execPath, ["--import", "tsx", ...nodeFlags, "--input-type=module", "--eval", source], {
+    cwd: ROOT,
+    env: { ...process.env, ...env },
+    encoding: "utf8",
+    timeout: timeoutMs,
+  });
+}

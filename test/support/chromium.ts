@@ -1,0 +1,15 @@
+// Starts a headless Chrome or Chromium with WebGPU on. Without a GPU it runs on its own SwiftShader.
+
+import { type Browser, chromium } from "playwright-core";
+import { findBrowser } from "../../server-runner/browsers.ts";
+
+const executablePath = findBrowser();
+
+/** For `test.skipIf`. Never true in CI, where a missing browser must fail. */
+export const skipChromium: boolean = !executablePath && !process.env.CI;
+
+/** WebGPU needs a secure context: load pages from `http://localhost`, since `about:blank` has no `navigator.gpu`. */
+export function launchChromium(): Promise<Browser> {
+  if (!executablePath) throw new Error("No browser was found. Install Chrome or Chromium, or name one in CHROME_PATH.");
+  return chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu", "--disable-quic"] });
+}
