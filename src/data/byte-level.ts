@@ -12,6 +12,13 @@ export const END_OF_TEXT_ID = 255;
 export const WORD_PATTERN =
   /'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+/gu;
 
+/** The tokenizer_config.json with which transformers runs a tokenizer.json as it is written. */
+export const GENERIC_CONFIG = {
+  tokenizer_class: "PreTrainedTokenizerFast",
+  clean_up_tokenization_spaces: false,
+  model_input_names: ["input_ids", "attention_mask"],
+};
+
 /** The ids of two tokens that become one. */
 export type Merge = readonly [number, number];
 
@@ -36,12 +43,7 @@ export function byteLevelFiles(merges: readonly Merge[]): Record<string, string>
       merges: merges.map(([left, right]) => `${tokens[left]} ${tokens[right]}`),
     },
   };
-  const config = {
-    tokenizer_class: "PreTrainedTokenizerFast",
-    eos_token: END_OF_TEXT,
-    clean_up_tokenization_spaces: false,
-    model_input_names: ["input_ids", "attention_mask"],
-  };
+  const config = { ...GENERIC_CONFIG, eos_token: END_OF_TEXT };
   return {
     "tokenizer.json": `${JSON.stringify(tokenizer)}\n`,
     "tokenizer_config.json": `${JSON.stringify(config, null, 2)}\n`,

@@ -23,23 +23,20 @@ export async function expandPaths(store: Store, paths: readonly string[]): Promi
 }
 
 async function expand(store: Store, path: string): Promise<string[]> {
-  // What exists comes first, since a real name may hold brackets.
   const exists = (await store.kind(path)) !== undefined;
-  const { base, glob, prefix } = picomatch.scan(path, { unescape: true, nonegate: true });
-  if (!exists && !glob) throw new InputError(`${path}: no such file or folder.`);
+  if (!exists && !/[*?[{]/.test(path)) throw new InputError(`${path}: no such file or folder.`);
   const files: string[] = [];
-  for (const match of exists ? [path] : await matchGlob(store, prefix + base, glob)) {
+  for (const match of exists ? [path] : await matchGlob(store, path)) {
     for (const file of await filesAt(store, match)) files.push(file);
   }
-  if (files.length === 0)
-    throw new InputError(exists ? `${path}: the folder has no files.` : `No file matches ${path}.`);
-  return files;
+  if (files.length > 0) return files;
+  throw new InputError(exists ? `${path}: the folder has no files.` : `No file matches ${path}.`);
 }
 
 /** Matches one level at a time, so that only folders which can lead to a match are listed. */
-async function matchGlob(store: Store, base: string, glob: string): Promise<string[]> {
+async function matchGlob(store: Store, glob: string): Promise<string[]> {
   const levels = glob.split("/").filter(Boolean);
-  let paths = [base];
+  let paths = [glob.startsWith("/") ? "/" : ""];
   for (const [index, level] of levels.entries()) {
     // After "**" the depth is open, so what remains of the pattern is tried on every file below.
     const recursive = level === "**";
@@ -48,10 +45,15 @@ async function matchGlob(store: Store, base: string, glob: string): Promise<stri
     for (const path of paths) {
       const folder = path || ".";
       if ((await store.kind(folder)) !== "folder") continue;
+      // A name that exists is not a pattern, since real names hold brackets too.
+      if (!/[*?]/.test(level) && (await store.kind(joinPath(path, level)))) {
+        found.push(joinPath(path, level));
+        continue;
+      }
       const names = recursive
-        ? (await filesAt(store, folder)).map((file) => file.slice(joinPath(folder, "x").length - 1))
+        ? (await filesAt(store, folder)).map((file) => file.slice(folder.length).replace(/^\//, ""))
         : await store.list(folder);
-      for (const name of names) if (matches(name)) found.push(joinPath(path, name));
+      for (const name of names) if (!isHidden(name) && matches(name)) found.push(joinPath(path, name));
     }
     paths = found;
     if (recursive) break;

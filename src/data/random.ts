@@ -13,7 +13,7 @@ export function hash32(...words: number[]): number {
 }
 
 /** MurmurHash3's finaliser: a bijection in which each input bit flips about half of the output bits. */
-function mix(word: number): number {
+export function mix(word: number): number {
   let bits = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
   bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
   return bits ^ (bits >>> 16);

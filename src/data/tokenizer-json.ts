@@ -16,6 +16,7 @@ export interface Pipeline {
   model: { vocab: string[] };
   normalizer: { normalize(text: string): string } | null;
   pre_tokenizer: Splitter | null;
+  decoder: { decoders?: { text_decoder?: unknown }[] } | null;
 }
 
 interface Splitter {
@@ -40,6 +41,9 @@ export function buildPipeline(name: string, json: unknown): Pipeline {
       if (token.single_word) unsupported(`single_word on the added token ${token.content}`);
     }
     if (pipeline.pre_tokenizer) correct(pipeline, pipeline.pre_tokenizer, json.pre_tokenizer as Json);
+    for (const step of pipeline.decoder?.decoders ?? []) {
+      step.text_decoder &&= new TextDecoder("utf-8", { ignoreBOM: true }); // ByteFallback would drop U+FEFF.
+    }
     return pipeline;
   } catch (cause) {
     throw new InputError(`${name} cannot be loaded: ${(cause as Error).message}.`, { cause });

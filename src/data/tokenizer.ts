@@ -4,7 +4,7 @@
 import { InputError } from "../errors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
 import { isJsonObject, parseJson, readText } from "../formats/text.ts";
-import { byteLevelFiles, END_OF_TEXT, END_OF_TEXT_ID } from "./byte-level.ts";
+import { byteLevelFiles, END_OF_TEXT, END_OF_TEXT_ID, GENERIC_CONFIG } from "./byte-level.ts";
 import { buildPipeline } from "./tokenizer-json.ts";
 
 export interface Tokenizer {
@@ -71,13 +71,14 @@ export function tokenizerFromFiles(files: Record<string, string>, path = "tokeni
   const bos = contentOf(config.bos_token ?? named.bos_token);
   const eos = contentOf(config.eos_token ?? named.eos_token) ?? USUAL_END_TOKENS.find((end) => addedTokens.has(end));
 
-  // Without a class, AutoTokenizer would pick one from the model's type and put that class's rules in their place.
-  const completed = { ...config, tokenizer_class: "PreTrainedTokenizerFast", bos_token: bos, eos_token: eos };
+  // Under a model's own class, such as LlamaTokenizer, transformers puts that class's rules in place of the file's.
+  const exported = { ...GENERIC_CONFIG, ...config, tokenizer_class: GENERIC_CONFIG.tokenizer_class };
+  const configText = `${JSON.stringify({ ...exported, bos_token: bos, eos_token: eos }, null, 2)}\n`;
   const tokenizer: Tokenizer = {
     vocabSize: pipeline.model.vocab.length,
     bosId: bos === undefined ? undefined : pipeline.token_to_id(bos),
     eosId: eos === undefined ? undefined : pipeline.token_to_id(eos),
-    files: config.tokenizer_class ? files : { ...files, "tokenizer_config.json": JSON.stringify(completed, null, 2) },
+    files: { ...files, "tokenizer_config.json": configText },
     encode(text, { addSpecialTokens = true } = {}) {
       const { ids } = pipeline.encode(text, { add_special_tokens: addSpecialTokens });
       if (ids.some((id) => id === undefined)) {
