@@ -1,0 +1,161 @@
+// A WebGPU device that does not fail in silence. WebGPU's own answer to a bad command, a full memory or a lost
+// device is to drop the work and read back zeros, so everything here that touches the GPU runs inside `guard`.
+
+import { GpuError } from "../errors.ts";
+
+/** What kernels and plans may assume of an adapter. */
+export interface Capabilities {
+  /** The largest range of a buffer that one kernel can see, in bytes. */
+  readonly bindingBytes: number;
+  /** The most workgroups in one dispatch. */
+  readonly maxGroups: number;
+  /** The smallest subgroup the adapter may use, or 0 when it has no subgroups. */
+  readonly minSubgroup: number;
+  /** True when a CPU stands in for the GPU. */
+  readonly software: boolean;
+}
+
+/** What WebGPU promises of every adapter. */
+export const BASELINE: Capabilities = { bindingBytes: 2 ** 27, maxGroups: 65_535, minSubgroup: 0, software: false };
+
+/** Kernels index with 32-bit integers, so a larger binding would gain nothing. */
+const MAX_BINDING_BYTES = 2 ** 31;
+const ERROR_KINDS: readonly GPUErrorFilter[] = ["validation", "out-of-memory", "internal"];
+
+export class Device {
+  /** The adapter's name. */
+  readonly name: string;
+  /** @internal */
+  readonly capabilities: Capabilities;
+  /** @internal The variant that each tunable kernel uses, by tuning key. Absent keys take the default. */
+  readonly variants = new Map<string, string>();
+  #handles: { gpu: GPU; device: GPUDevice } | undefined;
+  #failure = "This device only plans; it has no GPU to run on.";
+  #liveBytes = 0;
+  #peakBytes = 0;
+
+  /** @internal Dawn crashes if `gpu` is collected before its device, so both are held. Without them it only plans. */
+  constructor(name: string, capabilities: Capabilities, handles?: { gpu: GPU; device: GPUDevice }) {
+    this.name = name;
+    this.capabilities = capabilities;
+    this.#handles = handles;
+    if (!handles) return;
+    this.#failure = "";
+    handles.device.lost.then((info) => {
+      this.#failure ||= `The GPU device was lost (${info.message.trim() || info.reason}).`;
+    });
+  }
+
+  /** Bytes in GPU buffers: now, and the most there have been. */
+  get memory(): { live: number; peak: number } {
+    return { live: this.#liveBytes, peak: this.#peakBytes };
+  }
+
+  /** @internal */
+  get raw(): GPUDevice {
+    if (this.#failure || !this.#handles) throw new GpuError(this.#failure);
+    return this.#handles.device;
+  }
+
+  /** @internal Runs `work` at once, and rejects if the GPU refused any part of it. */
+  async guard<T>(what: string, work: (raw: GPUDevice) => T): Promise<T> {
+    const raw = this.raw;
+    for (const kind of ERROR_KINDS) raw.pushErrorScope(kind);
+    let result: T;
+    let reports: Promise<(GPUError | null)[]>;
+    try {
+      result = work(raw);
+    } finally {
+      reports = Promise.all(ERROR_KINDS.map(() => raw.popErrorScope().catch(() => null)));
+    }
+    // Running out of memory also makes every later use of the buffer invalid, so it is the one to name.
+    const [internal, outOfMemory, invalid] = await reports;
+    if (outOfMemory) {
+      const held = Math.round(this.#liveBytes / 1e6);
+      throw new GpuError(`The GPU ran out of memory ${what}, at ${held} MB. Use a smaller batch or model.`);
+    }
+    const error = internal ?? invalid;
+    if (this.#failure) throw new GpuError(this.#failure);
+    if (error) throw new GpuError(`The GPU reported an error ${what}:\n${error.message.trim()}`);
+    return result;
+  }
+
+  /** @internal Waits for a promise of WebGPU's, and names a lost device as the cause when it is. */
+  async wait<T>(promise: Promise<T>): Promise<T> {
+    const outcome = await promise.then(
+      (value) => ({ value }),
+      (error: Error) => ({ error }),
+    );
+    if (this.#failure) throw new GpuError(this.#failure);
+    if ("error" in outcome) throw new GpuError(`The GPU failed: ${outcome.error.message}`);
+    return outcome.value;
+  }
+
+  /** Resolves when all work submitted so far is done. */
+  async finish(): Promise<void> {
+    await this.wait(this.raw.queue.onSubmittedWorkDone());
+  }
+
+  /** @internal */
+  createBuffer(label: string, size: number, usage: GPUBufferUsageFlags): GPUBuffer {
+    const buffer = this.raw.createBuffer({ label, size, usage });
+    this.#liveBytes += size;
+    this.#peakBytes = Math.max(this.#peakBytes, this.#liveBytes);
+    return buffer;
+  }
+
+  /** @internal */
+  destroyBuffer(buffer: GPUBuffer): void {
+    if (!this.#handles) return;
+    this.#liveBytes -= buffer.size;
+    buffer.destroy();
+  }
+
+  /** Frees everything on the GPU. The device and its tensors cannot be used afterwards. */
+  destroy(): void {
+    this.#failure ||= "This device was destroyed.";
+    this.#handles?.device.destroy();
+    this.#handles = undefined;
+    this.#liveBytes = 0;
+  }
+}
+
+/** State that a module keeps for each device, made on first use. */
+export function perDevice<T>(create: (device: Device) => T): (device: Device) => T {
+  const states = new WeakMap<Device, T>();
+  return (device) => {
+    const state = states.get(device) ?? create(device);
+    states.set(device, state);
+    return state;
+  };
+}
+
+export interface DeviceOptions {
+  /** The WebGPU implementation. Default: `navigator.gpu` in a browser, Dawn in Node. */
+  gpu?: GPU;
+  /** Use only WebGPU's default limits and no optional feature, as the weakest adapter would. */
+  baseline?: boolean;
+}
+
+/** Opens the fastest adapter, with the largest buffers that it allows. */
+export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
+  const gpu = options.gpu ?? globalThis.navigator?.gpu;
+  if (!gpu) throw new GpuError("WebGPU is not available. It needs a recent browser, and a page on https or localhost.");
+  const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) {
+    throw new GpuError("WebGPU found no adapter. In Chrome on Linux, start the browser with --enable-unsafe-webgpu.");
+  }
+  const { info, limits } = adapter;
+  const subgroups = !options.baseline && adapter.features.has("subgroups");
+  const largest = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, MAX_BINDING_BYTES);
+  const bindingBytes = options.baseline ? BASELINE.bindingBytes : largest;
+  const device = await adapter.requestDevice({
+    requiredFeatures: subgroups ? ["subgroups"] : [],
+    requiredLimits: { maxStorageBufferBindingSize: bindingBytes, maxBufferSize: bindingBytes },
+  });
+  const name =
+    info.device || info.description || [info.vendor, info.architecture].join(" ").trim() || "unnamed adapter";
+  const software = info.isFallbackAdapter || /llvmpipe|swiftshader|basic render/i.test(`${name} ${info.architecture}`);
+  const minSubgroup = subgroups ? (info.subgroupMinSize ?? 4) : 0;
+  return new Device(name, { ...BASELINE, bindingBytes, minSubgroup, software }, { gpu, device });
+}

@@ -1,0 +1,115 @@
+// What the engine needs to know about a kernel, and the WGSL that it writes around the kernel's own code.
+//
+// Vocabulary: a *workgroup* (here: group) is a team of threads that share fast memory; a *lane* is one thread's
+// index in it; a *dispatch* starts many groups; a *subgroup* is the lanes that the hardware runs in lockstep.
+
+import type { Capabilities } from "./device.ts";
+import type { HostArray } from "./storage.ts";
+
+/** One way to run a kernel at one shape. */
+export interface Shader {
+  /** The tensors that it reads and writes, in order: each name is declared as an array of the given WGSL type. */
+  readonly reads: Readonly<Record<string, string>>;
+  readonly writes: Readonly<Record<string, string>>;
+  /** Run-time u32 and f32 values, seen as `p.name`. Unlike values baked into `code`, new ones compile nothing. */
+  readonly sizes?: Readonly<Record<string, number>>;
+  readonly scalars?: Readonly<Record<string, number>>;
+  readonly lanes: number;
+  readonly groups: number;
+  /** Roughly how many operations all groups perform together, where that is far more than one an element. */
+  readonly work?: number;
+  /** Turns on subgroup operations, and sets `subgroupLane`. */
+  readonly subgroups?: boolean;
+  /** Defines `fn run(group: u32, lane: u32)`. */
+  readonly code: string;
+}
+
+/** An operation's work on the GPU, before a variant is chosen for it. */
+export interface Kernel {
+  readonly name: string;
+  /** Whatever, besides the shapes, decides the result. It goes into the graph's hash. */
+  readonly settings?: Readonly<Record<string, unknown>>;
+  /**
+   * Set when the first output is written through `store(index, value)`, so that an addition can be fused into it.
+   * "sparse" stores only some elements, and the others count as zero.
+   */
+  readonly stores?: "dense" | "sparse";
+  /** The input that holds indices, and the bound that they are checked against before anything runs. */
+  readonly indices?: { readonly input: number; readonly below: number };
+  readonly tuning?: Tuning;
+  shader(variant: string): Shader;
+}
+
+export interface Tuning {
+  /** Kernels with one key share a choice. It names widths, never a token count. */
+  readonly key: string;
+  /** The variants that the adapter can run. The first is the default. */
+  variants(capabilities: Capabilities): string[];
+  /** A problem with these widths, small enough to time on this adapter. Without one, the default is always used. */
+  sample?(capabilities: Capabilities): TuningProblem;
+}
+
+export interface TuningProblem {
+  /** The launches to time together. Each binds all `inputs` that it names by index, and writes fresh outputs. */
+  readonly launches: readonly { kernel: Kernel; inputs: readonly number[]; outputSizes: readonly number[] }[];
+  /** Given values, or a size to fill with noise. */
+  readonly inputs: readonly (HostArray | number)[];
+}
+
+/** What `store` does: write the value, write it plus an extra input, or add it to what the output holds. */
+export type Epilogue = "write" | "add" | "accumulate";
+
+const EPILOGUES: Record<Epilogue, (output: string) => string> = {
+  write: () => "value",
+  add: () => "addend[index] + value",
+  accumulate: (output) => `${output}[index] + value`,
+};
+
+/** A complete WGSL module, with what its bind group layout needs: reads, then writes, then the parameters. */
+export interface Module {
+  readonly source: string;
+  readonly reads: number;
+  readonly writes: number;
+}
+
+export function assemble(shader: Shader, epilogue?: Epilogue): Module {
+  const writes = Object.entries(shader.writes);
+  const [output, outputType] = writes[0];
+  const reads = Object.entries(epilogue === "add" ? { ...shader.reads, addend: outputType } : shader.reads);
+  const bindings = [
+    ...reads.map(([name, type]) => `var<storage, read> ${name}: array<${type}>;`),
+    ...writes.map(([name, type]) => `var<storage, read_write> ${name}: array<${type}>;`),
+    "var<uniform> p: Parameters;",
+  ];
+  const fields = [
+    "firstGroup: u32",
+    ...Object.keys(shader.sizes ?? {}).map((name) => `${name}: u32`),
+    ...Object.keys(shader.scalars ?? {}).map((name) => `${name}: f32`),
+  ];
+  const store = `fn store(index: u32, value: ${outputType}) {
+  ${output}[index] = ${epilogue && EPILOGUES[epilogue](output)};
+}`;
+  const source = `${shader.subgroups ? "enable subgroups;\nvar<private> subgroupLane: u32;" : ""}
+struct Parameters { ${fields.join(", ")} }
+${bindings.map((binding, index) => `@group(0) @binding(${index}) ${binding}`).join("\n")}
+${epilogue ? store : ""}
+${shader.code}
+
+@compute @workgroup_size(${shader.lanes})
+fn main(
+  @builtin(workgroup_id) groupId: vec3u,
+  @builtin(local_invocation_index) lane: u32,
+  ${shader.subgroups ? "@builtin(subgroup_invocation_id) inSubgroup: u32," : ""}
+) {
+  ${shader.subgroups ? "subgroupLane = inSubgroup;" : ""}
+  run(p.firstGroup + groupId.x, lane);
+}`;
+  return { source, reads: reads.length, writes: writes.length };
+}
+
+/** Lays out `p` as `assemble` declares it. */
+export function writeParameters(shader: Shader, firstGroup: number, into: ArrayBuffer, byteOffset: number): void {
+  const integers = [firstGroup, ...Object.values(shader.sizes ?? {})];
+  new Uint32Array(into, byteOffset).set(integers);
+  new Float32Array(into, byteOffset).set(Object.values(shader.scalars ?? {}), integers.length);
+}

@@ -1,0 +1,125 @@
+// The memory plan. A value needs a buffer only from the launch that writes it to the last launch that reads it, so
+// values whose lifetimes do not meet take turns in one *slot*. The slots' sizes are the program's peak memory, known
+// before anything runs.
+//
+// A slot is a whole buffer, not a range of a big one: WebGPU forbids a dispatch to read one range of a buffer and
+// write another.
+
+import { InputError } from "../errors.ts";
+import type { Capabilities } from "./device.ts";
+import type { Epilogue, Kernel, Shader } from "./kernel.ts";
+import { ELEMENT_BYTES, type Region, Resident, type Storage } from "./storage.ts";
+
+/** A kernel in its chosen variant, with the memory that it reads and writes. */
+export interface Launch {
+  readonly kernel: Kernel;
+  readonly shader: Shader;
+  readonly epilogue?: Epilogue;
+  readonly reads: readonly Region[];
+  readonly writes: readonly Region[];
+}
+
+/** Some of a launch's workgroups. Most launches are one dispatch. */
+export interface Dispatch {
+  readonly launch: Launch;
+  readonly firstGroup: number;
+  readonly groups: number;
+  readonly work: number;
+}
+
+export interface Plan {
+  readonly dispatches: readonly Dispatch[];
+  /** Sizes in elements, largest first. */
+  readonly slots: readonly number[];
+  readonly slotOf: ReadonlyMap<Storage, number>;
+  readonly residents: ReadonlySet<Resident>;
+}
+
+/** Each dispatch has its own parameters, at the alignment that uniform buffers demand. */
+export const PARAMETER_BYTES = 256;
+/** Operations in one submit: about 0.2 s on a slow laptop GPU, where a driver resets the device after 2 s. */
+export const SUBMIT_WORK = 2e10;
+/** Moving an element through memory takes about as long as this many operations. */
+const WORK_PER_ELEMENT = 32;
+
+export function planLaunches(launches: readonly Launch[], capabilities: Capabilities): Plan {
+  const lifetimes = new Map<Storage, Lifetime>();
+  const residents = new Set<Resident>();
+  launches.forEach((launch, time) => {
+    for (const region of [...launch.reads, ...launch.writes]) {
+      checkBindable(`A tensor of the operation "${launch.kernel.name}"`, region.size, capabilities);
+      const { storage } = region;
+      if (storage instanceof Resident) residents.add(storage);
+      else lifetimes.set(storage, { ...(lifetimes.get(storage) ?? birth(storage, time)), last: time });
+    }
+  });
+  const dispatches = launches.flatMap((launch) => cut(launch, capabilities));
+  return { dispatches, residents, ...assignSlots(lifetimes) };
+}
+
+export function checkBindable(what: string, size: number, { bindingBytes }: Capabilities): void {
+  if (size * ELEMENT_BYTES <= bindingBytes) return;
+  const bytes = (count: number): string => `${count.toLocaleString("en-US")} bytes`;
+  throw new InputError(
+    `${what} needs ${bytes(size * ELEMENT_BYTES)}, and this adapter binds at most ${bytes(bindingBytes)}.\n` +
+      "Use a smaller batch, sequence length or layer.",
+  );
+}
+
+interface Lifetime {
+  readonly size: number;
+  readonly first: number;
+  readonly last: number;
+}
+
+function birth(storage: Exclude<Storage, Resident>, time: number): Omit<Lifetime, "last"> {
+  // Uploads are all written before the first launch.
+  return storage.kind === "upload" ? { size: storage.data.length, first: 0 } : { size: storage.size, first: time };
+}
+
+/** Largest value first, each into the smallest slot that is free for its whole life. */
+function assignSlots(lifetimes: ReadonlyMap<Storage, Lifetime>): Pick<Plan, "slots" | "slotOf"> {
+  const tenants: Lifetime[][] = [];
+  const slotOf = new Map<Storage, number>();
+  for (const [storage, life] of [...lifetimes].sort(([, a], [, b]) => b.size - a.size)) {
+    let slot = tenants.findLastIndex((others) =>
+      others.every(({ first, last }) => last < life.first || first > life.last),
+    );
+    if (slot < 0) slot = tenants.push([]) - 1;
+    tenants[slot].push(life);
+    slotOf.set(storage, slot);
+  }
+  return { slots: tenants.map(([largest]) => largest.size), slotOf };
+}
+
+/** Cuts a launch with too many groups for one dispatch, or too much work for one submit. */
+function cut(launch: Launch, { maxGroups }: Capabilities): Dispatch[] {
+  const { shader } = launch;
+  const moved = [...launch.reads, ...launch.writes].reduce((sum, region) => sum + region.size, 0);
+  const workPerGroup = Math.max(shader.work ?? 0, moved * WORK_PER_ELEMENT) / shader.groups;
+  const most = Math.min(maxGroups, Math.ceil(SUBMIT_WORK / workPerGroup));
+  const even = Math.ceil(shader.groups / Math.ceil(shader.groups / most));
+  const dispatches: Dispatch[] = [];
+  for (let firstGroup = 0; firstGroup < shader.groups; firstGroup += even) {
+    const groups = Math.min(even, shader.groups - firstGroup);
+    dispatches.push({ launch, firstGroup, groups, work: groups * workPerGroup });
+  }
+  return dispatches;
+}
+
+/** The slots of a pool that all these plans share: they run one at a time, so each slot serves its largest use. */
+export function sharedSlots(plans: Iterable<Plan>): number[] {
+  const sizes: number[] = [];
+  for (const { slots } of plans) {
+    for (const [slot, size] of slots.entries()) sizes[slot] = Math.max(sizes[slot] ?? 0, size);
+  }
+  return sizes;
+}
+
+/** The GPU memory that these plans need together. */
+export function plannedBytes(plans: readonly Plan[]): number {
+  const residents = new Set(plans.flatMap((plan) => [...plan.residents]));
+  const sizes = [...sharedSlots(plans), ...[...residents].map((resident) => resident.size)];
+  const dispatches = plans.reduce((sum, plan) => sum + plan.dispatches.length, 0);
+  return sizes.reduce((sum, size) => sum + size, 0) * ELEMENT_BYTES + dispatches * PARAMETER_BYTES;
+}

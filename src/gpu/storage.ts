@@ -1,0 +1,100 @@
+// The three places where a tensor's numbers can be:
+//   resident   a GPU buffer that lives until it is disposed (weights, optimizer state, a KV cache);
+//   upload     an array on the host, copied to the GPU each time a program runs (a batch, a learning rate);
+//   transient  a result that exists only while a program needs it, in a buffer that the memory plan lends it.
+
+import { InputError } from "../errors.ts";
+import type { Device } from "./device.ts";
+
+export type HostArray = Float32Array | Uint32Array;
+
+/** Every element is an f32 or a u32. */
+export const ELEMENT_BYTES = 4;
+/** A kernel can only be shown a range that starts at a multiple of this many elements (256 bytes). */
+export const ALIGNMENT = 64;
+
+export interface Upload {
+  readonly kind: "upload";
+  data: HostArray;
+}
+
+export interface Transient {
+  readonly kind: "transient";
+  readonly size: number;
+}
+
+export type Storage = Resident | Upload | Transient;
+
+/** A range of a storage, in elements. */
+export interface Region {
+  readonly storage: Storage;
+  readonly offset: number;
+  readonly size: number;
+}
+
+let ticks = 0;
+
+/** A clock that orders everything that is traced and every change to a resident. */
+export function tick(): number {
+  return ++ticks;
+}
+
+export function createStorageBuffer(device: Device, label: string, size: number): GPUBuffer {
+  const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+  return device.createBuffer(label, size * ELEMENT_BYTES, usage);
+}
+
+/** Its buffer is made on first use, filled with zeros, so a model can be traced and planned without any memory. */
+export class Resident {
+  readonly kind = "resident";
+  /** First values by offset, written when the buffer is made. Loading other values there cancels them. */
+  readonly initializers = new Map<number, () => HostArray>();
+  changedAt = 0;
+  #buffer: GPUBuffer | undefined;
+  #disposed = false;
+
+  constructor(
+    readonly device: Device,
+    readonly label: string,
+    public size: number,
+  ) {}
+
+  /** Until its buffer is made, a resident may still grow. */
+  get canGrow(): boolean {
+    return !this.#buffer && !this.#disposed;
+  }
+
+  /** Call inside `device.guard`. */
+  get buffer(): GPUBuffer {
+    if (this.#disposed) throw new InputError(`A tensor (${this.label}) was used after it was disposed.`);
+    this.#buffer ??= createStorageBuffer(this.device, this.label, this.size);
+    return this.#buffer;
+  }
+
+  /** Runs the initializers that are still due. Call inside `device.guard`, before anything reads the buffer. */
+  initialize(): void {
+    for (const [offset, values] of this.initializers) {
+      upload(this.device, this.buffer, offset, values());
+      this.initializers.delete(offset);
+    }
+  }
+
+  dispose(): void {
+    if (this.#buffer) this.device.destroyBuffer(this.#buffer);
+    this.#buffer = undefined;
+    this.#disposed = true;
+  }
+}
+
+/** Queues a copy of `data` into `buffer`. The array may be changed as soon as this returns. */
+export function upload(device: Device, buffer: GPUBuffer, offset: number, data: HostArray): void {
+  // Dawn crashes on a view of a SharedArrayBuffer.
+  const own = Object.prototype.toString.call(data.buffer) === "[object SharedArrayBuffer]" ? data.slice() : data;
+  device.raw.queue.writeBuffer(
+    buffer,
+    offset * ELEMENT_BYTES,
+    own.buffer as ArrayBuffer,
+    own.byteOffset,
+    own.byteLength,
+  );
+}

@@ -1,0 +1,55 @@
+// Moves numbers between the host and resident buffers. Reading goes through a few small staging buffers that are
+// reused: that is several times faster than making them, and saving a model costs no more memory than logging a loss.
+
+import { type Device, perDevice } from "./device.ts";
+import { ELEMENT_BYTES, type HostArray, type Resident, tick, upload } from "./storage.ts";
+
+const SMALL_STAGING = 1024;
+/** The most elements that one copy moves. Callers that stream use pieces of this size. */
+export const TRANSFER_SIZE = 2 ** 19;
+
+/** What reading holds: one buffer of each size. */
+export const STAGING_BYTES = (SMALL_STAGING + TRANSFER_SIZE) * ELEMENT_BYTES;
+
+const idleStaging = perDevice((): GPUBuffer[] => []);
+
+function takeStaging(device: Device, size: number): GPUBuffer {
+  const bytes = (size <= SMALL_STAGING ? SMALL_STAGING : TRANSFER_SIZE) * ELEMENT_BYTES;
+  const idle = idleStaging(device);
+  const index = idle.findIndex((buffer) => buffer.size >= bytes);
+  if (index >= 0) return idle.splice(index, 1)[0];
+  return device.createBuffer("staging", bytes, GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST);
+}
+
+/** Fills `into` with the resident's elements from `offset` on. */
+export async function readResident(resident: Resident, offset: number, into: HostArray): Promise<void> {
+  const { device } = resident;
+  const target = new Uint8Array(into.buffer, into.byteOffset, into.byteLength);
+  for (let done = 0; done < into.length; done += TRANSFER_SIZE) {
+    const size = Math.min(TRANSFER_SIZE, into.length - done);
+    const bytes = size * ELEMENT_BYTES;
+    const staging = await device.guard("while reading a result", (raw) => {
+      resident.initialize();
+      const source = resident.buffer;
+      const buffer = takeStaging(device, size);
+      const encoder = raw.createCommandEncoder();
+      encoder.copyBufferToBuffer(source, (offset + done) * ELEMENT_BYTES, buffer, 0, bytes);
+      raw.queue.submit([encoder.finish()]);
+      return buffer;
+    });
+    await device.wait(staging.mapAsync(GPUMapMode.READ, 0, bytes));
+    target.set(new Uint8Array(staging.getMappedRange(0, bytes)), done * ELEMENT_BYTES);
+    staging.unmap();
+    idleStaging(device).push(staging);
+  }
+}
+
+/** Overwrites the resident's elements from `offset` on. */
+export async function writeResident(resident: Resident, offset: number, data: HostArray): Promise<void> {
+  await resident.device.guard(`while writing ${resident.label}`, (raw) => {
+    upload(resident.device, resident.buffer, offset, data);
+    // Without a submit, the driver would hold a copy of every write until the first step.
+    raw.queue.submit([]);
+    resident.changedAt = tick();
+  });
+}

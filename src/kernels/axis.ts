@@ -1,0 +1,110 @@
+// Kernels that work along one axis. Whatever its rank, a tensor is then [outer, length, inner]: the axes before that
+// one, the axis itself, and the axes after it.
+
+import type { Kernel } from "../gpu/kernel.ts";
+import { ceilDiv, eachItem, wgsl } from "./template.ts";
+
+export type Around = { readonly outer: number; readonly length: number; readonly inner: number };
+
+const REDUCTIONS = {
+  sum: { term: "x", combine: "a + b" },
+  sumOfSquares: { term: "x * x", combine: "a + b" },
+  // The built-in max may drop a NaN.
+  max: { term: "x", combine: "select(a, b, b > a || (bitcast<u32>(b) << 1) > 0xff000000u)" },
+};
+
+export type Reduction = keyof typeof REDUCTIONS;
+
+/** A long axis is reduced in rounds, which keeps many lanes busy and rounding errors small. */
+export function lengthAfterRound(length: number): number {
+  return ceilDiv(length, 128);
+}
+
+/** One round: [outer, length, inner] to [outer, lengthAfterRound(length), inner]. */
+export function reduceKernel(reduction: Reduction, { outer, length, inner }: Around): Kernel {
+  const parts = lengthAfterRound(length);
+  const code = wgsl`
+    fn term(x: f32) -> f32 {
+      return ${REDUCTIONS[reduction].term};
+    }
+
+    fn item(i: u32) {
+      let line = i / p.inner / p.parts * p.length * p.inner + i % p.inner;
+      // The parts interleave, so that neighbouring lanes read neighbouring numbers.
+      let part = i / p.inner % p.parts;
+      var a = term(x[line + part * p.inner]);
+      for (var at = part + p.parts; at < p.length; at += p.parts) {
+        let b = term(x[line + at * p.inner]);
+        a = ${REDUCTIONS[reduction].combine};
+      }
+      store(i, a);
+    }`;
+  const sizes = { length, inner, parts };
+  return {
+    name: reduction,
+    stores: "dense",
+    shader: () => eachItem(outer * parts * inner, { reads: { x: "f32" }, writes: { result: "f32" }, sizes, code }),
+  };
+}
+
+/** Puts the input at `start` on an axis of `total` zeros. */
+export function padKernel({ outer, length, inner }: Around, start: number, total: number): Kernel {
+  const code = wgsl`
+    fn item(i: u32) {
+      // Before the start this wraps around, so one comparison checks both ends.
+      let at = i % p.total - p.start;
+      var value = 0.0;
+      if (at < p.length) {
+        value = x[i / p.total * p.length + at];
+      }
+      store(i, value);
+    }`;
+  const sizes = { length: length * inner, start: start * inner, total: total * inner };
+  return {
+    name: "pad",
+    settings: { start },
+    stores: "dense",
+    shader: () => eachItem(outer * total * inner, { reads: { x: "f32" }, writes: { result: "f32" }, sizes, code }),
+  };
+}
+
+/** result[o, j, i] = x[o, indices[o, j, i], i], for `count` values of j. */
+export function gatherForward({ outer, length, inner }: Around, count: number): Kernel {
+  const code = wgsl`
+    fn item(i: u32) {
+      store(i, x[(i / p.inner / p.count * p.length + indices[i]) * p.inner + i % p.inner]);
+    }`;
+  const shader = {
+    reads: { x: "f32", indices: "u32" },
+    writes: { result: "f32" },
+    sizes: { length, inner, count },
+    code,
+  };
+  return {
+    name: "gather",
+    stores: "dense",
+    indices: { input: 1, below: length },
+    shader: () => eachItem(outer * count * inner, shader),
+  };
+}
+
+/** An index may repeat, and WGSL has no f32 atomics, so each lane owns a whole line of dx and adds in order. */
+export function gatherBackward({ outer, length, inner }: Around, count: number): Kernel {
+  const code = wgsl`
+    fn item(i: u32) {
+      let line = i / p.inner * p.length * p.inner + i % p.inner;
+      for (var at = 0u; at < p.length; at++) {
+        dx[line + at * p.inner] = 0;
+      }
+      for (var j = 0u; j < p.count; j++) {
+        let source = (i / p.inner * p.count + j) * p.inner + i % p.inner;
+        dx[line + indices[source] * p.inner] += dy[source];
+      }
+    }`;
+  const shader = { reads: { dy: "f32", indices: "u32" }, writes: { dx: "f32" }, sizes: { length, inner, count }, code };
+  return {
+    name: "gather backward",
+    indices: { input: 1, below: length },
+    shader: () => eachItem(outer * inner, shader),
+  };
+}

@@ -1,0 +1,75 @@
+// Matmul and attention both work in 4 x 4 blocks: four loads bring sixteen numbers that are each used four times,
+// and transposing a block in registers is free. A block is a `mat4x4f` whose element `[i]` is its row i.
+
+import { unroll, wgsl } from "./template.ts";
+
+export const BLOCK_MATH = wgsl`
+  alias Block = mat4x4f;
+
+  fn rowTimes(a: vec4f, b: Block, sum: vec4f) -> vec4f {
+    return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
+  }
+
+  // sum + a b
+  fn multiplyAdd(a: Block, b: Block, sum: Block) -> Block {
+    return Block(rowTimes(a[0], b, sum[0]), rowTimes(a[1], b, sum[1]), rowTimes(a[2], b, sum[2]), rowTimes(a[3], b, sum[3]));
+  }
+
+  // A row-major matrix inside a tensor. "start" and "stride" count the tensor's array elements.
+  struct Matrix { start: u32, stride: u32, rows: u32, columns: u32 }
+`;
+
+/** The element type under which a tensor is bound. `aligned` says that all its rows start at a multiple of four. */
+export function blockElement(aligned: boolean): string {
+  return aligned ? "vec4f" : "f32";
+}
+
+/**
+ * Defines `load_<tensor>(matrix, row, column)`: the block whose corner is there. This is the one place where matmul
+ * and attention read memory. Past the edge an aligned load repeats numbers, which costs no branch; the other gives 0.
+ */
+export function blockLoader(tensor: string, aligned: boolean): string {
+  return wgsl`
+    fn loadRow_${tensor}(m: Matrix, row: u32, column: u32) -> vec4f {
+      let first = m.start + min(row, m.rows - 1) * m.stride;
+      #if ${aligned}
+        return ${tensor}[first + min(column, m.columns - 4) / 4];
+      #else
+        let columns = column + vec4u(0, 1, 2, 3);
+        let at = first + min(columns, vec4u(m.columns - 1));
+        let values = vec4f(${tensor}[at.x], ${tensor}[at.y], ${tensor}[at.z], ${tensor}[at.w]);
+        return select(vec4f(), values, (columns < vec4u(m.columns)) & vec4<bool>(row < m.rows));
+      #endif
+    }
+
+    fn load_${tensor}(m: Matrix, row: u32, column: u32) -> Block {
+      return Block(${unroll(4, (i) => `loadRow_${tensor}(m, row + ${i}, column),`)});
+    }`;
+}
+
+/** Defines `save_<tensor>(matrix, row, column, block)`, which writes the part of the block inside the matrix. */
+export function blockSaver(tensor: string, aligned: boolean, write: (at: string, value: string) => string): string {
+  return wgsl`
+    fn saveRow_${tensor}(m: Matrix, row: u32, column: u32, values: vec4f) {
+      if (row >= m.rows || column >= m.columns) {
+        return;
+      }
+      let first = m.start + row * m.stride;
+      #if ${aligned}
+        ${write("first + column / 4", "values")};
+      #else
+        for (var i = 0u; i < min(4, m.columns - column); i++) {
+          ${write("first + column + i", "values[i]")};
+        }
+      #endif
+    }
+
+    fn save_${tensor}(m: Matrix, row: u32, column: u32, block: Block) {
+      ${unroll(4, (i) => `saveRow_${tensor}(m, row + ${i}, column, block[${i}]);`)}
+    }`;
+}
+
+/** The block that lane `lane` of the subgroup holds. It is a macro because the lane must be a constant. */
+export function broadcastBlock(block: string, lane: number): string {
+  return `Block(${[0, 1, 2, 3].map((row) => `subgroupBroadcast(${block}[${row}], ${lane}u)`).join(", ")})`;
+}

@@ -1,0 +1,31 @@
+// Dropout with no stored mask. Whether an element is kept is a hash of its row's key, the site and its place, so
+// backward, and a block that is computed again, find the same mask by running the same kernel.
+
+import type { Kernel } from "../gpu/kernel.ts";
+import { eachItem, wgsl } from "./template.ts";
+
+/** Each key serves `size / keyCount` neighbouring elements. `site` tells one use of the keys from another. */
+export function dropoutKernel(size: number, keyCount: number, rate: number, site: number): Kernel {
+  const code = wgsl`
+    // MurmurHash3's finaliser.
+    fn scramble(word: u32) -> u32 {
+      var bits = (word ^ (word >> 16)) * 0x85ebca6bu;
+      bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;
+      return bits ^ (bits >> 16);
+    }
+
+    fn item(i: u32) {
+      let stream = scramble(keys[i / p.perKey] ^ scramble(p.site + 0x9e3779b9u));
+      let draw = scramble(stream ^ scramble(i % p.perKey + 1));
+      store(i, select(x[i] * p.scale, 0, draw < p.threshold));
+    }`;
+  const sizes = { perKey: size / keyCount, site, threshold: Math.floor(rate * 2 ** 32) };
+  const shader = {
+    reads: { x: "f32", keys: "u32" },
+    writes: { y: "f32" },
+    sizes,
+    scalars: { scale: 1 / (1 - rate) },
+    code,
+  };
+  return { name: "dropout", settings: { rate, site }, stores: "dense", shader: () => eachItem(size, shader) };
+}

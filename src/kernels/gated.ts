@@ -1,0 +1,45 @@
+// The gated activation of a transformer's MLP: activation(gate) * up. One matmul makes both halves, so the input is
+// [rows, 2 * width], each row's gate followed by its up. The result is [rows, width].
+
+import type { Kernel } from "../gpu/kernel.ts";
+import { type Activation, MATH } from "./math.ts";
+import { eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
+
+export interface GatedShape {
+  readonly rows: number;
+  readonly width: number;
+  readonly activation: Activation;
+}
+
+function gatedKernel(name: string, shape: GatedShape, reads: Record<string, string>, body: string): Kernel {
+  const { rows, width, activation } = shape;
+  const { count, alias } = floatsPerLoad(width);
+  const code = wgsl`
+    ${alias}
+    ${MATH}
+
+    fn item(i: u32) {
+      let gateAt = i + i / p.columns * p.columns;
+      let upAt = gateAt + p.columns;
+      let gate = x[gateAt];
+      let up = x[upAt];
+      ${unroll(count, (c) => `let a${c} = ${activation}(${count > 1 ? `gate[${c}]` : "gate"});`)}
+      let value = F(${unroll(count, (c) => `a${c}.x,`)});
+      let slope = F(${unroll(count, (c) => `a${c}.y,`)});
+      ${body}
+    }`;
+  const shader = { reads, writes: { result: "F" }, sizes: { columns: width / count }, code };
+  return { name, settings: { activation }, stores: "dense", shader: () => eachItem((rows * width) / count, shader) };
+}
+
+export function gatedForward(shape: GatedShape): Kernel {
+  return gatedKernel("gated", shape, { x: "F" }, "store(i, value * up);");
+}
+
+export function gatedBackward(shape: GatedShape): Kernel {
+  const body = wgsl`
+    let g = dy[i];
+    store(gateAt, g * up * slope);
+    store(upAt, g * value);`;
+  return gatedKernel("gated backward", shape, { x: "F", dy: "F" }, body);
+}

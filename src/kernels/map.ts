@@ -1,0 +1,68 @@
+// One output element from one element of each operand. Operands are read through strides, so this one kernel is all
+// of arithmetic, and also broadcasting (a stride of 0), transposing (strides swapped) and slicing (an offset).
+
+import type { Kernel } from "../gpu/kernel.ts";
+import { MATH } from "./math.ts";
+import { eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
+
+/** Where an operand keeps the element for the output's index (i, j, ...): at offset + i * strides[0] + ... */
+export interface Layout {
+  readonly offset: number;
+  readonly strides: readonly number[];
+}
+
+export function denseStrides(shape: readonly number[]): number[] {
+  return shape.map((_, axis) => shape.slice(axis + 1).reduce((product, size) => product * size, 1));
+}
+
+/** `formula` is WGSL in the operands' names. An operand that is a number is a constant; the others are tensors. */
+export function mapKernel(
+  name: string,
+  formula: string,
+  shape: readonly number[],
+  operands: Readonly<Record<string, Layout | number>>,
+): Kernel {
+  const size = shape.reduce((product, length) => product * length, 1);
+  const dense = denseStrides(shape);
+  const axes = shape.flatMap((length, axis) => (length > 1 ? [axis] : []));
+  const scalars: Record<string, number> = {};
+  const sizes: Record<string, number> = {};
+  const reads: Record<string, string> = {};
+
+  const loads = Object.entries(operands).map(([operand, layout]) => {
+    if (typeof layout === "number") {
+      scalars[operand] = layout;
+      return `F(p.${operand})`;
+    }
+    reads[`${operand}Values`] = "F";
+    if (layout.offset === 0 && axes.every((axis) => layout.strides[axis] === dense[axis])) return `${operand}Values[i]`;
+    sizes[`${operand}Offset`] = layout.offset;
+    const steps = axes.map((axis, n) => {
+      Object.assign(sizes, { [`span${n}`]: dense[axis], [`length${n}`]: shape[axis] });
+      sizes[`${operand}Stride${n}`] = layout.strides[axis];
+      return ` + i / p.span${n} % p.length${n} * p.${operand}Stride${n}`;
+    });
+    return `${operand}Values[p.${operand}Offset${steps.join("")}]`;
+  });
+
+  const names = Object.keys(operands);
+  const { count, alias } = floatsPerLoad(Object.keys(sizes).length > 0 ? 1 : size);
+  const code = wgsl`
+    ${alias}
+    ${/\w\(/.test(formula) ? MATH : ""}
+
+    fn apply(${names.map((operand) => `${operand}: f32`).join(", ")}) -> f32 {
+      return ${formula};
+    }
+
+    fn item(i: u32) {
+      ${unroll(names.length, (n) => `let ${names[n]} = ${loads[n]};`)}
+      store(i, F(${unroll(count, (c) => `apply(${names.map((operand) => (count > 1 ? `${operand}[${c}]` : operand))}),`)}));
+    }`;
+  return {
+    name,
+    settings: { formula, operands },
+    stores: "dense",
+    shader: () => eachItem(size / count, { reads, writes: { result: "F" }, sizes, scalars, code }),
+  };
+}

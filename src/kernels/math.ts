@@ -1,0 +1,89 @@
+// Scalar functions that are right on every GPU. WGSL's own are not: tanh overflows on Metal, pow has no negative
+// base, sin is only promised to eleven bits, and a compiler may assume that NaN does not exist.
+
+import { wgsl } from "./template.ts";
+
+export const MATH = wgsl`
+  fn isFinite(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u;
+  }
+
+  // Infinity and NaN may not appear in a constant expression, so they pass through a function.
+  fn fromBits(bits: u32) -> f32 {
+    return bitcast<f32>(bits);
+  }
+
+  fn safeTanh(x: f32) -> f32 {
+    let small = x * (1 - x * x * (1.0 / 3 - x * x * (2.0 / 15)));
+    let large = select(tanh(clamp(x, -9, 9)), sign(x), abs(x) > 9);
+    return select(small, large, abs(x) > 0.1);
+  }
+
+  fn sigmoid(x: f32) -> f32 {
+    let e = exp(-abs(x));
+    return select(1, e, x < 0) / (1 + e);
+  }
+
+  fn logSigmoid(x: f32) -> f32 {
+    let e = exp(-abs(x));
+    // The sum 1 + e would round a small e away.
+    let series = e * (1 - e * (0.5 - e * (1.0 / 3 - e * 0.25)));
+    return min(x, 0) - select(log(1 + e), series, e < 0.03);
+  }
+
+  fn power(x: f32, y: f32) -> f32 {
+    let whole = y == round(y);
+    if (whole && abs(y) <= 64) {
+      var result = 1.0;
+      var square = x;
+      for (var bits = u32(abs(y)); bits > 0; bits >>= 1) {
+        result *= select(1, square, (bits & 1) == 1);
+        square *= square;
+      }
+      return select(result, 1 / result, y < 0);
+    }
+    if (x == 0) {
+      return select(fromBits(0x7f800000u), 0, y > 0);
+    }
+    if (x < 0 && !whole) {
+      return fromBits(0x7fc00000u);
+    }
+    return pow(abs(x), y) * select(1.0, -1.0, x < 0 && y % 2 != 0);
+  }
+
+  // (cos x, sin x). Quarter turns are taken off in three steps, each exact, and Taylor series do the rest.
+  fn cosSin(x: f32) -> vec2f {
+    let turns = round(x * 0.6366197723675814);
+    let r = fma(turns, -7.549789954891882e-8, fma(turns, -4.837512969970703e-4, fma(turns, -1.5703125, x)));
+    let z = r * r;
+    let c = 1 + z * (-0.5 + z * (1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320))));
+    let s = r + r * z * (-1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z * (1.0 / 362880))));
+    let quarter = i32(turns) & 3;
+    return select(vec2f(c, s), vec2f(-s, c), (quarter & 1) == 1) * select(1.0, -1.0, quarter >= 2);
+  }
+
+  // Each activation returns its value and its slope.
+  fn silu(x: f32) -> vec2f {
+    let s = sigmoid(x);
+    return vec2f(x * s, s * (1 + x * (1 - s)));
+  }
+
+  // x times the normal distribution function, whose tail is formula 7.1.26 of Abramowitz and Stegun.
+  fn gelu(x: f32) -> vec2f {
+    let z = min(abs(x), 20);
+    let bell = exp(-0.5 * z * z);
+    let t = 1 / (1 + 0.2316418883 * z);
+    let tail = bell * t * (0.127414796 + t * (-0.142248368 + t * (0.7107068705 + t * (-0.7265760135 + t * 0.5307027145))));
+    let below = select(1 - tail, tail, x < 0);
+    return vec2f(x * below, below + x * bell * 0.3989422804);
+  }
+
+  // GELU's usual approximation, written with (1 + tanh u) / 2 = sigmoid 2u.
+  fn geluTanh(x: f32) -> vec2f {
+    let z = clamp(x, -20, 20);
+    let s = sigmoid(1.5957691216 * z * (1 + 0.044715 * z * z));
+    return vec2f(x * s, s + z * s * (1 - s) * 1.5957691216 * (1 + 0.134145 * z * z));
+  }
+`;
+
+export type Activation = "silu" | "gelu" | "geluTanh";
