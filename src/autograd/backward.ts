@@ -1,0 +1,66 @@
+// Reverse-mode differentiation. It knows no operation: it takes the latest origin whose outputs have a gradient, lets
+// it pass that gradient on to its inputs, and repeats until only leaves remain.
+
+import { InputError } from "../errors.ts";
+import { full } from "./create.ts";
+import { add } from "./ops/arithmetic.ts";
+import { pad } from "./ops/shape.ts";
+import { type Flow, isRecording, type Origin, setOrigin, type Tensor, withRecording } from "./tensor.ts";
+
+export class Gradients {
+  /** @internal A parameter that is used twice has two flows. Each is added straight into the optimizer's buffer. */
+  constructor(readonly flows: readonly Flow[]) {}
+
+  /** The gradient of a parameter: zeros, if the loss does not depend on it. */
+  of(parameter: Tensor): Tensor {
+    if (!parameter.needsGradient || parameter.origin) throw new InputError("Only a parameter has a gradient.");
+    const { storage, offset, size } = parameter.region;
+    const parts = this.flows.flatMap(([{ region }, gradient]) => {
+      const start = region.offset - offset;
+      const inside = region.storage === storage && start >= 0 && start < size;
+      return inside ? [pad(gradient.view([region.size]), 0, start, size)] : [];
+    });
+    return parts.length > 0 ? parts.reduce(add).view(parameter.shape) : full(parameter.device, parameter.shape, 0);
+  }
+}
+
+export function backward(loss: Tensor): Gradients {
+  if (loss.size !== 1) {
+    throw new InputError(`backward needs one number, not the shape [${loss.shape}]. Take the sum() or mean() first.`);
+  }
+  if (!loss.needsGradient) throw new InputError("backward: the loss does not depend on any parameter.");
+  const atLeaves: Flow[] = [];
+  const waiting = new Map<Origin, (Tensor | undefined)[]>();
+
+  function send([tensor, gradient]: Flow): void {
+    if (!tensor.needsGradient) return;
+    if (!tensor.origin) {
+      atLeaves.push([tensor, gradient]);
+      return;
+    }
+    const gradients = waiting.get(tensor.origin) ?? tensor.origin.outputs.map(() => undefined);
+    const index = tensor.origin.outputs.indexOf(tensor);
+    gradients[index] = gradients[index] ? add(gradients[index], gradient) : gradient;
+    waiting.set(tensor.origin, gradients);
+  }
+
+  withRecording(false, () => {
+    send([loss, full(loss.device, loss.shape, 1)]);
+    while (waiting.size > 0) {
+      // Whatever used the latest origin's outputs came later still, and is done: their gradients are whole.
+      const [origin, gradients] = [...waiting].reduce((a, b) => (a[0].id > b[0].id ? a : b));
+      waiting.delete(origin);
+      origin.backward(gradients).forEach(send);
+    }
+  });
+  return new Gradients(atLeaves);
+}
+
+/** Trades time for memory: the values inside `block` are not kept for backward, but computed again when it arrives. */
+export function checkpoint(block: () => Tensor): Tensor {
+  if (!isRecording()) return block();
+  const result = withRecording(false, block);
+  const output = result.view(result.shape);
+  setOrigin([output], ([dy]) => [[withRecording(true, block), dy as Tensor]]);
+  return output;
+}

@@ -1,0 +1,129 @@
+// `compile` traces a function once for each set of argument shapes, and replays the program from then on.
+
+import { InputError } from "../errors.ts";
+import type { Device } from "../gpu/device.ts";
+import type { Upload } from "../gpu/storage.ts";
+import { uploaded } from "./create.ts";
+import { collectEffects, type Node, nodesFor } from "./graph.ts";
+import { type Built, build, read } from "./run.ts";
+import { Tensor } from "./tensor.ts";
+
+/** A tensor, or arrays and plain objects of them. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a compiled function may return nothing.
+export type Tensors = Tensor | void | readonly Tensors[] | { readonly [name: string]: Tensors };
+
+function mapTensors<T>(tree: T, change: (tensor: Tensor) => unknown): T {
+  if (tree === undefined) return tree;
+  if (tree instanceof Tensor) return change(tree) as T;
+  if (Array.isArray(tree)) return tree.map((branch) => mapTensors(branch, change)) as T;
+  if (tree?.constructor === Object) {
+    return Object.fromEntries(Object.entries(tree).map(([name, branch]) => [name, mapTensors(branch, change)])) as T;
+  }
+  throw new InputError(
+    `A compiled function takes and returns tensors, not ${tree?.constructor.name ?? tree}.\n` +
+      "Wrap data with tensor(device, data, shape). The function cannot be async.",
+  );
+}
+
+function listTensors(tree: unknown): Tensor[] {
+  const list: Tensor[] = [];
+  mapTensors(tree, (tensor) => list.push(tensor));
+  return list;
+}
+
+interface Trace<Result> {
+  readonly device: Device;
+  readonly nodes: readonly Node[];
+  /** Stand-ins for the arguments. Each run points them at its own data. */
+  readonly inputs: readonly Upload[];
+  readonly result: Result;
+  built?: Built;
+}
+
+/** A function and its programs. Tracing, building and running are apart, so a run can be tuned and planned first. */
+export class Compiler<Args extends Tensors[], Result extends Tensors> {
+  readonly #traces = new Map<string, Trace<Result>>();
+
+  constructor(private readonly body: (...args: Args) => Result) {}
+
+  trace(args: Args, device: Device | undefined = listTensors(args)[0]?.device): Trace<Result> {
+    const key = JSON.stringify(mapTensors(args, ({ dtype, shape }) => `${dtype} ${shape}`));
+    const known = this.#traces.get(key);
+    if (known) return known;
+    const standIns = mapTensors(args, ({ device, dtype, size, shape }) =>
+      uploaded(device, dtype === "u32" ? new Uint32Array(size) : new Float32Array(size), shape),
+    );
+    const { result, effects } = collectEffects(() => this.body(...standIns));
+    const results = listTensors(result);
+    const owner = device ?? results[0]?.device ?? (effects[0]?.outputs[0] as Tensor | undefined)?.device;
+    if (!owner) throw new InputError("A compiled function must return a tensor or change a parameter.");
+    const inputs = listTensors(standIns).map(({ region }) => region.storage as Upload);
+    const trace = { device: owner, nodes: nodesFor(results, effects), inputs, result };
+    this.#traces.set(key, trace);
+    return trace;
+  }
+
+  build(args: Args): Built {
+    const trace = this.trace(args);
+    trace.built ??= build(trace.device, trace.nodes, listTensors(trace.result));
+    return trace.built;
+  }
+
+  /** Resolves when the work is submitted. Await one run before starting the next. */
+  async run(args: Args): Promise<Result> {
+    const { inputs, result } = this.trace(args);
+    const { program, results } = this.build(args);
+    for (const [index, argument] of listTensors(args).entries()) inputs[index].data = await read(argument);
+    await program.run();
+    let next = 0;
+    return mapTensors(result, () => results[next++]);
+  }
+
+  dispose(): void {
+    for (const { built } of this.#traces.values()) built?.dispose();
+    this.#traces.clear();
+  }
+}
+
+/** Call the result after submitting a step: it waits for the step before. So at most two are ever in flight. */
+export function pacer(): (device: Device) => Promise<void> {
+  let previous: Promise<void> | undefined;
+  return async (device) => {
+    const before = previous;
+    previous = device.finish();
+    // If nobody comes to wait for it, a failure shows in the next use of the device.
+    previous.catch(() => {});
+    await before;
+  };
+}
+
+export interface Compiled<Args extends Tensors[], Result> {
+  /** Runs the function. The tensors that it returns are valid until the next call. */
+  (...args: Args): Promise<Result>;
+  /** Frees the programs and their results. */
+  dispose(): void;
+}
+
+/**
+ * Turns a function of tensors into one that runs on the GPU. The body runs only to be traced, once for each set of
+ * argument shapes, so whatever should differ between calls must be an argument.
+ */
+export function compile<Args extends Tensors[] = Tensor[], Result extends Tensors = Tensor>(
+  body: (...args: Args) => Result,
+): Compiled<Args, Result> {
+  const compiler = new Compiler(body);
+  const pace = pacer();
+  let queue: Promise<unknown> = Promise.resolve();
+
+  function call(...args: Args): Promise<Result> {
+    // Calls that were not awaited take turns, since they share the stand-ins.
+    const result = queue.then(async () => {
+      const tensors = await compiler.run(args);
+      await pace(compiler.trace(args).device);
+      return tensors;
+    });
+    queue = result.catch(() => {});
+    return result;
+  }
+  return Object.assign(call, { dispose: () => compiler.dispose() });
+}

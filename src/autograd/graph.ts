@@ -1,0 +1,84 @@
+// The graph: plain data that says which kernel makes which tensor. Most nodes make new values, and run only if
+// something needs them. A node that changes a resident tensor, such as a weight, is an *effect*, and always runs.
+
+import { InputError } from "../errors.ts";
+import type { Epilogue, Kernel } from "../gpu/kernel.ts";
+import { type Region, Resident, type Storage, tick } from "../gpu/storage.ts";
+
+export type Shape = readonly number[];
+
+export function sizeOf(shape: Shape): number {
+  return shape.reduce((product, length) => product * length, 1);
+}
+
+export interface Value {
+  readonly shape: Shape;
+  readonly region: Region;
+}
+
+export interface Node {
+  /** Later nodes have higher ids, so sorting by id gives an order in which they can run. */
+  readonly id: number;
+  readonly kernel: Kernel;
+  readonly inputs: readonly Value[];
+  readonly outputs: readonly Value[];
+  readonly epilogue?: Epilogue;
+}
+
+const producers = new WeakMap<Storage, Node>();
+let effects: Node[] | undefined;
+
+export function addNode(
+  kernel: Kernel,
+  inputs: readonly Value[],
+  outputs: readonly Value[],
+  epilogue?: Epilogue,
+): void {
+  const node = { id: tick(), kernel, inputs, outputs, epilogue: epilogue ?? (kernel.stores && "write") };
+  for (const { region } of outputs) {
+    if (!(region.storage instanceof Resident)) producers.set(region.storage, node);
+  }
+  if (!outputs.some(({ region }) => region.storage instanceof Resident)) return;
+  if (!effects) throw new InputError("Weights can only be changed inside a function that was passed to compile().");
+  effects.push(node);
+}
+
+/** Runs `trace`, and returns the effects that it added. */
+export function collectEffects<T>(trace: () => T): { result: T; effects: Node[] } {
+  const outer = effects;
+  const collected: Node[] = [];
+  effects = collected;
+  try {
+    return { result: trace(), effects: collected };
+  } finally {
+    effects = outer;
+  }
+}
+
+/** The nodes that these results and effects need, in order. */
+export function nodesFor(results: readonly Value[], wanted: readonly Node[] = []): Node[] {
+  const needed = new Set(wanted);
+  const need = ({ region }: Value): void => {
+    const producer = producers.get(region.storage);
+    if (producer) needed.add(producer);
+  };
+  results.forEach(need);
+  // A Set's iterator also visits what is added on the way.
+  for (const node of needed) node.inputs.forEach(need);
+  return [...needed].sort((a, b) => a.id - b.id);
+}
+
+/** The nodes as text that depends on nothing but the computation: not on ids, adapters or variants. */
+export function describeGraph(nodes: readonly Node[]): string {
+  const numbers = new Map<Storage, number>();
+  const name = ({ shape, region: { storage } }: Value): string => {
+    if (storage instanceof Resident) return `resident[${shape}]`;
+    if (!numbers.has(storage)) numbers.set(storage, numbers.size);
+    return `%${numbers.get(storage)}[${shape}]`;
+  };
+  const lines = nodes.map(
+    ({ kernel, inputs, outputs }) =>
+      `${kernel.name}(${inputs.map(name).join(", ")}) ${JSON.stringify(kernel.settings ?? {})} -> ${outputs.map(name)}`,
+  );
+  return lines.join("\n");
+}

@@ -1,0 +1,57 @@
+// Lets operations be chained, as in `a.mul(b).sum()`. Operations are built on Tensor, so the class cannot import them;
+// they are attached here instead.
+
+import { InputError } from "../errors.ts";
+import { backward } from "./backward.ts";
+import { hostArray, type TensorData } from "./create.ts";
+import * as arithmetic from "./ops/arithmetic.ts";
+import { matmul } from "./ops/matmul.ts";
+import { logSoftmax, max, mean, min, softmax, sum } from "./ops/reduce.ts";
+import { gather, permute, reshape, slice, transpose } from "./ops/shape.ts";
+import { dispose, writeValues } from "./resident.ts";
+import { read } from "./run.ts";
+import { Tensor } from "./tensor.ts";
+
+const METHODS = {
+  ...arithmetic,
+  ...{ sum, mean, max, min, softmax, logSoftmax },
+  ...{ matmul, reshape, permute, transpose, slice, gather },
+  backward,
+  /** Computes the tensor, and gives its numbers in row-major order. */
+  read,
+  /** Frees a parameter. */
+  dispose,
+  /** The same values, as a constant: no gradient flows back through the result. */
+  detach: (x: Tensor): Tensor => x.view(x.shape),
+
+  /** The value of a tensor that holds one number. */
+  async item(x: Tensor): Promise<number> {
+    if (x.size !== 1) throw new InputError(`item needs one number, not the shape [${x.shape}]. Use read().`);
+    return (await read(x))[0];
+  },
+
+  /** Replaces a parameter's values. */
+  write: async (x: Tensor, data: TensorData): Promise<void> =>
+    writeValues(x, 0, new Float32Array(hostArray(data, x.shape))),
+};
+
+type Methods = {
+  readonly [Name in keyof typeof METHODS]: (typeof METHODS)[Name] extends (
+    x: Tensor,
+    ...rest: infer Rest
+  ) => infer Result
+    ? (...rest: Rest) => Result
+    : never;
+};
+
+declare module "./tensor.ts" {
+  interface Tensor extends Methods {}
+}
+
+for (const [name, operation] of Object.entries(METHODS)) {
+  Object.defineProperty(Tensor.prototype, name, {
+    value(this: Tensor, ...rest: unknown[]): unknown {
+      return Reflect.apply(operation, undefined, [this, ...rest]);
+    },
+  });
+}

@@ -1,0 +1,69 @@
+// Attention over packed tokens, and the rotary embedding that tells it where they are.
+
+import {
+  attentionForward,
+  attentionKeyBackward,
+  attentionQueryBackward,
+  attentionStatistics,
+} from "../../kernels/attention.ts";
+import { maskSize } from "../../kernels/attention-mask.ts";
+import { anglesKernel, ropeBackward, ropeForward } from "../../kernels/rope.ts";
+import { full } from "../create.ts";
+import { differentiable, launch, launchMany, record, type Tensor } from "../tensor.ts";
+import { checkDtype, checkShapes, sameShape, widthOf } from "./checks.ts";
+
+/**
+ * `q` is [queries, heads, width], and so is the result. `k` and `v` are [keys, kvHeads, width]. `mask` holds what
+ * `encodeMask` gives for these counts.
+ */
+export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale = widthOf(q) ** -0.5): Tensor {
+  checkDtype("attention", "f32", q, k, v);
+  checkDtype("attention", "u32", mask);
+  const [[queries, heads, width], [keys, kvHeads]] = [q.shape, k.shape];
+  const fits =
+    q.shape.length === 3 && heads % kvHeads === 0 && [k, v].every((x) => sameShape(x.shape, [keys, kvHeads, width]));
+  checkShapes(
+    fits,
+    "attention",
+    "q is [queries, heads, width], and k and v are [keys, a divisor of heads, width]",
+    q,
+    k,
+    v,
+  );
+  checkShapes(mask.size === maskSize(queries, keys), "attention", "the mask must be made for these counts", q, k, mask);
+
+  const shape = { queries, keys, heads, kvHeads, width, scale };
+  const [o, logSums] = launchMany(attentionForward(shape), [q, k, v, mask], [q.shape, [queries, heads]]);
+  return record([q, k, v], o, (dO) => {
+    const statistics = launch(attentionStatistics(shape), [o, dO, logSums], [queries, heads, 2]);
+    const inputs = [q, k, v, dO, mask, statistics];
+    const dQ = launch(attentionQueryBackward(shape), inputs, q.shape);
+    return [dQ, ...launchMany(attentionKeyBackward(shape), inputs, [k.shape, v.shape])];
+  });
+}
+
+/** The angles for `rope`, from u32 positions [tokens] and frequencies [head width / 2]. All layers share them. */
+export function ropeAngles(positions: Tensor, frequencies: Tensor): Tensor {
+  checkDtype("ropeAngles", "u32", positions);
+  const [tokens, half] = [positions.size, frequencies.size];
+  return launch(anglesKernel(tokens, half), [positions, frequencies], [tokens, 2 * half]);
+}
+
+/**
+ * Splits [tokens, all heads * width] into parts of [tokens, heads[i], width], and turns the first `turned` parts by
+ * their tokens' angles. For Q, K and V side by side, `heads` has three entries and `turned` is 2.
+ */
+export function rope(x: Tensor, angles: Tensor, heads: readonly number[], turned = heads.length): Tensor[] {
+  checkDtype("rope", "f32", x, angles);
+  const [tokens, headWidth] = angles.shape;
+  const fits = x.shape[0] === tokens && x.size === tokens * headWidth * heads.reduce((sum, count) => sum + count);
+  checkShapes(fits, "rope", `the input holds ${heads.join(" + ")} heads for each token of the angles`, x, angles);
+  const shape = { tokens, headWidth, heads, turned };
+  const shapes = heads.map((count) => [tokens, count, headWidth]);
+  const parts = launchMany(ropeForward(shape), [angles, x], shapes);
+  differentiable([x], parts, (...gradients) => {
+    const given = gradients.map((gradient, part) => gradient ?? full(x.device, shapes[part], 0));
+    return [launch(ropeBackward(shape), [angles, ...given], x.shape)];
+  });
+  return parts;
+}

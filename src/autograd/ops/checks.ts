@@ -1,0 +1,43 @@
+// What operations ask of their arguments. A kernel given the wrong shape would not fail; it would give wrong numbers.
+
+import { InputError } from "../../errors.ts";
+import type { Around } from "../../kernels/axis.ts";
+import { type Shape, sizeOf } from "../graph.ts";
+import { type Dtype, Tensor } from "../tensor.ts";
+
+export function checkDtype(operation: string, dtype: Dtype, ...tensors: Tensor[]): void {
+  for (const tensor of tensors) {
+    if (!(tensor instanceof Tensor)) throw new InputError(`${operation} needs a tensor. Make one with tensor().`);
+    if (tensor.dtype === dtype) continue;
+    const source = dtype === "u32" ? "a Uint32Array" : "a Float32Array";
+    throw new InputError(`${operation} needs a tensor of ${dtype} here, not ${tensor.dtype}. Make it from ${source}.`);
+  }
+}
+
+/** Fails unless `fits`. `rule` says what the shapes must be. */
+export function checkShapes(fits: boolean, operation: string, rule: string, ...tensors: Tensor[]): void {
+  if (fits) return;
+  throw new InputError(
+    `${operation}: ${rule}, but got ${tensors.map(({ shape }) => `[${shape.join(", ")}]`).join(" and ")}.`,
+  );
+}
+
+export function sameShape(a: Shape, b: Shape): boolean {
+  return a.length === b.length && a.every((length, axis) => length === b[axis]);
+}
+
+/** Negative axes count from the end. */
+export function axisOf(operation: string, { shape }: Tensor, axis: number): number {
+  if (Number.isInteger(axis) && axis >= -shape.length && axis < shape.length)
+    return (axis + shape.length) % shape.length;
+  throw new InputError(`${operation}: the shape [${shape.join(", ")}] has no axis ${axis}.`);
+}
+
+export function around(shape: Shape, axis: number): Around {
+  return { outer: sizeOf(shape.slice(0, axis)), length: shape[axis], inner: sizeOf(shape.slice(axis + 1)) };
+}
+
+/** The length of the last axis. */
+export function widthOf({ shape }: Tensor): number {
+  return shape.at(-1) ?? 1;
+}

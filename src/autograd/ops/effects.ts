@@ -1,0 +1,21 @@
+// Operations that change a resident tensor. They have no result and no derivative, and work only inside `compile`.
+
+import { writeRowsKernel } from "../../kernels/embedding.ts";
+import { mapKernel } from "../../kernels/map.ts";
+import { addNode } from "../graph.ts";
+import type { Tensor } from "../tensor.ts";
+import { checkShapes } from "./checks.ts";
+
+/** target += x */
+export function accumulate(target: Tensor, x: Tensor): void {
+  checkShapes(target.size === x.size, "accumulate", "the sizes must be equal", target, x);
+  addNode(mapKernel("accumulate", "x", [x.size], { x: { offset: 0, strides: [1] } }), [x], [target], "accumulate");
+}
+
+/** table[ids[i]] = x[i], for ids that all differ. */
+export function writeRows(table: Tensor, ids: Tensor, x: Tensor): void {
+  const [rows] = table.shape;
+  const width = table.size / rows;
+  checkShapes(x.size === ids.size * width, "writeRows", "each id needs one row", table, ids, x);
+  addNode(writeRowsKernel({ tokens: ids.size, width, firstId: 0, rows, vocabSize: rows }), [ids, x], [table]);
+}

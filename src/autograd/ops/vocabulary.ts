@@ -1,0 +1,94 @@
+// The two ends of a language model: from ids to vectors, and from vectors to the log-probabilities of ids. Both take
+// a table of [vocabulary, width] as a list of shards, whole rows each, since it may be larger than one binding.
+
+import { ELEMENT_BYTES } from "../../gpu/storage.ts";
+import { embeddingBackward, embeddingForward, linkKernel } from "../../kernels/embedding.ts";
+import { headBackward, headForward, SUMMARY_WIDTH } from "../../kernels/head.ts";
+import { launch, launchMany, record, type Tensor, withRecording } from "../tensor.ts";
+import { add } from "./arithmetic.ts";
+import { checkDtype, checkShapes, sameShape, widthOf } from "./checks.ts";
+import { product } from "./matmul.ts";
+import { concat, slice } from "./shape.ts";
+
+/** The head holds the logits of at most this many tokens and this many ids at a time. */
+const CHUNK = 4096;
+
+/** Each shard's first id, and after them the size of the vocabulary. */
+function firstIds(shards: readonly Tensor[]): number[] {
+  const starts = [0];
+  for (const { shape } of shards) starts.push(starts[starts.length - 1] + shape[0]);
+  return starts;
+}
+
+function checkTable(operation: string, shards: readonly Tensor[], ids: Tensor): void {
+  checkDtype(operation, "f32", ...shards);
+  checkDtype(operation, "u32", ids);
+  const fits = shards.every(({ shape }) => sameShape(shape.slice(1), [widthOf(shards[0])]));
+  checkShapes(fits, operation, "the table is [rows, width]", ...shards);
+}
+
+/** The table's rows for u32 `ids` of any shape: [..., width]. */
+export function embedding(shards: readonly Tensor[], ids: Tensor): Tensor {
+  checkTable("embedding", shards, ids);
+  const [tokens, width, starts] = [ids.size, widthOf(shards[0]), firstIds(shards)];
+  const links = launch(linkKernel(tokens), [ids], [tokens, 2]);
+  const parts = shards.map((shard, index) => {
+    const shape = { tokens, width, firstId: starts[index], rows: shard.shape[0], vocabSize: starts[shards.length] };
+    const y = launch(embeddingForward(shape), [ids, shard], [...ids.shape, width]);
+    return record([shard], y, (dy) => [launch(embeddingBackward(shape), [ids, links, dy], shard.shape)]);
+  });
+  return parts.reduce(add);
+}
+
+function cut(x: Tensor, rows: number): Tensor[] {
+  const [length] = x.shape;
+  return Array.from({ length: Math.ceil(length / rows) }, (_, i) =>
+    slice(x, i * rows, Math.min(length, (i + 1) * rows)),
+  );
+}
+
+/**
+ * log softmax(hidden table^T)[target] for each token: [tokens, width] and u32 [tokens] give [tokens]. The logits
+ * exist only a chunk at a time, and backward computes each chunk again.
+ */
+export function targetLogProbs(hidden: Tensor, shards: readonly Tensor[], targets: Tensor): Tensor {
+  checkTable("targetLogProbs", shards, targets);
+  checkDtype("targetLogProbs", "f32", hidden);
+  const fits = targets.shape.length === 1 && sameShape(hidden.shape, [targets.size, widthOf(shards[0])]);
+  const rule = "the input is [tokens, width], the table [ids, width] and the targets [tokens]";
+  checkShapes(fits, "targetLogProbs", rule, hidden, shards[0], targets);
+  const room = hidden.device.capabilities.bindingBytes / ELEMENT_BYTES / Math.min(CHUNK, targets.size);
+  const chunks = shards.flatMap((shard) => cut(shard, Math.min(CHUNK, Math.floor(room))));
+  const targetParts = cut(targets, CHUNK);
+  return concat(cut(hidden, CHUNK).map((part, index) => chunkedLogProbs(part, chunks, targetParts[index])));
+}
+
+function chunkedLogProbs(hidden: Tensor, chunks: readonly Tensor[], targets: Tensor): Tensor {
+  const [tokens, starts] = [targets.size, firstIds(chunks)];
+  const shapes = chunks.map(({ shape }, i) => ({
+    tokens,
+    firstId: starts[i],
+    width: shape[0],
+    vocabSize: starts[chunks.length],
+  }));
+  const logitsOf = (chunk: Tensor): Tensor => withRecording(false, () => product(hidden, chunk, "NT"));
+
+  let outputs: Tensor[] = [];
+  for (const [index, chunk] of chunks.entries()) {
+    const inputs = [targets, logitsOf(chunk), ...outputs.slice(0, 1)];
+    outputs = launchMany(headForward(shapes[index]), inputs, [[tokens, SUMMARY_WIDTH], [tokens]]);
+  }
+  const [summaries, logProbs] = outputs;
+
+  return record([hidden, ...chunks], logProbs, (dy) => {
+    let dHidden: Tensor | undefined;
+    const dChunks = chunks.map((chunk, index) => {
+      const logits = logitsOf(chunk);
+      const dLogits = launch(headBackward(shapes[index]), [targets, logits, summaries, dy], logits.shape);
+      const part = product(dLogits, chunk, "NN");
+      dHidden = dHidden ? add(dHidden, part) : part;
+      return product(dLogits, hidden, "TN");
+    });
+    return [dHidden, ...dChunks];
+  });
+}

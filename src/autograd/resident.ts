@@ -1,0 +1,66 @@
+// Tensors that stay on the GPU. Parameters are packed side by side into a few large blocks, so that the optimizer
+// updates thousands of them in one dispatch, and gradients and moments can mirror their layout.
+
+import { InputError } from "../errors.ts";
+import { type Device, perDevice } from "../gpu/device.ts";
+import { checkBindable } from "../gpu/plan.ts";
+import { ALIGNMENT, ELEMENT_BYTES, type HostArray, type Region, Resident } from "../gpu/storage.ts";
+import { writeResident } from "../gpu/transfer.ts";
+import { checkShape, hostArray, type TensorData } from "./create.ts";
+import { type Shape, sizeOf } from "./graph.ts";
+import { Tensor } from "./tensor.ts";
+
+/** Matrices decay and vectors do not, so they are kept apart. */
+const openBlocks = perDevice(() => new Map<string, Resident>());
+const tenants = new WeakMap<Resident, Set<Region>>();
+
+export function alignedSize(size: number): number {
+  return Math.ceil(size / ALIGNMENT) * ALIGNMENT;
+}
+
+/** A tensor that is trained. It lives until it is disposed. `data` may be a function, called when it is first used. */
+export function parameter(device: Device, data: TensorData | (() => Float32Array), shape?: Shape): Tensor {
+  const dimensions = [...(shape ?? [data?.length])];
+  checkShape(dimensions);
+  const given = typeof data === "function" ? data : new Float32Array(hostArray(data, dimensions));
+  const size = sizeOf(dimensions);
+  checkBindable(`A parameter of shape [${dimensions}]`, alignedSize(size), device.capabilities);
+
+  const kind = dimensions.length > 1 ? "matrices" : "vectors";
+  let block = openBlocks(device).get(kind);
+  if (!block?.canGrow || (block.size + alignedSize(size)) * ELEMENT_BYTES > device.capabilities.bindingBytes) {
+    block = new Resident(device, "a parameter", 0);
+    openBlocks(device).set(kind, block);
+  }
+  const result = settle(block, block.size, dimensions);
+  block.initializers.set(block.size, () => (typeof given === "function" ? hostArray(given(), dimensions) : given));
+  block.size += alignedSize(size);
+  result.needsGradient = true;
+  return result;
+}
+
+/** Zeros in a buffer of their own, for state that is not trained. */
+export function residentZeros(device: Device, label: string, shape: Shape): Tensor {
+  return settle(new Resident(device, label, sizeOf(shape)), 0, shape);
+}
+
+function settle(storage: Resident, offset: number, shape: Shape): Tensor {
+  const region = { storage, offset, size: sizeOf(shape) };
+  tenants.set(storage, (tenants.get(storage) ?? new Set<Region>()).add(region));
+  return new Tensor(storage.device, shape, "f32", region);
+}
+
+/** A block is freed with its last tenant. Other tensors own no memory, so for them this does nothing. */
+export function dispose({ region }: Tensor): void {
+  if (!(region.storage instanceof Resident)) return;
+  const remaining = tenants.get(region.storage);
+  if (remaining?.delete(region) && remaining.size === 0) region.storage.dispose();
+}
+
+/** Overwrites part of a resident tensor. Its parameter's first values are dropped, so the caller must write them all. */
+export function writeValues({ region }: Tensor, start: number, values: HostArray): Promise<void> {
+  const { storage, offset } = region;
+  if (!(storage instanceof Resident)) throw new InputError("Only a parameter can be written to.");
+  storage.initializers.delete(offset + start);
+  return writeResident(storage, offset + start, values);
+}

@@ -1,0 +1,74 @@
+// From a graph to a program, and from a tensor to numbers on the host. Reading a tensor and running a compiled step
+// take this same path; a read just takes it once.
+
+import { InputError } from "../errors.ts";
+import type { Device } from "../gpu/device.ts";
+import type { Launch } from "../gpu/plan.ts";
+import { Program } from "../gpu/program.ts";
+import { type HostArray, type Region, Resident, type Storage } from "../gpu/storage.ts";
+import { readResident } from "../gpu/transfer.ts";
+import { variantOf } from "../gpu/tuner.ts";
+import { fuse } from "./fuse.ts";
+import { type Node, nodesFor, type Value } from "./graph.ts";
+import { Tensor } from "./tensor.ts";
+
+export interface Built {
+  readonly program: Program;
+  /** The results, in buffers that outlast the run. */
+  readonly results: readonly Tensor[];
+  dispose(): void;
+}
+
+export function build(device: Device, nodes: readonly Node[], results: readonly Tensor[]): Built {
+  const kept = new Map<Storage, Resident>();
+  for (const { storage } of results.map((result) => result.region)) {
+    if (storage.kind === "transient") kept.set(storage, new Resident(device, "a result", storage.size));
+  }
+  const place = ({ region }: Value): Region => ({ ...region, storage: kept.get(region.storage) ?? region.storage });
+  const launches = fuse(nodes, results).map(
+    ({ kernel, inputs, outputs, epilogue }): Launch => ({
+      kernel,
+      shader: kernel.shader(variantOf(device, kernel)),
+      epilogue,
+      reads: inputs.map(place),
+      writes: outputs.map(place),
+    }),
+  );
+  const program = new Program(device, launches);
+  return {
+    program,
+    results: results.map((result) => new Tensor(device, result.shape, result.dtype, place(result))),
+    dispose() {
+      program.dispose();
+      for (const resident of kept.values()) resident.dispose();
+    },
+  };
+}
+
+export async function read(tensor: Tensor): Promise<HostArray> {
+  const { storage, offset, size } = tensor.region;
+  if (storage.kind === "upload") return storage.data.slice(offset, offset + size);
+  if (storage.kind === "resident") {
+    const values = tensor.dtype === "u32" ? new Uint32Array(size) : new Float32Array(size);
+    await readResident(storage, offset, values);
+    return values;
+  }
+  const nodes = nodesFor([tensor]);
+  nodes.forEach(checkFresh);
+  const { program, results, dispose } = build(tensor.device, nodes, [tensor]);
+  try {
+    await program.run();
+    return await read(results[0]);
+  } finally {
+    dispose();
+  }
+}
+
+/** A tensor is computed when it is read. If its weights have changed since, that would give another tensor's value. */
+function checkFresh({ id, kernel, inputs }: Node): void {
+  if (!inputs.some(({ region: { storage } }) => storage instanceof Resident && storage.changedAt > id)) return;
+  throw new InputError(
+    `This tensor comes from "${kernel.name}" on values that have changed since.\n` +
+      "Read it before the next step, or return it from the compiled function.",
+  );
+}

@@ -1,0 +1,118 @@
+// A tensor is a shape and a place where its numbers are, or will be. Operations compute nothing: each adds a node to
+// the graph, and notes how to send a gradient back through itself. The graph runs when a result is read.
+
+import { InputError } from "../errors.ts";
+import type { Device } from "../gpu/device.ts";
+import type { Kernel } from "../gpu/kernel.ts";
+import { type Region, tick } from "../gpu/storage.ts";
+import { addNode, type Shape, sizeOf } from "./graph.ts";
+
+export type Dtype = "f32" | "u32";
+
+/** Part of the gradient of a tensor. */
+export type Flow = readonly [tensor: Tensor, gradient: Tensor];
+
+/** How an operation's outputs came about, as far as `backward` needs to know. */
+export interface Origin {
+  /** Later operations have higher ids. */
+  readonly id: number;
+  readonly outputs: readonly Tensor[];
+  /** From the outputs' gradients to the inputs'. An output that the loss does not depend on has none. */
+  backward(gradients: readonly (Tensor | undefined)[]): Flow[];
+}
+
+export class Tensor {
+  /** @internal Absent on a *leaf*: a parameter, or a tensor that needs no gradient. */
+  origin: Origin | undefined;
+  /** @internal */
+  needsGradient = false;
+
+  /** @internal Tensors come from `tensor`, `parameter` and operations. */
+  constructor(
+    readonly device: Device,
+    readonly shape: Shape,
+    readonly dtype: Dtype,
+    /** @internal */
+    readonly region: Region,
+  ) {}
+
+  /** The number of elements. */
+  get size(): number {
+    return sizeOf(this.shape);
+  }
+
+  /** @internal The same memory from element `start` on, under another shape. No gradient flows through it. */
+  view(shape: Shape, start = 0): Tensor {
+    const { storage, offset } = this.region;
+    return new Tensor(this.device, shape, this.dtype, { storage, offset: offset + start, size: sizeOf(shape) });
+  }
+}
+
+let recording = true;
+
+/** Runs `trace` with the recording of origins on or off. */
+export function withRecording<T>(on: boolean, trace: () => T): T {
+  const before = recording;
+  recording = on;
+  try {
+    return trace();
+  } finally {
+    recording = before;
+  }
+}
+
+export function isRecording(): boolean {
+  return recording;
+}
+
+export function setOrigin(outputs: readonly Tensor[], backward: Origin["backward"]): void {
+  const origin = { id: tick(), outputs, backward };
+  for (const output of outputs) Object.assign(output, { origin, needsGradient: true });
+}
+
+/**
+ * Gives `outputs` a derivative. `backward` returns a gradient for each input, or `undefined`. It need not ask which
+ * are wanted: a gradient that nothing uses is traced but never run.
+ */
+export function differentiable(
+  inputs: readonly Tensor[],
+  outputs: readonly Tensor[],
+  backward: (...gradients: (Tensor | undefined)[]) => readonly (Tensor | undefined)[],
+): void {
+  if (!recording || !inputs.some((input) => input.needsGradient)) return;
+  setOrigin(outputs, (gradients) =>
+    backward(...gradients).flatMap((gradient, index): Flow[] => (gradient ? [[inputs[index], gradient]] : [])),
+  );
+}
+
+/** The same for the usual case of one output, which it returns. */
+export function record(
+  inputs: readonly Tensor[],
+  output: Tensor,
+  backward: (dy: Tensor) => readonly (Tensor | undefined)[],
+): Tensor {
+  differentiable(inputs, [output], (dy) => backward(dy as Tensor));
+  return output;
+}
+
+/** Adds a kernel to the graph, and returns its outputs: one for each shape. */
+export function launchMany(
+  kernel: Kernel,
+  inputs: readonly Tensor[],
+  shapes: readonly Shape[],
+  device = inputs[0].device,
+): Tensor[] {
+  if (inputs.some((input) => input.device !== device)) {
+    throw new InputError(`${kernel.name}: the tensors are on different devices.`);
+  }
+  const outputs = shapes.map((shape) => {
+    const size = sizeOf(shape);
+    return new Tensor(device, shape, "f32", { storage: { kind: "transient", size }, offset: 0, size });
+  });
+  addNode(kernel, inputs, outputs);
+  return outputs;
+}
+
+export function launch(kernel: Kernel, inputs: readonly Tensor[], shape: Shape): Tensor {
+  return launchMany(kernel, inputs, [shape])[0];
+}

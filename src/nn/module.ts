@@ -1,0 +1,25 @@
+// A module is an object whose properties hold its parameters and other modules, alone or in arrays.
+
+import "../autograd/methods.ts";
+import { Tensor } from "../autograd/tensor.ts";
+
+export class Module {
+  /** The tensors that an optimizer should train. One that is used in two places is listed once. */
+  parameters(): Tensor[] {
+    return tensorsIn(this).filter((tensor) => tensor.needsGradient && !tensor.origin);
+  }
+
+  /** Frees the module's weights. */
+  dispose(): void {
+    for (const tensor of tensorsIn(this)) tensor.dispose();
+  }
+}
+
+function tensorsIn(module: Module): Tensor[] {
+  const found = new Set<unknown>([module]);
+  // A Set's iterator also visits what is added on the way.
+  for (const value of found) {
+    if (value instanceof Module || Array.isArray(value)) for (const child of Object.values(value)) found.add(child);
+  }
+  return [...found].filter((value) => value instanceof Tensor);
+}
