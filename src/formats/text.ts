@@ -98,3 +98,8 @@ function validStart(chunk: Uint8Array, encoding: string): string {
   }
   return text;
 }
+
+/** JSON as our files hold it. */
+export function jsonText(value: unknown): string {
+  return `${JSON.stringify(value, null, 2)}\n`;
+}

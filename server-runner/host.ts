@@ -1,0 +1,19 @@
+// The server's side of a run: the file system, Dawn, and a lock on the run folder.
+
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import type { Host } from "../src/internal.ts";
+import { FileStore } from "./file-store.ts";
+import { openDevice } from "./library.ts";
+import { lockRun } from "./run-lock.ts";
+
+export function nodeHost(): Host {
+  const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "shadergrad");
+  return {
+    store: new FileStore(),
+    openDevice: () => openDevice(),
+    lock: lockRun,
+    absolute: (path) => resolve(path),
+    tuningCache: join(cache, "tuning.json"),
+  };
+}

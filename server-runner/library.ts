@@ -1,0 +1,12 @@
+// "shadergrad" as Node sees it: the same library, with Dawn in the place of `navigator.gpu`.
+
+import { type Device, type DeviceOptions, openDevice as openOn } from "../src/index.ts";
+
+export * from "../src/index.ts";
+
+/** Opens a graphics card, or else a software adapter. */
+export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
+  // Imported here, so that a server which only renders a page never loads native code.
+  const gpu = options.gpu ?? (await (await import("./dawn.ts")).startDawn());
+  return openOn({ ...options, gpu });
+}

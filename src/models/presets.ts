@@ -1,0 +1,30 @@
+// Ready-made sizes of Llama. Each is just a config.json; the tokenizer decides the vocabulary.
+
+/** Parameters are counted with the byte tokenizer. With GPT-2's 50,257 tokens, "medium" has 124 million. */
+export const PRESETS = {
+  nano: { about: "0.1M", width: 64, layers: 2, heads: 2, hidden: 128 },
+  tiny: { about: "0.9M", width: 128, layers: 4, heads: 4, hidden: 384 },
+  mini: { about: "5M", width: 256, layers: 6, heads: 4, hidden: 704 },
+  small: { about: "26M", width: 512, layers: 8, heads: 8, hidden: 1408 },
+  medium: { about: "85M", width: 768, layers: 12, heads: 12, hidden: 2048 },
+  large: { about: "123M", width: 768, layers: 16, heads: 12, hidden: 2304 },
+} as const;
+
+export function presetConfig(name: string): Record<string, unknown> | undefined {
+  if (!Object.hasOwn(PRESETS, name)) return undefined;
+  const { width, layers, heads, hidden } = PRESETS[name as keyof typeof PRESETS];
+  return {
+    architectures: ["LlamaForCausalLM"],
+    model_type: "llama",
+    hidden_size: width,
+    intermediate_size: hidden,
+    num_hidden_layers: layers,
+    num_attention_heads: heads,
+    num_key_value_heads: heads,
+    hidden_act: "silu",
+    rms_norm_eps: 1e-5,
+    rope_theta: 10_000,
+    tie_word_embeddings: true,
+    initializer_range: 0.02,
+  };
+}

@@ -1,0 +1,52 @@
+// Streams tensors between the GPU and safetensors files, a small piece at a time. A file holds whole tensors under
+// their usual names, however the GPU has them joined or cut up.
+
+import type { Shape } from "../autograd/graph.ts";
+import { writeValues } from "../autograd/resident.ts";
+import { read } from "../autograd/run.ts";
+import type { Tensor } from "../autograd/tensor.ts";
+import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
+import { TRANSFER_SIZE } from "../gpu/transfer.ts";
+
+export interface NamedTensor {
+  readonly name: string;
+  readonly shape: Shape;
+  /** Resident tensors that, end to end, hold the numbers. */
+  readonly pieces: readonly Tensor[];
+}
+
+function* transfers({ pieces }: NamedTensor): Iterable<Tensor> {
+  for (const piece of pieces) {
+    for (let start = 0; start < piece.size; start += TRANSFER_SIZE) {
+      yield piece.view([Math.min(TRANSFER_SIZE, piece.size - start)], start);
+    }
+  }
+}
+
+export async function loadTensors(
+  tensors: readonly NamedTensor[],
+  file: SafetensorsFile,
+  signal?: AbortSignal,
+): Promise<void> {
+  for (const tensor of tensors) {
+    let done = 0;
+    for (const part of transfers(tensor)) {
+      signal?.throwIfAborted();
+      await writeValues(part, 0, await file.readFloats(tensor.name, done, part.size));
+      done += part.size;
+    }
+  }
+}
+
+/** The bytes of a safetensors file. */
+export function saveTensors(tensors: readonly NamedTensor[], dtype: FloatDtype = "F32"): AsyncIterable<Uint8Array> {
+  return writeSafetensors(
+    tensors.map((tensor) => ({
+      ...tensor,
+      dtype,
+      async *chunks() {
+        for (const part of transfers(tensor)) yield (await read(part)) as Float32Array;
+      },
+    })),
+  );
+}

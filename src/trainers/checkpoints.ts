@@ -1,0 +1,108 @@
+// Checkpoints. One is a model's folder, plus the optimizer and a state.json with every file's checksum. It is written
+// under a hidden name and then renamed, so a checkpoint that can be seen is whole.
+//
+// The rate, the order of the data and all random numbers are functions of the seed and the step, so the step is all
+// that is needed to resume them.
+
+import { z } from "zod";
+import { InputError } from "../errors.ts";
+import { Checksum } from "../formats/checksum.ts";
+import { joinPath, readChunks, type Store } from "../formats/store.ts";
+import { jsonText, readJson } from "../formats/text.ts";
+
+export const OPTIMIZER_FILE = "optimizer.safetensors";
+const STATE_FILE = "state.json";
+
+const STATE = z.object({
+  step: z.int().nonnegative(),
+  /** The run that it belongs to. */
+  job: z.string(),
+  // JSON writes a number that is not finite as null.
+  evaluations: z.array(z.object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)) })),
+  sha256: z.record(z.string().regex(/^[\w.-]+$/), z.string()),
+});
+
+export type CheckpointState = z.infer<typeof STATE>;
+export type FolderContent = Record<string, string | AsyncIterable<Uint8Array>>;
+
+export function checkpointPath(run: string, step: number): string {
+  return joinPath(run, `checkpoint-${String(step).padStart(7, "0")}`);
+}
+
+/** The steps that have a checkpoint's folder, newest first. */
+export async function checkpointSteps(store: Store, run: string): Promise<number[]> {
+  const names = (await store.list(run)).filter((name) => /^checkpoint-\d{7,}$/.test(name));
+  return names.map((name) => Number(name.split("-")[1])).sort((a, b) => b - a);
+}
+
+/** Puts a folder in place in one step. One that is already there stays until the new one is whole. */
+export async function commitFolder(store: Store, path: string, fill: (folder: string) => Promise<void>): Promise<void> {
+  const hidden = (prefix: string): string => path.replace(/[^/\\]+$/, `.${prefix}-$&`);
+  const [partial, replaced] = [hidden("partial"), hidden("replaced")];
+  await store.remove(partial);
+  try {
+    await fill(partial);
+  } catch (error) {
+    await store.remove(partial);
+    throw error;
+  }
+  await store.remove(replaced);
+  if (await store.kind(path)) await store.rename(path, replaced);
+  await store.rename(partial, path);
+  await store.remove(replaced);
+}
+
+export function saveCheckpoint(
+  store: Store,
+  run: string,
+  state: Omit<CheckpointState, "sha256">,
+  files: FolderContent,
+): Promise<void> {
+  return commitFolder(store, checkpointPath(run, state.step), async (folder) => {
+    const sha256: Record<string, string> = {};
+    for (const [name, content] of Object.entries(files)) {
+      const checksum = new Checksum();
+      async function* summed(): AsyncIterable<Uint8Array> {
+        for await (const chunk of typeof content === "string" ? [new TextEncoder().encode(content)] : content) {
+          checksum.update(chunk);
+          yield chunk;
+        }
+      }
+      await store.write(joinPath(folder, name), summed());
+      sha256[name] = checksum.hex();
+    }
+    await store.write(joinPath(folder, STATE_FILE), jsonText({ ...state, sha256 }));
+  });
+}
+
+/** Reads every byte. A checkpoint that is damaged, or is not of this step and job, is an InputError. */
+export async function verifyCheckpoint(store: Store, run: string, step: number, job: string): Promise<CheckpointState> {
+  const folder = checkpointPath(run, step);
+  const { data: state } = STATE.safeParse(await readJson(await store.open(joinPath(folder, STATE_FILE))));
+  if (!state) throw new InputError(`${joinPath(folder, STATE_FILE)} is damaged.`);
+  if (state.step !== step || state.job !== job) throw new InputError(`${folder} belongs to another step or run.`);
+  for (const [name, expected] of Object.entries(state.sha256)) {
+    const checksum = new Checksum();
+    for await (const chunk of readChunks(await store.open(joinPath(folder, name)), 2 ** 22)) checksum.update(chunk);
+    if (checksum.hex() !== expected) throw new InputError(`${joinPath(folder, name)} does not match its checksum.`);
+  }
+  return state;
+}
+
+/** Keeps the `keepLast` newest up to `step`, and those in `best`. Later ones are damaged, and left for the user. */
+export async function pruneCheckpoints(
+  store: Store,
+  run: string,
+  step: number,
+  keepLast: number,
+  best: readonly number[],
+): Promise<void> {
+  const older = (await checkpointSteps(store, run)).filter((other) => other <= step).slice(keepLast);
+  for (const other of older.filter((candidate) => !best.includes(candidate))) {
+    // Hidden first, so that a kill in mid-removal leaves no half of a checkpoint to be seen.
+    const doomed = joinPath(run, ".removed");
+    await store.remove(doomed);
+    await store.rename(checkpointPath(run, other), doomed);
+    await store.remove(doomed);
+  }
+}

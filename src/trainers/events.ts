@@ -1,0 +1,38 @@
+// What a run tells its caller. Events are plain data, so they cross from a worker as they are.
+
+/** What a run will take. The counts cover one pass over the training data. */
+export interface RunPlan {
+  rows: number;
+  skippedRows: number;
+  tokens: number;
+  scoredTokens: number;
+  parameters: number;
+  trainableParameters: number;
+  /** The planned peak of GPU memory. */
+  gpuBytes: number;
+  totalSteps: number;
+}
+
+export type TrainEvent =
+  /** `step` is the number of steps already done, which is above 0 when the run resumes. */
+  | { type: "start"; step: number; out: string; model: string; adapter: string; software: boolean; plan: RunPlan }
+  /** Something that the user should read. */
+  | { type: "note"; message: string }
+  /** A step was submitted. It costs nothing, so it comes for every step. */
+  | { type: "progress"; step: number }
+  /** A logged step, with the line of metrics.jsonl. */
+  | { type: "step"; step: number; metrics: Record<string, number>; secondsLeft: number }
+  | { type: "eval"; step: number; metrics: Record<string, number> }
+  | { type: "sample"; step: number; prompt: string; text: string }
+  | { type: "checkpoint"; step: number; path: string }
+  | {
+      type: "end";
+      status: "finished" | "stopped-early" | "cancelled" | "already-finished";
+      step: number;
+      seconds: number;
+      /** The newest checkpoint. */
+      checkpoint?: string;
+      /** The exported model's folder, and its evaluation. */
+      model?: string;
+      metrics?: Record<string, number>;
+    };

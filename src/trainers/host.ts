@@ -1,0 +1,16 @@
+// What a browser or a server must supply for a run.
+
+import type { Store } from "../formats/store.ts";
+import type { Device } from "../gpu/device.ts";
+
+export interface Host {
+  readonly store: Store;
+  /** Called once the inputs have been checked. The caller destroys the device. */
+  openDevice(): Promise<Device>;
+  /** Keeps other runs out of a folder, and resolves to the function that lets them in again. */
+  lock?(folder: string): Promise<() => Promise<void>>;
+  /** The same path in a form that does not depend on the working directory. */
+  absolute?(path: string): string;
+  /** A file of the store in which kernel choices are kept between runs. */
+  readonly tuningCache?: string;
+}

@@ -1,0 +1,139 @@
+// A job on a device. A step is two programs: one adds a micro-batch's gradients into the optimizer's buffers and runs
+// once for each micro-batch, and then the other applies them.
+
+import { Compiler, pacer, type Tensors } from "../autograd/compile.ts";
+import { tensor } from "../autograd/create.ts";
+import { describeGraph, nodesFor } from "../autograd/graph.ts";
+import type { Tensor } from "../autograd/tensor.ts";
+import { hash32 } from "../data/random.ts";
+import { Checksum } from "../formats/checksum.ts";
+import { BASELINE, Device } from "../gpu/device.ts";
+import type { Kernel } from "../gpu/kernel.ts";
+import type { Program } from "../gpu/program.ts";
+import { Decoder } from "../models/decoder.ts";
+import { namedWeights } from "../models/weight-names.ts";
+import type { NamedTensor } from "../models/weights.ts";
+import { AdamW } from "../optim/adamw.ts";
+import { learningRate } from "../optim/schedules.ts";
+import { Evaluator, inGroups, type Metrics } from "./evaluator.ts";
+import type { Job } from "./job.ts";
+import { Meter } from "./meter.ts";
+import { configOf } from "./model-source.ts";
+
+/** What the host knows of a step as soon as it is submitted. */
+export interface Submitted {
+  readonly tokens: number;
+  readonly weight: number;
+  readonly lr: number;
+}
+
+export class Learner {
+  readonly model: Decoder;
+  readonly evaluator: Evaluator;
+  readonly #optimizer: AdamW;
+  readonly #meter: Meter;
+  readonly #gradients: Compiler<[Tensors, Tensor], void>;
+  readonly #update: Compiler<[], void>;
+  readonly #pace = pacer();
+
+  constructor(
+    readonly job: Job,
+    readonly device: Device,
+  ) {
+    const { config, task, source } = job;
+    const { adamBeta1: beta1, adamBeta2: beta2, adamEps: eps, weightDecay, gradClip } = config;
+    const model = new Decoder(device, configOf(source), config.seed);
+    const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip });
+    const meter = new Meter(device, [...task.metrics, "grad_norm", "skipped_steps"]);
+    this.#gradients = new Compiler((batch: Tensors, scale: Tensor) => {
+      const sums = task.sums(model, batch);
+      meter.add(sums);
+      optimizer.accumulate(sums.loss.mul(scale).backward());
+    });
+    this.#update = new Compiler(() => {
+      optimizer.step();
+      meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
+    });
+    [this.model, this.#optimizer, this.#meter] = [model, optimizer, meter];
+    this.evaluator = new Evaluator(model, task, config.evalBatchSize ?? config.batchSize);
+  }
+
+  /** Submits the step that follows `done` others. */
+  async step(done: number, rows: readonly unknown[]): Promise<Submitted> {
+    const { config, task, schedule } = this.job;
+    const sizes = rows.map((row) => task.measure(row));
+    const weight = sizes.reduce((sum, size) => sum + size.weight, 0);
+    const keys = inGroups(
+      rows.map((_, place) => hash32(config.seed, done, place)),
+      config.batchSize,
+    );
+
+    await this.#meter.clear();
+    for (const [index, group] of inGroups(rows, config.batchSize).entries()) {
+      await this.#gradients.run(this.#arguments(group, keys[index], weight));
+    }
+    const lr = learningRate(schedule, done);
+    this.#optimizer.lr = lr;
+    await this.#update.run([]);
+    await this.#pace(this.device);
+    return { tokens: sizes.reduce((sum, size) => sum + size.tokens, 0), weight, lr };
+  }
+
+  /** Waits for the latest step, and reads what it measured. */
+  async metrics({ weight, lr }: Submitted): Promise<Metrics> {
+    const { grad_norm, skipped_steps, ...sums } = await this.#meter.read();
+    const means = Object.fromEntries(Object.entries(sums).map(([name, sum]) => [name, sum / weight]));
+    return { ...means, grad_norm, learning_rate: lr, ...(skipped_steps > 0 && { skipped_steps }) };
+  }
+
+  /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. */
+  #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number): [Tensors, Tensor] {
+    const batch = this.job.task.batch(this.model, rows, { capacity: this.job.config.batchSize, rowKeys });
+    return [batch, tensor(this.device, [1 / stepWeight], [])];
+  }
+
+  #largest(): [Tensors, Tensor] {
+    const rows = this.job.train.largest(this.job.config.batchSize);
+    return this.#arguments(
+      rows,
+      rows.map(() => 0),
+      1,
+    );
+  }
+
+  /** For the tuner, which must choose before any program is built. */
+  kernels(): Kernel[] {
+    return this.#gradients.trace(this.#largest()).nodes.map((node) => node.kernel);
+  }
+
+  /** The programs at their largest. */
+  programs(): Program[] {
+    const { validation } = this.job;
+    const evaluation = validation ? [this.evaluator.program(validation)] : [];
+    return [this.#gradients.build(this.#largest()).program, this.#update.build([]).program, ...evaluation];
+  }
+
+  /** The optimizer's whole state, with each moment under its weight's name. */
+  optimizerTensors(): NamedTensor[] {
+    const { state } = this.#optimizer;
+    const moments = namedWeights(this.model).flatMap(({ name, shape, pieces }) =>
+      (["means", "squares"] as const).flatMap((buffer) => {
+        const mirrors = pieces.flatMap((piece) => this.#optimizer.mirror(piece, buffer) ?? []);
+        return mirrors.length > 0 ? [{ name: `${name}.${buffer}`, shape, pieces: mirrors }] : [];
+      }),
+    );
+    return [{ name: "state", shape: state.shape, pieces: [state] }, ...moments];
+  }
+}
+
+/** A device with no GPU behind it and no limit on a binding, on which any model can be traced and planned. */
+export function planningDevice(): Device {
+  return new Device("no adapter", { ...BASELINE, bindingBytes: Number.MAX_SAFE_INTEGER });
+}
+
+/** A hash of the forward graph for one row. It is the same on every adapter, and at every batch size. */
+export function graphHash({ source, task, train }: Job): string {
+  const model = new Decoder(planningDevice(), configOf(source));
+  const { loss } = task.sums(model, task.batch(model, train.largest(1), { capacity: 1, rowKeys: [0] }));
+  return new Checksum().update(describeGraph(nodesFor([loss]))).hex();
+}

@@ -1,0 +1,122 @@
+// The one training loop, for every task and every host.
+
+import { GpuError } from "../errors.ts";
+import type { TrainEvent } from "./events.ts";
+import { rowsOfStep } from "./job.ts";
+import { generateText } from "./language-model.ts";
+import type { Run } from "./run.ts";
+import { outOfPatience } from "./selection.ts";
+
+export type Ending = "finished" | "stopped-early" | "cancelled";
+
+/** A run has diverged when this many steps in a row have gradients that are not finite. */
+const MOST_SKIPS = 20;
+
+export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenerator<TrainEvent, Ending> {
+  const { learner } = run;
+  const { config, schedule, stepsPerEpoch, validation, source } = learner.job;
+  const isLast = (): boolean => run.step >= schedule.totalSteps;
+  const isDue = (every: number | "epoch"): boolean => run.step % (every === "epoch" ? stepsPerEpoch : every) === 0;
+  const pace = new Speedometer();
+  const skips = new SkipWatch(run.step);
+
+  /** What follows a step. A resumed run does it first, since it may have been stopped in the middle of it. */
+  async function* review(): AsyncGenerator<TrainEvent> {
+    const { step } = run;
+    if (validation && (isDue(config.evalEvery) || isLast()) && run.evaluations.at(-1)?.step !== step) {
+      const metrics = await pace.aside(learner, () => learner.evaluator.evaluate(validation, signal));
+      if (!metrics) return;
+      run.evaluations.push({ step, metrics });
+      await run.log(metrics);
+      yield { type: "eval", step, metrics };
+    }
+    if (isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* save();
+    if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && source.tokenizer) {
+      const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
+      let text = "";
+      await pace.aside(learner, async () => {
+        for await (const piece of generateText(learner.model, source, prompt, { maxNewTokens, seed, signal }))
+          text += piece;
+      });
+      if (!signal?.aborted) yield { type: "sample", step, prompt, text };
+    }
+  }
+
+  async function* save(): AsyncGenerator<TrainEvent> {
+    if (run.savedStep === run.step) return;
+    await pace.aside(learner, () => run.save());
+    yield { type: "checkpoint", step: run.step, path: run.checkpoint as string };
+  }
+
+  if (run.step > 0) yield* review();
+  while (!isLast() && !signal?.aborted && !outOfPatience(run.evaluations, config)) {
+    const submitted = await learner.step(run.step, await rowsOfStep(learner.job, run.step));
+    const step = ++run.step;
+    pace.count(submitted.tokens);
+    if (step === 1 || isDue(config.logEvery) || isLast()) {
+      const measured = await learner.metrics(submitted);
+      const { tokensPerSecond, secondsPerStep } = pace.read();
+      const metrics = { ...measured, tokens_per_second: tokensPerSecond };
+      await run.log(metrics);
+      yield { type: "step", step, metrics, secondsLeft: secondsPerStep * (schedule.totalSteps - step) };
+      yield* skips.check(step, measured.skipped_steps ?? 0);
+    } else yield { type: "progress", step };
+    yield* review();
+  }
+  yield* save();
+  const unevaluated = validation && run.evaluations.at(-1)?.step !== run.step;
+  if (isLast() && !unevaluated) return "finished";
+  return outOfPatience(run.evaluations, config) && !unevaluated ? "stopped-early" : "cancelled";
+}
+
+/** Times the training alone, between one logged step and the next. */
+class Speedometer {
+  #since = performance.now();
+  #tokens = 0;
+  #steps = 0;
+
+  count(tokens: number): void {
+    this.#tokens += tokens;
+    this.#steps++;
+  }
+
+  /** Does other work with the clock stopped. */
+  async aside<T>({ device }: Run["learner"], work: () => Promise<T>): Promise<T> {
+    await device.finish();
+    const start = performance.now();
+    const result = await work();
+    this.#since += performance.now() - start;
+    return result;
+  }
+
+  read(): { tokensPerSecond: number; secondsPerStep: number } {
+    const seconds = (performance.now() - this.#since) / 1000;
+    const reading = { tokensPerSecond: this.#tokens / seconds, secondsPerStep: seconds / this.#steps };
+    [this.#since, this.#tokens, this.#steps] = [performance.now(), 0, 0];
+    return reading;
+  }
+}
+
+/** Follows the optimizer's count of skipped steps, which the host sees only when it logs. */
+class SkipWatch {
+  #skipped = 0;
+  #inARow = 0;
+
+  constructor(private step: number) {}
+
+  *check(step: number, skipped: number): Generator<TrainEvent> {
+    const fresh = skipped - this.#skipped;
+    this.#inARow = fresh === step - this.step ? this.#inARow + fresh : 0;
+    if (fresh > 0 && this.#skipped === 0) {
+      yield {
+        type: "note",
+        message: "A step's gradients were not finite, so it was skipped. See skipped_steps in the metrics.",
+      };
+    }
+    [this.step, this.#skipped] = [step, skipped];
+    if (this.#inARow < MOST_SKIPS) return;
+    throw new GpuError(
+      `The run has diverged: the gradients of the last ${this.#inARow} steps were not finite. Try a lower --lr.`,
+    );
+  }
+}

@@ -1,0 +1,186 @@
+// Where a run starts: in which folder, with which settings, and from which checkpoint.
+
+import { InputError } from "../errors.ts";
+import { Checksum } from "../formats/checksum.ts";
+import { joinPath, readChunks, type Store } from "../formats/store.ts";
+import { presetConfig } from "../models/presets.ts";
+import {
+  type CheckpointState,
+  checkpointPath,
+  checkpointSteps,
+  commitFolder,
+  verifyCheckpoint,
+} from "./checkpoints.ts";
+import { BUILT_IN_TEXT, RUN_SCHEMA, type RunConfig, resolveConfig } from "./config.ts";
+import type { Host } from "./host.ts";
+import { type Job, nameOfBlob } from "./job.ts";
+import { graphHash } from "./learner.ts";
+import { fingerprintOf } from "./model-source.ts";
+import { flagOf, givenOptions, snakeCase } from "./options.ts";
+import { FINAL_FOLDER, METRICS_FILE, RUN_FILE, type RunRecord, readRunRecord, writeRunRecord } from "./run-folder.ts";
+
+/** Settings that decide the weights. Paths are compared by content instead, and the batch by its total. */
+const FIXED: readonly (keyof RunConfig)[] = [
+  ...(["task", "seed", "valSplit", "seqLen", "documentMask", "shuffle", "dropout"] as const),
+  ...(["lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles"] as const),
+  ...(["adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
+];
+
+export interface Start {
+  readonly config: RunConfig;
+  readonly out: string;
+  /** The run that is continued. If it is not `out`, it is copied there first. */
+  readonly from?: { readonly folder: string; readonly record: RunRecord; readonly step?: number };
+}
+
+/** Reads, and changes nothing. With `--resume PATH`, the settings that are not given are that run's. */
+export async function locateRun(host: Host, given: Partial<RunConfig>): Promise<Start> {
+  const { store } = host;
+  const { resume = "auto" } = given;
+  if (resume === "auto" || resume === "never") {
+    const config = resolveConfig(given);
+    const out = config.out ?? freshFolder(config);
+    const record = await recordIn(store, out);
+    if (record && resume === "never")
+      throw new InputError(`${out} already holds a run. Choose another --out, or resume it.`);
+    return { config, out, from: record && { folder: out, record } };
+  }
+
+  const [, parent, digits] = /^(.*?)[/\\]?checkpoint-(\d{7,})[/\\]*$/.exec(resume) ?? [];
+  const [folder, step] = digits ? [parent || ".", Number(digits)] : [resume, undefined];
+  const record = await readRunRecord(store, folder);
+  if (!record || !(await store.kind(resume)))
+    throw new InputError(`--resume: ${resume} is not a run folder or a checkpoint in one.`);
+  const saved = savedConfig(record, folder);
+  const config = resolveConfig({ ...saved, ...(given.epochs && { maxSteps: undefined }), out: folder, ...given });
+  const absolute = host.absolute ?? ((path: string) => path.replace(/\/+$/, ""));
+  const out = absolute(config.out as string) === absolute(folder) ? folder : (config.out as string);
+  if (out !== folder && (await recordIn(store, out))) {
+    throw new InputError(`${out} already holds a run. To continue that one, use --resume ${out}.`);
+  }
+  const [newest] = await checkpointSteps(store, folder);
+  if (out === folder && step !== undefined && step < newest) {
+    throw new InputError(
+      `Going back to step ${step} would overwrite the later steps in ${folder}. Give a new --out to branch off.`,
+    );
+  }
+  return { config, out, from: { folder, record, step } };
+}
+
+function freshFolder({ task }: RunConfig): string {
+  const time = new Date()
+    .toISOString()
+    .replace(/[-:]|\..*/g, "")
+    .replace("T", "-");
+  return `runs/${task}-${time}-${Math.random().toString(36).slice(2, 6)}`;
+}
+
+async function recordIn(store: Store, out: string): Promise<RunRecord | undefined> {
+  if ((await store.kind(out)) === "file") throw new InputError(`--out: ${out} is a file, where a folder is needed.`);
+  const record = await readRunRecord(store, out);
+  const taken = (await store.list(out)).find(
+    (name) => [FINAL_FOLDER, METRICS_FILE].includes(name) || /^checkpoint-\d+$/.test(name),
+  );
+  if (!record && taken)
+    throw new InputError(`${out} has ${taken} but no ${RUN_FILE}, and a run would overwrite it. Choose another --out.`);
+  return record;
+}
+
+function savedConfig(record: RunRecord, folder: string): RunConfig {
+  return RUN_SCHEMA.parse(givenOptions(RUN_SCHEMA, record.config, joinPath(folder, RUN_FILE)));
+}
+
+/** The job's run.json, before a device is known. */
+export async function recordOf(job: Job, { absolute = (path) => path }: Host): Promise<RunRecord> {
+  const { out: _, resume: __, ...config } = job.config;
+  const paths = (inputs?: (string | Blob)[]) =>
+    inputs?.map((input) =>
+      input instanceof Blob ? nameOfBlob(input) : input === BUILT_IN_TEXT ? input : absolute(input),
+    );
+  const settings = {
+    ...config,
+    model: presetConfig(config.model) ? config.model : absolute(config.model),
+    tokenizer: config.tokenizer && config.tokenizer !== "bytes" ? absolute(config.tokenizer) : config.tokenizer,
+    trainData: paths(config.trainData),
+    valData: paths(config.valData),
+  };
+  return {
+    config: Object.fromEntries(Object.entries(settings).map(([key, value]) => [snakeCase(key), value])),
+    total_steps: job.schedule.totalSteps,
+    graph_hash: graphHash(job),
+    fingerprints: {
+      model: await fingerprintOf(job.source),
+      train_data: job.train.fingerprint,
+      val_data: job.validation?.fingerprint ?? null,
+    },
+    adapter: "",
+    tuning: {},
+  };
+}
+
+/** What a checkpoint is marked with, so that one from another run is not taken for this one's. */
+export function jobMark({ fingerprints, config }: RunRecord): string {
+  return new Checksum()
+    .update(JSON.stringify([fingerprints.model, fingerprints.train_data, config.seed, config.lr]))
+    .hex()
+    .slice(0, 16);
+}
+
+export function checkSameJob({ config, from }: Start, now: RunRecord): void {
+  if (!from) return;
+  const { folder, record } = from;
+  const before = savedConfig(record, folder);
+  const rows = ({ batchSize, gradAccum }: RunConfig): number => batchSize * gradAccum;
+  const changes = FIXED.filter((key) => (before[key] || 0) !== (config[key] || 0)).map(
+    (key) => `${flagOf(key)} was ${before[key] ?? "not set"}, and is now ${config[key] ?? "not set"}`,
+  );
+  if (rows(before) !== rows(config))
+    changes.push(`--batch-size x --grad-accum was ${rows(before)}, and is now ${rows(config)}`);
+  if (now.total_steps < record.total_steps && changes.length === 0) {
+    changes.push(`--max-steps or --epochs came to ${record.total_steps} steps, and now to only ${now.total_steps}`);
+  }
+  for (const [key, fingerprint] of Object.entries(record.fingerprints)) {
+    if (fingerprint === now.fingerprints[key as keyof RunRecord["fingerprints"]]) continue;
+    if (key === "model" && before.seqLen !== config.seqLen) continue; // The context follows --seq-len.
+    changes.push(key === "model" ? "--model or its --tokenizer is another" : `${flagOf(key)} has other content`);
+  }
+  if (changes.length === 0) return;
+  throw new InputError(
+    `${folder} holds another job:\n${changes.map((change) => `  ${change}\n`).join("")}` +
+      `Continue that job with --resume ${folder} and no other flag, or start this one with another --out.`,
+  );
+}
+
+/** The newest checkpoint that is whole, and a note on each newer one that is not. */
+export async function findCheckpoint(
+  store: Store,
+  { from }: Start,
+): Promise<{ state?: CheckpointState; notes: string[] }> {
+  const notes: string[] = [];
+  if (!from) return { notes };
+  for (const step of from.step === undefined ? await checkpointSteps(store, from.folder) : [from.step]) {
+    try {
+      return { state: await verifyCheckpoint(store, from.folder, step, jobMark(from.record)), notes };
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      notes.push(`Skipped the checkpoint of step ${step}: ${error.message}`);
+    }
+  }
+  if (notes.length === 0) return { notes };
+  throw new InputError(`${from.folder} has no whole checkpoint to resume from.\n${notes.join("\n")}`);
+}
+
+/** Copies a run into `out`, as it was at the last of `steps`, with those checkpoints. */
+export async function branchRun(store: Store, { out, from }: Start, steps: readonly number[]): Promise<void> {
+  if (!from || from.folder === out) return;
+  const copy = async (source: string, target: string, name: string): Promise<void> =>
+    store.write(joinPath(target, name), readChunks(await store.open(joinPath(source, name)), 2 ** 22));
+  await writeRunRecord(store, out, { ...from.record, outcome: undefined });
+  if (await store.kind(joinPath(from.folder, METRICS_FILE))) await copy(from.folder, out, METRICS_FILE);
+  for (const step of (await checkpointSteps(store, from.folder)).filter((other) => steps.includes(other))) {
+    const source = checkpointPath(from.folder, step);
+    await commitFolder(store, checkpointPath(out, step), async (target) => {
+      for (const name of await store.list(source)) await copy(source, target, name);
+    });
+  }
+}

@@ -1,0 +1,76 @@
+// A run folder's own files: run.json, which says what the job is, and metrics.jsonl.
+
+import { z } from "zod";
+import { InputError } from "../errors.ts";
+import { joinPath, type Store } from "../formats/store.ts";
+import { isJsonObject, jsonText, readJson, readText } from "../formats/text.ts";
+import { checkpointPath, checkpointSteps } from "./checkpoints.ts";
+import type { Metrics } from "./evaluator.ts";
+
+const FORMAT_VERSION = 1;
+export const RUN_FILE = "run.json";
+export const METRICS_FILE = "metrics.jsonl";
+export const FINAL_FOLDER = "final";
+
+const RECORD = z.object({
+  format_version: z.literal(FORMAT_VERSION),
+  /** Every setting, with keys in snake_case, so it can also serve as a config file. */
+  config: z.record(z.string(), z.unknown()),
+  total_steps: z.int(),
+  graph_hash: z.string(),
+  /** Of the content behind each setting that is a path. */
+  fingerprints: z.object({ model: z.string(), train_data: z.string(), val_data: z.string().nullable() }),
+  adapter: z.string(),
+  tuning: z.record(z.string(), z.string()),
+  /** Present once final/ holds the run's result. */
+  outcome: z
+    .object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)).optional() })
+    .optional(),
+});
+
+export type RunRecord = Omit<z.infer<typeof RECORD>, "format_version">;
+
+/** Undefined if the folder holds no run. */
+export async function readRunRecord(store: Store, run: string): Promise<RunRecord | undefined> {
+  const path = joinPath(run, RUN_FILE);
+  if (!(await store.kind(path))) return undefined;
+  const json = await readJson(await store.open(path));
+  if (isJsonObject(json) && Number(json.format_version) > FORMAT_VERSION) {
+    throw new InputError(
+      `${path} has format ${json.format_version}, and this shadergrad reads up to ${FORMAT_VERSION}. Upgrade it.`,
+    );
+  }
+  const { data, error } = RECORD.safeParse(json);
+  if (!data)
+    throw new InputError(`${path} is damaged, or not shadergrad's: "${error.issues[0].path.join(".")}" is wrong.`);
+  return data;
+}
+
+export function writeRunRecord(store: Store, run: string, record: RunRecord): Promise<void> {
+  return store.write(joinPath(run, RUN_FILE), jsonText({ format_version: FORMAT_VERSION, ...record }));
+}
+
+/** For a run folder, its result or else its newest checkpoint. Any other folder is returned as it is. */
+export async function modelFolderOf(store: Store, folder: string): Promise<string> {
+  const record = (await store.kind(joinPath(folder, "config.json"))) ? undefined : await readRunRecord(store, folder);
+  if (!record) return folder;
+  if (record.outcome && (await store.kind(joinPath(folder, FINAL_FOLDER)))) return joinPath(folder, FINAL_FOLDER);
+  const [newest] = await checkpointSteps(store, folder);
+  if (newest === undefined) throw new InputError(`The run in ${folder} has no checkpoint yet.`);
+  return checkpointPath(folder, newest);
+}
+
+export function logMetrics(store: Store, run: string, step: number, metrics: Metrics): Promise<void> {
+  return store.append(joinPath(run, METRICS_FILE), `${JSON.stringify({ step, ...metrics })}\n`);
+}
+
+/** Drops the lines that a resumed run will write again, and any line that a kill cut short. */
+export async function rewindMetrics(store: Store, run: string, step: number, evaluatedStep: number): Promise<void> {
+  const path = joinPath(run, METRICS_FILE);
+  const lines = (await store.kind(path)) ? (await readText(await store.open(path))).split("\n") : [];
+  const kept = lines.filter((line) => {
+    const [, at, isEvaluation] = /^\{"step":(\d+),"(eval_)?.*\}$/.exec(line) ?? [];
+    return Number(at) <= (isEvaluation ? evaluatedStep : step);
+  });
+  await store.write(path, kept.map((line) => `${line}\n`).join(""));
+}

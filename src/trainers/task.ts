@@ -1,0 +1,38 @@
+// What the one training loop needs to know about a task: its rows, how to pack some into a batch, and the batch's loss.
+
+import type { Tensors } from "../autograd/compile.ts";
+import type { Tensor } from "../autograd/tensor.ts";
+import type { Decoder } from "../models/decoder.ts";
+
+export interface Rows<Row> {
+  readonly length: number;
+  read(index: number): Promise<Row>;
+  /** Follows the content, so that a resumed run knows its data wherever the files now are. */
+  readonly fingerprint: string;
+  /** Over one pass. */
+  readonly tokens: number;
+  readonly scoredTokens: number;
+  /** Rows that could not be used, and where the first few are. */
+  readonly skipped: { readonly count: number; readonly examples: readonly string[] };
+  /** `count` rows that make a batch as large as any, for planning memory. */
+  largest(count: number): Row[];
+  /** Reads whatever has not been checked yet. */
+  verify(): Promise<void>;
+}
+
+export interface BatchContext {
+  /** The most rows that a batch of this kind holds. */
+  readonly capacity: number;
+  /** In training, a random key for each row, which depends on the seed, the step and its place in the whole step. */
+  readonly rowKeys?: readonly number[];
+}
+
+export interface Task<Row = unknown, Batch extends Tensors = Tensors> {
+  /** The names of the sums, with "loss" first. */
+  readonly metrics: readonly string[];
+  /** The tokens in a row, and its `weight`: what it adds to the count by which the sums are divided. */
+  measure(row: Row): { tokens: number; weight: number };
+  batch(model: Decoder, rows: readonly Row[], context: BatchContext): Batch;
+  /** Sums over the batch, never means: a mean of micro-batch means would give short rows too much weight. */
+  sums(model: Decoder, batch: Batch): Record<string, Tensor>;
+}

@@ -1,0 +1,93 @@
+// Pretraining: predict each token of a corpus from those before it.
+
+import { uploaded } from "../../autograd/create.ts";
+import type { Tensor } from "../../autograd/tensor.ts";
+import { type Corpus, sliceTokens } from "../../data/corpus.ts";
+import { hash32 } from "../../data/random.ts";
+import { InputError } from "../../errors.ts";
+import type { HostArray } from "../../gpu/storage.ts";
+import { encodeMask } from "../../kernels/attention-mask.ts";
+import type { Tokens } from "../../models/decoder.ts";
+import type { RunConfig } from "../config.ts";
+import type { Rows, Task } from "../task.ts";
+
+/** `seqLen + 1` tokens: the inputs, and one place later the targets. */
+type Window = Uint32Array;
+type Batch = { tokens: Tokens; targets: Tensor; scored: Tensor; dropoutKeys: Tensor | undefined };
+
+type Settings = Pick<RunConfig, "seqLen" | "documentMask" | "dropout" | "gradCheckpoint">;
+
+export function pretrainTask(settings: Settings, eosId: number | undefined): Task<Window, Batch> {
+  const { seqLen, documentMask, dropout, gradCheckpoint } = settings;
+  if (documentMask && eosId === undefined) {
+    throw new InputError("--document-mask needs to know the end token. Give a --tokenizer that has one.");
+  }
+  return {
+    metrics: ["loss"],
+    measure: (window) => ({ tokens: window.length - 1, weight: window.length - 1 }),
+
+    batch({ device }, windows, { capacity, rowKeys }) {
+      // An epoch's last batch is filled up, so that it runs the same program. Filler sees and scores nothing.
+      const size = capacity * seqLen;
+      const [ids, targets, positions, keys] = Array.from({ length: 4 }, () => new Uint32Array(size));
+      const scored = new Float32Array(size);
+      for (const [row, window] of windows.entries()) {
+        for (let i = 0, at = row * seqLen; i < window.length - 1; i++, at++) {
+          const starts = i === 0 || (documentMask && window[i - 1] === eosId);
+          [ids[at], targets[at], positions[at], scored[at]] = [
+            window[i],
+            window[i + 1],
+            starts ? 0 : positions[at - 1] + 1,
+            1,
+          ];
+          if (rowKeys && dropout > 0) keys[at] = hash32(rowKeys[row], i);
+        }
+      }
+      const mask = encodeMask(size, size, (at) => (scored[at] ? [at - positions[at], at + 1] : []));
+      const column = (data: HostArray): Tensor => uploaded(device, data, [data.length]);
+      return {
+        tokens: { ids: column(ids), positions: column(positions), mask: column(mask) },
+        targets: column(targets),
+        scored: column(scored),
+        dropoutKeys: rowKeys && dropout > 0 ? column(keys) : undefined,
+      };
+    },
+
+    sums(model, { tokens, targets, scored, dropoutKeys: keys }) {
+      const states = model.forward(tokens, { checkpoint: gradCheckpoint, dropout: keys && { rate: dropout, keys } });
+      return { loss: model.logProbs(states, targets).mul(scored).sum().neg() };
+    },
+  };
+}
+
+/**
+ * Windows at a stride of `seqLen` over the part of a corpus from `start` to `end`. The tokens after the last whole
+ * window are left out, unless there is no whole one in data that is only evaluated.
+ */
+export function windowsOf(
+  corpus: Corpus,
+  seqLen: number,
+  use: "training" | "evaluation",
+  start = 0,
+  end = corpus.length,
+): Rows<Window> {
+  const source = sliceTokens(corpus, start, end);
+  const stride = use === "training" ? seqLen : Math.min(seqLen, Math.max(1, source.length - 1));
+  const length = Math.floor((source.length - 1) / stride);
+  if (length < 1) {
+    const advice = use === "training" ? "Give more data, or a shorter --seq-len." : "Hold out more.";
+    throw new InputError(
+      `${corpus.name} gives ${source.length} tokens for ${use}, and a row needs ${stride + 1}. ${advice}`,
+    );
+  }
+  return {
+    length,
+    read: (index) => source.read(index * stride, stride + 1),
+    fingerprint: corpus.fingerprint,
+    tokens: length * stride,
+    scoredTokens: length * stride,
+    skipped: corpus.skipped,
+    largest: (count) => Array<Window>(count).fill(new Uint32Array(stride + 1)),
+    verify: corpus.verify,
+  };
+}
