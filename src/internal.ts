@@ -4,9 +4,10 @@
 export { trainBpe } from "./data/bpe.ts";
 export { tokenizeSources } from "./data/corpus.ts";
 export { readTexts } from "./data/documents.ts";
+export type { Tokenizer } from "./data/tokenizer.ts";
 export { GpuError, InputError } from "./errors.ts";
 export { type ByteSource, type Content, checkRange, type Store } from "./formats/store.ts";
-export { readText } from "./formats/text.ts";
+export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { PRESETS } from "./models/presets.ts";
 export { DEMO, GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA, type TrainOptions } from "./trainers/config.ts";

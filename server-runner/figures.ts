@@ -1,0 +1,32 @@
+// Numbers as people read them.
+
+export function grouped(value: number): string {
+  return Math.round(value).toLocaleString("en-US");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function byteSize(bytes: number): string {
+  return bytes < 2 ** 30 ? `${grouped(Math.ceil(bytes / 2 ** 20))} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+}
+
+export function duration(seconds: number): string {
+  const whole = Math.round(seconds);
+  const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
+  const padded = (value: number): string => String(value).padStart(2, "0");
+  if (hours > 0) return `${hours}h ${padded(minutes)}m`;
+  return minutes > 0 ? `${minutes}m ${padded(whole % 60)}s` : `${whole}s`;
+}
+
+/** Each metric after its name in metrics.jsonl. */
+export function metricsText(metrics: Record<string, number>): string {
+  const shown = (value: number): string => {
+    if (Number.isInteger(value)) return grouped(value);
+    return Math.abs(value) < 0.01 ? value.toExponential(2) : Number(value).toFixed(4);
+  };
+  return Object.entries(metrics)
+    .map(([name, value]) => `${name} ${shown(value)}`)
+    .join("  ");
+}

@@ -1,0 +1,98 @@
+#!/usr/bin/env node
+// The `runner` command: its subcommands, and how a failure becomes a message and an exit code.
+
+import { existsSync, readFileSync } from "node:fs";
+import { Command, CommanderError, Help } from "commander";
+import { describeOptions, GpuError, InputError, RUN_SCHEMA } from "../src/internal.ts";
+import { addFlags, nearest, readSettings } from "./flags.ts";
+import { gpusCommand } from "./gpus-command.ts";
+import { EVAL_FLAGS, evalCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
+import { Stopped } from "./signals.ts";
+import { tell, watchOutput } from "./terminal.ts";
+import { TOKENIZE_FLAGS, tokenizeCommand } from "./tokenize-command.ts";
+import { TRAIN_FLAGS, trainCommand } from "./train-command.ts";
+
+function buildProgram(): Command {
+  const program = new Command("runner")
+    .description(
+      "Trains language models on WebGPU.\n" +
+        "With no command, it runs the task of --config or --resume, or else a short demo on built-in text.",
+    )
+    .usage("[command] [flags]")
+    .version(version(), "-V, --version", "Prints the version")
+    .helpOption("-h, --help", "Prints this help")
+    .helpCommand("help [command]", "Prints a command's flags")
+    .configureOutput({ outputError: () => {} })
+    .configureHelp({ subcommandTerm: (command) => command.name(), formatHelp })
+    .showSuggestionAfterError(false)
+    .allowExcessArguments()
+    .enablePositionalOptions()
+    .addHelpText("after", "\nEvery flag also works in snake_case, and as a key of a --config file.");
+  const add = (name: string, about: string, usage = "[flags]"): Command =>
+    program.command(name).description(about).usage(usage);
+
+  const tasks = describeOptions(RUN_SCHEMA).find(({ key }) => key === "task")?.choices ?? [];
+  for (const task of tasks) {
+    addFlags(add(task, `Trains a model with the ${task} task`), TRAIN_FLAGS, ["task"]).action(async (_, command) =>
+      trainCommand({ ...(await readSettings(command, TRAIN_FLAGS)), task: RUN_SCHEMA.shape.task.parse(task) }),
+    );
+  }
+  addFlags(add("generate", "Continues a prompt", "--model PATH [flags]"), GENERATE_FLAGS).action(async (_, command) =>
+    generateCommand(await readSettings(command, GENERATE_FLAGS)),
+  );
+  addFlags(add("eval", "Measures a model's loss on data", "[FILE...] --model PATH [flags]"), EVAL_FLAGS).action(
+    async (_, command) => evalCommand(await readSettings(command, EVAL_FLAGS, "valData")),
+  );
+  addFlags(
+    add("tokenize", "Writes a token file, and can train a tokenizer first", "[FILE...] --out PATH [flags]"),
+    TOKENIZE_FLAGS,
+  ).action(async (_, command) => tokenizeCommand(await readSettings(command, TOKENIZE_FLAGS, "trainData")));
+  addFlags(add("gpus", "Lists the adapters, and says how to install what is missing"))
+    .allowExcessArguments(false)
+    .action(gpusCommand);
+
+  const names = program.commands.map((command) => command.name());
+  return addFlags(program, TRAIN_FLAGS)
+    .hook("preSubcommand", (_, command) => {
+      if (Object.keys(program.opts()).length > 0) {
+        throw new InputError(`The command goes before the flags: runner ${command.name()} [flags].`);
+      }
+    })
+    .action(async () => {
+      const [word] = program.args;
+      if (word === undefined || word !== process.argv[2]) return trainCommand(await readSettings(program, TRAIN_FLAGS));
+      const guess = nearest(word, names);
+      const hint = guess ? `Did you mean "${guess}"?` : `The commands are ${names.join(", ")}.`;
+      throw new InputError(`There is no command "${word}". ${hint}`);
+    });
+}
+
+/** Commander lists the commands last, where the flags would bury them. */
+function formatHelp(command: Command, help: Help): string {
+  const [usage, about, ...sections] = Help.prototype.formatHelp.call(help, command, help).trimEnd().split("\n\n");
+  const commands = command.commands.length > 0 ? sections.splice(-1) : [];
+  return `${[usage, about, ...commands, ...sections].join("\n\n")}\n`;
+}
+
+/** package.json is one folder up from the source, and two from dist/. */
+function version(): string {
+  const files = ["../package.json", "../../package.json"].map((path) => new URL(path, import.meta.url));
+  return JSON.parse(readFileSync(files.find(existsSync) ?? files[0], "utf8")).version;
+}
+
+/** Reports the failure, and gives the exit code. Only a fault in the program itself shows a stack. */
+function fail(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2; // The help or the version was printed.
+  if (error instanceof Stopped) return error.exitCode;
+  const foreseen = error instanceof InputError || error instanceof GpuError;
+  if (!(error instanceof Error)) tell(`Error: ${error}`);
+  else tell(foreseen || error.cause ? `Error: ${error.message}` : String(error.stack));
+  return error instanceof InputError ? 2 : 1;
+}
+
+watchOutput();
+try {
+  await buildProgram().parseAsync();
+} catch (error) {
+  process.exitCode = fail(error);
+}

@@ -1,0 +1,112 @@
+// A run's events as text: the opening summary, a progress bar or plain lines, samples, and the closing summary.
+
+import type { TrainEvent } from "../src/internal.ts";
+import { byteSize, counted, duration, grouped, metricsText } from "./figures.ts";
+import { print, printable, showStatus, statusWidth, tell } from "./terminal.ts";
+
+type EventOf<T extends TrainEvent["type"]> = Extract<TrainEvent, { type: T }>;
+
+const ENDINGS: Record<EventOf<"end">["status"], string> = {
+  finished: "Finished at step",
+  "stopped-early": "Stopped early, for lack of improvement, at step",
+  cancelled: "Stopped at step",
+  "already-finished": "Already finished at step",
+};
+
+const REDRAW_MS = 100;
+const [NARROWEST_BAR, WIDEST_BAR] = [8, 40];
+
+export class RunReport {
+  #totalSteps = 0;
+  #logged: EventOf<"step"> | undefined;
+  #drawnAt = Number.NEGATIVE_INFINITY;
+
+  /** Shows the event, and returns its text for train.log. */
+  show(event: TrainEvent): string | undefined {
+    if (event.type === "start") this.#totalSteps = event.plan.totalSteps;
+    if (event.type === "step") this.#logged = event;
+    if (event.type === "end") showStatus("");
+    const text = this.#textOf(event);
+    const routine = event.type === "step" || event.type === "checkpoint";
+    if (text && (event.type === "sample" || event.type === "end")) print(text);
+    else if (text && !(routine && statusWidth() > 0)) tell(text);
+    if (event.type === "start" || event.type === "step") this.#draw(event.step);
+    if (event.type === "progress" && performance.now() - this.#drawnAt > REDRAW_MS) this.#draw(event.step);
+    return text && printable(text);
+  }
+
+  #draw(step: number): void {
+    this.#drawnAt = performance.now();
+    showStatus(progressBar(step, this.#totalSteps, this.#logged, statusWidth()));
+  }
+
+  #textOf(event: TrainEvent): string | undefined {
+    const at = (step: number): string => `step ${step}/${this.#totalSteps}`;
+    switch (event.type) {
+      case "start":
+        return opening(event);
+      case "note":
+        return `Note: ${event.message}`;
+      case "step": {
+        const { tokens_per_second: speed, ...metrics } = event.metrics;
+        return `${at(event.step)}  ${metricsText(metrics)}  ${grouped(speed)} tokens/s  ${duration(event.secondsLeft)} left`;
+      }
+      case "eval":
+        return `${at(event.step)}  ${metricsText(event.metrics)}`;
+      case "checkpoint":
+        return `${at(event.step)}  saved ${event.path}`;
+      case "sample":
+        return `\nSample at step ${event.step}:\n${event.prompt}${event.text}\n`;
+      case "end":
+        return closing(event);
+      default:
+        return undefined;
+    }
+  }
+}
+
+function opening({ model, adapter, software, out, step, plan }: EventOf<"start">): string {
+  const trained = plan.trainableParameters < plan.parameters ? `, ${grouped(plan.trainableParameters)} trained` : "";
+  return table({
+    Model: `${model}, ${counted(plan.parameters, "parameter")}${trained}`,
+    Data: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}`,
+    Adapter: adapter,
+    "": software ? "This is a software adapter: it runs on the CPU, so expect it to be slow." : undefined,
+    Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory`,
+    Folder: step > 0 ? `${out}, resuming from step ${step}` : out,
+  });
+}
+
+function closing({ status, step, seconds, checkpoint, model, metrics = {} }: EventOf<"end">): string {
+  const extend = status === "already-finished" ? ". To train on, raise --max-steps." : undefined;
+  return table({
+    Status: `${ENDINGS[status]} ${step}${extend ?? ""}`,
+    Duration: duration(seconds),
+    Checkpoint: checkpoint,
+    Exported: model,
+    Evaluation: metricsText(metrics),
+  });
+}
+
+function table(rows: Record<string, string | undefined>): string {
+  return Object.entries(rows)
+    .flatMap(([label, value]) => (value ? `${label.padEnd(12)}${value}` : []))
+    .join("\n");
+}
+
+/** At most `width` characters. Where room is short the bar goes first, and then the figures from the right. */
+export function progressBar(step: number, total: number, logged: EventOf<"step"> | undefined, width: number): string {
+  const parts = [`${String(step).padStart(String(total).length)}/${total}`];
+  if (logged) {
+    const { loss, tokens_per_second: speed } = logged.metrics;
+    const secondsLeft = (logged.secondsLeft * (total - step)) / Math.max(1, total - logged.step);
+    parts.push(`loss ${loss.toFixed(4)}`, `${grouped(speed)} tokens/s`, `${duration(secondsLeft)} left`);
+  }
+  while (parts.length > 1 && parts.join("  ").length > width) parts.pop();
+  const figures = parts.join("  ").slice(0, width);
+  // The bar's length ignores the present figures as far as it can, so that it does not jump as they change.
+  const cells = Math.min(WIDEST_BAR, width - Math.max(figures.length, 2 * String(total).length + 48) - 1);
+  if (cells < NARROWEST_BAR) return figures;
+  const filled = Math.floor((cells * step) / total);
+  return `${"█".repeat(filled)}${"░".repeat(cells - filled)} ${figures}`;
+}

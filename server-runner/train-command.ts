@@ -1,0 +1,48 @@
+// `runner` and `runner pretrain`: a run, or with --dry-run its plan.
+
+import { join } from "node:path";
+import type { z } from "zod";
+import { optionsOf, planOn, RUN_SCHEMA, snakeCase, type TrainOptions, TYPES, trainOn } from "../src/internal.ts";
+import { nodeHost } from "./host.ts";
+import { RunReport } from "./run-report.ts";
+import { stopSignal } from "./signals.ts";
+import { commandLine, print, showStatus, tell } from "./terminal.ts";
+
+export const TRAIN_FLAGS = RUN_SCHEMA.extend({
+  dryRun: optionsOf("Job")(TYPES.flag, false, "Checks everything, writes nothing, and prints the run's size as JSON"),
+});
+
+export async function trainCommand({ dryRun, ...settings }: Partial<z.output<typeof TRAIN_FLAGS>>): Promise<void> {
+  const options = { ...settings, signal: stopSignal() };
+  showStatus("Reading the data and preparing the model...");
+  try {
+    await (dryRun ? printPlan(options) : train(options));
+  } finally {
+    showStatus("");
+  }
+}
+
+async function printPlan(options: TrainOptions): Promise<void> {
+  const { notes, ...plan } = await planOn(nodeHost(), options);
+  for (const note of notes) tell(`Note: ${note}`);
+  print(JSON.stringify(Object.fromEntries(Object.entries(plan).map(([key, value]) => [snakeCase(key), value]))));
+}
+
+async function train(options: TrainOptions & { signal: AbortSignal }): Promise<void> {
+  const { signal } = options;
+  const host = nodeHost();
+  const report = new RunReport();
+  signal.addEventListener("abort", () => tell("Stopping with a checkpoint. A second signal ends the run without one."));
+  let out: string | undefined;
+  let stopped: { checkpoint?: string } | undefined;
+  for await (const event of trainOn(host, options)) {
+    if (event.type === "start") out = event.out;
+    if (event.type === "end" && event.status === "cancelled") stopped = event;
+    const text = report.show(event);
+    if (text && out) await host.store.append(join(out, "train.log"), `${text}\n`);
+  }
+  if (!stopped) return;
+  if (out && stopped.checkpoint) tell(`To resume: ${commandLine("--resume", out)}`);
+  else tell("Training had not begun. To start it, give the same command again.");
+  throw signal.reason;
+}
