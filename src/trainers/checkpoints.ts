@@ -75,6 +75,16 @@ export function saveCheckpoint(
   });
 }
 
+/** Adds an evaluation that came after the checkpoint was written. */
+export async function amendCheckpoint(
+  store: Store,
+  folder: string,
+  evaluations: CheckpointState["evaluations"],
+): Promise<void> {
+  const path = joinPath(folder, STATE_FILE);
+  await store.write(path, jsonText({ ...STATE.parse(await readJson(await store.open(path))), evaluations }));
+}
+
 /** Reads every byte. A checkpoint that is damaged, or is not of this step and job, is an InputError. */
 export async function verifyCheckpoint(store: Store, run: string, step: number, job: string): Promise<CheckpointState> {
   const folder = checkpointPath(run, step);

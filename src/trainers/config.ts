@@ -42,6 +42,12 @@ export const RUN_SCHEMA = z.object({
     aliases: ["resume_from_checkpoint"],
   }),
   seed: job(whole, 0, "Decides the first weights, the order of the data, dropout and samples"),
+  gpus: job(
+    { ...count, schema: count.schema.refine((gpus) => gpus === 1), expected: "1 in this version" },
+    1,
+    "GPUs to train on. This version uses one",
+  ),
+  precision: job(choice(["f32"], { fp32: "f32" }), "f32", "The type of weights, activations and gradients"),
   tune: job(
     choice(["auto", "off"], { true: "auto", on: "auto", false: "off" }),
     "auto",

@@ -26,8 +26,7 @@ export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenera
     if (validation && (isDue(config.evalEvery) || isLast()) && run.evaluations.at(-1)?.step !== step) {
       const metrics = await pace.aside(learner, () => learner.evaluator.evaluate(validation, signal));
       if (!metrics) return;
-      run.evaluations.push({ step, metrics });
-      await run.log(metrics);
+      await run.addEvaluation(metrics);
       yield { type: "eval", step, metrics };
     }
     if (isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* save();

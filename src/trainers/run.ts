@@ -6,6 +6,7 @@ import { WEIGHTS_FILE } from "../formats/weight-files.ts";
 import { loadWeights, namedWeights } from "../models/weight-names.ts";
 import { loadTensors, saveTensors } from "../models/weights.ts";
 import {
+  amendCheckpoint,
   type CheckpointState,
   checkpointPath,
   checkpointSteps,
@@ -56,6 +57,12 @@ export class Run {
 
   log(metrics: Metrics): Promise<void> {
     return logMetrics(this.store, this.folder, this.step, metrics);
+  }
+
+  async addEvaluation(metrics: Metrics): Promise<void> {
+    this.evaluations.push({ step: this.step, metrics });
+    await this.log(metrics);
+    if (this.savedStep === this.step) await amendCheckpoint(this.store, this.checkpoint as string, this.evaluations);
   }
 
   /** The evaluations whose checkpoints are kept. */
