@@ -1,0 +1,113 @@
+// The page's end of the worker. comlink carries calls and results; this adds what it leaves out: signals, generators,
+// the library's error classes, and an answer when the worker is gone.
+
+import { type Remote, wrap } from "comlink";
+import { GpuError, InputError } from "../errors.ts";
+import type { Service } from "./service.ts";
+
+/** `call` is a fresh number, by which the work can be aborted and its results are asked for. */
+type Request<T> = (worker: Remote<Service>, call: number) => Promise<T>;
+
+let current: Connection | undefined;
+
+/** The page's one worker. It starts at the first call, and again after it has failed. */
+export function connect(): Connection {
+  if (!current || current.failure) current = new Connection();
+  return current;
+}
+
+export class Connection {
+  failure: Error | undefined;
+  readonly #worker: Worker;
+  readonly #remote: Remote<Service>;
+  readonly #waiting = new Set<(error: Error) => void>();
+  #calls = 0;
+
+  constructor() {
+    if (typeof Worker === "undefined") {
+      throw new Error('"shadergrad/browser" runs only in a browser. On a server, import "shadergrad/node".');
+    }
+    // Bundlers look for exactly this expression. tsc leaves the name alone, so it is the compiled file's; from the
+    // source, Vite finds worker.ts under it.
+    this.#worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module", name: "shadergrad" });
+    this.#remote = wrap<Service>(this.#worker);
+    this.#watch();
+  }
+
+  async call<T>(signal: AbortSignal | undefined, request: Request<T>): Promise<T> {
+    const call = ++this.#calls;
+    const result = this.#send(() => request(this.#remote, call), signal);
+    const unlink = this.#link(signal, call);
+    try {
+      return await result;
+    } finally {
+      unlink();
+    }
+  }
+
+  /** Reads a generator in the worker one value at a time, so it runs only while it is read, as a local one does. */
+  async *stream<T>(signal: AbortSignal | undefined, open: Request<void>): AsyncGenerator<T> {
+    const call = ++this.#calls;
+    await this.#send(() => open(this.#remote, call));
+    const unlink = this.#link(signal, call);
+    try {
+      for (;;) {
+        const { done, value } = await this.#send(() => this.#remote.next(call), signal);
+        if (done) return;
+        yield value as T;
+      }
+    } finally {
+      unlink();
+      if (!this.failure) await this.#send(() => this.#remote.close(call));
+    }
+  }
+
+  /** Passes an abort on, until the returned function is called. */
+  #link(signal: AbortSignal | undefined, call: number): () => void {
+    const abort = (): void => void this.#remote.abort(call);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    return () => signal?.removeEventListener("abort", abort);
+  }
+
+  #send<T>(post: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.failure) throw this.failure;
+      this.#waiting.add(reject);
+      post()
+        .then(resolve, (error) => reject(revive(error, signal)))
+        .finally(() => this.#waiting.delete(reject));
+    });
+  }
+
+  /** A worker that fails to load fires an event. One that dies fires none, but the lock that it holds comes free. */
+  async #watch(): Promise<void> {
+    const onError = (event: Event): void => {
+      const cause = event instanceof ErrorEvent ? event.message : "its script did not load";
+      this.#fail(`The worker could not start (${cause}). Check the connection, and that the page allows workers.`);
+    };
+    this.#worker.addEventListener("error", onError);
+    const lock = await this.#remote.holdLifeLock();
+    this.#worker.removeEventListener("error", onError);
+    if (!lock) return;
+    await navigator.locks.request(lock, () => {
+      this.#fail("The worker has died, and the runs and models that it held are gone. It may have run out of memory.");
+    });
+  }
+
+  #fail(message: string): void {
+    this.failure ??= new Error(message);
+    this.#worker.terminate();
+    for (const reject of this.#waiting) reject(this.failure);
+    this.#waiting.clear();
+  }
+}
+
+/** An error crosses from the worker with its name, but without its class. */
+function revive(error: unknown, signal: AbortSignal | undefined): unknown {
+  if (!(error instanceof Error)) return error;
+  if (error.name === "InputError") return new InputError(error.message, { cause: error });
+  if (error.name === "GpuError") return new GpuError(error.message, { cause: error });
+  if (error.name === "DataCloneError") return new InputError(`Settings must be plain data or files. ${error.message}`);
+  return error.name === "AbortError" && signal?.aborted ? signal.reason : error;
+}

@@ -1,0 +1,29 @@
+// The browser's side of a run: files in the worker's memory, navigator.gpu, and a lock on the run folder.
+
+import { InputError } from "../errors.ts";
+import { MemoryStore } from "../formats/memory-store.ts";
+import { type Device, openDevice } from "../gpu/device.ts";
+import type { Host } from "../trainers/host.ts";
+
+export class BrowserHost implements Host {
+  readonly store = new MemoryStore();
+  readonly tuningCache = ".cache/tuning.json";
+  readonly #locked = new Set<string>();
+
+  readonly openDevice = (): Promise<Device> => openDevice();
+
+  /** A URL resolves "." and ".." as the store does. */
+  readonly absolute = (path: string): string => {
+    const names = path.split("/").filter(Boolean).map(encodeURIComponent);
+    return decodeURIComponent(new URL(`store:/${names.join("/")}`).pathname).replace(/(.)\/$/, "$1");
+  };
+
+  readonly lock = async (folder: string): Promise<() => Promise<void>> => {
+    const key = this.absolute(folder);
+    if (this.#locked.has(key)) {
+      throw new InputError(`Another run is training in ${folder}. Stop it first, or choose another --out.`);
+    }
+    this.#locked.add(key);
+    return async () => void this.#locked.delete(key);
+  };
+}

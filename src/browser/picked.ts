@@ -1,0 +1,44 @@
+// The trainer knows files by path. Those that the user picked are mounted in the store, without a copy, and stay
+// there, so that `resume` finds a run's inputs again as it does on disk.
+
+import { InputError } from "../errors.ts";
+import type { MemoryStore } from "../formats/memory-store.ts";
+import { blobSource, joinPath } from "../formats/store.ts";
+import { nameOfBlob } from "../trainers/job.ts";
+
+/** One file, or the files of a folder. */
+export type Picked = File | readonly File[] | FileList;
+
+/** The same options with paths under `root` in place of files. What is not a file is left for the schema to judge. */
+export function mountPicked(store: MemoryStore, root: string, options: object): object {
+  const mounted: Record<string, unknown> = { ...options };
+  const mount = (folder: string, name: string, file: Blob): string => {
+    store.mount(joinPath(folder, name), blobSource(name, file));
+    return joinPath(folder, name);
+  };
+
+  for (const key of ["model", "tokenizer"]) {
+    const [value, folder] = [mounted[key], joinPath(root, key)];
+    if (value instanceof File) mounted[key] = mount(folder, value.name, value);
+    else if (Array.isArray(value)) {
+      if (value.length === 0 || !value.every((file) => file instanceof File)) {
+        throw new InputError(`As a list, "${key}" must hold the files of its folder, and at least one.`);
+      }
+      // A folder picker gives "folder/config.json", and a file picker only a name.
+      for (const file of value) mount(folder, file.webkitRelativePath.replace(/^[^/]*\//, "") || file.name, file);
+      mounted[key] = folder;
+    }
+  }
+
+  for (const key of ["trainData", "valData"]) {
+    if (!mounted[key]) continue;
+    const names = new Set<string>();
+    mounted[key] = [...new Set([mounted[key]].flat())].map((input, index) => {
+      if (!(input instanceof Blob)) return input;
+      const name = names.has(nameOfBlob(input)) ? `${index + 1}/${nameOfBlob(input)}` : nameOfBlob(input);
+      names.add(name);
+      return mount(joinPath(root, key), name, input);
+    });
+  }
+  return mounted;
+}

@@ -1,0 +1,6 @@
+// The worker's entry point.
+
+import { expose } from "comlink";
+import { Service } from "./service.ts";
+
+expose(new Service());
