@@ -2,7 +2,9 @@
 
 import { fileURLToPath } from "node:url";
 import { svelte } from "@sveltejs/vite-plugin-svelte";
-import { defineConfig } from "vite";
+import { defineConfig, normalizePath } from "vite";
+
+const library = normalizePath(fileURLToPath(new URL("../src/", import.meta.url)));
 
 export default defineConfig({
   root: fileURLToPath(new URL(".", import.meta.url)),
@@ -15,4 +17,10 @@ export default defineConfig({
   optimizeDeps: { entries: ["index.html", "../src/browser/worker.ts"] },
   // The default format cannot split code, and the worker loads the demo text only when asked.
   worker: { format: "es" },
+  build: {
+    // The page takes only the settings' schema from src/internal.ts. This lets the trainer beside it be left out.
+    rolldownOptions: {
+      treeshake: { moduleSideEffects: (id) => !id.startsWith(library) || id.startsWith(`${library}autograd/`) },
+    },
+  },
 });
