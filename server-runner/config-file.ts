@@ -1,6 +1,6 @@
 // Reads a config file. JSON is also YAML, so one parser reads both.
 
-import { LineCounter, parseDocument } from "yaml";
+import { LineCounter, parseDocument, type YAMLError } from "yaml";
 import { InputError, isJsonObject, readText } from "../src/internal.ts";
 import { FileStore } from "./file-store.ts";
 
@@ -18,10 +18,9 @@ export async function readConfigFile(path: string): Promise<Record<string, unkno
   });
   const [fault] = document.errors;
   if (fault) {
-    const problem = fault.code === "MULTIPLE_DOCS" ? "A config is one document" : fault.message;
-    throw new InputError(
-      `${path}, line ${lineCounter.linePos(fault.pos[0]).line}: not valid YAML or JSON. ${problem}.`,
-    );
+    const { line } = lineCounter.linePos(fault.pos[0]);
+    const problem = explain(fault, text.split("\n")[line - 1] ?? "");
+    throw new InputError(`${path}, line ${line}: not valid YAML or JSON. ${problem}.`);
   }
   let settings: unknown;
   try {
@@ -32,4 +31,12 @@ export async function readConfigFile(path: string): Promise<Record<string, unkno
   }
   if (isJsonObject(settings)) return settings;
   throw new InputError(`${path} holds no settings. Write one on each line, as in "max_steps: 100".`);
+}
+
+/** The parser's own words mislead for what is commonly pasted in. */
+function explain(fault: YAMLError, line: string): string {
+  if (line.includes("\u00a0")) return "The line has a no-break space. Type a plain one";
+  if (line.startsWith("```")) return "Remove the Markdown fence";
+  if (/^\s*\/[/*]/.test(line)) return "A comment starts with #";
+  return fault.code === "MULTIPLE_DOCS" ? "A config is one document" : fault.message;
 }

@@ -71,7 +71,7 @@ function opening({ model, adapter, software, out, step, plan }: EventOf<"start">
     Model: `${model}, ${counted(plan.parameters, "parameter")}${trained}`,
     Data: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}`,
     Adapter: adapter,
-    "": software ? "This is a software adapter: it runs on the CPU, so expect it to be slow." : undefined,
+    "": software ? "This is a software adapter. It runs on the CPU, and is slow." : undefined,
     Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory`,
     Folder: step > 0 ? `${out}, resuming from step ${step}` : out,
   });

@@ -1,0 +1,76 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Command } from "commander";
+import { expect, test } from "vitest";
+import { addFlags, readSettings } from "../../server-runner/flags.ts";
+import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/model-commands.ts";
+import { TOKENIZE_FLAGS } from "../../server-runner/tokenize-command.ts";
+import { TRAIN_FLAGS } from "../../server-runner/train-command.ts";
+import { describeOptions, flagOf, InputError } from "../../src/internal.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+
+async function settingsOf(line: string, config?: string | Uint8Array): Promise<object> {
+  const words = line.split(" ").filter(Boolean);
+  if (config !== undefined) {
+    const path = join(temporaryFolder(), "run.yaml");
+    writeFileSync(path, config);
+    words.unshift("--config", path);
+  }
+  const command = new Command("runner").allowExcessArguments().configureOutput({ outputError: () => {} });
+  return readSettings(addFlags(command, TRAIN_FLAGS).parse(words, { from: "user" }), TRAIN_FLAGS);
+}
+
+test("the flags, their aliases and their defaults stay as they are", async () => {
+  const schemas = { train: TRAIN_FLAGS, generate: GENERATE_FLAGS, eval: EVAL_FLAGS, tokenize: TOKENIZE_FLAGS };
+  const lines = Object.entries(schemas).flatMap(([command, schema]) =>
+    describeOptions(schema).map(({ key, aliases, placeholder, default: fallback }) => {
+      const names = [flagOf(key), ...aliases.map((alias) => `--${alias}`)].join(", ");
+      return `${command} ${names} ${placeholder}${fallback === undefined ? "" : ` = ${JSON.stringify(fallback)}`}\n`;
+    }),
+  );
+  await expect(lines.join("")).toMatchFileSnapshot("flags.snapshot.txt");
+});
+
+test.each([
+  ["", {}],
+  ["--max-steps 3 --seq_len=8", { maxSteps: 3, seqLen: 8 }],
+  ["--learning_rate 1e-4 --output-dir x", { lr: 1e-4, out: "x" }],
+  ["--lr 1 --learning_rate 2", { lr: 2 }],
+  ["--document-mask --shuffle False --load_best=true", { documentMask: true, shuffle: false, loadBest: true }],
+  ["--train-data a b --seed 1 --train_manifest=c,d", { trainData: ["a", "b", "c,d"], seed: 1 }],
+  ["--sample-prompt --max_steps", { samplePrompt: "--max_steps" }],
+])("reads the flags %j", async (line, settings) => {
+  expect(await settingsOf(line)).toEqual(settings);
+});
+
+test.each([
+  ["", "max-steps: 3\nshuffle: no\nout: 007\nseed:\n", { maxSteps: 3, shuffle: false, out: "007" }],
+  ["", '{\n\t"lr": 1e-4,\n\t"trainData": ["a"], "seed": null\n}', { lr: 1e-4, trainData: ["a"] }],
+  ["", Buffer.from("\uFEFFout: é\r\ndry_run: true\r\n", "utf16le"), { out: "é", dryRun: true }],
+  ["--lr 2 --train-data b", "learning_rate: 1\ntrain_data: [a]\nseed: 4", { lr: 2, trainData: ["b"], seed: 4 }],
+  ["--epochs 2 --val-data v", "max_steps: 9\nval_split: 0.1", { epochs: 2, valData: ["v"] }],
+])("reads the flags %j over a config file", async (line, config, settings) => {
+  expect(await settingsOf(line, config)).toEqual(settings);
+});
+
+test.each([
+  ["--max-step 3", undefined, "has no flag --max-step. Did you mean --max-steps?"],
+  ["--learning_rat=1", undefined, "Did you mean --learning_rate?"],
+  ["--zzzz", undefined, "See runner --help."],
+  ["--lr", undefined, "--lr needs a value."],
+  ["--out --dry-run", undefined, "--out needs a value."],
+  ["--lr fast", undefined, '--lr must be a number from 0 up, not "fast".'],
+  ["--seed 1 stray", undefined, '"stray" belongs to no flag.'],
+  ["--config missing.yaml", undefined, "missing.yaml: cannot read"],
+  ["", "max_step: 3", 'run.yaml: There is no setting "max_step". Did you mean "max_steps"?'],
+  ["", "lr: 1\nlearning_rate: 2", "--lr is set twice"],
+  ["", "lr: 1\nlr: 2", "run.yaml, line 2: not valid YAML or JSON."],
+  ["", "lr:\u00a01\nseed: 2", "line 1: not valid YAML or JSON. The line has a no-break space."],
+  ["", '// mine\n{\n"lr": 1\n}', "A comment starts with #."],
+  ["", "train_data: *.txt", "Put a glob in quotes."],
+  ["", "# nothing\n", "holds no settings"],
+])("refuses the flags %j with the config %j", async (line, config, message) => {
+  const settings = settingsOf(line, config);
+  await expect(settings).rejects.toThrow(InputError);
+  await expect(settings).rejects.toThrow(message);
+});

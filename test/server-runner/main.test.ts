@@ -1,0 +1,97 @@
+// The commands that need no adapter.
+
+import { readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { stopSignal } from "../../server-runner/signals.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { runner, SMALL, TEXT } from "./runner-process.ts";
+
+function folderWithText(): string {
+  const folder = temporaryFolder();
+  writeFileSync(join(folder, "a.txt"), TEXT);
+  return folder;
+}
+
+test("prints the package's version, and help with the commands first", async () => {
+  const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+  expect(await runner(".", "--version")).toEqual({ code: 0, stdout: `${version}\n`, stderr: "" });
+  const help = await runner(".", "--help");
+  expect(help.code).toBe(0);
+  expect(help.stdout).toMatch(/Commands:\n {2}pretrain.*\nData:\n {2}--train-data.*\nOptimizer:\n {2}--lr/s);
+});
+
+test.each([
+  ["pretrian", 'There is no command "pretrian". Did you mean "pretrain"?'],
+  ["generate --promt x", "runner generate has no flag --promt. Did you mean --prompt?"],
+  ["--seed 1 pretrain", "The command goes before the flags: runner pretrain [flags]."],
+  ["pretrain --train-data missing.txt", "missing.txt: no such file or folder."],
+  ["tokenize a.txt --out a.txt", "--out must name the token file, which ends in .bin, not a.txt."],
+])("runner %s exits with 2 and one message, and writes nothing", async (line, message) => {
+  const folder = folderWithText();
+  expect(await runner(folder, line)).toEqual({ code: 2, stdout: "", stderr: `Error: ${message}\n` });
+  expect(readdirSync(folder)).toEqual(["a.txt"]);
+});
+
+test("--dry-run prints one JSON object, tells of skipped rows, and writes nothing", async () => {
+  const folder = temporaryFolder();
+  writeFileSync(join(folder, "a.jsonl"), `{"text": "${"x".repeat(32)}"}\n{"text": ""}\n`);
+  writeFileSync(join(folder, "run.yaml"), "train_data: a.jsonl\nseq_len: 4\n");
+  const { code, stdout, stderr } = await runner(folder, `--config run.yaml ${SMALL} --dry-run`);
+  expect(code).toBe(0);
+  expect(JSON.parse(stdout)).toEqual({
+    rows: 2,
+    skipped_rows: 1,
+    tokens: 32,
+    scored_tokens: 32,
+    parameters: 98_624,
+    trainable_parameters: 98_624,
+    gpu_bytes: expect.any(Number),
+    total_steps: 1,
+  });
+  expect(stderr).toContain("a.jsonl, line 2");
+  expect(readdirSync(folder).sort()).toEqual(["a.jsonl", "run.yaml"]);
+});
+
+test("tokenize writes the bytes of the text as ids", async () => {
+  const folder = folderWithText();
+  const { stdout } = await runner(folder, "tokenize a.txt --out a.bin --token-dtype u32");
+  expect(JSON.parse(stdout)).toMatchObject({ tokens: TEXT.length, dtype: "u32" });
+  expect(readFileSync(join(folder, "a.bin"))).toEqual(Buffer.from(Uint32Array.from(Buffer.from(TEXT)).buffer));
+});
+
+test("tokenize trains a tokenizer, and the command that it suggests works", async () => {
+  const folder = folderWithText();
+  const { stdout, stderr } = await runner(folder, "tokenize --train-data a.txt --out a.bin --vocab-size 270");
+  const { tokens, ...rest } = JSON.parse(stdout);
+  expect(rest).toEqual({ dtype: "u16", out: "a.bin", tokenizer: "a-tokenizer", vocab_size: 270, skipped_rows: 0 });
+  expect(tokens).toBeLessThan(TEXT.length);
+  const plan = await runner(folder, `${/runner (.*)/.exec(stderr)?.[1]} ${SMALL} --dry-run`);
+  expect(JSON.parse(plan.stdout)).toMatchObject({ rows: Math.floor((tokens - 1) / 16), parameters: 98_624 + 14 * 64 });
+
+  await runner(folder, "tokenize a.txt --out only --vocab-size 270");
+  expect(readdirSync(folder).sort()).toEqual(["a-tokenizer", "a.bin", "a.txt", "only"]);
+  expect(readdirSync(join(folder, "only"))).toContain("tokenizer.json");
+});
+
+test("tokenize does not overwrite an input that has another name", async () => {
+  const folder = temporaryFolder();
+  writeFileSync(join(folder, "a.bin"), TEXT);
+  symlinkSync("a.bin", join(folder, "link.txt"));
+  const { code, stderr } = await runner(folder, "tokenize link.txt --out ./a.bin");
+  expect([code, readFileSync(join(folder, "a.bin"), "utf8")]).toEqual([2, TEXT]);
+  expect(stderr).toContain("link.txt is an input");
+});
+
+test("a signal's echo is ignored, and a later signal is left to end the process", () => {
+  const before = process.listeners("SIGINT");
+  vi.useFakeTimers();
+  const signal = stopSignal();
+  const [stop] = process.listeners("SIGINT").slice(before.length);
+  stop("SIGINT");
+  stop("SIGTERM");
+  expect([signal.reason.exitCode, process.listeners("SIGINT")]).toEqual([130, [...before, stop]]);
+  vi.runAllTimers();
+  vi.useRealTimers();
+  expect(process.listeners("SIGINT")).toEqual(before);
+});
