@@ -35,7 +35,7 @@ test("a run is reported, and its model generates and is evaluated", async () => 
   expect(readFileSync(join(folder, "run/train.log"), "utf8")).toBe(run.stderr + run.stdout);
 
   const again = await runner(folder, line);
-  expect(again).toMatchObject({ code: 0, stdout: expect.stringContaining("Already finished at step 6") });
+  expect(again).toEqual({ code: 0, stdout: expect.stringContaining("Already finished at step 6"), stderr: "" });
 
   const evaluation = await runner(folder, "eval a.txt --model run --seq-len 16");
   const reported = Number(/eval_loss (\S+)/.exec(run.stdout)?.[1]);
