@@ -4,8 +4,8 @@
 import { InputError } from "../errors.ts";
 import { full } from "./create.ts";
 import { add } from "./ops/arithmetic.ts";
-import { pad } from "./ops/shape.ts";
-import { type Flow, isRecording, type Origin, setOrigin, type Tensor, withRecording } from "./tensor.ts";
+import { pad, slice } from "./ops/shape.ts";
+import { type Flow, isRecording, type Origin, setOrigin, Tensor, withRecording } from "./tensor.ts";
 
 export class Gradients {
   /** @internal A parameter that is used twice has two flows. Each is added straight into the optimizer's buffer. */
@@ -13,12 +13,14 @@ export class Gradients {
 
   /** The gradient of a parameter: zeros, if the loss does not depend on it. */
   of(parameter: Tensor): Tensor {
-    if (!parameter.needsGradient || parameter.origin) throw new InputError("Only a parameter has a gradient.");
+    if (!parameter?.needsGradient || parameter.origin) throw new InputError("Only a parameter has a gradient.");
     const { storage, offset, size } = parameter.region;
     const parts = this.flows.flatMap(([{ region }, gradient]) => {
-      const start = region.offset - offset;
-      const inside = region.storage === storage && start >= 0 && start < size;
-      return inside ? [pad(gradient.view([region.size]), 0, start, size)] : [];
+      // Either may be a slice of the other.
+      const [start, end] = [Math.max(offset, region.offset), Math.min(offset + size, region.offset + region.size)];
+      if (region.storage !== storage || start >= end) return [];
+      const shared = slice(gradient.view([region.size]), start - region.offset, end - region.offset);
+      return [pad(shared, 0, start - offset, size)];
     });
     return parts.length > 0 ? parts.reduce(add).view(parameter.shape) : full(parameter.device, parameter.shape, 0);
   }
@@ -60,6 +62,7 @@ export function backward(loss: Tensor): Gradients {
 export function checkpoint(block: () => Tensor): Tensor {
   if (!isRecording()) return block();
   const result = withRecording(false, block);
+  if (!(result instanceof Tensor)) throw new InputError("checkpoint needs a function that returns one tensor.");
   const output = result.view(result.shape);
   setOrigin([output], ([dy]) => [[withRecording(true, block), dy as Tensor]]);
   return output;

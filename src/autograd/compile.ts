@@ -20,7 +20,7 @@ function mapTensors<T>(tree: T, change: (tensor: Tensor) => unknown): T {
     return Object.fromEntries(Object.entries(tree).map(([name, branch]) => [name, mapTensors(branch, change)])) as T;
   }
   throw new InputError(
-    `A compiled function takes and returns tensors, not ${tree?.constructor.name ?? tree}.\n` +
+    `A compiled function takes and returns tensors, not ${tree?.constructor?.name ?? tree}.\n` +
       "Wrap data with tensor(device, data, shape). The function cannot be async.",
   );
 }

@@ -1,7 +1,7 @@
 // Tensors from numbers on the host.
 
 import { InputError } from "../errors.ts";
-import type { Device } from "../gpu/device.ts";
+import { checkDevice, type Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
 import { mapKernel } from "../kernels/map.ts";
 import { type Shape, sizeOf } from "./graph.ts";
@@ -26,7 +26,7 @@ export function hostArray(data: TensorData, shape: Shape): HostArray {
     throw new InputError(`The shape [${shape}] holds ${sizeOf(shape)} numbers, but the data has ${data.length}.`);
   }
   if (Array.isArray(data) || data.constructor.name.startsWith("Float")) return new Float32Array(data);
-  if (data instanceof Int32Array && data.some((value) => value < 0)) {
+  if (data.constructor.name.startsWith("Int") && data.some((value) => value < 0)) {
     throw new InputError("An array of integers holds indices, which cannot be negative.");
   }
   return new Uint32Array(data);
@@ -34,6 +34,7 @@ export function hostArray(data: TensorData, shape: Shape): HostArray {
 
 /** A constant, in row-major order. The data is copied. */
 export function tensor(device: Device, data: TensorData, shape: Shape = [data?.length]): Tensor {
+  checkDevice("tensor", device);
   return uploaded(device, hostArray(data, shape), shape);
 }
 

@@ -46,6 +46,7 @@ export function fuse(graph: readonly Node[], results: readonly Value[]): Node[] 
       outputs: producer.outputs.with(0, output),
       epilogue: isSum ? "add" : "accumulate",
     };
+    if (isSum) used.set(other.region.storage, Math.max(at, used.get(other.region.storage) ?? -1));
     written.set(output.region.storage, Math.max(at, writtenAt(output)));
     return true;
   }

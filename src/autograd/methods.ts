@@ -3,12 +3,11 @@
 
 import { InputError } from "../errors.ts";
 import { backward } from "./backward.ts";
-import { hostArray, type TensorData } from "./create.ts";
 import * as arithmetic from "./ops/arithmetic.ts";
 import { matmul } from "./ops/matmul.ts";
 import { logSoftmax, max, mean, min, softmax, sum } from "./ops/reduce.ts";
 import { gather, permute, reshape, slice, transpose } from "./ops/shape.ts";
-import { dispose, writeValues } from "./resident.ts";
+import { dispose, write } from "./resident.ts";
 import { read } from "./run.ts";
 import { Tensor } from "./tensor.ts";
 
@@ -31,8 +30,7 @@ const METHODS = {
   },
 
   /** Replaces a parameter's values. */
-  write: async (x: Tensor, data: TensorData): Promise<void> =>
-    writeValues(x, 0, new Float32Array(hostArray(data, x.shape))),
+  write,
 };
 
 type Methods = {

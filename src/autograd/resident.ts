@@ -2,7 +2,7 @@
 // updates thousands of them in one dispatch, and gradients and moments can mirror their layout.
 
 import { InputError } from "../errors.ts";
-import { type Device, perDevice } from "../gpu/device.ts";
+import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
 import { checkBindable } from "../gpu/plan.ts";
 import { ALIGNMENT, ELEMENT_BYTES, type HostArray, type Region, Resident } from "../gpu/storage.ts";
 import { writeResident } from "../gpu/transfer.ts";
@@ -20,8 +20,9 @@ export function alignedSize(size: number): number {
 
 /** A tensor that is trained. It lives until it is disposed. `data` may be a function, called when it is first used. */
 export function parameter(device: Device, data: TensorData | (() => Float32Array), shape?: Shape): Tensor {
-  const dimensions = [...(shape ?? [data?.length])];
-  checkShape(dimensions);
+  checkDevice("parameter", device);
+  checkShape(shape ?? [data?.length]);
+  const dimensions = [...(shape ?? [data.length])];
   const given = typeof data === "function" ? data : new Float32Array(hostArray(data, dimensions));
   const size = sizeOf(dimensions);
   checkBindable(`A parameter of shape [${dimensions}]`, alignedSize(size), device.capabilities);
@@ -54,11 +55,25 @@ function settle(storage: Resident, offset: number, shape: Shape): Tensor {
 export function dispose({ region }: Tensor): void {
   if (!(region.storage instanceof Resident)) return;
   const remaining = tenants.get(region.storage);
-  if (remaining?.delete(region) && remaining.size === 0) region.storage.dispose();
+  if (!remaining?.delete(region)) return;
+  if (remaining.size === 0) region.storage.dispose();
+  else region.storage.disposePart(region);
+}
+
+/** Replaces the values of a parameter, or of a slice of one, whose other values then stay. */
+export async function write(x: Tensor, data: TensorData): Promise<void> {
+  const values = new Float32Array(hostArray(data, x.shape));
+  const { storage } = x.region;
+  const isPart = storage instanceof Resident && !tenants.get(storage)?.has(x.region);
+  // Both begin at once, so the write is in the queue before any step that is called after it.
+  await Promise.all([
+    isPart && x.device.guard(`while writing ${storage.label}`, () => storage.initialize()),
+    writeValues(x, 0, values),
+  ]);
 }
 
 /** Overwrites part of a resident tensor. Its parameter's first values are dropped, so the caller must write them all. */
-export function writeValues({ region }: Tensor, start: number, values: HostArray): Promise<void> {
+export async function writeValues({ region }: Tensor, start: number, values: HostArray): Promise<void> {
   const { storage, offset } = region;
   if (!(storage instanceof Resident)) throw new InputError("Only a parameter can be written to.");
   storage.initializers.delete(offset + start);

@@ -54,9 +54,11 @@ export async function read(tensor: Tensor): Promise<HostArray> {
     return values;
   }
   const nodes = nodesFor([tensor]);
-  nodes.forEach(checkFresh);
   const { program, results, dispose } = build(tensor.device, nodes, [tensor]);
   try {
+    // A step may run while the shaders compile, so the check comes after that.
+    await program.prepare();
+    nodes.forEach(checkFresh);
     await program.run();
     return await read(results[0]);
   } finally {

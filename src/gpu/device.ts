@@ -1,7 +1,7 @@
 // A WebGPU device that does not fail in silence. WebGPU's own answer to a bad command, a full memory or a lost
 // device is to drop the work and read back zeros, so everything here that touches the GPU runs inside `guard`.
 
-import { GpuError } from "../errors.ts";
+import { GpuError, InputError } from "../errors.ts";
 
 /** What kernels and plans may assume of an adapter. */
 export interface Capabilities {
@@ -118,6 +118,12 @@ export class Device {
     this.#handles = undefined;
     this.#liveBytes = 0;
   }
+}
+
+/** For the public functions that take a device first, where it is easily left out or not awaited. */
+export function checkDevice(operation: string, device: Device): void {
+  if (device instanceof Device) return;
+  throw new InputError(`${operation} needs a device as its first argument. Get one with: await openDevice().`);
 }
 
 /** State that a module keeps for each device, made on first use. */

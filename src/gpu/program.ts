@@ -15,6 +15,7 @@ export class Program {
   #pipelines: Promise<Pipeline[]> | undefined;
   #parameters: GPUBuffer | undefined;
   #bound: { generation: number; groups: GPUBindGroup[] } | undefined;
+  #disposed = false;
 
   constructor(
     readonly device: Device,
@@ -39,6 +40,8 @@ export class Program {
   /** Resolves once the GPU has accepted the work, which is before it has finished. */
   async run(): Promise<void> {
     const pipelines = await this.prepare();
+    if (this.#disposed) throw new InputError("A compiled function was disposed during a call. Await the call first.");
+    this.launches.forEach(checkLive);
     this.launches.forEach(checkIndices);
     await this.device.guard("while running a step", (raw) => {
       for (const resident of this.plan.residents) resident.initialize();
@@ -51,6 +54,7 @@ export class Program {
   }
 
   dispose(): void {
+    this.#disposed = true;
     poolOf(this.device).leave(this.plan);
     if (this.#parameters) this.device.destroyBuffer(this.#parameters);
     this.#parameters = undefined;
@@ -109,13 +113,20 @@ export class Program {
   }
 }
 
+function checkLive({ reads, writes }: Launch): void {
+  for (const { storage, offset, size } of [...reads, ...writes]) {
+    if (storage instanceof Resident) storage.checkLive(offset, size);
+  }
+}
+
 /** A GPU reads some other element when an index is out of range, so indices are checked while still on the host. */
 function checkIndices({ kernel: { name, indices }, reads }: Launch): void {
   if (!indices) return;
   const { storage, offset, size } = reads[indices.input];
   if (storage.kind !== "upload") return;
+  const { data } = storage;
   for (let at = offset; at < offset + size; at++) {
-    if (storage.data[at] < indices.below) continue;
-    throw new InputError(`${name}: the index ${storage.data[at]} at position ${at} must be below ${indices.below}.`);
+    if (data[at] < indices.below) continue;
+    throw new InputError(`${name}: the index ${data[at]} at position ${at} must be below ${indices.below}.`);
   }
 }

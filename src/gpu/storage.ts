@@ -52,6 +52,7 @@ export class Resident {
   changedAt = 0;
   #buffer: GPUBuffer | undefined;
   #disposed = false;
+  readonly #disposedParts: Region[] = [];
 
   constructor(
     readonly device: Device,
@@ -66,9 +67,16 @@ export class Resident {
 
   /** Call inside `device.guard`. */
   get buffer(): GPUBuffer {
-    if (this.#disposed) throw new InputError(`A tensor (${this.label}) was used after it was disposed.`);
+    this.checkLive(0, 0);
     this.#buffer ??= createStorageBuffer(this.device, this.label, this.size);
     return this.#buffer;
+  }
+
+  /** Fails if any of these elements were disposed. */
+  checkLive(offset: number, size: number): void {
+    const overlaps = (part: Region): boolean => part.offset < offset + size && offset < part.offset + part.size;
+    if (!this.#disposed && !this.#disposedParts.some(overlaps)) return;
+    throw new InputError(`A tensor (${this.label}) was used after it was disposed.`);
   }
 
   /** Runs the initializers that are still due. Call inside `device.guard`, before anything reads the buffer. */
@@ -77,6 +85,12 @@ export class Resident {
       upload(this.device, this.buffer, offset, values());
       this.initializers.delete(offset);
     }
+  }
+
+  /** Ends the life of one of several tensors that share the buffer. */
+  disposePart(part: Region): void {
+    this.#disposedParts.push(part);
+    this.initializers.delete(part.offset);
   }
 
   dispose(): void {

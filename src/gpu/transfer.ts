@@ -24,6 +24,7 @@ function takeStaging(device: Device, size: number): GPUBuffer {
 /** Fills `into` with the resident's elements from `offset` on. */
 export async function readResident(resident: Resident, offset: number, into: HostArray): Promise<void> {
   const { device } = resident;
+  resident.checkLive(offset, into.length);
   const target = new Uint8Array(into.buffer, into.byteOffset, into.byteLength);
   for (let done = 0; done < into.length; done += TRANSFER_SIZE) {
     const size = Math.min(TRANSFER_SIZE, into.length - done);
@@ -46,6 +47,7 @@ export async function readResident(resident: Resident, offset: number, into: Hos
 
 /** Overwrites the resident's elements from `offset` on. */
 export async function writeResident(resident: Resident, offset: number, data: HostArray): Promise<void> {
+  resident.checkLive(offset, data.length);
   await resident.device.guard(`while writing ${resident.label}`, (raw) => {
     upload(resident.device, resident.buffer, offset, data);
     // Without a submit, the driver would hold a copy of every write until the first step.

@@ -13,6 +13,17 @@ export const MATH = wgsl`
     return bitcast<f32>(bits);
   }
 
+  // A built-in may make an ordinary number of a NaN, which would hide a run that has diverged.
+  fn keepNaN(x: f32, result: f32) -> f32 {
+    return select(result, x, (bitcast<u32>(x) << 1) > 0xff000000u);
+  }
+
+  // The built-in is defined only for finite numbers above zero.
+  fn safeLog(x: f32) -> f32 {
+    let outside = select(fromBits(0x7fc00000u), fromBits(0xff800000u), x == 0);
+    return keepNaN(x, select(outside, select(x, log(x), isFinite(x)), x > 0));
+  }
+
   fn safeTanh(x: f32) -> f32 {
     let small = x * (1 - x * x * (1.0 / 3 - x * x * (2.0 / 15)));
     let large = select(tanh(clamp(x, -9, 9)), sign(x), abs(x) > 9);

@@ -2,7 +2,7 @@
 // however it is cut into shards.
 
 import { hash32, mix } from "../data/random.ts";
-import { type Device, perDevice } from "../gpu/device.ts";
+import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
 
 /** Gives `count` values of a tensor from element `start` on. */
 export type Init = (count: number, start: number) => Float32Array;
@@ -11,6 +11,7 @@ const layersMade = perDevice(() => ({ count: 0 }));
 
 /** For layers that are given no seed: a program gets the same weights each time it runs. */
 export function nextSeed(device: Device): number {
+  checkDevice("A layer", device);
   return layersMade(device).count++;
 }
 

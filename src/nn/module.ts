@@ -1,4 +1,4 @@
-// A module is an object whose properties hold its parameters and other modules, alone or in arrays.
+// A module is an object whose properties hold its parameters and other modules, alone or in arrays and plain objects.
 
 import "../autograd/methods.ts";
 import { Tensor } from "../autograd/tensor.ts";
@@ -19,7 +19,8 @@ function tensorsIn(module: Module): Tensor[] {
   const found = new Set<unknown>([module]);
   // A Set's iterator also visits what is added on the way.
   for (const value of found) {
-    if (value instanceof Module || Array.isArray(value)) for (const child of Object.values(value)) found.add(child);
+    const holds = value instanceof Module || Array.isArray(value) || value?.constructor === Object;
+    if (holds) for (const child of Object.values(value as object)) found.add(child);
   }
   return [...found].filter((value) => value instanceof Tensor);
 }

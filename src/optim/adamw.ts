@@ -3,7 +3,7 @@
 // Parameters that lie side by side form a *span*. Each span has flat buffers of the same layout for its gradients and
 // moments, so a whole model is updated in two dispatches: its matrices, which decay, and its vectors, which do not.
 
-import type { Gradients } from "../autograd/backward.ts";
+import { Gradients } from "../autograd/backward.ts";
 import { uploaded } from "../autograd/create.ts";
 import { addNode } from "../autograd/graph.ts";
 import { add } from "../autograd/ops/arithmetic.ts";
@@ -53,14 +53,18 @@ export class AdamW {
     const [stray] = Object.keys(unknown);
     if (stray)
       throw new InputError(`AdamW has no option "${stray}": it has lr, beta1, beta2, eps, weightDecay, gradClip.`);
-    if (parameters.length === 0 || !parameters.every((p) => p instanceof Tensor && p.needsGradient && !p.origin)) {
+    const isParameter = (p: Tensor): boolean => p instanceof Tensor && p.needsGradient && !p.origin;
+    if (!Array.isArray(parameters) || parameters.length === 0 || !parameters.every(isParameter)) {
       throw new InputError("AdamW needs a list of parameters, such as model.parameters().");
+    }
+    if (parameters.some((p) => p.device !== parameters[0].device)) {
+      throw new InputError("AdamW: the parameters are on different devices.");
     }
     this.#settings = { beta1, beta2, eps, weightDecay, gradClip };
     for (const [name, value] of Object.entries(this.#settings))
       checkRange(name, value, name.startsWith("beta") ? 1 : Infinity);
-    // The padding between parameters has no gradient, and would get 0 / 0.
-    if (Math.fround(eps) === 0) throw new InputError("AdamW: eps must be above 0.");
+    // The padding between parameters has no gradient, and would get 0 / 0. GPUs may round anything smaller to 0.
+    if (eps < 1e-37) throw new InputError("AdamW: eps must be at least 1e-37.");
     this.lr = lr;
     const { device } = parameters[0];
     this.#spans = spansOf(parameters);
@@ -80,8 +84,9 @@ export class AdamW {
   }
 
   /** Adds to the gradients that the next `step` will apply. Call it inside `compile`. */
-  accumulate({ flows }: Gradients): void {
-    for (const [leaf, gradient] of flows) {
+  accumulate(gradients: Gradients): void {
+    if (!(gradients instanceof Gradients)) throw new InputError("AdamW needs gradients: pass it loss.backward().");
+    for (const [leaf, gradient] of gradients.flows) {
       const target = this.mirror(leaf, "gradients");
       if (target) accumulate(target, gradient);
     }

@@ -44,28 +44,28 @@ export const pow = binary(
 // As in PyTorch, a tie gives each side half.
 export const maximum = binary(
   "maximum",
-  "max(a, b)",
+  "keepNaN(a, keepNaN(b, max(a, b)))",
   "dy * (f32(a > b) + f32(a >= b)) / 2",
   "dy * (f32(b > a) + f32(b >= a)) / 2",
 );
 export const minimum = binary(
   "minimum",
-  "min(a, b)",
+  "keepNaN(a, keepNaN(b, min(a, b)))",
   "dy * (f32(a < b) + f32(a <= b)) / 2",
   "dy * (f32(b < a) + f32(b <= a)) / 2",
 );
 
 export const neg = unary("neg", "-x", "-dy");
 export const abs = unary("abs", "abs(x)", "dy * sign(x)");
-export const exp = unary("exp", "exp(x)", "dy * y");
-export const log = unary("log", "log(x)", "dy / x");
+export const exp = unary("exp", "keepNaN(x, exp(x))", "dy * y");
+export const log = unary("log", "safeLog(x)", "dy / x");
 export const sqrt = unary("sqrt", "sqrt(x)", "dy / (2 * y)");
 export const sin = unary("sin", "cosSin(x).y", "dy * cosSin(x).x");
 export const cos = unary("cos", "cosSin(x).x", "-dy * cosSin(x).y");
 export const tanh = unary("tanh", "safeTanh(x)", "dy * (1 - y * y)");
-export const sigmoid = unary("sigmoid", "sigmoid(x)", "dy * sigmoid(x) * sigmoid(-x)");
+export const sigmoid = unary("sigmoid", "keepNaN(x, sigmoid(x))", "dy * sigmoid(x) * sigmoid(-x)");
 /** log(sigmoid(x)), finite for every finite x. */
-export const logSigmoid = unary("logSigmoid", "logSigmoid(x)", "dy * sigmoid(-x)");
+export const logSigmoid = unary("logSigmoid", "keepNaN(x, logSigmoid(x))", "dy * sigmoid(-x)");
 export const relu = unary("relu", "select(x, 0, x < 0)", "select(0, dy, y > 0)");
 export const silu = unary("silu", "silu(x).x", "dy * silu(x).y");
 export const gelu = unary("gelu", "gelu(x).x", "dy * gelu(x).y");

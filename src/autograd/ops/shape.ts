@@ -2,12 +2,12 @@
 // and so is a slice of whole rows that starts where a kernel can bind it. The others copy.
 
 import { InputError } from "../../errors.ts";
-import { ALIGNMENT } from "../../gpu/storage.ts";
+import { ALIGNMENT, type Upload } from "../../gpu/storage.ts";
 import { gatherBackward, gatherForward, padKernel } from "../../kernels/axis.ts";
 import { denseStrides, mapKernel } from "../../kernels/map.ts";
 import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
-import { isRecording, launch, record, type Tensor } from "../tensor.ts";
+import { isRecording, launch, record, Tensor } from "../tensor.ts";
 import { add } from "./arithmetic.ts";
 import { around, axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
 
@@ -23,6 +23,7 @@ export function reshape(x: Tensor, shape: Shape): Tensor {
 /** Axis i of the result is axis `order[i]` of `x`. */
 export function permute(x: Tensor, order: readonly number[]): Tensor {
   checkDtype("permute", "f32", x);
+  if (!Array.isArray(order)) throw new InputError("permute needs a list of axes, such as [1, 0].");
   const axes = order.map((axis) => axisOf("permute", x, axis));
   const fits = axes.length === x.shape.length && new Set(axes).size === axes.length;
   checkShapes(fits, "permute", `[${order.join(", ")}] must name each axis once`, x);
@@ -59,10 +60,24 @@ export function slice(x: Tensor, start: number, end?: number, alongAxis = 0): Te
     // Part of a parameter is a leaf itself, so its gradient is never padded to the size of the whole.
     return Object.assign(x.view(shape, offset), { needsGradient: true });
   }
-  if (!isView) checkDtype("slice", "f32", x);
+  if (!isView && x.dtype === "u32") return sliceIndices(x, axis, from, shape);
   const layout = { offset, strides: denseStrides(x.shape) };
   const y = isView ? x.view(shape, offset) : launch(mapKernel("slice", "x", shape, { x: layout }), [x], shape);
   return record([x], y, (dy) => [pad(dy, axis, from, length)]);
+}
+
+/** Indices stay on the host, where they can be checked, so they are also cut there: anew for each run. */
+function sliceIndices(x: Tensor, axis: number, from: number, shape: Shape): Tensor {
+  const { length, inner } = around(x.shape, axis);
+  const [size, run] = [sizeOf(shape), shape[axis] * inner];
+  const storage: Upload = {
+    kind: "upload",
+    get data() {
+      const whole = (x.region.storage as Upload).data.subarray(x.region.offset);
+      return new Uint32Array(size).map((_, i) => whole[(Math.floor(i / run) * length + from) * inner + (i % run)]);
+    },
+  };
+  return new Tensor(x.device, shape, "u32", { storage, offset: 0, size });
 }
 
 /** Puts `x` at `start` on an axis of `total` zeros. */
