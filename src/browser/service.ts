@@ -60,7 +60,7 @@ export class Service {
     return filesIn(store, path, "");
   }
 
-  async next(call: number): Promise<IteratorResult<unknown>> {
+  async next(call: number): Promise<{ done?: boolean; value: unknown }> {
     return (await this.#streams.get(call)?.next()) ?? { done: true, value: undefined };
   }
 

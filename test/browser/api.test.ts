@@ -1,0 +1,219 @@
+// "shadergrad/browser" as a user gets it: the compiled package, bundled by a Vite app, in Chromium.
+
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Browser, Page } from "playwright-core";
+import { createServer } from "vite";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import type { TrainEvent, TrainOptions } from "../../src/browser/index.ts";
+import { launchChromium, skipChromium } from "../support/chromium.ts";
+import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
+
+declare global {
+  /** In the page: a small job on a File. */
+  var job: TrainOptions;
+  var eventsOf: (options: TrainOptions, onEvent?: (event: TrainEvent) => unknown) => Promise<TrainEvent[]>;
+  /** The class and message of the error with which `work` rejects. */
+  var failureOf: (work: Promise<unknown>) => Promise<string>;
+}
+
+function installHelpers(): void {
+  const trainData = new File(["the quick brown fox jumps over the lazy dog. ".repeat(20)], "fox.txt");
+  const sizes = { seqLen: 8, batchSize: 2, maxSteps: 8 };
+  globalThis.job = { model: "nano", trainData, ...sizes, lr: 5e-3, logEvery: 1, tune: "off" };
+  globalThis.eventsOf = async (options, onEvent) => {
+    const events: TrainEvent[] = [];
+    for await (const event of shadergrad.train(options)) {
+      events.push(event);
+      if ((await onEvent?.(event)) === "break") break;
+    }
+    return events;
+  };
+  globalThis.failureOf = (work) =>
+    work.then(
+      () => "no error",
+      (error) => {
+        const kind = (["InputError", "GpuError"] as const).find((name) => error instanceof shadergrad[name]);
+        return `${kind ?? "Error"}: ${error.message}`;
+      },
+    );
+}
+
+/** A hidden tab gets no frames, and hardly any timers. */
+function stopTheClocks(): void {
+  for (const name of ["setTimeout", "setInterval", "requestAnimationFrame"]) Reflect.set(globalThis, name, () => 0);
+}
+
+describe.skipIf(skipChromium)("shadergrad/browser", () => {
+  let browser: Browser;
+  let site: BuiltSite;
+
+  async function openApp(url = site.url): Promise<Page> {
+    const page = await browser.newPage();
+    await page.goto(url);
+    await page.evaluate(installHelpers);
+    return page;
+  }
+
+  async function freshPage(url?: string): Promise<Page> {
+    const page = await openApp(url);
+    onTestFinished(() => page.close());
+    return page;
+  }
+
+  beforeAll(async () => {
+    [browser, site] = await Promise.all([launchChromium(), serveUserApp()]);
+  });
+  afterAll(() => Promise.all([browser?.close(), site?.close()]));
+
+  describe("with a finished run", () => {
+    let page: Page;
+    let events: TrainEvent[];
+
+    beforeAll(async () => {
+      page = await openApp();
+      events = await page.evaluate(() => eventsOf({ ...job, out: "whole" }));
+    });
+    afterAll(() => page?.close());
+
+    test("it has trained from a File, and its model can be read", async () => {
+      const losses = events.flatMap((event) => (event.type === "step" ? [event.metrics.loss] : []));
+      expect(losses).toHaveLength(8);
+      expect(losses[7]).toBeLessThan(losses[0] - 0.5);
+      expect(events.at(-1)).toMatchObject({ type: "end", status: "finished", model: "whole/final" });
+      const names = await page.evaluate(async () => (await shadergrad.readFolder("whole")).map(({ name }) => name));
+      expect(names).toEqual(expect.arrayContaining(["run.json", "final/config.json", "final/model.safetensors"]));
+    });
+
+    test("a run stopped by its signal, then by leaving the loop, ends with the same bytes, without timers", async () => {
+      for (const scope of [page, page.workers()[0]] as Page[]) await scope.evaluate(stopTheClocks);
+      const result = await page.evaluate(async () => {
+        const controller = new AbortController();
+        let rival = "";
+        const first = await eventsOf({ ...job, out: "parts", signal: controller.signal }, async (event) => {
+          if (event.type !== "step" || event.step !== 3) return;
+          rival = await failureOf(eventsOf({ ...job, out: "./parts/" }));
+          controller.abort();
+        });
+        await eventsOf({ ...job, out: "parts" }, (event) => event.type === "step" && event.step === 5 && "break");
+        const last = await eventsOf({ resume: "parts" });
+        const digestOf = async (folder: string): Promise<string> => {
+          const file = (await shadergrad.readFolder(folder)).find(({ name }) => name === "model.safetensors") as File;
+          return new Uint8Array(await crypto.subtle.digest("SHA-256", await file.arrayBuffer())).join();
+        };
+        const digests = [await digestOf("whole/final"), await digestOf("parts/final")];
+        return { rival, stopped: first.at(-1), resumed: last[0], digests };
+      });
+      expect(result.rival).toMatch(/^InputError: Another run is training in/);
+      expect(result.stopped).toMatchObject({ status: "cancelled", step: 3, checkpoint: "parts/checkpoint-0000003" });
+      expect(result.resumed).toMatchObject({ type: "start", step: 5 });
+      expect(result.digests[1]).toBe(result.digests[0]);
+    });
+
+    test("its files, picked again, make a model that writes, stops and is disposed", async () => {
+      const result = await page.evaluate(async () => {
+        const model = await shadergrad.loadModel({ model: await shadergrad.readFolder("whole/final") });
+        const write = async (stopAfter: number): Promise<string[]> => {
+          const controller = new AbortController();
+          const pieces: string[] = [];
+          const options = { maxNewTokens: 6, temperature: 0, signal: controller.signal };
+          for await (const piece of model.generate("the ", options)) {
+            if (pieces.push(piece) === stopAfter) controller.abort();
+          }
+          return pieces;
+        };
+        const [whole, part] = [await write(0), await write(2)];
+        const signal = AbortSignal.abort(new Error("my reason"));
+        const aborted = await failureOf(model.evaluate({ valData: job.trainData, signal }));
+        await model.dispose();
+        return { whole, part, aborted, disposed: await failureOf(write(0)) };
+      });
+      expect(result.whole.join("")).toMatch(/^[a-z. ]{6}$/);
+      expect(result.part).toEqual(result.whole.slice(0, 2));
+      expect(result.aborted).toBe("Error: my reason");
+      expect(result.disposed).toMatch(/^InputError: This model was disposed/);
+    });
+
+    test("train starts from picked files", async () => {
+      const start = await page.evaluate(async () => {
+        const model = await shadergrad.readFolder("whole/final");
+        const tokenizer = model.find(({ name }) => name === "tokenizer.json");
+        const trainData = [job.trainData as File, new File(["same name. ".repeat(100)], "fox.txt")];
+        return (await eventsOf({ ...job, model, tokenizer, trainData }, () => "break"))[0];
+      });
+      const before = events[0].type === "start" ? events[0].plan : undefined;
+      expect(start).toMatchObject({ type: "start", plan: { parameters: before?.parameters, rows: 250 } });
+    });
+  });
+
+  test("bad input is an InputError", async () => {
+    const page = await freshPage();
+    const failures = await page.evaluate(() =>
+      Promise.all(
+        [
+          eventsOf({ ...job, lr: -1 }),
+          eventsOf({ ...job, trainData: new File(["hi"], "short.txt") }),
+          eventsOf({ ...job, onStep: () => 0 } as TrainOptions),
+          shadergrad.loadModel({ model: [] }),
+          shadergrad.loadModel({ model: [new File(["x"], "notes.txt")] }),
+          shadergrad.readFolder("nowhere"),
+        ].map(failureOf),
+      ),
+    );
+    const causes = ["--lr must be", "short.txt", "plain data", "at least one", "no config.json", "no such folder"];
+    expect(failures).toEqual(causes.map((cause) => expect.stringMatching(`^InputError: .*${cause}`)));
+  });
+
+  test("a worker without WebGPU gives a GpuError", async () => {
+    const page = await freshPage();
+    await page.evaluate(() => failureOf(shadergrad.readFolder("nowhere")));
+    await page.workers()[0].evaluate(() => void Object.defineProperty(navigator, "gpu", { value: undefined }));
+    expect(await page.evaluate(() => failureOf(eventsOf(job)))).toMatch(/^GpuError: WebGPU is not available/);
+  });
+
+  test("a worker that does not load rejects, and the next call starts another", async () => {
+    const page = await freshPage();
+    await page.route("**/worker-*.js", (route) => route.fulfill({ status: 404 }), { times: 1 });
+    expect(await page.evaluate(() => failureOf(eventsOf(job)))).toMatch(/The worker could not start/);
+    expect(await page.evaluate(() => failureOf(shadergrad.readFolder("nowhere")))).toMatch(/no such folder/);
+  });
+
+  test("a worker that dies rejects the call that waits for it", async () => {
+    const page = await freshPage();
+    await page.evaluate(() => failureOf(shadergrad.readFolder("nowhere")));
+    await page.workers()[0].evaluate(() => {
+      navigator.gpu.requestAdapter = () => new Promise(() => self.close());
+    });
+    expect(await page.evaluate(() => failureOf(eventsOf(job)))).toMatch(/The worker has died/);
+  });
+
+  test("checkSupport names the adapter, or the reason and the fix, and starts no worker", async () => {
+    const page = await freshPage();
+    const check = () => page.evaluate(() => shadergrad.checkSupport());
+    expect(await check()).toEqual({ supported: true, adapter: expect.any(String), software: expect.any(Boolean) });
+    await page.evaluate(() => void Reflect.set(navigator.gpu, "requestAdapter", async () => null));
+    expect(await check()).toMatchObject({ supported: false, reason: expect.stringContaining("no GPU") });
+    await page.evaluate(() => void Object.defineProperty(globalThis, "isSecureContext", { value: false }));
+    expect(await check()).toMatchObject({ supported: false, fix: expect.stringContaining("https") });
+    expect(page.workers()).toEqual([]);
+  });
+
+  test("the worker also starts under Vite's development server", async () => {
+    const server = await createServer({
+      root: site.folder,
+      logLevel: "error",
+      server: { host: "127.0.0.1", port: 0 },
+      optimizeDeps: { include: ["shadergrad > picomatch/posix.js"] },
+    });
+    onTestFinished(() => server.close());
+    const page = await freshPage((await server.listen()).resolvedUrls?.local[0]);
+    expect(await page.evaluate(() => eventsOf(job, () => "break"))).toMatchObject([{ type: "start" }]);
+  });
+
+  test("the page's own bundle holds no trainer", () => {
+    const assets = join(site.folder, "dist/assets");
+    const bundles = readdirSync(assets).filter((name) => name.startsWith("index"));
+    expect(bundles).toHaveLength(1);
+    expect(readFileSync(join(assets, bundles[0])).length).toBeLessThan(20_000);
+  });
+});

@@ -1,0 +1,64 @@
+// Builds sites with Vite: the playground, or a user's app that has the compiled package in its node_modules.
+
+import { execFile } from "node:child_process";
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { ROOT, scriptOf } from "../../scripts/commands.ts";
+import { type Site, serveFolder } from "./static-server.ts";
+
+declare global {
+  /** In a page of the user's app: all of "shadergrad/browser". */
+  var shadergrad: typeof import("../../src/browser/index.ts");
+}
+
+export interface BuiltSite extends Site {
+  /** Holds the build in dist/. */
+  readonly folder: string;
+}
+
+export function servePlayground(): Promise<BuiltSite> {
+  return buildAndServe(freshFolder(), join(ROOT, "playground"));
+}
+
+/** The app has no Vite config. It uses dist/, so `npm run build` comes first. */
+export function serveUserApp(): Promise<BuiltSite> {
+  const folder = freshFolder();
+  const modules = join(folder, "node_modules");
+  for (const part of ["package.json", "dist/src"]) {
+    cpSync(join(ROOT, part), join(modules, "shadergrad", part), { recursive: true });
+  }
+  for (const name of Object.keys(JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")).dependencies)) {
+    mkdirSync(dirname(join(modules, name)), { recursive: true });
+    symlinkSync(join(ROOT, "node_modules", name), join(modules, name), "junction");
+  }
+  writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
+  writeFileSync(join(folder, "index.html"), '<!doctype html><script type="module" src="./main.js"></script>');
+  writeFileSync(join(folder, "main.js"), 'import * as all from "shadergrad/browser"; globalThis.shadergrad = all;');
+  return buildAndServe(folder, folder);
+}
+
+function freshFolder(): string {
+  return realpathSync(mkdtempSync(join(tmpdir(), "shadergrad-site-")));
+}
+
+async function buildAndServe(folder: string, source: string): Promise<BuiltSite> {
+  const out = join(folder, "dist");
+  // In a process of its own, since Vitest's NODE_ENV would make it a development build.
+  await promisify(execFile)(process.execPath, [scriptOf("vite"), "build", "--base", "./", "--outDir", out], {
+    cwd: source,
+    env: { ...process.env, NODE_ENV: "production" },
+  });
+  const { url, close } = await serveFolder(out);
+  return { url, folder, close: () => close().then(() => rmSync(folder, { recursive: true, force: true })) };
+}
