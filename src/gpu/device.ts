@@ -160,7 +160,10 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     requiredLimits: { maxStorageBufferBindingSize: bindingBytes, maxBufferSize: bindingBytes },
   });
   const name =
-    info.device || info.description || [info.vendor, info.architecture].join(" ").trim() || "unnamed adapter";
+    info.device.replace(/-+$/, "") ||
+    info.description ||
+    [info.vendor, info.architecture].join(" ").trim() ||
+    "unnamed adapter";
   const software = info.isFallbackAdapter || /llvmpipe|swiftshader|basic render/i.test(`${name} ${info.architecture}`);
   const minSubgroup = subgroups ? (info.subgroupMinSize ?? 4) : 0;
   return new Device(name, { ...BASELINE, bindingBytes, minSubgroup, software }, { gpu, device });

@@ -6,7 +6,7 @@ import { plannedBytes } from "../gpu/plan.ts";
 import { STAGING_BYTES } from "../gpu/transfer.ts";
 import { matchWeights, namedWeights } from "../models/weight-names.ts";
 import { learningRate } from "../optim/schedules.ts";
-import { checkpointPath } from "./checkpoints.ts";
+import { checkpointPath, checkpointSteps } from "./checkpoints.ts";
 import { RUN_SCHEMA, type TrainOptions } from "./config.ts";
 import type { RunPlan, TrainEvent } from "./events.ts";
 import type { Host } from "./host.ts";
@@ -29,10 +29,12 @@ export async function* trainOn(host: Host, { signal, ...options }: TrainOptions)
   let unlock: (() => Promise<void>) | undefined;
   let device: Device | undefined;
   let run: Run | undefined;
+  let resumed: string | undefined;
   let failed = false;
   try {
     const first = await locateRun(host, given);
     const { config, out } = first;
+    resumed = first.from?.folder;
     const job = await openJob(store, config, signal);
     const record = await recordOf(job, host);
     device = await host.openDevice();
@@ -90,7 +92,10 @@ export async function* trainOn(host: Host, { signal, ...options }: TrainOptions)
   } catch (error) {
     failed = true;
     if (!signal?.aborted || error !== signal.reason) throw error;
-    yield { type: "end", status: "cancelled", step: 0, seconds: seconds() };
+    // It was stopped before its loop, so the folder is as it was.
+    const [step = 0] = resumed ? await checkpointSteps(store, resumed) : [];
+    const checkpoint = resumed && step > 0 ? checkpointPath(resumed, step) : undefined;
+    yield { type: "end", status: "cancelled", step, seconds: seconds(), checkpoint };
   } finally {
     try {
       if (run && !failed && run.savedStep !== run.step) await run.save();
