@@ -46,6 +46,7 @@ const selectors = new Set(survey.adapters.map(({ selector }) => selector));
 
 export default defineConfig({
   test: {
+    maxWorkers: 2, // A software adapter already spreads its work over the cores.
     projects: [
       project("unit", "test/**/*.test.ts", [GPU, PARITY]),
       ...(survey.adapters.length > 0 ? [project("gpu", GPU, [KERNELS, PARITY])] : []),

@@ -4,15 +4,16 @@
 import { type Command, type CommanderError, Option } from "commander";
 import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
-import { describeOptions, flagOf, givenOptions, InputError, type OptionInfo, snakeCase } from "../src/internal.ts";
+import {
+  describeOptions,
+  flagOf,
+  givenOptions,
+  InputError,
+  type OptionInfo,
+  override,
+  snakeCase,
+} from "../src/internal.ts";
 import { readConfigFile } from "./config-file.ts";
-
-/** Two ways to say one thing. A flag for either also wins over the other in a config file. */
-const RIVALS = [
-  ["maxSteps", "epochs"],
-  ["warmupSteps", "warmupRatio"],
-  ["valData", "valSplit"],
-];
 
 const CONFIG: OptionInfo = {
   key: "config",
@@ -106,7 +107,5 @@ export async function readSettings<S extends z.ZodObject>(
   }
   const fromFlags = givenOptions(schema, flags);
   if (typeof config !== "string") return fromFlags;
-  const fromFile = givenOptions(schema, await readConfigFile(config), config);
-  for (const key of RIVALS.filter((pair) => pair.some((rival) => rival in fromFlags)).flat()) delete fromFile[key];
-  return { ...fromFile, ...fromFlags };
+  return override(givenOptions(schema, await readConfigFile(config), config), fromFlags);
 }

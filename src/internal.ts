@@ -10,7 +10,14 @@ export { type ByteSource, type Content, checkRange, type Store } from "./formats
 export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { PRESETS } from "./models/presets.ts";
-export { DEMO, GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA, type TrainOptions } from "./trainers/config.ts";
+export {
+  DEMO,
+  GENERATE_SCHEMA,
+  type GenerateOptions,
+  override,
+  RUN_SCHEMA,
+  type TrainOptions,
+} from "./trainers/config.ts";
 export type { RunPlan, TrainEvent } from "./trainers/events.ts";
 export type { Host } from "./trainers/host.ts";
 export { openFiles } from "./trainers/job.ts";

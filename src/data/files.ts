@@ -1,7 +1,6 @@
 // From the paths that a user typed to the files they mean. The order is the same on every machine, because the order
 // of the files is the order of the data.
 
-import picomatch from "picomatch/posix.js";
 import { InputError } from "../errors.ts";
 import { type ByteSource, joinPath, type Store } from "../formats/store.ts";
 
@@ -35,6 +34,8 @@ async function expand(store: Store, path: string): Promise<string[]> {
 
 /** Matches one level at a time, so that only folders which can lead to a match are listed. */
 async function matchGlob(store: Store, glob: string): Promise<string[]> {
+  // Loaded only for a glob: it is CommonJS, which a bundler's dev server does not convert for a worker.
+  const { default: picomatch } = await import("picomatch/posix.js");
   const levels = glob.split("/").filter(Boolean);
   let paths = [glob.startsWith("/") ? "/" : ""];
   for (const [index, level] of levels.entries()) {

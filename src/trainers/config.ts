@@ -81,9 +81,9 @@ export const RUN_SCHEMA = z.object({
   }),
   maxSteps: length(count, undefined, "Steps to train, over as many epochs as that takes"),
 
-  lr: rate(amount, 1e-3, { help: "The peak learning rate. For noam, a multiplier", aliases: ["learning_rate"] }),
+  lr: rate(amount, 1e-3, { help: "The peak learning rate", aliases: ["learning_rate"] }),
   schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {
-    help: "The rate after warm-up",
+    help: "The rate after warm-up. For noam, --lr is a multiplier",
     aliases: ["lr_scheduler_type"],
   }),
   warmupSteps: rate(whole, undefined, "Steps over which the rate rises from 0. Default: none"),
@@ -144,22 +144,34 @@ export const DEMO: Partial<RunConfig> = {
   model: "nano",
   trainData: [BUILT_IN_TEXT],
   valSplit: 0.01,
-  seqLen: 64,
-  maxSteps: 600,
-  lr: 6e-3,
+  seqLen: 32,
+  maxSteps: 900,
+  lr: 4e-3,
+  schedule: "linear",
+  warmupRatio: 0.3,
   adamBeta2: 0.95,
-  evalEvery: 200,
-  sampleEvery: 200,
+  evalEvery: 300,
+  saveEvery: 300,
+  sampleEvery: 300,
   samplePrompt: "The whale",
   tune: "off",
 };
 
+/** Two ways to say one thing. */
+const RIVALS = [
+  ["maxSteps", "epochs"],
+  ["warmupSteps", "warmupRatio"],
+  ["valData", "valSplit"],
+];
+
+/** `given` over `base`. A setting also replaces the other way of saying it. */
+export function override<T extends object>(base: T, given: T): T {
+  const replaced = RIVALS.filter((pair) => pair.some((key) => key in given)).flat();
+  return { ...Object.fromEntries(Object.entries(base).filter(([key]) => !replaced.includes(key))), ...given };
+}
+
 export function resolveConfig(given: Partial<RunConfig>): RunConfig {
-  const demo =
-    given.task || given.trainData
-      ? {}
-      : { ...DEMO, ...(given.epochs && { maxSteps: undefined }), ...(given.valData && { valSplit: 0 }) };
-  const config = RUN_SCHEMA.parse({ ...demo, ...given });
+  const config = RUN_SCHEMA.parse(override(given.task || given.trainData ? {} : DEMO, given));
   const refuse = (wrong: unknown, message: string): void => {
     if (wrong) throw new InputError(message);
   };

@@ -11,7 +11,7 @@ import {
   commitFolder,
   verifyCheckpoint,
 } from "./checkpoints.ts";
-import { BUILT_IN_TEXT, RUN_SCHEMA, type RunConfig, resolveConfig } from "./config.ts";
+import { BUILT_IN_TEXT, override, RUN_SCHEMA, type RunConfig, resolveConfig } from "./config.ts";
 import type { Host } from "./host.ts";
 import { type Job, nameOfBlob } from "./job.ts";
 import { graphHash } from "./learner.ts";
@@ -52,7 +52,7 @@ export async function locateRun(host: Host, given: Partial<RunConfig>): Promise<
   if (!record || !(await store.kind(resume)))
     throw new InputError(`--resume: ${resume} is not a run folder or a checkpoint in one.`);
   const saved = savedConfig(record, folder);
-  const config = resolveConfig({ ...saved, ...(given.epochs && { maxSteps: undefined }), out: folder, ...given });
+  const config = resolveConfig(override({ ...saved, out: folder }, given));
   const absolute = host.absolute ?? ((path: string) => path.replace(/\/+$/, ""));
   const out = absolute(config.out as string) === absolute(folder) ? folder : (config.out as string);
   if (out !== folder && (await recordIn(store, out))) {

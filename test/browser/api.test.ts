@@ -203,7 +203,6 @@ describe.skipIf(skipChromium)("shadergrad/browser", () => {
       root: site.folder,
       logLevel: "error",
       server: { host: "127.0.0.1", port: 0 },
-      optimizeDeps: { include: ["shadergrad > picomatch/posix.js"] },
     });
     onTestFinished(() => server.close());
     const page = await freshPage((await server.listen()).resolvedUrls?.local[0]);
