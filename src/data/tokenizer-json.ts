@@ -15,8 +15,14 @@ export interface Pipeline {
   get_added_tokens_decoder(): Map<number, { content: string; special: boolean; single_word: boolean }>;
   model: { vocab: string[] };
   normalizer: { normalize(text: string): string } | null;
-  pre_tokenizer: Splitter | null;
+  pre_tokenizer: (Split & Splitter) | null;
   decoder: { decoders?: { text_decoder?: unknown }[] } | null;
+}
+
+export interface AddedToken {
+  id: number;
+  content: string;
+  special: boolean;
 }
 
 interface Splitter {
@@ -24,6 +30,7 @@ interface Splitter {
   tokenizers?: Splitter[];
 }
 
+type Split = (text: string, options?: unknown) => string[];
 type Json = Record<string, unknown>;
 
 /** `name` is the file's, for errors. */
@@ -47,6 +54,27 @@ export function buildPipeline(name: string, json: unknown): Pipeline {
     return pipeline;
   } catch (cause) {
     throw new InputError(`${name} cannot be loaded: ${(cause as Error).message}.`, { cause });
+  }
+}
+
+/** Put inside the text of an added token, it hides that token. Unicode reserves U+FDD0 for such internal use. */
+export const ESCAPE = "\uFDD0";
+
+export function withoutEscapes(text: string): string {
+  return text.replaceAll(ESCAPE, "");
+}
+
+/** Drops each ESCAPE between two stages: after added tokens have been looked for, before the text is split into words. */
+export function encodeEscaped(pipeline: Pipeline, text: string, options: { add_special_tokens: boolean }) {
+  if (!text.includes(ESCAPE)) return pipeline.encode(text, options);
+  const original = pipeline.pre_tokenizer;
+  const split: Split = (section, position) =>
+    original?.(withoutEscapes(section), position) ?? [withoutEscapes(section)];
+  Object.assign(pipeline, { pre_tokenizer: split });
+  try {
+    return pipeline.encode(text, options);
+  } finally {
+    pipeline.pre_tokenizer = original;
   }
 }
 

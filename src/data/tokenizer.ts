@@ -5,15 +5,20 @@ import { InputError } from "../errors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
 import { isJsonObject, parseJson, readText } from "../formats/text.ts";
 import { byteLevelFiles, END_OF_TEXT, END_OF_TEXT_ID, GENERIC_CONFIG } from "./byte-level.ts";
-import { buildPipeline } from "./tokenizer-json.ts";
+import { type AddedToken, buildPipeline, encodeEscaped, withoutEscapes } from "./tokenizer-json.ts";
 
 export interface Tokenizer {
   /** The highest id plus one, added tokens included. */
   readonly vocabSize: number;
   readonly bosId?: number;
   readonly eosId?: number;
-  /** As in transformers, `addSpecialTokens` is on by default. It adds what tokenizer.json asks for, such as BOS. */
-  encode(text: string, options?: { addSpecialTokens?: boolean }): number[];
+  /** The tokens that are found whole in a text before the rest is split. */
+  readonly addedTokens: readonly AddedToken[];
+  /**
+   * As in transformers, `addSpecialTokens` is on by default. It adds what tokenizer.json asks for, such as BOS.
+   * With `escaped`, an added token's text with ESCAPE inside it is ordinary text, and ESCAPE itself is left out.
+   */
+  encode(text: string, options?: { addSpecialTokens?: boolean; escaped?: boolean }): number[];
   /** Leaves out special tokens, and ids that have no token (an embedding may have spare rows). */
   decode(ids: ArrayLike<number>): string;
   /** By name, the files to write into a model folder. */
@@ -33,11 +38,12 @@ export function byteTokenizer(): Tokenizer {
     vocabSize: 256,
     eosId: END_OF_TEXT_ID,
     files: byteLevelFiles([]),
-    encode(text) {
+    addedTokens: [{ id: END_OF_TEXT_ID, content: END_OF_TEXT, special: true }],
+    encode(text, { escaped = false } = {}) {
       const ids: number[] = [];
       for (const [index, part] of text.split(END_OF_TEXT).entries()) {
         if (index > 0) ids.push(END_OF_TEXT_ID);
-        for (const byte of encoder.encode(part)) ids.push(byte);
+        for (const byte of encoder.encode(escaped ? withoutEscapes(part) : part)) ids.push(byte);
       }
       return ids;
     },
@@ -79,8 +85,10 @@ export function tokenizerFromFiles(files: Record<string, string>, path = "tokeni
     bosId: bos === undefined ? undefined : pipeline.token_to_id(bos),
     eosId: eos === undefined ? undefined : pipeline.token_to_id(eos),
     files: { ...files, "tokenizer_config.json": configText },
-    encode(text, { addSpecialTokens = true } = {}) {
-      const { ids } = pipeline.encode(text, { add_special_tokens: addSpecialTokens });
+    addedTokens: [...added].map(([id, { content, special }]) => ({ id, content, special })),
+    encode(text, { addSpecialTokens = true, escaped = false } = {}) {
+      const options = { add_special_tokens: addSpecialTokens };
+      const { ids } = escaped ? encodeEscaped(pipeline, text, options) : pipeline.encode(text, options);
       if (ids.some((id) => id === undefined)) {
         throw new InputError(`${path} has no token for part of the text, and no unknown token to stand for it.`);
       }
@@ -130,6 +138,25 @@ export function continuationDecoder(tokenizer: Tokenizer, promptIds: ArrayLike<n
     },
     flush: () => take(false),
   };
+}
+
+/** What transformers hands to a chat template: bos_token, eos_token, pad_token and so on. */
+export function namedTokens({ files }: Tokenizer): Record<string, string> {
+  const named: Record<string, string> = {};
+  for (const name of ["special_tokens_map.json", "tokenizer_config.json"]) {
+    for (const [key, token] of Object.entries(parseConfig(files, "", name))) {
+      const content = contentOf(token);
+      if (key.endsWith("_token") && content !== undefined) named[key] = content;
+    }
+  }
+  return named;
+}
+
+/** The ids that the tokenizer puts before any text: BOS, or none. */
+export function leadingIds(tokenizer: Tokenizer): number[] {
+  const [first] = tokenizer.encode("a", { addSpecialTokens: false });
+  const wrapped = tokenizer.encode("a");
+  return wrapped.slice(0, Math.max(0, wrapped.indexOf(first)));
 }
 
 function sibling(path: string, name: string): string {

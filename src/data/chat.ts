@@ -1,0 +1,179 @@
+// Conversations to token ids, through the Jinja template that a model was tuned with.
+
+import { Template } from "@huggingface/jinja";
+import { InputError } from "../errors.ts";
+import { isJsonObject, jsonText } from "../formats/text.ts";
+import { leadingIds, namedTokens, type Tokenizer } from "./tokenizer.ts";
+import { type AddedToken, ESCAPE } from "./tokenizer-json.ts";
+
+export interface Message {
+  /** "system", "user", "assistant" or "tool". */
+  role: string;
+  content: string;
+  tool_calls?: readonly unknown[];
+  /** The template sees every other field too, such as `name` or `reasoning_content`. */
+  [field: string]: unknown;
+}
+
+/** What a template sees beside the messages: `tools`, and a row's chat_template_kwargs. */
+export type Variables = Record<string, unknown>;
+
+export interface ChatFormat {
+  /** With `prompt`, the ids end where the assistant's next answer would begin. */
+  encode(messages: readonly Message[], variables: Variables, prompt: boolean): number[];
+  /** The token with which the template closes an answer, if it has one. */
+  readonly terminatorId?: number;
+  readonly stopIds: number[];
+  readonly controlIds: ReadonlySet<number>;
+  readonly readsTools: boolean;
+}
+
+const TEMPLATE_FILE = "chat_template.jinja";
+const CONFIG_FILE = "tokenizer_config.json";
+const CACHED_TURNS = 2048;
+
+/** The same tokenizer, whose files carry the template in force: the given one, else its own, else the default. */
+export function withChatTemplate(tokenizer: Tokenizer, template?: string): Tokenizer {
+  if (template !== undefined) compile(template);
+  const own = templatesOf(tokenizer);
+  if (template === undefined && own.default !== undefined && Object.keys(own).length > 1) return tokenizer;
+  const { chat_template: _, ...config } = JSON.parse(tokenizer.files[CONFIG_FILE]);
+  const text = template ?? own.default ?? defaultTemplate(tokenizer);
+  return { ...tokenizer, files: { ...tokenizer.files, [CONFIG_FILE]: jsonText(config), [TEMPLATE_FILE]: text } };
+}
+
+/** The ids from which to generate the assistant's next answer, and the ids that end it. */
+export function chatPrompt(tokenizer: Tokenizer, messages: readonly Message[]): { ids: number[]; stopIds: number[] } {
+  const format = chatFormat(tokenizer);
+  return { ids: format.encode(messages, {}, true), stopIds: format.stopIds };
+}
+
+export function chatFormat(tokenizer: Tokenizer): ChatFormat {
+  const sources = templatesOf(withChatTemplate(tokenizer));
+  const toolSource = sources.tool_use ?? sources.default;
+  const [usual, withTools] = [sources.default, toolSource].map(compile);
+  const constants = { ...namedTokens(tokenizer), tools: null, documents: null };
+
+  function render(messages: unknown, variables: Variables, prompt: boolean): string {
+    try {
+      const template = variables.tools ? withTools : usual;
+      return template.render({ ...constants, ...variables, messages, add_generation_prompt: prompt });
+    } catch (cause) {
+      throw new InputError(`The chat template refuses these messages: ${(cause as Error).message}`, { cause });
+    }
+  }
+
+  /** What the template writes after the last of these turns, if it writes that turn at all. */
+  function textAfter(...roles: string[]): string | undefined {
+    const last = `turn${roles.length - 1}`;
+    try {
+      const messages = roles.map((role, i) => ({ role, content: `turn${i}` }));
+      return render(messages, {}, false).split(last)[1];
+    } catch {
+      return undefined;
+    }
+  }
+
+  const closing = tokenizer.encode(`a${textAfter("user", "assistant") ?? ""}`, { addSpecialTokens: false });
+  const visible = tokenizer.addedTokens.filter(({ content }) => content.trim());
+  const terminator = closing.map((id) => visible.find((token) => token.id === id)).find(Boolean);
+  const controls = visible.filter((token) => token.special || token === terminator);
+  const stopIds = [...new Set([tokenizer.eosId, terminator?.id])].filter((id) => id !== undefined);
+  const stops = visible.filter(({ id }) => stopIds.includes(id));
+  const hideControls = controlHider(controls);
+  const encodeTurns = turnEncoder(tokenizer, terminator);
+  const hasToolRole = toolSource !== sources.default || textAfter("user", "assistant", "tool") !== undefined;
+
+  /** Spells a message in the terms that this template knows, so that it drops nothing and closes nothing twice. */
+  function adapt(message: Message): Message {
+    if (message.role === "tool" && !hasToolRole) return { ...message, role: "user" };
+    if (message.role !== "assistant") return message;
+    const stop = stops.find(({ content }) => message.content.trimEnd().endsWith(content));
+    const content = stop ? message.content.trimEnd().slice(0, -stop.content.length) : message.content;
+    const calls = toolSource.includes("tool_calls") ? [] : (message.tool_calls ?? []);
+    const written = calls.map((call) => JSON.stringify((isJsonObject(call) && call.function) || call));
+    return { ...message, content: [content, ...written].filter(Boolean).join("\n") };
+  }
+
+  return {
+    terminatorId: terminator?.id,
+    stopIds,
+    controlIds: new Set(controls.map(({ id }) => id)),
+    readsTools: /\btools\b/.test(toolSource),
+    encode(messages, variables, prompt) {
+      const shown = variables.tools ? { ...variables, tools: hideControls(variables.tools) } : variables;
+      return encodeTurns(render(hideControls(messages.map(adapt)), shown, prompt));
+    },
+  };
+}
+
+/** By name. As in transformers, the file wins over the config, which holds one template or a list of named ones. */
+function templatesOf({ files }: Tokenizer): Record<string, string> {
+  const own: unknown = files[TEMPLATE_FILE] ?? JSON.parse(files[CONFIG_FILE]).chat_template;
+  if (Array.isArray(own)) return Object.fromEntries(own.map(({ name, template }) => [name, template]));
+  return typeof own === "string" && own ? { default: own } : {};
+}
+
+/** Plain words and EOS, so it needs no token that a vocabulary might lack. */
+function defaultTemplate(tokenizer: Tokenizer): string {
+  const { bos_token: bos, eos_token: eos = "" } = namedTokens(tokenizer);
+  const start = bos && leadingIds(tokenizer).length > 0 ? "{{- bos_token }}\n" : "";
+  // Some SentencePiece files recognise their EOS only after a space.
+  const joined = tokenizer.encode(`a${eos}`, { addSpecialTokens: false }).at(-1) === tokenizer.eosId;
+  return String.raw`${start}{%- if tools %}{{ 'Tools:\n' + (tools | tojson) + '\n' }}{% endif %}
+{%- for message in messages %}
+  {{- (message.role | capitalize) + ':\n' + (message.content or '') }}
+  {%- for call in message.tool_calls or [] %}{{ (call.function or call) | tojson }}{% endfor %}
+  {%- if message.role == 'assistant' %}{{ ${eos && !joined ? "' ' + " : ""}eos_token }}{% else %}{{ '\n' }}{% endif %}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ 'Assistant:\n' }}{% endif %}
+`;
+}
+
+function compile(source: string): Template {
+  try {
+    if (!source.includes("messages")) throw new Error('it never reads "messages"');
+    return new Template(source);
+  } catch (cause) {
+    const reason = (cause as Error).message;
+    throw new InputError(`The chat template cannot be used: ${reason}. Give another with --chat-template.`, { cause });
+  }
+}
+
+/** Escapes control tokens in every string of a value. Only the template may open or close a turn. */
+function controlHider(controls: readonly AddedToken[]): (value: unknown) => unknown {
+  const pattern = new RegExp(`(?=${controls.map(({ content }) => literal(content)).join("|") || "(?!)"}).`, "gsu");
+  return function hide(value): unknown {
+    if (typeof value === "string") return value.replace(pattern, `$&${ESCAPE}`);
+    if (Array.isArray(value)) return value.map(hide);
+    if (isJsonObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, hide(item)]));
+    return typeof value === "bigint" ? Number(value) : value; // Parquet's integers, which Jinja cannot take.
+  };
+}
+
+/**
+ * A row is rendered several times, with more or fewer turns. No token spans a terminator, so the text is cut before
+ * each one and a turn is encoded once. The template writes BOS itself, so the tokenizer adds nothing.
+ */
+function turnEncoder(tokenizer: Tokenizer, terminator?: AddedToken): (text: string) => number[] {
+  const encode = (text: string): number[] => tokenizer.encode(text, { addSpecialTokens: false, escaped: true });
+  if (!terminator) return encode;
+  const cuts = new RegExp(`(?=${literal(terminator.content)})`, "u");
+  const probe = `a${terminator.content}a ${terminator.content} a`;
+  if (`${probe.split(cuts).flatMap(encode)}` !== `${encode(probe)}`) return encode; // It swallows the space before it.
+  const cache = new Map<string, number[]>();
+  return (text) => {
+    if (cache.size > CACHED_TURNS) cache.clear();
+    const ids: number[] = [];
+    for (const turn of text.split(cuts)) {
+      const known = cache.get(turn) ?? encode(turn);
+      cache.set(turn, known);
+      for (const id of known) ids.push(id);
+    }
+    return ids;
+  };
+}
+
+function literal(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+}

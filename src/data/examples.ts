@@ -1,0 +1,188 @@
+// From rows to the token ids that SFT and DPO train on: read the layout, encode, cut to length, and account for
+// every row that is left out.
+
+import { InputError } from "../errors.ts";
+import { readRecords } from "../formats/records.ts";
+import type { ByteSource } from "../formats/store.ts";
+import { isJsonObject } from "../formats/text.ts";
+import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder, sharedLength } from "./answers.ts";
+import { layoutReader, MissingColumn } from "./layouts.ts";
+import type { Tokenizer } from "./tokenizer.ts";
+
+export interface Sequence {
+  ids: Uint32Array;
+  /** 1 where the id is a target. The first id never is. */
+  scored: Uint8Array;
+}
+
+/** None is empty. An answer ends with its stop token, unless it was cut. */
+export interface Pair {
+  prompt: Uint32Array;
+  chosen: Uint32Array;
+  rejected: Uint32Array;
+}
+
+export interface ExampleOptions {
+  /** Its chat template is the one used; see `withChatTemplate`. */
+  tokenizer: Tokenizer;
+  seqLen: number;
+  /** From our column names to those of the data. */
+  columns?: Record<string, string>;
+  /** For chats that have no system text. */
+  systemPrompt?: string;
+  signal?: AbortSignal;
+}
+
+export interface Examples<Row> {
+  rows: Row[];
+  /** The first few are located and explained. */
+  skipped: { count: number; examples: string[] };
+  /** How many of `rows` were cut. */
+  truncated: number;
+  usesTemplate: boolean;
+  /** The ids that end an answer, for generation. */
+  stopIds: number[];
+  /** What the user should know about how the data was read. */
+  notes: string[];
+}
+
+/** Each is a file, or rows given in code. */
+type Sources = readonly (ByteSource | readonly object[])[];
+
+const MAX_EXAMPLES = 5;
+const BUSY_MS = 50;
+
+export function loadSequences(sources: Sources, options: ExampleOptions): Promise<Examples<Sequence>> {
+  return load(sources, options, false, ([{ ids, spans }]) => {
+    const scored = new Uint8Array(ids.length);
+    for (const [start, end] of spans) scored.fill(1, start, end);
+    // In a chat of many turns, all before the last answer is that answer's prompt.
+    const [start, end] = spans[spans.length - 1];
+    const length = ids.length > options.seqLen ? end : ids.length;
+    const kept = cutter(ids, start, length, options);
+    const row = { ids: Uint32Array.from(kept(ids.slice(0, length))), scored: Uint8Array.from(kept([...scored])) };
+    return { ...row, scored: row.scored.subarray(0, row.ids.length).fill(0, 0, 1) };
+  });
+}
+
+export function loadPairs(sources: Sources, options: ExampleOptions): Promise<Examples<Pair>> {
+  return load(sources, options, true, ([chosen, rejected]) => {
+    if (same(chosen.ids, rejected.ids)) throw new InputError("chosen and rejected are the same");
+    const start = Math.min(chosen.spans[0][0], rejected.spans[0][0], sharedLength(chosen.ids, rejected.ids));
+    if (start === 0) throw new InputError("chosen and rejected answer different prompts");
+    const kept = cutter(chosen.ids, start, Math.max(chosen.ids.length, rejected.ids.length), options);
+    const prompt = Uint32Array.from(kept(chosen.ids.slice(0, start)));
+    const [better, worse] = [chosen, rejected].map(({ ids }) => Uint32Array.from(kept(ids).slice(prompt.length)));
+    if (same(better, worse)) {
+      throw new InputError(`chosen and rejected are the same once cut to --seq-len ${options.seqLen}`);
+    }
+    return { prompt, chosen: better, rejected: worse };
+  });
+}
+
+/** Fits `length` items to seqLen. The prompt loses its start, down to one token, before the answer loses its end. */
+function cutter(ids: number[], promptLength: number, length: number, { tokenizer, seqLen }: ExampleOptions) {
+  const dropped = Math.max(0, Math.min(length - seqLen, promptLength - 1));
+  const bos = ids[0] === tokenizer.bosId ? 1 : 0;
+  return (items: number[]): number[] => items.slice(0, bos).concat(items.slice(bos + dropped, seqLen + dropped));
+}
+
+async function load<Row>(
+  sources: Sources,
+  options: ExampleOptions,
+  pairs: boolean,
+  build: (answers: Encoded[]) => Row,
+): Promise<Examples<Row>> {
+  const { tokenizer, seqLen, signal } = options;
+  const { eosId, bosId } = tokenizer;
+  if (!(seqLen >= 2)) throw new InputError("--seq-len must be at least 2: a token of prompt and one of answer.");
+  if (eosId === undefined) {
+    throw new InputError('The tokenizer has no token to end an answer with. Set "eos_token" in tokenizer_config.json.');
+  }
+  const rows: Row[] = [];
+  const skipped: Examples<Row>["skipped"] = { count: 0, examples: [] };
+  const notes = new Set<string>();
+  const encodePlain = plainEncoder(tokenizer, eosId);
+  let chat: ChatEncoder | undefined;
+  let usesTemplate = false;
+  let truncated = 0;
+  let rested = performance.now();
+
+  for (const source of sources) {
+    signal?.throwIfAborted();
+    const rowsBefore = rows.length;
+    let firstFault: string | undefined;
+    const skip = (message: string, hint = ""): void => {
+      firstFault ??= message + hint;
+      if (++skipped.count <= MAX_EXAMPLES) skipped.examples.push(message);
+    };
+    const read = layoutReader({ ...options, pairs, note: (message) => notes.add(message) });
+
+    for await (const { where, value } of "read" in source ? readRecords(source, skip) : numbered(source)) {
+      if (performance.now() - rested > BUSY_MS) {
+        await nextTask();
+        rested = performance.now();
+      }
+      signal?.throwIfAborted();
+      /** A fault of this row alone skips it. */
+      const attempt = <T>(step: () => T): T | undefined => {
+        try {
+          return step();
+        } catch (error) {
+          if (!(error instanceof InputError)) throw error;
+          const example = pairs ? "prompt=query,chosen=good,rejected=bad" : "prompt=query,completion=reply";
+          const hint = error instanceof MissingColumn ? `\nName your columns with --columns ${example}.` : "";
+          skip(`${where}: ${error.message.replace(/\.?$/, ".")}`, hint);
+        }
+      };
+      const row = attempt(() => read(asObject(value)));
+      if (!row) continue;
+      if ("chats" in row) chat ??= chatEncoder(tokenizer, eosId); // A broken template is no row's fault.
+      attempt(() => {
+        const answers = "chats" in row ? (chat as ChatEncoder).encodeRow(row, pairs) : encodePlain(row);
+        const opened = answers.some(({ spans }) => spans[0][0] === 0) ? withFirst(bosId ?? eosId, answers) : answers;
+        rows.push(build(opened));
+        if (opened.some(({ ids }) => ids.length > seqLen)) truncated++;
+        if (!("chats" in row)) return;
+        usesTemplate = true;
+        if (row.variables.tools && !chat?.readsTools) notes.add('The chat template ignores the rows\' "tools".');
+      });
+    }
+    if (rows.length === rowsBefore) {
+      const name = "read" in source ? source.name : "The data";
+      throw new InputError(`${name} has no usable row.${firstFault ? `\n${firstFault}` : ""}`);
+    }
+  }
+  if (rows.length === 0) throw new InputError("There is no data to read.");
+  if (chat && chat.terminatorId === undefined) notes.add("The chat template ends no answer, so EOS ends each row.");
+  const stopIds = chat && usesTemplate ? chat.stopIds : [eosId];
+  return { rows, skipped, truncated, usesTemplate, stopIds, notes: [...notes] };
+}
+
+/** The first token of an answer needs one before it to be predicted from. */
+function withFirst(id: number, answers: Encoded[]): Encoded[] {
+  return answers.map(({ ids, spans }) => ({ ids: [id, ...ids], spans: spans.map(([a, b]) => [a + 1, b + 1]) }));
+}
+
+function same(a: ArrayLike<number>, b: ArrayLike<number>): boolean {
+  return a.length === b.length && sharedLength(a, b) === a.length;
+}
+
+function* numbered(rows: readonly object[]): Iterable<{ where: string; value: unknown }> {
+  for (const [i, value] of rows.entries()) yield { where: `Row ${i + 1}`, value };
+}
+
+function asObject(value: unknown): object {
+  if (!isJsonObject(value)) throw new InputError("a row must be an object");
+  return value;
+}
+
+/** Lets messages and signals in. A timer would do too, but a hidden tab holds each one back for a second. */
+function nextTask(): Promise<void> {
+  const { port1, port2 } = new MessageChannel();
+  return new Promise((resolve) => {
+    port1.addEventListener("message", () => resolve(port1.close()));
+    port1.start();
+    port2.postMessage(null);
+  });
+}

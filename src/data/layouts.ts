@@ -1,0 +1,242 @@
+// Recognises the layouts in which fine-tuning data is published, and reads each row as plain text or as a chat.
+// An unusable row is an InputError whose message is a clause, to which the caller adds the place.
+
+import { InputError } from "../errors.ts";
+import { isJsonObject } from "../formats/text.ts";
+import type { Message, Variables } from "./chat.ts";
+import { fieldsOf, plainKey, readCell, sameMessage, textOf, unpacked } from "./messages.ts";
+
+/** One answer for SFT; the chosen and the rejected for DPO. Without a prompt, the answer is a whole document. */
+export interface PlainRow {
+  prompt?: string;
+  answers: string[];
+}
+
+/** A whole conversation for each answer. They share their first `promptTurns` messages, which are not scored. */
+export interface ChatRow {
+  chats: Message[][];
+  promptTurns: number;
+  variables: Variables;
+}
+
+/** Our columns, each with the other names that it is known by. */
+const COLUMNS = {
+  text: [],
+  messages: ["conversations", "conversation"],
+  prompt: [],
+  instruction: [],
+  question: [],
+  input: ["context"],
+  history: [],
+  system: ["system_prompt"],
+  completion: ["output", "response", "answer"],
+  chosen: ["chosen_messages", "preferred_output", "chosen_response"],
+  rejected: ["rejected_messages", "non_preferred_output", "rejected_response"],
+  tools: [],
+  chat_template_kwargs: [],
+} satisfies Record<string, string[]>;
+
+type Column = keyof typeof COLUMNS;
+type Cell = string | Message[];
+type Fields = Partial<Record<Column, unknown>>;
+
+const NAMES = Object.entries<string[]>(COLUMNS).map(([column, others]) => [column, ...others]);
+
+/** A column is absent, which --columns may cure. */
+export class MissingColumn extends InputError {}
+
+export interface LayoutOptions {
+  pairs: boolean;
+  columns?: Record<string, string>;
+  systemPrompt?: string;
+  note(message: string): void;
+}
+
+/** Reads the rows of one file. */
+export function layoutReader(options: LayoutOptions): (row: object) => PlainRow | ChatRow {
+  const { pairs, note } = options;
+  const mapped = readMapping(options.columns ?? {});
+  const taken = new Set(mapped.values());
+  let hasPrompts = false;
+
+  return (row) => {
+    const found = fieldsOf(row);
+    const keys = Object.keys(row).map(plainKey);
+    const missing = (name: string): never => {
+      const has = Object.keys(row).map((key) => JSON.stringify(key));
+      const state = keys.includes(name) ? "empty" : "missing";
+      throw new MissingColumn(`"${name}" is ${state} (the row has ${has.join(", ") || "no columns"})`);
+    };
+    const namesOf = (names: string[]): string[] => {
+      const theirs = mapped.get(names[0]);
+      return theirs === undefined ? names.filter((name) => !taken.has(name)) : [theirs];
+    };
+    const lacks = (column: Column): never => {
+      const names = namesOf([column, ...COLUMNS[column]]);
+      return missing(names.find((name) => keys.includes(name)) ?? names[0] ?? column);
+    };
+    const fields: Fields = {};
+    for (const names of NAMES) {
+      const present = namesOf(names).filter((name) => Object.hasOwn(found, name));
+      const name = present.find((name) => !isBlank(found[name])) ?? present[0];
+      if (name !== undefined) fields[names[0] as Column] = found[name];
+    }
+    for (const name of taken) if (!keys.includes(name)) missing(name);
+    if (!isBlank(found.images ?? found.image)) throw new InputError("it has images, and only text can be trained on");
+    if (!pairs && found.label === false) throw new InputError('"label" marks the answer as a bad one');
+    // OpenAI's preference layout wraps the prompt's messages and tools.
+    const input = unpacked(fields.input);
+    const wrapped = isJsonObject(input) ? fieldsOf(input) : {};
+    if (wrapped.messages) Object.assign(fields, { input: undefined, messages: wrapped.messages, tools: wrapped.tools });
+
+    const cell = (column: Column): Cell | undefined =>
+      isBlank(fields[column]) ? undefined : readCell(fields[column], column);
+    const chat = (chats: Message[][], promptTurns: number): ChatRow =>
+      chatRow(chats, promptTurns, fields, options.systemPrompt);
+
+    // A column that the user named says which layout is meant.
+    const named = (...columns: Column[]): boolean => columns.some((column) => mapped.has(column));
+    const whole = named("prompt", "instruction", "question", "completion", "text") ? undefined : cell("messages");
+    if (typeof whole === "string") throw new InputError('"messages" must be a list of messages');
+    const answered = whole?.at(-1)?.role === "assistant";
+    const completion = pairs ? undefined : cell("completion");
+    if (!pairs && whole && !named("chosen") && (answered || !(completion ?? fields.chosen))) return chat([whole], 0);
+
+    const prompt = (answered ? undefined : whole) ?? readPrompt(fields, cell) ?? whole;
+    const hasAnswer = fields.completion !== undefined || fields.chosen !== undefined;
+    if (!pairs && fields.text !== undefined && (named("text") || (prompt === undefined && !hasAnswer))) {
+      const text = cell("text") ?? lacks("text");
+      return typeof text === "string" ? plain({ answers: [text] }) : chat([text], 0);
+    }
+
+    const usesChosen = pairs || (fields.chosen !== undefined && (fields.completion === undefined || named("chosen")));
+    const columns: Column[] = pairs ? ["chosen", "rejected"] : [usesChosen ? "chosen" : "completion"];
+    const answers = columns.map((column) => cell(column) ?? lacks(column));
+    if (usesChosen && !pairs) note("These rows are preference pairs, so SFT trains on the chosen answers.");
+    const texts = answers.filter((answer) => typeof answer === "string");
+
+    if (prompt === undefined && texts.length > 0) {
+      const blank = (["prompt", "instruction", "question"] as const).find((column) => keys.includes(column));
+      if (blank || hasPrompts || !usesChosen || texts.length < answers.length) lacks(blank ?? "prompt");
+      note(
+        "With no prompt column, the prompt is the start that chosen and rejected share. Name one with --columns prompt=NAME.",
+      );
+      const shared = sharedText(texts[0], texts[1] ?? textOf(fields.rejected) ?? "");
+      return plain({ prompt: texts[0].slice(0, shared), answers: texts.map((text) => text.slice(shared)) });
+    }
+    hasPrompts ||= prompt !== undefined;
+    if (typeof prompt === "string" && texts.length === answers.length) return plain({ prompt, answers: texts });
+
+    const history = readHistory(fields.history);
+    const asked = [...history, ...asTurns(prompt || [], "user")];
+    const replies = answers.map((answer) => asTurns(answer, "assistant"));
+    const chats = replies.map((reply) => joinTurns(asked, reply));
+    if (replies.some((reply) => reply[0].role !== "assistant")) return chat(chats, sharedTurns(chats));
+    if (asked.length === 0) lacks("prompt");
+    return chat(chats, history.length > 0 && !usesChosen ? 0 : asked.length);
+
+    function plain(result: PlainRow): PlainRow {
+      if (options.systemPrompt || !isBlank(fields.system)) {
+        note("Plain text has no place for a system prompt. To use the chat template, add --columns question=prompt.");
+      }
+      return result;
+    }
+  };
+}
+
+/** From our column to the key that holds it. */
+function readMapping(columns: Record<string, string>): Map<string, string> {
+  return new Map(
+    Object.entries(columns).map(([ours, theirs]) => {
+      const names = NAMES.find((names) => names.includes(plainKey(ours)));
+      if (names) return [names[0], plainKey(theirs)];
+      const known = Object.keys(COLUMNS).join(", ");
+      throw new InputError(`--columns ${ours}=${theirs}: the name before "=" must be one of ${known}.`);
+    }),
+  );
+}
+
+function isBlank(value: unknown): boolean {
+  return (
+    value === undefined || (Array.isArray(value) ? value.length === 0 : typeof value === "string" && !value.trim())
+  );
+}
+
+/** A `prompt` string stays a string, since it may be plain text. An instruction or a question is a user's turn. */
+function readPrompt(fields: Fields, cell: (column: Column) => Cell | undefined): Cell | undefined {
+  const prompt = cell("prompt");
+  if (prompt !== undefined) return prompt;
+  const parts = [cell("instruction") ?? cell("question"), cell("input")].filter((part) => part !== undefined);
+  if (parts.length === 0) return textOf(fields.prompt);
+  return parts.find((part) => typeof part !== "string") ?? [{ role: "user", content: parts.join("\n") }];
+}
+
+/** Alpaca's earlier turns, as [user, assistant] pairs. */
+function readHistory(value: unknown): Message[] {
+  const turns = isBlank(value) ? [] : unpacked(value);
+  if (!Array.isArray(turns)) throw new InputError('"history" must be a list of [user, assistant] pairs');
+  return turns.flatMap((turn) => {
+    if (!Array.isArray(turn)) return asTurns(readCell(turn, "history"), "user");
+    return ["user", "assistant"].map((role, i) => ({ role, content: textOf(turn[i]) ?? "" }));
+  });
+}
+
+function asTurns(cell: Cell, role: string): Message[] {
+  return typeof cell === "string" ? [{ role, content: cell }] : cell;
+}
+
+/** The prompt and then the reply, which may repeat some or all of the prompt's turns. */
+function joinTurns(prompt: Message[], reply: Message[]): Message[] {
+  if (reply[0].role === "assistant" || reply[0].role === "tool") return [...prompt, ...reply];
+  const repeats = (start: number): boolean =>
+    prompt.slice(start, start + reply.length - 1).every((message, i) => sameMessage(message, reply[i]));
+  const start = prompt.findIndex((_, i) => repeats(i));
+  if (start >= 0) return [...prompt.slice(0, start), ...reply];
+  if (prompt.at(-1)?.role === "assistant") return [...prompt, ...reply];
+  return [...prompt.filter(({ role }) => role === "system" && reply[0].role !== "system"), ...reply];
+}
+
+/** How many turns come before the answers: those that a pair shares, or all up to the user's last. */
+function sharedTurns([first, second]: Message[][]): number {
+  if (!second) return first.map(({ role }) => role).lastIndexOf("user") + 1;
+  let count = 0;
+  while (count < Math.min(first.length, second.length) - 1 && sameMessage(first[count], second[count])) count++;
+  if ([first, second].some((chat) => chat[count].role !== "assistant" && count < chat.length - 1)) {
+    throw new InputError("chosen and rejected answer different prompts");
+  }
+  return count;
+}
+
+/** The length of an implicit prompt, by TRL's rule: a space before the first difference goes to the answers. */
+function sharedText(a: string, b: string): number {
+  const limit = Math.min(a.length, b.length);
+  let length = 0;
+  while (length < limit && a[length] === b[length]) length++;
+  if (length > 0 && (length === limit || a[length - 1] === " ")) length--;
+  return /[\uD800-\uDBFF]/.test(a.charAt(length - 1)) ? length - 1 : length;
+}
+
+function chatRow(chats: Message[][], promptTurns: number, fields: Fields, systemPrompt?: string): ChatRow {
+  for (const chat of chats) {
+    const answers = chat.slice(Math.max(1, promptTurns)).filter(({ role }) => role === "assistant");
+    if (answers.length === 0) throw new InputError("no assistant message follows the prompt");
+    if (answers.some(({ content, tool_calls }) => !content.trim() && !tool_calls)) {
+      throw new InputError("an assistant message is empty");
+    }
+  }
+  const kwargs = isBlank(fields.chat_template_kwargs) ? {} : unpacked(fields.chat_template_kwargs);
+  if (!isJsonObject(kwargs)) throw new InputError('"chat_template_kwargs" must be a JSON object');
+  const tools = unpacked(fields.tools);
+  if (!isBlank(tools) && !Array.isArray(tools)) throw new InputError('"tools" must be a JSON list');
+  const variables = { ...(!isBlank(tools) && { tools }), ...fieldsOf(kwargs) };
+
+  const content = isBlank(fields.system) ? systemPrompt : textOf(fields.system);
+  const [{ role, content: own }] = chats[0];
+  if (!content || (role === "system" && own.trim())) return { chats, promptTurns, variables };
+  const replaced = role === "system" ? 1 : 0;
+  return {
+    chats: chats.map((chat) => [{ role: "system", content }, ...chat.slice(replaced)]),
+    promptTurns: promptTurns + 1 - replaced,
+    variables,
+  };
+}

@@ -1,0 +1,97 @@
+// The many spellings of a message, read into one: role/content, ShareGPT's from/value, and lists of typed parts.
+
+import { InputError } from "../errors.ts";
+import { isJsonObject } from "../formats/text.ts";
+import type { Message } from "./chat.ts";
+
+const ROLES = new Map(
+  Object.entries({
+    human: "user",
+    gpt: "assistant",
+    bot: "assistant",
+    model: "assistant",
+    function_call: "assistant",
+    observation: "tool",
+    function: "tool",
+    developer: "system",
+  }),
+);
+
+export function plainKey(key: string): string {
+  return key.trim().toLowerCase();
+}
+
+/** The fields that hold something, under keys without capitals or surrounding spaces. */
+export function fieldsOf(object: object): Record<string, unknown> {
+  const entries = Object.entries(object).filter(([, value]) => value !== null && value !== undefined);
+  return Object.fromEntries(entries.map(([key, value]) => [plainKey(key), value]));
+}
+
+/** A CSV cell holds its lists and objects as JSON. Any other value comes back as it is. */
+export function unpacked(value: unknown): unknown {
+  if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return value;
+  try {
+    return JSON.parse(value);
+  } catch {
+    return value;
+  }
+}
+
+export function textOf(value: unknown): string | undefined {
+  return ["string", "number", "bigint", "boolean"].includes(typeof value) ? String(value) : undefined;
+}
+
+/** A column's value as text, or as messages: a list of them, one alone, or either in JSON. */
+export function readCell(value: unknown, column: string): string | Message[] {
+  const inner = unpacked(value);
+  const items: unknown[] = Array.isArray(inner) ? inner : [inner];
+  // Text may be JSON by chance, as when a model is taught to answer in it. So only whole lists of messages count.
+  if (typeof value === "string" && !(inner === items && items.length > 0 && items.every(isMessage))) {
+    if (!(isMessage(inner) && readRole(fieldsOf(inner)) === "assistant")) return value;
+  }
+  return textOf(inner) ?? items.map((item) => readMessage(item, column));
+}
+
+function isMessage(value: unknown): value is object {
+  if (!isJsonObject(value)) return false;
+  const fields = fieldsOf(value);
+  if ("role" in fields) return "content" in fields || "tool_calls" in fields;
+  return "value" in fields && ["system", "user", "assistant", "tool"].includes(readRole(fields));
+}
+
+function readRole({ role, from }: Record<string, unknown>): string {
+  const name = plainKey(textOf(role ?? from) ?? "");
+  return ROLES.get(name) ?? name;
+}
+
+function readMessage(item: unknown, column: string): Message {
+  const fields = isJsonObject(item) ? fieldsOf(item) : {};
+  const { from, value, content = value, tool_calls: listed, ...rest } = fields;
+  const role = readRole(fields);
+  const calls = [unpacked(listed)].flat().filter(Boolean);
+  if (!role || (content === undefined && calls.length === 0)) {
+    throw new InputError(`"${column}" must hold text, or messages that each have "role" and "content"`);
+  }
+  const isCall = plainKey(String(fields.role ?? from)) === "function_call";
+  let text = "";
+  for (const part of isCall ? [{ type: "tool_call", value: content }] : [content ?? ""].flat()) {
+    const typed = isJsonObject(part) ? fieldsOf(part) : { text: part };
+    const { type = "text", text: body = typed.value ?? typed.content } = typed;
+    const called = type === "tool_call" ? [unpacked(body)].flat() : [];
+    if (called.length > 0 && called.every(isJsonObject)) {
+      calls.push(...called.map((call) => ({ type: "function", function: call })));
+    } else if (/^(\w+_)?text$|^tool_call$/.test(String(type)) && textOf(body) !== undefined) text += textOf(body);
+    else if (type === "reasoning") rest.reasoning_content = body;
+    else throw new InputError(`"${column}" has content that is not text${type === "text" ? "" : ` (${type})`}`);
+  }
+  return { ...rest, role, content: text, ...(calls.length > 0 && { tool_calls: calls }) };
+}
+
+export function sameMessage(a: Message, b: Message): boolean {
+  const rest = (message: Message): string => JSON.stringify([message.tool_calls, message.reasoning_content], noBigInt);
+  return a.role === b.role && a.content === b.content && rest(a) === rest(b);
+}
+
+function noBigInt(_: string, value: unknown): unknown {
+  return typeof value === "bigint" ? Number(value) : value;
+}
