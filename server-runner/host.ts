@@ -1,4 +1,4 @@
-// The server's side of a run: the file system, Dawn, and a lock on the run folder.
+// The server's side of a run: the file system, Dawn, a lock on the run folder, and the Hub's settings.
 
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
@@ -15,5 +15,11 @@ export function nodeHost(): Host {
     lock: lockRun,
     absolute: (path) => resolve(path),
     tuningCache: join(cache, "tuning.json"),
+    hub: {
+      endpoint: process.env.HF_ENDPOINT,
+      token: process.env.HF_TOKEN,
+      offline: /^(1|on|yes|true)$/i.test(process.env.HF_HUB_OFFLINE ?? ""),
+      cache: join(cache, "hub"),
+    },
   };
 }

@@ -1,12 +1,13 @@
 // The browser's side of a run: files in the worker's memory, navigator.gpu, and a lock on the run folder.
 
 import { InputError } from "../errors.ts";
-import { MemoryStore } from "../formats/memory-store.ts";
 import { type Device, openDevice } from "../gpu/device.ts";
 import type { Host } from "../trainers/host.ts";
+import { BrowserStore, DOWNLOADS } from "./store.ts";
 
 export class BrowserHost implements Host {
-  readonly store = new MemoryStore();
+  readonly store = new BrowserStore();
+  readonly hub = { cache: DOWNLOADS };
   readonly tuningCache = ".cache/tuning.json";
   readonly #locked = new Set<string>();
 
