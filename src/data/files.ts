@@ -3,6 +3,7 @@
 
 import { InputError } from "../errors.ts";
 import { type ByteSource, joinPath, type Store } from "../formats/store.ts";
+import { divideFolder } from "./splits.ts";
 
 /** Deeper than this, a link almost surely leads back to its own folder. */
 const MAX_DEPTH = 32;
@@ -12,12 +13,33 @@ const MAX_DEPTH = 32;
  * and a file named twice counts once. Hidden files are left out unless named.
  */
 export async function expandPaths(store: Store, paths: readonly string[]): Promise<ByteSource[]> {
-  const files = new Set<string>();
+  const files: string[][] = [];
+  for (const path of paths) files.push(await expand(store, path));
+  return openEach(store, files.flat());
+}
+
+/**
+ * As `expandPaths`, but a folder that holds a data set in splits gives its training and validation files apart. A test
+ * split is never trained on, and stands in for a missing validation split. Any other path is all training data.
+ */
+export async function openSplits(
+  store: Store,
+  paths: readonly string[],
+): Promise<{ train: ByteSource[]; validation: ByteSource[] }> {
+  const train: string[][] = [];
+  const validation: string[][] = [];
   for (const path of paths) {
-    for (const file of await expand(store, path)) files.add(file.replace(/^(\.\/)+/, ""));
+    const files = await expand(store, path);
+    const splits = (await store.kind(path)) === "folder" ? divideFolder(path, files) : { train: files, validation: [] };
+    train.push(splits.train);
+    validation.push(splits.validation);
   }
+  return { train: await openEach(store, train.flat()), validation: await openEach(store, validation.flat()) };
+}
+
+async function openEach(store: Store, files: readonly string[]): Promise<ByteSource[]> {
   const sources: ByteSource[] = [];
-  for (const file of files) sources.push(await store.open(file));
+  for (const file of new Set(files.map((path) => path.replace(/^(\.\/)+/, "")))) sources.push(await store.open(file));
   return sources;
 }
 

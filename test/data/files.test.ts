@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { expandPaths } from "../../src/data/files.ts";
+import { expandPaths, openSplits } from "../../src/data/files.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 
 const store = new MemoryStore();
@@ -41,4 +41,38 @@ test.each([
   ["only", "only: the folder has no files"],
 ])("%s is an error", async (path, message) => {
   await expect(expandPaths(store, ["top.txt", path])).rejects.toThrow(message);
+});
+
+/** The names in each split of a folder that holds `names`. The folder's own name must not count. */
+async function splitsOf(names: string, paths = ["my-test/"]): Promise<string[]> {
+  const folder = new MemoryStore();
+  for (const name of names.split(" ")) await folder.write(`my-test/${name}`, "");
+  const { train, validation } = await openSplits(folder, paths);
+  return [train, validation].map((sources) => sources.map(({ name }) => name.replace("my-test/", "")).join(" "));
+}
+
+test.each([
+  ["train.jsonl val.jsonl test.jsonl README.md LICENSE dataset_infos.json load.py", "train.jsonl", "val.jsonl"],
+  [
+    "data/train-00000-of-00002.parquet data/train-00001-of-00002.parquet data/test-00000-of-00001.parquet",
+    "data/train-00000-of-00002.parquet data/train-00001-of-00002.parquet",
+    "data/test-00000-of-00001.parquet",
+  ],
+  ["train/unit_test.json train/state.json dev/0.json", "train/unit_test.json", "dev/0.json"],
+  ["train_prefs.csv test_prefs.csv", "train_prefs.csv", "test_prefs.csv"],
+  ["self_eval_Train1.jsonl.gz self_eval_Valid.jsonl.gz", "self_eval_Train1.jsonl.gz", "self_eval_Valid.jsonl.gz"],
+  ["README.txt train.txt", "train.txt", ""],
+  ["a.txt the_train.txt", "a.txt the_train.txt", ""],
+  ["constraint.txt latest.txt", "constraint.txt latest.txt", ""],
+])("a folder of %s trains on %s", async (names, train, validation) => {
+  expect(await splitsOf(names)).toEqual([train, validation]);
+});
+
+test("files and globs are not divided", async () => {
+  const names = "test.csv train.csv";
+  expect(await splitsOf(names, ["my-test/test.csv", "my-test/*.csv"])).toEqual([names, ""]);
+});
+
+test("data beside the splits is neither dropped nor trained on unasked", async () => {
+  await expect(splitsOf("all.csv test.csv train.csv")).rejects.toThrow("my-test/all.csv is in none of them");
 });
