@@ -1,0 +1,76 @@
+// A stand-in for the Hub on loopback, with a second origin for its CDN. It also serves the files as a plain folder.
+
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { onTestFinished } from "vitest";
+
+type Handler = (request: IncomingMessage, response: ServerResponse) => void;
+
+export interface StandIn {
+  /** Has the repository "owner/model", and the same files under /folder. */
+  readonly url: string;
+  readonly files: Record<string, string>;
+  readonly requests: { cdn: boolean; method?: string; path: string; token?: string; range?: string }[];
+  /** Lists no sizes or hashes, and serves large files itself with their sha256 as the ETag. */
+  mirror: boolean;
+  /** Answers the next requests whose path matches, one for each handler. */
+  intercept(path: RegExp, ...handlers: Handler[]): void;
+  commit(): string;
+  close(): Promise<void>;
+}
+
+const hash = (kind: string, text: string): string => createHash(kind).update(text).digest("hex");
+const isLarge = (file: string): boolean => file.endsWith(".safetensors");
+
+export async function serveHub(files: Record<string, string>): Promise<StandIn> {
+  const intercepts: [RegExp, Handler][] = [];
+
+  function answer(cdn: boolean, request: IncomingMessage, response: ServerResponse): unknown {
+    const { pathname: path, searchParams } = new URL(request.url ?? "", "http://localhost");
+    const { authorization: token, range } = request.headers;
+    hub.requests.push({ cdn, method: request.method, path, token, range });
+    const intercept = intercepts.findIndex(([pattern]) => pattern.test(path));
+    if (intercept >= 0) return intercepts.splice(intercept, 1)[0][1](request, response);
+
+    if (["main", "refs%2Fpr%2F1", hub.commit()].some((name) => path === `/api/models/owner/model/revision/${name}`)) {
+      const siblings = Object.entries(files).map(([rfilename, text]) => ({
+        rfilename,
+        ...(searchParams.has("blobs") &&
+          !hub.mirror && { size: text.length, lfs: isLarge(rfilename) ? { sha256: hash("sha256", text) } : undefined }),
+      }));
+      return response.end(JSON.stringify({ sha: hub.commit(), siblings }));
+    }
+    const [, folder, file] = /^(.*)\/([^/]*)$/.exec(path) ?? [];
+    const onHub = folder === `/owner/model/resolve/${hub.commit()}`;
+    if (!(file in files) || !(onHub || cdn || folder === "/folder")) return response.writeHead(404).end();
+    if (onHub && isLarge(file) && !hub.mirror)
+      return response.writeHead(302, { location: `${cdnUrl}/cdn/${file}` }).end();
+    const etag = `"${hash(isLarge(file) ? "sha256" : "sha1", cdn ? `not ${files[file]}` : files[file])}"`;
+    const body = files[file].slice(Number(/\d+/.exec(range ?? "0")));
+    return response.writeHead(range ? 206 : 200, { etag, "content-length": body.length }).end(body);
+  }
+
+  const servers = [false, true].map((cdn) => createServer((request, response) => answer(cdn, request, response)));
+  await Promise.all(servers.map((server) => once(server.listen(0, "127.0.0.1"), "listening")));
+  const [url, cdnUrl] = servers.map((server) => `http://127.0.0.1:${(server.address() as AddressInfo).port}`);
+  const hub: StandIn = {
+    url,
+    files,
+    requests: [],
+    mirror: false,
+    intercept(path, ...handlers) {
+      for (const handler of handlers) intercepts.push([path, handler]);
+    },
+    commit: () => hash("sha1", JSON.stringify(files)),
+    async close() {
+      for (const server of servers.filter(({ listening }) => listening)) {
+        server.closeAllConnections();
+        await once(server.close(), "close");
+      }
+    },
+  };
+  onTestFinished(hub.close);
+  return hub;
+}
