@@ -15,6 +15,7 @@ export type {
   GenerateOptions,
   LanguageModel,
   LoadOptions,
+  Message,
   TrainEvent,
   TrainOptions,
 } from "../src/internal.ts";

@@ -3,14 +3,27 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { Command, CommanderError, Help } from "commander";
-import { describeOptions, GpuError, InputError, RUN_SCHEMA } from "../src/internal.ts";
+import {
+  describeOptions,
+  EXPORT_SCHEMA,
+  GpuError,
+  InputError,
+  RUN_SCHEMA,
+  type TrainOptions,
+} from "../src/internal.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { gpusCommand } from "./gpus-command.ts";
-import { EVAL_FLAGS, evalCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
+import { EVAL_FLAGS, evalCommand, exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
 import { Stopped } from "./signals.ts";
 import { tell, watchOutput } from "./terminal.ts";
 import { TOKENIZE_FLAGS, tokenizeCommand } from "./tokenize-command.ts";
 import { TRAIN_FLAGS, trainCommand } from "./train-command.ts";
+
+const TASKS: Record<NonNullable<TrainOptions["task"]>, string> = {
+  pretrain: "Trains a model to predict the next token of a text",
+  sft: "Fine-tunes a model on prompts and their answers",
+  dpo: "Aligns a model with pairs of a chosen and a rejected answer",
+};
 
 function buildProgram(): Command {
   const program = new Command("runner")
@@ -31,9 +44,9 @@ function buildProgram(): Command {
   const add = (name: string, about: string, usage = "[flags]"): Command =>
     program.command(name).description(about).usage(usage);
 
-  const tasks = describeOptions(RUN_SCHEMA).find(({ key }) => key === "task")?.choices ?? [];
-  for (const task of tasks) {
-    addFlags(add(task, `Trains a model with the ${task} task`), TRAIN_FLAGS, ["task"]).action(async (_, command) =>
+  for (const [task, about] of Object.entries(TASKS)) {
+    const others = describeOptions(RUN_SCHEMA).flatMap(({ key, tasks }) => (tasks && !tasks.includes(task) ? key : []));
+    addFlags(add(task, about), TRAIN_FLAGS, ["task", ...others]).action(async (_, command) =>
       trainCommand({ ...(await readSettings(command, TRAIN_FLAGS)), task: RUN_SCHEMA.shape.task.parse(task) }),
     );
   }
@@ -47,6 +60,10 @@ function buildProgram(): Command {
     add("tokenize", "Writes a token file, and can train a tokenizer first", "[FILE...] --out PATH [flags]"),
     TOKENIZE_FLAGS,
   ).action(async (_, command) => tokenizeCommand(await readSettings(command, TOKENIZE_FLAGS, "trainData")));
+  addFlags(
+    add("export", "Merges an adapter into its model, and casts the weights", "--model PATH --out PATH [flags]"),
+    EXPORT_SCHEMA,
+  ).action(async (_, command) => exportCommand(await readSettings(command, EXPORT_SCHEMA)));
   addFlags(add("gpus", "Lists the adapters, and says how to install what is missing"))
     .allowExcessArguments(false)
     .action(gpusCommand);

@@ -1,22 +1,28 @@
-// `runner generate` and `runner eval`: the commands that use a trained model.
+// `runner generate`, `runner eval` and `runner export`: the commands that use a trained model.
 
 import type { z } from "zod";
 import {
   EVALUATE_SCHEMA,
+  type EXPORT_SCHEMA,
+  exportOn,
   GENERATE_SCHEMA,
   InputError,
   type LanguageModel,
   LOAD_SCHEMA,
+  type LoadOptions,
   loadModelOn,
   optionsOf,
   TYPES,
 } from "../src/internal.ts";
 import { nodeHost } from "./host.ts";
+import { progressShower } from "./run-report.ts";
 import { stopSignal } from "./signals.ts";
 import { print, printable, showStatus } from "./terminal.ts";
 
 export const GENERATE_FLAGS = LOAD_SCHEMA.extend({
   prompt: optionsOf("Sampling")(TYPES.text, "", "The text to continue. Default: none"),
+  chat: optionsOf("Sampling")(TYPES.flag, false, "Takes the prompt as a user's message, and writes the answer"),
+  systemPrompt: optionsOf("Sampling")(TYPES.text, undefined, "With --chat, the system message"),
   ...GENERATE_SCHEMA.shape,
 });
 
@@ -29,10 +35,14 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
 });
 
 export async function generateCommand(settings: Partial<z.output<typeof GENERATE_FLAGS>>): Promise<void> {
-  const { model, tokenizer, prompt = "", ...sampling } = settings;
+  const { model, adapter, tokenizer, prompt = "", chat, systemPrompt, ...sampling } = settings;
+  if (chat && !prompt) throw new InputError("--chat needs a --prompt: the user's message.");
+  if (systemPrompt !== undefined && !chat) throw new InputError("--system-prompt needs --chat.");
+  const system = systemPrompt === undefined ? [] : [{ role: "system", content: systemPrompt }];
+  const input = chat ? [...system, { role: "user", content: prompt }] : prompt;
   const { stdout } = process;
-  await withModel({ model, tokenizer }, async (loaded, signal) => {
-    for await (const piece of loaded.generate(prompt, { ...sampling, signal })) {
+  await withModel({ model, adapter, tokenizer }, async (loaded, signal) => {
+    for await (const piece of loaded.generate(input, { ...sampling, signal })) {
       // A pipe or a file gets exactly the model's text. Once its reader has left, there is nobody to write for.
       if (await new Promise((written) => stdout.write(stdout.isTTY ? printable(piece) : piece, written))) return;
     }
@@ -41,21 +51,34 @@ export async function generateCommand(settings: Partial<z.output<typeof GENERATE
   });
 }
 
-export async function evalCommand({ model, tokenizer, ...data }: Partial<z.output<typeof EVAL_FLAGS>>): Promise<void> {
+export async function evalCommand({
+  model,
+  adapter,
+  tokenizer,
+  ...data
+}: Partial<z.output<typeof EVAL_FLAGS>>): Promise<void> {
   if (!data.valData) throw new InputError("There is nothing to evaluate on. Give files, or --val-data.");
-  await withModel({ model, tokenizer }, async (loaded, signal) => {
+  await withModel({ model, adapter, tokenizer }, async (loaded, signal) => {
     showStatus("Evaluating...");
     print(JSON.stringify(await loaded.evaluate({ ...data, signal })));
   });
 }
 
+export async function exportCommand(settings: Partial<z.output<typeof EXPORT_SCHEMA>>): Promise<void> {
+  try {
+    print(await exportOn(nodeHost(), settings, { signal: stopSignal(), onProgress: progressShower() }));
+  } finally {
+    showStatus("");
+  }
+}
+
 async function withModel(
-  { model, tokenizer }: z.output<typeof LOAD_SCHEMA>,
+  names: z.output<typeof LOAD_SCHEMA>,
   use: (model: LanguageModel, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
-  if (!model) throw new InputError("Give --model: a Hugging Face folder or a run folder.");
   const signal = stopSignal();
-  const loaded = await loadModelOn(nodeHost(), { model, tokenizer, signal });
+  const options = { ...names, signal, onProgress: progressShower() } as LoadOptions;
+  const loaded = await loadModelOn(nodeHost(), options).finally(() => showStatus(""));
   try {
     await use(loaded, signal);
   } finally {

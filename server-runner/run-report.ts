@@ -1,6 +1,6 @@
 // A run's events as text: the opening summary, a progress bar or plain lines, samples, and the closing summary.
 
-import type { TrainEvent } from "../src/internal.ts";
+import type { Progress, TrainEvent } from "../src/internal.ts";
 import { byteSize, counted, duration, grouped, metricsText } from "./figures.ts";
 import { print, printable, showStatus, statusWidth, tell } from "./terminal.ts";
 
@@ -14,15 +14,31 @@ const ENDINGS: Record<EventOf<"end">["status"], string> = {
 };
 
 const REDRAW_MS = 100;
+const RETELL_MS = 30_000;
 const [NARROWEST_BAR, WIDEST_BAR] = [8, 40];
 
+/** A terminal gets a percentage in place. Anything else gets a line at the start, and then one now and then. */
+export function progressShower(): (progress: Progress) => void {
+  let told = { what: "", at: 0 };
+  return ({ what, done, total }) => {
+    const line = `${what}: ${Math.floor((100 * done) / Math.max(1, total))}%`;
+    if (statusWidth() > 0) showStatus(printable(line));
+    else if (what !== told.what || performance.now() - told.at > RETELL_MS) {
+      told = { what, at: performance.now() };
+      tell(line);
+    }
+  };
+}
+
 export class RunReport {
+  readonly #prepare = progressShower();
   #totalSteps = 0;
   #logged: EventOf<"step"> | undefined;
   #drawnAt = Number.NEGATIVE_INFINITY;
 
   /** Shows the event, and returns its text for train.log. */
   show(event: TrainEvent): string | undefined {
+    if (event.type === "preparing") this.#prepare(event);
     if (event.type === "start") this.#totalSteps = event.plan.totalSteps;
     if (event.type === "step") this.#logged = event;
     if (event.type === "end") showStatus("");
@@ -67,9 +83,10 @@ export class RunReport {
 
 function opening({ model, adapter, software, out, step, plan }: EventOf<"start">): string {
   const trained = plan.trainableParameters < plan.parameters ? `, ${grouped(plan.trainableParameters)} trained` : "";
+  const scored = plan.scoredTokens < plan.tokens ? `, ${grouped(plan.scoredTokens)} of them scored` : "";
   return table({
     Model: `${model}, ${counted(plan.parameters, "parameter")}${trained}`,
-    Data: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}`,
+    Data: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${scored}`,
     Adapter: adapter,
     "": software ? "This is a software adapter. It runs on the CPU, and is slow." : undefined,
     Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory`,

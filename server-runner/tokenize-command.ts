@@ -7,7 +7,7 @@ import {
   type ByteSource,
   chooseTokenDtype,
   InputError,
-  openFiles,
+  openInputs,
   openTokenizer,
   optionsOf,
   readTexts,
@@ -18,7 +18,7 @@ import {
   writeTokenFile,
 } from "../src/internal.ts";
 import { counted } from "./figures.ts";
-import { FileStore } from "./file-store.ts";
+import { nodeHost } from "./host.ts";
 import { stopSignal } from "./signals.ts";
 import { commandLine, print, showStatus, tell } from "./terminal.ts";
 
@@ -44,13 +44,15 @@ type Settings = Partial<z.output<typeof TOKENIZE_FLAGS>>;
 
 const SKIPS_SHOWN = 5;
 
-const store = new FileStore();
+const host = nodeHost();
+const { store } = host;
 
 export async function tokenizeCommand(settings: Settings): Promise<void> {
   const { trainData, vocabSize } = settings;
   if (!trainData) throw new InputError("There is nothing to tokenize. Give text or JSONL files.");
   const { file, folder } = outputsOf(settings);
-  const sources = await openFiles(store, trainData);
+  const { train: sources, validation } = await openInputs(store, trainData);
+  if (validation.length > 0) tell(`Note: The validation split is left out: ${validation[0].name}. Tokenize it apart.`);
   await checkOutputs(sources, file, folder);
   if (vocabSize) chooseTokenDtype(vocabSize, settings.tokenDtype);
   let skipped = 0;
@@ -62,7 +64,7 @@ export async function tokenizeCommand(settings: Settings): Promise<void> {
     if (vocabSize) tell(`Training a tokenizer of ${counted(vocabSize, "token")}...`);
     const tokenizer = vocabSize
       ? await trainBpe(readTexts(sources, file ? () => {} : skip), vocabSize)
-      : await openTokenizer(store, settings.tokenizer ?? "bytes");
+      : await openTokenizer(host, settings.tokenizer ?? "bytes");
     if (vocabSize && tokenizer.vocabSize < vocabSize) {
       tell(`Note: The text has enough pairs for only ${counted(tokenizer.vocabSize, "token")}.`);
     }
@@ -101,7 +103,7 @@ async function checkOutputs(sources: readonly ByteSource[], file?: string, folde
   if (folder && (await store.kind(join(folder, "config.json")))) {
     throw new InputError(`${folder} holds a model, which needs its own tokenizer. Choose another folder.`);
   }
-  const names = Object.keys((await openTokenizer(store, "bytes")).files);
+  const names = Object.keys((await openTokenizer(host, "bytes")).files);
   const outputs = [...(file ? [file] : []), ...(folder ? names.map((name) => join(folder, name)) : [])];
   const taken = new Set(await Promise.all(outputs.map(identityOf)));
   for (const { name } of sources) {

@@ -1,8 +1,8 @@
-// `runner` and `runner pretrain`: a run, or with --dry-run its plan.
+// `runner` and each task's command: a run, or its plan, or one of its rows.
 
 import { join } from "node:path";
 import type { z } from "zod";
-import { optionsOf, planOn, RUN_SCHEMA, snakeCase, type TrainOptions, TYPES, trainOn } from "../src/internal.ts";
+import { optionsOf, planOn, RUN_SCHEMA, rowOn, snakeCase, type TrainOptions, TYPES, trainOn } from "../src/internal.ts";
 import { nodeHost } from "./host.ts";
 import { RunReport } from "./run-report.ts";
 import { stopSignal } from "./signals.ts";
@@ -10,13 +10,23 @@ import { commandLine, print, showStatus, tell } from "./terminal.ts";
 
 export const TRAIN_FLAGS = RUN_SCHEMA.extend({
   dryRun: optionsOf("Job")(TYPES.flag, false, "Checks everything, writes nothing, and prints the run's size as JSON"),
+  showRow: optionsOf("Data")(
+    TYPES.count,
+    undefined,
+    "Prints this row, from 1, with its scored tokens in «», and trains nothing",
+  ),
 });
 
-export async function trainCommand({ dryRun, ...settings }: Partial<z.output<typeof TRAIN_FLAGS>>): Promise<void> {
+export async function trainCommand({
+  dryRun,
+  showRow,
+  ...settings
+}: Partial<z.output<typeof TRAIN_FLAGS>>): Promise<void> {
   const options = { ...settings, signal: stopSignal() };
   showStatus("Reading the data and preparing the model...");
   try {
-    await (dryRun ? printPlan(options) : train(options));
+    if (showRow) print(await rowOn(nodeHost(), options, showRow - 1));
+    else await (dryRun ? printPlan(options) : train(options));
   } finally {
     showStatus("");
   }

@@ -2,6 +2,7 @@
 // anything here may change.
 
 export { trainBpe } from "./data/bpe.ts";
+export type { Message } from "./data/chat.ts";
 export { tokenizeSources } from "./data/corpus.ts";
 export { readTexts } from "./data/documents.ts";
 export type { Tokenizer } from "./data/tokenizer.ts";
@@ -10,17 +11,11 @@ export { type ByteSource, type Content, checkRange, type Store } from "./formats
 export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { PRESETS } from "./models/presets.ts";
-export {
-  DEMO,
-  GENERATE_SCHEMA,
-  type GenerateOptions,
-  override,
-  RUN_SCHEMA,
-  type TrainOptions,
-} from "./trainers/config.ts";
-export type { RunPlan, TrainEvent } from "./trainers/events.ts";
+export { DEMO, override, type TrainOptions } from "./trainers/config.ts";
+export { openInputs } from "./trainers/datasets.ts";
+export type { Progress, RunPlan, TrainEvent } from "./trainers/events.ts";
+export { EXPORT_SCHEMA, exportOn } from "./trainers/export.ts";
 export type { Host } from "./trainers/host.ts";
-export { openFiles } from "./trainers/job.ts";
 export {
   EVALUATE_SCHEMA,
   type EvaluateOptions,
@@ -40,4 +35,6 @@ export {
   snakeCase,
   TYPES,
 } from "./trainers/options.ts";
-export { planOn, trainOn } from "./trainers/train.ts";
+export { planOn, rowOn } from "./trainers/plan.ts";
+export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";
+export { trainOn } from "./trainers/train.ts";

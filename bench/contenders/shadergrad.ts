@@ -2,7 +2,6 @@
 
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 import { openDevice } from "../../src/index.ts";
-import { namedWeights } from "../../src/models/weight-names.ts";
 import { BUILT_IN_TEXT, resolveConfig } from "../../src/trainers/config.ts";
 import { openJob } from "../../src/trainers/job.ts";
 import { Learner } from "../../src/trainers/learner.ts";
@@ -24,9 +23,9 @@ export const start: StartContender = async (gpu, weights, { rows, length }) => {
     gradClip: 0,
   });
   const host = { store: new MemoryStore(), openDevice: () => openDevice({ gpu }) };
-  const learner = new Learner(await openJob(host.store, config), await host.openDevice());
+  const learner = new Learner(await openJob(host, config), await host.openDevice());
   await chooseVariants(learner, host, undefined);
-  for (const { name, pieces } of namedWeights(learner.model)) await pieces[0].write(weights.get(name) ?? []);
+  for (const { name, pieces } of learner.model.trained) await pieces[0].write(weights.get(name) ?? []);
 
   let done = 0;
   return {

@@ -2,13 +2,15 @@
 // updates thousands of them in one dispatch, and gradients and moments can mirror their layout.
 
 import { InputError } from "../errors.ts";
+import { f32ToBf16, f32ToF16 } from "../formats/floats.ts";
 import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
 import { checkBindable } from "../gpu/plan.ts";
 import { ALIGNMENT, ELEMENT_BYTES, type HostArray, type Region, Resident } from "../gpu/storage.ts";
 import { writeResident } from "../gpu/transfer.ts";
+import type { WeightType } from "../kernels/weights.ts";
 import { checkShape, hostArray, type TensorData } from "./create.ts";
 import { type Shape, sizeOf } from "./graph.ts";
-import { Tensor } from "./tensor.ts";
+import { type Dtype, Tensor, wordsFor } from "./tensor.ts";
 
 /** Matrices decay and vectors do not, so they are kept apart. */
 const openBlocks = perDevice(() => new Map<string, Resident>());
@@ -24,20 +26,35 @@ export function parameter(device: Device, data: TensorData | (() => Float32Array
   checkShape(shape ?? [data?.length]);
   const dimensions = [...(shape ?? [data.length])];
   const given = typeof data === "function" ? data : new Float32Array(hostArray(data, dimensions));
-  const size = sizeOf(dimensions);
-  checkBindable(`A parameter of shape [${dimensions}]`, alignedSize(size), device.capabilities);
+  const result = zeroParameter(device, dimensions);
+  const { storage, offset } = result.region;
+  (storage as Resident).initializers.set(offset, () =>
+    typeof given === "function" ? hostArray(given(), dimensions) : given,
+  );
+  return result;
+}
 
-  const kind = dimensions.length > 1 ? "matrices" : "vectors";
+export function zeroParameter(device: Device, shape: Shape): Tensor {
+  const size = alignedSize(sizeOf(shape));
+  checkBindable(`A parameter of shape [${shape}]`, size, device.capabilities);
+  const kind = shape.length > 1 ? "matrices" : "vectors";
   let block = openBlocks(device).get(kind);
-  if (!block?.canGrow || (block.size + alignedSize(size)) * ELEMENT_BYTES > device.capabilities.bindingBytes) {
+  if (!block?.canGrow || (block.size + size) * ELEMENT_BYTES > device.capabilities.bindingBytes) {
     block = new Resident(device, "a parameter", 0);
     openBlocks(device).set(kind, block);
   }
-  const result = settle(block, block.size, dimensions);
-  block.initializers.set(block.size, () => (typeof given === "function" ? hostArray(given(), dimensions) : given));
-  block.size += alignedSize(size);
+  const result = settle(block, block.size, shape);
+  block.size += size;
   result.needsGradient = true;
   return result;
+}
+
+/** A weight that is not trained, in a buffer of its own. In 16 bits its rows must have an even length. */
+export function frozen(device: Device, shape: Shape, type: WeightType, values: () => Float32Array): Tensor {
+  const storage = new Resident(device, "a weight", wordsFor(sizeOf(shape), type));
+  checkBindable(`A weight of shape [${shape}]`, storage.size, device.capabilities);
+  storage.initializers.set(0, () => stored(values(), type));
+  return settle(storage, 0, shape, type);
 }
 
 /** Zeros in a buffer of their own, for state that is not trained. */
@@ -45,10 +62,15 @@ export function residentZeros(device: Device, label: string, shape: Shape): Tens
   return settle(new Resident(device, label, sizeOf(shape)), 0, shape);
 }
 
-function settle(storage: Resident, offset: number, shape: Shape): Tensor {
-  const region = { storage, offset, size: sizeOf(shape) };
+function settle(storage: Resident, offset: number, shape: Shape, dtype: Dtype = "f32"): Tensor {
+  const region = { storage, offset, size: wordsFor(sizeOf(shape), dtype) };
   tenants.set(storage, (tenants.get(storage) ?? new Set<Region>()).add(region));
-  return new Tensor(storage.device, shape, "f32", region);
+  return new Tensor(storage.device, shape, dtype, region);
+}
+
+function stored(values: Float32Array, dtype: Dtype): HostArray {
+  if (dtype !== "bf16" && dtype !== "f16") return values;
+  return new Uint32Array((dtype === "bf16" ? f32ToBf16(values) : f32ToF16(values)).buffer);
 }
 
 /** A block is freed with its last tenant. Other tensors own no memory, so for them this does nothing. */
@@ -68,14 +90,14 @@ export async function write(x: Tensor, data: TensorData): Promise<void> {
   // Both begin at once, so the write is in the queue before any step that is called after it.
   await Promise.all([
     isPart && x.device.guard(`while writing ${storage.label}`, () => storage.initialize()),
-    writeValues(x, 0, values),
+    writeValues(x, values),
   ]);
 }
 
 /** Overwrites part of a resident tensor. Its parameter's first values are dropped, so the caller must write them all. */
-export async function writeValues({ region }: Tensor, start: number, values: HostArray): Promise<void> {
+export async function writeValues({ region, dtype }: Tensor, values: Float32Array): Promise<void> {
   const { storage, offset } = region;
   if (!(storage instanceof Resident)) throw new InputError("Only a parameter can be written to.");
-  storage.initializers.delete(offset + start);
-  return writeResident(storage, offset + start, values);
+  storage.initializers.delete(offset);
+  return writeResident(storage, offset, stored(values, dtype));
 }

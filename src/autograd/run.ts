@@ -2,6 +2,7 @@
 // take this same path; a read just takes it once.
 
 import { InputError } from "../errors.ts";
+import { bf16ToF32, f16ToF32 } from "../formats/floats.ts";
 import type { Device } from "../gpu/device.ts";
 import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
@@ -49,9 +50,11 @@ export async function read(tensor: Tensor): Promise<HostArray> {
   const { storage, offset, size } = tensor.region;
   if (storage.kind === "upload") return storage.data.slice(offset, offset + size);
   if (storage.kind === "resident") {
-    const values = tensor.dtype === "u32" ? new Uint32Array(size) : new Float32Array(size);
-    await readResident(storage, offset, values);
-    return values;
+    const { dtype } = tensor;
+    const words = dtype === "f32" ? new Float32Array(size) : new Uint32Array(size);
+    await readResident(storage, offset, words);
+    if (dtype === "f32" || dtype === "u32") return words;
+    return (dtype === "bf16" ? bf16ToF32 : f16ToF32)(new Uint16Array(words.buffer));
   }
   const nodes = nodesFor([tensor]);
   const { program, results, dispose } = build(tensor.device, nodes, [tensor]);

@@ -7,7 +7,13 @@ import type { Kernel } from "../gpu/kernel.ts";
 import { type Region, tick } from "../gpu/storage.ts";
 import { addNode, type Shape, sizeOf } from "./graph.ts";
 
-export type Dtype = "f32" | "u32";
+/** The 16-bit types are only for the frozen matrices of a loaded model. */
+export type Dtype = "f32" | "u32" | "bf16" | "f16";
+
+/** Regions count 32-bit words. */
+export function wordsFor(elements: number, dtype: Dtype): number {
+  return dtype === "bf16" || dtype === "f16" ? elements / 2 : elements;
+}
 
 /** Part of the gradient of a tensor. */
 export type Flow = readonly [tensor: Tensor, gradient: Tensor];
@@ -44,7 +50,8 @@ export class Tensor {
   /** @internal The same memory from element `start` on, under another shape. No gradient flows through it. */
   view(shape: Shape, start = 0): Tensor {
     const { storage, offset } = this.region;
-    return new Tensor(this.device, shape, this.dtype, { storage, offset: offset + start, size: sizeOf(shape) });
+    const region = { storage, offset: offset + wordsFor(start, this.dtype), size: wordsFor(sizeOf(shape), this.dtype) };
+    return new Tensor(this.device, shape, this.dtype, region);
   }
 }
 

@@ -8,7 +8,7 @@ import { type Connection, connect } from "./connection.ts";
 import type { Picked } from "./picked.ts";
 
 export { GpuError, InputError } from "../errors.ts";
-export type { GenerateOptions } from "../trainers/config.ts";
+export type { GenerateOptions } from "../trainers/schema.ts";
 export type { TrainEvent } from "../trainers/events.ts";
 export type { EvaluateOptions, LanguageModel } from "../trainers/language-model.ts";
 export { checkSupport, type Support } from "./support.ts";

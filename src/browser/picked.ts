@@ -4,7 +4,7 @@
 import { InputError } from "../errors.ts";
 import type { MemoryStore } from "../formats/memory-store.ts";
 import { blobSource, joinPath } from "../formats/store.ts";
-import { nameOfBlob } from "../trainers/job.ts";
+import { nameOfBlob } from "../trainers/datasets.ts";
 
 /** One file, or the files of a folder. */
 export type Picked = File | readonly File[] | FileList;

@@ -3,7 +3,7 @@
 
 import { InputError } from "../errors.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
-import type { GenerateOptions } from "../trainers/config.ts";
+import type { GenerateOptions } from "../trainers/schema.ts";
 import { type EvaluateOptions, type LanguageModel, type LoadOptions, loadModelOn } from "../trainers/language-model.ts";
 import { trainOn } from "../trainers/train.ts";
 import { BrowserHost } from "./host.ts";

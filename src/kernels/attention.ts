@@ -8,8 +8,9 @@
 import type { Kernel, Shader, Tuning } from "../gpu/kernel.ts";
 import { encodeMask, TILE } from "./attention-mask.ts";
 import { TILE_VARIANTS, type Tiles } from "./attention-tiles.ts";
-import { BLOCK_MATH, blockElement, blockLoader, blockSaver } from "./blocks.ts";
+import { BLOCK_MATH, blockLoader, blockSaver } from "./blocks.ts";
 import { ceilDiv, eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
+import { elementOf } from "./weights.ts";
 
 /** Q is [queries, heads, width]. K and V are [keys, kvHeads, width], each head serving heads / kvHeads of Q's. */
 export interface AttentionShape {
@@ -186,7 +187,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
       const column = `4 * (place.y + ${j * tiles.across})`;
       return `save_${tensor}(ownedHead, owned, ${column}, transpose(scaled(${sums}_${j}, ${factor})));`;
     });
-  const bind = (names: readonly string[]) => Object.fromEntries(names.map((name) => [name, blockElement(aligned)]));
+  const bind = (names: readonly string[]) => Object.fromEntries(names.map((name) => [name, elementOf("f32", aligned)]));
   const ownsQueries = pass.owns === "queries";
   const ownedHeads = ownsQueries ? "p.heads" : "p.kvHeads";
   return {

@@ -2,6 +2,7 @@
 // and transposing a block in registers is free. A block is a `mat4x4f` whose element `[i]` is its row i.
 
 import { unroll, wgsl } from "./template.ts";
+import { reader, type WeightType } from "./weights.ts";
 
 export const BLOCK_MATH = wgsl`
   alias Block = mat4x4f;
@@ -19,25 +20,23 @@ export const BLOCK_MATH = wgsl`
   struct Matrix { start: u32, stride: u32, rows: u32, columns: u32 }
 `;
 
-/** The element type under which a tensor is bound. `aligned` says that all its rows start at a multiple of four. */
-export function blockElement(aligned: boolean): string {
-  return aligned ? "vec4f" : "f32";
-}
-
 /**
  * Defines `load_<tensor>(matrix, row, column)`: the block whose corner is there. This is the one place where matmul
- * and attention read memory. Past the edge an aligned load repeats numbers, which costs no branch; the other gives 0.
+ * and attention read memory. `aligned` says that all rows start at a multiple of four.
+ * Past the edge an aligned load repeats numbers, which costs no branch; the other gives 0.
  */
-export function blockLoader(tensor: string, aligned: boolean): string {
+export function blockLoader(tensor: string, aligned: boolean, type: WeightType = "f32"): string {
   return wgsl`
+    ${reader(tensor, type, aligned)}
+
     fn loadRow_${tensor}(m: Matrix, row: u32, column: u32) -> vec4f {
       let first = m.start + min(row, m.rows - 1) * m.stride;
       #if ${aligned}
-        return ${tensor}[first + min(column, m.columns - 4) / 4];
+        return read_${tensor}(first + min(column, m.columns - 4) / 4);
       #else
         let columns = column + vec4u(0, 1, 2, 3);
         let at = first + min(columns, vec4u(m.columns - 1));
-        let values = vec4f(${tensor}[at.x], ${tensor}[at.y], ${tensor}[at.z], ${tensor}[at.w]);
+        let values = vec4f(${unroll(4, (i) => `read_${tensor}(at[${i}]),`)});
         return select(vec4f(), values, (columns < vec4u(m.columns)) & vec4<bool>(row < m.rows));
       #endif
     }

@@ -5,6 +5,7 @@
 
 import type { Kernel, Shader } from "../gpu/kernel.ts";
 import { eachItem, floatsPerLoad, wgsl } from "./template.ts";
+import { elementOf, reader, type WeightType } from "./weights.ts";
 
 export interface LookupShape {
   readonly tokens: number;
@@ -32,13 +33,19 @@ function eachCell(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes">
 }
 
 /** Tokens of other shards get zeros, so the shards' results add up to the whole. */
-export function embeddingForward(shape: LookupShape): Kernel {
-  const body = "store(i, select(F(), table[min(row, p.rows - 1) * p.columns + column], row < p.rows));";
+export function embeddingForward(shape: LookupShape, type: WeightType): Kernel {
+  const wide = floatsPerLoad(shape.width).count > 1;
+  const body = "store(i, select(F(), read_table(min(row, p.rows - 1) * p.columns + column), row < p.rows));";
+  const shader = eachCell(
+    shape,
+    { reads: { ids: "u32", table: elementOf(type, wide) }, writes: { result: "F" } },
+    body,
+  );
   return {
     name: "embedding",
     stores: "dense",
     indices: { input: 0, below: shape.vocabSize },
-    shader: () => eachCell(shape, { reads: { ids: "u32", table: "F" }, writes: { result: "F" } }, body),
+    shader: () => ({ ...shader, code: reader("table", type, wide) + shader.code }),
   };
 }
 

@@ -28,7 +28,7 @@ export interface RopeShape {
   readonly headWidth: number;
   /** The number of heads in each part. */
   readonly heads: readonly number[];
-  /** This many parts, from the first on, are turned. The others are only copied. */
+  /** This many parts, from the first on, are turned. The others are only copied. With 0 there are no angles. */
   readonly turned: number;
 }
 
@@ -62,8 +62,10 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
       let head = i / ${half} % ${allHeads};
       let token = i / ${half * allHeads};
       let wholeAt = 2 * i - channel;
-      let cosine = angles[token * ${2 * half} + channel];
-      let sine = ${forward ? "" : "-"}angles[token * ${2 * half} + ${half} + channel];
+      #if ${turned > 0}
+        let cosine = angles[token * ${2 * half} + channel];
+        let sine = ${forward ? "" : "-"}angles[token * ${2 * half} + ${half} + channel];
+      #endif
       ${unroll(heads.length, movePart)}
     }`;
   const parts = Object.fromEntries(heads.map((_, part) => [`part${part}`, "F"]));
@@ -71,7 +73,8 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
   return {
     name: forward ? "rope" : "rope backward",
     settings: { turned },
-    shader: () => eachItem(tokens * allHeads * half, { reads: { angles: "F", ...reads }, writes, code }),
+    shader: () =>
+      eachItem(tokens * allHeads * half, { reads: { ...(turned > 0 && { angles: "F" }), ...reads }, writes, code }),
   };
 }
 

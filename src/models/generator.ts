@@ -2,14 +2,14 @@
 // of work. Two programs do everything: one reads the prompt in chunks, and one takes a single token.
 
 import { Compiler } from "../autograd/compile.ts";
-import { uploaded } from "../autograd/create.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
 import { dispose, residentZeros } from "../autograd/resident.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
-import { encodeMask } from "../kernels/attention-mask.ts";
-import type { Decoder, Tokens } from "./decoder.ts";
+import { InputError } from "../errors.ts";
+import type { Decoder } from "./decoder.ts";
 import { type Sampling, sampleToken } from "./sampling.ts";
+import { column, packTokens, type Tokens } from "./tokens.ts";
 
 const PROMPT_CHUNK = 32;
 
@@ -26,10 +26,17 @@ export async function* generateIds(
   prompt: readonly number[],
   options: Generation,
 ): AsyncGenerator<number> {
-  const cache = new Cache(model, prompt.length + options.maxNewTokens);
+  // Learned positions end, where rotary ones go on.
+  const room = model.positions ? model.config.context + 1 - prompt.length : Infinity;
+  if (room < 1)
+    throw new InputError(
+      `The prompt has ${prompt.length} tokens, and the model has ${model.config.context} positions.`,
+    );
+  const most = Math.min(room, options.maxNewTokens);
+  const cache = new Cache(model, prompt.length + most);
   try {
     let unread = prompt;
-    for (let made = 0; made < options.maxNewTokens && !options.signal?.aborted; made++) {
+    for (let made = 0; made < most && !options.signal?.aborted; made++) {
       const id = sampleToken(await cache.extend(unread), options, hash32(options.seed, made) / 2 ** 32);
       if (options.stopIds.includes(id)) return;
       yield id;
@@ -43,7 +50,7 @@ export async function* generateIds(
 export class Cache {
   readonly #layers: (readonly [Tensor, Tensor])[];
   readonly #capacity: number;
-  readonly #program: Compiler<[Tokens, Tensor], Tensor>;
+  readonly #program: Compiler<[Tokens, Tensor, Tensor], Tensor>;
   #length = 0;
 
   constructor(
@@ -55,8 +62,10 @@ export class Cache {
     this.#capacity = tokens + PROMPT_CHUNK;
     const table = (): Tensor => residentZeros(model.device, "a KV cache", [this.#capacity, kvHeads, headWidth]);
     this.#layers = model.blocks.map(() => [table(), table()]);
-    this.#program = new Compiler((chunk: Tokens, last: Tensor) =>
-      withRecording(false, () => model.logits(embedding([model.forward(chunk, { cache: this.#layers })], last))),
+    this.#program = new Compiler((chunk: Tokens, slots: Tensor, last: Tensor) =>
+      withRecording(false, () =>
+        model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], last)),
+      ),
     );
   }
 
@@ -71,15 +80,16 @@ export class Cache {
     const { device, config } = this.model;
     const start = this.#length;
     this.#length += ids.length;
-    const column = (data: Uint32Array): Tensor => uploaded(device, data, [data.length]);
-    // Past the context that it was trained on, a token sees only the latest ones, at distances that it knows.
-    const mask = encodeMask(size, this.#capacity, (i) => [Math.max(0, start + i + 1 - config.context), start + i + 1]);
-    const chunk = {
-      ids: column(Uint32Array.from({ length: size }, (_, i) => ids[i] ?? 0)),
-      positions: column(Uint32Array.from({ length: size }, (_, i) => start + i)),
-      mask: column(mask),
-    };
-    return this.#program.run([chunk, column(Uint32Array.of(ids.length - 1))]);
+    const slots = Uint32Array.from({ length: size }, (_, i) => start + i);
+    const chunk = packTokens(
+      this.model,
+      Uint32Array.from({ length: size }, (_, i) => ids[i] ?? 0),
+      slots.map((slot, i) => (i < ids.length ? slot : 0)),
+      // Past the context that it was trained on, a token sees only the latest ones, at distances that it knows.
+      (i) => [Math.max(0, slots[i] + 1 - config.context), slots[i] + 1],
+      this.#capacity,
+    );
+    return this.#program.run([chunk, column(device, slots), column(device, Uint32Array.of(ids.length - 1))]);
   }
 
   dispose(): void {

@@ -5,6 +5,7 @@ import type { Shape } from "../autograd/graph.ts";
 import { writeValues } from "../autograd/resident.ts";
 import { read } from "../autograd/run.ts";
 import type { Tensor } from "../autograd/tensor.ts";
+import { InputError } from "../errors.ts";
 import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
 
@@ -23,6 +24,23 @@ function* transfers({ pieces }: NamedTensor): Iterable<Tensor> {
   }
 }
 
+/** The file must hold just these tensors, besides any that are `spare`. One that silently did not load would look like success. */
+export function checkTensors(
+  tensors: readonly NamedTensor[],
+  file: SafetensorsFile,
+  spare = (_name: string): boolean => false,
+): void {
+  for (const { name, shape } of tensors) {
+    const stored = file.tensors.get(name)?.shape;
+    if (!stored) throw new InputError(`${file.name} has no tensor "${name}", which its config calls for.`);
+    if (`${stored}` !== `${shape}`)
+      throw new InputError(`${file.name}: "${name}" is [${stored}], but its config says [${shape}].`);
+  }
+  const wanted = new Set(tensors.map(({ name }) => name));
+  const stray = [...file.tensors.keys()].find((name) => !wanted.has(name) && !spare(name));
+  if (stray) throw new InputError(`${file.name} has the tensor "${stray}", which its config has no place for.`);
+}
+
 export async function loadTensors(
   tensors: readonly NamedTensor[],
   file: SafetensorsFile,
@@ -32,14 +50,18 @@ export async function loadTensors(
     let done = 0;
     for (const part of transfers(tensor)) {
       signal?.throwIfAborted();
-      await writeValues(part, 0, await file.readFloats(tensor.name, done, part.size));
+      await writeValues(part, await file.readFloats(tensor.name, done, part.size));
       done += part.size;
     }
   }
 }
 
 /** The bytes of a safetensors file. */
-export function saveTensors(tensors: readonly NamedTensor[], dtype: FloatDtype = "F32"): AsyncIterable<Uint8Array> {
+export function saveTensors(
+  tensors: readonly NamedTensor[],
+  dtype: FloatDtype = "F32",
+  metadata: Record<string, string> = {},
+): AsyncIterable<Uint8Array> {
   return writeSafetensors(
     tensors.map((tensor) => ({
       ...tensor,
@@ -48,5 +70,6 @@ export function saveTensors(tensors: readonly NamedTensor[], dtype: FloatDtype =
         for (const part of transfers(tensor)) yield (await read(part)) as Float32Array;
       },
     })),
+    { format: "pt", ...metadata },
   );
 }

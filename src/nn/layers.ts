@@ -5,23 +5,52 @@ import { type Shape, sizeOf } from "../autograd/graph.ts";
 import { layerNorm, rmsNorm } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
-import { parameter } from "../autograd/resident.ts";
-import type { Tensor } from "../autograd/tensor.ts";
+import { frozen, parameter } from "../autograd/resident.ts";
+import { type Tensor, wordsFor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import type { Device } from "../gpu/device.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
+import type { WeightType } from "../kernels/weights.ts";
 import { constant, type Init, nextSeed, normal, uniform } from "./init.ts";
+import type { Lora } from "./lora.ts";
 import { Module } from "./module.ts";
 
-export interface InitOptions {
+interface Storing {
+  /** @internal The weights are not trained, and matrices are stored in this type. */
+  frozen?: WeightType;
+}
+
+export interface InitOptions extends Storing {
   /** Decides the first weights. Default: the number of layers made before on the device. */
   seed?: number;
   /** Draws the weights from a normal distribution with this standard deviation, and starts any bias at zero. */
   std?: number;
 }
 
-function weight(device: Device, shape: Shape, init: Init, start = 0): Tensor {
-  return parameter(device, () => init(sizeOf(shape), start), shape);
+export interface LinearOptions extends InitOptions {
+  /** Default true. */
+  bias?: boolean;
+  /** @internal The weight is [inputs, outputs], as GPT-2 has it. */
+  transposed?: boolean;
+}
+
+export interface NormOptions extends Storing {
+  /** Default 1e-5. */
+  eps?: number;
+  /** @internal The gain is this plus the weight. */
+  offset?: number;
+}
+
+/** Vectors are too small to be worth 16 bits, and a row of odd length would not end on a word. */
+function typeOf(shape: Shape, type: WeightType): WeightType {
+  return shape.length > 1 && shape[1] % 2 === 0 ? type : "f32";
+}
+
+function weight(device: Device, shape: Shape, init: Init, options: Storing, start = 0): Tensor {
+  const values = (): Float32Array => init(sizeOf(shape), start);
+  return options.frozen
+    ? frozen(device, shape, typeOf(shape, options.frozen), values)
+    : parameter(device, values, shape);
 }
 
 /** y = x W^T + b, from [..., inputs] to [..., outputs]. */
@@ -29,17 +58,28 @@ export class Linear extends Module {
   /** [outputs, inputs] */
   readonly weight: Tensor;
   readonly bias: Tensor | undefined;
+  /** @internal */
+  adapter: Lora | undefined;
+  /** @internal */
+  readonly transposed: boolean;
 
-  constructor(device: Device, inputs: number, outputs: number, options: InitOptions & { bias?: boolean } = {}) {
+  constructor(device: Device, inputs: number, outputs: number, options: LinearOptions = {}) {
     super();
-    const { bias = true, seed = nextSeed(device), std } = options;
+    const { bias = true, seed = nextSeed(device), std, transposed = false } = options;
     const bound = inputs ** -0.5;
-    this.weight = weight(device, [outputs, inputs], std === undefined ? uniform(bound, seed) : normal(std, seed));
-    if (bias) this.bias = weight(device, [outputs], std === undefined ? uniform(bound, hash32(seed)) : constant(0));
+    const [first, firstBias] =
+      std === undefined ? [uniform(bound, seed), uniform(bound, hash32(seed))] : [normal(std, seed), constant(0)];
+    this.transposed = transposed;
+    this.weight = weight(device, transposed ? [inputs, outputs] : [outputs, inputs], first, options);
+    if (bias) this.bias = weight(device, [outputs], firstBias, options);
   }
 
-  forward(x: Tensor): Tensor {
-    const y = linear(x, this.weight);
+  forward(x: Tensor): Tensor;
+  /** @internal The keys are for the adapter's dropout. */
+  forward(x: Tensor, dropoutKeys: Tensor | undefined): Tensor;
+  forward(x: Tensor, dropoutKeys?: Tensor): Tensor {
+    const base = linear(x, this.weight, this.transposed);
+    const y = this.adapter ? base.add(this.adapter.forward(x, dropoutKeys)) : base;
     return this.bias ? y.add(this.bias) : y;
   }
 }
@@ -49,14 +89,16 @@ export class Embedding extends Module {
   /** The table's rows, in as many pieces as the adapter's largest buffer demands. Usually that is one. */
   readonly shards: readonly Tensor[];
 
-  constructor(device: Device, count: number, width: number, { seed = nextSeed(device), std = 1 }: InitOptions = {}) {
+  constructor(device: Device, count: number, width: number, options: InitOptions = {}) {
     super();
+    const { seed = nextSeed(device), std = 1 } = options;
     checkShape([count, width]);
-    const fitting = device.capabilities.bindingBytes / ELEMENT_BYTES / width;
+    const rowBytes = wordsFor(width, typeOf([count, width], options.frozen ?? "f32")) * ELEMENT_BYTES;
+    const fitting = device.capabilities.bindingBytes / rowBytes;
     // A power of two, so that the head's chunks, which never span two shards, are the same on every adapter.
-    const rows = Math.min(count, count <= fitting ? count : 2 ** Math.floor(Math.log2(Math.max(1, fitting))));
+    const rows = count <= fitting ? count : 2 ** Math.floor(Math.log2(Math.max(1, fitting)));
     this.shards = Array.from({ length: Math.ceil(count / rows) }, (_, shard) =>
-      weight(device, [Math.min(rows, count - shard * rows), width], normal(std, seed), shard * rows * width),
+      weight(device, [Math.min(rows, count - shard * rows), width], normal(std, seed), options, shard * rows * width),
     );
   }
 
@@ -68,15 +110,16 @@ export class Embedding extends Module {
 export class RMSNorm extends Module {
   readonly weight: Tensor;
   readonly #eps: number;
+  readonly #offset: number;
 
-  constructor(device: Device, width: number, { eps = 1e-5 }: { eps?: number } = {}) {
+  constructor(device: Device, width: number, options: NormOptions = {}) {
     super();
-    this.weight = weight(device, [width], constant(1));
-    this.#eps = eps;
+    [this.#eps, this.#offset] = [options.eps ?? 1e-5, options.offset ?? 0];
+    this.weight = weight(device, [width], constant(1 - this.#offset), options);
   }
 
   forward(x: Tensor): Tensor {
-    return rmsNorm(x, this.weight, this.#eps);
+    return rmsNorm(x, this.#offset ? this.weight.add(this.#offset) : this.weight, this.#eps);
   }
 }
 
@@ -85,11 +128,11 @@ export class LayerNorm extends Module {
   readonly bias: Tensor;
   readonly #eps: number;
 
-  constructor(device: Device, width: number, { eps = 1e-5 }: { eps?: number } = {}) {
+  constructor(device: Device, width: number, options: NormOptions = {}) {
     super();
-    this.weight = weight(device, [width], constant(1));
-    this.bias = weight(device, [width], constant(0));
-    this.#eps = eps;
+    this.weight = weight(device, [width], constant(1), options);
+    this.bias = weight(device, [width], constant(0), options);
+    this.#eps = options.eps ?? 1e-5;
   }
 
   forward(x: Tensor): Tensor {

@@ -52,6 +52,12 @@ export async function commitFolder(store: Store, path: string, fill: (folder: st
   await store.remove(replaced);
 }
 
+export function writeFolder(store: Store, path: string, files: FolderContent): Promise<void> {
+  return commitFolder(store, path, async (partial) => {
+    for (const [name, content] of Object.entries(files)) await store.write(joinPath(partial, name), content);
+  });
+}
+
 export function saveCheckpoint(
   store: Store,
   run: string,

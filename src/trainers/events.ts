@@ -4,6 +4,8 @@
 export interface RunPlan {
   rows: number;
   skippedRows: number;
+  /** Rows that were cut to fit `seqLen`. */
+  truncatedRows: number;
   tokens: number;
   scoredTokens: number;
   parameters: number;
@@ -13,7 +15,15 @@ export interface RunPlan {
   totalSteps: number;
 }
 
+/** Long work, such as a download. `done` and `total` are in the same unit. */
+export interface Progress {
+  what: string;
+  done: number;
+  total: number;
+}
+
 export type TrainEvent =
+  | ({ type: "preparing" } & Progress)
   /** `step` is the number of steps already done, which is above 0 when the run resumes. */
   | { type: "start"; step: number; out: string; model: string; adapter: string; software: boolean; plan: RunPlan }
   /** Something that the user should read. */

@@ -1,5 +1,6 @@
 // What a browser or a server must supply for a run.
 
+import type { HubSettings } from "../formats/hub.ts";
 import type { Store } from "../formats/store.ts";
 import type { Device } from "../gpu/device.ts";
 
@@ -11,6 +12,8 @@ export interface Host {
   lock?(folder: string): Promise<() => Promise<void>>;
   /** The same path in a form that does not depend on the working directory. */
   absolute?(path: string): string;
+  /** How to reach models by name. Without it, a model must be in the store. */
+  readonly hub?: HubSettings;
   /** A file of the store in which kernel choices are kept between runs. */
   readonly tuningCache?: string;
 }

@@ -1,106 +1,149 @@
 // A job is a run's settings with its inputs opened and checked: everything that is known before there is a GPU.
 
-import { type Corpus, isTokenFile, openCorpus } from "../data/corpus.ts";
-import { expandPaths } from "../data/files.ts";
+import { isTokenFile, openCorpus } from "../data/corpus.ts";
 import { shuffledIndex } from "../data/order.ts";
 import { byteTokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
-import { type ByteSource, blobSource, bytesSource, type Store } from "../formats/store.ts";
+import type { LoraConfig } from "../formats/adapter-config.ts";
+import type { ByteSource } from "../formats/store.ts";
 import type { TokenSource } from "../formats/token-file.ts";
 import type { Schedule } from "../optim/schedules.ts";
-import { BUILT_IN_TEXT, type RunConfig } from "./config.ts";
-import { configOf, type ModelSource, openModelSource } from "./model-source.ts";
-import type { Rows, Task } from "./task.ts";
-import { pretrainTask, windowsOf } from "./tasks/pretrain.ts";
+import { type RunConfig, type Settings, settle } from "./config.ts";
+import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
+import type { Host } from "./host.ts";
+import { configOf, type ModelSource, type Opening, openModelSource } from "./model-source.ts";
+import { flagOf } from "./options.ts";
 
-export interface Job {
+export interface Job extends Dataset {
   readonly config: RunConfig;
-  readonly source: ModelSource;
-  readonly task: Task;
-  readonly train: Rows<unknown>;
-  readonly validation: Rows<unknown> | undefined;
   readonly stepsPerEpoch: number;
   readonly schedule: Schedule;
 }
 
-export async function openJob(store: Store, config: RunConfig, signal?: AbortSignal): Promise<Job> {
-  const trainFiles = await openFiles(store, config.trainData ?? []);
-  const valFiles = await openFiles(store, config.valData ?? []);
-  const opened = await openModelSource(store, config.model, config.tokenizer);
-  const source = await fitModel(opened, config, [...trainFiles, ...valFiles], signal);
-  const { vocabSize, width } = configOf(source);
-  const { seqLen, valSplit, tokenDtype } = config;
-  const open = (files: ByteSource[]): Promise<Corpus> =>
-    openCorpus(files, { tokenizer: source.tokenizer, tokenDtype, vocabSize, signal });
+export async function openJob(host: Host, settings: Settings, opening: Opening = {}): Promise<Job> {
+  const { store } = host;
+  const { signal } = opening;
+  const found = await openInputs(store, settings.trainData ?? []);
+  const held = settings.valSplit > 0 ? [] : found.validation;
+  const files = {
+    train: found.train,
+    validation: settings.valData ? await openValidation(store, settings.valData) : held,
+  };
 
-  const corpus = await open(trainFiles);
-  const split = Math.floor(corpus.length * (1 - valSplit));
-  const train = windowsOf(corpus, seqLen, "training", 0, split);
-  let validation = valSplit > 0 ? windowsOf(corpus, seqLen, "evaluation", split) : undefined;
-  if (valFiles.length > 0) validation = windowsOf(await open(valFiles), seqLen, "evaluation");
+  const opened = await openModelSource(host, settings, opening);
+  const fitted = opened.origin
+    ? checkVocabulary(opened, settings)
+    : await fitFresh(opened, settings, [...files.train, ...files.validation], signal);
+  const lora = loraOf(fitted, settings);
+  const { rope, context, width } = configOf(fitted);
+  const config = settle(settings, {
+    lora: lora !== undefined,
+    fresh: !opened.origin,
+    positions: rope ? Infinity : context,
+  });
+  const dataset = await openDataset(store, config, { ...fitted, lora }, files, signal);
 
-  const task = pretrainTask(config, source.tokenizer?.eosId);
-  const metrics = task.metrics.map((name) => `eval_${name}`);
+  // Generation slides past the context, so the config must say how far the model has now seen.
+  const seen = Math.max(dataset.longest, opened.origin || "max_position_embeddings" in opened.json ? context : 0);
+  const source = rope
+    ? { ...dataset.source, json: { ...dataset.source.json, max_position_embeddings: seen } }
+    : dataset.source;
+
+  const metrics = dataset.task.metrics.map((name) => `eval_${name}`);
   if (!metrics.includes(config.bestMetric)) {
     throw new InputError(`--best-metric must be one of ${metrics.join(", ")}, not "${config.bestMetric}".`);
   }
-  const stepsPerEpoch = Math.ceil(train.length / (config.batchSize * config.gradAccum));
+  for (const key of ["loadBest", "patience"] as const) {
+    if (config[key] && !dataset.validation) throw new InputError(`${flagOf(key)} needs --val-data or --val-split.`);
+  }
+  const stepsPerEpoch = Math.ceil(dataset.train.length / (config.batchSize * config.gradAccum));
   const totalSteps = config.maxSteps ?? Math.ceil(config.epochs * stepsPerEpoch);
   // NeMo rounds a warm-up ratio down, and transformers rounds it up.
-  const warmupSteps =
-    config.warmupSteps || (config.schedule === "noam" ? Math.floor : Math.ceil)(totalSteps * (config.warmupRatio ?? 0));
-  const schedule = { ...config, totalSteps, warmupSteps, modelWidth: width };
-  return { config, source, task, train, validation, stepsPerEpoch, schedule };
+  const round = config.schedule === "noam" ? Math.floor : Math.ceil;
+  const warmupSteps = config.warmupSteps || round(totalSteps * (config.warmupRatio ?? 0));
+  return {
+    ...dataset,
+    config,
+    source,
+    stepsPerEpoch,
+    schedule: { ...config, totalSteps, warmupSteps, modelWidth: width },
+  };
 }
 
 /** The rows of the step that follows `done` others. An epoch's last step may have fewer. */
-export function rowsOfStep({ config, train, stepsPerEpoch }: Job, done: number): Promise<unknown[]> {
+export function indicesOfStep({ config, train, stepsPerEpoch }: Job, done: number): number[] {
   const size = config.batchSize * config.gradAccum;
   const [epoch, first] = [Math.floor(done / stepsPerEpoch), (done % stepsPerEpoch) * size];
-  const rowAt = (place: number) =>
-    train.read(config.shuffle ? shuffledIndex(place, train.length, config.seed, epoch) : place);
-  return Promise.all(Array.from({ length: Math.min(size, train.length - first) }, (_, i) => rowAt(first + i)));
+  return Array.from({ length: Math.min(size, train.length - first) }, (_, i) =>
+    config.shuffle ? shuffledIndex(first + i, train.length, config.seed, epoch) : first + i,
+  );
 }
 
-export async function openFiles(store: Store, inputs: readonly (string | Blob)[]): Promise<ByteSource[]> {
-  const files = new Map<unknown, ByteSource>();
-  for (const input of inputs) {
-    if (input instanceof Blob) files.set(input, blobSource(nameOfBlob(input), input));
-    else if (input === BUILT_IN_TEXT) {
-      const { mobyDick } = await import("../generated/moby-dick.ts");
-      files.set(input, bytesSource("Moby-Dick.txt", new TextEncoder().encode(mobyDick)));
-    } else for (const file of await expandPaths(store, [input])) files.set(file.name, file);
+export function rowsOfStep(job: Job, done: number): Promise<unknown[]> {
+  return Promise.all(indicesOfStep(job, done).map((index) => job.train.read(index)));
+}
+
+/** An adapter that the run starts from has its own shape, which a flag may repeat but not change. */
+function loraOf({ lora }: ModelSource, settings: Settings): LoraConfig | undefined {
+  const {
+    loraR: rank,
+    loraAlpha: alpha,
+    loraTargets: targets,
+    loraDropout: dropout,
+    loraInit: init,
+    loraRslora: rslora,
+  } = settings;
+  if (lora) {
+    const shape = {
+      loraR: [rank, lora.rank],
+      loraAlpha: [alpha, lora.alpha],
+      loraRslora: [rslora, lora.rslora],
+      loraTargets: [targets, lora.targets],
+    };
+    const text = (value: unknown): string => [value].flat().sort().join(",");
+    for (const [key, [given, own]] of Object.entries(shape)) {
+      if (given !== undefined && text(given) !== text(own))
+        throw new InputError(`${flagOf(key)} is ${text(given)}, but the adapter's is ${text(own)}.`);
+    }
+    return { ...lora, dropout: dropout ?? lora.dropout };
   }
-  return [...files.values()];
+  if (rank)
+    return {
+      rank,
+      alpha: alpha ?? 2 * rank,
+      targets: targets ?? ["all-linear"],
+      dropout: dropout ?? 0,
+      init: init ?? "default",
+      rslora: rslora ?? false,
+    };
+  const idle =
+    rank === undefined &&
+    Object.entries(settings).find(([key, value]) => key.startsWith("lora") && value !== undefined);
+  if (idle) throw new InputError(`${flagOf(idle[0])} needs --lora-r, which turns LoRA on.`);
+  return undefined;
 }
 
-export function nameOfBlob(blob: Blob): string {
-  return "name" in blob && typeof blob.name === "string" ? blob.name : "data.txt";
+function checkVocabulary(source: ModelSource, { vocabSize, model }: Settings): ModelSource {
+  const own = configOf(source).vocabSize;
+  if (vocabSize === undefined || vocabSize === own) return source;
+  throw new InputError(`--vocab-size is for fresh weights. ${model} has a vocabulary of ${own}.`);
 }
 
-/** Settles what the model leaves to the run: a fresh one's tokenizer and vocabulary, and how far it has seen. */
-async function fitModel(
+/** Fresh weights take their tokenizer and vocabulary from the run. */
+async function fitFresh(
   source: ModelSource,
-  config: RunConfig,
+  settings: Settings,
   files: ByteSource[],
   signal?: AbortSignal,
 ): Promise<ModelSource> {
-  const context = Math.max(
-    config.seqLen,
-    Number(source.json.max_position_embeddings ?? (source.weights ? configOf(source).context : 0)),
-  );
-  const json: Record<string, unknown> = { ...source.json, max_position_embeddings: context };
-  if (source.weights) {
-    if (config.vocabSize === undefined || config.vocabSize === json.vocab_size) return { ...source, json };
-    throw new InputError(`--vocab-size is for fresh weights. ${config.model} has a vocabulary of ${json.vocab_size}.`);
-  }
+  const json = { ...source.json };
   const tokenizer = source.tokenizer ?? (files.every(isTokenFile) ? undefined : byteTokenizer());
-  json.vocab_size = config.vocabSize ?? json.vocab_size ?? tokenizer?.vocabSize;
+  json.vocab_size = settings.vocabSize ?? json.vocab_size ?? tokenizer?.vocabSize;
   json.vocab_size ??= await idsNeeded(
-    await openCorpus(files, { tokenDtype: config.tokenDtype, vocabSize: 2 ** 32, signal }),
+    await openCorpus(files, { tokenDtype: settings.tokenDtype, vocabSize: 2 ** 32, signal }),
     signal,
   );
-  // Left out, these would get Llama's defaults, which mean other tokens here.
+  // Left out, these would get the family's defaults, which mean other tokens here.
   json.bos_token_id = tokenizer ? (tokenizer.bosId ?? null) : (json.bos_token_id ?? null);
   json.eos_token_id = tokenizer ? (tokenizer.eosId ?? null) : (json.eos_token_id ?? null);
   return { ...source, json, tokenizer };

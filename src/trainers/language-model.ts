@@ -1,27 +1,32 @@
 // A trained model in use: it writes text, and it is evaluated.
 
 import { z } from "zod";
+import { chatPrompt, type Message, withChatTemplate } from "../data/chat.ts";
 import { openCorpus } from "../data/corpus.ts";
-import { continuationDecoder } from "../data/tokenizer.ts";
+import { continuationDecoder, type Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
-import { Decoder } from "../models/decoder.ts";
+import type { Decoder } from "../models/decoder.ts";
 import { generateIds } from "../models/generator.ts";
-import { loadWeights } from "../models/weight-names.ts";
-import { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA, type TrainOptions } from "./config.ts";
+import type { TrainOptions } from "./config.ts";
+import { openValidation } from "./datasets.ts";
 import { Evaluator, type Metrics } from "./evaluator.ts";
+import type { Progress } from "./events.ts";
 import type { Host } from "./host.ts";
-import { openFiles } from "./job.ts";
-import { configOf, type ModelSource, openModelSource, stopIdsOf } from "./model-source.ts";
+import { Model } from "./model.ts";
+import { type ModelSource, openModelSource, stopIdsOf } from "./model-source.ts";
 import { optionsOf, parseOptions, TYPES } from "./options.ts";
+import type { Watch } from "./progress.ts";
+import { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./schema.ts";
 import { pretrainTask, windowsOf } from "./tasks/pretrain.ts";
 
 const option = optionsOf("Model");
 
 export const LOAD_SCHEMA = z.object({
   model: option(TYPES.path, undefined, {
-    help: "A Hugging Face folder or a run folder",
+    help: "A Hugging Face folder or Hub id, or a run folder",
     aliases: ["model_name_or_path"],
   }),
+  adapter: option(TYPES.path, undefined, "A PEFT folder, Hub id or run folder whose LoRA adapter to apply"),
   tokenizer: option(TYPES.path, undefined, 'A tokenizer.json, its folder, or "bytes". Default: the model\'s'),
 });
 
@@ -36,32 +41,41 @@ export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
 
 export interface LoadOptions {
   model: string;
+  adapter?: string;
   tokenizer?: string;
   signal?: AbortSignal;
+  /** Called during a download. */
+  onProgress?(progress: Progress): void;
 }
 
 export type EvaluateOptions = Pick<TrainOptions, keyof typeof EVALUATE_SCHEMA.shape | "signal">;
 
 export interface LanguageModel {
-  /** The text that continues `prompt`, in pieces as it is written. */
-  generate(prompt: string, options?: GenerateOptions): AsyncGenerator<string>;
+  /** The text that continues `prompt`, or the answer to a chat, in pieces as it is written. */
+  generate(prompt: string | readonly Message[], options?: GenerateOptions): AsyncGenerator<string>;
   /** `eval_loss`, `eval_perplexity` and `eval_tokens` over `valData`. */
   evaluate(options: EvaluateOptions): Promise<Record<string, number>>;
   /** Frees the GPU. */
   dispose(): Promise<void>;
 }
 
-export async function loadModelOn(host: Host, { signal, ...options }: LoadOptions): Promise<LanguageModel> {
-  const { model: path, tokenizer } = parseOptions(LOAD_SCHEMA, options);
-  if (!path) throw new InputError("Give --model: a Hugging Face folder or a run folder.");
-  const source = await openModelSource(host.store, path, tokenizer);
+/** A model that has weights. An adapter may be given alone, since it names its base. */
+export async function openTrained(host: Host, names: z.output<typeof LOAD_SCHEMA>, watch: Watch): Promise<ModelSource> {
+  const [model, adapter] = names.model ? [names.model, names.adapter] : [names.adapter];
+  if (!model) throw new InputError("Give --model: a Hugging Face folder or Hub id, or a run folder.");
+  const source = await openModelSource(host, { model, adapter, tokenizer: names.tokenizer }, watch);
   if (!source.weights)
-    throw new InputError(`${path} has no weights. Train it first, and give the run folder as --model.`);
-  const config = configOf(source);
+    throw new InputError(`${model} has no weights. Train it first, and give the run folder as --model.`);
+  return source;
+}
+
+export async function loadModelOn(host: Host, { signal, onProgress, ...options }: LoadOptions): Promise<LanguageModel> {
+  const source = await openTrained(host, parseOptions(LOAD_SCHEMA, options), { signal, onProgress });
   const device = await host.openDevice();
   try {
-    const model = new Decoder(device, config);
-    await loadWeights(model, source.weights, signal);
+    const loaded = new Model(device, source);
+    await loaded.load(signal);
+    const model = loaded.decoder;
     return {
       generate: (prompt, settings) => generateText(model, source, prompt, settings),
       evaluate: (settings) => evaluateText(host, model, source, settings),
@@ -76,22 +90,35 @@ export async function loadModelOn(host: Host, { signal, ...options }: LoadOption
 export async function* generateText(
   model: Decoder,
   source: ModelSource,
-  prompt: string,
+  prompt: string | readonly Message[],
   { signal, ...options }: GenerateOptions = {},
 ): AsyncGenerator<string> {
   const { seed = Math.floor(Math.random() * 2 ** 32), ...sampling } = parseOptions(GENERATE_SCHEMA, options);
   const { tokenizer } = source;
   if (!tokenizer) throw new InputError("The model has no tokenizer.json. Give one with --tokenizer.");
-  const encoded = tokenizer.encode(prompt);
-  // The model needs something to continue: the start of a document, or else of a line.
-  const ids = encoded.length > 0 ? encoded : tokenizer.bosId === undefined ? tokenizer.encode("\n") : [tokenizer.bosId];
+  const { ids, stopIds } =
+    typeof prompt === "string"
+      ? { ids: openingOf(tokenizer, prompt), stopIds: [] }
+      : chatPrompt(withChatTemplate(tokenizer), prompt);
   const decoder = continuationDecoder(tokenizer, ids);
-  for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds: stopIdsOf(source) })) {
+  for await (const id of generateIds(model, ids, {
+    ...sampling,
+    seed,
+    signal,
+    stopIds: [...stopIdsOf(source), ...stopIds],
+  })) {
     const text = decoder.push(id);
     if (text) yield text;
   }
   const rest = decoder.flush();
   if (rest) yield rest;
+}
+
+/** The model needs something to continue. Without a prompt, that is the start of a document, or else of a line. */
+function openingOf(tokenizer: Tokenizer, prompt: string): number[] {
+  const ids = tokenizer.encode(prompt);
+  if (ids.length > 0) return ids;
+  return tokenizer.bosId === undefined ? tokenizer.encode("\n") : [tokenizer.bosId];
 }
 
 async function evaluateText(
@@ -109,10 +136,16 @@ async function evaluateText(
     seqLen = Math.min(context, 1024),
   } = parseOptions(EVALUATE_SCHEMA, options);
   if (!valData) throw new InputError("There is nothing to evaluate on. Give --val-data.");
-  const corpus = await openCorpus(await openFiles(host.store, valData), { tokenizer, tokenDtype, vocabSize, signal });
+  const corpus = await openCorpus(await openValidation(host.store, valData), {
+    tokenizer,
+    tokenDtype,
+    vocabSize,
+    signal,
+  });
   const rows = windowsOf(corpus, seqLen, "evaluation");
   const task = pretrainTask(
-    { seqLen: rows.tokens / rows.length, documentMask, dropout: 0, gradCheckpoint: false },
+    { seqLen: rows.tokens / rows.length, documentMask },
+    { forward: {}, drops: false },
     tokenizer?.eosId,
   );
   const evaluator = new Evaluator(model, task, Math.min(batchSize, rows.length));

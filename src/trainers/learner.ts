@@ -7,18 +7,16 @@ import { describeGraph, nodesFor } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import { Checksum } from "../formats/checksum.ts";
-import { BASELINE, Device } from "../gpu/device.ts";
+import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
 import type { Program } from "../gpu/program.ts";
-import { Decoder } from "../models/decoder.ts";
-import { namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../models/weights.ts";
 import { AdamW } from "../optim/adamw.ts";
 import { learningRate } from "../optim/schedules.ts";
 import { Evaluator, inGroups, type Metrics } from "./evaluator.ts";
 import type { Job } from "./job.ts";
 import { Meter } from "./meter.ts";
-import { configOf } from "./model-source.ts";
+import { Model, planningDevice } from "./model.ts";
 
 /** What the host knows of a step as soon as it is submitted. */
 export interface Submitted {
@@ -28,7 +26,7 @@ export interface Submitted {
 }
 
 export class Learner {
-  readonly model: Decoder;
+  readonly model: Model;
   readonly evaluator: Evaluator;
   readonly #optimizer: AdamW;
   readonly #meter: Meter;
@@ -42,7 +40,8 @@ export class Learner {
   ) {
     const { config, task, source } = job;
     const { adamBeta1: beta1, adamBeta2: beta2, adamEps: eps, weightDecay, gradClip } = config;
-    const model = new Decoder(device, configOf(source), config.seed);
+    this.model = new Model(device, source, { seed: config.seed, trains: true });
+    const model = this.model.decoder;
     const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip });
     const meter = new Meter(device, [...task.metrics, "grad_norm", "skipped_steps"]);
     this.#gradients = new Compiler((batch: Tensors, scale: Tensor) => {
@@ -54,7 +53,7 @@ export class Learner {
       optimizer.step();
       meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
     });
-    [this.model, this.#optimizer, this.#meter] = [model, optimizer, meter];
+    [this.#optimizer, this.#meter] = [optimizer, meter];
     this.evaluator = new Evaluator(model, task, config.evalBatchSize ?? config.batchSize);
   }
 
@@ -88,7 +87,7 @@ export class Learner {
 
   /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. */
   #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number): [Tensors, Tensor] {
-    const batch = this.job.task.batch(this.model, rows, { capacity: this.job.config.batchSize, rowKeys });
+    const batch = this.job.task.batch(this.model.decoder, rows, { capacity: this.job.config.batchSize, rowKeys });
     return [batch, tensor(this.device, [1 / stepWeight], [])];
   }
 
@@ -116,7 +115,7 @@ export class Learner {
   /** The optimizer's whole state, with each moment under its weight's name. */
   optimizerTensors(): NamedTensor[] {
     const { state } = this.#optimizer;
-    const moments = namedWeights(this.model).flatMap(({ name, shape, pieces }) =>
+    const moments = this.model.trained.flatMap(({ name, shape, pieces }) =>
       (["means", "squares"] as const).flatMap((buffer) => {
         const mirrors = pieces.flatMap((piece) => this.#optimizer.mirror(piece, buffer) ?? []);
         return mirrors.length > 0 ? [{ name: `${name}.${buffer}`, shape, pieces: mirrors }] : [];
@@ -126,14 +125,9 @@ export class Learner {
   }
 }
 
-/** A device with no GPU behind it and no limit on a binding, on which any model can be traced and planned. */
-export function planningDevice(): Device {
-  return new Device("no adapter", { ...BASELINE, bindingBytes: Number.MAX_SAFE_INTEGER });
-}
-
 /** A hash of the forward graph for one row. It is the same on every adapter, and at every batch size. */
 export function graphHash({ source, task, train }: Job): string {
-  const model = new Decoder(planningDevice(), configOf(source));
+  const model = new Model(planningDevice(), source, { trains: true }).decoder;
   const { loss } = task.sums(model, task.batch(model, train.largest(1), { capacity: 1, rowKeys: [0] }));
   return new Checksum().update(describeGraph(nodesFor([loss]))).hex();
 }

@@ -34,7 +34,7 @@ export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenera
       const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
       let text = "";
       await pace.aside(learner, async () => {
-        for await (const piece of generateText(learner.model, source, prompt, { maxNewTokens, seed, signal }))
+        for await (const piece of generateText(learner.model.decoder, source, prompt, { maxNewTokens, seed, signal }))
           text += piece;
       });
       if (!signal?.aborted) yield { type: "sample", step, prompt, text };

@@ -24,7 +24,7 @@ export class Meter {
   }
 
   clear(): Promise<void> {
-    return writeValues(this.#slots, 0, new Float32Array(this.#slots.size));
+    return writeValues(this.#slots, new Float32Array(this.#slots.size));
   }
 
   dispose(): void {

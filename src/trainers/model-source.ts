@@ -3,13 +3,22 @@
 
 import { byteTokenizer, loadTokenizer, type Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
+import {
+  ADAPTER_CONFIG_FILE,
+  ADAPTER_WEIGHTS_FILE,
+  type LoraConfig,
+  parseAdapterConfig,
+} from "../formats/adapter-config.ts";
 import { Checksum } from "../formats/checksum.ts";
-import { type DecoderConfig, parseModelConfig } from "../formats/model-config.ts";
-import type { FloatDtype, SafetensorsFile } from "../formats/safetensors.ts";
-import { joinPath, type Store } from "../formats/store.ts";
-import { isJsonObject, jsonText, readJson } from "../formats/text.ts";
+import { fetchModel, isRemoteModel } from "../formats/hub.ts";
+import { type DecoderConfig, parseModelConfig, textPart } from "../formats/model-config.ts";
+import { openSafetensors, type SafetensorsFile } from "../formats/safetensors.ts";
+import { joinPath } from "../formats/store.ts";
+import { isJsonObject, readJson } from "../formats/text.ts";
 import { openWeightFiles } from "../formats/weight-files.ts";
 import { PRESETS, presetConfig } from "../models/presets.ts";
+import type { Host } from "./host.ts";
+import type { Watch } from "./progress.ts";
 import { modelFolderOf } from "./run-folder.ts";
 
 type Json = Record<string, unknown>;
@@ -17,53 +26,147 @@ type Json = Record<string, unknown>;
 export interface ModelSource {
   /** What errors call the config. */
   readonly name: string;
-  /** config.json. A preset's lacks the vocabulary and the context. */
+  /** Where the base model can be found again: a Hub id or an absolute path. Undefined if its weights are fresh. */
+  readonly origin: string | undefined;
+  /** config.json, or its text part. A preset's lacks the vocabulary and the context. */
   readonly json: Json;
+  /** The folder's model also reads images. */
+  readonly multimodal?: boolean;
   readonly generation: Json;
-  readonly weights: SafetensorsFile | undefined;
-  readonly tokenizer: Tokenizer | undefined;
+  readonly weights?: SafetensorsFile;
+  readonly tokenizer?: Tokenizer;
+  readonly lora?: LoraConfig;
+  readonly adapterWeights?: SafetensorsFile;
 }
 
-export async function openModelSource(store: Store, model: string, tokenizerPath?: string): Promise<ModelSource> {
-  const chosen = tokenizerPath === undefined ? undefined : await openTokenizer(store, tokenizerPath);
-  const kind = await store.kind(model);
-  const preset = presetConfig(model);
-  // A preset's name wins over a folder of that name, which can be written as ./tiny.
-  if (preset) return { name: model, json: preset, generation: {}, weights: undefined, tokenizer: chosen };
-  if (!kind) {
-    throw new InputError(`${model}: no such file or folder, and no such preset (${Object.keys(PRESETS).join(", ")}).`);
-  }
-  if (kind === "file") {
-    if (!/\.json$/i.test(model))
-      throw new InputError(`${model} is a file. As --model, give its folder, or a config.json.`);
-    return { name: model, json: await readObject(store, model), generation: {}, weights: undefined, tokenizer: chosen };
-  }
+export interface ModelNames {
+  readonly model: string;
+  readonly tokenizer?: string;
+  readonly adapter?: string;
+}
 
-  const folder = await modelFolderOf(store, model);
-  const names = await store.list(folder);
-  if (!names.includes("config.json"))
-    throw new InputError(`${model} has no config.json, so it is not a model's folder.`);
-  const name = joinPath(folder, "config.json");
-  const weights = await openWeightFiles(store, folder);
-  if (!weights && names.includes("generation_config.json")) {
-    throw new InputError(`${folder} is a saved model without its model.safetensors. For fresh weights, give ${name}.`);
+export interface Opening extends Watch {
+  /** Leaves the weights of a model on the Hub where they are, for a plan that needs only its size. */
+  readonly withoutDownload?: boolean;
+}
+
+/** `model` may be an adapter, or a run that trained one. Its config then names the base. */
+export async function openModelSource(host: Host, names: ModelNames, opening: Opening = {}): Promise<ModelSource> {
+  const tokenizer = names.tokenizer === undefined ? undefined : await openTokenizer(host, names.tokenizer, opening);
+  let source = await openFolder(host, names.model, opening);
+  let adapter =
+    names.adapter === undefined
+      ? undefined
+      : await openFolder(host, names.adapter, { ...opening, withoutDownload: false });
+  if (adapter && !adapter.lora) throw new InputError(`--adapter: ${names.adapter} has no ${ADAPTER_CONFIG_FILE}.`);
+  if (source.lora) {
+    if (adapter)
+      throw new InputError(
+        `${names.model} is an adapter itself. Give its base as --model, or merge it with runner export.`,
+      );
+    adapter = source;
+    source = await openBaseOf(host, adapter, opening);
   }
+  if (!adapter) return { ...source, tokenizer: tokenizer ?? source.tokenizer };
+  // An adapter of ours says how far it was trained, which may be past its base's context.
+  const context = Number(adapter.adapterWeights?.metadata.context);
   return {
-    name,
-    json: await readObject(store, name),
-    generation: names.includes("generation_config.json")
-      ? await readObject(store, joinPath(folder, "generation_config.json"))
-      : {},
-    weights,
-    tokenizer: chosen ?? (names.includes("tokenizer.json") ? await loadTokenizer(store, folder) : undefined),
+    ...source,
+    json:
+      context > Number(source.json.max_position_embeddings)
+        ? { ...source.json, max_position_embeddings: context }
+        : source.json,
+    generation: { ...source.generation, ...adapter.generation },
+    tokenizer: tokenizer ?? adapter.tokenizer ?? source.tokenizer,
+    lora: adapter.lora,
+    adapterWeights: adapter.adapterWeights,
   };
 }
 
-export function openTokenizer(store: Store, path: string): Promise<Tokenizer> {
-  return path === "bytes" ? Promise.resolve(byteTokenizer()) : loadTokenizer(store, path);
+async function openBaseOf(host: Host, { name, json }: ModelSource, opening: Opening): Promise<ModelSource> {
+  const base = json.base_model_name_or_path;
+  const found =
+    typeof base === "string" && base !== "" && (isRemoteModel(base) || (await host.store.kind(base)) === "folder");
+  const source = found ? await openFolder(host, base, opening) : undefined;
+  if (source?.origin && !source.lora) return source;
+  throw new InputError(
+    `${name} names the base model ${JSON.stringify(base)}, which is not there. Give the base as --model, and this as --adapter.`,
+  );
 }
 
-async function readObject(store: Store, path: string): Promise<Json> {
+/** A path that exists wins over a Hub id of that name. */
+async function folderOf(host: Host, name: string, { signal, onProgress, withoutDownload }: Opening): Promise<string> {
+  if ((await host.store.kind(name)) || !host.hub || !isRemoteModel(name)) return name;
+  return fetchModel(host.store, host.hub, name, {
+    weights: !withoutDownload,
+    signal,
+    onProgress: ({ file, done, total }) => onProgress?.({ what: `Downloading ${file}`, done, total }),
+  });
+}
+
+/** For an adapter's folder, `json` is the adapter's config. */
+async function openFolder(host: Host, model: string, opening: Opening): Promise<ModelSource> {
+  const { store, absolute = (path) => path } = host;
+  // A preset's name wins over a folder of that name, which can be written as ./tiny.
+  const preset = presetConfig(model);
+  if (preset) return { name: model, origin: undefined, json: preset, generation: {} };
+  const path = await folderOf(host, model, opening);
+  const kind = await store.kind(path);
+  if (!kind)
+    throw new InputError(`${model}: no such file or folder, and no such preset (${Object.keys(PRESETS).join(", ")}).`);
+  if (kind === "file") {
+    if (!/\.json$/i.test(model))
+      throw new InputError(`${model} is a file. Give its folder, or for fresh weights a config.json.`);
+    return { name: model, origin: undefined, json: textPart(await readObject(host, model)), generation: {} };
+  }
+
+  const folder = await modelFolderOf(store, path);
+  const names = await store.list(folder);
+  const isAdapter = names.includes(ADAPTER_CONFIG_FILE);
+  if (!isAdapter && !names.includes("config.json"))
+    throw new InputError(`${model} has no config.json, so it is not a model's folder.`);
+  const name = joinPath(folder, isAdapter ? ADAPTER_CONFIG_FILE : "config.json");
+  const json = await readObject(host, name);
+  const common = {
+    name,
+    origin: path === model ? absolute(folder) : model,
+    generation: names.includes("generation_config.json")
+      ? await readObject(host, joinPath(folder, "generation_config.json"))
+      : {},
+    tokenizer: names.includes("tokenizer.json") ? await loadTokenizer(store, folder) : undefined,
+  };
+  const awaited = path !== model && opening.withoutDownload;
+  if (isAdapter) {
+    const lora = parseAdapterConfig(json, name);
+    const adapterWeights = awaited
+      ? undefined
+      : await openSafetensors(await store.open(joinPath(folder, ADAPTER_WEIGHTS_FILE)));
+    return { ...common, json, lora, adapterWeights };
+  }
+  const weights = awaited ? undefined : await openWeightFiles(store, folder);
+  if (!weights && !awaited && (common.tokenizer || names.includes("generation_config.json"))) {
+    throw new InputError(`${folder} is a saved model without its model.safetensors. For fresh weights, give ${name}.`);
+  }
+  const text = textPart(json);
+  return {
+    ...common,
+    origin: weights || awaited ? common.origin : undefined,
+    json: text,
+    multimodal: text !== json,
+    weights,
+  };
+}
+
+export async function openTokenizer(host: Host, name: string, watch: Watch = {}): Promise<Tokenizer> {
+  if (name === "bytes") return byteTokenizer();
+  const path = await folderOf(host, name, { ...watch, withoutDownload: true });
+  return loadTokenizer(
+    host.store,
+    (await host.store.kind(path)) === "folder" ? await modelFolderOf(host.store, path) : path,
+  );
+}
+
+async function readObject({ store }: Host, path: string): Promise<Json> {
   const json = await readJson(await store.open(path));
   if (isJsonObject(json)) return json;
   throw new InputError(`${path} must hold a JSON object.`);
@@ -79,32 +182,15 @@ export function stopIdsOf({ json, generation, tokenizer }: ModelSource): number[
   return [...new Set(ids.filter((id) => typeof id === "number"))];
 }
 
-/** Everything but the weights that a model's folder holds, by name. */
-export function folderFiles(source: ModelSource, dtype: FloatDtype): Record<string, string> {
-  const { torch_dtype: _, ...json } = source.json;
-  const type = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype];
-  const stopIds = stopIdsOf(source);
-  // Without this key transformers would take the model's defaults for its end and start tokens.
-  const { _from_model_config: __, ...generation } = source.generation;
-  return {
-    ...source.tokenizer?.files,
-    "config.json": jsonText({ ...json, dtype: type, torch_dtype: type }),
-    "generation_config.json": jsonText({
-      bos_token_id: json.bos_token_id ?? undefined,
-      ...generation,
-      eos_token_id: stopIds.length > 1 ? stopIds : stopIds[0],
-    }),
-  };
-}
-
-/** Covers the architecture, the tokenizer and the start of each weight. */
+/** Covers the architecture, the tokenizer and the start of each weight. The context follows the run, so it is left out. */
 export async function fingerprintOf(source: ModelSource): Promise<string> {
-  const checksum = new Checksum().update(JSON.stringify(configOf(source)));
+  const checksum = new Checksum().update(JSON.stringify({ ...configOf(source), context: 0 }));
   checksum.update(source.tokenizer?.files["tokenizer.json"] ?? "");
-  for (const [name, { shape, dtype }] of [...(source.weights?.tensors ?? [])].sort(([a], [b]) => (a < b ? -1 : 1))) {
-    const size = shape.reduce((product, length) => product * length, 1);
-    if (/^B?F(16|32)$/.test(dtype))
-      checksum.update((await source.weights?.readFloats(name, 0, Math.min(size, 256))) ?? "");
+  for (const file of [source.weights, source.adapterWeights].flatMap((weights) => weights ?? [])) {
+    for (const [name, { shape, dtype }] of [...file.tensors].sort(([a], [b]) => (a < b ? -1 : 1))) {
+      const size = shape.reduce((product, length) => product * length, 1);
+      if (/^B?F(16|32)$/.test(dtype)) checksum.update(await file.readFloats(name, 0, Math.min(size, 256)));
+    }
   }
   return checksum.hex();
 }

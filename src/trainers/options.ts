@@ -16,10 +16,12 @@ export interface OptionInfo {
   /** Other names, in snake_case. */
   readonly aliases: readonly string[];
   readonly choices?: readonly string[];
+  /** The tasks that use it, if not all do. */
+  readonly tasks?: readonly string[];
   readonly default?: unknown;
 }
 
-type Notes = Pick<OptionInfo, "help"> & Partial<Pick<OptionInfo, "aliases" | "placeholder">>;
+type Notes = Pick<OptionInfo, "help"> & Partial<Pick<OptionInfo, "aliases" | "placeholder" | "tasks">>;
 type Type<T> = { schema: z.ZodType<T>; expected: string } & Pick<OptionInfo, "kind" | "placeholder" | "choices">;
 
 const registry = z.registry<Omit<OptionInfo, "key" | "default"> & { expected: string; fallback: unknown }>();
@@ -32,6 +34,41 @@ function numeric(expected: string, schema: z.ZodNumber, placeholder = "X"): Type
 const count = numeric("a whole number above 0", z.int().positive(), "N");
 const whole = numeric("a whole number from 0 up", z.int().nonnegative(), "N");
 const source = z.union([z.string().min(1), z.instanceof(Blob)]);
+
+/** Rows that are given in code become a file, so that they take the same path as all other data. */
+function rowsAsFile(value: unknown): unknown[] {
+  const items = [value].flat();
+  const areRows =
+    items.length > 0 && items.every((item) => typeof item === "object" && item !== null && !(item instanceof Blob));
+  return areRows
+    ? [
+        new File(
+          items.map((row) => `${JSON.stringify(row)}\n`),
+          "rows.jsonl",
+        ),
+      ]
+    : items;
+}
+
+/** "a,b" and ["a", "b"] mean the same. */
+function atCommas(value: unknown): unknown[] {
+  return [value]
+    .flat()
+    .flatMap((item) => (typeof item === "string" ? item.split(",").map((part) => part.trim()) : [item]));
+}
+
+function asPairs(value: unknown): unknown {
+  if (typeof value !== "string" && !Array.isArray(value)) return value;
+  return Object.fromEntries(atCommas(value).map((pair) => String(pair).split(/\s*=\s*(.*)/s, 2)));
+}
+
+/** `synonyms` maps other accepted values to ours. */
+function choice<const T extends string>(choices: readonly T[], synonyms: Record<string, T> = {}): Type<T> {
+  const translate = (value: unknown): unknown =>
+    new Map(Object.entries(synonyms)).get(String(value).toLowerCase()) ?? String(value).toLowerCase();
+  const schema = z.preprocess(translate, z.enum(choices));
+  return { schema, expected: `one of ${choices.join(", ")}`, kind: "text", placeholder: choices.join("|"), choices };
+}
 
 export const TYPES = {
   count,
@@ -55,18 +92,31 @@ export const TYPES = {
   text: { schema: z.string(), expected: "text", kind: "text", placeholder: "TEXT" } satisfies Type<string>,
   path: { schema: z.string().min(1), expected: "a path", kind: "text", placeholder: "PATH" } satisfies Type<string>,
   files: {
-    schema: z.preprocess((value) => [value].flat(), z.array(source).min(1)),
-    expected: "one or more paths or files",
+    schema: z.preprocess(rowsAsFile, z.array(source).min(1)),
+    expected: "one or more paths or files, or a list of rows",
     kind: "list",
     placeholder: "PATH...",
   } satisfies Type<(string | Blob)[]>,
-  /** `synonyms` maps other accepted values to ours. */
-  choice<const T extends string>(choices: readonly T[], synonyms: Record<string, T> = {}): Type<T> {
-    const translate = (value: unknown): unknown =>
-      new Map(Object.entries(synonyms)).get(String(value).toLowerCase()) ?? String(value).toLowerCase();
-    const schema = z.preprocess(translate, z.enum(choices));
-    return { schema, expected: `one of ${choices.join(", ")}`, kind: "text", placeholder: choices.join("|"), choices };
-  },
+  names: {
+    schema: z.preprocess(atCommas, z.array(z.string().min(1)).min(1)),
+    expected: "one or more names",
+    kind: "list",
+    placeholder: "NAME,...",
+  } satisfies Type<string[]>,
+  pairs: {
+    schema: z.preprocess(asPairs, z.record(z.string().min(1), z.string().min(1))),
+    expected: "pairs such as chosen=good,rejected=bad",
+    kind: "list",
+    placeholder: "OURS=YOURS,...",
+  } satisfies Type<Record<string, string>>,
+  floatType: choice(["f32", "f16", "bf16"], {
+    fp32: "f32",
+    float32: "f32",
+    fp16: "f16",
+    float16: "f16",
+    bfloat16: "bf16",
+  }),
+  choice,
 };
 
 /** Makes settings for one heading of `--help`. */

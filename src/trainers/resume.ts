@@ -2,6 +2,7 @@
 
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
+import { isRemoteModel } from "../formats/hub.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
 import { presetConfig } from "../models/presets.ts";
 import {
@@ -11,30 +12,42 @@ import {
   commitFolder,
   verifyCheckpoint,
 } from "./checkpoints.ts";
-import { BUILT_IN_TEXT, override, RUN_SCHEMA, type RunConfig, resolveConfig } from "./config.ts";
+import { BUILT_IN_TEXT, override, resolveConfig, type Settings } from "./config.ts";
+import { nameOfBlob } from "./datasets.ts";
 import type { Host } from "./host.ts";
-import { type Job, nameOfBlob } from "./job.ts";
+import type { Job } from "./job.ts";
 import { graphHash } from "./learner.ts";
 import { fingerprintOf } from "./model-source.ts";
 import { flagOf, givenOptions, snakeCase } from "./options.ts";
-import { FINAL_FOLDER, METRICS_FILE, RUN_FILE, type RunRecord, readRunRecord, writeRunRecord } from "./run-folder.ts";
+import {
+  BASE_FOLDER,
+  FINAL_FOLDER,
+  METRICS_FILE,
+  RUN_FILE,
+  type RunRecord,
+  readRunRecord,
+  writeRunRecord,
+} from "./run-folder.ts";
+import { RUN_SCHEMA } from "./schema.ts";
 
 /** Settings that decide the weights. Paths are compared by content instead, and the batch by its total. */
-const FIXED: readonly (keyof RunConfig)[] = [
+const FIXED: readonly (keyof Settings)[] = [
   ...(["task", "seed", "valSplit", "seqLen", "documentMask", "shuffle", "dropout"] as const),
   ...(["lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles"] as const),
   ...(["adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
+  ...(["loraR", "loraAlpha", "loraTargets", "loraDropout", "loraInit", "loraRslora"] as const),
+  ...(["beta", "lossType", "labelSmoothing"] as const),
 ];
 
 export interface Start {
-  readonly config: RunConfig;
+  readonly config: Settings;
   readonly out: string;
   /** The run that is continued. If it is not `out`, it is copied there first. */
   readonly from?: { readonly folder: string; readonly record: RunRecord; readonly step?: number };
 }
 
 /** Reads, and changes nothing. With `--resume PATH`, the settings that are not given are that run's. */
-export async function locateRun(host: Host, given: Partial<RunConfig>): Promise<Start> {
+export async function locateRun(host: Host, given: Partial<Settings>): Promise<Start> {
   const { store } = host;
   const { resume = "auto" } = given;
   if (resume === "auto" || resume === "never") {
@@ -67,7 +80,7 @@ export async function locateRun(host: Host, given: Partial<RunConfig>): Promise<
   return { config, out, from: { folder, record, step } };
 }
 
-function freshFolder({ task }: RunConfig): string {
+function freshFolder({ task }: Settings): string {
   const time = new Date()
     .toISOString()
     .replace(/[-:]|\..*/g, "")
@@ -79,28 +92,34 @@ async function recordIn(store: Store, out: string): Promise<RunRecord | undefine
   if ((await store.kind(out)) === "file") throw new InputError(`--out: ${out} is a file, where a folder is needed.`);
   const record = await readRunRecord(store, out);
   const taken = (await store.list(out)).find(
-    (name) => [FINAL_FOLDER, METRICS_FILE].includes(name) || /^checkpoint-\d+$/.test(name),
+    (name) => [FINAL_FOLDER, BASE_FOLDER, METRICS_FILE].includes(name) || /^checkpoint-\d+$/.test(name),
   );
   if (!record && taken)
     throw new InputError(`${out} has ${taken} but no ${RUN_FILE}, and a run would overwrite it. Choose another --out.`);
   return record;
 }
 
-function savedConfig(record: RunRecord, folder: string): RunConfig {
+function savedConfig(record: RunRecord, folder: string): Settings {
   return RUN_SCHEMA.parse(givenOptions(RUN_SCHEMA, record.config, joinPath(folder, RUN_FILE)));
 }
 
 /** The job's run.json, before a device is known. */
-export async function recordOf(job: Job, { absolute = (path) => path }: Host): Promise<RunRecord> {
+export async function recordOf(job: Job, { store, absolute = (path) => path }: Host): Promise<RunRecord> {
   const { out: _, resume: __, ...config } = job.config;
   const paths = (inputs?: (string | Blob)[]) =>
     inputs?.map((input) =>
       input instanceof Blob ? nameOfBlob(input) : input === BUILT_IN_TEXT ? input : absolute(input),
     );
+  const located = async (name?: string): Promise<string | undefined> => {
+    if (name === undefined || name === "bytes" || presetConfig(name)) return name;
+    return isRemoteModel(name) && !(await store.kind(name)) ? name : absolute(name);
+  };
   const settings = {
     ...config,
-    model: presetConfig(config.model) ? config.model : absolute(config.model),
-    tokenizer: config.tokenizer && config.tokenizer !== "bytes" ? absolute(config.tokenizer) : config.tokenizer,
+    model: await located(config.model),
+    tokenizer: await located(config.tokenizer),
+    adapter: await located(config.adapter),
+    chatTemplate: config.chatTemplate && absolute(config.chatTemplate),
     trainData: paths(config.trainData),
     valData: paths(config.valData),
   };
@@ -126,12 +145,12 @@ export function jobMark({ fingerprints, config }: RunRecord): string {
     .slice(0, 16);
 }
 
-export function checkSameJob({ config, from }: Start, now: RunRecord): void {
+export function checkSameJob({ from }: Start, { config }: Job, now: RunRecord): void {
   if (!from) return;
   const { folder, record } = from;
   const before = savedConfig(record, folder);
-  const rows = ({ batchSize, gradAccum }: RunConfig): number => batchSize * gradAccum;
-  const changes = FIXED.filter((key) => (before[key] || 0) !== (config[key] || 0)).map(
+  const rows = ({ batchSize, gradAccum }: Settings): number => batchSize * gradAccum;
+  const changes = FIXED.filter((key) => `${before[key] || 0}` !== `${config[key] || 0}`).map(
     (key) => `${flagOf(key)} was ${before[key] ?? "not set"}, and is now ${config[key] ?? "not set"}`,
   );
   if (rows(before) !== rows(config))
@@ -141,8 +160,14 @@ export function checkSameJob({ config, from }: Start, now: RunRecord): void {
   }
   for (const [key, fingerprint] of Object.entries(record.fingerprints)) {
     if (fingerprint === now.fingerprints[key as keyof RunRecord["fingerprints"]]) continue;
-    if (key === "model" && before.seqLen !== config.seqLen) continue; // The context follows --seq-len.
-    changes.push(key === "model" ? "--model or its --tokenizer is another" : `${flagOf(key)} has other content`);
+    const what =
+      key === "model" ? "--model, its --tokenizer or its --adapter is another" : `${flagOf(key)} has other content`;
+    const reading = (["columns", "systemPrompt", "chatTemplate"] as const).filter(
+      (name) => before[name] || config[name],
+    );
+    changes.push(
+      key === "model" || reading.length === 0 ? what : `${what}, or another ${reading.map(flagOf).join(" or ")}`,
+    );
   }
   if (changes.length === 0) return;
   throw new InputError(

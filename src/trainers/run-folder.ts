@@ -11,6 +11,7 @@ const FORMAT_VERSION = 1;
 export const RUN_FILE = "run.json";
 export const METRICS_FILE = "metrics.jsonl";
 export const FINAL_FOLDER = "final";
+export const BASE_FOLDER = "base";
 
 const RECORD = z.object({
   format_version: z.literal(FORMAT_VERSION),

@@ -2,26 +2,25 @@
 
 import { type FloatDtype, openSafetensors } from "../formats/safetensors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
-import { WEIGHTS_FILE } from "../formats/weight-files.ts";
-import { loadWeights, namedWeights } from "../models/weight-names.ts";
 import { loadTensors, saveTensors } from "../models/weights.ts";
 import {
   amendCheckpoint,
   type CheckpointState,
   checkpointPath,
   checkpointSteps,
-  commitFolder,
-  type FolderContent,
   OPTIMIZER_FILE,
   pruneCheckpoints,
   saveCheckpoint,
   verifyCheckpoint,
+  writeFolder,
 } from "./checkpoints.ts";
 import type { Metrics } from "./evaluator.ts";
+import type { Host } from "./host.ts";
 import type { Learner } from "./learner.ts";
-import { folderFiles } from "./model-source.ts";
+import type { Watch } from "./progress.ts";
+import { attachReferences } from "./reference.ts";
 import { jobMark } from "./resume.ts";
-import { FINAL_FOLDER, logMetrics, type RunRecord, rewindMetrics, writeRunRecord } from "./run-folder.ts";
+import { BASE_FOLDER, FINAL_FOLDER, logMetrics, type RunRecord, rewindMetrics, writeRunRecord } from "./run-folder.ts";
 import { type Evaluation, ranked } from "./selection.ts";
 
 export class Run {
@@ -31,28 +30,39 @@ export class Run {
   savedStep = 0;
   evaluations: Evaluation[] = [];
 
+  /** The base model that adapters name. Fresh weights exist nowhere else, so they are put in the run folder. */
+  readonly #base: string;
+  private readonly store: Store;
+
   constructor(
-    private readonly store: Store,
+    { store, absolute = (path) => path }: Host,
     readonly folder: string,
     private readonly record: RunRecord,
     readonly learner: Learner,
-  ) {}
+  ) {
+    this.store = store;
+    this.#base = learner.job.source.origin ?? absolute(joinPath(folder, BASE_FOLDER));
+  }
 
-  /** Loads the checkpoint, or else the model's own weights, and makes the folder agree. */
-  async begin(state: CheckpointState | undefined, signal?: AbortSignal): Promise<void> {
+  /** Makes the folder agree with the checkpoint, if there is one, and loads the weights to go on from. */
+  async begin(state: CheckpointState | undefined, watch: Watch): Promise<void> {
     const { learner, store, folder } = this;
-    const { weights } = learner.job.source;
-    if (state) {
-      [this.step, this.savedStep, this.evaluations] = [state.step, state.step, state.evaluations];
-      await loadWeights(learner.model, await this.#open(state.step, WEIGHTS_FILE), signal);
-      await loadTensors(learner.optimizerTensors(), await this.#open(state.step, OPTIMIZER_FILE), signal);
-    } else if (weights) await loadWeights(learner.model, weights, signal);
-
+    const { model, job } = learner;
+    if (state) [this.step, this.savedStep, this.evaluations] = [state.step, state.step, state.evaluations];
     await writeRunRecord(store, folder, this.record);
     await rewindMetrics(store, folder, this.step, this.evaluations.at(-1)?.step ?? 0);
     for (const name of await store.list(folder)) {
       if (/^\.(partial-|replaced-|removed$)/.test(name)) await store.remove(joinPath(folder, name));
     }
+
+    if (!state || model.adapters || job.task.reference) await model.load(watch.signal);
+    if (model.adapters && !job.source.origin) await writeFolder(store, this.#base, model.baseFiles("F32"));
+    await attachReferences(learner, store, folder, jobMark(this.record), watch);
+    if (!state) return;
+    const checkpoint = checkpointPath(folder, state.step);
+    await model.restore(store, checkpoint, watch.signal);
+    const moments = await openSafetensors(await store.open(joinPath(checkpoint, OPTIMIZER_FILE)));
+    await loadTensors(learner.optimizerTensors(), moments, watch.signal);
   }
 
   log(metrics: Metrics): Promise<void> {
@@ -78,7 +88,10 @@ export class Run {
 
   async save(): Promise<void> {
     const { store, folder, step, evaluations, learner } = this;
-    const files = { ...this.#modelFiles("F32"), [OPTIMIZER_FILE]: saveTensors(learner.optimizerTensors()) };
+    const files = {
+      ...learner.model.files("F32", this.#base),
+      [OPTIMIZER_FILE]: saveTensors(learner.optimizerTensors()),
+    };
     await saveCheckpoint(store, folder, { step, job: jobMark(this.record), evaluations }, files);
     this.savedStep = step;
     await pruneCheckpoints(
@@ -99,23 +112,11 @@ export class Run {
     const chosen = candidates.find(({ step }) => saved.includes(step));
     if (chosen && chosen.step !== this.step) {
       await verifyCheckpoint(store, folder, chosen.step, jobMark(this.record));
-      await loadWeights(learner.model, await this.#open(chosen.step, WEIGHTS_FILE));
+      await learner.model.restore(store, checkpointPath(folder, chosen.step));
     }
     const model = joinPath(folder, FINAL_FOLDER);
-    await commitFolder(store, model, async (partial) => {
-      const files = this.#modelFiles(config.exportDtype.toUpperCase() as FloatDtype);
-      for (const [name, content] of Object.entries(files)) await store.write(joinPath(partial, name), content);
-    });
+    await writeFolder(store, model, learner.model.files(config.exportDtype.toUpperCase() as FloatDtype, this.#base));
     await writeRunRecord(store, folder, { ...this.record, outcome: { step: this.step, metrics: chosen?.metrics } });
     return { model, metrics: chosen?.metrics };
-  }
-
-  #modelFiles(dtype: FloatDtype): FolderContent {
-    const { job, model } = this.learner;
-    return { ...folderFiles(job.source, dtype), [WEIGHTS_FILE]: saveTensors(namedWeights(model), dtype) };
-  }
-
-  async #open(step: number, name: string): ReturnType<typeof openSafetensors> {
-    return openSafetensors(await this.store.open(joinPath(checkpointPath(this.folder, step), name)));
   }
 }

@@ -11,9 +11,13 @@ export interface Evaluation {
 
 type Rules = Pick<RunConfig, "bestMetric" | "patience" | "minDelta">;
 
+const HIGHER_IS_BETTER = /accuracies|margins|chosen/;
+
 /** Lower is better. A metric that is missing or not finite is worst. */
 function costOf({ metrics }: Evaluation, { bestMetric }: Rules): number {
-  return Number.isFinite(metrics[bestMetric]) ? metrics[bestMetric] : Number.MAX_VALUE;
+  const value = metrics[bestMetric];
+  if (!Number.isFinite(value)) return Number.MAX_VALUE;
+  return HIGHER_IS_BETTER.test(bestMetric) ? -value : value;
 }
 
 /** Best first. Of two that are equal, the earlier wins. */

@@ -2,7 +2,7 @@
 
 import type { Tensors } from "../autograd/compile.ts";
 import type { Tensor } from "../autograd/tensor.ts";
-import type { Decoder } from "../models/decoder.ts";
+import type { Decoder, ForwardOptions } from "../models/decoder.ts";
 
 export interface Rows<Row> {
   readonly length: number;
@@ -14,6 +14,8 @@ export interface Rows<Row> {
   readonly scoredTokens: number;
   /** Rows that could not be used, and where the first few are. */
   readonly skipped: { readonly count: number; readonly examples: readonly string[] };
+  /** Rows that were cut to fit. */
+  readonly truncated?: number;
   /** `count` rows that make a batch as large as any, for planning memory. */
   largest(count: number): Row[];
   /** Reads whatever has not been checked yet. */
@@ -27,12 +29,23 @@ export interface BatchContext {
   readonly rowKeys?: readonly number[];
 }
 
+/** What every task is told of how to run the model. */
+export interface TaskSettings {
+  readonly forward: Pick<ForwardOptions, "checkpoint" | "dropout">;
+  /** The blocks or their adapters have dropout. */
+  readonly drops: boolean;
+}
+
 export interface Task<Row = unknown, Batch extends Tensors = Tensors> {
   /** The names of the sums, with "loss" first. */
   readonly metrics: readonly string[];
-  /** The tokens in a row, and its `weight`: what it adds to the count by which the sums are divided. */
-  measure(row: Row): { tokens: number; weight: number };
+  /** `weight` is what the row adds to the count by which the sums are divided. */
+  measure(row: Row): { tokens: number; scored: number; weight: number };
+  /** The row as the model sees it: each text by name, with a 1 for each token that is scored. */
+  marked(row: Row): Record<string, { ids: Uint32Array; scored: Uint8Array }>;
   batch(model: Decoder, rows: readonly Row[], context: BatchContext): Batch;
   /** Sums over the batch, never means: a mean of micro-batch means would give short rows too much weight. */
   sums(model: Decoder, batch: Batch): Record<string, Tensor>;
+  /** Two numbers for each row, which the untouched model works out once. Rows then have them as `reference`. */
+  reference?(model: Decoder, batch: Batch): Tensor;
 }

@@ -9,7 +9,7 @@ import { BASE, largestGap, memoryHost, runOn, SPECK, sharedDevice } from "../tra
 import { decoderIn, logitsOf } from "./logits.ts";
 
 const json = { ...SPECK, vocab_size: 50, initializer_range: 0.3, max_position_embeddings: 40 };
-const model = new Decoder(await sharedDevice(), parseModelConfig(json, "config"), 7);
+const model = new Decoder(await sharedDevice(), parseModelConfig(json, "config"), { seed: 7 });
 const ids = Array.from({ length: 70 }, (_, i) => (i * i) % 50);
 
 test("the KV cache gives the logits of a whole pass, and slides past the context", async () => {
@@ -39,7 +39,7 @@ test("a tied matrix loads from either name or both", async () => {
 });
 
 test("weights that do not fit their config are refused by name", async () => {
-  const other = namedWeights(new Decoder(model.device, model.config, 8))[0];
+  const other = namedWeights(new Decoder(model.device, model.config, { seed: 8 }))[0];
   await expect(reload((weights) => [...weights, { ...other, name: "lm_head.weight" }])).rejects.toThrow(
     "the two differ",
   );

@@ -58,25 +58,41 @@ function firstDifference<T extends string | number[]>(a: T, b: T): string | unde
   return undefined;
 }
 
+const BYTE_LEVEL = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: false };
+const inTurn = (...pretokenizers: object[]): object => ({ pre_tokenizer: { type: "Sequence", pretokenizers } });
+
+/** One byte-level vocabulary under the rules of each family. GPT-2's are those that it was trained with. */
+function families(bpe: Tokenizer): Record<string, Tokenizer> {
+  const split = (digits: string): object => {
+    const Regex = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+    return inTurn({ type: "Split", pattern: { Regex }, behavior: "Isolated", invert: false }, BYTE_LEVEL);
+  };
+  // Without the later merges, the longer tokens can be reached only through ignore_merges.
+  const { model } = JSON.parse(bpe.files["tokenizer.json"]);
+  const whole = { ...model, merges: model.merges.slice(0, model.merges.length / 2), ignore_merges: true };
+  return {
+    gpt2: bpe,
+    llama3: withSections(bpe, { ...split(String.raw`\p{N}{1,3}`), model: whole }),
+    qwen: withSections(bpe, { ...split(String.raw`\p{N}`), normalizer: { type: "NFC" } }),
+    smollm2: withSections(bpe, inTurn({ type: "Digits", individual_digits: true }, { ...BYTE_LEVEL, use_regex: true })),
+  };
+}
+
 test("our tokenizers, and each pre-tokenizer that we correct, give the ids of transformers", async () => {
-  const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: false };
   const bpe = await smallBpe();
-  const after = (first: object): Tokenizer =>
-    withSections(bpe, { pre_tokenizer: { type: "Sequence", pretokenizers: [first, byteLevel] } });
-  const llama3 = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+  const after = (first: object): Tokenizer => withSections(bpe, inTurn(first, BYTE_LEVEL));
   const metaspace = { type: "Metaspace", replacement: "▁", prepend_scheme: "first", split: true };
   await compare(
     {
       bytes: byteTokenizer(),
-      bpe,
+      ...families(bpe),
       llama2: llamaStyle(),
-      llama3: after({ type: "Split", pattern: { Regex: llama3 }, behavior: "Isolated", invert: false }),
       digits: after({ type: "Digits", individual_digits: true }),
       whitespace: after({ type: "Whitespace" }),
       whitespaceSplit: after({ type: "WhitespaceSplit" }),
       metaspace: withSections(llamaStyle(), { normalizer: null, pre_tokenizer: metaspace }),
     },
-    [...AWKWARD_TEXTS, "ab ab b ab", AWKWARD_TEXTS.join(" ").repeat(20)],
+    [...AWKWARD_TEXTS, "ab ab b ab", "it'ſtrue I'Mthe", "ăș 안녕".normalize("NFD"), AWKWARD_TEXTS.join(" ").repeat(20)],
   );
 });
 
@@ -86,10 +102,11 @@ test.skipIf(!data)("real tokenizers, and one trained here, give the ids of trans
   const texts = readdirSync(join(data, "text")).map((name) =>
     readFileSync(join(data, "text", name), "utf8").slice(0, 30_000),
   );
-  const tokenizers: Record<string, Tokenizer> = { trained: await trainBpe(streamOf(...texts), 4096) };
+  const tokenizers = families(await trainBpe(streamOf(...texts), 4096));
   for (const name of readdirSync(join(data, "models"))) {
     const path = join(data, "models", name, "tokenizer.json");
     if (existsSync(path)) tokenizers[name] = await loadTokenizer(new FileStore(), path);
   }
-  await compare(tokenizers, [...AWKWARD_TEXTS, ...texts]);
+  const decomposed = texts.map((text) => text.slice(0, 2000).normalize("NFD"));
+  await compare(tokenizers, [...AWKWARD_TEXTS, ...texts, ...decomposed]);
 });

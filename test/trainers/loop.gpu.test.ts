@@ -2,8 +2,9 @@ import { expect, test, vi } from "vitest";
 import { openDevice } from "../../server-runner/library.ts";
 import { asBytes } from "../../src/formats/words.ts";
 import { loadModelOn } from "../../src/trainers/language-model.ts";
+import { planOn } from "../../src/trainers/plan.ts";
 import { readRunRecord } from "../../src/trainers/run-folder.ts";
-import { planOn, trainOn } from "../../src/trainers/train.ts";
+import { trainOn } from "../../src/trainers/train.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn, sharedDevice } from "./fixtures.ts";
 
 test("how a step is cut into micro-batches changes neither loss nor gradient, even in an epoch's short step", async () => {

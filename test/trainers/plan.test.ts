@@ -1,10 +1,12 @@
 import { describe, expect, test } from "vitest";
 import { PRESETS } from "../../src/models/presets.ts";
-import { BUILT_IN_TEXT, RUN_SCHEMA, resolveConfig } from "../../src/trainers/config.ts";
+import { BUILT_IN_TEXT, resolveConfig } from "../../src/trainers/config.ts";
 import { openJob, rowsOfStep } from "../../src/trainers/job.ts";
-import { Learner, planningDevice } from "../../src/trainers/learner.ts";
+import { Learner } from "../../src/trainers/learner.ts";
+import { planningDevice } from "../../src/trainers/model.ts";
 import { givenOptions } from "../../src/trainers/options.ts";
-import { planOn } from "../../src/trainers/train.ts";
+import { planOn } from "../../src/trainers/plan.ts";
+import { RUN_SCHEMA } from "../../src/trainers/schema.ts";
 import { BASE, memoryHost, SPECK } from "./fixtures.ts";
 
 const host = await memoryHost();
@@ -67,7 +69,7 @@ test.each([
 ])("the reference model at %i x %i needs at most 200 dispatches and 80 MB", async (batchSize, seqLen) => {
   const options = { model: "tiny", trainData: [BUILT_IN_TEXT], batchSize, seqLen };
   const { parameters, gpuBytes } = await planOn(host, options);
-  const learner = new Learner(await openJob(host.store, resolveConfig(options)), planningDevice());
+  const learner = new Learner(await openJob(host, resolveConfig(options)), planningDevice());
   expect(parameters).toBe(885_888);
   expect(gpuBytes).toBeLessThan(80e6);
   expect(learner.programs().flatMap(({ plan }) => plan.dispatches).length).toBeLessThanOrEqual(200);
@@ -76,7 +78,7 @@ test.each([
 
 test("each epoch has every row once, in an order that depends only on the seed and the step's size", async () => {
   const epochs = async (change: object) => {
-    const job = await openJob(host.store, resolveConfig(givenOptions(RUN_SCHEMA, { ...BASE, ...change })));
+    const job = await openJob(host, resolveConfig(givenOptions(RUN_SCHEMA, { ...BASE, ...change })));
     const steps = await Promise.all([0, 1, 2, 3, 4, 5].map((done) => rowsOfStep(job, done)));
     return [steps.slice(0, 3), steps.slice(3)].map((epoch) => epoch.flat().map(String));
   };

@@ -7,7 +7,7 @@ import {
   attentionStatistics,
 } from "../../kernels/attention.ts";
 import { maskSize } from "../../kernels/attention-mask.ts";
-import { anglesKernel, ropeBackward, ropeForward } from "../../kernels/rope.ts";
+import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
 import { differentiable, launch, launchMany, record, type Tensor } from "../tensor.ts";
 import { checkDtype, checkShapes, sameShape, widthOf } from "./checks.ts";
@@ -58,12 +58,20 @@ export function rope(x: Tensor, angles: Tensor, heads: readonly number[], turned
   const [tokens, headWidth] = angles.shape;
   const fits = x.shape[0] === tokens && x.size === tokens * headWidth * heads.reduce((sum, count) => sum + count);
   checkShapes(fits, "rope", `the input holds ${heads.join(" + ")} heads for each token of the angles`, x, angles);
-  const shape = { tokens, headWidth, heads, turned };
-  const shapes = heads.map((count) => [tokens, count, headWidth]);
-  const parts = launchMany(ropeForward(shape), [angles, x], shapes);
+  return split(x, { tokens, headWidth, heads, turned }, turned > 0 ? [angles] : []);
+}
+
+/** The same split, with nothing turned. */
+export function splitHeads(x: Tensor, headWidth: number, heads: readonly number[]): Tensor[] {
+  return split(x, { tokens: x.shape[0], headWidth, heads, turned: 0 }, []);
+}
+
+function split(x: Tensor, shape: RopeShape, angles: readonly Tensor[]): Tensor[] {
+  const shapes = shape.heads.map((count) => [shape.tokens, count, shape.headWidth]);
+  const parts = launchMany(ropeForward(shape), [...angles, x], shapes);
   differentiable([x], parts, (...gradients) => {
     const given = gradients.map((gradient, part) => gradient ?? full(x.device, shapes[part], 0));
-    return [launch(ropeBackward(shape), [angles, ...given], x.shape)];
+    return [launch(ropeBackward(shape), [...angles, ...given], x.shape)];
   });
   return parts;
 }

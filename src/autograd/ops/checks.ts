@@ -2,6 +2,7 @@
 
 import { InputError } from "../../errors.ts";
 import type { Around } from "../../kernels/axis.ts";
+import type { WeightType } from "../../kernels/weights.ts";
 import { type Shape, sizeOf } from "../graph.ts";
 import { type Dtype, Tensor } from "../tensor.ts";
 
@@ -12,6 +13,13 @@ export function checkDtype(operation: string, dtype: Dtype, ...tensors: Tensor[]
     const source = dtype === "u32" ? "a Uint32Array" : "a Float32Array";
     throw new InputError(`${operation} needs a tensor of ${dtype} here, not ${tensor.dtype}. Make it from ${source}.`);
   }
+}
+
+/** How a matrix of weights is stored. */
+export function weightTypeOf(operation: string, weight: Tensor): WeightType {
+  if (weight?.dtype === "bf16" || weight?.dtype === "f16") return weight.dtype;
+  checkDtype(operation, "f32", weight);
+  return "f32";
 }
 
 /** Fails unless `fits`. `rule` says what the shapes must be. */

@@ -5,7 +5,7 @@ import { matmulKernel } from "../../kernels/matmul.ts";
 import { sizeOf } from "../graph.ts";
 import { launch, record, type Tensor } from "../tensor.ts";
 import { broadcastShape, expand } from "./broadcast.ts";
-import { checkDtype, checkShapes, widthOf } from "./checks.ts";
+import { checkDtype, checkShapes, weightTypeOf, widthOf } from "./checks.ts";
 import { reshape } from "./shape.ts";
 
 /** "NT" is a b^T, and "TN" is a^T b. Both sides have the same leading axes. */
@@ -14,7 +14,15 @@ export function product(a: Tensor, b: Tensor, form: "NN" | "NT" | "TN" | "TT"): 
   const [m, k] = transposeA ? a.shape.slice(-2).reverse() : a.shape.slice(-2);
   const n = b.shape.at(transposeB ? -2 : -1) as number;
   const leading = a.shape.slice(0, -2);
-  const kernel = matmulKernel({ batch: sizeOf(leading), m, n, k, transposeA, transposeB });
+  const kernel = matmulKernel({
+    batch: sizeOf(leading),
+    m,
+    n,
+    k,
+    transposeA,
+    transposeB,
+    typeB: weightTypeOf("matmul", b),
+  });
   return record([a, b], launch(kernel, [a, b], [...leading, m, n]), (dy) => [
     transposeA ? product(b, dy, transposeB ? "TT" : "NT") : product(dy, b, transposeB ? "NN" : "NT"),
     transposeB ? product(dy, a, transposeA ? "TT" : "TN") : product(a, dy, transposeA ? "NN" : "TN"),
@@ -37,10 +45,11 @@ export function matmul(a: Tensor, b: Tensor): Tensor {
   return reshape(y, [...leading, ...rows, n]);
 }
 
-/** x W^T: [..., in] and [out, in] give [..., out]. */
-export function linear(x: Tensor, weight: Tensor): Tensor {
-  checkDtype("linear", "f32", x, weight);
-  const fits = weight.shape.length === 2 && x.shape.at(-1) === widthOf(weight);
+/** x W^T: [..., in] and [out, in] give [..., out]. A `transposed` weight is [in, out]. */
+export function linear(x: Tensor, weight: Tensor, transposed = false): Tensor {
+  checkDtype("linear", "f32", x);
+  const [outputs, inputs] = transposed ? weight.shape.toReversed() : weight.shape;
+  const fits = weight.shape.length === 2 && x.shape.at(-1) === inputs;
   checkShapes(fits, "linear", "the input is [..., in] and the weight is [out, in]", x, weight);
-  return reshape(product(reshape(x, [-1, widthOf(x)]), weight, "NT"), x.shape.with(-1, weight.shape[0]));
+  return reshape(product(reshape(x, [-1, inputs]), weight, transposed ? "NN" : "NT"), x.shape.with(-1, outputs));
 }

@@ -7,7 +7,7 @@ import { gatherBackward, gatherForward, padKernel } from "../../kernels/axis.ts"
 import { denseStrides, mapKernel } from "../../kernels/map.ts";
 import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
-import { isRecording, launch, record, Tensor } from "../tensor.ts";
+import { isRecording, launch, record, Tensor, wordsFor } from "../tensor.ts";
 import { add } from "./arithmetic.ts";
 import { around, axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
 
@@ -55,12 +55,13 @@ export function slice(x: Tensor, start: number, end?: number, alongAxis = 0): Te
   if (to - from === length) return x;
   const shape = x.shape.with(axis, to - from);
   const offset = from * inner;
-  const isView = outer === 1 && offset % ALIGNMENT === 0;
+  const isView = outer === 1 && wordsFor(offset, x.dtype) % ALIGNMENT === 0;
   if (isView && x.needsGradient && !x.origin && isRecording()) {
     // Part of a parameter is a leaf itself, so its gradient is never padded to the size of the whole.
     return Object.assign(x.view(shape, offset), { needsGradient: true });
   }
   if (!isView && x.dtype === "u32") return sliceIndices(x, axis, from, shape);
+  if (!isView) checkDtype("slice", "f32", x);
   const layout = { offset, strides: denseStrides(x.shape) };
   const y = isView ? x.view(shape, offset) : launch(mapKernel("slice", "x", shape, { x: layout }), [x], shape);
   return record([x], y, (dy) => [pad(dy, axis, from, length)]);

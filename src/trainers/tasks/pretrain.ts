@@ -1,32 +1,31 @@
 // Pretraining: predict each token of a corpus from those before it.
 
-import { uploaded } from "../../autograd/create.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
 import { type Corpus, sliceTokens } from "../../data/corpus.ts";
 import { hash32 } from "../../data/random.ts";
 import { InputError } from "../../errors.ts";
-import type { HostArray } from "../../gpu/storage.ts";
-import { encodeMask } from "../../kernels/attention-mask.ts";
-import type { Tokens } from "../../models/decoder.ts";
+import { column, packTokens, type Tokens } from "../../models/tokens.ts";
 import type { RunConfig } from "../config.ts";
-import type { Rows, Task } from "../task.ts";
+import type { Rows, Task, TaskSettings } from "../task.ts";
 
 /** `seqLen + 1` tokens: the inputs, and one place later the targets. */
 type Window = Uint32Array;
 type Batch = { tokens: Tokens; targets: Tensor; scored: Tensor; dropoutKeys: Tensor | undefined };
 
-type Settings = Pick<RunConfig, "seqLen" | "documentMask" | "dropout" | "gradCheckpoint">;
-
-export function pretrainTask(settings: Settings, eosId: number | undefined): Task<Window, Batch> {
-  const { seqLen, documentMask, dropout, gradCheckpoint } = settings;
+export function pretrainTask(
+  { seqLen, documentMask }: Pick<RunConfig, "seqLen" | "documentMask">,
+  { forward, drops }: TaskSettings,
+  eosId: number | undefined,
+): Task<Window, Batch> {
   if (documentMask && eosId === undefined) {
     throw new InputError("--document-mask needs to know the end token. Give a --tokenizer that has one.");
   }
   return {
     metrics: ["loss"],
-    measure: (window) => ({ tokens: window.length - 1, weight: window.length - 1 }),
+    measure: ({ length }) => ({ tokens: length - 1, scored: length - 1, weight: length - 1 }),
+    marked: (ids) => ({ text: { ids, scored: new Uint8Array(ids.length).fill(1, 1) } }),
 
-    batch({ device }, windows, { capacity, rowKeys }) {
+    batch(model, windows, { capacity, rowKeys }) {
       // An epoch's last batch is filled up, so that it runs the same program. Filler sees and scores nothing.
       const size = capacity * seqLen;
       const [ids, targets, positions, keys] = Array.from({ length: 4 }, () => new Uint32Array(size));
@@ -34,27 +33,21 @@ export function pretrainTask(settings: Settings, eosId: number | undefined): Tas
       for (const [row, window] of windows.entries()) {
         for (let i = 0, at = row * seqLen; i < window.length - 1; i++, at++) {
           const starts = i === 0 || (documentMask && window[i - 1] === eosId);
-          [ids[at], targets[at], positions[at], scored[at]] = [
-            window[i],
-            window[i + 1],
-            starts ? 0 : positions[at - 1] + 1,
-            1,
-          ];
-          if (rowKeys && dropout > 0) keys[at] = hash32(rowKeys[row], i);
+          positions[at] = starts ? 0 : positions[at - 1] + 1;
+          [ids[at], targets[at], scored[at]] = [window[i], window[i + 1], 1];
+          if (rowKeys && drops) keys[at] = hash32(rowKeys[row], i);
         }
       }
-      const mask = encodeMask(size, size, (at) => (scored[at] ? [at - positions[at], at + 1] : []));
-      const column = (data: HostArray): Tensor => uploaded(device, data, [data.length]);
       return {
-        tokens: { ids: column(ids), positions: column(positions), mask: column(mask) },
-        targets: column(targets),
-        scored: column(scored),
-        dropoutKeys: rowKeys && dropout > 0 ? column(keys) : undefined,
+        tokens: packTokens(model, ids, positions, (at) => (scored[at] ? [at - positions[at], at + 1] : [])),
+        targets: column(model.device, targets),
+        scored: column(model.device, scored),
+        dropoutKeys: rowKeys && drops ? column(model.device, keys) : undefined,
       };
     },
 
-    sums(model, { tokens, targets, scored, dropoutKeys: keys }) {
-      const states = model.forward(tokens, { checkpoint: gradCheckpoint, dropout: keys && { rate: dropout, keys } });
+    sums(model, { tokens, targets, scored, dropoutKeys }) {
+      const states = model.forward(tokens, { ...forward, dropoutKeys });
       return { loss: model.logProbs(states, targets).mul(scored).sum().neg() };
     },
   };

@@ -1,0 +1,69 @@
+// LoRA: beside a frozen matrix W, a trained change of low rank. y = x W^T + scale * (x A^T) B^T, where A is
+// [rank, inputs] and B is [outputs, rank]. B starts at zero, so the model starts as it was.
+//
+// One Linear may stand for several layers, as for Q, K and V. Their As are stacked, and their Bs are laid along the
+// diagonal of one matrix, so all of them together still take two matmuls.
+
+import { dropout } from "../autograd/ops/layers.ts";
+import { linear } from "../autograd/ops/matmul.ts";
+import { frozen, parameter, zeroParameter } from "../autograd/resident.ts";
+import type { Tensor } from "../autograd/tensor.ts";
+import type { Device } from "../gpu/device.ts";
+import { normal, uniform } from "./init.ts";
+import { Module } from "./module.ts";
+
+export interface LoraSettings {
+  readonly rank: number;
+  readonly scale: number;
+  readonly dropout: number;
+  readonly init: "default" | "gaussian";
+  readonly seed: number;
+}
+
+/** The outputs of one adapted layer. */
+export interface Part {
+  readonly first: number;
+  readonly rows: number;
+}
+
+export class Lora extends Module {
+  /** [parts * rank, inputs] */
+  private readonly a: Tensor;
+  /** [outputs, rank]. Rows outside the parts stay zero. */
+  private readonly b: Tensor;
+  /** [outputs, parts, 1]: the scale where an output belongs to a part, and else zero. */
+  private readonly diagonal: Tensor;
+
+  constructor(
+    device: Device,
+    inputs: number,
+    outputs: number,
+    private readonly parts: readonly Part[],
+    private readonly settings: LoraSettings,
+  ) {
+    super();
+    const { rank, scale, init, seed } = settings;
+    const first = init === "gaussian" ? normal(1 / rank, seed) : uniform(inputs ** -0.5, seed);
+    this.a = parameter(device, () => first(parts.length * rank * inputs, 0), [parts.length * rank, inputs]);
+    this.b = zeroParameter(device, [outputs, rank]);
+    this.diagonal = frozen(device, [outputs, parts.length, 1], "f32", () =>
+      Float32Array.from({ length: outputs * parts.length }, (_, at) => {
+        const [row, { first, rows }] = [Math.floor(at / parts.length), parts[at % parts.length]];
+        return row >= first && row < first + rows ? scale : 0;
+      }),
+    );
+  }
+
+  /** What to add to the layer's output. Without `dropoutKeys` nothing is dropped. */
+  forward(x: Tensor, dropoutKeys?: Tensor): Tensor {
+    const [outputs, rank] = this.b.shape;
+    const input = dropoutKeys ? dropout(x, this.settings.dropout, dropoutKeys, this.settings.seed) : x;
+    return linear(linear(input, this.a), this.b.reshape([outputs, 1, rank]).mul(this.diagonal).reshape([outputs, -1]));
+  }
+
+  /** One part's A and B. */
+  matrices(part: number): [a: Tensor, b: Tensor] {
+    const [{ rank }, { first, rows }, inputs] = [this.settings, this.parts[part], this.a.shape[1]];
+    return [this.a.view([rank, inputs], part * rank * inputs), this.b.view([rows, rank], first * rank)];
+  }
+}

@@ -1,0 +1,79 @@
+// Writes a model as a plain Hugging Face folder, with its adapter merged in and in the type that is asked for. It
+// streams from file to file, and needs no GPU.
+
+import { InputError } from "../errors.ts";
+import { loraScale } from "../formats/adapter-config.ts";
+import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
+import { namedWeights } from "../models/weight-names.ts";
+import { writeFolder } from "./checkpoints.ts";
+import type { Host } from "./host.ts";
+import { LOAD_SCHEMA, openTrained } from "./language-model.ts";
+import { Model, planningDevice } from "./model.ts";
+import { optionsOf, parseOptions, TYPES } from "./options.ts";
+import type { Watch } from "./progress.ts";
+
+const option = optionsOf("Export");
+
+export const EXPORT_SCHEMA = LOAD_SCHEMA.extend({
+  out: option(TYPES.path, undefined, { help: "The folder to make", aliases: ["output_dir"] }),
+  dtype: option(TYPES.floatType, "f32", { help: "The type of the weights", aliases: ["export_dtype"] }),
+});
+
+/** Numbers that are read at a time. */
+const PIECE = 2 ** 20;
+
+/** Resolves to the folder. */
+export async function exportOn(host: Host, options: object, watch: Watch = {}): Promise<string> {
+  const { out, dtype: type, ...names } = parseOptions(EXPORT_SCHEMA, options);
+  if (!out) throw new InputError("Give --out: the folder to make.");
+  if ((await host.store.kind(out)) === "file" || (await host.store.list(out)).length > 0) {
+    throw new InputError(`${out} already exists, and would be overwritten. Choose another --out.`);
+  }
+  const source = await openTrained(host, names, watch);
+  const model = new Model(planningDevice(), source);
+  const stored = await model.check();
+  const dtype = type.toUpperCase() as FloatDtype;
+  const tensors = namedWeights(model.decoder).map(({ name, shape }, index) => ({
+    name,
+    shape,
+    dtype,
+    async *chunks(): AsyncIterable<Float32Array> {
+      watch.onProgress?.({ what: "Writing tensors", done: index, total: stored.length });
+      const [rows, width = 1] = shape;
+      const addChange = await changeTo(model, name);
+      for (let row = 0, step = Math.ceil(PIECE / width); row < rows; row += step) {
+        watch.signal?.throwIfAborted();
+        const count = Math.min(step, rows - row) * width;
+        const values = await (source.weights as SafetensorsFile).readFloats(stored[index].name, row * width, count);
+        addChange?.(values, row, width);
+        yield values;
+      }
+    },
+  }));
+  await writeFolder(host.store, out.replace(/[/\\]+$/, ""), model.baseFiles(dtype, writeSafetensors(tensors)));
+  return out;
+}
+
+/** A function that adds scale * B A to some rows of the weight, if it has an adapter. */
+async function changeTo({ adapters, source, decoder }: Model, weight: string) {
+  const pair = adapters?.adapted.indexOf(weight) ?? -1;
+  const file = source.adapterWeights;
+  if (!adapters || !file || pair < 0) return undefined;
+  const [a, b] = await Promise.all([0, 1].map((which) => file.readFloats(adapters.tensors[2 * pair + which].name)));
+  const [{ rank }, scale] = [adapters.config, loraScale(adapters.config)];
+  const [inputs, outputs] = [a.length / rank, b.length / rank];
+  // Both factors are laid out with the rank first. GPT-2 stores the transpose, so there they swap.
+  const bByRank = b.map((_, at) => b[(at % outputs) * rank + Math.floor(at / outputs)]);
+  const [left, height, right] = decoder.config.naming === "gpt2" ? [a, inputs, bByRank] : [bByRank, outputs, a];
+  return (values: Float32Array, firstRow: number, width: number): void => {
+    const change = new Float64Array(width);
+    for (let row = 0; row < values.length / width; row++) {
+      change.fill(0);
+      for (let r = 0; r < rank; r++) {
+        const factor = scale * left[r * height + firstRow + row];
+        for (let column = 0; column < width; column++) change[column] += factor * right[r * width + column];
+      }
+      for (let column = 0; column < width; column++) values[row * width + column] += change[column];
+    }
+  };
+}

@@ -1,0 +1,106 @@
+// A model source on a device: the decoder, its adapters if it has any, and their way to and from files.
+
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "../formats/adapter-config.ts";
+import { type FloatDtype, openSafetensors } from "../formats/safetensors.ts";
+import { joinPath, type Store } from "../formats/store.ts";
+import { jsonText } from "../formats/text.ts";
+import { WEIGHTS_FILE } from "../formats/weight-files.ts";
+import { BASELINE, Device } from "../gpu/device.ts";
+import type { WeightType } from "../kernels/weights.ts";
+import { type Adapters, attachAdapters } from "../models/adapters.ts";
+import { Decoder } from "../models/decoder.ts";
+import { matchWeights, namedWeights } from "../models/weight-names.ts";
+import { checkTensors, loadTensors, type NamedTensor, saveTensors } from "../models/weights.ts";
+import type { FolderContent } from "./checkpoints.ts";
+import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
+
+/** A device with no GPU behind it and no limit on a binding, on which any model can be traced and planned. */
+export function planningDevice(): Device {
+  return new Device("no adapter", { ...BASELINE, bindingBytes: Number.MAX_SAFE_INTEGER });
+}
+
+export class Model {
+  readonly decoder: Decoder;
+  readonly adapters: Adapters | undefined;
+
+  /** Weights that are not trained stay in the type that they were stored in. */
+  constructor(
+    device: Device,
+    readonly source: ModelSource,
+    { seed = 0, trains = false } = {},
+  ) {
+    const { lora, multimodal } = source;
+    this.decoder = new Decoder(device, configOf(source), {
+      seed,
+      frozen: trains && !lora ? undefined : storedType(source),
+    });
+    this.adapters = lora && attachAdapters(this.decoder, lora, seed, multimodal ? "model.language_model." : undefined);
+  }
+
+  /** What training changes. */
+  get trained(): readonly NamedTensor[] {
+    return this.adapters?.tensors ?? namedWeights(this.decoder);
+  }
+
+  /** Refuses files that do not fit the config. Gives the base's weights under the names that its file uses. */
+  async check(): Promise<NamedTensor[]> {
+    const { weights, adapterWeights } = this.source;
+    if (adapterWeights) checkTensors(this.trained, adapterWeights);
+    return weights ? matchWeights(this.decoder, weights) : [];
+  }
+
+  /** Loads what the source has. The rest is fresh. */
+  async load(signal?: AbortSignal): Promise<void> {
+    const { weights, adapterWeights } = this.source;
+    const base = await this.check();
+    if (weights) await loadTensors(base, weights, signal);
+    if (adapterWeights) await loadTensors(this.trained, adapterWeights, signal);
+  }
+
+  /** Loads the trained weights from a folder that `files` made. */
+  async restore(store: Store, folder: string, signal?: AbortSignal): Promise<void> {
+    const file = await openSafetensors(
+      await store.open(joinPath(folder, this.adapters ? ADAPTER_WEIGHTS_FILE : WEIGHTS_FILE)),
+    );
+    checkTensors(this.trained, file);
+    await loadTensors(this.trained, file, signal);
+  }
+
+  /** A folder that transformers loads, or with adapters one that PEFT loads on top of `base`. */
+  files(dtype: FloatDtype, base: string): FolderContent {
+    if (!this.adapters) return this.baseFiles(dtype);
+    const { config } = this.decoder;
+    return {
+      ...companionFiles(this.source),
+      [ADAPTER_CONFIG_FILE]: jsonText(adapterConfigJson(this.adapters.config, base, config.naming === "gpt2")),
+      [ADAPTER_WEIGHTS_FILE]: saveTensors(this.trained, dtype, { context: String(config.context) }),
+    };
+  }
+
+  baseFiles(dtype: FloatDtype, weights = saveTensors(namedWeights(this.decoder), dtype)): FolderContent {
+    const type = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype];
+    const config = jsonText({ ...this.source.json, dtype: type, torch_dtype: type });
+    return { ...companionFiles(this.source), "config.json": config, [WEIGHTS_FILE]: weights };
+  }
+}
+
+function companionFiles(source: ModelSource): Record<string, string> {
+  const stopIds = stopIdsOf(source);
+  // With this key, transformers would take the model's config in place of the file.
+  const { _from_model_config: _, ...generation } = source.generation;
+  const ids = {
+    bos_token_id: source.json.bos_token_id ?? undefined,
+    ...generation,
+    eos_token_id: stopIds.length > 1 ? stopIds : stopIds[0],
+  };
+  return { ...source.tokenizer?.files, "generation_config.json": jsonText(ids) };
+}
+
+/** 16 bits, if every matrix has the same such type. Without weights, the config says. */
+export function storedType({ weights, json }: ModelSource): WeightType {
+  const matrices = [...(weights?.tensors.values() ?? [])].filter(({ shape }) => shape.length === 2);
+  const [type, ...others] = weights ? new Set(matrices.map(({ dtype }) => dtype)) : [json.dtype ?? json.torch_dtype];
+  if (others.length > 0) return "f32";
+  if (type === "BF16" || type === "bfloat16") return "bf16";
+  return type === "F16" || type === "float16" ? "f16" : "f32";
+}

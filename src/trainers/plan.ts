@@ -1,0 +1,106 @@
+// What can be said of a run before it starts: its size, what the user should know, and how it sees a row.
+
+import type { Tokenizer } from "../data/tokenizer.ts";
+import { InputError } from "../errors.ts";
+import { plannedBytes } from "../gpu/plan.ts";
+import { STAGING_BYTES } from "../gpu/transfer.ts";
+import { namedWeights } from "../models/weight-names.ts";
+import type { NamedTensor } from "../models/weights.ts";
+import { learningRate } from "../optim/schedules.ts";
+import type { TrainOptions } from "./config.ts";
+import type { RunPlan } from "./events.ts";
+import type { Host } from "./host.ts";
+import { type Job, openJob } from "./job.ts";
+import { Learner } from "./learner.ts";
+import { planningDevice } from "./model.ts";
+import { givenOptions } from "./options.ts";
+import { checkSameJob, locateRun, recordOf, type Start } from "./resume.ts";
+import { RUN_SCHEMA } from "./schema.ts";
+
+async function openOnly(host: Host, { signal, ...options }: TrainOptions): Promise<{ start: Start; job: Job }> {
+  const start = await locateRun(host, givenOptions(RUN_SCHEMA, options));
+  // A run that is continued is compared by its weights, which it has downloaded already.
+  return { start, job: await openJob(host, start.config, { signal, withoutDownload: !start.from }) };
+}
+
+/** Reads and checks all of a run's inputs, and plans its memory. It needs no GPU, and writes no run. */
+export async function planOn(host: Host, options: TrainOptions): Promise<RunPlan & { notes: string[] }> {
+  const { start, job } = await openOnly(host, options);
+  await job.train.verify();
+  await job.validation?.verify();
+  if (start.from) checkSameJob(start, job, await recordOf(job, host));
+  const learner = new Learner(job, planningDevice());
+  await learner.model.check();
+  return { ...planOf(learner), notes: notesOn(job) };
+}
+
+/** A training row as the model sees it, special tokens included, with each scored stretch between « and ». */
+export async function rowOn(host: Host, options: TrainOptions, index: number): Promise<string> {
+  const { task, train, source } = (await openOnly(host, options)).job;
+  if (index >= train.length) throw new InputError(`There is no row ${index + 1}: the data has ${train.length}.`);
+  const spell = (ids: Uint32Array): string => (source.tokenizer ? spelled(source.tokenizer, ids) : `${ids.join(" ")} `);
+  const texts = Object.entries(task.marked(await train.read(index))).map(([name, { ids, scored }]) => {
+    // A stretch is what its tokens add to the text before it, since alone it might lose a leading space.
+    const ends = [...ids.keys()].filter((at) => scored[at] !== scored[at + 1]).map((at) => at + 1);
+    const stretches = ends.map((end, i) => {
+      const text = spell(ids.subarray(0, end)).slice(i > 0 ? spell(ids.subarray(0, ends[i - 1])).length : 0);
+      return scored[end - 1] ? `«${text}»` : text;
+    });
+    return `--- ${name}: ${ids.length} tokens, ${scored.filter(Boolean).length} scored\n${stretches.join("")}`;
+  });
+  return texts.join("\n");
+}
+
+/** Decoding leaves out special tokens, so each goes in as its own text. */
+function spelled(tokenizer: Tokenizer, ids: Uint32Array): string {
+  const added = new Map(tokenizer.addedTokens.map(({ id, content }) => [id, content]));
+  const cuts = [-1, ...[...ids.keys()].filter((at) => added.has(ids[at])), ids.length];
+  return cuts
+    .slice(1)
+    .map((at, i) => tokenizer.decode(ids.subarray(cuts[i] + 1, at)) + (added.get(ids[at]) ?? ""))
+    .join("");
+}
+
+export function planOf(learner: Learner): RunPlan {
+  const { job, model } = learner;
+  const count = (tensors: readonly NamedTensor[] = []): number =>
+    tensors.flatMap(({ pieces }) => pieces).reduce((sum, { size }) => sum + size, 0);
+  return {
+    rows: job.train.length,
+    skippedRows: job.train.skipped.count,
+    truncatedRows: job.train.truncated ?? 0,
+    tokens: job.train.tokens,
+    scoredTokens: job.train.scoredTokens,
+    parameters: count(namedWeights(model.decoder)) + count(model.adapters?.tensors),
+    trainableParameters: count(model.trained),
+    gpuBytes: plannedBytes(learner.programs().map(({ plan }) => plan)) + STAGING_BYTES,
+    totalSteps: job.schedule.totalSteps,
+  };
+}
+
+export function notesOn({ config, schedule, source, train, validation, notes: onData }: Job): string[] {
+  const notes = [...onData];
+  const note = (applies: unknown, message: string): unknown => applies && notes.push(message);
+  for (const { count, examples } of new Set([train.skipped, validation?.skipped ?? train.skipped])) {
+    note(count > 0, `Skipped ${count} of the rows and files:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+  }
+  const { warmupSteps, totalSteps } = schedule;
+  note(
+    warmupSteps >= totalSteps,
+    `The warm-up of ${warmupSteps} steps outlasts the run of ${totalSteps}, so the rate never peaks.`,
+  );
+  const peak = learningRate(schedule, warmupSteps).toExponential(2);
+  note(config.schedule === "noam", `With noam, --lr is a multiplier. The rate peaks at ${peak}.`);
+  note(config.sampleEvery !== 0 && !source.tokenizer, "There is no tokenizer, so there will be no samples.");
+  note(
+    config.task !== "pretrain" && !source.origin,
+    `${config.model} has no weights, so this run starts from random ones.`,
+  );
+  note(source.multimodal, "This model also reads images. Only its text part is trained and exported.");
+  const dropout = ["attention_dropout", "attn_pdrop", "resid_pdrop"].find((key) => Number(source.json[key]) > 0);
+  note(
+    dropout && config.task !== "dpo" && config.dropout === 0,
+    `The config's ${dropout} is not applied. For dropout, use --dropout.`,
+  );
+  return notes;
+}

@@ -1,0 +1,43 @@
+// Long work before the first step, such as a download, reports through a callback. A run reports through events.
+
+import type { Progress, TrainEvent } from "./events.ts";
+
+export interface Watch {
+  readonly signal?: AbortSignal;
+  onProgress?(progress: Progress): void;
+}
+
+/** Runs `work`, and yields its latest report whenever there is a new one. Leaving early aborts the work and waits for it. */
+export async function* reporting<T>(
+  signal: AbortSignal | undefined,
+  work: (watch: Watch) => Promise<T>,
+): AsyncGenerator<TrainEvent, T> {
+  const left = new AbortController();
+  let latest: Progress | undefined;
+  let wake = (): void => {};
+  let done = false;
+  const result = work({
+    signal: signal ? AbortSignal.any([signal, left.signal]) : left.signal,
+    onProgress(progress) {
+      latest = progress;
+      wake();
+    },
+  });
+  const settle = (): void => {
+    done = true;
+    wake();
+  };
+  const settled = result.then(settle, settle);
+  try {
+    while (latest || !done) {
+      const progress = latest;
+      latest = undefined;
+      if (progress) yield { type: "preparing", ...progress };
+      else await new Promise<void>((resolve) => (wake = resolve));
+    }
+    return await result;
+  } finally {
+    left.abort();
+    await settled;
+  }
+}

@@ -1,0 +1,96 @@
+// What the untouched model makes of each row, for a task that compares with it. It is computed before the first step,
+// for the rows that the run will use, and kept in the run folder. A run that is extended computes only what is new.
+//
+// Rows are grouped as in their first use. The sums are then the same to the last bit, and the first rewards are zero.
+
+import { Compiler, type Tensors } from "../autograd/compile.ts";
+import { withRecording } from "../autograd/tensor.ts";
+import { openSafetensors, writeSafetensors } from "../formats/safetensors.ts";
+import { joinPath, type Store } from "../formats/store.ts";
+import { inGroups } from "./evaluator.ts";
+import { indicesOfStep } from "./job.ts";
+import type { Learner } from "./learner.ts";
+import type { Watch } from "./progress.ts";
+import type { Rows } from "./task.ts";
+
+const REFERENCE_FILE = "reference.safetensors";
+/** Numbers for each row. */
+const WIDTH = 2;
+/** A kill loses at most this much of the work. */
+const SAVE_EVERY_MS = 60_000;
+
+/** Gives each row its `reference`. Call it while the model still has its first weights. `mark` names the job. */
+export async function attachReferences(
+  learner: Learner,
+  store: Store,
+  run: string,
+  mark: string,
+  watch: Watch,
+): Promise<void> {
+  const { config, task, train, validation, stepsPerEpoch, schedule } = learner.job;
+  const { reference } = task;
+  if (!reference) return;
+  const { decoder } = learner.model;
+  const path = joinPath(run, REFERENCE_FILE);
+  // A file that is missing or damaged is simply made again.
+  const file = await store
+    .open(path)
+    .then(openSafetensors)
+    .catch(() => undefined);
+
+  async function split(name: string, rows: Rows<unknown>, capacity: number, steps: number[][]) {
+    const kept = file?.metadata.job === mark && `${file.tensors.get(name)?.shape}` === `${rows.length},${WIDTH}`;
+    const table = kept ? await file.readFloats(name) : new Float32Array(rows.length * WIDTH).fill(Number.NaN);
+    for (let row = 0; row < rows.length; row++) {
+      Object.assign((await rows.read(row)) as object, { reference: table.subarray(row * WIDTH, (row + 1) * WIDTH) });
+    }
+    const groups = steps
+      .flatMap((step) => inGroups(step, capacity))
+      .filter((group) => group.some((row) => Number.isNaN(table[row * WIDTH])));
+    return { name, rows, capacity, table, groups };
+  }
+  const used = Array.from({ length: Math.min(stepsPerEpoch, schedule.totalSteps) }, (_, done) =>
+    indicesOfStep(learner.job, done),
+  );
+  const splits = [await split("train", train, config.batchSize, used)];
+  if (validation) {
+    splits.push(
+      await split("validation", validation, config.evalBatchSize ?? config.batchSize, [
+        [...Array(validation.length).keys()],
+      ]),
+    );
+  }
+  const total = splits.reduce((sum, { groups }) => sum + groups.flat().length, 0);
+  if (total === 0) return;
+
+  const tensors = splits.map(({ name, rows, table }) => ({
+    name,
+    shape: [rows.length, WIDTH],
+    dtype: "F32" as const,
+    async *chunks() {
+      yield table;
+    },
+  }));
+  const save = (): Promise<void> => store.write(path, writeSafetensors(tensors, { job: mark }));
+  const program = new Compiler((batch: Tensors) => withRecording(false, () => reference(decoder, batch)));
+  let [done, savedAt] = [0, performance.now()];
+  try {
+    for (const { rows, capacity, table, groups } of splits) {
+      for (const group of groups) {
+        watch.signal?.throwIfAborted();
+        const batch = task.batch(decoder, await Promise.all(group.map((row) => rows.read(row))), { capacity });
+        const values = await (await program.run([batch])).read();
+        for (const [place, row] of group.entries())
+          table.set(values.subarray(place * WIDTH, (place + 1) * WIDTH), row * WIDTH);
+        done += group.length;
+        watch.onProgress?.({ what: "Scoring rows with the reference model", done, total });
+        if (performance.now() - savedAt < SAVE_EVERY_MS) continue;
+        await save();
+        savedAt = performance.now();
+      }
+    }
+  } finally {
+    program.dispose();
+    await save();
+  }
+}

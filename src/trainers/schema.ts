@@ -1,0 +1,197 @@
+// The one description of a run. The flags, `--help`, config files, the playground's form and run.json all come from it.
+
+import { z } from "zod";
+import { PRESETS } from "../models/presets.ts";
+import { SCHEDULES } from "../optim/schedules.ts";
+import { optionsOf, TYPES } from "./options.ts";
+
+const {
+  count,
+  whole,
+  positive,
+  amount,
+  fraction,
+  share,
+  cadence,
+  flag,
+  text,
+  path,
+  files,
+  names,
+  pairs,
+  floatType,
+  choice,
+} = TYPES;
+const [job, data, length, rate, reports, selection] = [
+  "Job",
+  "Data",
+  "Batches",
+  "Optimizer",
+  "Reports and checkpoints",
+  "Choosing the best",
+].map(optionsOf);
+
+const [lora, preference] = ["LoRA", "DPO"].map(optionsOf);
+const [PRETRAINING, TUNING, DPO] = [["pretrain"], ["sft", "dpo"], ["dpo"]];
+
+const presets = Object.entries(PRESETS).map(([name, { about }]) => `${name} ${about}`);
+
+export const RUN_SCHEMA = z.object({
+  task: job(choice(["pretrain", "sft", "dpo"]), "pretrain", "What to train"),
+  model: job(path, "tiny", {
+    help: `A preset (${presets.join(", ")}), a Hugging Face folder or Hub id, a run folder, or a config.json for fresh weights`,
+    aliases: ["model_name_or_path"],
+  }),
+  tokenizer: job(
+    path,
+    undefined,
+    'A tokenizer.json, its folder, or "bytes". Default: the model\'s, or bytes for fresh weights',
+  ),
+  vocabSize: job(
+    count,
+    undefined,
+    "The vocabulary of fresh weights. Default: the tokenizer's, or what a token file needs",
+  ),
+  out: job(path, undefined, { help: "The run folder. Default: a fresh one under runs/", aliases: ["output_dir"] }),
+  resume: job(path, "auto", {
+    help: "auto continues the run in --out, never refuses to, and a run or checkpoint folder continues that one",
+    placeholder: "auto|never|PATH",
+    aliases: ["resume_from_checkpoint"],
+  }),
+  seed: job(whole, 0, "Decides the first weights, the order of the data, dropout and samples"),
+  gpus: job(
+    { ...count, schema: count.schema.refine((gpus) => gpus === 1), expected: "1 in this version" },
+    1,
+    "GPUs to train on. This version uses one",
+  ),
+  precision: job(choice(["f32"], { fp32: "f32" }), "f32", "The type of weights, activations and gradients"),
+  tune: job(
+    choice(["auto", "off"], { true: "auto", on: "auto", false: "off" }),
+    "auto",
+    "Whether to time kernel variants first",
+  ),
+
+  trainData: data(files, undefined, {
+    help: "Files, folders or globs: text, JSON, CSV, Parquet or token files",
+    aliases: ["train_manifest"],
+  }),
+  valData: data(files, undefined, { help: "The same, for evaluation", aliases: ["val_manifest"] }),
+  valSplit: data(fraction, 0, "Without --val-data, holds out this share from the end of the data"),
+  tokenDtype: data(choice(["u16", "u32"], { uint16: "u16", uint32: "u32" }), undefined, {
+    help: "The width of ids in a headerless .bin file",
+    tasks: PRETRAINING,
+  }),
+  seqLen: data(count, undefined, {
+    help: "Tokens in a row, or for sft and dpo the most. Default: 128, or there 1024",
+    aliases: ["max_length", "max_seq_length"],
+  }),
+  documentMask: data(flag, false, { help: "Keeps attention from crossing the end of a document", tasks: PRETRAINING }),
+  columns: data(pairs, undefined, {
+    help: "Your names for the columns, as in chosen=good,rejected=bad",
+    tasks: TUNING,
+  }),
+  systemPrompt: data(text, undefined, { help: "For chat rows that have no system text", tasks: TUNING }),
+  chatTemplate: data(path, undefined, {
+    help: "A Jinja file to use in place of the model's chat template",
+    tasks: TUNING,
+  }),
+  shuffle: data(flag, true, "Takes the rows in a new order in each epoch"),
+
+  batchSize: length(count, 8, { help: "Rows, or pairs, in a micro-batch", aliases: ["per_device_train_batch_size"] }),
+  gradAccum: length(count, 1, { help: "Micro-batches in a step", aliases: ["gradient_accumulation_steps"] }),
+  gradCheckpoint: length(flag, false, {
+    help: "Saves memory by computing each block twice",
+    aliases: ["gradient_checkpointing"],
+  }),
+  epochs: length(positive, 1, {
+    help: "Passes over the data, unless --max-steps is set",
+    aliases: ["num_train_epochs"],
+  }),
+  maxSteps: length(count, undefined, "Steps to train, over as many epochs as that takes"),
+
+  lr: rate(amount, undefined, {
+    help: "The peak learning rate. Default: 1e-3; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
+    aliases: ["learning_rate"],
+  }),
+  schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {
+    help: "The rate after warm-up. For noam, --lr is a multiplier",
+    aliases: ["lr_scheduler_type"],
+  }),
+  warmupSteps: rate(whole, undefined, "Steps over which the rate rises from 0. Default: none"),
+  warmupRatio: rate(share, undefined, "The same, as a share of all steps"),
+  minLr: rate(amount, 0, "The rate at which the schedule ends"),
+  numCycles: rate(count, 1, "Cycles of cosine_with_restarts"),
+  adamBeta1: rate(fraction, 0.9, "How long AdamW remembers gradients"),
+  adamBeta2: rate(fraction, 0.999, "How long it remembers their squares"),
+  adamEps: rate(positive, 1e-8, { help: "Added to AdamW's denominator", aliases: ["adam_epsilon"] }),
+  weightDecay: rate(amount, 0.01, "Applies to tensors of two or more dimensions"),
+  gradClip: rate(amount, 1, { help: "The largest global norm of the gradients. 0 is off", aliases: ["max_grad_norm"] }),
+  dropout: rate(fraction, 0, { help: "Dropout on what each attention and MLP adds", tasks: ["pretrain", "sft"] }),
+
+  loraR: lora(whole, undefined, {
+    help: "Trains adapters of this rank, and freezes the model",
+    aliases: ["lora_rank"],
+  }),
+  loraAlpha: lora(positive, undefined, "Their change is scaled by alpha / rank. Default: twice the rank"),
+  loraTargets: lora(names, undefined, {
+    help: "The layers to adapt, such as q_proj,v_proj. Default: every linear layer of the blocks",
+    aliases: ["lora_target_modules"],
+  }),
+  loraDropout: lora(fraction, undefined, "Dropout on their input. dpo never drops. Default: 0"),
+  loraInit: lora(choice(["default", "gaussian"]), undefined, "How their first matrix is drawn, as in PEFT"),
+  loraRslora: lora(flag, undefined, {
+    help: "Scales by alpha / sqrt(rank) instead",
+    aliases: ["use_rslora", "rslora"],
+  }),
+  adapter: lora(path, undefined, "A PEFT folder, Hub id or run folder whose adapter to start from"),
+
+  beta: preference(positive, 0.1, { help: "How closely the model is held to the reference", tasks: DPO }),
+  lossType: preference(choice(["sigmoid", "sigmoid_norm", "ipo", "hinge", "robust"]), "sigmoid", {
+    help: "As in TRL",
+    tasks: DPO,
+  }),
+  labelSmoothing: preference(fraction, 0, {
+    help: "The share of pairs that are taken to be the wrong way round",
+    tasks: DPO,
+  }),
+
+  logEvery: reports(cadence, 10, {
+    help: "Steps between metrics. The first and last are always logged",
+    aliases: ["logging_steps"],
+  }),
+  evalEvery: reports(cadence, 500, {
+    help: "Steps between evaluations. 0 is only at the end",
+    aliases: ["eval_steps"],
+  }),
+  evalBatchSize: reports(count, undefined, { help: "Default: --batch-size", aliases: ["per_device_eval_batch_size"] }),
+  saveEvery: reports(cadence, 500, {
+    help: "Steps between checkpoints. 0 is only at the end",
+    aliases: ["save_steps"],
+  }),
+  keepLast: reports(count, 2, "How many of the newest checkpoints to keep"),
+  sampleEvery: reports(cadence, 0, "Steps between samples of text. 0 is never"),
+  samplePrompt: reports(text, "", "What those samples continue"),
+  sampleTokens: reports(count, 120, "Their length"),
+  exportDtype: reports(floatType, "f32", "The type of the weights in final/"),
+
+  bestMetric: selection(text, "eval_loss", {
+    help: "The evaluation metric that ranks checkpoints",
+    placeholder: "NAME",
+  }),
+  keepBest: selection(whole, 1, "How many of the best checkpoints to keep as well"),
+  loadBest: selection(flag, false, "Exports the best checkpoint instead of the last"),
+  patience: selection(count, undefined, "Stops after this many evaluations in a row without improvement"),
+  minDelta: selection(amount, 0, "The least change that counts as an improvement"),
+});
+
+const sampling = optionsOf("Sampling");
+
+export const GENERATE_SCHEMA = z.object({
+  maxNewTokens: sampling(count, 200, "The most tokens to write"),
+  temperature: sampling(amount, 0.8, "Higher is more varied. 0 always takes the likeliest token"),
+  topK: sampling(whole, 0, "Keeps the k likeliest tokens. 0 keeps all"),
+  topP: sampling(share, 1, "Keeps the likeliest tokens whose probabilities add up to this"),
+  seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),
+});
+
+export type GenerateOptions = Partial<z.output<typeof GENERATE_SCHEMA>> & { signal?: AbortSignal };
