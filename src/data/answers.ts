@@ -61,8 +61,12 @@ export function chatEncoder(tokenizer: Tokenizer, eosId: number): ChatEncoder {
       for (let turn = Math.max(1, promptTurns); !promptIds && turn < chat.length; turn++) {
         const { role, weight, loss_weight } = chat[turn];
         if (role !== "assistant" || Number(weight ?? loss_weight ?? 1) === 0) continue;
-        const through = turn + 1 < chat.length && format.encode(chat.slice(0, turn + 1), variables, false);
-        const end = through ? endOf(through, ids, terminatorId) : ids.length;
+        let end = ids.length;
+        if (turn + 1 < chat.length) {
+          const through = format.encode(chat.slice(0, turn + 1), variables, false);
+          end = endOf(through, ids, terminatorId);
+          if (end === ids.length) end = sharedLength(through, ids); // The terminator closes the chat, not each turn.
+        }
         addSpan(format.encode(chat.slice(0, turn), variables, true), end);
       }
       const last = spans.at(-1);

@@ -1,8 +1,8 @@
 // Conversations to token ids, through the Jinja template that a model was tuned with.
 
-import { Template } from "@huggingface/jinja";
 import { InputError } from "../errors.ts";
 import { isJsonObject, jsonText } from "../formats/text.ts";
+import { compileJinja } from "./jinja.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "./tokenizer.ts";
 import { type AddedToken, ESCAPE } from "./tokenizer-json.ts";
 
@@ -57,7 +57,7 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
   function render(messages: unknown, variables: Variables, prompt: boolean): string {
     try {
       const template = variables.tools ? withTools : usual;
-      return template.render({ ...constants, ...variables, messages, add_generation_prompt: prompt });
+      return template({ ...constants, ...variables, messages, add_generation_prompt: prompt });
     } catch (cause) {
       throw new InputError(`The chat template refuses these messages: ${(cause as Error).message}`, { cause });
     }
@@ -74,15 +74,19 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
     }
   }
 
-  const closing = tokenizer.encode(`a${textAfter("user", "assistant") ?? ""}`, { addSpecialTokens: false });
+  const closing = textAfter("user", "assistant") ?? "";
   const visible = tokenizer.addedTokens.filter(({ content }) => content.trim());
-  const terminator = closing.map((id) => visible.find((token) => token.id === id)).find(Boolean);
+  const terminator = tokenizer
+    .encode(`a${closing}`, { addSpecialTokens: false })
+    .map((id) => visible.find((token) => token.id === id && closing.includes(token.content)))
+    .find(Boolean);
   const controls = visible.filter((token) => token.special || token === terminator);
   const stopIds = [...new Set([tokenizer.eosId, terminator?.id])].filter((id) => id !== undefined);
   const stops = visible.filter(({ id }) => stopIds.includes(id));
   const hideControls = controlHider(controls);
   const encodeTurns = turnEncoder(tokenizer, terminator);
-  const hasToolRole = toolSource !== sources.default || textAfter("user", "assistant", "tool") !== undefined;
+  const writesCalls = toolSource.includes("tool_calls");
+  const hasToolRole = writesCalls || textAfter("user", "assistant", "tool") !== undefined;
 
   /** Spells a message in the terms that this template knows, so that it drops nothing and closes nothing twice. */
   function adapt(message: Message): Message {
@@ -90,7 +94,7 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
     if (message.role !== "assistant") return message;
     const stop = stops.find(({ content }) => message.content.trimEnd().endsWith(content));
     const content = stop ? message.content.trimEnd().slice(0, -stop.content.length) : message.content;
-    const calls = toolSource.includes("tool_calls") ? [] : (message.tool_calls ?? []);
+    const calls = writesCalls ? [] : (message.tool_calls ?? []);
     const written = calls.map((call) => JSON.stringify((isJsonObject(call) && call.function) || call));
     return { ...message, content: [content, ...written].filter(Boolean).join("\n") };
   }
@@ -130,10 +134,10 @@ function defaultTemplate(tokenizer: Tokenizer): string {
 `;
 }
 
-function compile(source: string): Template {
+function compile(source: string): (variables: Variables) => string {
   try {
     if (!source.includes("messages")) throw new Error('it never reads "messages"');
-    return new Template(source);
+    return compileJinja(source);
   } catch (cause) {
     const reason = (cause as Error).message;
     throw new InputError(`The chat template cannot be used: ${reason}. Give another with --chat-template.`, { cause });
@@ -158,14 +162,15 @@ function controlHider(controls: readonly AddedToken[]): (value: unknown) => unkn
 function turnEncoder(tokenizer: Tokenizer, terminator?: AddedToken): (text: string) => number[] {
   const encode = (text: string): number[] => tokenizer.encode(text, { addSpecialTokens: false, escaped: true });
   if (!terminator) return encode;
-  const cuts = new RegExp(`(?=${literal(terminator.content)})`, "u");
-  const probe = `a${terminator.content}a ${terminator.content} a`;
-  if (`${probe.split(cuts).flatMap(encode)}` !== `${encode(probe)}`) return encode; // It swallows the space before it.
+  const end = terminator.content;
+  const turnsOf = (text: string): string[] => text.split(end).map((turn, i) => (i > 0 ? end + turn : turn));
+  const probe = `a${end}a ${end} a`;
+  if (`${turnsOf(probe).flatMap(encode)}` !== `${encode(probe)}`) return encode; // It swallows the space before it.
   const cache = new Map<string, number[]>();
   return (text) => {
     if (cache.size > CACHED_TURNS) cache.clear();
     const ids: number[] = [];
-    for (const turn of text.split(cuts)) {
+    for (const turn of turnsOf(text)) {
       const known = cache.get(turn) ?? encode(turn);
       cache.set(turn, known);
       for (const id of known) ids.push(id);

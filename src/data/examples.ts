@@ -54,14 +54,13 @@ const BUSY_MS = 50;
 
 export function loadSequences(sources: Sources, options: ExampleOptions): Promise<Examples<Sequence>> {
   return load(sources, options, false, ([{ ids, spans }]) => {
-    const scored = new Uint8Array(ids.length);
-    for (const [start, end] of spans) scored.fill(1, start, end);
     // In a chat of many turns, all before the last answer is that answer's prompt.
-    const [start, end] = spans[spans.length - 1];
-    const length = ids.length > options.seqLen ? end : ids.length;
-    const kept = cutter(ids, start, length, options);
-    const row = { ids: Uint32Array.from(kept(ids.slice(0, length))), scored: Uint8Array.from(kept([...scored])) };
-    return { ...row, scored: row.scored.subarray(0, row.ids.length).fill(0, 0, 1) };
+    const [promptLength, answerEnd] = spans[spans.length - 1];
+    const whole = ids.length > options.seqLen ? ids.slice(0, answerEnd) : ids;
+    const scored = whole.map(() => 0);
+    for (const [start, end] of spans) scored.fill(1, start, end);
+    const kept = cutter(ids, promptLength, whole.length, options);
+    return { ids: Uint32Array.from(kept(whole)), scored: Uint8Array.from(kept(scored)).fill(0, 0, 1) };
   });
 }
 
@@ -154,7 +153,9 @@ async function load<Row>(
     }
   }
   if (rows.length === 0) throw new InputError("There is no data to read.");
-  if (chat && chat.terminatorId === undefined) notes.add("The chat template ends no answer, so EOS ends each row.");
+  if (chat && chat.terminatorId === undefined) {
+    notes.add("The chat template closes answers with no stop token of this vocabulary, so EOS is added to each row.");
+  }
   const stopIds = chat && usesTemplate ? chat.stopIds : [eosId];
   return { rows, skipped, truncated, usesTemplate, stopIds, notes: [...notes] };
 }

@@ -13,7 +13,7 @@ export interface Pipeline {
   token_to_id(token: string): number | undefined;
   id_to_token(id: number): string | undefined;
   get_added_tokens_decoder(): Map<number, { content: string; special: boolean; single_word: boolean }>;
-  model: { vocab: string[] };
+  model: { vocab: string[]; bpe?(word: string): string[] };
   normalizer: { normalize(text: string): string } | null;
   pre_tokenizer: (Split & Splitter) | null;
   decoder: { decoders?: { text_decoder?: unknown }[] } | null;
@@ -48,6 +48,7 @@ export function buildPipeline(name: string, json: unknown): Pipeline {
       if (token.single_word) unsupported(`single_word on the added token ${token.content}`);
     }
     if (pipeline.pre_tokenizer) correct(pipeline, pipeline.pre_tokenizer, json.pre_tokenizer as Json);
+    pipeline.model.bpe &&= remembered(pipeline.model.bpe.bind(pipeline.model));
     for (const step of pipeline.decoder?.decoders ?? []) {
       step.text_decoder &&= new TextDecoder("utf-8", { ignoreBOM: true }); // ByteFallback would drop U+FEFF.
     }
@@ -88,9 +89,16 @@ function correct(pipeline: Pipeline, splitter: Splitter, config: Json): void {
         correct(pipeline, inner, (config.pretokenizers as Json[])[i]);
       }
       break;
-    case "ByteLevel":
-      usePattern(WORD_PATTERN);
+    case "ByteLevel": {
+      // We find the words, and the library only spells their bytes.
+      Object.assign(splitter, { use_regex: false, add_prefix_space: false });
+      const spell = remembered((word) => original(word)[0]);
+      splitter.pre_tokenize_text = (text) => {
+        const spaced = config.add_prefix_space && !text.startsWith(" ") ? ` ${text}` : text;
+        return (config.use_regex === false ? [spaced] : (spaced.match(WORD_PATTERN) ?? [])).map(spell);
+      };
       break;
+    }
     case "Digits": // The library knows only ASCII digits.
       usePattern(config.individual_digits ? /\P{N}+|\p{N}/gu : /\P{N}+|\p{N}+/gu);
       break;
@@ -123,6 +131,19 @@ function correct(pipeline: Pipeline, splitter: Splitter, config: Json): void {
 
 const WORD_CHARACTERS = String.raw`\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}`;
 const WORDS_AND_SYMBOLS = new RegExp(`[${WORD_CHARACTERS}]+|[^${WORD_CHARACTERS}\\p{White_Space}]+`, "gu");
+
+/** Most words have been met before, and looking one up here costs far less than the library's own cache does. */
+function remembered<T>(compute: (word: string) => T): (word: string) => T {
+  const known = new Map<string, T>();
+  return (word) => {
+    let result = known.get(word);
+    if (result !== undefined) return result;
+    result = compute(word);
+    if (known.size >= 2 ** 16) known.clear();
+    if (word.length < 64) known.set(word, result);
+    return result;
+  };
+}
 
 function hasPrecompiled(normalizer: unknown): boolean {
   if (!isJsonObject(normalizer)) return false;

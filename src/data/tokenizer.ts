@@ -154,9 +154,8 @@ export function namedTokens({ files }: Tokenizer): Record<string, string> {
 
 /** The ids that the tokenizer puts before any text: BOS, or none. */
 export function leadingIds(tokenizer: Tokenizer): number[] {
-  const [first] = tokenizer.encode("a", { addSpecialTokens: false });
-  const wrapped = tokenizer.encode("a");
-  return wrapped.slice(0, Math.max(0, wrapped.indexOf(first)));
+  const first = tokenizer.encode("").slice(0, 1);
+  return first.filter((id) => id === tokenizer.bosId || id !== tokenizer.eosId);
 }
 
 function sibling(path: string, name: string): string {

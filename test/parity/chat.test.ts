@@ -7,14 +7,14 @@ import { withChatTemplate } from "../../src/data/chat.ts";
 import { loadPairs, loadSequences } from "../../src/data/examples.ts";
 import type { Tokenizer } from "../../src/data/tokenizer.ts";
 import { assistant, marked, system, user, withTokens } from "../data/chat-fixtures.ts";
-import { llamaStyle, smallBpe } from "../data/fixtures.ts";
+import { llamaStyle, smallBpe, withSections } from "../data/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runPython } from "./python.ts";
 
 const chat_template_kwargs = { date_string: "1 May 2025" }; // Llama 3.2 would write today's.
 const call = { ...assistant(""), tool_calls: [{ type: "function", function: { name: "add", arguments: { a: 1 } } }] };
 const tools = [{ type: "function", function: { name: "add", parameters: { a: { type: "number", title: "ș" } } } }];
-const turns = [user("one"), assistant(" <think>\nhm\n</think>\n\ntwo "), user("three"), assistant("four")];
+const turns = [user("one"), assistant("<think>\nhm\n</think>\n\ntwo "), user("three"), assistant("four")];
 const ROWS = [
   { prompt: [user("the cat")], completion: [assistant("sat.")] },
   { prompt: [system(" Be brief. "), user(" 안녕하세요 \n")], completion: [assistant("\n สวัสดี ăș 😀 ")] },
@@ -27,7 +27,8 @@ const TOOL_ROWS = [
 ];
 
 test("ids and scored tokens are those of TRL", async () => {
-  const bpe = await smallBpe();
+  const pre_tokenizer = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: false };
+  const bpe = withSections(await smallBpe(), { pre_tokenizer });
   const chatml = withTokens(bpe, ["<|im_start|>", "<|im_end|>"], {}, ["<think>", "</think>", "<tool_call>"]);
   const headers = ["<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"];
   const llama = withTokens(bpe, headers, { bos_token: headers[0] });
@@ -41,7 +42,7 @@ test("ids and scored tokens are those of TRL", async () => {
     llama3: [llama, false, [`${first.trim()}<|eot_id|>`, "four<|eot_id|>"]],
     llama3_2: [llama, true, [`${first.trim()}<|eot_id|>`, "four<|eot_id|>"]],
     gemma3: [gemma, false, [`${first.trim()}<end_of_turn>\n`, "four<end_of_turn>\n"]],
-    default: [withChatTemplate(llamaStyle()), true, [`${first.trimStart()}</s>`, "four</s>"]],
+    default: [withChatTemplate(llamaStyle()), true, [`${first}</s>`, "four</s>"]],
   };
 
   const root = temporaryFolder();
@@ -70,7 +71,10 @@ test("ids and scored tokens are those of TRL", async () => {
       .toEqual(expected.map(({ ids, start }) => [ids, ids.map((_, i) => Number(i >= start))]));
 
     const preferences = rows.map((row) => ({ ...row, chosen: row.completion, rejected: [assistant("no")] }));
-    const pairs = (await loadPairs([preferences], options)).rows.map(({ prompt, chosen }) => [[...prompt], [...chosen]]);
+    const pairs = (await loadPairs([preferences], options)).rows.map(({ prompt, chosen }) => [
+      [...prompt],
+      [...chosen],
+    ]);
     expect.soft(pairs, name).toEqual(expected.map(({ ids, start }) => [ids.slice(0, start), ids.slice(start)]));
 
     const [chat] = (await loadSequences([[{ messages: turns }]], options)).rows;

@@ -87,6 +87,7 @@ test("our tokenizers, and each pre-tokenizer that we correct, give the ids of tr
       bytes: byteTokenizer(),
       ...families(bpe),
       llama2: llamaStyle(),
+      prefixSpace: withSections(bpe, inTurn({ ...BYTE_LEVEL, add_prefix_space: true, use_regex: true })),
       digits: after({ type: "Digits", individual_digits: true }),
       whitespace: after({ type: "Whitespace" }),
       whitespaceSplit: after({ type: "WhitespaceSplit" }),

@@ -1,0 +1,117 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { byteLevelFiles } from "../../src/data/byte-level.ts";
+import { loadPairs, loadSequences } from "../../src/data/examples.ts";
+import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizer.ts";
+import { bytesSource } from "../../src/formats/store.ts";
+import { assistant, marked, spelled, user, withTokens } from "./chat-fixtures.ts";
+import { llamaStyle } from "./fixtures.ts";
+
+const bytes = byteTokenizer();
+const EOS = "<|endoftext|>";
+const sft = (rows: object[], seqLen = 99, tokenizer = bytes) => loadSequences([rows], { tokenizer, seqLen });
+const dpo = (rows: object[], seqLen = 99, tokenizer = bytes) => loadPairs([rows], { tokenizer, seqLen });
+const parts = (pair: object, tokenizer: Tokenizer = bytes) => Object.values(pair).map((ids) => spelled(tokenizer, ids));
+const file = (...lines: string[]) => bytesSource("pairs.jsonl", new TextEncoder().encode(lines.join("\n")));
+
+test("a token that spans the end of the prompt is scored, and both answers share the rest", async () => {
+  const tokenizer = tokenizerFromFiles(byteLevelFiles([[0x20, 0x24]]));
+  const { rows } = await dpo([{ prompt: "a ", chosen: "4", rejected: "$4" }], 99, tokenizer);
+  expect(Object.values(rows[0]).map((ids) => [...ids])).toEqual([[97], [32, 52, 255], [256, 52, 255]]);
+});
+
+test("the whole answer is scored with one EOS, whatever BOS and the pad token are", async () => {
+  const tokenizer = withTokens(bytes, [], { bos_token: null, pad_token: EOS });
+  for (const completion of ["b\0", `b\0${EOS}`]) {
+    const { rows, stopIds } = await sft([{ prompt: "\0a", completion }], 99, tokenizer);
+    expect([...rows[0].ids]).toEqual([0, 97, 98, 0, 255]);
+    expect([...rows[0].scored]).toEqual([0, 0, 1, 1, 1]);
+    expect(stopIds).toEqual([255]);
+  }
+});
+
+test("an answer with no prompt token follows BOS, or else EOS", async () => {
+  const withBos = withTokens(bytes, ["<s>"], { bos_token: "<s>" });
+  const row = { prompt: "", completion: "a" };
+  expect(marked(withBos, (await sft([row], 99, withBos)).rows[0])).toBe(`<s>«a${EOS}»`);
+  expect(marked(bytes, (await sft([row])).rows[0])).toBe(`${EOS}«a${EOS}»`);
+  expect(parts((await dpo([{ chosen: "a", rejected: "b" }])).rows[0])).toEqual([EOS, `a${EOS}`, `b${EOS}`]);
+});
+
+describe("cutting", () => {
+  test("takes the start of the prompt, then the end of the answer, and spares a row that fits", async () => {
+    const rows = ["a", "abcde", "0123456789"].map((prompt) => ({ prompt, completion: "xy" }));
+    const cut = await sft([...rows, { prompt: "ab", completion: "0123456789" }, { text: "0123456789" }], 8);
+    expect(cut.rows.map((row) => marked(bytes, row))).toEqual([
+      `a«xy${EOS}»`,
+      `abcde«xy${EOS}»`,
+      `56789«xy${EOS}»`,
+      "b«0123456»",
+      "0«1234567»",
+    ]);
+    expect(cut.truncated).toBe(3);
+  });
+
+  test("keeps BOS", async () => {
+    const tokenizer = llamaStyle();
+    const { rows } = await dpo([{ prompt: "0123456789", chosen: "x", rejected: "yz" }], 6, tokenizer);
+    expect(parts(rows[0], tokenizer)).toEqual(["<s>89", "x</s>", "yz</s>"]);
+  });
+
+  test("takes a chat's first turns, and what follows its last answer", async () => {
+    const messages = [user("q"), assistant("abc"), user("r"), assistant("d"), user("a long goodbye")];
+    const { rows } = await sft([{ messages }], 24);
+    expect(marked(bytes, rows[0])).toBe(`b«c${EOS}»User:\nr\nAssistant:\n«d${EOS}»`);
+  });
+
+  test("leaves no part of a pair empty, and cuts no more than it must", async () => {
+    const length = fc.integer({ min: 1, max: 20 });
+    const property = fc.asyncProperty(length, length, length, length, async (p, c, r, spare) => {
+      const seqLen = spare + 1;
+      const row = { prompt: "p".repeat(p), chosen: "c".repeat(c), rejected: "r".repeat(r) };
+      const { rows, truncated } = await dpo([row], seqLen);
+      const prompt = Math.max(1, Math.min(p, seqLen - Math.max(c, r) - 1));
+      const expected = [prompt, Math.min(c + 1, spare), Math.min(r + 1, spare)];
+      expect(Object.values(rows[0]).map((ids) => ids.length)).toEqual(expected);
+      expect(truncated).toBe(Number(p + Math.max(c, r) + 1 > seqLen));
+    });
+    await fc.assert(property);
+  });
+});
+
+test("unusable rows are skipped, counted and located", async () => {
+  const source = file(
+    '{"prompt": "q", "chosen": "a", "rejected": "b"}',
+    '{"prompt": "q", "chosen": "a"}',
+    '{"chosen": "a", "rejected": "b"}',
+    '{"prompt": "q", "chosen": "a", "rejected": "a"}',
+    '{"prompt": "q", "chosen": "0123456789a", "rejected": "0123456789b"}',
+    ...Array(10).fill('{"prompt": "q"}'),
+  );
+  const { rows, skipped, truncated } = await loadPairs([source], { tokenizer: bytes, seqLen: 8 });
+  expect([rows.length, skipped.count, skipped.examples.length, truncated]).toEqual([1, 14, 5, 0]);
+  expect(skipped.examples.slice(0, 4)).toEqual([
+    'pairs.jsonl, line 2: "rejected" is missing (the row has "prompt", "chosen").',
+    'pairs.jsonl, line 3: "prompt" is missing (the row has "chosen", "rejected").',
+    "pairs.jsonl, line 4: chosen and rejected are the same.",
+    "pairs.jsonl, line 5: chosen and rejected are the same once cut to --seq-len 8.",
+  ]);
+});
+
+test("a file with no usable row is an error that shows its keys, even beside a good one", async () => {
+  const sources = [[{ prompt: "q", chosen: "a", rejected: "b" }], file('{"prompt": "q", "good": "a", "bad": "b"}')];
+  await expect(loadPairs(sources, { tokenizer: bytes, seqLen: 8 })).rejects.toThrow(
+    /pairs.jsonl, line 1: "chosen" is missing \(the row has "prompt", "good", "bad"\).\nName your columns with --columns/,
+  );
+  await expect(sft([])).rejects.toThrow("no usable row");
+  await expect(sft([{ text: "a" }], 1)).rejects.toThrow("--seq-len");
+});
+
+test("loading lets the event loop run, and stops when asked", async () => {
+  const controller = new AbortController();
+  setTimeout(() => controller.abort(new Error("stopped")));
+  const rows = Array(1e6).fill({ question: "q", chosen: "a", rejected: "b" });
+  await expect(loadPairs([rows], { tokenizer: bytes, seqLen: 99, signal: controller.signal })).rejects.toThrow(
+    "stopped",
+  );
+});
