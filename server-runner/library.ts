@@ -1,6 +1,7 @@
 // "shadergrad" as Node sees it: the same library, with Dawn in the place of `navigator.gpu`.
 
 import { type Device, type DeviceOptions, openDevice as openOn } from "../src/index.ts";
+import { dozeDuring } from "./doze.ts";
 
 export * from "../src/index.ts";
 
@@ -8,5 +9,7 @@ export * from "../src/index.ts";
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   // Imported here, so that a server which only renders a page never loads native code.
   const gpu = options.gpu ?? (await (await import("./dawn.ts")).startDawn());
-  return openOn({ ...options, gpu });
+  const device = await openOn({ ...options, gpu });
+  device.onWait = dozeDuring;
+  return device;
 }

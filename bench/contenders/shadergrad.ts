@@ -1,7 +1,7 @@
 // shadergrad: the programs that `runner pretrain` runs, tuned as it tunes them, on the workload's weights and batches.
 
+import { openDevice } from "../../server-runner/library.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
-import { openDevice } from "../../src/index.ts";
 import { BUILT_IN_TEXT, resolveConfig } from "../../src/trainers/config.ts";
 import { openJob } from "../../src/trainers/job.ts";
 import { Learner } from "../../src/trainers/learner.ts";

@@ -29,6 +29,8 @@ export class Device {
   readonly capabilities: Capabilities;
   /** @internal The variant that each tunable kernel uses, by tuning key. Absent keys take the default. */
   readonly variants = new Map<string, string>();
+  /** @internal Tells the host that the GPU is being waited for. */
+  onWait: ((wait: Promise<unknown>) => void) | undefined;
   #handles: { gpu: GPU; device: GPUDevice } | undefined;
   #failure = "This device only plans; it has no GPU to run on.";
   #liveBytes = 0;
@@ -82,6 +84,7 @@ export class Device {
 
   /** @internal Waits for a promise of WebGPU's, and names a lost device as the cause when it is. */
   async wait<T>(promise: Promise<T>): Promise<T> {
+    this.onWait?.(promise);
     const outcome = await promise.then(
       (value) => ({ value }),
       (error: Error) => ({ error }),
