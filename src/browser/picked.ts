@@ -5,6 +5,7 @@ import { InputError } from "../errors.ts";
 import type { MemoryStore } from "../formats/memory-store.ts";
 import { blobSource, joinPath } from "../formats/store.ts";
 import { nameOfBlob } from "../trainers/datasets.ts";
+import { TYPES } from "../trainers/options.ts";
 
 /** One file, or the files of a folder. */
 export type Picked = File | readonly File[] | FileList;
@@ -17,7 +18,7 @@ export function mountPicked(store: MemoryStore, root: string, options: object): 
     return joinPath(folder, name);
   };
 
-  for (const key of ["model", "tokenizer"]) {
+  for (const key of ["model", "adapter", "tokenizer", "chatTemplate"]) {
     const [value, folder] = [mounted[key], joinPath(root, key)];
     if (value instanceof File) mounted[key] = mount(folder, value.name, value);
     else if (Array.isArray(value)) {
@@ -31,9 +32,11 @@ export function mountPicked(store: MemoryStore, root: string, options: object): 
   }
 
   for (const key of ["trainData", "valData"]) {
-    if (!mounted[key]) continue;
     const names = new Set<string>();
-    mounted[key] = [...new Set([mounted[key]].flat())].map((input, index) => {
+    // The schema turns rows into a file, which is then mounted as any other.
+    const inputs = TYPES.files.schema.safeParse(mounted[key]).data;
+    if (!inputs) continue;
+    mounted[key] = [...new Set(inputs)].map((input, index) => {
       if (!(input instanceof Blob)) return input;
       const name = names.has(nameOfBlob(input)) ? `${index + 1}/${nameOfBlob(input)}` : nameOfBlob(input);
       names.add(name);

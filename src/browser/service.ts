@@ -1,10 +1,12 @@
 // What the worker does for its page. Signals, generators and models cannot be posted, so they stay here, each under
 // the number of the call that made it.
 
+import type { Message } from "../data/chat.ts";
 import { InputError } from "../errors.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
-import type { GenerateOptions } from "../trainers/schema.ts";
 import { type EvaluateOptions, type LanguageModel, type LoadOptions, loadModelOn } from "../trainers/language-model.ts";
+import { reporting, type Watch } from "../trainers/progress.ts";
+import type { GenerateOptions } from "../trainers/schema.ts";
 import { trainOn } from "../trainers/train.ts";
 import { BrowserHost } from "./host.ts";
 import { mountPicked } from "./picked.ts";
@@ -28,25 +30,30 @@ export class Service {
     this.#streams.set(call, trainOn(this.#host, { ...mounted, signal: this.#signalOf(call) }));
   }
 
-  load(call: number, options: object): Promise<number> {
+  /** A stream of progress. Once it has ended, `call` is the model's number. */
+  load(call: number, options: object): void {
     const folder = `picked/${call}`;
-    return this.#abortable(call, async (signal) => {
+    const work = async (watch: Watch): Promise<void> => {
       try {
         const mounted = mountPicked(this.#host.store, folder, options) as LoadOptions;
-        this.#models.set(call, await loadModelOn(this.#host, { ...mounted, signal }));
-        return call;
+        this.#models.set(call, await loadModelOn(this.#host, { ...mounted, ...watch }));
       } finally {
         await this.#host.store.remove(folder);
       }
-    });
+    };
+    this.#streams.set(call, reporting(this.#signalOf(call), work));
   }
 
-  generate(call: number, model: number, prompt: string, options: GenerateOptions): void {
+  generate(call: number, model: number, prompt: string | readonly Message[], options: GenerateOptions): void {
     this.#streams.set(call, this.#model(model).generate(prompt, { ...options, signal: this.#signalOf(call) }));
   }
 
-  evaluate(call: number, model: number, options: EvaluateOptions): Promise<Record<string, number>> {
-    return this.#abortable(call, (signal) => this.#model(model).evaluate({ ...options, signal }));
+  async evaluate(call: number, model: number, options: EvaluateOptions): Promise<Record<string, number>> {
+    try {
+      return await this.#model(model).evaluate({ ...options, signal: this.#signalOf(call) });
+    } finally {
+      this.#controllers.delete(call);
+    }
   }
 
   async dispose(model: number): Promise<void> {
@@ -80,14 +87,6 @@ export class Service {
     const controller = new AbortController();
     this.#controllers.set(call, controller);
     return controller.signal;
-  }
-
-  async #abortable<T>(call: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    try {
-      return await work(this.#signalOf(call));
-    } finally {
-      this.#controllers.delete(call);
-    }
   }
 
   #model(id: number): LanguageModel {

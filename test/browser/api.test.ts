@@ -8,6 +8,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import type { TrainEvent, TrainOptions } from "../../src/browser/index.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
+import { writeTinyModel } from "./tiny-model.ts";
 
 declare global {
   /** In the page: a small job on a File. */
@@ -143,6 +144,45 @@ describe.skipIf(skipChromium)("shadergrad/browser", () => {
       });
       const before = events[0].type === "start" ? events[0].plan : undefined;
       expect(start).toMatchObject({ type: "start", plan: { parameters: before?.parameters, rows: 250 } });
+    });
+  });
+
+  test("a model by URL reports its download, and takes reactive rows, a picked template and a picked adapter", async () => {
+    await writeTinyModel(join(site.folder, "dist/tiny"));
+    const page = await freshPage();
+    const result = await page.evaluate(async (model) => {
+      const controller = new AbortController();
+      const reports: unknown[] = [];
+      const onProgress = (progress: unknown) => reports.push(progress) && controller.abort(new Error("my reason"));
+      const aborted = await failureOf(shadergrad.loadModel({ model, onProgress, signal: controller.signal }));
+
+      const reactive = <T extends object>(value: T): T => new Proxy(value, {});
+      const question = reactive({ role: "user", content: "Hi" });
+      const row = reactive({ messages: reactive([question, { role: "assistant", content: "Yo" }]) });
+      const chatTemplate = new File(["{% for m in messages %}{{ m.content }}|{% endfor %}"], "bars.jinja");
+      const settings = { task: "sft", model, chatTemplate, loraR: 2, tune: "off" } as const;
+      const first = await eventsOf({ ...settings, trainData: [row, row], out: "lora" });
+      const start = first.find(({ type }) => type === "start");
+      const again = await eventsOf({ resume: "lora" });
+
+      const adapter = await shadergrad.readFolder("lora/final");
+      const tuned = await shadergrad.loadModel({ model, adapter });
+      let answer = "";
+      for await (const piece of tuned.generate(reactive([question]), { maxNewTokens: 3 })) answer += piece;
+      const template = await adapter.find(({ name }) => name === "chat_template.jinja")?.text();
+      const broken = await failureOf(
+        shadergrad.loadModel({ model, adapter: [new File(["{"], "adapter_config.json")] }),
+      );
+      return { aborted, report: reports[0], start, ends: [first.at(-1), again.at(-1)], answer, template, broken };
+    }, `${site.url}tiny`);
+    expect(result).toMatchObject({
+      aborted: "Error: my reason",
+      report: { what: "Downloading config.json", done: expect.any(Number), total: expect.any(Number) },
+      start: { plan: { rows: 2 } },
+      ends: [{ status: "finished" }, { status: "already-finished" }],
+      answer: expect.stringMatching(/^[a-z]{3}$/),
+      template: expect.stringContaining("{{ m.content }}|"),
+      broken: expect.stringMatching(/^InputError: adapter_config.json: not valid JSON/),
     });
   });
 
