@@ -6,7 +6,13 @@ import { ROOT, runPackage } from "./commands.ts";
 import { writeDemoText } from "./demo-text.ts";
 
 writeDemoText();
-for (const project of ["tsconfig.json", "tsconfig.library.json", "scripts/tsconfig.json", "bench/tsconfig.json"]) {
+for (const project of [
+  "tsconfig.json",
+  "tsconfig.library.json",
+  "scripts/tsconfig.json",
+  "bench/tsconfig.json",
+  "examples/tsconfig.json",
+]) {
   runPackage("typescript", "tsc", ["--noEmit", "--project", project]);
 }
 if (existsSync(join(ROOT, "playground/index.html"))) {

@@ -1,0 +1,70 @@
+// The example app in Chromium, from loading a model by its URL to downloading the adapter.
+
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "vite";
+import { expect, onTestFinished, test } from "vitest";
+import { ROOT } from "../../scripts/commands.ts";
+import { openSafetensors } from "../../src/formats/safetensors.ts";
+import { bytesSource } from "../../src/formats/store.ts";
+import { writeTinyModel } from "../browser/tiny-model.ts";
+import { launchChromium, skipChromium } from "../support/chromium.ts";
+import { serveFolder } from "../support/static-server.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+
+const PROMPT = "<b>Hi</b> & bye";
+
+test.skipIf(skipChromium)("the example tunes an adapter on its user's choice", async () => {
+  const outDir = temporaryFolder();
+  await build({
+    root: join(ROOT, "examples/on-device-dpo"),
+    base: "./",
+    logLevel: "error",
+    resolve: { alias: { "shadergrad/browser": join(ROOT, "src/browser/index.ts") } },
+    build: { outDir, minify: false },
+  });
+  await writeTinyModel(join(outDir, "tiny"));
+  const [browser, site] = await Promise.all([launchChromium(), serveFolder(outDir)]);
+  onTestFinished(async () => void (await Promise.all([browser.close(), site.close()])));
+  const page = await browser.newPage();
+  page.setDefaultTimeout(120_000);
+  const errors: Error[] = [];
+  page.on("pageerror", (error) => errors.push(error));
+  page.on("dialog", (dialog) => dialog.accept());
+
+  /** Resolves to the status line once the button's work is done. */
+  async function press(name: string): Promise<string | null> {
+    await page.getByRole("button", { name, exact: true }).click();
+    await page.locator("#stop").waitFor({ state: "hidden" });
+    return page.getByRole("status").textContent();
+  }
+
+  await page.goto(`${site.url}?model=${site.url}nothing`);
+  expect(await press("Load")).toContain("not a model");
+  await page.getByLabel("Hub id or URL").fill(`${site.url}tiny`);
+  expect(await press("Load")).toContain("ready");
+  await page.getByLabel("Prompt", { exact: true }).fill(PROMPT);
+  await page.getByLabel("Most tokens").fill("12");
+  expect(await press("Write two answers")).toContain("is better?");
+  const [a, b] = (await page.locator(".answer").allTextContents()).map((text) => text.trim());
+  await press("B is better");
+  expect(await page.locator("#choices li > *").allTextContents()).toEqual([PROMPT, b, a]);
+
+  expect(await press("Tune")).toContain("the tuned model's answers");
+  expect(await page.locator("#metrics").textContent()).toMatch(/^Step 4 of 4 · loss 0\.693 → 0\.[0-6].* 100%/);
+  const saved = async (name: string): Promise<Buffer> => {
+    const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("link", { name }).click()]);
+    return readFileSync(await download.path());
+  };
+  const config = JSON.parse(String(await saved("adapter_config.json")));
+  expect(config).toMatchObject({ r: 8, base_model_name_or_path: `${site.url}tiny` });
+  const adapter = await openSafetensors(bytesSource("adapter", await saved("adapter_model.safetensors")));
+  const learned = await adapter.readFloats("base_model.model.model.layers.0.mlp.down_proj.lora_B.weight");
+  expect(learned.some((value) => value !== 0)).toBe(true);
+
+  // A new page finds the model in the browser's cache when its server is out of reach.
+  await page.route("**/tiny/*", (route) => route.abort());
+  await page.goto(`${site.url}?model=${site.url}tiny`);
+  expect(await press("Load")).toContain("ready");
+  expect(errors).toEqual([]);
+});
