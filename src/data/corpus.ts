@@ -37,7 +37,7 @@ const SAMPLES = 64;
 const SAMPLE_TOKENS = 4096;
 
 /**
- * The tokens of text and JSONL files, in blocks. A document starts as a prompt does, with BOS if the tokenizer adds
+ * The tokens of texts and rows, in blocks. A document starts as a prompt does, with BOS if the tokenizer adds
  * one. EOS follows each row and stands between files, unless the text has just written it.
  */
 export async function* tokenizeSources(

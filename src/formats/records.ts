@@ -1,26 +1,51 @@
-// From a data file to its rows.
+// From a data file to its rows. The content tells the format, and the name only settles what the content leaves open.
 
 import { InputError } from "../errors.ts";
+import { latin1 } from "./encodings.ts";
+import { readCsvRecords } from "./records-csv.ts";
+import { readJsonRecords } from "./records-json.ts";
+import { readParquetRecords } from "./records-parquet.ts";
+import type { DataRecord, SkipReport } from "./records-shared.ts";
 import type { ByteSource } from "./store.ts";
-import { isJsonObject, parseJson, readText } from "./text.ts";
+import { readStart } from "./text.ts";
 
-export interface DataRecord {
-  /** Such as "pairs.jsonl, line 41" or "x.parquet, row 3". */
-  readonly where: string;
-  /** The keys are as in the file. */
-  readonly value: Record<string, unknown>;
-}
+export type { DataRecord, SkipReport };
+
+/** Files that people take for data, by their first bytes, with what to do instead. */
+const UNREAD: [RegExp, string][] = [
+  [/^PK\cC\cD/, "a zip archive or a workbook. Unpack it, or save the sheet as CSV"],
+  [/^\xd0\xcf\cQ\xe0/, "an Excel workbook. Save the sheet as CSV"],
+  [/^(ARROW1|\xff{4})/, "an Arrow file. Save the data set with to_parquet() or to_json()"],
+  [/^(\(\xb5\/\xfd|\xfd7zXZ|BZh\d1AY&SY)/, "compressed, but not with gzip. Unpack it"],
+  [/^version https:\/\/git-lfs/, "a Git LFS pointer, not the data. Fetch that with: git lfs pull"],
+];
 
 /** The rows of a file. `report` is told where each skipped row is, and why it was skipped. */
-export async function* readRecords(source: ByteSource, report: (message: string) => void): AsyncIterable<DataRecord> {
-  const text = await readText(source);
-  const rows = text.trimStart().startsWith("[")
-    ? parseJson(source.name, text)
-    : text.split("\n").map((line) => (line.trim() ? parseJson(source.name, line) : undefined));
-  if (!Array.isArray(rows)) throw new InputError(`${source.name} holds no rows.`);
-  for (const [index, value] of rows.entries()) {
-    const where = `${source.name}, line ${index + 1}`;
-    if (isJsonObject(value)) yield { where, value };
-    else if (value !== undefined) report(`${where}: not an object`);
-  }
+export async function* readRecords(source: ByteSource, report: SkipReport): AsyncIterable<DataRecord> {
+  const { format, start } = await sniffFormat(source);
+  if (format === "parquet") yield* readParquetRecords(source);
+  else if (format === "json") yield* readJsonRecords(source, report);
+  else if (format === "csv") yield* readCsvRecords(source, start, report);
+}
+
+/** The format in which a file's rows would be read, and the start of its text. */
+export async function sniffFormat(
+  source: ByteSource,
+): Promise<{ format: "parquet" | "json" | "csv" | "empty"; start: string }> {
+  const magic = latin1(await source.read(0, Math.min(32, source.size)));
+  if (magic.startsWith("PAR1") && /[^\t\n\r -\xff]/.test(magic)) return { format: "parquet", start: "" };
+  const unread = UNREAD.find(([pattern]) => pattern.test(magic));
+  if (unread) throw new InputError(`${source.name} is ${unread[1]}.`);
+
+  const start = await readStart(source);
+  if (!start) return { format: "empty", start };
+  return { format: isJson(source.name, start) ? "json" : "csv", start };
+}
+
+/** A table's title may open with a bracket too, and JSON with a damaged start must not pass as a table. */
+function isJson(name: string, start: string): boolean {
+  if (/^[[\s]*\{\s*["}]/.test(start)) return true;
+  if (/\.[ct]sv(\.gz)?$/i.test(name)) return false;
+  if (/^[[{]/m.test(start)) return true;
+  return /\.(jsonl?|ndjson|jsonlines)(\.gz)?$/i.test(name) && !/^"?[\w ]+"?[,;\t]/.test(start);
 }

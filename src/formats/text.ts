@@ -2,15 +2,18 @@
 // so a file means the same whichever system saved it. Bytes that are not text are refused, never replaced.
 
 import { InputError } from "../errors.ts";
-import { type ByteSource, readChunks } from "./store.ts";
+import { decoderFor, type Encoding, validStart, withEncoding } from "./encodings.ts";
+import { readUnpacked } from "./gzip.ts";
+import type { ByteSource } from "./store.ts";
 
 /** The most that is ever held as one string: a whole config or tokenizer, or one row of data. */
 export const MAX_TEXT_LENGTH = 128 * 2 ** 20;
+const START_LENGTH = 1 << 16;
 
-/** UTF-8, or UTF-16 with a byte-order mark, in pieces that never end inside a character. */
+/** UTF-8, UTF-16 with a byte-order mark or Windows-1252, plain or gzip, in pieces that never end inside a character. */
 export async function* decodeText(source: ByteSource, chunkBytes?: number): AsyncIterable<string> {
-  const encoding = encodingOf(await source.read(0, Math.min(2, source.size)));
-  const decoder = new TextDecoder(encoding, { fatal: true });
+  let encoding: Encoding = "utf-8";
+  let decoder = decoderFor(encoding);
   let line = 1;
   let afterReturn = false;
 
@@ -23,13 +26,14 @@ export async function* decodeText(source: ByteSource, chunkBytes?: number): Asyn
     } catch {
       return refuse(
         validStart(bytes, encoding),
-        `the bytes are not valid ${encoding.toUpperCase()}. ` +
+        `the bytes are not valid ${encoding === "windows-1252" ? "UTF-8 or Windows-1252" : encoding.toUpperCase()}. ` +
           "Save the file as UTF-8 text; if it is compressed or cut short, unpack it or copy it again.",
       );
     }
   }
 
-  for await (const bytes of readChunks(source, chunkBytes)) {
+  for await (const [bytes, found] of withEncoding(readUnpacked(source, chunkBytes))) {
+    if (found !== encoding) [encoding, decoder] = [found, decoderFor(found)];
     const raw = decode(bytes, true);
     if (!raw) continue;
     const text = (afterReturn && raw[0] === "\n" ? raw.slice(1) : raw).replace(/\r\n?/g, "\n");
@@ -49,8 +53,23 @@ export async function readText(source: ByteSource): Promise<string> {
     throw new InputError(`${source.name} has ${source.size} bytes; at most ${MAX_TEXT_LENGTH} are read as one text.`);
   }
   let text = "";
-  for await (const piece of decodeText(source)) text += piece;
+  for await (const piece of decodeText(source)) {
+    text += piece;
+    if (text.length > MAX_TEXT_LENGTH) {
+      throw new InputError(`${source.name} unpacks to over ${MAX_TEXT_LENGTH} characters, too many for one text.`);
+    }
+  }
   return text;
+}
+
+/** Enough of a text to tell its format, without the blank space before it. Empty if the whole file is blank. */
+export async function readStart(source: ByteSource): Promise<string> {
+  let start = "";
+  for await (const piece of decodeText(source, START_LENGTH)) {
+    start += start ? piece : piece.trimStart();
+    if (start.length >= START_LENGTH) break;
+  }
+  return start.slice(0, START_LENGTH);
 }
 
 export async function readJson(source: ByteSource): Promise<unknown> {
@@ -69,34 +88,10 @@ export function isJsonObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-function encodingOf([first, second]: Uint8Array): string {
-  if (first === 0xff && second === 0xfe) return "utf-16le";
-  if (first === 0xfe && second === 0xff) return "utf-16be";
-  return "utf-8";
-}
-
-function countLineEnds(text: string): number {
+export function countLineEnds(text: string): number {
   let count = 0;
   for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
   return count;
-}
-
-/** The text of a chunk up to its first fault. A decoder does not say where it failed, so this bisects. */
-function validStart(chunk: Uint8Array, encoding: string): string {
-  let start = 0; // Skip the tail of a character that the previous chunk began.
-  while (encoding === "utf-8" && start < 3 && chunk[start] >> 6 === 2) start++;
-  let text = "";
-  for (let good = start, bad = chunk.length + 1; bad - good > 1; ) {
-    const middle = (good + bad) >> 1;
-    try {
-      text = new TextDecoder(encoding, { fatal: true }).decode(chunk.subarray(start, middle), { stream: true });
-      good = middle;
-    } catch {
-      bad = middle;
-    }
-    if (good === chunk.length) return ""; // The fault lies across the chunk's first bytes.
-  }
-  return text;
 }
 
 /** JSON as our files hold it. */

@@ -1,4 +1,6 @@
+import { gzipSync } from "node:zlib";
 import fc from "fast-check";
+import { parquetWriteBuffer } from "hyparquet-writer";
 import { describe, expect, test } from "vitest";
 import { type Corpus, openCorpus, sliceTokens } from "../../src/data/corpus.ts";
 import { readTexts } from "../../src/data/documents.ts";
@@ -45,8 +47,18 @@ describe("text", () => {
     ["a.jsonl", '\uFEFF{"Text":"a\\nb"}\r\n\r\n  \r\n\uFEFF{"id":1,"TEXT":"c"}\r\n'],
     ["a.json", '{"text":"a\\nb"}\n{"text":"c"}'],
     ["a.txt", '{"text":"a\\nb"}\n{"text":"c"}'],
+    ["a.txt", '[\n  {"text": "a\\nb"},\n  {"text": "c"}\n]'],
+    ["a.csv", 'id;Text\n1;"a\nb"\n2;c'],
+    ["a.tsv", 'text\n"a\nb"\nc'],
   ])("rows are read however %s was saved", async (name, text) => {
     expect(await shown(await open(textSource(name, text)))).toBe("a\nb|c|");
+    expect(await shown(await open(bytesSource(`${name}.gz`, gzipSync(text))))).toBe("a\nb|c|");
+  });
+
+  test("Parquet is rows under any name, and prose in gzip stays prose", async () => {
+    const rows = new Uint8Array(parquetWriteBuffer({ columnData: [{ name: "TEXT", data: ["a", "b"] }] }));
+    const corpus = await open(bytesSource("a", rows), bytesSource("b.txt.gz", gzipSync("[1] c,d\ne,f")));
+    expect(await shown(corpus)).toBe("a|b|[1] c,d\ne,f");
   });
 
   test("rows without text are skipped, counted and located", async () => {
@@ -62,11 +74,9 @@ describe("text", () => {
 
   test.each([
     ["a.jsonl", '{"text":"a"}\n{"text":"b', "a.jsonl, line 2: not valid JSON"],
-    ["a.jsonl", '{"text":"a"}\n"b"', "line 2: not a JSON object"],
+    ["a.jsonl", '"b"', "line 1: not a JSON object"],
     ["a.jsonl", '{"body":"a"}', 'the row has "body"'],
-    ["a.json", '{\n  "text": "a"\n}', "line 1: JSON over several lines"],
-    ["a.txt", '[\n  {"text": "a"}\n]', "line 1: a JSON array"],
-    ["a.csv", "text\na", "is a table"],
+    ["a.csv", "id,body\n1,a", 'the row has "id", "body"'],
     ["a.txt", "\n", "no text"],
   ])("%s holding %j is refused", async (name, text, message) => {
     await expect(open(textSource(name, text))).rejects.toThrow(message);
