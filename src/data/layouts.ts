@@ -96,6 +96,8 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
 
     // A column that the user named says which layout is meant.
     const named = (...columns: Column[]): boolean => columns.some((column) => mapped.has(column));
+    if (named("instruction", "question") && !named("prompt")) fields.prompt = undefined;
+    if (named("question") && !named("instruction")) fields.instruction = undefined;
     const whole = named("prompt", "instruction", "question", "completion", "text") ? undefined : cell("messages");
     if (typeof whole === "string") throw new InputError('"messages" must be a list of messages');
     const answered = whole?.at(-1)?.role === "assistant";

@@ -62,6 +62,7 @@ test("the default template ends every answer with EOS, in any vocabulary", async
     const targets = ids.filter((_, i) => scored[i]);
     expect([count(targets, tokenizer.eosId), targets.at(-1)]).toEqual([2, tokenizer.eosId]);
     expect(tokenizer.decode(targets).replaceAll(" ", "")).toBe("ab");
+    expect((await load(tokenizer, { prompt: "a", completion: "b" })).rows[0].ids.at(-1)).toBe(tokenizer.eosId);
   }
 });
 

@@ -102,6 +102,9 @@ test("columns map our names to theirs, and win over ours", async () => {
   const row = { prompt: "q", " Good": "a", bad: "b", chosen: "x" };
   expect(await dpo(row, { columns: { chosen: "good", Rejected: "BAD" } })).toEqual(["q", "a$", "b$"]);
   expect(await sft(row, { columns: { question: "prompt", completion: "good" } })).toBe(CHAT);
+  expect(await sft({ prompt: "x", instruction: "y", ask: "q", output: "a" }, { columns: { question: "ask" } })).toBe(
+    CHAT,
+  );
   expect(await sft({ prompt: "x", body: "ab" }, { columns: { text: "body" } })).toBe("a«b$»");
   await expect(dpo(row, { columns: { good: "chosen" } })).rejects.toThrow(/--columns good=chosen: .* one of text/);
   await expect(dpo(row, { columns: { prompt: "query", rejected: "bad" } })).rejects.toThrow('"query" is missing');
@@ -123,15 +126,20 @@ test.each<[object, string]>([
 
 const data = process.env.SHADERGRAD_TEST_DATA ?? "";
 
-test.skipIf(!data).each(["preference", "sft"])("every real file of %s data loads whole", async (kind) => {
-  const paths = readdirSync(join(data, kind), { recursive: true }).map((name) => join(data, kind, String(name)));
-  expect(paths).not.toEqual([]);
-  for (const path of paths.filter((path) => statSync(path).isFile())) {
-    const source = await new FileStore().open(path);
-    const records = await collect(readRecords(source, expect.unreachable));
-    const ties = records.filter(({ value }) => value.chosen && value.chosen === value.rejected).length;
-    const load = kind === "sft" ? loadSequences : loadPairs;
-    const { rows, skipped, truncated } = await load([source], { tokenizer, seqLen: 1e6 });
-    expect.soft([rows.length, skipped.count, truncated], path).toEqual([records.length - ties, ties, 0]);
-  }
-});
+test.skipIf(!data).each(["preference", "sft"])(
+  "every real file of %s data loads, but for ties and empty answers",
+  async (kind) => {
+    const paths = readdirSync(join(data, kind), { recursive: true }).map((name) => join(data, kind, String(name)));
+    expect(paths).not.toEqual([]);
+    for (const path of paths.filter((path) => statSync(path).isFile())) {
+      const source = await new FileStore().open(path);
+      const records = await collect(readRecords(source, expect.unreachable));
+      const flawed = records.filter(
+        ({ value: { chosen, rejected } }) => chosen === "" || rejected === "" || (chosen && chosen === rejected),
+      ).length;
+      const load = kind === "sft" ? loadSequences : loadPairs;
+      const { rows, skipped, truncated } = await load([source], { tokenizer, seqLen: 1e6 });
+      expect.soft([rows.length, skipped.count, truncated], path).toEqual([records.length - flawed, flawed, 0]);
+    }
+  },
+);
