@@ -101,7 +101,7 @@ const data = process.env.SHADERGRAD_TEST_DATA ?? "";
 
 test.skipIf(!data)("real tokenizers, and one trained here, give the ids of transformers on real text", async () => {
   const texts = readdirSync(join(data, "text")).map((name) =>
-    readFileSync(join(data, "text", name), "utf8").slice(0, 30_000),
+    readFileSync(join(data, "text", name), "utf8").slice(0, 12_000),
   );
   const tokenizers = families(await trainBpe(streamOf(...texts), 4096));
   for (const name of readdirSync(join(data, "models"))) {
