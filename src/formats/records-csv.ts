@@ -24,7 +24,7 @@ export async function* readCsvRecords(
   let names: string[] | undefined;
   for await (const { where, cells, unended } of readRows(source, findHeader(start))) {
     const width = filledWidth(cells);
-    if (width === 0) continue;
+    if (width === 0 || (cells.length === 1 && cells[0] === "```")) continue; // Blank, or the end of pasted Markdown.
     if (!names) {
       names = cells.slice(0, width).map((name, index) => name.trim() || `column ${index + 1}`);
       checkColumnNames(where, names);
@@ -34,6 +34,8 @@ export async function* readCsvRecords(
       );
     } else if (unended && cells.length < names.length) {
       report(`${where}: the file ends after ${cells.length} of ${names.length} cells, so it may be cut short`);
+    } else if (cells.length === 1 && names.length > 1) {
+      report(`${where}: one cell under a header of ${names.length}; a cell that holds a line break needs quotes`);
     } else if (names.length > 1 && names.every((name, index) => name === cells[index]?.trim())) {
       report(`${where}: the header again`);
     } else {

@@ -65,6 +65,8 @@ class RowScanner {
   /** The line of the bracket that opened the array of rows, while it is open. */
   private arrayLine = 0;
   private hasArrays = false;
+  /** In the "```json" that comes with rows pasted from a chat. */
+  private inFence = false;
 
   // The row that is being read. `where` is empty between rows.
   private where = "";
@@ -105,6 +107,8 @@ class RowScanner {
 
   /** Takes one character between rows. Commas may be there or not, since either way the rows are the same. */
   private opensRow(char: string): boolean {
+    this.inFence = char === "`" || (this.inFence && /\w/.test(char));
+    if (this.inFence) return false;
     if (char === "\n") this.line++;
     else if (char === "[" && !this.arrayLine && (this.hasArrays || this.rows === 0)) {
       this.hasArrays = true;

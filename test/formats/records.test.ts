@@ -194,6 +194,7 @@ test.each([
   ],
   ['[{"a":1},"b",\n{"a":\n2}]', ["1, row 1", 2], ["1, row 2: not a JSON object"]],
   ['a,b\n\n"1\n",2\n1,2,3\n1,2,,\na,b\n1', [3, 6], ["5: 3 cells under", "7: the header again", "8: the file ends"]],
+  ["a,b\n1,two\nlines\n", [2], ["3: one cell under a header of 2"]],
 ])("the rows and skips of %j are located", async (text, lines, problems) => {
   const { places, skips } = await read("f", text);
   expect(places).toEqual(lines.map((line) => `f, line ${line}`));
@@ -205,6 +206,9 @@ test.each([
   ['{"a":[{"b":1}]}\n{"a":[]}', [{ a: [{ b: 1 }] }, { a: [] }]],
   [" \n", []],
   ["[]", []],
+  ['```json\n[{"a":1}]\n```', [{ a: 1 }]],
+  ["```csv\na,b\nx,y\n```", [{ a: "x", b: "y" }]],
+  ["Pairs, May\na,b\nx,y\n", [{ a: "x", b: "y" }]],
   ["Title\ntext\nOne; two\nThree, four\n", [{ text: "One; two" }, { text: "Three, four" }]],
   [",a,b\n0,x,y\n", [{ "column 1": "0", a: "x", b: "y" }]],
   ['a, b\nx, "y, z"\n', [{ a: "x", b: "y, z" }]],
