@@ -1,6 +1,6 @@
 // Rows from Parquet, one row group in memory at a time.
 
-import type { AsyncBuffer, Compressors, FileMetaData } from "hyparquet";
+import type { AsyncBuffer, Compressors, FileMetaData, RowGroup } from "hyparquet";
 import { InputError } from "../errors.ts";
 import { checkColumnNames, type DataRecord } from "./records-shared.ts";
 import type { ByteSource } from "./store.ts";
@@ -35,6 +35,7 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
             "Write the file again with a smaller row_group_size.",
         );
       }
+      await checkPageHeaders(file, group);
       // Shown only this group, the library does not walk all the others for each one.
       const part = { ...metadata, num_rows: group.num_rows, row_groups: [group] };
       const rows = await parquetReadObjects({ file, metadata: part, compressors, parsers, utf8: false });
@@ -46,6 +47,26 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
     if (cause instanceof InputError) throw cause;
     const problem = `not readable as Parquet (${(cause as Error).message})`;
     throw new InputError(`${where}: ${problem}. If the file is damaged or cut short, copy it again.`, { cause });
+  }
+}
+
+/** The library trusts the counts in a page's header, and never returns if damage has removed one. */
+async function checkPageHeaders(file: AsyncBuffer, { columns }: RowGroup): Promise<void> {
+  const { deserializeTCompactProtocol } = await import("hyparquet/src/thrift.js");
+  for (const { meta_data: column } of columns) {
+    if (!column) throw new Error("a column has no metadata");
+    const start = Number(column.dictionary_page_offset || column.data_page_offset);
+    const view = new DataView(await file.slice(start, start + Number(column.total_compressed_size)));
+    for (const reader = { view, offset: 0 }; reader.offset < view.byteLength - 1; ) {
+      // The fields are numbered as in PageHeader of parquet.thrift.
+      const header = deserializeTCompactProtocol(reader);
+      const { field_2: size, field_3: packedSize, field_5: v1, field_7: dictionary, field_8: v2 } = header;
+      const values = (v1 ?? v2 ?? dictionary)?.field_1;
+      const counts = [size, packedSize, values, ...(v2 ? [v2.field_2, v2.field_3, v2.field_5, v2.field_6] : [])];
+      const whole = counts.every((count) => Number.isInteger(count) && count >= 0);
+      if (!whole || (!dictionary && values > column.num_values)) throw new Error("a page's header is damaged");
+      reader.offset += packedSize;
+    }
   }
 }
 

@@ -180,6 +180,12 @@ describe("a damaged file", () => {
     await expect(read("f", text)).rejects.toThrow(message);
   });
 
+  test("in Parquet, a page header that ends early is refused", async () => {
+    const bytes = Buffer.from(parquet([{ a: "x" }, { a: "y" }], { codec: "UNCOMPRESSED" }));
+    const secondCount = bytes.indexOf(Buffer.from([0x5c, 0x15, 0x04, 0x15])) + 3;
+    await expect(read("f", bytes.with(secondCount, 0))).rejects.toThrow("f, rows 1 to 2: not readable as Parquet");
+  });
+
   test("gzip may not grow without bound", async () => {
     const bytes = gzipSync(Buffer.alloc(48 * 2 ** 20, "x"));
     await expect(read("f", Buffer.concat([gzipSync('{"a":"'), bytes]))).rejects.toThrow("over 200 times its size");
