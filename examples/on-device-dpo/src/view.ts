@@ -40,8 +40,10 @@ export function showTraining(steps: readonly Record<string, number>[], total: nu
   const last = steps.at(-1);
   byId("figure").hidden = !last;
   if (!last) return;
-  const highest = Math.max(...steps.map(({ loss }) => loss));
-  const points = steps.map(({ loss }, index) => `${index / Math.max(total - 1, 1)},${1 - loss / highest}`);
+  const losses = steps.map(({ loss }) => loss);
+  const highest = Math.max(...losses);
+  const span = highest - Math.min(...losses) || 1;
+  const points = losses.map((loss, index) => `${index / Math.max(total - 1, 1)},${(highest - loss) / span}`);
   byId("curve").setAttribute("points", points.join(" "));
   byId("metrics").textContent =
     `Step ${steps.length} of ${total} · loss ${steps[0].loss.toFixed(3)} → ${last.loss.toFixed(3)} · ` +
