@@ -51,6 +51,8 @@ type Sources = readonly (ByteSource | readonly object[])[];
 
 const MAX_EXAMPLES = 5;
 const BUSY_MS = 50;
+/** Llama 3.2's template would write today's date, and a run could then not resume tomorrow. This is Llama 3.1's. */
+const FIXED_DATE = { date_string: "26 Jul 2024" };
 
 export function loadSequences(sources: Sources, options: ExampleOptions): Promise<Examples<Sequence>> {
   return load(sources, options, false, ([{ ids, spans }]) => {
@@ -64,19 +66,22 @@ export function loadSequences(sources: Sources, options: ExampleOptions): Promis
   });
 }
 
-export function loadPairs(sources: Sources, options: ExampleOptions): Promise<Examples<Pair>> {
-  return load(sources, options, true, ([chosen, rejected]) => {
-    if (same(chosen.ids, rejected.ids)) throw new InputError("chosen and rejected are the same");
+export async function loadPairs(sources: Sources, options: ExampleOptions): Promise<Examples<Pair>> {
+  const examples = await load(sources, options, true, ([chosen, rejected]) => {
     const start = Math.min(chosen.spans[0][0], rejected.spans[0][0], sharedLength(chosen.ids, rejected.ids));
     if (start === 0) throw new InputError("chosen and rejected answer different prompts");
     const kept = cutter(chosen.ids, start, Math.max(chosen.ids.length, rejected.ids.length), options);
     const prompt = Uint32Array.from(kept(chosen.ids.slice(0, start)));
     const [better, worse] = [chosen, rejected].map(({ ids }) => Uint32Array.from(kept(ids).slice(prompt.length)));
-    if (same(better, worse)) {
-      throw new InputError(`chosen and rejected are the same once cut to --seq-len ${options.seqLen}`);
-    }
     return { prompt, chosen: better, rejected: worse };
   });
+  // They stay, as in TRL, so that a step has the same rows and the metrics the same denominator.
+  const ties = examples.rows.filter(({ chosen, rejected }) => same(chosen, rejected)).length;
+  const cut = examples.truncated > 0 ? ` (as given, or once cut to --seq-len ${options.seqLen})` : "";
+  const found = `In ${ties} of ${examples.rows.length} pairs, chosen and rejected are the same${cut}`;
+  if (ties === examples.rows.length) throw new InputError(`${found}, so there is no preference to learn.`);
+  if (ties > 0) examples.notes.push(`${found}. Those teach nothing.`);
+  return examples;
 }
 
 /** Fits `length` items to seqLen. The prompt loses its start, down to one token, before the answer loses its end. */
@@ -138,7 +143,10 @@ async function load<Row>(
       if (!row) continue;
       if ("chats" in row) chat ??= chatEncoder(tokenizer, eosId); // A broken template is no row's fault.
       attempt(() => {
-        const answers = "chats" in row ? (chat as ChatEncoder).encodeRow(row, pairs) : encodePlain(row);
+        const answers =
+          "chats" in row
+            ? (chat as ChatEncoder).encodeRow({ ...row, variables: { ...FIXED_DATE, ...row.variables } }, pairs)
+            : encodePlain(row);
         const opened = answers.some(({ spans }) => spans[0][0] === 0) ? withFirst(bosId ?? eosId, answers) : answers;
         rows.push(build(opened));
         if (opened.some(({ ids }) => ids.length > seqLen)) truncated++;

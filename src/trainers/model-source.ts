@@ -86,7 +86,9 @@ export async function openModelSource(host: Host, names: ModelNames, opening: Op
 async function openBaseOf(host: Host, { name, json }: ModelSource, opening: Opening): Promise<ModelSource> {
   const base = json.base_model_name_or_path;
   const found =
-    typeof base === "string" && base !== "" && (isRemoteModel(base) || (await host.store.kind(base)) === "folder");
+    typeof base === "string" &&
+    base !== "" &&
+    ((await isFetched(host, base)) || (await host.store.kind(base)) === "folder");
   const source = found ? await openFolder(host, base, opening) : undefined;
   if (source?.origin && !source.lora) return source;
   throw new InputError(
@@ -94,9 +96,13 @@ async function openBaseOf(host: Host, { name, json }: ModelSource, opening: Open
   );
 }
 
-/** A path that exists wins over a Hub id of that name. */
+/** "owner/name" is a path if that first folder exists here, so a slip in a local path never goes to the network. */
+export async function isFetched({ store }: Host, name: string): Promise<boolean> {
+  return isRemoteModel(name) && !(await store.kind(name.split("/")[0]));
+}
+
 async function folderOf(host: Host, name: string, { signal, onProgress, withoutDownload }: Opening): Promise<string> {
-  if ((await host.store.kind(name)) || !host.hub || !isRemoteModel(name)) return name;
+  if (!host.hub || !(await isFetched(host, name))) return name;
   return fetchModel(host.store, host.hub, name, {
     weights: !withoutDownload,
     signal,

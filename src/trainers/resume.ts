@@ -2,7 +2,6 @@
 
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
-import { isRemoteModel } from "../formats/hub.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
 import { presetConfig } from "../models/presets.ts";
 import {
@@ -17,7 +16,7 @@ import { nameOfBlob } from "./datasets.ts";
 import type { Host } from "./host.ts";
 import type { Job } from "./job.ts";
 import { graphHash } from "./learner.ts";
-import { fingerprintOf } from "./model-source.ts";
+import { fingerprintOf, isFetched } from "./model-source.ts";
 import { flagOf, givenOptions, snakeCase } from "./options.ts";
 import {
   BASE_FOLDER,
@@ -104,7 +103,8 @@ function savedConfig(record: RunRecord, folder: string): Settings {
 }
 
 /** The job's run.json, before a device is known. */
-export async function recordOf(job: Job, { store, absolute = (path) => path }: Host): Promise<RunRecord> {
+export async function recordOf(job: Job, host: Host): Promise<RunRecord> {
+  const { absolute = (path) => path } = host;
   const { out: _, resume: __, ...config } = job.config;
   const paths = (inputs?: (string | Blob)[]) =>
     inputs?.map((input) =>
@@ -112,7 +112,7 @@ export async function recordOf(job: Job, { store, absolute = (path) => path }: H
     );
   const located = async (name?: string): Promise<string | undefined> => {
     if (name === undefined || name === "bytes" || presetConfig(name)) return name;
-    return isRemoteModel(name) && !(await store.kind(name)) ? name : absolute(name);
+    return (await isFetched(host, name)) ? name : absolute(name);
   };
   const settings = {
     ...config,

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { byteLevelFiles } from "../../src/data/byte-level.ts";
+import { withChatTemplate } from "../../src/data/chat.ts";
 import { loadPairs, loadSequences } from "../../src/data/examples.ts";
 import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizer.ts";
 import { bytesSource } from "../../src/formats/store.ts";
@@ -88,14 +89,24 @@ test("unusable rows are skipped, counted and located", async () => {
     '{"prompt": "q", "chosen": "0123456789a", "rejected": "0123456789b"}',
     ...Array(10).fill('{"prompt": "q"}'),
   );
-  const { rows, skipped, truncated } = await loadPairs([source], { tokenizer: bytes, seqLen: 8 });
-  expect([rows.length, skipped.count, skipped.examples.length, truncated]).toEqual([1, 14, 5, 0]);
-  expect(skipped.examples.slice(0, 4)).toEqual([
+  const { rows, skipped, truncated, notes } = await loadPairs([source], { tokenizer: bytes, seqLen: 8 });
+  expect([rows.length, skipped.count, skipped.examples.length, truncated]).toEqual([3, 12, 5, 1]);
+  expect(skipped.examples.slice(0, 2)).toEqual([
     'pairs.jsonl, line 2: "rejected" is missing (the row has "prompt", "chosen").',
     'pairs.jsonl, line 3: "prompt" is missing (the row has "chosen", "rejected").',
-    "pairs.jsonl, line 4: chosen and rejected are the same.",
-    "pairs.jsonl, line 5: chosen and rejected are the same once cut to --seq-len 8.",
   ]);
+  expect(notes).toEqual([expect.stringContaining("In 2 of 3 pairs, chosen and rejected are the same")]);
+  const tie = [{ prompt: "q", chosen: "a", rejected: "a" }];
+  await expect(loadPairs([tie], { tokenizer: bytes, seqLen: 8 })).rejects.toThrow("no preference to learn");
+});
+
+test("a template's date is not today's, so the ids stay the same from day to day", async () => {
+  const tokenizer = withChatTemplate(
+    bytes,
+    "{{ date_string }}{% for m in messages %}{{ m.content + eos_token }}{% endfor %}",
+  );
+  const { rows } = await loadSequences([[{ question: "q", answer: "a" }]], { tokenizer, seqLen: 64 });
+  expect(bytes.decode(rows[0].ids)).toBe("26 Jul 2024qa");
 });
 
 test("a file with no usable row is an error that shows its keys, even beside a good one", async () => {

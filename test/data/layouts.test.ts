@@ -127,16 +127,14 @@ test.each<[object, string]>([
 const data = process.env.SHADERGRAD_TEST_DATA ?? "";
 
 test.skipIf(!data).each(["preference", "sft"])(
-  "every real file of %s data loads, but for ties and empty answers",
+  "every real file of %s data loads, but for empty answers",
   async (kind) => {
     const paths = readdirSync(join(data, kind), { recursive: true }).map((name) => join(data, kind, String(name)));
     expect(paths).not.toEqual([]);
     for (const path of paths.filter((path) => statSync(path).isFile())) {
       const source = await new FileStore().open(path);
       const records = await collect(readRecords(source, expect.unreachable));
-      const flawed = records.filter(
-        ({ value: { chosen, rejected } }) => chosen === "" || rejected === "" || (chosen && chosen === rejected),
-      ).length;
+      const flawed = records.filter(({ value: { chosen, rejected } }) => chosen === "" || rejected === "").length;
       const load = kind === "sft" ? loadSequences : loadPairs;
       const { rows, skipped, truncated } = await load([source], { tokenizer, seqLen: 1e6 });
       expect.soft([rows.length, skipped.count, truncated], path).toEqual([records.length - flawed, flawed, 0]);

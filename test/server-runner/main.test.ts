@@ -42,6 +42,7 @@ test("--dry-run prints one JSON object, tells of skipped rows, and writes nothin
   expect(JSON.parse(stdout)).toEqual({
     rows: 2,
     skipped_rows: 1,
+    truncated_rows: 0,
     tokens: 32,
     scored_tokens: 32,
     parameters: 98_624,

@@ -1,0 +1,72 @@
+// `npm run bench:dpo`: whole DPO steps on pairs whose prompt is three times as long as an answer. The same job runs
+// with the prompt computed once, as shadergrad does it, and twice, as other trainers do. They take turns on one
+// device, and their losses must agree.
+
+import { openDevice } from "../server-runner/library.ts";
+import { MemoryStore } from "../src/formats/memory-store.ts";
+import { mobyDick } from "../src/generated/moby-dick.ts";
+import { resolveConfig } from "../src/trainers/config.ts";
+import { openJob, rowsOfStep } from "../src/trainers/job.ts";
+import { Learner } from "../src/trainers/learner.ts";
+import { givenOptions } from "../src/trainers/options.ts";
+import { attachReferences } from "../src/trainers/reference.ts";
+import { RUN_SCHEMA } from "../src/trainers/schema.ts";
+import type { Task } from "../src/trainers/task.ts";
+import type { ScoredPair } from "../src/trainers/tasks/dpo.ts";
+import { Packer } from "../src/trainers/tasks/packing.ts";
+import { chooseVariants } from "../src/trainers/tuning.ts";
+
+const [ANSWER, PAIRS, STEPS, UNTIMED] = [32, 4, 12, 2];
+
+function computingTwice(task: Task): Task {
+  return {
+    ...task,
+    batch(model, pairs, context) {
+      const packer = new Packer();
+      for (const [row, { prompt, chosen, rejected }] of (pairs as ScoredPair[]).entries()) {
+        for (const [side, answer] of [chosen, rejected].entries()) {
+          const first = packer.add(Uint32Array.of(...prompt, ...answer.subarray(0, -1))) + prompt.length - 1;
+          for (const [i, id] of answer.entries()) packer.score(first + i, id, 2 * row + side);
+        }
+      }
+      return { ...(task.batch(model, pairs, context) as object), packed: packer.pack(model, 2 * context.capacity) };
+    },
+  };
+}
+
+// A token is a byte, and each answer gets an end token.
+const text = mobyDick.replace(/[^ -~]+/g, " ");
+const trainData = Array.from({ length: PAIRS * STEPS }, (_, row) => {
+  const piece = (start: number, length: number): string => text.slice(1000 * row + start, 1000 * row + start + length);
+  return { prompt: piece(0, 3 * ANSWER), chosen: piece(3 * ANSWER, ANSWER - 1), rejected: piece(500, ANSWER - 1) };
+});
+const device = await openDevice();
+const host = { store: new MemoryStore(), openDevice };
+const options = { task: "dpo", model: "tiny", trainData, batchSize: PAIRS, lr: 1e-4 };
+const job = await openJob(host, resolveConfig(givenOptions(RUN_SCHEMA, options)));
+const learners = [new Learner(job, device), new Learner({ ...job, task: computingTwice(job.task) }, device)];
+await chooseVariants(learners[0], host, undefined);
+await attachReferences(learners[0], host.store, "run", "bench", {});
+
+const seconds = [0, 0];
+let gap = 0;
+for (let done = 0; done < STEPS; done++) {
+  const losses: number[] = [];
+  for (const [which, learner] of learners.entries()) {
+    const began = performance.now();
+    losses.push((await learner.metrics(await learner.step(done, await rowsOfStep(job, done)))).loss);
+    if (done >= UNTIMED) seconds[which] += (performance.now() - began) / 1000;
+  }
+  gap = Math.max(gap, Math.abs(losses[0] - losses[1]));
+}
+
+const [once, twice] = seconds.map((time) => (PAIRS * (STEPS - UNTIMED)) / time);
+console.log(`Adapter: ${device.name}${device.capabilities.software ? " (software: the figures are a CPU's)" : ""}`);
+console.log(
+  `Pairs a second: ${once.toFixed(1)} with the prompt computed once, and ${twice.toFixed(1)} with it computed twice.`,
+);
+console.log(
+  `Sharing the prompt is ${(once / twice).toFixed(2)}x as fast. The losses differ by at most ${gap.toExponential(1)}.`,
+);
+if (!(gap < 1e-3)) process.exitCode = 1;
+device.destroy();

@@ -1,0 +1,31 @@
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { runner } from "./runner-process.ts";
+
+test("from a CSV through sft, LoRA dpo and export to a chat", async () => {
+  const cwd = temporaryFolder();
+  writeFileSync(join(cwd, "pairs.csv"), "Ask;Good;Bad\r\nHi;Hello;Go away\r\nBye;;Finally\r\n");
+  const data = "--train-data pairs.csv --columns question=Ask,chosen=Good,rejected=Bad --tune off";
+  const succeed = async (line: string) => {
+    const outcome = await runner(cwd, line);
+    expect(outcome.code, outcome.stderr).toBe(0);
+    return outcome;
+  };
+
+  expect((await succeed(`dpo --model nano ${data} --show-row 1`)).stdout).toContain(
+    "Assistant:\n«Go away<|endoftext|>",
+  );
+  await succeed(`sft --model nano ${data} --max-steps 40 --lr 5e-3 --out sft`);
+  const { stdout, stderr } = await succeed(
+    `dpo --model sft ${data} --val-data pairs.csv --lora-r 4 --max-steps 3 --out dpo`,
+  );
+  expect(stderr).toMatch(/pairs.csv, line 3.*loss 0.6931/s);
+  expect(stdout).toContain("eval_rewards/accuracies 1");
+  await succeed("export --model sft --adapter dpo --dtype bf16 --out merged");
+  expect(readdirSync(join(cwd, "merged"))).toEqual(
+    expect.arrayContaining(["chat_template.jinja", "config.json", "model.safetensors"]),
+  );
+  expect((await succeed("generate --model merged --chat --prompt Hi --temperature 0")).stdout).toBe("Hello");
+});
