@@ -98,7 +98,7 @@ async function openBaseOf(host: Host, { name, json }: ModelSource, opening: Open
 
 /** "owner/name" is a path if that first folder exists here, so a slip in a local path never goes to the network. */
 export async function isFetched({ store }: Host, name: string): Promise<boolean> {
-  return isRemoteModel(name) && !(await store.kind(name.split("/")[0]));
+  return isRemoteModel(name) && !(await store.kind(name.includes("@") ? name : name.split("/")[0]));
 }
 
 async function folderOf(host: Host, name: string, { signal, onProgress, withoutDownload }: Opening): Promise<string> {
