@@ -22,6 +22,7 @@
   });
 
   function start(): void {
+    if (run?.unsaved && !confirm("The present model has not been downloaded. Replace it with a new one?")) return;
     try {
       run = new Run(settings.toOptions());
       resume();

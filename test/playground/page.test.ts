@@ -83,6 +83,8 @@ describe.skipIf(skipChromium)("the playground", () => {
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(360);
 
     expect(await warnsOnLeaving(page)).toBe(true);
+    await click(page, "Train a new model"); // Playwright answers the question with "Cancel".
+    expect(await page.getByRole("status").innerText()).toContain("Finished");
     const download = page.waitForEvent("download");
     await page.getByRole("link", { name: "model.safetensors" }).click();
     expect(readFileSync(await (await download).path(), "latin1")).toContain("model.embed_tokens.weight");
