@@ -15,6 +15,10 @@ export interface LoraConfig {
   readonly init: "default" | "gaussian";
   /** The ends of module names, or one pattern for a whole name. "all-linear" is every linear layer of the blocks. */
   readonly targets: readonly string[] | string;
+  /** Layers that are left out although `targets` names them, in the same two forms. */
+  readonly excluded?: readonly string[] | string;
+  /** It was read from an adapter's folder, whose tensors will show whether the targets were understood. */
+  readonly saved?: boolean;
 }
 
 const CONFIG = z.object({
@@ -30,6 +34,7 @@ const CONFIG = z.object({
     .literal([true, false, "gaussian", "eva", "orthogonal"], "It changes the base model")
     .default(true),
   target_modules: z.union([z.string(), z.array(z.string()).min(1)]),
+  exclude_modules: z.union([z.string(), z.array(z.string())]).nullish(),
 });
 
 /** Keys that only describe the adapter, or that matter only beside another which is refused. */
@@ -52,6 +57,8 @@ export function parseAdapterConfig(json: Record<string, unknown>, where: string)
     rslora: c.use_rslora,
     init,
     targets: c.target_modules,
+    excluded: c.exclude_modules ?? undefined,
+    saved: true,
   };
 }
 
@@ -67,6 +74,7 @@ export function adapterConfigJson(lora: LoraConfig, base: string, transposed: bo
     use_rslora: lora.rslora,
     init_lora_weights: lora.init === "gaussian" ? "gaussian" : true,
     target_modules: lora.targets,
+    exclude_modules: lora.excluded,
     bias: "none",
     fan_in_fan_out: transposed,
     inference_mode: true,

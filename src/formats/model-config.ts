@@ -156,7 +156,9 @@ export function textPart(json: Json): Json {
   if (json.model_type !== "gemma3" || !isJsonObject(json.text_config)) return json;
   const { eos_token_id, dtype, torch_dtype, quantization_config } = json;
   const outer = { eos_token_id, dtype, torch_dtype, quantization_config, ...GEMMA };
-  return { ...outer, ...json.text_config, model_type: "gemma3_text", architectures: ["Gemma3ForCausalLM"] };
+  // The head belongs to the outer model, so its config says whether it is tied.
+  const tied = { tie_word_embeddings: json.tie_word_embeddings ?? true };
+  return { ...outer, ...json.text_config, ...tied, model_type: "gemma3_text", architectures: ["Gemma3ForCausalLM"] };
 }
 
 /** `where` is what errors call the file. */

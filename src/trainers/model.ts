@@ -22,6 +22,8 @@ export function planningDevice(): Device {
 export class Model {
   readonly decoder: Decoder;
   readonly adapters: Adapters | undefined;
+  /** An adapter's matrices for an image tower do not change text. Training refuses them, since it would lose them. */
+  readonly #isSpare: (name: string) => boolean;
 
   /** Weights that are not trained stay in the type that they were stored in. */
   constructor(
@@ -30,6 +32,7 @@ export class Model {
     { seed = 0, trains = false } = {},
   ) {
     const { lora, multimodal } = source;
+    this.#isSpare = (name) => !trains && /\.(vision_tower|multi_modal_projector)\./.test(name);
     this.decoder = new Decoder(device, configOf(source), {
       seed,
       frozen: trains && !lora ? undefined : storedType(source),
@@ -45,7 +48,7 @@ export class Model {
   /** Refuses files that do not fit the config. Gives the base's weights under the names that its file uses. */
   async check(): Promise<NamedTensor[]> {
     const { weights, adapterWeights } = this.source;
-    if (adapterWeights) checkTensors(this.trained, adapterWeights);
+    if (adapterWeights) checkTensors(this.trained, adapterWeights, this.#isSpare);
     return weights ? matchWeights(this.decoder, weights) : [];
   }
 
