@@ -1,0 +1,48 @@
+// What the tests on the models of tiny_models.py share.
+
+import { join } from "node:path";
+import { afterAll, expect } from "vitest";
+import { FileStore } from "../../server-runner/file-store.ts";
+import { decoderIn, logitsOf } from "../models/logits.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { largestGap, sharedDevice } from "../trainers/fixtures.ts";
+import type { Ask } from "./oracle.ts";
+
+export const host = { store: new FileStore(), openDevice: sharedDevice };
+
+/** Longer than a window, a tile of attention and a chunk of prompt. It lacks the pad id, which PyTorch never trains. */
+export const IDS = Array.from({ length: 45 }, (_, i) => 1 + ((i * i * 7) % 300));
+
+export interface ModelOptions {
+  /** The config is in the spelling of transformers 4. */
+  old?: boolean;
+  dtype?: "float32" | "float16" | "bfloat16";
+  /** The largest file, such as "20KB". */
+  shard?: string;
+  /** False leaves the tokenizer without a chat template. */
+  template?: boolean;
+}
+
+export function newPath(): string {
+  return join(temporaryFolder(), "made");
+}
+
+export async function tinyModel(ask: Ask, family: string, options: ModelOptions = {}): Promise<string> {
+  const folder = newPath();
+  await ask("write_model", folder, family, options);
+  return folder;
+}
+
+export async function ourLogits(model: string, adapter?: string): Promise<ArrayLike<number>> {
+  return logitsOf(await decoderIn(host.store, model, adapter), IDS);
+}
+
+const gaps: Record<string, number> = {};
+afterAll(() => console.log("The largest gaps:", gaps));
+
+/** The largest gap of each `kind` is printed at the end of the file. */
+export function expectClose(kind: string, ours: ArrayLike<number>, theirs: ArrayLike<number>, what = kind): void {
+  const gap = largestGap(ours, theirs);
+  gaps[kind] = Math.max(gaps[kind] ?? 0, gap);
+  expect.soft(gap, what).toBeLessThan(1e-4);
+}

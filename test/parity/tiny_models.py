@@ -1,0 +1,123 @@
+"""A tiny random model of each family, and adapters for them. Configs are in the spelling of transformers 4."""
+
+import json
+from pathlib import Path
+
+import torch
+from oracle import load
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+TOKENS = {"vocab_size": 301, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "initializer_range": 0.15}
+SIZES = {
+    **TOKENS,
+    "hidden_size": 32,
+    "intermediate_size": 52,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 256,
+}
+LLAMA = {**SIZES, "model_type": "llama", "tie_word_embeddings": True, "rope_theta": 500.0, "rms_norm_eps": 1e-3}
+QWEN2 = {**SIZES, "model_type": "qwen2", "rope_theta": 2000.0, "sliding_window": 7, "max_window_layers": 1}
+GEMMA = {
+    **SIZES,
+    "model_type": "gemma3_text",
+    "num_hidden_layers": 3,
+    "head_dim": 12,
+    "query_pre_attn_scalar": 20,
+    "sliding_window": 7,
+    "sliding_window_pattern": 2,
+    "rope_theta": 3000.0,
+    "rope_local_base_freq": 50.0,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+SIGLIP = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+
+CONFIGS = {
+    "llama": LLAMA,
+    # One pair of channels keeps its speed, one is blended, and two are slowed.
+    "llama3": {
+        **LLAMA,
+        "rope_scaling": {
+            "rope_type": "llama3",
+            "factor": 8.0,
+            "low_freq_factor": 1.0,
+            "high_freq_factor": 4.0,
+            "original_max_position_embeddings": 64,
+        },
+    },
+    "llama-biased-untied": {**LLAMA, "attention_bias": True, "mlp_bias": True, "tie_word_embeddings": False},
+    "qwen2": {**QWEN2, "use_sliding_window": False},
+    "qwen2-sliding": {**QWEN2, "use_sliding_window": True},
+    "qwen3": {**SIZES, "model_type": "qwen3", "head_dim": 12, "rope_theta": 2000.0},
+    "gemma3": GEMMA,
+    "gemma3-images": {
+        "model_type": "gemma3",
+        "text_config": GEMMA,
+        "vision_config": {**SIGLIP, "image_size": 8, "patch_size": 2, "vision_use_head": False},
+        "mm_tokens_per_image": 4,
+        "eos_token_id": [2, 4],
+    },
+    "gpt2": {
+        **TOKENS,
+        **{"model_type": "gpt2", "n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 256, "n_ctx": 256},
+        **{"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
+    },
+}
+CONFIGS["gemma3-images-untied"] = {**CONFIGS["gemma3-images"], "tie_word_embeddings": False}
+
+CHATML = r"""{{- bos_token }}
+{%- for message in messages %}
+  {{- '<|im_start|>' + message.role + '\n' }}
+  {%- if message.role == 'assistant' %}
+    {%- generation %}{{ message.content + '<|im_end|>\n' }}{% endgeneration %}
+  {%- else %}{{ message.content + '<|im_end|>\n' }}{% endif %}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"""
+
+
+def new_tokenizer(template):
+    inner = Tokenizer(models.BPE())
+    inner.pre_tokenizer, inner.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=TOKENS["vocab_size"],
+        special_tokens=["<pad>", "<s>", "</s>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    inner.train_from_iterator(["user", "assistant", "the sea is blue and the grass is green in the sun"], trainer)
+    inner.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=inner, pad_token="<pad>", bos_token="<s>", eos_token="</s>", chat_template=template
+    )
+
+
+def write_model(folder, family, options=None):
+    """Saves it as the installed transformers does. `old` keeps the config as it is spelled above."""
+    o = {"old": False, "dtype": "float32", "shard": "1GB", "template": True, **(options or {})}
+    config = Path(folder, "config.json")
+    config.parent.mkdir(parents=True)
+    config.write_text(json.dumps(CONFIGS[family]))
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder))
+    # Norms of one and biases of zero would hide a mix-up between them.
+    for parameter in model.parameters():
+        if parameter.dim() == 1:
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    model.to(getattr(torch, o["dtype"])).save_pretrained(folder, max_shard_size=o["shard"])
+    new_tokenizer(CHATML if o["template"] else None).save_pretrained(folder)
+    if o["old"]:
+        config.write_text(json.dumps(CONFIGS[family]))
+
+
+def write_adapter(folder, base, settings, trained):
+    """`settings` are LoraConfig's. In a `trained` adapter B is not zero."""
+    from peft import LoraConfig, get_peft_model
+
+    torch.manual_seed(1)
+    model = get_peft_model(load(base), LoraConfig(task_type="CAUSAL_LM", **settings))
+    for name, parameter in model.named_parameters():
+        if trained and "lora_B" in name:
+            parameter.data.normal_(std=0.1)
+    model.save_pretrained(folder)

@@ -1,0 +1,119 @@
+// Five steps of SFT and DPO against TRL's own trainers, from the same weights and rows.
+
+import { expect, test } from "vitest";
+import type { TrainOptions } from "../../src/trainers/config.ts";
+import { runOn } from "../trainers/fixtures.ts";
+import { oracle } from "./oracle.ts";
+import { expectClose, host, IDS, newPath, ourLogits, tinyModel } from "./tiny-models.ts";
+
+type Metrics = Record<string, number>;
+
+const ask = oracle("trl_oracle.py");
+
+/** A prompt, a better answer and a worse one. They make two steps, so five steps see each again. */
+const TEXTS = [
+  ["the sea is", "blue", "green in the sun"],
+  ["Name a colour.", "the grass is green", "no"],
+  ["2 + 2?", "4", "5"],
+  ["is the grass blue in the sun and the sea green?", "no", "the sea is"],
+  ["Ce e ăla?", "un câine", "un cal"],
+  ["the sun", "is in the sea and the grass", "is green"],
+  ["Hi", "Hello", "Go away"],
+  ["blue and green and", "the sun", "the grass and the sea"],
+];
+
+const user = (content: string) => ({ role: "user", content });
+const assistant = (content: string) => ({ role: "assistant", content });
+
+const LAYOUTS: Record<string, (texts: string[]) => object> = {
+  text: ([prompt, answer]) => ({ text: `${prompt} ${answer}` }),
+  completions: ([prompt, answer]) => ({ prompt, completion: ` ${answer}` }),
+  "chat completions": ([prompt, answer]) => ({ prompt: [user(prompt)], completion: [assistant(answer)] }),
+  messages: ([prompt, first, second]) => ({ messages: [user(prompt), assistant(first), user("?"), assistant(second)] }),
+  pairs: ([prompt, good, bad]) => ({ prompt, chosen: ` ${good}`, rejected: ` ${bad}` }),
+  "chat pairs": ([prompt, good, bad]) => ({
+    prompt: [user(prompt)],
+    chosen: [assistant(good)],
+    rejected: [assistant(bad)],
+  }),
+  "implicit chat pairs": ([prompt, good, bad]) => ({
+    chosen: [user(prompt), assistant(good)],
+    rejected: [user(prompt), assistant(bad)],
+  }),
+};
+
+/** A "trained adapter" starts with B not zero, and is then DPO's reference too. */
+type Tuning = "all weights" | "a fresh adapter" | "a trained adapter";
+
+/** Trains here and in TRL, compares everything that both report, and gives our losses. */
+async function follow(family: string, layout: string, tuning: Tuning, given: TrainOptions): Promise<number[]> {
+  const model = await tinyModel(ask, family);
+  const adapter = tuning === "all weights" ? undefined : newPath();
+  const lora = { r: 4, lora_alpha: 8, target_modules: "all-linear" };
+  if (adapter) await ask("write_adapter", adapter, model, lora, tuning === "a trained adapter");
+  const rows = TEXTS.map(LAYOUTS[layout]);
+  const options: TrainOptions = {
+    ...{ model, adapter, trainData: rows, valData: rows.slice(1, 7), shuffle: false },
+    ...{ batchSize: 2, gradAccum: 2, evalBatchSize: 4, maxSteps: 5, logEvery: 1, tune: "off" },
+    ...{ lr: adapter ? 4e-3 : 1e-3, schedule: "linear", weightDecay: 0.1 },
+    // Adam divides a gradient by its own size. With the usual 1e-8, it would magnify the rounding of one near zero.
+    adamEps: 1e-6,
+    ...given,
+  };
+  const theirs = await ask<{ steps: Metrics[]; evaluation: Metrics; logits: number[] }>("train", options, IDS);
+  const { column, end } = await runOn(host, { ...options, out: newPath() });
+
+  const rewards = ["chosen", "rejected", "margins", "accuracies"].map((name) => `rewards/${name}`);
+  const columnOf = (name: string): number[] => theirs.steps.map((step) => step[name]);
+  const evaluated = (name: string) => [end.metrics, theirs.evaluation].map((all) => all?.[`eval_${name}`] as number);
+  for (const name of given.task === "dpo" ? ["loss", ...rewards] : ["loss"]) {
+    const [ours, expected] = evaluated(name);
+    expectClose(name, [...column(name), ours], [...columnOf(name), expected]);
+  }
+  // These are in the tens or hundreds, where 1e-4 is a few steps of an f32, so they are compared as ratios.
+  for (const name of given.task === "dpo" ? ["grad_norm", "logps/chosen", "logps/rejected"] : ["grad_norm"]) {
+    const ratios = column(name).map((value, step) => (value + 1) / (columnOf(name)[step] + 1));
+    expectClose(`${name}, as a ratio`, ratios, [1, 1, 1, 1, 1]);
+  }
+  expectClose("logits after training", await ourLogits(end.model as string), theirs.logits);
+  // Steps 1 and 5 have the same rows.
+  expect(column("loss")[4]).toBeLessThan(column("loss")[0] - 0.02);
+  return column("loss");
+}
+
+test.each<[string, string, Tuning]>([
+  ["llama", "text", "all weights"],
+  ["llama", "completions", "all weights"],
+  ["llama", "chat completions", "all weights"],
+  ["gemma3", "messages", "all weights"],
+  ["llama", "completions", "a fresh adapter"],
+  ["llama", "messages", "a trained adapter"],
+  ["gpt2", "chat completions", "a trained adapter"],
+])("SFT of %s on %s with %s follows TRL", async (family, layout, tuning) => {
+  expect(await follow(family, layout, tuning, { task: "sft" })).toHaveLength(5);
+});
+
+const BETA = 0.25;
+const FIRST_LOSS = { sigmoid: Math.LN2, sigmoid_norm: Math.LN2, robust: Math.LN2, hinge: 1, ipo: (2 * BETA) ** -2 };
+
+test.each<[keyof typeof FIRST_LOSS, string, string, Tuning]>([
+  ["sigmoid", "llama", "pairs", "all weights"],
+  ["sigmoid", "llama", "chat pairs", "a fresh adapter"],
+  ["sigmoid", "llama", "pairs", "a trained adapter"],
+  ["sigmoid_norm", "llama", "chat pairs", "all weights"],
+  ["sigmoid_norm", "llama", "pairs", "a fresh adapter"],
+  ["ipo", "llama", "pairs", "all weights"],
+  ["ipo", "llama", "chat pairs", "a trained adapter"],
+  ["hinge", "llama", "implicit chat pairs", "all weights"],
+  ["hinge", "llama", "pairs", "a fresh adapter"],
+  ["robust", "llama", "pairs", "all weights"],
+  ["robust", "llama", "chat pairs", "a fresh adapter"],
+  // Gemma's window of 7 is shorter than some prompts and some answers, and longer than others.
+  ["sigmoid", "gemma3", "pairs", "all weights"],
+  ["sigmoid", "gemma3", "chat pairs", "a trained adapter"],
+  ["sigmoid", "gpt2", "pairs", "all weights"],
+])("DPO with the %s loss, of %s on %s with %s, follows TRL", async (lossType, family, layout, tuning) => {
+  const labelSmoothing = lossType === "robust" ? 0.2 : 0;
+  const [first] = await follow(family, layout, tuning, { task: "dpo", beta: BETA, lossType, labelSmoothing });
+  expect(first).toBeCloseTo(FIRST_LOSS[lossType], 6);
+});
