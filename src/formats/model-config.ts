@@ -45,6 +45,8 @@ export interface DecoderConfig {
   readonly rope: RopeConfig | undefined;
   /** The layers that see only the latest `window` positions. */
   readonly local?: { readonly layers: readonly number[]; readonly window: number; readonly rope: RopeConfig };
+  /** Its embedding learns nothing from being looked up, as in transformers. It is a token like any other besides. */
+  readonly paddingId?: number;
   readonly embeddingScale: number;
   readonly attentionScale: number;
   readonly bias: { readonly qkv: boolean; readonly output: boolean; readonly mlp: boolean };
@@ -96,6 +98,7 @@ const LLAMA_LIKE = z.object({
   mlp_bias: z.boolean().default(false),
   tie_word_embeddings: z.boolean().default(false),
   initializer_range: positive.default(0.02),
+  pad_token_id: z.int().nullish(),
   layer_types: z.array(z.enum(["full_attention", "sliding_attention"])).nullish(),
   sliding_window: count.nullable().default(4096),
   use_sliding_window: z.boolean().default(false),
@@ -197,6 +200,8 @@ function llamaLike(json: Json, where: string): DecoderConfig {
   const gemma = type === "gemma3_text";
   const headWidth = c.head_dim ?? c.hidden_size / c.num_attention_heads;
 
+  const { pad_token_id: padding = gemma ? 0 : null } = c;
+
   const slides = (layer: number): boolean => {
     if (type === "llama" || !(gemma || c.use_sliding_window)) return false;
     if (c.layer_types) return c.layer_types[layer] === "sliding_attention";
@@ -235,6 +240,7 @@ function llamaLike(json: Json, where: string): DecoderConfig {
     outputNorms: gemma,
     rope,
     local: layers.length > 0 && c.sliding_window ? { layers, window: c.sliding_window, rope: localRope } : undefined,
+    paddingId: padding === null ? undefined : padding + (padding < 0 ? c.vocab_size : 0),
     embeddingScale: gemma ? Math.sqrt(c.hidden_size) : 1,
     attentionScale: (gemma ? c.query_pre_attn_scalar : headWidth) ** -0.5,
     bias:

@@ -17,7 +17,7 @@ export interface LookupShape {
 }
 
 /** Runs `body` for each `token` and `column`. `row` is the token's row, and is not below `p.rows` outside the shard. */
-function eachCell(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes">, body: string): Shader {
+function eachCell(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes" | "sizes">, body: string): Shader {
   const { tokens, width, firstId, rows } = shape;
   const { count, alias } = floatsPerLoad(width);
   const code = wgsl`
@@ -29,7 +29,11 @@ function eachCell(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes">
       let row = ids[token] - p.firstId;
       ${body}
     }`;
-  return eachItem((tokens * width) / count, { ...bindings, sizes: { columns: width / count, firstId, rows }, code });
+  return eachItem((tokens * width) / count, {
+    ...bindings,
+    sizes: { ...bindings.sizes, columns: width / count, firstId, rows },
+    code,
+  });
 }
 
 /** Tokens of other shards get zeros, so the shards' results add up to the whole. */
@@ -68,9 +72,10 @@ export function linkKernel(tokens: number): Kernel {
   return { name: "embedding links", shader: () => eachItem(tokens, shader) };
 }
 
-export function embeddingBackward(shape: LookupShape): Kernel {
+/** The row of `paddingId`, if there is one, gets nothing. */
+export function embeddingBackward(shape: LookupShape, paddingId = shape.vocabSize): Kernel {
   const body = wgsl`
-    if (row >= p.rows || links[token].x == 0) {
+    if (row >= p.rows || ids[token] == p.paddingId || links[token].x == 0) {
       return;
     }
     var sum = dy[i];
@@ -79,7 +84,11 @@ export function embeddingBackward(shape: LookupShape): Kernel {
     }
     store(row * p.columns + column, sum);`;
   const bindings = { reads: { ids: "u32", links: "vec2u", dy: "F" }, writes: { dTable: "F" } };
-  return { name: "embedding backward", stores: "sparse", shader: () => eachCell(shape, bindings, body) };
+  return {
+    name: "embedding backward",
+    stores: "sparse",
+    shader: () => eachCell(shape, { ...bindings, sizes: { paddingId } }, body),
+  };
 }
 
 /** The opposite of a lookup, for the KV cache: table[ids[token]] = x[token]. The ids must differ. */

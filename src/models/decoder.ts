@@ -7,7 +7,7 @@ import { writeRows } from "../autograd/ops/effects.ts";
 import { dropout, gated } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
 import { concat } from "../autograd/ops/shape.ts";
-import { targetLogProbs } from "../autograd/ops/vocabulary.ts";
+import { embedding, targetLogProbs } from "../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import type { DecoderConfig, RopeConfig } from "../formats/model-config.ts";
@@ -148,7 +148,7 @@ export class Decoder extends Module {
     const everywhere = { mask, angles: anglesOf(rope) };
     const nearby = { mask: localMask, angles: anglesOf(local?.rope) };
 
-    let first = this.embedding.forward(ids);
+    let first = embedding(this.embedding.shards, ids, this.config.paddingId);
     if (embeddingScale !== 1) first = first.mul(embeddingScale);
     if (this.positions) first = first.add(this.positions.forward(positions));
     const last = this.blocks.reduce((stream, block, index) => {

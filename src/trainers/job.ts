@@ -146,6 +146,7 @@ async function fitFresh(
   // Left out, these would get the family's defaults, which mean other tokens here.
   json.bos_token_id = tokenizer ? (tokenizer.bosId ?? null) : (json.bos_token_id ?? null);
   json.eos_token_id = tokenizer ? (tokenizer.eosId ?? null) : (json.eos_token_id ?? null);
+  if (tokenizer) json.pad_token_id = null;
   return { ...source, json, tokenizer };
 }
 

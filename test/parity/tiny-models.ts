@@ -10,8 +10,8 @@ import type { Ask } from "./oracle.ts";
 
 export const host = { store: new FileStore(), openDevice: sharedDevice };
 
-/** Longer than a window, a tile of attention and a chunk of prompt. It lacks the pad id, which PyTorch never trains. */
-export const IDS = Array.from({ length: 45 }, (_, i) => 1 + ((i * i * 7) % 300));
+/** Longer than a window, a tile of attention and a chunk of prompt. The pad id, 0, is among them. */
+export const IDS = Array.from({ length: 45 }, (_, i) => 1 + ((i * i * 7) % 300)).with(5, 0);
 
 export interface ModelOptions {
   /** The config is in the spelling of transformers 4. */

@@ -27,15 +27,15 @@ function checkTable(operation: string, shards: readonly Tensor[], ids: Tensor): 
   checkShapes(fits, operation, "the table is [rows, width]", ...shards);
 }
 
-/** The table's rows for u32 `ids` of any shape: [..., width]. */
-export function embedding(shards: readonly Tensor[], ids: Tensor): Tensor {
+/** The table's rows for u32 `ids` of any shape: [..., width]. As in PyTorch, looking up `paddingId` gives no gradient. */
+export function embedding(shards: readonly Tensor[], ids: Tensor, paddingId?: number): Tensor {
   checkTable("embedding", shards, ids);
   const [tokens, width, starts] = [ids.size, widthOf(shards[0]), firstIds(shards)];
   const links = launch(linkKernel(tokens), [ids], [tokens, 2]);
   const parts = shards.map((shard, index) => {
     const shape = { tokens, width, firstId: starts[index], rows: shard.shape[0], vocabSize: starts[shards.length] };
     const y = launch(embeddingForward(shape, weightTypeOf("embedding", shard)), [ids, shard], [...ids.shape, width]);
-    return record([shard], y, (dy) => [launch(embeddingBackward(shape), [ids, links, dy], shard.shape)]);
+    return record([shard], y, (dy) => [launch(embeddingBackward(shape, paddingId), [ids, links, dy], shard.shape)]);
   });
   return parts.reduce(add);
 }
