@@ -46,9 +46,11 @@ function buildProgram(): Command {
 
   for (const [task, about] of Object.entries(TASKS)) {
     const others = describeOptions(RUN_SCHEMA).flatMap(({ key, tasks }) => (tasks && !tasks.includes(task) ? key : []));
-    addFlags(add(task, about), TRAIN_FLAGS, ["task", ...others]).action(async (_, command) =>
-      trainCommand({ ...(await readSettings(command, TRAIN_FLAGS)), task: RUN_SCHEMA.shape.task.parse(task) }),
-    );
+    addFlags(add(task, about), TRAIN_FLAGS, ["task", ...others]).action(async (_, command) => {
+      const { task: named = task, ...settings } = await readSettings(command, TRAIN_FLAGS);
+      if (named !== task) throw new InputError(`The command is ${task}, but the config file's task is ${named}.`);
+      await trainCommand({ ...settings, task: RUN_SCHEMA.shape.task.parse(task) });
+    });
   }
   addFlags(add("generate", "Continues a prompt", "--model PATH [flags]"), GENERATE_FLAGS).action(async (_, command) =>
     generateCommand(await readSettings(command, GENERATE_FLAGS)),

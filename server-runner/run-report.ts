@@ -95,7 +95,8 @@ function opening({ model, adapter, software, out, step, plan }: EventOf<"start">
 }
 
 function closing({ status, step, seconds, checkpoint, model, metrics = {} }: EventOf<"end">): string {
-  const extend = status === "already-finished" ? ". To train on, raise --max-steps." : undefined;
+  const extend =
+    status === "already-finished" ? ". To train on, raise --max-steps, or --patience if it stopped early." : undefined;
   return table({
     Status: `${ENDINGS[status]} ${step}${extend ?? ""}`,
     Duration: duration(seconds),

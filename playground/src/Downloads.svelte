@@ -34,8 +34,8 @@
         </li>
       {/each}
     </ul>
-  {:catch error}
-    <p class="problem" role="alert">{messageOf(error)}</p>
+  {:catch failure}
+    <p class="problem" role="alert">{messageOf(failure)}</p>
   {/await}
 </section>
 

@@ -114,7 +114,7 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
 /** By name. As in transformers, the file wins over the config, which holds one template or a list of named ones. */
 function templatesOf({ files }: Tokenizer): Record<string, string> {
   const own: unknown = files[TEMPLATE_FILE] ?? JSON.parse(files[CONFIG_FILE]).chat_template;
-  if (Array.isArray(own)) return Object.fromEntries(own.map(({ name, template }) => [name, template]));
+  if (Array.isArray(own)) return Object.fromEntries(own.map((entry) => [entry?.name, entry?.template]));
   return typeof own === "string" && own ? { default: own } : {};
 }
 

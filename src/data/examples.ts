@@ -109,7 +109,7 @@ async function load<Row>(
   const encodePlain = plainEncoder(tokenizer, eosId);
   let chat: ChatEncoder | undefined;
   let usesTemplate = false;
-  let truncated = 0;
+  let [truncated, promptless] = [0, 0];
   let rested = performance.now();
 
   for (const source of sources) {
@@ -150,6 +150,7 @@ async function load<Row>(
         const opened = answers.some(({ spans }) => spans[0][0] === 0) ? withFirst(bosId ?? eosId, answers) : answers;
         rows.push(build(opened));
         if (opened.some(({ ids }) => ids.length > seqLen)) truncated++;
+        if (opened.some(({ spans }) => lengthOf(spans[spans.length - 1]) >= seqLen)) promptless++;
         if (!("chats" in row)) return;
         usesTemplate = true;
         if (row.variables.tools && !chat?.readsTools) notes.add('The chat template ignores the rows\' "tools".');
@@ -164,6 +165,11 @@ async function load<Row>(
   if (chat && chat.terminatorId === undefined) {
     notes.add("The chat template closes answers with no stop token of this vocabulary, so EOS is added to each row.");
   }
+  if (promptless > 0) {
+    notes.add(
+      `In ${promptless} of ${rows.length} rows an answer alone fills --seq-len ${seqLen}, so it loses its end and all of its prompt. Raise --seq-len.`,
+    );
+  }
   const stopIds = chat && usesTemplate ? chat.stopIds : [eosId];
   return { rows, skipped, truncated, usesTemplate, stopIds, notes: [...notes] };
 }
@@ -171,6 +177,10 @@ async function load<Row>(
 /** The first token of an answer needs one before it to be predicted from. */
 function withFirst(id: number, answers: Encoded[]): Encoded[] {
   return answers.map(({ ids, spans }) => ({ ids: [id, ...ids], spans: spans.map(([a, b]) => [a + 1, b + 1]) }));
+}
+
+function lengthOf([start, end]: readonly number[]): number {
+  return end - start;
 }
 
 function same(a: ArrayLike<number>, b: ArrayLike<number>): boolean {

@@ -88,7 +88,10 @@ async function filesAt(store: Store, path: string, depth = 0): Promise<string[]>
   if ((await store.kind(path)) !== "folder") return [path];
   if (depth > MAX_DEPTH) throw new InputError(`${path} is over ${MAX_DEPTH} folders deep. Does a link form a loop?`);
   const files: string[][] = [];
-  for (const name of await store.list(path)) {
+  const names = await store.list(path);
+  // A run may be written inside its own data's folder, and must not become data when it resumes.
+  if (depth > 0 && names.includes("run.json") && names.includes("metrics.jsonl")) return [];
+  for (const name of names) {
     if (!isHidden(name)) files.push(await filesAt(store, joinPath(path, name), depth + 1));
   }
   return files.flat();

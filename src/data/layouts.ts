@@ -60,6 +60,12 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
   let hasPrompts = false;
 
   return (row) => {
+    const result = readRow(row);
+    noteUnused(row, result, taken, note);
+    return result;
+  };
+
+  function readRow(row: object): PlainRow | ChatRow {
     const found = fieldsOf(row);
     const keys = Object.keys(row).map(plainKey);
     const missing = (name: string): never => {
@@ -81,9 +87,11 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
       const name = present.find((name) => !isBlank(found[name])) ?? present[0];
       if (name !== undefined) fields[names[0] as Column] = found[name];
     }
+    const hasAnswerColumn = fields.completion !== undefined && !taken.has("label");
     for (const name of taken) if (!keys.includes(name)) missing(name);
     if (!isBlank(found.images ?? found.image)) throw new InputError("it has images, and only text can be trained on");
-    if (!pairs && found.label === false) throw new InputError('"label" marks the answer as a bad one');
+    if (!pairs && /^(false|0)$/i.test(String(found.label)) && (found.label === false || hasAnswerColumn))
+      throw new InputError('"label" marks the answer as a bad one');
     // OpenAI's preference layout wraps the prompt's messages and tools.
     const input = unpacked(fields.input);
     const wrapped = isJsonObject(input) ? fieldsOf(input) : {};
@@ -143,7 +151,28 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
       }
       return result;
     }
-  };
+  }
+}
+
+/** A row may have more columns that look like part of the prompt than its layout uses. */
+function noteUnused(
+  row: object,
+  read: PlainRow | ChatRow,
+  taken: ReadonlySet<string>,
+  note: LayoutOptions["note"],
+): void {
+  const used =
+    "chats" in read ? read.chats[0].map(({ content }) => content) : [`${read.prompt ?? ""}${read.answers[0]}`];
+  const found = fieldsOf(row);
+  for (const name of ["instruction", "question", "input", "context", "history"]) {
+    const value = unpacked(found[name]);
+    if (taken.has(name) || isBlank(value)) continue;
+    const isUsed =
+      typeof value === "string"
+        ? used.some((text) => text.includes(value.trim()))
+        : "chats" in read || !Array.isArray(value);
+    if (!isUsed) note(`The column "${name}" is not trained on. Check a row with --show-row 1, and see --columns.`);
+  }
 }
 
 /** From our column to the key that holds it. */
@@ -232,7 +261,7 @@ function chatRow(chats: Message[][], promptTurns: number, fields: Fields, system
   if (!isBlank(tools) && !Array.isArray(tools)) throw new InputError('"tools" must be a JSON list');
   const variables = { ...(!isBlank(tools) && { tools }), ...fieldsOf(kwargs) };
 
-  const content = isBlank(fields.system) ? systemPrompt : textOf(fields.system);
+  const content = isBlank(fields.system) ? systemPrompt : systemText(fields.system);
   const [{ role, content: own }] = chats[0];
   if (!content || (role === "system" && own.trim())) return { chats, promptTurns, variables };
   const replaced = role === "system" ? 1 : 0;
@@ -241,4 +270,9 @@ function chatRow(chats: Message[][], promptTurns: number, fields: Fields, system
     promptTurns: promptTurns + 1 - replaced,
     variables,
   };
+}
+
+/** It may be typed parts, as any message's content. */
+function systemText(value: unknown): string {
+  return textOf(value) ?? asTurns(readCell({ role: "system", content: value }, "system"), "system")[0].content;
 }

@@ -11,6 +11,8 @@ const SPLIT_WORDS: [Split, RegExp][] = [
   ["test", /^test(ing)?$/],
 ];
 
+const DATA_FORMATS = ["", ".txt", ".md", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".bin"];
+
 /** What describes a data set and is no part of it. */
 const NOT_DATA =
   /(^|\/)((readme|licen[cs]e|copying|notice|citation)(\.(md|txt|rst|cff))?|(dataset_(infos?|dict)|state)\.json)$/i;
@@ -23,12 +25,13 @@ export function divideFolder(folder: string, files: readonly string[]): { train:
   const [train, validation, test] = [inSplit("train"), inSplit("validation"), inSplit("test")];
   if (train.length === 0) return { train: [...files], validation: [] };
 
-  // Only files in the format of the splits can be more data. Scripts and pictures lie beside them too.
-  const formats = new Set(train.map(extensionOf));
+  // Scripts and pictures lie beside the splits too, and are no data.
+  const formats = new Set([...DATA_FORMATS, ...train.map(extensionOf)]);
   const others = inSplit(undefined).filter((file) => formats.has(extensionOf(file)));
   if (others.length === 0) return { train, validation: validation.length > 0 ? validation : test };
-  // With nothing to hold out, "train" is just a word in a name, as in "the train robbery.txt".
-  if (validation.length + test.length === 0) return { train: data, validation: [] };
+  // With nothing to hold out, "train" is just a word in a name, as in "training-log.txt".
+  if (validation.length + test.length === 0)
+    return { train: data.filter((file) => formats.has(extensionOf(file))), validation: [] };
   throw new InputError(
     `${folder} has splits, such as ${train[0]}, but ${others[0]} is in none of them.\n` +
       "Name the files with --train-data and --val-data.",
@@ -39,7 +42,7 @@ export function divideFolder(folder: string, files: readonly string[]): { train:
 function splitOf(path: string): Split | undefined {
   const lastNamed = (words: string[]): Split | undefined =>
     words.flatMap((word) => SPLIT_WORDS.filter(([, pattern]) => pattern.test(word))).at(-1)?.[0];
-  return lastNamed(path.split("/")) ?? lastNamed(path.split(/[-._/ \d]+/));
+  return lastNamed(path.split("/")) ?? lastNamed(path.split(/[-._/\d]+/));
 }
 
 function extensionOf(file: string): string {

@@ -84,13 +84,20 @@ export function resolveConfig(given: Partial<Settings>): Settings {
   return given.adapter && !given.model ? { ...config, model: given.adapter, adapter: undefined } : config;
 }
 
+const MOST_TOKENS = 2 ** 22;
+
 /** Fills in what depends on the model: whether it has adapters, has fresh weights, and how many positions it has. */
 export function settle(settings: Settings, model: { lora: boolean; fresh: boolean; positions: number }): RunConfig {
   const { task, minLr } = settings;
-  const rates = { pretrain: 1e-3, sft: model.lora ? 2e-4 : 2e-5, dpo: model.lora ? 1e-4 : 5e-6 };
-  const { lr = model.fresh && task === "sft" ? rates.pretrain : rates[task] } = settings;
+  const rates = { pretrain: 1e-4, sft: model.lora ? 2e-4 : 2e-5, dpo: model.lora ? 1e-4 : 5e-6 };
+  const { lr = model.fresh && task !== "dpo" ? 1e-3 : rates[task] } = settings;
   const { seqLen = Math.min(task === "pretrain" ? 128 : 1024, model.positions) } = settings;
   refuse(minLr > lr, `--min-lr (${minLr}) is above --lr (${lr}).`);
   refuse(seqLen > model.positions, `--seq-len is ${seqLen}, but the model has only ${model.positions} positions.`);
+  const rows = Math.max(settings.batchSize, settings.evalBatchSize ?? 0);
+  refuse(
+    rows * (task === "pretrain" ? seqLen : 2) > MOST_TOKENS,
+    `A micro-batch of ${rows} rows is more than any GPU holds. Lower --batch-size or --seq-len, and raise --grad-accum.`,
+  );
   return { ...settings, lr, seqLen };
 }

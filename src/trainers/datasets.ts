@@ -4,6 +4,7 @@ import { withChatTemplate } from "../data/chat.ts";
 import { type Corpus, openCorpus } from "../data/corpus.ts";
 import { type ExampleOptions, type Examples, loadPairs, loadSequences } from "../data/examples.ts";
 import { openSplits } from "../data/files.ts";
+import type { Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { type ByteSource, blobSource, bytesSource, type Store } from "../formats/store.ts";
@@ -76,6 +77,30 @@ export function openDataset(
     : openExamples(dpoTask(config, settings), loadPairs, context);
 }
 
+/** Files that are only evaluated. */
+export async function openEvaluation(
+  store: Store,
+  config: RunConfig,
+  source: ModelSource,
+  files: readonly ByteSource[],
+  signal?: AbortSignal,
+): Promise<{ task: Task; rows: Rows<unknown> }> {
+  if (config.task !== "pretrain") {
+    const { task, train } = await openDataset(store, config, source, { train: files, validation: [] }, signal);
+    return { task, rows: train };
+  }
+  const { tokenizer } = source;
+  const corpus = await openCorpus(files, {
+    tokenizer,
+    tokenDtype: config.tokenDtype,
+    vocabSize: configOf(source).vocabSize,
+    signal,
+  });
+  const seqLen = Math.min(config.seqLen, Math.max(1, corpus.length - 1));
+  const task = pretrainTask({ ...config, seqLen }, { forward: {}, drops: false }, tokenizer?.eosId);
+  return { task, rows: windowsOf(corpus, seqLen, "evaluation") };
+}
+
 async function openWindows(
   config: RunConfig,
   settings: TaskSettings,
@@ -142,6 +167,14 @@ async function openExamples<Row>(
     notes.push(
       `${cut} of the rows ${cut > 1 ? "were" : "was"} cut to --seq-len ${config.seqLen}, from the start of the prompt on.`,
     );
+  const unknown = unknownShare(
+    tokenizer,
+    all.rows.slice(0, 1000).flatMap((row) => Object.values(task.marked(row)).map(({ ids }) => ids)),
+  );
+  if (unknown > 0.01)
+    notes.push(
+      `${Math.round(100 * unknown)}% of the tokens are the unknown token: the tokenizer cannot spell this text.`,
+    );
   const stopIds = [...stopIdsOf(source), ...loaded.flatMap((examples) => examples.stopIds)];
   return {
     task,
@@ -155,6 +188,12 @@ async function openExamples<Row>(
     },
     notes,
   };
+}
+
+function unknownShare({ addedTokens }: Tokenizer, texts: readonly Uint32Array[]): number {
+  const unknown = addedTokens.find(({ content }) => /^(<unk>|\[UNK\])$/.test(content))?.id;
+  const count = (of: (ids: Uint32Array) => number): number => texts.reduce((sum, ids) => sum + of(ids), 0);
+  return count((ids) => ids.filter((id) => id === unknown).length) / count((ids) => ids.length);
 }
 
 function inMemory<Row>(

@@ -3,12 +3,13 @@
 
 import { InputError } from "../errors.ts";
 import { loraScale } from "../formats/adapter-config.ts";
-import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
+import { type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
+import { joinPath } from "../formats/store.ts";
 import { namedWeights } from "../models/weight-names.ts";
 import { writeFolder } from "./checkpoints.ts";
 import type { Host } from "./host.ts";
 import { LOAD_SCHEMA, openTrained } from "./language-model.ts";
-import { Model, planningDevice } from "./model.ts";
+import { floatDtype, Model, planningDevice } from "./model.ts";
 import { optionsOf, parseOptions, TYPES } from "./options.ts";
 import type { Watch } from "./progress.ts";
 
@@ -32,7 +33,7 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
   const source = await openTrained(host, names, watch);
   const model = new Model(planningDevice(), source);
   const stored = await model.check();
-  const dtype = type.toUpperCase() as FloatDtype;
+  const dtype = floatDtype(type);
   const tensors = namedWeights(model.decoder).map(({ name, shape }, index) => ({
     name,
     shape,
@@ -50,7 +51,11 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
       }
     },
   }));
-  await writeFolder(host.store, out.replace(/[/\\]+$/, ""), model.baseFiles(dtype, writeSafetensors(tensors)));
+  const files = model.baseFiles(dtype, writeSafetensors(tensors));
+  // An empty folder may be someone's working directory, so it is filled, not replaced.
+  if (await host.store.kind(out))
+    for (const [name, content] of Object.entries(files)) await host.store.write(joinPath(out, name), content);
+  else await writeFolder(host.store, out.replace(/[/\\]+$/, ""), files);
   return out;
 }
 

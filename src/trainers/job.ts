@@ -61,8 +61,16 @@ export async function openJob(host: Host, settings: Settings, opening: Opening =
   // NeMo rounds a warm-up ratio down, and transformers rounds it up.
   const round = config.schedule === "noam" ? Math.floor : Math.ceil;
   const warmupSteps = config.warmupSteps || round(totalSteps * (config.warmupRatio ?? 0));
+  const notes = [...dataset.notes];
+  if (!settings.valData && held.length > 0)
+    notes.push(`Holding out the validation split: ${held.map(({ name }) => name).join(", ")}.`);
+  if (opened.origin && seen > context)
+    notes.push(`Rows reach ${seen} tokens, past the model's context of ${context}, which is extended.`);
+  if (opened.origin && settings.tokenizer)
+    notes.push("The weights are already trained, so --tokenizer must be the one that they know.");
   return {
     ...dataset,
+    notes,
     config,
     source,
     stepsPerEpoch,
@@ -97,6 +105,7 @@ function loraOf({ lora }: ModelSource, settings: Settings): LoraConfig | undefin
     const shape = {
       loraR: [rank, lora.rank],
       loraAlpha: [alpha, lora.alpha],
+      loraInit: [init, lora.init],
       loraRslora: [rslora, lora.rslora],
       loraTargets: [targets, lora.targets],
     };

@@ -2,13 +2,12 @@
 
 import { z } from "zod";
 import { chatPrompt, type Message, withChatTemplate } from "../data/chat.ts";
-import { openCorpus } from "../data/corpus.ts";
 import { continuationDecoder, type Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import type { Decoder } from "../models/decoder.ts";
 import { generateIds } from "../models/generator.ts";
-import type { TrainOptions } from "./config.ts";
-import { openValidation } from "./datasets.ts";
+import { resolveConfig, settle, type TrainOptions } from "./config.ts";
+import { openEvaluation, openValidation } from "./datasets.ts";
 import { Evaluator, type Metrics } from "./evaluator.ts";
 import type { Progress } from "./events.ts";
 import type { Host } from "./host.ts";
@@ -17,7 +16,6 @@ import { type ModelSource, openModelSource, stopIdsOf } from "./model-source.ts"
 import { optionsOf, parseOptions, TYPES } from "./options.ts";
 import type { Watch } from "./progress.ts";
 import { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./schema.ts";
-import { pretrainTask, windowsOf } from "./tasks/pretrain.ts";
 
 const option = optionsOf("Model");
 
@@ -35,8 +33,19 @@ export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   tokenDtype: true,
   documentMask: true,
   batchSize: true,
+  columns: true,
+  systemPrompt: true,
 }).extend({
-  seqLen: optionsOf("Data")(TYPES.count, undefined, "Tokens in a row. Default: the model's context, up to 1,024"),
+  task: optionsOf("Data")(
+    TYPES.choice(["pretrain", "sft"]),
+    "pretrain",
+    "With sft, the data is prompts and answers, and only answers are scored",
+  ),
+  seqLen: optionsOf("Data")(
+    TYPES.count,
+    undefined,
+    "The most tokens in a row. Default: the model's context, up to 1,024",
+  ),
 });
 
 export interface LoadOptions {
@@ -48,7 +57,9 @@ export interface LoadOptions {
   onProgress?(progress: Progress): void;
 }
 
-export type EvaluateOptions = Pick<TrainOptions, keyof typeof EVALUATE_SCHEMA.shape | "signal">;
+export type EvaluateOptions = Pick<TrainOptions, Exclude<keyof typeof EVALUATE_SCHEMA.shape, "task"> | "signal"> & {
+  task?: "pretrain" | "sft";
+};
 
 export interface LanguageModel {
   /** The text that continues `prompt`, or the answer to a chat, in pieces as it is written. */
@@ -100,6 +111,11 @@ export async function* generateText(
     typeof prompt === "string"
       ? { ids: openingOf(tokenizer, prompt), stopIds: [] }
       : chatPrompt(withChatTemplate(tokenizer), prompt);
+  if (ids.some((id) => id >= model.config.vocabSize)) {
+    throw new InputError(
+      `The tokenizer gives ids outside the model's vocabulary of ${model.config.vocabSize}. Is it the model's own?`,
+    );
+  }
   const decoder = continuationDecoder(tokenizer, ids);
   for await (const id of generateIds(model, ids, {
     ...sampling,
@@ -124,31 +140,22 @@ function openingOf(tokenizer: Tokenizer, prompt: string): number[] {
 async function evaluateText(
   host: Host,
   model: Decoder,
-  { tokenizer }: ModelSource,
+  source: ModelSource,
   { signal, ...options }: EvaluateOptions,
 ): Promise<Metrics> {
-  const { vocabSize, context } = model.config;
-  const {
-    valData,
-    tokenDtype,
-    documentMask,
-    batchSize,
-    seqLen = Math.min(context, 1024),
-  } = parseOptions(EVALUATE_SCHEMA, options);
+  const { context, rope } = model.config;
+  const { valData, seqLen = Math.min(context, 1024), ...settings } = parseOptions(EVALUATE_SCHEMA, options);
   if (!valData) throw new InputError("There is nothing to evaluate on. Give --val-data.");
-  const corpus = await openCorpus(await openValidation(host.store, valData), {
-    tokenizer,
-    tokenDtype,
-    vocabSize,
+  const given = resolveConfig({ ...settings, seqLen, model: source.name, trainData: valData });
+  const config = settle(given, { lora: false, fresh: false, positions: rope ? Infinity : context });
+  const { task, rows } = await openEvaluation(
+    host.store,
+    config,
+    source,
+    await openValidation(host.store, valData),
     signal,
-  });
-  const rows = windowsOf(corpus, seqLen, "evaluation");
-  const task = pretrainTask(
-    { seqLen: rows.tokens / rows.length, documentMask },
-    { forward: {}, drops: false },
-    tokenizer?.eosId,
   );
-  const evaluator = new Evaluator(model, task, Math.min(batchSize, rows.length));
+  const evaluator = new Evaluator(model, task, Math.min(config.batchSize, rows.length));
   try {
     const metrics = await evaluator.evaluate(rows, signal);
     if (!metrics) throw signal?.reason;

@@ -9,7 +9,7 @@ import { outOfPatience } from "./selection.ts";
 
 export type Ending = "finished" | "stopped-early" | "cancelled";
 
-/** A run has diverged when this many steps in a row have gradients that are not finite. */
+/** A run has diverged when this many steps in a row, or half of all its steps, have gradients that are not finite. */
 const MOST_SKIPS = 20;
 
 export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenerator<TrainEvent, Ending> {
@@ -18,7 +18,7 @@ export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenera
   const isLast = (): boolean => run.step >= schedule.totalSteps;
   const isDue = (every: number | "epoch"): boolean => run.step % (every === "epoch" ? stepsPerEpoch : every) === 0;
   const pace = new Speedometer();
-  const skips = new SkipWatch(run.step);
+  const skips = new SkipWatch(run.step, Math.min(MOST_SKIPS, Math.ceil(schedule.totalSteps / 2)));
 
   /** What follows a step. A resumed run does it first, since it may have been stopped in the middle of it. */
   async function* review(): AsyncGenerator<TrainEvent> {
@@ -101,7 +101,10 @@ class SkipWatch {
   #skipped = 0;
   #inARow = 0;
 
-  constructor(private step: number) {}
+  constructor(
+    private step: number,
+    private readonly most: number,
+  ) {}
 
   *check(step: number, skipped: number): Generator<TrainEvent> {
     const fresh = skipped - this.#skipped;
@@ -113,7 +116,7 @@ class SkipWatch {
       };
     }
     [this.step, this.#skipped] = [step, skipped];
-    if (this.#inARow < MOST_SKIPS) return;
+    if (this.#inARow < this.most) return;
     throw new GpuError(
       `The run has diverged: the gradients of the last ${this.#inARow} steps were not finite. Try a lower --lr.`,
     );

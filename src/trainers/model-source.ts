@@ -19,7 +19,7 @@ import { openWeightFiles } from "../formats/weight-files.ts";
 import { PRESETS, presetConfig } from "../models/presets.ts";
 import type { Host } from "./host.ts";
 import type { Watch } from "./progress.ts";
-import { modelFolderOf } from "./run-folder.ts";
+import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "./run-folder.ts";
 
 type Json = Record<string, unknown>;
 
@@ -28,6 +28,8 @@ export interface ModelSource {
   readonly name: string;
   /** Where the base model can be found again: a Hub id or an absolute path. Undefined if its weights are fresh. */
   readonly origin: string | undefined;
+  /** That place is in a run folder, where a later step may replace or prune it. */
+  readonly mayChange?: boolean;
   /** config.json, or its text part. A preset's lacks the vocabulary and the context. */
   readonly json: Json;
   /** The folder's model also reads images. */
@@ -83,8 +85,16 @@ export async function openModelSource(host: Host, names: ModelNames, opening: Op
   };
 }
 
-async function openBaseOf(host: Host, { name, json }: ModelSource, opening: Opening): Promise<ModelSource> {
-  const base = json.base_model_name_or_path;
+async function openBaseOf(
+  host: Host,
+  { name, json, origin, mayChange }: ModelSource,
+  opening: Opening,
+): Promise<ModelSource> {
+  const named = json.base_model_name_or_path;
+  // A base that is kept in the adapter's run folder moves with it.
+  const kept = joinPath(origin ?? "", "..", BASE_FOLDER);
+  const base =
+    String(named).split(/[/\\]/).at(-1) === BASE_FOLDER && mayChange && (await host.store.kind(kept)) ? kept : named;
   const found =
     typeof base === "string" &&
     base !== "" &&
@@ -136,6 +146,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
   const common = {
     name,
     origin: path === model ? absolute(folder) : model,
+    mayChange: (await store.kind(joinPath(folder, "..", RUN_FILE))) === "file",
     generation: names.includes("generation_config.json")
       ? await readObject(host, joinPath(folder, "generation_config.json"))
       : {},

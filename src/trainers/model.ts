@@ -107,3 +107,8 @@ export function storedType({ weights, json }: ModelSource): WeightType {
   if (type === "BF16" || type === "bfloat16") return "bf16";
   return type === "F16" || type === "float16" ? "f16" : "f32";
 }
+
+/** The same type as safetensors spells it. */
+export function floatDtype(type: WeightType): FloatDtype {
+  return type.toUpperCase() as FloatDtype;
+}

@@ -181,7 +181,7 @@ export function givenOptions<S extends z.ZodObject>(schema: S, given: object, wh
     const parsed = z.safeParse(schema.shape[key], value);
     const shown = typeof value === "number" ? value : JSON.stringify(value);
     if (!parsed.success) fail(`${flagOf(key)} must be ${registry.get(schema.shape[key])?.expected}, not ${shown}.`);
-    options[key] = parsed.data;
+    if (parsed.data !== undefined) options[key] = parsed.data;
   }
   return options as Partial<z.output<S>>;
 }

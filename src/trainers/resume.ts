@@ -90,6 +90,9 @@ function freshFolder({ task }: Settings): string {
 async function recordIn(store: Store, out: string): Promise<RunRecord | undefined> {
   if ((await store.kind(out)) === "file") throw new InputError(`--out: ${out} is a file, where a folder is needed.`);
   const record = await readRunRecord(store, out);
+  const weights = (await store.list(out)).find((name) => /model.*\.safetensors$/.test(name));
+  if (weights)
+    throw new InputError(`${out} holds a model (${weights}), and cannot also be a run folder. Choose another --out.`);
   const taken = (await store.list(out)).find(
     (name) => [FINAL_FOLDER, BASE_FOLDER, METRICS_FILE].includes(name) || /^checkpoint-\d+$/.test(name),
   );
@@ -145,6 +148,15 @@ export function jobMark({ fingerprints, config }: RunRecord): string {
     .slice(0, 16);
 }
 
+/** Whether final/ already is what these settings ask for. */
+export function isFinished({ out, from }: Start, { config, schedule }: Job): boolean {
+  if (from?.folder !== out || !from.record.outcome || from.record.total_steps !== schedule.totalSteps) return false;
+  const before = savedConfig(from.record, out);
+  return (["loadBest", "bestMetric", "exportDtype", "patience", "minDelta"] as const).every(
+    (key) => before[key] === config[key],
+  );
+}
+
 export function checkSameJob({ from }: Start, { config }: Job, now: RunRecord): void {
   if (!from) return;
   const { folder, record } = from;
@@ -172,7 +184,7 @@ export function checkSameJob({ from }: Start, { config }: Job, now: RunRecord): 
   if (changes.length === 0) return;
   throw new InputError(
     `${folder} holds another job:\n${changes.map((change) => `  ${change}\n`).join("")}` +
-      `Continue that job with --resume ${folder} and no other flag, or start this one with another --out.`,
+      `To continue that job, give --resume ${folder} with its own files and settings. To start this one, give another --out.`,
   );
 }
 
@@ -190,6 +202,11 @@ export async function findCheckpoint(
       if (!(error instanceof InputError)) throw error;
       notes.push(`Skipped the checkpoint of step ${step}: ${error.message}`);
     }
+  }
+  if (notes.length === 0 && from.record.outcome) {
+    throw new InputError(
+      `${from.folder} has finished, and has no checkpoint left to go on from.\nTo start a new run from its result, give it as --model, with another --out.`,
+    );
   }
   if (notes.length === 0) return { notes };
   throw new InputError(`${from.folder} has no whole checkpoint to resume from.\n${notes.join("\n")}`);

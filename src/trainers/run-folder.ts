@@ -53,7 +53,7 @@ export function writeRunRecord(store: Store, run: string, record: RunRecord): Pr
 
 /** For a run folder, its result or else its newest checkpoint. Any other folder is returned as it is. */
 export async function modelFolderOf(store: Store, folder: string): Promise<string> {
-  const record = (await store.kind(joinPath(folder, "config.json"))) ? undefined : await readRunRecord(store, folder);
+  const record = (await store.kind(joinPath(folder, METRICS_FILE))) ? await readRunRecord(store, folder) : undefined;
   if (!record) return folder;
   if (record.outcome && (await store.kind(joinPath(folder, FINAL_FOLDER)))) return joinPath(folder, FINAL_FOLDER);
   const [newest] = await checkpointSteps(store, folder);

@@ -1,7 +1,7 @@
 // A run's progress, and how it goes to and from the run folder.
 
-import { type FloatDtype, openSafetensors } from "../formats/safetensors.ts";
-import { joinPath, type Store } from "../formats/store.ts";
+import { openSafetensors } from "../formats/safetensors.ts";
+import { joinPath, readChunks, type Store } from "../formats/store.ts";
 import { loadTensors, saveTensors } from "../models/weights.ts";
 import {
   amendCheckpoint,
@@ -17,6 +17,7 @@ import {
 import type { Metrics } from "./evaluator.ts";
 import type { Host } from "./host.ts";
 import type { Learner } from "./learner.ts";
+import { floatDtype, storedType } from "./model.ts";
 import type { Watch } from "./progress.ts";
 import { attachReferences } from "./reference.ts";
 import { jobMark } from "./resume.ts";
@@ -30,7 +31,7 @@ export class Run {
   savedStep = 0;
   evaluations: Evaluation[] = [];
 
-  /** The base model that adapters name. Fresh weights exist nowhere else, so they are put in the run folder. */
+  /** The base model that adapters name. One that is fresh, or may change, is kept in the run folder. */
   readonly #base: string;
   private readonly store: Store;
 
@@ -41,7 +42,8 @@ export class Run {
     readonly learner: Learner,
   ) {
     this.store = store;
-    this.#base = learner.job.source.origin ?? absolute(joinPath(folder, BASE_FOLDER));
+    const { origin, mayChange } = learner.job.source;
+    this.#base = origin && !mayChange ? origin : absolute(joinPath(folder, BASE_FOLDER));
   }
 
   /** Makes the folder agree with the checkpoint, if there is one, and loads the weights to go on from. */
@@ -56,7 +58,9 @@ export class Run {
     }
 
     if (!state || model.adapters || job.task.reference) await model.load(watch.signal);
-    if (model.adapters && !job.source.origin) await writeFolder(store, this.#base, model.baseFiles("F32"));
+    if (model.adapters && (!job.source.origin || job.source.mayChange) && !(await store.kind(this.#base))) {
+      await writeFolder(store, this.#base, model.baseFiles(floatDtype(storedType(job.source))));
+    }
     await attachReferences(learner, store, folder, jobMark(this.record), watch);
     if (!state) return;
     const checkpoint = checkpointPath(folder, state.step);
@@ -115,7 +119,15 @@ export class Run {
       await learner.model.restore(store, checkpointPath(folder, chosen.step));
     }
     const model = joinPath(folder, FINAL_FOLDER);
-    await writeFolder(store, model, learner.model.files(config.exportDtype.toUpperCase() as FloatDtype, this.#base));
+    const files = learner.model.files(floatDtype(config.exportDtype), this.#base);
+    // What the user has put beside an earlier result, such as a model card, stays.
+    const keep = async (name: string): Promise<void> => {
+      const path = joinPath(model, name);
+      if ((await store.kind(path)) === "file") files[name] ??= readChunks(await store.open(path));
+      else for (const inner of await store.list(path)) await keep(joinPath(name, inner));
+    };
+    await keep("");
+    await writeFolder(store, model, files);
     await writeRunRecord(store, folder, { ...this.record, outcome: { step: this.step, metrics: chosen?.metrics } });
     return { model, metrics: chosen?.metrics };
   }

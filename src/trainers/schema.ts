@@ -36,6 +36,12 @@ const [PRETRAINING, TUNING, DPO] = [["pretrain"], ["sft", "dpo"], ["dpo"]];
 
 const presets = Object.entries(PRESETS).map(([name, { about }]) => `${name} ${about}`);
 
+/** In transformers' configs, -1 steps means that epochs decide. */
+const stepCount = {
+  ...count,
+  schema: z.preprocess((value) => (Number(value) === -1 ? undefined : value), count.schema.optional()),
+};
+
 export const RUN_SCHEMA = z.object({
   task: job(choice(["pretrain", "sft", "dpo"]), "pretrain", "What to train"),
   model: job(path, "tiny", {
@@ -107,10 +113,10 @@ export const RUN_SCHEMA = z.object({
     help: "Passes over the data, unless --max-steps is set",
     aliases: ["num_train_epochs"],
   }),
-  maxSteps: length(count, undefined, "Steps to train, over as many epochs as that takes"),
+  maxSteps: length(stepCount, undefined, "Steps to train, over as many epochs as that takes"),
 
   lr: rate(amount, undefined, {
-    help: "The peak learning rate. Default: 1e-3; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
+    help: "The peak learning rate. Default: 1e-3 on fresh weights, else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
     aliases: ["learning_rate"],
   }),
   schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {

@@ -12,7 +12,7 @@ import { trainingLoop } from "./loop.ts";
 import { givenOptions } from "./options.ts";
 import { notesOn, planOf } from "./plan.ts";
 import { reporting } from "./progress.ts";
-import { branchRun, checkSameJob, findCheckpoint, locateRun, recordOf } from "./resume.ts";
+import { branchRun, checkSameJob, findCheckpoint, isFinished, locateRun, recordOf } from "./resume.ts";
 import { Run } from "./run.ts";
 import { FINAL_FOLDER } from "./run-folder.ts";
 import { RUN_SCHEMA } from "./schema.ts";
@@ -47,12 +47,7 @@ export async function* trainOn(host: Host, { signal, ...options }: TrainOptions)
     checkSameJob(start, job, record);
     const earlier = start.from?.record;
     const model = joinPath(out, FINAL_FOLDER);
-    if (
-      earlier?.outcome &&
-      start.from?.folder === out &&
-      earlier.total_steps === record.total_steps &&
-      (await store.kind(model))
-    ) {
+    if (earlier?.outcome && isFinished(start, job) && (await store.kind(model))) {
       const { step, metrics } = earlier.outcome;
       yield {
         type: "end",

@@ -95,7 +95,10 @@ test("unusable rows are skipped, counted and located", async () => {
     'pairs.jsonl, line 2: "rejected" is missing (the row has "prompt", "chosen").',
     'pairs.jsonl, line 3: "prompt" is missing (the row has "chosen", "rejected").',
   ]);
-  expect(notes).toEqual([expect.stringContaining("In 2 of 3 pairs, chosen and rejected are the same")]);
+  expect(notes).toEqual([
+    expect.stringContaining("In 1 of 3 rows an answer alone fills"),
+    expect.stringContaining("In 2 of 3 pairs, chosen and rejected are the same"),
+  ]);
   const tie = [{ prompt: "q", chosen: "a", rejected: "a" }];
   await expect(loadPairs([tie], { tokenizer: bytes, seqLen: 8 })).rejects.toThrow("no preference to learn");
 });

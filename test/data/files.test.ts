@@ -62,6 +62,9 @@ test.each([
   ["train_prefs.csv test_prefs.csv", "train_prefs.csv", "test_prefs.csv"],
   ["self_eval_Train1.jsonl.gz self_eval_Valid.jsonl.gz", "self_eval_Train1.jsonl.gz", "self_eval_Valid.jsonl.gz"],
   ["README.txt train.txt", "train.txt", ""],
+  ["a.md training-log.txt", "a.md training-log.txt", ""],
+  ["extra.json train.jsonl", "extra.json train.jsonl", ""],
+  ["a.txt runs/x/run.json runs/x/metrics.jsonl runs/x/train.log", "a.txt", ""],
   ["a.txt the_train.txt", "a.txt the_train.txt", ""],
   ["constraint.txt latest.txt", "constraint.txt latest.txt", ""],
 ])("a folder of %s trains on %s", async (names, train, validation) => {

@@ -14,7 +14,9 @@ def gradients(folder, ids):
 
 
 def greedy_ids(folder, ids, count):
-    made = load(folder).generate(torch.tensor([ids]), do_sample=False, max_new_tokens=count, eos_token_id=None)
+    tokens = torch.tensor([ids])
+    seen = torch.ones_like(tokens)  # Or else the pad id would be taken for padding.
+    made = load(folder).generate(tokens, attention_mask=seen, do_sample=False, max_new_tokens=count, eos_token_id=None)
     return made[0, len(ids) :].tolist()
 
 

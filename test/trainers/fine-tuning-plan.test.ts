@@ -33,6 +33,19 @@ test("a pair is one row, and both its answers are scored with their end token", 
   ]);
 });
 
+test("what would be lost in silence is noted or skipped", async () => {
+  const trainData = [
+    { prompt: "Translate", input: "le chat", output: "the cat", label: "True" },
+    { prompt: "Translate", output: "BAD", label: "False" },
+    { system: [{ type: "text", text: "Be brief" }], question: "Why?", answer: "So" },
+  ];
+  const options = { ...DPO, task: "sft", trainData, seqLen: 64, maxSteps: -1 } as const;
+  const { notes, ...plan } = await planOn(host, options);
+  expect(plan).toMatchObject({ rows: 2, skippedRows: 1, totalSteps: 1 });
+  expect(notes).toContainEqual(expect.stringContaining('"input" is not trained on'));
+  expect(await rowOn(host, options, 1)).toContain("Be brief");
+});
+
 test("a folder in splits brings its own validation rows", async () => {
   const rows = (count: number) => `${JSON.stringify({ Q: "q", good: "a", bad: "b" })}\n`.repeat(count);
   const host = await memoryHost({ "set/train.jsonl": rows(3), "set/validation.jsonl": rows(2) });
@@ -49,6 +62,7 @@ test.each([
   [{ labelSmoothing: 0.5 }, "below 0.5"],
   [{ loraAlpha: 8 }, "--lora-alpha needs --lora-r"],
   [{ loraR: 2, loraTargets: "q_proj,c_attn" }, '"c_attn" is no linear layer'],
+  [{ batchSize: 5e9 }, "more than any GPU holds"],
   [{ valSplit: 0.5 }, "leaves none"],
   [{ columns: "chosen" }, "--columns must be pairs"],
   [{ vocabSize: 100 }, "outside the model's vocabulary of 100"],

@@ -184,6 +184,20 @@ describe("LoRA", () => {
     },
   );
 
+  test("an adapter keeps its base when the run that it started from goes on, and when it is moved", async () => {
+    const host = await memoryHost();
+    await runOn(host, { ...BASE, maxSteps: 2, out: "first" });
+    const { end } = await runOn(host, { ...SFT, model: "first", valData: SFT.trainData, loraR: 2, maxSteps: 2 });
+    await runOn(host, { resume: "first", maxSteps: 5 });
+    await host.store.rename("run", "moved");
+    const again = await (await loadModelOn(host, { model: "moved" })).evaluate({
+      task: "sft",
+      valData: SFT.trainData,
+      seqLen: 64,
+    });
+    expect(again).toMatchObject({ eval_loss: expect.closeTo(end.metrics?.eval_loss as number, 5), eval_tokens: 14 });
+  });
+
   test("an adapter that does not fit is refused by name", async () => {
     const host = await withBase();
     await runOn(host, { ...SFT, loraR: 2, loraTargets: ["q_proj", "v_proj"], maxSteps: 1 });

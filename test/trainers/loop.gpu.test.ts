@@ -57,6 +57,7 @@ test("it stops when evaluation stops improving, keeps the best checkpoint, and e
     await bytesOf(host.store, `run/${kept[0]}/model.safetensors`),
   );
   const exported = await (await loadModelOn(host, { model: "run" })).evaluate({ valData: "val.txt" });
+  expect(exported.eval_tokens).toBe(28); // All but the first, although no whole number of windows holds them.
   expect(exported.eval_loss).toBeCloseTo(best.metrics.eval_loss, 5);
 });
 
@@ -83,6 +84,7 @@ test("it reads from the GPU only when it logs, and a steady step makes no buffer
 test("a run that diverges fails with a reason, and exports nothing", async () => {
   const host = await memoryHost();
   await expect(runOn(host, { ...BASE, lr: 1e30, maxSteps: 100 })).rejects.toThrow("diverged");
+  await expect(runOn(host, { ...BASE, lr: 1e30, maxSteps: 5, out: "short" })).rejects.toThrow("diverged");
   expect(await host.store.kind("run/final")).toBeUndefined();
 });
 

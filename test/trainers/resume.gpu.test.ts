@@ -113,3 +113,20 @@ test("another program's folder and a newer format are left alone", async () => {
   await expect(runOn(host, { ...BASE, out: "theirs" })).rejects.toThrow("would overwrite it");
   await expect(runOn(host, { ...BASE, out: "newer" })).rejects.toThrow("has format 2");
 });
+
+test("a finished run exports again when asked, keeps the user's files, and is never restarted from nothing", async () => {
+  const host = await memoryHost();
+  await runOn(host, { ...BASE, maxSteps: 2 });
+  await host.store.write("run/final/notes/card.md", "mine");
+  const { size } = await host.store.open("run/final/model.safetensors");
+  expect((await runOn(host, { resume: "run", exportDtype: "bf16" })).end).toMatchObject({
+    status: "finished",
+    step: 2,
+  });
+  expect((await host.store.open("run/final/model.safetensors")).size).toBeLessThan(0.6 * size);
+  expect(String(await bytesOf(host.store, "run/final/notes/card.md"))).toBe("mine");
+
+  await host.store.remove("run/checkpoint-0000002");
+  await expect(runOn(host, { resume: "run", maxSteps: 3 })).rejects.toThrow("no checkpoint left");
+  await expect(runOn(host, { ...BASE, out: "run/final" })).rejects.toThrow("holds a model");
+});

@@ -55,7 +55,7 @@ export function pretrainTask(
 
 /**
  * Windows at a stride of `seqLen` over the part of a corpus from `start` to `end`. The tokens after the last whole
- * window are left out, unless there is no whole one in data that is only evaluated.
+ * window are not trained on. In evaluation they form a shorter one, so that every token counts.
  */
 export function windowsOf(
   corpus: Corpus,
@@ -65,22 +65,22 @@ export function windowsOf(
   end = corpus.length,
 ): Rows<Window> {
   const source = sliceTokens(corpus, start, end);
-  const stride = use === "training" ? seqLen : Math.min(seqLen, Math.max(1, source.length - 1));
-  const length = Math.floor((source.length - 1) / stride);
+  const length = (use === "training" ? Math.floor : Math.ceil)((source.length - 1) / seqLen);
+  const tokens = Math.min(length * seqLen, source.length - 1);
   if (length < 1) {
     const advice = use === "training" ? "Give more data, or a shorter --seq-len." : "Hold out more.";
     throw new InputError(
-      `${corpus.name} gives ${source.length} tokens for ${use}, and a row needs ${stride + 1}. ${advice}`,
+      `${corpus.name} gives ${source.length} tokens for ${use}, and a row needs ${use === "training" ? seqLen + 1 : 2}. ${advice}`,
     );
   }
   return {
     length,
-    read: (index) => source.read(index * stride, stride + 1),
+    read: (index) => source.read(index * seqLen, Math.min(seqLen, tokens - index * seqLen) + 1),
     fingerprint: corpus.fingerprint,
-    tokens: length * stride,
-    scoredTokens: length * stride,
+    tokens,
+    scoredTokens: tokens,
     skipped: corpus.skipped,
-    largest: (count) => Array<Window>(count).fill(new Uint32Array(stride + 1)),
+    largest: (count) => Array<Window>(count).fill(new Uint32Array(seqLen + 1)),
     verify: corpus.verify,
   };
 }
