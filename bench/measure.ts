@@ -2,12 +2,30 @@
 
 import { adapterName } from "../server-runner/adapters.ts";
 import { startDawn } from "../server-runner/dawn.ts";
+import { dozeDuring } from "../server-runner/doze.ts";
 import { counts, queues } from "./gpu-counter.ts";
 import type { Job, Measurement, StepRecord } from "./results.ts";
 import { batchAt, initialWeights, type StartContender } from "./workload.ts";
 
+/** The runner keeps Dawn's polling from taking a core. That is no merit of its kernels, so every contender gets it. */
+function dozeInEveryWait(): void {
+  const waits = [
+    [GPUBuffer.prototype, "mapAsync"],
+    [GPUQueue.prototype, "onSubmittedWorkDone"],
+  ] as const;
+  for (const [prototype, name] of waits) {
+    const original: (...args: unknown[]) => Promise<unknown> = Reflect.get(prototype, name);
+    Reflect.set(prototype, name, function (this: unknown, ...args: unknown[]): Promise<unknown> {
+      const wait = original.apply(this, args);
+      dozeDuring(wait);
+      return wait;
+    });
+  }
+}
+
 async function measure({ contender: name, shape, steps }: Job): Promise<Measurement> {
   const gpu = await startDawn();
+  dozeInEveryWait();
   const adapter = await gpu.requestAdapter();
   if (!adapter) throw new Error("The adapter is gone.");
   const { start }: { start: StartContender } = await import(`./contenders/${name}.ts`);

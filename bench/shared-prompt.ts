@@ -16,7 +16,7 @@ import type { ScoredPair } from "../src/trainers/tasks/dpo.ts";
 import { Packer } from "../src/trainers/tasks/packing.ts";
 import { chooseVariants } from "../src/trainers/tuning.ts";
 
-const [ANSWER, PAIRS, STEPS, UNTIMED] = [32, 4, 12, 2];
+const [ANSWER, PAIRS, STEPS, UNTIMED] = [32, 4, 42, 2];
 
 function computingTwice(task: Task): Task {
   return {
