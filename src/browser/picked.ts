@@ -33,7 +33,7 @@ export function mountPicked(store: MemoryStore, root: string, options: object): 
 
   for (const key of ["trainData", "valData"]) {
     const names = new Set<string>();
-    // The schema turns rows into a file, which is then mounted as any other.
+    // The schema turns rows into a file, which is then mounted like the others.
     const inputs = TYPES.files.schema.safeParse(mounted[key]).data;
     if (!inputs) continue;
     mounted[key] = [...new Set(inputs)].map((input, index) => {

@@ -272,7 +272,7 @@ function chatRow(chats: Message[][], promptTurns: number, fields: Fields, system
   };
 }
 
-/** It may be typed parts, as any message's content. */
+/** Like a message's content, it may be typed parts. */
 function systemText(value: unknown): string {
   return textOf(value) ?? asTurns(readCell({ role: "system", content: value }, "system"), "system")[0].content;
 }

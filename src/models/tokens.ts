@@ -7,7 +7,7 @@ import type { Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
 import { encodeMask, type KeyRanges } from "../kernels/attention-mask.ts";
 
-/** All are u32. `localMask` is for layers with a sliding window, if the model has any. */
+/** All are u32. `localMask` is for layers with a sliding window, where the model has some. */
 export type Tokens = {
   readonly ids: Tensor;
   readonly positions: Tensor;

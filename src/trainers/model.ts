@@ -1,4 +1,4 @@
-// A model source on a device: the decoder, its adapters if it has any, and their way to and from files.
+// A model source on a device: the decoder, its adapters, and their way to and from files.
 
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "../formats/adapter-config.ts";
 import { type FloatDtype, openSafetensors } from "../formats/safetensors.ts";

@@ -16,7 +16,7 @@ export interface Rows<Row> {
   readonly skipped: { readonly count: number; readonly examples: readonly string[] };
   /** Rows that were cut to fit. */
   readonly truncated?: number;
-  /** `count` rows that make a batch as large as any, for planning memory. */
+  /** `count` rows that make the largest batch, for planning memory. */
   largest(count: number): Row[];
   /** Reads whatever has not been checked yet. */
   verify(): Promise<void>;
