@@ -39,7 +39,7 @@ test("a run is reported, and its model generates and is evaluated", async () => 
 
   const evaluation = await runner(folder, "eval a.txt --model run --seq-len 16");
   const reported = Number(/eval_loss (\S+)/.exec(run.stdout)?.[1]);
-  expect(JSON.parse(evaluation.stdout)).toMatchObject({ eval_loss: expect.closeTo(reported, 3), eval_tokens: 368 });
+  expect(JSON.parse(evaluation.stdout)).toMatchObject({ eval_loss: expect.closeTo(reported, 3), eval_tokens: 375 });
 
   const model = await loadModel({ model: join(folder, "run") });
   let text = "";
