@@ -11,7 +11,7 @@ import { llamaStyle, smallBpe, withSections } from "../data/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runPython } from "./python.ts";
 
-const chat_template_kwargs = { date_string: "1 May 2025" }; // Llama 3.2 would write today's.
+const chat_template_kwargs = { date_string: "1 May 2025" }; // Left open, Llama 3.2 gets today in transformers and a fixed day here.
 const call = { ...assistant(""), tool_calls: [{ type: "function", function: { name: "add", arguments: { a: 1 } } }] };
 const tools = [{ type: "function", function: { name: "add", parameters: { a: { type: "number", title: "ș" } } } }];
 const turns = [user("one"), assistant("<think>\nhm\n</think>\n\ntwo "), user("three"), assistant("four")];
@@ -19,7 +19,11 @@ const ROWS = [
   { prompt: [user("the cat")], completion: [assistant("sat.")] },
   { prompt: [system(" Be brief. "), user(" 안녕하세요 \n")], completion: [assistant("\n สวัสดี ăș 😀 ")] },
   { prompt: turns.slice(0, 3), completion: turns.slice(3) },
-  { prompt: [user("q")], completion: [assistant("a")], chat_template_kwargs: { enable_thinking: false } },
+  {
+    prompt: [user("q")],
+    completion: [assistant("a")],
+    chat_template_kwargs: { ...chat_template_kwargs, enable_thinking: false },
+  },
 ];
 const TOOL_ROWS = [
   { prompt: [user("q")], completion: [call], tools },
