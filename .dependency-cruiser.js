@@ -16,7 +16,7 @@ const LAYERS = {
 /** Files that every layer may import. They import nothing but errors.ts, so they bring no layer with them. */
 const LEAVES = "^src/(errors\\.ts$|data/random\\.ts$|formats/floats\\.ts$|generated/)";
 
-const ENTRY_POINTS = "^src/(index|internal|browser/index)\\.ts$";
+const ENTRY_POINTS = "^src/(index|internal|browser/(index|internal))\\.ts$";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
 

@@ -14,7 +14,7 @@ export default defineConfig({
   // Loopback only. WebGPU needs a secure context, which plain HTTP is on localhost alone.
   server: { host: "localhost" },
   // The scan for dependencies does not follow workers. One that is found late reloads the page, in mid-run.
-  optimizeDeps: { entries: ["index.html", "../src/browser/worker.ts"] },
+  optimizeDeps: { entries: ["index.html", "src/worker/main.ts", "src/lessons/**/*worker.ts"] },
   // The default format cannot split code, and the worker loads the demo text only when asked.
   worker: { format: "es" },
   build: {

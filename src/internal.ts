@@ -19,12 +19,15 @@ export type { Host } from "./trainers/host.ts";
 export {
   EVALUATE_SCHEMA,
   type EvaluateOptions,
+  generateText,
   type LanguageModel,
   LOAD_SCHEMA,
   type LoadOptions,
   loadModelOn,
+  openTrained,
 } from "./trainers/language-model.ts";
-export { openTokenizer } from "./trainers/model-source.ts";
+export { Model } from "./trainers/model.ts";
+export { fingerprintOf, type ModelSource, openTokenizer } from "./trainers/model-source.ts";
 export {
   describeOptions,
   flagOf,
@@ -36,5 +39,6 @@ export {
   TYPES,
 } from "./trainers/options.ts";
 export { planOn, rowOn } from "./trainers/plan.ts";
+export { reporting, type Watch } from "./trainers/progress.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";
 export { trainOn } from "./trainers/train.ts";

@@ -1,5 +1,5 @@
 import { mount } from "svelte";
-import App from "./App.svelte";
-import "./theme.css";
+import App from "./shell/App.svelte";
+import "./shell/theme.css";
 
 mount(App, { target: document.body });

@@ -3,33 +3,57 @@
 
 import { type Remote, wrap } from "comlink";
 import { GpuError, InputError } from "../errors.ts";
-import type { Service } from "./service.ts";
+import type { Context, Jobs, Service } from "./service.ts";
 
 /** `call` is a fresh number, by which the work can be aborted and its results are asked for. */
 type Request<T> = (worker: Remote<Service>, call: number) => Promise<T>;
 
-let current: Connection | undefined;
+type ArgumentsOf<Job> = Job extends (context: Context, ...args: infer Args) => unknown ? Args : never;
+type ValueOf<Stream> = Stream extends AsyncGenerator<infer Value> ? Value : never;
 
-/** The page's one worker. It starts at the first call, and again after it has failed. */
-export function connect(): Connection {
-  if (!current || current.failure) current = new Connection();
-  return current;
+/** A worker that serves `Table`. It starts at the first call, and again after it has failed. */
+export class Client<Table extends Jobs> {
+  #connection: Connection | undefined;
+
+  constructor(private readonly startWorker: () => Worker) {}
+
+  /** For a job that gives one result. */
+  async ask<Name extends keyof Table & string>(
+    job: Name,
+    args: ArgumentsOf<Table[Name]>,
+    signal?: AbortSignal,
+  ): Promise<Awaited<ReturnType<Table[Name]>>> {
+    const result = await this.#connect().call(signal, (worker, call) => worker.run(call, job, plain(args)));
+    return result as Awaited<ReturnType<Table[Name]>>;
+  }
+
+  /** For a job that is a generator. */
+  async *follow<Name extends keyof Table & string>(
+    job: Name,
+    args: ArgumentsOf<Table[Name]>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<ValueOf<ReturnType<Table[Name]>>> {
+    yield* this.#connect().stream(signal, (worker, call) => worker.open(call, job, plain(args)));
+  }
+
+  #connect(): Connection {
+    if (typeof Worker === "undefined") {
+      throw new Error('"shadergrad/browser" runs only in a browser. On a server, import "shadergrad/node".');
+    }
+    if (!this.#connection || this.#connection.failure) this.#connection = new Connection(this.startWorker());
+    return this.#connection;
+  }
 }
 
-export class Connection {
+class Connection {
   failure: Error | undefined;
   readonly #worker: Worker;
   readonly #remote: Remote<Service>;
   readonly #waiting = new Set<(error: Error) => void>();
   #calls = 0;
 
-  constructor() {
-    if (typeof Worker === "undefined") {
-      throw new Error('"shadergrad/browser" runs only in a browser. On a server, import "shadergrad/node".');
-    }
-    // Bundlers look for exactly this expression. tsc leaves the name alone, so it is the compiled file's; from the
-    // source, Vite finds worker.ts under it.
-    this.#worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module", name: "shadergrad" });
+  constructor(worker: Worker) {
+    this.#worker = worker;
     this.#remote = wrap<Service>(this.#worker);
     this.#watch();
   }
@@ -110,4 +134,11 @@ function revive(error: unknown, signal: AbortSignal | undefined): unknown {
   if (error.name === "GpuError") return new GpuError(error.message, { cause: error });
   if (error.name === "DataCloneError") return new InputError(`Settings must be plain data or files. ${error.message}`);
   return error.name === "AbortError" && signal?.aborted ? signal.reason : error;
+}
+
+/** Copies lists and objects, at any depth: a FileList is no array, and a framework's reactive state cannot be posted. */
+function plain<T>(value: T): T {
+  if (Array.isArray(value) || value instanceof FileList) return [...value].map(plain) as T;
+  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, plain(item)])) as T;
 }

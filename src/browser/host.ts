@@ -11,7 +11,14 @@ export class BrowserHost implements Host {
   readonly tuningCache = ".cache/tuning.json";
   readonly #locked = new Set<string>();
 
-  readonly openDevice = (): Promise<Device> => openDevice();
+  #device: Promise<Device> | undefined;
+
+  /** Every run and model borrows one device, so each shader is compiled once. A lost device is replaced. */
+  readonly openDevice = async (): Promise<Device> => {
+    const usable = (device: Device): Device | Promise<Device> => (device.failure ? openDevice() : device);
+    this.#device = this.#device?.then(usable, () => openDevice()) ?? openDevice();
+    return (await this.#device).lend();
+  };
 
   /** A URL resolves "." and ".." as the store does. */
   readonly absolute = (path: string): string => {

@@ -4,7 +4,8 @@
 import type { TrainOptions as HostOptions } from "../trainers/config.ts";
 import type { Progress, TrainEvent } from "../trainers/events.ts";
 import type { LanguageModel } from "../trainers/language-model.ts";
-import { type Connection, connect } from "./connection.ts";
+import { Client } from "./connection.ts";
+import type * as jobs from "./jobs.ts";
 import type { Picked } from "./picked.ts";
 
 export type { Message } from "../data/chat.ts";
@@ -36,46 +37,36 @@ export type TrainOptions = Omit<HostOptions, "model" | "adapter" | "tokenizer" |
   chatTemplate?: string | File;
 };
 
+// Bundlers look for exactly this expression. tsc leaves the name alone, so it is the compiled file's; from the source,
+// Vite finds worker.ts under it.
+const worker = new Client<typeof jobs>(
+  () => new Worker(new URL("./worker.js", import.meta.url), { type: "module", name: "shadergrad" }),
+);
+let loads = 0;
+
 /** Trains while its events are read. Leaving the loop early stops the run, with a checkpoint. */
-export async function* train({ signal, ...options }: TrainOptions = {}): AsyncGenerator<TrainEvent> {
-  yield* connect().stream<TrainEvent>(signal, (worker, call) => worker.train(call, plain(options)));
+export function train({ signal, ...options }: TrainOptions = {}): AsyncGenerator<TrainEvent> {
+  return worker.follow("train", [options], signal);
 }
 
 export async function loadModel({ signal, onProgress, ...options }: LoadOptions): Promise<LanguageModel> {
-  const connection = connect();
-  let id = 0;
-  const reports = connection.stream<Progress>(signal, (worker, call) => {
-    id = call;
-    return worker.load(call, plain(options));
-  });
+  const id = ++loads;
+  const model: LanguageModel = {
+    generate: (prompt, { signal, ...settings } = {}) => worker.follow("generate", [id, prompt, settings], signal),
+    evaluate: ({ signal, ...settings }) => worker.ask("evaluate", [id, settings], signal),
+    dispose: () => worker.ask("dispose", [id]),
+  };
   try {
-    for await (const { what, done, total } of reports) onProgress?.({ what, done, total });
+    for await (const { type: _, ...progress } of worker.follow("load", [id, options], signal)) onProgress?.(progress);
   } catch (error) {
     // If it was `onProgress` that threw, the model may be on the GPU already.
-    if (!connection.failure) await remoteModel(connection, id).dispose();
+    await model.dispose().catch(() => {});
     throw error;
   }
-  return remoteModel(connection, id);
+  return model;
 }
 
 /** The files of a run's folder, such as the `model` of its end event. One in a subfolder has its path as its name. */
-export async function readFolder(path: string): Promise<File[]> {
-  return connect().call(undefined, (worker) => worker.readFolder(path));
-}
-
-function remoteModel(connection: Connection, model: number): LanguageModel {
-  return {
-    generate: (prompt, { signal, ...options } = {}) =>
-      connection.stream<string>(signal, (worker, call) => worker.generate(call, model, plain(prompt), options)),
-    evaluate: ({ signal, ...options }) =>
-      connection.call(signal, (worker, call) => worker.evaluate(call, model, plain(options))),
-    dispose: () => connection.call(undefined, (worker) => worker.dispose(model)),
-  };
-}
-
-/** Copies lists and objects, at any depth: a FileList is no array, and a framework's reactive state cannot be posted. */
-function plain<T>(value: T): T {
-  if (Array.isArray(value) || value instanceof FileList) return [...value].map(plain) as T;
-  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, plain(item)])) as T;
+export function readFolder(path: string): Promise<File[]> {
+  return worker.ask("readFolder", [path]);
 }

@@ -10,8 +10,11 @@ import { TYPES } from "../trainers/options.ts";
 /** One file, or the files of a folder. */
 export type Picked = File | readonly File[] | FileList;
 
-/** The same options with paths under `root` in place of files. What is not a file is left for the schema to judge. */
-export function mountPicked(store: MemoryStore, root: string, options: object): object {
+let mounts = 0;
+
+/** The same options with paths in place of files, until `release`. What is not a file is left for the schema to judge. */
+export function withPicked(store: MemoryStore, options: object): { options: object; release(): Promise<void> } {
+  const root = `picked/${++mounts}`;
   const mounted: Record<string, unknown> = { ...options };
   const mount = (folder: string, name: string, file: Blob): string => {
     store.mount(joinPath(folder, name), blobSource(name, file));
@@ -43,5 +46,5 @@ export function mountPicked(store: MemoryStore, root: string, options: object): 
       return mount(joinPath(root, key), name, input);
     });
   }
-  return mounted;
+  return { options: mounted, release: () => store.remove(root) };
 }

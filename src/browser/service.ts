@@ -1,21 +1,29 @@
-// What the worker does for its page. Signals, generators and models cannot be posted, so they stay here, each under
-// the number of the call that made it.
+// The worker's end of the connection. It runs the jobs of a table by name. Signals and generators cannot be posted,
+// so they stay here, each under the number of the call that made it.
 
-import type { Message } from "../data/chat.ts";
-import { InputError } from "../errors.ts";
-import { joinPath, readChunks, type Store } from "../formats/store.ts";
-import { type EvaluateOptions, type LanguageModel, type LoadOptions, loadModelOn } from "../trainers/language-model.ts";
-import { reporting, type Watch } from "../trainers/progress.ts";
-import type { GenerateOptions } from "../trainers/schema.ts";
-import { trainOn } from "../trainers/train.ts";
+import { expose } from "comlink";
 import { BrowserHost } from "./host.ts";
-import { mountPicked } from "./picked.ts";
+
+export interface Context {
+  readonly host: BrowserHost;
+  readonly signal: AbortSignal;
+}
+
+/** Work that a page can ask for. Its arguments and results must be plain data or files. */
+export type Job = (context: Context, ...args: never[]) => Promise<unknown> | AsyncGenerator<unknown>;
+export type Jobs = Readonly<Record<string, Job>>;
+
+/** Call it once, in a worker's entry point. */
+export function serve(jobs: Jobs): void {
+  expose(new Service(jobs));
+}
 
 export class Service {
   readonly #host = new BrowserHost();
   readonly #controllers = new Map<number, AbortController>();
   readonly #streams = new Map<number, AsyncGenerator<unknown>>();
-  readonly #models = new Map<number, LanguageModel>();
+
+  constructor(private readonly jobs: Jobs) {}
 
   /** Takes a Web Lock for as long as the worker lives, and gives its name. Nothing, where the page may not use locks. */
   holdLifeLock(): Promise<string | undefined> {
@@ -25,46 +33,16 @@ export class Service {
     }).catch(() => undefined);
   }
 
-  train(call: number, options: object): void {
-    const mounted = mountPicked(this.#host.store, `picked/${call}`, options);
-    this.#streams.set(call, trainOn(this.#host, { ...mounted, signal: this.#signalOf(call) }));
-  }
-
-  /** A stream of progress. Once it has ended, `call` is the model's number. */
-  load(call: number, options: object): void {
-    const folder = `picked/${call}`;
-    const work = async (watch: Watch): Promise<void> => {
-      try {
-        const mounted = mountPicked(this.#host.store, folder, options) as LoadOptions;
-        this.#models.set(call, await loadModelOn(this.#host, { ...mounted, ...watch }));
-      } finally {
-        await this.#host.store.remove(folder);
-      }
-    };
-    this.#streams.set(call, reporting(this.#signalOf(call), work));
-  }
-
-  generate(call: number, model: number, prompt: string | readonly Message[], options: GenerateOptions): void {
-    this.#streams.set(call, this.#model(model).generate(prompt, { ...options, signal: this.#signalOf(call) }));
-  }
-
-  async evaluate(call: number, model: number, options: EvaluateOptions): Promise<Record<string, number>> {
+  async run(call: number, job: string, args: unknown[]): Promise<unknown> {
     try {
-      return await this.#model(model).evaluate({ ...options, signal: this.#signalOf(call) });
+      return await this.#begin(call, job, args);
     } finally {
       this.#controllers.delete(call);
     }
   }
 
-  async dispose(model: number): Promise<void> {
-    await this.#models.get(model)?.dispose();
-    this.#models.delete(model);
-  }
-
-  async readFolder(path: string): Promise<File[]> {
-    const { store } = this.#host;
-    if ((await store.kind(path)) !== "folder") throw new InputError(`${path}: no such folder.`);
-    return filesIn(store, path, "");
+  open(call: number, job: string, args: unknown[]): void {
+    this.#streams.set(call, this.#begin(call, job, args) as AsyncGenerator<unknown>);
   }
 
   async next(call: number): Promise<{ done?: boolean; value: unknown }> {
@@ -83,31 +61,9 @@ export class Service {
     await stream?.return(undefined);
   }
 
-  #signalOf(call: number): AbortSignal {
+  #begin(call: number, job: string, args: unknown[]): ReturnType<Job> {
     const controller = new AbortController();
     this.#controllers.set(call, controller);
-    return controller.signal;
+    return this.jobs[job]({ host: this.#host, signal: controller.signal }, ...(args as never[]));
   }
-
-  #model(id: number): LanguageModel {
-    const model = this.#models.get(id);
-    if (!model) throw new InputError("This model was disposed. Load it again.");
-    return model;
-  }
-}
-
-async function filesIn(store: Store, root: string, folder: string): Promise<File[]> {
-  const files: File[] = [];
-  for (const entry of await store.list(joinPath(root, folder))) {
-    if (entry.startsWith(".")) continue; // A checkpoint that is being written or removed.
-    const name = joinPath(folder, entry);
-    const path = joinPath(root, name);
-    if ((await store.kind(path)) === "folder") files.push(...(await filesIn(store, root, name)));
-    else {
-      const parts: Blob[] = [];
-      for await (const chunk of readChunks(await store.open(path), 2 ** 24)) parts.push(new Blob([chunk as BlobPart]));
-      files.push(new File(parts, name));
-    }
-  }
-  return files;
 }

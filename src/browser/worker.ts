@@ -1,6 +1,6 @@
 // The worker's entry point.
 
-import { expose } from "comlink";
-import { Service } from "./service.ts";
+import * as jobs from "./jobs.ts";
+import { serve } from "./service.ts";
 
-expose(new Service());
+serve(jobs);

@@ -22,6 +22,22 @@ export const BASELINE: Capabilities = { bindingBytes: 2 ** 27, maxGroups: 65_535
 const MAX_BINDING_BYTES = 2 ** 31;
 const ERROR_KINDS: readonly GPUErrorFilter[] = ["validation", "out-of-memory", "internal"];
 
+const DESTROYED = "This device was destroyed.";
+
+/** What a device shares with those that it lends. Dawn crashes if `gpu` is collected before its device, so both are held. */
+interface Link {
+  handles: { gpu: GPU; device: GPUDevice } | undefined;
+  failure: string;
+}
+
+function linkTo(handles: Link["handles"]): Link {
+  const link = { handles, failure: handles ? "" : "This device only plans; it has no GPU to run on." };
+  handles?.device.lost.then((info) => {
+    link.failure ||= `The GPU device was lost (${info.message.trim() || info.reason}).`;
+  });
+  return link;
+}
+
 export class Device {
   /** The adapter's name. */
   readonly name: string;
@@ -31,21 +47,24 @@ export class Device {
   readonly variants = new Map<string, string>();
   /** @internal Tells the host that the GPU is being waited for. */
   onWait: ((wait: Promise<unknown>) => void) | undefined;
-  #handles: { gpu: GPU; device: GPUDevice } | undefined;
-  #failure = "This device only plans; it has no GPU to run on.";
+  readonly #link: Link;
+  readonly #borrowed: boolean;
+  readonly #buffers = new Set<GPUBuffer>();
+  #destroyed = false;
   #liveBytes = 0;
   #peakBytes = 0;
 
-  /** @internal Dawn crashes if `gpu` is collected before its device, so both are held. Without them it only plans. */
-  constructor(name: string, capabilities: Capabilities, handles?: { gpu: GPU; device: GPUDevice }) {
+  /** @internal Without `handles` it only plans. Given another device, it borrows that one's GPU. */
+  constructor(name: string, capabilities: Capabilities, handles?: Link["handles"] | Device) {
     this.name = name;
     this.capabilities = capabilities;
-    this.#handles = handles;
-    if (!handles) return;
-    this.#failure = "";
-    handles.device.lost.then((info) => {
-      this.#failure ||= `The GPU device was lost (${info.message.trim() || info.reason}).`;
-    });
+    this.#borrowed = handles instanceof Device;
+    this.#link = handles instanceof Device ? handles.#link : linkTo(handles);
+  }
+
+  /** @internal Another device on the same GPU. It shares the compiled shaders, and destroying it frees only its buffers. */
+  lend(): Device {
+    return new Device(this.name, this.capabilities, this);
   }
 
   /** Bytes in GPU buffers: now, and the most there have been. */
@@ -53,10 +72,15 @@ export class Device {
     return { live: this.#liveBytes, peak: this.#peakBytes };
   }
 
+  /** @internal Why it cannot be used, or nothing. */
+  get failure(): string {
+    return this.#destroyed ? DESTROYED : this.#link.failure;
+  }
+
   /** @internal */
   get raw(): GPUDevice {
-    if (this.#failure || !this.#handles) throw new GpuError(this.#failure);
-    return this.#handles.device;
+    if (this.failure || !this.#link.handles) throw new GpuError(this.failure);
+    return this.#link.handles.device;
   }
 
   /** @internal Runs `work` at once, and rejects if the GPU refused any part of it. */
@@ -77,7 +101,7 @@ export class Device {
       throw new GpuError(`The GPU ran out of memory ${what}, at ${held} MB. Use a smaller batch or model.`);
     }
     const error = internal ?? invalid;
-    if (this.#failure) throw new GpuError(this.#failure);
+    if (this.failure) throw new GpuError(this.failure);
     if (error) throw new GpuError(`The GPU reported an error ${what}:\n${error.message.trim()}`);
     return result;
   }
@@ -89,7 +113,7 @@ export class Device {
       (value) => ({ value }),
       (error: Error) => ({ error }),
     );
-    if (this.#failure) throw new GpuError(this.#failure);
+    if (this.failure) throw new GpuError(this.failure);
     if ("error" in outcome) throw new GpuError(`The GPU failed: ${outcome.error.message}`);
     return outcome.value;
   }
@@ -102,6 +126,7 @@ export class Device {
   /** @internal */
   createBuffer(label: string, size: number, usage: GPUBufferUsageFlags): GPUBuffer {
     const buffer = this.raw.createBuffer({ label, size, usage });
+    this.#buffers.add(buffer);
     this.#liveBytes += size;
     this.#peakBytes = Math.max(this.#peakBytes, this.#liveBytes);
     return buffer;
@@ -109,17 +134,19 @@ export class Device {
 
   /** @internal */
   destroyBuffer(buffer: GPUBuffer): void {
-    if (!this.#handles) return;
+    if (!this.#buffers.delete(buffer)) return;
     this.#liveBytes -= buffer.size;
     buffer.destroy();
   }
 
   /** Frees everything on the GPU. The device and its tensors cannot be used afterwards. */
   destroy(): void {
-    this.#failure ||= "This device was destroyed.";
-    this.#handles?.device.destroy();
-    this.#handles = undefined;
-    this.#liveBytes = 0;
+    this.#destroyed = true;
+    for (const buffer of this.#buffers) this.destroyBuffer(buffer);
+    if (this.#borrowed) return;
+    this.#link.failure ||= DESTROYED;
+    this.#link.handles?.device.destroy();
+    this.#link.handles = undefined;
   }
 }
 

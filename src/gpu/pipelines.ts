@@ -1,7 +1,7 @@
-// Compiles each distinct WGSL module once for a device.
+// Compiles each distinct WGSL module once for a device and those that it lends.
 
 import { GpuError } from "../errors.ts";
-import { type Device, perDevice } from "./device.ts";
+import type { Device } from "./device.ts";
 import type { Module } from "./kernel.ts";
 
 export interface Pipeline {
@@ -9,11 +9,15 @@ export interface Pipeline {
   readonly layout: GPUBindGroupLayout;
 }
 
-const cache = perDevice(() => new Map<string, Promise<Pipeline>>());
+const caches = new WeakMap<GPUDevice, Map<string, Promise<Pipeline>>>();
 
 export function pipelineFor(device: Device, name: string, module: Module): Promise<Pipeline> {
-  const pipeline = cache(device).get(module.source) ?? createPipeline(device, name, module);
-  cache(device).set(module.source, pipeline);
+  const cache = caches.get(device.raw) ?? new Map<string, Promise<Pipeline>>();
+  caches.set(device.raw, cache);
+  const pipeline = cache.get(module.source) ?? createPipeline(device, name, module);
+  cache.set(module.source, pipeline);
+  // The cause may be a borrower that was destroyed meanwhile, so the next one tries again.
+  pipeline.catch(() => cache.delete(module.source));
   return pipeline;
 }
 

@@ -22,14 +22,21 @@ export interface Progress {
   total: number;
 }
 
+export type Preparing = { type: "preparing" } & Progress;
+
 export type TrainEvent =
-  | ({ type: "preparing" } & Progress)
+  | Preparing
   /** `step` is the number of steps already done, which is above 0 when the run resumes. */
   | { type: "start"; step: number; out: string; model: string; adapter: string; software: boolean; plan: RunPlan }
   /** Something that the user should read. */
   | { type: "note"; message: string }
   /** A step was submitted. It costs nothing, so it comes for every step. */
-  | { type: "progress"; step: number }
+  | {
+      type: "progress";
+      step: number;
+      /** @internal */
+      paused?: true;
+    }
   /** A logged step, with the line of metrics.jsonl. */
   | { type: "step"; step: number; metrics: Record<string, number>; secondsLeft: number }
   | { type: "eval"; step: number; metrics: Record<string, number> }

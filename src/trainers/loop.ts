@@ -12,7 +12,13 @@ export type Ending = "finished" | "stopped-early" | "cancelled";
 /** A run has diverged when this many steps in a row, or half of all its steps, have gradients that are not finite. */
 const MOST_SKIPS = 20;
 
-export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenerator<TrainEvent, Ending> {
+export interface Controls {
+  readonly signal?: AbortSignal;
+  /** Asked after each step. If so, the step is logged and saved, and the run waits until its next event is read. */
+  pausing?(): boolean;
+}
+
+export async function* trainingLoop(run: Run, { signal, pausing }: Controls): AsyncGenerator<TrainEvent, Ending> {
   const { learner } = run;
   const { config, schedule, stepsPerEpoch, validation, source } = learner.job;
   const isLast = (): boolean => run.step >= schedule.totalSteps;
@@ -52,7 +58,8 @@ export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenera
     const submitted = await learner.step(run.step, await rowsOfStep(learner.job, run.step));
     const step = ++run.step;
     pace.count(submitted.tokens);
-    if (step === 1 || isDue(config.logEvery) || isLast()) {
+    const pauses = pausing?.() && !isLast();
+    if (step === 1 || isDue(config.logEvery) || isLast() || pauses) {
       const measured = await learner.metrics(submitted);
       const { tokensPerSecond, secondsPerStep } = pace.read();
       const metrics = { ...measured, tokens_per_second: tokensPerSecond };
@@ -61,6 +68,10 @@ export async function* trainingLoop(run: Run, signal?: AbortSignal): AsyncGenera
       yield* skips.check(step, measured.skipped_steps ?? 0);
     } else yield { type: "progress", step };
     yield* review();
+    if (!pauses) continue;
+    yield* save();
+    yield { type: "progress", step, paused: true };
+    pace.read(); // The pause is no part of the next reading.
   }
   yield* save();
   const unevaluated = validation && run.evaluations.at(-1)?.step !== run.step;

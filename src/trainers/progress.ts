@@ -1,6 +1,6 @@
 // Long work before the first step, such as a download, reports through a callback. A run reports through events.
 
-import type { Progress, TrainEvent } from "./events.ts";
+import type { Preparing, Progress } from "./events.ts";
 
 export interface Watch {
   readonly signal?: AbortSignal;
@@ -11,7 +11,7 @@ export interface Watch {
 export async function* reporting<T>(
   signal: AbortSignal | undefined,
   work: (watch: Watch) => Promise<T>,
-): AsyncGenerator<TrainEvent, T> {
+): AsyncGenerator<Preparing, T> {
   const left = new AbortController();
   let latest: Progress | undefined;
   let wake = (): void => {};

@@ -8,7 +8,7 @@ import type { TrainEvent } from "./events.ts";
 import type { Host } from "./host.ts";
 import { openJob } from "./job.ts";
 import { Learner } from "./learner.ts";
-import { trainingLoop } from "./loop.ts";
+import { type Controls, trainingLoop } from "./loop.ts";
 import { givenOptions } from "./options.ts";
 import { notesOn, planOf } from "./plan.ts";
 import { reporting } from "./progress.ts";
@@ -20,7 +20,11 @@ import { ranked } from "./selection.ts";
 import { chooseVariants } from "./tuning.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
-export async function* trainOn(host: Host, { signal, ...options }: TrainOptions): AsyncGenerator<TrainEvent> {
+export async function* trainOn(
+  host: Host,
+  { signal, ...options }: TrainOptions,
+  pausing?: Controls["pausing"],
+): AsyncGenerator<TrainEvent> {
   const began = performance.now();
   const seconds = (): number => (performance.now() - began) / 1000;
   const { store } = host;
@@ -81,7 +85,7 @@ export async function* trainOn(host: Host, { signal, ...options }: TrainOptions)
     const loading = new Run(host, out, { ...record, adapter: device.name, tuning }, learner);
     yield* reporting(signal, (watch) => loading.begin(state, watch));
     run = loading;
-    const status = yield* trainingLoop(run, signal);
+    const status = yield* trainingLoop(run, { signal, pausing });
     const exported = status === "cancelled" ? {} : await run.finish();
     yield { type: "end", status, step: run.step, seconds: seconds(), checkpoint: run.checkpoint, ...exported };
   } catch (error) {

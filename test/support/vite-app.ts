@@ -15,7 +15,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { ROOT, scriptOf } from "../../scripts/commands.ts";
-import { type Site, serveFolder } from "./static-server.ts";
+import { PLAYGROUND_POLICY, type Site, serveFolder } from "./static-server.ts";
 
 declare global {
   /** In a page of the user's app: all of "shadergrad/browser". */
@@ -28,7 +28,7 @@ export interface BuiltSite extends Site {
 }
 
 export function servePlayground(): Promise<BuiltSite> {
-  return buildAndServe(freshFolder(), join(ROOT, "playground"));
+  return buildAndServe(freshFolder(), join(ROOT, "playground"), PLAYGROUND_POLICY);
 }
 
 /** The app has no Vite config. It uses dist/, so `npm run build` comes first. */
@@ -52,13 +52,13 @@ function freshFolder(): string {
   return realpathSync(mkdtempSync(join(tmpdir(), "shadergrad-site-")));
 }
 
-async function buildAndServe(folder: string, source: string): Promise<BuiltSite> {
+async function buildAndServe(folder: string, source: string, policy?: string): Promise<BuiltSite> {
   const out = join(folder, "dist");
   // In a process of its own, since Vitest's NODE_ENV would make it a development build.
   await promisify(execFile)(process.execPath, [scriptOf("vite"), "build", "--base", "./", "--outDir", out], {
     cwd: source,
     env: { ...process.env, NODE_ENV: "production" },
   });
-  const { url, close } = await serveFolder(out);
+  const { url, close } = await serveFolder(out, policy);
   return { url, folder, close: () => close().then(() => rmSync(folder, { recursive: true, force: true })) };
 }

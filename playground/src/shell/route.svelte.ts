@@ -1,0 +1,56 @@
+// Where the visitor is, and with which settings: "#/lessons/attention?seed=3". It all follows the "#", so the page
+// works from any sub-path of a static host, and that host never sees a setting.
+
+/** These belong to the whole page, so links carry them along. */
+const STICKY = ["embed", "hide"];
+
+type Params = Readonly<Record<string, string | undefined>>;
+
+function parse(): { path: string[]; params: URLSearchParams } {
+  const [path, query = ""] = location.hash.slice(1).split(/\?(.*)/s);
+  return { path: path.split("/").filter(Boolean), params: new URLSearchParams(query) };
+}
+
+function hashOf(path: string, params: Params): string {
+  const query = new URLSearchParams(
+    Object.entries(params).filter((entry): entry is [string, string] => entry[1] !== undefined),
+  );
+  return `#/${path}${query.size > 0 ? `?${query}` : ""}`;
+}
+
+class Route {
+  #place = $state.raw(parse());
+
+  constructor() {
+    addEventListener("hashchange", () => {
+      this.#place = parse();
+    });
+  }
+
+  /** The view first, and then its own parts. */
+  get path(): readonly string[] {
+    return this.#place.path;
+  }
+
+  get params(): Params {
+    return Object.fromEntries(this.#place.params);
+  }
+
+  /** Changes some parameters in place. `undefined` removes one. */
+  set(params: Params): void {
+    history.replaceState(null, "", hashOf(this.path.join("/"), { ...this.params, ...params }));
+    this.#place = parse();
+  }
+
+  /** For a link, as in `route.to("inside", { model })`. */
+  to(path: string, params: Params = {}): string {
+    return hashOf(path, { ...params, ...Object.fromEntries(STICKY.map((key) => [key, this.params[key]])) });
+  }
+
+  /** An embedding page can hide parts by name, with "hide=a,b". */
+  shows(part: string): boolean {
+    return !this.params.hide?.split(",").includes(part);
+  }
+}
+
+export const route = new Route();
