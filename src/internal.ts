@@ -7,15 +7,17 @@ export { tokenizeSources } from "./data/corpus.ts";
 export { readTexts } from "./data/documents.ts";
 export type { Tokenizer } from "./data/tokenizer.ts";
 export { GpuError, InputError } from "./errors.ts";
-export { type ByteSource, type Content, checkRange, type Store } from "./formats/store.ts";
+export { type ByteSource, type Content, checkRange, joinPath, type Store } from "./formats/store.ts";
 export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { PRESETS } from "./models/presets.ts";
-export { DEMO, override, type TrainOptions } from "./trainers/config.ts";
+export { checkpointSteps } from "./trainers/checkpoints.ts";
+export { DEMO, override, type Settings, type TrainOptions } from "./trainers/config.ts";
 export { openInputs } from "./trainers/datasets.ts";
 export type { Progress, RunPlan, TrainEvent } from "./trainers/events.ts";
 export { EXPORT_SCHEMA, exportOn } from "./trainers/export.ts";
 export type { Host } from "./trainers/host.ts";
+export { filesUnder } from "./trainers/inputs.ts";
 export {
   EVALUATE_SCHEMA,
   type EvaluateOptions,
@@ -38,7 +40,9 @@ export {
   snakeCase,
   TYPES,
 } from "./trainers/options.ts";
-export { planOn, rowOn } from "./trainers/plan.ts";
+export { type MarkedRow, planOn, rowOn } from "./trainers/plan.ts";
 export { reporting, type Watch } from "./trainers/progress.ts";
+export { savedConfig } from "./trainers/resume.ts";
+export { modelFolderOf, readMetrics, readRunRecord } from "./trainers/run-folder.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";
 export { trainOn } from "./trainers/train.ts";

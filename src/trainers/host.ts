@@ -16,4 +16,6 @@ export interface Host {
   readonly hub?: HubSettings;
   /** A file of the store in which kernel choices are kept between runs. */
   readonly tuningCache?: string;
+  /** Files here may be gone when a run resumes, as picked ones are after a reload. So a run keeps a copy of its inputs. */
+  readonly keepsInputs?: boolean;
 }

@@ -101,7 +101,7 @@ async function recordIn(store: Store, out: string): Promise<RunRecord | undefine
   return record;
 }
 
-function savedConfig(record: RunRecord, folder: string): Settings {
+export function savedConfig(record: RunRecord, folder: string): Settings {
   return RUN_SCHEMA.parse(givenOptions(RUN_SCHEMA, record.config, joinPath(folder, RUN_FILE)));
 }
 

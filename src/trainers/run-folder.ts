@@ -12,11 +12,21 @@ export const RUN_FILE = "run.json";
 export const METRICS_FILE = "metrics.jsonl";
 export const FINAL_FOLDER = "final";
 export const BASE_FOLDER = "base";
+export const INPUTS_FOLDER = "inputs";
+
+/** By setting, in snake_case. */
+const NAMES = z.record(z.string(), z.array(z.string()));
 
 const RECORD = z.object({
   format_version: z.literal(FORMAT_VERSION),
-  /** Every setting, with keys in snake_case, so it can also serve as a config file. */
+  /** When the run first started, as ISO 8601. */
+  created: z.string().optional(),
+  /** Every setting, with keys in snake_case. A path that starts with "./" lies in the run folder, wherever that now is. */
   config: z.record(z.string(), z.unknown()),
+  /** What the inputs were called before they were copied into the run folder. These are only shown, never opened. */
+  copied_from: NAMES.optional(),
+  /** The inputs that stayed behind when the run came here. The user must name them again. */
+  missing: NAMES.optional(),
   total_steps: z.int(),
   graph_hash: z.string(),
   /** Of the content behind each setting that is a path. */
@@ -28,6 +38,8 @@ const RECORD = z.object({
     .object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)).optional() })
     .optional(),
 });
+
+const LINE = z.object({ step: z.int() }).catchall(z.number().catch(Number.NaN));
 
 export type RunRecord = Omit<z.infer<typeof RECORD>, "format_version">;
 
@@ -63,6 +75,19 @@ export async function modelFolderOf(store: Store, folder: string): Promise<strin
 
 export function logMetrics(store: Store, run: string, step: number, metrics: Metrics): Promise<void> {
   return store.append(joinPath(run, METRICS_FILE), `${JSON.stringify({ step, ...metrics })}\n`);
+}
+
+/** The lines of metrics.jsonl, without any that a kill cut short. JSON writes a number that is not finite as null. */
+export async function readMetrics(store: Store, run: string): Promise<Metrics[]> {
+  const path = joinPath(run, METRICS_FILE);
+  const lines = (await store.kind(path)) ? (await readText(await store.open(path))).split("\n") : [];
+  return lines.flatMap((line) => {
+    try {
+      return [LINE.parse(JSON.parse(line))];
+    } catch {
+      return [];
+    }
+  });
 }
 
 /** Drops the lines that a resumed run will write again, and any line that a kill cut short. */

@@ -82,7 +82,8 @@ export async function* trainOn(
 
     const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
     await branchRun(store, start, [state?.step ?? 0, ...best.map(({ step }) => step)]);
-    const loading = new Run(host, out, { ...record, adapter: device.name, tuning }, learner);
+    const created = (start.from?.folder === out && earlier?.created) || new Date().toISOString();
+    const loading = new Run(host, out, { ...record, created, adapter: device.name, tuning }, learner);
     yield* reporting(signal, (watch) => loading.begin(state, watch));
     run = loading;
     const status = yield* trainingLoop(run, { signal, pausing });

@@ -1,0 +1,103 @@
+// What the page is told about a run in the store.
+
+import type { Context } from "../../../src/browser/internal.ts";
+import {
+  checkpointSteps,
+  filesUnder,
+  joinPath,
+  modelFolderOf,
+  RUN_SCHEMA,
+  readMetrics,
+  readRunRecord,
+  type Settings,
+  savedConfig,
+} from "../../../src/internal.ts";
+import { messageOf } from "../ui/format.ts";
+
+export interface RunSummary {
+  readonly folder: string;
+  readonly name: string;
+  /** Why the run cannot be read. The other fields then hold defaults. */
+  readonly problem?: string;
+  /** When it first started, as ISO 8601. */
+  readonly created: string;
+  /** Its paths lead to the run's own copies. */
+  readonly config: Settings;
+  /** What those inputs were first called, by setting in snake_case. */
+  readonly copiedFrom: Record<string, string[]>;
+  /** The inputs that it came without, likewise. It cannot be continued until they are given. */
+  readonly missing: Record<string, string[]>;
+  readonly totalSteps: number;
+  /** Of the newest checkpoint, or 0. */
+  readonly step: number;
+  readonly finished: boolean;
+  /** The last that was logged. */
+  readonly loss?: number;
+  /** The folder of the result, or else of the newest checkpoint. */
+  readonly weights?: string;
+  /** Those weights are a LoRA adapter. */
+  readonly lora: boolean;
+  readonly graphHash: string;
+  /** The GPU that it last trained on. */
+  readonly adapter: string;
+  readonly bytes: number;
+  /** It is training or paused, in this tab or another. */
+  readonly busy: boolean;
+}
+
+export type RunDetails = RunSummary & { readonly metrics: Record<string, number>[] };
+
+export async function describeRun(host: Context["host"], folder: string): Promise<RunDetails> {
+  const { store } = host;
+  const blank: RunDetails = {
+    folder,
+    name: folder.replace(/^.*\//, ""),
+    created: "",
+    config: RUN_SCHEMA.parse({}),
+    copiedFrom: {},
+    missing: {},
+    totalSteps: 0,
+    step: 0,
+    finished: false,
+    lora: false,
+    graphHash: "",
+    adapter: "",
+    bytes: await bytesIn(host, folder),
+    busy: await host.isLocked(folder),
+    metrics: [],
+  };
+  try {
+    const record = await readRunRecord(store, folder);
+    if (!record) return { ...blank, problem: blank.busy ? undefined : `${folder} has no run.json.` };
+    const [step = 0] = await checkpointSteps(store, folder);
+    const metrics = await readMetrics(store, folder);
+    const weights = await modelFolderOf(store, folder).catch(() => folder);
+    return {
+      ...blank,
+      created: record.created ?? "",
+      config: savedConfig(record, folder),
+      copiedFrom: record.copied_from ?? {},
+      missing: record.missing ?? {},
+      totalSteps: record.total_steps,
+      step: step || (record.outcome?.step ?? 0),
+      finished: record.outcome !== undefined,
+      loss: metrics.filter((line) => "loss" in line).at(-1)?.loss,
+      weights: weights === folder ? undefined : weights,
+      lora: (await store.kind(joinPath(weights, "adapter_config.json"))) === "file",
+      graphHash: record.graph_hash,
+      adapter: record.adapter,
+      metrics,
+    };
+  } catch (error) {
+    return { ...blank, problem: messageOf(error) };
+  }
+}
+
+/** A run that is training may prune a file between the listing and the look at it. */
+async function bytesIn({ store }: Context["host"], folder: string): Promise<number> {
+  let bytes = 0;
+  for (const name of await filesUnder(store, folder)) {
+    bytes += (await store.open(joinPath(folder, name)).catch(() => undefined))?.size ?? 0;
+  }
+  return bytes;
+}
