@@ -3,8 +3,10 @@
 
 export { trainBpe } from "./data/bpe.ts";
 export type { Message } from "./data/chat.ts";
+export { hasChatTemplate } from "./data/chat.ts";
 export { tokenizeSources } from "./data/corpus.ts";
 export { readTexts } from "./data/documents.ts";
+export { hash32 } from "./data/random.ts";
 export type { Tokenizer } from "./data/tokenizer.ts";
 export { GpuError, InputError } from "./errors.ts";
 export { type ByteSource, type Content, checkRange, joinPath, type Store } from "./formats/store.ts";
@@ -44,5 +46,6 @@ export { type MarkedRow, planOn, rowOn } from "./trainers/plan.ts";
 export { reporting, type Watch } from "./trainers/progress.ts";
 export { savedConfig } from "./trainers/resume.ts";
 export { modelFolderOf, readMetrics, readRunRecord } from "./trainers/run-folder.ts";
+export { type Answer, answerLogProbs, sampleAnswers } from "./trainers/samples.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";
 export { trainOn } from "./trainers/train.ts";

@@ -42,6 +42,10 @@ export function withChatTemplate(tokenizer: Tokenizer, template?: string): Token
   return { ...tokenizer, files: { ...tokenizer.files, [CONFIG_FILE]: jsonText(config), [TEMPLATE_FILE]: text } };
 }
 
+export function hasChatTemplate(tokenizer: Tokenizer): boolean {
+  return templatesOf(tokenizer).default !== undefined;
+}
+
 /** The ids from which to generate the assistant's next answer, and the ids that end it. */
 export function chatPrompt(tokenizer: Tokenizer, messages: readonly Message[]): { ids: number[]; stopIds: number[] } {
   const format = chatFormat(tokenizer);

@@ -1,5 +1,6 @@
 // Generation with a KV cache. Each layer keeps the keys and values of the tokens so far, so a new token costs one row
-// of work. Two programs do everything: one reads the prompt in chunks, and one takes a single token.
+// of work. Many sequences are written at once: each has a stretch of the cache, their new tokens are packed together,
+// and the mask keeps them apart. Two programs do everything: one reads prompts in chunks, and one takes a token each.
 
 import { Compiler } from "../autograd/compile.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
@@ -7,6 +8,7 @@ import { dispose, residentZeros } from "../autograd/resident.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import { InputError } from "../errors.ts";
+import { type KeyRanges, TILE } from "../kernels/attention-mask.ts";
 import type { Decoder } from "./decoder.ts";
 import { type Sampling, sampleToken } from "./sampling.ts";
 import { column, packTokens, type Tokens } from "./tokens.ts";
@@ -15,81 +17,134 @@ const PROMPT_CHUNK = 32;
 
 export interface Generation extends Sampling {
   readonly maxNewTokens: number;
-  readonly seed: number;
-  /** Generation ends at one of these, which is not returned. */
-  readonly stopIds: readonly number[];
   readonly signal?: AbortSignal;
 }
 
-export async function* generateIds(
+/** How one sequence begins and ends. Its tokens do not depend on the sequences beside it. */
+export interface Start {
+  readonly prompt: readonly number[];
+  readonly seed: number;
+  /** The sequence ends with one of these. */
+  readonly stopIds: readonly number[];
+}
+
+/** Gives each token as it is drawn, with the index of its sequence. `stops` marks a stop id. */
+export async function* generateMany(
   model: Decoder,
-  prompt: readonly number[],
+  starts: readonly Start[],
   options: Generation,
-): AsyncGenerator<number> {
-  // Learned positions end, where rotary ones go on.
-  const room = model.positions ? model.config.context + 1 - prompt.length : Infinity;
-  if (room < 1)
-    throw new InputError(
-      `The prompt has ${prompt.length} tokens, and the model has ${model.config.context} positions.`,
-    );
-  const most = Math.min(room, options.maxNewTokens);
-  const cache = new Cache(model, prompt.length + most);
+): AsyncGenerator<{ sequence: number; id: number; stops: boolean }> {
+  const limits = starts.map(({ prompt }) => Math.min(roomAfter(model, prompt), options.maxNewTokens));
+  const cache = new Cache(
+    model,
+    starts.map(({ prompt }, sequence) => prompt.length + limits[sequence]),
+  );
   try {
-    let unread = prompt;
-    for (let made = 0; made < most && !options.signal?.aborted; made++) {
-      const id = sampleToken(await cache.extend(unread), options, hash32(options.seed, made) / 2 ** 32);
-      if (options.stopIds.includes(id)) return;
-      yield id;
-      unread = [id];
+    const unread = starts.map(({ prompt }) => prompt);
+    for (let made = 0; unread.some((ids) => ids.length > 0) && !options.signal?.aborted; made++) {
+      for (const [sequence, logits] of await cache.extend(unread)) {
+        const { seed, stopIds } = starts[sequence];
+        const id = sampleToken(logits, options, hash32(seed, made) / 2 ** 32);
+        const stops = stopIds.includes(id);
+        unread[sequence] = stops || made + 1 === limits[sequence] ? [] : [id];
+        yield { sequence, id, stops };
+      }
     }
   } finally {
     cache.dispose();
   }
 }
 
+/** One sequence, without its stop id. */
+export async function* generateIds(
+  model: Decoder,
+  prompt: readonly number[],
+  { seed, stopIds, ...options }: Generation & Omit<Start, "prompt">,
+): AsyncGenerator<number> {
+  for await (const { id, stops } of generateMany(model, [{ prompt, seed, stopIds }], options)) if (!stops) yield id;
+}
+
+/** Learned positions end, where rotary ones go on. */
+function roomAfter({ positions, config }: Decoder, prompt: readonly number[]): number {
+  const room = positions ? config.context + 1 - prompt.length : Infinity;
+  if (room >= 1) return room;
+  throw new InputError(`The prompt has ${prompt.length} tokens, and the model has ${config.context} positions.`);
+}
+
+/** A token on its way into the cache. `last` is true if the logits after it are wanted. */
+interface Entry {
+  readonly sequence: number;
+  readonly id: number;
+  readonly position: number;
+  readonly last: boolean;
+}
+
 export class Cache {
   readonly #layers: (readonly [Tensor, Tensor])[];
-  readonly #capacity: number;
   readonly #program: Compiler<[Tokens, Tensor, Tensor], Tensor>;
-  #length = 0;
+  /** Each sequence's first slot, and how many tokens it has. */
+  readonly #firsts: number[] = [];
+  readonly #lengths: number[];
+  readonly #chunk: number;
+  /** The slots from here on take the filler of a chunk, which nothing sees. */
+  readonly #spare: number = 0;
 
+  /** `sizes` has the most tokens of each sequence. */
   constructor(
     private readonly model: Decoder,
-    tokens: number,
+    sizes: readonly number[],
   ) {
-    const { kvHeads, headWidth } = model.config;
-    // The filler at the end of a chunk is written too, and later overwritten.
-    this.#capacity = tokens + PROMPT_CHUNK;
-    const table = (): Tensor => residentZeros(model.device, "a KV cache", [this.#capacity, kvHeads, headWidth]);
+    for (const size of sizes) {
+      this.#firsts.push(this.#spare);
+      // In whole tiles, so that attention adds up a sequence's keys in the same order wherever it lies.
+      this.#spare += Math.ceil(size / TILE) * TILE;
+    }
+    this.#lengths = sizes.map(() => 0);
+    this.#chunk = Math.max(PROMPT_CHUNK, sizes.length);
+    const shape = [this.#spare + this.#chunk, model.config.kvHeads, model.config.headWidth];
+    const table = (): Tensor => residentZeros(model.device, "a KV cache", shape);
     this.#layers = model.blocks.map(() => [table(), table()]);
-    this.#program = new Compiler((chunk: Tokens, slots: Tensor, last: Tensor) =>
+    this.#program = new Compiler((chunk: Tokens, slots: Tensor, lasts: Tensor) =>
       withRecording(false, () =>
-        model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], last)),
+        model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], lasts)),
       ),
     );
   }
 
-  /** Reads more tokens, and gives the logits after the last. */
-  async extend(ids: readonly number[]): Promise<Float32Array> {
-    const size = ids.length === 1 ? 1 : PROMPT_CHUNK;
-    const logits = await this.#read(ids.slice(0, size), size);
-    return ids.length > size ? this.extend(ids.slice(size)) : ((await logits.read()) as Float32Array);
+  /** Reads more tokens of each sequence. For each that has some, it gives the logits after the last. */
+  async extend(more: readonly (readonly number[])[]): Promise<Map<number, Float32Array>> {
+    const entries = more.flatMap((ids, sequence) =>
+      ids.map((id, i) => ({ sequence, id, position: this.#lengths[sequence]++, last: i === ids.length - 1 })),
+    );
+    const size = entries.length <= this.#lengths.length ? this.#lengths.length : this.#chunk;
+    const { vocabSize } = this.model.config;
+    const found = new Map<number, Float32Array>();
+    for (let at = 0; at < entries.length; at += size) {
+      const chunk = entries.slice(at, at + size);
+      const logits = await this.#read(chunk, size);
+      const lasts = chunk.filter(({ last }) => last);
+      if (lasts.length === 0) continue;
+      const rows = (await logits.read()) as Float32Array;
+      for (const { sequence } of lasts) found.set(sequence, rows.subarray(sequence * vocabSize).subarray(0, vocabSize));
+    }
+    return found;
   }
 
-  #read(ids: readonly number[], size: number): Promise<Tensor> {
+  /** Gives [sequences, vocabulary], in which only the rows of sequences that end in this chunk mean anything. */
+  #read(chunk: readonly Entry[], size: number): Promise<Tensor> {
     const { device, config } = this.model;
-    const start = this.#length;
-    this.#length += ids.length;
-    const slots = Uint32Array.from({ length: size }, (_, i) => start + i);
-    const chunk = packTokens(
-      this.model,
-      Uint32Array.from({ length: size }, (_, i) => ids[i] ?? 0),
-      slots.map((slot, i) => (i < ids.length ? slot : 0)),
+    const [ids, positions] = [new Uint32Array(size), new Uint32Array(size)];
+    const slots = ids.map((_, i) => this.#spare + i);
+    const lasts = new Uint32Array(this.#lengths.length);
+    const ranges: KeyRanges[] = [];
+    for (const [i, { sequence, id, position }] of chunk.entries()) {
+      const first = this.#firsts[sequence];
+      [ids[i], positions[i], slots[i], lasts[sequence]] = [id, position, first + position, i];
       // Past the context that it was trained on, a token sees only the latest ones, at distances that it knows.
-      (i) => [Math.max(0, slots[i] + 1 - config.context), slots[i] + 1],
-      this.#capacity,
-    );
-    return this.#program.run([chunk, column(device, slots), column(device, Uint32Array.of(ids.length - 1))]);
+      ranges.push([Math.max(first, slots[i] + 1 - config.context), slots[i] + 1]);
+    }
+    const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], this.#spare + this.#chunk);
+    return this.#program.run([tokens, column(device, slots), column(device, lasts)]);
   }
 
   dispose(): void {

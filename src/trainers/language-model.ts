@@ -105,6 +105,22 @@ export async function* generateText(
   { signal, ...options }: GenerateOptions = {},
 ): AsyncGenerator<string> {
   const { seed = Math.floor(Math.random() * 2 ** 32), ...sampling } = parseOptions(GENERATE_SCHEMA, options);
+  const { tokenizer, ids, stopIds } = encodePrompt(model, source, prompt);
+  const decoder = continuationDecoder(tokenizer, ids);
+  for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds })) {
+    const text = decoder.push(id);
+    if (text) yield text;
+  }
+  const rest = decoder.flush();
+  if (rest) yield rest;
+}
+
+/** The ids from which the model writes, and those at which it stops. */
+export function encodePrompt(
+  model: Decoder,
+  source: ModelSource,
+  prompt: string | readonly Message[],
+): { tokenizer: Tokenizer; ids: number[]; stopIds: number[] } {
   const { tokenizer } = source;
   if (!tokenizer) throw new InputError("The model has no tokenizer.json. Give one with --tokenizer.");
   const { ids, stopIds } =
@@ -116,18 +132,7 @@ export async function* generateText(
       `The tokenizer gives ids outside the model's vocabulary of ${model.config.vocabSize}. Is it the model's own?`,
     );
   }
-  const decoder = continuationDecoder(tokenizer, ids);
-  for await (const id of generateIds(model, ids, {
-    ...sampling,
-    seed,
-    signal,
-    stopIds: [...stopIdsOf(source), ...stopIds],
-  })) {
-    const text = decoder.push(id);
-    if (text) yield text;
-  }
-  const rest = decoder.flush();
-  if (rest) yield rest;
+  return { tokenizer, ids, stopIds: [...stopIdsOf(source), ...stopIds] };
 }
 
 /** The model needs something to continue. Without a prompt, that is the start of a document, or else of a line. */

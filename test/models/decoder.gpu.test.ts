@@ -14,12 +14,11 @@ const ids = Array.from({ length: 70 }, (_, i) => (i * i) % 50);
 
 test("the KV cache gives the logits of a whole pass, and slides past the context", async () => {
   const whole = await logitsOf(model, ids, 40);
-  const cache = new Cache(model, ids.length);
+  const cache = new Cache(model, [ids.length]);
   let read = 0;
   for (const end of [35, 36, 37, 69, 70]) {
-    expect(largestGap(await cache.extend(ids.slice(read, end)), whole.slice((end - 1) * 50, end * 50))).toBeLessThan(
-      1e-4,
-    );
+    const [logits] = (await cache.extend([ids.slice(read, end)])).values();
+    expect(largestGap(logits, whole.slice((end - 1) * 50, end * 50))).toBeLessThan(1e-4);
     read = end;
   }
 });

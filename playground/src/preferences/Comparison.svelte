@@ -1,0 +1,157 @@
+<script lang="ts">
+  import { untrack } from "svelte";
+  import { gpu } from "../shell/support.svelte.ts";
+  import { Action } from "../ui/action.svelte.ts";
+  import Tokens, { type Token } from "../ui/Tokens.svelte";
+  import { worker } from "../worker/client.ts";
+  import { preferences } from "./preferences.svelte.ts";
+  import type { Side } from "./rewards.ts";
+  import { leadOf } from "./rows.ts";
+  import { RULES } from "./rules.ts";
+
+  const { reference, tuned, beta }: { reference: string; tuned: string; beta: number } = $props();
+
+  const SIDES = [
+    ["reference", "Reference"],
+    ["tuned", "Tuned"],
+  ] as const;
+  /** A token has its full colour when one model finds it e^2, about seven, times as likely as the other does. */
+  const FULL = 2;
+
+  const [sampling, scoring] = [new Action(), new Action()];
+  let rounds = $state.raw<readonly Record<"reference" | "tuned", Side>[]>([]);
+  let scores = $state.raw<readonly number[]>();
+  const latest = $derived(rounds.at(-1));
+  const rule = $derived(preferences.rule);
+  // A prop can be set again to the same value, which must not start the work again.
+  const models = $derived(JSON.stringify([reference, tuned]));
+
+  function more(): void {
+    sampling.run(async (signal) => {
+      const batch = { prompts: preferences.prompts, seed: 0, round: rounds.length };
+      const round = await worker.ask("compareSamples", [[reference, tuned], batch], signal);
+      if (!signal.aborted) rounds = [...rounds, round];
+    });
+  }
+
+  $effect(() => {
+    void models;
+    rounds = [];
+    untrack(more);
+    return () => sampling.stop();
+  });
+
+  $effect(() => {
+    const [by, texts] = [rule, SIDES.map(([side]) => rounds.flatMap((round) => round[side].texts))];
+    if (!by || rounds.length === 0) {
+      scores = undefined;
+      return;
+    }
+    scoring.run(async (signal) => {
+      const means = await Promise.all(texts.map((side) => worker.ask("meanScore", [by, side], signal)));
+      if (!signal.aborted) scores = means;
+    });
+    return () => scoring.stop();
+  });
+
+  function signed(logRatio: number): string {
+    return `${logRatio > 0 ? "+" : ""}${(beta * logRatio).toFixed(2)}`;
+  }
+
+  function tokensOf(sample: Side["shown"][number]): Token[] {
+    const answer = sample.pieces.map(({ text, logRatio }) => ({
+      text,
+      shade: logRatio / FULL,
+      title: `Reward ${signed(logRatio)}`,
+    }));
+    return [{ text: leadOf(sample) }, ...answer];
+  }
+</script>
+
+<section class="card" aria-labelledby="comparison-title">
+  <div>
+    <h2 id="comparison-title">Before and after</h2>
+    <p class="hint">Both models answer with the same fresh random numbers, so what differs is what DPO changed.</p>
+  </div>
+
+  {#if latest}
+    <div class="sides">
+      {#each SIDES as [side, name], index (side)}
+        <div class="side" style:grid-row="span {latest[side].shown.length + 1}">
+          <h3 aria-live="polite">{scores ? `${name} score ${scores[index].toFixed(2)}` : name}</h3>
+          {#each latest[side].shown as sample, row (row)}
+            <div class="sample">
+              <Tokens tokens={tokensOf(sample)} />
+              <span class="hint">reward {signed(sample.pieces.reduce((sum, { logRatio }) => sum + logRatio, 0))}</span>
+            </div>
+          {/each}
+        </div>
+      {/each}
+    </div>
+    <div>
+      <p class="legend hint">
+        <span>{signed(-FULL)}, less likely now</span>
+        <span class="scale"></span>
+        <span>{signed(FULL)}, more likely</span>
+      </p>
+      <p class="hint">
+        A token's colour is its implicit reward, β (log p<sub>tuned</sub> − log p<sub>reference</sub>), with β = {beta}.
+        ∎ ends an answer.
+        {#if rule}
+          A score is the mean over {rounds.length * latest.tuned.texts.length} answers of the rule "{RULES[rule.name]
+            .label}".
+        {/if}
+      </p>
+    </div>
+  {/if}
+
+  <div class="row">
+    <button type="button" disabled={gpu.missing} aria-disabled={sampling.busy} onclick={() => sampling.busy || more()}>
+      More samples
+    </button>
+    <p class="hint" role="status">{sampling.busy ? "Sampling both models…" : ""}</p>
+  </div>
+  {#if sampling.problem ?? scoring.problem}
+    <p class="problem" role="alert">{sampling.problem ?? scoring.problem}</p>
+  {/if}
+</section>
+
+<style>
+  .sides {
+    display: grid;
+    grid-template-columns: repeat(auto-fit, minmax(min(15rem, 100%), 1fr));
+    gap: 0.5rem 1.5rem;
+  }
+
+  /* The two answers to a prompt stay level. */
+  .side {
+    display: grid;
+    grid-template-rows: subgrid;
+  }
+
+  h3 {
+    font-size: 1.25rem;
+    font-variant-numeric: tabular-nums;
+  }
+
+  .sample {
+    padding-top: 0.4rem;
+    border-top: 1px solid var(--line);
+  }
+
+  .legend {
+    display: flex;
+    align-items: center;
+    gap: 0.6rem;
+    margin-bottom: 0.35rem;
+  }
+
+  .scale {
+    flex: 0 1 10rem;
+    min-width: 3rem;
+    height: 0.8rem;
+    border-radius: 0.2rem;
+    background: linear-gradient(to right, var(--series-2), transparent, var(--accent));
+    opacity: 0.38;
+  }
+</style>

@@ -1,0 +1,15 @@
+// The DPO stage's settings. They suit a nano model and about a hundred pairs.
+
+import type { Settings } from "../../../src/internal.ts";
+import { REVIEW_PROMPTS } from "../toys/reviews.ts";
+
+export const DPO_DEMO: Partial<Settings> = {
+  maxSteps: 40,
+  batchSize: 8,
+  lr: 3e-4,
+  beta: 0.3,
+  schedule: "linear",
+  warmupRatio: 0.1,
+  samplePrompt: REVIEW_PROMPTS[0],
+  tune: "off",
+};

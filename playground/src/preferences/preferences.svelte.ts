@@ -1,0 +1,90 @@
+// Who picks the pairs for DPO, and from which prompts. It outlives the view.
+
+import { InputError, type Progress } from "../../../src/internal.ts";
+import { route } from "../shell/route.svelte.ts";
+import { REVIEW_PROMPTS } from "../toys/reviews.ts";
+import { worker } from "../worker/client.ts";
+import { DPO_DEMO } from "./demo.ts";
+import type { RulePair } from "./pairing.ts";
+import { picks } from "./picks.svelte.ts";
+import { rowOf } from "./rows.ts";
+import { RULES, type Rule } from "./rules.ts";
+
+export { DPO_DEMO };
+export const samplePrompt = REVIEW_PROMPTS[0];
+export const FEWEST_PICKS = 4;
+
+const FIRST_PROMPTS = REVIEW_PROMPTS.join("\n");
+
+export type Picker = Rule["name"] | "me";
+
+export function isLetter(text: string): boolean {
+  return /^\p{L}$/u.test(text);
+}
+
+class Preferences {
+  /** One prompt a line. */
+  promptText = $state(FIRST_PROMPTS);
+  /** The pairs that a rule made last, and what from. */
+  #made = $state.raw<{ from: string; pairs: readonly RulePair[] }>();
+
+  get picker(): Picker {
+    const { rule = "" } = route.params;
+    return rule === "me" || Object.hasOwn(RULES, rule) ? (rule as Picker) : "sentiment";
+  }
+
+  set picker(rule: Picker) {
+    route.set({ rule });
+  }
+
+  get letter(): string {
+    const { letter = "" } = route.params;
+    return isLetter(letter) ? letter : "e";
+  }
+
+  set letter(letter: string) {
+    route.set({ letter });
+  }
+
+  /** Undefined while the visitor picks. */
+  get rule(): Rule | undefined {
+    return this.picker === "me" ? undefined : { name: this.picker, letter: this.letter };
+  }
+
+  /** Undefined until they are edited, which leaves the worker to suit them to the model. */
+  get prompts(): string[] | undefined {
+    const lines = this.promptText.split("\n").filter((line) => line.trim());
+    return this.promptText === FIRST_PROMPTS || lines.length === 0 ? undefined : lines;
+  }
+
+  /** The rule's pairs from this model, as far as they have been made. */
+  madeFrom(model: string): readonly RulePair[] {
+    return this.#made?.from === this.#describe(model) ? this.#made.pairs : [];
+  }
+
+  /** Rows for DPO. */
+  async pairs(model: string, seed: number, signal: AbortSignal, onProgress: (p: Progress) => void): Promise<object[]> {
+    const { rule, prompts } = this;
+    if (!rule) {
+      const { length } = picks.pairs;
+      if (length >= FEWEST_PICKS) return picks.pairs.map(rowOf);
+      throw new InputError(
+        `DPO needs at least ${FEWEST_PICKS} pairs, and you have picked ${length}. Pick some more, or let a rule pick.`,
+      );
+    }
+    const from = this.#describe(model);
+    let made: readonly RulePair[] = [];
+    for await (const { progress, pairs } of worker.follow("pairsByRule", [model, { rule, prompts, seed }], signal)) {
+      made = pairs;
+      this.#made = { from, pairs };
+      onProgress(progress);
+    }
+    return made.map(rowOf);
+  }
+
+  #describe(model: string): string {
+    return JSON.stringify([model, this.rule, this.prompts]);
+  }
+}
+
+export const preferences = new Preferences();

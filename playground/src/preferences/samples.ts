@@ -1,0 +1,45 @@
+// A model's own answers to the prompts, a batch at a time.
+
+import { type Answer, hasChatTemplate, hash32, type Model, sampleAnswers } from "../../../src/internal.ts";
+import { REVIEW_PROMPTS } from "../toys/reviews.ts";
+
+const CHAT_PROMPTS = ["film", "book", "restaurant", "hotel"].map((it) => `Make up a one-sentence review of a ${it}.`);
+const MOST_TOKENS = 48;
+
+/** Each use has seeds of its own, so a model is never judged on the draws that made its pairs. */
+const USES = ["pairs", "picking", "comparing"] as const;
+
+export interface Batch {
+  /** Default: prompts for reviews, in the form that the model takes. */
+  readonly prompts?: readonly string[];
+  readonly use: (typeof USES)[number];
+  readonly seed: number;
+  /** Which batch of that use and seed. */
+  readonly round: number;
+}
+
+export interface Sample extends Answer {
+  readonly prompt: string;
+  readonly text: string;
+  readonly chat: boolean;
+}
+
+/** A large model's cache would not hold many, and its samples are slow. */
+export function batchSizeOf({ decoder: { config } }: Model): number {
+  return config.width * config.layers <= 2048 ? 32 : 8;
+}
+
+/** Samples 2i and 2i + 1 answer the same prompt. */
+export async function sampleBatch(model: Model, batch: Batch, signal?: AbortSignal): Promise<Sample[]> {
+  const { tokenizer } = model.source;
+  const chat = tokenizer !== undefined && hasChatTemplate(tokenizer);
+  const { prompts = chat ? CHAT_PROMPTS : REVIEW_PROMPTS, use, seed, round } = batch;
+  const size = batchSizeOf(model);
+  const asked = Array.from({ length: size }, (_, i) => prompts[Math.floor((round * size + i) / 2) % prompts.length]);
+  const requests = asked.map((content, i) => ({
+    prompt: chat ? [{ role: "user", content }] : content,
+    seed: hash32(USES.indexOf(use), seed, round, i),
+  }));
+  const answers = await sampleAnswers(model, requests, { maxNewTokens: MOST_TOKENS, signal });
+  return answers.map((answer, i) => ({ ...answer, prompt: asked[i], text: answer.pieces.join(""), chat }));
+}
