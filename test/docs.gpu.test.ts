@@ -50,7 +50,7 @@ test("the exports are these, and each is a promise to keep", () => {
   expect(listed).toMatchInlineSnapshot(`
     "AdamW GpuError InputError checkpoint compile concat crossEntropy dropout nn openDevice parameter tensor
     loadModel train
-    GpuError InputError checkSupport loadModel readFolder train
+    GpuError InputError checkSupport listFolder loadModel readFolder removeFolder train
     Embedding LayerNorm Linear Module RMSNorm
     "
   `);

@@ -1,15 +1,21 @@
-// The browser's side of a run: files in the worker's memory, navigator.gpu, and a lock on the run folder.
+// The browser's side of a run: files in IndexedDB, navigator.gpu, and a lock on the run folder.
 
 import { InputError } from "../errors.ts";
+import { keyOf, overlap } from "../formats/memory-store.ts";
 import { type Device, openDevice } from "../gpu/device.ts";
 import type { Host } from "../trainers/host.ts";
-import { BrowserStore, DOWNLOADS } from "./store.ts";
+import { heldLocks, tryLock } from "./locks.ts";
+import { BrowserStore } from "./store.ts";
+
+const RUN_LOCK = "run:";
+/** After a reload, the last page's worker may hold its lock for a moment more. */
+const LOCK_PATIENCE_MS = 3000;
 
 export class BrowserHost implements Host {
   readonly store = new BrowserStore();
-  readonly hub = { cache: DOWNLOADS };
+  readonly hub = { cache: ".cache/hub" };
   readonly tuningCache = ".cache/tuning.json";
-  readonly #locked = new Set<string>();
+  readonly keepsInputs = true;
 
   #device: Promise<Device> | undefined;
 
@@ -20,18 +26,38 @@ export class BrowserHost implements Host {
     return (await this.#device).lend();
   };
 
-  /** A URL resolves "." and ".." as the store does. */
-  readonly absolute = (path: string): string => {
-    const names = path.split("/").filter(Boolean).map(encodeURIComponent);
-    return decodeURIComponent(new URL(`store:/${names.join("/")}`).pathname).replace(/(.)\/$/, "$1");
+  readonly absolute = (path: string): string => keyOf(path) || "/";
+
+  /** Keeps out the runs of this tab and of every other. */
+  readonly lock = async (folder: string): Promise<() => Promise<void>> => {
+    const unlock = await tryLock(RUN_LOCK + keyOf(folder), LOCK_PATIENCE_MS);
+    if (!unlock) {
+      throw new InputError(`Another run is training in ${folder}, in this tab or another. Stop it first.`);
+    }
+    const release = this.store.claim(folder);
+    return () => release().finally(unlock);
   };
 
-  readonly lock = async (folder: string): Promise<() => Promise<void>> => {
-    const key = this.absolute(folder);
-    if (this.#locked.has(key)) {
-      throw new InputError(`Another run is training in ${folder}. Stop it first, or choose another --out.`);
+  /** Whether any tab trains in this folder, in one inside it, or in one around it. */
+  async isLocked(folder: string): Promise<boolean> {
+    return (await lockedFolders()).some((locked) => overlap(locked, keyOf(folder)));
+  }
+
+  /** Removes a folder that no run is using. */
+  async removeFolder(folder: string): Promise<void> {
+    const key = keyOf(folder);
+    if (key === "") throw new InputError("Name the folder to remove.");
+    const unlock = await this.lock(folder);
+    try {
+      const busy = (await lockedFolders()).find((locked) => locked !== key && overlap(locked, key));
+      if (busy) throw new InputError(`A run is training in ${busy.slice(1)}, in this tab or another. Stop it first.`);
+      await this.store.remove(folder);
+    } finally {
+      await unlock();
     }
-    this.#locked.add(key);
-    return async () => void this.#locked.delete(key);
-  };
+  }
+}
+
+async function lockedFolders(): Promise<string[]> {
+  return (await heldLocks()).flatMap((name) => (name.startsWith(RUN_LOCK) ? [name.slice(RUN_LOCK.length)] : []));
 }

@@ -7,6 +7,7 @@ import type { LanguageModel } from "../trainers/language-model.ts";
 import { Client } from "./connection.ts";
 import type * as jobs from "./jobs.ts";
 import type { Picked } from "./picked.ts";
+import { askToPersist } from "./support.ts";
 
 export type { Message } from "../data/chat.ts";
 export { GpuError, InputError } from "../errors.ts";
@@ -46,6 +47,7 @@ let loads = 0;
 
 /** Trains while its events are read. Leaving the loop early stops the run, with a checkpoint. */
 export function train({ signal, ...options }: TrainOptions = {}): AsyncGenerator<TrainEvent> {
+  askToPersist();
   return worker.follow("train", [options], signal);
 }
 
@@ -69,4 +71,14 @@ export async function loadModel({ signal, onProgress, ...options }: LoadOptions)
 /** The files of a run's folder, such as the `model` of its end event. One in a subfolder has its path as its name. */
 export function readFolder(path: string): Promise<File[]> {
   return worker.ask("readFolder", [path]);
+}
+
+/** The names in a stored folder, sorted. A folder that does not exist has none. */
+export function listFolder(path = ""): Promise<string[]> {
+  return worker.ask("listFolder", [path]);
+}
+
+/** Removes a stored folder, such as a run's. It is refused while any tab trains there. */
+export function removeFolder(path: string): Promise<void> {
+  return worker.ask("removeFolder", [path]);
 }

@@ -5,4 +5,4 @@ export { BrowserHost } from "./host.ts";
 export { readFolder } from "./jobs.ts";
 export { type Picked, withPicked } from "./picked.ts";
 export { type Context, serve } from "./service.ts";
-export { checkSupport, type Support } from "./support.ts";
+export { askToPersist, checkSupport, type Support } from "./support.ts";

@@ -2,6 +2,7 @@
 
 import type { Message } from "../data/chat.ts";
 import { InputError } from "../errors.ts";
+import { keyOf } from "../formats/memory-store.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
 import type { Preparing, TrainEvent } from "../trainers/events.ts";
 import { type EvaluateOptions, type LanguageModel, type LoadOptions, loadModelOn } from "../trainers/language-model.ts";
@@ -10,6 +11,7 @@ import type { GenerateOptions } from "../trainers/schema.ts";
 import { trainOn } from "../trainers/train.ts";
 import { withPicked } from "./picked.ts";
 import type { Context } from "./service.ts";
+import { PICKED } from "./store.ts";
 
 const models = new Map<number, LanguageModel>();
 
@@ -19,8 +21,29 @@ function modelOf(id: number): LanguageModel {
   return model;
 }
 
-export async function* train({ host, signal }: Context, options: object): AsyncGenerator<TrainEvent> {
-  yield* trainOn(host, { ...withPicked(host.store, options).options, signal });
+export async function* train({ host, signal }: Context, given: object): AsyncGenerator<TrainEvent> {
+  const { options, release } = withPicked(host.store, given);
+  /** The run's folder, until there has been a note about it. */
+  let watched: string | undefined;
+  try {
+    for await (const event of trainOn(host, { ...options, signal })) {
+      if (event.type === "start") watched = event.out;
+      if (watched && (event.type === "checkpoint" || event.type === "end") && !(await host.store.isKept(watched))) {
+        yield { type: "note", message: notKept(watched) };
+        watched = undefined;
+      }
+      yield event;
+    }
+  } finally {
+    await release();
+  }
+}
+
+function notKept(folder: string): string {
+  return (
+    `The browser's storage is full or forbidden, so the newest files of ${folder} last only as long as this page. ` +
+    "Download them, or free some room."
+  );
 }
 
 export async function* load({ host, signal }: Context, id: number, given: object): AsyncGenerator<Preparing> {
@@ -55,6 +78,14 @@ export async function dispose(_: Context, id: number): Promise<void> {
 export async function readFolder({ host: { store } }: Context, path: string): Promise<File[]> {
   if ((await store.kind(path)) !== "folder") throw new InputError(`${path}: no such folder.`);
   return filesIn(store, path, "");
+}
+
+export async function listFolder({ host: { store } }: Context, path: string): Promise<string[]> {
+  return (await store.list(path)).filter((name) => keyOf(joinPath(path, name)) !== keyOf(PICKED));
+}
+
+export function removeFolder({ host }: Context, path: string): Promise<void> {
+  return host.removeFolder(path);
 }
 
 async function filesIn(store: Store, root: string, folder: string): Promise<File[]> {

@@ -1,11 +1,12 @@
-// The trainer knows files by path. Those that the user picked are mounted in the store, without a copy, and stay
-// there, so that `resume` finds a run's inputs again as it does on disk.
+// The trainer knows files by path. Those that the user picked are mounted in the store, without a copy, for as
+// long as a call needs them.
 
 import { InputError } from "../errors.ts";
 import type { MemoryStore } from "../formats/memory-store.ts";
 import { blobSource, joinPath } from "../formats/store.ts";
 import { nameOfBlob } from "../trainers/datasets.ts";
 import { TYPES } from "../trainers/options.ts";
+import { PICKED } from "./store.ts";
 
 /** One file, or the files of a folder. */
 export type Picked = File | readonly File[] | FileList;
@@ -13,8 +14,11 @@ export type Picked = File | readonly File[] | FileList;
 let mounts = 0;
 
 /** The same options with paths in place of files, until `release`. What is not a file is left for the schema to judge. */
-export function withPicked(store: MemoryStore, options: object): { options: object; release(): Promise<void> } {
-  const root = `picked/${++mounts}`;
+export function withPicked(
+  store: Pick<MemoryStore, "mount" | "remove">,
+  options: object,
+): { options: object; release(): Promise<void> } {
+  const root = `${PICKED}/${++mounts}`;
   const mounted: Record<string, unknown> = { ...options };
   const mount = (folder: string, name: string, file: Blob): string => {
     store.mount(joinPath(folder, name), blobSource(name, file));

@@ -3,8 +3,14 @@
 import { InputError } from "../errors.ts";
 import { type ByteSource, blobSource, type Content, type Store } from "./store.ts";
 
+/** Appended text waits as a string until the file is read, since each new Blob lists all the parts of the last. */
+interface Log {
+  readonly before: Blob;
+  added: string;
+}
+
 export class MemoryStore implements Store {
-  private readonly files = new Map<string, ByteSource | Blob>();
+  private readonly files = new Map<string, ByteSource | Log>();
 
   /** Makes a file that lives elsewhere, such as one the user picked, readable at `path` without copying it. */
   mount(path: string, source: ByteSource): void {
@@ -26,7 +32,7 @@ export class MemoryStore implements Store {
   async open(path: string): Promise<ByteSource> {
     const file = this.files.get(keyOf(path));
     if (!file) throw new InputError(`${path}: no such file.`);
-    return file instanceof Blob ? blobSource(path, file) : file;
+    return "added" in file ? blobSource(path, new Blob([file.before, file.added])) : file;
   }
 
   async write(path: string, content: Content): Promise<void> {
@@ -34,13 +40,16 @@ export class MemoryStore implements Store {
     const chunks = typeof content === "string" || content instanceof Uint8Array ? [content] : content;
     // A Blob copies just the view's own bytes, at once, so the writer may reuse its chunk.
     for await (const chunk of chunks) parts.push(new Blob([chunk as BlobPart]));
-    this.files.set(keyOf(path), new Blob(parts));
+    this.files.set(keyOf(path), { before: new Blob(parts), added: "" });
   }
 
   async append(path: string, text: string): Promise<void> {
-    const file = this.files.get(keyOf(path)) ?? new Blob([]);
-    const before = file instanceof Blob ? file : await file.read(0, file.size);
-    this.files.set(keyOf(path), new Blob([before as BlobPart, text]));
+    const file = this.files.get(keyOf(path));
+    if (file && "added" in file) file.added += text;
+    else {
+      const before = new Blob(file ? [(await file.read(0, file.size)) as BlobPart] : []);
+      this.files.set(keyOf(path), { before, added: text });
+    }
   }
 
   async rename(from: string, to: string): Promise<void> {
@@ -63,12 +72,17 @@ export class MemoryStore implements Store {
   }
 }
 
-function isWithin(key: string, root: string): boolean {
+export function isWithin(key: string, root: string): boolean {
   return key === root || key.startsWith(`${root}/`);
 }
 
+/** Whether one of two keys lies in the other. */
+export function overlap(one: string, other: string): boolean {
+  return isWithin(one, other) || isWithin(other, one);
+}
+
 /** One spelling for each path: "/a/b", and "" for the root. */
-function keyOf(path: string): string {
+export function keyOf(path: string): string {
   const names: string[] = [];
   for (const name of path.split("/")) {
     if (name === "..") names.pop();

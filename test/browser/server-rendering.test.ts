@@ -4,7 +4,16 @@ import { expect, test } from "vitest";
 import * as browser from "../../src/browser/index.ts";
 
 test("the entry point exports only this", () => {
-  const names = ["GpuError", "InputError", "checkSupport", "loadModel", "readFolder", "train"];
+  const names = [
+    "GpuError",
+    "InputError",
+    "checkSupport",
+    "listFolder",
+    "loadModel",
+    "readFolder",
+    "removeFolder",
+    "train",
+  ];
   expect(Object.keys(browser).sort()).toEqual(names);
 });
 
