@@ -84,9 +84,11 @@ test.each(["gemma3", "gpt2"])("%s with a KV cache has transformers' greedy ids a
   expect(ours).toEqual(theirs);
 
   // A random model soon repeats itself, so its ids alone could hide a fault of the cache.
-  const [cache, read] = [new Cache(decoder, IDS.length), 35];
-  const cached = [...(await cache.extend(IDS.slice(0, read)))];
-  for (const id of IDS.slice(read)) cached.push(...(await cache.extend([id])));
+  const [cache, read] = [new Cache(decoder, [IDS.length]), 35];
+  const cached: number[] = [];
+  for (const ids of [IDS.slice(0, read), ...IDS.slice(read).map((id) => [id])]) {
+    for (const logits of (await cache.extend([ids])).values()) cached.push(...logits);
+  }
   cache.dispose();
   const whole = await ask<number[]>("logits", model, IDS);
   expectClose("logits", cached, whole.slice((read - 1) * decoder.config.vocabSize));
