@@ -7,19 +7,33 @@ export { hasChatTemplate } from "./data/chat.ts";
 export { tokenizeSources } from "./data/corpus.ts";
 export { readTexts } from "./data/documents.ts";
 export { hash32 } from "./data/random.ts";
+export { tokenLabel } from "./data/token-labels.ts";
 export type { Tokenizer } from "./data/tokenizer.ts";
 export { GpuError, InputError } from "./errors.ts";
-export { type ByteSource, type Content, checkRange, joinPath, type Store } from "./formats/store.ts";
+export { MemoryStore } from "./formats/memory-store.ts";
+export {
+  type ByteSource,
+  blobSource,
+  bytesSource,
+  type Content,
+  checkRange,
+  joinPath,
+  readChunks,
+  type Store,
+} from "./formats/store.ts";
 export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
+export { openZip, writeZip, type ZipEntry } from "./formats/zip.ts";
+export { attentionMaps, logitsAfter, tokenLogProbs } from "./models/inspect.ts";
 export { PRESETS } from "./models/presets.ts";
+export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./trainers/archive.ts";
 export { checkpointSteps } from "./trainers/checkpoints.ts";
-export { DEMO, override, type Settings, type TrainOptions } from "./trainers/config.ts";
+export { BUILT_IN_TEXT, DEMO, override, type Settings, type TrainOptions } from "./trainers/config.ts";
 export { openInputs } from "./trainers/datasets.ts";
 export type { Progress, RunPlan, TrainEvent } from "./trainers/events.ts";
 export { EXPORT_SCHEMA, exportOn } from "./trainers/export.ts";
 export type { Host } from "./trainers/host.ts";
-export { filesUnder } from "./trainers/inputs.ts";
+export { filesUnder, isCarried, modelFilesIn, portableName } from "./trainers/inputs.ts";
 export {
   EVALUATE_SCHEMA,
   type EvaluateOptions,
@@ -44,8 +58,10 @@ export {
 } from "./trainers/options.ts";
 export { type MarkedRow, planOn, rowOn } from "./trainers/plan.ts";
 export { reporting, type Watch } from "./trainers/progress.ts";
-export { savedConfig } from "./trainers/resume.ts";
-export { modelFolderOf, readMetrics, readRunRecord } from "./trainers/run-folder.ts";
+export { jobMark, recordedConfig, runFolderOf, savedConfig } from "./trainers/resume.ts";
+export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./trainers/run-folder.ts";
 export { type Answer, answerLogProbs, sampleAnswers } from "./trainers/samples.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";
+export { profileStep, type StepChoice, withScratchLearner } from "./trainers/scratch-step.ts";
+export { type StepGraph, type StepNode, stepGraph } from "./trainers/step-graph.ts";
 export { trainOn } from "./trainers/train.ts";

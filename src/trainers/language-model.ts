@@ -71,7 +71,11 @@ export interface LanguageModel {
 }
 
 /** A model that has weights. An adapter may be given alone, since it names its base. */
-export async function openTrained(host: Host, names: z.output<typeof LOAD_SCHEMA>, watch: Watch): Promise<ModelSource> {
+export async function openTrained(
+  host: Host,
+  names: Partial<z.output<typeof LOAD_SCHEMA>>,
+  watch: Watch,
+): Promise<ModelSource> {
   const [model, adapter] = names.model ? [names.model, names.adapter] : [names.adapter];
   if (!model) throw new InputError("Give --model: a Hugging Face folder or Hub id, or a run folder.");
   const source = await openModelSource(host, { model, adapter, tokenizer: names.tokenizer }, watch);

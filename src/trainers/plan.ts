@@ -23,32 +23,56 @@ async function openOnly(host: Host, { signal, ...options }: TrainOptions): Promi
   return { start, job: await openJob(host, start.config, { signal, withoutDownload: !start.from }) };
 }
 
-/** Reads and checks all of a run's inputs, and plans its memory. It needs no GPU, and writes no run. */
-export async function planOn(host: Host, options: TrainOptions): Promise<RunPlan & { notes: string[] }> {
+/** A training row's texts as the model sees them, special tokens included, cut where the scoring changes. */
+export type MarkedRow = {
+  name: string;
+  tokens: number;
+  scored: number;
+  stretches: { text: string; scored: boolean }[];
+}[];
+
+/**
+ * Reads and checks all of a run's inputs, and plans its memory. It needs no GPU, and writes no run. With a `device`,
+ * what that one cannot bind is refused. `shown` is how many of the first rows to give.
+ */
+export async function planOn(
+  host: Host,
+  options: TrainOptions,
+  { device = planningDevice(), shown = 0 } = {},
+): Promise<RunPlan & { notes: string[]; firstRows?: MarkedRow[] }> {
   const { start, job } = await openOnly(host, options);
   await job.train.verify();
   await job.validation?.verify();
-  if (start.from) checkSameJob(start, job, await recordOf(job, host));
-  const learner = new Learner(job, planningDevice());
+  if (start.from) checkSameJob(start, job, await recordOf(job, host, start.out));
+  const learner = new Learner(job, device);
   await learner.model.check();
-  return { ...planOf(learner), notes: notesOn(job) };
+  const rows = Array.from({ length: Math.min(shown, job.train.length) }, (_, index) => markedRow(job, index));
+  return { ...planOf(learner), notes: notesOn(job), firstRows: shown > 0 ? await Promise.all(rows) : undefined };
 }
 
-/** A training row as the model sees it, special tokens included, with each scored stretch between « and ». */
+/** A training row, with each scored stretch between « and ». */
 export async function rowOn(host: Host, options: TrainOptions, index: number): Promise<string> {
-  const { task, train, source } = (await openOnly(host, options)).job;
-  if (index >= train.length) throw new InputError(`There is no row ${index + 1}: the data has ${train.length}.`);
-  const spell = (ids: Uint32Array): string => (source.tokenizer ? spelled(source.tokenizer, ids) : `${ids.join(" ")} `);
-  const texts = Object.entries(task.marked(await train.read(index))).map(([name, { ids, scored }]) => {
-    // A stretch is what its tokens add to the text before it, since alone it might lose a leading space.
-    const ends = [...ids.keys()].filter((at) => scored[at] !== scored[at + 1]).map((at) => at + 1);
-    const stretches = ends.map((end, i) => {
-      const text = spell(ids.subarray(0, end)).slice(i > 0 ? spell(ids.subarray(0, ends[i - 1])).length : 0);
-      return scored[end - 1] ? `«${text}»` : text;
-    });
-    return `--- ${name}: ${ids.length} tokens, ${scored.filter(Boolean).length} scored\n${stretches.join("")}`;
+  const { job } = await openOnly(host, options);
+  if (index >= job.train.length)
+    throw new InputError(`There is no row ${index + 1}: the data has ${job.train.length}.`);
+  const texts = (await markedRow(job, index)).map(({ name, tokens, scored, stretches }) => {
+    const marked = stretches.map(({ text, scored }) => (scored ? `«${text}»` : text));
+    return `--- ${name}: ${tokens} tokens, ${scored} scored\n${marked.join("")}`;
   });
   return texts.join("\n");
+}
+
+async function markedRow({ task, train, source }: Job, index: number): Promise<MarkedRow> {
+  const spell = (ids: Uint32Array): string => (source.tokenizer ? spelled(source.tokenizer, ids) : `${ids.join(" ")} `);
+  return Object.entries(task.marked(await train.read(index))).map(([name, { ids, scored }]) => {
+    // A stretch is what its tokens add to the text before it, since alone it might lose a leading space.
+    const ends = [...ids.keys()].filter((at) => scored[at] !== scored[at + 1]).map((at) => at + 1);
+    const stretches = ends.map((end, i) => ({
+      text: spell(ids.subarray(0, end)).slice(i > 0 ? spell(ids.subarray(0, ends[i - 1])).length : 0),
+      scored: scored[end - 1] === 1,
+    }));
+    return { name, tokens: ids.length, scored: scored.filter(Boolean).length, stretches };
+  });
 }
 
 /** Decoding leaves out special tokens, so each goes in as its own text. */

@@ -30,10 +30,10 @@
 <div class={["page", { embedded }]}>
   {#if !embedded}
     <header>
-      <a class="brand" href={route.to("train")}><img src={icon} alt="" width="24" height="24">shadergrad</a>
+      <a class="brand" href={route.backTo("train")}><img src={icon} alt="" width="24" height="24">shadergrad</a>
       <nav aria-label="Views">
         {#each Object.entries(VIEWS) as [view, { label }] (view)}
-          <a href={route.to(view)} aria-current={view === name ? "page" : undefined}>{label}</a>
+          <a href={route.backTo(view)} aria-current={view === name ? "page" : undefined}>{label}</a>
         {/each}
       </nav>
     </header>

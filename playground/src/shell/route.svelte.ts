@@ -21,8 +21,12 @@ function hashOf(path: string, params: Params): string {
 class Route {
   #place = $state.raw(parse());
 
+  /** Where each view was left. */
+  readonly #left = new Map<string, Params>();
+
   constructor() {
     addEventListener("hashchange", () => {
+      if (this.path.length <= 1) this.#left.set(this.path[0] ?? "train", this.params);
       this.#place = parse();
     });
   }
@@ -45,6 +49,14 @@ class Route {
   /** For a link, as in `route.to("inside", { model })`. */
   to(path: string, params: Params = {}): string {
     return hashOf(path, { ...params, ...Object.fromEntries(STICKY.map((key) => [key, this.params[key]])) });
+  }
+
+  /** A link back to a view, with the settings that it had. */
+  backTo(view: string): string {
+    return this.to(
+      view,
+      (this.path[0] ?? "train") === view && this.path.length <= 1 ? this.params : this.#left.get(view),
+    );
   }
 
   /** An embedding page can hide parts by name, with "hide=a,b". */

@@ -1,58 +1,103 @@
 <script lang="ts">
+  import { route } from "../shell/route.svelte.ts";
+  import { gpu } from "../shell/support.svelte.ts";
+  import { formatBytes } from "../ui/format.ts";
+  import type { Forecast } from "./forecast.svelte.ts";
+  import { pipeline } from "./pipeline.svelte.ts";
   import type { Run } from "./run.svelte.ts";
+  import { STAGES, TASKS } from "./stages.ts";
 
-  interface Props {
-    run: Run | undefined;
-    disabled: boolean;
-    onstart: () => void;
-    onresume: () => void;
-  }
+  const { run, forecast }: { run: Run | undefined; forecast: Forecast } = $props();
 
-  const { run, disabled, onstart, onresume }: Props = $props();
-
-  const STATUS = {
-    starting: "Compiling the kernels…",
-    training: "Training",
-    stopping: "Saving a checkpoint…",
-    stopped: "Stopped",
-    finished: "Finished",
-    failed: "",
+  const FITS = {
+    fits: "It fits on this GPU, in",
+    doubtful: "It may not fit on this GPU, since it needs",
+    "too large": "It does not fit on this GPU, since it needs",
   };
 
-  const canResume = $derived(run?.phase === "stopped" || (run?.phase === "failed" && run.weights !== undefined));
+  const elsewhere = $derived(pipeline.busy !== undefined && !run?.busy);
+  const disabled = $derived(gpu.missing || elsewhere);
+  /** The run that Resume and Step go on with. */
+  const resting = $derived(run?.folder && (run.phase === "paused" || run.phase === "failed") ? run : undefined);
+  const next = $derived(run?.phase === "finished" && route.shows("stages") && TASKS[TASKS.indexOf(pipeline.task) + 1]);
+
   // One button takes every part, so that it keeps the keyboard's focus.
-  const action = $derived.by(() => {
-    if (run?.busy) return { label: "Stop", act: () => run.stop() };
-    if (canResume) return { label: "Continue", act: onresume };
-    return { label: run?.phase === "finished" ? "Train a new model" : "Start training", act: onstart };
+  const label = $derived.by(() => {
+    if (run?.busy) return "Pause";
+    if (resting) return "Resume";
+    return run?.phase === "finished" ? "Train a new model" : "Start training";
+  });
+
+  function advance(once: boolean): void {
+    pipeline.problem = undefined;
+    if (!resting) return void pipeline.start(once);
+    pipeline.release(resting);
+    resting.advance(once);
+  }
+
+  const status = $derived.by(() => {
+    if (elsewhere && pipeline.busy) return `${STAGES[pipeline.busy].label} is training. Pause it to train here.`;
+    if (run?.phase === "preparing") return run.progress?.what ?? "Compiling the kernels…";
+    if (run?.phase === "training") return run.pausing ? "Saving a checkpoint…" : "Training";
+    if (run?.phase === "finished") return "Finished";
+    if (resting) return resting.phase === "paused" ? "Paused" : "Failed";
+    const { outlook } = forecast;
+    return outlook ? `${FITS[outlook.fit]} ${formatBytes(outlook.gpuBytes)}.` : "";
   });
 </script>
 
-<div>
-  <button type="button" class="primary" {disabled} aria-disabled={run?.phase === "stopping"} onclick={action.act}>
-    {action.label}
+<div class="row">
+  <button
+    type="button"
+    class={{ primary: !next }}
+    {disabled}
+    onclick={() => (run?.busy ? run.pause() : advance(false))}
+  >
+    {label}
   </button>
-  {#if canResume}
-    <button type="button" onclick={onstart}>Start over</button>
+  {#if next}
+    <a class="next" href={pipeline.linkTo(next)}>Go on to {STAGES[next].label}</a>
+  {:else if run?.phase !== "finished" && route.shows("step")}
+    <button type="button" {disabled} aria-disabled={run?.busy} onclick={() => !run?.busy && advance(true)}>Step</button>
   {/if}
-  <p role="status">{run ? STATUS[run.phase] : ""}</p>
+  {#if run?.phase === "preparing"}
+    <button type="button" onclick={() => run.release()}>Cancel</button>
+  {:else if resting}
+    <button type="button" onclick={() => pipeline.clear()}>Start over</button>
+  {/if}
+  <p role="status">{status}</p>
+  {#if run?.progress}
+    <progress aria-label={run.progress.what} value={run.progress.done} max={run.progress.total}></progress>
+  {/if}
 </div>
+{#if forecast.problem && !run?.busy && !pipeline.problem && !run?.error}
+  <p class="problem" role="alert">{forecast.problem}</p>
+{/if}
 
 <style>
-  div {
-    display: flex;
-    flex-wrap: wrap;
-    align-items: center;
-    gap: 0.5rem 0.75rem;
-  }
-
-  .primary {
+  button:first-child {
     min-width: 9.5rem;
   }
 
-  p {
+  .next {
+    display: grid;
+    align-items: center;
+    min-height: 2.75rem;
+    padding: 0 1.1rem;
+    border-radius: 0.5rem;
+    background: var(--accent);
+    color: var(--on-accent);
+    font-weight: 600;
+    text-decoration: none;
+  }
+
+  p[role="status"] {
     margin-left: auto;
     color: var(--muted);
     font-size: 0.9rem;
+  }
+
+  progress {
+    width: 6rem;
   }
 </style>

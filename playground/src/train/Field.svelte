@@ -1,50 +1,54 @@
 <script lang="ts">
-  import { FIELDS, type FieldKey, type Settings } from "./settings.svelte.ts";
+  import { route } from "../shell/route.svelte.ts";
 
   interface Props {
-    settings: Settings;
-    key: FieldKey;
+    /** Its name in the address, where a change goes. */
+    name: string;
+    label: string;
+    value: string;
     /** Each value with its text. Without them, the value is typed. */
-    choices?: Record<string, string>;
+    choices?: Readonly<Record<string, string>>;
     help?: string;
+    problem?: string;
   }
 
-  const { settings, key, choices, help }: Props = $props();
+  const { name, label, value, choices, help, problem }: Props = $props();
 
-  const problem = $derived(settings.problemWith(key));
+  const id = $props.id();
+  const described = $derived(problem || help ? `${id}-help` : undefined);
+
+  function change({ currentTarget }: { currentTarget: { value: string } }): void {
+    route.set({ [name]: currentTarget.value });
+  }
 </script>
 
-<div>
-  <label for={key}>{FIELDS[key].label}</label>
-  {#if choices}
-    <select id={key} aria-describedby="{key}-help" bind:value={settings.values[key]}>
-      {#each Object.entries(choices) as [value, text] (value)}
-        <option {value}>{text}</option>
-      {/each}
-    </select>
-  {:else}
-    <input
-      id={key}
-      type="text"
-      autocomplete="off"
-      aria-describedby="{key}-help"
-      aria-invalid={problem !== undefined}
-      bind:value={settings.values[key]}
-    >
-  {/if}
-  <p id="{key}-help" class={["hint", { wrong: problem }]}>{problem ?? help ?? FIELDS[key].help}</p>
-</div>
+{#if route.shows(name)}
+  <div class="field">
+    <label for={id}>{label}</label>
+    {#if choices}
+      <select {id} aria-describedby={described} {value} onchange={change}>
+        {#each Object.entries(choices) as [value, text] (value)}
+          <option {value}>{text}</option>
+        {/each}
+      </select>
+    {:else}
+      <input
+        {id}
+        type="text"
+        autocomplete="off"
+        aria-describedby={described}
+        aria-invalid={problem !== undefined}
+        {value}
+        oninput={change}
+      >
+    {/if}
+    {#if described}
+      <p id={described} class={["hint", { wrong: problem }]}>{problem ?? help}</p>
+    {/if}
+  </div>
+{/if}
 
 <style>
-  div {
-    display: grid;
-    gap: 0.25rem;
-  }
-
-  label {
-    font-size: 0.9rem;
-  }
-
   input[aria-invalid="true"] {
     border-color: var(--danger);
   }

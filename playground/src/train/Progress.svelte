@@ -1,43 +1,75 @@
 <script lang="ts">
-  import type { Support } from "../../src/browser/index.ts";
-  import { formatBytes, formatCount, formatDuration } from "./format.ts";
-  import LossChart from "./LossChart.svelte";
+  import type { RunPlan } from "../../../src/internal.ts";
+  import { route } from "../shell/route.svelte.ts";
+  import { gpu } from "../shell/support.svelte.ts";
+  import Chart from "../ui/Chart.svelte";
+  import { formatBytes, formatCount, formatDuration } from "../ui/format.ts";
   import type { Run } from "./run.svelte.ts";
+  import { STAGES, type Task } from "./stages.ts";
 
-  const { run, support }: { run: Run | undefined; support: Support | undefined } = $props();
+  interface Props {
+    run: Run | undefined;
+    task: Task;
+    /** The form's plan, which stands until a run has its own. */
+    expected: RunPlan | undefined;
+  }
+
+  const { run, task, expected }: Props = $props();
 
   const NONE = "–";
-  const plan = $derived(run?.start?.plan);
-  const device = $derived(run?.start ?? (support?.supported ? support : undefined));
+  const plan = $derived(run?.folder ? run.start?.plan : (run?.start?.plan ?? expected));
+  const losses = $derived(run?.curve("loss") ?? []);
+  const validation = $derived(run?.curve("eval_loss") ?? []);
   const figures = $derived({
-    Step: run && plan ? `${formatCount(run.step)} of ${formatCount(plan.totalSteps)}` : NONE,
-    "Tokens/s": run?.tokensPerSecond ? formatCount(run.tokensPerSecond) : NONE,
-    "Time left": run?.secondsLeft ? formatDuration(run.secondsLeft) : NONE,
+    Step: run?.totalSteps ? `${formatCount(run.step)} of ${formatCount(run.totalSteps)}` : NONE,
+    "Tokens/s": run?.pace ? formatCount(run.pace.tokensPerSecond) : NONE,
+    "Time left": run?.pace?.secondsLeft ? formatDuration(run.pace.secondsLeft) : NONE,
     Parameters: plan ? formatCount(plan.parameters) : NONE,
     "GPU memory": plan ? formatBytes(plan.gpuBytes) : NONE,
   });
+
+  function latest(curve: [number, number][]): string {
+    // A loss that is not finite comes back from JSON as null.
+    return curve.length > 0 ? Number(curve.at(-1)?.[1] ?? Number.NaN).toFixed(3) : NONE;
+  }
 </script>
 
-<div class={["losses", { empty: !run?.losses.length }]}>
-  <p class="loss">Loss <strong>{run?.losses.at(-1)?.loss.toFixed(3) ?? NONE}</strong></p>
-  <p class="validation">Validation <strong>{run?.validation.at(-1)?.loss.toFixed(3) ?? NONE}</strong></p>
+<div class={["losses", { empty: losses.length === 0 }]}>
+  <p class="key loss">Loss <strong>{latest(losses)}</strong></p>
+  <p class="key dot" style:--key="var(--series-2)">Validation <strong>{latest(validation)}</strong></p>
 </div>
-<LossChart losses={run?.losses ?? []} validation={run?.validation ?? []} totalSteps={plan?.totalSteps} />
-<dl>
-  {#each Object.entries(figures) as [name, value] (name)}
-    <div>
-      <dt class="hint">{name}</dt>
-      <dd>{value}</dd>
-    </div>
-  {/each}
-</dl>
-{#if device}
-  <p class="hint">
-    Adapter: {device.adapter}.
-    {#if device.software}
-      This is software: the CPU stands in for a GPU, so training is slow.
-    {/if}
-  </p>
+<div class="plot">
+  <Chart
+    label="Training and validation loss, by step"
+    series={[
+      { label: "Loss", points: losses },
+      { label: "Validation", points: validation, dots: true },
+    ]}
+    end={run?.totalSteps}
+    height="clamp(11rem, 20vw, 14rem)"
+    legend={false}
+  />
+  {#if losses.length === 0}
+    <p class="hint">{STAGES[task].loss}</p>
+  {/if}
+</div>
+{#if route.shows("figures")}
+  <dl>
+    {#each Object.entries(figures) as [name, value] (name)}
+      <div>
+        <dt class="hint">{name}</dt>
+        <dd>{value}</dd>
+      </div>
+    {/each}
+  </dl>
+  {#if gpu.support?.supported}
+    <p class="hint">
+      Adapter: {gpu.support.adapter}.
+      {#if gpu.support.software}
+        This is software: the CPU stands in for a GPU, so training is slow.
+      {/if}
+    </p>
+  {/if}
 {/if}
 {#each run?.notes ?? [] as note (note)}
   <p class="hint note">{note}</p>
@@ -65,39 +97,31 @@
   }
 
   .empty strong {
-    color: var(--edge);
+    color: var(--muted);
     font-weight: 300;
   }
 
-  /* These marks are the chart's legend. */
-  .losses p::before {
-    content: "";
-    display: inline-block;
-    width: var(--width, 1rem);
-    height: var(--height, 3px);
-    margin-right: 0.5rem;
-    border-radius: 1rem;
-    background: var(--colour, var(--accent));
-    vertical-align: middle;
+  .plot {
+    position: relative;
   }
 
-  .validation {
-    --width: 0.55rem;
-    --height: 0.55rem;
-    --colour: var(--validation);
+  .plot p {
+    position: absolute;
+    top: 45%;
+    left: 52%;
+    width: min(24rem, 72%);
+    padding: 0.5rem 0.75rem;
+    background: var(--card);
+    text-align: center;
+    translate: -50% -50%;
   }
 
   dl {
     display: grid;
-    grid-template-columns: repeat(auto-fit, minmax(6.25rem, 1fr));
+    grid-template-columns: repeat(auto-fit, minmax(5.75rem, 1fr));
     gap: 0.75rem 0.5rem;
     padding-top: 1rem;
     border-top: 1px solid var(--line);
     font-variant-numeric: tabular-nums;
-  }
-
-  .note {
-    white-space: pre-wrap;
-    overflow-wrap: anywhere;
   }
 </style>

@@ -1,95 +1,103 @@
 <script lang="ts">
-  import { PRESETS } from "../../src/internal.ts";
+  import { route } from "../shell/route.svelte.ts";
+  import DataChoice from "./DataChoice.svelte";
   import Field from "./Field.svelte";
+  import { type FieldInfo, fieldsOf, problemWith, withLabels } from "./fields.ts";
+  import ModelChoice from "./ModelChoice.svelte";
   import type { Settings } from "./settings.svelte.ts";
+  import { STAGES } from "./stages.ts";
 
-  const { settings, started }: { settings: Settings; started: boolean } = $props();
+  const { form, started }: { form: Settings; started: boolean } = $props();
 
-  const SOURCES = { "built-in": "Moby-Dick", pasted: "Text that I paste", files: "My own files" };
-  const MODELS = Object.fromEntries(
-    Object.entries(PRESETS).map(([name, { about }]) => [name, `${name}, ${about} parameters`]),
-  );
-  const preset = $derived(PRESETS[settings.values.model as keyof typeof PRESETS]);
+  const fields = $derived(fieldsOf(form.task));
+  const plain = $derived(STAGES[form.task].plain.flatMap((key) => fields.filter((field) => field.key === key)));
+  const folded = $derived(fields.filter((field) => !plain.includes(field)));
+  const groups = $derived([...new Set(folded.map(({ group }) => group))]);
+  let unfolded = $state(false);
+  let copied = $state<string>();
 
-  function pick({ currentTarget }: { currentTarget: HTMLInputElement }): void {
-    settings.files = [...(currentTarget.files ?? [])];
+  function choicesOf({ kind, choices, default: fallback }: FieldInfo): Record<string, string> | undefined {
+    const named =
+      kind === "boolean"
+        ? { false: "No", true: "Yes" }
+        : choices && Object.fromEntries(choices.map((choice) => [choice, choice]));
+    return named && (fallback === undefined ? { "": "Default", ...named } : named);
+  }
+
+  /** The default size depends on the adapter, so the link names it. */
+  async function copyLink(): Promise<void> {
+    route.set({ seed: form.value("seed"), ...(form.origin === "random" && { model: form.model }) });
+    const { href } = location;
+    await navigator.clipboard?.writeText(href).then(
+      () => (copied = href),
+      () => {},
+    );
   }
 </script>
+
+{#snippet field(info: FieldInfo, help: string)}
+  {const value = $derived(form.value(info.key))}
+  <Field
+    name={info.key}
+    label={info.label}
+    {value}
+    choices={choicesOf(info)}
+    help={withLabels(help)}
+    problem={problemWith(info.key, value)}
+  />
+{/snippet}
 
 <section class="card" aria-labelledby="settings">
   <div>
     <h2 id="settings">Settings</h2>
     {#if started}
-      <p class="hint">Changes apply to the next new model.</p>
+      <p class="hint">Changes apply to the next new run.</p>
     {/if}
   </div>
-  <fieldset>
-    <legend>Learn from</legend>
-    {#each Object.entries(SOURCES) as [value, text] (value)}
-      <label><input type="radio" name="source" {value} bind:group={settings.source}>{text}</label>
-    {/each}
-    {#if settings.source === "pasted"}
-      <textarea
-        rows="6"
-        aria-label="Your text"
-        placeholder="A few pages or more"
-        bind:value={settings.pasted}
-      ></textarea>
-    {/if}
-    <div hidden={settings.source !== "files"}>
-      <input type="file" multiple aria-label="Your files" onchange={pick}>
-      <p class="hint">UTF-8 text, or JSONL with a "text" field</p>
-    </div>
-  </fieldset>
-  <Field {settings} key="model" choices={MODELS} help="A Llama of {preset.layers} layers, {preset.width} wide" />
-  <Field {settings} key="maxSteps" />
-  <Field {settings} key="lr" />
-  <details>
-    <summary>More settings</summary>
-    <div class="more">
-      <Field {settings} key="batchSize" />
-      <Field {settings} key="seqLen" />
-      <Field {settings} key="seed" />
-    </div>
-  </details>
+  <ModelChoice {form} />
+  <DataChoice {form} />
+  {#each plain as info (info.key)}
+    {@render field(info, info.help.split(". ")[0])}
+  {/each}
+  {#if route.shows("more")}
+    <details bind:open={unfolded}>
+      <summary>More settings</summary>
+      {#each unfolded ? groups : [] as group (group)}
+        <fieldset class="stack">
+          <legend>{group}</legend>
+          {#each folded.filter((info) => info.group === group) as info (info.key)}
+            {@render field(info, info.help)}
+          {/each}
+        </fieldset>
+      {/each}
+    </details>
+  {/if}
+  {#if route.shows("link")}
+    <p class="row">
+      <button type="button" onclick={copyLink}>
+        {route.params && copied === location.href ? "Copied" : "Copy link"}
+      </button>
+      <a class="hint" href={route.to("train", { stage: form.task })}>Reset the settings</a>
+    </p>
+  {/if}
 </section>
 
 <style>
   fieldset {
     min-width: 0;
-    padding: 0;
+    margin-top: 1.25rem;
+    padding: 0.5rem 0 0;
     border: 0;
+    border-top: 1px solid var(--line);
   }
 
-  legend,
-  summary {
-    padding: 0;
+  legend {
+    padding: 0 0.5rem 0 0;
     font-size: 0.9rem;
+    font-weight: 600;
   }
 
-  label {
-    display: flex;
-    align-items: center;
-    gap: 0.6rem;
-    min-height: 2rem;
-  }
-
-  textarea,
-  [type="file"] {
-    width: 100%;
-    margin: 0.4rem 0 0.25rem;
-    font-size: 0.9rem;
-    resize: vertical;
-  }
-
-  summary {
-    color: var(--accent);
-    cursor: pointer;
-  }
-
-  .more {
-    display: grid;
-    gap: 1rem;
-    margin-top: 1rem;
+  .row {
+    justify-content: space-between;
   }
 </style>

@@ -1,1 +1,127 @@
-<h1>Train</h1>
+<script lang="ts">
+  import { onMount, untrack } from "svelte";
+  import { route } from "../shell/route.svelte.ts";
+  import Controls from "./Controls.svelte";
+  import Curves from "./Curves.svelte";
+  import { Forecast } from "./forecast.svelte.ts";
+  import Preview from "./Preview.svelte";
+  import Progress from "./Progress.svelte";
+  import { pipeline } from "./pipeline.svelte.ts";
+  import Results from "./Results.svelte";
+  import SettingsForm from "./SettingsForm.svelte";
+  import Stages from "./Stages.svelte";
+  import { STAGES } from "./stages.ts";
+
+  const task = $derived(pipeline.task);
+  const form = $derived(pipeline.forms[task]);
+  const run = $derived(pipeline.runs[task]);
+  const problem = $derived(pipeline.problem ?? run?.error);
+  const named = $derived(route.params.run);
+  const forecast = new Forecast(() => form);
+  let dragging = $state(false);
+
+  onMount(() => {
+    pipeline.refresh();
+    return () => {
+      if (!pipeline.busy) pipeline.release();
+    };
+  });
+
+  $effect(() => {
+    if (route.path[0] === undefined || route.path[0] === "train") pipeline.keepParams();
+    pipeline.problem = undefined;
+  });
+
+  $effect(() => {
+    if (named) untrack(() => pipeline.open(named));
+  });
+
+  function drag(event: DragEvent): void {
+    dragging = event.dataTransfer?.types.includes("Files") === true && route.shows("data");
+    if (dragging) event.preventDefault();
+  }
+
+  function drop(event: DragEvent): void {
+    // A file field takes its own drops.
+    const isOurs = dragging && !(event.target instanceof HTMLInputElement && event.target.type === "file");
+    dragging = false;
+    if (!isOurs) return;
+    event.preventDefault();
+    form.files = [...(event.dataTransfer?.files ?? [])];
+    route.set({ data: "files" });
+  }
+</script>
+
+<svelte:window ondragenter={drag} ondragover={drag} ondragleave={() => (dragging = false)} ondrop={drop} />
+
+{#if route.shows("intro")}
+  <div>
+    <h1>{STAGES[task].heading}</h1>
+    <p class="lead">{STAGES[task].lead}</p>
+  </div>
+{/if}
+{#if route.shows("stages")}
+  <Stages />
+{/if}
+
+{#key task}
+  <div class={["columns", { wide: !route.shows("settings") }]}>
+    <div class="stack">
+      <section class="card" aria-label="Training">
+        <Controls {run} {forecast} />
+        {#if problem}
+          <p class="problem" role="alert">{problem}</p>
+        {/if}
+        {#if run?.kept === false}
+          <p class="problem" role="alert">
+            The browser's storage is full, so this run's newest steps last only as long as this tab.
+            {run.busy ? "Pause to download the run" : "Download the run below"}, or delete old ones under
+            <a href={route.to("runs")}>Runs</a>.
+          </p>
+        {/if}
+        <Progress {run} {task} expected={forecast.outlook} />
+        {#if run && run.lines.length > 0 && route.shows("curves")}
+          <Curves {run} {task} />
+        {/if}
+      </section>
+      <Results {run} {form} />
+      {#if route.shows("preview")}
+        <Preview {forecast} />
+      {/if}
+    </div>
+    {#if route.shows("settings")}
+      <SettingsForm {form} started={run !== undefined} />
+    {/if}
+  </div>
+{/key}
+
+{#if dragging}
+  <p class="drop">Drop to train on it. It stays on this device.</p>
+{/if}
+
+<style>
+  .columns {
+    display: grid;
+    grid-template-columns: minmax(0, 1fr);
+    align-items: start;
+    gap: 1rem;
+  }
+
+  @media (min-width: 56rem) {
+    .columns:not(.wide) {
+      grid-template-columns: minmax(0, 1fr) 21rem;
+    }
+  }
+
+  .drop {
+    position: fixed;
+    inset: 0.75rem;
+    display: grid;
+    place-items: center;
+    border: 2px dashed var(--accent);
+    border-radius: 1rem;
+    background: color-mix(in srgb, var(--accent-wash) 90%, transparent);
+    font-size: 1.25rem;
+    pointer-events: none;
+  }
+</style>

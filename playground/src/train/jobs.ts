@@ -1,1 +1,115 @@
-export {};
+// What the worker does for the Train view.
+
+import { type Context, type Picked, withPicked } from "../../../src/browser/internal.ts";
+import type { Device } from "../../../src/index.ts";
+import {
+  type GenerateOptions,
+  generateText,
+  type Message,
+  openTrained,
+  type Progress,
+  planOn,
+  reporting,
+  type TrainEvent,
+  type TrainOptions,
+  trainOn,
+} from "../../../src/internal.ts";
+import { installStarter, STARTER } from "../preferences/starter.ts";
+import { TOYS } from "../toys/toys.ts";
+import { borrowModel } from "../worker/models.ts";
+import { briskPreset, type Fit, fitOf, matmulSpeed } from "./adapter.ts";
+
+/** The folders whose runs are asked to pause. */
+const pausing = new Set<string | undefined>();
+
+export async function setPausing(_: Context, folder: string, on: boolean): Promise<void> {
+  pausing[on ? "add" : "delete"](folder);
+}
+
+export async function* train({ host, signal }: Context, given: TrainOptions): AsyncGenerator<TrainEvent> {
+  if (given.model === STARTER) await installStarter(host.store);
+  const { options, release } = withPicked(host.store, given);
+  try {
+    yield* trainOn(host, { ...options, signal }, () => pausing.has(given.out));
+  } finally {
+    await release();
+  }
+}
+
+export async function freshFolder({ host }: Context, task: string): Promise<string> {
+  let number = Math.max(
+    0,
+    ...(await host.store.list("runs")).map((name) => Number(/^[a-z]+-(\d{1,6})$/.exec(name)?.[1] ?? 0)),
+  );
+  // Another tab may be about to make the next one.
+  while (await host.isLocked(`runs/${task}-${++number}`));
+  return `runs/${task}-${number}`;
+}
+
+export function isKept({ host }: Context, folder: string): Promise<boolean> {
+  return host.store.isKept(folder);
+}
+
+export async function toyFile(_: Context, toy: keyof typeof TOYS, seed: number): Promise<File> {
+  return new File(
+    [
+      TOYS[toy]
+        .rows(seed)
+        .map((row) => `${JSON.stringify(row)}\n`)
+        .join(""),
+    ],
+    `toy-${toy}.jsonl`,
+  );
+}
+
+async function onDevice<T>({ host }: Context, work: (device: Device) => Promise<T>): Promise<T> {
+  const device = await host.openDevice();
+  try {
+    return await work(device);
+  } finally {
+    device.destroy();
+  }
+}
+
+export function briskSize(context: Context): Promise<string> {
+  return onDevice(context, async (device) => briskPreset(await matmulSpeed(device)));
+}
+
+export type Outlook = Awaited<ReturnType<typeof planOn>> & { fit: Fit };
+
+/** What a run would take, whether it fits here, and its first rows. */
+export async function outlook(context: Context, given: TrainOptions): Promise<Outlook> {
+  const { host, signal } = context;
+  if (given.model === STARTER) await installStarter(host.store);
+  const { options, release } = withPicked(host.store, given);
+  return onDevice(context, async (device) => {
+    const plan = await planOn(host, { ...options, signal }, { device, shown: 3 }).finally(release);
+    return { ...plan, fit: await fitOf(device, plan.gpuBytes, (navigator as { deviceMemory?: number }).deviceMemory) };
+  });
+}
+
+/** Downloads or mounts a model, and checks that it can be used. The last value is where it is. */
+export async function* openModel({ host, signal }: Context, model: string | Picked): AsyncGenerator<Progress | string> {
+  const { options, release } = withPicked(host.store, { model });
+  try {
+    yield* reporting(signal, (watch) => openTrained(host, options, watch));
+  } catch (error) {
+    await release();
+    throw error;
+  }
+  yield (options as { model: string }).model;
+}
+
+export async function* write(
+  context: Context,
+  name: string,
+  prompt: string | readonly Message[],
+  options: GenerateOptions,
+): AsyncGenerator<string> {
+  const { model, release } = await borrowModel(context, name);
+  try {
+    yield* generateText(model.decoder, model.source, prompt, { ...options, signal: context.signal });
+  } finally {
+    release();
+  }
+}

@@ -1,110 +1,184 @@
-// One run as the page sees it: the library's events, folded into state that the views read.
+// One run as the page sees it: the library's events, folded into state that the views read. A run trains only while
+// its events are read, so a pause is simply not reading them.
 
-import { type TrainEvent, type TrainOptions, train } from "../../src/browser/index.ts";
-import { messageOf } from "./format.ts";
-import { withLabels } from "./settings.svelte.ts";
+import { GpuError, type Progress, type TrainEvent, type TrainOptions } from "../../../src/internal.ts";
+import { messageOf } from "../ui/format.ts";
+import { worker } from "../worker/client.ts";
+import { withLabels } from "./fields.ts";
 
 type EventOf<Type> = Extract<TrainEvent, { type: Type }>;
+type Line = Readonly<Record<string, number>>;
+type Stored = NonNullable<Awaited<ReturnType<typeof worker.ask<"readRun">>>>;
 
-export interface Point {
-  readonly step: number;
-  readonly loss: number;
-}
+/** Gives the options of a new run, and may take a while, as making pairs does. */
+export type Recipe = (signal: AbortSignal, onProgress: (progress: Progress) => void) => Promise<TrainOptions>;
 
 /** Speed is averaged over this many logged steps, so that the figures can be read. */
 const PACE_WINDOW = 10;
+/** A fast GPU logs more often than a chart is worth drawing. */
+const DRAW_EVERY_MS = 100;
 
 export class Run {
-  phase = $state<"starting" | "training" | "stopping" | "stopped" | "finished" | "failed">("starting");
+  phase = $state<"preparing" | "training" | "paused" | "finished" | "failed">("paused");
+  /** The run is asked to pause after its next step. */
+  pausing = $state(false);
+  options = $state.raw<TrainOptions>({});
+  /** The toy task that it learns, if any. */
+  toy = $state<string>();
+  /** Known once the folder exists. */
+  folder = $state<string>();
   start = $state.raw<EventOf<"start">>();
+  progress = $state.raw<Progress>();
   step = $state(0);
-  losses = $state.raw<Point[]>([]);
-  validation = $state.raw<Point[]>([]);
-  samples = $state.raw<EventOf<"sample">[]>([]);
-  notes = $state.raw<string[]>([]);
-  tokensPerSecond = $state<number>();
-  secondsLeft = $state<number>();
+  totalSteps = $state<number>();
+  /** As in metrics.jsonl. */
+  lines = $state.raw<readonly Line[]>([]);
+  samples = $state.raw<readonly EventOf<"sample">[]>([]);
+  notes = $state.raw<readonly string[]>([]);
+  pace = $state.raw<{ tokensPerSecond: number; secondsLeft: number }>();
   error = $state<string>();
   /** The folder of the newest weights: the exported model, or else a checkpoint. */
   weights = $state<string>();
-  /** The step whose weights the user has downloaded. */
-  downloadedStep = $state(0);
-  #controller = new AbortController();
-  #recent: EventOf<"step">[] = [];
+  /** False when the browser's storage is full, and the newest checkpoint is only in memory. */
+  kept = $state(true);
 
-  constructor(readonly options: TrainOptions) {}
+  #live: { events: AsyncGenerator<TrainEvent>; controller: AbortController } | undefined;
+  #reading: Promise<void> | undefined;
+  #lines: Line[] = [];
+  #recent: EventOf<"step">[] = [];
+  #drawnAt = 0;
+
+  constructor(private recipe?: Recipe) {}
+
+  /** A run from the browser's store, as its last checkpoint left it. */
+  static restore({ folder, config, step, totalSteps, finished, weights, metrics }: Stored): Run {
+    const run = Object.assign(new Run(), { folder, options: config, step, totalSteps, weights });
+    run.phase = finished ? "finished" : "paused";
+    run.toy = /\btoy-(\w+)\.jsonl$/.exec(String(config.trainData))?.[1];
+    run.#rewind(step, metrics);
+    return run;
+  }
 
   get busy(): boolean {
-    return this.phase === "starting" || this.phase === "training" || this.phase === "stopping";
+    return this.phase === "preparing" || this.phase === "training";
   }
 
-  get unsaved(): boolean {
-    return this.step > this.downloadedStep;
+  /** Each logged value of a metric, with its step. */
+  curve(metric: string): [number, number][] {
+    return this.lines.flatMap((line) => (metric in line ? [[line.step, line[metric]]] : []));
   }
 
-  /** Trains from the last checkpoint, if there is one, until the end or `stop`. */
-  async advance(): Promise<void> {
-    this.#controller = new AbortController();
-    [this.phase, this.error, this.#recent] = ["starting", undefined, []];
+  /** Goes on to the end, or with `once` for a single step. */
+  advance(once = false): void {
+    if (this.busy) return;
+    [this.pausing, this.error] = [once, undefined];
+    this.#reading = this.#read();
+  }
+
+  pause(): void {
+    this.pausing = true;
+    this.#tellWorker().catch(() => {}); // A worker that is gone also fails the run, which then says so.
+  }
+
+  /** Stops with a checkpoint, and frees the GPU and the folder's lock. It can still be continued. */
+  async release(): Promise<void> {
+    this.#live?.controller.abort();
+    await this.#reading;
+    const live = this.#live;
+    this.#live = undefined;
+    await live?.events.return(undefined).catch(() => {});
+  }
+
+  async #tellWorker(): Promise<void> {
+    if (this.options.out) await worker.ask("setPausing", [this.options.out, this.pausing]);
+  }
+
+  async *#open(signal: AbortSignal): AsyncGenerator<TrainEvent> {
+    if (this.folder) this.options = { ...this.options, out: this.folder };
+    else if (this.recipe) {
+      const options = await this.recipe(signal, (progress) => {
+        this.progress = progress;
+      });
+      this.options = { ...options, out: await worker.ask("freshFolder", [options.task ?? "run"]), resume: "never" };
+    }
+    await this.#tellWorker();
+    yield* worker.follow("train", [this.folder ? { resume: this.folder, out: this.folder } : this.options], signal);
+  }
+
+  /** `lostAt` is the step at which the device was last lost. A new one is tried as long as the run gets further. */
+  async #read(lostAt = -1): Promise<void> {
+    const controller = this.#live?.controller ?? new AbortController();
+    this.phase = this.#live ? "training" : "preparing";
+    const wasLive = this.#live !== undefined;
+    this.#live ??= { events: this.#open(controller.signal), controller };
+    const { events } = this.#live;
+    let ending: EventOf<"end">["status"] | undefined;
     try {
-      const events = train({ ...this.options, out: this.start?.out, signal: this.#controller.signal });
-      let status: EventOf<"end">["status"] | undefined;
-      for await (const event of events) {
-        this.#apply(event);
-        if (event.type === "end") status = event.status;
+      if (wasLive) await this.#tellWorker();
+      for (let next = await events.next(); !next.done; next = await events.next()) {
+        const event = next.value;
+        await this.#apply(event);
+        if (event.type === "end") ending = event.status;
+        if (event.type === "progress" && event.paused) return this.#settle("paused");
       }
-      // Only now is the run's folder free again.
-      this.phase = status === "cancelled" ? "stopped" : "finished";
+      this.#live = undefined;
+      this.#settle(ending === "cancelled" ? "paused" : "finished");
     } catch (error) {
-      [this.phase, this.error] = ["failed", withLabels(messageOf(error))];
+      this.#live = undefined;
+      if (controller.signal.aborted) return this.#settle("paused");
+      if (error instanceof GpuError && error.message.includes("was lost") && this.folder && this.step > lostAt) {
+        this.#note("The GPU was lost. Training went back to the last checkpoint, on a new device.");
+        return this.#read(this.step);
+      }
+      this.error = withLabels(messageOf(error));
+      this.#settle("failed");
     }
   }
 
-  stop(): void {
-    this.phase = "stopping";
-    this.#controller.abort();
+  #settle(phase: Run["phase"]): void {
+    [this.phase, this.pausing, this.progress, this.lines] = [phase, false, undefined, [...this.#lines]];
   }
 
-  #apply(event: TrainEvent): void {
-    switch (event.type) {
-      case "start":
-        [this.start, this.step] = [event, event.step];
-        break;
-      case "note":
-        this.notes = [...new Set([...this.notes, withLabels(event.message)])];
-        break;
-      case "progress":
-        this.step = event.step;
-        break;
-      case "step":
-        if (this.phase === "starting") this.phase = "training";
-        this.step = event.step;
-        this.losses = withNewest(this.losses, { step: event.step, loss: event.metrics.loss });
-        this.#updatePace(event);
-        break;
-      case "eval":
-        this.validation = withNewest(this.validation, { step: event.step, loss: event.metrics.eval_loss });
-        break;
-      case "sample":
-        this.samples = withNewest(this.samples, event);
-        break;
-      case "checkpoint":
-        this.weights = event.path;
-        break;
-      case "end":
-        this.weights = event.model ?? event.checkpoint ?? this.weights;
+  async #apply(event: TrainEvent): Promise<void> {
+    this.progress = event.type === "preparing" ? event : undefined;
+    if ("step" in event && event.type !== "end") this.step = event.step;
+    if (event.type === "start") {
+      [this.start, this.totalSteps] = [event, event.plan.totalSteps];
+      this.#rewind(event.step, this.#lines);
+    }
+    if (event.type === "progress" || event.type === "step") [this.phase, this.folder] = ["training", this.start?.out];
+    if (event.type === "note") this.#note(withLabels(event.message));
+    if (event.type === "step" || event.type === "eval") this.#log({ step: event.step, ...event.metrics });
+    if (event.type === "step") this.#measure(event);
+    if (event.type === "sample") this.samples = [...this.samples.filter(({ step }) => step < event.step), event];
+    if (event.type === "checkpoint") this.weights = event.path;
+    if (event.type === "end") this.weights = event.model ?? event.checkpoint ?? this.weights;
+    if (this.folder && (event.type === "checkpoint" || event.type === "end")) {
+      this.kept = await worker.ask("isKept", [this.folder]);
     }
   }
 
-  #updatePace(event: EventOf<"step">): void {
+  #note(message: string): void {
+    this.notes = [...new Set([...this.notes, message])];
+  }
+
+  #rewind(step: number, lines: readonly Line[]): void {
+    this.#lines = lines.filter((line) => line.step <= step);
+    [this.lines, this.#recent] = [[...this.#lines], []];
+  }
+
+  #log(line: Line): void {
+    this.#lines.push(line);
+    if (performance.now() - this.#drawnAt < DRAW_EVERY_MS && !("eval_loss" in line)) return;
+    [this.lines, this.#drawnAt] = [[...this.#lines], performance.now()];
+  }
+
+  /** The first step is left out, since it also waits for the shaders. */
+  #measure(event: EventOf<"step">): void {
+    if (event.step === (this.start?.step ?? 0) + 1) return;
     this.#recent = [...this.#recent, event].slice(-PACE_WINDOW);
-    const speed = this.#recent.length / this.#recent.reduce((sum, e) => sum + 1 / e.metrics.tokens_per_second, 0);
-    this.tokensPerSecond = speed;
-    this.secondsLeft = (event.secondsLeft * event.metrics.tokens_per_second) / speed;
+    const speed =
+      this.#recent.length / this.#recent.reduce((sum, { metrics }) => sum + 1 / metrics.tokens_per_second, 0);
+    this.pace = { tokensPerSecond: speed, secondsLeft: (event.secondsLeft * event.metrics.tokens_per_second) / speed };
   }
-}
-
-/** A continued run may report a step again, and then the new report stands. */
-function withNewest<T extends { step: number }>(list: readonly T[], item: T): T[] {
-  return [...list.filter(({ step }) => step < item.step), item];
 }

@@ -1,59 +1,134 @@
-// The form's values, and the run that they describe. Names, help, defaults and checks are the config schema's.
+// One stage's form, and the run that it describes. What the user has changed lives in the address, so a link is a
+// recipe. Their own text and files stay here.
 
-import { InputError, type TrainOptions } from "../../src/browser/index.ts";
-import { DEMO, describeOptions, flagOf, givenOptions, RUN_SCHEMA, snakeCase } from "../../src/internal.ts";
-import { messageOf } from "./format.ts";
+import { givenOptions, InputError, override, PRESETS, RUN_SCHEMA, type TrainOptions } from "../../../src/internal.ts";
+import { DPO_DEMO } from "../preferences/preferences.svelte.ts";
+import { STARTER } from "../preferences/starter.ts";
+import { route } from "../shell/route.svelte.ts";
+import { TOYS } from "../toys/toys.ts";
+import { fieldsOf } from "./fields.ts";
+import type { Run } from "./run.svelte.ts";
+import { ADAPTING, cadences, LORA_RANK, pretraining, STAGES, TASKS, type Task } from "./stages.ts";
 
-const KEYS = ["model", "maxSteps", "lr", "batchSize", "seqLen", "seed"] as const;
-export type FieldKey = (typeof KEYS)[number];
-
-/** Of the user's own text, a tenth is held out for validation, but no more than this. */
+/** Of the user's own data, a tenth is held out for validation, but no more than this. */
 const MOST_HELD_OUT_BYTES = 12_000;
 
-export const FIELDS = Object.fromEntries(
-  describeOptions(RUN_SCHEMA).map((info) => {
-    // An abbreviation such as "lr" is spelt out by its alias.
-    const words = (info.key.length <= 2 ? info.aliases[0] : snakeCase(info.key)).replaceAll("_", " ");
-    return [info.key, { ...info, label: words[0].toUpperCase() + words.slice(1) }];
-  }),
-);
-
-/** The library's messages name settings by their flags, and the page by their labels. */
-export function withLabels(message: string): string {
-  return KEYS.reduce((text, key) => text.replaceAll(flagOf(key), FIELDS[key].label), message);
+/** What the three forms share. */
+export interface Surroundings {
+  /** The preset that this adapter trains briskly. */
+  readonly size: string;
+  readonly runs: Readonly<Partial<Record<Task, Run>>>;
 }
 
 export class Settings {
-  values = $state(
-    Object.fromEntries(KEYS.map((key) => [key, String(DEMO[key] ?? FIELDS[key].default)])) as Record<FieldKey, string>,
-  );
-  source = $state<"built-in" | "pasted" | "files">("built-in");
   pasted = $state("");
   files = $state.raw<File[]>([]);
+  /** A Hugging Face model that the user has opened, and where the worker finds it. */
+  opened = $state.raw<{ label: string; path: string }>();
 
-  problemWith(key: FieldKey): string | undefined {
-    try {
-      givenOptions(RUN_SCHEMA, { [key]: this.values[key] });
-      return undefined;
-    } catch (error) {
-      return withLabels(messageOf(error));
-    }
+  constructor(
+    readonly task: Task,
+    private readonly around: Surroundings,
+  ) {}
+
+  /** The models that it can start from, by their names in the address. The first is the default. */
+  get origins(): Record<string, string> {
+    const trained = (task: Task | undefined): Record<string, string> =>
+      task && this.around.runs[task]?.weights ? { [task]: `Your ${task === "sft" ? "SFT" : "pretrained"} model` } : {};
+    const [before, first] = TASKS.slice(0, TASKS.indexOf(this.task)).reverse();
+    const ready: Record<string, string> =
+      this.task === "pretrain"
+        ? { random: "Random weights" }
+        : { ...trained(before), starter: "The starter model", ...trained(first) };
+    return { ...ready, hub: "A Hugging Face model, by id", files: "A Hugging Face model, from files" };
   }
 
-  /** Throws an InputError if the form is wrong. */
+  get origin(): string {
+    return chosen("from", this.origins);
+  }
+
+  get sources(): Record<string, string> {
+    return { ...STAGES[this.task].data, pasted: "Text that I paste", files: "My own files" };
+  }
+
+  get source(): string {
+    return chosen("data", this.sources);
+  }
+
+  get toy(): keyof typeof TOYS | undefined {
+    return Object.hasOwn(TOYS, this.source) ? (this.source as keyof typeof TOYS) : undefined;
+  }
+
+  /** What the worker calls the model. Undefined while one is still to be opened. */
+  get model(): string | undefined {
+    const { origin } = this;
+    if (origin === "random") return chosen("model", { [this.around.size]: "", ...PRESETS });
+    if (origin === "starter") return STARTER;
+    return origin === "hub" || origin === "files" ? this.opened?.path : this.around.runs[origin as Task]?.weights;
+  }
+
+  /** What a field shows. */
+  value(key: string): string {
+    const options: Record<string, unknown> = override(this.#defaults, this.#typed);
+    return (
+      route.params[key] ?? String(options[key] ?? fieldsOf(this.task).find((field) => field.key === key)?.default ?? "")
+    );
+  }
+
+  /** Without DPO's pairs, where those are still to be made. Throws an InputError if the form is wrong. */
   toOptions(): TrainOptions {
-    const given = givenOptions(RUN_SCHEMA, this.values);
-    const perRun = (times: number, least: number): number => Math.max(least, Math.ceil((given.maxSteps ?? 0) / times));
-    const reports = { logEvery: perRun(600, 1), evalEvery: perRun(12, 10), sampleEvery: perRun(12, 10) };
-    return { ...DEMO, ...given, ...reports, ...this.#ownData() };
+    const { task, model } = this;
+    if (!model) throw new InputError("Open a model to start from.");
+    const options = givenOptions(RUN_SCHEMA, override(this.#defaults, this.#typed));
+    return { ...options, task, model, ...this.#ownData() };
+  }
+
+  /** A field that is emptied takes the library's default. */
+  get #typed(): TrainOptions {
+    const { params } = route;
+    return Object.fromEntries(
+      fieldsOf(this.task).flatMap(({ key }) => (key in params ? [[key, params[key] || undefined]] : [])),
+    );
+  }
+
+  get #defaults(): TrainOptions {
+    const { task, toy, origin, source } = this;
+    const inherits = (this.around.runs[origin as Task]?.options.loraR ?? 0) > 0;
+    const opened = origin === "hub" || origin === "files";
+    const own = source === "pasted" || source === "files";
+
+    let options: TrainOptions = TOYS[toy ?? "reviews"].settings;
+    if (task === "pretrain") options = pretraining(this.model ?? "");
+    if (task === "dpo") options = DPO_DEMO;
+    if (own && task !== "pretrain") options = { ...options, seqLen: 256, batchSize: 4 };
+    if (opened || inherits)
+      options = { ...ADAPTING, trainData: options.trainData, loraR: inherits ? undefined : LORA_RANK };
+    if (toy) options = { ...options, samplePrompt: TOYS[toy].prompt };
+    if (own) {
+      const bytes = source === "files" ? this.files.reduce((sum, { size }) => sum + size, 0) : this.pasted.length;
+      options = {
+        ...options,
+        samplePrompt: "",
+        valSplit: Number(Math.min(0.1, MOST_HELD_OUT_BYTES / bytes).toPrecision(1)),
+      };
+    }
+    return { tune: "off", ...options, ...cadences(Number(route.params.maxSteps) || (options.maxSteps ?? 500)) };
   }
 
   #ownData(): TrainOptions {
-    if (this.source === "built-in") return {};
-    if (this.source === "pasted" && !this.pasted.trim()) throw new InputError("Paste some text to train on.");
-    const files = this.source === "pasted" ? [new File([this.pasted], "Pasted text.txt")] : this.files;
-    if (files.length === 0) throw new InputError("Choose a file to train on.");
-    const bytes = files.reduce((sum, file) => sum + file.size, 0);
-    return { trainData: files, valSplit: Math.min(0.1, MOST_HELD_OUT_BYTES / bytes), samplePrompt: "" };
+    if (this.source === "files") {
+      if (this.files.length === 0) throw new InputError("Choose or drop a file to train on.");
+      return { trainData: this.files };
+    }
+    if (this.source !== "pasted") return {};
+    if (!this.pasted.trim()) throw new InputError("Paste some text to train on.");
+    // In fine-tuning, the content tells the format.
+    return { trainData: [new File([this.pasted], this.task === "pretrain" ? "Pasted text.txt" : "Pasted rows")] };
   }
+}
+
+/** The address's choice if it is one of these, or else the first. */
+function chosen(parameter: string, choices: object): string {
+  const named = route.params[parameter];
+  return named && Object.hasOwn(choices, named) ? named : Object.keys(choices)[0];
 }

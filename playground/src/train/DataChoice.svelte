@@ -1,0 +1,58 @@
+<script lang="ts">
+  import { route } from "../shell/route.svelte.ts";
+  import { TOYS } from "../toys/toys.ts";
+  import { formatBytes } from "../ui/format.ts";
+  import Field from "./Field.svelte";
+  import type { Settings } from "./settings.svelte.ts";
+  import { STAGES } from "./stages.ts";
+
+  const { form }: { form: Settings } = $props();
+
+  const help = $derived.by(() => {
+    if (form.toy) return TOYS[form.toy].about;
+    if (form.source === "pasted" || form.source === "files") return STAGES[form.task].formats;
+    return route.shows("data") ? "Or drop a file of your own on this page." : undefined;
+  });
+
+  function pick({ currentTarget }: { currentTarget: HTMLInputElement }): void {
+    form.files = [...(currentTarget.files ?? [])];
+    // The list below names them, dropped ones too. Emptied, the field also notices a file that is picked again.
+    currentTarget.value = "";
+  }
+</script>
+
+<Field name="data" label="Learn from" value={form.source} choices={form.sources} {help} />
+{#if form.source === "pasted"}
+  <textarea
+    rows="6"
+    aria-label="Your text"
+    placeholder={form.task === "pretrain" ? "A few pages or more" : "Rows as CSV or JSON lines"}
+    bind:value={form.pasted}
+  ></textarea>
+{:else if form.source === "files"}
+  <div class="field">
+    <input type="file" multiple aria-label="Your files" onchange={pick}>
+    {#each form.files.slice(0, 5) as file (file)}
+      <p class="note">{file.name} <span class="hint">{formatBytes(file.size)}</span></p>
+    {/each}
+    {#if form.files.length > 5}
+      <p class="hint">and {form.files.length - 5} more</p>
+    {/if}
+  </div>
+{/if}
+
+<style>
+  textarea {
+    font-size: 0.9rem;
+    resize: vertical;
+  }
+
+  /* Hides "No file chosen". */
+  input {
+    color: transparent;
+  }
+
+  input::file-selector-button {
+    color: var(--ink);
+  }
+</style>

@@ -1,0 +1,56 @@
+<script lang="ts">
+  import { formatCount } from "../ui/format.ts";
+  import Tokens from "../ui/Tokens.svelte";
+  import { withLabels } from "./fields.ts";
+  import type { Forecast } from "./forecast.svelte.ts";
+
+  const { forecast }: { forecast: Forecast } = $props();
+
+  /** Of a long stretch, the start and the end tell the most. */
+  const MOST_CHARACTERS = 400;
+  const outlook = $derived(forecast.standIn ? undefined : forecast.outlook);
+
+  function shortened(text: string): string {
+    if (text.length <= MOST_CHARACTERS) return text;
+    return `${text.slice(0, MOST_CHARACTERS / 2)} […] ${text.slice(-MOST_CHARACTERS / 2)}`;
+  }
+</script>
+
+{#if outlook}
+  <section class="card" aria-labelledby="preview">
+    <div>
+      <h2 id="preview">The data, as the model sees it</h2>
+      <p class="hint">
+        {formatCount(outlook.rows)} rows with {formatCount(outlook.tokens)} tokens, of which
+        {formatCount(outlook.scoredTokens)} are scored. Those are <span class="scored">marked</span>.
+      </p>
+    </div>
+    {#each outlook.notes as note (note)}
+      <p class="hint note">{withLabels(note)}</p>
+    {/each}
+    <ol class="entries">
+      {#each outlook.firstRows ?? [] as row, index (index)}
+        <li>
+          {#each row as { name, stretches } (name)}
+            <span class="hint">{row.length > 1 ? `${index + 1}, ${name}` : `Row ${index + 1}`}</span>
+            <Tokens
+              tokens={stretches.map(({ text, scored }) => ({
+                text: shortened(text),
+                shade: scored ? 0.6 : 0,
+                title: scored ? "Scored" : "Not scored",
+              }))}
+            />
+          {/each}
+        </li>
+      {/each}
+    </ol>
+  </section>
+{/if}
+
+<style>
+  .scored {
+    padding: 0.1em 0.2em;
+    background: color-mix(in srgb, var(--accent) 23%, transparent);
+    color: var(--ink);
+  }
+</style>

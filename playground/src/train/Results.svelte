@@ -1,0 +1,43 @@
+<script lang="ts">
+  import { route } from "../shell/route.svelte.ts";
+  import type { TOYS } from "../toys/toys.ts";
+  import Prompt from "./Prompt.svelte";
+  import { pipeline } from "./pipeline.svelte.ts";
+  import type { Run } from "./run.svelte.ts";
+  import Samples from "./Samples.svelte";
+  import type { Settings } from "./settings.svelte.ts";
+
+  const { run, form }: { run: Run | undefined; form: Settings } = $props();
+
+  /** The run's weights, while nothing trains. */
+  const weights = $derived(pipeline.busy ? undefined : run?.weights);
+</script>
+
+{#if run && weights && form.task === "dpo" && run.options.model && route.shows("comparison")}
+  {#await import("../preferences/Comparison.svelte") then { default: Comparison }}
+    <Comparison reference={run.options.model} tuned={weights} beta={run.options.beta ?? 0.1} />
+  {/await}
+{/if}
+{#if run?.toy && run.weights}
+  {#await import("../toys/Accuracy.svelte") then { default: Accuracy }}
+    <Accuracy toy={run.toy as keyof typeof TOYS} model={run.weights} seed={run.options.seed ?? 0} />
+  {/await}
+{/if}
+{#if route.shows("samples") && (run?.samples.length || (form.task === "pretrain" && !weights))}
+  <Samples samples={run?.samples ?? []} />
+{/if}
+{#if form.source === "samples" && form.model && route.shows("pairs")}
+  {#await import("../preferences/PairMaker.svelte") then { default: PairMaker }}
+    <PairMaker model={form.model} />
+  {/await}
+{/if}
+{#if run && weights && route.shows("prompt")}
+  <Prompt model={weights} initial={run.options.samplePrompt ?? ""} />
+{/if}
+{#if run?.folder && weights && (route.shows("downloads") || !run.kept)}
+  {#await import("../runs/HandOff.svelte") then { default: HandOff }}
+    {#key weights}
+      <HandOff folder={run.folder} />
+    {/key}
+  {/await}
+{/if}

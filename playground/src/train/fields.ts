@@ -1,0 +1,49 @@
+// The form's fields. Their names, help, defaults and checks are the config schema's.
+
+import {
+  describeOptions,
+  flagOf,
+  givenOptions,
+  type OptionInfo,
+  RUN_SCHEMA,
+  snakeCase,
+} from "../../../src/internal.ts";
+import { messageOf } from "../ui/format.ts";
+
+export type FieldInfo = OptionInfo & { readonly label: string };
+
+/** The page sets these itself. No path comes from the address, since a link could then name another site. */
+const NOT_TYPED = ["task", "resume", "gpus"];
+const ACRONYMS: Record<string, string> = { lora: "LoRA", rslora: "rsLoRA", adam: "Adam", lr: "rate", r: "rank" };
+
+function labelOf({ key, aliases }: OptionInfo): string {
+  // An abbreviation such as "lr" is spelt out by its alias.
+  const words = (key.length <= 2 ? aliases[0] : snakeCase(key)).split("_").map((word) => ACRONYMS[word] ?? word);
+  return words.join(" ").replace(/^./, (first) => first.toUpperCase());
+}
+
+const ALL = describeOptions(RUN_SCHEMA).map((info) => ({ ...info, label: labelOf(info) }));
+
+export function fieldsOf(task: string): FieldInfo[] {
+  return ALL.filter(
+    ({ key, placeholder, tasks = [task] }) =>
+      tasks.includes(task) && !placeholder.startsWith("PATH") && !NOT_TYPED.includes(key),
+  );
+}
+
+/** The library's texts name settings by their flags, and the page by their labels. */
+export function withLabels(message: string): string {
+  return message.replace(/--[a-z\d-]+/g, (flag) => {
+    const field = ALL.find(({ key }) => flagOf(key) === flag);
+    return field ? `“${field.label}”` : flag;
+  });
+}
+
+export function problemWith(key: string, value: string): string | undefined {
+  try {
+    if (value !== "") givenOptions(RUN_SCHEMA, { [key]: value });
+    return undefined;
+  } catch (error) {
+    return withLabels(messageOf(error));
+  }
+}

@@ -1,0 +1,142 @@
+// The three stages with their forms and runs. It outlives the view, so training goes on while the visitor looks
+// elsewhere, and it remembers each stage's run, so a reload finds them again.
+
+import { DEMO } from "../../../src/internal.ts";
+import { preferences } from "../preferences/preferences.svelte.ts";
+import { route } from "../shell/route.svelte.ts";
+import { gpu } from "../shell/support.svelte.ts";
+import { messageOf } from "../ui/format.ts";
+import { worker } from "../worker/client.ts";
+import { withLabels } from "./fields.ts";
+import { Run } from "./run.svelte.ts";
+import { Settings } from "./settings.svelte.ts";
+import { TASKS, type Task } from "./stages.ts";
+import { keepAwake } from "./wake-lock.ts";
+
+const REMEMBERED = "shadergrad.pipeline";
+
+class Pipeline {
+  size = $state(DEMO.model as string);
+  readonly runs = $state<Partial<Record<Task, Run>>>({});
+  readonly forms = Object.fromEntries(TASKS.map((task) => [task, new Settings(task, this)])) as Record<Task, Settings>;
+  problem = $state<string>();
+  /** Each stage's part of the address, as it was left. */
+  readonly #params = $state<Partial<Record<Task, typeof route.params>>>({});
+  readonly #sized = gpu.checked.then(async (support) => {
+    if (support.supported && !support.software) this.size = await worker.ask("briskSize", []).catch(() => this.size);
+  });
+
+  constructor() {
+    addEventListener("beforeunload", (event) => {
+      if (Object.values(this.runs).some((run) => !run.kept)) event.preventDefault();
+    });
+    $effect.root(() => {
+      const training = $derived(this.busy !== undefined);
+      $effect(() => (training ? keepAwake() : undefined));
+      $effect(() => {
+        for (const [task, { folder }] of Object.entries(this.runs)) if (folder) remember(task, folder);
+      });
+    });
+  }
+
+  get task(): Task {
+    return TASKS.find((task) => task === route.params.stage) ?? "pretrain";
+  }
+
+  /** The stage that is training. There is only one GPU. */
+  get busy(): Task | undefined {
+    return TASKS.find((task) => this.runs[task]?.busy);
+  }
+
+  linkTo(stage: Task): string {
+    return route.to("train", { ...(stage === this.task ? route.params : this.#params[stage]), stage });
+  }
+
+  /** Call it whenever the view's address changes. */
+  keepParams(): void {
+    this.#params[this.task] = route.params;
+  }
+
+  /** Reads the runs that are at rest again, since another view or tab may have changed or deleted them. */
+  async refresh(): Promise<void> {
+    for (const task of TASKS) {
+      const known = this.runs[task];
+      const folder = known ? known.folder : recall(task);
+      if (!folder || known?.busy) continue;
+      const stored = await worker.ask("readRun", [folder]).catch(() => undefined);
+      if (this.runs[task] !== known || known?.busy || (stored && stored.step === known?.step)) continue;
+      if (stored?.config) this.runs[task] = Run.restore(stored);
+      else delete this.runs[task];
+    }
+  }
+
+  /** Puts a stored run in its stage, and goes there. */
+  async open(folder: string): Promise<void> {
+    try {
+      const stored = await worker.ask("readRun", [folder]);
+      if (!stored?.config) throw new Error(`There is no run "${folder}" in this browser.`);
+      const { task } = stored.config;
+      if (this.runs[task]?.folder !== folder) {
+        await this.runs[task]?.release();
+        this.runs[task] = Run.restore(stored);
+      }
+      route.set({ run: undefined, stage: task });
+    } catch (error) {
+      this.problem = messageOf(error);
+    }
+  }
+
+  /** A new run of the stage in view. The one before stays in the store. */
+  async start(once = false): Promise<void> {
+    await this.#sized;
+    const { task } = this;
+    const form = this.forms[task];
+    try {
+      const options = form.toOptions();
+      const { toy, source } = form;
+      const run = new Run(async (signal, onProgress) => {
+        const { model = "", seed = 0 } = options;
+        await others;
+        if (toy) return { ...options, trainData: await worker.ask("toyFile", [toy, seed]) };
+        if (source === "samples")
+          return { ...options, trainData: await preferences.pairs(model, seed, signal, onProgress) };
+        return options;
+      });
+      const others = this.release();
+      [run.options, run.toy, this.runs[task], this.problem] = [options, toy, run, undefined];
+      run.advance(once);
+    } catch (error) {
+      this.problem = withLabels(messageOf(error));
+    }
+  }
+
+  /** Forgets the stage's run, which stays in the store. */
+  async clear(): Promise<void> {
+    const { task } = this;
+    await this.runs[task]?.release();
+    delete this.runs[task];
+    remember(task, "");
+  }
+
+  /** A paused run holds GPU memory and its folder. This frees them, for all runs but one. */
+  async release(except?: Run): Promise<void> {
+    await Promise.all(Object.values(this.runs).map((run) => run !== except && run.release()));
+  }
+}
+
+// Storage may be forbidden. A run is then found in the Runs view, or not at all.
+function remember(task: string, folder: string): void {
+  try {
+    localStorage.setItem(`${REMEMBERED}.${task}`, folder);
+  } catch {}
+}
+
+function recall(task: string): string | undefined {
+  try {
+    return localStorage.getItem(`${REMEMBERED}.${task}`) ?? undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export const pipeline = new Pipeline();

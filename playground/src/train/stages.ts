@@ -1,0 +1,79 @@
+// The three stages of the pipeline, and the settings with which each starts.
+
+import { BUILT_IN_TEXT, DEMO, type TrainOptions } from "../../../src/internal.ts";
+import { TOYS } from "../toys/toys.ts";
+
+export type Task = NonNullable<TrainOptions["task"]>;
+
+interface Stage {
+  readonly label: string;
+  /** What the model gains. */
+  readonly gain: string;
+  readonly heading: string;
+  readonly lead: string;
+  /** What the empty chart says. */
+  readonly loss: string;
+  /** The data that needs no file, by its name in the address. The first is the default. */
+  readonly data: Readonly<Record<string, string>>;
+  /** The settings that are not folded away. */
+  readonly plain: readonly string[];
+  /** What the user's own data may look like. */
+  readonly formats: string;
+}
+
+export const STAGES: Readonly<Record<Task, Stage>> = {
+  pretrain: {
+    label: "Pretrain",
+    gain: "Learn the language",
+    heading: "Train a language model in this tab",
+    lead: "It starts from random weights and learns to predict the next byte. Nothing leaves your device.",
+    loss: "The loss measures how surprised the model is by the next token. Watch it fall, step by step.",
+    data: { "moby-dick": "Moby-Dick" },
+    plain: ["maxSteps", "lr"],
+    formats: 'Text, token files, or JSON, CSV or Parquet with a "text" column',
+  },
+  sft: {
+    label: "SFT",
+    gain: "Learn a task",
+    heading: "Teach it a task",
+    lead: "Supervised fine-tuning shows the model prompts with their answers, and scores only the answers.",
+    loss: "Here the loss is the model's surprise at the answers alone.",
+    data: Object.fromEntries(Object.entries(TOYS).map(([name, { label }]) => [name, label])),
+    plain: ["maxSteps", "lr", "loraR"],
+    formats: "JSON, CSV or Parquet, with a prompt and a completion, or with messages",
+  },
+  dpo: {
+    label: "DPO",
+    gain: "Learn what you prefer",
+    heading: "Align it with your preferences",
+    lead: "Direct preference optimization makes the better answer of each pair likelier, and the worse one rarer.",
+    loss: "The loss starts at ln 2 = 0.693, where the model favours neither answer more than it did before.",
+    data: { samples: "The model's own samples" },
+    plain: ["maxSteps", "lr", "beta"],
+    formats: "JSON, CSV or Parquet, with a prompt, a chosen and a rejected answer",
+  },
+};
+
+export const TASKS = Object.keys(STAGES) as Task[];
+
+/** Pretraining for a preset above nano, which only a real GPU gets through briskly. */
+const LARGER: TrainOptions = { seqLen: 128, batchSize: 16, maxSteps: 1000, lr: 2e-3, warmupRatio: 0.1 };
+
+export function pretraining(model: string): TrainOptions {
+  return { ...DEMO, ...(model !== DEMO.model && LARGER), trainData: BUILT_IN_TEXT };
+}
+
+/** For a real checkpoint, whose weights stay frozen. The rate is left to the library. */
+export const ADAPTING: TrainOptions = { batchSize: 2, seqLen: 256, maxSteps: 100, sampleTokens: 40 };
+export const LORA_RANK = 8;
+
+/** How often a run of this length reports. Each logged step waits for the GPU, which in Firefox takes 0.1 s. */
+export function cadences(steps: number): TrainOptions {
+  const every = (times: number, least: number): number => Math.max(least, Math.ceil(steps / times));
+  return {
+    logEvery: every(400, Math.min(5, Math.ceil(steps / 100))),
+    evalEvery: every(10, 10),
+    sampleEvery: every(10, 10),
+    saveEvery: every(20, 5),
+  };
+}
