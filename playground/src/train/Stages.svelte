@@ -6,7 +6,7 @@
   function stateOf(task: Task): string {
     const run = pipeline.runs[task];
     if (!run || run.step === 0) return STAGES[task].gain;
-    return run.phase === "finished" ? `Done, ${formatCount(run.step)} steps` : `At step ${formatCount(run.step)}`;
+    return run.phase === "finished" ? `${formatCount(run.step)} steps` : `At step ${formatCount(run.step)}`;
   }
 </script>
 

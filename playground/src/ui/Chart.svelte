@@ -32,6 +32,11 @@
     return [points.map(([x]) => x), points.map(([, y]) => (Number.isFinite(y) ? y : null))];
   }
 
+  /** An empty chart has no scale to label. */
+  function labelled(chart: UPlot, at: number[]): number[] {
+    return chart.data[0].length > 0 ? at : [];
+  }
+
   function tick(value: number): string {
     return value !== 0 && Math.abs(value) < 0.01
       ? `${Number(value.toPrecision(2)).toExponential()}`
@@ -60,8 +65,18 @@
         y: { range: (_, least, most) => (most === null ? [0, 1] : UPlot.rangeNum(least, most, 0.1, true)) },
       },
       axes: [
-        { ...axis, size: 26, grid: { show: false }, filter: (_, at) => at.map((x) => (x % 1 === 0 ? x : null)) },
-        { ...axis, size: 48, grid: { stroke: colour("line"), width: 1 }, values: (_, at) => at.map(tick) },
+        {
+          ...axis,
+          size: 26,
+          grid: { show: false },
+          filter: (chart, at) => labelled(chart, at).map((x) => (x % 1 === 0 ? x : null)),
+        },
+        {
+          ...axis,
+          size: 48,
+          grid: { stroke: colour("line"), width: 1 },
+          values: (chart, at) => labelled(chart, at).map(tick),
+        },
       ],
       series: [{}, ...lines],
     };
