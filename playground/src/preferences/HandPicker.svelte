@@ -88,7 +88,7 @@
 
 <div class="stack" {@attach listen}>
   {#if started}
-    <div class="offer" role="group" aria-label="Pick the better answer">
+    <div class="offer">
       {#each [0, 1] as side (side)}
         <button
           type="button"
