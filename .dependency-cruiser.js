@@ -18,6 +18,9 @@ const LEAVES = "^src/(errors\\.ts$|data/random\\.ts$|formats/floats\\.ts$|genera
 
 const ENTRY_POINTS = "^src/(index|internal|browser/(index|internal))\\.ts$";
 
+/** A lesson shows these files. With "?raw" it imports their text, not their code. */
+const SHOWN_AS_TEXT = "^src/autograd/\\w+\\.ts\\?raw$";
+
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
 
 export default {
@@ -38,7 +41,7 @@ export default {
     forbid(
       "hosts-use-entry-points",
       { path: "^(server-runner|playground)/" },
-      { path: "^src/", pathNot: ENTRY_POINTS },
+      { path: "^src/", pathNot: [ENTRY_POINTS, SHOWN_AS_TEXT] },
     ),
     forbid("the-runner-imports-no-page", { path: "^server-runner/" }, { path: "^(playground|src/browser)/" }),
     forbid("the-playground-imports-no-runner", { path: "^playground/" }, { path: "^server-runner/" }),
@@ -52,7 +55,8 @@ export default {
   options: {
     tsPreCompilationDeps: true,
     doNotFollow: { path: "node_modules" },
-    exclude: { path: "^playground/dist/" },
+    // A lesson's .js files are text for its editor, and import what the lessons' worker supplies.
+    exclude: { path: "^playground/(dist/|src/lessons/content/.*\\.js$)" },
     enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "node", "default", "types"] },
   },
 };

@@ -1,0 +1,13 @@
+// merge([5, 1, 2, 9, 1, 2], 1, 2, 256) is [5, 256, 9, 256].
+export function merge(ids, left, right, token) {
+  const merged = [];
+  for (let i = 0; i < ids.length; i++) {
+    if (ids[i] === left && ids[i + 1] === right) {
+      merged.push(token);
+      i++;
+    } else {
+      merged.push(ids[i]);
+    }
+  }
+  return merged;
+}

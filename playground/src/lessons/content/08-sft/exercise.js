@@ -1,0 +1,6 @@
+// x is [tokens, inputs] and w is [outputs, inputs].
+// a is [rank, inputs] and b is [outputs, rank]. alpha is a number.
+export function loraLinear(x, w, a, b, alpha) {
+  const frozen = x.matmul(w.transpose());
+  return frozen; // Add the adapter's part.
+}

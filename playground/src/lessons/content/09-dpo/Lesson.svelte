@@ -1,0 +1,41 @@
+<script lang="ts" module>
+  export const title = "DPO and beta";
+  export const summary = "Learn from which of two answers is better, and choose how far to move.";
+</script>
+
+<script lang="ts">
+  import Cell from "../../page/Cell.svelte";
+  import Exercise from "../../page/Exercise.svelte";
+  import Formula from "../../page/Formula.svelte";
+</script>
+
+<p>
+  It is often easier to say which of two answers is better than to write a good one.
+  <em>Direct preference optimization</em> (DPO) learns from such pairs. It compares the model in training,
+  <Formula tex="\pi" />, with the model as it began, the <em>reference</em>. An answer's <em>reward</em> is how much
+  likelier it has become:
+</p>
+<Formula block tex={String.raw`r(y) = \beta \ln \frac{\pi(y \mid x)}{\pi_\text{ref}(y \mid x)}`} />
+<p>
+  The loss asks that the chosen answer's reward be above the rejected one's. At first both are 0, so it starts at
+  <Formula tex={String.raw`\ln 2 = 0.693`} />.
+</p>
+<Formula block tex={String.raw`L = -\ln \sigma\big(r(y_\text{chosen}) - r(y_\text{rejected})\big)`} />
+<p>
+  With a large <Formula tex="\beta" />, a small change in the probabilities is already a large reward, so the loss is
+  soon content and the model stays near the reference. With a small one it must move much further. Here the starter
+  model learns to prefer praise, once with each.
+</p>
+<Cell name="example" label="DPO with two betas" />
+<p>
+  The run with the lower loss is the one that moved less, so losses at different betas cannot be compared. Look at the
+  bars too. The loss sees only the gap, and a model can widen that by making <em>both</em> answers less likely. Pushed
+  far enough, it forgets how to write.
+</p>
+<Exercise>
+  <p>Write the loss, as a mean over the pairs. This draft forgets the reference, and beta.</p>
+  {#snippet hint()}
+    These are logarithms already, so each reward is <code>beta</code> times a difference. Keep
+    <code>logSigmoid()</code>: <code>sigmoid().log()</code> overflows on a pair that is far wrong.
+  {/snippet}
+</Exercise>
