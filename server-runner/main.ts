@@ -14,6 +14,7 @@ import {
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { gpusCommand } from "./gpus-command.ts";
 import { EVAL_FLAGS, evalCommand, exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
+import { PACK_FLAGS, packCommand } from "./run-zip.ts";
 import { Stopped } from "./signals.ts";
 import { tell, watchOutput } from "./terminal.ts";
 import { TOKENIZE_FLAGS, tokenizeCommand } from "./tokenize-command.ts";
@@ -66,6 +67,9 @@ function buildProgram(): Command {
     add("export", "Merges an adapter into its model, and casts the weights", "--model PATH --out PATH [flags]"),
     EXPORT_SCHEMA,
   ).action(async (_, command) => exportCommand(await readSettings(command, EXPORT_SCHEMA)));
+  addFlags(add("pack", "Writes a run and its inputs as one zip", "RUN [--out PATH]"), PACK_FLAGS).action(
+    async (_, command) => packCommand(await readSettings(command, PACK_FLAGS, "run")),
+  );
   addFlags(add("gpus", "Lists the adapters, and says how to install what is missing"))
     .allowExcessArguments(false)
     .action(gpusCommand);

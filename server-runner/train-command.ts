@@ -2,9 +2,19 @@
 
 import { join } from "node:path";
 import type { z } from "zod";
-import { optionsOf, planOn, RUN_SCHEMA, rowOn, snakeCase, type TrainOptions, TYPES, trainOn } from "../src/internal.ts";
-import { nodeHost } from "./host.ts";
+import {
+  type Host,
+  optionsOf,
+  planOn,
+  RUN_SCHEMA,
+  rowOn,
+  snakeCase,
+  type TrainOptions,
+  TYPES,
+  trainOn,
+} from "../src/internal.ts";
 import { RunReport } from "./run-report.ts";
+import { prepareResume } from "./run-zip.ts";
 import { stopSignal } from "./signals.ts";
 import { commandLine, print, showStatus, tell } from "./terminal.ts";
 
@@ -22,25 +32,24 @@ export async function trainCommand({
   showRow,
   ...settings
 }: Partial<z.output<typeof TRAIN_FLAGS>>): Promise<void> {
-  const options = { ...settings, signal: stopSignal() };
-  showStatus("Reading the data and preparing the model...");
   try {
-    if (showRow) print(await rowOn(nodeHost(), options, showRow - 1));
-    else await (dryRun ? printPlan(options) : train(options));
+    const { host, options } = await prepareResume({ ...settings, signal: stopSignal() }, Boolean(dryRun || showRow));
+    showStatus("Reading the data and preparing the model...");
+    if (showRow) print(await rowOn(host, options, showRow - 1));
+    else await (dryRun ? printPlan(host, options) : train(host, options));
   } finally {
     showStatus("");
   }
 }
 
-async function printPlan(options: TrainOptions): Promise<void> {
-  const { notes, ...plan } = await planOn(nodeHost(), options);
+async function printPlan(host: Host, options: TrainOptions): Promise<void> {
+  const { notes, ...plan } = await planOn(host, options);
   for (const note of notes) tell(`Note: ${note}`);
   print(JSON.stringify(Object.fromEntries(Object.entries(plan).map(([key, value]) => [snakeCase(key), value]))));
 }
 
-async function train(options: TrainOptions & { signal: AbortSignal }): Promise<void> {
+async function train(host: Host, options: TrainOptions & { signal: AbortSignal }): Promise<void> {
   const { signal } = options;
-  const host = nodeHost();
   const report = new RunReport();
   signal.addEventListener("abort", () => tell("Stopping with a checkpoint. A second signal ends the run without one."));
   let out: string | undefined;

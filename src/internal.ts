@@ -46,7 +46,7 @@ export {
   openTrained,
 } from "./trainers/language-model.ts";
 export { Model } from "./trainers/model.ts";
-export { fingerprintOf, type ModelSource, openTokenizer } from "./trainers/model-source.ts";
+export { fingerprintOf, isFetched, type ModelSource, openTokenizer } from "./trainers/model-source.ts";
 export {
   describeOptions,
   flagOf,
@@ -57,7 +57,7 @@ export {
   snakeCase,
   TYPES,
 } from "./trainers/options.ts";
-export { type MarkedRow, planOn, rowOn } from "./trainers/plan.ts";
+export { type MarkedRow, planOf, planOn, rowOn } from "./trainers/plan.ts";
 export { reporting, type Watch } from "./trainers/progress.ts";
 export { jobMark, recordedConfig, runFolderOf, savedConfig } from "./trainers/resume.ts";
 export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./trainers/run-folder.ts";

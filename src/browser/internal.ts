@@ -5,4 +5,5 @@ export { BrowserHost } from "./host.ts";
 export { readFolder } from "./jobs.ts";
 export { type Picked, withPicked } from "./picked.ts";
 export { type Context, serve } from "./service.ts";
+export { PICKED } from "./store.ts";
 export { askToPersist, checkSupport, type Support } from "./support.ts";

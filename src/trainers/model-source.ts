@@ -39,6 +39,8 @@ export interface ModelSource {
   readonly tokenizer?: Tokenizer;
   readonly lora?: LoraConfig;
   readonly adapterWeights?: SafetensorsFile;
+  /** Where those can be found again. */
+  readonly adapterOrigin?: string;
 }
 
 export interface ModelNames {
@@ -82,6 +84,7 @@ export async function openModelSource(host: Host, names: ModelNames, opening: Op
     tokenizer: tokenizer ?? adapter.tokenizer ?? source.tokenizer,
     lora: adapter.lora,
     adapterWeights: adapter.adapterWeights,
+    adapterOrigin: adapter.origin,
   };
 }
 
@@ -92,9 +95,9 @@ async function openBaseOf(
 ): Promise<ModelSource> {
   const named = json.base_model_name_or_path;
   // A base that is kept in the adapter's run folder moves with it.
-  const kept = joinPath(origin ?? "", "..", BASE_FOLDER);
-  const base =
-    String(named).split(/[/\\]/).at(-1) === BASE_FOLDER && mayChange && (await host.store.kind(kept)) ? kept : named;
+  const run = mayChange ? joinPath(origin ?? "", "..") : /^(.+)[/\\]inputs[/\\]adapter$/.exec(origin ?? "")?.[1];
+  const kept = run && joinPath(run, BASE_FOLDER);
+  const base = kept && (await host.store.kind(kept)) ? kept : named;
   const found =
     typeof base === "string" &&
     base !== "" &&

@@ -13,7 +13,7 @@ import type { Learner } from "./learner.ts";
 import type { Watch } from "./progress.ts";
 import type { Rows } from "./task.ts";
 
-const REFERENCE_FILE = "reference.safetensors";
+export const REFERENCE_FILE = "reference.safetensors";
 /** Numbers for each row. */
 const WIDTH = 2;
 /** A kill loses at most this much of the work. */

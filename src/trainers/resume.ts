@@ -3,7 +3,6 @@
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
-import { presetConfig } from "../models/presets.ts";
 import {
   type CheckpointState,
   checkpointPath,
@@ -11,12 +10,13 @@ import {
   commitFolder,
   verifyCheckpoint,
 } from "./checkpoints.ts";
-import { BUILT_IN_TEXT, override, resolveConfig, type Settings } from "./config.ts";
+import { override, resolveConfig, type Settings } from "./config.ts";
 import { nameOfBlob } from "./datasets.ts";
 import type { Host } from "./host.ts";
+import { INPUT_KEYS, namesOf, placeOf, recordedPath } from "./inputs.ts";
 import type { Job } from "./job.ts";
 import { graphHash } from "./learner.ts";
-import { fingerprintOf, isFetched } from "./model-source.ts";
+import { fingerprintOf } from "./model-source.ts";
 import { flagOf, givenOptions, snakeCase } from "./options.ts";
 import {
   BASE_FOLDER,
@@ -58,11 +58,11 @@ export async function locateRun(host: Host, given: Partial<Settings>): Promise<S
     return { config, out, from: record && { folder: out, record } };
   }
 
-  const [, parent, digits] = /^(.*?)[/\\]?checkpoint-(\d{7,})[/\\]*$/.exec(resume) ?? [];
-  const [folder, step] = digits ? [parent || ".", Number(digits)] : [resume, undefined];
+  const { folder, step } = runFolderOf(resume);
   const record = await readRunRecord(store, folder);
   if (!record || !(await store.kind(resume)))
     throw new InputError(`--resume: ${resume} is not a run folder or a checkpoint in one.`);
+  checkNothingMissing(record, folder, given);
   const saved = savedConfig(record, folder);
   const config = resolveConfig(override({ ...saved, out: folder }, given));
   const absolute = host.absolute ?? ((path: string) => path.replace(/\/+$/, ""));
@@ -77,6 +77,12 @@ export async function locateRun(host: Host, given: Partial<Settings>): Promise<S
     );
   }
   return { config, out, from: { folder, record, step } };
+}
+
+/** `--resume` names a run folder, or a checkpoint in one. */
+export function runFolderOf(resume: string): { folder: string; step?: number } {
+  const [, parent, digits] = /^(.*?)[/\\]?checkpoint-(\d{7,})[/\\]*$/.exec(resume) ?? [];
+  return digits ? { folder: parent || ".", step: Number(digits) } : { folder: resume };
 }
 
 function freshFolder({ task }: Settings): string {
@@ -101,33 +107,50 @@ async function recordIn(store: Store, out: string): Promise<RunRecord | undefine
   return record;
 }
 
-export function savedConfig(record: RunRecord, folder: string): Settings {
+function checkNothingMissing({ missing = {} }: RunRecord, folder: string, given: Partial<Settings>): void {
+  const keys = INPUT_KEYS.filter((key) => missing[snakeCase(key)] && !given[key]);
+  if (keys.length === 0) return;
+  const lines = keys.map((key) => `  ${flagOf(key)} was ${missing[snakeCase(key)].join(" ")}\n`);
+  throw new InputError(
+    `The run in ${folder} came without some of its inputs:\n${lines.join("")}` +
+      'To continue it, name them again. A zip from "runner pack" has them inside.',
+  );
+}
+
+/** The settings as run.json spells them. */
+export function recordedConfig(record: RunRecord, folder: string): Settings {
   return RUN_SCHEMA.parse(givenOptions(RUN_SCHEMA, record.config, joinPath(folder, RUN_FILE)));
 }
 
-/** The job's run.json, before a device is known. */
-export async function recordOf(job: Job, host: Host): Promise<RunRecord> {
-  const { absolute = (path) => path } = host;
-  const { out: _, resume: __, ...config } = job.config;
-  const paths = (inputs?: (string | Blob)[]) =>
-    inputs?.map((input) =>
-      input instanceof Blob ? nameOfBlob(input) : input === BUILT_IN_TEXT ? input : absolute(input),
+/** The same, with paths that lead to where the folder is now. */
+export function savedConfig(record: RunRecord, folder: string): Settings {
+  const config = recordedConfig(record, folder);
+  const resolved = INPUT_KEYS.filter((key) => config[key]).map((key) => {
+    const paths = namesOf(config, key).map((path) => (path.startsWith("./") ? joinPath(folder, path.slice(2)) : path));
+    return [key, Array.isArray(config[key]) ? paths : paths[0]];
+  });
+  return { ...config, ...Object.fromEntries(resolved) };
+}
+
+export function configEntries({ out: _, resume: __, ...config }: Partial<Settings>): RunRecord["config"] {
+  return Object.fromEntries(Object.entries(config).map(([key, value]) => [snakeCase(key), value]));
+}
+
+/** The run.json of the job in the folder `run`, before a device is known. */
+export async function recordOf(job: Job, host: Host, run: string): Promise<RunRecord> {
+  const config = configEntries(job.config);
+  for (const key of INPUT_KEYS) {
+    const value = job.config[key];
+    const paths = await Promise.all(
+      [value ?? []].flat().map(async (input) => {
+        if (input instanceof Blob) return nameOfBlob(input);
+        return (await placeOf(host, key, input)) === "store" ? recordedPath(host, run, input) : input;
+      }),
     );
-  const located = async (name?: string): Promise<string | undefined> => {
-    if (name === undefined || name === "bytes" || presetConfig(name)) return name;
-    return (await isFetched(host, name)) ? name : absolute(name);
-  };
-  const settings = {
-    ...config,
-    model: await located(config.model),
-    tokenizer: await located(config.tokenizer),
-    adapter: await located(config.adapter),
-    chatTemplate: config.chatTemplate && absolute(config.chatTemplate),
-    trainData: paths(config.trainData),
-    valData: paths(config.valData),
-  };
+    config[snakeCase(key)] = Array.isArray(value) ? paths : paths[0];
+  }
   return {
-    config: Object.fromEntries(Object.entries(settings).map(([key, value]) => [snakeCase(key), value])),
+    config,
     total_steps: job.schedule.totalSteps,
     graph_hash: graphHash(job),
     fingerprints: {
@@ -191,7 +214,7 @@ export function checkSameJob({ from }: Start, { config }: Job, now: RunRecord): 
 /** The newest checkpoint that is whole, and a note on each newer one that is not. */
 export async function findCheckpoint(
   store: Store,
-  { from }: Start,
+  { from }: Pick<Start, "from">,
 ): Promise<{ state?: CheckpointState; notes: string[] }> {
   const notes: string[] = [];
   if (!from) return { notes };
@@ -213,11 +236,16 @@ export async function findCheckpoint(
 }
 
 /** Copies a run into `out`, as it was at the last of `steps`, with those checkpoints. */
-export async function branchRun(store: Store, { out, from }: Start, steps: readonly number[]): Promise<void> {
+export async function branchRun(
+  store: Store,
+  { out, from }: Start,
+  record: RunRecord,
+  steps: readonly number[],
+): Promise<void> {
   if (!from || from.folder === out) return;
   const copy = async (source: string, target: string, name: string): Promise<void> =>
     store.write(joinPath(target, name), readChunks(await store.open(joinPath(source, name)), 2 ** 22));
-  await writeRunRecord(store, out, { ...from.record, outcome: undefined });
+  await writeRunRecord(store, out, record);
   if (await store.kind(joinPath(from.folder, METRICS_FILE))) await copy(from.folder, out, METRICS_FILE);
   for (const step of (await checkpointSteps(store, from.folder)).filter((other) => steps.includes(other))) {
     const source = checkpointPath(from.folder, step);

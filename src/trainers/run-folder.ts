@@ -59,8 +59,12 @@ export async function readRunRecord(store: Store, run: string): Promise<RunRecor
   return data;
 }
 
+export function recordText(record: RunRecord): string {
+  return jsonText({ format_version: FORMAT_VERSION, ...record });
+}
+
 export function writeRunRecord(store: Store, run: string, record: RunRecord): Promise<void> {
-  return store.write(joinPath(run, RUN_FILE), jsonText({ format_version: FORMAT_VERSION, ...record }));
+  return store.write(joinPath(run, RUN_FILE), recordText(record));
 }
 
 /** For a run folder, its result or else its newest checkpoint. Any other folder is returned as it is. */

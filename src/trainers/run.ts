@@ -43,7 +43,8 @@ export class Run {
   ) {
     this.store = store;
     const { origin, mayChange } = learner.job.source;
-    this.#base = origin && !mayChange ? origin : absolute(joinPath(folder, BASE_FOLDER));
+    const isKept = !origin || mayChange || record.config.model === `./${BASE_FOLDER}`;
+    this.#base = isKept ? absolute(joinPath(folder, BASE_FOLDER)) : origin;
   }
 
   /** Makes the folder agree with the checkpoint, if there is one, and loads the weights to go on from. */

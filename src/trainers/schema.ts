@@ -60,7 +60,7 @@ export const RUN_SCHEMA = z.object({
   ),
   out: job(path, undefined, { help: "The run folder. Default: a fresh one under runs/", aliases: ["output_dir"] }),
   resume: job(path, "auto", {
-    help: "auto continues the run in --out, never refuses to, and a run or checkpoint folder continues that one",
+    help: "auto continues the run in --out, never refuses to, and a run's folder, checkpoint or zip continues that one",
     placeholder: "auto|never|PATH",
     aliases: ["resume_from_checkpoint"],
   }),

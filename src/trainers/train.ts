@@ -6,6 +6,7 @@ import { checkpointPath, checkpointSteps } from "./checkpoints.ts";
 import type { TrainOptions } from "./config.ts";
 import type { TrainEvent } from "./events.ts";
 import type { Host } from "./host.ts";
+import { keepInputs } from "./inputs.ts";
 import { openJob } from "./job.ts";
 import { Learner } from "./learner.ts";
 import { type Controls, trainingLoop } from "./loop.ts";
@@ -40,7 +41,7 @@ export async function* trainOn(
     resumed = first.from?.folder;
     const job = yield* reporting(signal, (watch) => openJob(host, first.config, watch));
     const { config } = job;
-    const record = await recordOf(job, host);
+    const record = await recordOf(job, host, out);
     device = await host.openDevice();
     const learner = new Learner(job, device);
     await learner.model.check();
@@ -81,9 +82,13 @@ export async function* trainOn(
     await Promise.all(learner.programs().map((program) => program.prepare()));
 
     const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
-    await branchRun(store, start, [state?.step ?? 0, ...best.map(({ step }) => step)]);
     const created = (start.from?.folder === out && earlier?.created) || new Date().toISOString();
-    const loading = new Run(host, out, { ...record, created, adapter: device.name, tuning }, learner);
+    const noted = { created, ...record, copied_from: earlier?.copied_from, adapter: device.name, tuning };
+    const kept = host.keepsInputs
+      ? yield* reporting(signal, (watch) => keepInputs(host, out, job, noted, watch))
+      : noted;
+    await branchRun(store, start, kept, [state?.step ?? 0, ...best.map(({ step }) => step)]);
+    const loading = new Run(host, out, kept, learner);
     yield* reporting(signal, (watch) => loading.begin(state, watch));
     run = loading;
     const status = yield* trainingLoop(run, { signal, pausing });

@@ -4,6 +4,7 @@ import { Command } from "commander";
 import { expect, test } from "vitest";
 import { addFlags, readSettings } from "../../server-runner/flags.ts";
 import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/model-commands.ts";
+import { PACK_FLAGS } from "../../server-runner/run-zip.ts";
 import { TOKENIZE_FLAGS } from "../../server-runner/tokenize-command.ts";
 import { TRAIN_FLAGS } from "../../server-runner/train-command.ts";
 import { describeOptions, flagOf, InputError } from "../../src/internal.ts";
@@ -21,7 +22,13 @@ async function settingsOf(line: string, config?: string | Uint8Array): Promise<o
 }
 
 test("the flags, their aliases and their defaults stay as they are", async () => {
-  const schemas = { train: TRAIN_FLAGS, generate: GENERATE_FLAGS, eval: EVAL_FLAGS, tokenize: TOKENIZE_FLAGS };
+  const schemas = {
+    train: TRAIN_FLAGS,
+    generate: GENERATE_FLAGS,
+    eval: EVAL_FLAGS,
+    tokenize: TOKENIZE_FLAGS,
+    pack: PACK_FLAGS,
+  };
   const lines = Object.entries(schemas).flatMap(([command, schema]) =>
     describeOptions(schema).map(({ key, aliases, placeholder, default: fallback }) => {
       const names = [flagOf(key), ...aliases.map((alias) => `--${alias}`)].join(", ");

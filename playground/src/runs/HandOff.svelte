@@ -1,5 +1,81 @@
 <script lang="ts">
+  import { worker } from "../worker/client.ts";
+  import Command from "./Command.svelte";
+  import { flagOf, resumeLine } from "./describe.ts";
+  import type { Download, RunSummary } from "./jobs.ts";
+  import { Transfer } from "./transfer.svelte.ts";
+
   const { folder }: { folder: string } = $props();
+
+  const transfer = new Transfer();
+  let run = $state.raw<RunSummary>();
+
+  $effect(() => {
+    transfer.run(async (signal) => {
+      run = await worker.ask("readRun", [folder], signal);
+    });
+    return () => transfer.stop();
+  });
 </script>
 
-<section class="card"><h2>Take {folder} with you</h2></section>
+{#snippet button(what: Download, text: string)}
+  <button type="button" aria-disabled={transfer.busy} onclick={() => transfer.busy || transfer.download(folder, what)}>
+    {text}
+  </button>
+{/snippet}
+
+<section class="card" aria-label="Hand-off">
+  <h2>Take it with you</h2>
+  {#if run}
+    {#if run.weights}
+      <div class="part">
+        <div class="row">
+          {@render button("model", "Download the model")}
+          {#if run.lora}
+            {@render button("adapter", "Download the adapter")}
+          {/if}
+        </div>
+        <p class="hint">
+          Unpacked to <code>{run.fileName}-model</code>, it is a folder that transformers loads.
+          {#if run.lora}
+            The adapter is merged into it. By itself, the adapter is a folder for PEFT.
+          {/if}
+        </p>
+      </div>
+    {/if}
+    <div class="part">
+      <div class="row">{@render button("run", "Download the run")}</div>
+      <p class="hint">
+        To continue on a server, put the zip in a clone of shadergrad. It needs Node 20.19 or later. Install first, or
+        npx would fetch an unrelated package named “runner”.
+        {#if Object.keys(run.missing).length > 0}
+          This run came without some inputs, so also give {Object.keys(run.missing).map(flagOf).join(" and ")}.
+        {:else}
+          The zip holds the run's data.
+        {/if}
+      </p>
+      <Command line="npm ci" label="the install line" />
+      <Command line={resumeLine(run)} label="the line that continues the run" />
+    </div>
+  {/if}
+  <p class="hint" aria-live="polite">{transfer.status}</p>
+  {#if transfer.problem}
+    <p class="problem" role="alert">{transfer.problem}</p>
+  {/if}
+</section>
+
+<style>
+  .part {
+    display: grid;
+    grid-template-columns: minmax(0, 1fr);
+    gap: 0.5rem;
+  }
+
+  .hint {
+    overflow-wrap: anywhere;
+  }
+
+  [aria-live]:empty {
+    position: absolute;
+  }
+</style>

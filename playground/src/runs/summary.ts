@@ -6,6 +6,7 @@ import {
   filesUnder,
   joinPath,
   modelFolderOf,
+  portableName,
   RUN_SCHEMA,
   readMetrics,
   readRunRecord,
@@ -43,6 +44,10 @@ export interface RunSummary {
   readonly bytes: number;
   /** It is training or paused, in this tab or another. */
   readonly busy: boolean;
+  /** False if the browser's storage was full, so that part of it would be gone after a reload. */
+  readonly kept: boolean;
+  /** Its name in letters that any shell takes as they are, for the files that are downloaded. */
+  readonly fileName: string;
 }
 
 export type RunDetails = RunSummary & { readonly metrics: Record<string, number>[] };
@@ -64,6 +69,8 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     adapter: "",
     bytes: await bytesIn(host, folder),
     busy: await host.isLocked(folder),
+    kept: await store.isKept(folder),
+    fileName: portableName(folder),
     metrics: [],
   };
   try {

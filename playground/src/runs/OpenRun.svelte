@@ -1,0 +1,83 @@
+<script lang="ts">
+  import { Transfer } from "./transfer.svelte.ts";
+
+  const { onopened }: { onopened: () => void } = $props();
+
+  const transfer = new Transfer();
+  let asking = $state.raw<{ files: readonly File[]; remote: readonly string[] }>();
+
+  async function open(files: readonly File[], allowRemote = false): Promise<void> {
+    asking = undefined;
+    const arrival = await transfer.open(files, allowRemote);
+    if (arrival && "remote" in arrival) asking = { files, remote: arrival.remote };
+    else onopened();
+  }
+
+  function pick({ currentTarget: input }: { currentTarget: HTMLInputElement }): void {
+    open([...(input.files ?? [])]);
+    input.value = ""; // So that the same file can be picked again.
+  }
+</script>
+
+<section class="card" aria-label="Open a run">
+  <div>
+    <h2>Open a run from a server or another browser</h2>
+    <p class="hint">
+      <code>npx runner pack RUN</code> makes a zip with the run's data. A run folder without its data can be looked at
+      and sampled, but not continued. Nothing is uploaded.
+    </p>
+  </div>
+  <div class="row">
+    <label>Open a zip<input type="file" accept=".zip" disabled={transfer.busy} onchange={pick}></label>
+    <label>Open a run folder<input type="file" webkitdirectory disabled={transfer.busy} onchange={pick}></label>
+    <p class="hint" role="status">{transfer.status}</p>
+  </div>
+  {#if asking}
+    {@const { files, remote } = asking}
+    <div class="row">
+      <p role="alert">
+        This run builds on <strong>{remote.join(", ")}</strong>. Whenever you use the run, this page may fetch that from
+        its site.
+      </p>
+      <button type="button" onclick={() => open(files, true)}>Allow that, and open it</button>
+      <button type="button" onclick={() => (asking = undefined)}>Cancel</button>
+    </div>
+  {/if}
+  {#if transfer.problem}
+    <p class="problem" role="alert">{transfer.problem}</p>
+  {/if}
+</section>
+
+<style>
+  section {
+    overflow-wrap: anywhere;
+  }
+
+  /* A file field that looks like a button, since the name of the last file would say nothing here. */
+  label {
+    position: relative;
+    display: grid;
+    place-items: center;
+    min-height: 2.75rem;
+    padding: 0 1.1rem;
+    border: 1px solid var(--edge);
+    border-radius: 0.5rem;
+  }
+
+  label:hover {
+    border-color: var(--accent);
+  }
+
+  label:has(:focus-visible) {
+    outline: 2px solid var(--accent);
+    outline-offset: 2px;
+  }
+
+  input {
+    position: absolute;
+    inset: 0;
+    width: 100%;
+    opacity: 0;
+    cursor: pointer;
+  }
+</style>

@@ -1,0 +1,159 @@
+<script lang="ts">
+  import { route } from "../shell/route.svelte.ts";
+  import { Action } from "../ui/action.svelte.ts";
+  import { formatBytes, formatCount } from "../ui/format.ts";
+  import { worker } from "../worker/client.ts";
+  import { flagOf, settingOf, stateOf, TASKS } from "./describe.ts";
+  import HandOff from "./HandOff.svelte";
+  import type { RunSummary } from "./jobs.ts";
+
+  interface Props {
+    run: RunSummary;
+    chosen: boolean;
+    onchoose: (chosen: boolean) => void;
+    onremoved: () => void;
+  }
+
+  const { run, chosen, onchoose, onremoved }: Props = $props();
+
+  const removal = new Action();
+  const missing = $derived(Object.entries(run.missing));
+  let open = $state<"download" | "delete">();
+  let deleteButton = $state<HTMLElement>();
+
+  function toggle(part: typeof open): void {
+    [open, removal.problem] = [open === part ? undefined : part, undefined];
+  }
+
+  function keep(): void {
+    toggle(undefined);
+    deleteButton?.focus();
+  }
+
+  function remove(): void {
+    removal.run(async () => {
+      await worker.ask("removeRun", [run.folder]);
+      onremoved();
+    });
+  }
+</script>
+
+<li class="card" aria-label={run.name}>
+  <div class="line">
+    <div class="row">
+      <h2>{run.name}</h2>
+      <span class={["state", { damaged: run.problem }]}>{stateOf(run)}</span>
+    </div>
+    <div class="row actions">
+      {#if !run.problem}
+        <label class="row">
+          <input type="checkbox" checked={chosen} onchange={(event) => onchoose(event.currentTarget.checked)}>
+          Compare
+        </label>
+        <a href={route.to("train", { run: run.folder })}>{run.finished || missing.length > 0 ? "Open" : "Continue"}</a>
+        {#if run.weights}
+          <a href={route.to("inside", { model: run.folder })}>Look inside</a>
+        {/if}
+        <button type="button" aria-expanded={open === "download"} onclick={() => toggle("download")}>Download</button>
+      {/if}
+      <button type="button" bind:this={deleteButton} aria-expanded={open === "delete"} onclick={() => toggle("delete")}>
+        Delete
+      </button>
+    </div>
+  </div>
+
+  {#if run.problem}
+    <p class="problem">{run.problem}</p>
+  {:else}
+    <dl>
+      {@render fact("Task", TASKS[run.config.task] + (run.lora ? ", LoRA" : ""))}
+      {@render fact("Model", settingOf(run, "model"))}
+      {@render fact("Data", settingOf(run, "trainData"))}
+      {@render fact("Steps", `${formatCount(run.step)} of ${formatCount(run.totalSteps)}`)}
+      {@render fact("Last loss", run.loss?.toFixed(3) ?? "none yet")}
+      {@render fact("Size", formatBytes(run.bytes))}
+    </dl>
+  {/if}
+  {#if missing.length > 0}
+    <p class="hint">
+      It came without {missing.map(([key, names]) => `${flagOf(key)} ${names.join(" ")}`).join(" and ")}, which
+      continuing needs. On the server, <code>npx runner pack RUN</code> makes a zip that has them.
+    </p>
+  {/if}
+  {#if !run.kept}
+    <p class="problem">
+      The browser's storage is full, so its newest steps last only as long as this tab. Download it.
+    </p>
+  {/if}
+
+  {#if open === "download"}
+    {#key `${run.step} ${run.finished}`}
+      <HandOff folder={run.folder} />
+    {/key}
+  {:else if open === "delete"}
+    <div class="row">
+      <p>Delete {run.name}, with its weights and its copy of the data? This cannot be undone.</p>
+      <button type="button" class="danger" disabled={removal.busy} onclick={remove}>Delete for good</button>
+      <button type="button" onclick={keep}>Keep it</button>
+    </div>
+  {/if}
+  {#if removal.problem}
+    <p class="problem" role="alert">{removal.problem}</p>
+  {/if}
+</li>
+
+{#snippet fact(name: string, value: string)}
+  <div>
+    <dt class="hint">{name}</dt>
+    <dd>{value}</dd>
+  </div>
+{/snippet}
+
+<style>
+  li {
+    gap: 0.75rem;
+    padding-block: 1rem;
+    overflow-wrap: anywhere;
+  }
+
+  .line {
+    display: flex;
+    flex-wrap: wrap;
+    align-items: center;
+    justify-content: space-between;
+    gap: 0.25rem 2rem;
+  }
+
+  .state {
+    padding: 0.1rem 0.6rem;
+    border-radius: 1rem;
+    background: var(--accent-wash);
+    font-size: 0.8rem;
+  }
+
+  .damaged {
+    background: var(--danger-wash);
+  }
+
+  .actions {
+    font-size: 0.9rem;
+  }
+
+  label,
+  a {
+    gap: 0.4rem;
+    padding: 0.7rem 0.25rem;
+  }
+
+  .danger {
+    border-color: var(--danger);
+    color: var(--danger);
+  }
+
+  dl {
+    display: grid;
+    grid-template-columns: repeat(auto-fit, minmax(8rem, 1fr));
+    gap: 0.5rem 1rem;
+    font-variant-numeric: tabular-nums;
+  }
+</style>

@@ -1,0 +1,46 @@
+// A zip on its way out of the browser's store, or a run on its way in.
+
+import type { Progress } from "../../../src/internal.ts";
+import { Action } from "../ui/action.svelte.ts";
+import { worker } from "../worker/client.ts";
+import type { Arrival, Download } from "./jobs.ts";
+
+/** The browser reads a download's address some time after the click. */
+const ADDRESS_LIFE_MS = 60_000;
+
+export class Transfer extends Action {
+  status = $state("");
+
+  download(folder: string, what: Download): Promise<void> {
+    return this.run(async (signal) => {
+      const file = await this.#last<File>(worker.follow("downloadRun", [folder, what], signal));
+      const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: file.name });
+      link.click();
+      setTimeout(() => URL.revokeObjectURL(link.href), ADDRESS_LIFE_MS);
+      this.status = `Downloaded ${file.name}.`;
+    });
+  }
+
+  /** Undefined if it failed. */
+  async open(files: readonly File[], allowRemote: boolean): Promise<Arrival | undefined> {
+    let arrival: Arrival | undefined;
+    await this.run(async (signal) => {
+      arrival = await this.#last<Arrival>(worker.follow("importRun", [files, allowRemote], signal));
+      if ("folder" in arrival) this.status = `Opened as ${arrival.folder}.`;
+    });
+    return arrival;
+  }
+
+  async #last<T extends object>(values: AsyncGenerator<Progress | T>): Promise<T> {
+    this.status = "Working…";
+    try {
+      for await (const value of values) {
+        if (!("what" in value)) return value;
+        this.status = `${value.what}: ${Math.floor((100 * value.done) / (value.total || 1))}%`;
+      }
+      throw new Error("The worker gave no result.");
+    } finally {
+      this.status = "";
+    }
+  }
+}

@@ -1,0 +1,66 @@
+// The three zips that a run can be downloaded as.
+
+import { type Context, PICKED } from "../../../src/browser/internal.ts";
+import {
+  type ByteSource,
+  bytesSource,
+  exportOn,
+  InputError,
+  joinPath,
+  modelFilesIn,
+  packRun,
+  readText,
+  type Store,
+  type Watch,
+  writeZip,
+} from "../../../src/internal.ts";
+import { describeRun } from "./summary.ts";
+
+/** "model" is a folder for transformers, with any adapter merged in. "adapter" is one for PEFT. */
+export type Download = "run" | "model" | "adapter";
+
+const ADAPTER_CONFIG = "adapter_config.json";
+
+export async function zipOf(host: Context["host"], folder: string, what: Download, watch: Watch): Promise<File> {
+  const { store } = host;
+  const { fileName, weights, lora, problem } = await describeRun(host, folder);
+  if (problem) throw new InputError(problem);
+  if (what === "run") return fileOf(fileName, await packRun(host, folder, watch));
+  if (!weights) throw new InputError(`The run in ${folder} has no checkpoint yet.`);
+  const name = `${fileName}-${what}`;
+  if (!lora) return fileOf(name, writeZip(await modelFiles(store, weights)));
+  if (what === "adapter") return fileOf(name, writeZip(await adapterFiles(store, folder, weights, name)));
+
+  // That folder is in memory, so this works when the storage is full, and a closed tab leaves nothing behind.
+  const merged = joinPath(PICKED, crypto.randomUUID());
+  try {
+    await exportOn(host, { model: weights, out: merged }, watch);
+    return await fileOf(name, writeZip(await modelFiles(store, merged)));
+  } finally {
+    await store.remove(merged);
+  }
+}
+
+async function modelFiles(store: Store, folder: string, under = ""): Promise<Map<string, ByteSource>> {
+  const files = new Map<string, ByteSource>();
+  for (const name of await modelFilesIn(store, folder))
+    files.set(joinPath(under, name), await store.open(joinPath(folder, name)));
+  return files;
+}
+
+/** A base that exists only in this browser goes along, and the adapter names it as it will lie once unpacked. */
+async function adapterFiles(store: Store, run: string, weights: string, name: string) {
+  const files = await modelFiles(store, weights);
+  const base = await modelFiles(store, joinPath(run, "base"), "base");
+  if (base.size === 0) return files;
+  const config = JSON.parse(await readText(await store.open(joinPath(weights, ADAPTER_CONFIG))));
+  const text = JSON.stringify({ ...config, base_model_name_or_path: `${name}/base` }, null, 2);
+  return new Map([...files, ...base, [ADAPTER_CONFIG, bytesSource(ADAPTER_CONFIG, new TextEncoder().encode(text))]]);
+}
+
+async function fileOf(name: string, chunks: AsyncIterable<Uint8Array>): Promise<File> {
+  // The browser may move each Blob to disk, so the zip need not fit in memory.
+  const parts: Blob[] = [];
+  for await (const chunk of chunks) parts.push(new Blob([chunk as BlobPart]));
+  return new File(parts, `${name}.zip`, { type: "application/zip" });
+}

@@ -1,0 +1,103 @@
+// A run goes from Chromium to the runner, and from the runner to Chromium. Each side also continues it by itself.
+
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Page } from "playwright-core";
+import { describe, expect, inject, test } from "vitest";
+import { train } from "../../server-runner/index.ts";
+import { runner, TEXT } from "../server-runner/runner-process.ts";
+import { click, expectAccessible, usePlayground } from "../support/playground.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { download, openZip } from "./downloads.ts";
+
+const STEPS = 8;
+
+type Read = (file: string) => string;
+
+function onDisk(run: string): Read {
+  return (file) => readFileSync(join(run, file), "utf8");
+}
+
+/** Two continuations of one run from `step`, on two adapters. */
+function expectSameRun(name: string, a: Read, b: Read, step: number): void {
+  const [first, second] = [a, b].map((read) => JSON.parse(read("run.json")));
+  expect(first.graph_hash).toMatch(/^[0-9a-f]{64}$/);
+  expect(second.graph_hash).toBe(first.graph_hash);
+  const [ours, theirs] = [a, b].map((read) =>
+    read("metrics.jsonl")
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line))
+      .flatMap((line): number[] => ("loss" in line && line.step > step ? [line.loss] : [])),
+  );
+  expect([ours.length, theirs.length]).toEqual([STEPS - step, STEPS - step]);
+  const gap = Math.max(...ours.map((loss, at) => Math.abs(loss - theirs[at])));
+  console.log(`${name}: the losses differ by at most ${gap.toExponential(1)} (${first.adapter}; ${second.adapter})`);
+  expect(gap).toBeLessThan(1e-4);
+}
+
+function reaches(page: Page, status: string): Promise<void> {
+  return page.getByRole("status").getByText(status, { exact: true }).waitFor();
+}
+
+describe.skipIf(inject("survey").adapters.length === 0)("the hand-off", () => {
+  const { visit } = usePlayground();
+
+  test("a run that is paused in Chromium continues in the runner", async () => {
+    const folder = temporaryFolder();
+    const page = await visit(`#/train?model=nano&maxSteps=${STEPS}&batchSize=2&logEvery=1&sampleEvery=0&data=files`);
+    const book = { name: "My book (é).txt", mimeType: "text/plain", buffer: Buffer.from(TEXT.repeat(8)) };
+    await page.locator('input[type="file"]').first().setInputFiles(book);
+    await click(page, "Step");
+    await reaches(page, "Paused");
+    const { name } = await download(page, "Download the run", folder);
+    const line = await page.getByText("npx runner --gpus").innerText();
+    expect(line).toBe(`npx runner --gpus 8 --resume ${name}`);
+    await expectAccessible(page);
+
+    const outcome = await runner(folder, line.replace("npx runner --gpus 8 ", ""));
+    expect(outcome).toMatchObject({ code: 0, stderr: expect.stringContaining("resuming from step 1") });
+    await click(page, "Resume");
+    await reaches(page, "Finished");
+    await page.getByText(`--resume ${name} --max-steps ${2 * STEPS}`).waitFor();
+    const own = await download(page, "Download the run", folder);
+    expectSameRun("Chromium to runner", own.text, onDisk(join(folder, name.replace(".zip", ""))), 1);
+
+    const model = await download(page, "Download the model", folder);
+    const exported = Object.entries(own.files).filter(([file]) => file.startsWith("final/"));
+    expect(Object.keys(model.files).map((file) => `final/${file}`)).toEqual(exported.map(([file]) => file));
+    expect(Buffer.compare(model.files["model.safetensors"], own.files["final/model.safetensors"])).toBe(0);
+  });
+
+  test("a LoRA DPO run that is stopped in the runner continues in Chromium", async () => {
+    const folder = temporaryFolder();
+    const at = (name: string): string => join(folder, name);
+    const pairs = ["One", "Two", "Three"].map((prompt) => JSON.stringify({ prompt, chosen: " yes", rejected: " no" }));
+    writeFileSync(at("pairs.jsonl"), pairs.join("\n"));
+    const common = { batchSize: 2, seqLen: 16, logEvery: 1, tune: "off" } as const;
+    for await (const _ of train({ ...common, model: "nano", trainData: new File([TEXT], "a.txt"), out: at("first") }));
+    const tuning = { task: "dpo", model: at("first"), trainData: at("pairs.jsonl"), loraR: 4, lr: 3e-3 } as const;
+    for await (const event of train({ ...common, ...tuning, maxSteps: STEPS, out: at("polite") }))
+      if (event.type === "step" && event.step === 3) break;
+    expect((await runner(folder, "pack polite --out sent.zip")).code).toBe(0);
+    expect((await runner(folder, "--resume polite")).code).toBe(0);
+
+    const page = await visit("#/runs");
+    await openZip(page, "sent.zip", readFileSync(at("sent.zip")));
+    await page.getByRole("link", { name: "Continue" }).click();
+    await reaches(page, "Paused");
+    await click(page, "Resume");
+    await reaches(page, "Finished");
+    const back = await download(page, "Download the run", folder);
+    expectSameRun("Runner to Chromium", onDisk(at("polite")), back.text, 3);
+
+    const adapter = await download(page, "Download the adapter", folder);
+    expect(JSON.parse(adapter.text("adapter_config.json")).base_model_name_or_path).toBe("sent-adapter/base");
+    const base = readFileSync(at("first/final/model.safetensors"));
+    expect(base.equals(adapter.files["base/model.safetensors"])).toBe(true);
+    const merged = await download(page, "Download the model", folder);
+    expect(Object.keys(merged.files)).not.toContain("adapter_config.json");
+    expect(merged.files["model.safetensors"].length).toBe(base.length);
+    expect(base.equals(merged.files["model.safetensors"])).toBe(false);
+  });
+});

@@ -1,0 +1,104 @@
+// The Runs view, on runs that the runner's library made.
+
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { strToU8, unzipSync, zipSync } from "fflate";
+import type { Locator, Page } from "playwright-core";
+import { describe, expect, inject, test } from "vitest";
+import { nodeHost } from "../../server-runner/host.ts";
+import { type TrainOptions, train } from "../../server-runner/index.ts";
+import { packRun } from "../../src/internal.ts";
+import { TEXT } from "../server-runner/runner-process.ts";
+import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { download, openZip } from "./downloads.ts";
+
+async function serverRun(name: string, options: TrainOptions = {}) {
+  const folder = temporaryFolder();
+  const [out, trainData, zip] = [name, "book.txt", "run.zip"].map((file) => join(folder, file));
+  writeFileSync(trainData, TEXT);
+  let loss = "";
+  const settings = { model: "nano", seqLen: 16, batchSize: 2, maxSteps: 6, logEvery: 1, tune: "off" } as const;
+  for await (const event of train({ ...settings, trainData, out, ...options }))
+    if (event.type === "step") loss = event.metrics.loss.toFixed(3);
+  const host = nodeHost();
+  await host.store.write(zip, await packRun(host, out));
+  return { out, loss, zip: readFileSync(zip) };
+}
+
+function row(page: Page, name: string): Locator {
+  return page.getByRole("listitem", { name, exact: true });
+}
+
+describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
+  const { visit } = usePlayground();
+
+  test("opens, lists, compares and downloads runs, and deletes one that no tab is using", async () => {
+    const [slow, fast] = [await serverRun("slow"), await serverRun("fast", { lr: 0.01, samplePrompt: MARKUP })];
+    const page = await visit("#/runs");
+    await page.getByText("No runs yet").waitFor();
+    await expectAccessible(page);
+    await openZip(page, "fast; $(run).zip", fast.zip);
+    await row(page, "fast_run_").waitFor();
+    await page.getByLabel("Open a run folder").setInputFiles(slow.out);
+    await row(page, "slow").getByText("It came without --train-data").waitFor();
+
+    await page.reload();
+    const facts = ["Pretraining", "nano", "book.txt", "6 of 6", fast.loss, expect.stringMatching(/^1\.\d MB$/)];
+    await row(page, "fast_run_").waitFor();
+    expect(await row(page, "fast_run_").getByRole("definition").allInnerTexts()).toEqual(facts);
+    expect(await page.getByRole("listitem").getByRole("heading").allInnerTexts()).toEqual(["fast_run_", "slow"]);
+
+    for (const name of ["slow", "fast_run_"]) await row(page, name).getByLabel("Compare").check();
+    await page.getByRole("img", { name: "Training loss of slow, fast_run_" }).waitFor();
+    expect(await page.getByRole("rowheader").allInnerTexts()).toEqual(["--lr", "--sample-prompt"]);
+    expect(await page.getByRole("cell").allInnerTexts()).toEqual(["0.001", "0.01", "", MARKUP]);
+
+    await row(page, "fast_run_").getByRole("button", { name: "Download" }).click();
+    const { files } = await download(page, "Download the run", temporaryFolder());
+    expect(Object.keys(files).sort()).toEqual(Object.keys(unzipSync(fast.zip)).sort());
+    await page.getByText("npx runner --gpus 8 --resume fast_run_.zip --max-steps 12").waitFor();
+    await row(page, "slow").getByRole("button", { name: "Delete" }).click();
+    await expectAccessible(page);
+    await click(page, "Keep it");
+
+    const other = await visit("#/train?model=nano&maxSteps=4&batchSize=2&sampleEvery=0", { context: page.context() });
+    await click(other, "Step");
+    await other.getByRole("status").getByText("Paused").waitFor();
+    await page.reload();
+    await row(page, "pretrain-1").getByText("In use").waitFor();
+    await row(page, "pretrain-1").getByRole("button", { name: "Delete" }).click();
+    await click(page, "Delete for good");
+    await page.getByRole("alert").getByText("Stop it first").waitFor();
+    await other.close();
+    await row(page, "pretrain-1").getByText("Paused").waitFor();
+    await click(page, "Delete for good");
+    await row(page, "pretrain-1").waitFor({ state: "detached" });
+    expect(await page.getByRole("listitem").count()).toBe(2);
+  });
+
+  test("keeps nothing of a bad zip, asks before a run that names another site, and deletes a damaged run", async () => {
+    const { zip } = await serverRun("run");
+    const page = await visit("#/runs");
+    await openZip(page, "cut.zip", zip.subarray(0, 50_000));
+    await page.getByRole("alert").getByText("cut.zip is not a zip, or is cut short").waitFor();
+    const altered = Buffer.from(zip);
+    altered[zip.indexOf("optimizer.safetensors") + 9000] ^= 1;
+    await openZip(page, "altered.zip", altered);
+    await page.getByRole("alert").getByText("altered.zip is damaged in").waitFor();
+
+    const files = unzipSync(zip);
+    const adapter = strToU8(JSON.stringify({ base_model_name_or_path: "https://models.invalid/base" }));
+    await openZip(page, "far.zip", zipSync({ ...files, "final/adapter_config.json": adapter }, { level: 0 }));
+    await page.getByRole("alert").getByText("https://models.invalid/base").waitFor();
+    await click(page, "Cancel");
+    await page.reload();
+    await page.getByText("No runs yet").waitFor();
+
+    await openZip(page, "broken.zip", zipSync({ ...files, "metrics.jsonl": Uint8Array.of(0, 0) }, { level: 0 }));
+    await row(page, "broken").getByText("Damaged").waitFor();
+    await click(page, "Delete");
+    await click(page, "Delete for good");
+    await page.getByText("No runs yet").waitFor();
+  });
+});

@@ -1,0 +1,42 @@
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { runner, SMALL, TEXT } from "./runner-process.ts";
+
+test("a packed run continues on a machine without its data, and never lands on another run", async () => {
+  const [here, there] = [temporaryFolder(), temporaryFolder()];
+  writeFileSync(join(here, "a.txt"), TEXT.repeat(4));
+  expect((await runner(here, `pretrain ${SMALL} --train-data a.txt --max-steps 2 --out runs/book`)).code).toBe(0);
+  expect(await runner(here, "pack runs/book")).toEqual({
+    code: 0,
+    stdout: "book.zip\n",
+    stderr: expect.stringMatching(/reads from outside its folder:\n {2}--train-data .*a\.txt\n/),
+  });
+  expect(await runner(here, "pack runs/book")).toMatchObject({ code: 2, stderr: expect.stringContaining("exists") });
+  renameSync(join(here, "book.zip"), join(there, "book.zip"));
+  rmSync(join(here, "a.txt"));
+
+  const plan = await runner(there, "--resume book.zip --dry-run --max-steps 3");
+  expect(JSON.parse(plan.stdout)).toMatchObject({ rows: 23, total_steps: 3 });
+  expect(readdirSync(there)).toEqual(["book.zip"]);
+
+  const first = await runner(there, "--resume book.zip --max-steps 3");
+  expect(first.stderr).toMatch(/^Unpacked book\.zip to book\.\nModel .*resuming from step 2/s);
+  expect(existsSync(join(there, "book/checkpoint-0000003"))).toBe(true);
+  const again = await runner(there, "--resume book.zip --max-steps 3");
+  expect(again).toMatchObject({ code: 0, stdout: expect.stringContaining("Already finished at step 3") });
+
+  // A link is the one way in which a folder could lead outside without run.json saying so.
+  mkdirSync(join(here, "private"));
+  symlinkSync(join(here, "private"), join(there, "book/inputs/more"), "junction");
+  expect((await runner(there, "pack book --out later.zip")).stderr).toContain("private, through the link");
+  renameSync(join(there, "later.zip"), join(here, "later.zip"));
+  const behind = await runner(here, "--resume later.zip --out runs/book");
+  expect(behind).toMatchObject({ code: 2, stderr: expect.stringContaining("is further, at step 3") });
+
+  writeFileSync(join(there, "b.txt"), TEXT.repeat(2));
+  await runner(there, `pretrain ${SMALL} --train-data b.txt --max-steps 1 --out other`);
+  const other = await runner(there, "--resume book.zip --out other");
+  expect(other).toMatchObject({ code: 2, stderr: expect.stringContaining("other holds another run than book.zip") });
+});
