@@ -3,6 +3,7 @@
 
 import { InputError } from "../errors.ts";
 import { full } from "./create.ts";
+import { atSite } from "./graph.ts";
 import { add } from "./ops/arithmetic.ts";
 import { pad, slice } from "./ops/shape.ts";
 import { type Flow, isRecording, type Origin, setOrigin, Tensor, withRecording } from "./tensor.ts";
@@ -52,7 +53,7 @@ export function backward(loss: Tensor): Gradients {
       // Whatever used the latest origin's outputs came later still, and is done: their gradients are whole.
       const [origin, gradients] = [...waiting].reduce((a, b) => (a[0].id > b[0].id ? a : b));
       waiting.delete(origin);
-      origin.backward(gradients).forEach(send);
+      atSite({ derives: origin.outputs[0] }, () => origin.backward(gradients).forEach(send));
     }
   });
   return new Gradients(atLeaves);

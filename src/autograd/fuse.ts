@@ -66,5 +66,5 @@ function clearIfSparse(node: Node): Node[] {
   if (node.kernel.stores !== "sparse" || node.epilogue !== "write") return [node];
   const [output] = node.outputs;
   const kernel = mapKernel("fill", "value", output.shape, { value: 0 });
-  return [{ id: node.id, kernel, inputs: [], outputs: [output], epilogue: "write" }, node];
+  return [{ ...node, kernel, inputs: [], outputs: [output] }, node];
 }

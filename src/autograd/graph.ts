@@ -16,6 +16,13 @@ export interface Value {
   readonly region: Region;
 }
 
+/** What was being traced when a node was added. It changes no result, and is there to draw the graph by. */
+export interface Site {
+  readonly layer?: number;
+  /** In backward, the forward value whose derivative this is part of. */
+  readonly derives?: Value;
+}
+
 export interface Node {
   /** Later nodes have higher ids, so sorting by id gives an order in which they can run. */
   readonly id: number;
@@ -23,10 +30,12 @@ export interface Node {
   readonly inputs: readonly Value[];
   readonly outputs: readonly Value[];
   readonly epilogue?: Epilogue;
+  readonly site: Site;
 }
 
 const producers = new WeakMap<Storage, Node>();
 let effects: Node[] | undefined;
+let site: Site = {};
 
 export function addNode(
   kernel: Kernel,
@@ -34,7 +43,7 @@ export function addNode(
   outputs: readonly Value[],
   epilogue?: Epilogue,
 ): void {
-  const node = { id: tick(), kernel, inputs, outputs, epilogue: epilogue ?? (kernel.stores && "write") };
+  const node = { id: tick(), kernel, inputs, outputs, epilogue: epilogue ?? (kernel.stores && "write"), site };
   for (const { region } of outputs) {
     if (!(region.storage instanceof Resident)) producers.set(region.storage, node);
   }
@@ -55,11 +64,27 @@ export function collectEffects<T>(trace: () => T): { result: T; effects: Node[] 
   }
 }
 
+/** The node that makes a value, unless that is a resident or an upload. */
+export function producerOf({ region }: Value): Node | undefined {
+  return producers.get(region.storage);
+}
+
+/** Runs `trace`, and notes `inner` on the nodes that it adds. */
+export function atSite<T>(inner: Site, trace: () => T): T {
+  const outer = site;
+  site = { ...outer, ...inner };
+  try {
+    return trace();
+  } finally {
+    site = outer;
+  }
+}
+
 /** The nodes that these results and effects need, in order. */
 export function nodesFor(results: readonly Value[], wanted: readonly Node[] = []): Node[] {
   const needed = new Set(wanted);
-  const need = ({ region }: Value): void => {
-    const producer = producers.get(region.storage);
+  const need = (value: Value): void => {
+    const producer = producerOf(value);
     if (producer) needed.add(producer);
   };
   results.forEach(need);

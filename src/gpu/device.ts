@@ -20,6 +20,8 @@ export const BASELINE: Capabilities = { bindingBytes: 2 ** 27, maxGroups: 65_535
 
 /** Kernels index with 32-bit integers, so a larger binding would gain nothing. */
 const MAX_BINDING_BYTES = 2 ** 31;
+/** Taken where the adapter has them. */
+const OPTIONAL_FEATURES: readonly GPUFeatureName[] = ["subgroups", "timestamp-query"];
 const ERROR_KINDS: readonly GPUErrorFilter[] = ["validation", "out-of-memory", "internal"];
 
 const DESTROYED = "This device was destroyed.";
@@ -182,11 +184,11 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     throw new GpuError("WebGPU found no adapter. In Chrome on Linux, start the browser with --enable-unsafe-webgpu.");
   }
   const { info, limits } = adapter;
-  const subgroups = !options.baseline && adapter.features.has("subgroups");
+  const features = options.baseline ? [] : OPTIONAL_FEATURES.filter((feature) => adapter.features.has(feature));
   const largest = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, MAX_BINDING_BYTES);
   const bindingBytes = options.baseline ? BASELINE.bindingBytes : largest;
   const device = await adapter.requestDevice({
-    requiredFeatures: subgroups ? ["subgroups"] : [],
+    requiredFeatures: features,
     requiredLimits: { maxStorageBufferBindingSize: bindingBytes, maxBufferSize: bindingBytes },
   });
   const name =
@@ -195,6 +197,6 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     [info.vendor, info.architecture].join(" ").trim() ||
     "unnamed adapter";
   const software = info.isFallbackAdapter || /llvmpipe|swiftshader|basic render/i.test(`${name} ${info.architecture}`);
-  const minSubgroup = subgroups ? (info.subgroupMinSize ?? 4) : 0;
+  const minSubgroup = features.includes("subgroups") ? (info.subgroupMinSize ?? 4) : 0;
   return new Device(name, { ...BASELINE, bindingBytes, minSubgroup, software }, { gpu, device });
 }

@@ -7,6 +7,7 @@ import { assemble, writeParameters } from "./kernel.ts";
 import { type Pipeline, pipelineFor } from "./pipelines.ts";
 import { type Launch, PARAMETER_BYTES, type Plan, planLaunches, SUBMIT_WORK } from "./plan.ts";
 import { poolOf } from "./pool.ts";
+import { type Encode, timerOf } from "./profile.ts";
 import { ELEMENT_BYTES, type Region, Resident, type Storage, tick, upload } from "./storage.ts";
 
 export class Program {
@@ -43,14 +44,18 @@ export class Program {
     if (this.#disposed) throw new InputError("A compiled function was disposed during a call. Await the call first.");
     this.launches.forEach(checkLive);
     this.launches.forEach(checkIndices);
-    await this.device.guard("while running a step", (raw) => {
+    const timer = timerOf(this.device);
+    const encode = await this.device.guard("while running a step", (raw) => {
       for (const resident of this.plan.residents) resident.initialize();
       for (const storage of this.plan.slotOf.keys()) {
         if (storage.kind === "upload") upload(this.device, this.#bufferOf(storage), 0, storage.data);
       }
-      this.#submit(raw, pipelines, this.#bindGroups(raw, pipelines));
+      const encode = this.#encoder(pipelines, this.#bindGroups(raw, pipelines));
+      if (!timer) this.#submit(raw, encode);
       for (const resident of this.#changes) resident.changedAt = tick();
+      return encode;
     });
+    if (timer) await timer(this.plan.dispatches, encode);
   }
 
   dispose(): void {
@@ -60,15 +65,21 @@ export class Program {
     this.#parameters = undefined;
   }
 
-  #submit(raw: GPUDevice, pipelines: readonly Pipeline[], groups: readonly GPUBindGroup[]): void {
+  #encoder(pipelines: readonly Pipeline[], groups: readonly GPUBindGroup[]): Encode {
+    return (pass, index) => {
+      pass.setPipeline(pipelines[index].pipeline);
+      pass.setBindGroup(0, groups[index]);
+      pass.dispatchWorkgroups(this.plan.dispatches[index].groups);
+    };
+  }
+
+  #submit(raw: GPUDevice, encode: Encode): void {
     const { dispatches } = this.plan;
     for (let next = 0; next < dispatches.length; ) {
       const encoder = raw.createCommandEncoder();
       const pass = encoder.beginComputePass();
       for (let work = 0; next < dispatches.length && work < SUBMIT_WORK / 2; next++) {
-        pass.setPipeline(pipelines[next].pipeline);
-        pass.setBindGroup(0, groups[next]);
-        pass.dispatchWorkgroups(dispatches[next].groups);
+        encode(pass, next);
         work += dispatches[next].work;
       }
       pass.end();

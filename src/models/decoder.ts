@@ -2,6 +2,7 @@
 // batch axis. Rows are packed end to end into one list of tokens, and the attention mask keeps them apart.
 
 import { checkpoint } from "../autograd/backward.ts";
+import { atSite } from "../autograd/graph.ts";
 import { attention, rope, ropeAngles, splitHeads } from "../autograd/ops/attention.ts";
 import { writeRows } from "../autograd/ops/effects.ts";
 import { dropout, gated } from "../autograd/ops/layers.ts";
@@ -35,6 +36,8 @@ export interface ForwardOptions {
   readonly checkpoint?: boolean;
   /** Each layer's keys and values so far. The tokens are written to `slots`, and the masks refer to those. */
   readonly cache?: { readonly layers: readonly (readonly [keys: Tensor, values: Tensor])[]; readonly slots: Tensor };
+  /** Is shown what goes into each layer's attention, and what comes out. */
+  observe?(attention: Record<"q" | "k" | "v" | "mask" | "mixed", Tensor>): void;
 }
 
 /** What a block knows of where its tokens are. */
@@ -95,12 +98,13 @@ export class Block extends Module {
     return join(x, this.down.forward(gatedMlp ? gated(wide, activation) : wide[activation](), keys), 1);
   }
 
-  private attend(x: Tensor, { mask, angles }: Places, { cache, dropoutKeys }: ForwardOptions): Tensor {
+  private attend(x: Tensor, { mask, angles }: Places, { cache, dropoutKeys, observe }: ForwardOptions): Tensor {
     const [q, ...fresh] = this.headsOf(this.qkv.forward(x, dropoutKeys), angles);
     const past = cache?.layers[this.index];
     for (const [which, table] of past?.entries() ?? []) writeRows(table, cache?.slots as Tensor, fresh[which]);
     const [k, v] = past ?? fresh;
     const mixed = attention(q, k, v, mask, this.config.attentionScale);
+    observe?.({ q, k, v, mask, mixed });
     return this.output.forward(mixed.reshape([x.shape[0], -1]), dropoutKeys);
   }
 
@@ -152,7 +156,8 @@ export class Decoder extends Module {
     if (embeddingScale !== 1) first = first.mul(embeddingScale);
     if (this.positions) first = first.add(this.positions.forward(positions));
     const last = this.blocks.reduce((stream, block, index) => {
-      const run = (): Tensor => block.forward(stream, local?.layers.includes(index) ? nearby : everywhere, options);
+      const places = local?.layers.includes(index) ? nearby : everywhere;
+      const run = (): Tensor => atSite({ layer: index }, () => block.forward(stream, places, options));
       return options.checkpoint ? checkpoint(run) : run();
     }, first);
     return this.norm.forward(last);

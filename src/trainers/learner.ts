@@ -3,7 +3,7 @@
 
 import { Compiler, pacer, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
-import { describeGraph, nodesFor } from "../autograd/graph.ts";
+import { describeGraph, type Node, nodesFor } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import { Checksum } from "../formats/checksum.ts";
@@ -100,6 +100,11 @@ export class Learner {
     );
   }
 
+  /** The two programs as they are traced, at their largest. */
+  graphs(): { gradients: readonly Node[]; update: readonly Node[] } {
+    return { gradients: this.#gradients.trace(this.#largest()).nodes, update: this.#update.trace([]).nodes };
+  }
+
   /** For the tuner, which must choose before any program is built. */
   kernels(): Kernel[] {
     return this.#gradients.trace(this.#largest()).nodes.map((node) => node.kernel);
@@ -110,6 +115,14 @@ export class Learner {
     const { validation } = this.job;
     const evaluation = validation ? [this.evaluator.program(validation)] : [];
     return [this.#gradients.build(this.#largest()).program, this.#update.build([]).program, ...evaluation];
+  }
+
+  /** Where each trained weight's gradient is added up, under that weight's name. */
+  gradientTensors(): NamedTensor[] {
+    return this.model.trained.map((weight) => ({
+      ...weight,
+      pieces: weight.pieces.flatMap((piece) => this.#optimizer.mirror(piece, "gradients") ?? []),
+    }));
   }
 
   /** The optimizer's whole state, with each moment under its weight's name. */

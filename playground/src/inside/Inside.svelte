@@ -1,1 +1,116 @@
-<h1>Inside</h1>
+<script lang="ts" module>
+  import { SvelteSet } from "svelte/reactivity";
+
+  /** What the visitor has agreed to fetch from another site. A link alone never does that. */
+  const allowed = new SvelteSet<string>();
+</script>
+
+<script lang="ts">
+  import { STARTER } from "../preferences/starter.ts";
+  import { route } from "../shell/route.svelte.ts";
+  import { gpu } from "../shell/support.svelte.ts";
+  import { worker } from "../worker/client.ts";
+  import { Answer } from "./answer.svelte.ts";
+  import Pending from "./Pending.svelte";
+  import Subject from "./Subject.svelte";
+
+  const PARTS = {
+    tokens: { label: "Next token", load: () => import("./NextToken.svelte") },
+    attention: { label: "Attention", load: () => import("./Attention.svelte") },
+    graph: { label: "The step's graph", load: () => import("./Graph.svelte") },
+    kernels: { label: "Time per kernel", load: () => import("./Kernels.svelte") },
+  };
+  const TASKS = ["pretrain", "sft", "dpo"] as const;
+  const TEXT = "The film was charming, with its";
+
+  const part = $derived((Object.hasOwn(PARTS, route.path[1]) ? route.path[1] : "tokens") as keyof typeof PARTS);
+  const loading = $derived(PARTS[part].load());
+  const model = $derived(route.params.model || STARTER);
+  const text = $derived(route.params.text ?? TEXT);
+  const ids = $derived(route.params.ids?.split(",").map(Number));
+  const task = $derived(TASKS.find((name) => name === route.params.task));
+
+  const sources = new Answer(
+    () => (gpu.support?.supported ? model : undefined),
+    async (name, signal) => ({ name, remote: await worker.ask("remoteSources", [name], signal) }),
+  );
+  const unasked = $derived(sources.value?.remote.filter((name) => !allowed.has(name)) ?? []);
+
+  function allow(names: readonly string[]): void {
+    for (const name of names) allowed.add(name);
+  }
+</script>
+
+<div>
+  <h1>Look inside</h1>
+  <p class="lead">What a model expects, where it looks, and what the GPU does to train it.</p>
+</div>
+
+<nav aria-label="Parts">
+  {#each Object.entries(PARTS) as [name, { label }] (name)}
+    <a href={route.to(`inside/${name}`, route.params)} aria-current={name === part ? "page" : undefined}>{label}</a>
+  {/each}
+</nav>
+
+<Subject {model} {text} {task} reads={part === "tokens" || part === "attention"} onopen={(name) => allow([name])} />
+
+{#if sources.value?.name !== model}
+  {#if !gpu.missing}
+    <Pending answer={{ problem: sources.problem, value: undefined }} waiting="Opening the model…" />
+  {/if}
+{:else if unasked.length > 0}
+  <div class="card">
+    <p>This needs <code>{unasked.join(", ")}</code>, which is not kept in this browser.</p>
+    <p><button type="button" class="primary" onclick={() => allow(unasked)}>Download it</button></p>
+  </div>
+{:else}
+  {#await loading then { default: Part }}
+    {#key `${model} ${task}`}
+      <Part passage={{ model, text, ids }} choice={{ model, task }} />
+    {/key}
+  {:catch}
+    <p class="problem" role="alert">This part did not load. Check the connection, and reload the page.</p>
+  {/await}
+{/if}
+
+<style>
+  nav {
+    display: grid;
+    grid-template-columns: repeat(4, max-content);
+    gap: 0.5rem;
+  }
+
+  a {
+    padding: 0.55rem 1rem;
+    border: 1px solid var(--line);
+    border-radius: 0.5rem;
+    background: var(--card);
+    color: var(--ink);
+    text-align: center;
+    text-decoration: none;
+  }
+
+  a:hover,
+  [aria-current] {
+    border-color: var(--accent);
+  }
+
+  [aria-current] {
+    background: var(--accent);
+    color: var(--on-accent);
+  }
+
+  code {
+    overflow-wrap: anywhere;
+  }
+
+  @media (width < 42rem) {
+    nav {
+      grid-template-columns: 1fr 1fr;
+    }
+
+    a {
+      padding-inline: 0.25rem;
+    }
+  }
+</style>

@@ -5,28 +5,28 @@
 
   /** The finite value that lies furthest from zero, without its sign. */
   function extentOf(values: ArrayLike<number>): number {
-    return Array.from(values).reduce(
-      (most, value) => (Number.isFinite(value) ? Math.max(most, Math.abs(value)) : most),
-      0,
-    );
+    let most = 0;
+    for (let i = 0; i < values.length; i++) if (Number.isFinite(values[i])) most = Math.max(most, Math.abs(values[i]));
+    return most;
   }
 
   /** Draws one pixel a value, `width` to a row. In an attachment, it draws again when the theme changes. */
   export function paint(canvas: HTMLCanvasElement, values: ArrayLike<number>, width: number): void {
     void dark.current;
     [canvas.width, canvas.height] = [width, Math.ceil(values.length / (width || 1))];
-    const context = canvas.getContext("2d");
-    if (!context) return;
-    const style = getComputedStyle(canvas);
-    const [above, below] = [style.getPropertyValue("--accent"), style.getPropertyValue("--series-2")];
+    if (canvas.width * canvas.height === 0) return;
+    const style = getComputedStyle(document.documentElement);
+    const [above, below] = ["--accent", "--series-2"].map((name) =>
+      [1, 3, 5].map((at) => Number.parseInt(style.getPropertyValue(name).slice(at, at + 2), 16)),
+    );
+    const image = new ImageData(canvas.width, canvas.height);
     const extent = extentOf(values) || 1;
-    for (let index = 0; index < values.length; index++) {
-      const value = values[index];
-      if (value === 0 || !Number.isFinite(value)) continue;
-      context.fillStyle = value > 0 ? above : below;
-      context.globalAlpha = Math.abs(value) / extent;
-      context.fillRect(index % width, Math.floor(index / width), 1, 1);
+    for (let i = 0; i < values.length; i++) {
+      if (values[i] === 0 || !Number.isFinite(values[i])) continue;
+      image.data.set(values[i] > 0 ? above : below, 4 * i);
+      image.data[4 * i + 3] = (255 * Math.abs(values[i])) / extent;
     }
+    canvas.getContext("2d")?.putImageData(image, 0, 0);
   }
 </script>
 

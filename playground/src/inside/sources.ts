@@ -1,0 +1,33 @@
+// Everything that opening a model, or a run's step, would read. A run names its model, and an adapter its base.
+
+import { type Host, isFetched, isJsonObject, joinPath, readRunRecord, readText } from "../../../src/internal.ts";
+import { STARTER } from "../preferences/starter.ts";
+
+type Browser = Host & { absolute(path: string): string };
+
+/** It makes no request. */
+export async function sourcesOf(host: Browser, model: string): Promise<{ local: string[]; remote: string[] }> {
+  const [local, remote]: string[][] = [[], []];
+  const names = new Set([model]);
+  // A Set's iterator also visits what is added on the way.
+  for (const name of names) {
+    if (name !== STARTER && (await isFetched(host, name))) remote.push(name);
+    else {
+      local.push(host.absolute(name));
+      for (const named of await namedBy(host, name)) if (typeof named === "string") names.add(named);
+    }
+  }
+  return { local, remote };
+}
+
+async function namedBy({ store }: Host, folder: string): Promise<unknown[]> {
+  if ((await store.kind(folder)) !== "folder") return [];
+  const config = (await readRunRecord(store, folder))?.config;
+  if (config) {
+    const saved = (await store.list(folder)).filter((name) => /^(final|checkpoint-\d+)$/.test(name));
+    return [config.model, config.adapter, config.tokenizer, ...saved.map((name) => joinPath(folder, name))];
+  }
+  const path = joinPath(folder, "adapter_config.json");
+  const adapter: unknown = (await store.kind(path)) && JSON.parse(await readText(await store.open(path)));
+  return isJsonObject(adapter) ? [adapter.base_model_name_or_path] : [];
+}

@@ -1,0 +1,52 @@
+// In the worker: from the page's model and text to a decoder and tokens that it can read.
+
+import type { Context } from "../../../src/browser/internal.ts";
+import { InputError, type Model, tokenLabel } from "../../../src/internal.ts";
+import { borrowModel } from "../worker/models.ts";
+
+export interface Passage {
+  readonly model: string;
+  readonly text: string;
+  /** In the text's place, once tokens have been picked: spelled out and read again, they might become others. */
+  readonly ids?: readonly number[];
+}
+
+interface Tokens {
+  readonly ids: number[];
+  readonly labels: string[];
+  /** How many there were before the cut. */
+  readonly total: number;
+}
+
+interface Spelling {
+  label(id: number): string;
+  text(ids: readonly number[]): string;
+}
+
+/** `use` gets at least one token, and the first `most`. */
+export async function withTokens<T>(
+  context: Context,
+  passage: Passage,
+  most: number,
+  use: (decoder: Model["decoder"], tokens: Tokens, spelling: Spelling) => Promise<T>,
+): Promise<T> {
+  const { model, release } = await borrowModel(context, passage.model);
+  try {
+    context.signal.throwIfAborted();
+    const { decoder, source } = model;
+    const { tokenizer } = source;
+    if (!tokenizer) throw new InputError(`${passage.model} has no tokenizer, so it cannot read a text.`);
+    const all = passage.ids ?? tokenizer.encode(passage.text);
+    if (all.length === 0) throw new InputError("Write some text for the model to read.");
+    const { vocabSize, context: positions } = decoder.config;
+    if (!all.every((id) => Number.isInteger(id) && id >= 0 && id < vocabSize)) {
+      throw new InputError(`These tokens are not all among the model's ${vocabSize}. Change the text.`);
+    }
+    // Learned positions end, where rotary ones go on.
+    const ids = all.slice(0, decoder.positions ? Math.min(most, positions) : most);
+    const label = (id: number): string => tokenLabel(tokenizer, id);
+    return await use(decoder, { ids, labels: ids.map(label), total: all.length }, { label, text: tokenizer.decode });
+  } finally {
+    release();
+  }
+}
