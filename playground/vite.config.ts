@@ -3,6 +3,7 @@
 import { fileURLToPath } from "node:url";
 import { svelte } from "@sveltejs/vite-plugin-svelte";
 import { defineConfig, normalizePath } from "vite";
+import { VitePWA } from "vite-plugin-pwa";
 
 const library = normalizePath(fileURLToPath(new URL("../src/", import.meta.url)));
 
@@ -10,7 +11,26 @@ export default defineConfig({
   root: fileURLToPath(new URL(".", import.meta.url)),
   base: "./",
   clearScreen: false,
-  plugins: [svelte({ configFile: false })],
+  plugins: [
+    svelte({ configFile: false }),
+    // Writes sw.js, which src/shell/offline.ts registers.
+    VitePWA({
+      injectRegister: false,
+      manifest: false,
+      workbox: {
+        globPatterns: ["**/*"],
+        // Every browser with WebGPU takes the woff2 form of a font.
+        globIgnores: ["**/*.{woff,ttf}"],
+        maximumFileSizeToCacheInBytes: 2 ** 24,
+        inlineWorkboxRuntime: true,
+        // The first visit is covered without a reload. A later version waits, since nothing calls skipWaiting.
+        clientsClaim: true,
+        ignoreURLParametersMatching: [/./],
+        // Views are in the hash, so any other address under this folder is some other page's.
+        navigateFallback: null,
+      },
+    }),
+  ],
   // Loopback only. WebGPU needs a secure context, which plain HTTP is on localhost alone.
   server: { host: "localhost" },
   // The scan for dependencies does not follow workers. One that is found late reloads the page, in mid-run.

@@ -26,7 +26,7 @@ export class DurableStore implements Store {
     return this.#database.read(async (table) => {
       const queries = [["file", key], filesIn(key)];
       const [file, inside] = await Promise.all(queries.map((query) => promisifyRequest(table.getKey(query))));
-      return file ? "file" : inside && "folder";
+      return file ? "file" : inside ? "folder" : undefined;
     });
   }
 

@@ -8,37 +8,8 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import type { TrainEvent, TrainOptions } from "../../src/browser/index.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
+import { installHelpers } from "./page-helpers.ts";
 import { writeTinyModel } from "./tiny-model.ts";
-
-declare global {
-  /** In the page: a small job on a File. */
-  var job: TrainOptions;
-  var eventsOf: (options: TrainOptions, onEvent?: (event: TrainEvent) => unknown) => Promise<TrainEvent[]>;
-  /** The class and message of the error with which `work` rejects. */
-  var failureOf: (work: Promise<unknown>) => Promise<string>;
-}
-
-function installHelpers(): void {
-  const trainData = new File(["the quick brown fox jumps over the lazy dog. ".repeat(20)], "fox.txt");
-  const sizes = { seqLen: 8, batchSize: 2, maxSteps: 8 };
-  globalThis.job = { model: "nano", trainData, ...sizes, lr: 5e-3, logEvery: 1, tune: "off" };
-  globalThis.eventsOf = async (options, onEvent) => {
-    const events: TrainEvent[] = [];
-    for await (const event of shadergrad.train(options)) {
-      events.push(event);
-      if ((await onEvent?.(event)) === "break") break;
-    }
-    return events;
-  };
-  globalThis.failureOf = (work) =>
-    work.then(
-      () => "no error",
-      (error) => {
-        const kind = (["InputError", "GpuError"] as const).find((name) => error instanceof shadergrad[name]);
-        return `${kind ?? "Error"}: ${error.message}`;
-      },
-    );
-}
 
 /** A hidden tab gets no frames, and hardly any timers. */
 function stopTheClocks(): void {
@@ -98,10 +69,6 @@ describe.skipIf(skipChromium)("shadergrad/browser", () => {
         });
         await eventsOf({ ...job, out: "parts" }, (event) => event.type === "step" && event.step === 5 && "break");
         const last = await eventsOf({ resume: "parts" });
-        const digestOf = async (folder: string): Promise<string> => {
-          const file = (await shadergrad.readFolder(folder)).find(({ name }) => name === "model.safetensors") as File;
-          return new Uint8Array(await crypto.subtle.digest("SHA-256", await file.arrayBuffer())).join();
-        };
         const digests = [await digestOf("whole/final"), await digestOf("parts/final")];
         return { rival, stopped: first.at(-1), resumed: last[0], digests };
       });

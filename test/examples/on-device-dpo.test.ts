@@ -62,7 +62,19 @@ test.skipIf(skipChromium)("the example tunes an adapter on its user's choice", a
   const learned = await adapter.readFloats("base_model.model.model.layers.0.mlp.down_proj.lora_B.weight");
   expect(learned.some((value) => value !== 0)).toBe(true);
 
-  // A new page finds the model in the browser's cache when its server is out of reach.
+  const stored = await page.evaluate(async () => {
+    const result = <T>(request: IDBRequest<T>) =>
+      new Promise<T>((resolve) => request.addEventListener("success", () => resolve(request.result)));
+    const keys = await result(
+      (await result(indexedDB.open("shadergrad"))).transaction("files").objectStore("files").getAllKeys(),
+    );
+    return [
+      ...new Set(keys.flatMap((key) => (Array.isArray(key) && key[0] === "file" ? String(key[1]).split("/")[1] : []))),
+    ];
+  });
+  expect(stored).toEqual([".cache"]); // The model's download, and no run.
+
+  // A new page finds the model in the browser's storage when its server is out of reach.
   await page.route("**/tiny/*", (route) => route.abort());
   await page.goto(`${site.url}?model=${site.url}tiny`);
   expect(await press("Load")).toContain("ready");

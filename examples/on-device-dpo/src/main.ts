@@ -90,7 +90,7 @@ async function tune(tuner: Tuner, watch: Watch): Promise<string> {
       showProgress({ what: "Tuning", done: event.step, total });
     }
   }
-  showDownloads(await tuner.adapterFiles());
+  showDownloads(tuner.adapterFiles);
   watch.signal.throwIfAborted();
   refresh();
   return byId<HTMLFormElement>("ask-form").checkValidity()

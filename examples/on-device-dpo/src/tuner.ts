@@ -1,6 +1,17 @@
 // All that the app asks of shadergrad: load a model, let it write, and tune an adapter on pairs of its answers.
 
-import { type LanguageModel, loadModel, type Progress, readFolder, type TrainEvent, train } from "shadergrad/browser";
+import {
+  type LanguageModel,
+  listFolder,
+  loadModel,
+  type Progress,
+  readFolder,
+  removeFolder,
+  type TrainEvent,
+  train,
+} from "shadergrad/browser";
+
+const RUNS = "on-device-dpo";
 
 export interface Choice {
   prompt: string;
@@ -15,8 +26,8 @@ export interface Watch {
 
 export class Tuner {
   readonly #base: string;
-  /** The folder of the newest adapter, in the worker's memory. */
-  #adapter: string | undefined;
+  /** The files of the newest adapter. */
+  #adapter: File[] | undefined;
   #model: LanguageModel | undefined;
 
   constructor(base: string) {
@@ -47,7 +58,9 @@ export class Tuner {
   /** A run that is stopped leaves the earlier adapter in place. */
   async *tune(choices: readonly Choice[], signal: AbortSignal): AsyncGenerator<TrainEvent> {
     await this.unload(); // The run loads its own copy, and the GPU may not have room for two.
+    const out = `${RUNS}/${crypto.randomUUID()}`;
     const run = train({
+      out,
       task: "dpo",
       model: this.#base,
       trainData: choices.map(({ prompt, chosen, rejected }) => ({
@@ -63,15 +76,19 @@ export class Tuner {
       tune: "off", // Timing the kernels would take longer than so short a run.
       signal,
     });
-    for await (const event of run) {
-      if (event.type === "end" && event.model) this.#adapter = event.model;
-      yield event;
+    try {
+      for await (const event of run) {
+        if (event.type === "end" && event.model) this.#adapter = await readFolder(event.model);
+        yield event;
+      }
+    } finally {
+      // A run would outlast the page, and it holds the user's text. One that another tab is training stays.
+      for (const name of await listFolder(RUNS)) await removeFolder(`${RUNS}/${name}`).catch(() => {});
     }
   }
 
   /** Together in a folder, these are what PEFT loads. */
-  async adapterFiles(): Promise<File[]> {
-    const files = this.#adapter ? await readFolder(this.#adapter) : [];
-    return files.filter(({ name }) => name.startsWith("adapter_"));
+  get adapterFiles(): File[] {
+    return (this.#adapter ?? []).filter(({ name }) => name.startsWith("adapter_"));
   }
 }

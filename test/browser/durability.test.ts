@@ -1,0 +1,99 @@
+// Runs of "shadergrad/browser" in Chromium's real storage: over a reload, in two tabs, and under a quota.
+
+import type { Browser, BrowserContext, Page } from "playwright-core";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { launchChromium, skipChromium } from "../support/chromium.ts";
+import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
+import { installHelpers } from "./page-helpers.ts";
+
+/** Trains until that step is logged, and then reads no further, so the run stays alive. */
+function trainUpTo(page: Page, out: string, step: number): Promise<void> {
+  return page.evaluate(
+    ([out, step]) =>
+      new Promise<void>((resolve, reject) => {
+        const hold = () => new Promise(() => resolve());
+        const options = { ...job, out, saveEvery: 2 };
+        eventsOf(options, (event) => event.type === "step" && event.step === step && hold()).catch(reject);
+      }),
+    [out, step] as const,
+  );
+}
+
+describe.skipIf(skipChromium)("stored runs", () => {
+  let browser: Browser;
+  let site: BuiltSite;
+
+  beforeAll(async () => {
+    [browser, site] = await Promise.all([launchChromium(), serveUserApp()]);
+  });
+  afterAll(() => Promise.all([browser?.close(), site?.close()]));
+
+  async function openTab(context?: BrowserContext): Promise<Page> {
+    const own = context ?? (await browser.newContext());
+    if (!context) onTestFinished(() => own.close());
+    const page = await own.newPage();
+    await page.addInitScript(installHelpers);
+    await page.goto(site.url);
+    return page;
+  }
+
+  test("a second tab can neither write nor remove a run, and after a reload it ends with the same bytes", async () => {
+    const page = await openTab();
+    await page.evaluate(() => eventsOf({ ...job, out: "runs/whole" }));
+    await trainUpTo(page, "runs/cut", 5);
+
+    const other = await openTab(page.context());
+    expect(await other.evaluate(() => shadergrad.listFolder("runs"))).toEqual(["cut", "whole"]);
+    const refusals = await other.evaluate(async () => [
+      await failureOf(eventsOf({ resume: "runs/cut" })),
+      ...(await Promise.all(["runs/cut", "runs"].map((path) => failureOf(shadergrad.removeFolder(path))))),
+    ]);
+    expect(refusals).toEqual(Array(3).fill(expect.stringMatching(/^InputError: .* run is training in runs\/cut/)));
+
+    await page.reload();
+    const events = await page.evaluate(() => eventsOf({ resume: "runs/cut" }));
+    expect(events.find(({ type }) => type === "start")).toMatchObject({ step: 4 });
+    expect(await other.evaluate(() => digestOf("runs/cut/final"))).toBe(
+      await other.evaluate(() => digestOf("runs/whole/final")),
+    );
+
+    await trainUpTo(page, "runs/closed", 1);
+    await page.close();
+    await other.evaluate(() => shadergrad.removeFolder("runs/closed"));
+    expect(await other.evaluate(() => shadergrad.listFolder("runs"))).toEqual(["cut", "whole"]);
+    expect(await other.evaluate(() => failureOf(shadergrad.removeFolder("")))).toMatch(/^InputError: Name the folder/);
+  });
+
+  test("a full quota gives one note and keeps the old checkpoint, and with room the run is kept again", async () => {
+    const page = await openTab();
+    const devtools = await page.context().newCDPSession(page);
+    const origin = new URL(site.url).origin;
+    // One checkpoint has 1.2 MB. Chromium remembers how much room there was, so the quota is set before any write.
+    await devtools.send("Storage.overrideQuotaForOrigin", { origin, quotaSize: 1_900_000 });
+    const saved = await page.evaluate(async () => {
+      const events = await eventsOf({ ...job, out: "run", saveEvery: 2, keepLast: 1 });
+      const told = events.flatMap((event) =>
+        event.type === "note" ? event.message : event.type === "checkpoint" ? event.step : [],
+      );
+      return { told, end: events.at(-1), digest: await digestOf("run/final") };
+    });
+    expect(saved.told).toEqual([2, expect.stringMatching(/storage is full.* run last only/), 4, 6, 8]);
+    expect(saved.end).toMatchObject({ status: "finished" });
+
+    await page.reload();
+    const checkpoints = async (tab: Page): Promise<string[]> =>
+      (await tab.evaluate(() => shadergrad.listFolder("run"))).filter((name) => /^(checkpoint|final)/.test(name));
+    expect(await checkpoints(page)).toEqual(["checkpoint-0000002"]);
+    await page.exposeFunction("freeRoom", () => devtools.send("Storage.overrideQuotaForOrigin", { origin }));
+    const resumed = await page.evaluate(() =>
+      eventsOf({ resume: "run" }, (event) => event.type === "note" && Reflect.get(globalThis, "freeRoom")()),
+    );
+    expect(resumed.filter(({ type }) => type === "start" || type === "note")).toMatchObject([
+      { step: 2 },
+      { type: "note" },
+    ]);
+    const other = await openTab(page.context());
+    expect(await checkpoints(other)).toEqual(["checkpoint-0000008", "final"]);
+    expect(await other.evaluate(() => digestOf("run/final"))).toBe(saved.digest);
+  });
+});
