@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { ROOT, scriptOf } from "../../scripts/commands.ts";
 import { PLAYGROUND_POLICY, type Site, serveFolder } from "./static-server.ts";
@@ -54,11 +55,22 @@ function freshFolder(): string {
 
 async function buildAndServe(folder: string, source: string, policy?: string): Promise<BuiltSite> {
   const out = join(folder, "dist");
-  // In a process of its own, since Vitest's NODE_ENV would make it a development build.
-  await promisify(execFile)(process.execPath, [scriptOf("vite"), "build", "--base", "./", "--outDir", out], {
-    cwd: source,
-    env: { ...process.env, NODE_ENV: "production" },
-  });
+  await build(source, out);
   const { url, close } = await serveFolder(out, policy);
   return { url, folder, close: () => close().then(() => rmSync(folder, { recursive: true, force: true })) };
+}
+
+/** Vite allows one build of a project at a time, so test files take turns. */
+async function build(source: string, out: string): Promise<void> {
+  try {
+    // In a process of its own, since Vitest's NODE_ENV would make it a development build.
+    await promisify(execFile)(process.execPath, [scriptOf("vite"), "build", "--base", "./", "--outDir", out], {
+      cwd: source,
+      env: { ...process.env, NODE_ENV: "production" },
+    });
+  } catch (error) {
+    if (!String(error).includes("Found another Vite build process")) throw error;
+    await sleep(2000);
+    await build(source, out);
+  }
 }
