@@ -57,8 +57,8 @@ export class Database {
         });
         let result: T;
         try {
-          await checkFormat(table);
-          result = await work(table);
+          // Requests are answered in order, so a wrong format aborts before `work` has read anything.
+          [, result] = await Promise.all([checkFormat(table), work(table)]);
         } catch (error) {
           abort(transaction);
           throw error;

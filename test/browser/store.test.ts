@@ -3,7 +3,7 @@
 import "fake-indexeddb/auto";
 import { IDBFactory } from "fake-indexeddb";
 import fc from "fast-check";
-import { createStore, del, get, keys, set } from "idb-keyval";
+import { createStore, del, entries, get, keys, set } from "idb-keyval";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { DurableStore } from "../../src/browser/durable-store.ts";
 import { BrowserStore } from "../../src/browser/store.ts";
@@ -181,11 +181,12 @@ describe("the layout", () => {
     await store.write("f", "old");
     expect(await get("format", table())).toBe(1);
     await set("format", 2, table());
-    puts = [];
+    const before = await entries(table());
     for (const use of [() => store.list(""), () => store.write("f", "new"), () => store.remove("f")]) {
       await expect(use()).rejects.toThrow("have format 2, and this shadergrad reads up to 1");
     }
-    expect(puts).toEqual([]);
+    await expect(store.write("g", weights(0))).rejects.toThrow("have format 2");
+    expect(await entries(table())).toEqual(before);
   });
 
   test("a picked file is not copied", async () => {
