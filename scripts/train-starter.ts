@@ -30,6 +30,8 @@ try {
     model: base,
     trainData: rows(0),
     maxSteps: 600,
+    // Small weights keep it quick to learn other tasks.
+    weightDecay: 1.5,
     out: join(work, "sft"),
   });
   // The folder's name follows the weights, so a visitor's runs keep the starter that they began from.

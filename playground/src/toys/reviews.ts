@@ -12,12 +12,12 @@ export const REVIEW_PROMPTS = SUBJECTS.map((subject) => `The ${subject} was`);
 export function review(draw: (below: number) => number): { prompt: string; completion: string } {
   const pick = (list: readonly string[]): string => list[draw(list.length)];
   const mood = draw(2) ? GOOD : BAD;
-  const [first, second] = [pick(mood), pick(mood)];
+  const first = pick(mood);
   const forms = [
     `${first}.`,
     `${pick(["so", "very", "truly"])} ${first}.`,
     `${first} and ${pick(mood.filter((word) => word !== first))}.`,
-    `${first}, with its ${second} ${pick(PARTS)}.`,
+    `${first}, above all its ${pick(PARTS)}.`,
   ];
   return { prompt: pick(REVIEW_PROMPTS), completion: ` ${pick(forms)}` };
 }

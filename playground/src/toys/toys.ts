@@ -32,10 +32,10 @@ const PROBLEMS = {
   /** Column by column, as on paper: the ones, the tens with the carry, and the sum. */
   addition(draw: Draw): Problem {
     const [a, b] = [10 + draw(90), 10 + draw(90)];
-    const ones = (a % 10) + (b % 10);
-    const tens = Math.floor((a + b) / 10);
-    const two = (n: number): string => String(n).padStart(2, "0");
-    const completion = `${a % 10}${b % 10}:${two(ones)} ${Math.floor(a / 10)}${Math.floor(b / 10)}:${two(tens)} ${two(tens)}${ones % 10}`;
+    const column = (place: number, total: number): string =>
+      `${String(a)[place]}${String(b)[place]}:${String(total).padStart(2, "0")}`;
+    const steps = [column(1, (a % 10) + (b % 10)), column(0, Math.floor((a + b) / 10)), String(a + b).padStart(3, "0")];
+    const completion = steps.join(" ");
     return { prompt: `${a}+${b}=`, completion, key: 100 * Math.min(a, b) + Math.max(a, b) };
   },
 };
@@ -62,7 +62,16 @@ export function testProblems(puzzle: Puzzle, seed: number): Row[] {
   return problems(puzzle, seed, 64, true);
 }
 
-const BRISK = { schedule: "linear", warmupRatio: 0.1, adamBeta2: 0.95, seqLen: 64, tune: "off" } as const;
+const BRISK: Partial<Settings> = {
+  lr: 4e-3,
+  schedule: "linear",
+  warmupRatio: 0.1,
+  adamBeta2: 0.95,
+  seqLen: 64,
+  tune: "off",
+};
+/** A strong weight decay wears away what the model knew of words. Without it, digits take several times as long. */
+const FORGETFUL: Partial<Settings> = { ...BRISK, weightDecay: 1.5 };
 
 export const TOYS: Record<"reviews" | Puzzle, Toy> = {
   reviews: {
@@ -72,21 +81,22 @@ export const TOYS: Record<"reviews" | Puzzle, Toy> = {
       const draw = drawsOf(seed);
       return Array.from({ length: 2000 }, () => review(draw));
     },
-    settings: { ...BRISK, maxSteps: 250, batchSize: 8, lr: 4e-3 },
+    settings: { ...BRISK, maxSteps: 300, batchSize: 12 },
     prompt: REVIEW_PROMPTS[0],
   },
   sorting: {
     label: "Sorting",
     about: "Five digits, to be put in order.",
     rows: (seed) => problems("sorting", seed, 4000, false),
-    settings: { ...BRISK, maxSteps: 300, batchSize: 16, lr: 4e-3 },
+    settings: { ...FORGETFUL, maxSteps: 350, batchSize: 32 },
     prompt: "31415>",
   },
   addition: {
     label: "Addition",
-    about: "Two numbers, added column by column: the ones, the tens with the carry, and then the sum.",
+    about:
+      'Two numbers, added by column. 47+38 is answered "78:15 43:08 085": the ones, the tens with the carry, the sum.',
     rows: (seed) => problems("addition", seed, 4000, false),
-    settings: { ...BRISK, maxSteps: 500, batchSize: 16, lr: 4e-3 },
+    settings: { ...FORGETFUL, maxSteps: 550, batchSize: 16 },
     prompt: "47+38=",
   },
 };
