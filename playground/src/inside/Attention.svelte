@@ -57,7 +57,7 @@
       <div>
         <h2>Layer {layer + 1}, head {head + 1}</h2>
         <p class="hint">
-          Each row is a token, and shows how it shares its attention among the columns. A row adds up to 1.
+          A row shows how one token shares its attention, 1 in all, among the columns.
           {#if total > labels.length}
             Only the first {labels.length} of {formatCount(total)} tokens are shown.
           {/if}

@@ -16,8 +16,13 @@
     (question, signal) => worker.ask("traceStep", [question], signal),
   );
 
-  let pointed = $state<number>();
+  let active = $state<number>();
   let opened = $state<number>();
+
+  function show(part: string): void {
+    active = undefined;
+    route.set({ part });
+  }
 </script>
 
 <Pending answer={graph} waiting="Tracing a step…" />
@@ -25,7 +30,6 @@
   {const { nodes, shaders, hash } = $derived(graph.value)}
   {const parts = $derived([...new Set(nodes.map(({ part }) => part))])}
   {const part = $derived(parts.find((name) => name === route.params.part) ?? "Layer 1")}
-  {const active = $derived(nodes[pointed ?? -1]?.part === part ? pointed : undefined)}
   <div class="halves">
     <section class="card">
       <nav class="row" aria-label="Parts of the step">
@@ -34,13 +38,13 @@
             type="button"
             class={{ primary: name === part }}
             aria-pressed={name === part}
-            onclick={() => route.set({ part: name })}
+            onclick={() => show(name)}
           >
             {name}
           </button>
         {/each}
       </nav>
-      <Ladder {nodes} {part} {active} onpoint={(index) => (pointed = index)} onopen={(index) => (opened = index)} />
+      <Ladder {nodes} {part} {active} onpoint={(index) => (active = index)} onopen={(index) => (opened = index)} />
     </section>
     <div class="stack side">
       <section class="card">
@@ -51,7 +55,7 @@
         <p class="hint">
           Point at a node for its shapes and its inputs, which get a dashed edge. Pick it for its WGSL.
         </p>
-        <p class="hint">graph_hash <code>{hash}</code> is the same in a tab and on a server.</p>
+        <p class="hint">Its graph_hash is the same in a tab and on a server: <code>{hash}</code></p>
       </section>
       {#if active !== undefined}
         <section class="card details" aria-label="The node" aria-live="polite">

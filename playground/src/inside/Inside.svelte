@@ -9,6 +9,7 @@
   import { STARTER } from "../preferences/starter.ts";
   import { route } from "../shell/route.svelte.ts";
   import { gpu } from "../shell/support.svelte.ts";
+  import { formatBytes } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
   import { Answer } from "./answer.svelte.ts";
   import Pending from "./Pending.svelte";
@@ -21,7 +22,7 @@
     kernels: { label: "Time per kernel", load: () => import("./Kernels.svelte") },
   };
   const TASKS = ["pretrain", "sft", "dpo"] as const;
-  const TEXT = "The film was charming, with its";
+  const TEXT = "The film was charming and ";
 
   const part = $derived((Object.hasOwn(PARTS, route.path[1]) ? route.path[1] : "tokens") as keyof typeof PARTS);
   const loading = $derived(PARTS[part].load());
@@ -30,11 +31,21 @@
   const ids = $derived(route.params.ids?.split(",").map(Number));
   const task = $derived(TASKS.find((name) => name === route.params.task));
 
-  const sources = new Answer(
-    () => (gpu.support?.supported ? model : undefined),
-    async (name, signal) => ({ name, remote: await worker.ask("remoteSources", [name], signal) }),
-  );
-  const unasked = $derived(sources.value?.remote.filter((name) => !allowed.has(name)) ?? []);
+  let progress = $state<string>();
+  const sources = new Answer(() => (gpu.support?.supported ? { model, allowed: [...allowed] } : undefined), open);
+  const unasked = $derived(sources.value?.unasked ?? []);
+
+  async function open(question: { model: string; allowed: string[] }, signal: AbortSignal) {
+    progress = undefined;
+    const remote = await worker.ask("remoteSources", [question.model], signal);
+    const unasked = remote.filter((name) => !question.allowed.includes(name));
+    if (unasked.length === 0 && remote.includes(question.model)) {
+      for await (const step of worker.follow("openModel", [question.model], signal)) {
+        if (typeof step !== "string") progress = `${step.what}: ${formatBytes(step.done)}`;
+      }
+    }
+    return { name: question.model, unasked };
+  }
 
   function allow(names: readonly string[]): void {
     for (const name of names) allowed.add(name);
@@ -54,13 +65,13 @@
 
 <Subject {model} {text} {task} reads={part === "tokens" || part === "attention"} onopen={(name) => allow([name])} />
 
-{#if sources.value?.name !== model}
+{#if sources.busy || sources.value?.name !== model}
   {#if !gpu.missing}
-    <Pending answer={{ problem: sources.problem, value: undefined }} waiting="Opening the model…" />
+    <Pending answer={{ problem: sources.problem, value: undefined }} waiting={progress ?? "Opening the model…"} />
   {/if}
 {:else if unasked.length > 0}
   <div class="card">
-    <p>This needs <code>{unasked.join(", ")}</code>, which is not kept in this browser.</p>
+    <p>This needs <code>{unasked.join(", ")}</code>, which comes from another site.</p>
     <p><button type="button" class="primary" onclick={() => allow(unasked)}>Download it</button></p>
   </div>
 {:else}

@@ -19,27 +19,37 @@
 
   const ladder = $derived(ladderOf(nodes, part));
   const sources = $derived(new Set(nodes[active ?? -1]?.inputs.map(({ from }) => from)));
-  const margin = $derived(0.4 + LANE * Math.max(1, ...ladder.edges.map(({ lane }) => lane)));
+  const [left, right] = $derived(
+    [0, 1].map(
+      (side) => 0.4 + LANE * Math.max(0, ...ladder.edges.map(({ to, lane }) => (to.side === side ? lane : 0))),
+    ),
+  );
   const middle = ({ slot }: Box): number => SLOT * slot + HEIGHT / 2;
 
   let pixels = $state(0);
   const width = $derived(pixels / Number.parseFloat(getComputedStyle(document.documentElement).fontSize));
-  const gap = $derived(width < 30 ? 0.7 : 2.5);
-  const boxWidth = $derived(Math.max(0, (width - gap) / 2 - margin));
-  const leftOf = (side: number): number => margin + side * (boxWidth + gap);
+  const narrow = $derived(width < 30);
+  const gap = $derived(narrow ? 0.5 : 2.5);
+  const boxWidth = $derived(Math.max(0, (width - gap - left - right) / 2));
+  const leftOf = (side: number): number => left + side * (boxWidth + gap);
+
+  function headingOf(node: StepNode, count: number): string {
+    const title = narrow ? titleOf(node).replace(" backward", "") : titleOf(node);
+    return `${title}${count > 1 ? ` × ${count}` : ""}${node.phase === "again" ? ", again" : ""}`;
+  }
 
   function pathOf({ from, to, lane }: (typeof ladder.edges)[number]): string {
     const toward = Math.sign(to.slot - from.slot);
     if (lane === 0) {
       return `M${leftOf(from.side) + boxWidth / 2} ${middle(from) + (toward * HEIGHT) / 2} V${middle(to) - (toward * HEIGHT) / 2}`;
     }
-    const [edge, outward] = from.side === 0 ? [margin, -1] : [width - margin, 1];
+    const [edge, outward] = from.side === 0 ? [left, -1] : [width - right, 1];
     const [start, end] = [middle(from) + 0.4 * toward, middle(to) - 0.4 * toward];
     return `M${edge} ${start} h${outward * (0.3 + LANE * lane)} V${end} H${edge}`;
   }
 </script>
 
-<div class="sides" style:padding-inline="{margin}rem">
+<div class="sides" style:padding-inline="{left}rem {right}rem">
   <h3>{part === "Update" ? "Optimizer" : "Forward"} ↓</h3>
   {#if part !== "Update"}
     <h3 class="backward">Backward ↑</h3>
@@ -61,9 +71,9 @@
     </marker>
     {#each ladder.rungs.filter(({ joined }) => joined) as { slot, slots } (slot)}
       <rect
-        x={margin - 0.25}
+        x={left - 0.25}
         y={SLOT * slot - 0.25}
-        width={Math.max(0, width - 2 * margin + 0.5)}
+        width={Math.max(0, width - left - right + 0.5)}
         height={SLOT * (slots - 1) + HEIGHT + 0.5}
         rx="0.6"
       />
@@ -74,10 +84,12 @@
   </svg>
   {#each ladder.boxes as { index, side, slot, count } (index)}
     {const node = $derived(nodes[index])}
+    {const title = $derived(count === 0 ? `from ${node.part}` : headingOf(node, count))}
+    {const caption = $derived(count === 0 ? titleOf(node) : captionOf(node))}
     <button
       type="button"
-      class={[node.phase, { active: index === active, source: sources.has(index) }]}
-      aria-label="{node.phase}: {titleOf(node)}, {captionOf(node)}"
+      class={[node.phase, { outside: count === 0, active: index === active, source: sources.has(index) }]}
+      aria-label="{node.phase}: {title}, {caption}"
       style:inset="{SLOT * slot}rem auto auto {leftOf(side)}rem"
       style:width="{boxWidth}rem"
       style:height="{HEIGHT}rem"
@@ -85,8 +97,8 @@
       onfocus={() => onpoint(index)}
       onclick={() => onopen(index)}
     >
-      <strong>{titleOf(node)}{count > 1 ? ` × ${count}` : ""}{node.phase === "again" ? ", again" : ""}</strong>
-      <span>{captionOf(node)}</span>
+      <strong>{title}</strong>
+      <span>{caption}</span>
     </button>
   {/each}
 </div>
@@ -159,6 +171,12 @@
 
   span {
     color: var(--muted);
+  }
+
+  .outside {
+    --side: var(--muted);
+    border-color: var(--line);
+    border-radius: 2rem;
   }
 
   .active {

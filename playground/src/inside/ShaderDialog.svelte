@@ -13,6 +13,21 @@
   const { name, shaders, onclose, children }: Props = $props();
 
   let form = $state(0);
+
+  /** A shader is put together from pieces, each with the indentation of its own file. */
+  function indented(source: string): string {
+    let depth = 0;
+    const lines = source.split("\n").map((line) => {
+      const code = line.replace(/\/\/.*/, "").trim();
+      const level = depth - Number(/^[)}]/.test(code));
+      depth += code.split(/[({]/).length - code.split(/[)}]/).length;
+      return line.trim() && "  ".repeat(Math.max(0, level)) + line.trim();
+    });
+    return lines
+      .join("\n")
+      .replace(/\n{3,}/g, "\n\n")
+      .trim();
+  }
 </script>
 
 <dialog aria-label="WGSL of {name}" {onclose} {@attach (dialog) => dialog.showModal()}>
@@ -32,7 +47,7 @@
         </select>
       </label>
     {/if}
-    <Code code={shaders[form].trim()} language="wgsl" label="WGSL of {name}" readonly />
+    <Code code={indented(shaders[form])} language="wgsl" label="WGSL of {name}" readonly />
   </div>
 </dialog>
 

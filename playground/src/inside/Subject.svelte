@@ -112,6 +112,10 @@
     flex-grow: 12;
   }
 
+  .step {
+    max-width: 24rem;
+  }
+
   form {
     display: grid;
     grid-template-columns: minmax(0, 1fr) auto;

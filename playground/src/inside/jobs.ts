@@ -3,6 +3,7 @@
 import type { Context } from "../../../src/browser/internal.ts";
 import {
   attentionMaps,
+  InputError,
   logitsAfter,
   planOf,
   profileStep,
@@ -38,6 +39,9 @@ export function scoreTokens(context: Context, passage: Passage) {
 export function nextTokens(context: Context, model: string, ids: readonly number[]) {
   return withTokens(context, { model, text: "", ids }, SCORED_TOKENS, async (decoder, _, spelling) => {
     const logits = await logitsAfter(decoder, ids);
+    if (!logits.every(Number.isFinite)) {
+      throw new InputError("The model's output is not finite: its weights are damaged or have diverged.");
+    }
     const likeliest = Uint32Array.from(logits.keys()).sort((a, b) => logits[b] - logits[a] || a - b);
     const candidates = [...likeliest.subarray(0, CANDIDATES)].map((id) => ({
       id,

@@ -9,7 +9,7 @@ export interface Box {
   readonly side: 0 | 1;
   /** In boxes from the top. */
   readonly slot: number;
-  /** How many nodes it stands for. */
+  /** How many nodes it stands for: none, if it only shows where a value comes from in another part. */
   readonly count: number;
 }
 
@@ -44,7 +44,14 @@ export function ladderOf(nodes: readonly StepNode[], part: string): Ladder {
     const count = [...standIns.values()].filter((standIn) => standIn === index).length;
     boxes.set(index, { index, side, slot, count });
   };
+  const sideOf = (index: number): 0 | 1 => (nodes[index].phase === "backward" ? 1 : 0);
+  const outsiders = (side: 0 | 1): number[] => {
+    const sources = shown.filter((index) => sideOf(index) === side).flatMap((index) => nodes[index].inputs);
+    const outside = sources.flatMap(({ from }) => (from === undefined || standIns.has(from) ? [] : [from]));
+    return [...new Set(outside)].filter((from) => sideOf(from) === side).sort((a, b) => a - b);
+  };
   let slots = 0;
+  for (const index of outsiders(0)) place(index, 0, slots++);
   const placed = [...rungs]
     .sort(([a], [b]) => a - b)
     .map(([forward, derivative]) => {
@@ -54,13 +61,14 @@ export function ladderOf(nodes: readonly StepNode[], part: string): Ladder {
       slots += rung.slots;
       return { ...rung, joined: standIns.has(forward) && derivative.length > 0 };
     });
+  for (const index of outsiders(1).reverse()) place(index, 1, slots++);
 
   const links = shown.flatMap((index) => {
     const to = boxes.get(index) as Box;
-    const sources = new Set(nodes[index].inputs.map(({ from = -1 }) => boxes.get(standIns.get(from) ?? -1)));
+    const sources = new Set(nodes[index].inputs.map(({ from = -1 }) => boxes.get(standIns.get(from) ?? from)));
     return [...sources].flatMap((from) => (from && from !== to && from.side === to.side ? [{ from, to }] : []));
   });
-  const inOrder = shown.map((index) => boxes.get(index) as Box);
+  const inOrder = [...boxes.values()].sort((a, b) => a.index - b.index);
   return { boxes: inOrder, rungs: placed, edges: withLanes(links, inOrder), slots };
 }
 

@@ -42,7 +42,7 @@
 
   const { label, values, rows, columns }: Props = $props();
 
-  const LABEL_PIXELS = 13;
+  const LABEL_PIXELS = 12;
   const MOVES: Record<string, [down: number, right: number]> = {
     ArrowUp: [-1, 0],
     ArrowDown: [1, 0],
