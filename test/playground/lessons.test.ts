@@ -18,9 +18,12 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
   "04-matmul": { shows: /GFLOP\/s.*naive\s+[\d.]+\s+the library's\s+[\d.]+/s, mistake: "is 0, but float64 gives" },
   "05-tokenizers": { shows: /A vocabulary of 256: 55 tokens.*of 2048: [12]\d tokens/s, mistake: "not [300,3,300]" },
   "06-attention": { shows: /slept/, mistake: "Tokens see later ones" },
-  "07-pretraining": { shows: /Step 80: /, mistake: "too slowly" },
+  "07-pretraining": { shows: /Step 180: /, mistake: "too slowly" },
   "08-sft": { shows: /Before: The film was [^!]*After: The film was \w+, matey!/, mistake: "frozen layer alone" },
-  "09-dpo": { shows: /beta 0.1, rejected\s+-\d/, mistake: "neither the reference nor beta" },
+  "09-dpo": {
+    shows: /beta 0.1: rejected fell\s+\d\d.*beta 5: rejected fell\s+\d\./s,
+    mistake: "neither the reference nor beta",
+  },
   "10-eight-gpus": {
     shows: /by tokens\s+(0|\S+e-[789])\s+mean of means\s+0\.[1-9].*stage 3/s,
     mistake: "mean of the means",
@@ -97,7 +100,9 @@ describe.skipIf(skipChromium)("the lessons", () => {
       expect(await exercise.locator("figure").count()).toBeGreaterThan(0);
       expect(await page.locator("article > header").innerText()).toContain("passed");
 
-      for (const summary of await page.locator("summary").all()) await summary.click();
+      for (const summary of await page.locator("summary").all()) {
+        await summary.evaluate((element) => element.parentElement?.setAttribute("open", ""));
+      }
       await expectAccessible(page);
     },
     400_000,

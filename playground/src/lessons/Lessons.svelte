@@ -35,7 +35,10 @@
           <span class={["number", { done }]} role="img" aria-label="Lesson {place + 1}{done ? ", passed" : ""}">
             {done ? "✓" : place + 1}
           </span>
-          <span><strong>{title}</strong> <span class="hint">{summary}</span></span>
+          <div>
+            <strong>{title}</strong>
+            <p class="hint">{summary}</p>
+          </div>
         </a>
       </li>
     {/each}
@@ -44,7 +47,7 @@
 
 <style>
   header {
-    max-width: 44rem;
+    max-width: 50rem;
   }
 
   ol {
@@ -65,10 +68,6 @@
 
   .card:hover {
     border-color: var(--accent);
-  }
-
-  strong {
-    display: block;
   }
 
   .number {

@@ -42,7 +42,7 @@
   ]);
 
   const THEME = EditorView.theme({
-    "&": { maxHeight: "36rem", borderRadius: "inherit", color: "var(--ink)" },
+    "&": { maxHeight: "inherit", borderRadius: "inherit", color: "var(--ink)" },
     "&.cm-focused": { outline: "2px solid var(--accent)" },
     ".cm-scroller": { borderRadius: "inherit", font: "0.85rem / 1.55 var(--mono)" },
     ".cm-content": { padding: "0.6rem 0", caretColor: "var(--ink)" },
@@ -103,6 +103,7 @@
   }
 
   .readonly {
+    max-height: 36rem;
     border-color: var(--line);
   }
 </style>

@@ -30,6 +30,7 @@
   let status = $state.raw<"running" | "stopped" | Verdict>();
 
   const verdict = $derived(typeof status === "object" ? status : undefined);
+  const failure = $derived(isExercise ? "Not yet." : "It failed.");
   const problems = $derived(verdict?.place ? [{ message: verdict.message, ...verdict.place }] : []);
 
   function edit(text: string): void {
@@ -81,7 +82,7 @@
       </p>
     {:else if verdict}
       <p class="problem">
-        <strong>{verdict.place ? `Line ${verdict.place.line}:` : "Not yet."}</strong> {verdict.message}
+        <strong>{verdict.place ? `Line ${verdict.place.line}:` : failure}</strong> {verdict.message}
       </p>
     {/if}
   </div>

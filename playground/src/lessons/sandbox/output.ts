@@ -2,7 +2,7 @@
 
 export type Output =
   | { kind: "text"; text: string }
-  | { kind: "plot"; title: string; series: { label: string; points: [number, number][] }[] }
+  | { kind: "plot"; title: string; series: { label: string; points: [number, number][]; dots: boolean }[] }
   | { kind: "bars"; title: string; bars: { label: string; value: number }[] }
   | { kind: "heatmap"; title: string; values: number[]; rows: string[]; columns: string[] }
   | { kind: "tokens"; title: string; tokens: { text: string; shade: number }[]; ruled: boolean };
@@ -10,14 +10,23 @@ export type Output =
 type Numbers = ArrayLike<number>;
 export type Canvas = ReturnType<typeof openCanvas>;
 
-const MOST = { outputs: 200, characters: 2000, series: 6, points: 2000, bars: 40, side: 48, tokens: 1000 };
+const MOST = {
+  outputs: 200,
+  pictures: 20,
+  characters: 2000,
+  series: 6,
+  points: 2000,
+  bars: 40,
+  side: 48,
+  tokens: 1000,
+};
 const REDRAW_MS = 100;
 
 /** `show` gets each output and its place. A picture with the title of an earlier one takes that one's place. */
 export function openCanvas(show: (place: number, output: Output) => void) {
   const places = new Map<string, number>();
   const redraws = new Map<number, Output>();
-  let [count, redrawnAt, closed] = [0, 0, false];
+  let [count, redrawnAt, full, closed] = [0, 0, false, false];
 
   function redraw(): void {
     for (const [place, output] of redraws) show(place, output);
@@ -31,11 +40,15 @@ export function openCanvas(show: (place: number, output: Output) => void) {
     if (place !== undefined) {
       redraws.set(place, output);
       if (performance.now() - redrawnAt > REDRAW_MS) redraw();
-    } else if (count < MOST.outputs) {
+    } else if (count < MOST.outputs && (output.kind === "text" || places.size < MOST.pictures)) {
       if (output.kind !== "text") places.set(output.title, count);
       show(count++, output);
-    } else if (count === MOST.outputs) {
-      show(count++, { kind: "text", text: `Only the first ${MOST.outputs} outputs are shown.` });
+    } else if (!full) {
+      full = true;
+      show(count++, {
+        kind: "text",
+        text: `Only the first ${MOST.outputs} outputs and ${MOST.pictures} pictures are shown.`,
+      });
     }
   }
 
@@ -44,11 +57,12 @@ export function openCanvas(show: (place: number, output: Output) => void) {
       add({ kind: "text", text: textOf(values.map((value) => describe(value)).join(" ")) });
     },
 
-    /** A curve for each name. Without `xs`, they count from 1. */
-    plot(title: string, curves: Record<string, Numbers>, xs?: Numbers): void {
+    /** A curve for each name. Without `xs`, they count from 1. The one named `dotted` is drawn as dots. */
+    plot(title: string, curves: Record<string, Numbers>, xs?: Numbers, dotted?: string): void {
       const series = entriesOf("plot", curves, MOST.series).map(([label, ys]) => {
         const points = listOf("plot", ys, MOST.points).map((y, i): [number, number] => [+(xs?.[i] ?? i + 1), +y]);
-        return { label, points: points.filter(([x]) => Number.isFinite(x)).sort(([a], [b]) => a - b) };
+        const ordered = points.filter(([x]) => Number.isFinite(x)).sort(([a], [b]) => a - b);
+        return { label, points: ordered, dots: label === dotted };
       });
       add({ kind: "plot", title: textOf(title), series });
     },

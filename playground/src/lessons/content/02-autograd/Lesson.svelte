@@ -26,17 +26,17 @@
   These are the files that this page runs, as they are. Start with <code>record</code>, which gives a result an
   <em>origin</em>: a function from <code>dy</code> to the inputs' gradients.
 </p>
-<Listing label="src/autograd/tensor.ts" code={tensor} />
+<Listing label="src/autograd/tensor.ts" code={tensor} wide />
 <p>
   <code>backward</code> calls the origins from the latest to the earliest. When a tensor was used twice,
   <code>send</code> adds its two gradients. No operation is named anywhere in that loop.
 </p>
-<Listing label="src/autograd/backward.ts" code={backward} />
+<Listing label="src/autograd/backward.ts" code={backward} wide open />
 <p>
   Gradients are ordinary tensors in the same graph. <code>nodesFor</code> keeps only the nodes that a result needs, so a
   gradient that nobody reads costs the GPU nothing.
 </p>
-<Listing label="src/autograd/graph.ts" code={graph} />
+<Listing label="src/autograd/graph.ts" code={graph} wide />
 <h2>An operation of your own</h2>
 <p>
   <code>detach()</code> hides a computation from the autograd, and <code>record</code> supplies the derivative in its
@@ -47,8 +47,8 @@
 <Exercise>
   <p>
     Softplus, <Formula tex={String.raw`y = \ln(1 + e^x)`} />, is a smooth ReLU. Write its backward function. The check
-    compares it with finite differences, <Formula tex="(f(x + h) - f(x - h)) / (2h)" />, which is how every
-    derivative should be tested.
+    compares it with finite differences, <Formula tex="(f(x + h) - f(x - h)) / (2h)" />, which is how every derivative
+    should be tested.
   </p>
   {#snippet hint()}
     The slope is <Formula tex="e^x / (1 + e^x)" />, which is <code>x.sigmoid()</code>. The chain rule multiplies it by

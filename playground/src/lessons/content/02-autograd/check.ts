@@ -18,7 +18,8 @@ export const exercise: Check = async (attempt) => {
 
   const x = parameter(device, xs);
   const slopes = await softplus(x).sum().backward().of(x).read();
-  attempt.draw.plot("The slope of softplus", { "your backward": slopes, "finite differences": measured }, xs);
+  const curves = { "finite differences": measured, "your backward": slopes };
+  attempt.draw.plot("The slope of softplus", curves, xs, "finite differences");
   demandClose("Your slope", slopes, measured, {}, 1e-3);
 
   const dy = noise(xs.length, 1);

@@ -16,8 +16,8 @@
 </p>
 <p>
   Lanes start in <em>workgroups</em>, here of 64. So 1,001 elements take 16 workgroups, which is 1,024 lanes, and the
-  last 23 must do nothing. This kernel computes SiLU, <Formula tex={String.raw`x / (1 + \exp(-x))`} />, the activation in
-  Llama.
+  last 23 must do nothing. This kernel computes SiLU, <Formula tex={String.raw`x / (1 + \exp(-x))`} />, the activation
+  in Llama.
 </p>
 <Cell name="example" label="SiLU in WGSL" />
 <p>

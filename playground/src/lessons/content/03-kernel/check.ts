@@ -20,7 +20,8 @@ export const example: Check = async ({ code, draw, openDevice }) => {
   const silu = (x: number[]): number[] => x.map((value) => value / (1 + Math.exp(-value)));
   const x = Array.from({ length: 1001 }, (_, i) => Math.fround(i / 100 - 5));
   const small = await Launch.run(device, code, problemOf(x, x.length));
-  draw.plot("y against x", { float64: silu(x), "your kernel": small.output }, x);
+  const some = (values: Iterable<number>): number[] => [...values].filter((_, at) => at % 25 === 0);
+  draw.plot("y against x", { float64: silu(some(x)), "your kernel": some(small.output) }, some(x), "float64");
   small.compare(silu(x), (at) => `y[${at}]`);
 
   const many = noise(TIMED, 1);

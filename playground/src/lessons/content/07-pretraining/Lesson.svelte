@@ -24,16 +24,16 @@
 <p>
   The loss first drops as the model learns which bytes are common, and then more slowly as it learns to spell.
   <Formula tex="e^L" /> is the <em>perplexity</em>: the number of equally likely tokens that it might as well be
-  choosing among. Give it 200 steps and read the samples again, or train on <code>await mobyDick()</code>, from
+  choosing among. Give it 600 steps and read the samples again, or train on <code>await mobyDick()</code>, from
   <code>"lesson"</code>, and see how much harder real prose is.
 </p>
 <Exercise>
   <p>
     The learning rate is the setting that matters most. Too low, and nothing happens. Too high, and each step wrecks
-    what the last one built. Find one that takes a fresh model's validation loss below 2.4 in 25 steps.
+    what the last one built. Find one that takes a fresh model's validation loss below 2.7 in 60 steps.
   </p>
   {#snippet hint()}
-    Search by factors of ten, not by small changes. A model this small takes a rate that would ruin a large one: try
-    between 0.001 and 0.03.
+    Search by factors of ten, not by small changes. A model this small takes a rate that would ruin a large one: go past
+    0.001.
   {/snippet}
 </Exercise>

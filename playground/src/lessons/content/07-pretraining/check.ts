@@ -1,7 +1,7 @@
 import { type Check, demand } from "../../sandbox/check.ts";
 
-const STEPS = 25;
-const GOAL = 2.4;
+const STEPS = 60;
+const GOAL = 2.7;
 /** Well above this, the first steps overshoot. */
 const BRISK_RATE = 0.01;
 
@@ -15,7 +15,7 @@ export const exercise: Check = async ({ exports, modules, draw }) => {
     return new File([rows.map(({ prompt, completion }) => prompt + completion).join("\n")], `${seed}.txt`);
   };
   const run = modules["shadergrad/browser"].train({
-    ...{ task: "pretrain", model: "nano", trainData: fileOf(2, 200), valData: fileOf(3, 20) },
+    ...{ task: "pretrain", model: "nano", trainData: fileOf(2, 400), valData: fileOf(3, 20) },
     ...{ seqLen: 32, batchSize: 4, maxSteps: STEPS, logEvery: 1, lr, warmupSteps },
   });
   const loss: number[] = [];

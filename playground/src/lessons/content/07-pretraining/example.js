@@ -9,13 +9,14 @@ const run = train({
   trainData: new File([reviews.join("\n")], "reviews.txt"),
   seqLen: 32, // tokens in a window
   batchSize: 4, // windows in a step
-  maxSteps: 80,
-  lr: 6e-3,
-  warmupSteps: 8,
+  maxSteps: 180,
+  lr: 4e-3,
+  warmupSteps: 40,
+  schedule: "linear",
   logEvery: 1,
-  sampleEvery: 20,
-  samplePrompt: "The film was",
-  sampleTokens: 24,
+  sampleEvery: 45,
+  samplePrompt: "The ",
+  sampleTokens: 28,
 });
 
 const loss = [];
@@ -24,5 +25,6 @@ for await (const event of run) {
     loss.push(event.metrics.loss);
     plot("Loss at each step", { loss });
   }
-  if (event.type === "sample") console.log(`Step ${event.step}:`, [event.text]);
+  if (event.type === "sample")
+    console.log(`Step ${event.step}:`, JSON.stringify(event.prompt + event.text));
 }

@@ -1,2 +1,2 @@
 // The rate rises from 0 to lr over the warm-up, and then falls along a cosine.
-export const settings = { lr: 1e-5, warmupSteps: 3 };
+export const settings = { lr: 1e-5, warmupSteps: 10 };

@@ -1,2 +1,2 @@
 // The rate rises from 0 to lr over the warm-up, and then falls along a cosine.
-export const settings = { lr: 6e-3, warmupSteps: 3 };
+export const settings = { lr: 0.01, warmupSteps: 10 };

@@ -4,6 +4,7 @@
 </script>
 
 <script lang="ts">
+  import { route } from "../../../shell/route.svelte.ts";
   import Cell from "../../page/Cell.svelte";
   import Exercise from "../../page/Exercise.svelte";
   import Formula from "../../page/Formula.svelte";
@@ -28,14 +29,15 @@
 </p>
 <Cell name="example" label="DPO with two betas" />
 <p>
-  The run with the lower loss is the one that moved less, so losses at different betas cannot be compared. Look at the
-  bars too. The loss sees only the gap, and a model can widen that by making <em>both</em> answers less likely. Pushed
-  far enough, it forgets how to write.
+  The run with the lower loss is the one that moved less, so losses at different betas cannot be compared. The loss sees
+  only the gap, and the bars show how the model widens it: mostly by pushing the rejected answer down. Nothing says
+  where that probability should go, so a model that is pushed far enough forgets how to write. Under
+  <a href={route.to("train")}>Train</a> you can make pairs of your own, and read what each model writes.
 </p>
 <Exercise>
   <p>Write the loss, as a mean over the pairs. This draft forgets the reference, and beta.</p>
   {#snippet hint()}
     These are logarithms already, so each reward is <code>beta</code> times a difference. Keep
-    <code>logSigmoid()</code>: <code>sigmoid().log()</code> overflows on a pair that is far wrong.
+    <code>logSigmoid()</code>: <code>sigmoid().log()</code> takes the logarithm of 0 on a pair that is far wrong.
   {/snippet}
 </Exercise>

@@ -8,18 +8,20 @@ const trainData = [
   { prompt: "The play was", chosen: " superb.", rejected: " weak." },
 ];
 const job = { task: "dpo", model: STARTER, trainData, batchSize: 4, logEvery: 1 };
+const pace = { lr: 5e-4, schedule: "constant", maxSteps: 20 };
 
 const [losses, gaps, moves] = [{}, {}, {}];
-for (const beta of [0.1, 2]) {
+for (const beta of [0.1, 5]) {
   const name = `beta ${beta}`;
   [losses[name], gaps[name]] = [[], []];
-  for await (const { type, metrics } of train({ ...job, beta, lr: 3e-4, maxSteps: 20 })) {
-    if (type !== "step") continue;
+  for await (const event of train({ ...job, ...pace, beta })) {
+    if (event.type !== "step") continue;
     // A reward divided by beta is the change in an answer's log-probability.
-    losses[name].push(metrics.loss);
-    gaps[name].push(metrics["rewards/margins"] / beta);
-    moves[`${name}, chosen`] = metrics["rewards/chosen"] / beta;
-    moves[`${name}, rejected`] = metrics["rewards/rejected"] / beta;
+    const change = (what) => event.metrics[`rewards/${what}`] / beta;
+    losses[name].push(event.metrics.loss);
+    gaps[name].push(change("margins"));
+    moves[`${name}: chosen rose`] = change("chosen");
+    moves[`${name}: rejected fell`] = -change("rejected");
     plot("Loss at each step", losses);
     plot("How far the gap in log-probability has moved", gaps);
   }

@@ -25,7 +25,7 @@ export const exercise: Check = async (attempt) => {
     for (const { gradient } of ranks) own.push(await gradient.read());
     const whole = [...(await gradientOf(shards.flat()).read())];
     const yours = await tensorOf("combine", combine(ranks), [WIDTH]).read();
-    attempt.draw.plot("The gradient of each weight", { "the whole batch's": whole, yours });
+    attempt.draw.plot("The gradient of each weight", { "whole batch": whole, yours }, undefined, "whole batch");
     demandClose(`With ${counts.join(", ")} tokens on the ranks, the gradient`, yours, whole, {
       "That is the mean of the means.": whole.map((_, i) => sumOver(own.length, (rank) => own[rank][i]) / own.length),
       "Now divide by all the tokens.": whole.map((value) => value * sumOver(counts.length, (rank) => counts[rank])),
