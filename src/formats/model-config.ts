@@ -242,7 +242,8 @@ function llamaLike(json: Json, where: string): DecoderConfig {
     local: layers.length > 0 && c.sliding_window ? { layers, window: c.sliding_window, rope: localRope } : undefined,
     paddingId: padding === null ? undefined : padding + (padding < 0 ? c.vocab_size : 0),
     embeddingScale: gemma ? Math.sqrt(c.hidden_size) : 1,
-    attentionScale: (gemma ? c.query_pre_attn_scalar : headWidth) ** -0.5,
+    // Not `** -0.5`, whose last bit differs between JavaScript engines. A run's fingerprints cover this number.
+    attentionScale: 1 / Math.sqrt(gemma ? c.query_pre_attn_scalar : headWidth),
     bias:
       type === "qwen2"
         ? { qkv: true, output: false, mlp: false }
@@ -290,7 +291,7 @@ function gpt2(json: Json, where: string): DecoderConfig {
     outputNorms: false,
     rope: undefined,
     embeddingScale: 1,
-    attentionScale: c.scale_attn_weights ? headWidth ** -0.5 : 1,
+    attentionScale: c.scale_attn_weights ? 1 / Math.sqrt(headWidth) : 1,
     bias: { qkv: true, output: true, mlp: true },
     tied: c.tie_word_embeddings,
     initStd: c.initializer_range,
