@@ -29,9 +29,8 @@ try {
     task: "sft",
     model: base,
     trainData: rows(0),
-    maxSteps: 600,
-    // Small weights keep it quick to learn other tasks.
-    weightDecay: 1.5,
+    maxSteps: 800,
+    weightDecay: 0.2,
     out: join(work, "sft"),
   });
   // The folder's name follows the weights, so a visitor's runs keep the starter that they began from.

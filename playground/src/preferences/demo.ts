@@ -6,8 +6,9 @@ import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 export const DPO_DEMO: Partial<Settings> = {
   maxSteps: 40,
   batchSize: 8,
-  lr: 3e-4,
-  beta: 0.3,
+  lr: 2e-4,
+  // The loss then lets go of a pair early. With a low beta, brevity pushes on until words break.
+  beta: 1,
   schedule: "linear",
   warmupRatio: 0.1,
   samplePrompt: REVIEW_PROMPTS[0],
