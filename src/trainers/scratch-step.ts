@@ -17,7 +17,7 @@ export interface StepChoice {
   readonly task?: Settings["task"];
 }
 
-const SMALL = { batchSize: 2, seqLen: 32 };
+const SMALL = { batchSize: 2, seqLen: 40 };
 /** Only its length matters: what a step does, and how long that takes, do not depend on what the tokens are. */
 const SENTENCE = "The sea was calm that day. ";
 const ROWS = {

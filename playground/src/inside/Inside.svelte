@@ -22,7 +22,7 @@
     kernels: { label: "Time per kernel", load: () => import("./Kernels.svelte") },
   };
   const TASKS = ["pretrain", "sft", "dpo"] as const;
-  const TEXT = "The film was charming and ";
+  const TEXT = "The film was fun and ";
 
   const part = $derived((Object.hasOwn(PARTS, route.path[1]) ? route.path[1] : "tokens") as keyof typeof PARTS);
   const loading = $derived(PARTS[part].load());

@@ -49,7 +49,7 @@
 
 <div class="subject">
   {#if route.shows("model")}
-    <label class="field">
+    <label class="field model">
       Model
       <select bind:value={() => (naming ? "" : model), pick}>
         <option value={STARTER}>The starter model</option>
@@ -112,6 +112,7 @@
     flex-grow: 12;
   }
 
+  .model,
   .step {
     max-width: 24rem;
   }
