@@ -1,0 +1,81 @@
+import { expect, test } from "vitest";
+import { byteTokenizer } from "../../src/data/tokenizer.ts";
+import { parseModelConfig } from "../../src/formats/model-config.ts";
+import { Decoder } from "../../src/models/decoder.ts";
+import { Cache, generateIds, generateMany } from "../../src/models/generator.ts";
+import { generateText } from "../../src/trainers/language-model.ts";
+import { Model } from "../../src/trainers/model.ts";
+import { answerLogProbs, sampleAnswers } from "../../src/trainers/samples.ts";
+import { largestGap, SPECK, sharedDevice } from "../trainers/fixtures.ts";
+import { logitsOf } from "./logits.ts";
+
+const device = await sharedDevice();
+const json = { ...SPECK, vocab_size: 50, initializer_range: 0.3, max_position_embeddings: 40 };
+const decoder = new Decoder(device, parseModelConfig(json, "config"), { seed: 7 });
+const promptOf = (length: number, salt: number): number[] => Array.from({ length }, (_, i) => (i * i + salt) % 50);
+
+test.each([3, 35])("each of %i sequences gets the tokens that it gets alone", async (count) => {
+  // Prompts of one token, across chunks, and past the context.
+  const starts = Array.from({ length: count }, (_, i) => ({
+    prompt: promptOf([1, 45, 7][i % 3], i),
+    seed: i,
+    stopIds: i % 2 ? [] : promptOf(12, i),
+  }));
+  const options = { maxNewTokens: 10, temperature: 1, topK: 0, topP: 1 };
+  const together = starts.map((): number[] => []);
+  for await (const { sequence, id, stops } of generateMany(decoder, starts, options)) {
+    if (!stops) together[sequence].push(id);
+  }
+  for (const [sequence, { prompt, ...start }] of starts.entries()) {
+    const alone: number[] = [];
+    for await (const id of generateIds(decoder, prompt, { ...options, ...start })) alone.push(id);
+    expect(together[sequence]).toEqual(alone);
+  }
+  const lengths = together.map(({ length }) => length);
+  expect(Math.max(...lengths)).toBe(10);
+  expect(Math.min(...lengths)).toBeLessThan(10);
+});
+
+test("sequences that share a cache get the logits of a whole pass, and one may rest", async () => {
+  const rows = [promptOf(50, 1), promptOf(9, 2), promptOf(36, 3)];
+  const wholes: Float32Array[] = [];
+  for (const ids of rows) wholes.push(await logitsOf(decoder, ids, 40));
+  const cache = new Cache(decoder, [50, 9, 36]);
+  let read = [0, 0, 0];
+  for (const ends of [
+    [47, 1, 33],
+    [48, 2, 34],
+    [49, 2, 35],
+    [50, 9, 36],
+  ]) {
+    const found = await cache.extend(rows.map((ids, i) => ids.slice(read[i], ends[i])));
+    expect([...found.keys()]).toEqual([0, 1, 2].filter((i) => ends[i] > read[i]));
+    for (const [i, logits] of found) {
+      expect(largestGap(logits, wholes[i].slice((ends[i] - 1) * 50, ends[i] * 50))).toBeLessThan(1e-4);
+    }
+    read = ends;
+  }
+  cache.dispose();
+});
+
+test("answers are the texts of generate, and their log-probabilities those of the logits", async () => {
+  const source = { name: "speck", origin: undefined, generation: {}, tokenizer: byteTokenizer() };
+  const model = new Model(device, { ...source, json: { ...json, vocab_size: 256 } });
+  const requests = ["né", "", [{ role: "user", content: "Hi" }]].map((prompt, seed) => ({ prompt, seed }));
+  const answers = await sampleAnswers(model, requests, { maxNewTokens: 12 });
+  const logProbs = await answerLogProbs(model, answers);
+  for (const [row, { prompt, seed }] of requests.entries()) {
+    const { promptIds, ids, pieces } = answers[row];
+    let alone = "";
+    for await (const piece of generateText(model.decoder, model.source, prompt, { seed, maxNewTokens: 12 }))
+      alone += piece;
+    expect(alone.replace(/\uFFFD+$/, "")).toBe(pieces.join("").replace(/\uFFFD+$/, ""));
+
+    const logits = await logitsOf(model.decoder, [...promptIds, ...ids]);
+    const expected = ids.map((id, i) => {
+      const own = logits.slice((promptIds.length - 1 + i) * 256).slice(0, 256);
+      return own[id] - Math.log(own.reduce((sum, logit) => sum + Math.exp(logit), 0));
+    });
+    expect(largestGap(logProbs[row], expected)).toBeLessThan(1e-4);
+  }
+});
