@@ -22,7 +22,7 @@ test("a packed run continues on a machine without its data, and never lands on a
   expect(readdirSync(there)).toEqual(["book.zip"]);
 
   const first = await runner(there, "--resume book.zip --max-steps 3");
-  expect(first.stderr).toMatch(/^Unpacked book\.zip to book\.\nModel .*resuming from step 2/s);
+  expect(first.stderr).toMatch(/^Unpacked book\.zip to book\.\nModel .*resuming from step 2/ms);
   expect(existsSync(join(there, "book/checkpoint-0000003"))).toBe(true);
   const again = await runner(there, "--resume book.zip --max-steps 3");
   expect(again).toMatchObject({ code: 0, stdout: expect.stringContaining("Already finished at step 3") });

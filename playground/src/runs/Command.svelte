@@ -17,7 +17,11 @@
 </script>
 
 <div>
-  <code bind:this={code}>{line}</code>
+  <code bind:this={code}
+    >{#each line.split(/(--\S+)/) as part, index (index)}
+      <span class={{ flag: index % 2 }}>{part}</span>
+    {/each}</code
+  >
   <button
     type="button"
     onclick={copy}
@@ -42,6 +46,10 @@
   code {
     padding-block: 0.5rem;
     overflow-wrap: anywhere;
+  }
+
+  .flag {
+    white-space: nowrap;
   }
 
   button {

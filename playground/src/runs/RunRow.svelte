@@ -77,7 +77,10 @@
   {#if missing.length > 0}
     <p class="hint">
       It came without {missing.map(([key, names]) => `${flagOf(key)} ${names.join(" ")}`).join(" and ")}, which
-      continuing needs. On the server, <code>npx runner pack RUN</code> makes a zip that has them.
+      continuing needs. On the server, <code>npx runner pack RUN</code> makes a zip with all of its inputs.
+      {#if run.lora && run.missing.model}
+        Its adapter may also need that model to be sampled.
+      {/if}
     </p>
   {/if}
   {#if !run.kept}
@@ -122,6 +125,13 @@
     align-items: center;
     justify-content: space-between;
     gap: 0.25rem 2rem;
+  }
+
+  /* Inside this card, the hand-off needs no frame of its own. */
+  li > :global(.card) {
+    padding: 1rem 0 0;
+    border-width: 1px 0 0;
+    border-radius: 0;
   }
 
   .state {

@@ -14,6 +14,7 @@
   const listing = new Action();
   let runs = $state.raw<readonly RunSummary[]>();
   let storage = $state.raw<StorageEstimate>();
+  let comparison = $state<HTMLElement>();
   let heading = $state<HTMLElement>();
   const chosen = $derived(route.params.compare?.split(",") ?? []);
   const compared = $derived(chosen.flatMap((name) => runs?.find((run) => run.name === name && !run.problem) ?? []));
@@ -71,25 +72,39 @@
     </p>
   </section>
 {:else if runs}
-  <ul class="stack">
-    {#each runs as run (run.folder)}
-      <RunRow
-        {run}
-        chosen={chosen.includes(run.name)}
-        onchoose={(on) => choose(run.name, on)}
-        onremoved={() => removed(run.name)}
-      />
-    {/each}
-  </ul>
+  <div class="stack">
+    <ul class="stack">
+      {#each runs as run (run.folder)}
+        <RunRow
+          {run}
+          chosen={chosen.includes(run.name)}
+          onchoose={(on) => choose(run.name, on)}
+          onremoved={() => removed(run.name)}
+        />
+      {/each}
+    </ul>
+    {#if compared.length > 0 && runs.length > 2}
+      <button type="button" class="primary jump" onclick={() => comparison?.scrollIntoView()}>
+        Go to the comparison
+      </button>
+    {/if}
+  </div>
 {/if}
 {#if compared.length > 0}
-  <Comparison runs={compared} />
+  <div bind:this={comparison}><Comparison runs={compared} /></div>
 {/if}
 <OpenRun onopened={refresh} />
 
 <style>
   h1 {
     outline: none;
+  }
+
+  /* The comparison follows the list, which may be long. */
+  .jump {
+    position: sticky;
+    bottom: 1rem;
+    justify-self: center;
   }
 
   ul {
