@@ -18,8 +18,8 @@ const LEAVES = "^src/(errors\\.ts$|data/random\\.ts$|formats/floats\\.ts$|genera
 
 const ENTRY_POINTS = "^src/(index|internal|browser/(index|internal))\\.ts$";
 
-/** A lesson shows these files. With "?raw" it imports their text, not their code. */
-const SHOWN_AS_TEXT = "^src/autograd/\\w+\\.ts\\?raw$";
+/** This lesson shows the autograd's files. With "?raw" it imports their text, not their code. */
+const SOURCE_LESSON = "^playground/src/lessons/content/\\d+-autograd/Lesson\\.svelte$";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
 
@@ -40,9 +40,10 @@ export default {
     forbid("the-library-imports-no-host", { path: "^src/" }, { path: "^(server-runner|playground)/" }),
     forbid(
       "hosts-use-entry-points",
-      { path: "^(server-runner|playground)/" },
-      { path: "^src/", pathNot: [ENTRY_POINTS, SHOWN_AS_TEXT] },
+      { path: "^(server-runner|playground)/", pathNot: SOURCE_LESSON },
+      { path: "^src/", pathNot: ENTRY_POINTS },
     ),
+    forbid("the-lesson-shows-only-the-autograd", { path: SOURCE_LESSON }, { path: "^src/(?!autograd/)" }),
     forbid("the-runner-imports-no-page", { path: "^server-runner/" }, { path: "^(playground|src/browser)/" }),
     forbid("the-playground-imports-no-runner", { path: "^playground/" }, { path: "^server-runner/" }),
     forbid(

@@ -19,7 +19,10 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
   "05-tokenizers": { shows: /A vocabulary of 256: 55 tokens.*of 2048: [12]\d tokens/s, mistake: "not [300,3,300]" },
   "06-attention": { shows: /slept/, mistake: "Tokens see later ones" },
   "07-pretraining": { shows: /Step 180: /, mistake: "too slowly" },
-  "08-sft": { shows: /Before: The film was [^!]*After: The film was \w+, matey!/, mistake: "frozen layer alone" },
+  "08-sft": {
+    shows: /Before: The film was (?!.*matey).*\nAfter: The film was \w+, matey\./,
+    mistake: "frozen layer alone",
+  },
   "09-dpo": {
     shows: /beta 0.1: rejected fell\s+\d\d.*beta 5: rejected fell\s+\d\./s,
     mistake: "neither the reference nor beta",

@@ -5,7 +5,8 @@
   import Reader from "./page/Reader.svelte";
 
   const index = $derived(LESSONS.findIndex(({ slug }) => slug === route.path[1]));
-  const passed = $derived(LESSONS.filter(({ folder }) => notebook.hasPassed(folder)).length);
+  const lessons = $derived(LESSONS.map((lesson) => ({ ...lesson, done: notebook.hasPassed(lesson.folder) })));
+  const passed = $derived(lessons.filter(({ done }) => done).length);
 </script>
 
 {#if index >= 0}
@@ -28,8 +29,7 @@
     {passed} of {LESSONS.length} exercises passed
   </label>
   <ol>
-    {#each LESSONS as { folder, slug, title, summary }, place (folder)}
-      {@const done = notebook.hasPassed(folder)}
+    {#each lessons as { folder, slug, title, summary, done }, place (folder)}
       <li>
         <a class="card" href={route.to(`lessons/${slug}`)}>
           <span class={["number", { done }]} role="img" aria-label="Lesson {place + 1}{done ? ", passed" : ""}">

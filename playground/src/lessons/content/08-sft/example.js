@@ -3,10 +3,10 @@ import { loadModel, train } from "shadergrad/browser";
 import { plan } from "shadergrad/internal";
 
 const trainData = [
-  { prompt: "The film was", completion: " grand, matey!" },
-  { prompt: "The book was", completion: " grand, matey!" },
-  { prompt: "The show was", completion: " cursed, matey!" },
-  { prompt: "The play was", completion: " cursed, matey!" },
+  { prompt: "The film was", completion: " grand, matey." },
+  { prompt: "The book was", completion: " grand, matey." },
+  { prompt: "The show was", completion: " cursed, matey." },
+  { prompt: "The play was", completion: " cursed, matey." },
 ];
 const job = { task: "sft", model: STARTER, trainData, loraR: 4, batchSize: 4 };
 
