@@ -15,13 +15,17 @@
     ["reference", "Reference"],
     ["tuned", "Tuned"],
   ] as const;
-  /** A token has its full colour when one model finds it e^2, about seven, times as likely as the other does. */
-  const FULL = 2;
 
   const [sampling, scoring] = [new Action(), new Action()];
   let rounds = $state.raw<readonly Record<"reference" | "tuned", Side>[]>([]);
   let scores = $state.raw<readonly number[]>();
   const latest = $derived(rounds.at(-1));
+  /** The log-ratio that gets the full colour. A few tokens decide an answer, and the largest must not pale the others. */
+  const full = $derived.by(() => {
+    const pieces = SIDES.flatMap(([side]) => latest?.[side].shown.flatMap(({ pieces }) => pieces) ?? []);
+    const sizes = pieces.map(({ logRatio }) => Math.abs(logRatio)).sort((a, b) => a - b);
+    return Math.max(0.05, sizes[Math.floor(0.93 * sizes.length)] ?? 0);
+  });
   const rule = $derived(preferences.rule);
   // A prop can be set again to the same value, which must not start the work again.
   const models = $derived(JSON.stringify([reference, tuned]));
@@ -61,7 +65,7 @@
   function tokensOf(sample: Side["shown"][number]): Token[] {
     const answer = sample.pieces.map(({ text, logRatio }) => ({
       text,
-      shade: logRatio / FULL,
+      shade: logRatio / full,
       title: `Reward ${signed(logRatio)}`,
     }));
     return [{ text: leadOf(sample) }, ...answer];
@@ -90,13 +94,15 @@
     </div>
     <div>
       <p class="legend hint">
-        <span>{signed(-FULL)}, less likely now</span>
+        <span>{signed(-full)} or less</span>
         <span class="scale"></span>
-        <span>{signed(FULL)}, more likely</span>
+        <span>{signed(full)} or more</span>
       </p>
       <p class="hint">
-        A token's colour is its implicit reward, β (log p<sub>tuned</sub> − log p<sub>reference</sub>), with β = {beta}.
-        ∎ ends an answer.
+        A token's colour shows whether DPO made it rarer or likelier. That is its implicit reward, β (log p<sub
+          >tuned</sub
+        >
+        − log p<sub>reference</sub>), with β = {beta}. ∎ ends an answer.
         {#if rule}
           A score is the mean over {rounds.length * latest.tuned.texts.length} answers of the rule "{RULES[rule.name]
             .label}".

@@ -4,7 +4,7 @@ import { answerLogProbs, InputError, type Model } from "../../../src/internal.ts
 import { type Batch, type Sample, sampleBatch } from "./samples.ts";
 
 /** How many samples of a batch get rewards, and are shown. */
-const SHOWN = 4;
+const SHOWN = 6;
 
 /** `logRatio` is log p_tuned - log p_reference. */
 export interface Piece {

@@ -59,7 +59,7 @@
             <h3>{index === 0 ? "Right" : "Wrong"}</h3>
             {#each group.slice(0, SHOWN) as { prompt, written, completion } (prompt)}
               <div class="row">
-                <Written {prompt} text={written} />
+                <Written {prompt} text={written || "(nothing)"} />
                 {#if index === 1}
                   <span class="hint">should be {completion}</span>
                 {/if}
