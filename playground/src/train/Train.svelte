@@ -29,7 +29,11 @@
 
   $effect(() => {
     if (route.path[0] === undefined || route.path[0] === "train") pipeline.keepParams();
-    pipeline.problem = undefined;
+  });
+
+  $effect(() => {
+    void [route.params, form.pasted, form.files, form.opened];
+    untrack(() => pipeline.dismiss());
   });
 
   $effect(() => {

@@ -110,6 +110,13 @@ class Pipeline {
     }
   }
 
+  /** Forgets why the last start failed, since the form has changed. */
+  dismiss(): void {
+    const run = this.runs[this.task];
+    this.problem = undefined;
+    if (run?.phase === "failed" && !run.folder) delete this.runs[this.task];
+  }
+
   /** Forgets the stage's run, which stays in the store. */
   async clear(): Promise<void> {
     const { task } = this;

@@ -1,0 +1,21 @@
+// The Train view, as its tests and its benchmark read it.
+
+import type { Locator, Page } from "playwright-core";
+
+export function trainingCard(page: Page): Locator {
+  return page.getByRole("region", { name: "Training", exact: true });
+}
+
+export function waitForStatus(page: Page, text: string): Promise<void> {
+  return trainingCard(page).getByRole("status").getByText(text).waitFor();
+}
+
+export async function lossOn(page: Page): Promise<number> {
+  return Number((await page.getByText(/^Loss \d+\.\d{3}$/).innerText()).split(" ")[1]);
+}
+
+/** The rule's mean score on one side of the comparison. */
+export async function scoreOn(page: Page, side: "Reference" | "Tuned"): Promise<number> {
+  const text = await page.getByText(new RegExp(`^${side} score -?\\d`)).innerText();
+  return Number.parseFloat(text.split(" ")[2]);
+}
