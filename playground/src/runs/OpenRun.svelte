@@ -33,13 +33,12 @@
     <p class="hint" role="status">{transfer.status}</p>
   </div>
   {#if asking}
-    {@const { files, remote } = asking}
     <div class="row">
       <p role="alert">
-        This run builds on <strong>{remote.join(", ")}</strong>. Whenever you use the run, this page may fetch that from
-        its site.
+        This run builds on <strong>{asking.remote.join(", ")}</strong>. Whenever you use the run, this page may fetch
+        that from its site.
       </p>
-      <button type="button" onclick={() => open(files, true)}>Allow that, and open it</button>
+      <button type="button" onclick={() => asking && open(asking.files, true)}>Allow that, and open it</button>
       <button type="button" onclick={() => (asking = undefined)}>Cancel</button>
     </div>
   {/if}
