@@ -38,7 +38,7 @@ test.each([3, 35])("each of %i sequences gets the tokens that it gets alone", as
 
 test("sequences that share a cache get the logits of a whole pass, and one may rest", async () => {
   const rows = [promptOf(50, 1), promptOf(9, 2), promptOf(36, 3)];
-  const wholes: Float32Array[] = [];
+  const wholes: (Float32Array | Uint32Array)[] = [];
   for (const ids of rows) wholes.push(await logitsOf(decoder, ids, 40));
   const cache = new Cache(decoder, [50, 9, 36]);
   let read = [0, 0, 0];
@@ -71,7 +71,7 @@ test("answers are the texts of generate, and their log-probabilities those of th
       alone += piece;
     expect(alone.replace(/\uFFFD+$/, "")).toBe(pieces.join("").replace(/\uFFFD+$/, ""));
 
-    const logits = await logitsOf(model.decoder, [...promptIds, ...ids]);
+    const logits = [...(await logitsOf(model.decoder, [...promptIds, ...ids]))];
     const expected = ids.map((id, i) => {
       const own = logits.slice((promptIds.length - 1 + i) * 256).slice(0, 256);
       return own[id] - Math.log(own.reduce((sum, logit) => sum + Math.exp(logit), 0));
