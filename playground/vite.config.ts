@@ -7,6 +7,11 @@ import { VitePWA } from "vite-plugin-pwa";
 
 const library = normalizePath(fileURLToPath(new URL("../src/", import.meta.url)));
 
+// Each bundle takes only a part of src/internal.ts, such as the settings' schema. This lets the rest be left out.
+const rolldownOptions = {
+  treeshake: { moduleSideEffects: (id: string) => !id.startsWith(library) || id.startsWith(`${library}autograd/`) },
+};
+
 export default defineConfig({
   root: fileURLToPath(new URL(".", import.meta.url)),
   base: "./",
@@ -36,11 +41,6 @@ export default defineConfig({
   // The scan for dependencies does not follow workers. One that is found late reloads the page, in mid-run.
   optimizeDeps: { entries: ["index.html", "src/worker/main.ts", "src/lessons/**/*worker.ts"] },
   // The default format cannot split code, and the worker loads the demo text only when asked.
-  worker: { format: "es" },
-  build: {
-    // The page takes only the settings' schema from src/internal.ts. This lets the trainer beside it be left out.
-    rolldownOptions: {
-      treeshake: { moduleSideEffects: (id) => !id.startsWith(library) || id.startsWith(`${library}autograd/`) },
-    },
-  },
+  worker: { format: "es", rolldownOptions },
+  build: { rolldownOptions },
 });

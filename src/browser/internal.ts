@@ -2,7 +2,6 @@
 
 export { Client } from "./connection.ts";
 export { BrowserHost } from "./host.ts";
-export { readFolder } from "./jobs.ts";
 export { type Picked, withPicked } from "./picked.ts";
 export { type Context, serve } from "./service.ts";
 export { PICKED } from "./store.ts";

@@ -13,9 +13,9 @@ export interface Context {
 export type Job = (context: Context, ...args: never[]) => Promise<unknown> | AsyncGenerator<unknown>;
 export type Jobs = Readonly<Record<string, Job>>;
 
-/** Call it once, in a worker's entry point. */
-export function serve(jobs: Jobs): void {
-  expose(new Service(jobs));
+/** Call it once, in a worker's entry point. `more` loads further jobs, when one of those is first asked for. */
+export function serve(jobs: Jobs, more?: () => Promise<Jobs>): void {
+  expose(new Service(async (name) => jobs[name] ?? (await more?.())?.[name]));
 }
 
 export class Service {
@@ -23,7 +23,7 @@ export class Service {
   readonly #controllers = new Map<number, AbortController>();
   readonly #streams = new Map<number, AsyncGenerator<unknown>>();
 
-  constructor(private readonly jobs: Jobs) {}
+  constructor(private readonly find: (name: string) => Promise<Job>) {}
 
   /** Takes a Web Lock for as long as the worker lives, and gives its name. Nothing, where the page may not use locks. */
   holdLifeLock(): Promise<string | undefined> {
@@ -41,8 +41,8 @@ export class Service {
     }
   }
 
-  open(call: number, job: string, args: unknown[]): void {
-    this.#streams.set(call, this.#begin(call, job, args) as AsyncGenerator<unknown>);
+  async open(call: number, job: string, args: unknown[]): Promise<void> {
+    this.#streams.set(call, (await this.#begin(call, job, args)) as AsyncGenerator<unknown>);
   }
 
   async next(call: number): Promise<{ done?: boolean; value: unknown }> {
@@ -61,9 +61,10 @@ export class Service {
     await stream?.return(undefined);
   }
 
-  #begin(call: number, job: string, args: unknown[]): ReturnType<Job> {
+  async #begin(call: number, name: string, args: unknown[]): Promise<unknown> {
     const controller = new AbortController();
     this.#controllers.set(call, controller);
-    return this.jobs[job]({ host: this.#host, signal: controller.signal }, ...(args as never[]));
+    const job = await this.find(name);
+    return job({ host: this.#host, signal: controller.signal }, ...(args as never[]));
   }
 }

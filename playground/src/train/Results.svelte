@@ -15,7 +15,7 @@
 
 {#if run && weights && form.task === "dpo" && run.options.model && route.shows("comparison")}
   {#await import("../preferences/Comparison.svelte") then { default: Comparison }}
-    <Comparison reference={run.options.model} tuned={weights} beta={run.options.beta ?? 0.1} />
+    <Comparison reference={run.options.adapter ?? run.options.model} tuned={weights} beta={run.options.beta ?? 0.1} />
   {/await}
 {/if}
 {#if run?.toy && run.weights}

@@ -65,7 +65,7 @@ class Pipeline {
       if (!folder || known?.busy) continue;
       const stored = await worker.ask("readRun", [folder]).catch(() => undefined);
       if (this.runs[task] !== known || known?.busy || (stored && stored.step === known?.step)) continue;
-      if (stored?.config) this.runs[task] = Run.restore(stored);
+      if (stored && !stored.problem) this.runs[task] = Run.restore(stored);
       else delete this.runs[task];
     }
   }
@@ -74,7 +74,7 @@ class Pipeline {
   async open(folder: string): Promise<void> {
     try {
       const stored = await worker.ask("readRun", [folder]);
-      if (!stored?.config) throw new Error(`There is no run "${folder}" in this browser.`);
+      if (!stored || stored.problem) throw new Error(stored?.problem ?? `There is no run "${folder}" in this browser.`);
       const { task } = stored.config;
       if (this.runs[task]?.folder !== folder) {
         await this.runs[task]?.release();

@@ -8,7 +8,7 @@
 
 <script lang="ts">
   import { MediaQuery } from "svelte/reactivity";
-  import UPlot from "uplot";
+  import type UPlot from "uplot";
   import "uplot/dist/uPlot.min.css";
 
   interface Props {
@@ -28,13 +28,15 @@
   const kinds = $derived(series.map(({ dots }) => (dots ? "." : "-")).join(""));
   const size = $state({ width: 0, height: 0 });
 
+  const empty = $derived(series.every(({ points }) => points.length === 0));
+  /** The library loads with the first point, so the first screen does without it. */
+  let Plot = $state.raw<typeof UPlot>();
+  $effect(() => {
+    if (!empty) import("uplot").then((module) => (Plot = module.default));
+  });
+
   function columns({ points }: Series): UPlot.AlignedData {
     return [points.map(([x]) => x), points.map(([, y]) => (Number.isFinite(y) ? y : null))];
-  }
-
-  /** An empty chart has no scale to label. */
-  function labelled(chart: UPlot, at: number[]): number[] {
-    return chart.data[0].length > 0 ? at : [];
   }
 
   function tick(value: number): string {
@@ -43,7 +45,9 @@
       : `${Number(value.toPrecision(4))}`;
   }
 
-  function draw(element: HTMLElement): () => void {
+  function draw(element: HTMLElement): (() => void) | undefined {
+    if (!Plot || empty) return undefined;
+    const { join, rangeNum } = Plot;
     // A canvas does not follow CSS, so the chart is made again when the theme changes.
     void dark.current;
     const style = getComputedStyle(element);
@@ -62,28 +66,28 @@
       cursor: { show: false },
       scales: {
         x: { time: false, range: (_, least, most) => [Math.min(0, least), end ?? (most || 1)] },
-        y: { range: (_, least, most) => (most === null ? [0, 1] : UPlot.rangeNum(least, most, 0.1, true)) },
+        y: { range: (_, least, most) => (most === null ? [0, 1] : rangeNum(least, most, 0.1, true)) },
       },
       axes: [
         {
           ...axis,
           size: 26,
           grid: { show: false },
-          filter: (chart, at) => labelled(chart, at).map((x) => (x % 1 === 0 ? x : null)),
+          filter: (_, at) => at.map((x) => (x % 1 === 0 ? x : null)),
         },
         {
           ...axis,
           size: 48,
           grid: { stroke: colour("line"), width: 1 },
-          values: (chart, at) => labelled(chart, at).map(tick),
+          values: (_, at) => at.map(tick),
         },
       ],
       series: [{}, ...lines],
     };
-    const chart = new UPlot(options, [[], ...lines.map(() => [])], element);
+    const chart = new Plot(options, [[], ...lines.map(() => [])], element);
     $effect(() => {
       void end;
-      if (series.length === lines.length && lines.length > 0) chart.setData(UPlot.join(series.map(columns)));
+      if (series.length === lines.length && lines.length > 0) chart.setData(join(series.map(columns)));
     });
     $effect(() => {
       if (size.width > 0) chart.setSize({ ...size });
@@ -94,7 +98,7 @@
 
 <div>
   <div class="frame" style:height bind:clientWidth={size.width} bind:clientHeight={size.height}>
-    <div class="chart" role="img" aria-label={label} {@attach draw}></div>
+    <div class={["chart", { empty }]} role="img" aria-label={label} {@attach draw}></div>
   </div>
   {#if legend}
     <p class="legend hint">
@@ -114,6 +118,10 @@
     position: absolute;
     inset: 0;
     overflow: hidden;
+  }
+
+  .empty {
+    background: linear-gradient(var(--line) 1px, transparent 0) 0 12.5% / 100% 25%;
   }
 
   .legend {

@@ -1,11 +1,18 @@
-// The playground's worker. Each view keeps its work in a jobs.ts of its own, and the page calls it by name.
+// The playground's worker. Each view keeps its work in a jobs.ts of its own, and the page calls it by name. Only what
+// the first screen needs is loaded at once.
 
-import { readFolder, serve } from "../../../src/browser/internal.ts";
-import * as inside from "../inside/jobs.ts";
-import * as preferences from "../preferences/jobs.ts";
-import * as runs from "../runs/jobs.ts";
+import { serve } from "../../../src/browser/internal.ts";
 import * as training from "../train/jobs.ts";
 
-export const jobs = { readFolder, ...training, ...preferences, ...inside, ...runs };
+async function otherJobs() {
+  const [preferences, inside, runs] = await Promise.all([
+    import("../preferences/jobs.ts"),
+    import("../inside/jobs.ts"),
+    import("../runs/jobs.ts"),
+  ]);
+  return { ...preferences, ...inside, ...runs };
+}
 
-serve(jobs);
+export type Jobs = typeof training & Awaited<ReturnType<typeof otherJobs>>;
+
+serve(training, otherJobs);
