@@ -36,7 +36,9 @@
 
 <div class={["losses", { empty: losses.length === 0 }]}>
   <p class="key loss">Loss <strong>{latest(losses)}</strong></p>
-  <p class="key dot" style:--key="var(--series-2)">Validation <strong>{latest(validation)}</strong></p>
+  {#if losses.length === 0 || run?.options.valSplit || validation.length > 0}
+    <p class="key dot" style:--key="var(--series-2)">Validation <strong>{latest(validation)}</strong></p>
+  {/if}
 </div>
 <div class="plot">
   <Chart

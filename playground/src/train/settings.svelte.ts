@@ -31,7 +31,7 @@ export class Settings {
     private readonly around: Surroundings,
   ) {}
 
-  /** The models that it can start from, by their names in the address. The first is the default. */
+  /** The models that it can start from, by their names in the address. */
   get origins(): Record<string, string> {
     const trained = (task: Task | undefined): Record<string, string> =>
       task && this.around.runs[task]?.weights ? { [task]: `Your ${task === "sft" ? "SFT" : "pretrained"} model` } : {};
@@ -44,7 +44,9 @@ export class Settings {
   }
 
   get origin(): string {
-    return chosen("from", this.origins);
+    // A model that only sorts or adds writes nothing for a rule to prefer.
+    const solvesPuzzles = this.task === "dpo" && (this.around.runs.sft?.toy ?? "reviews") !== "reviews";
+    return chosen("from", this.origins, solvesPuzzles ? "starter" : undefined);
   }
 
   get sources(): Record<string, string> {
@@ -52,7 +54,8 @@ export class Settings {
   }
 
   get source(): string {
-    return chosen("data", this.sources);
+    // The starter knows the reviews already.
+    return chosen("data", this.sources, this.task === "sft" && this.origin === "starter" ? "sorting" : undefined);
   }
 
   get toy(): keyof typeof TOYS | undefined {
@@ -62,7 +65,7 @@ export class Settings {
   /** What the worker calls the model. Undefined while one is still to be opened. */
   get model(): string | undefined {
     const { origin } = this;
-    if (origin === "random") return chosen("model", { [this.around.size]: "", ...PRESETS });
+    if (origin === "random") return chosen("model", PRESETS, this.around.size);
     if (origin === "starter") return STARTER;
     return origin === "hub" || origin === "files" ? this.opened?.path : this.around.runs[origin as Task]?.weights;
   }
@@ -127,8 +130,8 @@ export class Settings {
   }
 }
 
-/** The address's choice if it is one of these, or else the first. */
-function chosen(parameter: string, choices: object): string {
+/** The address's choice if it is one of these, or else the usual one. */
+function chosen(parameter: string, choices: object, usual = Object.keys(choices)[0]): string {
   const named = route.params[parameter];
-  return named && Object.hasOwn(choices, named) ? named : Object.keys(choices)[0];
+  return named && Object.hasOwn(choices, named) ? named : usual;
 }
