@@ -47,7 +47,8 @@ export function addNode(
   for (const { region } of outputs) {
     if (!(region.storage instanceof Resident)) producers.set(region.storage, node);
   }
-  if (!outputs.some(({ region }) => region.storage instanceof Resident)) return;
+  // A rank with no share of a collective's result must still take part in it.
+  if (outputs.length > 0 && !outputs.some(({ region }) => region.storage instanceof Resident)) return;
   if (!effects) throw new InputError("Weights can only be changed inside a function that was passed to compile().");
   effects.push(node);
 }

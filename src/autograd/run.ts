@@ -4,11 +4,13 @@
 import { InputError } from "../errors.ts";
 import { bf16ToF32, f16ToF32 } from "../formats/floats.ts";
 import type { Device } from "../gpu/device.ts";
+import { type Exchange, exchangesOf } from "../gpu/exchange.ts";
 import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
 import { type HostArray, type Region, Resident, type Storage } from "../gpu/storage.ts";
 import { readResident } from "../gpu/transfer.ts";
 import { variantOf } from "../gpu/tuner.ts";
+import { distribute } from "./distribute.ts";
 import { fuse } from "./fuse.ts";
 import { type Node, nodesFor, type Value } from "./graph.ts";
 import { Tensor } from "./tensor.ts";
@@ -26,15 +28,13 @@ export function build(device: Device, nodes: readonly Node[], results: readonly 
     if (storage.kind === "transient") kept.set(storage, new Resident(device, "a result", storage.size));
   }
   const place = ({ region }: Value): Region => ({ ...region, storage: kept.get(region.storage) ?? region.storage });
-  const launches = fuse(nodes, results).map(
-    ({ kernel, inputs, outputs, epilogue }): Launch => ({
-      kernel,
-      shader: kernel.shader(variantOf(device, kernel)),
-      epilogue,
-      reads: inputs.map(place),
-      writes: outputs.map(place),
-    }),
-  );
+  const fused = fuse(nodes, results);
+  const graph = device.ranks.size > 1 ? distribute(fused, device.sharing.narrow) : fused;
+  const launches = graph.flatMap(({ kernel, inputs, outputs, epilogue }): (Launch | Exchange)[] => {
+    const [reads, writes] = [inputs.map(place), outputs.map(place)];
+    if (kernel.exchange) return exchangesOf(device, kernel.exchange, reads[0], writes[0]);
+    return [{ kernel, shader: kernel.shader(variantOf(device, kernel)), epilogue, reads, writes }];
+  });
   const program = new Program(device, launches);
   return {
     program,

@@ -2,6 +2,7 @@
 // device is to drop the work and read back zeros, so everything here that touches the GPU runs inside `guard`.
 
 import { GpuError, InputError } from "../errors.ts";
+import { Ranks } from "./ranks.ts";
 
 /** What kernels and plans may assume of an adapter. */
 export interface Capabilities {
@@ -13,6 +14,14 @@ export interface Capabilities {
   readonly minSubgroup: number;
   /** True when a CPU stands in for the GPU. */
   readonly software: boolean;
+}
+
+/** How a run is shared between ranks. */
+export interface Sharing {
+  /** The ZeRO stage. With one rank it is 0. */
+  readonly zero: number;
+  /** Gradients travel as bf16. */
+  readonly narrow: boolean;
 }
 
 /** What WebGPU promises of every adapter. */
@@ -47,6 +56,10 @@ export class Device {
   readonly capabilities: Capabilities;
   /** @internal The variant that each tunable kernel uses, by tuning key. Absent keys take the default. */
   readonly variants = new Map<string, string>();
+  /** @internal Both are set before any weight is made. */
+  ranks = new Ranks();
+  /** @internal */
+  sharing: Sharing = { zero: 0, narrow: false };
   /** @internal Tells the host that the GPU is being waited for. */
   onWait: ((wait: Promise<unknown>) => void) | undefined;
   readonly #link: Link;

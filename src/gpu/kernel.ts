@@ -4,6 +4,7 @@
 // index in it; a *dispatch* starts many groups; a *subgroup* is the lanes that the hardware runs in lockstep.
 
 import type { Capabilities } from "./device.ts";
+import type { ExchangeKind } from "./exchange.ts";
 import type { HostArray } from "./storage.ts";
 
 /** One way to run a kernel at one shape. */
@@ -37,6 +38,8 @@ export interface Kernel {
   /** The input that holds indices, and the bound that they are checked against before anything runs. */
   readonly indices?: { readonly input: number; readonly below: number };
   readonly tuning?: Tuning;
+  /** Set for a collective, which has no shader. */
+  readonly exchange?: ExchangeKind;
   shader(variant: string): Shader;
 }
 

@@ -7,6 +7,7 @@
 
 import { InputError } from "../errors.ts";
 import type { Capabilities } from "./device.ts";
+import { type Exchange, IN_FLIGHT, stagedSize } from "./exchange.ts";
 import type { Epilogue, Kernel, Shader } from "./kernel.ts";
 import { ELEMENT_BYTES, type Region, Resident, type Storage } from "./storage.ts";
 
@@ -29,6 +30,8 @@ export interface Dispatch {
 
 export interface Plan {
   readonly dispatches: readonly Dispatch[];
+  /** Each with the number of dispatches that come before it. */
+  readonly exchanges: readonly (Exchange & { readonly after: number })[];
   /** Sizes in elements, largest first. */
   readonly slots: readonly number[];
   readonly slotOf: ReadonlyMap<Storage, number>;
@@ -42,19 +45,23 @@ export const SUBMIT_WORK = 2e10;
 /** Moving an element through memory takes about as long as this many operations. */
 const WORK_PER_ELEMENT = 32;
 
-export function planLaunches(launches: readonly Launch[], capabilities: Capabilities): Plan {
+export function planLaunches(launches: readonly (Launch | Exchange)[], capabilities: Capabilities): Plan {
   const lifetimes = new Map<Storage, Lifetime>();
   const residents = new Set<Resident>();
+  const dispatches: Dispatch[] = [];
+  const exchanges: Plan["exchanges"][number][] = [];
   launches.forEach((launch, time) => {
+    if ("call" in launch) exchanges.push({ ...launch, after: dispatches.length });
+    else dispatches.push(...cut(launch, capabilities));
     for (const region of [...launch.reads, ...launch.writes]) {
-      checkBindable(`A tensor of the operation "${launch.kernel.name}"`, region.size, capabilities);
+      if ("kernel" in launch)
+        checkBindable(`A tensor of the operation "${launch.kernel.name}"`, region.size, capabilities);
       const { storage } = region;
       if (storage instanceof Resident) residents.add(storage);
       else lifetimes.set(storage, { ...(lifetimes.get(storage) ?? birth(storage, time)), last: time });
     }
   });
-  const dispatches = launches.flatMap((launch) => cut(launch, capabilities));
-  return { dispatches, residents, ...assignSlots(lifetimes) };
+  return { dispatches, exchanges, residents, ...assignSlots(lifetimes) };
 }
 
 export function checkBindable(what: string, size: number, { bindingBytes }: Capabilities): void {
@@ -119,7 +126,10 @@ export function sharedSlots(plans: Iterable<Plan>): number[] {
 /** The GPU memory that these plans need together. */
 export function plannedBytes(plans: readonly Plan[]): number {
   const residents = new Set(plans.flatMap((plan) => [...plan.residents]));
-  const sizes = [...sharedSlots(plans), ...[...residents].map((resident) => resident.size)];
+  const staged = plans
+    .flatMap((plan) => plan.exchanges)
+    .reduce((most, exchange) => Math.max(most, stagedSize(exchange)), 0);
+  const sizes = [IN_FLIGHT * staged, ...sharedSlots(plans), ...[...residents].map((resident) => resident.size)];
   const dispatches = plans.reduce((sum, plan) => sum + plan.dispatches.length, 0);
   return sizes.reduce((sum, size) => sum + size, 0) * ELEMENT_BYTES + dispatches * PARAMETER_BYTES;
 }

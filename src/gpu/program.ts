@@ -3,15 +3,27 @@
 
 import { InputError } from "../errors.ts";
 import type { Device } from "./device.ts";
+import { type Exchange, exchangerOf } from "./exchange.ts";
 import { assemble, writeParameters } from "./kernel.ts";
 import { type Pipeline, pipelineFor } from "./pipelines.ts";
 import { type Launch, PARAMETER_BYTES, type Plan, planLaunches, SUBMIT_WORK } from "./plan.ts";
 import { poolOf } from "./pool.ts";
 import { type Encode, timerOf } from "./profile.ts";
-import { ELEMENT_BYTES, type Region, Resident, type Storage, tick, upload } from "./storage.ts";
+import { ELEMENT_BYTES, overlap, type Region, Resident, type Storage, tick, upload } from "./storage.ts";
+
+/** Dispatches that are submitted together, and then perhaps an exchange. On one rank, a program is a single leg. */
+interface Leg {
+  /** The latest exchange whose result it needs, or -1. */
+  readonly needs: number;
+  readonly first: number;
+  end: number;
+  exchange?: number;
+}
 
 export class Program {
   readonly plan: Plan;
+  readonly #launches: readonly Launch[];
+  readonly #legs: readonly Leg[];
   readonly #changes: ReadonlySet<Resident>;
   #pipelines: Promise<Pipeline[]> | undefined;
   #parameters: GPUBuffer | undefined;
@@ -20,9 +32,11 @@ export class Program {
 
   constructor(
     readonly device: Device,
-    private readonly launches: readonly Launch[],
+    launches: readonly (Launch | Exchange)[],
   ) {
     this.plan = planLaunches(launches, device.capabilities);
+    this.#launches = launches.filter((launch) => "kernel" in launch);
+    this.#legs = legsOf(this.plan);
     const written = launches.flatMap((launch) => launch.writes.map((region) => region.storage));
     this.#changes = new Set(written.filter((storage) => storage instanceof Resident));
     poolOf(device).join(this.plan);
@@ -42,20 +56,28 @@ export class Program {
   async run(): Promise<void> {
     const pipelines = await this.prepare();
     if (this.#disposed) throw new InputError("A compiled function was disposed during a call. Await the call first.");
-    this.launches.forEach(checkLive);
-    this.launches.forEach(checkIndices);
-    const timer = timerOf(this.device);
-    const encode = await this.device.guard("while running a step", (raw) => {
-      for (const resident of this.plan.residents) resident.initialize();
-      for (const storage of this.plan.slotOf.keys()) {
-        if (storage.kind === "upload") upload(this.device, this.#bufferOf(storage), 0, storage.data);
-      }
-      const encode = this.#encoder(pipelines, this.#bindGroups(raw, pipelines));
-      if (!timer) this.#submit(raw, encode);
-      for (const resident of this.#changes) resident.changedAt = tick();
-      return encode;
-    });
-    if (timer) await timer(this.plan.dispatches, encode);
+    this.#launches.forEach(checkLive);
+    this.#launches.forEach(checkIndices);
+    const { device, plan } = this;
+    const timer = timerOf(device);
+    const due = new Set(plan.exchanges.filter(({ when }) => when?.() ?? true));
+    if (due.size > 0) exchangerOf(device).checkAgreement([...due]);
+    const arrivals: Promise<void>[] = [];
+    let encode: Encode | undefined;
+
+    for (const { needs, first, end, exchange = -1 } of this.#legs) {
+      // Exchanges end in order, so the latest stands for all before it.
+      if (needs >= 0) await arrivals.findLast((arrival, index) => arrival !== undefined && index <= needs);
+      await device.guard("while running a step", (raw) => {
+        encode ??= this.#begin(raw, pipelines);
+        if (!timer) this.#submit(raw, encode, first, end);
+      });
+      await timer?.(plan.dispatches.slice(first, end), (pass, index) => encode?.(pass, first + index));
+      if (!due.has(plan.exchanges[exchange])) continue;
+      const { done } = await exchangerOf(device).start(plan.exchanges[exchange], (storage) => this.#bufferOf(storage));
+      arrivals[exchange] = done;
+    }
+    await arrivals.at(-1);
   }
 
   dispose(): void {
@@ -65,7 +87,14 @@ export class Program {
     this.#parameters = undefined;
   }
 
-  #encoder(pipelines: readonly Pipeline[], groups: readonly GPUBindGroup[]): Encode {
+  /** Uploads the inputs, and gives the way to encode a dispatch. */
+  #begin(raw: GPUDevice, pipelines: readonly Pipeline[]): Encode {
+    for (const resident of this.plan.residents) resident.initialize();
+    for (const storage of this.plan.slotOf.keys()) {
+      if (storage.kind === "upload") upload(this.device, this.#bufferOf(storage), 0, storage.data);
+    }
+    const groups = this.#bindGroups(raw, pipelines);
+    for (const resident of this.#changes) resident.changedAt = tick();
     return (pass, index) => {
       pass.setPipeline(pipelines[index].pipeline);
       pass.setBindGroup(0, groups[index]);
@@ -73,12 +102,12 @@ export class Program {
     };
   }
 
-  #submit(raw: GPUDevice, encode: Encode): void {
+  #submit(raw: GPUDevice, encode: Encode, first: number, end: number): void {
     const { dispatches } = this.plan;
-    for (let next = 0; next < dispatches.length; ) {
+    for (let next = first; next < end; ) {
       const encoder = raw.createCommandEncoder();
       const pass = encoder.beginComputePass();
-      for (let work = 0; next < dispatches.length && work < SUBMIT_WORK / 2; next++) {
+      for (let work = 0; next < end && work < SUBMIT_WORK / 2; next++) {
         encode(pass, next);
         work += dispatches[next].work;
       }
@@ -122,6 +151,29 @@ export class Program {
     upload(this.device, buffer, 0, new Uint32Array(bytes));
     return buffer;
   }
+}
+
+function legsOf({ dispatches, exchanges }: Plan): Leg[] {
+  const legs: Leg[] = [{ needs: -1, first: 0, end: 0 }];
+  const arriving = new Map<Storage, { region: Region; exchange: number }[]>();
+  /** The leg that can take this next. A new one begins after an exchange, and where a result must be waited for. */
+  function legFor({ reads, writes }: Launch | Exchange): Leg {
+    const last = legs[legs.length - 1];
+    const latest = (used: Region): number =>
+      arriving.get(used.storage)?.findLast(({ region }) => overlap(region, used))?.exchange ?? -1;
+    const needs = Math.max(last.needs, ...[...reads, ...writes].map(latest));
+    if (last.exchange !== undefined || needs > last.needs) legs.push({ needs, first: last.end, end: last.end });
+    return legs[legs.length - 1];
+  }
+  for (let at = 0, next = 0; at <= dispatches.length; at++) {
+    for (; exchanges[next]?.after === at; next++) {
+      legFor(exchanges[next]).exchange = next;
+      for (const region of exchanges[next].writes)
+        arriving.set(region.storage, [...(arriving.get(region.storage) ?? []), { region, exchange: next }]);
+    }
+    if (at < dispatches.length) legFor(dispatches[at].launch).end++;
+  }
+  return legs;
 }
 
 function checkLive({ reads, writes }: Launch): void {

@@ -32,6 +32,17 @@ export interface Region {
   readonly size: number;
 }
 
+export function overlap(a: Region, b: Region): boolean {
+  return a.storage === b.storage && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
+}
+
+/** A range of a resident that is spread over the ranks. This rank keeps `own`, its share of `whole`, in `part`. */
+export interface Shard {
+  readonly whole: Region;
+  readonly own: Region;
+  readonly part: Resident;
+}
+
 let ticks = 0;
 
 /** A clock that orders everything that is traced and every change to a resident. */
@@ -49,6 +60,7 @@ export class Resident {
   readonly kind = "resident";
   /** First values by offset, written when the buffer is made. Loading other values there cancels them. */
   readonly initializers = new Map<number, () => HostArray>();
+  readonly shards: Shard[] = [];
   changedAt = 0;
   #buffer: GPUBuffer | undefined;
   #disposed = false;
@@ -58,6 +70,8 @@ export class Resident {
     readonly device: Device,
     readonly label: string,
     public size: number,
+    /** The resident of which this holds one rank's share. */
+    private readonly whole?: Resident,
   ) {}
 
   /** Until its buffer is made, a resident may still grow. */
@@ -81,10 +95,22 @@ export class Resident {
 
   /** Runs the initializers that are still due. Call inside `device.guard`, before anything reads the buffer. */
   initialize(): void {
+    this.whole?.initialize();
     for (const [offset, values] of this.initializers) {
-      upload(this.device, this.buffer, offset, values());
+      this.upload(offset, values());
       this.initializers.delete(offset);
     }
+  }
+
+  shardAt(offset: number): Shard | undefined {
+    return this.shards.find(({ whole }) => whole.offset <= offset && offset < whole.offset + whole.size);
+  }
+
+  /** Of a range that is spread, only this rank's share is kept. Call inside `device.guard`. */
+  upload(offset: number, data: HostArray): void {
+    const { own, part } = this.shardAt(offset) ?? { own: { offset: 0, size: this.size }, part: this };
+    const [start, end] = [Math.max(offset, own.offset), Math.min(offset + data.length, own.offset + own.size)];
+    if (start < end) upload(this.device, part.buffer, start - own.offset, data.subarray(start - offset, end - offset));
   }
 
   /** Ends the life of one of several tensors that share the buffer. */
@@ -95,6 +121,7 @@ export class Resident {
 
   dispose(): void {
     if (this.#buffer) this.device.destroyBuffer(this.#buffer);
+    for (const { part } of this.shards) part.dispose();
     this.#buffer = undefined;
     this.#disposed = true;
   }

@@ -1,8 +1,10 @@
 // Moves numbers between the host and resident buffers. Reading goes through a few small staging buffers that are
 // reused: that is several times faster than making them, and saving a model costs no more memory than logging a loss.
 
-import { type Device, perDevice } from "./device.ts";
-import { ELEMENT_BYTES, type HostArray, type Resident, tick, upload } from "./storage.ts";
+import { type Device, perDevice, type Sharing } from "./device.ts";
+import type { Ranks } from "./ranks.ts";
+import { readShard, serveShards } from "./shards.ts";
+import { ELEMENT_BYTES, type HostArray, type Resident, tick } from "./storage.ts";
 
 const SMALL_STAGING = 1024;
 /** The most elements that one copy moves. Callers that stream use pieces of this size. */
@@ -25,6 +27,8 @@ function takeStaging(device: Device, size: number): GPUBuffer {
 export async function readResident(resident: Resident, offset: number, into: HostArray): Promise<void> {
   const { device } = resident;
   resident.checkLive(offset, into.length);
+  const shard = resident.shardAt(offset);
+  if (shard) return readShard(shard, offset, into);
   const target = new Uint8Array(into.buffer, into.byteOffset, into.byteLength);
   for (let done = 0; done < into.length; done += TRANSFER_SIZE) {
     const size = Math.min(TRANSFER_SIZE, into.length - done);
@@ -49,9 +53,15 @@ export async function readResident(resident: Resident, offset: number, into: Hos
 export async function writeResident(resident: Resident, offset: number, data: HostArray): Promise<void> {
   resident.checkLive(offset, data.length);
   await resident.device.guard(`while writing ${resident.label}`, (raw) => {
-    upload(resident.device, resident.buffer, offset, data);
+    resident.upload(offset, data);
     // Without a submit, the driver would hold a copy of every write until the first step.
     raw.queue.submit([]);
     resident.changedAt = tick();
   });
+}
+
+/** Makes the device one of several ranks. Call it before any weight is made. */
+export function shareDevice(device: Device, ranks: Ranks, sharing: Sharing): void {
+  [device.ranks, device.sharing] = [ranks, ranks.size > 1 ? sharing : { zero: 0, narrow: false }];
+  serveShards(device, readResident);
 }

@@ -9,6 +9,13 @@ export class Module {
     return tensorsIn(this).filter((tensor) => tensor.needsGradient && !tensor.origin);
   }
 
+  /** @internal The matrices that are not trained. */
+  frozenMatrices(): Tensor[] {
+    return tensorsIn(this).filter(
+      ({ needsGradient, shape, region }) => !needsGradient && shape.length === 2 && region.storage.kind === "resident",
+    );
+  }
+
   /** Frees the module's weights. */
   dispose(): void {
     for (const tensor of tensorsIn(this)) tensor.dispose();

@@ -1,18 +1,17 @@
 // AdamW, as PyTorch has it, with clipping by the global norm. A step whose gradient is not finite changes nothing.
-//
-// Parameters that lie side by side form a *span*. Each span has flat buffers of the same layout for its gradients and
-// moments, so a whole model is updated in two dispatches: its matrices, which decay, and its vectors, which do not.
 
 import { Gradients } from "../autograd/backward.ts";
-import { uploaded } from "../autograd/create.ts";
+import { full, uploaded } from "../autograd/create.ts";
 import { addNode } from "../autograd/graph.ts";
 import { add } from "../autograd/ops/arithmetic.ts";
 import { reduce } from "../autograd/ops/broadcast.ts";
-import { accumulate } from "../autograd/ops/effects.ts";
-import { alignedSize, dispose, residentZeros } from "../autograd/resident.ts";
+import { allGather, allReduce, reduceScatter, sharesOf, sumOverRanks } from "../autograd/ops/collectives.ts";
+import { accumulate, clear } from "../autograd/ops/effects.ts";
+import { dispose, residentZeros } from "../autograd/resident.ts";
 import { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
 import { ADAM_STATE, type AdamSettings, updateKernel, verdictKernel } from "../kernels/adamw.ts";
+import { type Span, spansOf } from "./spans.ts";
 
 export interface AdamWOptions {
   /** Default 1e-3. */
@@ -27,14 +26,6 @@ export interface AdamWOptions {
   weightDecay?: number;
   /** The largest norm of all gradients together. Default 0, which is no limit. */
   gradClip?: number;
-}
-
-interface Span {
-  readonly decays: boolean;
-  readonly weights: Tensor;
-  readonly gradients: Tensor;
-  readonly means: Tensor;
-  readonly squares: Tensor;
 }
 
 export class AdamW {
@@ -92,15 +83,36 @@ export class AdamW {
     }
   }
 
+  /**
+   * @internal Sums the ranks' gradients, in those runs for which `when` holds. Call it after `accumulate`. The order is
+   * the one in which backward finishes them: matrices from the last on, and then the vectors.
+   */
+  exchange(when: () => boolean): void {
+    const { ranks, sharing } = this.state.device;
+    // From stage 2 on, a gradient goes to its owner as soon as it is made.
+    if (ranks.size === 1 || sharing.zero >= 2) return;
+    for (const { gradients } of this.#spans.toReversed().sort((a, b) => Number(b.decays) - Number(a.decays)))
+      (sharing.zero === 0 ? allReduce : reduceScatter)(gradients, { when, narrow: sharing.narrow });
+  }
+
   /** Applies `gradients` and whatever was accumulated. Call it inside `compile`. */
   step(gradients?: Gradients): void {
     if (gradients) this.accumulate(gradients);
-    const squares = this.#spans.map((span) => reduce("sumOfSquares", span.gradients, 0)).reduce(add);
-    addNode(verdictKernel(this.#settings), [squares], [this.state, this.gradNorm, this.skippedSteps]);
-    const lr = uploaded(this.state.device, this.#lr, []);
+    const { device } = this.state;
+    const { zero } = device.sharing;
+    const own = (x: Tensor): Tensor[] => (zero > 0 ? sharesOf(x) : [x]);
+    const parts = this.#spans.flatMap((span) => own(span.gradients)).map((part) => reduce("sumOfSquares", part, 0));
+    const squares = parts.length > 0 ? parts.reduce(add) : full(device, [1], 0);
+    const report = [this.state, this.gradNorm, this.skippedSteps];
+    addNode(verdictKernel(this.#settings), [zero > 0 ? sumOverRanks(squares) : squares], report);
+    const lr = uploaded(device, this.#lr, []);
     for (const span of this.#spans) {
-      const kernel = updateKernel(span.weights.size, { ...this.#settings, ...(span.decays ? {} : { weightDecay: 0 }) });
-      addNode(kernel, [this.state, lr], [span.weights, span.gradients, span.means, span.squares]);
+      const buffers = [span.weights, span.gradients, span.means, span.squares].flatMap(own);
+      const settings = { ...this.#settings, ...(span.decays ? {} : { weightDecay: 0 }) };
+      if (buffers.length > 0) addNode(updateKernel(buffers[0].size, settings), [this.state, lr], buffers);
+      // The update clears the gradients that it reads, which here are only a share of those that the rank holds.
+      if (zero === 1) clear(span.gradients);
+      if (zero === 1 || zero === 2) allGather(span.weights);
     }
   }
 
@@ -124,26 +136,4 @@ export class AdamW {
 function checkRange(name: string, value: number, below: number): void {
   if (typeof value === "number" && value >= 0 && value < below) return;
   throw new InputError(`AdamW: ${name} must be a number from 0${below === 1 ? " to below 1" : " up"}, not ${value}.`);
-}
-
-function spansOf(parameters: readonly Tensor[]): Span[] {
-  const runs: { first: Tensor; size: number }[] = [];
-  for (const parameter of [...new Set(parameters)].sort((a, b) => a.region.offset - b.region.offset)) {
-    const { storage, offset, size } = parameter.region;
-    const run = runs.find(
-      ({ first, size }) => first.region.storage === storage && first.region.offset + size === offset,
-    );
-    if (run) run.size += alignedSize(size);
-    else runs.push({ first: parameter, size: alignedSize(size) });
-  }
-  return runs.map(({ first, size }) => {
-    const flat = (): Tensor => residentZeros(first.device, "the optimizer", [size]);
-    return {
-      decays: first.shape.length > 1,
-      weights: first.view([size]),
-      gradients: flat(),
-      means: flat(),
-      squares: flat(),
-    };
-  });
 }

@@ -74,7 +74,7 @@ async function inputsToPack(host: Host, folder: string, record: RunRecord, watch
   const outside = await inputsOutside(host, recordedConfig(record, folder), isCopy);
   if (record.missing || outside.every(({ remote }) => remote)) return { record, files: new Map<string, ByteSource>() };
   const start = { config: savedConfig(record, folder), out: folder, from: { folder, record } };
-  const job = await openJob(host, start.config, watch);
+  const job = await openJob(host, start.config, { ...watch, rowsPerStep: record.rows_per_step });
   checkSameJob(start, job, await recordOf(job, host, folder));
   return gatherInputs(host, folder, job, record);
 }

@@ -99,5 +99,7 @@ export function settle(settings: Settings, model: { lora: boolean; fresh: boolea
     rows * (task === "pretrain" ? seqLen : 2) > MOST_TOKENS,
     `A micro-batch of ${rows} rows is more than any GPU holds. Lower --batch-size or --seq-len, and raise --grad-accum.`,
   );
-  return { ...settings, lr, seqLen };
+  // ZeRO 3 is for when memory is short, and a block's weights are gathered again for backward anyway.
+  const gradCheckpoint = settings.gradCheckpoint || (settings.zero === 3 && settings.gpus > 1);
+  return { ...settings, lr, seqLen, gradCheckpoint };
 }

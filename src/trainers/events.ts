@@ -10,9 +10,15 @@ export interface RunPlan {
   scoredTokens: number;
   parameters: number;
   trainableParameters: number;
-  /** The planned peak of GPU memory. */
+  /** The planned peak of GPU memory, on each GPU. */
   gpuBytes: number;
   totalSteps: number;
+  gpus: number;
+  /** On all GPUs together, in a full step and in the whole run. Where rows differ in length, these are means. */
+  tokensPerStep: number;
+  totalTokens: number;
+  /** The weights that are trained, with the optimizer's state. */
+  checkpointBytes: number;
 }
 
 /** Long work, such as a download. `done` and `total` are in the same unit. */

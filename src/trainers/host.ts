@@ -2,12 +2,18 @@
 
 import type { HubSettings } from "../formats/hub.ts";
 import type { Store } from "../formats/store.ts";
+import type { Collective } from "../gpu/collective.ts";
 import type { Device } from "../gpu/device.ts";
+import type { RunPlan } from "./events.ts";
 
 export interface Host {
   readonly store: Store;
   /** Called once the inputs have been checked. The caller destroys the device. */
   openDevice(): Promise<Device>;
+  /** The other ranks. All must see the same files, and only the first writes any. Default: there are none. */
+  readonly collective?: Collective;
+  /** Called on every rank before the first step. It throws if the GPU or the disk is too small for the plan. */
+  checkRoom?(plan: RunPlan, folder: string): Promise<void>;
   /** Keeps other runs out of a folder, and resolves to the function that lets them in again. */
   lock?(folder: string): Promise<() => Promise<void>>;
   /** The same path in a form that does not depend on the working directory. */

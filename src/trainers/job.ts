@@ -7,22 +7,33 @@ import { InputError } from "../errors.ts";
 import type { LoraConfig } from "../formats/adapter-config.ts";
 import type { ByteSource } from "../formats/store.ts";
 import type { TokenSource } from "../formats/token-file.ts";
+import { loneRank } from "../gpu/collective.ts";
+import { Ranks } from "../gpu/ranks.ts";
 import type { Schedule } from "../optim/schedules.ts";
+import { type Batching, batchingOf } from "./batching.ts";
 import { type RunConfig, type Settings, settle } from "./config.ts";
 import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
 import type { Host } from "./host.ts";
 import { configOf, type ModelSource, type Opening, openModelSource } from "./model-source.ts";
 import { flagOf } from "./options.ts";
 
-export interface Job extends Dataset {
+export interface Job extends Dataset, Batching {
   readonly config: RunConfig;
+  readonly ranks: Ranks;
   readonly stepsPerEpoch: number;
   readonly schedule: Schedule;
 }
 
-export async function openJob(host: Host, settings: Settings, opening: Opening = {}): Promise<Job> {
+export interface JobOptions extends Opening {
+  /** Default: the first of as many as the settings ask for, which is enough to plan. */
+  readonly ranks?: Ranks;
+  /** That of the run which is continued. */
+  readonly rowsPerStep?: number;
+}
+
+export async function openJob(host: Host, settings: Settings, opening: JobOptions = {}): Promise<Job> {
   const { store } = host;
-  const { signal } = opening;
+  const { signal, ranks = new Ranks(loneRank(settings.gpus)) } = opening;
   const found = await openInputs(store, settings.trainData ?? []);
   const held = settings.valSplit > 0 ? [] : found.validation;
   const files = {
@@ -56,7 +67,8 @@ export async function openJob(host: Host, settings: Settings, opening: Opening =
   for (const key of ["loadBest", "patience"] as const) {
     if (config[key] && !dataset.validation) throw new InputError(`${flagOf(key)} needs --val-data or --val-split.`);
   }
-  const stepsPerEpoch = Math.ceil(dataset.train.length / (config.batchSize * config.gradAccum));
+  const batching = batchingOf(config, opening.rowsPerStep);
+  const stepsPerEpoch = Math.ceil(dataset.train.length / batching.rowsPerStep);
   const totalSteps = config.maxSteps ?? Math.ceil(config.epochs * stepsPerEpoch);
   // NeMo rounds a warm-up ratio down, and transformers rounds it up.
   const round = config.schedule === "noam" ? Math.floor : Math.ceil;
@@ -70,6 +82,8 @@ export async function openJob(host: Host, settings: Settings, opening: Opening =
     notes.push("The weights are already trained, so --tokenizer must be the one that they know.");
   return {
     ...dataset,
+    ...batching,
+    ranks,
     notes,
     config,
     source,
@@ -79,16 +93,18 @@ export async function openJob(host: Host, settings: Settings, opening: Opening =
 }
 
 /** The rows of the step that follows `done` others. An epoch's last step may have fewer. */
-export function indicesOfStep({ config, train, stepsPerEpoch }: Job, done: number): number[] {
-  const size = config.batchSize * config.gradAccum;
+export function indicesOfStep({ config, train, stepsPerEpoch, rowsPerStep: size }: Job, done: number): number[] {
   const [epoch, first] = [Math.floor(done / stepsPerEpoch), (done % stepsPerEpoch) * size];
   return Array.from({ length: Math.min(size, train.length - first) }, (_, i) =>
     config.shuffle ? shuffledIndex(first + i, train.length, config.seed, epoch) : first + i,
   );
 }
 
+/** The other ranks' rows are left undefined, except the first, which serves as filler. */
 export function rowsOfStep(job: Job, done: number): Promise<unknown[]> {
-  return Promise.all(indicesOfStep(job, done).map((index) => job.train.read(index)));
+  const { ranks, capacity, train } = job;
+  const isRead = (place: number): boolean => place === 0 || Math.floor(place / capacity) % ranks.size === ranks.rank;
+  return Promise.all(indicesOfStep(job, done).map((index, place) => (isRead(place) ? train.read(index) : undefined)));
 }
 
 /** An adapter that the run starts from has its own shape, which a flag may repeat but not change. */

@@ -10,10 +10,13 @@ import { Checksum } from "../formats/checksum.ts";
 import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
 import type { Program } from "../gpu/program.ts";
+import { spread } from "../gpu/shards.ts";
+import { shareDevice } from "../gpu/transfer.ts";
 import type { NamedTensor } from "../models/weights.ts";
 import { AdamW } from "../optim/adamw.ts";
 import { learningRate } from "../optim/schedules.ts";
-import { Evaluator, inGroups, type Metrics } from "./evaluator.ts";
+import { deal, inGroups } from "./batching.ts";
+import { Evaluator, type Metrics } from "./evaluator.ts";
 import type { Job } from "./job.ts";
 import { Meter } from "./meter.ts";
 import { Model, planningDevice } from "./model.ts";
@@ -25,14 +28,18 @@ export interface Submitted {
   readonly lr: number;
 }
 
+/** A batch, what its loss is multiplied by, and whether it is real (1) or filler (0). */
+type Arguments = [batch: Tensors, scale: Tensor, real: Tensor];
+
 export class Learner {
   readonly model: Model;
   readonly evaluator: Evaluator;
   readonly #optimizer: AdamW;
   readonly #meter: Meter;
-  readonly #gradients: Compiler<[Tensors, Tensor], void>;
+  readonly #gradients: Compiler<Arguments, void>;
   readonly #update: Compiler<[], void>;
   readonly #pace = pacer();
+  #isLastRound = true;
 
   constructor(
     readonly job: Job,
@@ -40,42 +47,53 @@ export class Learner {
   ) {
     const { config, task, source } = job;
     const { adamBeta1: beta1, adamBeta2: beta2, adamEps: eps, weightDecay, gradClip } = config;
+    shareDevice(device, job.ranks, { zero: config.zero, narrow: config.gradDtype === "bf16" });
     this.model = new Model(device, source, { seed: config.seed, trains: true });
     const model = this.model.decoder;
+    if (device.sharing.zero === 3) for (const { region } of model.frozenMatrices()) spread(region);
     const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip });
     const meter = new Meter(device, [...task.metrics, "grad_norm", "skipped_steps"]);
-    this.#gradients = new Compiler((batch: Tensors, scale: Tensor) => {
+    this.#gradients = new Compiler((...[batch, scale, real]: Arguments) => {
       const sums = task.sums(model, batch);
-      meter.add(sums);
+      meter.add(sums, real);
       optimizer.accumulate(sums.loss.mul(scale).backward());
+      optimizer.exchange(() => this.#isLastRound);
     });
     this.#update = new Compiler(() => {
       optimizer.step();
-      meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
+      // Every rank has the same, and the meter sums over ranks.
+      if (job.ranks.rank === 0) meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
     });
     [this.#optimizer, this.#meter] = [optimizer, meter];
-    this.evaluator = new Evaluator(model, task, config.evalBatchSize ?? config.batchSize);
+    this.evaluator = new Evaluator(model, task, config.evalBatchSize ?? job.capacity);
   }
 
-  /** Submits the step that follows `done` others. */
+  /** Submits the step that follows `done` others. `rows` is what `rowsOfStep` gives. */
   async step(done: number, rows: readonly unknown[]): Promise<Submitted> {
-    const { config, task, schedule } = this.job;
-    const sizes = rows.map((row) => task.measure(row));
-    const weight = sizes.reduce((sum, size) => sum + size.weight, 0);
-    const keys = inGroups(
-      rows.map((_, place) => hash32(config.seed, done, place)),
-      config.batchSize,
-    );
+    const { config, task, schedule, ranks, capacity } = this.job;
+    const rounds = deal(inGroups([...rows.keys()], capacity), ranks);
+    const sizes = rounds.flatMap((places = []) => places.map((place) => task.measure(rows[place])));
+    const total = (of: "tokens" | "weight"): number => sizes.reduce((sum, size) => sum + size[of], 0);
+    const [tokens, weight] = await ranks.sum([total("tokens"), total("weight")]);
 
     await this.#meter.clear();
-    for (const [index, group] of inGroups(rows, config.batchSize).entries()) {
-      await this.#gradients.run(this.#arguments(group, keys[index], weight));
+    for (const [round, own] of rounds.entries()) {
+      const places = own ?? [0];
+      const keys = places.map((place) => hash32(config.seed, done, place));
+      this.#isLastRound = round === rounds.length - 1;
+      await this.#gradients.run(
+        this.#arguments(
+          places.map((place) => rows[place]),
+          keys,
+          own ? weight : Infinity,
+        ),
+      );
     }
     const lr = learningRate(schedule, done);
     this.#optimizer.lr = lr;
     await this.#update.run([]);
     await this.#pace(this.device);
-    return { tokens: sizes.reduce((sum, size) => sum + size.tokens, 0), weight, lr };
+    return { tokens, weight, lr };
   }
 
   /** Waits for the latest step, and reads what it measured. */
@@ -85,14 +103,15 @@ export class Learner {
     return { ...means, grad_norm, learning_rate: lr, ...(skipped_steps > 0 && { skipped_steps }) };
   }
 
-  /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. */
-  #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number): [Tensors, Tensor] {
-    const batch = this.job.task.batch(this.model.decoder, rows, { capacity: this.job.config.batchSize, rowKeys });
-    return [batch, tensor(this.device, [1 / stepWeight], [])];
+  /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. For filler that is infinite. */
+  #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number): Arguments {
+    const batch = this.job.task.batch(this.model.decoder, rows, { capacity: this.job.capacity, rowKeys });
+    const scalar = (value: number): Tensor => tensor(this.device, [value], []);
+    return [batch, scalar(1 / stepWeight), scalar(stepWeight < Infinity ? 1 : 0)];
   }
 
-  #largest(): [Tensors, Tensor] {
-    const rows = this.job.train.largest(this.job.config.batchSize);
+  #largest(): Arguments {
+    const rows = this.job.train.largest(this.job.capacity);
     return this.#arguments(
       rows,
       rows.map(() => 0),

@@ -1,6 +1,7 @@
 // The one training loop, for every task and every host.
 
 import { GpuError } from "../errors.ts";
+import { onAllRanks } from "../gpu/ranks.ts";
 import type { TrainEvent } from "./events.ts";
 import { rowsOfStep } from "./job.ts";
 import { generateText } from "./language-model.ts";
@@ -20,9 +21,11 @@ export interface Controls {
 
 export async function* trainingLoop(run: Run, { signal, pausing }: Controls): AsyncGenerator<TrainEvent, Ending> {
   const { learner } = run;
-  const { config, schedule, stepsPerEpoch, validation, source } = learner.job;
+  const { config, schedule, stepsPerEpoch, validation, source, ranks } = learner.job;
   const isLast = (): boolean => run.step >= schedule.totalSteps;
   const isDue = (every: number | "epoch"): boolean => run.step % (every === "epoch" ? stepsPerEpoch : every) === 0;
+  // The first rank writes samples alone, which it cannot do without all the weights.
+  const samples = ranks.rank === 0 && learner.device.sharing.zero < 3;
   const pace = new Speedometer();
   const skips = new SkipWatch(run.step, Math.min(MOST_SKIPS, Math.ceil(schedule.totalSteps / 2)));
 
@@ -36,7 +39,7 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
       yield { type: "eval", step, metrics };
     }
     if (isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* save();
-    if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && source.tokenizer) {
+    if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && source.tokenizer && samples) {
       const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
       let text = "";
       await pace.aside(learner, async () => {
@@ -54,8 +57,13 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
   }
 
   if (run.step > 0) yield* review();
-  while (!isLast() && !signal?.aborted && !outOfPatience(run.evaluations, config)) {
-    const submitted = await learner.step(run.step, await rowsOfStep(learner.job, run.step));
+  let ahead: Promise<unknown[]> | undefined;
+  while (!isLast() && !outOfPatience(run.evaluations, config) && !(await ranks.anyAborted(signal))) {
+    const rows = await (ahead ?? rowsOfStep(learner.job, run.step));
+    // The next step's rows are read while this one runs. A fault in them counts only once they are needed.
+    ahead = rowsOfStep(learner.job, run.step + 1);
+    ahead.catch(() => {});
+    const submitted = await learner.step(run.step, rows);
     const step = ++run.step;
     pace.count(submitted.tokens);
     const pauses = pausing?.() && !isLast();
@@ -128,8 +136,10 @@ class SkipWatch {
     }
     [this.step, this.#skipped] = [step, skipped];
     if (this.#inARow < this.most) return;
-    throw new GpuError(
-      `The run has diverged: the gradients of the last ${this.#inARow} steps were not finite. Try a lower --lr.`,
+    throw onAllRanks(
+      new GpuError(
+        `The run has diverged: the gradients of the last ${this.#inARow} steps were not finite. Try a lower --lr.`,
+      ),
     );
   }
 }

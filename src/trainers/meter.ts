@@ -16,10 +16,10 @@ export class Meter {
     this.#slots = residentZeros(device, "the metrics", [names.length, ALIGNMENT]);
   }
 
-  /** Call it inside a compiled function. */
-  add(values: Record<string, Tensor>): void {
+  /** Call it inside a compiled function. `real` is 0 for a batch of filler, and else 1. */
+  add(values: Record<string, Tensor>, real?: Tensor): void {
     for (const [name, value] of Object.entries(values)) {
-      accumulate(this.#slots.view([], this.names.indexOf(name) * ALIGNMENT), value);
+      accumulate(this.#slots.view([], this.names.indexOf(name) * ALIGNMENT), real ? value.mul(real) : value);
     }
   }
 
@@ -31,8 +31,10 @@ export class Meter {
     this.#slots.dispose();
   }
 
+  /** The sums over all ranks. */
   async read(): Promise<Record<string, number>> {
     const values = await this.#slots.read();
-    return Object.fromEntries(this.names.map((name, index) => [name, values[index * ALIGNMENT]]));
+    const sums = await this.#slots.device.ranks.sum(this.names.map((_, index) => values[index * ALIGNMENT]));
+    return Object.fromEntries(this.names.map((name, index) => [name, sums[index]]));
   }
 }

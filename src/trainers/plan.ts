@@ -3,6 +3,7 @@
 import type { Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { plannedBytes } from "../gpu/plan.ts";
+import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import { STAGING_BYTES } from "../gpu/transfer.ts";
 import { namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../models/weights.ts";
@@ -20,7 +21,14 @@ import { RUN_SCHEMA } from "./schema.ts";
 async function openOnly(host: Host, { signal, ...options }: TrainOptions): Promise<{ start: Start; job: Job }> {
   const start = await locateRun(host, givenOptions(RUN_SCHEMA, options));
   // A run that is continued is compared by its weights, which it has downloaded already.
-  return { start, job: await openJob(host, start.config, { signal, withoutDownload: !start.from }) };
+  return {
+    start,
+    job: await openJob(host, start.config, {
+      signal,
+      withoutDownload: !start.from,
+      rowsPerStep: start.from?.record.rows_per_step,
+    }),
+  };
 }
 
 /** A training row's texts as the model sees them, special tokens included, cut where the scoring changes. */
@@ -89,6 +97,11 @@ export function planOf(learner: Learner): RunPlan {
   const { job, model } = learner;
   const count = (tensors: readonly NamedTensor[] = []): number =>
     tensors.flatMap(({ pieces }) => pieces).reduce((sum, { size }) => sum + size, 0);
+  const { train, rowsPerStep, stepsPerEpoch, schedule } = job;
+  const rowsInRun =
+    Math.floor(schedule.totalSteps / stepsPerEpoch) * train.length +
+    (schedule.totalSteps % stepsPerEpoch) * rowsPerStep;
+  const tokensIn = (rows: number): number => Math.round((train.tokens / train.length) * rows);
   return {
     rows: job.train.length,
     skippedRows: job.train.skipped.count,
@@ -98,11 +111,15 @@ export function planOf(learner: Learner): RunPlan {
     parameters: count(namedWeights(model.decoder)) + count(model.adapters?.tensors),
     trainableParameters: count(model.trained),
     gpuBytes: plannedBytes(learner.programs().map(({ plan }) => plan)) + STAGING_BYTES,
-    totalSteps: job.schedule.totalSteps,
+    totalSteps: schedule.totalSteps,
+    gpus: job.ranks.size,
+    tokensPerStep: tokensIn(Math.min(rowsPerStep, train.length)),
+    totalTokens: tokensIn(rowsInRun),
+    checkpointBytes: ELEMENT_BYTES * (count(model.trained) + count(learner.optimizerTensors())),
   };
 }
 
-export function notesOn({ config, schedule, source, train, validation, notes: onData }: Job): string[] {
+export function notesOn({ config, schedule, source, train, validation, rowsPerStep, notes: onData }: Job): string[] {
   const notes = [...onData];
   const note = (applies: unknown, message: string): unknown => applies && notes.push(message);
   for (const { count, examples } of new Set([train.skipped, validation?.skipped ?? train.skipped])) {
@@ -115,6 +132,11 @@ export function notesOn({ config, schedule, source, train, validation, notes: on
   );
   const peak = learningRate(schedule, warmupSteps).toExponential(2);
   note(config.schedule === "noam", `With noam, --lr is a multiplier. The rate peaks at ${peak}.`);
+  note(
+    rowsPerStep !== config.batchSize * config.gradAccum * config.gpus,
+    `The run keeps its ${rowsPerStep} rows a step, and divides them among ${config.gpus === 1 ? "the micro-batches" : `the ${config.gpus} GPUs`}.`,
+  );
+  note(config.sampleEvery !== 0 && config.zero === 3 && config.gpus > 1, "With --zero 3 there will be no samples.");
   note(config.sampleEvery !== 0 && !source.tokenizer, "There is no tokenizer, so there will be no samples.");
   note(
     config.task !== "pretrain" && !source.origin,

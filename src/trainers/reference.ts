@@ -7,7 +7,9 @@ import { Compiler, type Tensors } from "../autograd/compile.ts";
 import { withRecording } from "../autograd/tensor.ts";
 import { openSafetensors, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
-import { inGroups } from "./evaluator.ts";
+import { bytesOf } from "../gpu/exchange.ts";
+import { StoppedElsewhere } from "../gpu/ranks.ts";
+import { inGroups } from "./batching.ts";
 import { indicesOfStep } from "./job.ts";
 import type { Learner } from "./learner.ts";
 import type { Watch } from "./progress.ts";
@@ -27,7 +29,7 @@ export async function attachReferences(
   mark: string,
   watch: Watch,
 ): Promise<void> {
-  const { config, task, train, validation, stepsPerEpoch, schedule } = learner.job;
+  const { config, task, train, validation, stepsPerEpoch, schedule, ranks, capacity } = learner.job;
   const { reference } = task;
   if (!reference) return;
   const { decoder } = learner.model;
@@ -41,6 +43,7 @@ export async function attachReferences(
   async function split(name: string, rows: Rows<unknown>, capacity: number, steps: number[][]) {
     const kept = file?.metadata.job === mark && `${file.tensors.get(name)?.shape}` === `${rows.length},${WIDTH}`;
     const table = kept ? await file.readFloats(name) : new Float32Array(rows.length * WIDTH).fill(Number.NaN);
+    await ranks.inTurn((collective) => collective.broadcast(bytesOf(table), 0));
     for (let row = 0; row < rows.length; row++) {
       Object.assign((await rows.read(row)) as object, { reference: table.subarray(row * WIDTH, (row + 1) * WIDTH) });
     }
@@ -52,12 +55,10 @@ export async function attachReferences(
   const used = Array.from({ length: Math.min(stepsPerEpoch, schedule.totalSteps) }, (_, done) =>
     indicesOfStep(learner.job, done),
   );
-  const splits = [await split("train", train, config.batchSize, used)];
+  const splits = [await split("train", train, capacity, used)];
   if (validation) {
     splits.push(
-      await split("validation", validation, config.evalBatchSize ?? config.batchSize, [
-        [...Array(validation.length).keys()],
-      ]),
+      await split("validation", validation, config.evalBatchSize ?? capacity, [[...Array(validation.length).keys()]]),
     );
   }
   const total = splits.reduce((sum, { groups }) => sum + groups.flat().length, 0);
@@ -71,26 +72,33 @@ export async function attachReferences(
       yield table;
     },
   }));
-  const save = (): Promise<void> => store.write(path, writeSafetensors(tensors, { job: mark }));
+  const save = (): Promise<void> => ranks.lead(() => store.write(path, writeSafetensors(tensors, { job: mark })));
   const program = new Compiler((batch: Tensors) => withRecording(false, () => reference(decoder, batch)));
   let [done, savedAt] = [0, performance.now()];
   try {
     for (const { rows, capacity, table, groups } of splits) {
-      for (const group of groups) {
-        watch.signal?.throwIfAborted();
-        const batch = task.batch(decoder, await Promise.all(group.map((row) => rows.read(row))), { capacity });
-        const values = await (await program.run([batch])).read();
-        for (const [place, row] of group.entries())
-          table.set(values.subarray(place * WIDTH, (place + 1) * WIDTH), row * WIDTH);
-        done += group.length;
+      for (const round of inGroups(groups, ranks.size)) {
+        if (await ranks.anyAborted(watch.signal)) {
+          await save();
+          throw watch.signal?.reason ?? new StoppedElsewhere();
+        }
+        const own = round[ranks.rank] ?? round[0];
+        const batch = task.batch(decoder, await Promise.all(own.map((row) => rows.read(row))), { capacity });
+        const values = [...(await (await program.run([batch])).read())];
+        const all = await ranks.gather({ values, isDue: performance.now() - savedAt > SAVE_EVERY_MS });
+        for (const [rank, group] of round.entries()) {
+          for (const [place, row] of group.entries())
+            table.set(all[rank].values.slice(place * WIDTH, (place + 1) * WIDTH), row * WIDTH);
+        }
+        done += round.flat().length;
         watch.onProgress?.({ what: "Scoring rows with the reference model", done, total });
-        if (performance.now() - savedAt < SAVE_EVERY_MS) continue;
+        if (!all[0].isDue) continue;
         await save();
         savedAt = performance.now();
       }
     }
+    await save();
   } finally {
     program.dispose();
-    await save();
   }
 }

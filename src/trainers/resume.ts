@@ -152,6 +152,7 @@ export async function recordOf(job: Job, host: Host, run: string): Promise<RunRe
   return {
     config,
     total_steps: job.schedule.totalSteps,
+    rows_per_step: job.rowsPerStep,
     graph_hash: graphHash(job),
     fingerprints: {
       model: await fingerprintOf(job.source),
@@ -188,7 +189,8 @@ export function checkSameJob({ from }: Start, { config }: Job, now: RunRecord): 
   const changes = FIXED.filter((key) => `${before[key] || 0}` !== `${config[key] || 0}`).map(
     (key) => `${flagOf(key)} was ${before[key] ?? "not set"}, and is now ${config[key] ?? "not set"}`,
   );
-  if (rows(before) !== rows(config))
+  // The run keeps its rows a step in any case. Either the flags are as they were, or they come to the same total.
+  if (rows(before) !== rows(config) && rows(config) * config.gpus !== record.rows_per_step)
     changes.push(`--batch-size x --grad-accum was ${rows(before)}, and is now ${rows(config)}`);
   if (now.total_steps < record.total_steps && changes.length === 0) {
     changes.push(`--max-steps or --epochs came to ${record.total_steps} steps, and now to only ${now.total_steps}`);

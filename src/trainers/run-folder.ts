@@ -28,6 +28,8 @@ const RECORD = z.object({
   /** The inputs that stayed behind when the run came here. The user must name them again. */
   missing: NAMES.optional(),
   total_steps: z.int(),
+  /** On all GPUs together. It stays when their number changes. */
+  rows_per_step: z.int().positive(),
   graph_hash: z.string(),
   /** Of the content behind each setting that is a path. */
   fingerprints: z.object({ model: z.string(), train_data: z.string(), val_data: z.string().nullable() }),

@@ -2,6 +2,7 @@
 
 import { openSafetensors } from "../formats/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
+import type { Ranks } from "../gpu/ranks.ts";
 import { loadTensors, saveTensors } from "../models/weights.ts";
 import {
   amendCheckpoint,
@@ -34,6 +35,8 @@ export class Run {
   /** The base model that adapters name. One that is fresh, or may change, is kept in the run folder. */
   readonly #base: string;
   private readonly store: Store;
+  /** Only the first of them touches the folder. */
+  private readonly ranks: Ranks;
 
   constructor(
     { store, absolute = (path) => path }: Host,
@@ -41,7 +44,7 @@ export class Run {
     private readonly record: RunRecord,
     readonly learner: Learner,
   ) {
-    this.store = store;
+    [this.store, this.ranks] = [store, learner.job.ranks];
     const { origin, mayChange } = learner.job.source;
     const isKept = !origin || mayChange || record.config.model === `./${BASE_FOLDER}`;
     this.#base = isKept ? absolute(joinPath(folder, BASE_FOLDER)) : origin;
@@ -52,32 +55,39 @@ export class Run {
     const { learner, store, folder } = this;
     const { model, job } = learner;
     if (state) [this.step, this.savedStep, this.evaluations] = [state.step, state.step, state.evaluations];
-    await writeRunRecord(store, folder, this.record);
-    await rewindMetrics(store, folder, this.step, this.evaluations.at(-1)?.step ?? 0);
-    for (const name of await store.list(folder)) {
-      if (/^\.(partial-|replaced-|removed$)/.test(name)) await store.remove(joinPath(folder, name));
-    }
+    const { ranks } = this;
+    await ranks.lead(async () => {
+      await writeRunRecord(store, folder, this.record);
+      await rewindMetrics(store, folder, this.step, this.evaluations.at(-1)?.step ?? 0);
+      for (const name of await store.list(folder)) {
+        if (/^\.(partial-|replaced-|removed$)/.test(name)) await store.remove(joinPath(folder, name));
+      }
+    });
 
-    if (!state || model.adapters || job.task.reference) await model.load(watch.signal);
-    if (model.adapters && (!job.source.origin || job.source.mayChange) && !(await store.kind(this.#base))) {
-      await writeFolder(store, this.#base, model.baseFiles(floatDtype(storedType(job.source))));
-    }
+    if (!state || model.adapters || job.task.reference) await ranks.together(() => model.load(watch.signal));
+    await ranks.lead(async () => {
+      if (model.adapters && (!job.source.origin || job.source.mayChange) && !(await store.kind(this.#base)))
+        await writeFolder(store, this.#base, model.baseFiles(floatDtype(storedType(job.source))));
+    });
     await attachReferences(learner, store, folder, jobMark(this.record), watch);
     if (!state) return;
-    const checkpoint = checkpointPath(folder, state.step);
-    await model.restore(store, checkpoint, watch.signal);
-    const moments = await openSafetensors(await store.open(joinPath(checkpoint, OPTIMIZER_FILE)));
-    await loadTensors(learner.optimizerTensors(), moments, watch.signal);
+    await ranks.together(async () => {
+      const checkpoint = checkpointPath(folder, state.step);
+      await model.restore(store, checkpoint, watch.signal);
+      const moments = await openSafetensors(await store.open(joinPath(checkpoint, OPTIMIZER_FILE)));
+      await loadTensors(learner.optimizerTensors(), moments, watch.signal);
+    });
   }
 
   log(metrics: Metrics): Promise<void> {
-    return logMetrics(this.store, this.folder, this.step, metrics);
+    return this.ranks.lead(() => logMetrics(this.store, this.folder, this.step, metrics));
   }
 
   async addEvaluation(metrics: Metrics): Promise<void> {
     this.evaluations.push({ step: this.step, metrics });
     await this.log(metrics);
-    if (this.savedStep === this.step) await amendCheckpoint(this.store, this.checkpoint as string, this.evaluations);
+    if (this.savedStep !== this.step) return;
+    await this.ranks.lead(() => amendCheckpoint(this.store, this.checkpoint as string, this.evaluations));
   }
 
   /** The evaluations whose checkpoints are kept. */
@@ -93,32 +103,35 @@ export class Run {
 
   async save(): Promise<void> {
     const { store, folder, step, evaluations, learner } = this;
-    const files = {
-      ...learner.model.files("F32", this.#base),
-      [OPTIMIZER_FILE]: saveTensors(learner.optimizerTensors()),
-    };
-    await saveCheckpoint(store, folder, { step, job: jobMark(this.record), evaluations }, files);
+    await this.ranks.lead(async () => {
+      const files = {
+        ...learner.model.files("F32", this.#base),
+        [OPTIMIZER_FILE]: saveTensors(learner.optimizerTensors()),
+      };
+      await saveCheckpoint(store, folder, { step, job: jobMark(this.record), evaluations }, files);
+      const best = this.best.map((evaluation) => evaluation.step);
+      await pruneCheckpoints(store, folder, step, learner.job.config.keepLast, best);
+    });
     this.savedStep = step;
-    await pruneCheckpoints(
-      store,
-      folder,
-      step,
-      learner.job.config.keepLast,
-      this.best.map((best) => best.step),
-    );
   }
 
   /** Writes final/, and marks the run as finished. Gives the folder, and the exported weights' evaluation. */
   async finish(): Promise<{ model: string; metrics?: Metrics }> {
-    const { store, folder, learner } = this;
+    const { store, folder, learner, ranks } = this;
+    const saved = await ranks.lead(() => checkpointSteps(store, folder));
     const { config } = learner.job;
-    const saved = await checkpointSteps(store, folder);
     const candidates = config.loadBest ? ranked(this.evaluations, config) : this.evaluations.slice(-1);
     const chosen = candidates.find(({ step }) => saved.includes(step));
     if (chosen && chosen.step !== this.step) {
-      await verifyCheckpoint(store, folder, chosen.step, jobMark(this.record));
-      await learner.model.restore(store, checkpointPath(folder, chosen.step));
+      await ranks.lead(() => verifyCheckpoint(store, folder, chosen.step, jobMark(this.record)));
+      await ranks.together(() => learner.model.restore(store, checkpointPath(folder, chosen.step)));
     }
+    return { model: await ranks.lead(() => this.#export(chosen?.metrics)), metrics: chosen?.metrics };
+  }
+
+  async #export(metrics: Metrics | undefined): Promise<string> {
+    const { store, folder, learner } = this;
+    const { config } = learner.job;
     const model = joinPath(folder, FINAL_FOLDER);
     const files = learner.model.files(floatDtype(config.exportDtype), this.#base);
     // What the user has put beside an earlier result, such as a model card, stays.
@@ -129,7 +142,7 @@ export class Run {
     };
     await keep("");
     await writeFolder(store, model, files);
-    await writeRunRecord(store, folder, { ...this.record, outcome: { step: this.step, metrics: chosen?.metrics } });
-    return { model, metrics: chosen?.metrics };
+    await writeRunRecord(store, folder, { ...this.record, outcome: { step: this.step, metrics } });
+    return model;
   }
 }

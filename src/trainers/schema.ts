@@ -31,7 +31,7 @@ const [job, data, length, rate, reports, selection] = [
   "Choosing the best",
 ].map(optionsOf);
 
-const [lora, preference] = ["LoRA", "DPO"].map(optionsOf);
+const [several, lora, preference] = ["Several GPUs", "LoRA", "DPO"].map(optionsOf);
 const [PRETRAINING, TUNING, DPO] = [["pretrain"], ["sft", "dpo"], ["dpo"]];
 
 const presets = Object.entries(PRESETS).map(([name, { about }]) => `${name} ${about}`);
@@ -40,6 +40,13 @@ const presets = Object.entries(PRESETS).map(([name, { about }]) => `${name} ${ab
 const stepCount = {
   ...count,
   schema: z.preprocess((value) => (Number(value) === -1 ? undefined : value), count.schema.optional()),
+};
+
+const stage = {
+  ...whole,
+  schema: whole.schema.refine((zero) => zero <= 3),
+  expected: "0, 1, 2 or 3",
+  placeholder: "0|1|2|3",
 };
 
 export const RUN_SCHEMA = z.object({
@@ -65,11 +72,6 @@ export const RUN_SCHEMA = z.object({
     aliases: ["resume_from_checkpoint"],
   }),
   seed: job(whole, 0, "Decides the first weights, the order of the data, dropout and samples"),
-  gpus: job(
-    { ...count, schema: count.schema.refine((gpus) => gpus === 1), expected: "1 in this version" },
-    1,
-    "GPUs to train on. This version uses one",
-  ),
   precision: job(choice(["f32"], { fp32: "f32" }), "f32", "The type of weights, activations and gradients"),
   tune: job(
     choice(["auto", "off"], { true: "auto", on: "auto", false: "off" }),
@@ -103,7 +105,10 @@ export const RUN_SCHEMA = z.object({
   }),
   shuffle: data(flag, true, "Takes the rows in a new order in each epoch"),
 
-  batchSize: length(count, 8, { help: "Rows, or pairs, in a micro-batch", aliases: ["per_device_train_batch_size"] }),
+  batchSize: length(count, 8, {
+    help: "Rows, or pairs, in a micro-batch on each GPU",
+    aliases: ["per_device_train_batch_size"],
+  }),
   gradAccum: length(count, 1, { help: "Micro-batches in a step", aliases: ["gradient_accumulation_steps"] }),
   gradCheckpoint: length(flag, false, {
     help: "Saves memory by computing each block twice",
@@ -114,6 +119,10 @@ export const RUN_SCHEMA = z.object({
     aliases: ["num_train_epochs"],
   }),
   maxSteps: length(stepCount, undefined, "Steps to train, over as many epochs as that takes"),
+
+  gpus: several(count, 1, "GPUs to train on, each in a process of its own"),
+  zero: several(stage, 0, "What is spread over them: 1 the optimizer's state, 2 also gradients, 3 also weights"),
+  gradDtype: several(choice(["f32", "bf16"]), "f32", "The type in which gradients travel between them"),
 
   lr: rate(amount, undefined, {
     help: "The peak learning rate. Default: 1e-3 on fresh weights, else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",

@@ -38,7 +38,7 @@ export async function withScratchLearner<T>(
   use: (learner: Learner) => T | Promise<T>,
 ): Promise<T> {
   const { config, from } = await startOf(host, choice, signal);
-  const job = await openJob(host, { ...config, tune: "off" }, { signal });
+  const job = await openJob(host, { ...config, tune: "off", gpus: 1 }, { signal });
   const device = await host.openDevice();
   try {
     const learner = new Learner(job, device);

@@ -5,7 +5,7 @@ import { fuse } from "../autograd/fuse.ts";
 import { type Node, producerOf, type Shape, type Value } from "../autograd/graph.ts";
 import { assemble, type Epilogue } from "../gpu/kernel.ts";
 import { fullName } from "../gpu/profile.ts";
-import { type Region, Resident, type Storage } from "../gpu/storage.ts";
+import { overlap, Resident, type Storage } from "../gpu/storage.ts";
 import { variantOf } from "../gpu/tuner.ts";
 import { namedWeights } from "../models/weight-names.ts";
 import { graphHash, type Learner } from "./learner.ts";
@@ -111,10 +111,6 @@ function describer(learner: Learner): (value: Value) => StepValue {
     }
     return { shape, name: storage.label, weights: [] };
   };
-}
-
-function overlap(a: Region, b: Region): boolean {
-  return a.storage === b.storage && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
 }
 
 /** From "model.layers.0.mlp.up_proj.weight" to "up_proj". */

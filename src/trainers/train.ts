@@ -1,21 +1,25 @@
-// A run from start to end: check everything that can be checked, take the folder and the GPU, loop, and export.
+// A run from start to end: check everything that can be checked, take the folder and the GPU, loop, and export. Every
+// rank goes through all of it. What only the first does is inside `lead`.
 
+import { InputError } from "../errors.ts";
 import { joinPath } from "../formats/store.ts";
 import type { Device } from "../gpu/device.ts";
+import { onAllRanks, Ranks, StoppedElsewhere } from "../gpu/ranks.ts";
 import { checkpointPath, checkpointSteps } from "./checkpoints.ts";
-import type { TrainOptions } from "./config.ts";
+import type { Settings, TrainOptions } from "./config.ts";
 import type { TrainEvent } from "./events.ts";
 import type { Host } from "./host.ts";
 import { keepInputs } from "./inputs.ts";
-import { openJob } from "./job.ts";
+import { type Job, openJob } from "./job.ts";
 import { Learner } from "./learner.ts";
 import { type Controls, trainingLoop } from "./loop.ts";
+import { openModelSource } from "./model-source.ts";
 import { givenOptions } from "./options.ts";
 import { notesOn, planOf } from "./plan.ts";
-import { reporting } from "./progress.ts";
+import { reporting, type Watch } from "./progress.ts";
 import { branchRun, checkSameJob, findCheckpoint, isFinished, locateRun, recordOf } from "./resume.ts";
 import { Run } from "./run.ts";
-import { FINAL_FOLDER } from "./run-folder.ts";
+import { FINAL_FOLDER, type RunRecord } from "./run-folder.ts";
 import { RUN_SCHEMA } from "./schema.ts";
 import { ranked } from "./selection.ts";
 import { chooseVariants } from "./tuning.ts";
@@ -29,65 +33,81 @@ export async function* trainOn(
   const began = performance.now();
   const seconds = (): number => (performance.now() - began) / 1000;
   const { store } = host;
-  const given = givenOptions(RUN_SCHEMA, options);
+  const ranks = new Ranks(host.collective, signal);
+  const { gpus = ranks.size, ...rest } = givenOptions(RUN_SCHEMA, options);
+  if (gpus !== ranks.size) throw onAllRanks(new InputError(wrongCount(gpus, ranks.size)));
+  const given = { ...rest, gpus };
   let unlock: (() => Promise<void>) | undefined;
   let device: Device | undefined;
   let run: Run | undefined;
   let resumed: string | undefined;
   let failed = false;
   try {
-    const first = await locateRun(host, given);
-    const { out } = first;
-    resumed = first.from?.folder;
-    const job = yield* reporting(signal, (watch) => openJob(host, first.config, watch));
+    const { out, from, rowsPerStep } = await ranks.lead(async () => {
+      const { out, from } = await locateRun(host, given);
+      return { out, from: from?.folder, rowsPerStep: from?.record.rows_per_step };
+    });
+    resumed = from;
+    const { job, record } = yield* reporting(signal, (watch) =>
+      openOnRanks(host, ranks, { ...given, out }, rowsPerStep, watch),
+    );
     const { config } = job;
-    const record = await recordOf(job, host, out);
-    device = await host.openDevice();
-    const learner = new Learner(job, device);
-    await learner.model.check();
+    const learner = await ranks.together(async () => {
+      device = await host.openDevice();
+      const made = new Learner(job, device);
+      await made.model.check();
+      return made;
+    });
 
     // Only now is the folder made, so bad input leaves nothing behind. Another run may have written to it meanwhile.
-    unlock = await host.lock?.(out);
-    const start = await locateRun(host, { ...given, out });
-    checkSameJob(start, job, record);
-    const earlier = start.from?.record;
     const model = joinPath(out, FINAL_FOLDER);
-    if (earlier?.outcome && isFinished(start, job) && (await store.kind(model))) {
-      const { step, metrics } = earlier.outcome;
-      yield {
-        type: "end",
-        status: "already-finished",
-        step,
-        seconds: seconds(),
-        checkpoint: checkpointPath(out, step),
-        model,
-        metrics,
+    const found = await ranks.lead(async () => {
+      unlock = await host.lock?.(out);
+      const start = await locateRun(host, { ...given, out });
+      checkSameJob(start, job, record);
+      const outcome = isFinished(start, job) && (await store.kind(model)) ? start.from?.record.outcome : undefined;
+      return {
+        from: start.from,
+        outcome,
+        ...(outcome ? { notes: [], state: undefined } : await findCheckpoint(store, start)),
       };
+    });
+    const { outcome, state, notes } = found;
+    if (outcome) {
+      const checkpoint = checkpointPath(out, outcome.step);
+      yield { type: "end", status: "already-finished", seconds: seconds(), checkpoint, model, ...outcome };
       return;
     }
 
-    const { state, notes } = await findCheckpoint(store, start);
-    const tuning = await chooseVariants(learner, host, earlier, signal);
-    const { software } = device.capabilities;
+    const earlier = found.from?.record;
+    const tuning = await ranks.lead(() => chooseVariants(learner, host, earlier, signal));
+    for (const [key, variant] of Object.entries(tuning)) learner.device.variants.set(key, variant);
+    const plan = await ranks.together(async () => {
+      const planned = planOf(learner);
+      await host.checkRoom?.(planned, out);
+      return planned;
+    });
+    const { name: adapter, capabilities } = learner.device;
     yield {
       type: "start",
       step: state?.step ?? 0,
       out,
       model: config.model,
-      adapter: device.name,
-      software,
-      plan: planOf(learner),
+      adapter,
+      software: capabilities.software,
+      plan,
     };
     for (const message of [...notes, ...notesOn(job)]) yield { type: "note", message };
-    await Promise.all(learner.programs().map((program) => program.prepare()));
+    await ranks.together(() => Promise.all(learner.programs().map((program) => program.prepare())));
 
     const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
-    const created = (start.from?.folder === out && earlier?.created) || new Date().toISOString();
-    const noted = { created, ...record, copied_from: earlier?.copied_from, adapter: device.name, tuning };
+    const created = (found.from?.folder === out && earlier?.created) || new Date().toISOString();
+    const noted = { created, ...record, copied_from: earlier?.copied_from, adapter, tuning };
     const kept = host.keepsInputs
       ? yield* reporting(signal, (watch) => keepInputs(host, out, job, noted, watch))
       : noted;
-    await branchRun(store, start, kept, [state?.step ?? 0, ...best.map(({ step }) => step)]);
+    const steps = [state?.step ?? 0, ...best.map(({ step }) => step)];
+    await ranks.lead(() => branchRun(store, { config, out, from: found.from }, kept, steps));
     const loading = new Run(host, out, kept, learner);
     yield* reporting(signal, (watch) => loading.begin(state, watch));
     run = loading;
@@ -96,17 +116,47 @@ export async function* trainOn(
     yield { type: "end", status, step: run.step, seconds: seconds(), checkpoint: run.checkpoint, ...exported };
   } catch (error) {
     failed = true;
-    if (!signal?.aborted || error !== signal.reason) throw error;
+    if (!(signal?.aborted && error === signal.reason) && !(error instanceof StoppedElsewhere)) throw error;
     // It was stopped before its loop, so any checkpoint is as it was.
     const [step = 0] = resumed ? await checkpointSteps(store, resumed) : [];
     const checkpoint = resumed && step > 0 ? checkpointPath(resumed, step) : undefined;
     yield { type: "end", status: "cancelled", step, seconds: seconds(), checkpoint };
   } finally {
     try {
-      if (run && !failed && run.savedStep !== run.step) await run.save();
+      // One rank of several cannot save by itself, since the others are somewhere in the next step.
+      if (run && !failed && run.savedStep !== run.step && ranks.size === 1) await run.save();
     } finally {
       device?.destroy();
       await unlock?.();
     }
   }
+}
+
+function wrongCount(gpus: number, ranks: number): string {
+  if (ranks > 1) return `--gpus is ${gpus}, but the job has ${ranks} ranks.`;
+  return `Each GPU needs a process of its own, which only the runner starts: npx runner --gpus ${gpus}.`;
+}
+
+/** Each rank reads the inputs for itself, and all must find the same. */
+async function openOnRanks(
+  host: Host,
+  ranks: Ranks,
+  given: Partial<Settings> & { out: string },
+  rowsPerStep: number | undefined,
+  watch: Watch,
+): Promise<{ job: Job; record: RunRecord }> {
+  const { config } = await ranks.together(() => locateRun(host, given));
+  // The first rank fills the download cache, where the others then find the model.
+  if (ranks.size > 1) await ranks.lead(async () => void (await openModelSource(host, config, watch)));
+  const opened = await ranks.together(async () => {
+    const job = await openJob(host, config, { ...watch, ranks, rowsPerStep });
+    return { job, record: await recordOf(job, host, given.out) };
+  });
+  const { fingerprints, graph_hash, total_steps } = opened.record;
+  const marks = await ranks.gather(JSON.stringify([fingerprints, graph_hash, total_steps]));
+  const odd = marks.findIndex((mark) => mark !== marks[0]);
+  if (odd < 0) return opened;
+  throw onAllRanks(
+    new InputError(`Rank ${odd} has other data or another model than rank 0. Every machine must see the same files.`),
+  );
 }

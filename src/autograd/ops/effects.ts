@@ -12,6 +12,10 @@ export function accumulate(target: Tensor, x: Tensor): void {
   addNode(mapKernel("accumulate", "x", [x.size], { x: { offset: 0, strides: [1] } }), [x], [target], "accumulate");
 }
 
+export function clear(target: Tensor): void {
+  addNode(mapKernel("fill", "value", [target.size], { value: 0 }), [], [target]);
+}
+
 /** table[ids[i]] = x[i], for ids that all differ. */
 export function writeRows(table: Tensor, ids: Tensor, x: Tensor): void {
   const [rows] = table.shape;
