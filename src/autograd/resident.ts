@@ -5,7 +5,7 @@ import { InputError } from "../errors.ts";
 import { f32ToBf16, f32ToF16 } from "../formats/floats.ts";
 import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
 import { checkBindable } from "../gpu/plan.ts";
-import { ALIGNMENT, ELEMENT_BYTES, type HostArray, type Region, Resident } from "../gpu/storage.ts";
+import { ALIGNMENT, ELEMENT_BYTES, type HostArray, overlap, type Region, Resident } from "../gpu/storage.ts";
 import { writeResident } from "../gpu/transfer.ts";
 import type { WeightType } from "../kernels/weights.ts";
 import { checkShape, hostArray, type TensorData } from "./create.ts";
@@ -100,4 +100,12 @@ export async function writeValues({ region, dtype }: Tensor, values: Float32Arra
   if (!(storage instanceof Resident)) throw new InputError("Only a parameter can be written to.");
   storage.initializers.delete(offset);
   return writeResident(storage, offset, stored(values, dtype));
+}
+
+/** The same, with values that are costly to get. They are not asked for if all of them are other ranks' to keep. */
+export async function loadValues(x: Tensor, values: () => Promise<Float32Array>): Promise<void> {
+  const storage = x.region.storage as Resident;
+  const own = storage.shardAt(x.region.offset)?.own ?? x.region;
+  if (overlap(own, x.region)) await writeValues(x, await values());
+  else storage.initializers.delete(x.region.offset);
 }

@@ -2,7 +2,7 @@
 // their usual names, however the GPU has them joined or cut up.
 
 import type { Shape } from "../autograd/graph.ts";
-import { writeValues } from "../autograd/resident.ts";
+import { loadValues } from "../autograd/resident.ts";
 import { read } from "../autograd/run.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
@@ -50,7 +50,7 @@ export async function loadTensors(
     let done = 0;
     for (const part of transfers(tensor)) {
       signal?.throwIfAborted();
-      await writeValues(part, await file.readFloats(tensor.name, done, part.size));
+      await loadValues(part, () => file.readFloats(tensor.name, done, part.size));
       done += part.size;
     }
   }

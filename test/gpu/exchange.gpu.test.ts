@@ -1,0 +1,73 @@
+// Collectives as nodes of a program, on three ranks in one process.
+
+import { expect, onTestFinished, test } from "vitest";
+import { compile } from "../../src/autograd/compile.ts";
+import { uploaded } from "../../src/autograd/create.ts";
+import { allGather, reduceScatter, sumOverRanks } from "../../src/autograd/ops/collectives.ts";
+import { embedding } from "../../src/autograd/ops/vocabulary.ts";
+import { frozen, residentZeros } from "../../src/autograd/resident.ts";
+import type { Device } from "../../src/gpu/device.ts";
+import { Ranks } from "../../src/gpu/ranks.ts";
+import { spread } from "../../src/gpu/shards.ts";
+import { shareDevice } from "../../src/gpu/transfer.ts";
+import { largestGap, sharedDevice } from "../trainers/fixtures.ts";
+import { collectivesOf } from "../trainers/in-one-process.ts";
+
+async function onThreeRanks<T>(work: (device: Device, rank: number) => Promise<T>): Promise<T[]> {
+  const gpu = await sharedDevice();
+  return Promise.all(
+    collectivesOf(3).map((collective) => {
+      const device = gpu.lend();
+      onTestFinished(() => device.destroy());
+      shareDevice(device, new Ranks(collective), { zero: 0, narrow: false });
+      return work(device, collective.rank);
+    }),
+  );
+}
+
+// The smallest leaves two ranks without a share, and the largest takes two messages.
+test.each([1, 131, 2 ** 22 + 77])("%i numbers are summed whole, or scattered and gathered again", async (size) => {
+  const pattern = (factor: number) => new Float32Array(size).map((_, i) => factor * (1 + (i % 1009)));
+  const results = await onThreeRanks(async (device, rank) => {
+    const x = residentZeros(device, "x", [size]);
+    await x.write(pattern(rank + 1));
+    const sum = await compile(() => {
+      const whole = sumOverRanks(x);
+      reduceScatter(x, {});
+      allGather(x);
+      return whole;
+    })();
+    return [await sum.read(), await x.read()];
+  });
+  const expected = pattern(6);
+  for (const values of results.flat()) expect(largestGap(values, expected)).toBe(0);
+});
+
+test("a spread 16-bit table gives its rows, and the first rank can read it whole", async () => {
+  const values = Float32Array.from({ length: 100 * 6 }, (_, i) => i % 251);
+  const results = await onThreeRanks(async (device, rank) => {
+    const table = frozen(device, [100, 6], "bf16", () => values);
+    spread(table.region);
+    const row = await embedding([table], uploaded(device, Uint32Array.of(99 - 40 * rank), [1])).read();
+    await expect(table.read()).rejects.toThrow("spread over the ranks");
+    return { row: [...row], whole: await device.ranks.lead(async () => [...(await table.read())]) };
+  });
+  expect(results).toEqual(
+    [99, 59, 19].map((id) => ({ row: [...values.subarray(6 * id, 6 * id + 6)], whole: [...values] })),
+  );
+});
+
+test("ranks whose programs exchange different things all fail, where they would hang", async () => {
+  const errors = await onThreeRanks((device, rank) =>
+    sumOverRanks(residentZeros(device, "x", [rank === 2 ? 1000 : 10]))
+      .read()
+      .catch(String),
+  );
+  expect(errors).toEqual(Array(3).fill(expect.stringContaining("cannot be exchanged")));
+});
+
+test("ranks share long values, and numbers that are not finite", async () => {
+  const ownValue = (rank: number) => ({ text: "é".repeat(200 * rank), loss: [Number.NaN, -Infinity, 0.1][rank] });
+  const results = await onThreeRanks((device, rank) => device.ranks.gather(ownValue(rank)));
+  expect(results).toEqual(Array(3).fill([0, 1, 2].map(ownValue)));
+});
