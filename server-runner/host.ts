@@ -12,7 +12,7 @@ export function nodeHost(): Host {
   return {
     store: new FileStore(),
     openDevice: () => openDevice(),
-    lock: lockRun,
+    lock: (folder) => lockRun(folder),
     absolute: (path) => resolve(path),
     tuningCache: join(cache, "tuning.json"),
     hub: {

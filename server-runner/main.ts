@@ -3,22 +3,18 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { Command, CommanderError, Help } from "commander";
-import {
-  describeOptions,
-  EXPORT_SCHEMA,
-  GpuError,
-  InputError,
-  RUN_SCHEMA,
-  type TrainOptions,
-} from "../src/internal.ts";
+import { describeOptions, EXPORT_SCHEMA, InputError, RUN_SCHEMA, type TrainOptions } from "../src/internal.ts";
+import { failureOf } from "./failure.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { gpusCommand } from "./gpus-command.ts";
 import { EVAL_FLAGS, evalCommand, exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
 import { PACK_FLAGS, packCommand } from "./run-zip.ts";
 import { Stopped } from "./signals.ts";
+import { statusCommand, stopCommand } from "./status-commands.ts";
 import { tell, watchOutput } from "./terminal.ts";
 import { TOKENIZE_FLAGS, tokenizeCommand } from "./tokenize-command.ts";
-import { TRAIN_FLAGS, trainCommand } from "./train-command.ts";
+import { trainCommand } from "./train-command.ts";
+import { TRAIN_FLAGS } from "./train-flags.ts";
 
 const TASKS: Record<NonNullable<TrainOptions["task"]>, string> = {
   pretrain: "Trains a model to predict the next token of a text",
@@ -53,6 +49,12 @@ function buildProgram(): Command {
       await trainCommand({ ...settings, task: RUN_SCHEMA.shape.task.parse(task) });
     });
   }
+  addFlags(add("status", "Shows a run's state, step, loss and time left", "RUN")).action((_, { args }) =>
+    statusCommand(args),
+  );
+  addFlags(add("stop", "Stops a run with a checkpoint, and waits for it", "RUN")).action((_, { args }) =>
+    stopCommand(args),
+  );
   addFlags(add("generate", "Continues a prompt", "--model PATH [flags]"), GENERATE_FLAGS).action(async (_, command) =>
     generateCommand(await readSettings(command, GENERATE_FLAGS)),
   );
@@ -103,14 +105,13 @@ function version(): string {
   return JSON.parse(readFileSync(files.find(existsSync) ?? files[0], "utf8")).version;
 }
 
-/** Reports the failure, and gives the exit code. Only a fault in the program itself shows a stack. */
+/** Reports the failure, and gives the exit code. */
 function fail(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2; // The help or the version was printed.
   if (error instanceof Stopped) return error.exitCode;
-  const foreseen = error instanceof InputError || error instanceof GpuError;
-  if (!(error instanceof Error)) tell(`Error: ${error}`);
-  else tell(foreseen || error.cause ? `Error: ${error.message}` : String(error.stack));
-  return error instanceof InputError ? 2 : 1;
+  const { text, exitCode } = failureOf(error);
+  if (text) tell(text);
+  return exitCode;
 }
 
 watchOutput();

@@ -1,85 +1,102 @@
-// Keeps two runs out of one folder. `train.pid` holds one integer, the process to signal, for as long as a run is
-// alive. A run that was killed leaves the file behind, and the next one takes it over.
+// Keeps two runs out of one folder, with two locks. `train.pid` names the process to signal, and a second launch is
+// refused. The other names the process that writes checkpoints. That one may outlive a supervisor that was killed, so
+// the next run waits for it. A killed process leaves its file behind, and the next one takes it over.
 
-import { mkdir, readFile, realpath, rm, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { mkdir, realpath, rm, rmdir } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../src/internal.ts";
-import { explained, FileStore, hasCode, unlessMissing } from "./file-store.ts";
+import { explained } from "./file-store.ts";
+import { claim, LAPSE_MS, type Owner, type Release } from "./pid-file.ts";
 
-/** A turn takes milliseconds. One that has lasted this long belongs to a process that was killed during it. */
-const ABANDONED_TURN_MS = 10_000;
+export const PID_FILE = "train.pid";
+const WRITER_FILE = ".writer.pid";
+/** While this is in the folder, the run is asked to stop. Unlike a signal, it reaches another machine. */
+export const STOP_FILE = ".stop";
 
-/** A restarted container reuses process ids, so our own id in the file does not prove that we wrote it. */
-const heldHere = new Set<string>();
+const POLL_MS = 100;
 
-/** Makes the folder and locks it. Resolves to the function that unlocks it. A live owner is an InputError. */
-export function lockRun(folder: string): Promise<() => Promise<void>> {
-  return explained(folder, "use it as a run folder", async () => {
-    await mkdir(folder, { recursive: true });
-    const path = join(await realpath(folder), "train.pid");
-    await inTurn(`${path}.turn`, async () => {
-      const owner = await readOwner(path);
-      if (owner !== undefined && (owner === process.pid ? heldHere.has(path) : await isAlive(owner))) {
-        throw new InputError(
-          `${folder} is in use by a run with process id ${owner}.\n` +
-            `Stop that run, or choose another folder with --out. If that process is no run, delete ${path}.`,
-        );
-      }
-      await new FileStore().write(path, `${process.pid}\n`);
-      heldHere.add(path);
-    });
-
-    let held = true;
-    return async () => {
-      if (!held) return;
-      held = false;
-      if ((await readOwner(path)) === process.pid) await rm(path, { force: true });
-      heldHere.delete(path);
-    };
-  });
+export interface Waiting {
+  readonly signal?: AbortSignal;
+  /** Called once, if there is a wait. */
+  onWait?(reason: string): void;
 }
 
-/** Lets one launch at a time read and replace the file. Otherwise two could both find the owner dead, and both run. */
-async function inTurn(marker: string, action: () => Promise<void>): Promise<void> {
-  while (!(await tryToMake(marker))) {
-    const stats = await unlessMissing(stat(marker));
-    if (stats && Math.abs(Date.now() - stats.mtimeMs) > ABANDONED_TURN_MS) {
-      await rm(marker, { recursive: true, force: true });
-    } else {
-      await sleep(20);
-    }
-  }
+/** Both locks, for a run that has no supervisor. */
+export async function lockRun(folder: string, waiting?: Waiting): Promise<Release> {
+  const releaseLaunch = await lockLaunch(folder, waiting);
   try {
-    await action();
-  } finally {
-    await rm(marker, { recursive: true, force: true });
-  }
-}
-
-/** Making a folder is atomic on every file system, network ones included. */
-async function tryToMake(folder: string): Promise<boolean> {
-  try {
-    await mkdir(folder);
-    return true;
+    const releaseWriting = await lockWriting(folder, waiting);
+    return () => releaseWriting().finally(releaseLaunch);
   } catch (error) {
-    if (hasCode(error, "EEXIST")) return false;
+    await releaseLaunch();
     throw error;
   }
 }
 
-async function readOwner(path: string): Promise<number | undefined> {
-  const pid = Number(await unlessMissing(readFile(path, "utf8")));
-  return Number.isInteger(pid) && pid > 0 ? pid : undefined;
+/** Makes the folder and writes train.pid. A live owner is an InputError. Folders that stay empty go with the lock. */
+export function lockLaunch(folder: string, waiting?: Waiting): Promise<Release> {
+  return explained(folder, "use it as a run folder", async () => {
+    const made = await mkdir(resolve(folder), { recursive: true });
+    // An owner elsewhere may be dead, as when Slurm has moved the job. It is alive for sure once it beats again.
+    const isBrief = ({ elsewhere }: Owner, first: Owner): boolean =>
+      elsewhere !== undefined && elsewhere.beat === first.elsewhere?.beat;
+    const release = await take(folder, PID_FILE, isBrief, waiting).catch(async (error) => {
+      await removeEmpty(resolve(folder), made);
+      throw error;
+    });
+    await rm(join(folder, STOP_FILE), { force: true });
+    let released: Promise<void> | undefined;
+    return () => {
+      released ??= rm(join(folder, STOP_FILE), { force: true })
+        .then(release)
+        .then(() => removeEmpty(resolve(folder), made));
+      return released;
+    };
+  });
 }
 
-async function isAlive(pid: number): Promise<boolean> {
-  try {
-    process.kill(pid, 0); // Signal 0 sends nothing.
-  } catch (error) {
-    return hasCode(error, "EPERM"); // It exists, and is another user's.
+export function lockWriting(folder: string, waiting?: Waiting): Promise<Release> {
+  return explained(folder, "use it as a run folder", () => take(folder, WRITER_FILE, () => true, waiting));
+}
+
+export function describeOwner({ pid, elsewhere }: Owner): string {
+  return `process id ${pid}${elsewhere ? ` on ${elsewhere.host}` : ""}`;
+}
+
+/** Waits while `isBrief` says that the owner may be about to go, but little longer than a lock takes to lapse. */
+async function take(
+  folder: string,
+  name: string,
+  isBrief: (owner: Owner, first: Owner) => boolean,
+  { signal, onWait }: Waiting = {},
+): Promise<Release> {
+  const path = join(await realpath(folder), name);
+  const deadline = performance.now() + 1.25 * LAPSE_MS;
+  let first: Owner | undefined;
+  for (;;) {
+    const owner = await claim(path);
+    if (typeof owner === "function") return owner;
+    if (!isBrief(owner, first ?? owner) || performance.now() > deadline) {
+      throw new InputError(
+        `${folder} is in use by a run with ${describeOwner(owner)}.\n` +
+          `Stop that run, or choose another folder with --out. If that process is no run, delete ${path}.`,
+      );
+    }
+    if (!first) onWait?.(`Waiting to see whether ${describeOwner(owner)} still uses ${folder}.`);
+    first ??= owner;
+    await sleep(POLL_MS);
+    signal?.throwIfAborted();
   }
-  // A killed process that its parent never waits for, as is common in containers, keeps its id.
-  const status = await readFile(`/proc/${pid}/status`, "utf8").catch(() => "");
-  return !/^State:\s+Z/m.test(status);
+}
+
+/** Removes the folder, and its parents up to `top`, as far as they are empty. */
+async function removeEmpty(folder: string, top: string | undefined): Promise<void> {
+  if (top === undefined) return;
+  try {
+    await rmdir(folder);
+  } catch {
+    return;
+  }
+  if (folder.length > top.length) await removeEmpty(dirname(folder), top);
 }

@@ -1,10 +1,28 @@
 // A run's events as text: the opening summary, a progress bar or plain lines, samples, and the closing summary.
 
 import type { Progress, TrainEvent } from "../src/internal.ts";
+import type { Card } from "./cards/index.ts";
 import { byteSize, counted, duration, grouped, metricsText } from "./figures.ts";
-import { print, printable, showStatus, statusWidth, tell } from "./terminal.ts";
+import { print, printable, record, showStatus, statusWidth, tell } from "./terminal.ts";
 
 type EventOf<T extends TrainEvent["type"]> = Extract<TrainEvent, { type: T }>;
+
+/** Where a job runs. `ranks` are in their order. */
+export interface Layout {
+  readonly ranks: readonly (Card & { host: string })[];
+  readonly transport: string;
+  readonly zero: number;
+}
+
+/** The trainer's events, of which the first also says where the ranks are. */
+export type RunEvent = Exclude<TrainEvent, { type: "start" }> | (EventOf<"start"> & Layout);
+
+const SPREAD = [
+  "nothing",
+  "optimizer state",
+  "optimizer state and gradients",
+  "optimizer state, gradients and weights",
+];
 
 const ENDINGS: Record<EventOf<"end">["status"], string> = {
   finished: "Finished at step",
@@ -36,8 +54,7 @@ export class RunReport {
   #logged: EventOf<"step"> | undefined;
   #drawnAt = Number.NEGATIVE_INFINITY;
 
-  /** Shows the event, and returns its text for train.log. */
-  show(event: TrainEvent): string | undefined {
+  show(event: RunEvent): void {
     if (event.type === "preparing") this.#prepare(event);
     if (event.type === "start") this.#totalSteps = event.plan.totalSteps;
     if (event.type === "step") this.#logged = event;
@@ -45,10 +62,9 @@ export class RunReport {
     const text = this.#textOf(event);
     const routine = event.type === "step" || event.type === "checkpoint";
     if (text && (event.type === "sample" || event.type === "end")) print(text);
-    else if (text && !(routine && statusWidth() > 0)) tell(text);
+    else if (text) (routine && statusWidth() > 0 ? record : tell)(text);
     if (event.type === "start" || event.type === "step") this.#draw(event.step);
     if (event.type === "progress" && performance.now() - this.#drawnAt > REDRAW_MS) this.#draw(event.step);
-    return text && printable(text);
   }
 
   #draw(step: number): void {
@@ -56,7 +72,7 @@ export class RunReport {
     showStatus(progressBar(step, this.#totalSteps, this.#logged, statusWidth()));
   }
 
-  #textOf(event: TrainEvent): string | undefined {
+  #textOf(event: RunEvent): string | undefined {
     const at = (step: number): string => `step ${step}/${this.#totalSteps}`;
     switch (event.type) {
       case "start":
@@ -81,7 +97,22 @@ export class RunReport {
   }
 }
 
-function opening({ model, adapter, software, out, step, plan }: EventOf<"start">): string {
+function opening({
+  model,
+  adapter,
+  software,
+  out,
+  step,
+  plan,
+  ranks,
+  transport,
+  zero,
+}: EventOf<"start"> & Layout): string {
+  const several = ranks.length > 1;
+  const places = ranks.map(({ host, name, index, uuid, software }, rank) => {
+    const card = software ? name : `GPU ${index}, ${name}${uuid ? `, ${uuid}` : ""}`;
+    return [`Rank ${rank}`, `${host}, ${card}`];
+  });
   const trained = plan.trainableParameters < plan.parameters ? `, ${grouped(plan.trainableParameters)} trained` : "";
   const scored = plan.scoredTokens < plan.tokens ? `, ${grouped(plan.scoredTokens)} of them scored` : "";
   return table({
@@ -89,7 +120,11 @@ function opening({ model, adapter, software, out, step, plan }: EventOf<"start">
     Data: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${scored}`,
     Adapter: adapter,
     "": software ? "This is a software adapter. It runs on the CPU, and is slow." : undefined,
-    Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory`,
+    Ranks: several ? `${ranks.length}, over the ${transport} transport` : undefined,
+    ...Object.fromEntries(places),
+    ZeRO: several ? `stage ${zero}, which spreads ${SPREAD[zero]}` : undefined,
+    Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory${several ? " a rank" : ""}`,
+    Tokens: `${grouped(plan.tokensPerStep)} a step, ${grouped(plan.totalTokens)} in all`,
     Folder: step > 0 ? `${out}, resuming from step ${step}` : out,
   });
 }
@@ -106,7 +141,7 @@ function closing({ status, step, seconds, checkpoint, model, metrics = {} }: Eve
   });
 }
 
-function table(rows: Record<string, string | undefined>): string {
+export function table(rows: Record<string, string | undefined>): string {
   return Object.entries(rows)
     .flatMap(([label, value]) => (value ? `${label.padEnd(12)}${value}` : []))
     .join("\n");

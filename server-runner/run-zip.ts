@@ -71,17 +71,19 @@ export async function prepareResume<Given extends Partial<Settings> & Watch>(
   }
   const archive = await openArchive(host, resume, await openZip(await host.store.open(resume)));
   const out = given.out ?? (/[^/\\]\.zip$/i.test(resume) ? resume.slice(0, -".zip".length) : `${resume}-run`);
+  // A zip comes from another machine, whose count of GPUs means nothing here.
+  const { gpus = 1 } = given;
   const present = await readRunRecord(host.store, out);
   const watch = { signal, onProgress: progressShower() };
   if (present) await checkSameRun(host.store, out, present, resume, archive);
   else if (readOnly) {
     const reading = { ...host, store: await unpackedInMemory(host.store, resume, archive, watch) };
     await tellWhatIsRead(reading, resume, given);
-    return { host: reading, options: { ...given, out: resume } };
+    return { host: reading, options: { ...given, gpus, out: resume } };
   } else await unpackRun(host.store, archive, out, watch);
   tell(present ? `${out} holds the run of ${resume} already.` : `Unpacked ${resume} to ${out}.`);
   await tellWhatIsRead(host, out, given);
-  return { host, options: { ...given, resume: out, out } };
+  return { host, options: { ...given, gpus, resume: out, out } };
 }
 
 async function checkSameRun(store: Store, out: string, present: RunRecord, zip: string, archive: Archive) {

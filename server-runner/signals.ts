@@ -3,25 +3,25 @@
 import { constants } from "node:os";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+/** What Slurm sends ahead of a job's end, with `--signal`. Left alone, SIGUSR1 would open Node's debugging port. */
+const WARNINGS = process.platform === "win32" ? [] : (["SIGUSR1", "SIGUSR2"] as const);
 
 /** Ctrl-C reaches npx as well as us, and npx forwards it. A signal this soon after the first is the same key press. */
 const ECHO_MS = 500;
 
-/** The reason of the aborted signal. */
+/** The reason of the aborted signal. Every stop but Ctrl-C exits as SIGTERM does. */
 export class Stopped extends Error {
   readonly exitCode: number;
 
-  constructor(signal: (typeof SIGNALS)[number]) {
-    super(`Stopped by ${signal}`);
-    this.exitCode = 128 + constants.signals[signal];
+  constructor(readonly by: string) {
+    super(`Stopped by ${by}`);
+    this.exitCode = 128 + constants.signals[by === "SIGINT" ? by : "SIGTERM"];
   }
 }
 
 /** Until this is called, a signal ends the process as usual. */
-export function stopSignal(): AbortSignal {
-  const controller = new AbortController();
+export function stopSignal(controller = new AbortController()): AbortSignal {
   function stop(name: (typeof SIGNALS)[number]): void {
-    if (controller.signal.aborted) return;
     controller.abort(new Stopped(name));
     // With no listener the system ends the process, even while JavaScript is busy or a driver hangs.
     setTimeout(() => {
@@ -30,4 +30,13 @@ export function stopSignal(): AbortSignal {
   }
   for (const signal of SIGNALS) process.on(signal, stop);
   return controller.signal;
+}
+
+/** A run also stops on a warning, however often it comes, and outlives its terminal. */
+export function runStopper(): AbortController {
+  const controller = new AbortController();
+  stopSignal(controller);
+  for (const signal of WARNINGS) process.on(signal, () => controller.abort(new Stopped(signal)));
+  process.on("SIGHUP", () => {});
+  return controller;
 }

@@ -6,12 +6,13 @@ import { hasCode } from "./file-store.ts";
 const ERASE_LINE = "\r\x1b[K";
 
 let status = "";
+let copy: ((line: string) => void) | undefined;
 
-/** A reader may leave early, as `head` does. That is no failure, and a run goes on without it. */
+/** A reader may leave early, as `head` does, and a terminal may close. That is no failure, and a run goes on. */
 export function watchOutput(): void {
   process.stderr.on("error", () => {});
   process.stdout.on("error", (error) => {
-    if (hasCode(error, "EPIPE")) return;
+    if (hasCode(error, "EPIPE", "ECONNRESET", "EIO")) return;
     tell(`Error: cannot write to standard output: ${error.message}`);
     process.exitCode = 1;
   });
@@ -30,7 +31,18 @@ export function tell(progress: string): void {
   writeLine(process.stderr, progress);
 }
 
+/** From now on every line also goes to `sink`, or with none, no longer does. */
+export function copyOutputTo(sink?: (line: string) => void): void {
+  copy = sink;
+}
+
+/** A line for that copy alone. */
+export function record(text: string): void {
+  copy?.(`${printable(text)}\n`);
+}
+
 function writeLine(stream: NodeJS.WriteStream, text: string): void {
+  record(text);
   if (status) process.stderr.write(ERASE_LINE);
   stream.write(`${printable(text)}\n`);
   if (status) process.stderr.write(status);
@@ -50,8 +62,10 @@ export function showStatus(line: string): void {
 
 /** A command line that the user can paste. */
 export function commandLine(...words: string[]): string {
-  const quote = (word: string): string =>
-    process.platform === "win32" ? `"${word}"` : `'${word.replaceAll("'", "'\\''")}'`;
-  const runner = process.env.npm_command === "exec" ? "npx runner" : "runner";
-  return [runner, ...words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quote(word)))].join(" ");
+  return [process.env.npm_command === "exec" ? "npx runner" : "runner", ...words.map(quoted)].join(" ");
+}
+
+export function quoted(word: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+  return process.platform === "win32" ? `"${word}"` : `'${word.replaceAll("'", "'\\''")}'`;
 }

@@ -30,7 +30,7 @@ export { isOnAllRanks, onAllRanks, Ranks } from "./gpu/ranks.ts";
 export { attentionMaps, logitsAfter, tokenLogProbs } from "./models/inspect.ts";
 export { PRESETS } from "./models/presets.ts";
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./trainers/archive.ts";
-export { checkpointSteps } from "./trainers/checkpoints.ts";
+export { checkpointPath, checkpointSteps } from "./trainers/checkpoints.ts";
 export { BUILT_IN_TEXT, DEMO, override, type Settings, type TrainOptions } from "./trainers/config.ts";
 export { openInputs } from "./trainers/datasets.ts";
 export type { Progress, RunPlan, TrainEvent } from "./trainers/events.ts";
@@ -61,7 +61,7 @@ export {
 } from "./trainers/options.ts";
 export { type MarkedRow, planOf, planOn, rowOn } from "./trainers/plan.ts";
 export { reporting, type Watch } from "./trainers/progress.ts";
-export { jobMark, recordedConfig, runFolderOf, savedConfig } from "./trainers/resume.ts";
+export { jobMark, locateRun, recordedConfig, runFolderOf, savedConfig } from "./trainers/resume.ts";
 export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./trainers/run-folder.ts";
 export { type Answer, answerLogProbs, sampleAnswers } from "./trainers/samples.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";

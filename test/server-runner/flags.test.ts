@@ -6,7 +6,7 @@ import { addFlags, readSettings } from "../../server-runner/flags.ts";
 import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/model-commands.ts";
 import { PACK_FLAGS } from "../../server-runner/run-zip.ts";
 import { TOKENIZE_FLAGS } from "../../server-runner/tokenize-command.ts";
-import { TRAIN_FLAGS } from "../../server-runner/train-command.ts";
+import { TRAIN_FLAGS } from "../../server-runner/train-flags.ts";
 import { describeOptions, flagOf, InputError } from "../../src/internal.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 

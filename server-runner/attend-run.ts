@@ -1,0 +1,89 @@
+// What one process does for a whole job: it holds train.pid, reports the first rank's events, and says when to stop.
+// That is the supervisor, or where there is none, the first rank.
+
+import { appendFileSync, existsSync } from "node:fs";
+import { join } from "node:path";
+import { isDetached, leaveTerminal } from "./detach.ts";
+import { failureOf } from "./failure.ts";
+import { lockLaunch, STOP_FILE } from "./run-lock.ts";
+import { type RunEvent, RunReport } from "./run-report.ts";
+import { noteOrderlyEnd, noteProgress } from "./run-state.ts";
+import { Stopped } from "./signals.ts";
+import { commandLine, copyOutputTo, record, tell } from "./terminal.ts";
+import { secondsOf, TimeLimit } from "./time-limit.ts";
+import type { RunSettings } from "./train-flags.ts";
+
+const STOP_POLL_MS = 1000;
+
+export type Handle = (event: RunEvent) => Promise<void>;
+
+/** `train` hands over each event in turn. After a restart they begin anew. A run that was stopped throws `Stopped`. */
+export async function attendRun(
+  settings: RunSettings,
+  stopper: AbortController,
+  train: (handle: Handle) => Promise<void>,
+): Promise<void> {
+  const { out } = settings;
+  const { signal } = stopper;
+  const limit = settings.timeLimit ? new TimeLimit(secondsOf(settings.timeLimit)) : undefined;
+  limit?.whenDue(() => stopper.abort(new Stopped("--time-limit")));
+  const unlock = await lockLaunch(out, { signal, onWait: tell });
+  const polling = setInterval(() => {
+    if (existsSync(join(out, STOP_FILE))) stopper.abort(new Stopped("runner stop"));
+  }, STOP_POLL_MS);
+  const announce = (): void =>
+    tell(`Stopping with a checkpoint (${signal.reason.by}). A second SIGINT or SIGTERM ends the run without one.`);
+  signal.addEventListener("abort", announce);
+
+  const report = new RunReport();
+  const openLog = keepLog(join(out, "train.log"));
+  let started = false;
+  let end: (RunEvent & { type: "end" }) | undefined;
+  async function handle(event: RunEvent): Promise<void> {
+    limit?.observe(event);
+    report.show(event);
+    if (event.type === "start" || event.type === "step")
+      await noteProgress(out, event.type === "step" ? event.secondsLeft : undefined);
+    if (event.type === "end") end = event;
+    if (event.type !== "start" || started) return;
+    started = true;
+    openLog();
+    if (isDetached) leaveTerminal(out);
+  }
+
+  try {
+    await train(handle);
+    await noteOrderlyEnd(out);
+    if (end && end.status !== "cancelled") return;
+    if (end?.checkpoint) tell(`To resume: ${commandLine("--resume", out)}`);
+    else tell("Training had not begun. To start it, give the same command again.");
+    throw signal.reason ?? new Stopped("a signal to one of its ranks");
+  } catch (error) {
+    if (!(error instanceof Stopped)) record(failureOf(error).text);
+    throw error;
+  } finally {
+    signal.removeEventListener("abort", announce);
+    clearInterval(polling);
+    copyOutputTo();
+    await unlock();
+  }
+}
+
+/** Copies all output to the log, but holds it back until the result is called, so that a refused run leaves no file. */
+function keepLog(path: string): () => void {
+  let early = "";
+  copyOutputTo((line) => {
+    early += line;
+  });
+  function append(text: string): void {
+    try {
+      appendFileSync(path, text);
+    } catch {
+      // A full disk is reported by the write that matters.
+    }
+  }
+  return () => {
+    append(early);
+    copyOutputTo(append);
+  };
+}

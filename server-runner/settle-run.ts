@@ -1,0 +1,41 @@
+// What is decided once, before any rank starts: the run's folder, its count of GPUs, and that its files are there.
+
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { checkpointSteps, locateRun, openInputs, readRunRecord, type Settings } from "../src/internal.ts";
+import { FileStore } from "./file-store.ts";
+import { ownerOf } from "./run-state.ts";
+import { prepareResume } from "./run-zip.ts";
+import { tell } from "./terminal.ts";
+import { type RunSettings, type TrainFlags, trainerSettings } from "./train-flags.ts";
+
+const RUNS = "runs";
+
+export async function settleRun(flags: TrainFlags, signal: AbortSignal): Promise<RunSettings> {
+  const { host, options } = await prepareResume({ ...trainerSettings(flags), signal }, false);
+  const { signal: _, ...given } = options;
+  const { config, out } = await locateRun(host, given);
+  await openInputs(host.store, [...(config.trainData ?? []), ...(config.valData ?? [])]);
+  const isUnnamed = !config.out && config.resume === "auto";
+  return { ...flags, ...given, gpus: config.gpus, out: isUnnamed ? await folderFor(given, out) : out };
+}
+
+/**
+ * Without --out, a folder's name ends in a mark of the settings. So the same command finds the run that it left
+ * unfinished, as it would with --out, and any other command gets a fresh folder.
+ */
+async function folderFor(given: Partial<Settings>, fresh: string): Promise<string> {
+  const entries = Object.entries(given).sort(([a], [b]) => (a < b ? -1 : 1));
+  const mark = createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 8);
+  const store = new FileStore();
+  const name = (await store.list(RUNS)).findLast((other) => other.endsWith(`-${mark}`));
+  const last = name && `${RUNS}/${name}`;
+  if (last && (await ownerOf(last))?.alive) return last;
+  const record = last ? await readRunRecord(store, last) : undefined;
+  if (last && record && !record.outcome && (await checkpointSteps(store, last)).length > 0) {
+    tell(`Note: This command left ${last} unfinished, and continues it. For a new run, add --resume never.`);
+    return last;
+  }
+  const marked = fresh.replace(/[^-]+$/, mark);
+  return existsSync(marked) ? fresh : marked;
+}

@@ -1,0 +1,76 @@
+// One rank's part in a run: take a card, check that there is room, and train. A single GPU is a world of one rank.
+
+import { hostname } from "node:os";
+import { type Collective, type Host, locateRun, onAllRanks, Ranks, trainOn } from "../src/internal.ts";
+import { checkCards, claimCard } from "./cards/index.ts";
+import { nodeHost } from "./host.ts";
+import { checkDisk, checkMemory } from "./room.ts";
+import { lockWriting } from "./run-lock.ts";
+import type { Layout, RunEvent } from "./run-report.ts";
+import { tell } from "./terminal.ts";
+import { type RunSettings, trainerSettings } from "./train-flags.ts";
+
+export interface Place {
+  readonly collective: Collective;
+  readonly transport: string;
+  /** This rank's number among those of its machine, and their count. */
+  readonly localRank: number;
+  readonly localSize: number;
+}
+
+/** Every rank trains, and the first hands its events to `handle`. */
+export async function trainRank(
+  place: Place,
+  settings: RunSettings,
+  signal: AbortSignal,
+  handle: (event: RunEvent) => Promise<void>,
+): Promise<void> {
+  const { collective, transport } = place;
+  const options = trainerSettings(settings);
+  const base = nodeHost();
+  // One rank takes its card as late as it can, so that bad input is found where there is no adapter.
+  let taken = collective.size > 1 ? await takeCards(place, settings) : undefined;
+  let layout: Layout | undefined;
+  const host: Host = {
+    ...base,
+    collective,
+    lock: (folder) => lockWriting(folder, { signal, onWait: tell }),
+    async openDevice() {
+      taken ??= await takeCards(place, settings);
+      return base.openDevice();
+    },
+    async checkRoom(plan, folder) {
+      const { config } = await locateRun(base, options);
+      const { cards } = taken as Taken;
+      layout = { ranks: cards, transport, zero: config.zero };
+      const { host, uuid, index, name, freeBytes } = cards[collective.rank];
+      const sharers = cards.filter((card) => card.host === host && card.uuid === uuid).length;
+      if (freeBytes !== undefined) checkMemory(plan, config, `GPU ${index} (${name}) of ${host}`, freeBytes, sharers);
+      if (collective.rank === 0) await checkDisk(plan, config, folder);
+    },
+  };
+
+  for await (const event of trainOn(host, { ...options, signal })) {
+    if (collective.rank > 0) continue;
+    await handle(event.type === "start" ? { ...event, ...(layout as Layout) } : event);
+    if (event.type === "start") for (const message of taken?.notes ?? []) await handle({ type: "note", message });
+  }
+}
+
+interface Taken {
+  /** Every rank's, in their order. */
+  readonly cards: Layout["ranks"];
+  readonly notes: string[];
+}
+
+async function takeCards({ collective, localRank, localSize }: Place, settings: RunSettings): Promise<Taken> {
+  const { devices, oversubscribe } = settings;
+  const ranks = new Ranks(collective);
+  const card = await ranks.together(() => claimCard({ localRank, localSize, devices, oversubscribe }));
+  const cards = await ranks.gather({ ...card, host: hostname() });
+  try {
+    return { cards, notes: checkCards(cards, { oversubscribe }) };
+  } catch (error) {
+    throw error instanceof Error ? onAllRanks(error) : error;
+  }
+}
