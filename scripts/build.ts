@@ -1,5 +1,5 @@
-// `npm run build`: compiles src/ and server-runner/ into dist/. npm also runs it on `npm ci` and on `npx runner` in
-// a checkout, so it leaves a dist/ alone that was built from the same sources.
+// `npm run build`: compiles src/ and server-runner/ into dist/, and bundles the page of `--serve` there. npm also runs
+// it on `npm ci` and on `npx runner` in a checkout, so it leaves alone what was built from the same sources.
 
 import { createHash } from "node:crypto";
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -7,10 +7,10 @@ import { join } from "node:path";
 import { ROOT, runPackage } from "./commands.ts";
 import { writeDemoText } from "./demo-text.ts";
 
-function hashOfSources(): string {
-  const sources = ["src", "server-runner"].flatMap((folder) =>
+function hashOfSources(folders: string[]): string {
+  const sources = folders.flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" })
-      .filter((name) => name.endsWith(".ts"))
+      .filter((name) => /\.(ts|svelte|css|html)$/.test(name))
       .map((name) => join(folder, name)),
   );
   const hash = createHash("sha256");
@@ -20,16 +20,30 @@ function hashOfSources(): string {
   return hash.digest("hex");
 }
 
-writeDemoText();
-const hash = hashOfSources();
-const stamp = join(ROOT, "dist/.sources-hash");
+async function unlessBuilt(output: string, folders: string[], build: () => unknown): Promise<void> {
+  const hash = hashOfSources(folders);
+  const stamp = join(ROOT, output, ".sources-hash");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === hash) return;
+  rmSync(join(ROOT, output), { recursive: true, force: true });
+  await build();
+  writeFileSync(stamp, hash);
+}
 
-if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== hash) {
-  rmSync(join(ROOT, "dist"), { recursive: true, force: true });
+function compile(): void {
   runPackage("typescript", "tsc", []);
   const { bin }: { bin: Record<string, string> } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   for (const path of Object.values(bin)) {
     if (existsSync(join(ROOT, path))) chmodSync(join(ROOT, path), 0o755);
   }
-  writeFileSync(stamp, hash);
 }
+
+/** Vite takes a while to load, so that waits until it is needed. Unlike its command, its function takes no lock. */
+async function bundleMonitor(): Promise<void> {
+  process.env.NODE_ENV = "production";
+  const { build } = await import("vite");
+  await build({ configFile: join(ROOT, "playground/monitor/vite.config.ts") });
+}
+
+writeDemoText();
+await unlessBuilt("dist", ["src", "server-runner"], compile);
+await unlessBuilt("dist/monitor", ["playground/monitor", "playground/src"], bundleMonitor);

@@ -1,11 +1,14 @@
 // The survey behind `runner gpus`: every adapter that Dawn accepts on this machine, and what is missing.
 
+import { adviceOnCards } from "./cards/kernel-cards.ts";
 import { tryDawn, trySoftware } from "./dawn.ts";
-import { adviceOnCards, driverSetting, HOW_TO_INSTALL, SOFTWARE_ADAPTERS, type SoftwareAdapter } from "./vulkan.ts";
+import { driverSetting, HOW_TO_INSTALL, SOFTWARE_ADAPTERS, type SoftwareAdapter } from "./vulkan.ts";
 
 export interface AdapterSummary {
   name: string;
   kind: "gpu" | "software";
+  /** What the driver calls it, if the system's drivers list it. */
+  driverName?: string;
   /** The value of `SHADERGRAD_ADAPTER` that selects it, if one does. */
   selector?: SoftwareAdapter;
   features: string[];
@@ -14,7 +17,7 @@ export interface AdapterSummary {
 }
 
 export interface AdapterSurvey {
-  /** Graphics cards first. Identical cards are each listed. */
+  /** Graphics cards first. Identical cards are listed once, since Dawn cannot tell them apart. */
   adapters: AdapterSummary[];
   /** One message for each thing that was not found, with how to install it. */
   missing: string[];
@@ -42,9 +45,10 @@ async function systemAdapters(): Promise<AdapterSummary[]> {
   // WebGPU cannot enumerate adapters, but Dawn lists them all when it is asked for one that does not exist.
   const { complaint } = await tryDawn({ name: "(list the adapters)" });
   const summaries: AdapterSummary[] = [];
-  for (const [, name] of complaint.matchAll(/backend: '(?:vulkan|metal|d3d12)', name: '(.*)'/g)) {
+  const listed = complaint.matchAll(/backend: '(?:vulkan|metal|d3d12)', name: '(.*)'/g);
+  for (const name of new Set([...listed].map(([, name]) => name))) {
     const { adapter } = await tryDawn({ name });
-    if (adapter) summaries.push(summarize(adapter));
+    if (adapter) summaries.push({ ...summarize(adapter), driverName: name });
   }
   return summaries;
 }

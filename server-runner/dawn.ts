@@ -2,16 +2,20 @@
 // or else a software adapter that is already installed.
 
 import { GpuError, InputError } from "../src/internal.ts";
+import { chooseCards, hidesAll, numberCards } from "./cards/choose.ts";
+import { adviceOnCards } from "./cards/kernel-cards.ts";
+import { type Pin, pinCard } from "./cards/pin.ts";
+import { vulkanDevices } from "./cards/vulkan-devices.ts";
 import { stderrCapture } from "./native-stderr.ts";
 import {
-  adviceOnCards,
   driverSetting,
   findManifests,
   HOW_TO_INSTALL,
   loadLoader,
+  onlyDriver,
   SOFTWARE_ADAPTERS,
   type SoftwareAdapter,
-  withDriver,
+  withEnvironment,
 } from "./vulkan.ts";
 
 /** Dawn hides subgroup matrices, and f16 on NVIDIA cards, unless it is asked for them. */
@@ -32,14 +36,23 @@ export interface Attempt {
 
 /**
  * The process's `GPU`, which has an adapter. Also installs WebGPU's globals, such as `GPUBufferUsage`.
- * `SHADERGRAD_ADAPTER` forces a software adapter; otherwise `VK_DRIVER_FILES` or `VK_ICD_FILENAMES` is obeyed.
+ * `SHADERGRAD_ADAPTER` forces a software adapter; otherwise `VK_DRIVER_FILES` or `VK_ICD_FILENAMES` is obeyed, and
+ * so is `CUDA_VISIBLE_DEVICES`. The first call may give the card to use.
  */
-export function startDawn(): Promise<GPU> {
-  started ??= chooseGpu().catch((error: unknown) => {
+export function startDawn(pin?: Pin): Promise<GPU> {
+  if (pin && started) throw new GpuError("A device was opened before this process was given its card.");
+  started ??= (pin ? startOnCard(pin) : chooseGpu()).catch((error: unknown) => {
     started = undefined;
     throw error;
   });
   return started;
+}
+
+async function startOnCard(pin: Pin): Promise<GPU> {
+  const { gpu, adapter, complaint } = await tryDawn(pin);
+  if (adapter) return gpu;
+  const advice = "Update its driver. To use the CPU instead, set CUDA_VISIBLE_DEVICES=-1.";
+  throw new GpuError(`Vulkan shows ${pin.name}, but WebGPU cannot use it. ${advice}\n${complaint}`.trim());
 }
 
 async function chooseGpu(): Promise<GPU> {
@@ -51,12 +64,19 @@ async function chooseGpu(): Promise<GPU> {
     throw new GpuError(`SHADERGRAD_ADAPTER asks for ${forced}, but no usable copy of it was found.\n${advice}`);
   }
 
-  const system = await tryDawn();
+  const visible = process.platform === "linux" ? process.env.CUDA_VISIBLE_DEVICES : undefined;
+  const devices = visible === undefined ? [] : await vulkanDevices();
+  const [card] = chooseCards(numberCards(devices), visible);
+  if (card) return startOnCard(await pinCard(card, devices));
+
+  const onCpu = devices.find(({ kind }) => kind === "software")?.name ?? "(a software adapter)";
+  const system = await tryDawn(hidesAll(visible) ? { name: onCpu } : {});
   const setting = driverSetting();
+  const hidden = hidesAll(visible) ? `CUDA_VISIBLE_DEVICES=${visible} hides every card.` : undefined;
   if (system.adapter && (setting || !system.adapter.info.isFallbackAdapter)) return system.gpu;
   if (setting) {
     const problem = `${setting} gives no adapter that WebGPU can use. Correct it, or unset it to search for one.`;
-    throw new GpuError(`${problem}\n${system.complaint}`.trim());
+    throw new GpuError(`${problem}\n${hidden ?? system.complaint}`.trim());
   }
 
   for (const name of SOFTWARE_ADAPTERS) {
@@ -65,10 +85,10 @@ async function chooseGpu(): Promise<GPU> {
   }
   if (system.adapter) return system.gpu;
   const software = process.platform === "linux" ? Object.values(HOW_TO_INSTALL) : [];
-  throw new GpuError(["There is no WebGPU adapter to run on.", adviceOnCards(), ...software].join("\n"));
+  throw new GpuError(["There is no WebGPU adapter to run on.", hidden ?? adviceOnCards(), ...software].join("\n"));
 }
 
-function forcedAdapter(): SoftwareAdapter | undefined {
+export function forcedAdapter(): SoftwareAdapter | undefined {
   const value = process.env.SHADERGRAD_ADAPTER;
   if (!value) return undefined;
   const name = SOFTWARE_ADAPTERS.find((known) => known === value.toLowerCase());
@@ -79,14 +99,14 @@ function forcedAdapter(): SoftwareAdapter | undefined {
 /** The first installed copy of a software driver that Dawn accepts. */
 export async function trySoftware(name: SoftwareAdapter): Promise<Attempt | undefined> {
   for (const manifest of findManifests(name)) {
-    const attempt = await tryDawn({ manifest });
+    const attempt = await tryDawn({ environment: onlyDriver(manifest) });
     if (attempt.adapter) return attempt;
   }
   return undefined;
 }
 
-/** Starts an instance of Dawn, which sees only the driver in `manifest` or the adapter called `name` if given. */
-export async function tryDawn({ manifest, name }: { manifest?: string; name?: string } = {}): Promise<Attempt> {
+/** Starts an instance of Dawn. Given a name, it takes the first adapter whose name contains that. */
+export async function tryDawn({ name, environment = {} }: Partial<Pin> = {}): Promise<Attempt> {
   const dawn = await importDawn();
   await loadLoader();
   const capture = await stderrCapture();
@@ -99,7 +119,7 @@ export async function tryDawn({ manifest, name }: { manifest?: string; name?: st
   const request = gpu.requestAdapter.bind(gpu);
   gpu.requestAdapter = (options) => {
     const search = () => request({ powerPreference: "high-performance", ...options });
-    const captured = capture(() => (manifest ? withDriver(manifest, search) : search()));
+    const captured = capture(() => withEnvironment(environment, search));
     printed = captured.printed;
     return captured.result;
   };

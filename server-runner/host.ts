@@ -1,18 +1,20 @@
 // The server's side of a run: the file system, Dawn, a lock on the run folder, and the Hub's settings.
 
-import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { Host } from "../src/internal.ts";
+import { cacheFolder } from "./cache-folder.ts";
 import { FileStore } from "./file-store.ts";
 import { openDevice } from "./library.ts";
 import { lockRun } from "./run-lock.ts";
+import { openTensorBoard } from "./tensorboard.ts";
 
 export function nodeHost(): Host {
-  const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "shadergrad");
+  const cache = cacheFolder();
   return {
     store: new FileStore(),
     openDevice: () => openDevice(),
     lock: (folder) => lockRun(folder),
+    openLog: openTensorBoard,
     absolute: (path) => resolve(path),
     tuningCache: join(cache, "tuning.json"),
     hub: {

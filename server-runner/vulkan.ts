@@ -5,6 +5,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { LibraryHandle } from "koffi";
 import { browserFolders } from "./browsers.ts";
 
 /** The Vulkan drivers that run on the CPU, fastest first. */
@@ -24,7 +25,7 @@ const LOADER = "libvulkan.so.1";
 const DRIVER_VARIABLES = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"];
 
 /** A library that koffi has loaded is unloaded when its handle is collected. */
-let loader: object | undefined;
+let loader: LibraryHandle | undefined;
 
 /** Where `npm test` installs lavapipe: under the package's root, whether this file runs from source or from dist/. */
 export function projectLavapipe(): string {
@@ -45,18 +46,19 @@ export function findManifests(adapter: SoftwareAdapter): string[] {
  * Dawn asks for the loader by name alone. Where the system has none, loading another copy by its full path first
  * makes that name resolve.
  */
-export async function loadLoader(): Promise<void> {
-  if (process.platform !== "linux" || loader) return;
+export async function loadLoader(): Promise<LibraryHandle | undefined> {
+  if (process.platform !== "linux" || loader) return loader;
   const { default: koffi } = await import("koffi");
   const folders = [...browserFolders(), ...condaPrefixes().map((prefix) => join(prefix, "lib"))];
   for (const path of [LOADER, ...folders.map((folder) => join(folder, LOADER))]) {
     try {
       loader = koffi.load(path);
-      return;
+      break;
     } catch {
       // Not there, or built for another system: try the next.
     }
   }
+  return loader;
 }
 
 /** The user's own choice of drivers as `NAME=value`, if there is one. */
@@ -65,43 +67,41 @@ export function driverSetting(): string | undefined {
   return name && `${name}=${process.env[name]}`;
 }
 
-/** Shows the loader one driver while `action` runs. Child processes started later do not inherit the choice. */
-export function withDriver<T>(manifest: string, action: () => T): T {
-  const before = DRIVER_VARIABLES.map((name) => ({ name, value: process.env[name] }));
-  for (const name of DRIVER_VARIABLES) process.env[name] = manifest;
+/** Variables to set, or with `undefined` to remove. */
+export type Environment = Record<string, string | undefined>;
+
+/** Shows the loader one driver. */
+export function onlyDriver(manifest: string): Environment {
+  return Object.fromEntries(DRIVER_VARIABLES.map((name) => [name, manifest]));
+}
+
+/**
+ * Sets variables for the loader while `action` looks for devices, so child processes do not inherit them. DISPLAY is
+ * removed too: where it names another maker's X server, as under `ssh -X`, NVIDIA's driver shows only its first card.
+ */
+export function withEnvironment<T>(environment: Environment, action: () => T): T {
+  const changes = { DISPLAY: undefined, ...environment };
+  const before = Object.fromEntries(Object.keys(changes).map((name) => [name, process.env[name]]));
+  setVariables(changes);
   try {
     return action();
   } finally {
-    for (const { name, value } of before) {
-      if (value === undefined) delete process.env[name];
-      else process.env[name] = value;
-    }
+    setVariables(before);
   }
 }
 
-/** What to do when Dawn shows no graphics card, judged by the devices that the kernel does show. */
-export function adviceOnCards(): string {
-  if (process.platform !== "linux") return "No graphics card supports WebGPU here. Update the graphics driver.";
-  if (existsSync("/dev/nvidiactl")) {
-    return (
-      "This machine has an NVIDIA card, but Vulkan does not show it. Install the driver's graphics libraries " +
-      "(libnvidia-gl or nvidia-vulkan-icd); in a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics."
-    );
+function setVariables(environment: Environment): void {
+  for (const [name, value] of Object.entries(environment)) {
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
   }
-  if (filesIn("/dev/dri", /^renderD/).length > 0) {
-    return (
-      "This machine has a graphics device, but Vulkan does not show it. For AMD or Intel, install " +
-      "mesa-vulkan-drivers and join the group that owns /dev/dri/renderD*."
-    );
-  }
-  return "No graphics card was found.";
 }
 
 function condaPrefixes(): string[] {
   return process.env.CONDA_PREFIX ? [projectLavapipe(), process.env.CONDA_PREFIX] : [projectLavapipe()];
 }
 
-function filesIn(folder: string, pattern: RegExp): string[] {
+export function filesIn(folder: string, pattern: RegExp): string[] {
   try {
     return readdirSync(folder)
       .filter((name) => pattern.test(name))
