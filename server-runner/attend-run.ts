@@ -8,6 +8,7 @@ import { failureOf } from "./failure.ts";
 import { lockLaunch, STOP_FILE } from "./run-lock.ts";
 import { type RunEvent, RunReport } from "./run-report.ts";
 import { noteOrderlyEnd, noteProgress } from "./run-state.ts";
+import { type Monitor, serveRun } from "./serve.ts";
 import { Stopped } from "./signals.ts";
 import { commandLine, copyOutputTo, record, tell } from "./terminal.ts";
 import { secondsOf, TimeLimit } from "./time-limit.ts";
@@ -37,11 +38,13 @@ export async function attendRun(
 
   const report = new RunReport();
   const openLog = keepLog(join(out, "train.log"));
+  let monitor: Monitor | undefined;
   let started = false;
   let end: (RunEvent & { type: "end" }) | undefined;
   async function handle(event: RunEvent): Promise<void> {
     limit?.observe(event);
     report.show(event);
+    await monitor?.show(event);
     if (event.type === "start" || event.type === "step")
       await noteProgress(out, event.type === "step" ? event.secondsLeft : undefined);
     if (event.type === "end") end = event;
@@ -52,6 +55,8 @@ export async function attendRun(
   }
 
   try {
+    if (settings.serve !== undefined && settings.serve !== false) monitor = await serveRun(settings.serve);
+    if (monitor) tell(`The run is shown at ${monitor.url}`);
     await train(handle);
     await noteOrderlyEnd(out);
     if (end && end.status !== "cancelled") return;
@@ -60,11 +65,17 @@ export async function attendRun(
     throw signal.reason ?? new Stopped("a signal to one of its ranks");
   } catch (error) {
     if (!(error instanceof Stopped)) record(failureOf(error).text);
+    if (!end)
+      await monitor?.show({
+        type: "failure",
+        message: error instanceof Stopped ? error.message : failureOf(error).text,
+      });
     throw error;
   } finally {
     signal.removeEventListener("abort", announce);
     clearInterval(polling);
     copyOutputTo();
+    await monitor?.close();
     await unlock();
   }
 }

@@ -57,10 +57,10 @@ export class FileStore implements Store {
     });
   }
 
-  append(path: string, text: string): Promise<void> {
+  append(path: string, content: string | Uint8Array): Promise<void> {
     return explained(path, "write", async () => {
       await mkdir(dirname(path), { recursive: true });
-      await appendFile(path, text);
+      await appendFile(path, content);
     });
   }
 

@@ -1,6 +1,6 @@
 // `runner` and each task's command: a run, or its plan, or one of its rows.
 
-import { type Host, loneRank, planOn, rowOn, snakeCase, type TrainOptions } from "../src/internal.ts";
+import { type Host, loneRank, planOn, planWithoutData, rowOn, snakeCase, type TrainOptions } from "../src/internal.ts";
 import { attendRun } from "./attend-run.ts";
 import { detach, isDetached } from "./detach.ts";
 import { prepareResume } from "./run-zip.ts";
@@ -30,7 +30,10 @@ async function inspect(flags: TrainFlags): Promise<void> {
 }
 
 async function printPlan(host: Host, options: TrainOptions): Promise<void> {
-  const { notes, ...plan } = await planOn(host, options);
+  // With no task the demo's data applies, and with --resume PATH that run's.
+  const { task, trainData, resume = "auto" } = options;
+  const lacksData = task && !trainData && ["auto", "never"].includes(resume);
+  const { notes, ...plan } = await (lacksData ? planWithoutData : planOn)(host, options);
   for (const note of notes) tell(`Note: ${note}`);
   print(JSON.stringify(Object.fromEntries(Object.entries(plan).map(([key, value]) => [snakeCase(key), value]))));
 }

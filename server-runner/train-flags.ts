@@ -3,6 +3,7 @@
 import type { z } from "zod";
 import { optionsOf, RUN_SCHEMA, type Settings, TYPES } from "../src/internal.ts";
 import { CARD_FLAGS } from "./cards/index.ts";
+import { SERVE_FLAGS } from "./serve.ts";
 import { DURATION } from "./time-limit.ts";
 
 const long = optionsOf("Long runs");
@@ -15,6 +16,7 @@ export const TRAIN_FLAGS = RUN_SCHEMA.extend({
     "Prints this row, from 1, with its scored tokens in «», and trains nothing",
   ),
   ...CARD_FLAGS.shape,
+  ...SERVE_FLAGS.shape,
   detach: long(TYPES.flag, false, "Returns once the checks have passed, and trains in the background"),
   timeLimit: long(DURATION, undefined, "Stops with a checkpoint within this time, such as 90m, 2h or 1:30:00"),
   maxRestarts: long(TYPES.whole, 0, "How often to resume after a rank has died, stalled or lost its GPU"),

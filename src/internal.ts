@@ -22,6 +22,7 @@ export {
   readChunks,
   type Store,
 } from "./formats/store.ts";
+export { type BoardEvent, eventFileHeader, eventRecord, readEvents } from "./formats/tensorboard.ts";
 export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { openZip, writeZip, type ZipEntry } from "./formats/zip.ts";
@@ -33,9 +34,9 @@ export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpack
 export { checkpointPath, checkpointSteps } from "./trainers/checkpoints.ts";
 export { BUILT_IN_TEXT, DEMO, override, type Settings, type TrainOptions } from "./trainers/config.ts";
 export { openInputs } from "./trainers/datasets.ts";
-export type { Progress, RunPlan, TrainEvent } from "./trainers/events.ts";
+export type { MonitorEvent, Progress, RunPlan, TrainEvent } from "./trainers/events.ts";
 export { EXPORT_SCHEMA, exportOn } from "./trainers/export.ts";
-export type { Host } from "./trainers/host.ts";
+export type { Host, RunLog } from "./trainers/host.ts";
 export { filesUnder, isCarried, modelFilesIn, portableName } from "./trainers/inputs.ts";
 export {
   EVALUATE_SCHEMA,
@@ -59,7 +60,7 @@ export {
   snakeCase,
   TYPES,
 } from "./trainers/options.ts";
-export { type MarkedRow, planOf, planOn, rowOn } from "./trainers/plan.ts";
+export { type MarkedRow, planOf, planOn, planWithoutData, rowOn } from "./trainers/plan.ts";
 export { reporting, type Watch } from "./trainers/progress.ts";
 export { jobMark, locateRun, recordedConfig, runFolderOf, savedConfig } from "./trainers/resume.ts";
 export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./trainers/run-folder.ts";

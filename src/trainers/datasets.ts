@@ -11,6 +11,7 @@ import { type ByteSource, blobSource, bytesSource, type Store } from "../formats
 import { readText } from "../formats/text.ts";
 import { BUILT_IN_TEXT, type RunConfig } from "./config.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
+import { standInNotes, standInRows, standsIn } from "./stand-in.ts";
 import type { Rows, Task, TaskSettings } from "./task.ts";
 import { dpoTask } from "./tasks/dpo.ts";
 import { pretrainTask, windowsOf } from "./tasks/pretrain.ts";
@@ -70,11 +71,30 @@ export function openDataset(
     forward: { checkpoint: config.gradCheckpoint, dropout: config.dropout },
     drops: config.dropout > 0 || (source.lora?.dropout ?? 0) > 0,
   };
+  if (standsIn(config)) return openStandIn(store, config, settings, source, files);
   if (config.task === "pretrain") return openWindows(config, settings, source, files, signal);
   const context = { store, config, source, files, signal };
   return config.task === "sft"
     ? openExamples(sftTask(settings), loadSequences, context)
     : openExamples(dpoTask(config, settings), loadPairs, context);
+}
+
+async function openStandIn(
+  store: Store,
+  config: RunConfig,
+  settings: TaskSettings,
+  source: ModelSource,
+  files: Files,
+): Promise<Dataset> {
+  if (config.chatTemplate) await store.open(config.chatTemplate);
+  const task: Task = {
+    pretrain: () => pretrainTask(config, settings, source.tokenizer?.eosId),
+    sft: () => sftTask(settings),
+    dpo: () => dpoTask(config, settings),
+  }[config.task]();
+  const train = standInRows(task, config);
+  const validation = config.valSplit > 0 || files.validation.length > 0 ? train : undefined;
+  return { task, train, validation, longest: config.seqLen, source, notes: standInNotes(config, source) };
 }
 
 /** Files that are only evaluated. */

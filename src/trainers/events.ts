@@ -59,3 +59,15 @@ export type TrainEvent =
       model?: string;
       metrics?: Record<string, number>;
     };
+
+/** What `runner --serve` sends to its page. */
+export type MonitorEvent =
+  | TrainEvent
+  /** Follows the start of a resumed run, with the lines of metrics.jsonl and the samples up to `step`. */
+  | {
+      type: "history";
+      step: number;
+      lines: Record<string, number>[];
+      samples: Extract<TrainEvent, { type: "sample" }>[];
+    }
+  | { type: "failure"; message: string };

@@ -6,6 +6,12 @@ import type { Collective } from "../gpu/collective.ts";
 import type { Device } from "../gpu/device.ts";
 import type { RunPlan } from "./events.ts";
 
+/** A second record of a run, beside metrics.jsonl. */
+export interface RunLog {
+  metrics(step: number, metrics: Readonly<Record<string, number>>): Promise<void>;
+  sample(step: number, text: string): Promise<void>;
+}
+
 export interface Host {
   readonly store: Store;
   /** Called once the inputs have been checked. The caller destroys the device. */
@@ -16,6 +22,8 @@ export interface Host {
   checkRoom?(plan: RunPlan, folder: string): Promise<void>;
   /** Keeps other runs out of a folder, and resolves to the function that lets them in again. */
   lock?(folder: string): Promise<() => Promise<void>>;
+  /** Called on the first rank, once metrics.jsonl ends at the step from which the run goes on. */
+  openLog?(folder: string, step: number): Promise<RunLog>;
   /** The same path in a form that does not depend on the working directory. */
   absolute?(path: string): string;
   /** How to reach models by name. Without it, a model must be in the store. */

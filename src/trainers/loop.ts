@@ -46,7 +46,9 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
         for await (const piece of generateText(learner.model.decoder, source, prompt, { maxNewTokens, seed, signal }))
           text += piece;
       });
-      if (!signal?.aborted) yield { type: "sample", step, prompt, text };
+      if (signal?.aborted) return;
+      await run.logSample(prompt + text);
+      yield { type: "sample", step, prompt, text };
     }
   }
 

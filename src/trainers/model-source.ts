@@ -52,6 +52,8 @@ export interface ModelNames {
 export interface Opening extends Watch {
   /** Leaves the weights of a model on the Hub where they are, for a plan that needs only its size. */
   readonly withoutDownload?: boolean;
+  /** Also takes a saved model's folder that lacks its weights. */
+  readonly shapeOnly?: boolean;
 }
 
 /** `model` may be an adapter, or a run that trained one. Its config then names the base. */
@@ -164,13 +166,17 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
     return { ...common, json, lora, adapterWeights };
   }
   const weights = awaited ? undefined : await openWeightFiles(store, folder);
-  if (!weights && !awaited && (common.tokenizer || names.includes("generation_config.json"))) {
-    throw new InputError(`${folder} is a saved model without its model.safetensors. For fresh weights, give ${name}.`);
+  const isSaved = weights || awaited || common.tokenizer || names.includes("generation_config.json");
+  if (isSaved && !weights && !awaited && !opening.shapeOnly) {
+    throw new InputError(
+      `${folder} is a saved model without its model.safetensors. For fresh weights, give ${name}.\n` +
+        "For the trained ones, give the folder or the Hub id that has them.",
+    );
   }
   const text = textPart(json);
   return {
     ...common,
-    origin: weights || awaited ? common.origin : undefined,
+    origin: isSaved ? common.origin : undefined,
     json: text,
     multimodal: text !== json,
     weights,

@@ -8,7 +8,7 @@ import { STAGING_BYTES } from "../gpu/transfer.ts";
 import { namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../models/weights.ts";
 import { learningRate } from "../optim/schedules.ts";
-import type { TrainOptions } from "./config.ts";
+import { resolveConfig, type TrainOptions } from "./config.ts";
 import type { RunPlan } from "./events.ts";
 import type { Host } from "./host.ts";
 import { type Job, openJob } from "./job.ts";
@@ -17,6 +17,7 @@ import { planningDevice } from "./model.ts";
 import { givenOptions } from "./options.ts";
 import { checkSameJob, locateRun, recordOf, type Start } from "./resume.ts";
 import { RUN_SCHEMA } from "./schema.ts";
+import { type PartialPlan, STAND_IN, standsIn, withoutDataCounts } from "./stand-in.ts";
 
 async function openOnly(host: Host, { signal, ...options }: TrainOptions): Promise<{ start: Start; job: Job }> {
   const start = await locateRun(host, givenOptions(RUN_SCHEMA, options));
@@ -56,6 +57,19 @@ export async function planOn(
   await learner.model.check();
   const rows = Array.from({ length: Math.min(shown, job.train.length) }, (_, index) => markedRow(job, index));
   return { ...planOf(learner), notes: notesOn(job), firstRows: shown > 0 ? await Promise.all(rows) : undefined };
+}
+
+/** The same for a job that names no data, on rows that stand in for it. No run folder is looked at. */
+export async function planWithoutData(
+  host: Host,
+  { signal, ...options }: TrainOptions,
+  device = planningDevice(),
+): Promise<PartialPlan & { notes: string[] }> {
+  const config = resolveConfig({ ...givenOptions(RUN_SCHEMA, options), trainData: [STAND_IN] });
+  const job = await openJob(host, config, { signal, withoutDownload: true, shapeOnly: true });
+  const learner = new Learner(job, device);
+  await learner.model.check();
+  return { ...withoutDataCounts(planOf(learner), config), notes: notesOn(job) };
 }
 
 /** A training row, with each scored stretch between « and ». */
@@ -131,7 +145,8 @@ export function notesOn({ config, schedule, source, train, validation, rowsPerSt
     `The warm-up of ${warmupSteps} steps outlasts the run of ${totalSteps}, so the rate never peaks.`,
   );
   const peak = learningRate(schedule, warmupSteps).toExponential(2);
-  note(config.schedule === "noam", `With noam, --lr is a multiplier. The rate peaks at ${peak}.`);
+  const peakIsKnown = !standsIn(config) || config.maxSteps || !config.warmupRatio;
+  note(config.schedule === "noam" && peakIsKnown, `With noam, --lr is a multiplier. The rate peaks at ${peak}.`);
   note(
     rowsPerStep !== config.batchSize * config.gradAccum * config.gpus,
     `The run keeps its ${rowsPerStep} rows a step, and divides them among ${config.gpus === 1 ? "the micro-batches" : `the ${config.gpus} GPUs`}.`,

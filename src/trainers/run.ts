@@ -16,7 +16,7 @@ import {
   writeFolder,
 } from "./checkpoints.ts";
 import type { Metrics } from "./evaluator.ts";
-import type { Host } from "./host.ts";
+import type { Host, RunLog } from "./host.ts";
 import type { Learner } from "./learner.ts";
 import { floatDtype, storedType } from "./model.ts";
 import type { Watch } from "./progress.ts";
@@ -34,17 +34,19 @@ export class Run {
 
   /** The base model that adapters name. One that is fresh, or may change, is kept in the run folder. */
   readonly #base: string;
+  readonly #openLog: Host["openLog"];
+  #log: RunLog | undefined;
   private readonly store: Store;
   /** Only the first of them touches the folder. */
   private readonly ranks: Ranks;
 
   constructor(
-    { store, absolute = (path) => path }: Host,
+    { store, openLog, absolute = (path) => path }: Host,
     readonly folder: string,
     private readonly record: RunRecord,
     readonly learner: Learner,
   ) {
-    [this.store, this.ranks] = [store, learner.job.ranks];
+    [this.store, this.ranks, this.#openLog] = [store, learner.job.ranks, openLog];
     const { origin, mayChange } = learner.job.source;
     const isKept = !origin || mayChange || record.config.model === `./${BASE_FOLDER}`;
     this.#base = isKept ? absolute(joinPath(folder, BASE_FOLDER)) : origin;
@@ -59,6 +61,7 @@ export class Run {
     await ranks.lead(async () => {
       await writeRunRecord(store, folder, this.record);
       await rewindMetrics(store, folder, this.step, this.evaluations.at(-1)?.step ?? 0);
+      this.#log = await this.#openLog?.(folder, this.step);
       for (const name of await store.list(folder)) {
         if (/^\.(partial-|replaced-|removed$)/.test(name)) await store.remove(joinPath(folder, name));
       }
@@ -80,7 +83,14 @@ export class Run {
   }
 
   log(metrics: Metrics): Promise<void> {
-    return this.ranks.lead(() => logMetrics(this.store, this.folder, this.step, metrics));
+    return this.ranks.lead(async () => {
+      await logMetrics(this.store, this.folder, this.step, metrics);
+      await this.#log?.metrics(this.step, metrics);
+    });
+  }
+
+  async logSample(text: string): Promise<void> {
+    await this.#log?.sample(this.step, text);
   }
 
   async addEvaluation(metrics: Metrics): Promise<void> {

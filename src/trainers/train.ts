@@ -74,6 +74,8 @@ export async function* trainOn(
     });
     const { outcome, state, notes } = found;
     if (outcome) {
+      // It may have finished in a browser, which keeps no such log.
+      await ranks.lead(async () => void (await host.openLog?.(out, outcome.step)));
       const checkpoint = checkpointPath(out, outcome.step);
       yield { type: "end", status: "already-finished", seconds: seconds(), checkpoint, model, ...outcome };
       return;

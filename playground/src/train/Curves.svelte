@@ -1,28 +1,38 @@
 <script lang="ts">
   import Chart from "../ui/Chart.svelte";
-  import type { Run } from "./run.svelte.ts";
-  import type { Task } from "./stages.ts";
+  import type { RunView } from "./run-view.svelte.ts";
 
-  const { run, task }: { run: Run; task: Task } = $props();
+  /** With `all`, every other metric gets a chart too. */
+  const { run, all = false }: { run: RunView; all?: boolean } = $props();
 
   /** Each chart's lines: their labels, and their names in the metrics. */
-  const charts: Record<string, Record<string, string>> = $derived({
-    ...(task === "dpo" && {
-      Rewards: { Chosen: "rewards/chosen", Rejected: "rewards/rejected" },
-      "Pairs in the right order": { Accuracy: "rewards/accuracies" },
-    }),
+  const USUAL: Record<string, Record<string, string>> = {
+    Rewards: { Chosen: "rewards/chosen", Rejected: "rewards/rejected" },
+    "Pairs in the right order": { Accuracy: "rewards/accuracies" },
     "Learning rate": { Rate: "learning_rate" },
     "Gradient norm": { Norm: "grad_norm" },
+  };
+  const SHOWN = ["step", "loss", "eval_loss", ...Object.values(USUAL).flatMap(Object.values)];
+
+  const charts = $derived.by(() => {
+    const logged = new Set(run.lines.flatMap(Object.keys));
+    const usual = Object.entries(USUAL).filter(([, lines]) => Object.values(lines).some((name) => logged.has(name)));
+    const others = [...logged].filter((name) => all && !SHOWN.includes(name));
+    return [...usual, ...others.map((name) => [name, { [name]: name }] as const)];
   });
 </script>
 
 <div class="curves">
-  {#each Object.entries(charts) as [title, lines] (title)}
+  {#each charts as [title, lines] (title)}
     <figure>
       <figcaption class="hint">{title}</figcaption>
       <Chart
         label="{title}, by step"
-        series={Object.entries(lines).map(([label, metric]) => ({ label, points: run.curve(metric) }))}
+        series={Object.entries(lines).map(([label, metric]) => ({
+          label,
+          points: run.curve(metric),
+          dots: metric.startsWith("eval_"),
+        }))}
         end={run.totalSteps}
         height="7.5rem"
       />

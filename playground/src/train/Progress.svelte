@@ -1,23 +1,23 @@
 <script lang="ts">
   import type { RunPlan } from "../../../src/internal.ts";
-  import { route } from "../shell/route.svelte.ts";
-  import { gpu } from "../shell/support.svelte.ts";
   import Chart from "../ui/Chart.svelte";
   import { formatBytes, formatCount, formatDuration } from "../ui/format.ts";
-  import type { Run } from "./run.svelte.ts";
-  import { STAGES, type Task } from "./stages.ts";
+  import type { RunView } from "./run-view.svelte.ts";
 
   interface Props {
-    run: Run | undefined;
-    task: Task;
-    /** The form's plan, which stands until a run has its own. */
-    expected: RunPlan | undefined;
+    run: RunView | undefined;
+    plan: RunPlan | undefined;
+    device: { adapter: string; software: boolean } | undefined;
+    /** What the empty chart says. */
+    hint: string;
+    /** An evaluation is to come. */
+    validates?: boolean;
+    showsFigures?: boolean;
   }
 
-  const { run, task, expected }: Props = $props();
+  const { run, plan, device, hint, validates = false, showsFigures = true }: Props = $props();
 
   const NONE = "–";
-  const plan = $derived(run?.folder ? run.start?.plan : (run?.start?.plan ?? expected));
   const losses = $derived(run?.curve("loss") ?? []);
   const validation = $derived(run?.curve("eval_loss") ?? []);
   const figures = $derived({
@@ -36,7 +36,7 @@
 
 <div class={["losses", { empty: losses.length === 0 }]}>
   <p class="key loss">Loss <strong>{latest(losses)}</strong></p>
-  {#if losses.length === 0 || run?.options.valSplit || validation.length > 0}
+  {#if losses.length === 0 || validates || validation.length > 0}
     <p class="key dot" style:--key="var(--series-2)">Validation <strong>{latest(validation)}</strong></p>
   {/if}
 </div>
@@ -52,10 +52,10 @@
     legend={false}
   />
   {#if losses.length === 0}
-    <p class="hint">{STAGES[task].loss}</p>
+    <p class="hint">{hint}</p>
   {/if}
 </div>
-{#if route.shows("figures")}
+{#if showsFigures}
   <dl>
     {#each Object.entries(figures) as [name, value] (name)}
       <div>
@@ -64,10 +64,10 @@
       </div>
     {/each}
   </dl>
-  {#if gpu.support?.supported}
+  {#if device}
     <p class="hint">
-      Adapter: {gpu.support.adapter}.
-      {#if gpu.support.software}
+      Adapter: {device.adapter}.
+      {#if device.software}
         This is software: the CPU stands in for a GPU, so training is slow.
       {/if}
     </p>

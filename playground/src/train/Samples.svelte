@@ -1,9 +1,9 @@
 <script lang="ts">
   import { formatCount } from "../ui/format.ts";
   import Written from "../ui/Written.svelte";
-  import type { Run } from "./run.svelte.ts";
+  import type { RunView } from "./run-view.svelte.ts";
 
-  const { samples }: { samples: Run["samples"] } = $props();
+  const { samples }: { samples: RunView["samples"] } = $props();
 </script>
 
 <section class="card" aria-labelledby="samples">

@@ -1,6 +1,7 @@
 <script lang="ts">
   import { onMount, untrack } from "svelte";
   import { route } from "../shell/route.svelte.ts";
+  import { gpu } from "../shell/support.svelte.ts";
   import Controls from "./Controls.svelte";
   import Curves from "./Curves.svelte";
   import { Forecast } from "./forecast.svelte.ts";
@@ -18,6 +19,8 @@
   const problem = $derived(pipeline.problem ?? run?.error);
   const named = $derived(route.params.run);
   const forecast = new Forecast(() => form);
+  /** The form's plan stands until a run has its own. */
+  const plan = $derived(run?.start?.plan ?? (run?.folder ? undefined : forecast.outlook));
   let dragging = $state(false);
 
   onMount(() => {
@@ -83,9 +86,16 @@
             <a href={route.to("runs")}>Runs</a>.
           </p>
         {/if}
-        <Progress {run} {task} expected={forecast.outlook} />
+        <Progress
+          {run}
+          {plan}
+          device={gpu.support?.supported ? gpu.support : undefined}
+          hint={STAGES[task].loss}
+          validates={Boolean(run?.options.valSplit)}
+          showsFigures={route.shows("figures")}
+        />
         {#if run && run.lines.length > 0 && route.shows("curves")}
-          <Curves {run} {task} />
+          <Curves {run} />
         {/if}
       </section>
       <Results {run} {form} />

@@ -1,24 +1,17 @@
-// One run as the page sees it: the library's events, folded into state that the views read. A run trains only while
-// its events are read, so a pause is simply not reading them.
+// A run that trains in this tab. It trains only while its events are read, so a pause is simply not reading them.
 
 import { GpuError, type Progress, type TrainEvent, type TrainOptions } from "../../../src/internal.ts";
 import { messageOf } from "../ui/format.ts";
 import { worker } from "../worker/client.ts";
 import { withLabels } from "./fields.ts";
+import { type EventOf, RunView } from "./run-view.svelte.ts";
 
-type EventOf<Type> = Extract<TrainEvent, { type: Type }>;
-type Line = Readonly<Record<string, number>>;
 type Stored = NonNullable<Awaited<ReturnType<typeof worker.ask<"readRun">>>>;
 
 /** Gives the options of a new run, and may take a while, as making pairs does. */
 export type Recipe = (signal: AbortSignal, onProgress: (progress: Progress) => void) => Promise<TrainOptions>;
 
-/** Speed is averaged over this many logged steps, so that the figures can be read. */
-const PACE_WINDOW = 10;
-/** A fast GPU logs more often than a chart is worth drawing. */
-const DRAW_EVERY_MS = 100;
-
-export class Run {
+export class Run extends RunView {
   phase = $state<"preparing" | "training" | "paused" | "finished" | "failed">("paused");
   /** The run is asked to pause after its next step. */
   pausing = $state(false);
@@ -27,15 +20,6 @@ export class Run {
   toy = $state<string>();
   /** Known once the folder exists. */
   folder = $state<string>();
-  start = $state.raw<EventOf<"start">>();
-  progress = $state.raw<Progress>();
-  step = $state(0);
-  totalSteps = $state<number>();
-  /** As in metrics.jsonl. */
-  lines = $state.raw<readonly Line[]>([]);
-  samples = $state.raw<readonly EventOf<"sample">[]>([]);
-  notes = $state.raw<readonly string[]>([]);
-  pace = $state.raw<{ tokensPerSecond: number; secondsLeft: number }>();
   error = $state<string>();
   /** The folder of the newest weights: the exported model, or else a checkpoint. */
   weights = $state<string>();
@@ -44,28 +28,22 @@ export class Run {
 
   #live: { events: AsyncGenerator<TrainEvent>; controller: AbortController } | undefined;
   #reading: Promise<void> | undefined;
-  #lines: Line[] = [];
-  #recent: EventOf<"step">[] = [];
-  #drawnAt = 0;
 
-  constructor(private recipe?: Recipe) {}
+  constructor(private recipe?: Recipe) {
+    super();
+  }
 
   /** A run from the browser's store, as its last checkpoint left it. */
   static restore({ folder, config, step, totalSteps, finished, weights, metrics }: Stored): Run {
     const run = Object.assign(new Run(), { folder, options: config, step, totalSteps, weights });
     run.phase = finished ? "finished" : "paused";
     run.toy = /\btoy-(\w+)\.jsonl$/.exec(String(config.trainData))?.[1];
-    run.#rewind(step, metrics);
+    run.rewind(step, metrics);
     return run;
   }
 
   get busy(): boolean {
     return this.phase === "preparing" || this.phase === "training";
-  }
-
-  /** Each logged value of a metric, with its step. */
-  curve(metric: string): [number, number][] {
-    return this.lines.flatMap((line) => (metric in line ? [[line.step, line[metric]]] : []));
   }
 
   /** Goes on to the end, or with `once` for a single step. */
@@ -127,7 +105,7 @@ export class Run {
       this.#live = undefined;
       if (controller.signal.aborted) return this.#settle("paused");
       if (error instanceof GpuError && error.message.includes("was lost") && this.folder && this.step > lostAt) {
-        this.#note("The GPU was lost. Training went back to the last checkpoint, on a new device.");
+        this.note("The GPU was lost. Training went back to the last checkpoint, on a new device.");
         return this.#read(this.step);
       }
       this.error = withLabels(messageOf(error));
@@ -136,49 +114,17 @@ export class Run {
   }
 
   #settle(phase: Run["phase"]): void {
-    [this.phase, this.pausing, this.progress, this.lines] = [phase, false, undefined, [...this.#lines]];
+    [this.phase, this.pausing, this.progress] = [phase, false, undefined];
+    this.draw();
   }
 
   async #apply(event: TrainEvent): Promise<void> {
-    this.progress = event.type === "preparing" ? event : undefined;
-    if ("step" in event && event.type !== "end") this.step = event.step;
-    if (event.type === "start") {
-      [this.start, this.totalSteps] = [event, event.plan.totalSteps];
-      this.#rewind(event.step, this.#lines);
-    }
+    this.fold(event.type === "note" ? { ...event, message: withLabels(event.message) } : event);
     if (event.type === "progress" || event.type === "step") [this.phase, this.folder] = ["training", this.start?.out];
-    if (event.type === "note") this.#note(withLabels(event.message));
-    if (event.type === "step" || event.type === "eval") this.#log({ step: event.step, ...event.metrics });
-    if (event.type === "step") this.#measure(event);
-    if (event.type === "sample") this.samples = [...this.samples.filter(({ step }) => step < event.step), event];
     if (event.type === "checkpoint") this.weights = event.path;
     if (event.type === "end") this.weights = event.model ?? event.checkpoint ?? this.weights;
     if (this.folder && (event.type === "checkpoint" || event.type === "end")) {
       this.kept = await worker.ask("isKept", [this.folder]);
     }
-  }
-
-  #note(message: string): void {
-    this.notes = [...new Set([...this.notes, message])];
-  }
-
-  #rewind(step: number, lines: readonly Line[]): void {
-    this.#lines = lines.filter((line) => line.step <= step);
-    [this.lines, this.#recent] = [[...this.#lines], []];
-  }
-
-  #log(line: Line): void {
-    this.#lines.push(line);
-    if (performance.now() - this.#drawnAt < DRAW_EVERY_MS && !("eval_loss" in line)) return;
-    [this.lines, this.#drawnAt] = [[...this.#lines], performance.now()];
-  }
-
-  /** The first step is left out, since it also waits for the shaders. */
-  #measure(event: EventOf<"step">): void {
-    if (event.step === (this.start?.step ?? 0) + 1) return;
-    this.#recent = [...this.#recent, event].slice(-PACE_WINDOW);
-    const speed =
-      this.#recent.length / this.#recent.reduce((sum, { metrics }) => sum + 1 / metrics.tokens_per_second, 0);
-    this.pace = { tokensPerSecond: speed, secondsLeft: (event.secondsLeft * event.metrics.tokens_per_second) / speed };
   }
 }
