@@ -1,6 +1,8 @@
 // Dawn waits for the GPU by polling on every turn of the event loop, which keeps a core busy. With a software adapter
 // that core is taken from the very work that is awaited. So during a wait, each turn also sleeps for a moment.
 
+import { noteProgress } from "./ranks/progress.ts";
+
 /** A sleep is this share of the wait so far, so a short wait ends on time, and other callbacks are never held for long. */
 const SHARE = 1 / 32;
 const [SHORTEST_MS, LONGEST_MS] = [0.1, 1];
@@ -13,7 +15,7 @@ let dozing = false;
 export function dozeDuring(wait: Promise<unknown>): void {
   waits.set(wait, performance.now());
   const end = (): boolean => waits.delete(wait);
-  wait.then(end, end);
+  wait.then(noteProgress).then(end, end);
   if (!dozing) doze();
 }
 

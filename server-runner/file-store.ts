@@ -6,6 +6,7 @@ import { appendFile, mkdir, open, readdir, rename, rm, stat, writeFile } from "n
 import { dirname, join } from "node:path";
 import { getSystemErrorMap } from "node:util";
 import { type ByteSource, type Content, checkRange, InputError, type Store } from "../src/internal.ts";
+import { noteProgress } from "./ranks/progress.ts";
 
 /** Failures that mean the user named the wrong path, where a full or failing disk is nobody's mistake. */
 const PATH_MISTAKES = ["ENOENT", "ENOTDIR", "EISDIR", "EEXIST", "EACCES", "EPERM", "EROFS", "ELOOP", "ENAMETOOLONG"];
@@ -87,6 +88,7 @@ async function readRange(path: string, offset: number, length: number): Promise<
       const { bytesRead } = await file.read(bytes, done, Math.min(length - done, LARGEST_READ), offset + done);
       if (bytesRead === 0) throw new InputError(`${path} became shorter while it was in use.`);
       done += bytesRead;
+      noteProgress();
     }
     return bytes;
   } finally {
@@ -97,7 +99,10 @@ async function readRange(path: string, offset: number, length: number): Promise<
 async function writeAndFlush(path: string, content: Content): Promise<void> {
   const file = await open(path, "wx");
   try {
-    await writeFile(file, content);
+    for await (const piece of typeof content === "string" || content instanceof Uint8Array ? [content] : content) {
+      await writeFile(file, piece);
+      noteProgress();
+    }
     await file.sync();
   } finally {
     await file.close();

@@ -3,7 +3,7 @@
 
 import { hasCode } from "./file-store.ts";
 
-const ERASE_LINE = "\r\x1b[K";
+export const ERASE_LINE = "\r\x1b[K";
 
 let status = "";
 let copy: ((line: string) => void) | undefined;

@@ -27,6 +27,7 @@ export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { openZip, writeZip, type ZipEntry } from "./formats/zip.ts";
 export { type Collective, loneRank } from "./gpu/collective.ts";
+export { bytesOf } from "./gpu/exchange.ts";
 export { isOnAllRanks, onAllRanks, Ranks } from "./gpu/ranks.ts";
 export { attentionMaps, logitsAfter, tokenLogProbs } from "./models/inspect.ts";
 export { PRESETS } from "./models/presets.ts";
