@@ -72,7 +72,9 @@ export async function packRun(host: Host, folder: string, watch: Watch = {}): Pr
 /** The inputs outside the folder. They must be those that the run trained on, so nothing else leaves with it. */
 async function inputsToPack(host: Host, folder: string, record: RunRecord, watch: Watch) {
   const outside = await inputsOutside(host, recordedConfig(record, folder), isCopy);
-  if (record.missing || outside.every(({ remote }) => remote)) return { record, files: new Map<string, ByteSource>() };
+  // Only a task of the user's own knows what it reads, so its data stays behind.
+  if (record.missing || record.own_task || outside.every(({ remote }) => remote))
+    return { record, files: new Map<string, ByteSource>() };
   const start = { config: savedConfig(record, folder), out: folder, from: { folder, record } };
   const job = await openJob(host, start.config, { ...watch, rowsPerStep: record.rows_per_step });
   checkSameJob(start, job, await recordOf(job, host, folder));

@@ -4,10 +4,10 @@ import { Compiler, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import type { Program } from "../gpu/program.ts";
-import type { Decoder } from "../models/decoder.ts";
 import { deal, inGroups } from "./batching.ts";
 import { Meter } from "./meter.ts";
 import type { Rows, Task } from "./task.ts";
+import type { Network } from "./trainee.ts";
 
 export type Metrics = Record<string, number>;
 
@@ -19,8 +19,8 @@ export class Evaluator {
   readonly #score: Compiler<[batch: Tensors, real: Tensor], void>;
 
   constructor(
-    private readonly model: Decoder,
-    private readonly task: Task,
+    private readonly model: Network,
+    private readonly task: Task<unknown, Tensors, Network>,
     private readonly capacity: number,
   ) {
     this.#meter = new Meter(model.device, task.metrics);

@@ -81,13 +81,13 @@ export async function gatherInputs(host: Host, run: string, job: Job, record: Ru
   };
 
   // --model may be an adapter, whose config names a base that is outside too. So the two are named apart.
-  if (source.origin) {
+  if (source?.origin) {
     // Adapters look for their base in one place, which then holds the only copy.
     point("model", await addModel(source.origin, source.lora ? BASE_FOLDER : `${INPUTS_FOLDER}/model`));
-  } else if (await isOutside("model", config.model)) {
+  } else if (source && (await isOutside("model", config.model))) {
     point("model", add(`${INPUTS_FOLDER}/model/config.json`, await store.open(source.name)));
   }
-  if (source.adapterOrigin) point("adapter", await addModel(source.adapterOrigin, `${INPUTS_FOLDER}/adapter`));
+  if (source?.adapterOrigin) point("adapter", await addModel(source.adapterOrigin, `${INPUTS_FOLDER}/adapter`));
   if (config.tokenizer && (await isOutside("tokenizer", config.tokenizer))) {
     for (const [name, text] of Object.entries((await openTokenizer(host, config.tokenizer)).files))
       add(`${INPUTS_FOLDER}/tokenizer/${name}`, bytesSource(name, new TextEncoder().encode(text)));

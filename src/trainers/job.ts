@@ -1,5 +1,7 @@
 // A job is a run's settings with its inputs opened and checked: everything that is known before there is a GPU.
 
+import type { z } from "zod";
+import type { Tensors } from "../autograd/compile.ts";
 import { isTokenFile, openCorpus } from "../data/corpus.ts";
 import { shuffledIndex } from "../data/order.ts";
 import { byteTokenizer } from "../data/tokenizer.ts";
@@ -8,20 +10,72 @@ import type { LoraConfig } from "../formats/adapter-config.ts";
 import type { ByteSource } from "../formats/store.ts";
 import type { TokenSource } from "../formats/token-file.ts";
 import { loneRank } from "../gpu/collective.ts";
+import type { Device } from "../gpu/device.ts";
 import { Ranks } from "../gpu/ranks.ts";
 import type { Schedule } from "../optim/schedules.ts";
 import { type Batching, batchingOf } from "./batching.ts";
-import { type RunConfig, type Settings, settle } from "./config.ts";
+import { type RunConfig, resolveConfig, type Settings, settle, type TrainOptions } from "./config.ts";
 import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
 import type { Host } from "./host.ts";
-import { configOf, type ModelSource, type Opening, openModelSource } from "./model-source.ts";
-import { flagOf } from "./options.ts";
+import { generateText } from "./language-model.ts";
+import { Model } from "./model.ts";
+import { configOf, fingerprintOf, type ModelSource, type Opening, openModelSource } from "./model-source.ts";
+import { flagOf, givenOptions } from "./options.ts";
+import { RUN_SCHEMA } from "./schema.ts";
+import type { Rows, Task } from "./task.ts";
+import type { Trainee } from "./trainee.ts";
 
-export interface Job extends Dataset, Batching {
-  readonly config: RunConfig;
+/** What a job's kind makes of its settings. The rest follows from that, in the same way for all. */
+export interface Work<M extends Trainee = Trainee> {
+  readonly kind: JobKind;
+  readonly config: Settings & { readonly lr: number };
+  readonly task: Task<unknown, Tensors, M["network"]>;
+  readonly train: Rows<unknown>;
+  readonly validation: Rows<unknown> | undefined;
+  readonly notes: readonly string[];
+  /** The files of a language model. */
+  readonly source?: ModelSource;
+  makeModel(device: Device): M;
+  /** Follows the model's content, as those of the rows follow the data's. */
+  fingerprint(): Promise<string>;
+  /** Shows what the model can do by now. */
+  sample?(model: M, signal?: AbortSignal): Promise<{ prompt: string; text: string }>;
+}
+
+export interface Job<M extends Trainee = Trainee> extends Work<M>, Batching {
   readonly ranks: Ranks;
   readonly stepsPerEpoch: number;
   readonly schedule: Schedule;
+}
+
+/** Language models are one kind of job, and each task that a user wrote is another. */
+export interface JobKind {
+  /** What that task is called. */
+  readonly ownTask?: string;
+  /** The part of RUN_SCHEMA that applies. */
+  readonly schema: z.ZodObject;
+  /** What to tell a user who resumes with another fingerprint, where the flag's name would not say it. */
+  readonly changes?: Readonly<Record<string, string>>;
+  /** Fills in the defaults, and checks the settings against each other. */
+  resolve(given: Partial<Settings>): Settings;
+  /** Fills the download cache. */
+  download?(host: Host, settings: Settings, opening: Opening): Promise<unknown>;
+  open(host: Host, settings: Settings, opening: JobOptions): Promise<Job>;
+}
+
+export const LANGUAGE_MODELS: JobKind = {
+  schema: RUN_SCHEMA,
+  changes: { model: "--model, its --tokenizer or its --adapter is another" },
+  resolve: resolveConfig,
+  download: openModelSource,
+  open: openJob,
+};
+
+export type RunOptions = Omit<TrainOptions, "task"> & { task?: TrainOptions["task"] | JobKind };
+
+export function readOptions({ task, ...options }: RunOptions): { kind: JobKind; given: Partial<Settings> } {
+  if (typeof task === "object" && task?.schema) return { kind: task, given: givenOptions(RUN_SCHEMA, options) };
+  return { kind: LANGUAGE_MODELS, given: givenOptions(RUN_SCHEMA, { task, ...options }) };
 }
 
 export interface JobOptions extends Opening {
@@ -31,9 +85,13 @@ export interface JobOptions extends Opening {
   readonly rowsPerStep?: number;
 }
 
-export async function openJob(host: Host, settings: Settings, opening: JobOptions = {}): Promise<Job> {
+export async function openJob(
+  host: Host,
+  settings: Settings,
+  opening: JobOptions = {},
+): Promise<Job<Model> & Dataset & { readonly config: RunConfig }> {
   const { store } = host;
-  const { signal, ranks = new Ranks(loneRank(settings.gpus)) } = opening;
+  const { signal } = opening;
   const found = await openInputs(store, settings.trainData ?? []);
   const held = settings.valSplit > 0 ? [] : found.validation;
   const files = {
@@ -60,19 +118,6 @@ export async function openJob(host: Host, settings: Settings, opening: JobOption
     ? { ...dataset.source, json: { ...dataset.source.json, max_position_embeddings: seen } }
     : dataset.source;
 
-  const metrics = dataset.task.metrics.map((name) => `eval_${name}`);
-  if (!metrics.includes(config.bestMetric)) {
-    throw new InputError(`--best-metric must be one of ${metrics.join(", ")}, not "${config.bestMetric}".`);
-  }
-  for (const key of ["loadBest", "patience"] as const) {
-    if (config[key] && !dataset.validation) throw new InputError(`${flagOf(key)} needs --val-data or --val-split.`);
-  }
-  const batching = batchingOf(config, opening.rowsPerStep);
-  const stepsPerEpoch = Math.ceil(dataset.train.length / batching.rowsPerStep);
-  const totalSteps = config.maxSteps ?? Math.ceil(config.epochs * stepsPerEpoch);
-  // NeMo rounds a warm-up ratio down, and transformers rounds it up.
-  const round = config.schedule === "noam" ? Math.floor : Math.ceil;
-  const warmupSteps = config.warmupSteps || round(totalSteps * (config.warmupRatio ?? 0));
   const notes = [...dataset.notes];
   if (!settings.valData && held.length > 0)
     notes.push(`Holding out the validation split: ${held.map(({ name }) => name).join(", ")}.`);
@@ -80,16 +125,60 @@ export async function openJob(host: Host, settings: Settings, opening: JobOption
     notes.push(`Rows reach ${seen} tokens, past the model's context of ${context}, which is extended.`);
   if (opened.origin && settings.tokenizer)
     notes.push("The weights are already trained, so --tokenizer must be the one that they know.");
-  return {
+  const sample = async ({ decoder }: Model, signal?: AbortSignal) => {
+    const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
+    let text = "";
+    for await (const piece of generateText(decoder, source, prompt, { maxNewTokens, seed, signal })) text += piece;
+    return { prompt, text };
+  };
+  const work = {
     ...dataset,
-    ...batching,
-    ranks,
-    notes,
+    kind: LANGUAGE_MODELS,
+    notes: [...notes, ...notesOnModel(config, source)],
     config,
     source,
-    stepsPerEpoch,
-    schedule: { ...config, totalSteps, warmupSteps, modelWidth: width },
+    makeModel: (device: Device) => new Model(device, source, { seed: config.seed, trains: true }),
+    fingerprint: () => fingerprintOf(source),
+    sample: source.tokenizer && sample,
   };
+  return inSteps(work, opening, width);
+}
+
+function notesOnModel(config: RunConfig, source: ModelSource): string[] {
+  const notes: string[] = [];
+  const note = (applies: unknown, message: string): unknown => applies && notes.push(message);
+  note(config.sampleEvery !== 0 && !source.tokenizer, "There is no tokenizer, so there will be no samples.");
+  note(
+    config.task !== "pretrain" && !source.origin,
+    `${config.model} has no weights, so this run starts from random ones.`,
+  );
+  note(source.multimodal, "This model also reads images. Only its text part is trained and exported.");
+  const dropout = ["attention_dropout", "attn_pdrop", "resid_pdrop"].find((key) => Number(source.json[key]) > 0);
+  note(
+    dropout && config.task !== "dpo" && config.dropout === 0,
+    `The config's ${dropout} is not applied. For dropout, use --dropout.`,
+  );
+  return notes;
+}
+
+/** Divides the work into steps. `modelWidth` is for the noam schedule. */
+export function inSteps<W extends Work>(work: W, opening: JobOptions, modelWidth: number): W & Omit<Job, keyof Work> {
+  const { config, task, train, validation } = work;
+  const { ranks = new Ranks(loneRank(config.gpus)) } = opening;
+  const metrics = task.metrics.map((name) => `eval_${name}`);
+  if (!metrics.includes(config.bestMetric)) {
+    throw new InputError(`--best-metric must be one of ${metrics.join(", ")}, not "${config.bestMetric}".`);
+  }
+  for (const key of ["loadBest", "patience"] as const) {
+    if (config[key] && !validation) throw new InputError(`${flagOf(key)} needs --val-data or --val-split.`);
+  }
+  const batching = batchingOf(config, opening.rowsPerStep);
+  const stepsPerEpoch = Math.ceil(train.length / batching.rowsPerStep);
+  const totalSteps = config.maxSteps ?? Math.ceil(config.epochs * stepsPerEpoch);
+  // NeMo rounds a warm-up ratio down, and transformers rounds it up.
+  const round = config.schedule === "noam" ? Math.floor : Math.ceil;
+  const warmupSteps = config.warmupSteps || round(totalSteps * (config.warmupRatio ?? 0));
+  return { ...work, ...batching, ranks, stepsPerEpoch, schedule: { ...config, totalSteps, warmupSteps, modelWidth } };
 }
 
 /** The rows of the step that follows `done` others. An epoch's last step may have fewer. */

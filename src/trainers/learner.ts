@@ -19,7 +19,8 @@ import { deal, inGroups } from "./batching.ts";
 import { Evaluator, type Metrics } from "./evaluator.ts";
 import type { Job } from "./job.ts";
 import { Meter } from "./meter.ts";
-import { Model, planningDevice } from "./model.ts";
+import { planningDevice } from "./model.ts";
+import type { Trainee } from "./trainee.ts";
 
 /** What the host knows of a step as soon as it is submitted. */
 export interface Submitted {
@@ -31,8 +32,8 @@ export interface Submitted {
 /** A batch, what its loss is multiplied by, and whether it is real (1) or filler (0). */
 type Arguments = [batch: Tensors, scale: Tensor, real: Tensor];
 
-export class Learner {
-  readonly model: Model;
+export class Learner<M extends Trainee = Trainee> {
+  readonly model: M;
   readonly evaluator: Evaluator;
   readonly #optimizer: AdamW;
   readonly #meter: Meter;
@@ -42,14 +43,14 @@ export class Learner {
   #isLastRound = true;
 
   constructor(
-    readonly job: Job,
+    readonly job: Job<M>,
     readonly device: Device,
   ) {
-    const { config, task, source } = job;
+    const { config, task } = job;
     const { adamBeta1: beta1, adamBeta2: beta2, adamEps: eps, weightDecay, gradClip } = config;
     shareDevice(device, job.ranks, { zero: config.zero, narrow: config.gradDtype === "bf16" });
-    this.model = new Model(device, source, { seed: config.seed, trains: true });
-    const model = this.model.decoder;
+    this.model = job.makeModel(device);
+    const model = this.model.network;
     if (device.sharing.zero === 3) for (const { region } of model.frozenMatrices()) spread(region);
     const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip });
     const meter = new Meter(device, [...task.metrics, "grad_norm", "skipped_steps"]);
@@ -105,7 +106,7 @@ export class Learner {
 
   /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. For filler that is infinite. */
   #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number): Arguments {
-    const batch = this.job.task.batch(this.model.decoder, rows, { capacity: this.job.capacity, rowKeys });
+    const batch = this.job.task.batch(this.model.network, rows, { capacity: this.job.capacity, rowKeys });
     const scalar = (value: number): Tensor => tensor(this.device, [value], []);
     return [batch, scalar(1 / stepWeight), scalar(stepWeight < Infinity ? 1 : 0)];
   }
@@ -158,8 +159,8 @@ export class Learner {
 }
 
 /** A hash of the forward graph for one row. It is the same on every adapter, and at every batch size. */
-export function graphHash({ source, task, train }: Job): string {
-  const model = new Model(planningDevice(), source, { trains: true }).decoder;
+export function graphHash({ makeModel, task, train }: Job): string {
+  const model = makeModel(planningDevice()).network;
   const { loss } = task.sums(model, task.batch(model, train.largest(1), { capacity: 1, rowKeys: [0] }));
   return new Checksum().update(describeGraph(nodesFor([loss]))).hex();
 }

@@ -4,7 +4,6 @@ import { GpuError } from "../errors.ts";
 import { onAllRanks } from "../gpu/ranks.ts";
 import type { TrainEvent } from "./events.ts";
 import { rowsOfStep } from "./job.ts";
-import { generateText } from "./language-model.ts";
 import type { Run } from "./run.ts";
 import { outOfPatience } from "./selection.ts";
 
@@ -21,11 +20,11 @@ export interface Controls {
 
 export async function* trainingLoop(run: Run, { signal, pausing }: Controls): AsyncGenerator<TrainEvent, Ending> {
   const { learner } = run;
-  const { config, schedule, stepsPerEpoch, validation, source, ranks } = learner.job;
+  const { config, schedule, stepsPerEpoch, validation, ranks } = learner.job;
   const isLast = (): boolean => run.step >= schedule.totalSteps;
   const isDue = (every: number | "epoch"): boolean => run.step % (every === "epoch" ? stepsPerEpoch : every) === 0;
   // The first rank writes samples alone, which it cannot do without all the weights.
-  const samples = ranks.rank === 0 && learner.device.sharing.zero < 3;
+  const samples = ranks.rank === 0 && learner.device.sharing.zero < 3 && learner.job.sample;
   const pace = new Speedometer();
   const skips = new SkipWatch(run.step, Math.min(MOST_SKIPS, Math.ceil(schedule.totalSteps / 2)));
 
@@ -39,16 +38,9 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
       yield { type: "eval", step, metrics };
     }
     if (isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* save();
-    if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && source.tokenizer && samples) {
-      const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
-      let text = "";
-      await pace.aside(learner, async () => {
-        for await (const piece of generateText(learner.model.decoder, source, prompt, { maxNewTokens, seed, signal }))
-          text += piece;
-      });
-      if (signal?.aborted) return;
-      await run.logSample(prompt + text);
-      yield { type: "sample", step, prompt, text };
+    if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && samples) {
+      const sample = await pace.aside(learner, () => learner.job.sample?.(learner.model, signal));
+      if (sample && !signal?.aborted) yield { type: "sample", step, ...sample };
     }
   }
 
@@ -101,7 +93,7 @@ class Speedometer {
   }
 
   /** Does other work with the clock stopped. */
-  async aside<T>({ device }: Run["learner"], work: () => Promise<T>): Promise<T> {
+  async aside<T>({ device }: Run["learner"], work: () => T | Promise<T>): Promise<T> {
     await device.finish();
     const start = performance.now();
     const result = await work();

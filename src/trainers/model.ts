@@ -13,13 +13,14 @@ import { matchWeights, namedWeights } from "../models/weight-names.ts";
 import { checkTensors, loadTensors, type NamedTensor, saveTensors } from "../models/weights.ts";
 import type { FolderContent } from "./checkpoints.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
+import type { Trainee } from "./trainee.ts";
 
 /** A device with no GPU behind it and no limit on a binding, on which any model can be traced and planned. */
 export function planningDevice(): Device {
   return new Device("no adapter", { ...BASELINE, bindingBytes: Number.MAX_SAFE_INTEGER });
 }
 
-export class Model {
+export class Model implements Trainee {
   readonly decoder: Decoder;
   readonly adapters: Adapters | undefined;
   /** An adapter's matrices for an image tower do not change text. Training refuses them, since it would lose them. */
@@ -40,7 +41,20 @@ export class Model {
     this.adapters = lora && attachAdapters(this.decoder, lora, seed, multimodal ? "model.language_model." : undefined);
   }
 
-  /** What training changes. */
+  get network(): Decoder {
+    return this.decoder;
+  }
+
+  get weights(): readonly NamedTensor[] {
+    return [...namedWeights(this.decoder), ...(this.adapters?.tensors ?? [])];
+  }
+
+  get base(): Trainee["base"] {
+    const { origin, mayChange } = this.source;
+    const files = (): FolderContent => this.baseFiles(floatDtype(storedType(this.source)));
+    return this.adapters && { origin: mayChange ? undefined : origin, files };
+  }
+
   get trained(): readonly NamedTensor[] {
     return this.adapters?.tensors ?? namedWeights(this.decoder);
   }

@@ -5,13 +5,12 @@ import { InputError } from "../errors.ts";
 import { plannedBytes } from "../gpu/plan.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import { STAGING_BYTES } from "../gpu/transfer.ts";
-import { namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../models/weights.ts";
 import { learningRate } from "../optim/schedules.ts";
 import { resolveConfig, type TrainOptions } from "./config.ts";
 import type { RunPlan } from "./events.ts";
 import type { Host } from "./host.ts";
-import { type Job, openJob } from "./job.ts";
+import { type Job, openJob, type RunOptions, readOptions } from "./job.ts";
 import { Learner } from "./learner.ts";
 import { planningDevice } from "./model.ts";
 import { givenOptions } from "./options.ts";
@@ -19,12 +18,13 @@ import { checkSameJob, locateRun, recordOf, type Start } from "./resume.ts";
 import { RUN_SCHEMA } from "./schema.ts";
 import { type PartialPlan, STAND_IN, standsIn, withoutDataCounts } from "./stand-in.ts";
 
-async function openOnly(host: Host, { signal, ...options }: TrainOptions): Promise<{ start: Start; job: Job }> {
-  const start = await locateRun(host, givenOptions(RUN_SCHEMA, options));
+async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise<{ start: Start; job: Job }> {
+  const { kind, given } = readOptions(options);
+  const start = await locateRun(host, given, kind);
   // A run that is continued is compared by its weights, which it has downloaded already.
   return {
     start,
-    job: await openJob(host, start.config, {
+    job: await kind.open(host, start.config, {
       signal,
       withoutDownload: !start.from,
       rowsPerStep: start.from?.record.rows_per_step,
@@ -46,7 +46,7 @@ export type MarkedRow = {
  */
 export async function planOn(
   host: Host,
-  options: TrainOptions,
+  options: RunOptions,
   { device = planningDevice(), shown = 0 } = {},
 ): Promise<RunPlan & { notes: string[]; firstRows?: MarkedRow[] }> {
   const { start, job } = await openOnly(host, options);
@@ -54,7 +54,7 @@ export async function planOn(
   await job.validation?.verify();
   if (start.from) checkSameJob(start, job, await recordOf(job, host, start.out));
   const learner = new Learner(job, device);
-  await learner.model.check();
+  await learner.model.check?.();
   const rows = Array.from({ length: Math.min(shown, job.train.length) }, (_, index) => markedRow(job, index));
   return { ...planOf(learner), notes: notesOn(job), firstRows: shown > 0 ? await Promise.all(rows) : undefined };
 }
@@ -73,7 +73,7 @@ export async function planWithoutData(
 }
 
 /** A training row, with each scored stretch between « and ». */
-export async function rowOn(host: Host, options: TrainOptions, index: number): Promise<string> {
+export async function rowOn(host: Host, options: RunOptions, index: number): Promise<string> {
   const { job } = await openOnly(host, options);
   if (index >= job.train.length)
     throw new InputError(`There is no row ${index + 1}: the data has ${job.train.length}.`);
@@ -85,7 +85,8 @@ export async function rowOn(host: Host, options: TrainOptions, index: number): P
 }
 
 async function markedRow({ task, train, source }: Job, index: number): Promise<MarkedRow> {
-  const spell = (ids: Uint32Array): string => (source.tokenizer ? spelled(source.tokenizer, ids) : `${ids.join(" ")} `);
+  const spell = (ids: Uint32Array): string =>
+    source?.tokenizer ? spelled(source.tokenizer, ids) : `${ids.join(" ")} `;
   return Object.entries(task.marked(await train.read(index))).map(([name, { ids, scored }]) => {
     // A stretch is what its tokens add to the text before it, since alone it might lose a leading space.
     const ends = [...ids.keys()].filter((at) => scored[at] !== scored[at + 1]).map((at) => at + 1);
@@ -122,7 +123,7 @@ export function planOf(learner: Learner): RunPlan {
     truncatedRows: job.train.truncated ?? 0,
     tokens: job.train.tokens,
     scoredTokens: job.train.scoredTokens,
-    parameters: count(namedWeights(model.decoder)) + count(model.adapters?.tensors),
+    parameters: count(model.weights),
     trainableParameters: count(model.trained),
     gpuBytes: plannedBytes(learner.programs().map(({ plan }) => plan)) + STAGING_BYTES,
     totalSteps: schedule.totalSteps,
@@ -133,7 +134,7 @@ export function planOf(learner: Learner): RunPlan {
   };
 }
 
-export function notesOn({ config, schedule, source, train, validation, rowsPerStep, notes: onData }: Job): string[] {
+export function notesOn({ config, schedule, train, validation, rowsPerStep, notes: onData }: Job): string[] {
   const notes = [...onData];
   const note = (applies: unknown, message: string): unknown => applies && notes.push(message);
   for (const { count, examples } of new Set([train.skipped, validation?.skipped ?? train.skipped])) {
@@ -152,16 +153,5 @@ export function notesOn({ config, schedule, source, train, validation, rowsPerSt
     `The run keeps its ${rowsPerStep} rows a step, and divides them among ${config.gpus === 1 ? "the micro-batches" : `the ${config.gpus} GPUs`}.`,
   );
   note(config.sampleEvery !== 0 && config.zero === 3 && config.gpus > 1, "With --zero 3 there will be no samples.");
-  note(config.sampleEvery !== 0 && !source.tokenizer, "There is no tokenizer, so there will be no samples.");
-  note(
-    config.task !== "pretrain" && !source.origin,
-    `${config.model} has no weights, so this run starts from random ones.`,
-  );
-  note(source.multimodal, "This model also reads images. Only its text part is trained and exported.");
-  const dropout = ["attention_dropout", "attn_pdrop", "resid_pdrop"].find((key) => Number(source.json[key]) > 0);
-  note(
-    dropout && config.task !== "dpo" && config.dropout === 0,
-    `The config's ${dropout} is not applied. For dropout, use --dropout.`,
-  );
   return notes;
 }

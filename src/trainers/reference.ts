@@ -32,7 +32,7 @@ export async function attachReferences(
   const { config, task, train, validation, stepsPerEpoch, schedule, ranks, capacity } = learner.job;
   const { reference } = task;
   if (!reference) return;
-  const { decoder } = learner.model;
+  const { network } = learner.model;
   const path = joinPath(run, REFERENCE_FILE);
   // A file that is missing or damaged is simply made again.
   const file = await store
@@ -73,7 +73,7 @@ export async function attachReferences(
     },
   }));
   const save = (): Promise<void> => ranks.lead(() => store.write(path, writeSafetensors(tensors, { job: mark })));
-  const program = new Compiler((batch: Tensors) => withRecording(false, () => reference(decoder, batch)));
+  const program = new Compiler((batch: Tensors) => withRecording(false, () => reference(network, batch)));
   let [done, savedAt] = [0, performance.now()];
   try {
     for (const { rows, capacity, table, groups } of splits) {
@@ -83,7 +83,7 @@ export async function attachReferences(
           throw watch.signal?.reason ?? new StoppedElsewhere();
         }
         const own = round[ranks.rank] ?? round[0];
-        const batch = task.batch(decoder, await Promise.all(own.map((row) => rows.read(row))), { capacity });
+        const batch = task.batch(network, await Promise.all(own.map((row) => rows.read(row))), { capacity });
         const values = [...(await (await program.run([batch])).read())];
         const all = await ranks.gather({ values, isDue: performance.now() - savedAt > SAVE_EVERY_MS });
         for (const [rank, group] of round.entries()) {

@@ -10,13 +10,12 @@ import {
   commitFolder,
   verifyCheckpoint,
 } from "./checkpoints.ts";
-import { override, resolveConfig, type Settings } from "./config.ts";
+import { override, type Settings } from "./config.ts";
 import { nameOfBlob } from "./datasets.ts";
 import type { Host } from "./host.ts";
-import { INPUT_KEYS, namesOf, placeOf, recordedPath } from "./inputs.ts";
-import type { Job } from "./job.ts";
+import { INPUT_KEYS, namesOf, placeOf, portableName, recordedPath } from "./inputs.ts";
+import { type Job, type JobKind, LANGUAGE_MODELS } from "./job.ts";
 import { graphHash } from "./learner.ts";
-import { fingerprintOf } from "./model-source.ts";
 import { flagOf, givenOptions, snakeCase } from "./options.ts";
 import {
   BASE_FOLDER,
@@ -46,15 +45,17 @@ export interface Start {
 }
 
 /** Reads, and changes nothing. With `--resume PATH`, the settings that are not given are that run's. */
-export async function locateRun(host: Host, given: Partial<Settings>): Promise<Start> {
+export async function locateRun(host: Host, given: Partial<Settings>, kind = LANGUAGE_MODELS): Promise<Start> {
   const { store } = host;
   const { resume = "auto" } = given;
   if (resume === "auto" || resume === "never") {
-    const config = resolveConfig(given);
-    const out = config.out ?? freshFolder(config);
+    const config = kind.resolve(given);
+    const out =
+      config.out ?? freshFolder(kind.ownTask ? portableName(kind.ownTask).replace(/\.\w+$/, "") : config.task);
     const record = await recordIn(store, out);
     if (record && resume === "never")
       throw new InputError(`${out} already holds a run. Choose another --out, or resume it.`);
+    if (record) checkSameKind(record, out, kind);
     return { config, out, from: record && { folder: out, record } };
   }
 
@@ -62,9 +63,10 @@ export async function locateRun(host: Host, given: Partial<Settings>): Promise<S
   const record = await readRunRecord(store, folder);
   if (!record || !(await store.kind(resume)))
     throw new InputError(`--resume: ${resume} is not a run folder or a checkpoint in one.`);
+  checkSameKind(record, folder, kind);
   checkNothingMissing(record, folder, given);
   const saved = savedConfig(record, folder);
-  const config = resolveConfig(override({ ...saved, out: folder }, given));
+  const config = kind.resolve(override({ ...saved, out: folder }, given));
   const absolute = host.absolute ?? ((path: string) => path.replace(/\/+$/, ""));
   const out = absolute(config.out as string) === absolute(folder) ? folder : (config.out as string);
   if (out !== folder && (await recordIn(store, out))) {
@@ -85,7 +87,7 @@ export function runFolderOf(resume: string): { folder: string; step?: number } {
   return digits ? { folder: parent || ".", step: Number(digits) } : { folder: resume };
 }
 
-function freshFolder({ task }: Settings): string {
+function freshFolder(task: string): string {
   const time = new Date()
     .toISOString()
     .replace(/[-:]|\..*/g, "")
@@ -105,6 +107,18 @@ async function recordIn(store: Store, out: string): Promise<RunRecord | undefine
   if (!record && taken)
     throw new InputError(`${out} has ${taken} but no ${RUN_FILE}, and a run would overwrite it. Choose another --out.`);
   return record;
+}
+
+/** A run folder may be someone else's, so no code is ever run because it names it. */
+function checkSameKind({ own_task: before }: RunRecord, folder: string, { ownTask }: JobKind): void {
+  if (before !== undefined && ownTask === undefined) {
+    throw new InputError(
+      `The run in ${folder} trains a task of its own (${before}), and a run folder holds no code.\n` +
+        `To continue it, name that file again: runner run TASK.mjs --resume ${folder}`,
+    );
+  }
+  if (before === undefined && ownTask !== undefined)
+    throw new InputError(`The run in ${folder} trains a language model, not ${ownTask}. Choose another --out.`);
 }
 
 function checkNothingMissing({ missing = {} }: RunRecord, folder: string, given: Partial<Settings>): void {
@@ -138,8 +152,9 @@ export function configEntries({ out: _, resume: __, ...config }: Partial<Setting
 
 /** The run.json of the job in the folder `run`, before a device is known. */
 export async function recordOf(job: Job, host: Host, run: string): Promise<RunRecord> {
-  const config = configEntries(job.config);
-  for (const key of INPUT_KEYS) {
+  const applies = (key: string): boolean => key in job.kind.schema.shape;
+  const config = configEntries(Object.fromEntries(Object.entries(job.config).filter(([key]) => applies(key))));
+  for (const key of INPUT_KEYS.filter(applies)) {
     const value = job.config[key];
     const paths = await Promise.all(
       [value ?? []].flat().map(async (input) => {
@@ -150,12 +165,13 @@ export async function recordOf(job: Job, host: Host, run: string): Promise<RunRe
     config[snakeCase(key)] = Array.isArray(value) ? paths : paths[0];
   }
   return {
+    own_task: job.kind.ownTask,
     config,
     total_steps: job.schedule.totalSteps,
     rows_per_step: job.rowsPerStep,
     graph_hash: graphHash(job),
     fingerprints: {
-      model: await fingerprintOf(job.source),
+      model: await job.fingerprint(),
       train_data: job.train.fingerprint,
       val_data: job.validation?.fingerprint ?? null,
     },
@@ -181,7 +197,7 @@ export function isFinished({ out, from }: Start, { config, schedule }: Job): boo
   );
 }
 
-export function checkSameJob({ from }: Start, { config }: Job, now: RunRecord): void {
+export function checkSameJob({ from }: Start, { config, kind }: Job, now: RunRecord): void {
   if (!from) return;
   const { folder, record } = from;
   const before = savedConfig(record, folder);
@@ -197,8 +213,7 @@ export function checkSameJob({ from }: Start, { config }: Job, now: RunRecord): 
   }
   for (const [key, fingerprint] of Object.entries(record.fingerprints)) {
     if (fingerprint === now.fingerprints[key as keyof RunRecord["fingerprints"]]) continue;
-    const what =
-      key === "model" ? "--model, its --tokenizer or its --adapter is another" : `${flagOf(key)} has other content`;
+    const what = kind.changes?.[key] ?? `${flagOf(key)} has other content`;
     const reading = (["columns", "systemPrompt", "chatTemplate"] as const).filter(
       (name) => before[name] || config[name],
     );

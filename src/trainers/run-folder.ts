@@ -21,6 +21,8 @@ const RECORD = z.object({
   format_version: z.literal(FORMAT_VERSION),
   /** When the run first started, as ISO 8601. */
   created: z.string().optional(),
+  /** What the user's own task is called, if the run has one. It is only shown, never opened. */
+  own_task: z.string().optional(),
   /** Every setting, with keys in snake_case. A path that starts with "./" lies in the run folder, wherever that now is. */
   config: z.record(z.string(), z.unknown()),
   /** What the inputs were called before they were copied into the run folder. These are only shown, never opened. */

@@ -18,7 +18,7 @@ import {
 import type { Metrics } from "./evaluator.ts";
 import type { Host, RunLog } from "./host.ts";
 import type { Learner } from "./learner.ts";
-import { floatDtype, storedType } from "./model.ts";
+import { floatDtype } from "./model.ts";
 import type { Watch } from "./progress.ts";
 import { attachReferences } from "./reference.ts";
 import { jobMark } from "./resume.ts";
@@ -47,9 +47,8 @@ export class Run {
     readonly learner: Learner,
   ) {
     [this.store, this.ranks, this.#openLog] = [store, learner.job.ranks, openLog];
-    const { origin, mayChange } = learner.job.source;
-    const isKept = !origin || mayChange || record.config.model === `./${BASE_FOLDER}`;
-    this.#base = isKept ? absolute(joinPath(folder, BASE_FOLDER)) : origin;
+    const origin = record.config.model === `./${BASE_FOLDER}` ? undefined : learner.model.base?.origin;
+    this.#base = origin ?? absolute(joinPath(folder, BASE_FOLDER));
   }
 
   /** Makes the folder agree with the checkpoint, if there is one, and loads the weights to go on from. */
@@ -67,10 +66,10 @@ export class Run {
       }
     });
 
-    if (!state || model.adapters || job.task.reference) await ranks.together(() => model.load(watch.signal));
+    const { base } = model;
+    if (!state || base || job.task.reference) await ranks.together(async () => model.load?.(watch.signal));
     await ranks.lead(async () => {
-      if (model.adapters && (!job.source.origin || job.source.mayChange) && !(await store.kind(this.#base)))
-        await writeFolder(store, this.#base, model.baseFiles(floatDtype(storedType(job.source))));
+      if (base && !base.origin && !(await store.kind(this.#base))) await writeFolder(store, this.#base, base.files());
     });
     await attachReferences(learner, store, folder, jobMark(this.record), watch);
     if (!state) return;

@@ -6,6 +6,7 @@ import type { Host } from "./host.ts";
 import { openJob, rowsOfStep } from "./job.ts";
 import { openTrained } from "./language-model.ts";
 import { Learner } from "./learner.ts";
+import type { Model } from "./model.ts";
 import { configOf } from "./model-source.ts";
 import { locateRun, type Start } from "./resume.ts";
 import { readRunRecord } from "./run-folder.ts";
@@ -35,7 +36,7 @@ export async function withScratchLearner<T>(
   host: Host,
   choice: StepChoice,
   signal: AbortSignal | undefined,
-  use: (learner: Learner) => T | Promise<T>,
+  use: (learner: Learner<Model>) => T | Promise<T>,
 ): Promise<T> {
   const { config, from } = await startOf(host, choice, signal);
   const job = await openJob(host, { ...config, tune: "off", gpus: 1 }, { signal });
@@ -59,7 +60,7 @@ async function startOf(host: Host, { model, task }: StepChoice, signal?: AbortSi
 }
 
 /** Times the job's first step, again and again. That changes the learner's weights. */
-export async function profileStep(learner: Learner, signal?: AbortSignal): Promise<Profile> {
+export async function profileStep(learner: Learner<Model>, signal?: AbortSignal): Promise<Profile> {
   const rows = await rowsOfStep(learner.job, 0);
   await learner.model.load(signal);
   // This one also compiles the shaders and makes the buffers.

@@ -7,7 +7,6 @@ import { assemble, type Epilogue } from "../gpu/kernel.ts";
 import { fullName } from "../gpu/profile.ts";
 import { overlap, Resident, type Storage } from "../gpu/storage.ts";
 import { variantOf } from "../gpu/tuner.ts";
-import { namedWeights } from "../models/weight-names.ts";
 import { graphHash, type Learner } from "./learner.ts";
 
 export interface StepValue {
@@ -93,10 +92,9 @@ function placesOf(nodes: readonly Node[]): Place[] {
 }
 
 function describer(learner: Learner): (value: Value) => StepValue {
-  const { decoder, adapters } = learner.model;
   const moments = (kind: string) => learner.optimizerTensors().filter(({ name }) => name.endsWith(`.${kind}`));
   const kinds = Object.entries({
-    weights: [...namedWeights(decoder), ...(adapters?.tensors ?? [])],
+    weights: learner.model.weights,
     gradients: learner.gradientTensors(),
     "running means": moments("means"),
     "running squares": moments("squares"),

@@ -3,6 +3,7 @@
 import type { Tensors } from "../autograd/compile.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Decoder, ForwardOptions } from "../models/decoder.ts";
+import type { Network } from "./trainee.ts";
 
 export interface Rows<Row> {
   readonly length: number;
@@ -36,16 +37,16 @@ export interface TaskSettings {
   readonly drops: boolean;
 }
 
-export interface Task<Row = unknown, Batch extends Tensors = Tensors> {
+export interface Task<Row = unknown, Batch extends Tensors = Tensors, Net extends Network = Decoder> {
   /** The names of the sums, with "loss" first. */
   readonly metrics: readonly string[];
   /** `weight` is what the row adds to the count by which the sums are divided. */
   measure(row: Row): { tokens: number; scored: number; weight: number };
   /** The row as the model sees it: each text by name, with a 1 for each token that is scored. */
   marked(row: Row): Record<string, { ids: Uint32Array; scored: Uint8Array }>;
-  batch(model: Decoder, rows: readonly Row[], context: BatchContext): Batch;
+  batch(model: Net, rows: readonly Row[], context: BatchContext): Batch;
   /** Sums over the batch, never means: a mean of micro-batch means would give short rows too much weight. */
-  sums(model: Decoder, batch: Batch): Record<string, Tensor>;
+  sums(model: Net, batch: Batch): Record<string, Tensor>;
   /** Two numbers for each row, which the untouched model works out once. Rows then have them as `reference`. */
-  reference?(model: Decoder, batch: Batch): Tensor;
+  reference?(model: Net, batch: Batch): Tensor;
 }

@@ -6,37 +6,35 @@ import { joinPath } from "../formats/store.ts";
 import type { Device } from "../gpu/device.ts";
 import { onAllRanks, Ranks, StoppedElsewhere } from "../gpu/ranks.ts";
 import { checkpointPath, checkpointSteps } from "./checkpoints.ts";
-import type { Settings, TrainOptions } from "./config.ts";
+import type { Settings } from "./config.ts";
 import type { TrainEvent } from "./events.ts";
 import type { Host } from "./host.ts";
 import { keepInputs } from "./inputs.ts";
-import { type Job, openJob } from "./job.ts";
+import { type Job, type JobKind, type RunOptions, readOptions } from "./job.ts";
 import { Learner } from "./learner.ts";
 import { type Controls, trainingLoop } from "./loop.ts";
-import { openModelSource } from "./model-source.ts";
-import { givenOptions } from "./options.ts";
 import { notesOn, planOf } from "./plan.ts";
 import { reporting, type Watch } from "./progress.ts";
 import { branchRun, checkSameJob, findCheckpoint, isFinished, locateRun, recordOf } from "./resume.ts";
 import { Run } from "./run.ts";
 import { FINAL_FOLDER, type RunRecord } from "./run-folder.ts";
-import { RUN_SCHEMA } from "./schema.ts";
 import { ranked } from "./selection.ts";
 import { chooseVariants } from "./tuning.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
 export async function* trainOn(
   host: Host,
-  { signal, ...options }: TrainOptions,
+  { signal, ...options }: RunOptions,
   pausing?: Controls["pausing"],
 ): AsyncGenerator<TrainEvent> {
   const began = performance.now();
   const seconds = (): number => (performance.now() - began) / 1000;
   const { store } = host;
   const ranks = new Ranks(host.collective, signal);
-  const { gpus = ranks.size, ...rest } = givenOptions(RUN_SCHEMA, options);
+  const { kind, given: asked } = readOptions(options);
+  const { gpus = ranks.size } = asked;
   if (gpus !== ranks.size) throw onAllRanks(new InputError(wrongCount(gpus, ranks.size)));
-  const given = { ...rest, gpus };
+  const given = { ...asked, gpus };
   let unlock: (() => Promise<void>) | undefined;
   let device: Device | undefined;
   let run: Run | undefined;
@@ -44,18 +42,18 @@ export async function* trainOn(
   let failed = false;
   try {
     const { out, from, rowsPerStep } = await ranks.lead(async () => {
-      const { out, from } = await locateRun(host, given);
+      const { out, from } = await locateRun(host, given, kind);
       return { out, from: from?.folder, rowsPerStep: from?.record.rows_per_step };
     });
     resumed = from;
     const { job, record } = yield* reporting(signal, (watch) =>
-      openOnRanks(host, ranks, { ...given, out }, rowsPerStep, watch),
+      openOnRanks(host, ranks, kind, { ...given, out }, rowsPerStep, watch),
     );
     const { config } = job;
     const learner = await ranks.together(async () => {
       device = await host.openDevice();
       const made = new Learner(job, device);
-      await made.model.check();
+      await made.model.check?.();
       return made;
     });
 
@@ -63,7 +61,7 @@ export async function* trainOn(
     const model = joinPath(out, FINAL_FOLDER);
     const found = await ranks.lead(async () => {
       unlock = await host.lock?.(out);
-      const start = await locateRun(host, { ...given, out });
+      const start = await locateRun(host, { ...given, out }, kind);
       checkSameJob(start, job, record);
       const outcome = isFinished(start, job) && (await store.kind(model)) ? start.from?.record.outcome : undefined;
       return {
@@ -94,13 +92,14 @@ export async function* trainOn(
       type: "start",
       step: state?.step ?? 0,
       out,
-      model: config.model,
+      model: kind.ownTask ?? config.model,
       adapter,
       software: capabilities.software,
       plan,
     };
     for (const message of [...notes, ...notesOn(job)]) yield { type: "note", message };
     await ranks.together(() => Promise.all(learner.programs().map((program) => program.prepare())));
+    await learner.model.prepare?.();
 
     const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
     const created = (found.from?.folder === out && earlier?.created) || new Date().toISOString();
@@ -143,22 +142,22 @@ function wrongCount(gpus: number, ranks: number): string {
 async function openOnRanks(
   host: Host,
   ranks: Ranks,
+  kind: JobKind,
   given: Partial<Settings> & { out: string },
   rowsPerStep: number | undefined,
   watch: Watch,
 ): Promise<{ job: Job; record: RunRecord }> {
-  const { config } = await ranks.together(() => locateRun(host, given));
+  const { config } = await ranks.together(() => locateRun(host, given, kind));
   // The first rank fills the download cache, where the others then find the model.
-  if (ranks.size > 1) await ranks.lead(async () => void (await openModelSource(host, config, watch)));
+  if (ranks.size > 1) await ranks.lead(async () => void (await kind.download?.(host, config, watch)));
   const opened = await ranks.together(async () => {
-    const job = await openJob(host, config, { ...watch, ranks, rowsPerStep });
+    const job = await kind.open(host, config, { ...watch, ranks, rowsPerStep });
     return { job, record: await recordOf(job, host, given.out) };
   });
   const { fingerprints, graph_hash, total_steps } = opened.record;
   const marks = await ranks.gather(JSON.stringify([fingerprints, graph_hash, total_steps]));
   const odd = marks.findIndex((mark) => mark !== marks[0]);
   if (odd < 0) return opened;
-  throw onAllRanks(
-    new InputError(`Rank ${odd} has other data or another model than rank 0. Every machine must see the same files.`),
-  );
+  const rule = "Every machine must see the same files, and make the same rows of them in the same order.";
+  throw onAllRanks(new InputError(`Rank ${odd} has other data or another model than rank 0. ${rule}`));
 }

@@ -63,7 +63,7 @@ test.each([0, 1, 2])("at stage %i all ranks hold the same bits", async (zero) =>
   const held = new Map<number, Buffer>();
   const { metrics } = Learner.prototype;
   const spy = vi.spyOn(Learner.prototype, "metrics").mockImplementation(async function (this: Learner, submitted) {
-    const blocks = new Set(this.model.decoder.parameters().map(({ region }) => region.storage));
+    const blocks = new Set(this.model.network.parameters().map(({ region }) => region.storage));
     const parts = [...blocks]
       .filter((block) => block instanceof Resident)
       .map(async (block) => {
