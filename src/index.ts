@@ -5,6 +5,7 @@ import "./autograd/methods.ts";
 export { checkpoint, type Gradients } from "./autograd/backward.ts";
 export { type Compiled, compile } from "./autograd/compile.ts";
 export { tensor } from "./autograd/create.ts";
+export { defineOperation, type OperationDefinition } from "./autograd/ops/custom.ts";
 export { dropout } from "./autograd/ops/layers.ts";
 export { crossEntropy } from "./autograd/ops/reduce.ts";
 export { concat } from "./autograd/ops/shape.ts";

@@ -28,7 +28,7 @@ export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { openZip, writeZip, type ZipEntry } from "./formats/zip.ts";
 export { type Collective, loneRank } from "./gpu/collective.ts";
 export { bytesOf } from "./gpu/exchange.ts";
-export { isOnAllRanks, onAllRanks, Ranks } from "./gpu/ranks.ts";
+export { isOnAllRanks, onAllRanks, Ranks, StoppedElsewhere } from "./gpu/ranks.ts";
 export { attentionMaps, logitsAfter, tokenLogProbs } from "./models/inspect.ts";
 export { PRESETS } from "./models/presets.ts";
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./trainers/archive.ts";
@@ -39,6 +39,7 @@ export type { MonitorEvent, Progress, RunPlan, TrainEvent } from "./trainers/eve
 export { EXPORT_SCHEMA, exportOn } from "./trainers/export.ts";
 export type { Host, RunLog } from "./trainers/host.ts";
 export { filesUnder, isCarried, modelFilesIn, portableName } from "./trainers/inputs.ts";
+export type { JobKind, RunOptions } from "./trainers/job.ts";
 export {
   EVALUATE_SCHEMA,
   type EvaluateOptions,
@@ -61,6 +62,10 @@ export {
   snakeCase,
   TYPES,
 } from "./trainers/options.ts";
+export type { TrainingTask } from "./trainers/own/definition.ts";
+export { ownTask } from "./trainers/own/kind.ts";
+export { OWN_SCHEMA } from "./trainers/own/settings.ts";
+export { loadWeightsOn } from "./trainers/own/weights.ts";
 export { type MarkedRow, planOf, planOn, planWithoutData, rowOn } from "./trainers/plan.ts";
 export { reporting, type Watch } from "./trainers/progress.ts";
 export { jobMark, locateRun, recordedConfig, runFolderOf, savedConfig } from "./trainers/resume.ts";

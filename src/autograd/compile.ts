@@ -25,7 +25,7 @@ function mapTensors<T>(tree: T, change: (tensor: Tensor) => unknown): T {
   );
 }
 
-function listTensors(tree: unknown): Tensor[] {
+export function listTensors(tree: unknown): Tensor[] {
   const list: Tensor[] = [];
   mapTensors(tree, (tensor) => list.push(tensor));
   return list;

@@ -29,16 +29,17 @@ export function checkTensors(
   tensors: readonly NamedTensor[],
   file: SafetensorsFile,
   spare = (_name: string): boolean => false,
+  owner = "its config",
 ): void {
   for (const { name, shape } of tensors) {
     const stored = file.tensors.get(name)?.shape;
-    if (!stored) throw new InputError(`${file.name} has no tensor "${name}", which its config calls for.`);
+    if (!stored) throw new InputError(`${file.name} has no tensor "${name}", which ${owner} calls for.`);
     if (`${stored}` !== `${shape}`)
-      throw new InputError(`${file.name}: "${name}" is [${stored}], but its config says [${shape}].`);
+      throw new InputError(`${file.name}: "${name}" is [${stored}], but ${owner} says [${shape}].`);
   }
   const wanted = new Set(tensors.map(({ name }) => name));
   const stray = [...file.tensors.keys()].find((name) => !wanted.has(name) && !spare(name));
-  if (stray) throw new InputError(`${file.name} has the tensor "${stray}", which its config has no place for.`);
+  if (stray) throw new InputError(`${file.name} has the tensor "${stray}", which ${owner} has no place for.`);
 }
 
 export async function loadTensors(

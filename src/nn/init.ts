@@ -15,6 +15,11 @@ export function nextSeed(device: Device): number {
   return layersMade(device).count++;
 }
 
+/** Makes those layers' weights follow from `seed`, whatever was made on the device before. */
+export function seedLayers(device: Device, seed: number): void {
+  layersMade(device).count = hash32(seed);
+}
+
 /** Strictly between 0 and 1. */
 function draw(key: number, index: number): number {
   return ((mix(key ^ mix(index + 1)) >>> 0) + 0.5) / 2 ** 32;

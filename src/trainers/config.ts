@@ -57,8 +57,17 @@ function refuse(wrong: unknown, message: string): void {
   if (wrong) throw new InputError(message);
 }
 
+/** The defaults and checks that hold for any model. */
+export function resolveShared(given: Partial<Settings>): Settings {
+  const config = RUN_SCHEMA.parse(given);
+  refuse(config.warmupSteps && config.warmupRatio, "Give --warmup-steps or --warmup-ratio, not both.");
+  refuse(config.valData && config.valSplit, "Give --val-data or --val-split, not both.");
+  refuse(config.loadBest && config.keepBest === 0, "--load-best needs --keep-best of at least 1.");
+  return config;
+}
+
 export function resolveConfig(given: Partial<Settings>): Settings {
-  const config = RUN_SCHEMA.parse(override(given.task || given.trainData ? {} : DEMO, given));
+  const config = resolveShared(override(given.task || given.trainData ? {} : DEMO, given));
   const { task, lossType, labelSmoothing } = config;
   const builtIn = task === "pretrain" ? `, or ${BUILT_IN_TEXT} for the built-in text` : "";
   refuse(!config.trainData, `There is nothing to train on. Give --train-data${builtIn}.`);
@@ -72,9 +81,6 @@ export function resolveConfig(given: Partial<Settings>): Settings {
       `${flagOf(key)} is for ${tasks?.join(" and ")}, not ${task}.`,
     );
   }
-  refuse(config.warmupSteps && config.warmupRatio, "Give --warmup-steps or --warmup-ratio, not both.");
-  refuse(config.valData && config.valSplit, "Give --val-data or --val-split, not both.");
-  refuse(config.loadBest && config.keepBest === 0, "--load-best needs --keep-best of at least 1.");
   refuse(labelSmoothing >= 0.5, "--label-smoothing must be below 0.5, where the labels would say nothing.");
   refuse(
     labelSmoothing > 0 && ["ipo", "hinge"].includes(lossType),

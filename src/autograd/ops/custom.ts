@@ -1,0 +1,80 @@
+// Operations that users define: WGSL for one element of the result, and a derivative that is made of operations.
+
+import { InputError } from "../../errors.ts";
+import { eachItem } from "../../kernels/template.ts";
+import { checkShape } from "../create.ts";
+import { type Shape, sizeOf } from "../graph.ts";
+import { launch, record, Tensor } from "../tensor.ts";
+import { checkDtype, checkShapes, sameShape } from "./checks.ts";
+
+export interface OperationDefinition {
+  /** What errors and profiles call it. */
+  readonly name: string;
+  /** A name for each input, under which the WGSL sees it as a flat array of f32 or u32. */
+  readonly inputs: readonly string[];
+  /** Defines `fn element(i: u32) -> f32`, which gives the result's element `i`, in row-major order. */
+  readonly wgsl: string;
+  /** The result's shape. Without it, all inputs must have one shape, which the result has too. */
+  shape?(...inputs: Tensor[]): Shape;
+  /** Whole numbers that the WGSL sees as `p.name`. New values compile nothing. */
+  sizes?(...inputs: Tensor[]): Record<string, number>;
+  /** From the gradient of the result `y` to one for each input, or `undefined` for an input that has none. */
+  backward?(dy: Tensor, inputs: Tensor[], y: Tensor): readonly (Tensor | undefined)[];
+}
+
+/** WebGPU promises a shader eight buffers, and one is the result's. */
+const MOST_INPUTS = 7;
+/** The names in the WGSL that is written around the user's. */
+const TAKEN = ["p", "result", "element", "item", "run", "main", "Parameters", "firstGroup", "itemCount"];
+
+/** Gives a function of tensors. Its WGSL is compiled when a result is first needed, and a mistake there is a GpuError. */
+export function defineOperation(definition: OperationDefinition): (...inputs: Tensor[]) => Tensor {
+  const { name, inputs: names, wgsl, shape: shapeOf, sizes: sizesOf, backward, ...unknown } = { ...definition };
+  if (typeof name !== "string" || !name) throw new InputError("defineOperation needs { name, inputs, wgsl }.");
+  function refuse(wrong: unknown, problem: string): void {
+    if (wrong) throw new InputError(`${name}: ${problem}`);
+  }
+  function checkNames(list: readonly string[]): void {
+    for (const [at, word] of list.entries()) {
+      const isFree = /^[a-z]\w*$/i.test(word) && !TAKEN.includes(word) && list.indexOf(word) === at;
+      refuse(!isFree, `"${word}" cannot be a name. Each must be a WGSL identifier, and none of ${TAKEN.join(", ")}.`);
+    }
+  }
+  const [stray] = Object.keys(unknown);
+  refuse(stray, `an operation has no "${stray}". It has name, inputs, wgsl, shape, sizes and backward.`);
+  refuse(!Array.isArray(names) || !names[0] || names[MOST_INPUTS], `inputs must be 1 to ${MOST_INPUTS} names.`);
+  checkNames(names);
+  refuse(!/\bfn\s+element\b/.test(wgsl), "the wgsl must define fn element(i: u32) -> f32.");
+  const code = `${wgsl}\nfn item(i: u32) { result[i] = element(i); }`;
+
+  return (...inputs) => {
+    refuse(inputs.length !== names.length, `it takes (${names.join(", ")}), and got ${inputs.length} arguments.`);
+    for (const input of inputs) checkDtype(name, input?.dtype === "u32" ? "u32" : "f32", input);
+    const shape = shapeOf ? shapeOf(...inputs) : inputs[0].shape;
+    checkShape(shape);
+    const fits = shapeOf !== undefined || inputs.every((input) => sameShape(input.shape, shape));
+    checkShapes(fits, name, "without a shape function, the inputs must have one shape", ...inputs);
+    const sizes = sizesOf?.(...inputs) ?? {};
+    checkNames(Object.keys(sizes));
+    for (const [key, size] of Object.entries(sizes))
+      refuse(size !== size >>> 0, `the size "${key}" must be a whole number from 0 up, not ${size}.`);
+
+    const reads = Object.fromEntries(names.map((input, at) => [input, inputs[at].dtype]));
+    const shader = () => eachItem(sizeOf(shape), { reads, writes: { result: "f32" }, sizes, code });
+    // The engine knows some of its own kernels by name, and must not take this for one of them.
+    const y = launch({ name: `own ${name}`, settings: { wgsl, sizes }, shader }, inputs, [...shape]);
+    return record(inputs, y, (dy) => {
+      refuse(!backward, "a gradient must pass through it, but it has no backward.");
+      const gradients = backward?.(dy, inputs, y) ?? [];
+      refuse(gradients.length !== inputs.length, "backward must give an array, with a gradient for each input.");
+      for (const [at, gradient] of gradients.entries()) {
+        const isRight = gradient instanceof Tensor && sameShape(gradient.shape, inputs[at].shape);
+        refuse(
+          gradient !== undefined && !isRight,
+          `the gradient of ${names[at]} must be a tensor of [${inputs[at].shape}].`,
+        );
+      }
+      return gradients;
+    });
+  };
+}
