@@ -75,6 +75,10 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     await click(page, "Delete for good");
     await row(page, "pretrain-1").waitFor({ state: "detached" });
     expect(await page.getByRole("listitem").count()).toBe(2);
+
+    await row(page, "slow").getByRole("link", { name: "Open" }).click();
+    await page.getByText(/came without .*book\.txt, so it cannot go on here/).waitFor();
+    expect(await page.getByRole("button", { name: "more steps" }).count()).toBe(0);
   });
 
   test("keeps nothing of a bad zip, asks before a run that names another site, and deletes a damaged run", async () => {

@@ -67,8 +67,8 @@
   <section class="card">
     <h2>No runs yet</h2>
     <p>
-      <a href={route.to("train")}>Train a model</a>, and its run appears here. You can then continue it, compare it with
-      others, or take it to a server.
+      <a href={route.backTo("train")}>Train a model</a>, and its run appears here. You can then continue it, compare it
+      with others, or take it to a server.
     </p>
   </section>
 {:else if runs}

@@ -42,7 +42,12 @@ class Route {
 
   /** Changes some parameters in place. `undefined` removes one. */
   set(params: Params): void {
-    history.replaceState(null, "", hashOf(this.path.join("/"), { ...this.params, ...params }));
+    this.replace({ ...this.params, ...params });
+  }
+
+  /** Changes all of the view's parameters in place. */
+  replace(params: Params): void {
+    history.replaceState(null, "", this.to(this.path.join("/"), params));
     this.#place = parse();
   }
 

@@ -1,7 +1,7 @@
 <script lang="ts">
   import { route } from "../shell/route.svelte.ts";
   import { gpu } from "../shell/support.svelte.ts";
-  import { formatBytes } from "../ui/format.ts";
+  import { formatBytes, formatCount } from "../ui/format.ts";
   import type { Forecast } from "./forecast.svelte.ts";
   import { pipeline } from "./pipeline.svelte.ts";
   import type { Run } from "./run.svelte.ts";
@@ -18,14 +18,16 @@
   const elsewhere = $derived(pipeline.busy !== undefined && !run?.busy);
   const disabled = $derived(gpu.missing || elsewhere);
   /** The run that Resume and Step go on with. */
-  const resting = $derived(run?.folder && (run.phase === "paused" || run.phase === "failed") ? run : undefined);
+  const resting = $derived(run?.folder && !run.stranded && !run.busy && run.phase !== "finished" ? run : undefined);
+  /** One that stopped early would only stop again. */
+  const extensible = $derived(run?.phase === "finished" && !run.stranded && run.step === run.totalSteps);
   const next = $derived(run?.phase === "finished" && route.shows("stages") && TASKS[TASKS.indexOf(pipeline.task) + 1]);
 
   // One button takes every part, so that it keeps the keyboard's focus.
   const label = $derived.by(() => {
     if (run?.busy) return "Pause";
     if (resting) return "Resume";
-    return run?.phase === "finished" ? "Train a new model" : "Start training";
+    return run?.folder ? "Train a new model" : "Start training";
   });
 
   function advance(once: boolean): void {
@@ -33,6 +35,16 @@
     if (!resting) return void pipeline.start(once);
     pipeline.release(resting);
     resting.advance(once);
+  }
+
+  function extend(): void {
+    pipeline.release(run);
+    run?.extend();
+  }
+
+  /** A click changes what these buttons do, so the second of a double click would undo or overdo the first. */
+  function single(act: () => void): (event: MouseEvent) => void {
+    return ({ detail }) => detail < 2 && act();
   }
 
   const status = $derived.by(() => {
@@ -51,19 +63,21 @@
     type="button"
     class={{ primary: !next }}
     {disabled}
-    onclick={() => (run?.busy ? run.pause() : advance(false))}
+    onclick={single(() => (run?.busy ? run.pause() : advance(false)))}
   >
     {label}
   </button>
   {#if next}
     <a class="next" href={pipeline.linkTo(next)}>Go on to {STAGES[next].label}</a>
-  {:else if run?.phase !== "finished" && route.shows("step")}
+  {:else if run?.phase !== "finished" && !run?.stranded && route.shows("step")}
     <button type="button" {disabled} aria-disabled={run?.busy} onclick={() => !run?.busy && advance(true)}>Step</button>
   {/if}
   {#if run?.phase === "preparing"}
-    <button type="button" onclick={() => run.release()}>Cancel</button>
+    <button type="button" onclick={single(() => run.release())}>Cancel</button>
   {:else if resting}
-    <button type="button" onclick={() => pipeline.clear()}>Start over</button>
+    <button type="button" onclick={single(() => pipeline.clear())}>Start over</button>
+  {:else if run && extensible}
+    <button type="button" {disabled} onclick={single(extend)}>Train {formatCount(run.step)} more steps</button>
   {/if}
   <p role="status">{status}</p>
   {#if run?.progress}

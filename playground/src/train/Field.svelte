@@ -1,4 +1,5 @@
 <script lang="ts">
+  import { override } from "../../../src/internal.ts";
   import { route } from "../shell/route.svelte.ts";
 
   interface Props {
@@ -8,17 +9,22 @@
     value: string;
     /** Each value with its text. Without them, the value is typed. */
     choices?: Readonly<Record<string, string>>;
+    /** What an empty field stands for. */
+    placeholder?: string;
     help?: string;
     problem?: string;
   }
 
-  const { name, label, value, choices, help, problem }: Props = $props();
+  const { name, label, value, choices, placeholder, help, problem }: Props = $props();
 
   const id = $props.id();
   const described = $derived(problem || help ? `${id}-help` : undefined);
 
   function change({ currentTarget }: { currentTarget: { value: string } }): void {
-    route.set({ [name]: currentTarget.value });
+    const given = { [name]: currentTarget.value };
+    // Epochs, say, take the place of max steps.
+    if (currentTarget.value) route.replace(override(route.params, given));
+    else route.set(given);
   }
 </script>
 
@@ -39,6 +45,7 @@
         aria-describedby={described}
         aria-invalid={problem !== undefined}
         {value}
+        {placeholder}
         oninput={change}
       >
     {/if}

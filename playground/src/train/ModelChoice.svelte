@@ -1,7 +1,6 @@
 <script lang="ts">
   import { onDestroy } from "svelte";
   import { PRESETS, type Progress } from "../../../src/internal.ts";
-  import { route } from "../shell/route.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import { worker } from "../worker/client.ts";
   import Field from "./Field.svelte";
@@ -15,15 +14,16 @@
   );
 
   const opening = new Action();
-  const id = $derived(route.params.hub ?? "HuggingFaceTB/SmolLM2-135M-Instruct");
+  const id = $derived(form.hubId);
   let progress = $state.raw<Progress>();
 
   /** Only a click gets here, so a link alone never makes the page call another site. */
   function open(label: string, model: string | File[]): void {
+    const from = typeof model === "string" ? model : undefined;
     [form.opened, progress] = [undefined, undefined];
     opening.run(async (signal) => {
       for await (const report of worker.follow("openModel", [model], signal)) {
-        if (typeof report === "string") form.opened = { label, path: report };
+        if (typeof report === "string") form.opened = { label, path: report, id: from };
         else progress = report;
       }
     });
@@ -66,7 +66,7 @@
     <label class="field hint note"
       >{progress.what}<progress value={progress.done} max={progress.total}></progress></label
     >
-  {:else if form.opened}
+  {:else if form.opened && form.model}
     <p class="hint note">Opened {form.opened.label}. With a LoRA rank, its own weights stay frozen.</p>
   {/if}
 {/if}

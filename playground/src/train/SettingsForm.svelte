@@ -13,6 +13,12 @@
   const plain = $derived(STAGES[form.task].plain.flatMap((key) => fields.filter((field) => field.key === key)));
   const folded = $derived(fields.filter((field) => !plain.includes(field)));
   const groups = $derived([...new Set(folded.map(({ group }) => group))]);
+  /** What the visitor cannot see, they could not set again. */
+  const hidden = $derived(
+    Object.entries(route.params).filter(
+      ([key]) => !route.shows(key) || (!route.shows("more") && folded.some((field) => field.key === key)),
+    ),
+  );
   let unfolded = $state(false);
   let copied = $state<string>();
 
@@ -42,6 +48,7 @@
     label={info.label}
     {value}
     choices={choicesOf(info)}
+    placeholder={info.default === undefined ? "Not set" : String(info.default)}
     help={withLabels(help)}
     problem={problemWith(info.key, value)}
   />
@@ -77,7 +84,9 @@
       <button type="button" onclick={copyLink}>
         {route.params && copied === location.href ? "Copied" : "Copy link"}
       </button>
-      <a class="hint" href={route.to("train", { stage: form.task })}>Reset the settings</a>
+      <a class="hint" href={route.to("train", { ...Object.fromEntries(hidden), stage: form.task })}
+        >Reset the settings</a
+      >
     </p>
   {/if}
 </section>

@@ -24,9 +24,10 @@
   let dragging = $state(false);
 
   onMount(() => {
+    pipeline.inView = true;
     pipeline.refresh();
     return () => {
-      if (!pipeline.busy) pipeline.release();
+      pipeline.inView = false;
     };
   });
 
@@ -78,6 +79,9 @@
         <Controls {run} {forecast} />
         {#if problem}
           <p class="problem" role="alert">{problem}</p>
+        {/if}
+        {#if form.unused.length > 0}
+          <p class="hint note">The address has settings that a new run here would not use: {form.unused.join(", ")}.</p>
         {/if}
         {#if run?.kept === false}
           <p class="problem" role="alert">

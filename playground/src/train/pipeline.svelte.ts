@@ -1,6 +1,7 @@
 // The three stages with their forms and runs. It outlives the view, so training goes on while the visitor looks
 // elsewhere, and it remembers each stage's run, so a reload finds them again.
 
+import { tick, untrack } from "svelte";
 import { DEMO } from "../../../src/internal.ts";
 import { preferences } from "../preferences/preferences.svelte.ts";
 import { route } from "../shell/route.svelte.ts";
@@ -20,23 +21,44 @@ class Pipeline {
   readonly runs = $state<Partial<Record<Task, Run>>>({});
   readonly forms = Object.fromEntries(TASKS.map((task) => [task, new Settings(task, this)])) as Record<Task, Settings>;
   problem = $state<string>();
+  /** The Train view is open. */
+  inView = $state(false);
   /** Each stage's part of the address, as it was left. */
   readonly #params = $state<Partial<Record<Task, typeof route.params>>>({});
-  readonly #sized = gpu.checked.then(async (support) => {
-    if (support.supported && !support.software) this.size = await worker.ask("briskSize", []).catch(() => this.size);
-  });
+  /** The runs that are partly in memory, also those that have since left their stage. */
+  readonly #unkept = new Set<string>();
 
   constructor() {
+    this.#chooseSize();
     addEventListener("beforeunload", (event) => {
-      if (Object.values(this.runs).some((run) => !run.kept)) event.preventDefault();
+      if (this.#unkept.size > 0) event.preventDefault();
     });
     $effect.root(() => {
       const training = $derived(this.busy !== undefined);
       $effect(() => (training ? keepAwake() : undefined));
       $effect(() => {
-        for (const [task, { folder }] of Object.entries(this.runs)) if (folder) remember(task, folder);
+        if (!training && !this.inView) untrack(() => this.release());
+      });
+      $effect(() => {
+        for (const [task, { folder, kept }] of Object.entries(this.runs)) {
+          if (!folder) continue;
+          remember(task, folder);
+          this.#unkept[kept ? "delete" : "add"](folder);
+        }
       });
     });
+  }
+
+  /** An adapter is timed once, so that the default is the same at every visit. */
+  async #chooseSize(): Promise<void> {
+    const support = await gpu.checked;
+    if (!support.supported || support.software) return;
+    const key = `size.${support.adapter}`;
+    const size = recall(key) ?? (await worker.ask("briskSize", []).catch(() => undefined));
+    // A run that has started meanwhile has spoilt the timing, and its form should go on showing its size.
+    if (!size || this.busy) return;
+    this.size = size;
+    remember(key, size);
   }
 
   get task(): Task {
@@ -54,11 +76,14 @@ class Pipeline {
 
   /** Call it whenever the view's address changes. */
   keepParams(): void {
-    this.#params[this.task] = route.params;
+    if (!route.params.run) this.#params[this.task] = route.params;
   }
 
   /** Reads the runs that are at rest again, since another view or tab may have changed or deleted them. */
   async refresh(): Promise<void> {
+    for (const folder of this.#unkept) {
+      if (await worker.ask("isKept", [folder]).catch(() => true)) this.#unkept.delete(folder);
+    }
     for (const task of TASKS) {
       const known = this.runs[task];
       const folder = known ? known.folder : recall(task);
@@ -76,19 +101,21 @@ class Pipeline {
       const stored = await worker.ask("readRun", [folder]);
       if (!stored || stored.problem) throw new Error(stored?.problem ?? `There is no run "${folder}" in this browser.`);
       const { task } = stored.config;
+      if (route.params.run !== folder) return;
       if (this.runs[task]?.folder !== folder) {
-        await this.runs[task]?.release();
+        this.runs[task]?.release();
         this.runs[task] = Run.restore(stored);
       }
-      route.set({ run: undefined, stage: task });
+      route.replace({ ...this.#params[task], ...route.params, run: undefined, stage: task });
     } catch (error) {
+      route.set({ run: undefined });
+      await tick(); // A new address dismisses the problem.
       this.problem = messageOf(error);
     }
   }
 
   /** A new run of the stage in view. The one before stays in the store. */
-  async start(once = false): Promise<void> {
-    await this.#sized;
+  start(once = false): void {
     const { task } = this;
     const form = this.forms[task];
     try {
@@ -110,17 +137,19 @@ class Pipeline {
     }
   }
 
-  /** Forgets why the last start failed, since the form has changed. */
+  /** Forgets a start that came to nothing, since the form has changed. The run that it displaced comes back. */
   dismiss(): void {
     const run = this.runs[this.task];
     this.problem = undefined;
-    if (run?.phase === "failed" && !run.folder) delete this.runs[this.task];
+    if (!run || run.busy || run.folder) return;
+    delete this.runs[this.task];
+    this.refresh();
   }
 
   /** Forgets the stage's run, which stays in the store. */
-  async clear(): Promise<void> {
+  clear(): void {
     const { task } = this;
-    await this.runs[task]?.release();
+    this.runs[task]?.release();
     delete this.runs[task];
     remember(task, "");
   }
@@ -132,15 +161,15 @@ class Pipeline {
 }
 
 // Storage may be forbidden. A run is then found in the Runs view, or not at all.
-function remember(task: string, folder: string): void {
+function remember(key: string, value: string): void {
   try {
-    localStorage.setItem(`${REMEMBERED}.${task}`, folder);
+    localStorage.setItem(`${REMEMBERED}.${key}`, value);
   } catch {}
 }
 
-function recall(task: string): string | undefined {
+function recall(key: string): string | undefined {
   try {
-    return localStorage.getItem(`${REMEMBERED}.${task}`) ?? undefined;
+    return localStorage.getItem(`${REMEMBERED}.${key}`) ?? undefined;
   } catch {
     return undefined;
   }

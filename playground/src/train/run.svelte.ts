@@ -1,6 +1,7 @@
 // A run that trains in this tab. It trains only while its events are read, so a pause is simply not reading them.
 
 import { GpuError, type Progress, type TrainEvent, type TrainOptions } from "../../../src/internal.ts";
+import { TOYS } from "../toys/toys.ts";
 import { messageOf } from "../ui/format.ts";
 import { worker } from "../worker/client.ts";
 import { withLabels } from "./fields.ts";
@@ -25,19 +26,31 @@ export class Run extends RunView {
   weights = $state<string>();
   /** False when the browser's storage is full, and the newest checkpoint is only in memory. */
   kept = $state(true);
+  /** Its weights are a LoRA adapter. */
+  lora = $state(false);
+  /** It came from elsewhere without its data or its model, so it cannot go on. */
+  stranded = false;
 
   #live: { events: AsyncGenerator<TrainEvent>; controller: AbortController } | undefined;
   #reading: Promise<void> | undefined;
+  #closing: Promise<unknown> | undefined;
+  /** The length that a finished run was extended to. */
+  #extension: Pick<TrainOptions, "maxSteps"> = {};
 
   constructor(private recipe?: Recipe) {
     super();
   }
 
   /** A run from the browser's store, as its last checkpoint left it. */
-  static restore({ folder, config, step, totalSteps, finished, weights, metrics }: Stored): Run {
-    const run = Object.assign(new Run(), { folder, options: config, step, totalSteps, weights });
+  static restore({ folder, config, step, totalSteps, finished, weights, lora, kept, missing, metrics }: Stored): Run {
+    const run = Object.assign(new Run(), { folder, options: config, step, totalSteps, weights, lora, kept });
     run.phase = finished ? "finished" : "paused";
-    run.toy = /\btoy-(\w+)\.jsonl$/.exec(String(config.trainData))?.[1];
+    run.toy = Object.keys(TOYS).find((toy) => String(config.trainData).endsWith(`/toy-${toy}.jsonl`));
+    run.stranded = Object.keys(missing).length > 0;
+    if (run.stranded) {
+      const inputs = Object.values(missing).flat().join(", ");
+      run.note(`This run came without ${inputs}, so it cannot go on here. A zip from "npx runner pack" has it all.`);
+    }
     run.rewind(step, metrics);
     return run;
   }
@@ -53,6 +66,12 @@ export class Run extends RunView {
     this.#reading = this.#read();
   }
 
+  /** Trains a finished run for as many steps again. */
+  extend(): void {
+    this.#extension = { maxSteps: 2 * this.step };
+    this.advance();
+  }
+
   pause(): void {
     this.pausing = true;
     this.#tellWorker().catch(() => {}); // A worker that is gone also fails the run, which then says so.
@@ -64,7 +83,8 @@ export class Run extends RunView {
     await this.#reading;
     const live = this.#live;
     this.#live = undefined;
-    await live?.events.return(undefined).catch(() => {});
+    if (live) this.#closing = live.events.return(undefined).catch(() => {});
+    await this.#closing;
   }
 
   async #tellWorker(): Promise<void> {
@@ -72,6 +92,7 @@ export class Run extends RunView {
   }
 
   async *#open(signal: AbortSignal): AsyncGenerator<TrainEvent> {
+    await this.#closing;
     if (this.folder) this.options = { ...this.options, out: this.folder };
     else if (this.recipe) {
       const options = await this.recipe(signal, (progress) => {
@@ -80,7 +101,12 @@ export class Run extends RunView {
       this.options = { ...options, out: await worker.ask("freshFolder", [options.task ?? "run"]), resume: "never" };
     }
     await this.#tellWorker();
-    yield* worker.follow("train", [this.folder ? { resume: this.folder, out: this.folder } : this.options], signal);
+    const { folder } = this;
+    yield* worker.follow(
+      "train",
+      [folder ? { ...this.#extension, resume: folder, out: folder } : this.options],
+      signal,
+    );
   }
 
   /** `lostAt` is the step at which the device was last lost. A new one is tried as long as the run gets further. */
@@ -121,10 +147,15 @@ export class Run extends RunView {
   async #apply(event: TrainEvent): Promise<void> {
     this.fold(event.type === "note" ? { ...event, message: withLabels(event.message) } : event);
     if (event.type === "progress" || event.type === "step") [this.phase, this.folder] = ["training", this.start?.out];
-    if (event.type === "checkpoint") this.weights = event.path;
-    if (event.type === "end") this.weights = event.model ?? event.checkpoint ?? this.weights;
-    if (this.folder && (event.type === "checkpoint" || event.type === "end")) {
-      this.kept = await worker.ask("isKept", [this.folder]);
-    }
+    if (!this.folder || (event.type !== "checkpoint" && event.type !== "end")) return;
+    if (!this.weights) await this.#adoptRecord(this.folder);
+    this.weights = event.type === "checkpoint" ? event.path : (event.model ?? event.checkpoint ?? this.weights);
+    this.kept = await worker.ask("isKept", [this.folder]);
+  }
+
+  /** The record names the run's own copy of its first model, which lasts when the original is pruned or deleted. */
+  async #adoptRecord(folder: string): Promise<void> {
+    const stored = await worker.ask("readRun", [folder]).catch(() => undefined);
+    if (stored && !stored.problem) [this.options, this.lora] = [{ ...stored.config, out: folder }, stored.lora];
   }
 }

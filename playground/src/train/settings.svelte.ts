@@ -13,6 +13,9 @@ import { ADAPTING, cadences, LORA_RANK, pretraining, STAGES, TASKS, type Task } 
 /** Of the user's own data, a tenth is held out for validation, but no more than this. */
 const MOST_HELD_OUT_BYTES = 12_000;
 
+/** The parts of the address that are no settings of the library. */
+const PAGE_PARAMETERS = ["run", "hub", "rule", "letter", "embed", "hide"];
+
 /** What the three forms share. */
 export interface Surroundings {
   /** The preset that this adapter trains briskly. */
@@ -23,8 +26,8 @@ export interface Surroundings {
 export class Settings {
   pasted = $state("");
   files = $state.raw<File[]>([]);
-  /** A Hugging Face model that the user has opened, and where the worker finds it. */
-  opened = $state.raw<{ label: string; path: string }>();
+  /** A Hugging Face model that the user has opened, and where the worker finds it. One from files has no id. */
+  opened = $state.raw<{ label: string; path: string; id?: string }>();
 
   constructor(
     readonly task: Task,
@@ -62,17 +65,39 @@ export class Settings {
     return Object.hasOwn(TOYS, this.source) ? (this.source as keyof typeof TOYS) : undefined;
   }
 
+  get hubId(): string {
+    return route.params.hub ?? "HuggingFaceTB/SmolLM2-135M-Instruct";
+  }
+
   /** What the worker calls the model. Undefined while one is still to be opened. */
   get model(): string | undefined {
     const { origin } = this;
     if (origin === "random") return chosen("model", PRESETS, this.around.size);
     if (origin === "starter") return STARTER;
-    return origin === "hub" || origin === "files" ? this.opened?.path : this.around.runs[origin as Task]?.weights;
+    if (origin !== "hub" && origin !== "files") return this.around.runs[origin as Task]?.weights;
+    return this.opened?.id === (origin === "hub" ? this.hubId.trim() : undefined) ? this.opened?.path : undefined;
+  }
+
+  /** The address's parameters that would have no effect, as in "max_steps=5". */
+  get unused(): string[] {
+    const { params } = route;
+    const choices = new Map<string, object>([
+      ["stage", STAGES],
+      ["from", this.origins],
+      ["model", PRESETS],
+      ["data", this.sources],
+    ]);
+    const known = [...PAGE_PARAMETERS, ...fieldsOf(this.task).map(({ key }) => key)];
+    const isUsed = (key: string, value = ""): boolean => {
+      if (key === "epochs" && value && params.maxSteps) return false;
+      return known.includes(key) || Object.hasOwn(choices.get(key) ?? {}, value);
+    };
+    return Object.entries(params).flatMap(([key, value]) => (isUsed(key, value) ? [] : `${key}=${value}`.slice(0, 60)));
   }
 
   /** What a field shows. */
   value(key: string): string {
-    const options: Record<string, unknown> = override(this.#defaults, this.#typed);
+    const options: Record<string, unknown> = this.#options;
     return (
       route.params[key] ?? String(options[key] ?? fieldsOf(this.task).find((field) => field.key === key)?.default ?? "")
     );
@@ -82,21 +107,22 @@ export class Settings {
   toOptions(): TrainOptions {
     const { task, model } = this;
     if (!model) throw new InputError("Open a model to start from.");
-    const options = givenOptions(RUN_SCHEMA, override(this.#defaults, this.#typed));
+    const options = givenOptions(RUN_SCHEMA, this.#options);
     return { ...options, task, model, ...this.#ownData() };
   }
 
-  /** A field that is emptied takes the library's default. */
-  get #typed(): TrainOptions {
+  /** A field that is emptied takes the library's default, and leaves the other fields alone. */
+  get #options(): TrainOptions {
     const { params } = route;
-    return Object.fromEntries(
-      fieldsOf(this.task).flatMap(({ key }) => (key in params ? [[key, params[key] || undefined]] : [])),
-    );
+    const keys = fieldsOf(this.task).map(({ key }) => key);
+    const typed = Object.fromEntries(keys.filter((key) => params[key]).map((key) => [key, params[key]]));
+    const options = Object.entries(override<TrainOptions>(this.#defaults, typed));
+    return Object.fromEntries(options.filter(([key]) => !keys.includes(key) || params[key] !== ""));
   }
 
   get #defaults(): TrainOptions {
     const { task, toy, origin, source } = this;
-    const inherits = (this.around.runs[origin as Task]?.options.loraR ?? 0) > 0;
+    const inherits = this.around.runs[origin as Task]?.lora;
     const opened = origin === "hub" || origin === "files";
     const own = source === "pasted" || source === "files";
 
@@ -115,7 +141,9 @@ export class Settings {
         valSplit: Number(Math.min(0.1, MOST_HELD_OUT_BYTES / bytes).toPrecision(1)),
       };
     }
-    return { tune: "off", ...options, ...cadences(Number(route.params.maxSteps) || (options.maxSteps ?? 500)) };
+    const steps = Number(route.params.maxSteps);
+    const length = Number.isSafeInteger(steps) && steps > 0 ? steps : (options.maxSteps ?? 500);
+    return { tune: "off", ...options, ...cadences(length) };
   }
 
   #ownData(): TrainOptions {

@@ -32,7 +32,7 @@
   The run with the lower loss is the one that moved less, so losses at different betas cannot be compared. The loss sees
   only the gap, and the bars show how the model widens it: mostly by pushing the rejected answer down. Nothing says
   where that probability should go, so a model that is pushed far enough forgets how to write. Under
-  <a href={route.to("train")}>Train</a> you can make pairs of your own, and read what each model writes.
+  <a href={route.backTo("train")}>Train</a> you can make pairs of your own, and read what each model writes.
 </p>
 <Exercise>
   <p>Write the loss, as a mean over the pairs. This draft forgets the reference, and beta.</p>
