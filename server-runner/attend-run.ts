@@ -22,7 +22,7 @@ export type Handle = (event: RunEvent) => Promise<void>;
 export async function attendRun(
   settings: RunSettings,
   stopper: AbortController,
-  train: (handle: Handle) => Promise<void>,
+  train: (handle: Handle) => Promise<unknown>,
 ): Promise<void> {
   const { out } = settings;
   const { signal } = stopper;
@@ -60,7 +60,8 @@ export async function attendRun(
     await train(handle);
     await noteOrderlyEnd(out);
     if (end && end.status !== "cancelled") return;
-    if (end?.checkpoint) tell(`To resume: ${commandLine("--resume", out)}`);
+    const command = settings.taskFile ? ["run", settings.taskFile] : [];
+    if (end?.checkpoint) tell(`To resume: ${commandLine(...command, "--resume", out)}`);
     else tell("Training had not begun. To start it, give the same command again.");
     throw signal.reason ?? new Stopped("a signal to one of its ranks");
   } catch (error) {

@@ -1,6 +1,6 @@
 // How a failure becomes a message and an exit code.
 
-import { GpuError, InputError } from "../src/internal.ts";
+import { type Collective, GpuError, InputError, isOnAllRanks } from "../src/internal.ts";
 
 /** Plain data, so that a rank can hand it to the supervisor. */
 export interface Failure {
@@ -15,13 +15,16 @@ export class Failed extends Error {
   }
 }
 
-/** Only a fault in the program itself shows a stack. */
-export function failureOf(error: unknown): Failure {
+/**
+ * Only a fault in the program itself shows a stack. Among several ranks, an error that all have is left to the first,
+ * and has no text on the others. Any other names its rank.
+ */
+export function failureOf(error: unknown, among?: Collective): Failure {
   if (error instanceof Failed) return error.failure;
-  if (!(error instanceof Error)) return { text: `Error: ${error}`, exitCode: 1 };
+  const exitCode = error instanceof InputError ? 2 : 1;
+  if (among?.rank && isOnAllRanks(error)) return { text: "", exitCode };
+  const where = among && among.size > 1 && !isOnAllRanks(error) ? `On rank ${among.rank}: ` : "";
+  if (!(error instanceof Error)) return { text: `Error: ${where}${error}`, exitCode };
   const foreseen = error instanceof InputError || error instanceof GpuError || error.cause;
-  return {
-    text: foreseen ? `Error: ${error.message}` : String(error.stack),
-    exitCode: error instanceof InputError ? 2 : 1,
-  };
+  return { text: foreseen ? `Error: ${where}${error.message}` : `${where}${error.stack}`, exitCode };
 }

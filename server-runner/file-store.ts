@@ -80,6 +80,13 @@ export class FileStore implements Store {
   }
 }
 
+/** Removes what killed writes have left in a folder. Nobody may be writing there. */
+export async function removeHalfWritten(folder: string): Promise<void> {
+  for (const name of await readdir(folder)) {
+    if (/^\.[\da-f-]{36}\.tmp$/.test(name)) await rm(join(folder, name), { force: true });
+  }
+}
+
 async function readRange(path: string, offset: number, length: number): Promise<Uint8Array> {
   const bytes = new Uint8Array(length);
   const file = await open(path);

@@ -6,7 +6,7 @@ import { mkdir, realpath, rm, rmdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../src/internal.ts";
-import { explained } from "./file-store.ts";
+import { explained, removeHalfWritten } from "./file-store.ts";
 import { claim, LAPSE_MS, type Owner, type Release } from "./pid-file.ts";
 
 export const PID_FILE = "train.pid";
@@ -57,7 +57,11 @@ export function lockLaunch(folder: string, waiting?: Waiting): Promise<Release> 
 }
 
 export function lockWriting(folder: string, waiting?: Waiting): Promise<Release> {
-  return explained(folder, "use it as a run folder", () => take(folder, WRITER_FILE, () => true, waiting));
+  return explained(folder, "use it as a run folder", async () => {
+    const release = await take(folder, WRITER_FILE, () => true, waiting);
+    await removeHalfWritten(folder);
+    return release;
+  });
 }
 
 export function describeOwner({ pid, elsewhere }: Owner): string {

@@ -51,12 +51,13 @@ export function progressShower(): (progress: Progress) => void {
 export class RunReport {
   readonly #prepare = progressShower();
   #totalSteps = 0;
+  #unit = "token";
   #logged: EventOf<"step"> | undefined;
   #drawnAt = Number.NEGATIVE_INFINITY;
 
   show(event: RunEvent): void {
     if (event.type === "preparing") this.#prepare(event);
-    if (event.type === "start") this.#totalSteps = event.plan.totalSteps;
+    if (event.type === "start") [this.#totalSteps, this.#unit] = [event.plan.totalSteps, event.unit ?? "token"];
     if (event.type === "step") this.#logged = event;
     if (event.type === "end") showStatus("");
     const text = this.#textOf(event);
@@ -69,7 +70,7 @@ export class RunReport {
 
   #draw(step: number): void {
     this.#drawnAt = performance.now();
-    showStatus(progressBar(step, this.#totalSteps, this.#logged, statusWidth()));
+    showStatus(progressBar(step, this.#totalSteps, this.#logged, statusWidth(), this.#unit));
   }
 
   #textOf(event: RunEvent): string | undefined {
@@ -81,7 +82,7 @@ export class RunReport {
         return `Note: ${event.message}`;
       case "step": {
         const { tokens_per_second: speed, ...metrics } = event.metrics;
-        return `${at(event.step)}  ${metricsText(metrics)}  ${grouped(speed)} tokens/s  ${duration(event.secondsLeft)} left`;
+        return `${at(event.step)}  ${metricsText(metrics)}  ${grouped(speed)} ${this.#unit}s/s  ${duration(event.secondsLeft)} left`;
       }
       case "eval":
         return `${at(event.step)}  ${metricsText(event.metrics)}`;
@@ -107,24 +108,25 @@ function opening({
   ranks,
   transport,
   zero,
+  unit,
 }: EventOf<"start"> & Layout): string {
   const several = ranks.length > 1;
   const places = ranks.map(({ host, name, index, uuid, software }, rank) => {
-    const card = software ? name : `GPU ${index}, ${name}${uuid ? `, ${uuid}` : ""}`;
+    const card = software ? "the software adapter" : `GPU ${index}, ${name}${uuid ? `, ${uuid}` : ""}`;
     return [`Rank ${rank}`, `${host}, ${card}`];
   });
   const trained = plan.trainableParameters < plan.parameters ? `, ${grouped(plan.trainableParameters)} trained` : "";
   const scored = plan.scoredTokens < plan.tokens ? `, ${grouped(plan.scoredTokens)} of them scored` : "";
   return table({
     Model: `${model}, ${counted(plan.parameters, "parameter")}${trained}`,
-    Data: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${scored}`,
+    Data: unit ? counted(plan.rows, unit) : `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${scored}`,
     Adapter: adapter,
     "": software ? "This is a software adapter. It runs on the CPU, and is slow." : undefined,
-    Ranks: several ? `${ranks.length}, over the ${transport} transport` : undefined,
+    Ranks: several ? `${ranks.length}, transport: ${transport}` : undefined,
     ...Object.fromEntries(places),
     ZeRO: several ? `stage ${zero}, which spreads ${SPREAD[zero]}` : undefined,
     Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory${several ? " a rank" : ""}`,
-    Tokens: `${grouped(plan.tokensPerStep)} a step, ${grouped(plan.totalTokens)} in all`,
+    [unit ? "Rows" : "Tokens"]: `${grouped(plan.tokensPerStep)} a step, ${grouped(plan.totalTokens)} in all`,
     Folder: step > 0 ? `${out}, resuming from step ${step}` : out,
   });
 }
@@ -148,12 +150,18 @@ export function table(rows: Record<string, string | undefined>): string {
 }
 
 /** At most `width` characters. Where room is short the bar goes first, and then the figures from the right. */
-export function progressBar(step: number, total: number, logged: EventOf<"step"> | undefined, width: number): string {
+export function progressBar(
+  step: number,
+  total: number,
+  logged: EventOf<"step"> | undefined,
+  width: number,
+  unit = "token",
+): string {
   const parts = [`${String(step).padStart(String(total).length)}/${total}`];
   if (logged) {
     const { loss, tokens_per_second: speed } = logged.metrics;
     const secondsLeft = (logged.secondsLeft * (total - step)) / Math.max(1, total - logged.step);
-    parts.push(`loss ${loss.toFixed(4)}`, `${grouped(speed)} tokens/s`, `${duration(secondsLeft)} left`);
+    parts.push(`loss ${loss.toFixed(4)}`, `${grouped(speed)} ${unit}s/s`, `${duration(secondsLeft)} left`);
   }
   while (parts.length > 1 && parts.join("  ").length > width) parts.pop();
   const figures = parts.join("  ").slice(0, width);

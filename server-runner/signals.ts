@@ -34,9 +34,19 @@ export function stopSignal(controller = new AbortController()): AbortSignal {
 
 /** A run also stops on a warning, however often it comes, and outlives its terminal. */
 export function runStopper(): AbortController {
-  const controller = new AbortController();
+  const controller = patientStopper(WARNINGS);
   stopSignal(controller);
-  for (const signal of WARNINGS) process.on(signal, () => controller.abort(new Stopped(signal)));
+  return controller;
+}
+
+/** A supervised rank may get one stop twice: from Slurm and from its supervisor. It dies with the supervisor anyway. */
+export function rankStopper(): AbortController {
+  return patientStopper([...SIGNALS, ...WARNINGS]);
+}
+
+function patientStopper(signals: readonly NodeJS.Signals[]): AbortController {
+  const controller = new AbortController();
+  for (const signal of signals) process.on(signal, () => controller.abort(new Stopped(signal)));
   process.on("SIGHUP", () => {});
   return controller;
 }

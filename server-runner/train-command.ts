@@ -3,9 +3,13 @@
 import { type Host, loneRank, planOn, planWithoutData, rowOn, snakeCase, type TrainOptions } from "../src/internal.ts";
 import { attendRun } from "./attend-run.ts";
 import { detach, isDetached } from "./detach.ts";
+import { trainAsLaunched } from "./launched-rank.ts";
+import { foreignJob } from "./ranks/join.ts";
 import { prepareResume } from "./run-zip.ts";
 import { settleRun } from "./settle-run.ts";
 import { runStopper, stopSignal } from "./signals.ts";
+import { supervise } from "./supervisor.ts";
+import { loadTask } from "./task-file.ts";
 import { print, showStatus, tell } from "./terminal.ts";
 import { type TrainFlags, trainerSettings } from "./train-flags.ts";
 import { trainRank } from "./train-rank.ts";
@@ -15,6 +19,7 @@ const PREPARING = "Reading the data and preparing the model...";
 export async function trainCommand(flags: TrainFlags): Promise<void> {
   try {
     if (flags.dryRun || flags.showRow) await inspect(flags);
+    else if (foreignJob()) await trainAsLaunched(flags, runStopper());
     else if (flags.detach && !isDetached) process.exitCode = await detach();
     else await train(flags);
   } finally {
@@ -25,15 +30,19 @@ export async function trainCommand(flags: TrainFlags): Promise<void> {
 async function inspect(flags: TrainFlags): Promise<void> {
   const { host, options } = await prepareResume({ ...trainerSettings(flags), signal: stopSignal() }, true);
   showStatus(PREPARING);
-  if (flags.showRow) print(await rowOn(host, options, flags.showRow - 1));
-  else await printPlan(host, options);
+  const task = await loadTask(flags);
+  if (flags.showRow) print(await rowOn(host, { ...options, task: task ?? options.task }, flags.showRow - 1));
+  else printPlan(await (task ? planOn(host, { ...options, task }) : planOfLanguageModel(host, options)));
 }
 
-async function printPlan(host: Host, options: TrainOptions): Promise<void> {
+function planOfLanguageModel(host: Host, options: TrainOptions): Promise<{ notes: string[] }> {
   // With no task the demo's data applies, and with --resume PATH that run's.
   const { task, trainData, resume = "auto" } = options;
   const lacksData = task && !trainData && ["auto", "never"].includes(resume);
-  const { notes, ...plan } = await (lacksData ? planWithoutData : planOn)(host, options);
+  return (lacksData ? planWithoutData : planOn)(host, options);
+}
+
+function printPlan({ notes, ...plan }: { notes: string[] }): void {
   for (const note of notes) tell(`Note: ${note}`);
   print(JSON.stringify(Object.fromEntries(Object.entries(plan).map(([key, value]) => [snakeCase(key), value]))));
 }
@@ -43,5 +52,8 @@ async function train(flags: TrainFlags): Promise<void> {
   const settings = await settleRun(flags, stopper.signal);
   showStatus(PREPARING);
   const alone = { collective: loneRank(), transport: "", localRank: 0, localSize: 1 };
-  await attendRun(settings, stopper, (handle) => trainRank(alone, settings, stopper.signal, handle));
+  const needsSupervisor = settings.gpus > 1 || settings.hostfile || settings.detach || settings.maxRestarts;
+  await attendRun(settings, stopper, (handle) =>
+    needsSupervisor ? supervise(settings, stopper.signal, handle) : trainRank(alone, settings, stopper.signal, handle),
+  );
 }

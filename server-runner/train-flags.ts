@@ -3,6 +3,7 @@
 import type { z } from "zod";
 import { optionsOf, RUN_SCHEMA, type Settings, TYPES } from "../src/internal.ts";
 import { CARD_FLAGS } from "./cards/index.ts";
+import { RANK_FLAGS } from "./ranks/flags.ts";
 import { SERVE_FLAGS } from "./serve.ts";
 import { DURATION } from "./time-limit.ts";
 
@@ -16,6 +17,7 @@ export const TRAIN_FLAGS = RUN_SCHEMA.extend({
     "Prints this row, from 1, with its scored tokens in «», and trains nothing",
   ),
   ...CARD_FLAGS.shape,
+  ...RANK_FLAGS.shape,
   ...SERVE_FLAGS.shape,
   detach: long(TYPES.flag, false, "Returns once the checks have passed, and trains in the background"),
   timeLimit: long(DURATION, undefined, "Stops with a checkpoint within this time, such as 90m, 2h or 1:30:00"),
@@ -23,7 +25,7 @@ export const TRAIN_FLAGS = RUN_SCHEMA.extend({
 });
 
 /** Those that were given. They are plain data, and reach every rank as they are, with any that a command adds. */
-export type TrainFlags = Partial<z.output<typeof TRAIN_FLAGS>>;
+export type TrainFlags = Partial<z.output<typeof TRAIN_FLAGS>> & { taskFile?: string };
 
 /** The same, once the folder and the count of GPUs are decided. */
 export type RunSettings = TrainFlags & { out: string; gpus: number };

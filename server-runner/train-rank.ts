@@ -7,6 +7,7 @@ import { nodeHost } from "./host.ts";
 import { checkDisk, checkMemory } from "./room.ts";
 import { lockWriting } from "./run-lock.ts";
 import type { Layout, RunEvent } from "./run-report.ts";
+import { loadTask } from "./task-file.ts";
 import { tell } from "./terminal.ts";
 import { type RunSettings, trainerSettings } from "./train-flags.ts";
 
@@ -18,15 +19,16 @@ export interface Place {
   readonly localSize: number;
 }
 
-/** Every rank trains, and the first hands its events to `handle`. */
+/** Every rank trains, and the first hands its events to `handle`. Resolves to whether the run was stopped. */
 export async function trainRank(
   place: Place,
   settings: RunSettings,
   signal: AbortSignal,
-  handle: (event: RunEvent) => Promise<void>,
-): Promise<void> {
+  handle?: (event: RunEvent) => Promise<void>,
+): Promise<boolean> {
   const { collective, transport } = place;
   const options = trainerSettings(settings);
+  const task = await new Ranks(collective).together(() => loadTask(settings));
   const base = nodeHost();
   // One rank takes its card as late as it can, so that bad input is found where there is no adapter.
   let taken = collective.size > 1 ? await takeCards(place, settings) : undefined;
@@ -40,7 +42,7 @@ export async function trainRank(
       return base.openDevice();
     },
     async checkRoom(plan, folder) {
-      const { config } = await locateRun(base, options);
+      const { config } = await locateRun(base, options, task);
       const { cards } = taken as Taken;
       layout = { ranks: cards, transport, zero: config.zero };
       const { host, uuid, index, name, freeBytes } = cards[collective.rank];
@@ -50,11 +52,14 @@ export async function trainRank(
     },
   };
 
-  for await (const event of trainOn(host, { ...options, signal })) {
-    if (collective.rank > 0) continue;
+  let stopped = false;
+  for await (const event of trainOn(host, { ...options, task: task ?? options.task, signal })) {
+    stopped = event.type === "end" && event.status === "cancelled";
+    if (collective.rank > 0 || !handle) continue;
     await handle(event.type === "start" ? { ...event, ...(layout as Layout) } : event);
     if (event.type === "start") for (const message of taken?.notes ?? []) await handle({ type: "note", message });
   }
+  return stopped;
 }
 
 interface Taken {

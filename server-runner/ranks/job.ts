@@ -29,6 +29,8 @@ export type Report =
   | { type: "stalled"; rank: number; host: string }
   /** It has lost another rank, so its own failure is no news. */
   | { type: "stranded"; rank: number }
+  /** From the rank's own program, for the launcher's. */
+  | { type: "message"; rank: number; text: string }
   | { type: "leaving"; rank: number; code: number }
   /** As in a shell, death by a signal is 128 plus its number. */
   | { type: "ended"; rank: number; code: number };

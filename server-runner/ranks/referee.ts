@@ -43,7 +43,7 @@ export class Referee {
 
   hear(report: Report): void {
     const rank = this.#ranks[report.rank];
-    if (!rank || this.verdict) return;
+    if (!rank || this.verdict || report.type === "message") return;
     if (report.type === "pulse") {
       Object.assign(rank, { host: report.host, activity: report.activity, heardAt: this.#now });
       if (report.activity === "working") this.#workedAt = this.#now;

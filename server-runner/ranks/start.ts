@@ -22,6 +22,7 @@ export interface StartOptions extends RankSettings {
   env?: NodeJS.ProcessEnv;
   /** What each rank runs. Default: the program of this process. */
   script?: string;
+  onReport?(report: Report): void;
 }
 
 export interface StartedRanks {
@@ -70,6 +71,7 @@ export function startRanks(options: StartOptions): StartedRanks {
     }
   }
   function hear(report: Report): void {
+    options.onReport?.(report);
     referee.hear(report);
     if (referee.verdict) kill();
   }

@@ -26,6 +26,10 @@ test.each([
   ["generate --promt x", "runner generate has no flag --promt. Did you mean --prompt?"],
   ["--seed 1 pretrain", "The command goes before the flags: runner pretrain [flags]."],
   ["pretrain --train-data missing.txt", "missing.txt: no such file or folder."],
+  ["pretrain --train-data missing.txt --gpus 2 --detach", "missing.txt: no such file or folder."],
+  ["--time-limit 90", '--time-limit must be a duration such as 90m, 2h or 1:30:00, not "90".'],
+  ["status .", ". is not a run folder: it has no run.json."],
+  ["stop", "Give one run folder: runner stop RUN."],
   ["tokenize a.txt --out a.txt", "--out must name the token file, which ends in .bin, not a.txt."],
 ])("runner %s exits with 2 and one message, and writes nothing", async (line, message) => {
   const folder = folderWithText();
@@ -49,6 +53,10 @@ test("--dry-run prints one JSON object, tells of skipped rows, and writes nothin
     trainable_parameters: 98_624,
     gpu_bytes: expect.any(Number),
     total_steps: 1,
+    gpus: 1,
+    tokens_per_step: 32,
+    total_tokens: 32,
+    checkpoint_bytes: expect.any(Number),
   });
   expect(stderr).toContain("a.jsonl, line 2");
   expect(readdirSync(folder).sort()).toEqual(["a.jsonl", "run.yaml"]);

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { lockRun } from "../../server-runner/run-lock.ts";
+import { lockLaunch, lockRun } from "../../server-runner/run-lock.ts";
 import { InputError } from "../../src/errors.ts";
 import { runInChild } from "../support/child-process.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
@@ -10,12 +10,13 @@ const ownerOf = (folder: string): string => readFileSync(`${folder}/train.pid`, 
 const lockInChild = (folder: string, then = "") =>
   runInChild(`await (await import("./server-runner/run-lock.ts")).lockRun(${JSON.stringify(folder)}); ${then}`);
 
-test("train.pid holds this process's id until the lock is released", async () => {
-  const folder = `${temporaryFolder()}/new/run`;
+test("train.pid holds this process's id until the lock is released, and empty folders go with it", async () => {
+  const parent = temporaryFolder();
+  const folder = `${parent}/new/run`;
   const unlock = await lockRun(folder);
   expect(ownerOf(folder)).toBe(`${process.pid}\n`);
   await unlock();
-  expect(readdirSync(folder)).toEqual([]);
+  expect(readdirSync(parent)).toEqual([]);
 });
 
 test("a second launch is refused and leaves the file alone", async () => {
@@ -54,7 +55,7 @@ test("a launch that was killed while it took the lock does not block the next", 
   mkdirSync(`${folder}/train.pid.turn`);
   utimesSync(`${folder}/train.pid.turn`, 0, 0);
   await lockRun(folder);
-  expect(readdirSync(folder)).toEqual(["train.pid"]);
+  expect(readdirSync(folder)).not.toContain("train.pid.turn");
 });
 
 test("unlocking twice does not release a later run's lock", async () => {
@@ -63,5 +64,37 @@ test("unlocking twice does not release a later run's lock", async () => {
   await unlock();
   await lockRun(folder);
   await unlock();
-  expect(readdirSync(folder)).toEqual(["train.pid"]);
+  expect(ownerOf(folder)).toBe(`${process.pid}\n`);
 });
+
+/** A lock as another process would have left it. The id is that of this test's parent, which is alive. */
+async function lockedBy(change: object): Promise<{ folder: string; details: string }> {
+  const folder = temporaryFolder();
+  const details = `${folder}/.train.pid.json`;
+  const unlock = await lockLaunch(folder);
+  const own = JSON.parse(readFileSync(details, "utf8"));
+  await unlock();
+  writeFileSync(`${folder}/train.pid`, `${process.ppid}\n`);
+  writeFileSync(details, JSON.stringify({ ...own, pid: process.ppid, ...change }));
+  return { folder, details };
+}
+
+test.runIf(process.platform === "linux")("an id that another process has since been given is no owner", async () => {
+  const { folder } = await lockedBy({ started: "0" });
+  await lockRun(folder);
+  expect(ownerOf(folder)).toBe(`${process.pid}\n`);
+});
+
+test.for([{ host: "node-7" }, { namespace: "another container's" }])(
+  "an owner with %j is judged by its heartbeat, and not by its id",
+  async (change) => {
+    const { folder, details } = await lockedBy(change);
+    const touch = (secondsAgo: number): void => utimesSync(details, 0, Date.now() / 1000 - secondsAgo);
+    touch(10);
+    await expect(lockRun(folder, { onWait: () => touch(0) })).rejects.toThrow(`process id ${process.ppid} on `);
+    expect(ownerOf(folder)).toBe(`${process.ppid}\n`);
+    touch(119.5);
+    await lockRun(folder);
+    expect(ownerOf(folder)).toBe(`${process.pid}\n`);
+  },
+);
