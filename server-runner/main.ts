@@ -8,6 +8,7 @@ import { failureOf } from "./failure.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { gpusCommand } from "./gpus-command.ts";
 import { EVAL_FLAGS, evalCommand, exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
+import { addRunCommand } from "./run-command.ts";
 import { PACK_FLAGS, packCommand } from "./run-zip.ts";
 import { Stopped } from "./signals.ts";
 import { statusCommand, stopCommand } from "./status-commands.ts";
@@ -49,6 +50,7 @@ function buildProgram(): Command {
       await trainCommand({ ...settings, task: RUN_SCHEMA.shape.task.parse(task) });
     });
   }
+  addRunCommand(add("run", "Trains a model of your own, with your own data and loss", "TASK.mjs [flags]"));
   addFlags(add("status", "Shows a run's state, step, loss and time left", "RUN")).action((_, { args }) =>
     statusCommand(args),
   );

@@ -2,10 +2,11 @@
 
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { checkpointSteps, locateRun, openInputs, readRunRecord, type Settings } from "../src/internal.ts";
+import { checkpointSteps, locateRun, openInputs, readRunRecord } from "../src/internal.ts";
 import { FileStore } from "./file-store.ts";
 import { ownerOf } from "./run-state.ts";
 import { prepareResume } from "./run-zip.ts";
+import { loadTask } from "./task-file.ts";
 import { tell } from "./terminal.ts";
 import { type RunSettings, type TrainFlags, trainerSettings } from "./train-flags.ts";
 
@@ -14,17 +15,23 @@ const RUNS = "runs";
 export async function settleRun(flags: TrainFlags, signal: AbortSignal): Promise<RunSettings> {
   const { host, options } = await prepareResume({ ...trainerSettings(flags), signal }, false);
   const { signal: _, ...given } = options;
-  const { config, out } = await locateRun(host, given);
-  await openInputs(host.store, [...(config.trainData ?? []), ...(config.valData ?? [])]);
+  const task = await loadTask(flags);
+  const { config, out } = await locateRun(host, given, task);
+  if (!task) await openInputs(host.store, [...(config.trainData ?? []), ...(config.valData ?? [])]);
   const isUnnamed = !config.out && config.resume === "auto";
-  return { ...flags, ...given, gpus: config.gpus, out: isUnnamed ? await folderFor(given, out) : out };
+  return {
+    ...flags,
+    ...given,
+    gpus: config.gpus,
+    out: isUnnamed ? await folderFor(task ? { ...given, taskFile: flags.taskFile } : given, out) : out,
+  };
 }
 
 /**
  * Without --out, a folder's name ends in a mark of the settings. So the same command finds the run that it left
  * unfinished, as it would with --out, and any other command gets a fresh folder.
  */
-async function folderFor(given: Partial<Settings>, fresh: string): Promise<string> {
+async function folderFor(given: TrainFlags, fresh: string): Promise<string> {
   const entries = Object.entries(given).sort(([a], [b]) => (a < b ? -1 : 1));
   const mark = createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 8);
   const store = new FileStore();

@@ -76,6 +76,7 @@ function describe(folder: string, { status, owner, record, logged, evaluated, se
     "Time left": status === "running" ? (secondsLeft === undefined ? "not known yet" : duration(secondsLeft)) : "",
     Checkpoint: saved === undefined ? "none" : checkpointPath(folder, saved),
     Exported: status === "finished" ? join(folder, "final") : undefined,
-    "To resume": isOpen && record ? commandLine("--resume", folder) : undefined,
+    "To resume":
+      isOpen && record ? commandLine(...(record.own_task ? ["run", "TASK.mjs"] : []), "--resume", folder) : undefined,
   });
 }

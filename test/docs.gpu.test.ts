@@ -48,8 +48,8 @@ test("the exports are these, and each is a promise to keep", () => {
     for (const entry of ["shadergrad", "shadergrad/node", "shadergrad/browser"]) console.log(Object.keys(await import(entry)).join(" "));
     console.log(Object.keys((await import("shadergrad")).nn).join(" "));`);
   expect(listed).toMatchInlineSnapshot(`
-    "AdamW GpuError InputError checkpoint compile concat crossEntropy dropout nn openDevice parameter tensor
-    loadModel train
+    "AdamW GpuError InputError checkpoint compile concat crossEntropy defineOperation dropout nn openDevice parameter tensor
+    loadModel loadWeights train
     GpuError InputError checkSupport listFolder loadModel readFolder removeFolder train
     Embedding LayerNorm Linear Module RMSNorm
     "

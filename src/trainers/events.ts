@@ -33,7 +33,17 @@ export type Preparing = { type: "preparing" } & Progress;
 export type TrainEvent =
   | Preparing
   /** `step` is the number of steps already done, which is above 0 when the run resumes. */
-  | { type: "start"; step: number; out: string; model: string; adapter: string; software: boolean; plan: RunPlan }
+  | {
+      type: "start";
+      step: number;
+      out: string;
+      model: string;
+      adapter: string;
+      software: boolean;
+      plan: RunPlan;
+      /** Set if the task has no tokens. Whatever is called tokens then counts these. */
+      unit?: "row";
+    }
   /** Something that the user should read. */
   | { type: "note"; message: string }
   /** A step was submitted. It costs nothing, so it comes for every step. */

@@ -52,6 +52,8 @@ export interface Job<M extends Trainee = Trainee> extends Work<M>, Batching {
 export interface JobKind {
   /** What that task is called. */
   readonly ownTask?: string;
+  /** What is counted in the place of tokens. */
+  readonly unit?: "row";
   /** The part of RUN_SCHEMA that applies. */
   readonly schema: z.ZodObject;
   /** What to tell a user who resumes with another fingerprint, where the flag's name would not say it. */

@@ -96,6 +96,7 @@ export async function* trainOn(
       adapter,
       software: capabilities.software,
       plan,
+      unit: kind.unit,
     };
     for (const message of [...notes, ...notesOn(job)]) yield { type: "note", message };
     await ranks.together(() => Promise.all(learner.programs().map((program) => program.prepare())));

@@ -50,8 +50,12 @@
           <input type="checkbox" checked={chosen} onchange={(event) => onchoose(event.currentTarget.checked)}>
           Compare
         </label>
-        <a href={route.to("train", { run: run.folder })}>{run.finished || missing.length > 0 ? "Open" : "Continue"}</a>
-        {#if run.weights}
+        {#if !run.ownTask}
+          <a href={route.to("train", { run: run.folder })}
+            >{run.finished || missing.length > 0 ? "Open" : "Continue"}</a
+          >
+        {/if}
+        {#if run.weights && !run.ownTask}
           <a href={route.to("inside", { model: run.folder })}>Look inside</a>
         {/if}
         <button type="button" aria-expanded={open === "download"} onclick={() => toggle("download")}>Download</button>
@@ -66,7 +70,7 @@
     <p class="problem">{run.problem}</p>
   {:else}
     <dl>
-      {@render fact("Task", TASKS[run.config.task] + (run.lora ? ", LoRA" : ""))}
+      {@render fact("Task", run.ownTask ? "Your own" : TASKS[run.config.task] + (run.lora ? ", LoRA" : ""))}
       {@render fact("Model", settingOf(run, "model"))}
       {@render fact("Data", settingOf(run, "trainData"))}
       {@render fact("Steps", `${formatCount(run.step)} of ${formatCount(run.totalSteps)}`)}

@@ -20,6 +20,7 @@ export function stateOf({ problem, busy, finished }: RunSummary): string {
 
 /** An input goes by the name that it had before the run copied it. */
 export function settingOf(run: RunSummary, key: keyof RunSummary["config"]): string {
+  if (run.ownTask && (key === "task" || key === "model")) return run.ownTask;
   const value = run.missing[snakeCase(key)] ?? run.copiedFrom[snakeCase(key)] ?? run.config[key];
   if (value === undefined) return "not set";
   if (typeof value === "object" && !Array.isArray(value)) return JSON.stringify(value);
@@ -40,6 +41,6 @@ export function differences(runs: readonly RunSummary[]): { flag: string; values
 }
 
 /** A finished run has nothing left to do, so its line asks for as many steps again. */
-export function resumeLine({ fileName, finished, totalSteps }: RunSummary): string {
-  return `npx runner --gpus 8 --resume ${fileName}.zip${finished ? ` --max-steps ${2 * totalSteps}` : ""}`;
+export function resumeLine({ fileName, finished, totalSteps, ownTask }: RunSummary): string {
+  return `npx runner ${ownTask ? "run TASK.mjs " : ""}--gpus 8 --resume ${fileName}.zip${finished ? ` --max-steps ${2 * totalSteps}` : ""}`;
 }

@@ -22,6 +22,8 @@ export interface RunSummary {
   readonly problem?: string;
   /** When it first started, as ISO 8601. */
   readonly created: string;
+  /** What its task is called, if the user wrote it. Only the runner can continue such a run. */
+  readonly ownTask?: string;
   /** Its paths lead to the run's own copies. */
   readonly config: Settings;
   /** What those inputs were first called, by setting in snake_case. */
@@ -82,6 +84,7 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     return {
       ...blank,
       created: record.created ?? "",
+      ownTask: record.own_task,
       config: savedConfig(record, folder),
       copiedFrom: record.copied_from ?? {},
       missing: record.missing ?? {},

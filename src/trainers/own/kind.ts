@@ -26,6 +26,7 @@ export function ownTask(task: unknown, name = "Your task"): JobKind {
   const definition = new Definition(name, task);
   const kind: JobKind = {
     ownTask: name,
+    unit: "row",
     schema: OWN_SCHEMA,
     changes: {
       model: `${name} has another model or loss`,
