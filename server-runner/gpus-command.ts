@@ -3,6 +3,7 @@
 import { GpuError } from "../src/internal.ts";
 import { type AdapterSummary, listAdapters } from "./adapters.ts";
 import { numberCards, visibleCards } from "./cards/choose.ts";
+import { adviceOnUnseenCard } from "./cards/kernel-cards.ts";
 import { vulkanDevices } from "./cards/vulkan-devices.ts";
 import { byteSize } from "./figures.ts";
 import { print } from "./terminal.ts";
@@ -14,6 +15,8 @@ export async function gpusCommand(): Promise<void> {
   const setting = process.env.CUDA_VISIBLE_DEVICES;
   const visible = visibleCards(cards, setting);
   const { adapters, missing } = await listAdapters();
+  const unseen = adviceOnUnseenCard(cards);
+  if (unseen && !missing.includes(unseen)) missing.unshift(unseen);
 
   for (const card of cards) {
     const adapter = adapters.find(({ driverName }) => driverName === card.name);

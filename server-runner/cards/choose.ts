@@ -32,16 +32,19 @@ export function hidesAll(setting: string | undefined): boolean {
   return setting !== undefined && /^\s*(-\d+\s*(,.*)?)?$/.test(setting);
 }
 
+export function refuseMig(setting = ""): void {
+  if (!/MIG-/i.test(setting)) return;
+  throw new InputError(
+    `CUDA_VISIBLE_DEVICES=${setting} names a MIG instance, which Vulkan cannot use. Ask for a whole card with MIG off.`,
+  );
+}
+
 /** The cards that this value of CUDA_VISIBLE_DEVICES shows, in its order. */
 export function visibleCards(cards: NumberedCard[], setting: string | undefined): NumberedCard[] {
   if (setting === undefined) return cards;
+  refuseMig(setting);
   const visible: NumberedCard[] = [];
   for (const name of setting.split(",").map((part) => part.trim())) {
-    if (/^MIG-/i.test(name)) {
-      throw new InputError(
-        `CUDA_VISIBLE_DEVICES names a MIG instance (${name}), which Vulkan cannot use. Ask for a whole card with MIG off.`,
-      );
-    }
     const card = findCard(withoutIntegrated(cards), name);
     if (!card) break; // As in CUDA, an entry that names no card ends the list.
     if (visible.includes(card)) throw new InputError(`CUDA_VISIBLE_DEVICES=${setting} names card ${card.index} twice.`);

@@ -4,10 +4,10 @@
 import { z } from "zod";
 import { GpuError, InputError, optionsOf, TYPES } from "../../src/internal.ts";
 import { adapterName } from "../adapters.ts";
-import { forcedAdapter, startDawn } from "../dawn.ts";
+import { forcedAdapter, startDawn, tryDawn } from "../dawn.ts";
 import { counted } from "../figures.ts";
 import { driverSetting } from "../vulkan.ts";
-import { chooseCards, hidesAll, type NumberedCard, NVIDIA, numberCards } from "./choose.ts";
+import { chooseCards, hidesAll, type NumberedCard, numberCards, refuseMig } from "./choose.ts";
 import { adviceOnUnseenCard } from "./kernel-cards.ts";
 import { pinCard } from "./pin.ts";
 import { type VulkanDevice, vulkanDevices } from "./vulkan-devices.ts";
@@ -50,9 +50,14 @@ export async function claimCard(request: CardRequest): Promise<Card> {
   const { cards, shown } = await usableCards(request);
   if (cards.length > 0) {
     const card = cards[request.localRank % cards.length];
-    await startDawn(await pinCard(card, shown));
     const { name, uuid, index, freeBytes } = card;
-    return { name, uuid, index, software: false, freeBytes };
+    const pin = await pinCard(card, shown);
+    // A laptop whose integrated GPU is too old for WebGPU trains as a machine with none does.
+    const isOptional = card.kind === "integrated" && !request.devices;
+    if (!isOptional || (await tryDawn(pin)).adapter) {
+      await startDawn(pin);
+      return { name, uuid, index, software: false, freeBytes };
+    }
   }
   const adapter = await (await startDawn()).requestAdapter();
   if (!adapter) throw new GpuError("The adapter is no longer there.");
@@ -119,19 +124,18 @@ async function usableCards(
 
   delete process.env.DISPLAY; // For good, since the driver may read it again when it makes a device.
   const setting = process.env.CUDA_VISIBLE_DEVICES;
+  refuseMig(setting);
   const shown = await vulkanDevices();
   const all = numberCards(shown);
   const isOnPurpose = hidesAll(setting) || namesOnlySoftware(driverSetting()) || (devices && all.length > 0);
-  const advice = isOnPurpose || all.some(({ kind }) => kind === "discrete") ? undefined : adviceOnUnseenCard();
-  const cards = chooseCards(all, setting, advice ? undefined : devices);
-  // Some of NVIDIA's cards share the processor's memory, and count as integrated.
-  if (advice && !cards.some(({ vendor }) => vendor === NVIDIA)) {
+  const advice = isOnPurpose ? undefined : adviceOnUnseenCard(all);
+  if (advice) {
     const drivers = driverSetting() ? `Vulkan is held to the drivers in ${driverSetting()}.` : [];
     const instead = "To train on the CPU on purpose, set CUDA_VISIBLE_DEVICES=-1.";
     const integrated = all.length > 0 ? `To train on ${all[0].name}, add --devices 0.` : [];
     throw new GpuError([advice, drivers, instead, integrated].flat().join("\n"));
   }
-  return { cards, shown };
+  return { cards: chooseCards(all, setting, devices), shown };
 }
 
 function namesOnlySoftware(drivers: string | undefined): boolean {

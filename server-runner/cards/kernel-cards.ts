@@ -5,6 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { filesIn } from "../vulkan.ts";
 import { NVIDIA } from "./choose.ts";
+import type { VulkanDevice } from "./vulkan-devices.ts";
 
 const AMD = 0x1002;
 const INTEL = 0x8086;
@@ -12,8 +13,10 @@ const INTEL = 0x8086;
 /** Less than this is the share of main memory that an integrated AMD GPU is given. */
 const AMD_CARD_BYTES = 2 ** 31;
 
-/** If the machine has a card worth training on, says what Vulkan needs in order to show it. */
-export function adviceOnUnseenCard(root = "/"): string | undefined {
+/** If the machine has a card worth training on and Vulkan has `shown` none, says what is missing. */
+export function adviceOnUnseenCard(shown: VulkanDevice[], root = "/"): string | undefined {
+  // Some of NVIDIA's cards share the processor's memory, and so count as integrated.
+  if (shown.some(({ kind, vendor }) => kind === "discrete" || vendor === NVIDIA)) return undefined;
   const makers = filesIn(join(root, "sys/bus/pci/devices"), /./).map(makerOfCard);
   const nvidiaFiles = [
     ...filesIn(join(root, "dev"), /^nvidia\d+$/),
@@ -60,6 +63,6 @@ export function adviceOnCards(): string {
     "This machine has a graphics device, but Vulkan does not show it. For AMD or Intel, install " +
     "mesa-vulkan-drivers and join the group that owns /dev/dri/renderD*.";
   return (
-    adviceOnUnseenCard() ?? (filesIn("/dev/dri", /^renderD/).length > 0 ? integrated : "No graphics card was found.")
+    adviceOnUnseenCard([]) ?? (filesIn("/dev/dri", /^renderD/).length > 0 ? integrated : "No graphics card was found.")
   );
 }

@@ -43,8 +43,8 @@ export async function pinCard(card: NumberedCard, devices: VulkanDevice[]): Prom
     [
       `Card ${card.index} (${card.uuid}) cannot be told apart from the other cards named ${name}.`,
       ...failures,
-      "Install a C compiler (`apt install gcc libc6-dev`, or name one in CC), or else mesa-vulkan-drivers. If there " +
-        "is one, unset VK_LOADER_LAYERS_DISABLE, and set XDG_CACHE_HOME to a folder from which programs may run.",
+      "Install a C compiler (`apt install gcc libc6-dev`, or name one in CC), or else mesa-vulkan-drivers 25 or later.",
+      "If you have one, unset VK_LOADER_LAYERS_DISABLE, and set XDG_CACHE_HOME to a folder from which programs may run.",
     ].join("\n"),
   );
 }
