@@ -1,0 +1,63 @@
+// A job with no GPU. Started plainly it is the launcher, and it starts itself as the ranks, which play a scene.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Joined, joinRanks } from "../../../server-runner/ranks/join.ts";
+import { noteProgress } from "../../../server-runner/ranks/progress.ts";
+import { type StartOptions, startRanks } from "../../../server-runner/ranks/start.ts";
+import { Stopped, stopSignal } from "../../../server-runner/signals.ts";
+import { showStatus, tell } from "../../../server-runner/terminal.ts";
+import { Ranks } from "../../../src/gpu/ranks.ts";
+import { checkArithmetic } from "./arithmetic.ts";
+
+export type Scene = keyof typeof SCENES;
+export type JobSettings = Omit<StartOptions, "args"> & { scene: Scene; columns?: number };
+
+/** Steps until a rank is asked to stop. `onLast` is what the last rank does once all are under way. */
+async function steps({ collective }: Joined, onLast?: () => unknown): Promise<void> {
+  const signal = stopSignal();
+  const ranks = new Ranks(collective);
+  const pids = await ranks.gather(process.pid);
+  if (ranks.rank === 0) console.error(`Running as ${pids.join(" ")}.`);
+  if (ranks.rank === ranks.size - 1) await onLast?.();
+  while (!(await ranks.anyAborted(signal))) await sleep(20);
+  if (signal.reason instanceof Stopped) process.exitCode = signal.reason.exitCode;
+}
+
+const SCENES = {
+  async arithmetic({ collective, localRank, localSize }: Joined) {
+    await checkArithmetic(collective);
+    const places = await new Ranks(collective).gather(`${localRank}/${localSize}`);
+    if (collective.rank === 0) console.log(places.join(" "));
+  },
+  async echo({ collective: { rank } }: Joined) {
+    if (rank === 0) showStatus("halfway");
+    tell(`rank ${rank} is here`);
+    if (rank === 0) console.log(JSON.stringify([process.cwd(), process.env.GREETING, ...process.argv.slice(3)]));
+    process.exitCode = 2;
+  },
+  steps,
+  blocked: (joined: Joined) => steps(joined, () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)),
+  hung: (joined: Joined) => steps(joined, () => sleep(1e9)),
+  quits: (joined: Joined) => steps(joined, () => process.exit(0)),
+  throws: (joined: Joined) => steps(joined, () => Promise.reject(new Error("Out of memory"))),
+  async slow({ collective }: Joined) {
+    await new Ranks(collective).lead(async () => {
+      for (let piece = 0; piece < 50; piece++) await sleep(100).then(noteProgress);
+    });
+  },
+};
+
+const { scene, columns, ...settings }: JobSettings = JSON.parse(process.argv[2]);
+const joined = await joinRanks(settings);
+if (joined) {
+  await SCENES[scene](joined);
+  await joined.close();
+} else {
+  if (columns) Object.assign(process.stderr, { isTTY: true, columns });
+  const job = startRanks({ ...settings, args: process.argv.slice(2) });
+  process.on("SIGINT", () => job.stop("SIGINT")).on("SIGTERM", () => job.stop());
+  process.on("SIGHUP", () => job.kill());
+  const { code, message } = await job.ended;
+  if (message) console.error(`Verdict: ${message}`);
+  process.exitCode = code;
+}
