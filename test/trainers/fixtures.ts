@@ -10,6 +10,7 @@ import type { Device } from "../../src/gpu/device.ts";
 import type { TrainOptions } from "../../src/trainers/config.ts";
 import type { TrainEvent } from "../../src/trainers/events.ts";
 import type { Host } from "../../src/trainers/host.ts";
+import type { RunOptions } from "../../src/trainers/job.ts";
 import { trainOn } from "../../src/trainers/train.ts";
 
 export const SPECK = {
@@ -57,7 +58,7 @@ export async function memoryHost(files: Record<string, string | Uint8Array> = {}
 }
 
 /** `stopAt` aborts the run when that step's event arrives. */
-export async function runOn(host: Host, options: TrainOptions, stopAt?: number) {
+export async function runOn(host: Host, options: RunOptions, stopAt?: number) {
   const stop = new AbortController();
   const events: TrainEvent[] = [];
   for await (const event of trainOn(host, { ...options, signal: stop.signal })) {

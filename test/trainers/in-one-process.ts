@@ -3,8 +3,8 @@
 
 import type { Collective } from "../../src/gpu/collective.ts";
 import type { Device } from "../../src/gpu/device.ts";
-import type { TrainOptions } from "../../src/trainers/config.ts";
 import type { Host } from "../../src/trainers/host.ts";
+import type { RunOptions } from "../../src/trainers/job.ts";
 import { runOn, sharedDevice } from "./fixtures.ts";
 
 type Arrays = (Float32Array | Uint8Array)[];
@@ -74,7 +74,7 @@ export function collectivesOf(size: number, calls: string[] = []): Collective[] 
 export async function runOnRanks(
   host: Host,
   size: number,
-  options: TrainOptions,
+  options: RunOptions,
   { stopAt, hostOf }: { stopAt?: number; hostOf?: (rank: number) => Partial<Host> } = {},
 ) {
   const [calls, devices]: [string[], Device[]] = [[], []];
