@@ -40,7 +40,9 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
     if (isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* save();
     if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && samples) {
       const sample = await pace.aside(learner, () => learner.job.sample?.(learner.model, signal));
-      if (sample && !signal?.aborted) yield { type: "sample", step, ...sample };
+      if (!sample || signal?.aborted) return;
+      await run.logSample(sample.prompt + sample.text);
+      yield { type: "sample", step, ...sample };
     }
   }
 
