@@ -15,6 +15,8 @@ import { secondsOf, TimeLimit } from "./time-limit.ts";
 import type { RunSettings } from "./train-flags.ts";
 
 const STOP_POLL_MS = 1000;
+/** The notes follow the banner at once, and a detached run shows them too. */
+const NOTES_MS = 250;
 
 export type Handle = (event: RunEvent) => Promise<void>;
 
@@ -40,6 +42,7 @@ export async function attendRun(
   const openLog = keepLog(join(out, "train.log"));
   let monitor: Monitor | undefined;
   let started = false;
+  let leaving: NodeJS.Timeout | undefined;
   let end: (RunEvent & { type: "end" }) | undefined;
   async function handle(event: RunEvent): Promise<void> {
     limit?.observe(event);
@@ -51,7 +54,7 @@ export async function attendRun(
     if (event.type !== "start" || started) return;
     started = true;
     openLog();
-    if (isDetached) leaveTerminal(out);
+    if (isDetached) leaving = setTimeout(leaveTerminal, NOTES_MS, out);
   }
 
   try {
@@ -75,6 +78,7 @@ export async function attendRun(
   } finally {
     signal.removeEventListener("abort", announce);
     clearInterval(polling);
+    clearTimeout(leaving);
     copyOutputTo();
     await monitor?.close();
     await unlock();

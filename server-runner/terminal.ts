@@ -1,9 +1,11 @@
 // All that the runner prints: results on standard output, and progress on standard error. On a terminal, one status
 // line stays below the rest and is drawn again in place.
 
+import { closeSync } from "node:fs";
+import { isatty } from "node:tty";
 import { hasCode } from "./file-store.ts";
 
-export const ERASE_LINE = "\r\x1b[K";
+const ERASE_LINE = "\r\x1b[K";
 
 let status = "";
 let copy: ((line: string) => void) | undefined;
@@ -15,6 +17,11 @@ export function watchOutput(): void {
     if (hasCode(error, "EPIPE", "ECONNRESET", "EIO")) return;
     tell(`Error: cannot write to standard output: ${error.message}`);
     process.exitCode = 1;
+  });
+  // As it exits, Node restores each terminal that is still open, and aborts if one has hung up.
+  const terminals = [0, 1, 2].filter(isatty);
+  process.on("exit", () => {
+    for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
   });
 }
 
