@@ -32,6 +32,9 @@ export function fuse(graph: readonly Node[], results: readonly Value[]): Node[] 
     const [latest, other] = inputs.toSorted((a, b) => writtenAt(b) - writtenAt(a));
     const at = writtenAt(latest);
     if (!isFree(latest)) return false;
+    // A bias is fused only for a batch of one row, and spread weights must be used in one order on all ranks.
+    if (isSum && other.region.storage instanceof Resident && other.region.storage.shardAt(other.region.offset))
+      return false;
     const producer = nodes[at];
     if (
       isSum

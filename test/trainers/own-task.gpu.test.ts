@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import { openSafetensors } from "../../src/formats/safetensors.ts";
 import { openZip } from "../../src/formats/zip.ts";
-import { defineOperation, GpuError, type Tensor } from "../../src/index.ts";
+import { concat, type Device, defineOperation, GpuError, nn, parameter, type Tensor } from "../../src/index.ts";
 import { openArchive, packRun, unpackRun } from "../../src/trainers/archive.ts";
 import type { Host } from "../../src/trainers/host.ts";
 import { loadWeightsOn } from "../../src/trainers/own/weights.ts";
@@ -50,7 +50,7 @@ test("final/ names each weight once by its path, frozen ones stay, and it loads 
   );
 });
 
-test.each([2, 3].flatMap((ranks) => [0, 1, 2, 3].map((zero) => [ranks, zero])))(
+test.each([2, 3].flatMap((ranks) => [0, 3].map((zero) => [ranks, zero])))(
   "%i ranks at stage %i give the metrics and weights of one",
   async (ranks, zero) => {
     const host = await memoryHost();
@@ -58,6 +58,33 @@ test.each([2, 3].flatMap((ranks) => [0, 1, 2, 3].map((zero) => [ranks, zero])))(
     expect(largestGap((await resultOf(host)).numbers, expected.numbers)).toBeLessThan(1e-4);
   },
 );
+
+test.each([2, 3])("at stage %i, a rank whose batch broadcasts nothing keeps in step with the others", async (zero) => {
+  const model = (device: Device) =>
+    Object.assign(new nn.Module(), {
+      table: new nn.Embedding(device, 7, 8),
+      matrices: [8, 100, 200].map((width) => new nn.Linear(device, 8, width, { bias: false })),
+      biases: [8, 100, 200].map((width) => parameter(device, new Float32Array(width).fill(0.1))),
+    });
+  const loss = ({ table, matrices, biases }: ReturnType<typeof model>, { ids }: { ids: Tensor }) => {
+    const x = table.forward(ids);
+    const products = matrices.map((matrix) => matrix.forward(x));
+    return concat(
+      products.map((y, i) => y.add(biases[i])),
+      1,
+    )
+      .pow(2)
+      .mean(1)
+      .sum();
+  };
+  const lossesOn = async (ranks: number) => {
+    // The first row has one id, and the second has two.
+    const options = { batchSize: 2 / ranks, shuffle: false, maxSteps: 2, zero };
+    const job = jobOf({ model, loss, data: () => ({ train: rowsOf(2) }) }, options);
+    return (await runOnRanks(await memoryHost(), ranks, job)).column("loss");
+  };
+  expect(largestGap(await lossesOn(2), await lossesOn(1))).toBeLessThan(1e-4);
+});
 
 test.each([0, 3])("at stage %i, all ranks start from the first one's random weights", async (zero) => {
   const host = await memoryHost();

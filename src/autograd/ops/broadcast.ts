@@ -65,7 +65,8 @@ export function sumTo(x: Tensor, shape: Shape): Tensor {
     if (lengthAt(axis) !== 1) continue;
     while (axis > 0 && lengthAt(axis - 1) === 1) axis--;
     const merged = sums.shape.toSpliced(axis, end - axis, sizeOf(sums.shape.slice(axis, end)));
-    if (merged[axis] > 1) sums = reduce("sum", sums.view(merged), axis);
+    // Spread gradients travel in the order in which they are made, so a rank with one row takes the others' steps.
+    if (merged[axis] > 1 || x.device.sharing.zero >= 2) sums = reduce("sum", sums.view(merged), axis);
   }
   return record([x], sums.view(shape), (dy) => [expand(dy, x.shape)]);
 }
