@@ -30,7 +30,7 @@ trap 'warned=true; scancel --signal=USR1 "$SLURM_JOB_ID"' USR1
 
 # One task for each GPU. 32 x 5 x 2 rows are the same step as the config's 8 x 5 x 8.
 # `srun --mpi=list` shows what your site has in place of pmix.
-srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" \
   node "$runner" --config examples/pretrain-3b.yaml --gpus "$SLURM_NTASKS" --grad-accum 2 "$@" &
 tasks=$!
 
