@@ -4,6 +4,7 @@ import { hostname } from "node:os";
 import { type Collective, type Host, locateRun, onAllRanks, Ranks, trainOn } from "../src/internal.ts";
 import { checkCards, claimCard } from "./cards/index.ts";
 import { nodeHost } from "./host.ts";
+import { noteProgress } from "./ranks/progress.ts";
 import { checkDisk, checkMemory } from "./room.ts";
 import { lockWriting } from "./run-lock.ts";
 import type { Layout, RunEvent } from "./run-report.ts";
@@ -54,6 +55,7 @@ export async function trainRank(
 
   let stopped = false;
   for await (const event of trainOn(host, { ...options, task: task ?? options.task, signal })) {
+    noteProgress();
     stopped = event.type === "end" && event.status === "cancelled";
     if (collective.rank > 0 || !handle) continue;
     await handle(event.type === "start" ? { ...event, ...(layout as Layout) } : event);

@@ -8,15 +8,14 @@ export const JOB_VARIABLE = "SHADERGRAD_JOB";
 export interface Job {
   size: number;
   stallTimeout: number;
-  /** The width of the launcher's terminal, if it has one. */
-  columns?: number;
   /** For the local transport. `place` is where its sockets are. */
   local?: { rank: number; place: string };
   /** For MPI: the libraries to try, first the one that belongs to its launcher. */
   libraries?: string[];
-  /** MPICH passes standard input to rank 0 alone. */
-  onlyFirstHears?: boolean;
 }
+
+/** mpirun passes standard input to rank 0 alone. Open MPI's forwards this signal to all, and sets no deadline. */
+export const RELAYED_STOP = "SIGUSR2";
 
 /** The orders. The end of the input is one too, to die at once, so no rank outlives the launcher. */
 export type StopSignal = "SIGINT" | "SIGTERM";
@@ -27,7 +26,7 @@ export type Activity = "working" | "waiting" | "idle";
 export type Report =
   | { type: "pulse"; rank: number; host: string; activity: Activity }
   | { type: "stalled"; rank: number; host: string }
-  /** It has lost another rank, so its own failure is no news. */
+  /** It has lost another rank or its launcher, so its own failure is no news. */
   | { type: "stranded"; rank: number }
   /** From the rank's own program, for the launcher's. */
   | { type: "message"; rank: number; text: string }

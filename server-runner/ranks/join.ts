@@ -3,7 +3,7 @@
 import { hostname } from "node:os";
 import { type Collective, InputError, onAllRanks, Ranks } from "../../src/internal.ts";
 import { DEFAULT_STALL_TIMEOUT, type RankSettings } from "./flags.ts";
-import { encodeReport, isClean, JOB_VARIABLE, type Job, type Report } from "./job.ts";
+import { encodeReport, isClean, JOB_VARIABLE, type Job, RELAYED_STOP, type Report } from "./job.ts";
 import { LocalCollective } from "./local.ts";
 import { openMesh } from "./mesh.ts";
 import { MpiCollective } from "./mpi.ts";
@@ -58,17 +58,18 @@ export async function joinRanks(settings: RankSettings = {}): Promise<Joined | u
   const rank = job?.local?.rank ?? foreign?.rank ?? 0;
   const report = (message: Report): unknown => job && process.stderr.write(encodeReport(message));
   if (job) {
-    // The launcher draws rank 0's status line on its own terminal.
-    if (rank === 0 && job.columns) Object.assign(process.stderr, { isTTY: true, columns: job.columns });
-    process.stdout.isTTY = false;
+    process.stdout.isTTY = false; // Open MPI makes it one, and `console.log` would then write colours.
     process.on("exit", (code) => report({ type: "leaving", rank, code }));
   }
-  const pulser = await Pulser.start({
+  // The launcher sends this once every watchdog has reported. Rank 0 is told on standard input.
+  if (job && !job.local) process.on(RELAYED_STOP, () => rank > 0 && starting.then((it) => it.order("SIGTERM")));
+  const starting = Pulser.start({
     rank,
     stallTimeout: job?.stallTimeout ?? settings.stallTimeout ?? DEFAULT_STALL_TIMEOUT,
     reports: job !== undefined,
-    obeys: job !== undefined && (rank === 0 || !job.onlyFirstHears),
+    obeys: job !== undefined && (rank === 0 || job.local !== undefined),
   });
+  const pulser = await starting;
   const { collective: bare, ...connection } = job?.local
     ? await pulser.waitFor(() => connectLocally(job.local?.place ?? "", rank, job.size))
     : await connectMpi(pulser, job);

@@ -1,6 +1,6 @@
 // The command with which each family of MPI starts the ranks.
 
-import { REPORT_END, REPORT_START } from "./job.ts";
+import { RELAYED_STOP, REPORT_END, REPORT_START } from "./job.ts";
 import type { Installation } from "./mpi-install.ts";
 
 /** What a rank on another host needs of the environment. */
@@ -12,6 +12,7 @@ const PASSED_ON =
  * rest, and mpirun has nothing to say about an exit code such as 130.
  */
 const REPORTER = [
+  `trap : ${RELAYED_STOP.slice("SIG".length)}`,
   '"$@"',
   `printf '${REPORT_START}{"type":"ended","code":%d,"rank":%d}${REPORT_END}' $? "\${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" >&2`,
 ].join("; ");
@@ -28,17 +29,7 @@ export function mpirunCommand(
   { launcher, family }: Installation,
   { count, hostfile, command, env }: MpiLaunch,
 ): { command: string[]; env: NodeJS.ProcessEnv } {
-  const rest = [
-    "-n",
-    `${count}`,
-    "-wdir",
-    process.cwd(),
-    "/bin/sh",
-    "-c",
-    REPORTER,
-    "rank",
-    ...attachOddValues(command),
-  ];
+  const rest = ["-n", `${count}`, "-wdir", process.cwd(), "/bin/sh", "-c", REPORTER, "rank", ...command];
   if (family === "MPICH") {
     // It passes on the whole environment by itself.
     const hosts = hostfile ? ["-f", hostfile] : ["-launcher", "fork", "-hosts", "localhost", "-localhost", "localhost"];
@@ -54,17 +45,11 @@ export function mpirunCommand(
   // Only names go on the command line, where anyone could read a token.
   const names = [...Object.keys(process.env).filter((name) => PASSED_ON.test(name)), ...Object.keys(env)];
   const options = [
-    ...["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--stdin", "all"],
+    ...["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
     ...(hostfile ? ["--hostfile", hostfile] : ["--host", `localhost:${count}`]),
     ...[...new Set(names)]
       .filter((name) => (env[name] ?? process.env[name]) !== undefined)
       .flatMap((name) => ["-x", name]),
   ];
   return { command: [launcher, ...options, ...rest], env: { ...defaults, ...process.env, ...env } };
-}
-
-/** To mpirun a lone colon starts another program, and an empty word is none. So these become `--flag=:`. */
-function attachOddValues(words: string[]): string[] {
-  const isOdd = (index: number): boolean => ["", ":"].includes(words[index]) && /^--[^=]+$/.test(words[index - 1]);
-  return words.flatMap((word, index) => (isOdd(index) ? [] : isOdd(index + 1) ? `${word}=${words[index + 1]}` : word));
 }

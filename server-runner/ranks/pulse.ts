@@ -15,10 +15,7 @@ export class Pulser {
   #order: StopSignal | undefined;
 
   private constructor(private readonly watchdog: ChildProcess) {
-    watchdog.on("message", (order: StopSignal) => {
-      this.#order = order;
-      this.#obey();
-    });
+    watchdog.on("message", (order: StopSignal) => this.order(order));
     watchdog.unref();
     watchdog.channel?.unref();
   }
@@ -32,6 +29,12 @@ export class Pulser {
       watchdog.on("error", reject).once("exit", () => reject(new Error("The rank's watchdog did not start.")));
       watchdog.once("message", () => resolve(new Pulser(watchdog)));
     });
+  }
+
+  /** The process acts as if it had got the signal, once something listens for it. */
+  order(signal: StopSignal): void {
+    this.#order = signal;
+    this.#obey();
   }
 
   /** However long `call` takes, this rank is not the one that has stalled. */
@@ -62,7 +65,6 @@ export class Pulser {
     this.#obey();
   }
 
-  /** An order to stop is kept until something listens for its signal. */
   #obey(): void {
     if (this.#order && process.emit(this.#order, this.#order)) this.#order = undefined;
   }

@@ -77,6 +77,10 @@ export class Referee {
     }
   }
 
+  allHaveJoined(): boolean {
+    return this.#ranks.every(({ activity }) => activity);
+  }
+
   /** Once every process is gone. Undefined if the ranks' reports do not explain that. */
   ending(): Ending | undefined {
     if (this.verdict) return this.verdict;

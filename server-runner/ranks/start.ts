@@ -5,9 +5,9 @@ import { statSync } from "node:fs";
 import { constants, hostname } from "node:os";
 import { resolve } from "node:path";
 import { InputError } from "../../src/internal.ts";
-import { print, statusWidth, tell } from "../terminal.ts";
+import { print, tell } from "../terminal.ts";
 import { DEFAULT_STALL_TIMEOUT, type RankSettings } from "./flags.ts";
-import { JOB_VARIABLE, type Job, type Report, type StopSignal, TICK_MS } from "./job.ts";
+import { JOB_VARIABLE, type Job, RELAYED_STOP, type Report, type StopSignal, TICK_MS } from "./job.ts";
 import { makePlace } from "./mesh.ts";
 import { findMpi, HOW_TO_INSTALL_MPI, type Installation, librariesOf } from "./mpi-install.ts";
 import { mpirunCommand } from "./mpirun.ts";
@@ -16,7 +16,7 @@ import { relay } from "./relay.ts";
 
 export interface StartOptions extends RankSettings {
   count: number;
-  /** Each rank's arguments. */
+  /** Each rank's arguments. To mpirun, a lone ":" would start another program. */
   args: string[];
   /** Variables to add to the ranks' environment. */
   env?: NodeJS.ProcessEnv;
@@ -26,7 +26,7 @@ export interface StartOptions extends RankSettings {
 }
 
 export interface StartedRanks {
-  /** The ranks act as if they had got this signal. It is safe at any moment, and sets no deadline. */
+  /** The ranks, or under MPICH the first, act as if they had got this signal. It is safe at any moment, and sets no deadline. */
   stop(signal?: StopSignal): void;
   /** Ends all ranks at once. Unless the job had broken already, its code is then 137. */
   kill(): void;
@@ -42,14 +42,14 @@ export function startRanks(options: StartOptions): StartedRanks {
   const mpi = chooseMpi(options);
   const command = [process.execPath, ...process.execArgv, script, ...args];
   const envOf = (more: Partial<Job>): NodeJS.ProcessEnv => {
-    const job: Job = { size: count, stallTimeout, columns: statusWidth() && statusWidth() + 1, ...more };
+    const job: Job = { size: count, stallTimeout, ...more };
     return { ...options.env, [JOB_VARIABLE]: JSON.stringify(job) };
   };
 
   const sockets = mpi ? undefined : makePlace();
   const children: ChildProcessWithoutNullStreams[] = [];
   if (mpi) {
-    const env = envOf({ libraries: librariesOf(mpi.family, mpi), onlyFirstHears: mpi.family === "MPICH" });
+    const env = envOf({ libraries: librariesOf(mpi.family, mpi) });
     const launch = mpirunCommand(mpi, { count, hostfile: hostfile && resolve(hostfile), command, env });
     children.push(spawnApart(launch.command, launch.env));
   }
@@ -59,6 +59,7 @@ export function startRanks(options: StartOptions): StartedRanks {
 
   const referee = new Referee(count, stallTimeout, hostfile ? undefined : hostname());
   let killing = false;
+  let stopToRelay = false;
   function kill(): void {
     if (killing) return;
     killing = true;
@@ -78,11 +79,15 @@ export function startRanks(options: StartOptions): StartedRanks {
   const clock = setInterval(() => {
     referee.tick();
     if (referee.verdict) kill();
+    // The signal would kill a rank that does not listen for it yet.
+    else if (stopToRelay && referee.allHaveJoined()) stopToRelay = !children[0].kill(RELAYED_STOP);
   }, TICK_MS);
 
+  // Once a job is being killed, all that still comes is complaints about that.
+  const isNews = (line: string): boolean => !killing && !/^\w+: Forwarding signal \d+ to job$/.test(line);
   const codes = children.map(async (child, rank) => {
-    relay(child.stderr, tell, { hear, muted: () => killing });
-    relay(child.stdout, print, { hear, muted: () => killing });
+    relay(child.stderr, (line) => isNews(line) && tell(line), hear);
+    relay(child.stdout, (line) => isNews(line) && print(line), hear);
     const code = await endOf(child);
     if (!mpi) hear({ type: "ended", rank, code });
     return code;
@@ -94,6 +99,7 @@ export function startRanks(options: StartOptions): StartedRanks {
   });
   const stop = (signal: StopSignal = "SIGTERM"): void => {
     for (const child of children) child.stdin.write(`${signal}\n`);
+    stopToRelay = mpi?.family === "Open MPI";
   };
   return { stop, kill, ended };
 }

@@ -63,7 +63,10 @@ if (!process.connected) process.exit();
 if (obeys) {
   createInterface({ input: process.stdin })
     .on("line", (order) => process.send?.(order))
-    .on("close", killRank);
+    .on("close", () => {
+      say(encodeReport({ type: "stranded", rank }));
+      killRank();
+    });
 }
 tick();
 setInterval(tick, TICK_MS);

@@ -5,12 +5,12 @@ import { type Joined, joinRanks } from "../../../server-runner/ranks/join.ts";
 import { noteProgress } from "../../../server-runner/ranks/progress.ts";
 import { type StartOptions, startRanks } from "../../../server-runner/ranks/start.ts";
 import { Stopped, stopSignal } from "../../../server-runner/signals.ts";
-import { showStatus, tell } from "../../../server-runner/terminal.ts";
+import { tell } from "../../../server-runner/terminal.ts";
 import { Ranks } from "../../../src/gpu/ranks.ts";
 import { checkArithmetic } from "./arithmetic.ts";
 
 export type Scene = keyof typeof SCENES;
-export type JobSettings = Omit<StartOptions, "args"> & { scene: Scene; columns?: number };
+export type JobSettings = Omit<StartOptions, "args"> & { scene: Scene };
 
 /** Steps until a rank is asked to stop. `onLast` is what the last rank does once all are under way. */
 async function steps({ collective }: Joined, onLast?: () => unknown): Promise<void> {
@@ -30,12 +30,18 @@ const SCENES = {
     if (collective.rank === 0) console.log(places.join(" "));
   },
   async echo({ collective: { rank } }: Joined) {
-    if (rank === 0) showStatus("halfway");
     tell(`rank ${rank} is here`);
     if (rank === 0) console.log(JSON.stringify([process.cwd(), process.env.GREETING, ...process.argv.slice(3)]));
     process.exitCode = 2;
   },
   steps,
+  /** Work with no collective call in it, such as loading, which each rank must be told to give up. */
+  async apart({ collective }: Joined) {
+    const signal = stopSignal();
+    if (collective.rank === 0) console.error(`Running as ${process.pid}.`);
+    while (!signal.aborted) await sleep(20);
+    process.exitCode = signal.reason.exitCode;
+  },
   blocked: (joined: Joined) => steps(joined, () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)),
   hung: (joined: Joined) => steps(joined, () => sleep(1e9)),
   quits: (joined: Joined) => steps(joined, () => process.exit(0)),
@@ -47,13 +53,12 @@ const SCENES = {
   },
 };
 
-const { scene, columns, ...settings }: JobSettings = JSON.parse(process.argv[2]);
+const { scene, ...settings }: JobSettings = JSON.parse(process.argv[2]);
 const joined = await joinRanks(settings);
 if (joined) {
   await SCENES[scene](joined);
   await joined.close();
 } else {
-  if (columns) Object.assign(process.stderr, { isTTY: true, columns });
   const job = startRanks({ ...settings, args: process.argv.slice(2) });
   process.on("SIGINT", () => job.stop("SIGINT")).on("SIGTERM", () => job.stop());
   process.on("SIGHUP", () => job.kill());

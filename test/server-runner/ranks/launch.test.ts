@@ -4,27 +4,22 @@ import { foreignJob } from "../../../server-runner/ranks/join.ts";
 import { mpirunCommand } from "../../../server-runner/ranks/mpirun.ts";
 import { chooseMpi } from "../../../server-runner/ranks/start.ts";
 import { temporaryFolder } from "../../support/temporary-folder.ts";
-import { skipMpi, skipMpich, startJob, TRANSPORTS, userMpirun, WITH_MPICH } from "./jobs.ts";
+import { mpi, skipMpi, skipMpich, startJob, TRANSPORTS, userMpirun, WITH_MPICH } from "./jobs.ts";
 
 describe.each(TRANSPORTS)("%s", (transport) => {
   test("ranks get their arguments, variables and folder, and their output and exit code come back", async () => {
-    const [cwd, args] = [realpathSync(temporaryFolder()), ["a 'b' $HOME; c", "-n", "--prompt", ":"]];
+    const [cwd, args] = [realpathSync(temporaryFolder()), ["a 'b' $HOME; c", "-n"]];
     const job = startJob({ scene: "echo", count: 2, transport, env: { GREETING: "hello" } }, { cwd, args });
     const { code, stdout, stderr } = await job.ended();
-    const prompt = transport === "mpi" ? ["--prompt=:"] : args.slice(2);
-    expect(JSON.parse(stdout)).toEqual([cwd, "hello", ...args.slice(0, 2), ...prompt]);
+    expect(JSON.parse(stdout)).toEqual([cwd, "hello", ...args]);
     expect(stderr.trimEnd().split("\n").sort()).toEqual(["rank 0 is here", "rank 1 is here"]);
     expect(code).toBe(2);
   });
 
-  test("a terminal shows rank 0's status line", async () => {
-    const job = startJob({ scene: "echo", count: 2, transport, columns: 80 }, { env: { TERM: "xterm" } });
-    expect((await job.ended()).stderr).toContain("\r\x1b[Khalfway");
-  });
-
   test("a stop ends all ranks with the signal's code", async () => {
     const [signal, code] = transport === "mpi" ? (["SIGINT", 130] as const) : (["SIGTERM", 143] as const);
-    const job = startJob({ scene: "steps", count: 2, transport });
+    const scene = transport === "mpi" && mpi?.family === "MPICH" ? "steps" : "apart";
+    const job = startJob({ scene, count: 2, transport });
     await job.running();
     job.child.kill(signal);
     expect(await job.ended()).toEqual({ code, stdout: "", stderr: expect.stringMatching(/^Running as .*\n$/) });
