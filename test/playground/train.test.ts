@@ -141,6 +141,8 @@ describe.skipIf(skipChromium)("the Train view", () => {
   test("takes its settings from a link, which starts nothing, calls no other site, and can hide controls", async () => {
     const page = await visit("#/train?stage=sft&from=hub&hub=someone/model&seed=7&embed&hide=stages,lr");
     expect(await page.getByLabel("Model id").inputValue()).toBe("someone/model");
+    await page.getByLabel("Model id").fill("https://huggingface.co/other/model/tree/main");
+    expect(await page.getByLabel("Model id").inputValue()).toBe("other/model");
     expect(await page.getByRole("navigation").count()).toBe(0);
     expect(await page.getByLabel("Learning rate").count()).toBe(0);
     await page.getByText("More settings").click();

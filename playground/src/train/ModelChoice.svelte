@@ -1,8 +1,5 @@
 <script lang="ts">
-  import { onDestroy } from "svelte";
-  import { PRESETS, type Progress } from "../../../src/internal.ts";
-  import { Action } from "../ui/action.svelte.ts";
-  import { worker } from "../worker/client.ts";
+  import { PRESETS } from "../../../src/internal.ts";
   import Field from "./Field.svelte";
   import { withLabels } from "./fields.ts";
   import type { Settings } from "./settings.svelte.ts";
@@ -13,28 +10,14 @@
     Object.entries(PRESETS).map(([name, { about }]) => [name, `${name}, ${about} parameters`]),
   );
 
-  const opening = new Action();
-  const id = $derived(form.hubId);
-  let progress = $state.raw<Progress>();
-
-  /** Only a click gets here, so a link alone never makes the page call another site. */
-  function open(label: string, model: string | File[]): void {
-    const from = typeof model === "string" ? model : undefined;
-    [form.opened, progress] = [undefined, undefined];
-    opening.run(async (signal) => {
-      for await (const report of worker.follow("openModel", [model], signal)) {
-        if (typeof report === "string") form.opened = { label, path: report, id: from };
-        else progress = report;
-      }
-    });
-  }
+  const { opening, progress } = $derived(form);
+  /** A page has no environment to hold a token. */
+  const problem = $derived(opening.problem?.replace("set HF_TOKEN", "open it here from its files"));
 
   function pick({ currentTarget }: { currentTarget: HTMLInputElement }): void {
     const files = [...(currentTarget.files ?? [])];
-    if (files.length > 0) open(`${files.length} files`, files);
+    if (files.length > 0) form.open(files);
   }
-
-  onDestroy(() => opening.stop());
 </script>
 
 <Field name="from" label="Start from" value={form.origin} choices={form.origins} />
@@ -49,8 +32,8 @@
   />
 {:else if form.origin === "hub" || form.origin === "files"}
   {#if form.origin === "hub"}
-    <Field name="hub" label="Model id" value={id} help="It is downloaded once. None of your data is sent." />
-    <button type="button" onclick={() => (opening.busy ? opening.stop() : open(id, id.trim()))}>
+    <Field name="hub" label="Model id" value={form.hubId} help="It is downloaded once. None of your data is sent." />
+    <button type="button" onclick={() => (opening.busy ? opening.stop() : form.open(form.hubId))}>
       {opening.busy ? "Stop the download" : "Download and open"}
     </button>
   {:else}
@@ -60,8 +43,8 @@
       <span class="hint">Pick config.json, the safetensors and the tokenizer's files together.</span>
     </label>
   {/if}
-  {#if opening.problem}
-    <p class="problem" role="alert">{withLabels(opening.problem)}</p>
+  {#if problem}
+    <p class="problem" role="alert">{withLabels(problem)}</p>
   {:else if opening.busy && progress}
     <label class="field hint note"
       >{progress.what}<progress value={progress.done} max={progress.total}></progress></label

@@ -16,7 +16,7 @@ import {
 } from "../../../src/internal.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 import { TOYS } from "../toys/toys.ts";
-import { borrowModel } from "../worker/models.ts";
+import { borrowModel, freeModels } from "../worker/models.ts";
 import { briskPreset, type Fit, fitOf, matmulSpeed } from "./adapter.ts";
 
 /** The folders whose runs are asked to pause. */
@@ -28,6 +28,7 @@ export async function setPausing(_: Context, folder: string, on: boolean): Promi
 
 export async function* train({ host, signal }: Context, given: TrainOptions): AsyncGenerator<TrainEvent> {
   if (given.model === STARTER) await installStarter(host.store);
+  freeModels();
   const { options, release } = withPicked(host.store, given);
   try {
     yield* trainOn(host, { ...options, signal }, () => pausing.has(given.out));

@@ -1,11 +1,21 @@
 // One stage's form, and the run that it describes. What the user has changed lives in the address, so a link is a
 // recipe. Their own text and files stay here.
 
-import { givenOptions, InputError, override, PRESETS, RUN_SCHEMA, type TrainOptions } from "../../../src/internal.ts";
+import {
+  givenOptions,
+  InputError,
+  override,
+  PRESETS,
+  type Progress,
+  RUN_SCHEMA,
+  type TrainOptions,
+} from "../../../src/internal.ts";
 import { DPO_DEMO } from "../preferences/preferences.svelte.ts";
 import { STARTER } from "../preferences/starter.ts";
 import { route } from "../shell/route.svelte.ts";
 import { TOYS } from "../toys/toys.ts";
+import { Action } from "../ui/action.svelte.ts";
+import { worker } from "../worker/client.ts";
 import { fieldsOf } from "./fields.ts";
 import type { Run } from "./run.svelte.ts";
 import { ADAPTING, cadences, LORA_RANK, pretraining, STAGES, TASKS, type Task } from "./stages.ts";
@@ -28,6 +38,9 @@ export class Settings {
   files = $state.raw<File[]>([]);
   /** A Hugging Face model that the user has opened, and where the worker finds it. One from files has no id. */
   opened = $state.raw<{ label: string; path: string; id?: string }>();
+  /** A download goes on while the visitor looks elsewhere. */
+  readonly opening = new Action();
+  progress = $state.raw<Progress>();
 
   constructor(
     readonly task: Task,
@@ -65,8 +78,22 @@ export class Settings {
     return Object.hasOwn(TOYS, this.source) ? (this.source as keyof typeof TOYS) : undefined;
   }
 
+  /** The address of a model's page stands for its id. */
   get hubId(): string {
-    return route.params.hub ?? "HuggingFaceTB/SmolLM2-135M-Instruct";
+    const { hub = "HuggingFaceTB/SmolLM2-135M-Instruct" } = route.params;
+    return hub.trim().replace(/^https:\/\/huggingface\.co\/([^/]+\/[^/?#]+)(\/|\/tree\/main)?([?#].*)?$/, "$1");
+  }
+
+  /** Only a click gets here, so a link alone never makes the page call another site. */
+  open(model: string | File[]): void {
+    const id = typeof model === "string" ? model : undefined;
+    [this.opened, this.progress] = [undefined, undefined];
+    this.opening.run(async (signal) => {
+      for await (const report of worker.follow("openModel", [model], signal)) {
+        if (typeof report === "string") this.opened = { label: id ?? `${model.length} files`, path: report, id };
+        else this.progress = report;
+      }
+    });
   }
 
   /** What the worker calls the model. Undefined while one is still to be opened. */
@@ -75,7 +102,7 @@ export class Settings {
     if (origin === "random") return chosen("model", PRESETS, this.around.size);
     if (origin === "starter") return STARTER;
     if (origin !== "hub" && origin !== "files") return this.around.runs[origin as Task]?.weights;
-    return this.opened?.id === (origin === "hub" ? this.hubId.trim() : undefined) ? this.opened?.path : undefined;
+    return this.opened?.id === (origin === "hub" ? this.hubId : undefined) ? this.opened?.path : undefined;
   }
 
   /** The address's parameters that would have no effect, as in "max_steps=5". */

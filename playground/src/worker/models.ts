@@ -1,55 +1,74 @@
 // The models that the views sample from and look into. The latest two stay on the GPU, for a side-by-side view.
 
 import type { Context } from "../../../src/browser/internal.ts";
-import { fingerprintOf, Model, openTrained } from "../../../src/internal.ts";
+import type { Device } from "../../../src/index.ts";
+import { Model, modelFolderOf, openTrained, readRunRecord } from "../../../src/internal.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 
 const KEPT = 2;
 
 interface Entry {
+  readonly device: Device;
   readonly model: Promise<Model>;
   users: number;
 }
 
-/** By content, from the least recently used on. */
+/** From the least recently used on. */
 const entries = new Map<string, Entry>();
 
 /** `name` is a run, a model's folder, a Hub id or `STARTER`. Release it in a `finally`. */
 export async function borrowModel({ host, signal }: Context, name: string): Promise<{ model: Model; release(): void }> {
   if (name === STARTER) await installStarter(host.store);
-  const source = await openTrained(host, { model: name }, { signal });
-  const key = await fingerprintOf(source);
-  const known = entries.get(key);
-  const usable = await known?.model.then(
-    ({ decoder }) => !decoder.device.failure,
-    () => false,
-  );
-  const entry = known && usable ? known : { model: load(), users: 0 };
-  async function load(): Promise<Model> {
+  const key = await versionOf(host, name);
+  let entry = usable(key);
+  if (!entry) {
+    const source = await openTrained(host, { model: name }, { signal });
     const device = await host.openDevice();
-    try {
-      const model = new Model(device, source);
-      await model.load();
-      return model;
-    } catch (error) {
-      device.destroy();
-      throw error;
-    }
+    // Another call may have got here first.
+    entry = usable(key) ?? { device, model: load(device, source), users: 0 };
+    if (entry.device !== device) device.destroy();
   }
+  const borrowed = entry;
   entries.delete(key);
-  entries.set(key, entry);
-  entry.users++;
-  const release = (): void => {
-    entry.users--;
-    for (const [other, { model, users }] of [...entries].slice(0, -KEPT)) {
-      if (users > 0) continue;
-      entries.delete(other);
-      model.then(({ decoder }) => decoder.device.destroy()).catch(() => {});
-    }
-  };
-  const model = await entry.model.catch((error: unknown) => {
-    release();
+  entries.set(key, borrowed);
+  borrowed.users++;
+  const model = await borrowed.model.catch((error: unknown) => {
+    if (entries.get(key) === borrowed) entries.delete(key);
+    borrowed.device.destroy();
     throw error;
   });
-  return { model, release };
+  return {
+    model,
+    release() {
+      borrowed.users--;
+      freeModels(KEPT);
+    },
+  };
+}
+
+/** Frees those that nobody uses, except for the latest few. */
+export function freeModels(kept = 0): void {
+  for (const [key, { device, users }] of [...entries].reverse().slice(kept)) {
+    if (users > 0) continue;
+    entries.delete(key);
+    device.destroy();
+  }
+}
+
+function usable(key: string): Entry | undefined {
+  const entry = entries.get(key);
+  return entry?.device.failure ? undefined : entry;
+}
+
+/** A path in a run gets other weights when the run trains further, or a new one takes its name. Its record tells. */
+async function versionOf(host: Context["host"], name: string): Promise<string> {
+  const folder = host.absolute(await modelFolderOf(host.store, name));
+  const [run] = /^\/runs\/[^/]+/.exec(folder) ?? [];
+  return JSON.stringify([folder, run && (await readRunRecord(host.store, run))]);
+}
+
+async function load(device: Device, source: Model["source"]): Promise<Model> {
+  const model = new Model(device, source);
+  await model.load();
+  return model;
 }
