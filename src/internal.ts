@@ -51,7 +51,7 @@ export {
   openTrained,
 } from "./trainers/language-model.ts";
 export { Model } from "./trainers/model.ts";
-export { fingerprintOf, isFetched, type ModelSource, openTokenizer } from "./trainers/model-source.ts";
+export { isFetched, type ModelSource, openTokenizer } from "./trainers/model-source.ts";
 export {
   describeOptions,
   flagOf,
