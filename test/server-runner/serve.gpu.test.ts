@@ -108,7 +108,7 @@ test("serves a detached run on two ranks, until it is stopped", async () => {
   let sent = "";
   for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) {
     sent += text;
-    if (sent.includes('"type":"eval"')) isStopped ||= stop();
+    if (!isStopped && sent.includes('"type":"eval"')) isStopped = stop();
   }
   expect(sent).toMatch(/"type":"start".*"gpus":2.*"type":"step".*"type":"end","status":"cancelled"/s);
   await expect.poll(() => existsSync(pidFile), { timeout: 60_000 }).toBe(false);
