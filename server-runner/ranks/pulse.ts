@@ -16,6 +16,8 @@ export class Pulser {
 
   private constructor(private readonly watchdog: ChildProcess) {
     watchdog.on("message", (order: StopSignal) => this.order(order));
+    // Unwatched, a rank could outlive its job.
+    watchdog.on("exit", () => process.kill(process.pid, "SIGKILL"));
     watchdog.unref();
     watchdog.channel?.unref();
   }

@@ -9,8 +9,8 @@ export interface Ending {
   message?: string;
 }
 
-/** How long the others get to follow a rank that has left. */
-const GRACE_TICKS = ticksIn(5);
+/** How long the others get to follow a rank that has left: if they wait for it, and if it failed while they are busy. */
+const [GRACE_TICKS, BUSY_GRACE_TICKS] = [ticksIn(5), ticksIn(15)];
 /** Watchdogs name a stalled rank. The checks here are for what they cannot see, so they come this much later. */
 const MARGIN_TICKS = ticksIn(30);
 
@@ -66,7 +66,7 @@ export class Referee {
     const failed = this.#ranks.some(({ code }) => code !== undefined && !isClean(code));
     const awaited = this.#leavers.length > 0 && staying.some(({ activity }) => activity === "waiting");
     this.#missedTicks = staying.length > 0 && (failed || awaited) ? this.#missedTicks + 1 : 0;
-    if (this.#missedTicks > GRACE_TICKS) this.verdict ??= this.#blameLeaver();
+    if (this.#missedTicks > (awaited ? GRACE_TICKS : BUSY_GRACE_TICKS)) this.verdict ??= this.#blameLeaver();
 
     const limit = ticksIn(this.stallTimeout) + MARGIN_TICKS;
     const silent = staying.find(({ heardAt }) => this.#now - heardAt > limit);

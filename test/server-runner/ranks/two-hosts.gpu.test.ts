@@ -42,7 +42,7 @@ test.skipIf(!(canMakeHosts && mpi?.family === "Open MPI") && !process.env.CI)(
     // As ssh would, this runs its arguments in a shell on the other host, with little environment and in another folder.
     const agent = `#!/bin/sh
 shift; cd /
-exec env -i PATH="$PATH" HOME="$HOME" ip netns exec ${second} unshare --uts sh -c "hostname second; $*"
+exec env -i PATH="$PATH" HOME="$HOME" ip netns exec ${second} unshare --uts sh -c "hostname far-host; $*"
 `;
     writeFileSync(join(cwd, "agent"), agent, { mode: 0o755 });
 
@@ -64,7 +64,7 @@ exec env -i PATH="$PATH" HOME="$HOME" ip netns exec ${second} unshare --uts sh -
       env,
     }).ended();
     expect(spread.code, spread.stderr).toBe(0);
-    expect(spread.stderr).toContain("second");
+    expect(spread.stderr).toContain("far-host");
 
     // A sum of two terms has only one order, so even the bits agree.
     const [one, two] = ["one", "two"].map((run) => readFileSync(join(cwd, run, "final/model.safetensors")));
