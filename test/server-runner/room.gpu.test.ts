@@ -1,0 +1,16 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { skipStandIns, standInServer } from "./cards/stand-ins.ts";
+import { folderWithJob, JOB } from "./long-run.ts";
+import { runner } from "./runner-process.ts";
+
+test.skipIf(skipStandIns)("a run is refused on a card that others have filled", async () => {
+  standInServer([79]); // Card N has 79 - N GiB free.
+  const folder = folderWithJob();
+  expect(await runner(folder, JOB)).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/^Error: GPU 0 .* has 0 MiB of memory free, and the run needs \d+ MiB\.\nTry .*\n$/),
+  });
+  expect(existsSync(join(folder, "runs"))).toBe(false);
+});
