@@ -89,7 +89,7 @@ describe.skipIf(skipStandIns)("on stand-in cards", () => {
     const cache = join(folder, "cache/shadergrad");
     writeFileSync(join(cache, readdirSync(cache)[0], "pin-layer.so"), "damaged");
     claim(SECOND, { TMPDIR: folder });
-    claim(SECOND, { TMPDIR: folder, XDG_CACHE_HOME: join(folder, "devices.log"), MESA_SHADER_CACHE_DISABLE: "true" });
+    claim(SECOND, { TMPDIR: folder, XDG_CACHE_HOME: join(folder, "devices.log") });
     expect(used()).toEqual([1, 1, 1, 1]);
     expect(readdirSync(folder).filter((name) => name.includes("pin-layer"))).toEqual([]);
   });
