@@ -21,7 +21,8 @@ async function run(file: string, options: StartOptions): Promise<void> {
 
 /** The first and the last of those that this process may use. Neighbours are often two threads of one core. */
 function twoCores(): string[] {
-  const cores = /Cpus_allowed_list:(.*)/.exec(readFileSync("/proc/self/status", "utf8"))?.[1].match(/\d+/g) ?? [];
+  const cores: string[] =
+    /Cpus_allowed_list:(.*)/.exec(readFileSync("/proc/self/status", "utf8"))?.[1].match(/\d+/g) ?? [];
   if (cores.length < 2) throw new Error("This benchmark needs two cores.");
   return [cores[0], cores[cores.length - 1]];
 }
