@@ -2,15 +2,18 @@
 // it on `npm ci` and on `npx runner` in a checkout, so it leaves alone what was built from the same sources.
 
 import { createHash } from "node:crypto";
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, copyFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT, runPackage } from "./commands.ts";
 import { writeDemoText } from "./demo-text.ts";
 
+/** Ships as source: the runner compiles it on a machine that needs it. */
+const LAYER_SOURCE = "server-runner/cards/pin-layer.c";
+
 function hashOfSources(folders: string[]): string {
   const sources = folders.flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" })
-      .filter((name) => /\.(ts|svelte|css|html)$/.test(name))
+      .filter((name) => /\.(ts|c|svelte|css|html)$/.test(name))
       .map((name) => join(folder, name)),
   );
   const hash = createHash("sha256");
@@ -31,6 +34,7 @@ async function unlessBuilt(output: string, folders: string[], build: () => unkno
 
 function compile(): void {
   runPackage("typescript", "tsc", []);
+  copyFileSync(join(ROOT, LAYER_SOURCE), join(ROOT, "dist", LAYER_SOURCE));
   const { bin }: { bin: Record<string, string> } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   for (const path of Object.values(bin)) {
     if (existsSync(join(ROOT, path))) chmodSync(join(ROOT, path), 0o755);
