@@ -11,6 +11,7 @@ import { packRun } from "../../src/internal.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { TASK } from "../trainers/own-fixture.ts";
 import { download, openZip } from "./downloads.ts";
 
 async function serverRun(name: string, options: TrainOptions = {}) {
@@ -32,6 +33,19 @@ function row(page: Page, name: string): Locator {
 
 describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
   const { visit } = usePlayground();
+
+  test("lists a run with a task of the user's own, and leaves continuing it to the runner", async () => {
+    const out = join(temporaryFolder(), "own");
+    for await (const _ of train({ task: TASK, out }));
+    const page = await visit("#/runs");
+    await page.getByLabel("Open a run folder").setInputFiles(out);
+    const own = row(page, "own");
+    await own.getByText("4 of 4").waitFor();
+    expect((await own.getByRole("definition").allInnerTexts()).slice(0, 2)).toEqual(["Your own", "Your task"]);
+    expect(await own.getByRole("link").count()).toBe(0);
+    await own.getByRole("button", { name: "Download" }).click();
+    await page.getByText("npx runner run TASK.mjs --gpus 8 --resume own.zip").waitFor();
+  });
 
   test("opens, lists, compares and downloads runs, and deletes one that no tab is using", async () => {
     const [slow, fast] = [await serverRun("slow"), await serverRun("fast", { lr: 0.01, samplePrompt: MARKUP })];
