@@ -50,7 +50,11 @@ export class Launch {
   /** It fails if the run ends first. */
   async until(what: string, isDone: () => unknown, pauseMs?: number): Promise<void> {
     let done: unknown;
-    await until(what, () => (done = isDone()) || this.hasEnded, pauseMs);
+    const isOver = (): unknown => {
+      done = isDone();
+      return done || this.hasEnded;
+    };
+    await until(what, isOver, pauseMs);
     if (!done) throw new Error(`The run ended before ${what}: ${JSON.stringify(this.#outcome)}`);
   }
 
