@@ -50,6 +50,8 @@
         npx would fetch an unrelated package named “runner”.
         {#if Object.keys(run.missing).length > 0}
           This run came without some inputs, so also give {Object.keys(run.missing).map(flagOf).join(" and ")}.
+        {:else if run.ownTask}
+          The zip holds no code, so name your task's file.
         {:else}
           The zip holds the run's data.
         {/if}
