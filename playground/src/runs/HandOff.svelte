@@ -27,7 +27,7 @@
 <section class="card" aria-label="Hand-off">
   <h2>Take it with you</h2>
   {#if run}
-    {#if run.weights}
+    {#if run.weights && !run.ownTask}
       <div class="part">
         <div class="row">
           {@render button("model", "Download the model")}
