@@ -157,21 +157,26 @@ function legsOf({ dispatches, exchanges }: Plan): Leg[] {
   const legs: Leg[] = [{ needs: -1, first: 0, end: 0 }];
   const arriving = new Map<Storage, { region: Region; exchange: number }[]>();
   /** The leg that can take this next. A new one begins after an exchange, and where a result must be waited for. */
-  function legFor({ reads, writes }: Launch | Exchange): Leg {
+  function legFor(regions: readonly Region[]): Leg {
     const last = legs[legs.length - 1];
     const latest = (used: Region): number =>
       arriving.get(used.storage)?.findLast(({ region }) => overlap(region, used))?.exchange ?? -1;
-    const needs = Math.max(last.needs, ...[...reads, ...writes].map(latest));
+    const needs = Math.max(last.needs, ...regions.map(latest));
     if (last.exchange !== undefined || needs > last.needs) legs.push({ needs, first: last.end, end: last.end });
     return legs[legs.length - 1];
   }
   for (let at = 0, next = 0; at <= dispatches.length; at++) {
     for (; exchanges[next]?.after === at; next++) {
-      legFor(exchanges[next]).exchange = next;
-      for (const region of exchanges[next].writes)
-        arriving.set(region.storage, [...(arriving.get(region.storage) ?? []), { region, exchange: next }]);
+      // Results arrive in order, so one may set out while an earlier one is still to write the same range.
+      legFor(exchanges[next].reads).exchange = next;
+      for (const region of exchanges[next].writes) {
+        const list = arriving.get(region.storage) ?? [];
+        list.push({ region, exchange: next });
+        arriving.set(region.storage, list);
+      }
     }
-    if (at < dispatches.length) legFor(dispatches[at].launch).end++;
+    const launch = dispatches[at]?.launch;
+    if (launch) legFor([...launch.reads, ...launch.writes]).end++;
   }
   return legs;
 }
