@@ -55,7 +55,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the hand-off", () => {
     expect(line).toBe(`npx runner --gpus 8 --resume ${name}`);
     await expectAccessible(page);
 
-    const outcome = await runner(folder, line.replace("npx runner ", ""));
+    const outcome = await runner(folder, line.replace("npx runner --gpus 8", "--gpus 2"));
     expect(outcome).toMatchObject({ code: 0, stderr: expect.stringContaining("resuming from step 1") });
     await click(page, "Resume");
     await reaches(page, "Finished");
