@@ -1,0 +1,46 @@
+// Real processes over real transports give the losses of one rank.
+
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { FileStore } from "../../server-runner/file-store.ts";
+import { findMpi } from "../../server-runner/ranks/mpi-install.ts";
+import { startRanks } from "../../server-runner/ranks/start.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { largestGap, memoryHost, metricsOf, runOn, SPECK } from "../trainers/fixtures.ts";
+import { JOBS, onRanks } from "../trainers/uneven-jobs.ts";
+
+const script = fileURLToPath(new URL("uneven-ranks.ts", import.meta.url));
+const alone = new Map<string, number[]>();
+
+const lossesIn = (lines: Record<string, number>[]): number[] => lines.map((line) => line.loss ?? line.eval_loss);
+
+beforeAll(async () => {
+  for (const task of Object.keys(JOBS)) {
+    const host = await memoryHost();
+    await runOn(host, onRanks(task, 1));
+    alone.set(task, lossesIn(await metricsOf(host.store)));
+  }
+});
+
+describe.each(["local", "mpi"] as const)("over the %s transport", (transport) => {
+  test.skipIf(transport === "mpi" && !findMpi() && !process.env.CI).each([
+    [2, [0, 1, 2, 3]],
+    [3, [0, 1, 2, 3]],
+    [8, [0]],
+  ])("%i ranks at stages %j", { timeout: 400_000 }, async (count, stages) => {
+    const folder = temporaryFolder();
+    writeFileSync(join(folder, "speck.json"), JSON.stringify(SPECK));
+    const env = { NODE_OPTIONS: "--import tsx" };
+    const ranks = startRanks({ count, transport, script, env, args: [folder, ...stages.map(String)] });
+    onTestFinished(() => ranks.kill());
+    expect(await ranks.ended).toMatchObject({ code: 0 });
+    for (const [task, expected] of alone) {
+      for (const zero of stages) {
+        const losses = lossesIn(await metricsOf(new FileStore(), join(folder, `${task}-${zero}`)));
+        expect(largestGap(losses, expected), `${task} at stage ${zero}`).toBeLessThan(1e-4);
+      }
+    }
+  });
+});
