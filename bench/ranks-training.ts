@@ -1,4 +1,5 @@
 // One rank of the scaling benchmark: the reference workload through the real training loop, on one core.
+// A shared machine's speed drifts, so the runs take short turns: one rank alone, each in turn, and then both together.
 // Arguments: the run's folder, and the cores, of which each rank takes its own.
 
 import { execFileSync } from "node:child_process";
@@ -7,9 +8,9 @@ import { join } from "node:path";
 import { nodeHost } from "../server-runner/host.ts";
 import { joinRanks } from "../server-runner/ranks/join.ts";
 import { mobyDick } from "../src/generated/moby-dick.ts";
-import { trainOn } from "../src/internal.ts";
+import { type Collective, loneRank, Ranks, trainOn } from "../src/internal.ts";
 
-const [STEPS, UNTIMED] = [24, 4];
+const [TURNS, STEPS_A_TURN] = [12, 3];
 const [ROWS, LENGTH] = [8, 128];
 const [out, ...cores] = process.argv.slice(2);
 
@@ -20,15 +21,39 @@ const { collective } = joined;
 execFileSync("taskset", ["--all-tasks", "--pid", "--cpu-list", cores[collective.rank], `${process.pid}`]);
 
 const trainData = new File([mobyDick], "moby-dick.txt");
-const options = { model: "tiny", batchSize: ROWS, seqLen: LENGTH, maxSteps: STEPS, logEvery: UNTIMED, trainData, out };
-const reachedAt = new Map<number, number>();
 let adapter = "";
-for await (const event of trainOn({ ...nodeHost(), collective }, { task: "pretrain", ...options })) {
-  if (event.type === "start") adapter = event.adapter + (event.software ? " (software: the figures are a CPU's)" : "");
-  if (event.type === "step") reachedAt.set(event.step, performance.now());
+
+/** Gives a function that trains for one more turn. Each turn ends with a logged step, which waits for the GPU. */
+function runOn(world: Collective, name: string): () => Promise<void> {
+  const settings = { model: "tiny", batchSize: ROWS, seqLen: LENGTH, maxSteps: 1000, logEvery: STEPS_A_TURN };
+  const events = trainOn({ ...nodeHost(), collective: world }, { ...settings, trainData, out: join(out, name) });
+  return async () => {
+    for (;;) {
+      const { value: event } = await events.next();
+      if (event.type === "start")
+        adapter = event.adapter + (event.software ? " (software: the figures are a CPU's)" : "");
+      if (event.type === "step" && event.step > 1) return;
+    }
+  };
 }
 
-const seconds = (Number(reachedAt.get(STEPS)) - Number(reachedAt.get(UNTIMED))) / 1000;
-const speed = (collective.size * ROWS * LENGTH * (STEPS - UNTIMED)) / seconds;
-if (collective.rank === 0) writeFileSync(join(out, "speed.json"), JSON.stringify({ adapter, speed }));
+const ranks = new Ranks(collective);
+const [alone, together] = [runOn(loneRank(), `alone-${ranks.rank}`), runOn(collective, "together")];
+const seconds = { alone: 0, together: 0 };
+// The first turn compiles and tunes, and is not timed.
+for (let turn = 0; turn <= TURNS; turn++) {
+  const time = async (kind: keyof typeof seconds, work?: () => Promise<void>): Promise<void> => {
+    const began = performance.now();
+    await work?.();
+    await ranks.gather(turn);
+    if (turn > 0) seconds[kind] += (performance.now() - began) / 1000;
+  };
+  for (let rank = 0; rank < ranks.size; rank++) await time("alone", rank === ranks.rank ? alone : undefined);
+  await time("together", together);
+}
+
+const tokens = ranks.size * TURNS * STEPS_A_TURN * ROWS * LENGTH;
+const speeds = { adapter, alone: tokens / seconds.alone, together: tokens / seconds.together };
+if (ranks.rank === 0) writeFileSync(join(out, "speed.json"), JSON.stringify(speeds));
 await joined.close();
+process.exit(0); // The runs are left unfinished.

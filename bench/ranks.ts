@@ -27,11 +27,11 @@ function twoCores(): string[] {
   return [cores[0], cores[cores.length - 1]];
 }
 
-async function train(count: number, transport: Transport): Promise<{ adapter: string; speed: number }> {
+async function train(transport: Transport): Promise<{ adapter: string; alone: number; together: number }> {
   const out = mkdtempSync(join(tmpdir(), "shadergrad-bench-"));
   try {
     // lavapipe would otherwise start a thread for each core of the machine.
-    await run("ranks-training.ts", { count, transport, args: [out, ...twoCores()], env: { LP_NUM_THREADS: "1" } });
+    await run("ranks-training.ts", { count: 2, transport, args: [out, ...twoCores()], env: { LP_NUM_THREADS: "1" } });
     return JSON.parse(readFileSync(join(out, "speed.json"), "utf8"));
   } finally {
     rmSync(out, { recursive: true, force: true });
@@ -44,13 +44,12 @@ for (const transport of transports) {
   for (const count of [2, 8]) await run("all-reduce.ts", { count, transport, args: [] });
 }
 
-const alone = await train(1, "local");
-console.log(`\nAdapter: ${alone.adapter}\n\n| Ranks | Tokens/s | Against one rank |\n| --- | --- | --- |`);
-console.log(`| 1 | ${Math.round(alone.speed)} | |`);
+console.log("\n| Transport | Tokens/s, one rank | Two ranks | Ratio | Adapter |\n| --- | --- | --- | --- | --- |");
 for (const transport of transports) {
-  const { speed } = await train(2, transport);
-  console.log(`| 2, ${transport} | ${Math.round(speed)} | ${(speed / alone.speed).toFixed(2)}x |`);
-  if (speed / alone.speed >= LEAST_SPEEDUP) continue;
+  const { adapter, alone, together } = await train(transport);
+  const ratio = together / alone;
+  console.log(`| ${transport} | ${Math.round(alone)} | ${Math.round(together)} | ${ratio.toFixed(2)}x | ${adapter} |`);
+  if (ratio >= LEAST_SPEEDUP) continue;
   console.error(`Two ranks should be at least ${LEAST_SPEEDUP}x as fast as one. Is the machine idle?`);
   process.exitCode = 1;
 }

@@ -1,9 +1,10 @@
 // Dawn waits for the GPU by polling on every turn of the event loop, which keeps a core busy. With a software adapter
 // that core is taken from the very work that is awaited. So during a wait, each turn also sleeps for a moment.
 
-import { noteProgress } from "./ranks/progress.ts";
-
-/** A sleep is this share of the wait so far, so a short wait ends on time, and other callbacks are never held for long. */
+/**
+ * A sleep is this share of the oldest wait so far, so a short wait ends on time, and other callbacks are never held for
+ * long. Going by the newest would poll all through a backward pass, in which each bucket begins a wait.
+ */
 const SHARE = 1 / 32;
 const [SHORTEST_MS, LONGEST_MS] = [0.1, 1];
 
@@ -15,14 +16,14 @@ let dozing = false;
 export function dozeDuring(wait: Promise<unknown>): void {
   waits.set(wait, performance.now());
   const end = (): boolean => waits.delete(wait);
-  wait.then(noteProgress).then(end, end);
+  wait.then(end, end);
   if (!dozing) doze();
 }
 
 function doze(): void {
   dozing = waits.size > 0;
   if (!dozing) return;
-  const sleep = Math.min(LONGEST_MS, (performance.now() - Math.max(...waits.values())) * SHARE);
+  const sleep = Math.min(LONGEST_MS, (performance.now() - Math.min(...waits.values())) * SHARE);
   if (sleep >= SHORTEST_MS) Atomics.wait(nothing, 0, 0, sleep);
   setImmediate(doze);
 }
