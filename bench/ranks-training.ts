@@ -1,5 +1,6 @@
 // One rank of the scaling benchmark: the reference workload through the real training loop, on one core.
-// A shared machine's speed drifts, so the runs take short turns: one rank alone, each in turn, and then both together.
+// A shared machine's speed drifts, so the runs take short turns: one rank alone, each in turn; both at once but
+// apart, which is the most that the machine allows; and both together.
 // Arguments: the run's folder, and the cores, of which each rank takes its own.
 
 import { execFileSync } from "node:child_process";
@@ -39,7 +40,7 @@ function runOn(world: Collective, name: string): () => Promise<void> {
 
 const ranks = new Ranks(collective);
 const [alone, together] = [runOn(loneRank(), `alone-${ranks.rank}`), runOn(collective, "together")];
-const seconds = { alone: 0, together: 0 };
+const seconds = { alone: 0, apart: 0, together: 0 };
 // The first turn compiles and tunes, and is not timed.
 for (let turn = 0; turn <= TURNS; turn++) {
   const time = async (kind: keyof typeof seconds, work?: () => Promise<void>): Promise<void> => {
@@ -49,11 +50,17 @@ for (let turn = 0; turn <= TURNS; turn++) {
     if (turn > 0) seconds[kind] += (performance.now() - began) / 1000;
   };
   for (let rank = 0; rank < ranks.size; rank++) await time("alone", rank === ranks.rank ? alone : undefined);
+  await time("apart", alone);
   await time("together", together);
 }
 
 const tokens = ranks.size * TURNS * STEPS_A_TURN * ROWS * LENGTH;
-const speeds = { adapter, alone: tokens / seconds.alone, together: tokens / seconds.together };
+const speeds = {
+  adapter,
+  alone: tokens / seconds.alone,
+  apart: tokens / seconds.apart,
+  together: tokens / seconds.together,
+};
 if (ranks.rank === 0) writeFileSync(join(out, "speed.json"), JSON.stringify(speeds));
 await joined.close();
 process.exit(0); // The runs are left unfinished.

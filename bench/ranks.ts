@@ -27,7 +27,9 @@ function twoCores(): string[] {
   return [cores[0], cores[cores.length - 1]];
 }
 
-async function train(transport: Transport): Promise<{ adapter: string; alone: number; together: number }> {
+async function train(
+  transport: Transport,
+): Promise<{ adapter: string; alone: number; apart: number; together: number }> {
   const out = mkdtempSync(join(tmpdir(), "shadergrad-bench-"));
   try {
     // lavapipe would otherwise start a thread for each core of the machine.
@@ -44,11 +46,15 @@ for (const transport of transports) {
   for (const count of [2, 8]) await run("all-reduce.ts", { count, transport, args: [] });
 }
 
-console.log("\n| Transport | Tokens/s, one rank | Two ranks | Ratio | Adapter |\n| --- | --- | --- | --- | --- |");
+console.log(
+  "\n| Transport | Tokens/s, one rank | Two ranks | Ratio | Two separate runs | Adapter |\n| --- | --- | --- | --- | --- | --- |",
+);
 for (const transport of transports) {
-  const { adapter, alone, together } = await train(transport);
+  const { adapter, alone, apart, together } = await train(transport);
   const ratio = together / alone;
-  console.log(`| ${transport} | ${Math.round(alone)} | ${Math.round(together)} | ${ratio.toFixed(2)}x | ${adapter} |`);
+  console.log(
+    `| ${transport} | ${Math.round(alone)} | ${Math.round(together)} | ${ratio.toFixed(2)}x | ${(apart / alone).toFixed(2)}x | ${adapter} |`,
+  );
   if (ratio >= LEAST_SPEEDUP) continue;
   console.error(`Two ranks should be at least ${LEAST_SPEEDUP}x as fast as one. Is the machine idle?`);
   process.exitCode = 1;

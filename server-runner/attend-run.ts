@@ -15,6 +15,7 @@ import { secondsOf, TimeLimit } from "./time-limit.ts";
 import type { RunSettings } from "./train-flags.ts";
 
 const STOP_POLL_MS = 1000;
+const NOTE_EVERY_MS = 1000;
 /** The notes follow the banner at once, and a detached run shows them too. */
 const NOTES_MS = 250;
 
@@ -42,14 +43,19 @@ export async function attendRun(
   const openLog = keepLog(join(out, "train.log"));
   let monitor: Monitor | undefined;
   let started = false;
+  let notedAt = Number.NEGATIVE_INFINITY;
   let leaving: NodeJS.Timeout | undefined;
   let end: (RunEvent & { type: "end" }) | undefined;
   async function handle(event: RunEvent): Promise<void> {
     limit?.observe(event);
     report.show(event);
     await monitor?.show(event);
-    if (event.type === "start" || event.type === "step")
-      await noteProgress(out, event.type === "step" ? event.secondsLeft : undefined);
+    if (event.type === "start") await noteProgress(out, undefined);
+    // Steps may come faster than a busy disk takes them, and events would then pile up.
+    if (event.type === "step" && performance.now() - notedAt > NOTE_EVERY_MS) {
+      await noteProgress(out, event.secondsLeft);
+      notedAt = performance.now();
+    }
     if (event.type === "end") end = event;
     if (event.type !== "start" || started) return;
     started = true;

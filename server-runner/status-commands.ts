@@ -36,19 +36,25 @@ export async function stopCommand(words: string[]): Promise<void> {
   if (owner?.alive && (state.status === "dead" || state.status === "failed")) process.exitCode = 1;
 }
 
+/** By a file, since a run that has had one signal already would take another as the order to end without saving. */
 async function askToStop(folder: string, { pid, elsewhere }: Owner): Promise<void> {
   const path = join(folder, STOP_FILE);
-  // A second SIGTERM would end the run in the middle of its save.
   if (existsSync(path)) return;
-  const request = explained(path, "write", () => writeFile(path, ""));
-  // On Windows no signal can be caught.
-  if (elsewhere || process.platform === "win32") return request;
-  await request.catch(() => {});
   try {
-    process.kill(pid, "SIGTERM");
+    await explained(path, "write", () => writeFile(path, ""));
   } catch (error) {
-    if (hasCode(error, "ESRCH") || existsSync(path)) return;
-    throw new InputError(`The run in ${folder} is another user's, who must stop it.`, { cause: error });
+    // The disk may be full. A warning signal is never fatal, but Windows has none.
+    if (elsewhere || process.platform === "win32") throw error;
+    warn(folder, pid);
+  }
+}
+
+function warn(folder: string, pid: number): void {
+  try {
+    process.kill(pid, "SIGUSR2");
+  } catch (error) {
+    if (!hasCode(error, "ESRCH"))
+      throw new InputError(`The run in ${folder} is another user's, who must stop it.`, { cause: error });
   }
 }
 

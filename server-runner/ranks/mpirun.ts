@@ -12,7 +12,8 @@ const PASSED_ON =
  * rest, and mpirun has nothing to say about an exit code such as 130.
  */
 const REPORTER = [
-  `trap : ${RELAYED_STOP.slice("SIG".length)}`,
+  // mpirun also forwards SIGUSR1, which Slurm may send to every process, and which would end the shell.
+  `trap : USR1 ${RELAYED_STOP.slice("SIG".length)}`,
   '"$@"',
   `printf '${REPORT_START}{"type":"ended","code":%d,"rank":%d}${REPORT_END}' $? "\${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" >&2`,
 ].join("; ");

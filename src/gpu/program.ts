@@ -59,6 +59,13 @@ export class Program {
     this.#launches.forEach(checkLive);
     this.#launches.forEach(checkIndices);
     const { device, plan } = this;
+    // Billions of first weights take minutes. Between parameters the host gets a turn, to show that it is alive.
+    for (const resident of plan.residents) {
+      while (resident.isSlowToInitialize) {
+        await device.guard(`while writing ${resident.label}`, () => resident.initializeNext());
+        await device.finish();
+      }
+    }
     const timer = timerOf(device);
     const due = new Set(plan.exchanges.filter(({ when }) => when?.() ?? true));
     if (due.size > 0) exchangerOf(device).checkAgreement([...due]);

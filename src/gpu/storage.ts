@@ -95,11 +95,22 @@ export class Resident {
 
   /** Runs the initializers that are still due. Call inside `device.guard`, before anything reads the buffer. */
   initialize(): void {
-    this.whole?.initialize();
+    while (this.initializeNext());
+  }
+
+  /** Runs one of them, and says whether there was one. */
+  initializeNext(): boolean {
+    if (this.whole) return this.whole.initializeNext();
     for (const [offset, values] of this.initializers) {
       this.upload(offset, values());
-      this.initializers.delete(offset);
+      return this.initializers.delete(offset);
     }
+    return false;
+  }
+
+  /** Whether its first values would take long enough to hold up the host. */
+  get isSlowToInitialize(): boolean {
+    return this.whole?.isSlowToInitialize ?? (this.initializers.size > 0 && this.size > 2 ** 22);
   }
 
   shardAt(offset: number): Shard | undefined {

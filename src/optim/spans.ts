@@ -20,8 +20,8 @@ export interface Span {
   readonly squares: Tensor;
 }
 
-/** More buckets overlap better and gather less at once, but each costs a wait for the GPU. */
-const BUCKETS = 32;
+/** More buckets overlap better, but each costs a wait for the GPU. From stage 2 on, their size is also memory. */
+const BUCKETS_BY_STAGE = [8, 8, 32, 32];
 const LARGEST_BUCKET = 2 ** 23;
 
 /** A parameter that is larger than a bucket is one by itself. */
@@ -49,7 +49,8 @@ export function spansOf(parameters: readonly Tensor[]): Span[] {
 }
 
 function bucketFor(parameters: readonly Tensor[]): number {
-  if (parameters[0].device.ranks.size === 1) return Infinity;
+  const { ranks, sharing } = parameters[0].device;
+  if (ranks.size === 1) return Infinity;
   const total = parameters.reduce((sum, { size }) => sum + size, 0);
-  return Math.min(LARGEST_BUCKET, total / BUCKETS);
+  return Math.min(LARGEST_BUCKET, total / BUCKETS_BY_STAGE[sharing.zero]);
 }

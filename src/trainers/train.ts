@@ -87,6 +87,7 @@ export async function* trainOn(
       await host.checkRoom?.(planned, out);
       return planned;
     });
+    await learner.model.prepare?.();
     const { name: adapter, capabilities } = learner.device;
     yield {
       type: "start",
@@ -100,7 +101,6 @@ export async function* trainOn(
     };
     for (const message of [...notes, ...notesOn(job)]) yield { type: "note", message };
     await ranks.together(() => Promise.all(learner.programs().map((program) => program.prepare())));
-    await learner.model.prepare?.();
 
     const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
     const created = (found.from?.folder === out && earlier?.created) || new Date().toISOString();

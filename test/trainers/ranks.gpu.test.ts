@@ -97,7 +97,9 @@ test.each([0, 1])("at stage %i gradients travel once a step, and set out while b
   expect(await sent(3)).toEqual(await sent(1));
   const [{ plan }] = spy.mock.results[0].value as ReturnType<Learner["programs"]>;
   spy.mockRestore();
-  expect(new Set(plan.exchanges.map(({ after }) => after)).size).toBeGreaterThanOrEqual(8);
+  // Each of the buckets sets out by itself, except that the vectors go right after the embedding.
+  expect(plan.exchanges.length).toBeGreaterThanOrEqual(8);
+  expect(new Set(plan.exchanges.map(({ after }) => after)).size).toBe(plan.exchanges.length - 1);
   expect(plan.exchanges[0].after).toBeLessThan(0.6 * plan.dispatches.length);
 });
 

@@ -4,13 +4,10 @@
 </script>
 
 <script lang="ts">
-  import { RUN_SCHEMA } from "../../../../../src/internal.ts";
   import { route } from "../../../shell/route.svelte.ts";
   import Cell from "../../page/Cell.svelte";
   import Exercise from "../../page/Exercise.svelte";
   import Formula from "../../page/Formula.svelte";
-
-  const hasRanks = RUN_SCHEMA.shape.gpus.safeParse(8).success;
 </script>
 
 <p>
@@ -47,12 +44,6 @@
   <a href={route.to("runs")}>Runs</a>, which also shows how to install the runner, and continue it there:
 </p>
 <p><code>npx runner --gpus 8 --resume run.zip</code></p>
-{#if !hasRanks}
-  <p>
-    This version's runner trains on one GPU, and refuses more. Leave out <code>--gpus 8</code> to continue the run with
-    it.
-  </p>
-{/if}
 <Exercise>
   <p>
     Each rank reports the gradient of its own mean loss, and its number of tokens. Combine them into the gradient of the
