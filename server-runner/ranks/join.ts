@@ -74,9 +74,11 @@ export async function joinRanks(settings: RankSettings = {}): Promise<Joined | u
     ? await pulser.waitFor(() => connectLocally(job.local?.place ?? "", rank, job.size))
     : await connectMpi(pulser, job);
 
+  let closed = false;
   const collective = around(bare, (call) =>
     pulser.waitFor(call).catch((error: Error) => {
-      report({ type: "stranded", rank });
+      // A rank that fails may close while a bucket is still on its way. It is then the cause, and no victim.
+      if (!closed) report({ type: "stranded", rank });
       throw job ? onAllRanks(error) : error;
     }),
   );
@@ -84,6 +86,10 @@ export async function joinRanks(settings: RankSettings = {}): Promise<Joined | u
   const neighbours = [...hosts.keys()].filter((other) => hosts[other] === hostname());
   return {
     ...connection,
+    close() {
+      closed = true;
+      return connection.close();
+    },
     collective,
     localRank: neighbours.indexOf(collective.rank),
     localSize: neighbours.length,

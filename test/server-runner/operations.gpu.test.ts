@@ -17,6 +17,7 @@ import {
   TWO,
   until,
 } from "./long-run.ts";
+import { skipMpi } from "./ranks/jobs.ts";
 import { runner } from "./runner-process.ts";
 
 const logOf = (run: string): string => readFileSync(join(run, "train.log"), "utf8");
@@ -50,6 +51,8 @@ describe.runIf(process.platform === "linux")("the runner", { timeout: 400_000 },
     expect(stop).toMatchObject({ code: 0, stdout: matching(`^Status +Stopped\n[^]*Checkpoint +${checkpoint}\n`) });
     expect(existsSync(join(folder, checkpoint, "state.json"))).toBe(true);
     await allEnd(all);
+    // Had it sent a signal, that could have been a second one, which ends a run without saving.
+    expect(logOf(run)).toContain("Stopping with a checkpoint (runner stop)");
     const lines = logOf(run).trimEnd().split("\n");
     expect(lines.filter((text) => / {2}loss /.test(text))).toHaveLength(step);
     expect([new Set(lines).size, lines.at(-1)]).toEqual([lines.length, "To resume: runner --resume run"]);
@@ -98,6 +101,17 @@ describe.runIf(process.platform === "linux")("the runner", { timeout: 400_000 },
     const other = readdirSync(join(folder, "runs")).filter((entry) => entry !== name);
     expect(other).toHaveLength(1);
     expect((await runner(folder, `status runs/${other[0]}`)).stdout).toMatch(/^Status +Finished\nStep +1\/1\n/);
+  });
+
+  test.skipIf(skipMpi)("saves when Slurm's warning also reaches the mpirun that it started", async () => {
+    const folder = folderWithJob();
+    const launch = new Launch(folder, `${ENDLESS} --gpus 2 --transport mpi --out run`);
+    await launch.reaches();
+    const [mpirun] = descendants(launch.pid).filter((pid) =>
+      /^(mpirun|orterun)/.test(readFileSync(`/proc/${pid}/comm`, "utf8")),
+    );
+    for (const pid of [mpirun, launch.pid]) process.kill(pid, "SIGUSR1");
+    expect(await launch.ended).toMatchObject({ code: 143, stderr: matching("To resume: ") });
   });
 
   test("stops a run on another machine through its folder, and signals nothing", async () => {

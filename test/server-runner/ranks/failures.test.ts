@@ -10,6 +10,11 @@ const verdict = (rank: number, text: string) => ({
   stderr: expect.stringContaining(`Verdict: Rank ${rank} (${hostname()}) ${text}`),
 });
 
+test("a rank that fails with a call under way is named, though that call fails too", async () => {
+  const job = startJob({ scene: "abandons", count: 2, transport: "local" });
+  expect(await job.ended()).toMatchObject(verdict(1, "ended before the others, with exit code 1."));
+});
+
 describe.skipIf(process.platform === "win32").each(TRANSPORTS)("%s", (transport) => {
   test("a killed rank ends the job, and no rank is left, not even a stopped one", async () => {
     const job = startJob({ scene: "steps", count: 3, transport });

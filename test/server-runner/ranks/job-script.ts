@@ -46,6 +46,14 @@ const SCENES = {
   hung: (joined: Joined) => steps(joined, () => sleep(1e9)),
   quits: (joined: Joined) => steps(joined, () => process.exit(0)),
   throws: (joined: Joined) => steps(joined, () => Promise.reject(new Error("Out of memory"))),
+  /** The second of two ranks fails while a call of its own is still under way. */
+  async abandons({ collective }: Joined) {
+    const call = collective.broadcast(new Uint8Array(8), 1 - collective.rank);
+    if (collective.rank === 0) return call;
+    call.catch(() => {});
+    await sleep(100);
+    process.exitCode = 1;
+  },
   async slow({ collective }: Joined) {
     await new Ranks(collective).lead(async () => {
       for (let piece = 0; piece < 50; piece++) await sleep(100).then(noteProgress);
