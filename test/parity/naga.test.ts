@@ -4,7 +4,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { findManifests, projectLavapipe, withDriver } from "../../server-runner/vulkan.ts";
+import { findManifests, projectLavapipe, withEnvironment } from "../../server-runner/vulkan.ts";
 import * as arithmetic from "../../src/autograd/ops/arithmetic.ts";
 import { BASELINE, type Device } from "../../src/gpu/device.ts";
 import { assemble } from "../../src/gpu/kernel.ts";
@@ -87,7 +87,8 @@ test("Tint and naga take every variant that needs no optional feature", async ()
     [process.env.LD_LIBRARY_PATH, join(projectLavapipe(), "lib")].filter(Boolean).join(":"),
   );
   const [lavapipe] = findManifests("lavapipe");
-  const [control, ...errors] = JSON.parse(lavapipe ? withDriver(lavapipe, compile) : compile());
+  const driver = lavapipe ? { VK_DRIVER_FILES: lavapipe, VK_ICD_FILENAMES: lavapipe } : {};
+  const [control, ...errors] = JSON.parse(withEnvironment(driver, compile));
   expect(control).toEqual(expect.any(String));
   console.log(`${errors.length} shaders`);
   expect([...kernels.values()].flatMap((name, index) => (errors[index] ? [`${name}: ${errors[index]}`] : []))).toEqual(
