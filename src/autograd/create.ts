@@ -3,7 +3,7 @@
 import { InputError } from "../errors.ts";
 import { checkDevice, type Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
-import { mapKernel } from "../kernels/map.ts";
+import { fillKernel } from "../kernels/map.ts";
 import { type Shape, sizeOf } from "./graph.ts";
 import { launchMany, Tensor } from "./tensor.ts";
 
@@ -45,5 +45,5 @@ export function uploaded(device: Device, data: HostArray, shape: Shape): Tensor 
 }
 
 export function full(device: Device, shape: Shape, value: number): Tensor {
-  return launchMany(mapKernel("fill", "value", shape, { value }), [], [shape], device)[0];
+  return launchMany(fillKernel(shape, value), [], [shape], device)[0];
 }

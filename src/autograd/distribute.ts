@@ -7,7 +7,7 @@
 
 import { InputError } from "../errors.ts";
 import { overlap, type Region, Resident, type Shard, type Transient } from "../gpu/storage.ts";
-import { mapKernel } from "../kernels/map.ts";
+import { accumulateKernel, fillKernel } from "../kernels/map.ts";
 import type { Node, Value } from "./graph.ts";
 import { collective } from "./ops/collectives.ts";
 
@@ -93,7 +93,7 @@ function withShardsInBuffers(nodes: readonly Node[], narrow: boolean): Node[] {
   const scatter = collective({ call: "reduceScatter", narrow });
   const sums = byEnd.map(({ shard, buffer, first, last }) => {
     const whole = flat(buffer, buffer.size);
-    const fill = mapKernel("fill", "value", whole.shape, { value: 0 });
+    const fill = fillKernel(whole.shape, 0);
     places[first].before.push(added(first, { kernel: fill, inputs: [], outputs: [whole], epilogue: "write" }));
     const outputs = ownOf(shard).map(({ region: { size } }) => flat({ kind: "transient", size }, size));
     places[last].after.push(added(last, { kernel: scatter, inputs: [whole], outputs }));
@@ -103,7 +103,7 @@ function withShardsInBuffers(nodes: readonly Node[], narrow: boolean): Node[] {
     if (!sum) continue;
     // By the end of the next stretch it has arrived, and the GPU need not wait for it.
     const at = byEnd[index + 1]?.last ?? nodes.length - 1;
-    const kernel = mapKernel("accumulate", "x", sum.shape, { x: { offset: 0, strides: [1] } });
+    const kernel = accumulateKernel(sum.region.size);
     places[at].after.push(
       added(at, { kernel, inputs: [sum], outputs: ownOf(byEnd[index].shard), epilogue: "accumulate" }),
     );

@@ -3,7 +3,7 @@
 // residual additions, the sums of backward, and the copies of gradients into the optimizer's buffers.
 
 import { Resident, type Storage } from "../gpu/storage.ts";
-import { mapKernel } from "../kernels/map.ts";
+import { fillKernel } from "../kernels/map.ts";
 import type { Node, Value } from "./graph.ts";
 
 export function fuse(graph: readonly Node[], results: readonly Value[]): Node[] {
@@ -68,6 +68,6 @@ export function fuse(graph: readonly Node[], results: readonly Value[]): Node[] 
 function clearIfSparse(node: Node): Node[] {
   if (node.kernel.stores !== "sparse" || node.epilogue !== "write") return [node];
   const [output] = node.outputs;
-  const kernel = mapKernel("fill", "value", output.shape, { value: 0 });
+  const kernel = fillKernel(output.shape, 0);
   return [{ ...node, kernel, inputs: [], outputs: [output] }, node];
 }

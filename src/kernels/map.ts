@@ -66,3 +66,12 @@ export function mapKernel(
     shader: () => eachItem(size / count, { reads, writes: { result: "F" }, sizes, scalars, code }),
   };
 }
+
+export function fillKernel(shape: readonly number[], value: number): Kernel {
+  return mapKernel("fill", "value", shape, { value });
+}
+
+/** Passes its input on. It is the "accumulate" epilogue that adds it to the output. */
+export function accumulateKernel(size: number): Kernel {
+  return mapKernel("accumulate", "x", [size], { x: { offset: 0, strides: [1] } });
+}

@@ -1,7 +1,7 @@
 // Operations that change a resident tensor. They have no result and no derivative, and work only inside `compile`.
 
 import { writeRowsKernel } from "../../kernels/embedding.ts";
-import { mapKernel } from "../../kernels/map.ts";
+import { accumulateKernel, fillKernel } from "../../kernels/map.ts";
 import { addNode } from "../graph.ts";
 import type { Tensor } from "../tensor.ts";
 import { checkShapes } from "./checks.ts";
@@ -9,11 +9,11 @@ import { checkShapes } from "./checks.ts";
 /** target += x */
 export function accumulate(target: Tensor, x: Tensor): void {
   checkShapes(target.size === x.size, "accumulate", "the sizes must be equal", target, x);
-  addNode(mapKernel("accumulate", "x", [x.size], { x: { offset: 0, strides: [1] } }), [x], [target], "accumulate");
+  addNode(accumulateKernel(x.size), [x], [target], "accumulate");
 }
 
 export function clear(target: Tensor): void {
-  addNode(mapKernel("fill", "value", [target.size], { value: 0 }), [], [target]);
+  addNode(fillKernel([target.size], 0), [], [target]);
 }
 
 /** table[ids[i]] = x[i], for ids that all differ. */
