@@ -24,6 +24,10 @@ export interface Sharing {
   readonly narrow: boolean;
 }
 
+/** How narrowly a device's programs store their values. `autograd/narrow.ts` says which. */
+export const PRECISIONS = ["f32", "f16", "bf16", "fp8"] as const;
+export type Precision = (typeof PRECISIONS)[number];
+
 /** What WebGPU promises of every adapter. */
 export const BASELINE: Capabilities = { bindingBytes: 2 ** 27, maxGroups: 65_535, minSubgroup: 0, software: false };
 
@@ -60,6 +64,8 @@ export class Device {
   ranks = new Ranks();
   /** @internal */
   sharing: Sharing = { zero: 0, narrow: false };
+  /** @internal Set before any weight is made. */
+  precision: Precision = "f32";
   /** @internal Tells the host that the GPU is being waited for. */
   onWait: ((wait: Promise<unknown>) => void) | undefined;
   readonly #link: Link;

@@ -49,6 +49,7 @@ export class Learner<M extends Trainee = Trainee> {
     const { config, task } = job;
     const { adamBeta1: beta1, adamBeta2: beta2, adamEps: eps, weightDecay, gradClip } = config;
     shareDevice(device, job.ranks, { zero: config.zero, narrow: config.gradDtype === "bf16" });
+    device.precision = config.precision;
     this.model = job.makeModel(device);
     const model = this.model.network;
     if (device.sharing.zero === 3) for (const { region } of model.frozenMatrices()) spread(region);

@@ -1,6 +1,7 @@
 // The one description of a run. The flags, `--help`, config files, the playground's form and run.json all come from it.
 
 import { z } from "zod";
+import { PRECISIONS } from "../gpu/device.ts";
 import { PRESETS } from "../models/presets.ts";
 import { SCHEDULES } from "../optim/schedules.ts";
 import { optionsOf, TYPES } from "./options.ts";
@@ -72,7 +73,11 @@ export const RUN_SCHEMA = z.object({
     aliases: ["resume_from_checkpoint"],
   }),
   seed: job(whole, 0, "Decides the first weights, the order of the data, dropout and samples"),
-  precision: job(choice(["f32"], { fp32: "f32" }), "f32", "The type of weights, activations and gradients"),
+  precision: job(
+    choice(PRECISIONS, { fp32: "f32", float32: "f32", fp16: "f16", float16: "f16", bfloat16: "bf16" }),
+    "f32",
+    "How activations and the operands of matmuls are stored. Trained weights and all sums stay in f32",
+  ),
   tune: job(
     choice(["auto", "off"], { true: "auto", on: "auto", false: "off" }),
     "auto",
