@@ -17,10 +17,13 @@ export interface AdamSettings {
 /** What the optimizer knows besides its moments. Checkpoints store these numbers in this order. */
 export const ADAM_STATE = ["correction1", "correction2", "skippedSteps", "gradientScale", "applies"] as const;
 
-const STATE = `struct State { ${ADAM_STATE.map((field) => `${field}: f32`).join(", ")} }`;
+export const STATE = `struct State { ${ADAM_STATE.map((field) => `${field}: f32`).join(", ")} }`;
 
-/** From the gradients' sum of squares to the new state, and a report: the norm, and the steps skipped so far. */
-export function verdictKernel({ beta1, beta2, gradClip }: AdamSettings): Kernel {
+/**
+ * From the gradients' sum of squares to the new state, and a report: the norm, and the steps skipped so far. If they
+ * are `scaled`, it also reads the loss scale, and takes that out of both the norm and the gradients.
+ */
+export function verdictKernel({ beta1, beta2, gradClip }: AdamSettings, scaled: boolean): Kernel {
   const code = wgsl`
     ${MATH}
     ${STATE}
@@ -28,12 +31,13 @@ export function verdictKernel({ beta1, beta2, gradClip }: AdamSettings): Kernel 
     fn item(i: u32) {
       var s = state[0];
       let finite = isFinite(squares[0]);
-      let norm = select(squares[0], sqrt(squares[0]), finite);
+      let unscale = ${scaled ? "1 / lossScale[0]" : "1.0"};
+      let norm = select(squares[0], sqrt(squares[0]) * unscale, finite);
       if (finite) {
         // 1 - beta^step, grown a step at a time: in f32, subtracting the power from 1 would lose most digits.
         s.correction1 += p.rate1 * (1 - s.correction1);
         s.correction2 += p.rate2 * (1 - s.correction2);
-        s.gradientScale = select(1, min(1, p.gradClip / (norm + 1e-6)), p.gradClip > 0);
+        s.gradientScale = unscale * select(1, min(1, p.gradClip / (norm + 1e-6)), p.gradClip > 0);
       } else {
         s.skippedSteps += 1;
       }
@@ -42,9 +46,30 @@ export function verdictKernel({ beta1, beta2, gradClip }: AdamSettings): Kernel 
       gradNorm[0] = norm;
       skippedSteps[0] = s.skippedSteps;
     }`;
+  const reads = { squares: "f32", ...(scaled && { lossScale: "f32" }) };
   const writes = { state: "State", gradNorm: "f32", skippedSteps: "f32" };
   const scalars = { rate1: 1 - beta1, rate2: 1 - beta2, gradClip };
-  return { name: "adamw verdict", shader: () => eachItem(1, { reads: { squares: "f32" }, writes, scalars, code }) };
+  return { name: "adamw verdict", shader: () => eachItem(1, { reads, writes, scalars, code }) };
+}
+
+/** Halves the loss scale after a skipped step, and doubles it after `growthInterval` others in a row. */
+export function rescaleKernel(growthInterval: number): Kernel {
+  const code = wgsl`
+    ${STATE}
+    struct Scale { value: f32, steady: f32 }
+
+    fn item(i: u32) {
+      var s = Scale(scale[0].value, scale[0].steady + 1);
+      if (state[0].applies == 0) {
+        s = Scale(s.value / 2, 0);
+      } else if (s.steady >= p.growthInterval) {
+        s = Scale(s.value * 2, 0);
+      }
+      // From zero or infinity there would be no way back.
+      scale[0] = Scale(clamp(s.value, 0x1p-100, 0x1p100), s.steady);
+    }`;
+  const shader = { reads: { state: "State" }, writes: { scale: "Scale" }, scalars: { growthInterval }, code };
+  return { name: "loss scale", shader: () => eachItem(1, shader) };
 }
 
 /** Updates `size` weights, a multiple of four, and clears their gradients for the next step. */

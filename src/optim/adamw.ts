@@ -11,6 +11,8 @@ import { dispose, residentZeros } from "../autograd/resident.ts";
 import { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
 import { ADAM_STATE, type AdamSettings, updateKernel, verdictKernel } from "../kernels/adamw.ts";
+import type { LossScale } from "./loss-scale.ts";
+import type { Muon } from "./muon.ts";
 import { type Span, spansOf } from "./spans.ts";
 
 export interface AdamWOptions {
@@ -28,6 +30,14 @@ export interface AdamWOptions {
   gradClip?: number;
 }
 
+/** @internal What a run may add to AdamW. */
+export interface Companions {
+  /** What the loss was multiplied by. */
+  readonly lossScale?: LossScale;
+  /** Updates the matrices that it takes. It needs them whole, so it works only at ZeRO stage 0. */
+  readonly muon?: Muon;
+}
+
 export class AdamW {
   /** The norm of the latest step's gradients, before clipping. */
   readonly gradNorm: Tensor;
@@ -37,9 +47,13 @@ export class AdamW {
   readonly state: Tensor;
   readonly #spans: Span[];
   readonly #settings: AdamSettings;
+  readonly #companions: Companions;
   readonly #lr = new Float32Array(1);
 
-  constructor(parameters: readonly Tensor[], options: AdamWOptions = {}) {
+  constructor(parameters: readonly Tensor[], options?: AdamWOptions);
+  /** @internal */
+  constructor(parameters: readonly Tensor[], options: AdamWOptions, companions: Companions);
+  constructor(parameters: readonly Tensor[], options: AdamWOptions = {}, companions: Companions = {}) {
     const { lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, weightDecay = 0.01, gradClip = 0, ...unknown } = options;
     const [stray] = Object.keys(unknown);
     if (stray)
@@ -58,7 +72,8 @@ export class AdamW {
     if (eps < 1e-37) throw new InputError("AdamW: eps must be at least 1e-37.");
     this.lr = lr;
     const { device } = parameters[0];
-    this.#spans = spansOf(parameters);
+    this.#companions = companions;
+    this.#spans = spansOf(parameters, (parameter) => companions.muon?.takes(parameter) ?? false);
     this.state = residentZeros(device, "the optimizer", [ADAM_STATE.length]);
     this.gradNorm = residentZeros(device, "the optimizer", []);
     this.skippedSteps = residentZeros(device, "the optimizer", []);
@@ -100,13 +115,20 @@ export class AdamW {
     if (gradients) this.accumulate(gradients);
     const { device } = this.state;
     const { zero } = device.sharing;
+    const { lossScale, muon } = this.#companions;
     const own = (x: Tensor): Tensor[] => (zero > 0 ? sharesOf(x) : [x]);
     const parts = this.#spans.flatMap((span) => own(span.gradients)).map((part) => reduce("sumOfSquares", part, 0));
     const squares = parts.length > 0 ? parts.reduce(add) : full(device, [1], 0);
     const report = [this.state, this.gradNorm, this.skippedSteps];
-    addNode(verdictKernel(this.#settings), [zero > 0 ? sumOverRanks(squares) : squares], report);
+    const evidence = [zero > 0 ? sumOverRanks(squares) : squares, ...(lossScale ? [lossScale.value] : [])];
+    addNode(verdictKernel(this.#settings, lossScale !== undefined), evidence, report);
+    lossScale?.update(this.state);
     const lr = uploaded(device, this.#lr, []);
     for (const span of this.#spans) {
+      if (!span.squares) {
+        muon?.update(span, this.state, lr, this.#settings.weightDecay);
+        continue;
+      }
       const buffers = [span.weights, span.gradients, span.means, span.squares].flatMap(own);
       const settings = { ...this.#settings, ...(span.decays ? {} : { weightDecay: 0 }) };
       if (buffers.length > 0) addNode(updateKernel(buffers[0].size, settings), [this.state, lr], buffers);
@@ -121,14 +143,14 @@ export class AdamW {
     for (const span of this.#spans) {
       const { storage, offset, size } = span.weights.region;
       const start = region.offset - offset;
-      if (storage === region.storage && start >= 0 && start < size) return span[buffer].view(shape, start);
+      if (storage === region.storage && start >= 0 && start < size) return span[buffer]?.view(shape, start);
     }
     return undefined;
   }
 
   /** Frees the gradients and moments. The parameters stay. */
   dispose(): void {
-    const buffers = this.#spans.flatMap(({ gradients, means, squares }) => [gradients, means, squares]);
+    const buffers = this.#spans.flatMap(({ gradients, means, squares }) => [gradients, means, squares ?? []].flat());
     [...buffers, this.state, this.gradNorm, this.skippedSteps].forEach(dispose);
   }
 }

@@ -17,15 +17,16 @@ export interface Span {
   readonly weights: Tensor;
   readonly gradients: Tensor;
   readonly means: Tensor;
-  readonly squares: Tensor;
+  /** Absent for weights that are not AdamW's to update. */
+  readonly squares?: Tensor;
 }
 
 /** More buckets overlap better, but each costs a wait for the GPU. From stage 2 on, their size is also memory. */
 const BUCKETS_BY_STAGE = [8, 8, 32, 32];
 const LARGEST_BUCKET = 2 ** 23;
 
-/** A parameter that is larger than a bucket is one by itself. */
-export function spansOf(parameters: readonly Tensor[]): Span[] {
+/** A parameter that is larger than a bucket is one by itself. Those that keep `oneMoment` have spans of their own. */
+export function spansOf(parameters: readonly Tensor[], oneMoment: (parameter: Tensor) => boolean): Span[] {
   const bucketSize = bucketFor(parameters);
   const runs: { first: Tensor; size: number }[] = [];
   const blocks = [...new Set(parameters.map(({ region }) => region.storage))];
@@ -36,15 +37,17 @@ export function spansOf(parameters: readonly Tensor[]): Span[] {
     const { storage, offset, size } = parameter.region;
     const run = runs.at(-1);
     const follows = run?.first.region.storage === storage && run.first.region.offset + run.size === offset;
-    if (follows && run.size + size <= bucketSize) run.size += alignedSize(size);
+    const joins = follows && run.size + size <= bucketSize && oneMoment(run.first) === oneMoment(parameter);
+    if (joins) run.size += alignedSize(size);
     else runs.push({ first: parameter, size: alignedSize(size) });
   }
   return runs.map(({ first, size }) => {
     const flat = (): Tensor => residentZeros(first.device, "the optimizer", [size]);
-    const span = { weights: first.view([size]), gradients: flat(), means: flat(), squares: flat() };
-    const byStage = [[], [span.means, span.squares], [span.gradients], [span.weights]];
+    const [weights, gradients] = [first.view([size]), flat()];
+    const moments = oneMoment(first) ? [flat()] : [flat(), flat()];
+    const byStage = [[], moments, [gradients], [weights]];
     for (const { region } of byStage.slice(0, first.device.sharing.zero + 1).flat()) spread(region);
-    return { ...span, decays: first.shape.length > 1 };
+    return { weights, gradients, means: moments[0], squares: moments.at(1), decays: first.shape.length > 1 };
   });
 }
 

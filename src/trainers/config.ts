@@ -63,6 +63,10 @@ export function resolveShared(given: Partial<Settings>): Settings {
   refuse(config.warmupSteps && config.warmupRatio, "Give --warmup-steps or --warmup-ratio, not both.");
   refuse(config.valData && config.valSplit, "Give --val-data or --val-split, not both.");
   refuse(config.loadBest && config.keepBest === 0, "--load-best needs --keep-best of at least 1.");
+  refuse(
+    config.optimizer === "muon" && config.zero > 0,
+    `--optimizer muon needs whole matrices, which --zero ${config.zero} cuts up. Use --zero 0, or --optimizer adamw.`,
+  );
   return config;
 }
 

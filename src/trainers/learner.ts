@@ -14,13 +14,16 @@ import { spread } from "../gpu/shards.ts";
 import { shareDevice } from "../gpu/transfer.ts";
 import type { NamedTensor } from "../models/weights.ts";
 import { AdamW } from "../optim/adamw.ts";
+import { LossScale } from "../optim/loss-scale.ts";
+import { Muon } from "../optim/muon.ts";
 import { learningRate } from "../optim/schedules.ts";
 import { deal, inGroups } from "./batching.ts";
 import { Evaluator, type Metrics } from "./evaluator.ts";
+import { hiddenMatrices } from "./hidden-matrices.ts";
 import type { Job } from "./job.ts";
 import { Meter } from "./meter.ts";
 import { planningDevice } from "./model.ts";
-import type { Trainee } from "./trainee.ts";
+import type { Network, Trainee } from "./trainee.ts";
 
 /** What the host knows of a step as soon as it is submitted. */
 export interface Submitted {
@@ -32,10 +35,14 @@ export interface Submitted {
 /** A batch, what its loss is multiplied by, and whether it is real (1) or filler (0). */
 type Arguments = [batch: Tensors, scale: Tensor, real: Tensor];
 
+/** Its name among the optimizer's tensors. */
+export const LOSS_SCALE = "loss_scale";
+
 export class Learner<M extends Trainee = Trainee> {
   readonly model: M;
   readonly evaluator: Evaluator;
   readonly #optimizer: AdamW;
+  readonly #lossScale: LossScale | undefined;
   readonly #meter: Meter;
   readonly #gradients: Compiler<Arguments, void>;
   readonly #update: Compiler<[], void>;
@@ -53,20 +60,24 @@ export class Learner<M extends Trainee = Trainee> {
     this.model = job.makeModel(device);
     const model = this.model.network;
     if (device.sharing.zero === 3) for (const { region } of model.frozenMatrices()) spread(region);
-    const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip });
-    const meter = new Meter(device, [...task.metrics, "grad_norm", "skipped_steps"]);
+    const lossScale = device.precision === "f16" ? new LossScale(device) : undefined;
+    const muon = config.optimizer === "muon" ? new Muon(hiddenMatrices(this.model, forwardOf(job, model))) : undefined;
+    const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip }, { lossScale, muon });
+    const meter = new Meter(device, [...task.metrics, "grad_norm", "skipped_steps", "loss_scale"]);
     this.#gradients = new Compiler((...[batch, scale, real]: Arguments) => {
       const sums = task.sums(model, batch);
       meter.add(sums, real);
-      optimizer.accumulate(sums.loss.mul(scale).backward());
+      optimizer.accumulate(sums.loss.mul(lossScale ? scale.mul(lossScale.value) : scale).backward());
       optimizer.exchange(() => this.#isLastRound);
     });
     this.#update = new Compiler(() => {
-      optimizer.step();
       // Every rank has the same, and the meter sums over ranks.
-      if (job.ranks.rank === 0) meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
+      const reports = job.ranks.rank === 0;
+      if (reports && lossScale) meter.add({ loss_scale: lossScale.value });
+      optimizer.step();
+      if (reports) meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
     });
-    [this.#optimizer, this.#meter] = [optimizer, meter];
+    [this.#optimizer, this.#lossScale, this.#meter] = [optimizer, lossScale, meter];
     this.evaluator = new Evaluator(model, task, config.evalBatchSize ?? job.capacity);
   }
 
@@ -100,9 +111,10 @@ export class Learner<M extends Trainee = Trainee> {
 
   /** Waits for the latest step, and reads what it measured. */
   async metrics({ weight, lr }: Submitted): Promise<Metrics> {
-    const { grad_norm, skipped_steps, ...sums } = await this.#meter.read();
+    const { grad_norm, skipped_steps, loss_scale, ...sums } = await this.#meter.read();
     const means = Object.fromEntries(Object.entries(sums).map(([name, sum]) => [name, sum / weight]));
-    return { ...means, grad_norm, learning_rate: lr, ...(skipped_steps > 0 && { skipped_steps }) };
+    const optional = { ...(this.#lossScale && { loss_scale }), ...(skipped_steps > 0 && { skipped_steps }) };
+    return { ...means, grad_norm, learning_rate: lr, ...optional };
   }
 
   /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. For filler that is infinite. */
@@ -128,7 +140,8 @@ export class Learner<M extends Trainee = Trainee> {
 
   /** For the tuner, which must choose before any program is built. */
   kernels(): Kernel[] {
-    return this.#gradients.trace(this.#largest()).nodes.map((node) => node.kernel);
+    const { gradients, update } = this.graphs();
+    return [...gradients, ...update].map((node) => node.kernel);
   }
 
   /** The programs at their largest. */
@@ -148,20 +161,26 @@ export class Learner<M extends Trainee = Trainee> {
 
   /** The optimizer's whole state, with each moment under its weight's name. */
   optimizerTensors(): NamedTensor[] {
-    const { state } = this.#optimizer;
+    const states = Object.entries({ state: this.#optimizer.state, [LOSS_SCALE]: this.#lossScale?.state }).flatMap(
+      ([name, state]) => (state ? [{ name, shape: state.shape, pieces: [state] }] : []),
+    );
     const moments = this.model.trained.flatMap(({ name, shape, pieces }) =>
       (["means", "squares"] as const).flatMap((buffer) => {
         const mirrors = pieces.flatMap((piece) => this.#optimizer.mirror(piece, buffer) ?? []);
         return mirrors.length > 0 ? [{ name: `${name}.${buffer}`, shape, pieces: mirrors }] : [];
       }),
     );
-    return [{ name: "state", shape: state.shape, pieces: [state] }, ...moments];
+    return [...states, ...moments];
   }
 }
 
-/** A hash of the forward graph for one row. It is the same on every adapter, and at every batch size. */
-export function graphHash({ makeModel, task, train }: Job): string {
-  const model = makeModel(planningDevice()).network;
+/** The forward graph for one row. */
+function forwardOf({ task, train }: Job, model: Network): Node[] {
   const { loss } = task.sums(model, task.batch(model, train.largest(1), { capacity: 1, rowKeys: [0] }));
-  return new Checksum().update(describeGraph(nodesFor([loss]))).hex();
+  return nodesFor([loss]);
+}
+
+/** A hash of the forward graph. It is the same on every adapter, and at every batch size. */
+export function graphHash(job: Job): string {
+  return new Checksum().update(describeGraph(forwardOf(job, job.makeModel(planningDevice()).network))).hex();
 }

@@ -1,16 +1,12 @@
 // The one training loop, for every task and every host.
 
-import { GpuError } from "../errors.ts";
-import { onAllRanks } from "../gpu/ranks.ts";
 import type { TrainEvent } from "./events.ts";
 import { rowsOfStep } from "./job.ts";
 import type { Run } from "./run.ts";
 import { outOfPatience } from "./selection.ts";
+import { SkipWatch } from "./skip-watch.ts";
 
 export type Ending = "finished" | "stopped-early" | "cancelled";
-
-/** A run has diverged when this many steps in a row, or half of all its steps, have gradients that are not finite. */
-const MOST_SKIPS = 20;
 
 export interface Controls {
   readonly signal?: AbortSignal;
@@ -26,7 +22,7 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
   // The first rank writes samples alone, which it cannot do without all the weights.
   const samples = ranks.rank === 0 && learner.device.sharing.zero < 3 && learner.job.sample;
   const pace = new Speedometer();
-  const skips = new SkipWatch(run.step, Math.min(MOST_SKIPS, Math.ceil(schedule.totalSteps / 2)));
+  const skips = new SkipWatch(run.step, schedule.totalSteps);
 
   /** What follows a step. A resumed run does it first, since it may have been stopped in the middle of it. */
   async function* review(): AsyncGenerator<TrainEvent> {
@@ -69,7 +65,7 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
       const metrics = { ...measured, tokens_per_second: tokensPerSecond };
       await run.log(metrics);
       yield { type: "step", step, metrics, secondsLeft: secondsPerStep * (schedule.totalSteps - step) };
-      yield* skips.check(step, measured.skipped_steps ?? 0);
+      yield* skips.check(step, measured);
     } else yield { type: "progress", step };
     yield* review();
     if (!pauses) continue;
@@ -108,34 +104,5 @@ class Speedometer {
     const reading = { tokensPerSecond: this.#tokens / seconds, secondsPerStep: seconds / this.#steps };
     [this.#since, this.#tokens, this.#steps] = [performance.now(), 0, 0];
     return reading;
-  }
-}
-
-/** Follows the optimizer's count of skipped steps, which the host sees only when it logs. */
-class SkipWatch {
-  #skipped = 0;
-  #inARow = 0;
-
-  constructor(
-    private step: number,
-    private readonly most: number,
-  ) {}
-
-  *check(step: number, skipped: number): Generator<TrainEvent> {
-    const fresh = skipped - this.#skipped;
-    this.#inARow = fresh === step - this.step ? this.#inARow + fresh : 0;
-    if (fresh > 0 && this.#skipped === 0) {
-      yield {
-        type: "note",
-        message: "A step's gradients were not finite, so it was skipped. See skipped_steps in the metrics.",
-      };
-    }
-    [this.step, this.#skipped] = [step, skipped];
-    if (this.#inARow < this.most) return;
-    throw onAllRanks(
-      new GpuError(
-        `The run has diverged: the gradients of the last ${this.#inARow} steps were not finite. Try a lower --lr.`,
-      ),
-    );
   }
 }

@@ -32,7 +32,7 @@ import { RUN_SCHEMA } from "./schema.ts";
 const FIXED: readonly (keyof Settings)[] = [
   ...(["task", "seed", "valSplit", "seqLen", "documentMask", "shuffle", "dropout"] as const),
   ...(["lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles"] as const),
-  ...(["adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
+  ...(["optimizer", "adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
   ...(["loraR", "loraAlpha", "loraTargets", "loraDropout", "loraInit", "loraRslora"] as const),
   ...(["beta", "lossType", "labelSmoothing"] as const),
 ];

@@ -17,7 +17,7 @@ import {
 } from "./checkpoints.ts";
 import type { Metrics } from "./evaluator.ts";
 import type { Host, RunLog } from "./host.ts";
-import type { Learner } from "./learner.ts";
+import { type Learner, LOSS_SCALE } from "./learner.ts";
 import { floatDtype } from "./model.ts";
 import type { Watch } from "./progress.ts";
 import { attachReferences } from "./reference.ts";
@@ -77,7 +77,9 @@ export class Run {
       const checkpoint = checkpointPath(folder, state.step);
       await model.restore(store, checkpoint, watch.signal);
       const moments = await openSafetensors(await store.open(joinPath(checkpoint, OPTIMIZER_FILE)));
-      await loadTensors(learner.optimizerTensors(), moments, watch.signal);
+      // A run that was in another precision has no loss scale yet.
+      const saved = learner.optimizerTensors().filter(({ name }) => name !== LOSS_SCALE || moments.tensors.has(name));
+      await loadTensors(saved, moments, watch.signal);
     });
   }
 

@@ -129,6 +129,11 @@ export const RUN_SCHEMA = z.object({
   zero: several(stage, 0, "What is spread over them: 1 the optimizer's state, 2 also gradients, 3 also weights"),
   gradDtype: several(choice(["f32", "bf16"]), "f32", "The type in which gradients travel between them"),
 
+  optimizer: rate(
+    choice(["adamw", "muon"]),
+    "adamw",
+    "With muon, AdamW keeps only embeddings, output layers and vectors",
+  ),
   lr: rate(amount, undefined, {
     help: "The peak learning rate. Default: 1e-3 on fresh weights, else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
     aliases: ["learning_rate"],

@@ -21,7 +21,7 @@ import { type Definition, described, OTHER_COPY } from "./definition.ts";
 import { holds, loadWeightsOn, weightsOf } from "./weights.ts";
 
 /** What a line of metrics.jsonl has already. */
-const TAKEN = /^(step|grad_norm|skipped_steps|learning_rate|tokens_per_second|eval_.*)$/;
+const TAKEN = /^(step|grad_norm|skipped_steps|loss_scale|learning_rate|tokens_per_second|eval_.*)$/;
 
 export class OwnModel implements Trainee, Network {
   readonly network = this;
