@@ -1,11 +1,12 @@
 // `compile` traces a function once for each set of argument shapes, and replays the program from then on.
 
 import { InputError } from "../errors.ts";
-import type { Device } from "../gpu/device.ts";
+import type { Device, Precision } from "../gpu/device.ts";
+import type { Kernel } from "../gpu/kernel.ts";
 import type { Upload } from "../gpu/storage.ts";
 import { uploaded } from "./create.ts";
 import { collectEffects, type Node, nodesFor } from "./graph.ts";
-import { type Built, build, read } from "./run.ts";
+import { type Built, build, lower, read } from "./run.ts";
 import { Tensor } from "./tensor.ts";
 
 /** A tensor, or arrays and plain objects of them. */
@@ -44,7 +45,11 @@ interface Trace<Result> {
 export class Compiler<Args extends Tensors[], Result extends Tensors> {
   readonly #traces = new Map<string, Trace<Result>>();
 
-  constructor(private readonly body: (...args: Args) => Result) {}
+  /** Without a precision of its own, it takes the device's. */
+  constructor(
+    private readonly body: (...args: Args) => Result,
+    private readonly precision?: Precision,
+  ) {}
 
   trace(args: Args, device: Device | undefined = listTensors(args)[0]?.device): Trace<Result> {
     const key = JSON.stringify(mapTensors(args, ({ dtype, shape }) => `${dtype} ${shape}`));
@@ -63,9 +68,15 @@ export class Compiler<Args extends Tensors[], Result extends Tensors> {
     return trace;
   }
 
+  /** For the tuner, which must choose before the program is built. */
+  kernels(args: Args): Kernel[] {
+    const { device, nodes, result } = this.trace(args);
+    return lower(nodes, listTensors(result), this.precision ?? device.precision).map(({ kernel }) => kernel);
+  }
+
   build(args: Args): Built {
     const trace = this.trace(args);
-    trace.built ??= build(trace.device, trace.nodes, listTensors(trace.result));
+    trace.built ??= build(trace.device, trace.nodes, listTensors(trace.result), this.precision);
     return trace.built;
   }
 

@@ -56,7 +56,8 @@ class Stretches {
     }
     stretch.last = at;
     this.#open = [...this.#open.filter((open) => open !== stretch), stretch].slice(-REACH);
-    return { shape: value.shape, region: { storage: stretch.buffer, offset: offset - shard.whole.offset, size } };
+    const { shape, dtype } = value;
+    return { shape, dtype, region: { storage: stretch.buffer, offset: offset - shard.whole.offset, size } };
   }
 }
 

@@ -3,6 +3,7 @@
 
 import { InputError } from "../errors.ts";
 import type { Epilogue, Kernel } from "../gpu/kernel.ts";
+import type { NumberType } from "../gpu/number-types.ts";
 import { type Region, Resident, type Storage, tick } from "../gpu/storage.ts";
 
 export type Shape = readonly number[];
@@ -11,8 +12,13 @@ export function sizeOf(shape: Shape): number {
   return shape.reduce((product, length) => product * length, 1);
 }
 
+/** Tensors are f32 or u32, except for the frozen matrices of a loaded model. */
+export type Dtype = NumberType | "u32";
+
 export interface Value {
   readonly shape: Shape;
+  /** Default f32. */
+  readonly dtype?: Dtype;
   readonly region: Region;
 }
 

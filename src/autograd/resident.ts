@@ -2,15 +2,14 @@
 // updates thousands of them in one dispatch, and gradients and moments can mirror their layout.
 
 import { InputError } from "../errors.ts";
-import { f32ToBf16, f32ToF16 } from "../formats/floats.ts";
 import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
+import { encode, type NumberType, wordsFor } from "../gpu/number-types.ts";
 import { checkBindable } from "../gpu/plan.ts";
-import { ALIGNMENT, ELEMENT_BYTES, type HostArray, overlap, type Region, Resident } from "../gpu/storage.ts";
+import { ALIGNMENT, ELEMENT_BYTES, overlap, type Region, Resident } from "../gpu/storage.ts";
 import { writeResident } from "../gpu/transfer.ts";
-import type { WeightType } from "../kernels/weights.ts";
 import { checkShape, hostArray, type TensorData } from "./create.ts";
-import { type Shape, sizeOf } from "./graph.ts";
-import { type Dtype, Tensor, wordsFor } from "./tensor.ts";
+import { type Dtype, type Shape, sizeOf } from "./graph.ts";
+import { Tensor } from "./tensor.ts";
 
 /** Matrices decay and vectors do not, so they are kept apart. */
 const openBlocks = perDevice(() => new Map<string, Resident>());
@@ -50,10 +49,10 @@ export function zeroParameter(device: Device, shape: Shape): Tensor {
 }
 
 /** A weight that is not trained, in a buffer of its own. In 16 bits its rows must have an even length. */
-export function frozen(device: Device, shape: Shape, type: WeightType, values: () => Float32Array): Tensor {
+export function frozen(device: Device, shape: Shape, type: NumberType, values: () => Float32Array): Tensor {
   const storage = new Resident(device, "a weight", wordsFor(sizeOf(shape), type));
   checkBindable(`A weight of shape [${shape}]`, storage.size, device.capabilities);
-  storage.initializers.set(0, () => stored(values(), type));
+  storage.initializers.set(0, () => encode(values(), type));
   return settle(storage, 0, shape, type);
 }
 
@@ -66,11 +65,6 @@ function settle(storage: Resident, offset: number, shape: Shape, dtype: Dtype = 
   const region = { storage, offset, size: wordsFor(sizeOf(shape), dtype) };
   tenants.set(storage, (tenants.get(storage) ?? new Set<Region>()).add(region));
   return new Tensor(storage.device, shape, dtype, region);
-}
-
-function stored(values: Float32Array, dtype: Dtype): HostArray {
-  if (dtype !== "bf16" && dtype !== "f16") return values;
-  return new Uint32Array((dtype === "bf16" ? f32ToBf16(values) : f32ToF16(values)).buffer);
 }
 
 /** A block is freed with its last tenant. Other tensors own no memory, so for them this does nothing. */
@@ -99,7 +93,7 @@ export async function writeValues({ region, dtype }: Tensor, values: Float32Arra
   const { storage, offset } = region;
   if (!(storage instanceof Resident)) throw new InputError("Only a parameter can be written to.");
   storage.initializers.delete(offset);
-  return writeResident(storage, offset, stored(values, dtype));
+  return writeResident(storage, offset, encode(values, dtype));
 }
 
 /** The same, with values that are costly to get. They are not asked for if all of them are other ranks' to keep. */

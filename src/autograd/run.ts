@@ -2,9 +2,9 @@
 // take this same path; a read just takes it once.
 
 import { InputError } from "../errors.ts";
-import { bf16ToF32, f16ToF32 } from "../formats/floats.ts";
-import type { Device } from "../gpu/device.ts";
+import type { Device, Precision } from "../gpu/device.ts";
 import { type Exchange, exchangesOf } from "../gpu/exchange.ts";
+import { decode, type NumberType } from "../gpu/number-types.ts";
 import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
 import { type HostArray, type Region, Resident, type Storage } from "../gpu/storage.ts";
@@ -13,6 +13,7 @@ import { variantOf } from "../gpu/tuner.ts";
 import { distribute } from "./distribute.ts";
 import { fuse } from "./fuse.ts";
 import { type Node, nodesFor, type Value } from "./graph.ts";
+import { narrow } from "./narrow.ts";
 import { Tensor } from "./tensor.ts";
 
 export interface Built {
@@ -22,14 +23,28 @@ export interface Built {
   dispose(): void;
 }
 
-export function build(device: Device, nodes: readonly Node[], results: readonly Tensor[]): Built {
+/** The nodes as they will run: fused, narrowed, and with kernels that know the types of their tensors. */
+export function lower(nodes: readonly Node[], results: readonly Value[], precision: Precision): Node[] {
+  const typeOf = ({ dtype = "f32" }: Value): NumberType => (dtype === "u32" ? "f32" : dtype);
+  return narrow(fuse(nodes, results), results, precision).map((node) => ({
+    ...node,
+    kernel: { ...node.kernel, types: { reads: node.inputs.map(typeOf), writes: node.outputs.map(typeOf) } },
+  }));
+}
+
+export function build(
+  device: Device,
+  nodes: readonly Node[],
+  results: readonly Tensor[],
+  precision = device.precision,
+): Built {
   const kept = new Map<Storage, Resident>();
   for (const { storage } of results.map((result) => result.region)) {
     if (storage.kind === "transient") kept.set(storage, new Resident(device, "a result", storage.size));
   }
   const place = ({ region }: Value): Region => ({ ...region, storage: kept.get(region.storage) ?? region.storage });
-  const fused = fuse(nodes, results);
-  const graph = device.ranks.size > 1 ? distribute(fused, device.sharing.narrow) : fused;
+  const lowered = lower(nodes, results, precision);
+  const graph = device.ranks.size > 1 ? distribute(lowered, device.sharing.narrow) : lowered;
   const launches = graph.flatMap(({ kernel, inputs, outputs, epilogue }): (Launch | Exchange)[] => {
     const [reads, writes] = [inputs.map(place), outputs.map(place)];
     if (kernel.exchange) return exchangesOf(device, kernel.exchange, reads[0], writes[0]);
@@ -51,10 +66,9 @@ export async function read(tensor: Tensor): Promise<HostArray> {
   if (storage.kind === "upload") return storage.data.slice(offset, offset + size);
   if (storage.kind === "resident") {
     const { dtype } = tensor;
-    const words = dtype === "f32" ? new Float32Array(size) : new Uint32Array(size);
+    const words = new Uint32Array(size);
     await readResident(storage, offset, words);
-    if (dtype === "f32" || dtype === "u32") return words;
-    return (dtype === "bf16" ? bf16ToF32 : f16ToF32)(new Uint16Array(words.buffer));
+    return dtype === "u32" ? words : decode(words, dtype);
   }
   const nodes = nodesFor([tensor]);
   const { program, results, dispose } = build(tensor.device, nodes, [tensor]);

@@ -4,16 +4,9 @@
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
+import { wordsFor } from "../gpu/number-types.ts";
 import { type Region, tick } from "../gpu/storage.ts";
-import { addNode, type Shape, sizeOf } from "./graph.ts";
-
-/** The 16-bit types are only for the frozen matrices of a loaded model. */
-export type Dtype = "f32" | "u32" | "bf16" | "f16";
-
-/** Regions count 32-bit words. */
-export function wordsFor(elements: number, dtype: Dtype): number {
-  return dtype === "bf16" || dtype === "f16" ? elements / 2 : elements;
-}
+import { addNode, type Dtype, type Shape, sizeOf } from "./graph.ts";
 
 /** Part of the gradient of a tensor. */
 export type Flow = readonly [tensor: Tensor, gradient: Tensor];

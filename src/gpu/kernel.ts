@@ -5,6 +5,7 @@
 
 import type { Capabilities } from "./device.ts";
 import type { ExchangeKind } from "./exchange.ts";
+import { elementOf, type NumberType, reader, writer } from "./number-types.ts";
 import type { HostArray } from "./storage.ts";
 
 /** One way to run a kernel at one shape. */
@@ -37,10 +38,35 @@ export interface Kernel {
   readonly stores?: "dense" | "sparse";
   /** The input that holds indices, and the bound that they are checked against before anything runs. */
   readonly indices?: { readonly input: number; readonly below: number };
-  readonly tuning?: Tuning;
+  readonly typed?: Typed;
+  /** What its inputs and outputs are stored in. It is filled in as a program is built, and absent entries are f32. */
+  readonly types?: Types;
+  /** Given the types of the inputs. Ask through `tuningOf`. */
+  readonly tuning?: (inputs: readonly NumberType[]) => Tuning;
   /** Set for a collective, which has no shader. */
   readonly exchange?: ExchangeKind;
   shader(variant: string): Shader;
+}
+
+/** The inputs and outputs, by index, that may be stored in another type than f32. */
+export interface Typed {
+  /** Those that every variant declares as "f32" or "vec4f", and reads only through `read_<name>(i)`. */
+  readonly reads?: readonly number[];
+  /** Those that it declares as "vec4f", and writes only through `store` or `write_<name>(i, value)`. */
+  readonly writes?: readonly number[];
+  /** For a product, the reads that mixed precision always stores narrowly. */
+  readonly operands?: readonly number[];
+  /** In backward, the operand that was kept from forward. */
+  readonly saved?: number;
+}
+
+export interface Types {
+  readonly reads: readonly NumberType[];
+  readonly writes?: readonly NumberType[];
+}
+
+export function tuningOf({ tuning, types }: Kernel): Tuning | undefined {
+  return tuning?.(types?.reads ?? []);
 }
 
 export interface Tuning {
@@ -55,7 +81,7 @@ export interface Tuning {
 export interface TuningProblem {
   /** The launches to time together. Each binds all `inputs` that it names by index, and writes fresh outputs. */
   readonly launches: readonly { kernel: Kernel; inputs: readonly number[]; outputSizes: readonly number[] }[];
-  /** Given values, or a size to fill with noise. */
+  /** Given values, or a count to fill with noise, in the type that the first kernel to read it has for it. */
   readonly inputs: readonly (HostArray | number)[];
 }
 
@@ -75,13 +101,28 @@ export interface Module {
   readonly writes: number;
 }
 
-export function assemble(shader: Shader, epilogue?: Epilogue): Module {
+/** A kernel in its chosen variant. */
+export interface Chosen {
+  readonly kernel: Kernel;
+  readonly shader: Shader;
+  readonly epilogue?: Epilogue;
+}
+
+export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen): Module {
   const writes = Object.entries(shader.writes);
   const [output, outputType] = writes[0];
   const reads = Object.entries(epilogue === "add" ? { ...shader.reads, addend: outputType } : shader.reads);
+  const readType = (at: number): NumberType => (typed?.reads?.includes(at) && types?.reads[at]) || "f32";
+  const writeType = (at: number): NumberType => (typed?.writes?.includes(at) && types?.writes?.[at]) || "f32";
+  const accessors = [
+    ...(typed?.reads ?? []).map((at) => reader(reads[at][0], readType(at), reads[at][1])),
+    ...(typed ? writes.map(([name, seenAs], at) => writer(name, writeType(at), seenAs)) : []),
+  ];
   const bindings = [
-    ...reads.map(([name, type]) => `var<storage, read> ${name}: array<${type}>;`),
-    ...writes.map(([name, type]) => `var<storage, read_write> ${name}: array<${type}>;`),
+    ...reads.map(([name, seenAs], at) => `var<storage, read> ${name}: array<${elementOf(readType(at), seenAs)}>;`),
+    ...writes.map(
+      ([name, seenAs], at) => `var<storage, read_write> ${name}: array<${elementOf(writeType(at), seenAs)}>;`,
+    ),
     "var<uniform> p: Parameters;",
   ];
   const fields = [
@@ -89,12 +130,14 @@ export function assemble(shader: Shader, epilogue?: Epilogue): Module {
     ...Object.keys(shader.sizes ?? {}).map((name) => `${name}: u32`),
     ...Object.keys(shader.scalars ?? {}).map((name) => `${name}: f32`),
   ];
+  const stored = epilogue && EPILOGUES[epilogue](output);
   const store = `fn store(index: u32, value: ${outputType}) {
-  ${output}[index] = ${epilogue && EPILOGUES[epilogue](output)};
+  ${typed ? `write_${output}(index, ${stored})` : `${output}[index] = ${stored}`};
 }`;
   const source = `${shader.subgroups ? "enable subgroups;\nvar<private> subgroupLane: u32;" : ""}
 struct Parameters { ${fields.join(", ")} }
 ${bindings.map((binding, index) => `@group(0) @binding(${index}) ${binding}`).join("\n")}
+${accessors.join("\n")}
 ${epilogue ? store : ""}
 ${shader.code}
 

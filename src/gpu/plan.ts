@@ -8,14 +8,11 @@
 import { InputError } from "../errors.ts";
 import type { Capabilities } from "./device.ts";
 import { type Exchange, IN_FLIGHT, stagedSize } from "./exchange.ts";
-import type { Epilogue, Kernel, Shader } from "./kernel.ts";
+import type { Chosen } from "./kernel.ts";
 import { ELEMENT_BYTES, type Region, Resident, type Storage } from "./storage.ts";
 
 /** A kernel in its chosen variant, with the memory that it reads and writes. */
-export interface Launch {
-  readonly kernel: Kernel;
-  readonly shader: Shader;
-  readonly epilogue?: Epilogue;
+export interface Launch extends Chosen {
   readonly reads: readonly Region[];
   readonly writes: readonly Region[];
 }

@@ -45,9 +45,7 @@ export class Program {
   /** Compiles the shaders, if that is still to do. */
   prepare(): Promise<Pipeline[]> {
     this.#pipelines ??= Promise.all(
-      this.plan.dispatches.map(({ launch: { kernel, shader, epilogue } }) =>
-        pipelineFor(this.device, kernel.name, assemble(shader, epilogue)),
-      ),
+      this.plan.dispatches.map(({ launch }) => pipelineFor(this.device, launch.kernel.name, assemble(launch))),
     );
     return this.#pipelines;
   }

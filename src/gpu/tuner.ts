@@ -3,7 +3,8 @@
 
 import { GpuError } from "../errors.ts";
 import type { Device } from "./device.ts";
-import type { Kernel, TuningProblem } from "./kernel.ts";
+import { type Kernel, type TuningProblem, tuningOf } from "./kernel.ts";
+import { encode } from "./number-types.ts";
 import type { Launch } from "./plan.ts";
 import { Program } from "./program.ts";
 import { type HostArray, type Region, Resident } from "./storage.ts";
@@ -16,7 +17,8 @@ const MARGIN = 0.9;
 /** A timing is long enough to trust at this length. Fast GPUs repeat the work to reach it. */
 const TIMING_MS = 5;
 
-export function variantOf(device: Device, { tuning }: Kernel): string {
+export function variantOf(device: Device, kernel: Kernel): string {
+  const tuning = tuningOf(kernel);
   if (!tuning) return "";
   // A choice from a cache or another machine may name a variant that this adapter cannot run.
   const variants = tuning.variants(device.capabilities);
@@ -26,7 +28,8 @@ export function variantOf(device: Device, { tuning }: Kernel): string {
 /** Times the kernels that have no choice in `device.variants` yet, and puts the winners there. */
 export async function tune(device: Device, kernels: Iterable<Kernel>, signal?: AbortSignal): Promise<void> {
   const deadline = performance.now() + BUDGET_MS;
-  for (const { tuning } of kernels) {
+  for (const kernel of kernels) {
+    const tuning = tuningOf(kernel);
     if (signal?.aborted) return;
     if (!tuning || device.variants.has(tuning.key)) continue;
     const variants = tuning.variants(device.capabilities);
@@ -36,7 +39,11 @@ export async function tune(device: Device, kernels: Iterable<Kernel>, signal?: A
 }
 
 async function fastest(device: Device, problem: TuningProblem, [first, ...rivals]: string[]): Promise<string> {
-  const values = problem.inputs.map((input) => (typeof input === "number" ? noise(input) : input));
+  const values = problem.inputs.map((input, index) => {
+    const first = problem.launches.find(({ inputs }) => inputs.includes(index));
+    const type = first?.kernel.types?.reads[first.inputs.indexOf(index)] ?? "f32";
+    return typeof input === "number" ? encode(noise(input), type) : input;
+  });
   const expected = await measure(device, problem, values, first);
   let best = { variant: first, ms: expected.ms * MARGIN };
   for (const variant of rivals) {

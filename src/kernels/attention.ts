@@ -6,11 +6,11 @@
 //   dScores = P * (dO V^T - delta) * scale,   where delta is each query's dO . O.
 
 import type { Kernel, Shader, Tuning } from "../gpu/kernel.ts";
+import type { NumberType } from "../gpu/number-types.ts";
 import { encodeMask, TILE } from "./attention-mask.ts";
 import { TILE_VARIANTS, type Tiles } from "./attention-tiles.ts";
-import { BLOCK_MATH, blockLoader, blockSaver } from "./blocks.ts";
+import { BLOCK_MATH, blockElement, blockLoader, blockSaver } from "./blocks.ts";
 import { ceilDiv, eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
-import { elementOf } from "./weights.ts";
 
 /** Q is [queries, heads, width]. K and V are [keys, kvHeads, width], each head serving heads / kvHeads of Q's. */
 export interface AttentionShape {
@@ -187,7 +187,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
       const column = `4 * (place.y + ${j * tiles.across})`;
       return `save_${tensor}(ownedHead, owned, ${column}, transpose(scaled(${sums}_${j}, ${factor})));`;
     });
-  const bind = (names: readonly string[]) => Object.fromEntries(names.map((name) => [name, elementOf("f32", aligned)]));
+  const bind = (names: readonly string[]) => Object.fromEntries(names.map((name) => [name, blockElement(aligned)]));
   const ownsQueries = pass.owns === "queries";
   const ownedHeads = ownsQueries ? "p.heads" : "p.kvHeads";
   return {
@@ -204,7 +204,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
       ${HELPERS}
       ${tiles.shared}
       ${pass.reads.map((tensor) => blockLoader(tensor, aligned)).join("\n")}
-      ${pass.writes.map((tensor) => blockSaver(tensor, aligned, (at, value) => `${tensor}[${at}] = ${value}`)).join("\n")}
+      ${pass.writes.map((tensor) => blockSaver(tensor, aligned, (at, value) => `write_${tensor}(${at}, ${value})`)).join("\n")}
 
       fn headOf(head: u32, heads: u32, rows: u32) -> Matrix {
         return Matrix(head * ${headStride}, heads * ${headStride}, rows, ${width});
@@ -230,9 +230,9 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
   };
 }
 
-function tuningOf(width: number): Tuning {
+function tuningFor(width: number, type: NumberType): Tuning {
   return {
-    key: `attention f32 ${width}`,
+    key: `attention ${type} ${width}`,
     variants: ({ software }) => {
       if (width > 64) return ["workgroup"];
       return software ? ["registers", "workgroup"] : ["workgroup", "registers"];
@@ -240,7 +240,8 @@ function tuningOf(width: number): Tuning {
     sample: ({ software }) => {
       const [tokens, heads] = software ? [128, 4] : [1024, 12];
       const size = tokens * heads * width;
-      const kernel = attentionForward({ queries: tokens, keys: tokens, heads, kvHeads: heads, width, scale: 1 });
+      const shape = { queries: tokens, keys: tokens, heads, kvHeads: heads, width, scale: 1 };
+      const kernel = { ...attentionForward(shape), types: { reads: [type, type, type] } };
       return {
         inputs: [size, size, size, encodeMask(tokens, tokens, (query) => [0, query + 1])],
         launches: [{ kernel, inputs: [0, 1, 2, 3], outputSizes: [size, tokens * heads] }],
@@ -254,7 +255,12 @@ const kernelOf =
   (shape: AttentionShape): Kernel => ({
     name: pass.name,
     settings: { scale: shape.scale },
-    tuning: tuningOf(shape.width),
+    typed: {
+      reads: [...pass.reads.keys()],
+      writes: shape.width % 4 === 0 ? [...pass.writes.keys()] : [],
+      operands: [...pass.reads.keys()],
+    },
+    tuning: ([type = "f32"]) => tuningFor(shape.width, type),
     shader: (variant) => passShader(pass, shape, variant),
   });
 
@@ -264,18 +270,18 @@ export const attentionKeyBackward = kernelOf(KEY_BACKWARD);
 
 /** For each query and head, the pair (log-sum-exp, delta). Joined, they leave backward within eight bindings. */
 export function attentionStatistics({ queries, heads, width }: AttentionShape): Kernel {
-  const { count, alias } = floatsPerLoad(width);
+  const { count, type, alias } = floatsPerLoad(width);
   const code = wgsl`
     ${alias}
 
     fn item(i: u32) {
       var sum = F();
       for (var at = i * p.columns; at < (i + 1) * p.columns; at++) {
-        sum += o[at] * dO[at];
+        sum += read_o(at) * read_dO(at);
       }
       statistics[i] = vec2f(logSums[i], ${count > 1 ? "dot(sum, F(1))" : "sum"});
     }`;
-  const reads = { o: "F", dO: "F", logSums: "f32" };
+  const reads = { o: type, dO: type, logSums: "f32" };
   const shader = { reads, writes: { statistics: "vec2f" }, sizes: { columns: width / count }, code };
-  return { name: "attention statistics", shader: () => eachItem(queries * heads, shader) };
+  return { name: "attention statistics", typed: { reads: [0, 1] }, shader: () => eachItem(queries * heads, shader) };
 }

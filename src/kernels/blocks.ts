@@ -2,7 +2,6 @@
 // and transposing a block in registers is free. A block is a `mat4x4f` whose element `[i]` is its row i.
 
 import { unroll, wgsl } from "./template.ts";
-import { reader, type WeightType } from "./weights.ts";
 
 export const BLOCK_MATH = wgsl`
   alias Block = mat4x4f;
@@ -20,15 +19,18 @@ export const BLOCK_MATH = wgsl`
   struct Matrix { start: u32, stride: u32, rows: u32, columns: u32 }
 `;
 
+/** How a kernel declares a tensor that it takes in blocks. */
+export function blockElement(aligned: boolean): string {
+  return aligned ? "vec4f" : "f32";
+}
+
 /**
  * Defines `load_<tensor>(matrix, row, column)`: the block whose corner is there. This is the one place where matmul
  * and attention read memory. `aligned` says that all rows start at a multiple of four.
  * Past the edge an aligned load repeats numbers, which costs no branch; the other gives 0.
  */
-export function blockLoader(tensor: string, aligned: boolean, type: WeightType = "f32"): string {
+export function blockLoader(tensor: string, aligned: boolean): string {
   return wgsl`
-    ${reader(tensor, type, aligned)}
-
     fn loadRow_${tensor}(m: Matrix, row: u32, column: u32) -> vec4f {
       let first = m.start + min(row, m.rows - 1) * m.stride;
       #if ${aligned}

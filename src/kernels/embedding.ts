@@ -5,7 +5,6 @@
 
 import type { Kernel, Shader } from "../gpu/kernel.ts";
 import { eachItem, floatsPerLoad, wgsl } from "./template.ts";
-import { elementOf, reader, type WeightType } from "./weights.ts";
 
 export interface LookupShape {
   readonly tokens: number;
@@ -37,19 +36,19 @@ function eachCell(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes" 
 }
 
 /** Tokens of other shards get zeros, so the shards' results add up to the whole. */
-export function embeddingForward(shape: LookupShape, type: WeightType): Kernel {
-  const wide = floatsPerLoad(shape.width).count > 1;
+export function embeddingForward(shape: LookupShape): Kernel {
   const body = "store(i, select(F(), read_table(min(row, p.rows - 1) * p.columns + column), row < p.rows));";
   const shader = eachCell(
     shape,
-    { reads: { ids: "u32", table: elementOf(type, wide) }, writes: { result: "F" } },
+    { reads: { ids: "u32", table: floatsPerLoad(shape.width).type }, writes: { result: "F" } },
     body,
   );
   return {
     name: "embedding",
     stores: "dense",
     indices: { input: 0, below: shape.vocabSize },
-    shader: () => ({ ...shader, code: reader("table", type, wide) + shader.code }),
+    typed: { reads: [1] },
+    shader: () => shader,
   };
 }
 

@@ -3,7 +3,7 @@
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { type Activation, MATH } from "./math.ts";
-import { eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
+import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
 
 export interface GatedShape {
   readonly rows: number;
@@ -11,9 +11,9 @@ export interface GatedShape {
   readonly activation: Activation;
 }
 
-function gatedKernel(name: string, shape: GatedShape, reads: Record<string, string>, body: string): Kernel {
+function gatedKernel(name: string, shape: GatedShape, inputs: readonly string[], body: string): Kernel {
   const { rows, width, activation } = shape;
-  const { count, alias } = floatsPerLoad(width);
+  const { count, type, alias } = floatsPerLoad(width);
   const code = wgsl`
     ${alias}
     ${MATH}
@@ -21,25 +21,32 @@ function gatedKernel(name: string, shape: GatedShape, reads: Record<string, stri
     fn item(i: u32) {
       let gateAt = i + i / p.columns * p.columns;
       let upAt = gateAt + p.columns;
-      let gate = x[gateAt];
-      let up = x[upAt];
+      let gate = read_x(gateAt);
+      let up = read_x(upAt);
       ${unroll(count, (c) => `let a${c} = ${activation}(${count > 1 ? `gate[${c}]` : "gate"});`)}
       let value = F(${unroll(count, (c) => `a${c}.x,`)});
       let slope = F(${unroll(count, (c) => `a${c}.y,`)});
       ${body}
     }`;
-  const shader = { reads, writes: { result: "F" }, sizes: { columns: width / count }, code };
-  return { name, settings: { activation }, stores: "dense", shader: () => eachItem((rows * width) / count, shader) };
+  const reads = Object.fromEntries(inputs.map((input) => [input, type]));
+  const shader = { reads, writes: { result: type }, sizes: { columns: width / count }, code };
+  return {
+    name,
+    settings: { activation },
+    stores: "dense",
+    typed: { reads: [...inputs.keys()], writes: ifWide(type, 0) },
+    shader: () => eachItem((rows * width) / count, shader),
+  };
 }
 
 export function gatedForward(shape: GatedShape): Kernel {
-  return gatedKernel("gated", shape, { x: "F" }, "store(i, value * up);");
+  return gatedKernel("gated", shape, ["x"], "store(i, value * up);");
 }
 
 export function gatedBackward(shape: GatedShape): Kernel {
   const body = wgsl`
-    let g = dy[i];
+    let g = read_dy(i);
     store(gateAt, g * up * slope);
     store(upAt, g * value);`;
-  return gatedKernel("gated backward", shape, { x: "F", dy: "F" }, body);
+  return gatedKernel("gated backward", shape, ["x", "dy"], body);
 }

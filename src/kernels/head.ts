@@ -2,8 +2,8 @@
 // the logits so far: their maximum, the sum of exp(logit - maximum), and the target's logit once it has come by.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { eachRow, ROW_TUNING } from "./rows.ts";
-import { eachItem, floatsPerLoad, wgsl } from "./template.ts";
+import { eachRow, rowTuning } from "./rows.ts";
+import { eachItem, floatsPerLoad, ifWide, wgsl } from "./template.ts";
 
 export interface ChunkShape {
   readonly tokens: number;
@@ -55,14 +55,14 @@ export function headForward({ tokens, firstId, width, vocabSize }: ChunkShape): 
   return {
     name: "head",
     indices: { input: 0, below: vocabSize },
-    tuning: ROW_TUNING,
+    tuning: rowTuning,
     shader: (variant) => eachRow(tokens, variant, shader),
   };
 }
 
 /** The gradient of a chunk's logits: dy * (1 at the target - softmax). */
 export function headBackward({ tokens, firstId, width }: ChunkShape): Kernel {
-  const { count, alias } = floatsPerLoad(width);
+  const { count, type, alias } = floatsPerLoad(width);
   const code = wgsl`
     ${alias}
 
@@ -71,13 +71,17 @@ export function headBackward({ tokens, firstId, width }: ChunkShape): Kernel {
       let id = p.firstId + i % p.columns * ${count};
       let isTarget = ${count > 1 ? "id + vec4u(0, 1, 2, 3) == vec4u(targets[token])" : "id == targets[token]"};
       let summary = summaries[token];
-      dLogits[i] = dy[token] * (F(isTarget) - exp(logits[i] - summary.x) / summary.y);
+      write_dLogits(i, dy[token] * (F(isTarget) - exp(logits[i] - summary.x) / summary.y));
     }`;
   const shader = {
     reads: { targets: "u32", logits: "F", summaries: "vec4f", dy: "f32" },
-    writes: { dLogits: "F" },
+    writes: { dLogits: type },
     sizes: { columns: width / count, firstId },
     code,
   };
-  return { name: "head backward", shader: () => eachItem((tokens * width) / count, shader) };
+  return {
+    name: "head backward",
+    typed: { writes: ifWide(type, 0) },
+    shader: () => eachItem((tokens * width) / count, shader),
+  };
 }

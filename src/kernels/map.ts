@@ -3,7 +3,7 @@
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { MATH } from "./math.ts";
-import { eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
+import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
 
 /** Where an operand keeps the element for the output's index (i, j, ...): at offset + i * strides[0] + ... */
 export interface Layout {
@@ -27,26 +27,28 @@ export function mapKernel(
   const axes = shape.flatMap((length, axis) => (length > 1 ? [axis] : []));
   const scalars: Record<string, number> = {};
   const sizes: Record<string, number> = {};
-  const reads: Record<string, string> = {};
+  const tensors: string[] = [];
 
   const loads = Object.entries(operands).map(([operand, layout]) => {
     if (typeof layout === "number") {
       scalars[operand] = layout;
       return `F(p.${operand})`;
     }
-    reads[`${operand}Values`] = "F";
-    if (layout.offset === 0 && axes.every((axis) => layout.strides[axis] === dense[axis])) return `${operand}Values[i]`;
+    tensors.push(`${operand}Values`);
+    if (layout.offset === 0 && axes.every((axis) => layout.strides[axis] === dense[axis]))
+      return `read_${operand}Values(i)`;
     sizes[`${operand}Offset`] = layout.offset;
     const steps = axes.map((axis, n) => {
       Object.assign(sizes, { [`span${n}`]: dense[axis], [`length${n}`]: shape[axis] });
       sizes[`${operand}Stride${n}`] = layout.strides[axis];
       return ` + i / p.span${n} % p.length${n} * p.${operand}Stride${n}`;
     });
-    return `${operand}Values[p.${operand}Offset${steps.join("")}]`;
+    return `read_${operand}Values(p.${operand}Offset${steps.join("")})`;
   });
 
   const names = Object.keys(operands);
-  const { count, alias } = floatsPerLoad(Object.keys(sizes).length > 0 ? 1 : size);
+  const { count, type, alias } = floatsPerLoad(Object.keys(sizes).length > 0 ? 1 : size);
+  const reads = Object.fromEntries(tensors.map((tensor) => [tensor, type]));
   const code = wgsl`
     ${alias}
     ${/\w\(/.test(formula) ? MATH : ""}
@@ -63,7 +65,8 @@ export function mapKernel(
     name,
     settings: { formula, operands },
     stores: "dense",
-    shader: () => eachItem(size / count, { reads, writes: { result: "F" }, sizes, scalars, code }),
+    typed: { reads: [...tensors.keys()], writes: ifWide(type, 0) },
+    shader: () => eachItem(size / count, { reads, writes: { result: type }, sizes, scalars, code }),
   };
 }
 

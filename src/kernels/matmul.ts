@@ -8,9 +8,8 @@
 
 import type { Capabilities } from "../gpu/device.ts";
 import type { Kernel, Shader } from "../gpu/kernel.ts";
-import { BLOCK_MATH, blockLoader, blockSaver, broadcastBlock } from "./blocks.ts";
+import { BLOCK_MATH, blockElement, blockLoader, blockSaver, broadcastBlock } from "./blocks.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
-import { elementOf, type WeightType } from "./weights.ts";
 
 export interface MatmulShape {
   /** `batch` separate products, each [m, k] times [k, n]. */
@@ -22,8 +21,8 @@ export interface MatmulShape {
   readonly transposeA: boolean;
   /** B is stored as [n, k]. */
   readonly transposeB: boolean;
-  /** Default f32. */
-  readonly typeB?: WeightType;
+  /** In backward, the operand that was kept from forward. */
+  readonly saved?: 0 | 1;
 }
 
 /** A group is `lanes` rows by columns of lanes, and each lane computes `blocks` rows by columns of 4 x 4 blocks. */
@@ -118,7 +117,7 @@ function eachBlock({ blocks }: Tiling, line: (i: number, j: number) => string): 
   return unroll(blocks[0], (i) => unroll(blocks[1], (j) => line(i, j)));
 }
 
-function matmulShader({ batch, m, n, k, transposeA, transposeB, typeB = "f32" }: MatmulShape, tiling: Tiling): Shader {
+function matmulShader({ batch, m, n, k, transposeA, transposeB }: MatmulShape, tiling: Tiling): Shader {
   const { lanes, blocks } = tiling;
   const [height, width] = [4 * lanes[0] * blocks[0], 4 * lanes[1] * blocks[1]];
   const [tilesDown, tilesAcross] = [ceilDiv(m, height), ceilDiv(n, width)];
@@ -133,8 +132,8 @@ function matmulShader({ batch, m, n, k, transposeA, transposeB, typeB = "f32" }:
   };
   const { shared, loop } = METHODS[tiling.method](tiling);
   return {
-    reads: { a: elementOf("f32", aligned.a), b: elementOf(typeB, aligned.b) },
-    writes: { c: elementOf("f32", aligned.c) },
+    reads: { a: blockElement(aligned.a), b: blockElement(aligned.b) },
+    writes: { c: blockElement(aligned.c) },
     sizes: { m, n, k, tilesDown, tilesAcross },
     lanes: lanes[0] * lanes[1],
     groups: batch * tilesDown * tilesAcross,
@@ -143,7 +142,7 @@ function matmulShader({ batch, m, n, k, transposeA, transposeB, typeB = "f32" }:
     code: wgsl`
       ${BLOCK_MATH}
       ${blockLoader("a", aligned.a)}
-      ${blockLoader("b", aligned.b, typeB)}
+      ${blockLoader("b", aligned.b)}
       ${blockSaver("c", aligned.c, (at, value) => `store(${at}, ${value})`)}
       ${shared}
 
@@ -202,29 +201,28 @@ function widthClass(width: number): number {
 }
 
 export function matmulKernel(shape: MatmulShape): Kernel {
-  const { transposeA, transposeB, typeB = "f32" } = shape;
+  const { transposeA, transposeB, saved } = shape;
   // In a linear layer the tokens are A's stored rows: m, except in the weight gradient, where they are k.
   const [inner, outer] = [widthClass(transposeA ? shape.m : shape.k), widthClass(shape.n)];
   return {
     name: "matmul",
     settings: { transposeA, transposeB },
     stores: "dense",
+    typed: { reads: [0, 1], writes: shape.n % 4 === 0 ? [0] : [], operands: [0, 1], saved },
     shader: (variant) => matmulShader(shape, TILINGS[variant]),
-    tuning: {
-      key: `matmul ${typeB} ${transposeA ? "T" : "N"}${transposeB ? "T" : "N"} ${inner}x${outer}`,
+    tuning: ([typeA = "f32", typeB = "f32"]) => ({
+      key: `matmul ${typeA} ${typeB} ${transposeA ? "T" : "N"}${transposeB ? "T" : "N"} ${inner}x${outer}`,
       variants,
       sample: ({ software }) => {
         const [tokens, widest] = software ? [128, 256] : [1024, 2048];
         const [width, n] = [Math.min(inner, widest), Math.min(outer, widest)];
         const [m, k] = transposeA ? [width, tokens] : [tokens, width];
-        const kernel = matmulKernel({ batch: 1, m, n, k, transposeA, transposeB, typeB });
-        // Noise in f32 would not be finite in 16 bits. Here each half is a small number in both formats.
-        const b =
-          typeB === "f32"
-            ? k * n
-            : new Uint32Array((k * n) / 2).map((_, i) => 0xb8003800 | ((i * 0x9e3779b1) & 0x03ff03ff));
-        return { inputs: [m * k, b], launches: [{ kernel, inputs: [0, 1], outputSizes: [m * n] }] };
+        const kernel = {
+          ...matmulKernel({ batch: 1, m, n, k, transposeA, transposeB }),
+          types: { reads: [typeA, typeB] },
+        };
+        return { inputs: [m * k, k * n], launches: [{ kernel, inputs: [0, 1], outputSizes: [m * n] }] };
       },
-    },
+    }),
   };
 }

@@ -1,10 +1,11 @@
 // RMSNorm and LayerNorm, which differ only in whether the row's mean is taken off first:
 //   normed = (x - mean) / sqrt(mean((x - mean)^2) + epsilon),   y = normed * gain.
 // Forward saves nothing. Backward reads x anyway, so it works the statistics out again.
+// `x` is always f32: in some models it passes 65,504, where f16 ends.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { eachRow, ROW_TUNING } from "./rows.ts";
-import { ceilDiv, eachItem, floatsPerLoad, wgsl } from "./template.ts";
+import { eachRow, rowTuning } from "./rows.ts";
+import { ceilDiv, eachItem, floatsPerLoad, ifWide, wgsl } from "./template.ts";
 
 export interface NormShape {
   readonly rows: number;
@@ -58,12 +59,14 @@ export function normForward(shape: NormShape): Kernel {
         store(start + c, (x[start + c] - s.x) * s.y * gain[c]);
       }
     }`;
-  const shader = { ...common(shape), reads: { x: "F", gain: "F" }, writes: { y: "F" }, code };
+  const { type } = floatsPerLoad(shape.width);
+  const shader = { ...common(shape), reads: { x: "F", gain: "F" }, writes: { y: type }, code };
   return {
     name: shape.centre ? "layerNorm" : "rmsNorm",
     settings: { epsilon: shape.epsilon },
+    typed: { writes: ifWide(type, 0) },
     stores: "dense",
-    tuning: ROW_TUNING,
+    tuning: rowTuning,
     shader: (variant) => eachRow(shape.rows, variant, shader),
   };
 }
@@ -79,14 +82,14 @@ export function normBackward(shape: NormShape): Kernel {
       var alongOnes = F();
       var alongNormed = F();
       for (var c = first; c < p.columns; c += TEAM) {
-        let g = dy[start + c] * gain[c];
+        let g = read_dy(start + c) * gain[c];
         alongOnes += ${shape.centre ? "g" : "F()"};
         alongNormed += g * (x[start + c] - s.x) * s.y;
       }
       let along = rowMean(alongOnes, alongNormed);
       for (var c = first; live && c < p.columns; c += TEAM) {
         let normed = (x[start + c] - s.x) * s.y;
-        store(start + c, (dy[start + c] * gain[c] - along.x - normed * along.y) * s.y);
+        store(start + c, (read_dy(start + c) * gain[c] - along.x - normed * along.y) * s.y);
       }
       if (live && first == 0) {
         statistics[r] = s;
@@ -94,14 +97,15 @@ export function normBackward(shape: NormShape): Kernel {
     }`;
   const shader = {
     ...common(shape),
-    reads: { x: "F", gain: "F", dy: "F" },
+    reads: { x: "F", gain: "F", dy: floatsPerLoad(shape.width).type },
     writes: { dx: "F", statistics: "vec2f" },
     code,
   };
   return {
     name: "norm backward",
+    typed: { reads: [2] },
     stores: "dense",
-    tuning: ROW_TUNING,
+    tuning: rowTuning,
     shader: (variant) => eachRow(shape.rows, variant, shader),
   };
 }
@@ -124,14 +128,15 @@ export function normGainBackward(shape: NormShape): Kernel {
       for (var r = firstRow; r < min(firstRow + ${ROWS_PER_PART}, p.rows); r++) {
         let at = r * p.columns + i % p.columns;
         let s = statistics[r];
-        sum += dy[at] * (x[at] - s.x) * s.y;
+        sum += read_dy(at) * (x[at] - s.x) * s.y;
       }
       store(i, sum);
     }`;
-  const reads = { x: "F", dy: "F", statistics: "vec2f" };
+  const reads = { x: "F", dy: floatsPerLoad(shape.width).type, statistics: "vec2f" };
   const shader = { reads, writes: { parts: "F" }, sizes: { columns, rows: shape.rows }, code };
   return {
     name: "norm gain backward",
+    typed: { reads: [1] },
     stores: "dense",
     shader: () => eachItem(gainParts(shape.rows) * columns, shader),
   };

@@ -6,7 +6,7 @@
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { MATH } from "./math.ts";
-import { eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
+import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
 
 /** Positions [tokens] and frequencies [half] give [tokens, 2, half]: each token's cosines, then its sines. */
 export function anglesKernel(tokens: number, half: number): Kernel {
@@ -34,24 +34,24 @@ export interface RopeShape {
 
 function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: "forward" | "backward"): Kernel {
   const forward = direction === "forward";
-  const { count, alias } = floatsPerLoad(headWidth / 2);
+  const { count, type, alias } = floatsPerLoad(headWidth / 2);
   const half = headWidth / 2 / count;
   const before = (part: number): number => heads.slice(0, part).reduce((sum, size) => sum + size, 0);
   const allHeads = before(heads.length);
 
   const movePart = (part: number): string => {
     const [whole, piece] = [
-      (plus: number) => `whole[wholeAt + ${plus}]`,
-      (plus: number) => `part${part}[at + ${plus}]`,
+      { name: "whole", at: "wholeAt" },
+      { name: `part${part}`, at: "at" },
     ];
     const [source, target] = forward ? [whole, piece] : [piece, whole];
     return wgsl`
       if (head >= ${before(part)} && head < ${before(part + 1)}) {
         let at = (token * ${heads[part]} + head - ${before(part)}) * ${2 * half} + channel;
-        let a = ${source(0)};
-        let b = ${source(half)};
-        ${target(0)} = ${part < turned ? "a * cosine - b * sine" : "a"};
-        ${target(half)} = ${part < turned ? "b * cosine + a * sine" : "b"};
+        let a = read_${source.name}(${source.at});
+        let b = read_${source.name}(${source.at} + ${half});
+        write_${target.name}(${target.at}, ${part < turned ? "a * cosine - b * sine" : "a"});
+        write_${target.name}(${target.at} + ${half}, ${part < turned ? "b * cosine + a * sine" : "b"});
       }`;
   };
   const code = wgsl`
@@ -68,11 +68,15 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
       #endif
       ${unroll(heads.length, movePart)}
     }`;
-  const parts = Object.fromEntries(heads.map((_, part) => [`part${part}`, "F"]));
-  const [reads, writes] = forward ? [{ whole: "F" }, parts] : [parts, { whole: "F" }];
+  const parts = Object.fromEntries(heads.map((_, part) => [`part${part}`, type]));
+  const [reads, writes] = forward ? [{ whole: type }, parts] : [parts, { whole: type }];
   return {
     name: forward ? "rope" : "rope backward",
     settings: { turned },
+    typed: {
+      reads: Object.keys(reads).map((_, at) => (turned > 0 ? at + 1 : at)),
+      writes: ifWide(type, ...Object.keys(writes).keys()),
+    },
     shader: () =>
       eachItem(tokens * allHeads * half, { reads: { ...(turned > 0 && { angles: "F" }), ...reads }, writes, code }),
   };

@@ -8,10 +8,10 @@ import { ceilDiv, wgsl } from "./template.ts";
 const LANES = 64;
 const TEAMS: Record<string, number> = { "team-32": 32, "team-1": 1 };
 
-export const ROW_TUNING: Tuning = {
+export const rowTuning = (): Tuning => ({
   key: "rows",
   variants: ({ software }) => (software ? ["team-1", "team-32"] : ["team-32", "team-1"]),
-};
+});
 
 /**
  * The shader's code defines `fn row(r: u32, first: u32, live: bool)`, which visits columns `first`, `first + TEAM`

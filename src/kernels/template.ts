@@ -16,9 +16,15 @@ export function ceilDiv(a: number, b: number): number {
 }
 
 /** Declares `F` as four floats where all the widths allow it, since wide loads are faster, and as one float elsewhere. */
-export function floatsPerLoad(...widths: number[]): { count: number; alias: string } {
+export function floatsPerLoad(...widths: number[]): { count: number; type: string; alias: string } {
   const wide = widths.every((width) => width % 4 === 0);
-  return { count: wide ? 4 : 1, alias: `alias F = ${wide ? "vec4f" : "f32"};` };
+  const type = wide ? "vec4f" : "f32";
+  return { count: wide ? 4 : 1, type, alias: `alias F = ${type};` };
+}
+
+/** For `Typed.writes`: these outputs can be narrow only if they are written four numbers at a time. */
+export function ifWide(type: string, ...outputs: number[]): number[] {
+  return type === "vec4f" ? outputs : [];
 }
 
 const ITEM_LANES = 128;

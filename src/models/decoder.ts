@@ -13,7 +13,7 @@ import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import type { DecoderConfig, RopeConfig } from "../formats/model-config.ts";
 import type { Device } from "../gpu/device.ts";
-import type { WeightType } from "../kernels/weights.ts";
+import type { NumberType } from "../gpu/number-types.ts";
 import { Embedding, LayerNorm, Linear, RMSNorm } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
 import { ropeFrequencies } from "./positions.ts";
@@ -24,7 +24,7 @@ export type Norm = RMSNorm | LayerNorm;
 export interface WeightOptions {
   readonly seed?: number;
   /** The weights are not trained, and the matrices are stored in this type. */
-  readonly frozen?: WeightType;
+  readonly frozen?: NumberType;
 }
 
 export interface ForwardOptions {

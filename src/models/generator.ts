@@ -104,10 +104,13 @@ export class Cache {
     const shape = [this.#spare + this.#chunk, model.config.kvHeads, model.config.headWidth];
     const table = (): Tensor => residentZeros(model.device, "a KV cache", shape);
     this.#layers = model.blocks.map(() => [table(), table()]);
-    this.#program = new Compiler((chunk: Tokens, slots: Tensor, lasts: Tensor) =>
-      withRecording(false, () =>
-        model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], lasts)),
-      ),
+    this.#program = new Compiler(
+      (chunk: Tokens, slots: Tensor, lasts: Tensor) =>
+        withRecording(false, () =>
+          model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], lasts)),
+        ),
+      // Casting every weight for each new token would cost more than it saves.
+      "f32",
     );
   }
 

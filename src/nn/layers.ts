@@ -6,18 +6,18 @@ import { layerNorm, rmsNorm } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
 import { frozen, parameter } from "../autograd/resident.ts";
-import { type Tensor, wordsFor } from "../autograd/tensor.ts";
+import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import type { Device } from "../gpu/device.ts";
+import { type NumberType, wordsFor } from "../gpu/number-types.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
-import type { WeightType } from "../kernels/weights.ts";
 import { constant, type Init, nextSeed, normal, uniform } from "./init.ts";
 import type { Lora } from "./lora.ts";
 import { Module } from "./module.ts";
 
 interface Storing {
   /** @internal The weights are not trained, and matrices are stored in this type. */
-  frozen?: WeightType;
+  frozen?: NumberType;
 }
 
 export interface InitOptions extends Storing {
@@ -42,7 +42,7 @@ export interface NormOptions extends Storing {
 }
 
 /** Vectors are too small to be worth 16 bits, and a row of odd length would not end on a word. */
-function typeOf(shape: Shape, type: WeightType): WeightType {
+function typeOf(shape: Shape, type: NumberType): NumberType {
   return shape.length > 1 && shape[1] % 2 === 0 ? type : "f32";
 }
 

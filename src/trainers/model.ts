@@ -6,7 +6,7 @@ import { joinPath, type Store } from "../formats/store.ts";
 import { jsonText } from "../formats/text.ts";
 import { WEIGHTS_FILE } from "../formats/weight-files.ts";
 import { BASELINE, Device } from "../gpu/device.ts";
-import type { WeightType } from "../kernels/weights.ts";
+import type { NumberType } from "../gpu/number-types.ts";
 import { type Adapters, attachAdapters } from "../models/adapters.ts";
 import { Decoder } from "../models/decoder.ts";
 import { matchWeights, namedWeights } from "../models/weight-names.ts";
@@ -114,7 +114,7 @@ function companionFiles(source: ModelSource): Record<string, string> {
 }
 
 /** 16 bits, if every matrix has the same such type. Without weights, the config says. */
-export function storedType({ weights, json }: ModelSource): WeightType {
+export function storedType({ weights, json }: ModelSource): NumberType {
   const matrices = [...(weights?.tensors.values() ?? [])].filter(({ shape }) => shape.length === 2);
   const [type, ...others] = weights ? new Set(matrices.map(({ dtype }) => dtype)) : [json.dtype ?? json.torch_dtype];
   if (others.length > 0) return "f32";
@@ -123,6 +123,6 @@ export function storedType({ weights, json }: ModelSource): WeightType {
 }
 
 /** The same type as safetensors spells it. */
-export function floatDtype(type: WeightType): FloatDtype {
+export function floatDtype(type: NumberType): FloatDtype {
   return type.toUpperCase() as FloatDtype;
 }

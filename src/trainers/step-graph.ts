@@ -1,8 +1,8 @@
 // A training step as plain data to draw: its nodes after fusion, which is how they run. Each has its place in the
 // model, the names of the weights that it touches, and its WGSL.
 
-import { fuse } from "../autograd/fuse.ts";
 import { type Node, producerOf, type Shape, type Value } from "../autograd/graph.ts";
+import { lower } from "../autograd/run.ts";
 import { assemble, type Epilogue } from "../gpu/kernel.ts";
 import { fullName } from "../gpu/profile.ts";
 import { overlap, Resident, type Storage } from "../gpu/storage.ts";
@@ -46,13 +46,13 @@ type Place = Pick<StepNode, "part" | "phase" | "of">;
 
 export function stepGraph(learner: Learner): StepGraph {
   const graphs = learner.graphs();
-  const [gradients, update] = [fuse(graphs.gradients, []), fuse(graphs.update, [])];
+  const [gradients, update] = [lower(graphs.gradients, [], learner.device.precision), lower(graphs.update, [], "f32")];
   const places = [...placesOf(gradients), ...update.map((): Place => ({ part: "Update", phase: "update" }))];
   const describe = describer(learner);
   const shaders = new Map<string, number>();
   const writers = new Map<Storage, number>();
   const nodes = [...gradients, ...update].map(({ kernel, inputs, outputs, epilogue }, index): StepNode => {
-    const { source } = assemble(kernel.shader(variantOf(learner.device, kernel)), epilogue);
+    const { source } = assemble({ kernel, shader: kernel.shader(variantOf(learner.device, kernel)), epilogue });
     const shader = shaders.get(source) ?? shaders.size;
     shaders.set(source, shader);
     const read = inputs.map((value) => ({ ...describe(value), from: writers.get(value.region.storage) }));

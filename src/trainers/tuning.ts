@@ -3,6 +3,7 @@
 
 import { z } from "zod";
 import { jsonText, readJson } from "../formats/text.ts";
+import { tuningOf } from "../gpu/kernel.ts";
 import { tune, variantOf } from "../gpu/tuner.ts";
 import type { Host } from "./host.ts";
 import type { Learner } from "./learner.ts";
@@ -37,7 +38,10 @@ export async function chooseVariants(
     }
   }
   return Object.fromEntries(
-    kernels.flatMap((kernel) => (kernel.tuning ? [[kernel.tuning.key, variantOf(device, kernel)]] : [])),
+    kernels.flatMap((kernel) => {
+      const key = tuningOf(kernel)?.key;
+      return key ? [[key, variantOf(device, kernel)]] : [];
+    }),
   );
 }
 

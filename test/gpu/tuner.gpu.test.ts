@@ -30,11 +30,11 @@ function contest(key: string, variants: Record<string, [ms: number, body: string
         code: `fn item(i: u32) { ${variants[variant][1]} }`,
       });
     },
-    tuning: {
+    tuning: () => ({
       key,
       variants: () => Object.keys(variants),
       sample: () => ({ inputs: [9], launches: [{ kernel, inputs: [0], outputSizes: [9] }] }),
-    },
+    }),
   };
   return kernel;
 }
@@ -72,7 +72,12 @@ test("a token count changes no tuning key and no shader", () => {
       matmulKernel({ batch: 1, m: tokens, n: 64, k: 64, transposeA: false, transposeB: true }),
       matmulKernel({ batch: 1, m: 64, n: 64, k: tokens, transposeA: true, transposeB: false }),
       attentionForward({ queries: tokens, keys: tokens, heads: 2, kvHeads: 1, width: 16, scale: 1 }),
-    ].map(({ tuning, shader }) => [tuning?.key, tuning?.variants(BASELINE).map((variant) => shader(variant).code)]),
+    ].map(({ tuning, shader }) => [
+      tuning?.([]).key,
+      tuning?.([])
+        .variants(BASELINE)
+        .map((variant) => shader(variant).code),
+    ]),
   );
   expect(few).toEqual(many);
 });

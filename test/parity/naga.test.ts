@@ -7,7 +7,7 @@ import { expect, test, vi } from "vitest";
 import { findManifests, projectLavapipe, withEnvironment } from "../../server-runner/vulkan.ts";
 import * as arithmetic from "../../src/autograd/ops/arithmetic.ts";
 import { BASELINE, type Device } from "../../src/gpu/device.ts";
-import { assemble } from "../../src/gpu/kernel.ts";
+import { assemble, tuningOf } from "../../src/gpu/kernel.ts";
 import { Program } from "../../src/gpu/program.ts";
 import { concat, crossEntropy, parameter, type Tensor, tensor } from "../../src/index.ts";
 import { freshDevice } from "../support/devices.ts";
@@ -29,6 +29,8 @@ async function traceModels(device: Device): Promise<void> {
     const host = { ...(await memoryHost(files)), openDevice: async () => device.lend() };
     const exportDtype = index % 2 ? "f16" : "bf16";
     await runOn(host, { ...BASE, maxSteps: 1, dropout: 0.1, sampleEvery: 1, sampleTokens: 2, exportDtype });
+    const precision = (["f16", "fp8"] as const)[index % 2];
+    await runOn(host, { ...BASE, maxSteps: 1, precision, out: precision });
     const trainData = [{ prompt: "a", chosen: "b", rejected: "c" }];
     await runOn(host, { ...BASE, task: "dpo", model: "run/final", trainData, loraR: 2, maxSteps: 1, out: "dpo" });
   }
@@ -61,8 +63,12 @@ test("Tint and naga take every variant that needs no optional feature", async ()
   const kernels = new Map<string, string>();
   async function collect(this: Program): Promise<void> {
     for (const { kernel, shader, epilogue } of this.plan.dispatches.map(({ launch }) => launch)) {
-      const rivals = kernel.tuning?.variants(BASELINE).map((variant) => kernel.shader(variant)) ?? [];
-      for (const each of [shader, ...rivals]) kernels.set(assemble(each, epilogue).source, kernel.name);
+      const rivals =
+        tuningOf(kernel)
+          ?.variants(BASELINE)
+          .map((variant) => kernel.shader(variant)) ?? [];
+      for (const each of [shader, ...rivals])
+        kernels.set(assemble({ kernel, shader: each, epilogue }).source, kernel.name);
     }
   }
   vi.spyOn(Program.prototype, "prepare").mockResolvedValue([]);

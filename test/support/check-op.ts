@@ -5,9 +5,10 @@ import { expect, test } from "vitest";
 import { full, tensor } from "../../src/autograd/create.ts";
 import { nodesFor } from "../../src/autograd/graph.ts";
 import { parameter } from "../../src/autograd/resident.ts";
-import { build } from "../../src/autograd/run.ts";
+import { build, lower } from "../../src/autograd/run.ts";
 import { record, type Tensor } from "../../src/autograd/tensor.ts";
 import type { Device } from "../../src/gpu/device.ts";
+import { tuningOf } from "../../src/gpu/kernel.ts";
 import { poolOf } from "../../src/gpu/pool.ts";
 import { Resident, upload } from "../../src/gpu/storage.ts";
 import { readResident, writeResident } from "../../src/gpu/transfer.ts";
@@ -58,8 +59,8 @@ export async function verifyOp(op: Operation, reference: Reference, inputs: Inpu
     const gradients = probes.length > 0 ? loss.backward() : undefined;
     const results = [y, ...(gradients ? leaves.map((leaf) => gradients.of(leaf)) : [])];
 
-    const tunings = nodesFor(results)
-      .flatMap(({ kernel }) => kernel.tuning ?? [])
+    const tunings = lower(nodesFor(results), results, device.precision)
+      .flatMap(({ kernel }) => tuningOf(kernel) ?? [])
       .filter(({ key }) => key === (options.only ?? key));
     const offers = tunings.map((tuning) => tuning.variants(device.capabilities));
     const rivals = offers.flatMap((offer) => offer.slice(1));

@@ -2,9 +2,8 @@
 
 import { InputError } from "../../errors.ts";
 import type { Around } from "../../kernels/axis.ts";
-import type { WeightType } from "../../kernels/weights.ts";
-import { type Shape, sizeOf } from "../graph.ts";
-import { type Dtype, Tensor } from "../tensor.ts";
+import { type Dtype, type Shape, sizeOf } from "../graph.ts";
+import { Tensor } from "../tensor.ts";
 
 export function checkDtype(operation: string, dtype: Dtype, ...tensors: Tensor[]): void {
   for (const tensor of tensors) {
@@ -15,11 +14,9 @@ export function checkDtype(operation: string, dtype: Dtype, ...tensors: Tensor[]
   }
 }
 
-/** How a matrix of weights is stored. */
-export function weightTypeOf(operation: string, weight: Tensor): WeightType {
-  if (weight?.dtype === "bf16" || weight?.dtype === "f16") return weight.dtype;
-  checkDtype(operation, "f32", weight);
-  return "f32";
+/** A matrix of weights may be stored in any type. */
+export function checkWeight(operation: string, weight: Tensor): void {
+  if (!(weight instanceof Tensor) || weight.dtype === "u32") checkDtype(operation, "f32", weight);
 }
 
 /** Fails unless `fits`. `rule` says what the shapes must be. */

@@ -5,27 +5,20 @@ import { matmulKernel } from "../../kernels/matmul.ts";
 import { sizeOf } from "../graph.ts";
 import { launch, record, type Tensor } from "../tensor.ts";
 import { broadcastShape, expand } from "./broadcast.ts";
-import { checkDtype, checkShapes, weightTypeOf, widthOf } from "./checks.ts";
+import { checkDtype, checkShapes, checkWeight, widthOf } from "./checks.ts";
 import { reshape } from "./shape.ts";
 
-/** "NT" is a b^T, and "TN" is a^T b. Both sides have the same leading axes. */
-export function product(a: Tensor, b: Tensor, form: "NN" | "NT" | "TN" | "TT"): Tensor {
+/** "NT" is a b^T, and "TN" is a^T b. Both sides have the same leading axes. In backward, one is `saved` from forward. */
+export function product(a: Tensor, b: Tensor, form: "NN" | "NT" | "TN" | "TT", saved?: 0 | 1): Tensor {
   const [transposeA, transposeB] = [form[0] === "T", form[1] === "T"];
   const [m, k] = transposeA ? a.shape.slice(-2).reverse() : a.shape.slice(-2);
   const n = b.shape.at(transposeB ? -2 : -1) as number;
   const leading = a.shape.slice(0, -2);
-  const kernel = matmulKernel({
-    batch: sizeOf(leading),
-    m,
-    n,
-    k,
-    transposeA,
-    transposeB,
-    typeB: weightTypeOf("matmul", b),
-  });
+  checkWeight("matmul", b);
+  const kernel = matmulKernel({ batch: sizeOf(leading), m, n, k, transposeA, transposeB, saved });
   return record([a, b], launch(kernel, [a, b], [...leading, m, n]), (dy) => [
-    transposeA ? product(b, dy, transposeB ? "TT" : "NT") : product(dy, b, transposeB ? "NN" : "NT"),
-    transposeB ? product(dy, a, transposeA ? "TT" : "TN") : product(a, dy, transposeA ? "NN" : "TN"),
+    transposeA ? product(b, dy, transposeB ? "TT" : "NT", 0) : product(dy, b, transposeB ? "NN" : "NT", 1),
+    transposeB ? product(dy, a, transposeA ? "TT" : "TN", 1) : product(a, dy, transposeA ? "NN" : "TN", 0),
   ]);
 }
 

@@ -2,12 +2,13 @@
 // and so is a slice of whole rows that starts where a kernel can bind it. The others copy.
 
 import { InputError } from "../../errors.ts";
+import { wordsFor } from "../../gpu/number-types.ts";
 import { ALIGNMENT, type Upload } from "../../gpu/storage.ts";
 import { gatherBackward, gatherForward, padKernel } from "../../kernels/axis.ts";
 import { denseStrides, mapKernel } from "../../kernels/map.ts";
 import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
-import { isRecording, launch, record, Tensor, wordsFor } from "../tensor.ts";
+import { isRecording, launch, record, Tensor } from "../tensor.ts";
 import { add } from "./arithmetic.ts";
 import { around, axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
 

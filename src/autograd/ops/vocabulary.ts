@@ -6,7 +6,7 @@ import { embeddingBackward, embeddingForward, linkKernel } from "../../kernels/e
 import { headBackward, headForward, SUMMARY_WIDTH } from "../../kernels/head.ts";
 import { launch, launchMany, record, type Tensor, withRecording } from "../tensor.ts";
 import { add } from "./arithmetic.ts";
-import { checkDtype, checkShapes, sameShape, weightTypeOf, widthOf } from "./checks.ts";
+import { checkDtype, checkShapes, checkWeight, sameShape, widthOf } from "./checks.ts";
 import { product } from "./matmul.ts";
 import { concat, slice } from "./shape.ts";
 
@@ -21,7 +21,7 @@ function firstIds(shards: readonly Tensor[]): number[] {
 }
 
 function checkTable(operation: string, shards: readonly Tensor[], ids: Tensor): void {
-  for (const shard of shards) weightTypeOf(operation, shard);
+  for (const shard of shards) checkWeight(operation, shard);
   checkDtype(operation, "u32", ids);
   const fits = shards.every(({ shape }) => sameShape(shape.slice(1), [widthOf(shards[0])]));
   checkShapes(fits, operation, "the table is [rows, width]", ...shards);
@@ -34,7 +34,7 @@ export function embedding(shards: readonly Tensor[], ids: Tensor, paddingId?: nu
   const links = launch(linkKernel(tokens), [ids], [tokens, 2]);
   const parts = shards.map((shard, index) => {
     const shape = { tokens, width, firstId: starts[index], rows: shard.shape[0], vocabSize: starts[shards.length] };
-    const y = launch(embeddingForward(shape, weightTypeOf("embedding", shard)), [ids, shard], [...ids.shape, width]);
+    const y = launch(embeddingForward(shape), [ids, shard], [...ids.shape, width]);
     return record([shard], y, (dy) => [launch(embeddingBackward(shape, paddingId), [ids, links, dy], shard.shape)]);
   });
   return parts.reduce(add);

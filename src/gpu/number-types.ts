@@ -1,0 +1,116 @@
+// The types in which a tensor's numbers can be stored, and the WGSL that reads and writes each. A kernel calls
+// `read_x(i)` and gets f32, whatever `x` holds. So no type needs an optional feature, and all arithmetic stays in f32.
+//
+//   f32        one number to a word
+//   bf16, f16  two to a word
+//   fp8        blocks of 32: an f32 scale, then four E4M3 numbers to a word
+
+import { bf16ToF32, e4m3ToF32, f16ToF32, f32ToBf16, f32ToE4m3, f32ToF16, SCALED_BLOCK } from "../formats/floats.ts";
+import type { HostArray } from "./storage.ts";
+
+export type NumberType = "f32" | keyof typeof CODECS;
+
+interface Codec {
+  /** So many numbers take so many words. */
+  readonly block: readonly [numbers: number, words: number];
+  encode(values: Float32Array): Uint32Array;
+  decode(words: Uint32Array): Float32Array;
+  /** How the shader declares a tensor that it takes four numbers at a time (`wide`), or one. */
+  element(wide: boolean): string;
+  /** The body of `read_<tensor>(i)`. */
+  read(tensor: string, wide: boolean): string;
+  /** The statements that turn `bits`, of four f32, into four `halves`. Other types are written a block at a time. */
+  readonly round?: string;
+}
+
+function sixteenBits(
+  widen: (word: string) => string,
+  [toHalves, fromHalves]: [(values: Float32Array) => Uint16Array, (halves: Uint16Array) => Float32Array],
+  round: string,
+): Codec {
+  return {
+    block: [2, 1],
+    encode: (values) => new Uint32Array(toHalves(values).buffer),
+    decode: (words) => fromHalves(new Uint16Array(words.buffer, words.byteOffset, 2 * words.length)),
+    element: (wide) => (wide ? "vec2u" : "u32"),
+    read: (tensor, wide) =>
+      wide
+        ? `let words = ${tensor}[i];\nreturn vec4f(${widen("words.x")}, ${widen("words.y")});`
+        : `let word = ${tensor}[i / 2];\nlet pair = ${widen("word")};\nreturn select(pair.x, pair.y, i % 2 == 1);`,
+    round,
+  };
+}
+
+const CODECS = {
+  // A bf16 is the top half of an f32. Adding just under half a step, and one more if odd, rounds ties to even.
+  bf16: sixteenBits(
+    (word) => `bitcast<vec2f>(vec2u(${word} << 16, ${word} & 0xffff0000u))`,
+    [f32ToBf16, bf16ToF32],
+    `let rounded = (bits + 0x7fff + ((bits >> vec4u(16)) & vec4u(1))) >> vec4u(16);
+    let halves = select(rounded, vec4u(0x7fc0), (bits << vec4u(1)) > vec4u(0xff000000u));`,
+  ),
+
+  // WGSL lets `pack2x16float` round either way, and give anything past 65,504. Loss scaling needs an infinity there.
+  f16: sixteenBits(
+    (word) => `unpack2x16float(${word})`,
+    [f32ToF16, f16ToF32],
+    `let size = bits & vec4u(0x7fffffff);
+    let normal = (size - (112 << 23) + 0xfff + ((size >> vec4u(13)) & vec4u(1))) >> vec4u(13);
+    let subnormal = vec4u(round(bitcast<vec4f>(min(size, vec4u(113 << 23))) * 0x1p24));
+    let finite = select(min(normal, vec4u(0x7c00)), subnormal, size < vec4u(113 << 23));
+    let halves = select(finite, vec4u(0x7e00), size > vec4u(0x7f800000)) | ((bits >> vec4u(16)) & vec4u(0x8000));`,
+  ),
+
+  fp8: {
+    block: [SCALED_BLOCK, 9],
+    encode: f32ToE4m3,
+    decode: e4m3ToF32,
+    element: () => "u32",
+    read: (tensor, wide) => `let four = i${wide ? "" : " / 4"};
+      let start = four / 8 * 9;
+      let bytes = vec4u(${tensor}[start + 1 + four % 8]) >> vec4u(0, 8, 16, 24);
+      let code = bytes & vec4u(0x7f);
+      let size = select(bitcast<vec4f>((code << vec4u(20)) + (120 << 23)), vec4f(code) / 512, code < vec4u(8));
+      let values = select(size, -size, (bytes & vec4u(0x80)) != vec4u()) * bitcast<f32>(${tensor}[start]);
+      return values${wide ? "" : "[i % 4]"};`,
+  },
+} satisfies Record<string, Codec>;
+
+const codecOf = (type: NumberType | "u32"): Codec | undefined =>
+  type === "f32" || type === "u32" ? undefined : CODECS[type];
+
+/** Regions count 32-bit words. */
+export function wordsFor(elements: number, type: NumberType | "u32"): number {
+  const [numbers, words] = codecOf(type)?.block ?? [1, 1];
+  return Math.ceil(elements / numbers) * words;
+}
+
+export function encode(values: Float32Array, type: NumberType | "u32"): HostArray {
+  return codecOf(type)?.encode(values) ?? values;
+}
+
+/** A block's padding comes back too. */
+export function decode(words: Uint32Array, type: NumberType): Float32Array {
+  return codecOf(type)?.decode(words) ?? new Float32Array(words.buffer, words.byteOffset, words.length);
+}
+
+/** How to declare a tensor that the kernel sees as an array of `seenAs`. */
+export function elementOf(type: NumberType, seenAs: string): string {
+  return codecOf(type)?.element(seenAs === "vec4f") ?? seenAs;
+}
+
+/** Defines `read_<tensor>(i)`, where `seenAs` is "f32" or "vec4f". */
+export function reader(tensor: string, type: NumberType, seenAs: string): string {
+  return `fn read_${tensor}(i: u32) -> ${seenAs} {
+    ${codecOf(type)?.read(tensor, seenAs === "vec4f") ?? `return ${tensor}[i];`}
+  }`;
+}
+
+/** Defines `write_<tensor>(i, value)`. Lanes must not share a word, so 16 bits are only written as "vec4f". */
+export function writer(tensor: string, type: NumberType, seenAs: string): string {
+  const round = codecOf(type)?.round;
+  const narrowly = `let bits = bitcast<vec4u>(value);\n${round}\n${tensor}[i] = halves.xz | (halves.yw << vec2u(16));`;
+  return `fn write_${tensor}(i: u32, value: ${seenAs}) {
+    ${round ? narrowly : `${tensor}[i] = value;`}
+  }`;
+}
