@@ -12,8 +12,19 @@ export interface Capabilities {
   readonly maxGroups: number;
   /** The smallest subgroup the adapter may use, or 0 when it has no subgroups. */
   readonly minSubgroup: number;
+  readonly maxSubgroup: number;
+  /** The products with f32 sums that a subgroup can do in one instruction, in the adapter's order of preference. */
+  readonly matrices: readonly MatrixUnit[];
   /** True when a CPU stands in for the GPU. */
   readonly software: boolean;
+}
+
+/** [m, k] times [k, n]. NVIDIA's cards take f16. Apple's give f32 sums only from f32. */
+export interface MatrixUnit {
+  readonly input: "f16" | "f32";
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
 }
 
 /** How a run is shared between ranks. */
@@ -29,12 +40,21 @@ export const PRECISIONS = ["f32", "f16", "bf16", "fp8"] as const;
 export type Precision = (typeof PRECISIONS)[number];
 
 /** What WebGPU promises of every adapter. */
-export const BASELINE: Capabilities = { bindingBytes: 2 ** 27, maxGroups: 65_535, minSubgroup: 0, software: false };
+export const BASELINE: Capabilities = {
+  bindingBytes: 2 ** 27,
+  maxGroups: 65_535,
+  minSubgroup: 0,
+  maxSubgroup: 0,
+  matrices: [],
+  software: false,
+};
 
 /** Kernels index with 32-bit integers, so a larger binding would gain nothing. */
 const MAX_BINDING_BYTES = 2 ** 31;
+/** Dawn's own feature. It is not in the standard yet, and so not in WebGPU's types. */
+const MATRIX_FEATURE = "chromium-experimental-subgroup-matrix" as GPUFeatureName;
 /** Taken where the adapter has them. */
-const OPTIONAL_FEATURES: readonly GPUFeatureName[] = ["subgroups", "timestamp-query"];
+const OPTIONAL_FEATURES: readonly GPUFeatureName[] = ["subgroups", "timestamp-query", "shader-f16", MATRIX_FEATURE];
 const ERROR_KINDS: readonly GPUErrorFilter[] = ["validation", "out-of-memory", "internal"];
 
 const DESTROYED = "This device was destroyed.";
@@ -194,6 +214,24 @@ export interface DeviceOptions {
   baseline?: boolean;
 }
 
+interface MatrixInfo extends GPUAdapterInfo {
+  subgroupMatrixConfigs?: Iterable<{
+    componentType: string;
+    resultComponentType: string;
+    M: number;
+    N: number;
+    K: number;
+  }>;
+}
+
+/** @internal */
+export function matrixUnits(info: MatrixInfo, features: readonly string[]): MatrixUnit[] {
+  if (![MATRIX_FEATURE, "subgroups", "shader-f16"].every((feature) => features.includes(feature))) return [];
+  return [...(info.subgroupMatrixConfigs ?? [])].flatMap(({ componentType: input, resultComponentType, M, N, K }) =>
+    resultComponentType === "f32" && (input === "f16" || input === "f32") ? [{ input, m: M, n: N, k: K }] : [],
+  );
+}
+
 /** Opens the fastest adapter, with the largest buffers that it allows. */
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const gpu = options.gpu ?? globalThis.navigator?.gpu;
@@ -216,6 +254,9 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     [info.vendor, info.architecture].join(" ").trim() ||
     "unnamed adapter";
   const software = info.isFallbackAdapter || /llvmpipe|swiftshader|basic render/i.test(`${name} ${info.architecture}`);
-  const minSubgroup = features.includes("subgroups") ? (info.subgroupMinSize ?? 4) : 0;
-  return new Device(name, { ...BASELINE, bindingBytes, minSubgroup, software }, { gpu, device });
+  const [minSubgroup, maxSubgroup] = features.includes("subgroups")
+    ? [info.subgroupMinSize ?? 4, info.subgroupMaxSize ?? 128]
+    : [0, 0];
+  const matrices = matrixUnits(info, features);
+  return new Device(name, { ...BASELINE, bindingBytes, minSubgroup, maxSubgroup, matrices, software }, { gpu, device });
 }

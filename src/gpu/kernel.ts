@@ -22,6 +22,11 @@ export interface Shader {
   readonly work?: number;
   /** Turns on subgroup operations, and sets `subgroupLane`. */
   readonly subgroups?: boolean;
+  /**
+   * Turns on subgroups, f16 and subgroup matrices, and sets `subgroupId`, `subgroupSize` and `subgroupLane`.
+   * `lanes` must be a multiple of the adapter's largest subgroup.
+   */
+  readonly matrices?: boolean;
   /** Defines `fn run(group: u32, lane: u32)`. */
   readonly code: string;
 }
@@ -94,6 +99,20 @@ const EPILOGUES: Record<Epilogue, (output: string) => string> = {
   accumulate: (output) => `${output}[index] + value`,
 };
 
+/** What a shader that asks for a feature gets: directives, and built-in values under names that any function can use. */
+const FEATURES = {
+  none: { directives: [], builtins: {} },
+  subgroups: { directives: ["enable subgroups;"], builtins: { subgroupLane: "subgroup_invocation_id" } },
+  matrices: {
+    directives: [
+      "enable f16, subgroups, chromium_experimental_subgroup_matrix;",
+      // The compiler cannot see that an offset made from `subgroupId` is the same in all lanes of a subgroup.
+      "diagnostic(off, chromium.subgroup_matrix_uniformity);",
+    ],
+    builtins: { subgroupLane: "subgroup_invocation_id", subgroupId: "subgroup_id", subgroupSize: "subgroup_size" },
+  },
+};
+
 /** A complete WGSL module, with what its bind group layout needs: reads, then writes, then the parameters. */
 export interface Module {
   readonly source: string;
@@ -134,7 +153,10 @@ export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen)
   const store = `fn store(index: u32, value: ${outputType}) {
   ${typed ? `write_${output}(index, ${stored})` : `${output}[index] = ${stored}`};
 }`;
-  const source = `${shader.subgroups ? "enable subgroups;\nvar<private> subgroupLane: u32;" : ""}
+  const feature = FEATURES[shader.matrices ? "matrices" : shader.subgroups ? "subgroups" : "none"];
+  const builtins = Object.entries(feature.builtins);
+  const source = `${feature.directives.join("\n")}
+${builtins.map(([name]) => `var<private> ${name}: u32;`).join("\n")}
 struct Parameters { ${fields.join(", ")} }
 ${bindings.map((binding, index) => `@group(0) @binding(${index}) ${binding}`).join("\n")}
 ${accessors.join("\n")}
@@ -145,9 +167,9 @@ ${shader.code}
 fn main(
   @builtin(workgroup_id) groupId: vec3u,
   @builtin(local_invocation_index) lane: u32,
-  ${shader.subgroups ? "@builtin(subgroup_invocation_id) inSubgroup: u32," : ""}
+  ${builtins.map(([, builtin]) => `@builtin(${builtin}) ${builtin}: u32,`).join("\n  ")}
 ) {
-  ${shader.subgroups ? "subgroupLane = inSubgroup;" : ""}
+  ${builtins.map(([name, builtin]) => `${name} = ${builtin};`).join("\n  ")}
   run(p.firstGroup + groupId.x, lane);
 }`;
   return { source, reads: reads.length, writes: writes.length };
