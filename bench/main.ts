@@ -1,14 +1,14 @@
-// `npm run bench`: trains the reference workload with each file in contenders/, one after the other on one adapter.
-// A speed means nothing if the work was different, so the run fails unless the losses agree at every step.
+// `npm run bench`: the figures of docs/benchmarks.md. Each command prints its own beside their targets, and fails if
+// one is missed or if a result is wrong.
 
-import { fork } from "node:child_process";
-import { readdirSync } from "node:fs";
-import { basename } from "node:path";
+import { statSync } from "node:fs";
 import { Command, InvalidArgumentError, Option } from "commander";
-import { type Job, lossGap, type Measurement, objection, table, WARM_UP_STEPS } from "./results.ts";
-import type { BatchShape } from "./workload.ts";
-
-const CONTENDERS = readdirSync(new URL("contenders", import.meta.url)).map((file) => basename(file, ".ts"));
+import { PRECISION_TARGETS, precisions, quantization } from "./accuracy.ts";
+import { pythonWithTorch } from "./contenders/pytorch.ts";
+import { CONTENDERS, compareProducts, compareTraining, hostTime } from "./contest.ts";
+import { BenchError, type Figure, figureTable, isMet } from "./figures.ts";
+import { memory } from "./memory.ts";
+import { type BatchShape, modelShape, REFERENCE } from "./workload.ts";
 
 function parseShape(text: string): BatchShape {
   const match = /^([1-9]\d*)x([1-9]\d*)$/.exec(text);
@@ -16,49 +16,89 @@ function parseShape(text: string): BatchShape {
   return { rows: Number(match[1]), length: Number(match[2]) };
 }
 
-function parseSteps(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) > WARM_UP_STEPS) return Number(text);
-  throw new InvalidArgumentError(`Give a whole number above ${WARM_UP_STEPS}, since that many steps are not timed.`);
+function count(least: number, multipleOf = 1): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) % multipleOf === 0) return Number(text);
+    const kind = multipleOf === 1 ? "a whole number" : `a multiple of ${multipleOf}`;
+    throw new InvalidArgumentError(`Give ${kind}, at least ${least}.`);
+  };
 }
 
-/** Resolves to undefined if the process fails. It has then printed why. */
-function measureInChild(job: Job): Promise<Measurement | undefined> {
-  return new Promise((resolve) => {
-    const child = fork(new URL("measure.ts", import.meta.url), [JSON.stringify(job)], {
-      execArgv: ["--import", "tsx"],
-      serialization: "advanced", // JSON would turn a loss of NaN into null.
-    });
-    let measurement: Measurement | undefined;
-    child.on("message", (message: Measurement) => {
-      measurement = message;
-    });
-    child.on("close", () => resolve(measurement));
-  });
+function file(path: string): string {
+  if (statSync(path, { throwIfNoEntry: false })?.isFile()) return path;
+  throw new InvalidArgumentError("There is no such file.");
 }
 
-const program = new Command("npm run bench --")
+function contenders(only: string[] | undefined): string[] {
+  if (only || pythonWithTorch()) return only ?? CONTENDERS;
+  console.error("PyTorch is left out, since it is not installed. `npm run test:parity` installs it.");
+  return CONTENDERS.filter((name) => name !== "pytorch");
+}
+
+function report(figures: Figure[]): void {
+  if (figures.length > 0) console.log(`\n${figureTable(figures)}\n`);
+  if (!figures.every(isMet)) throw new BenchError("A target was missed.");
+}
+
+const program = new Command("npm run bench --");
+const only = new Option("--only <NAMES...>", "the contenders to run; a target needs every peer").choices(CONTENDERS);
+
+program
+  .command("training", { isDefault: true })
+  .description("tokens a second, against the peers")
   .addOption(
-    new Option("--shape <ROWSxTOKENS>", "the batch of a step")
-      .argParser(parseShape)
-      .default(parseShape("8x128"), "8x128"),
+    new Option("--shape <ROWSxTOKENS>", "the batch of a step").argParser(parseShape).default(REFERENCE.shape, "8x128"),
   )
-  .option("--steps <N>", `steps to train; the first ${WARM_UP_STEPS} are not timed`, parseSteps, 12)
-  .addOption(new Option("--only <NAMES...>", "the contenders to run").choices(CONTENDERS).default(CONTENDERS, "all"))
-  .parse();
-const { shape, steps, only } = program.opts<{ shape: BatchShape; steps: number; only: string[] }>();
+  .option("--width <N>", "the model's width", count(64, 64), REFERENCE.model.width)
+  .option("--vocabulary <N>", "the model's vocabulary", count(256), REFERENCE.model.vocabulary)
+  .option("--steps <N>", "steps to train; the first two are not timed, or of two the first", count(2), 12)
+  .addOption(only)
+  .action(async (given: { shape: BatchShape; width: number; vocabulary: number; steps: number; only?: string[] }) => {
+    const workload = { model: modelShape(given.width, given.vocabulary), shape: given.shape };
+    report(await compareTraining(contenders(given.only), workload, given.steps));
+  });
 
-const measurements: Measurement[] = [];
-for (const contender of only) {
-  measurements.push((await measureInChild({ contender, shape, steps })) ?? program.error(`${contender} failed.`));
-}
+program
+  .command("matmul")
+  .description("a square f32 product in each transpose, against the peers")
+  .option("--size <N>", "the side of each matrix", count(2), 1024)
+  .option("--repeats <N>", "timed runs of each product", count(1), 3)
+  .addOption(only)
+  .action(async ({ only, ...job }: { size: number; repeats: number; only?: string[] }) => {
+    report(await compareProducts(contenders(only), job));
+  });
 
-const [{ adapter, software }] = measurements;
-console.log(`\nAdapter: ${adapter}`);
-if (software) console.log("This is a software adapter: the figures are a CPU's, and a GPU's ratios will differ.");
-console.log(`\n${table(measurements, shape)}\n`);
+program
+  .command("host")
+  .description("dispatches and host time a step, on Dawn's null back end")
+  .option("--steps <N>", "steps to submit", count(2), 1000)
+  .action(async ({ steps }: { steps: number }) => report(await hostTime(steps)));
 
-const reason = objection(measurements);
-if (reason) program.error(reason);
-if (measurements.length > 1) {
-  console.log(`The losses of all ${steps} steps agree to ${lossGap(measurements).toExponential(1)}.`);
-}
+program
+  .command("memory")
+  .description("peak memory, and how it grows with the sequence and the token file")
+  .action(() => report(memory()));
+
+const NARROW = Object.keys(PRECISION_TARGETS);
+program
+  .command("precision")
+  .description("validation loss in each precision, against f32")
+  .argument("<TEXT>", "the text to train on, such as Tiny Shakespeare", file)
+  .option("--steps <N>", "steps to train", count(1), 500)
+  .addOption(new Option("--only <NAMES...>", "the precisions to run beside f32").choices(NARROW).default(NARROW, "all"))
+  .action((text: string, { steps, only }: { steps: number; only: string[] }) => report(precisions(text, steps, only)));
+
+program
+  .command("quantize")
+  .description("perplexity with int8 and 4-bit weights, against the stored ones")
+  .argument("<TEXT>", "held-out text", file)
+  .option("--model <MODEL>", "a folder or Hub id", "HuggingFaceTB/SmolLM2-135M")
+  .option("--characters <N>", "how much of the text's start is scored", count(1), 9000)
+  .action((text: string, { model, characters }: { model: string; characters: number }) =>
+    report(quantization(model, text, characters)),
+  );
+
+await program.parseAsync().catch((error: unknown) => {
+  if (error instanceof BenchError) program.error(error.message);
+  throw error;
+});

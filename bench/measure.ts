@@ -1,11 +1,31 @@
-// Trains one contender, in a process of its own, and sends the figures to main.ts.
+// Measures one contender, in a process of its own, and sends the figures to contest.ts.
 
+import { create, globals } from "webgpu";
 import { adapterName } from "../server-runner/adapters.ts";
 import { startDawn } from "../server-runner/dawn.ts";
 import { dozeDuring } from "../server-runner/doze.ts";
+import { median } from "./figures.ts";
 import { counts, queues } from "./gpu-counter.ts";
-import type { Job, Measurement, StepRecord } from "./results.ts";
-import { batchAt, initialWeights, type StartContender } from "./workload.ts";
+import { FORMS, isProduct, operandsOf, type StartProducts } from "./product.ts";
+import type { Entrant, Measurement, StepRecord } from "./results.ts";
+import { batchAt, initialWeights, type StartContender, type Workload } from "./workload.ts";
+
+export interface TrainingJob {
+  workload: Workload;
+  steps: number;
+  /** Dawn's null back end takes every command and computes nothing. */
+  nullBackend?: boolean;
+}
+
+export interface ProductJob {
+  size: number;
+  repeats: number;
+}
+
+export interface ProductTimes extends Entrant {
+  /** For each of FORMS. */
+  seconds: number[];
+}
 
 /** The runner keeps Dawn's polling from taking a core. That is no merit of its kernels, so every contender gets it. */
 function dozeInEveryWait(): void {
@@ -23,23 +43,22 @@ function dozeInEveryWait(): void {
   }
 }
 
-async function measure({ contender: name, shape, steps }: Job): Promise<Measurement> {
-  const gpu = await startDawn();
-  dozeInEveryWait();
-  const adapter = await gpu.requestAdapter();
-  if (!adapter) throw new Error("The adapter is gone.");
-  const { start }: { start: StartContender } = await import(`./contenders/${name}.ts`);
-  const contender = await start(gpu, initialWeights(), shape);
+/** Until the adapter has done all that `work` submitted. */
+async function timed<T>(work: () => Promise<T>): Promise<{ result: T; seconds: number }> {
+  const began = performance.now();
+  const result = await work();
+  await Promise.all([...queues].map((queue) => queue.onSubmittedWorkDone()));
+  return { result, seconds: (performance.now() - began) / 1000 };
+}
 
+async function train(entrant: Entrant, { workload, steps, nullBackend }: TrainingJob): Promise<Measurement> {
+  const contender = await library.start(gpu, initialWeights(workload.model), workload);
   const records: StepRecord[] = [];
   for (let step = 0; step < steps; step++) {
-    const batch = batchAt(step, shape);
+    const batch = batchAt(step, workload);
     const before = { ...counts };
-    const began = performance.now();
-    const loss = await contender.step(batch);
-    await Promise.all([...queues].map((queue) => queue.onSubmittedWorkDone()));
-    const seconds = (performance.now() - began) / 1000;
-    console.error(`${name}, step ${step + 1}: loss ${loss.toFixed(5)} in ${seconds.toFixed(2)} s`);
+    const { result: loss, seconds } = await timed(() => contender.step(batch));
+    if (!nullBackend) console.error(`${name}, step ${step + 1}: loss ${loss.toFixed(5)} in ${seconds.toFixed(2)} s`);
     records.push({
       loss,
       seconds,
@@ -48,10 +67,40 @@ async function measure({ contender: name, shape, steps }: Job): Promise<Measurem
       buffersMade: counts.buffersMade - before.buffersMade,
     });
   }
-  const { info } = adapter;
   const { peakBytes, liveBytes } = counts;
-  return { name, adapter: adapterName(info), software: info.isFallbackAdapter, steps: records, peakBytes, liveBytes };
+  return { ...entrant, native: contender.native, steps: records, peakBytes, liveBytes };
 }
 
+async function multiply(entrant: Entrant, { size, repeats }: ProductJob): Promise<ProductTimes> {
+  const operands = operandsOf(size);
+  const products = await library.startProducts(gpu, operands);
+  const seconds: number[] = [];
+  for (const form of FORMS) {
+    const medians: number[] = [];
+    for (const way of await products.ways(form)) {
+      await timed(way); // Compiles.
+      const times: number[] = [];
+      while (times.length < repeats) times.push((await timed(way)).seconds);
+      if (!isProduct(await products.read(), form, operands)) throw new Error(`${name}'s ${form} product is wrong.`);
+      medians.push(median(times));
+    }
+    console.error(`${name}, ${form}: ${medians.map((time) => `${(1000 * time).toFixed(1)} ms`).join(" or ")}`);
+    seconds.push(Math.min(...medians));
+  }
+  return { ...entrant, native: products.native, seconds };
+}
+
+process.on("disconnect", () => process.exit(1));
+const name = process.argv[2];
+const job: TrainingJob | ProductJob = JSON.parse(process.argv[3]);
+
+Object.assign(globalThis, globals);
+const gpu = "steps" in job && job.nullBackend ? create(["backend=null"]) : await startDawn();
+dozeInEveryWait();
+const adapter = await gpu.requestAdapter();
+if (!adapter) throw new Error("The adapter is gone.");
+const entrant = { name, adapter: adapterName(adapter.info), software: adapter.info.isFallbackAdapter };
+const library: { start: StartContender; startProducts: StartProducts } = await import(`./contenders/${name}.ts`);
+
 // The peers have no call that closes their device, and an open one can keep the process alive.
-process.send?.(await measure(JSON.parse(process.argv[2])), () => process.exit(0));
+process.send?.(await ("steps" in job ? train(entrant, job) : multiply(entrant, job)), () => process.exit(0));

@@ -2,6 +2,14 @@
 //
 //   node --import tsx --import ./bench/report-counts.ts dist/server-runner/main.js pretrain ...
 
-import { counts } from "./gpu-counter.ts";
+import { type Counts, counts } from "./gpu-counter.ts";
 
-process.on("exit", () => console.error(`WebGPU counts: ${JSON.stringify(counts)}`));
+export interface ProcessCounts extends Counts {
+  /** The most of the host's memory that the process has held. */
+  peakHostBytes: number;
+}
+
+process.on("exit", () => {
+  const all: ProcessCounts = { ...counts, peakHostBytes: 1024 * process.resourceUsage().maxRSS };
+  console.error(`WebGPU counts: ${JSON.stringify(all)}`);
+});

@@ -4,25 +4,31 @@
 import "core-js/actual/iterator/index.js"; // jax-js needs iterator helpers, which Node 20 lacks.
 import type { Array as Tensor } from "@jax-js/jax";
 import { imitateBrowser, loadWeights, ropeTable } from "../peer-setup.ts";
-import { ADAMW, type Batch, MODEL, type StartContender } from "../workload.ts";
+import type { StartProducts } from "../product.ts";
+import { ADAMW, type Batch, type StartContender } from "../workload.ts";
 
 type Named = Record<string, Tensor>;
 type State = { parameters: Named; means: Named; variances: Named };
 
-export const start: StartContender = async (gpu, weights, { rows, length }) => {
+async function open(gpu: GPU): Promise<typeof import("@jax-js/jax")> {
   imitateBrowser(gpu);
-  const { numpy: np, nn, jit, valueAndGrad, tree, init, defaultDevice, blockUntilReady } = await import("@jax-js/jax");
-  await init("webgpu");
-  defaultDevice("webgpu");
+  const jax = await import("@jax-js/jax");
+  await jax.init("webgpu");
+  jax.defaultDevice("webgpu");
+  return jax;
+}
+
+export const start: StartContender = async (gpu, weights, { model, shape: { rows, length } }) => {
+  const { numpy: np, nn, jit, valueAndGrad, tree, blockUntilReady } = await open(gpu);
 
   const tokens = rows * length;
-  const headWidth = MODEL.width / MODEL.heads;
+  const headWidth = model.width / model.heads;
   const [cos, sin] = [Math.cos, Math.sin].map((wave) =>
-    np.array(ropeTable(length, wave), { shape: [1, length, 1, headWidth / 2] }),
+    np.array(ropeTable(model, length, wave), { shape: [1, length, 1, headWidth / 2] }),
   );
 
   function rmsNorm(x: Tensor, gain: Tensor): Tensor {
-    return x.ref.div(np.sqrt(np.square(x).mean(-1, { keepdims: true }).add(MODEL.normEpsilon))).mul(gain);
+    return x.ref.div(np.sqrt(np.square(x).mean(-1, { keepdims: true }).add(model.normEpsilon))).mul(gain);
   }
 
   function rope(x: Tensor): Tensor {
@@ -31,12 +37,12 @@ export const start: StartContender = async (gpu, weights, { rows, length }) => {
   }
 
   function block(input: Tensor, weight: (name: string) => Tensor): Tensor {
-    const heads = (x: Tensor, name: string) => np.dot(x, weight(name)).reshape([rows, length, MODEL.heads, headWidth]);
+    const heads = (x: Tensor, name: string) => np.dot(x, weight(name)).reshape([rows, length, model.heads, headWidth]);
     const x = rmsNorm(input.ref, weight("input_layernorm"));
     const query = rope(heads(x.ref, "self_attn.q_proj"));
     const key = rope(heads(x.ref, "self_attn.k_proj"));
     const attended = nn.dotProductAttention(query, key, heads(x, "self_attn.v_proj"), { isCausal: true });
-    const middle = input.add(np.dot(attended.reshape([tokens, MODEL.width]), weight("self_attn.o_proj")));
+    const middle = input.add(np.dot(attended.reshape([tokens, model.width]), weight("self_attn.o_proj")));
 
     const y = rmsNorm(middle.ref, weight("post_attention_layernorm"));
     const gated = nn.silu(np.dot(y.ref, weight("mlp.gate_proj"))).mul(np.dot(y, weight("mlp.up_proj")));
@@ -46,12 +52,12 @@ export const start: StartContender = async (gpu, weights, { rows, length }) => {
   function meanLoss(parameters: Named, inputs: Tensor, targets: Tensor): Tensor {
     const embedding = parameters["model.embed_tokens.weight"];
     let x = np.take(embedding.ref, inputs, 0);
-    for (let layer = 0; layer < MODEL.layers; layer++) {
+    for (let layer = 0; layer < model.layers; layer++) {
       x = block(x, (name) => parameters[`model.layers.${layer}.${name}.weight`]);
     }
     const logits = np.dot(rmsNorm(x, parameters["model.norm.weight"]), embedding.transpose());
     // Cheaper than nn.oneHot, which makes a matrix of vocabulary x vocabulary.
-    const isTarget = np.arange(MODEL.vocabulary).equal(targets.reshape([tokens, 1]));
+    const isTarget = np.arange(model.vocabulary).equal(targets.reshape([tokens, 1]));
     return np.where(isTarget, nn.logSoftmax(logits, -1), 0).sum().div(-tokens);
   }
 
@@ -79,8 +85,8 @@ export const start: StartContender = async (gpu, weights, { rows, length }) => {
   });
 
   const zeros = (): Named =>
-    loadWeights(weights, (values, shape) => np.array(new Float32Array(values.length), { shape }));
-  const parameters = loadWeights(weights, (values, shape) => np.array(values, { shape }));
+    loadWeights(weights, model, (values, shape) => np.array(new Float32Array(values.length), { shape }));
+  const parameters = loadWeights(weights, model, (values, shape) => np.array(values, { shape }));
   let state: State = { parameters, means: zeros(), variances: zeros() };
   let steps = 0;
 
@@ -92,5 +98,26 @@ export const start: StartContender = async (gpu, weights, { rows, length }) => {
       await blockUntilReady(state); // Arrays are lazy: reading the loss alone would not run the update.
       return (await loss.data())[0];
     },
+  };
+};
+
+export const startProducts: StartProducts = async (gpu, { size, a, b }) => {
+  const { numpy: np, jit, blockUntilReady } = await open(gpu);
+  const [left, right] = [a, b].map((values) => np.array(values, { shape: [size, size] }));
+  let result: Tensor | undefined;
+  return {
+    async ways(form) {
+      const turned = (turn: (x: Tensor) => Tensor) => (x: Tensor, y: Tensor) =>
+        np.dot(form[0] === "T" ? turn(x) : x, form[1] === "T" ? turn(y) : y);
+      const inPlace = jit(turned((x) => x.transpose()));
+      // Outside `jit`, multiplying by 1 writes the transpose out.
+      const copied = turned((x) => x.transpose().mul(1));
+      return (form === "NN" ? [inPlace] : [inPlace, copied]).map((multiply) => async () => {
+        result?.dispose();
+        result = multiply(left.ref, right.ref);
+        await blockUntilReady(result);
+      });
+    },
+    read: async () => (await result?.ref.data()) ?? [],
   };
 };

@@ -1,16 +1,33 @@
 // shadergrad: the programs that `runner pretrain` runs, tuned as it tunes them, on the workload's weights and batches.
 
 import { openDevice } from "../../server-runner/library.ts";
+import { Compiler } from "../../src/autograd/compile.ts";
+import { product } from "../../src/autograd/ops/matmul.ts";
+import { parameter } from "../../src/autograd/resident.ts";
+import type { Tensor } from "../../src/autograd/tensor.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
+import { tune } from "../../src/gpu/tuner.ts";
+import { presetConfig } from "../../src/models/presets.ts";
 import { BUILT_IN_TEXT, resolveConfig } from "../../src/trainers/config.ts";
 import { openJob } from "../../src/trainers/job.ts";
 import { Learner } from "../../src/trainers/learner.ts";
 import { chooseVariants } from "../../src/trainers/tuning.ts";
+import type { StartProducts } from "../product.ts";
 import { ADAMW, type StartContender } from "../workload.ts";
 
-export const start: StartContender = async (gpu, weights, { rows, length }) => {
+export const start: StartContender = async (gpu, weights, { model, shape: { rows, length }, tuning }) => {
+  const host = { store: new MemoryStore(), openDevice: () => openDevice({ gpu }) };
+  const sizes = {
+    vocab_size: model.vocabulary,
+    hidden_size: model.width,
+    intermediate_size: model.hidden,
+    num_hidden_layers: model.layers,
+    num_attention_heads: model.heads,
+    num_key_value_heads: model.heads,
+  };
+  await host.store.write("config.json", JSON.stringify({ ...presetConfig("tiny"), ...sizes }));
   const config = resolveConfig({
-    model: "tiny",
+    model: "config.json",
     trainData: [BUILT_IN_TEXT],
     seqLen: length,
     batchSize: rows,
@@ -21,8 +38,8 @@ export const start: StartContender = async (gpu, weights, { rows, length }) => {
     adamEps: ADAMW.epsilon,
     weightDecay: ADAMW.weightDecay,
     gradClip: 0,
+    tune: tuning,
   });
-  const host = { store: new MemoryStore(), openDevice: () => openDevice({ gpu }) };
   const learner = new Learner(await openJob(host, config), await host.openDevice());
   await chooseVariants(learner, host, undefined);
   for (const { name, pieces } of learner.model.trained) await pieces[0].write(weights.get(name) ?? []);
@@ -35,5 +52,23 @@ export const start: StartContender = async (gpu, weights, { rows, length }) => {
       );
       return (await learner.metrics(await learner.step(done++, windows))).loss;
     },
+  };
+};
+
+export const startProducts: StartProducts = async (gpu, { size, a, b }) => {
+  const device = await openDevice({ gpu });
+  const [left, right] = [a, b].map((values) => parameter(device, values, [size, size]));
+  let result: Tensor | undefined;
+  return {
+    async ways(form) {
+      const compiler = new Compiler(() => product(left, right, form));
+      const kernels = compiler.trace([]).nodes.map(({ kernel }) => kernel);
+      await tune(device, kernels);
+      const multiply = async (): Promise<void> => {
+        result = await compiler.run([]);
+      };
+      return [multiply];
+    },
+    read: async () => (await result?.read()) ?? [],
   };
 };
