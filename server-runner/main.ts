@@ -4,6 +4,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { Command, CommanderError, Help } from "commander";
 import { describeOptions, EXPORT_SCHEMA, InputError, RUN_SCHEMA, type TrainOptions } from "../src/internal.ts";
+import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
 import { failureOf } from "./failure.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { gpusCommand } from "./gpus-command.ts";
@@ -77,6 +78,9 @@ function buildProgram(): Command {
   addFlags(add("gpus", "Lists the adapters, and says how to install what is missing"))
     .allowExcessArguments(false)
     .action(gpusCommand);
+  addFlags(add("bench", "Measures the GPU's speed, and prints a table to paste"), BENCH_FLAGS).action(
+    async (_, command) => benchCommand(await readSettings(command, BENCH_FLAGS)),
+  );
 
   const names = program.commands.map((command) => command.name());
   return addFlags(program, TRAIN_FLAGS)

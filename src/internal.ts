@@ -73,5 +73,7 @@ export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./tra
 export { type Answer, answerLogProbs, sampleAnswers } from "./trainers/samples.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";
 export { profileStep, type StepChoice, withScratchLearner } from "./trainers/scratch-step.ts";
+export { type BenchReport, benchOn } from "./trainers/speed/suite.ts";
+export { benchTable, markdownOf } from "./trainers/speed/tables.ts";
 export { type StepGraph, type StepNode, stepGraph } from "./trainers/step-graph.ts";
 export { trainOn } from "./trainers/train.ts";

@@ -72,7 +72,7 @@ export async function profile(
   for (const [{ launch }, { runs, ms }] of totals) {
     const name = fullName(launch.kernel);
     const sum = sums.get(name) ?? { runs: 0, ms: 0, shaders: new Set<string>() };
-    const shaders = sum.shaders.add(assemble(launch.shader, launch.epilogue).source);
+    const shaders = sum.shaders.add(assemble(launch).source);
     sums.set(name, { runs: sum.runs + runs, ms: sum.ms + ms, shaders });
   }
   const kernels = [...sums].map(([name, { runs, ms, shaders }]) => ({

@@ -1,0 +1,69 @@
+// Measurements as text: tables in Markdown, padded so that they also read well in a terminal.
+
+import type { Ceilings } from "./ceilings.ts";
+import type { BenchReport } from "./suite.ts";
+
+export interface Table {
+  /** The sentences above and below it. */
+  readonly before: readonly string[];
+  readonly after: readonly string[];
+  readonly head: readonly string[];
+  readonly rows: readonly (readonly string[])[];
+  /** How many columns hold words. The rest hold numbers. */
+  readonly labels: number;
+}
+
+const SOFTWARE = "This is a software adapter: the CPU stands in for a GPU. These are not a GPU's figures.";
+
+/** Three digits, or all those of a whole number. */
+function figure(value: number | undefined, unit = 1): string {
+  if (!value || !Number.isFinite(value)) return "";
+  const digits =
+    value / unit < 100 ? { minimumSignificantDigits: 3, maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };
+  return (value / unit).toLocaleString("en-US", digits);
+}
+
+function share(part: number | undefined, whole: number | undefined): string {
+  return part && whole && Number.isFinite(part) ? `${((100 * part) / whole).toFixed(1)}%` : "";
+}
+
+function ceilingsLine({ flopsPerSecond, bytesPerSecond }: Ceilings): string {
+  return `Ceilings: ${figure(flopsPerSecond, 1e9)} GFLOP/s in an f32 multiply-add loop, ${figure(bytesPerSecond, 1e9)} GB/s in a copy.`;
+}
+
+export function benchTable({ adapter, software, features, ceilings, results, running }: BenchReport): Table {
+  const rows = results.map((result) => {
+    const label = [result.test, result.size, result.precision];
+    if (result.status !== "ok") return [...label, result.status, "", "", "", ""];
+    const { ms, tokensPerSecond, flopsPerSecond: flops, peakBytes } = result;
+    const arithmetic = [figure(flops, 1e9), share(flops, ceilings?.flopsPerSecond)];
+    return [...label, figure(ms), figure(tokensPerSecond), ...arithmetic, figure(peakBytes, 1e6)];
+  });
+  const reasons = results.flatMap((result) =>
+    result.status === "ok" ? [] : `${result.test} (${result.size}, ${result.precision}): ${result.reason}`,
+  );
+  return {
+    before: [
+      `Adapter: ${adapter}. Features in use: ${features.join(", ") || "none"}.`,
+      ...(software ? [SOFTWARE] : []),
+      ...(ceilings ? [ceilingsLine(ceilings)] : []),
+    ],
+    head: ["Test", "Size", "Precision", "ms", "Tokens/s", "GFLOP/s", "Of ceiling", "Peak MB"],
+    labels: 3,
+    rows,
+    after: [...reasons, ...(running ? [`Not finished: it ends before ${running}.`] : [])],
+  };
+}
+
+export function markdownOf({ before, head, rows, labels, after }: Table): string {
+  const cells = [head, ...rows].map((row) => row.map((cell) => cell.replaceAll("|", "\\|")));
+  const widths = head.map((_, column) => Math.max(3, ...cells.map((row) => row[column].length)));
+  const rule = widths.map((width, column) => (column < labels ? "" : ":").padStart(width, "-"));
+  const lines = cells.toSpliced(1, 0, rule).map((row) => {
+    const padded = row.map((cell, column) => cell[column < labels ? "padEnd" : "padStart"](widths[column]));
+    return `| ${padded.join(" | ")} |`;
+  });
+  const list = (sentences: readonly string[]): string =>
+    sentences.map((sentence) => `- ${sentence.replace(/\s+/g, " ")}`).join("\n");
+  return [list(before), lines.join("\n"), list(after)].filter(Boolean).join("\n\n");
+}
