@@ -27,7 +27,8 @@ export class Gradients {
   }
 }
 
-export function backward(loss: Tensor): Gradients {
+/** With a `factor`, it gives the gradients of the loss times that. */
+export function backward(loss: Tensor, factor?: Tensor): Gradients {
   if (loss.size !== 1) {
     throw new InputError(`backward needs one number, not the shape [${loss.shape}]. Take the sum() or mean() first.`);
   }
@@ -48,7 +49,7 @@ export function backward(loss: Tensor): Gradients {
   }
 
   withRecording(false, () => {
-    send([loss, full(loss.device, loss.shape, 1)]);
+    send([loss, factor?.view(loss.shape) ?? full(loss.device, loss.shape, 1)]);
     while (waiting.size > 0) {
       // Whatever used the latest origin's outputs came later still, and is done: their gradients are whole.
       const [origin, gradients] = [...waiting].reduce((a, b) => (a[0].id > b[0].id ? a : b));

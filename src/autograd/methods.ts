@@ -2,7 +2,7 @@
 // they are attached here instead.
 
 import { InputError } from "../errors.ts";
-import { backward } from "./backward.ts";
+import { backward, type Gradients } from "./backward.ts";
 import * as arithmetic from "./ops/arithmetic.ts";
 import { matmul } from "./ops/matmul.ts";
 import { logSoftmax, max, mean, min, softmax, sum } from "./ops/reduce.ts";
@@ -15,7 +15,7 @@ const METHODS = {
   ...arithmetic,
   ...{ sum, mean, max, min, softmax, logSoftmax },
   ...{ matmul, reshape, permute, transpose, slice, gather },
-  backward,
+  backward: (loss: Tensor): Gradients => backward(loss),
   /** Computes the tensor, and gives its numbers in row-major order. */
   read,
   /** Frees a parameter. */

@@ -90,14 +90,18 @@ export interface TuningProblem {
   readonly inputs: readonly (HostArray | number)[];
 }
 
-/** What `store` does: write the value, write it plus an extra input, or add it to what the output holds. */
-export type Epilogue = "write" | "add" | "accumulate";
+/**
+ * What `store` does: write the value, add it to what the output holds, or write it plus some extra inputs. Of those, an
+ * "add" is as large as the output, and a "bias" is one row, which repeats.
+ */
+export type Epilogue = "write" | "accumulate" | readonly ("add" | "bias")[];
 
-const EPILOGUES: Record<Epilogue, (output: string) => string> = {
-  write: () => "value",
-  add: () => "addend[index] + value",
-  accumulate: (output) => `${output}[index] + value`,
-};
+/** WebGPU promises a shader this many storage buffers. */
+export const MOST_BINDINGS = 8;
+
+export function addendsOf(epilogue: Epilogue | undefined): readonly ("add" | "bias")[] {
+  return typeof epilogue === "object" ? epilogue : [];
+}
 
 /** What a shader that asks for a feature gets: directives, and built-in values under names that any function can use. */
 const FEATURES = {
@@ -130,7 +134,11 @@ export interface Chosen {
 export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen): Module {
   const writes = Object.entries(shader.writes);
   const [output, outputType] = writes[0];
-  const reads = Object.entries(epilogue === "add" ? { ...shader.reads, addend: outputType } : shader.reads);
+  const addends = addendsOf(epilogue).map((kind, at) => {
+    const name = `${kind === "add" ? "addend" : "bias"}${at}`;
+    return { name, term: `${name}[index${kind === "bias" ? ` % arrayLength(&${name})` : ""}]` };
+  });
+  const reads = [...Object.entries(shader.reads), ...addends.map(({ name }) => [name, outputType])];
   const readType = (at: number): NumberType => (typed?.reads?.includes(at) && types?.reads[at]) || "f32";
   const writeType = (at: number): NumberType => (typed?.writes?.includes(at) && types?.writes?.[at]) || "f32";
   const accessors = [
@@ -149,7 +157,8 @@ export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen)
     ...Object.keys(shader.sizes ?? {}).map((name) => `${name}: u32`),
     ...Object.keys(shader.scalars ?? {}).map((name) => `${name}: f32`),
   ];
-  const stored = epilogue && EPILOGUES[epilogue](output);
+  const terms = epilogue === "accumulate" ? [`${output}[index]`] : addends.map(({ term }) => term);
+  const stored = ["value", ...terms].join(" + ");
   const store = `fn store(index: u32, value: ${outputType}) {
   ${typed ? `write_${output}(index, ${stored})` : `${output}[index] = ${stored}`};
 }`;

@@ -1,6 +1,7 @@
 // A job on a device. A step is two programs: one adds a micro-batch's gradients into the optimizer's buffers and runs
 // once for each micro-batch, and then the other applies them.
 
+import { backward } from "../autograd/backward.ts";
 import { Compiler, pacer, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
 import { describeGraph, type Node, nodesFor } from "../autograd/graph.ts";
@@ -67,7 +68,7 @@ export class Learner<M extends Trainee = Trainee> {
     this.#gradients = new Compiler((...[batch, scale, real]: Arguments) => {
       const sums = task.sums(model, batch);
       meter.add(sums, real);
-      optimizer.accumulate(sums.loss.mul(lossScale ? scale.mul(lossScale.value) : scale).backward());
+      optimizer.accumulate(backward(sums.loss, lossScale ? scale.mul(lossScale.value) : scale));
       optimizer.exchange(() => this.#isLastRound);
     });
     this.#update = new Compiler(() => {

@@ -68,8 +68,7 @@ function placesOf(nodes: readonly Node[]): Place[] {
   const indices = new Map<number | undefined, number>(nodes.map(({ id }, index) => [id, index]));
   const firstLayer = nodes.findIndex(({ site }) => site.layer !== undefined);
   const lastHead = nodes.findLastIndex(({ kernel }) => kernel.name === "head");
-  // Backward begins by filling the loss's own gradient with 1.
-  const turn = nodes.findIndex(({ site }) => site.derives) - 1;
+  const turn = nodes.findIndex(({ site }) => site.derives);
   const places: Place[] = [];
 
   function placeOf({ site: { layer, derives }, inputs }: Node, index: number): Place {
@@ -77,7 +76,6 @@ function placesOf(nodes: readonly Node[]): Place[] {
     if (index < turn) {
       return { part: index < firstLayer ? "Embedding" : index <= lastHead ? "Output head" : "Loss", phase: "forward" };
     }
-    if (index === turn) return { part: "Loss", phase: "backward" };
     // A node that only adds a gradient to the optimizer's goes with the one that worked it out.
     if (!derives) return places[writers.get(inputs[0]?.region.storage) ?? turn];
     // Fusion keeps a node's id but may change its output. A fused addition has only its output left.

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { Compiler } from "../../src/autograd/compile.ts";
 import { accumulate } from "../../src/autograd/ops/effects.ts";
+import { layerNorm } from "../../src/autograd/ops/layers.ts";
 import { linear } from "../../src/autograd/ops/matmul.ts";
 import { embedding } from "../../src/autograd/ops/vocabulary.ts";
 import { residentZeros } from "../../src/autograd/resident.ts";
@@ -124,6 +125,35 @@ describe("fusion", () => {
       [3, 6, 9],
     ]);
   });
+
+  test("folds a bias and a residual into one matmul, and a bias into its layer norm", async () => {
+    const device = await fullDevice();
+    const [x, w, b] = [[3, 8], [8, 8], [8]].map((shape) => tensor(device, ref.noise(ref.count(shape)), shape));
+    expect(launchesOf(() => x.add(linear(x, w).add(b)))).toEqual(["matmul: bias,add"]);
+    expect(launchesOf(() => layerNorm(x, b).add(b))).toEqual(["layerNorm: bias"]);
+  });
+
+  // Rows, a column, rows of an odd length, and a row that must itself be stretched.
+  for (const [shape, bias] of [
+    [[2, 3, 8], [8]],
+    [
+      [2, 3, 4],
+      [1, 3, 4],
+    ],
+    [
+      [4, 4],
+      [4, 1],
+    ],
+    [[4, 6], [6]],
+    [
+      [4, 2, 4],
+      [4, 1, 4],
+    ],
+  ]) {
+    const expected = ref.elementwise((x, b) => -x + b + x * x);
+    checkOp("a bias, then a sum", (x, b) => x.mul(x).add(x.neg().add(b)), expected, [shape, bias]);
+    checkOp("a sum, then a bias", (x, b) => x.mul(x).add(x.neg()).add(b), expected, [shape, bias]);
+  }
 
   test("accumulates in place, also from the target's own values", async () => {
     const device = await fullDevice();

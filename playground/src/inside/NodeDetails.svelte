@@ -22,8 +22,9 @@
   {:else if node.phase === "again"}
     Backward works this out again, so that it need not be kept.
   {/if}
-  {#if node.epilogue === "add"}
-    An addition is fused into it: the last input is added as the result is stored.
+  {#if typeof node.epilogue === "object"}
+    Addition is fused into it: {node.epilogue.length > 1 ? "the last inputs are" : "the last input is"} added as the
+    result is stored.
   {:else if node.epilogue === "accumulate"}
     The result is added to what is there.
   {/if}

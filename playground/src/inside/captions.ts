@@ -16,7 +16,7 @@ export function nameOf({ name, weights }: Value): string | undefined {
 }
 
 export function titleOf({ name, epilogue }: StepNode): string {
-  return epilogue === "add" ? `${name} + add` : name;
+  return typeof epilogue === "object" ? [name, ...epilogue].join(" + ") : name;
 }
 
 /** What tells a node from others of its kind: the weights that it is about, or else its result's shape. */
