@@ -33,7 +33,7 @@ export function precisions(text: string, steps: number, narrow: string[]): Figur
     ["Validation loss", ({ evalLoss }) => evalLoss.toFixed(4)],
     ["Peak MB", ({ peakBytes }) => (peakBytes / 1e6).toFixed(1)],
   ]);
-  console.log(`\n${columns}`);
+  console.log(`\nAdapter: ${runs[0].adapter}\n\n${columns}`);
   const [exact, ...others] = runs;
   return others.map(({ precision, evalLoss }) => {
     if (evalLoss === exact.evalLoss) throw new BenchError(`${precision} gave f32's very loss, so it ran in f32.`);

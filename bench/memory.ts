@@ -30,6 +30,7 @@ export function memory(): Figure[] {
     pretrain({ ...FLAGS, "train-data": tokenFile(megabytes), "token-dtype": "u16" }),
   );
 
+  console.log(`Adapter: ${plain.adapter}`);
   const peak = (what: string, { peakBytes }: Pretrained, atMost: number): Figure => ({
     what: `Peak GPU buffers, ${what}`,
     value: peakBytes / 1e6,
@@ -50,6 +51,6 @@ export function memory(): Figure[] {
 function tokenFile(megabytes: number): string {
   const path = scratchPath(`${megabytes}.bin`);
   const megabyte = Uint16Array.from({ length: 5e5 }, (_, at) => hashToUnit(at) * REFERENCE.model.vocabulary);
-  for (let written = 0; written < megabytes; written++) appendFileSync(path, megabyte);
+  for (let written = 0; written < megabytes; written++) appendFileSync(path, new Uint8Array(megabyte.buffer));
   return path;
 }

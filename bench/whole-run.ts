@@ -36,6 +36,7 @@ export function runner(command: string, flags: Flags): ProcessCounts & { output:
 }
 
 export interface Pretrained extends ProcessCounts {
+  adapter: string;
   /** Of each logged step. All are finite and above 0. */
   losses: number[];
   /** The last evaluation's loss, or NaN if there was none. */
@@ -57,5 +58,11 @@ export function pretrain(flags: Flags): Pretrained {
   if (losses.length === 0 || !losses.every((loss) => Number.isFinite(loss) && loss > 0)) {
     throw new BenchError(`That run's losses cannot be right: ${losses.join(", ") || "there are none"}.`);
   }
-  return { ...counts, losses, evalLoss: lines.findLast((line) => "eval_loss" in line)?.eval_loss ?? Number.NaN };
+  const { adapter }: { adapter: string } = JSON.parse(readFileSync(join(out, "run.json"), "utf8"));
+  return {
+    ...counts,
+    adapter,
+    losses,
+    evalLoss: lines.findLast((line) => "eval_loss" in line)?.eval_loss ?? Number.NaN,
+  };
 }
