@@ -77,7 +77,7 @@ export class Learner<M extends Trainee = Trainee> {
       if (reports && lossScale) meter.add({ loss_scale: lossScale.value });
       optimizer.step();
       if (reports) meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
-    });
+    }, "f32");
     [this.#optimizer, this.#lossScale, this.#meter] = [optimizer, lossScale, meter];
     this.evaluator = new Evaluator(model, task, config.evalBatchSize ?? job.capacity);
   }
@@ -141,8 +141,7 @@ export class Learner<M extends Trainee = Trainee> {
 
   /** For the tuner, which must choose before any program is built. */
   kernels(): Kernel[] {
-    const { gradients, update } = this.graphs();
-    return [...gradients, ...update].map((node) => node.kernel);
+    return [...this.#gradients.kernels(this.#largest()), ...this.#update.kernels([])];
   }
 
   /** The programs at their largest. */
