@@ -35,13 +35,13 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
 });
 
 export async function generateCommand(settings: Partial<z.output<typeof GENERATE_FLAGS>>): Promise<void> {
-  const { model, adapter, tokenizer, prompt = "", chat, systemPrompt, ...sampling } = settings;
+  const { model, adapter, tokenizer, quantize, prompt = "", chat, systemPrompt, ...sampling } = settings;
   if (chat && !prompt) throw new InputError("--chat needs a --prompt: the user's message.");
   if (systemPrompt !== undefined && !chat) throw new InputError("--system-prompt needs --chat.");
   const system = systemPrompt === undefined ? [] : [{ role: "system", content: systemPrompt }];
   const input = chat ? [...system, { role: "user", content: prompt }] : prompt;
   const { stdout } = process;
-  await withModel({ model, adapter, tokenizer }, async (loaded, signal) => {
+  await withModel({ model, adapter, tokenizer, quantize }, async (loaded, signal) => {
     for await (const piece of loaded.generate(input, { ...sampling, signal })) {
       // A pipe or a file gets exactly the model's text. Once its reader has left, there is nobody to write for.
       if (await new Promise((written) => stdout.write(stdout.isTTY ? printable(piece) : piece, written))) return;
@@ -55,10 +55,11 @@ export async function evalCommand({
   model,
   adapter,
   tokenizer,
+  quantize,
   ...data
 }: Partial<z.output<typeof EVAL_FLAGS>>): Promise<void> {
   if (!data.valData) throw new InputError("There is nothing to evaluate on. Give files, or --val-data.");
-  await withModel({ model, adapter, tokenizer }, async (loaded, signal) => {
+  await withModel({ model, adapter, tokenizer, quantize }, async (loaded, signal) => {
     showStatus("Evaluating...");
     print(JSON.stringify(await loaded.evaluate({ ...data, signal })));
   });

@@ -56,6 +56,12 @@ export function frozen(device: Device, shape: Shape, type: NumberType, values: (
   return settle(storage, 0, shape, type);
 }
 
+/** The values with which an unused f32 weight from `frozen`, or a part of one, would start. It needs no GPU. */
+export function firstValues({ region: { storage, offset, size } }: Tensor): Float32Array {
+  const values = (storage as Resident).initializers.get(0) as () => Float32Array;
+  return values().subarray(offset, offset + size);
+}
+
 /** Zeros in a buffer of their own, for state that is not trained. */
 export function residentZeros(device: Device, label: string, shape: Shape): Tensor {
   return settle(new Resident(device, label, sizeOf(shape)), 0, shape);

@@ -4,7 +4,7 @@
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
-import { wordsFor } from "../gpu/number-types.ts";
+import { blockOf, wordsFor } from "../gpu/number-types.ts";
 import { type Region, tick } from "../gpu/storage.ts";
 import { addNode, type Dtype, type Shape, sizeOf } from "./graph.ts";
 
@@ -42,6 +42,12 @@ export class Tensor {
 
   /** @internal The same memory from element `start` on, under another shape. No gradient flows through it. */
   view(shape: Shape, start = 0): Tensor {
+    if (start % blockOf(this.dtype) !== 0) {
+      throw new InputError(
+        `A weight of shape [${this.shape.join(", ")}] has a part that starts at number ${start}, but ${this.dtype} ` +
+          `comes in blocks of ${blockOf(this.dtype)}.\nLeave out --quantize, or make the model's width a multiple of that.`,
+      );
+    }
     const { storage, offset } = this.region;
     const region = { storage, offset: offset + wordsFor(start, this.dtype), size: wordsFor(sizeOf(shape), this.dtype) };
     return new Tensor(this.device, shape, this.dtype, region);

@@ -1,14 +1,20 @@
 // The types in which a tensor's numbers can be stored, and the WGSL that reads and writes each. A kernel calls
 // `read_x(i)` and gets f32, whatever `x` holds. So no type needs an optional feature, and all arithmetic stays in f32.
 //
-//   f32        one number to a word
-//   bf16, f16  two to a word
-//   fp8        blocks of 32: an f32 scale, then four E4M3 numbers to a word
+//   f32         one number to a word
+//   bf16, f16   two to a word
+//   fp8         blocks of 32: an f32 scale, then four E4M3 numbers to a word
+//   int8, int4  blocks of 32: a grid's lowest point and its step, then four or eight codes to a word
 
 import { bf16ToF32, e4m3ToF32, f16ToF32, f32ToBf16, f32ToE4m3, f32ToF16, SCALED_BLOCK } from "../formats/floats.ts";
+import { type CodeBits, dequantize, quantize, wordsInBlock } from "../formats/quantize.ts";
 import type { HostArray } from "./storage.ts";
 
 export type NumberType = "f32" | keyof typeof CODECS;
+
+/** The types for frozen weights alone. The host writes them, and no kernel does. */
+export const QUANTIZED_TYPES = ["int8", "int4"] as const;
+export type QuantizedType = (typeof QUANTIZED_TYPES)[number];
 
 interface Codec {
   /** So many numbers take so many words. */
@@ -22,6 +28,8 @@ interface Codec {
   /** The statements that turn `bits`, of four f32, into four `halves`. Other types are written a block at a time. */
   readonly round?: string;
 }
+
+const bf16Pair = (word: string): string => `bitcast<vec2f>(vec2u(${word} << 16, ${word} & 0xffff0000u))`;
 
 function sixteenBits(
   widen: (word: string) => string,
@@ -41,10 +49,38 @@ function sixteenBits(
   };
 }
 
+/** `widen` turns four `codes` and their block's first word, `header`, into four `values`. */
+function inBlocks(bits: CodeBits, encode: Codec["encode"], decode: Codec["decode"], widen: string): Codec {
+  const [words, perWord] = [wordsInBlock(bits), 32 / bits];
+  return {
+    block: [SCALED_BLOCK, words],
+    encode,
+    decode,
+    element: () => "u32",
+    read: (tensor, wide) => `let first = ${wide ? "4 * i" : "i"};
+      let start = first / ${SCALED_BLOCK} * ${words};
+      let header = ${tensor}[start];
+      let word = ${tensor}[start + 1 + first % ${SCALED_BLOCK} / ${perWord}] >> (first % ${perWord} * ${bits});
+      let codes = (vec4u(word) >> (vec4u(0, 1, 2, 3) * ${bits})) & vec4u(${2 ** bits - 1});
+      ${widen}
+      return values${wide ? "" : ".x"};`,
+  };
+}
+
+function integers(bits: CodeBits): Codec {
+  return inBlocks(
+    bits,
+    (values) => quantize(values, bits),
+    (words) => dequantize(words, bits),
+    `let grid = ${bf16Pair("header")};
+      let values = grid.x + grid.y * vec4f(codes);`,
+  );
+}
+
 const CODECS = {
   // A bf16 is the top half of an f32. Adding just under half a step, and one more if odd, rounds ties to even.
   bf16: sixteenBits(
-    (word) => `bitcast<vec2f>(vec2u(${word} << 16, ${word} & 0xffff0000u))`,
+    bf16Pair,
     [f32ToBf16, bf16ToF32],
     `let rounded = (bits + 0x7fff + ((bits >> vec4u(16)) & vec4u(1))) >> vec4u(16);
     let halves = select(rounded, vec4u(0x7fc0), (bits << vec4u(1)) > vec4u(0xff000000u));`,
@@ -61,19 +97,17 @@ const CODECS = {
     let halves = select(finite, vec4u(0x7e00), size > vec4u(0x7f800000)) | ((bits >> vec4u(16)) & vec4u(0x8000));`,
   ),
 
-  fp8: {
-    block: [SCALED_BLOCK, 9],
-    encode: f32ToE4m3,
-    decode: e4m3ToF32,
-    element: () => "u32",
-    read: (tensor, wide) => `let four = i${wide ? "" : " / 4"};
-      let start = four / 8 * 9;
-      let bytes = vec4u(${tensor}[start + 1 + four % 8]) >> vec4u(0, 8, 16, 24);
-      let code = bytes & vec4u(0x7f);
+  fp8: inBlocks(
+    8,
+    f32ToE4m3,
+    e4m3ToF32,
+    `let code = codes & vec4u(0x7f);
       let size = select(bitcast<vec4f>((code << vec4u(20)) + (120 << 23)), vec4f(code) / 512, code < vec4u(8));
-      let values = select(size, -size, (bytes & vec4u(0x80)) != vec4u()) * bitcast<f32>(${tensor}[start]);
-      return values${wide ? "" : "[i % 4]"};`,
-  },
+      let values = select(size, -size, codes > vec4u(0x7f)) * bitcast<f32>(header);`,
+  ),
+
+  int8: integers(8),
+  int4: integers(4),
 } satisfies Record<string, Codec>;
 
 const codecOf = (type: NumberType | "u32"): Codec | undefined =>
@@ -83,6 +117,11 @@ const codecOf = (type: NumberType | "u32"): Codec | undefined =>
 export function wordsFor(elements: number, type: NumberType | "u32"): number {
   const [numbers, words] = codecOf(type)?.block ?? [1, 1];
   return Math.ceil(elements / numbers) * words;
+}
+
+/** Numbers that are stored together, so that a tensor can be cut only between two such blocks. */
+export function blockOf(type: NumberType | "u32"): number {
+  return codecOf(type)?.block[0] ?? 1;
 }
 
 export function encode(values: Float32Array, type: NumberType | "u32"): HostArray {

@@ -135,8 +135,10 @@ export class Decoder extends Module {
   ) {
     super();
     const { vocabSize, width, layers, context, tied, initStd: std } = config;
+    // An error in the head goes straight into the logits, so the tables keep at least 8 bits.
+    const frozen = options.frozen === "int4" ? "int8" : options.frozen;
     const table = (site: number, rows: number): Embedding =>
-      new Embedding(device, rows, width, { ...options, seed: hash32(options.seed ?? 0, site), std });
+      new Embedding(device, rows, width, { frozen, seed: hash32(options.seed ?? 0, site), std });
     this.embedding = table(0, vocabSize);
     if (!config.rope) this.positions = table(2, context);
     this.blocks = Array.from({ length: layers }, (_, index) => new Block(device, config, index, options));

@@ -9,7 +9,7 @@ import { frozen, parameter } from "../autograd/resident.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import type { Device } from "../gpu/device.ts";
-import { type NumberType, wordsFor } from "../gpu/number-types.ts";
+import { blockOf, type NumberType, wordsFor } from "../gpu/number-types.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import { constant, type Init, nextSeed, normal, uniform } from "./init.ts";
 import type { Lora } from "./lora.ts";
@@ -41,9 +41,9 @@ export interface NormOptions extends Storing {
   offset?: number;
 }
 
-/** Vectors are too small to be worth 16 bits, and a row of odd length would not end on a word. */
+/** Vectors are too small to be worth fewer bits. In 16 bits, a row of odd length would not end on a word. */
 function typeOf(shape: Shape, type: NumberType): NumberType {
-  return shape.length > 1 && shape[1] % 2 === 0 ? type : "f32";
+  return shape.length > 1 && (blockOf(type) !== 2 || shape[1] % 2 === 0) ? type : "f32";
 }
 
 function weight(device: Device, shape: Shape, init: Init, options: Storing, start = 0): Tensor {

@@ -6,6 +6,7 @@ import { loraScale } from "../formats/adapter-config.ts";
 import { type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath } from "../formats/store.ts";
 import { namedWeights } from "../models/weight-names.ts";
+import { rowsOf } from "../models/weights.ts";
 import { writeFolder } from "./checkpoints.ts";
 import type { Host } from "./host.ts";
 import { LOAD_SCHEMA, openTrained } from "./language-model.ts";
@@ -15,13 +16,10 @@ import type { Watch } from "./progress.ts";
 
 const option = optionsOf("Export");
 
-export const EXPORT_SCHEMA = LOAD_SCHEMA.extend({
+export const EXPORT_SCHEMA = LOAD_SCHEMA.omit({ quantize: true }).extend({
   out: option(TYPES.path, undefined, { help: "The folder to make", aliases: ["output_dir"] }),
   dtype: option(TYPES.floatType, "f32", { help: "The type of the weights", aliases: ["export_dtype"] }),
 });
-
-/** Numbers that are read at a time. */
-const PIECE = 2 ** 20;
 
 /** Resolves to the folder. */
 export async function exportOn(host: Host, options: object, watch: Watch = {}): Promise<string> {
@@ -40,13 +38,13 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
     dtype,
     async *chunks(): AsyncIterable<Float32Array> {
       watch.onProgress?.({ what: "Writing tensors", done: index, total: stored.length });
-      const [rows, width = 1] = shape;
+      const [, width = 1] = shape;
       const addChange = await changeTo(model, name);
-      for (let row = 0, step = Math.ceil(PIECE / width); row < rows; row += step) {
+      let row = 0;
+      for await (const values of rowsOf(source.weights as SafetensorsFile, stored[index])) {
         watch.signal?.throwIfAborted();
-        const count = Math.min(step, rows - row) * width;
-        const values = await (source.weights as SafetensorsFile).readFloats(stored[index].name, row * width, count);
         addChange?.(values, row, width);
+        row += values.length / width;
         yield values;
       }
     },

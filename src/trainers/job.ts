@@ -139,7 +139,8 @@ export async function openJob(
     notes: [...notes, ...notesOnModel(config, source)],
     config,
     source,
-    makeModel: (device: Device) => new Model(device, source, { seed: config.seed, trains: true }),
+    makeModel: (device: Device) =>
+      new Model(device, source, { seed: config.seed, trains: true, quantize: config.quantize }),
     fingerprint: () => fingerprintOf(source),
     sample: source.tokenizer && sample,
   };
@@ -236,6 +237,10 @@ function loraOf({ lora }: ModelSource, settings: Settings): LoraConfig | undefin
     rank === undefined &&
     Object.entries(settings).find(([key, value]) => key.startsWith("lora") && value !== undefined);
   if (idle) throw new InputError(`${flagOf(idle[0])} needs --lora-r, which turns LoRA on.`);
+  if (settings.quantize)
+    throw new InputError(
+      "--quantize is for frozen weights, and this run trains them all. Add --lora-r, or leave it out.",
+    );
   return undefined;
 }
 

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { chatPrompt, type Message, withChatTemplate } from "../data/chat.ts";
 import { continuationDecoder, type Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
+import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import type { Decoder } from "../models/decoder.ts";
 import { generateIds } from "../models/generator.ts";
 import { resolveConfig, settle, type TrainOptions } from "./config.ts";
@@ -26,6 +27,7 @@ export const LOAD_SCHEMA = z.object({
   }),
   adapter: option(TYPES.path, undefined, "A PEFT folder, Hub id or run folder whose LoRA adapter to apply"),
   tokenizer: option(TYPES.path, undefined, 'A tokenizer.json, its folder, or "bytes". Default: the model\'s'),
+  quantize: option(TYPES.choice(QUANTIZED_TYPES), undefined, "Rounds the matrices as they load, to save memory"),
 });
 
 export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
@@ -52,6 +54,8 @@ export interface LoadOptions {
   model: string;
   adapter?: string;
   tokenizer?: string;
+  /** Rounds the matrices as they load, to save memory. */
+  quantize?: QuantizedType;
   signal?: AbortSignal;
   /** Called during a download. */
   onProgress?(progress: Progress): void;
@@ -85,10 +89,11 @@ export async function openTrained(
 }
 
 export async function loadModelOn(host: Host, { signal, onProgress, ...options }: LoadOptions): Promise<LanguageModel> {
-  const source = await openTrained(host, parseOptions(LOAD_SCHEMA, options), { signal, onProgress });
+  const { quantize, ...names } = parseOptions(LOAD_SCHEMA, options);
+  const source = await openTrained(host, names, { signal, onProgress });
   const device = await host.openDevice();
   try {
-    const loaded = new Model(device, source);
+    const loaded = new Model(device, source, { quantize });
     await loaded.load(signal);
     const model = loaded.decoder;
     return {

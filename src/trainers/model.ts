@@ -1,16 +1,17 @@
 // A model source on a device: the decoder, its adapters, and their way to and from files.
 
+import { firstValues } from "../autograd/resident.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "../formats/adapter-config.ts";
-import { type FloatDtype, openSafetensors } from "../formats/safetensors.ts";
+import { type FloatDtype, openSafetensors, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
 import { jsonText } from "../formats/text.ts";
 import { WEIGHTS_FILE } from "../formats/weight-files.ts";
 import { BASELINE, Device } from "../gpu/device.ts";
-import type { NumberType } from "../gpu/number-types.ts";
+import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
 import { type Adapters, attachAdapters } from "../models/adapters.ts";
 import { Decoder } from "../models/decoder.ts";
 import { matchWeights, namedWeights } from "../models/weight-names.ts";
-import { checkTensors, loadTensors, type NamedTensor, saveTensors } from "../models/weights.ts";
+import { checkTensors, loadTensors, type NamedTensor, rowsOf, saveTensors } from "../models/weights.ts";
 import type { FolderContent } from "./checkpoints.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
 import type { Trainee } from "./trainee.ts";
@@ -20,23 +21,30 @@ export function planningDevice(): Device {
   return new Device("no adapter", { ...BASELINE, bindingBytes: Number.MAX_SAFE_INTEGER });
 }
 
+interface ModelOptions {
+  readonly seed?: number;
+  readonly trains?: boolean;
+  /** The type for matrices that are not trained. By default they stay in the one that they were stored in. */
+  readonly quantize?: QuantizedType;
+}
+
 export class Model implements Trainee {
   readonly decoder: Decoder;
   readonly adapters: Adapters | undefined;
   /** An adapter's matrices for an image tower do not change text. Training refuses them, since it would lose them. */
   readonly #isSpare: (name: string) => boolean;
 
-  /** Weights that are not trained stay in the type that they were stored in. */
   constructor(
     device: Device,
     readonly source: ModelSource,
-    { seed = 0, trains = false } = {},
+    private readonly options: ModelOptions = {},
   ) {
+    const { seed = 0, trains = false, quantize } = options;
     const { lora, multimodal } = source;
     this.#isSpare = (name) => !trains && /\.(vision_tower|multi_modal_projector)\./.test(name);
     this.decoder = new Decoder(device, configOf(source), {
       seed,
-      frozen: trains && !lora ? undefined : storedType(source),
+      frozen: trains && !lora ? undefined : (quantize ?? storedType(source)),
     });
     this.adapters = lora && attachAdapters(this.decoder, lora, seed, multimodal ? "model.language_model." : undefined);
   }
@@ -50,9 +58,24 @@ export class Model implements Trainee {
   }
 
   get base(): Trainee["base"] {
-    const { origin, mayChange } = this.source;
-    const files = (): FolderContent => this.baseFiles(floatDtype(storedType(this.source)));
+    const { origin, mayChange, weights } = this.source;
+    const dtype = floatDtype(this.options.quantize && !weights ? "f32" : storedType(this.source));
+    const files = (): FolderContent => this.baseFiles(dtype, this.options.quantize && this.#unrounded(dtype));
     return this.adapters && { origin: mayChange ? undefined : origin, files };
+  }
+
+  /** The base's weights from where they came: its file, or else its seed. The GPU has only rounded ones. */
+  async *#unrounded(dtype: FloatDtype): AsyncIterable<Uint8Array> {
+    const { weights } = this.source;
+    const stored = await this.check();
+    const twin = new Decoder(planningDevice(), this.decoder.config, { seed: this.options.seed, frozen: "f32" });
+    const tensors = namedWeights(twin).map(({ name, shape, pieces }, index) => ({
+      ...{ name, shape, dtype },
+      async *chunks(): AsyncIterable<Float32Array> {
+        yield* weights ? rowsOf(weights, stored[index]) : pieces.map(firstValues);
+      },
+    }));
+    yield* writeSafetensors(tensors);
   }
 
   get trained(): readonly NamedTensor[] {

@@ -33,7 +33,7 @@ const FIXED: readonly (keyof Settings)[] = [
   ...(["task", "seed", "valSplit", "seqLen", "documentMask", "shuffle", "dropout"] as const),
   ...(["lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles"] as const),
   ...(["optimizer", "adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
-  ...(["loraR", "loraAlpha", "loraTargets", "loraDropout", "loraInit", "loraRslora"] as const),
+  ...(["loraR", "loraAlpha", "loraTargets", "loraDropout", "loraInit", "loraRslora", "quantize"] as const),
   ...(["beta", "lossType", "labelSmoothing"] as const),
 ];
 

@@ -2,6 +2,7 @@
 
 import { z } from "zod";
 import { PRECISIONS } from "../gpu/device.ts";
+import { QUANTIZED_TYPES } from "../gpu/number-types.ts";
 import { PRESETS } from "../models/presets.ts";
 import { SCHEDULES } from "../optim/schedules.ts";
 import { optionsOf, TYPES } from "./options.ts";
@@ -169,6 +170,7 @@ export const RUN_SCHEMA = z.object({
     aliases: ["use_rslora", "rslora"],
   }),
   adapter: lora(path, undefined, "A PEFT folder, Hub id or run folder whose adapter to start from"),
+  quantize: lora(choice(QUANTIZED_TYPES), undefined, "Rounds the frozen matrices as they load, to save memory"),
 
   beta: preference(positive, 0.1, { help: "How closely the model is held to the reference", tasks: DPO }),
   lossType: preference(choice(["sigmoid", "sigmoid_norm", "ipo", "hinge", "robust"]), "sigmoid", {

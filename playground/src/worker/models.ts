@@ -2,10 +2,19 @@
 
 import type { Context } from "../../../src/browser/internal.ts";
 import type { Device } from "../../../src/index.ts";
-import { Model, modelFolderOf, openTrained, readRunRecord } from "../../../src/internal.ts";
+import {
+  Model,
+  modelFolderOf,
+  openTrained,
+  RUN_SCHEMA,
+  readRunRecord,
+  type TrainOptions,
+} from "../../../src/internal.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 
 const KEPT = 2;
+
+type Quantize = TrainOptions["quantize"];
 
 interface Entry {
   readonly device: Device;
@@ -19,13 +28,13 @@ const entries = new Map<string, Entry>();
 /** `name` is a run, a model's folder, a Hub id or `STARTER`. Release it in a `finally`. */
 export async function borrowModel({ host, signal }: Context, name: string): Promise<{ model: Model; release(): void }> {
   if (name === STARTER) await installStarter(host.store);
-  const key = await versionOf(host, name);
+  const { key, quantize } = await versionOf(host, name);
   let entry = usable(key);
   if (!entry) {
     const source = await openTrained(host, { model: name }, { signal });
     const device = await host.openDevice();
     // Another call may have got here first.
-    entry = usable(key) ?? { device, model: load(device, source), users: 0 };
+    entry = usable(key) ?? { device, model: load(device, source, quantize), users: 0 };
     if (entry.device !== device) device.destroy();
   }
   const borrowed = entry;
@@ -60,15 +69,19 @@ function usable(key: string): Entry | undefined {
   return entry?.device.failure ? undefined : entry;
 }
 
-/** A path in a run gets other weights when the run trains further, or a new one takes its name. Its record tells. */
-async function versionOf(host: Context["host"], name: string): Promise<string> {
+/**
+ * A path in a run gets other weights when the run trains further, or a new one takes its name. Its record tells.
+ * A run's base is rounded as it was in training, since it may not fit otherwise.
+ */
+async function versionOf(host: Context["host"], name: string): Promise<{ key: string; quantize: Quantize }> {
   const folder = host.absolute(await modelFolderOf(host.store, name));
   const [run] = /^\/runs\/[^/]+/.exec(folder) ?? [];
-  return JSON.stringify([folder, run && (await readRunRecord(host.store, run))]);
+  const record = run ? await readRunRecord(host.store, run) : undefined;
+  return { key: JSON.stringify([folder, record]), quantize: RUN_SCHEMA.shape.quantize.parse(record?.config.quantize) };
 }
 
-async function load(device: Device, source: Model["source"]): Promise<Model> {
-  const model = new Model(device, source);
+async function load(device: Device, source: Model["source"], quantize: Quantize): Promise<Model> {
+  const model = new Model(device, source, { quantize });
   await model.load();
   return model;
 }

@@ -1,4 +1,4 @@
-// Frozen matrices in 16 bits, through every kernel that reads weights.
+// Frozen matrices in 16, 8 and 4 bits, through every kernel that reads weights.
 
 import { describe } from "vitest";
 import { tensor } from "../../src/autograd/create.ts";
@@ -6,28 +6,30 @@ import { linear } from "../../src/autograd/ops/matmul.ts";
 import { embedding } from "../../src/autograd/ops/vocabulary.ts";
 import { frozen } from "../../src/autograd/resident.ts";
 import type { Tensor } from "../../src/autograd/tensor.ts";
+import { decode, encode } from "../../src/gpu/number-types.ts";
 import { checkOp } from "../support/check-op.ts";
 import type { Array64 } from "../support/reference.ts";
 
-/** Sixty-fourths, which both formats hold exactly. */
-const weightAt = (index: number): number => (((index * 37) % 251) - 125) / 64;
+/** Each block of 32 has another range. */
+const values = Float32Array.from({ length: 256 }, (_, i) => (((i * 37) % 251) - 125) / (64 + i));
 
-describe.each(["bf16", "f16"] as const)("%s", (type) => {
+describe.each(["bf16", "f16", "int8", "int4"] as const)("%s", (type) => {
   const weight = ({ device }: Tensor, shape: number[]) =>
-    frozen(device, shape, type, () => Float32Array.from({ length: shape[0] * shape[1] }, (_, i) => weightAt(i)));
+    frozen(device, shape, type, () => values.subarray(0, shape[0] * shape[1]));
 
-  // The tilings share one loader, so the default stands for them all.
+  // The tilings share one loader, so the default stands for them all. Rows straddle blocks, and the last is not full.
   for (const [outputs, inputs] of [
     [12, 20],
     [7, 10],
   ]) {
+    const stored = decode(encode(values.subarray(0, outputs * inputs), type) as Uint32Array, type);
     const reference = ({ data }: Array64): Array64 => ({
       shape: [5, outputs],
       data: Float64Array.from({ length: 5 * outputs }, (_, at) =>
         data
           .subarray(Math.floor(at / outputs) * inputs)
           .slice(0, inputs)
-          .reduce((sum, x, k) => sum + x * weightAt((at % outputs) * inputs + k), 0),
+          .reduce((sum, x, k) => sum + x * stored[(at % outputs) * inputs + k], 0),
       ),
     });
     checkOp("linear", (x) => linear(x, weight(x, [outputs, inputs])), reference, [[5, inputs]], { only: "none" });
@@ -38,7 +40,7 @@ describe.each(["bf16", "f16"] as const)("%s", (type) => {
       (x) => embedding([weight(x, [outputs, inputs])], tensor(x.device, ids)).add(x),
       ({ shape, data }) => ({
         shape,
-        data: data.map((x, at) => x + weightAt(ids[Math.floor(at / inputs)] * inputs + (at % inputs))),
+        data: data.map((x, at) => x + stored[ids[Math.floor(at / inputs)] * inputs + (at % inputs)]),
       }),
       [[3, inputs]],
     );
