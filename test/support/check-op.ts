@@ -93,7 +93,7 @@ export function expectClose(
   }
 }
 
-async function runPoisoned(device: Device, tensors: Tensor[]): Promise<Float32Array[]> {
+export async function runPoisoned(device: Device, tensors: Tensor[]): Promise<Float32Array[]> {
   const { program, results, dispose } = build(device, nodesFor(tensors), tensors);
   const poison = (size: number): Float32Array => new Float32Array(size).fill(Number.NaN);
   const computed = results.filter((_, index) => tensors[index].region.storage.kind === "transient");
