@@ -159,6 +159,8 @@ export class Settings {
     if (own && task !== "pretrain") options = { ...options, seqLen: 256, batchSize: 4 };
     if (opened || inherits)
       options = { ...ADAPTING, trainData: options.trainData, loraR: inherits ? undefined : LORA_RANK };
+    // The base that had to be rounded for one stage would not fit unrounded in the next.
+    if (inherits) options = { ...options, quantize: this.around.runs[origin as Task]?.options.quantize };
     if (toy) options = { ...options, samplePrompt: TOYS[toy].prompt };
     if (own) {
       const bytes = source === "files" ? this.files.reduce((sum, { size }) => sum + size, 0) : this.pasted.length;
