@@ -40,7 +40,8 @@ export class SkipWatch {
       fail(
         `The run has diverged: its loss is not finite, and its last ${this.#inARow} steps were skipped.\n${BEYOND_F16}`,
       );
-    if (scale < 1) fail(`The loss scale has collapsed: the gradients overflow even when unscaled.\n${BEYOND_F16}`);
+    if (scale && scale < 1)
+      fail(`The loss scale has collapsed: the gradients overflow even when unscaled.\n${BEYOND_F16}`);
     if (skipped === this.totalSteps)
       yield { type: "note", message: "The run ended before a loss scale was found, so no weight has changed." };
   }

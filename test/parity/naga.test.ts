@@ -30,7 +30,7 @@ async function traceModels(device: Device): Promise<void> {
     const exportDtype = index % 2 ? "f16" : "bf16";
     await runOn(host, { ...BASE, maxSteps: 1, dropout: 0.1, sampleEvery: 1, sampleTokens: 2, exportDtype });
     const precision = (["f16", "fp8"] as const)[index % 2];
-    await runOn(host, { ...BASE, maxSteps: 1, precision, out: precision });
+    await runOn(host, { ...BASE, maxSteps: 1, precision, optimizer: "muon", out: precision });
     const trainData = [{ prompt: "a", chosen: "b", rejected: "c" }];
     await runOn(host, { ...BASE, task: "dpo", model: "run/final", trainData, loraR: 2, maxSteps: 1, out: "dpo" });
   }

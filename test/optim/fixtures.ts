@@ -1,0 +1,24 @@
+import { onTestFinished, vi } from "vitest";
+import { openSafetensors } from "../../src/formats/safetensors.ts";
+import type { Store } from "../../src/formats/store.ts";
+import { Learner } from "../../src/trainers/learner.ts";
+
+/** Until the test ends, the last rank's gradients overflow in these steps, which count from 1. */
+export function spoilStep(...steps: number[]): void {
+  const { step } = Learner.prototype;
+  const spy = vi.spyOn(Learner.prototype, "step").mockImplementation(async function (this: Learner, done, rows) {
+    const { ranks } = this.job;
+    if (steps.includes(done + 1) && ranks.rank === ranks.size - 1) {
+      for (const { pieces } of this.gradientTensors())
+        await pieces[0].write(new Float32Array(pieces[0].size).fill(Number.POSITIVE_INFINITY));
+    }
+    return step.call(this, done, rows);
+  });
+  onTestFinished(() => spy.mockRestore());
+}
+
+export async function tensorsIn(store: Store, path: string): Promise<Record<string, number[]>> {
+  const file = await openSafetensors(await store.open(path));
+  const entries = [...file.tensors.keys()].map(async (name) => [name, [...(await file.readFloats(name))]]);
+  return Object.fromEntries(await Promise.all(entries));
+}
