@@ -18,8 +18,12 @@ import {
   withEnvironment,
 } from "./vulkan.ts";
 
-/** Dawn hides subgroup matrices, and f16 on NVIDIA cards, unless it is asked for them. */
-const DAWN_FEATURES = "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia";
+const DAWN_FEATURES = [
+  // Dawn hides subgroup matrices, and f16 on NVIDIA cards, unless it is asked for them.
+  "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia",
+  // It would round timestamps as a browser does, to more than most kernels take on a card.
+  "disable-dawn-features=timestamp_quantization",
+];
 
 /** The process crashes if an object from Dawn's `create()` is collected before its devices, so none ever is. */
 const instances: GPU[] = [];
@@ -111,7 +115,7 @@ export async function tryDawn({ name, environment = {} }: Partial<Pin> = {}): Pr
   await loadLoader();
   const capture = await stderrCapture();
 
-  const gpu = dawn.create(name ? [DAWN_FEATURES, `adapter=${name}`] : [DAWN_FEATURES]);
+  const gpu = dawn.create(name ? [...DAWN_FEATURES, `adapter=${name}`] : DAWN_FEATURES);
   instances.push(gpu);
 
   // Dawn does all of its searching, and its printing, before requestAdapter returns the promise.

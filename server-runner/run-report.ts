@@ -62,7 +62,7 @@ export class RunReport {
     if (event.type === "end") showStatus("");
     const text = this.#textOf(event);
     const routine = event.type === "step" || event.type === "checkpoint";
-    if (text && (event.type === "sample" || event.type === "end")) print(text);
+    if (text && (event.type === "sample" || event.type === "profile" || event.type === "end")) print(text);
     else if (text) (routine && statusWidth() > 0 ? record : tell)(text);
     if (event.type === "start" || event.type === "step") this.#draw(event.step);
     if (event.type === "progress" && performance.now() - this.#drawnAt > REDRAW_MS) this.#draw(event.step);
@@ -90,6 +90,8 @@ export class RunReport {
         return `${at(event.step)}  saved ${event.path}`;
       case "sample":
         return `\nSample at step ${event.step}:\n${event.prompt}${event.text}\n`;
+      case "profile":
+        return `\n${event.table}\n\nThe trace is ${event.path}. Perfetto opens it: https://ui.perfetto.dev\n`;
       case "end":
         return closing(event);
       default:

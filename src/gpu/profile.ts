@@ -5,28 +5,20 @@
 // which evens out over many repeats. Without them the host waits for each submit, and the wait counts too.
 
 import type { Device } from "./device.ts";
-import { assemble, type Kernel } from "./kernel.ts";
+import type { Kernel } from "./kernel.ts";
 import type { Dispatch } from "./plan.ts";
 
 /** Puts one of a program's dispatches into a pass. */
 export type Encode = (pass: GPUComputePassEncoder, index: number) => void;
 type Timer = (dispatches: readonly Dispatch[], encode: Encode) => Promise<void>;
 
-/** Counts and times are for one go of the work. */
-export interface KernelTime {
-  readonly name: string;
-  readonly dispatches: number;
+/** When a dispatch ran, in milliseconds on the clock of `performance.now()`. */
+export interface Interval {
+  readonly start: number;
   readonly ms: number;
-  /** The WGSL of each form that it ran in. */
-  readonly shaders: readonly string[];
 }
 
-export interface Profile {
-  readonly clock: "timestamps" | "submits";
-  readonly repeats: number;
-  /** The slowest first. */
-  readonly kernels: readonly KernelTime[];
-}
+export type Clock = "timestamps" | "submits";
 
 /** A query set holds at most 4,096 timestamps. */
 const QUERIED_DISPATCHES = 2048;
@@ -38,50 +30,33 @@ export function timerOf(device: Device): Timer | undefined {
   return timers.get(device);
 }
 
+export function clockOf(device: Device): Clock {
+  return device.raw.features.has("timestamp-query") ? "timestamps" : "submits";
+}
+
 /**
- * Times what `work` runs on the device, and repeats it for as long as `again` says. Nothing else may use the device
- * meanwhile, and `work` must await each program before it starts the next.
+ * Shows `see` each dispatch that `work` runs on the device, while its uploads still hold that run's data. Nothing else
+ * may use the device meanwhile, and `work` must await each program before it starts the next.
  */
-export async function profile(
+export async function timeDispatches<T>(
   device: Device,
-  work: () => Promise<unknown>,
-  again: (repeats: number) => boolean = () => false,
-): Promise<Profile> {
-  const clock = device.raw.features.has("timestamp-query") ? "timestamps" : "submits";
-  const totals = new Map<Dispatch, { runs: number; ms: number }>();
+  work: () => Promise<T>,
+  see: (dispatch: Dispatch, interval: Interval) => void,
+): Promise<T> {
+  const measure = clockOf(device) === "timestamps" ? byTimestamps : bySubmits;
   timers.set(device, async (dispatches, encode) => {
     for (let first = 0; first < dispatches.length; first += QUERIED_DISPATCHES) {
       const some = dispatches.slice(first, first + QUERIED_DISPATCHES);
-      const measure = clock === "timestamps" ? byTimestamps : bySubmits;
-      const times = await measure(device, some.length, (pass, index) => encode(pass, first + index));
-      for (const [index, dispatch] of some.entries()) {
-        const { runs, ms } = totals.get(dispatch) ?? { runs: 0, ms: 0 };
-        totals.set(dispatch, { runs: runs + 1, ms: ms + times[index] });
-      }
+      await device.finish();
+      const intervals = await measure(device, some.length, (pass, index) => encode(pass, first + index));
+      for (const [index, dispatch] of some.entries()) see(dispatch, intervals[index]);
     }
   });
-  let repeats = 0;
   try {
-    do await work();
-    while (again(++repeats));
+    return await work();
   } finally {
     timers.delete(device);
   }
-
-  const sums = new Map<string, { runs: number; ms: number; shaders: Set<string> }>();
-  for (const [{ launch }, { runs, ms }] of totals) {
-    const name = fullName(launch.kernel);
-    const sum = sums.get(name) ?? { runs: 0, ms: 0, shaders: new Set<string>() };
-    const shaders = sum.shaders.add(assemble(launch).source);
-    sums.set(name, { runs: sum.runs + runs, ms: sum.ms + ms, shaders });
-  }
-  const kernels = [...sums].map(([name, { runs, ms, shaders }]) => ({
-    name,
-    dispatches: runs / repeats,
-    ms: ms / repeats,
-    shaders: [...shaders],
-  }));
-  return { clock, repeats, kernels: kernels.sort((a, b) => b.ms - a.ms) };
 }
 
 /** With the settings that are on, as in "matmul (transposeB)". */
@@ -98,18 +73,18 @@ function submitOne(raw: GPUDevice, encode: Encode, index: number, options?: GPUC
   raw.queue.submit([encoder.finish()]);
 }
 
-async function bySubmits(device: Device, count: number, encode: Encode): Promise<number[]> {
-  const times: number[] = [];
-  await device.finish();
+async function bySubmits(device: Device, count: number, encode: Encode): Promise<Interval[]> {
+  const intervals: Interval[] = [];
   for (let index = 0; index < count; index++) {
     const start = performance.now();
     await Promise.all([device.guard("while timing a kernel", (raw) => submitOne(raw, encode, index)), device.finish()]);
-    times.push(performance.now() - start);
+    intervals.push({ start, ms: performance.now() - start });
   }
-  return times;
+  return intervals;
 }
 
-async function byTimestamps(device: Device, count: number, encode: Encode): Promise<number[]> {
+async function byTimestamps(device: Device, count: number, encode: Encode): Promise<Interval[]> {
+  const submitted = performance.now();
   const { QUERY_RESOLVE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
   const bytes = 2 * count * TIMESTAMP_BYTES;
   const { querySet, resolved, staging } = await device.guard("while timing the kernels", (raw) => {
@@ -129,10 +104,14 @@ async function byTimestamps(device: Device, count: number, encode: Encode): Prom
   try {
     await device.wait(staging.mapAsync(GPUMapMode.READ));
     const nanoseconds = new BigInt64Array(staging.getMappedRange());
-    // A GPU may reset its clock at any moment.
-    return Array.from({ length: count }, (_, i) =>
-      Math.max(0, Number(nanoseconds[2 * i + 1] - nanoseconds[2 * i]) / 1e6),
-    );
+    // A GPU may reset its clock at any moment. That clock has a zero of its own, so the first dispatch is taken to
+    // begin as it is submitted.
+    const between = (from: number, to: number): number =>
+      Math.max(0, Number(nanoseconds[to] - nanoseconds[from]) / 1e6);
+    return Array.from({ length: count }, (_, i) => ({
+      start: submitted + between(0, 2 * i),
+      ms: between(2 * i, 2 * i + 1),
+    }));
   } finally {
     querySet.destroy();
     for (const buffer of [resolved, staging]) device.destroyBuffer(buffer);

@@ -58,6 +58,8 @@ export type TrainEvent =
   | { type: "eval"; step: number; metrics: Record<string, number> }
   | { type: "sample"; step: number; prompt: string; text: string }
   | { type: "checkpoint"; step: number; path: string }
+  /** With `profile`: each kernel's time as a Markdown table, and the file of the trace. */
+  | { type: "profile"; step: number; table: string; path: string }
   | {
       type: "end";
       status: "finished" | "stopped-early" | "cancelled" | "already-finished";

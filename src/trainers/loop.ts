@@ -2,9 +2,11 @@
 
 import type { TrainEvent } from "./events.ts";
 import { rowsOfStep } from "./job.ts";
+import type { Submitted } from "./learner.ts";
 import type { Run } from "./run.ts";
 import { outOfPatience } from "./selection.ts";
 import { SkipWatch } from "./skip-watch.ts";
+import type { RunProfiler } from "./speed/run-profiler.ts";
 
 export type Ending = "finished" | "stopped-early" | "cancelled";
 
@@ -12,9 +14,13 @@ export interface Controls {
   readonly signal?: AbortSignal;
   /** Asked after each step. If so, the step is logged and saved, and the run waits until its next event is read. */
   pausing?(): boolean;
+  readonly profiler?: RunProfiler;
 }
 
-export async function* trainingLoop(run: Run, { signal, pausing }: Controls): AsyncGenerator<TrainEvent, Ending> {
+export async function* trainingLoop(
+  run: Run,
+  { signal, pausing, profiler }: Controls,
+): AsyncGenerator<TrainEvent, Ending> {
   const { learner } = run;
   const { config, schedule, stepsPerEpoch, validation, ranks } = learner.job;
   const isLast = (): boolean => run.step >= schedule.totalSteps;
@@ -55,7 +61,8 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
     // The next step's rows are read while this one runs. A fault in them counts only once they are needed.
     ahead = rowsOfStep(learner.job, run.step + 1);
     ahead.catch(() => {});
-    const submitted = await learner.step(run.step, rows);
+    const submit = (): Promise<Submitted> => learner.step(run.step, rows);
+    const submitted = await (profiler?.step(run.step + 1, run.step + 1 === schedule.totalSteps, submit) ?? submit());
     const step = ++run.step;
     pace.count(submitted.tokens);
     const pauses = pausing?.() && !isLast();
@@ -67,6 +74,7 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
       yield { type: "step", step, metrics, secondsLeft: secondsPerStep * (schedule.totalSteps - step) };
       yield* skips.check(step, measured);
     } else yield { type: "progress", step };
+    if (profiler) yield* profiler.report(step);
     yield* review();
     if (!pauses) continue;
     yield* save();
@@ -74,6 +82,7 @@ export async function* trainingLoop(run: Run, { signal, pausing }: Controls): As
     pace.read(); // The pause is no part of the next reading.
   }
   yield* save();
+  if (profiler) yield* profiler.report(run.step, true);
   const unevaluated = validation && run.evaluations.at(-1)?.step !== run.step;
   if (isLast() && !unevaluated) return "finished";
   return outOfPatience(run.evaluations, config) && !unevaluated ? "stopped-early" : "cancelled";

@@ -146,7 +146,8 @@ export function savedConfig(record: RunRecord, folder: string): Settings {
   return { ...config, ...Object.fromEntries(resolved) };
 }
 
-export function configEntries({ out: _, resume: __, ...config }: Partial<Settings>): RunRecord["config"] {
+/** Without the settings that hold for one start only. */
+export function configEntries({ out: _, resume: __, profile: ___, ...config }: Partial<Settings>): RunRecord["config"] {
   return Object.fromEntries(Object.entries(config).map(([key, value]) => [snakeCase(key), value]));
 }
 

@@ -199,6 +199,7 @@ export const RUN_SCHEMA = z.object({
   sampleEvery: reports(cadence, 0, "Steps between samples of text. 0 is never"),
   samplePrompt: reports(text, "", "What those samples continue"),
   sampleTokens: reports(count, 120, "Their length"),
+  profile: reports(flag, false, "Times each kernel over a few steps, and writes a trace to profile.json"),
   exportDtype: reports(floatType, "f32", "The type of the weights in final/"),
 
   bestMetric: selection(text, "eval_loss", {

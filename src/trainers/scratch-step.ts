@@ -1,6 +1,5 @@
 // A training step to look at. It has a learner of its own, so it locks no run and writes nothing.
 
-import { type Profile, profile } from "../gpu/profile.ts";
 import { resolveConfig, type Settings } from "./config.ts";
 import type { Host } from "./host.ts";
 import { openJob, rowsOfStep } from "./job.ts";
@@ -10,6 +9,7 @@ import type { Model } from "./model.ts";
 import { configOf } from "./model-source.ts";
 import { locateRun, type Start } from "./resume.ts";
 import { readRunRecord } from "./run-folder.ts";
+import { type Profile, profile } from "./speed/kernel-times.ts";
 import { chooseVariants } from "./tuning.ts";
 
 export interface StepChoice {

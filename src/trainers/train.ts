@@ -110,10 +110,13 @@ export async function* trainOn(
       : noted;
     const steps = [state?.step ?? 0, ...best.map(({ step }) => step)];
     await ranks.lead(() => branchRun(store, { config, out, from: found.from }, kept, steps));
+    // Few runs are profiled, so a page loads this only then.
+    const profiling = config.profile ? await import("./speed/run-profiler.ts") : undefined;
+    const profiler = await profiling?.RunProfiler.open(learner.device, store, out, signal);
     const loading = new Run(host, out, kept, learner);
     yield* reporting(signal, (watch) => loading.begin(state, watch));
     run = loading;
-    const status = yield* trainingLoop(run, { signal, pausing });
+    const status = yield* trainingLoop(run, { signal, pausing, profiler });
     const exported = status === "cancelled" ? {} : await run.finish();
     yield { type: "end", status, step: run.step, seconds: seconds(), checkpoint: run.checkpoint, ...exported };
   } catch (error) {

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command } from "commander";
 import { expect, test } from "vitest";
+import { BENCH_FLAGS } from "../../server-runner/bench-command.ts";
 import { addFlags, readSettings } from "../../server-runner/flags.ts";
 import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/model-commands.ts";
 import { PACK_FLAGS } from "../../server-runner/run-zip.ts";
@@ -28,6 +29,7 @@ test("the flags, their aliases and their defaults stay as they are", async () =>
     eval: EVAL_FLAGS,
     tokenize: TOKENIZE_FLAGS,
     pack: PACK_FLAGS,
+    bench: BENCH_FLAGS,
   };
   const lines = Object.entries(schemas).flatMap(([command, schema]) =>
     describeOptions(schema).map(({ key, aliases, placeholder, default: fallback }) => {

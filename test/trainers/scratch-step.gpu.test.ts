@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { parameter } from "../../src/autograd/resident.ts";
-import { type Profile, profile } from "../../src/gpu/profile.ts";
 import type { TrainOptions } from "../../src/trainers/config.ts";
 import { rowsOfStep } from "../../src/trainers/job.ts";
 import type { Learner } from "../../src/trainers/learner.ts";
 import { readRunRecord } from "../../src/trainers/run-folder.ts";
 import { profileStep, type StepChoice, withScratchLearner } from "../../src/trainers/scratch-step.ts";
+import { type Profile, profile } from "../../src/trainers/speed/kernel-times.ts";
 import { type StepGraph, stepGraph } from "../../src/trainers/step-graph.ts";
 import { freshDevice } from "../support/devices.ts";
 import { BASE, memoryHost, runOn } from "./fixtures.ts";

@@ -13,7 +13,7 @@ import { messageOf } from "../ui/format.ts";
 export type FieldInfo = OptionInfo & { readonly label: string };
 
 /** The page sets these itself. No path comes from the address, since a link could then name another site. */
-const NOT_TYPED = ["task", "resume", "gpus", "zero", "gradDtype"];
+const NOT_TYPED = ["task", "resume", "gpus", "zero", "gradDtype", "profile"];
 const ACRONYMS: Record<string, string> = { lora: "LoRA", rslora: "rsLoRA", adam: "Adam", lr: "rate", r: "rank" };
 
 function labelOf({ key, aliases }: OptionInfo): string {

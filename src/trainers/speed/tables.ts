@@ -1,7 +1,9 @@
 // Measurements as text: tables in Markdown, padded so that they also read well in a terminal.
 
 import type { Ceilings } from "./ceilings.ts";
+import { byKernel } from "./kernel-times.ts";
 import type { BenchReport } from "./suite.ts";
+import type { RankProfile } from "./trace.ts";
 
 export interface Table {
   /** The sentences above and below it. */
@@ -52,6 +54,42 @@ export function benchTable({ adapter, software, features, ceilings, results, run
     labels: 3,
     rows,
     after: [...reasons, ...(running ? [`Not finished: it ends before ${running}.`] : [])],
+  };
+}
+
+/** The first rank's kernels, and a line for each rank. */
+export function profileTable(ranks: readonly RankProfile[]): Table {
+  const [{ adapter, software, clock, ceilings, steps, spans }] = ranks;
+  const total = (intervals: readonly { ms: number }[]): number => intervals.reduce((sum, { ms }) => sum + ms, 0);
+  const perStep = (intervals: readonly { ms: number }[]): string => figure(total(intervals) / steps.length) || "0";
+  const rows = byKernel(spans, steps.length).map(({ name, dispatches, ms, flops, bytes }) => {
+    const against = (count: number, ceiling: number): string[] => [
+      figure(count / (ms / 1000), 1e9),
+      share(count / (ms / 1000), ceiling),
+    ];
+    const time = [figure(ms), share(ms * steps.length, total(spans))];
+    const rates = [...against(flops, ceilings.flopsPerSecond), ...against(bytes, ceilings.bytesPerSecond)];
+    return [name, `${Math.round(10 * dispatches) / 10}`, ...time, ...rates];
+  });
+  const sums = ranks.map((own, rank) => {
+    const dispatches = `${Math.round(own.spans.length / steps.length)} dispatches`;
+    return `${ranks.length > 1 ? `Rank ${rank}` : "In all"}: ${perStep(own.spans)} ms in ${dispatches}, of ${perStep(own.steps)} ms a step.`;
+  });
+  const which =
+    steps.length > 1 ? `The mean of steps ${steps[0].step} to ${steps.at(-1)?.step}` : `Step ${steps[0].step}`;
+  return {
+    before: [
+      `${which}, on ${ranks.length > 1 ? "rank 0, " : ""}${adapter}.`,
+      ...(software ? [SOFTWARE] : []),
+      ...(clock === "submits"
+        ? ["The adapter has no timestamp queries, so each time includes a wait for the GPU."]
+        : []),
+      ceilingsLine(ceilings),
+    ],
+    head: ["Kernel", "Count", "ms", "Share", "GFLOP/s", "Of ceiling", "GB/s", "Of ceiling"],
+    labels: 1,
+    rows,
+    after: sums,
   };
 }
 

@@ -1,0 +1,94 @@
+// What each kernel cost and what it did for that: its time beside its arithmetic and its memory traffic.
+
+import { SCALED_BLOCK } from "../../formats/floats.ts";
+import type { Device } from "../../gpu/device.ts";
+import { assemble } from "../../gpu/kernel.ts";
+import { wordsFor } from "../../gpu/number-types.ts";
+import type { Dispatch, Launch } from "../../gpu/plan.ts";
+import { type Clock, clockOf, fullName, type Interval, timeDispatches } from "../../gpu/profile.ts";
+import { ELEMENT_BYTES } from "../../gpu/storage.ts";
+
+/** One dispatch, as plain data. */
+export interface Span extends Interval {
+  readonly name: string;
+  /** 0 for a kernel that does little besides moving its elements. */
+  readonly flops: number;
+  /** Each tensor that it binds, once. A tile that is read again counts nothing, and a table counts whole. */
+  readonly bytes: number;
+}
+
+/** Counts and times are for one go of the work. */
+export interface KernelTime extends Omit<Span, "start"> {
+  readonly dispatches: number;
+}
+
+export interface Profile {
+  readonly clock: Clock;
+  readonly repeats: number;
+  /** The slowest first, with the WGSL of each form that it ran in. */
+  readonly kernels: readonly (KernelTime & { readonly shaders: readonly string[] })[];
+}
+
+/** The matrix products in each pass of attention. Backward makes the scores again in both of its passes. */
+const ATTENTION_PRODUCTS = new Map([
+  ["attention", 2],
+  ["attention dQ", 3],
+  ["attention dK dV", 4],
+]);
+
+/** A shader's `work` is its count, except that attention's is a bound from before the mask is known. */
+function flopsOf({ kernel, shader, reads }: Launch): number {
+  const products = ATTENTION_PRODUCTS.get(kernel.name);
+  // Linking tokens compares ids, and does no arithmetic.
+  if (!products) return kernel.name === "embedding links" ? 0 : (shader.work ?? 0);
+  const { storage, offset } = reads[Object.keys(shader.reads).indexOf("mask")];
+  const queries = shader.sizes?.queries;
+  if (storage.kind !== "upload" || !queries) return 0;
+  let pairs = 0;
+  for (let at = offset; at < offset + 4 * queries; at += 2) pairs += storage.data[at + 1] - storage.data[at];
+  const inQ = (reads[0].size * SCALED_BLOCK) / wordsFor(SCALED_BLOCK, kernel.types?.reads[0] ?? "f32");
+  return 2 * products * pairs * (inQ / queries);
+}
+
+/** Call it as the dispatch is timed, when the mask is that of its run. */
+export function spanOf({ launch, groups }: Dispatch, interval: Interval): Span {
+  const { kernel, shader, epilogue, reads, writes } = launch;
+  const moved = [...reads, ...writes, ...(epilogue === "accumulate" ? [writes[0]] : [])];
+  const bytes = ELEMENT_BYTES * moved.reduce((sum, { size }) => sum + size, 0);
+  const share = groups / shader.groups;
+  return { ...interval, name: fullName(kernel), flops: share * flopsOf(launch), bytes: share * bytes };
+}
+
+/** The slowest first. `spans` are from this many goes of the work. */
+export function byKernel(spans: readonly Span[], repeats: number): KernelTime[] {
+  return [...new Set(spans.map(({ name }) => name))]
+    .map((name) => {
+      const own = spans.filter((span) => span.name === name);
+      const mean = (of: "ms" | "flops" | "bytes"): number => own.reduce((sum, span) => sum + span[of], 0) / repeats;
+      return { name, dispatches: own.length / repeats, ms: mean("ms"), flops: mean("flops"), bytes: mean("bytes") };
+    })
+    .sort((a, b) => b.ms - a.ms);
+}
+
+/** Times what `work` runs on the device, as `timeDispatches` does, and repeats it for as long as `again` says. */
+export async function profile(
+  device: Device,
+  work: () => Promise<unknown>,
+  again: (repeats: number) => boolean = () => false,
+): Promise<Profile> {
+  const spans: Span[] = [];
+  const launches = new Set<Launch>();
+  function see(dispatch: Dispatch, interval: Interval): void {
+    spans.push(spanOf(dispatch, interval));
+    launches.add(dispatch.launch);
+  }
+  let repeats = 0;
+  do await timeDispatches(device, work, see);
+  while (again(++repeats));
+
+  const kernels = byKernel(spans, repeats).map((time) => {
+    const own = [...launches].filter(({ kernel }) => fullName(kernel) === time.name);
+    return { ...time, shaders: [...new Set(own.map((launch) => assemble(launch).source))] };
+  });
+  return { clock: clockOf(device), repeats, kernels };
+}
