@@ -2,6 +2,7 @@
 // device is to drop the work and read back zeros, so everything here that touches the GPU runs inside `guard`.
 
 import { GpuError, InputError } from "../errors.ts";
+import { MATRIX_FEATURE, type MatrixUnit, matrixUnits } from "./matrix-units.ts";
 import { Ranks } from "./ranks.ts";
 
 /** What kernels and plans may assume of an adapter. */
@@ -19,13 +20,7 @@ export interface Capabilities {
   readonly software: boolean;
 }
 
-/** [m, k] times [k, n]. NVIDIA's cards take f16. Apple's give f32 sums only from f32. */
-export interface MatrixUnit {
-  readonly input: "f16" | "f32";
-  readonly m: number;
-  readonly n: number;
-  readonly k: number;
-}
+export type { MatrixUnit };
 
 /** How a run is shared between ranks. */
 export interface Sharing {
@@ -51,8 +46,6 @@ export const BASELINE: Capabilities = {
 
 /** Kernels index with 32-bit integers, so a larger binding would gain nothing. */
 const MAX_BINDING_BYTES = 2 ** 31;
-/** Dawn's own feature. It is not in the standard yet, and so not in WebGPU's types. */
-const MATRIX_FEATURE = "chromium-experimental-subgroup-matrix" as GPUFeatureName;
 /** Taken where the adapter has them. */
 const OPTIONAL_FEATURES: readonly GPUFeatureName[] = ["subgroups", "timestamp-query", "shader-f16", MATRIX_FEATURE];
 const ERROR_KINDS: readonly GPUErrorFilter[] = ["validation", "out-of-memory", "internal"];
@@ -80,6 +73,8 @@ export class Device {
   readonly capabilities: Capabilities;
   /** @internal The variant that each tunable kernel uses, by tuning key. Absent keys take the default. */
   readonly variants = new Map<string, string>();
+  /** @internal As much as is known of the versions of the driver and the browser. */
+  readonly driver: string;
   /** @internal Both are set before any weight is made. */
   ranks = new Ranks();
   /** @internal */
@@ -96,8 +91,9 @@ export class Device {
   #peakBytes = 0;
 
   /** @internal Without `handles` it only plans. Given another device, it borrows that one's GPU. */
-  constructor(name: string, capabilities: Capabilities, handles?: Link["handles"] | Device) {
+  constructor(name: string, capabilities: Capabilities, handles?: Link["handles"] | Device, driver = "") {
     this.name = name;
+    this.driver = driver;
     this.capabilities = capabilities;
     this.#borrowed = handles instanceof Device;
     this.#link = handles instanceof Device ? handles.#link : linkTo(handles);
@@ -105,7 +101,7 @@ export class Device {
 
   /** @internal Another device on the same GPU. It shares the compiled shaders, and destroying it frees only its buffers. */
   lend(): Device {
-    return new Device(this.name, this.capabilities, this);
+    return new Device(this.name, this.capabilities, this, this.driver);
   }
 
   /** Bytes in GPU buffers: now, and the most there have been. */
@@ -214,24 +210,6 @@ export interface DeviceOptions {
   baseline?: boolean;
 }
 
-interface MatrixInfo extends GPUAdapterInfo {
-  subgroupMatrixConfigs?: Iterable<{
-    componentType: string;
-    resultComponentType: string;
-    M: number;
-    N: number;
-    K: number;
-  }>;
-}
-
-/** @internal */
-export function matrixUnits(info: MatrixInfo, features: readonly string[]): MatrixUnit[] {
-  if (![MATRIX_FEATURE, "subgroups", "shader-f16"].every((feature) => features.includes(feature))) return [];
-  return [...(info.subgroupMatrixConfigs ?? [])].flatMap(({ componentType: input, resultComponentType, M, N, K }) =>
-    resultComponentType === "f32" && (input === "f16" || input === "f32") ? [{ input, m: M, n: N, k: K }] : [],
-  );
-}
-
 /** Opens the fastest adapter, with the largest buffers that it allows. */
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const gpu = options.gpu ?? globalThis.navigator?.gpu;
@@ -257,6 +235,12 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const [minSubgroup, maxSubgroup] = features.includes("subgroups")
     ? [info.subgroupMinSize ?? 4, info.subgroupMaxSize ?? 128]
     : [0, 0];
-  const matrices = matrixUnits(info, features);
-  return new Device(name, { ...BASELINE, bindingBytes, minSubgroup, maxSubgroup, matrices, software }, { gpu, device });
+  const matrices = await matrixUnits(info, device);
+  const capabilities = { ...BASELINE, bindingBytes, minSubgroup, maxSubgroup, matrices, software };
+  return new Device(
+    name,
+    capabilities,
+    { gpu, device },
+    `${info.description} ${globalThis.navigator?.userAgent ?? ""}`,
+  );
 }

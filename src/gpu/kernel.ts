@@ -5,6 +5,7 @@
 
 import type { Capabilities } from "./device.ts";
 import type { ExchangeKind } from "./exchange.ts";
+import { MATRIX_DIRECTIVES } from "./matrix-units.ts";
 import { elementOf, type NumberType, reader, writer } from "./number-types.ts";
 import type { HostArray } from "./storage.ts";
 
@@ -27,6 +28,8 @@ export interface Shader {
    * `lanes` must be a multiple of the adapter's largest subgroup.
    */
   readonly matrices?: boolean;
+  /** Makes it two launches. This one stores `scratch` f32 values, which `shader` reads to store the result. */
+  readonly finish?: { readonly scratch: number; readonly shader: Shader };
   /** Defines `fn run(group: u32, lane: u32)`. */
   readonly code: string;
 }
@@ -108,11 +111,7 @@ const FEATURES = {
   none: { directives: [], builtins: {} },
   subgroups: { directives: ["enable subgroups;"], builtins: { subgroupLane: "subgroup_invocation_id" } },
   matrices: {
-    directives: [
-      "enable f16, subgroups, chromium_experimental_subgroup_matrix;",
-      // The compiler cannot see that an offset made from `subgroupId` is the same in all lanes of a subgroup.
-      "diagnostic(off, chromium.subgroup_matrix_uniformity);",
-    ],
+    directives: MATRIX_DIRECTIVES,
     builtins: { subgroupLane: "subgroup_invocation_id", subgroupId: "subgroup_id", subgroupSize: "subgroup_size" },
   },
 };

@@ -47,7 +47,7 @@ export function planLaunches(launches: readonly (Launch | Exchange)[], capabilit
   const residents = new Set<Resident>();
   const dispatches: Dispatch[] = [];
   const exchanges: Plan["exchanges"][number][] = [];
-  launches.forEach((launch, time) => {
+  launches.flatMap(inStages).forEach((launch, time) => {
     if ("call" in launch) exchanges.push({ ...launch, after: dispatches.length });
     else dispatches.push(...cut(launch, capabilities));
     for (const region of [...launch.reads, ...launch.writes]) {
@@ -59,6 +59,30 @@ export function planLaunches(launches: readonly (Launch | Exchange)[], capabilit
     }
   });
   return { dispatches, exchanges, residents, ...assignSlots(lifetimes) };
+}
+
+/** A shader with a `finish` is two launches. The second one gets the epilogue, with its inputs. */
+function inStages(launch: Launch | Exchange): (Launch | Exchange)[] {
+  if ("call" in launch || !launch.shader.finish) return [launch];
+  const { kernel, shader, reads } = launch;
+  const { scratch: size, shader: second } = launch.shader.finish;
+  const scratch: Region = { storage: { kind: "transient", size }, offset: 0, size };
+  const own = Object.keys(shader.reads).length;
+  return [
+    {
+      kernel: { ...kernel, typed: { ...kernel.typed, writes: [] } },
+      shader,
+      epilogue: "write",
+      reads: reads.slice(0, own),
+      writes: [scratch],
+    },
+    {
+      ...launch,
+      kernel: { ...kernel, name: `${kernel.name} sum`, typed: { ...kernel.typed, reads: [] } },
+      shader: second,
+      reads: [scratch, ...reads.slice(own)],
+    },
+  ];
 }
 
 export function checkBindable(what: string, size: number, { bindingBytes }: Capabilities): void {

@@ -1,21 +1,18 @@
-// Picks each kernel's variant by timing all of them on this adapter. No tile shape is best on every card, and a
-// shader that fails runs very fast, so a variant counts only if its result agrees with the default's.
+// Picks each kernel's variant by timing them on this adapter, since no tile shape is best on every card. A shader that
+// fails runs very fast. So a variant, even the default, counts only if its result agrees with that of the baseline:
+// the variant that needs no optional feature.
 
 import { GpuError } from "../errors.ts";
-import type { Device } from "./device.ts";
-import { type Kernel, type TuningProblem, tuningOf } from "./kernel.ts";
-import { encode } from "./number-types.ts";
-import type { Launch } from "./plan.ts";
-import { Program } from "./program.ts";
-import { type HostArray, type Region, Resident } from "./storage.ts";
-import { readResident, writeResident } from "./transfer.ts";
+import { BASELINE, type Device } from "./device.ts";
+import { type Kernel, type Tuning, tuningOf } from "./kernel.ts";
+import { type Outcome, Trials } from "./trials.ts";
 
 /** Keys that are still open after this long keep their default. */
 const BUDGET_MS = 20_000;
-/** A rival must be this much faster than the default, so that noise does not decide. */
+/** The part of the time left that one key may spend on rivals, so that the keys after it are still checked. */
+const KEY_SHARE = 1 / 3;
+/** A rival must be this much faster than the default, so that noise does not decide. So again for each extra dispatch. */
 const MARGIN = 0.9;
-/** A timing is long enough to trust at this length. Fast GPUs repeat the work to reach it. */
-const TIMING_MS = 5;
 
 export function variantOf(device: Device, kernel: Kernel): string {
   const tuning = tuningOf(kernel);
@@ -28,80 +25,56 @@ export function variantOf(device: Device, kernel: Kernel): string {
 /** Times the kernels that have no choice in `device.variants` yet, and puts the winners there. */
 export async function tune(device: Device, kernels: Iterable<Kernel>, signal?: AbortSignal): Promise<void> {
   const deadline = performance.now() + BUDGET_MS;
+  /** By kernel name. What fails at one key is not trusted at another, even when no time is left to try it. */
+  const faulty = new Map<string, Set<string>>();
   for (const kernel of kernels) {
     const tuning = tuningOf(kernel);
-    if (signal?.aborted) return;
     if (!tuning || device.variants.has(tuning.key)) continue;
-    const variants = tuning.variants(device.capabilities);
-    const problem = variants.length > 1 && performance.now() < deadline && tuning.sample?.(device.capabilities);
-    device.variants.set(tuning.key, problem ? await fastest(device, problem, variants) : variants[0]);
+    const failed = faulty.get(kernel.name) ?? new Set();
+    faulty.set(kernel.name, failed);
+    const variant = await choose(device, tuning, { deadline, failed, signal });
+    if (signal?.aborted) return;
+    device.variants.set(tuning.key, variant);
   }
 }
 
-async function fastest(device: Device, problem: TuningProblem, [first, ...rivals]: string[]): Promise<string> {
-  const values = problem.inputs.map((input, index) => {
-    const first = problem.launches.find(({ inputs }) => inputs.includes(index));
-    const type = first?.kernel.types?.reads[first.inputs.indexOf(index)] ?? "f32";
-    return typeof input === "number" ? encode(noise(input), type) : input;
-  });
-  const expected = await measure(device, problem, values, first);
-  let best = { variant: first, ms: expected.ms * MARGIN };
-  for (const variant of rivals) {
-    const trial = await measure(device, problem, values, variant).catch((error) => {
-      // A driver that cannot compile one variant can still train with another.
-      if (!(error instanceof GpuError)) throw error;
-    });
-    if (trial && trial.ms < best.ms && agree(trial.outputs, expected.outputs)) best = { variant, ms: trial.ms };
-  }
-  return best.variant;
+interface Search {
+  readonly deadline: number;
+  readonly failed: Set<string>;
+  readonly signal?: AbortSignal;
 }
 
-async function measure(
-  device: Device,
-  problem: TuningProblem,
-  values: readonly HostArray[],
-  variant: string,
-): Promise<{ ms: number; outputs: Float32Array[] }> {
-  const whole = (storage: Resident): Region => ({ storage, offset: 0, size: storage.size });
-  const inputs = values.map(({ length }) => new Resident(device, "tuning input", length));
-  const outputs = problem.launches.map(({ outputSizes }) =>
-    outputSizes.map((size) => new Resident(device, "tuning", size)),
-  );
-  const launches = problem.launches.map(
-    ({ kernel, inputs: used }, index): Launch => ({
-      kernel,
-      shader: kernel.shader(variant),
-      epilogue: kernel.stores && "write",
-      reads: used.map((input) => whole(inputs[input])),
-      writes: outputs[index].map(whole),
-    }),
-  );
-  const program = new Program(device, launches);
-  try {
-    for (const [index, input] of inputs.entries()) await writeResident(input, 0, values[index]);
-    await program.run();
-    const results = outputs.flat().map(({ size }) => new Float32Array(size));
-    for (const [index, output] of outputs.flat().entries()) await readResident(output, 0, results[index]);
-    const once = await time(program, 1);
-    return { ms: Math.min(once, await time(program, Math.ceil(TIMING_MS / Math.max(once, 0.2)))), outputs: results };
-  } finally {
-    program.dispose();
-    for (const resident of [...inputs, ...outputs.flat()]) resident.dispose();
-  }
-}
-
-async function time(program: Program, runs: number): Promise<number> {
+async function choose(device: Device, tuning: Tuning, { deadline, failed, signal }: Search): Promise<string> {
+  const { capabilities } = device;
+  const [baseline] = tuning.variants({ ...BASELINE, software: capabilities.software });
+  const variants = tuning.variants(capabilities).filter((variant) => variant === baseline || !failed.has(variant));
+  const [first = baseline] = variants;
   const start = performance.now();
-  await Promise.all(Array.from({ length: runs }, () => program.run()));
-  await program.device.finish();
-  return (performance.now() - start) / runs;
-}
+  const problem = variants.length > 1 && start < deadline && !signal?.aborted && tuning.sample?.(capabilities);
+  if (!problem) return first;
 
-function noise(size: number): Float32Array {
-  return new Float32Array(size).map(() => Math.random() - 0.5);
-}
-
-function agree(actual: readonly Float32Array[], expected: readonly Float32Array[]): boolean {
-  const close = (a: number, b: number): boolean => Math.abs(a - b) <= 1e-3 * (1 + Math.abs(b));
-  return actual.every((output, index) => output.every((value, at) => close(value, expected[index][at])));
+  const scoreOf = (variant: string, { ms, dispatches }: Outcome): number =>
+    ms / MARGIN ** (dispatches + (variant === first ? 0 : 1));
+  const trials = new Trials(device, problem);
+  try {
+    const expected = await trials.run(baseline, { deadline });
+    if (!expected) return first;
+    let best = { variant: baseline, score: scoreOf(baseline, expected), ms: expected.ms };
+    for (const variant of variants.filter((each) => each !== baseline)) {
+      if (signal?.aborted) break;
+      const until = variant === first ? deadline : start + KEY_SHARE * (deadline - start);
+      const outcome = await trials.run(variant, { deadline: until, toBeat: best.ms }).catch((error) => {
+        // A driver that cannot compile one variant can still train with another.
+        if (!(error instanceof GpuError) || device.failure) throw error;
+        failed.add(variant);
+      });
+      if (!outcome) continue;
+      const score = scoreOf(variant, outcome);
+      if (!trials.agree(outcome, expected)) failed.add(variant);
+      else if (score < best.score) best = { variant, score, ms: outcome.ms };
+    }
+    return best.variant;
+  } finally {
+    trials.dispose();
+  }
 }

@@ -3,6 +3,7 @@
 // and the mask keeps them apart. Two programs do everything: one reads prompts in chunks, and one takes a token each.
 
 import { Compiler } from "../autograd/compile.ts";
+import { withDecoding } from "../autograd/ops/matmul.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
 import { dispose, residentZeros } from "../autograd/resident.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
@@ -107,7 +108,9 @@ export class Cache {
     this.#program = new Compiler(
       (chunk: Tokens, slots: Tensor, lasts: Tensor) =>
         withRecording(false, () =>
-          model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], lasts)),
+          withDecoding(() =>
+            model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], lasts)),
+          ),
         ),
       // Casting every weight for each new token would cost more than it saves.
       "f32",

@@ -2,8 +2,10 @@
 // choices when it resumes, and an adapter keeps them from run to run: the same command then gives the same bytes.
 
 import { z } from "zod";
+import { Checksum } from "../formats/checksum.ts";
 import { jsonText, readJson } from "../formats/text.ts";
-import { tuningOf } from "../gpu/kernel.ts";
+import type { Device } from "../gpu/device.ts";
+import { type Kernel, type Tuning, tuningOf } from "../gpu/kernel.ts";
 import { tune, variantOf } from "../gpu/tuner.ts";
 import type { Host } from "./host.ts";
 import type { Learner } from "./learner.ts";
@@ -11,8 +13,8 @@ import type { RunRecord } from "./run-folder.ts";
 
 type Choices = Record<string, string>;
 
-/** By adapter. */
-const CACHE = z.record(z.string(), z.record(z.string(), z.string()));
+/** By adapter, and then by tuning key. */
+const CACHE = z.record(z.string(), z.record(z.string(), z.object({ variant: z.string(), stamp: z.string() })));
 
 export async function chooseVariants(
   learner: Learner,
@@ -22,21 +24,9 @@ export async function chooseVariants(
 ): Promise<Choices> {
   const { device, job } = learner;
   const kernels = learner.kernels();
-  const adopt = (choices: Choices = {}): void => {
-    for (const [key, variant] of Object.entries(choices)) device.variants.set(key, variant);
-  };
-  if (earlier?.adapter === device.name) adopt(earlier.tuning);
-  else if (job.config.tune === "auto") {
-    const cache = await readCache(host);
-    adopt(cache[device.name]);
-    const known = device.variants.size;
-    await tune(device, kernels, signal);
-    if (host.tuningCache && device.variants.size > known) {
-      const text = jsonText({ ...cache, [device.name]: Object.fromEntries(device.variants) });
-      // A home folder that cannot be written to costs only the time to tune again.
-      await host.store.write(host.tuningCache, text).catch(() => {});
-    }
-  }
+  if (earlier?.adapter === device.name) {
+    for (const [key, variant] of Object.entries(earlier.tuning ?? {})) device.variants.set(key, variant);
+  } else if (job.config.tune === "auto") await tuneWithCache(device, kernels, host, signal);
   return Object.fromEntries(
     kernels.flatMap((kernel) => {
       const key = tuningOf(kernel)?.key;
@@ -45,7 +35,43 @@ export async function chooseVariants(
   );
 }
 
-async function readCache({ store, tuningCache }: Host): Promise<Record<string, Choices>> {
+export async function tuneWithCache(
+  device: Device,
+  kernels: readonly Kernel[],
+  host: Host,
+  signal?: AbortSignal,
+): Promise<void> {
+  const tunings = new Map(kernels.flatMap((kernel) => tuningOf(kernel) ?? []).map((tuning) => [tuning.key, tuning]));
+  const cached = (await readCache(host))[device.name] ?? {};
+  const open: { key: string; stamp: string }[] = [];
+  for (const [key, tuning] of tunings) {
+    const stamp = stampOf(device, tuning);
+    if (cached[key]?.stamp === stamp) device.variants.set(key, cached[key].variant);
+    else open.push({ key, stamp });
+  }
+  await tune(device, kernels, signal);
+  const found = open.filter(({ key }) => device.variants.has(key));
+  if (!host.tuningCache || found.length === 0) return;
+  // Another run may have added its own keys meanwhile.
+  const cache = await readCache(host);
+  const entries = found.map(({ key, stamp }) => [key, { variant: device.variants.get(key), stamp }]);
+  const text = jsonText({ ...cache, [device.name]: { ...cache[device.name], ...Object.fromEntries(entries) } });
+  // A home folder that cannot be written to costs only the time to tune again.
+  await host.store.write(host.tuningCache, text).catch(() => {});
+}
+
+/** A choice holds while the driver and the code of the variants on offer stay the same. */
+function stampOf({ driver, capabilities }: Device, tuning: Tuning): string {
+  const checksum = new Checksum().update(driver);
+  const launches = tuning.sample?.(capabilities).launches ?? [];
+  for (const variant of tuning.variants(capabilities)) {
+    checksum.update(variant);
+    for (const { kernel } of launches) checksum.update(kernel.shader(variant).code);
+  }
+  return checksum.hex().slice(0, 16);
+}
+
+async function readCache({ store, tuningCache }: Host): Promise<z.output<typeof CACHE>> {
   if (!tuningCache) return {};
   const json = await store
     .open(tuningCache)

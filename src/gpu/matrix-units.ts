@@ -1,0 +1,48 @@
+// Which matrix units a device has. Subgroup matrices are Dawn's own feature: they are not in the standard yet, nor in
+// WebGPU's types, and their WGSL has changed between versions.
+
+export const MATRIX_FEATURE = "chromium-experimental-subgroup-matrix" as GPUFeatureName;
+
+/** [m, k] times [k, n], with f32 sums. NVIDIA's cards take f16. Apple's give f32 sums only from f32. */
+export interface MatrixUnit {
+  readonly input: "f16" | "f32";
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+}
+
+export const MATRIX_DIRECTIVES = [
+  "enable f16, subgroups, chromium_experimental_subgroup_matrix;",
+  // The compiler cannot see that an offset made from `subgroupId` is the same in all lanes of a subgroup.
+  "diagnostic(off, chromium.subgroup_matrix_uniformity);",
+];
+
+/** The forms that the kernels use. A browser that spells them otherwise counts as having no matrix units. */
+const PROBE = `${MATRIX_DIRECTIVES.join("\n")}
+var<workgroup> numbers: array<f32, 64>;
+
+@compute @workgroup_size(64)
+fn main(@builtin(subgroup_id) id: u32) {
+  let sums = subgroupMatrixLoad<subgroup_matrix_result<f32, 8, 8>, col_major>(&numbers, id, 8u);
+  subgroupMatrixStore<row_major>(&numbers, id, sums, 8u);
+}`;
+
+interface MatrixInfo extends GPUAdapterInfo {
+  subgroupMatrixConfigs?: Iterable<{
+    componentType: string;
+    resultComponentType: string;
+    M: number;
+    N: number;
+    K: number;
+  }>;
+}
+
+export async function matrixUnits(info: MatrixInfo, device: GPUDevice): Promise<MatrixUnit[]> {
+  if (!device.features.has(MATRIX_FEATURE)) return [];
+  device.pushErrorScope("validation");
+  device.createShaderModule({ code: PROBE });
+  if (await device.popErrorScope()) return [];
+  return [...(info.subgroupMatrixConfigs ?? [])].flatMap(({ componentType: input, resultComponentType, M, N, K }) =>
+    resultComponentType === "f32" && (input === "f16" || input === "f32") ? [{ input, m: M, n: N, k: K }] : [],
+  );
+}

@@ -1,0 +1,117 @@
+// What all matmul variants share: where the operands lie, which tile of C a group owns, and split-K. Sizes are
+// run-time values, so one compiled shader serves every layer and every token count.
+//
+// A weight's gradient is a small C with a long k, and its few tiles would leave most of a GPU idle. Split-K gives each
+// group one part of k. A second launch adds the parts, always in the same order.
+
+import type { Shader } from "../gpu/kernel.ts";
+import { BLOCK_MATH, blockElement, blockLoader, blockSaver } from "./blocks.ts";
+import { ceilDiv, eachItem, floatsPerLoad, wgsl } from "./template.ts";
+
+export interface MatmulShape {
+  /** `batch` separate products, each [m, k] times [k, n]. */
+  readonly batch: number;
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+  /** A is stored as [k, m]. */
+  readonly transposeA: boolean;
+  /** B is stored as [n, k]. */
+  readonly transposeB: boolean;
+  /** In backward, the operand that was kept from forward. */
+  readonly saved?: 0 | 1;
+}
+
+/** How a group works out its tile. */
+export interface Method extends Pick<Shader, "lanes" | "subgroups" | "matrices"> {
+  readonly tile: readonly [height: number, width: number];
+  /** Defines `fn tile(lane: u32, first: u32, end: u32)`, which sums over k from `first` to `end`, and saves the tile. */
+  readonly code: string;
+}
+
+/** Groups go down this many tiles before they move across, so that those which run together share A and B in cache. */
+const BAND = 8;
+/** Split-K aims at this many groups, a few for each core of a large card. That also bounds the memory for the parts. */
+const ENOUGH_GROUPS = 256;
+/** A part of k is a multiple of this. A shorter one would not pay for storing its sums. */
+const PART = 128;
+
+export function productShader(shape: MatmulShape, { tile, code, ...method }: Method, split = false): Shader {
+  const { batch, m, n, k, transposeA, transposeB } = shape;
+  const [tilesDown, tilesAcross] = [ceilDiv(m, tile[0]), ceilDiv(n, tile[1])];
+  const tiles = batch * tilesDown * tilesAcross;
+  const depth = PART * ceilDiv(k, PART * (split ? Math.max(1, Math.floor(ENOUGH_GROUPS / tiles)) : 1));
+  const parts = depth < k ? ceilDiv(k, depth) : 1;
+  const aligned = {
+    a: k % 4 === 0 && (!transposeA || m % 4 === 0),
+    b: k % 4 === 0 && (transposeB || n % 4 === 0),
+    c: n % 4 === 0,
+  };
+  const matrix = (index: string, [rows, columns]: string[], wide: boolean): string => {
+    const stride = wide ? `${columns} / 4` : columns;
+    return `Matrix(${index} * ${rows} * (${stride}), ${stride}, ${rows}, ${columns})`;
+  };
+  return {
+    ...method,
+    reads: { a: blockElement(aligned.a), b: blockElement(aligned.b) },
+    writes: { c: blockElement(aligned.c) },
+    sizes: { batch, m, n, k, depth, tilesDown, tilesAcross },
+    groups: parts * tiles,
+    work: 2 * batch * m * n * k,
+    finish: parts > 1 ? { scratch: parts * batch * m * n, shader: sumOfParts(shape, parts) } : undefined,
+    code: wgsl`
+      ${BLOCK_MATH}
+      ${blockLoader("a", aligned.a)}
+      ${blockLoader("b", aligned.b)}
+      ${blockSaver("c", aligned.c, (at, value) => `store(${at}, ${value})`)}
+
+      var<private> matrixA: Matrix; // A and B as they are stored
+      var<private> matrixB: Matrix;
+      var<private> matrixC: Matrix;
+      var<private> corner: vec2u;   // the row and column at which the group's tile starts
+
+      fn blockOfA(m: u32, k: u32) -> Block {
+        return ${transposeA ? "transpose(load_a(matrixA, k, m))" : "load_a(matrixA, m, k)"};
+      }
+
+      fn blockOfB(k: u32, n: u32) -> Block {
+        return ${transposeB ? "transpose(load_b(matrixB, n, k))" : "load_b(matrixB, k, n)"};
+      }
+
+      ${code}
+
+      fn run(group: u32, lane: u32) {
+        let tiles = p.tilesDown * p.tilesAcross;
+        let result = group / tiles;
+        let product = result % p.batch;
+        matrixA = ${matrix("product", transposeA ? ["p.k", "p.m"] : ["p.m", "p.k"], aligned.a)};
+        matrixB = ${matrix("product", transposeB ? ["p.n", "p.k"] : ["p.k", "p.n"], aligned.b)};
+        matrixC = ${matrix("result", ["p.m", "p.n"], aligned.c)};
+
+        let top = group % tiles / (${BAND} * p.tilesAcross) * ${BAND};
+        let inBand = group % tiles - top * p.tilesAcross;
+        let height = min(${BAND}, p.tilesDown - top);
+        corner = vec2u(top + inBand % height, inBand / height) * vec2u(${tile[0]}, ${tile[1]});
+
+        let first = result / p.batch * p.depth;
+        tile(lane, first, min(first + p.depth, p.k));
+      }`,
+  };
+}
+
+function sumOfParts({ batch, m, n }: MatmulShape, parts: number): Shader {
+  const { count, type } = floatsPerLoad(n);
+  return eachItem((batch * m * n) / count, {
+    reads: { parts: type },
+    writes: { c: type },
+    sizes: { parts },
+    code: wgsl`
+      fn item(i: u32) {
+        var sum = parts[i];
+        for (var part = 1u; part < p.parts; part++) {
+          sum += parts[part * p.itemCount + i];
+        }
+        store(i, sum);
+      }`,
+  });
+}

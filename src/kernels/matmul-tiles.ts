@@ -1,0 +1,145 @@
+// Matmul in tiles of 4 x 4 blocks. A matmul is limited by loads, not by arithmetic, so each method is a way to use
+// every loaded number more often:
+//   registers  each lane keeps a tile of C in registers, and loads its own blocks of A and B;
+//   workgroup  the lanes load a slice of A and of B together into workgroup memory, and all read from there;
+//   subgroup   the lanes share their rows: each loads one block of A, and broadcasts it to its neighbours.
+//              Where C is thin they stand below one another, and share B.
+// All of them add the same products in the same order, so the choice does not change the result.
+
+import { broadcastBlock } from "./blocks.ts";
+import type { Method } from "./matmul-frame.ts";
+import { unroll, wgsl } from "./template.ts";
+
+/** A group is `lanes` rows by columns of lanes, and each lane computes `blocks` rows by columns of 4 x 4 blocks. */
+interface Tiling {
+  readonly method: keyof typeof METHODS;
+  readonly lanes: readonly [number, number];
+  readonly blocks: readonly [number, number];
+}
+
+export const TILINGS: Record<string, Tiling> = {
+  "registers-8x8": { method: "registers", lanes: [8, 8], blocks: [2, 2] },
+  "workgroup-64x64": { method: "workgroup", lanes: [16, 16], blocks: [1, 1] },
+  "workgroup-128x128": { method: "workgroup", lanes: [16, 16], blocks: [2, 2] },
+  "workgroup-64x16": { method: "workgroup", lanes: [16, 4], blocks: [1, 1] },
+  "workgroup-16x64": { method: "workgroup", lanes: [4, 16], blocks: [1, 1] },
+  "subgroup-16x8": { method: "subgroup", lanes: [1, 16], blocks: [4, 2] },
+  "subgroup-32x8": { method: "subgroup", lanes: [1, 16], blocks: [8, 2] },
+  "subgroup-8x16": { method: "subgroup", lanes: [8, 1], blocks: [2, 4] },
+};
+
+/** The smallest subgroup that a tiling can run on: its first lanes hold all the blocks that are shared. */
+export function subgroupFor({ method, lanes, blocks }: Tiling): number {
+  return method === "subgroup" ? blocks[lanes.indexOf(1)] : 0;
+}
+
+/** Blocks of k that the workgroup variant holds at a time. With 128 x 128 tiles they fill the default 16 KiB. */
+const SLICE = 4;
+
+/** Each method fills `sum_i_j`, the block of C at `row(i)` and `column(j)`. */
+const METHODS = {
+  registers: (tiling: Tiling) => ({
+    shared: "",
+    loop: wgsl`
+      for (var k = first; k < end; k += 4) {
+        ${unroll(tiling.blocks[0], (i) => `let a_${i} = blockOfA(row(${i}), k);`)}
+        ${unroll(tiling.blocks[1], (j) => `let b_${j} = blockOfB(k, column(${j}));`)}
+        ${eachBlock(tiling, accumulate)}
+      }`,
+  }),
+
+  workgroup: (tiling: Tiling) => {
+    const { lanes, blocks } = tiling;
+    const [rows, columns] = [lanes[0] * blocks[0], lanes[1] * blocks[1]];
+    return {
+      // Neighbouring lanes read neighbouring vectors, so no two of them wait for the same bank of workgroup memory.
+      shared: wgsl`
+        var<workgroup> sliceOfA: array<array<vec4f, ${rows}>, ${SLICE * 4}>;
+        var<workgroup> sliceOfB: array<array<vec4f, ${columns}>, ${SLICE * 4}>;
+
+        fn sharedA(depth: u32, at: u32) -> Block {
+          return Block(${unroll(4, (r) => `sliceOfA[4 * depth + ${r}][at],`)});
+        }
+
+        fn sharedB(depth: u32, at: u32) -> Block {
+          return Block(${unroll(4, (r) => `sliceOfB[4 * depth + ${r}][at],`)});
+        }`,
+      loop: wgsl`
+        for (var k = first; k < end; k += ${SLICE * 4}) {
+          for (var job = lane; job < ${(rows + columns) * SLICE}; job += ${lanes[0] * lanes[1]}) {
+            let depth = job % ${SLICE};
+            let at = job / ${SLICE};
+            if (at < ${rows}) {
+              let block = blockOfA(corner.x + 4 * at, k + 4 * depth);
+              ${unroll(4, (r) => `sliceOfA[4 * depth + ${r}][at] = block[${r}];`)}
+            } else {
+              let block = blockOfB(k + 4 * depth, corner.y + 4 * (at - ${rows}));
+              ${unroll(4, (r) => `sliceOfB[4 * depth + ${r}][at - ${rows}] = block[${r}];`)}
+            }
+          }
+          // Both slices are whole before anyone reads them.
+          workgroupBarrier();
+          for (var depth = 0u; depth < min(${SLICE}, (end - k + 3) / 4); depth++) {
+            ${unroll(blocks[0], (i) => `let a_${i} = sharedA(depth, place.x + ${i * lanes[0]});`)}
+            ${unroll(blocks[1], (j) => `let b_${j} = sharedB(depth, place.y + ${j * lanes[1]});`)}
+            ${eachBlock(tiling, accumulate)}
+          }
+          // Everyone has read them before the next ones overwrite them.
+          workgroupBarrier();
+        }`,
+    };
+  },
+
+  subgroup: ({ lanes, blocks: [rows, columns] }: Tiling) => ({
+    shared: "",
+    loop: wgsl`
+      for (var k = first; k < end; k += 4) {
+        #if ${lanes[0] === 1}
+          let mine = blockOfA(row(subgroupLane % ${rows}), k);
+          ${unroll(columns, (j) => `let b_${j} = blockOfB(k, column(${j}));`)}
+          ${unroll(rows, (i) => `let a_${i} = ${broadcastBlock("mine", i)};\n${unroll(columns, (j) => accumulate(i, j))}`)}
+        #else
+          let mine = blockOfB(k, column(subgroupLane % ${columns}));
+          ${unroll(rows, (i) => `let a_${i} = blockOfA(row(${i}), k);`)}
+          ${unroll(columns, (j) => `let b_${j} = ${broadcastBlock("mine", j)};\n${unroll(rows, (i) => accumulate(i, j))}`)}
+        #endif
+      }`,
+  }),
+};
+
+function accumulate(i: number, j: number): string {
+  return `sum_${i}_${j} = multiplyAdd(a_${i}, b_${j}, sum_${i}_${j});`;
+}
+
+function eachBlock({ blocks }: Tiling, line: (i: number, j: number) => string): string {
+  return unroll(blocks[0], (i) => unroll(blocks[1], (j) => line(i, j)));
+}
+
+export function tiledMethod(tiling: Tiling): Method {
+  const { method, lanes, blocks } = tiling;
+  const { shared, loop } = METHODS[method](tiling);
+  return {
+    tile: [4 * lanes[0] * blocks[0], 4 * lanes[1] * blocks[1]],
+    lanes: lanes[0] * lanes[1],
+    subgroups: method === "subgroup",
+    code: wgsl`
+      ${shared}
+
+      var<private> place: vec2u; // this lane's row and column among the lanes
+
+      fn row(i: u32) -> u32 {
+        return corner.x + 4 * (place.x + i * ${lanes[0]});
+      }
+
+      fn column(j: u32) -> u32 {
+        return corner.y + 4 * (place.y + j * ${lanes[1]});
+      }
+
+      fn tile(lane: u32, first: u32, end: u32) {
+        place = vec2u(lane / ${lanes[1]}, lane % ${lanes[1]});
+        ${eachBlock(tiling, (i, j) => `var sum_${i}_${j} = Block();`)}
+        ${loop}
+        ${eachBlock(tiling, (i, j) => `save_c(matrixC, row(${i}), column(${j}), sum_${i}_${j});`)}
+      }`,
+  };
+}
