@@ -2,18 +2,26 @@
 // (queries, or keys) and *streams* the other side past it. Each lane serves four owned rows, which are always the
 // four components of its vectors, so a softmax over the streamed side is plain vector arithmetic.
 //
+// These two ways need no optional feature. `attention-subgroups.ts` has two that do.
 //   workgroup  8 x 8 lanes take 32 streamed rows at a step, through workgroup memory, 32 channels at a time.
 //              It needs 9 KiB at any head width.
 //   registers  8 lanes take 4 streamed rows at a step, and keep their own rows whole in registers. It has no barrier,
 //              which suits a CPU, but it fits only narrow heads.
 
+import type { Shader } from "../gpu/kernel.ts";
 import { TILE } from "./attention-mask.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
 
 /** The snippets of WGSL from which the passes are written. `x` and `own` name tensors, with a Matrix `<name>Head`. */
 export interface Tiles {
-  /** Lanes that serve the same owned rows. Lane `place.y` among them takes streamed rows `at + 4 * place.y` on. */
+  /**
+   * Lanes that serve the same owned rows. Lane `place.y` among them takes streamed rows `at + 4 * place.y` on, and of
+   * the sums, every `across`th block from block `place.y` on.
+   */
   readonly across: number;
+  /** Gives `place`, from `lane`. */
+  readonly place: string;
+  readonly features?: Pick<Shader, "subgroups" | "matrices">;
   /** Declarations, with `rowMax` and `rowSum`, which combine a value over those lanes. */
   readonly shared: string;
   /** Before the loop: prepares `own` for `dots`. */
@@ -24,20 +32,23 @@ export interface Tiles {
   gather(sums: string, weights: string, x: string): string;
 }
 
-const SIDE = TILE / 4;
+/** Blocks along a tile's side. */
+export const SIDE = TILE / 4;
 
-function registers(width: number): Tiles {
+/** Defines `rowMax` and `rowSum` from one body, which starts from `mine` and joins the vectors `a` and `b`. */
+export function rowFunctions(body: (joined: string) => string): string {
+  return Object.entries({ rowMax: "max(a, b)", rowSum: "a + b" })
+    .map(([name, joined]) => `fn ${name}(mine: vec4f) -> vec4f {\n${body(joined)}\n}`)
+    .join("\n");
+}
+
+export function registers(width: number): Tiles {
   const blocks = ceilDiv(width, 4);
   return {
     across: 1,
-    shared: wgsl`
-      fn rowMax(mine: vec4f) -> vec4f {
-        return mine;
-      }
-
-      fn rowSum(mine: vec4f) -> vec4f {
-        return mine;
-      }`,
+    // With a plain zero, the compiler sees that all lanes stream the same rows.
+    place: "vec2u(lane, 0)",
+    shared: rowFunctions(() => "return mine;"),
     hold: (own) => unroll(blocks, (j) => `let ${own}_${j} = transpose(load_${own}(${own}Head, owned, ${4 * j}));`),
     dots: (name, own, x) => wgsl`
       var ${name} = Block();
@@ -50,15 +61,16 @@ function registers(width: number): Tiles {
   };
 }
 
-const WORKGROUP_SHARED = wgsl`
+const SHARE_AND_MULTIPLY = wgsl`
   // Two squares of 8 x 8 blocks, in planes, so that neighbouring lanes read neighbouring vectors.
   var<workgroup> left: array<array<vec4f, ${SIDE * SIDE}>, 4>;
   var<workgroup> right: array<array<vec4f, ${SIDE * SIDE}>, 4>;
-  var<workgroup> offers: array<vec4f, ${SIDE * SIDE}>;
 
-  // Each lane brings one block of each square, at a depth. It gets sum + left[place.y] right[place.x] over all depths.
-  fn shareAndMultiply(a: Block, aAt: u32, b: Block, bAt: u32, depths: u32, start: Block) -> Block {
-    ${unroll(4, (r) => `left[${r}][aAt] = a[${r}];\nright[${r}][bAt] = b[${r}];`)}
+  // Each lane brings one block of each square, at a depth: aAt is (depth, row), and bAt is (depth, column).
+  // It gets start + left[place.y] right[place.x] over the first depths.
+  fn shareAndMultiply(a: Block, aAt: vec2u, b: Block, bAt: vec2u, depths: u32, start: Block) -> Block {
+    ${unroll(4, (r) => `left[${r}][aAt.x * ${SIDE} + aAt.y] = a[${r}];`)}
+    ${unroll(4, (r) => `right[${r}][bAt.x * ${SIDE} + bAt.y] = b[${r}];`)}
     // Both squares are whole before anyone reads them.
     workgroupBarrier();
     var sum = start;
@@ -70,34 +82,30 @@ const WORKGROUP_SHARED = wgsl`
     // Everyone has read them before the next ones overwrite them.
     workgroupBarrier();
     return sum;
-  }
+  }`;
 
-  ${[
-    ["rowMax", "max(a, b)"],
-    ["rowSum", "a + b"],
-  ]
-    .map(
-      ([name, combine]) => wgsl`
-        fn ${name}(mine: vec4f) -> vec4f {
-          offers[place.y * ${SIDE} + place.x] = mine;
-          // Every offer is made before any is taken. The barriers of the next product keep the next offers back.
-          workgroupBarrier();
-          var a = offers[place.x];
-          for (var other = 1u; other < ${SIDE}; other++) {
-            let b = offers[other * ${SIDE} + place.x];
-            a = ${combine};
-          }
-          return a;
-        }`,
-    )
-    .join("\n")}`;
+const ROWS_THROUGH_MEMORY = wgsl`
+  var<workgroup> offers: array<vec4f, ${SIDE * SIDE}>;
 
-function workgroup(width: number): Tiles {
+  ${rowFunctions(
+    (joined) => wgsl`
+      offers[place.y * ${SIDE} + place.x] = mine;
+      // Every offer is made before any is taken. The barriers of the next product keep the next offers back.
+      workgroupBarrier();
+      var a = offers[place.x];
+      for (var other = 1u; other < ${SIDE}; other++) {
+        let b = offers[other * ${SIDE} + place.x];
+        a = ${joined};
+      }
+      return a;`,
+  )}`;
+
+export function workgroup(width: number, shareAndMultiply = SHARE_AND_MULTIPLY): Tiles {
   // In both products a lane loads the block at row place.x and column place.y, so a row's loads fall side by side.
-  const [byRow, byColumn] = [`place.x * ${SIDE} + place.y`, `place.y * ${SIDE} + place.x`];
   return {
     across: SIDE,
-    shared: WORKGROUP_SHARED,
+    place: `vec2u(lane / ${SIDE}, lane % ${SIDE})`,
+    shared: `${shareAndMultiply}\n${ROWS_THROUGH_MEMORY}`,
     hold: () => "",
     dots: (name, own, x) => wgsl`
       var ${name} = Block();
@@ -105,17 +113,15 @@ function workgroup(width: number): Tiles {
         let streamed = load_${x}(${x}Head, at + 4 * place.x, channel + 4 * place.y);
         let mine = transpose(load_${own}(${own}Head, owned, channel + 4 * place.y));
         let depths = min(${SIDE}, (${width + 3} - channel) / 4);
-        ${name} = shareAndMultiply(streamed, ${byColumn}, mine, ${byColumn}, depths, ${name});
+        ${name} = shareAndMultiply(streamed, place.yx, mine, place.yx, depths, ${name});
       }`,
     gather: (sums, weights, x) =>
       unroll(
         ceilDiv(width, TILE),
         (j) => wgsl`{
           let streamed = transpose(load_${x}(${x}Head, at + 4 * place.x, ${TILE * j} + 4 * place.y));
-          ${sums}_${j} = shareAndMultiply(streamed, ${byRow}, ${weights}, ${byColumn}, ${SIDE}, ${sums}_${j});
+          ${sums}_${j} = shareAndMultiply(streamed, place, ${weights}, place.yx, ${SIDE}, ${sums}_${j});
         }`,
       ),
   };
 }
-
-export const TILE_VARIANTS: Record<string, (width: number) => Tiles> = { workgroup, registers };

@@ -1,23 +1,126 @@
 // Sizes are [queries, keys, heads, kvHeads, width]. Only a new width compiles new shaders.
 
-import { describe } from "vitest";
-import { causal, checkAttention } from "../support/check-attention.ts";
+import { describe, expect, test } from "vitest";
+import { f16ToF32, f32ToF16 } from "../../src/formats/floats.ts";
+import type { TuningProblem } from "../../src/gpu/kernel.ts";
+import { Trials } from "../../src/gpu/trials.ts";
+import type { KeyRanges } from "../../src/kernels/attention-mask.ts";
+import {
+  attentionInputs,
+  attentionReference,
+  attentionTuning,
+  causal,
+  checkAttention,
+  RESULTS,
+  runAttention,
+} from "../support/check-attention.ts";
+import { expectClose } from "../support/check-op.ts";
+import { fullDevice } from "../support/devices.ts";
+
+const CASES: [name: string, counts: number[], rangesOf: (query: number) => KeyRanges][] = [
+  ["one token", [1, 1, 1, 1], causal],
+  ["causal, in whole tiles", [64, 64, 2, 2], causal],
+  ["grouped heads", [37, 37, 6, 2], causal],
+  ["five groups", [3, 3, 5, 5], causal],
+  ["thirteen groups", [3, 3, 13, 13], causal],
+  ["a window", [101, 101, 1, 1], (query) => [Math.max(0, query - 9), query + 1]],
+  ["documents", [70, 70, 2, 1], (query) => [query - (query % 23), query + 1]],
+  ["two answers to a prompt", [130, 130, 1, 1], (query) => (query < 99 ? [0, query + 1] : [0, 21, 99, query + 1])],
+  ["two ranges in a tile", [9, 40, 1, 1], (query) => [query, query + 2, 20, 35]],
+  ["ranges that overlap or are out of order", [40, 70, 1, 1], (query) => [30, 69, 0, query]],
+  ["empty rows and tiles", [70, 70, 2, 1], (query) => (query % 3 && query < 30 ? [5, 20] : [])],
+  ["few queries of a long cache", [3, 77, 2, 1], (query) => [0, 60 + query]],
+  ["many queries of few keys", [45, 5, 2, 2], () => [0, 5]],
+];
 
 describe.for([6, 16])("head width %i", (width) => {
-  checkAttention("one token", [1, 1, 1, 1, width], causal);
-  checkAttention("causal, in whole tiles", [64, 64, 2, 2, width], causal);
-  checkAttention("grouped heads", [37, 37, 6, 2, width], causal);
-  checkAttention("five groups", [3, 3, 5, 5, width], causal);
-  checkAttention("thirteen groups", [3, 3, 13, 13, width], causal);
-  checkAttention("a window", [101, 101, 1, 1, width], (query) => [Math.max(0, query - 9), query + 1]);
-  checkAttention("documents", [70, 70, 2, 1, width], (query) => [query - (query % 23), query + 1]);
-  checkAttention("two answers to a prompt", [130, 130, 1, 1, width], (query) =>
-    query < 99 ? [0, query + 1] : [0, 21, 99, query + 1],
-  );
-  checkAttention("two ranges in a tile", [9, 40, 1, 1, width], (query) => [query, query + 2, 20, 35]);
-  checkAttention("ranges that overlap or are out of order", [40, 70, 1, 1, width], (query) => [30, 69, 0, query]);
-  checkAttention("empty rows and tiles", [70, 70, 2, 1, width], (query) => (query % 3 && query < 30 ? [5, 20] : []));
-  checkAttention("few queries of a long cache", [3, 77, 2, 1, width], (query) => [0, 60 + query]);
-  checkAttention("many queries of few keys", [45, 5, 2, 2, width], () => [0, 5]);
+  for (const [name, counts, rangesOf] of CASES) checkAttention(name, [...counts, width], rangesOf);
   checkAttention("scores that would overflow exp", [5, 40, 1, 1, width], () => [0, 40], { gain: 300, gradient: false });
+});
+
+const device = await fullDevice();
+const offered = (width: number, type: "f32" | "f16") => attentionTuning(width, type).variants(device.capabilities);
+const onF16Units = offered(6, "f16").find((variant) => variant.startsWith("matrices-f16"));
+const hasNonFinite = (values: Float32Array) => !values.every(Number.isFinite);
+
+// A masked score has a weight of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.
+test.for([
+  ...offered(6, "f32").map((variant) => ["f32", variant] as const),
+  ...(onF16Units ? [["f16", onF16Units] as const] : []),
+])("every pass skips masked tiles: %s, %s", async (choice) => {
+  const sizes = [128, 128, 1, 1, 6];
+  // Rows 32 to 63 are a document of their own, which lies between the two ranges of the later queries.
+  const rangesOf = (query: number): KeyRanges => {
+    if (query >= 64) return [0, 20, 64, query + 1];
+    return query < 32 ? [0, query + 1] : [32, query + 1];
+  };
+  /** Which results have a NaN outside that document, after one was put into some rows of some inputs. */
+  const poisoned = async (inputs: number[], first: number, end: number, ranges = rangesOf) => {
+    const values = attentionInputs(sizes);
+    for (const input of inputs) values[input].fill(Number.NaN, 6 * first, 6 * end);
+    const results = await runAttention(device, choice, sizes, ranges, values);
+    return results.map((result) => hasNonFinite(result.fill(0, 6 * 32, 6 * 64)));
+  };
+  const documents = (query: number): KeyRanges => [query < 64 ? query - (query % 32) : 64, query + 1];
+  expect(await poisoned([0, 1, 2, 3], 32, 64, documents)).toEqual([false, false, false, false]);
+  // Forward and dQ also skip what lies between two ranges.
+  expect((await poisoned([1, 2], 32, 64)).slice(0, 2)).toEqual([false, false]);
+  // The control: one query and one key that are masked, but in a tile that is not.
+  const allButOne = (query: number): KeyRanges => (query === 40 ? [] : [0, 40, 41, 128]);
+  expect(await poisoned([0, 1, 2, 3], 40, 41, allButOne)).toEqual([true, true, true, true]);
+});
+
+describe.skipIf(!onF16Units)("on matrix units that take f16", () => {
+  const choice = ["f16", onF16Units as string] as const;
+
+  test("they are offered only for operands in f16", () => {
+    expect(offered(6, "f32")).not.toContain(onF16Units);
+  });
+
+  // Width 36 takes two squares of channels, and the second is mostly past the edge.
+  test.for([6, 36])("head width %i agrees with float64", async (width) => {
+    for (const [name, counts, rangesOf] of CASES) {
+      const sizes = [...counts, width];
+      const inputs = attentionInputs(sizes).map((values) => f16ToF32(f32ToF16(values)));
+      const results = await runAttention(device, choice, sizes, rangesOf, inputs);
+      const expected = attentionReference(sizes, rangesOf, inputs);
+      // Twice the step between two f16 numbers below 1.
+      for (const [at, what] of RESULTS.entries()) expectClose(results[at], expected[at], `${what}, ${name}`, 2 ** -10);
+    }
+  });
+
+  test("a score's gradient that is too large for f16 makes dQ and dK non-finite", async () => {
+    // Both weights are 1/2 and O is zero, so the scores' gradients are 3 * dO * 2 and its negative.
+    const run = (dO: number) =>
+      runAttention(device, choice, [1, 2, 1, 1, 6], () => [0, 2], [
+        Float32Array.of(1, 0, 0, 0, 0, 0),
+        new Float32Array(12).fill(1, 1, 2),
+        new Float32Array(12).fill(2).fill(-2, 6),
+        new Float32Array(6).fill(dO),
+      ]);
+    const [, dQ] = await run(8192);
+    expectClose([dQ[1]], [(6 * 8192) / Math.sqrt(6)]);
+    expect((await run(16_384)).map(hasNonFinite)).toEqual([false, true, true, false]);
+  });
+});
+
+test("the tuner's sample runs all three passes, and every variant passes its check", async () => {
+  const tuning = attentionTuning(16, "f32");
+  const sample = tuning.sample?.(device.capabilities) as TuningProblem;
+  expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
+  const trials = new Trials(device, sample);
+  const outcomes = [];
+  for (const variant of offered(16, "f32"))
+    outcomes.push(await trials.run(variant, { deadline: performance.now() + 150_000 }));
+  trials.dispose();
+  const [first, ...rivals] = outcomes.filter((outcome) => outcome !== undefined);
+  expect(rivals.map((rival) => trials.agree(rival, first))).toEqual(
+    offered(16, "f32")
+      .slice(1)
+      .map(() => true),
+  );
+  // A variant that wrote zeros for any one result would be caught.
+  for (const [at, { length }] of first.outputs.entries()) {
+    expect(trials.agree({ ...first, outputs: first.outputs.with(at, new Float32Array(length)) }, first)).toBe(false);
+  }
 });

@@ -1,12 +1,8 @@
 // Attention over packed tokens, and the rotary embedding that tells it where they are.
 
-import {
-  attentionForward,
-  attentionKeyBackward,
-  attentionQueryBackward,
-  attentionStatistics,
-} from "../../kernels/attention.ts";
+import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention.ts";
 import { maskSize } from "../../kernels/attention-mask.ts";
+import { notesLayout } from "../../kernels/attention-passes.ts";
 import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
 import { differentiable, launch, launchMany, record, type Tensor } from "../tensor.ts";
@@ -33,12 +29,18 @@ export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale =
   checkShapes(mask.size === maskSize(queries, keys), "attention", "the mask must be made for these counts", q, k, mask);
 
   const shape = { queries, keys, heads, kvHeads, width, scale };
-  const [o, logSums] = launchMany(attentionForward(shape), [q, k, v, mask], [q.shape, [queries, heads]]);
+  const [o, notes] = launchMany(
+    attentionForward(shape),
+    [q, k, v, mask],
+    [q.shape, [notesLayout(queries, heads).size]],
+  );
   return record([q, k, v], o, (dO) => {
-    const statistics = launch(attentionStatistics(shape), [o, dO, logSums], [queries, heads, 2]);
-    const inputs = [q, k, v, dO, mask, statistics];
-    const dQ = launch(attentionQueryBackward(shape), inputs, q.shape);
-    return [dQ, ...launchMany(attentionKeyBackward(shape), inputs, [k.shape, v.shape])];
+    const [dQ, statistics] = launchMany(
+      attentionQueryBackward(shape),
+      [q, k, v, dO, o, notes],
+      [q.shape, [queries, heads, 2]],
+    );
+    return [dQ, ...launchMany(attentionKeyBackward(shape), [q, k, v, dO, mask, statistics], [k.shape, v.shape])];
   });
 }
 
