@@ -119,7 +119,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
  * All three passes. Each query sees half of the keys, as on average under a causal mask, but here all results are of
  * one size. The scores are small, so every log-sum-exp is near the log of that count.
  */
-function sampleOf(width: number, type: NumberType, { software }: Capabilities): TuningProblem {
+function sampleOf(width: number, type: NumberType, software: boolean): TuningProblem {
   const [tokens, heads] = software ? [128, 4] : [1024, 12];
   const shape = { queries: tokens, keys: tokens, heads, kvHeads: heads, width, scale: 4 / Math.sqrt(width) };
   const [size, layout, logSum] = [tokens * heads * width, notesLayout(tokens, heads), Math.log(tokens / 2)];
@@ -142,7 +142,8 @@ function tuningFor(width: number, type: NumberType): Tuning {
   return {
     key: `attention ${type} ${width}`,
     variants: (capabilities) => variantsFor(width, type, capabilities),
-    sample: (capabilities) => sampleOf(width, type, capabilities),
+    // On a CPU `registers` wins by far where it fits, and its rivals take many seconds to compile.
+    sample: ({ software }) => (software && width <= WIDEST_IN_REGISTERS ? undefined : sampleOf(width, type, software)),
   };
 }
 

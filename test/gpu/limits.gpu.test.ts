@@ -114,13 +114,14 @@ describe("one lane loops more than 65,535 times", () => {
     expect((await picked.sum().backward().of(x).read()).at(-1)).toBe(100_000);
   });
 
-  test("in attention", async () => {
+  test.for(["decoding", "training"])("in attention for %s", async (use) => {
     const [device, keys] = [await fullDevice(), 300_000];
     const v = tensor(device, new Float32Array(4 * keys).fill(keys, -4), [keys, 1, 4]);
     const mask = tensor(
       device,
       encodeMask(1, keys, () => [0, keys]),
     );
-    expectClose(await attention(ones(device, [1, 1, 4]), ones(device, v.shape.slice()), v, mask).read(), [1, 1, 1, 1]);
+    const q = (use === "training" ? parameter : tensor)(device, new Float32Array(4).fill(1), [1, 1, 4]);
+    expectClose(await attention(q, ones(device, v.shape.slice()), v, mask).read(), [1, 1, 1, 1]);
   });
 });

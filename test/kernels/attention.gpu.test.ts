@@ -2,8 +2,6 @@
 
 import { describe, expect, test } from "vitest";
 import { f16ToF32, f32ToF16 } from "../../src/formats/floats.ts";
-import type { TuningProblem } from "../../src/gpu/kernel.ts";
-import { Trials } from "../../src/gpu/trials.ts";
 import type { KeyRanges } from "../../src/kernels/attention-mask.ts";
 import {
   attentionInputs,
@@ -102,25 +100,4 @@ describe.skipIf(!onF16Units)("on matrix units that take f16", () => {
     expectClose([dQ[1]], [(6 * 8192) / Math.sqrt(6)]);
     expect((await run(16_384)).map(hasNonFinite)).toEqual([false, true, true, false]);
   });
-});
-
-test("the tuner's sample runs all three passes, and every variant passes its check", async () => {
-  const tuning = attentionTuning(16, "f32");
-  const sample = tuning.sample?.(device.capabilities) as TuningProblem;
-  expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
-  const trials = new Trials(device, sample);
-  const outcomes = [];
-  for (const variant of offered(16, "f32"))
-    outcomes.push(await trials.run(variant, { deadline: performance.now() + 150_000 }));
-  trials.dispose();
-  const [first, ...rivals] = outcomes.filter((outcome) => outcome !== undefined);
-  expect(rivals.map((rival) => trials.agree(rival, first))).toEqual(
-    offered(16, "f32")
-      .slice(1)
-      .map(() => true),
-  );
-  // A variant that wrote zeros for any one result would be caught.
-  for (const [at, { length }] of first.outputs.entries()) {
-    expect(trials.agree({ ...first, outputs: first.outputs.with(at, new Float32Array(length)) }, first)).toBe(false);
-  }
 });

@@ -1,11 +1,12 @@
 // Attention over packed tokens, and the rotary embedding that tells it where they are.
 
 import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention.ts";
+import { attentionDecode, suitsDecoding } from "../../kernels/attention-decode.ts";
 import { maskSize } from "../../kernels/attention-mask.ts";
 import { notesLayout } from "../../kernels/attention-passes.ts";
 import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
-import { differentiable, launch, launchMany, record, type Tensor } from "../tensor.ts";
+import { differentiable, isRecording, launch, launchMany, record, type Tensor } from "../tensor.ts";
 import { checkDtype, checkShapes, sameShape, widthOf } from "./checks.ts";
 
 /**
@@ -29,6 +30,8 @@ export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale =
   checkShapes(mask.size === maskSize(queries, keys), "attention", "the mask must be made for these counts", q, k, mask);
 
   const shape = { queries, keys, heads, kvHeads, width, scale };
+  const needsBackward = isRecording() && [q, k, v].some((x) => x.needsGradient);
+  if (!needsBackward && suitsDecoding(shape)) return launch(attentionDecode(shape), [q, k, v, mask], q.shape);
   const [o, notes] = launchMany(
     attentionForward(shape),
     [q, k, v, mask],
