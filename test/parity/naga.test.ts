@@ -34,6 +34,14 @@ async function traceModels(device: Device): Promise<void> {
     const trainData = [{ prompt: "a", chosen: "b", rejected: "c" }];
     await runOn(host, { ...BASE, task: "dpo", model: "run/final", trainData, loraR: 2, maxSteps: 1, out: "dpo" });
   }
+  // With int4 the tables are int8, so each run has both. A width of 18 is read one number at a time.
+  for (const config of [SPECK, { ...CONFIGS[3], n_embd: 18, n_head: 3 }]) {
+    const host = await memoryHost({ "speck.json": JSON.stringify(config) });
+    await runOn(
+      { ...host, openDevice: async () => device.lend() },
+      { ...BASE, loraR: 2, quantize: "int4", maxSteps: 1 },
+    );
+  }
 }
 
 async function traceOperations(device: Device): Promise<void> {

@@ -1,7 +1,8 @@
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { borrowModel, freeModels } from "../../playground/src/worker/models.ts";
 import type { Context } from "../../src/browser/internal.ts";
 import { keyOf } from "../../src/formats/memory-store.ts";
+import { Program } from "../../src/gpu/program.ts";
 import { runOn } from "../trainers/fixtures.ts";
 import { hostWithStarter, STARTER } from "./starter-host.ts";
 
@@ -29,4 +30,18 @@ test("a borrowed model is opened once, again when its run has trained further, a
   expect([first, before, after].map(({ model }) => Boolean(model.decoder.device.failure))).toEqual([false, true, true]);
   first.release();
   freeModels();
+});
+
+test("a run's base is rounded as it was in training", async () => {
+  // Only the run's files matter here, so no shader is compiled.
+  vi.spyOn(Program.prototype, "prepare").mockResolvedValue([]);
+  vi.spyOn(Program.prototype, "run").mockResolvedValue();
+  onTestFinished(() => void vi.restoreAllMocks());
+  const host = await hostWithStarter();
+  const context = { host: { ...host, absolute: keyOf }, signal: new AbortController().signal } as Context;
+  const job = { task: "sft", model: STARTER, trainData: [{ prompt: "a", completion: "b" }], tune: "off" } as const;
+  await runOn(host, { ...job, loraR: 4, quantize: "int8", maxSteps: 1, out: "runs/rounded" });
+  const { model, release } = await borrowModel(context, "runs/rounded");
+  release();
+  expect(model.decoder.blocks[0].qkv.weight.dtype).toBe("int8");
 });
