@@ -106,11 +106,8 @@ export function matrixMethod({ transposeA, transposeB }: MatmulShape, variant: s
   const b = sliceOf("b", transposeB, across * side, layout, lanes);
   const eachFragment = (line: (i: number, j: number) => string): string =>
     unroll(side / m, (i) => unroll(side / n, (j) => line(i, j)));
-  const saveFragment = (i: number, j: number): string => `
-    if (isTeam) {
-      subgroupMatrixStore<row_major>(&sums, subgroupId * ${m * n}, sum_${i}_${j}, ${n}u);
-    }
-    saveSums(lane, vec2u(${i * m}, ${j * n}));`;
+  const storeFragment = (i: number, j: number): string =>
+    `case ${i * (side / n) + j}: { subgroupMatrixStore<row_major>(&sums, subgroupId * ${m * n}, sum_${i}_${j}, ${n}u); }`;
   return {
     tile: [2 * side, across * side],
     lanes,
@@ -161,7 +158,15 @@ export function matrixMethod({ transposeA, transposeB }: MatmulShape, variant: s
           // Everyone has read them before the next ones overwrite them.
           workgroupBarrier();
         }
-        ${eachFragment(saveFragment)}
+        for (var fragment = 0u; fragment < ${(side / m) * (side / n)}; fragment++) {
+          if (isTeam) {
+            switch fragment {
+              ${eachFragment(storeFragment)}
+              default: {}
+            }
+          }
+          saveSums(lane, vec2u(fragment / ${side / n} * ${m}, fragment % ${side / n} * ${n}));
+        }
       }`,
   };
 }

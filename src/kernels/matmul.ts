@@ -32,12 +32,17 @@ function runnable(names: string[], { minSubgroup }: Capabilities): string[] {
 /** The sides of C, in classes. The one that counts tokens is Infinity. */
 type Sides = readonly [height: number, width: number];
 
+/** A CPU only imitates matrix units, slowly, and has too few cores to gain from splitting. */
 function cpuVariants([height, width]: Sides, capabilities: Capabilities): string[] {
   const thin = width <= THIN ? ["subgroup-8x16"] : height <= 16 ? ["subgroup-16x8"] : [];
-  return runnable([...thin, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"], capabilities);
+  const names = new Set([...thin, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"]);
+  return runnable([...names], capabilities);
 }
 
-function gpuVariants([height, width]: Sides, capabilities: Capabilities, matrices: string[]): string[] {
+function gpuVariants([height, width]: Sides, capabilities: Capabilities, typeA: NumberType): string[] {
+  // A unit that takes f16 would round anything else, which only a run in f16 has asked for.
+  const inputs = typeA === "f16" ? (["f16", "f32"] as const) : (["f32"] as const);
+  const matrices = inputs.flatMap((input) => matrixVariants(capabilities, input));
   const side = Math.min(height, width);
   const thin = [side === width ? "workgroup-64x16" : "workgroup-16x64"];
   const square = [...matrices, "workgroup-64x64"];
@@ -48,14 +53,6 @@ function gpuVariants([height, width]: Sides, capabilities: Capabilities, matrice
   return [...staged.map((name) => `${name} split`), staged[0], ...others];
 }
 
-function variants(sides: Sides, typeA: NumberType, capabilities: Capabilities): string[] {
-  // A unit that takes f16 would round anything else, which only a run in f16 has asked for.
-  const inputs = typeA === "f16" ? (["f16", "f32"] as const) : (["f32"] as const);
-  const matrices = inputs.flatMap((input) => matrixVariants(capabilities, input));
-  if (!capabilities.software) return gpuVariants(sides, capabilities, matrices);
-  return [...new Set([...cpuVariants(sides, capabilities), ...matrices])];
-}
-
 function formOf({ transposeA, transposeB }: MatmulShape): string {
   return `${transposeA ? "T" : "N"}${transposeB ? "T" : "N"}`;
 }
@@ -64,6 +61,7 @@ export function matmulKernel(shape: MatmulShape): Kernel {
   const { transposeA, transposeB, saved } = shape;
   // In a linear layer the tokens are A's stored rows: m, except in the weight gradient, where they are k.
   const [inner, outer] = [widthClass(transposeA ? shape.m : shape.k), widthClass(shape.n)];
+  const sides: Sides = [transposeA ? inner : Infinity, outer];
   return {
     name: "matmul",
     settings: { transposeA, transposeB },
@@ -72,7 +70,8 @@ export function matmulKernel(shape: MatmulShape): Kernel {
     shader: (variant) => shaderOf(shape, variant),
     tuning: ([typeA = "f32", typeB = "f32"]) => ({
       key: `matmul ${typeA} ${typeB} ${formOf(shape)} ${inner}x${outer}`,
-      variants: (capabilities) => variants([transposeA ? inner : Infinity, outer], typeA, capabilities),
+      variants: (capabilities) =>
+        capabilities.software ? cpuVariants(sides, capabilities) : gpuVariants(sides, capabilities, typeA),
       sample: ({ software }) => {
         const [most, widest] = software ? [128, 256] : [1024, 2048];
         // Each side ends just inside a tile, so the edges are checked, and no tiling pays for a nearly empty tile.
