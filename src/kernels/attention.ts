@@ -142,8 +142,7 @@ function tuningFor(width: number, type: NumberType): Tuning {
   return {
     key: `attention ${type} ${width}`,
     variants: (capabilities) => variantsFor(width, type, capabilities),
-    // On a CPU `registers` wins by far where it fits, and its rivals take many seconds to compile.
-    sample: ({ software }) => (software && width <= WIDEST_IN_REGISTERS ? undefined : sampleOf(width, type, software)),
+    sample: ({ software }) => sampleOf(width, type, software),
   };
 }
 
