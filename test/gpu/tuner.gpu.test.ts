@@ -1,16 +1,22 @@
+import "fake-indexeddb/auto";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { BASELINE } from "../../src/gpu/device.ts";
-import type { Kernel } from "../../src/gpu/kernel.ts";
+import { BrowserHost } from "../../src/browser/host.ts";
+import { BASELINE, Device } from "../../src/gpu/device.ts";
+import { type Kernel, type Tuning, tuningOf } from "../../src/gpu/kernel.ts";
 import { Program } from "../../src/gpu/program.ts";
 import { tune, variantOf } from "../../src/gpu/tuner.ts";
 import { attentionForward } from "../../src/kernels/attention.ts";
 import { matmulKernel } from "../../src/kernels/matmul.ts";
 import { eachItem } from "../../src/kernels/template.ts";
+import { tuneWithCache } from "../../src/trainers/tuning.ts";
 import { fullDevice } from "../support/devices.ts";
 
 const RIGHT = "y[i] = x[i];";
 
-/** Variants of a copy: the milliseconds that each takes on a pretend clock, and its WGSL. */
+/**
+ * Variants of a copy: the milliseconds that each takes on a pretend clock, and its WGSL. One whose name ends in
+ * "Feature" is not offered to a baseline adapter, and one that ends in "Split" is two launches.
+ */
 function contest(key: string, variants: Record<string, [ms: number, body: string]>): Kernel {
   let [now, cost] = [0, 0];
   const run = Program.prototype.run;
@@ -24,15 +30,17 @@ function contest(key: string, variants: Record<string, [ms: number, body: string
     name: key,
     shader(variant) {
       cost = variants[variant][0];
-      return eachItem(9, {
+      const shader = eachItem(9, {
         reads: { x: "f32" },
         writes: { y: "f32" },
         code: `fn item(i: u32) { ${variants[variant][1]} }`,
       });
+      return variant.endsWith("Split") ? { ...shader, finish: { scratch: 9, shader } } : shader;
     },
     tuning: () => ({
       key,
-      variants: () => Object.keys(variants),
+      variants: ({ minSubgroup }) =>
+        Object.keys(variants).filter((name) => minSubgroup > 0 || !name.endsWith("Feature")),
       sample: () => ({ inputs: [9], launches: [{ kernel, inputs: [0], outputSizes: [9] }] }),
     }),
   };
@@ -43,6 +51,11 @@ test.for<[string, Record<string, [number, string]>]>([
   ["fastest", { first: [10, RIGHT], fastest: [2, RIGHT], fast: [5, RIGHT] }],
   ["first", { first: [10, RIGHT], barelyFaster: [9.5, RIGHT] }],
   ["right", { first: [10, RIGHT], wrong: [1, "y[i] = x[i] + 1;"], idle: [1, ""], broken: [1, "?"], right: [5, RIGHT] }],
+  ["plain", { wrongFeature: [1, ""], plain: [10, RIGHT], alsoWrongFeature: [1, ""] }],
+  ["portable", { brokenFeature: [1, "?"], portable: [10, RIGHT] }],
+  ["rightFeature", { rightFeature: [10, RIGHT], barelyFaster: [9.5, RIGHT] }],
+  ["whole", { whole: [10, RIGHT], fasterSplit: [8.5, RIGHT] }],
+  ["muchFasterSplit", { whole: [10, RIGHT], muchFasterSplit: [7, RIGHT] }],
 ])("the variant called %s wins", async ([winner, variants]) => {
   const [device, kernel] = [await fullDevice(), contest(winner, variants)];
   await tune(device, [kernel]);
@@ -58,6 +71,55 @@ test("a choice that was made is kept, and one that cannot run here gives way to 
   expect(variantOf(device, kernel)).toBe("slow");
   device.variants.set("kept", "from another machine");
   expect(variantOf(device, kernel)).toBe("first");
+});
+
+test("one key cannot take all the time, and what failed at one key is not the default of a later one", async () => {
+  const device = await fullDevice();
+  const kernel = contest("slow", { wrongFeature: [1, ""], slow: [3000, RIGHT], tooLate: [1, RIGHT] });
+  const keyed = (key: string): Kernel => ({ ...kernel, tuning: () => ({ ...(tuningOf(kernel) as Tuning), key }) });
+  const kernels = ["a", "b", "c", "d", "e", "f"].map(keyed);
+  await tune(device, kernels);
+  expect(kernels.map((each) => variantOf(device, each))).toEqual(Array(6).fill("slow"));
+  // The 20 seconds, and the one trial that had begun.
+  expect(performance.now()).toBeLessThan(20_000 + 3 * 3000);
+});
+
+test("a compiler that never answers is left behind", async () => {
+  // The first variant's three runs leave the rivals a few milliseconds.
+  const [device, kernel] = [
+    await fullDevice(),
+    contest("hung", { first: [2220, RIGHT], hung: [1, `${RIGHT} // hangs`] }),
+  ];
+  const compile = device.raw.createComputePipelineAsync.bind(device.raw);
+  const [modules, compiles] = [
+    vi.spyOn(device.raw, "createShaderModule"),
+    vi.spyOn(device.raw, "createComputePipelineAsync"),
+  ];
+  const hangs = () => modules.mock.lastCall?.[0].code.includes("hangs");
+  compiles.mockImplementation((descriptor) => (hangs() ? new Promise(() => {}) : compile(descriptor)));
+  await tune(device, [kernel]);
+  expect([hangs(), variantOf(device, kernel)]).toEqual([true, "first"]);
+});
+
+test("a browser keeps the choices in IndexedDB, until the driver or a variant's code changes", async () => {
+  const real = await fullDevice();
+  const variants: Parameters<typeof contest>[1] = { first: [10, RIGHT], fast: [2, RIGHT] };
+  const kernel = contest("cached", variants);
+  /** As after a reload: the host and the device are new. */
+  async function visit(driver: string): Promise<[variant: string, wasTimed: boolean]> {
+    const [device, before] = [new Device(real.name, real.capabilities, real, driver), performance.now()];
+    await tuneWithCache(device, [kernel], new BrowserHost());
+    device.destroy();
+    return [variantOf(device, kernel), performance.now() > before];
+  }
+  expect(await visit("1.0")).toEqual(["fast", true]);
+  expect(await visit("1.0")).toEqual(["fast", false]);
+  expect(await visit("2.0")).toEqual(["fast", true]);
+  variants.fast = [20, `${RIGHT} // changed`];
+  expect(await visit("2.0")).toEqual(["first", true]);
+  await new BrowserHost().store.write(new BrowserHost().tuningCache, "{ cut short");
+  expect(await visit("2.0")).toEqual(["first", true]);
+  expect(await visit("2.0")).toEqual(["first", false]);
 });
 
 test("a stopped tuner records nothing", async () => {
