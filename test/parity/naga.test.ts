@@ -6,10 +6,12 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { findManifests, projectLavapipe, withEnvironment } from "../../server-runner/vulkan.ts";
 import * as arithmetic from "../../src/autograd/ops/arithmetic.ts";
+import { launch, launchMany } from "../../src/autograd/tensor.ts";
 import { BASELINE, type Device } from "../../src/gpu/device.ts";
 import { assemble, tuningOf } from "../../src/gpu/kernel.ts";
 import { Program } from "../../src/gpu/program.ts";
 import { concat, crossEntropy, parameter, type Tensor, tensor } from "../../src/index.ts";
+import { multiplyAddKernel, streamKernel } from "../../src/kernels/ceilings.ts";
 import { freshDevice } from "../support/devices.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { BASE, memoryHost, runOn, SPECK } from "../trainers/fixtures.ts";
@@ -62,6 +64,7 @@ async function traceOperations(device: Device): Promise<void> {
       x.gather(ids.reshape([2, 1]), 1),
     ],
     crossEntropy(x, ids),
+    launch(streamKernel(4), launchMany(multiplyAddKernel(4, 1, 1), [], [[4]], device), [4]),
   ];
   // A comparison has no gradient, so `x` is added to give every loss one.
   for (const loss of results.map((result) => result.sum().add(x.sum()))) await loss.backward().of(x).add(loss).read();

@@ -5,8 +5,8 @@ import { Compiler } from "../../autograd/compile.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
 import { GpuError } from "../../errors.ts";
 import type { Device } from "../../gpu/device.ts";
+import type { Kernel } from "../../gpu/kernel.ts";
 import type { HostArray } from "../../gpu/storage.ts";
-import { tune } from "../../gpu/tuner.ts";
 
 /** A round repeats the work until it is this long, so that the one wait at its end does not count. */
 const ROUND_MS = 100;
@@ -15,6 +15,8 @@ export interface Timing {
   /** Rounds go on for about this long. */
   readonly ms: number;
   readonly signal?: AbortSignal;
+  /** Chooses the variants of these kernels. Default: each takes its first. */
+  tune?(kernels: Kernel[]): Promise<void>;
 }
 
 /** Milliseconds for one go of `work` in each round, the fastest first. There is at least one. */
@@ -58,8 +60,7 @@ export interface Checked {
 /** Tunes, checks, and then times. What it makes on the device stays there, for the caller to destroy. */
 export async function timeChecked(device: Device, checked: Checked, timing: Timing): Promise<number[]> {
   const compiler = new Compiler<[], Tensor[]>(checked.body);
-  const kernels = compiler.trace([]).nodes.map(({ kernel }) => kernel);
-  await tune(device, kernels, timing.signal);
+  await timing.tune?.(compiler.kernels([]));
   const results: HostArray[] = [];
   for (const result of await compiler.run([])) results.push(await result.read());
   checkResult(checked.isRight(results), checked.what);

@@ -6,7 +6,7 @@ import { assemble } from "../../gpu/kernel.ts";
 import { wordsFor } from "../../gpu/number-types.ts";
 import type { Dispatch, Launch } from "../../gpu/plan.ts";
 import { type Clock, clockOf, fullName, type Interval, timeDispatches } from "../../gpu/profile.ts";
-import { ELEMENT_BYTES } from "../../gpu/storage.ts";
+import { ELEMENT_BYTES, type Storage } from "../../gpu/storage.ts";
 
 /** One dispatch, as plain data. */
 export interface Span extends Interval {
@@ -36,18 +36,27 @@ const ATTENTION_PRODUCTS = new Map([
   ["attention dK dV", 4],
 ]);
 
-/** A shader's `work` is its count, except that attention's is a bound from before the mask is known. */
-function flopsOf({ kernel, shader, reads }: Launch): number {
-  const products = ATTENTION_PRODUCTS.get(kernel.name);
-  // Linking tokens compares ids, and does no arithmetic.
-  if (!products) return kernel.name === "embedding links" ? 0 : (shader.work ?? 0);
+/** Attention's forward pass leaves a copy of its mask on the GPU, for backward. */
+const pairsIn = new WeakMap<Storage, number>();
+
+/** The pairs of a query and a key that a launch of attention sees. */
+function pairsOf({ shader, reads, writes }: Launch, queries: number): number {
   const { storage, offset } = reads[Object.keys(shader.reads).indexOf("mask")];
-  const queries = shader.sizes?.queries;
-  if (storage.kind !== "upload" || !queries) return 0;
+  if (storage.kind !== "upload") return pairsIn.get(storage) ?? 0;
   let pairs = 0;
   for (let at = offset; at < offset + 4 * queries; at += 2) pairs += storage.data[at + 1] - storage.data[at];
+  for (const written of writes) pairsIn.set(written.storage, pairs);
+  return pairs;
+}
+
+/** A shader's `work` is its count, except that attention's is a bound from before the mask is known. */
+function flopsOf(launch: Launch): number {
+  const { kernel, shader, reads } = launch;
+  const [products, queries] = [ATTENTION_PRODUCTS.get(kernel.name), shader.sizes?.queries];
+  // Linking tokens compares ids, and does no arithmetic.
+  if (!products || !queries) return kernel.name === "embedding links" ? 0 : (shader.work ?? 0);
   const inQ = (reads[0].size * SCALED_BLOCK) / wordsFor(SCALED_BLOCK, kernel.types?.reads[0] ?? "f32");
-  return 2 * products * pairs * (inQ / queries);
+  return 2 * products * pairsOf(launch, queries) * (inQ / queries);
 }
 
 /** Call it as the dispatch is timed, when the mask is that of its run. */

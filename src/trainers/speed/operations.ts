@@ -3,7 +3,7 @@
 import { uploaded } from "../../autograd/create.ts";
 import { attention } from "../../autograd/ops/attention.ts";
 import { product } from "../../autograd/ops/matmul.ts";
-import { parameter } from "../../autograd/resident.ts";
+import { frozen, parameter } from "../../autograd/resident.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
 import { hash32 } from "../../data/random.ts";
 import type { Device } from "../../gpu/device.ts";
@@ -18,22 +18,32 @@ export interface Measurement {
   readonly tokens?: number;
 }
 
+/** Multiples of 1/1024 between -1 and 1, which f16 holds exactly. */
 function noise(size: number, seed: number): Float32Array {
   const values = new Float32Array(size);
-  for (let i = 0; i < size; i++) values[i] = hash32(seed, i) / 2 ** 31 - 1;
+  for (let i = 0; i < size; i++) values[i] = (hash32(seed, i) >>> 21) / 1024 - 1;
   return values;
 }
 
 /** No error is above a thousandth of the largest expected value. */
 export function agrees(actual: ArrayLike<number>, expected: Float32Array | Float64Array): boolean {
-  const largest = Math.max(...expected.map(Math.abs));
+  const largest = Float64Array.from(expected).reduce((most, value) => Math.max(most, Math.abs(value)), 0);
   return largest > 0 && expected.every((value, i) => Math.abs(actual[i] - value) <= 1e-3 * largest);
 }
 
-export type Form = Parameters<typeof product>[2];
+export interface MatmulSize {
+  readonly size: number;
+  readonly form: Parameters<typeof product>[2];
+  /** That of both operands. Sums and the result are f32. */
+  readonly type: "f32" | "f16";
+}
 
 /** A product of two square matrices. */
-export async function timeMatmul(device: Device, size: number, form: Form, timing: Timing): Promise<Measurement> {
+export async function timeMatmul(
+  device: Device,
+  { size, form, type }: MatmulSize,
+  timing: Timing,
+): Promise<Measurement> {
   const [a, b, probe] = [noise(size * size, 1), noise(size * size, 2), noise(size, 3)];
   function times(matrix: HostArray, transposed: boolean, vector: ArrayLike<number>): Float64Array {
     const [rowStep, columnStep] = transposed ? [1, size] : [size, 1];
@@ -46,7 +56,7 @@ export async function timeMatmul(device: Device, size: number, form: Form, timin
   // Freivalds's check: (A B) r against A (B r) looks at every element, and takes the host no matrix product.
   const isRight = ([c]: HostArray[]): boolean =>
     agrees(times(c, false, probe), times(a, form[0] === "T", times(b, form[1] === "T", probe)));
-  const [left, right] = [a, b].map((values) => parameter(device, values, [size, size]));
+  const [left, right] = [a, b].map((values) => frozen(device, [size, size], type, () => values));
   const checked = { what: `matmul ${form}`, body: () => [product(left, right, form)], isRight };
   return { ms: median(await timeChecked(device, checked, timing)), flops: 2 * size ** 3 };
 }

@@ -2,8 +2,10 @@
 
 import { GpuError, InputError } from "../../errors.ts";
 import { type Device, PRECISIONS, type Precision } from "../../gpu/device.ts";
+import type { Kernel } from "../../gpu/kernel.ts";
 import { PRESETS } from "../../models/presets.ts";
 import type { Host } from "../host.ts";
+import { tuneWithCache } from "../tuning.ts";
 import { type Ceilings, measureCeilings } from "./ceilings.ts";
 import { type Timing, withLent } from "./clock.ts";
 import { type Measurement, timeAttention, timeMatmul } from "./operations.ts";
@@ -54,14 +56,13 @@ interface Test extends Label {
 
 /** In order of importance, since time may run out. */
 function testsOf(host: Host, { matmul, workloads }: Suite): Test[] {
-  const products = (["NN", "NT", "TN", "TT"] as const).map(
-    (form): Test => ({
+  const products = (type: "f32" | "f16"): Test[] =>
+    (["NN", "NT", "TN", "TT"] as const).map((form) => ({
       test: `matmul ${form}`,
       size: `${matmul} cubed`,
-      precision: "f32",
-      measure: (device, timing) => timeMatmul(device, matmul, form, timing),
-    }),
-  );
+      precision: type,
+      measure: (device, timing) => timeMatmul(device, { size: matmul, form, type }, timing),
+    }));
   const { model, rows, length } = workloads[workloads.length - 1];
   const { heads, width } = PRESETS[model];
   const attention: Test = {
@@ -94,10 +95,11 @@ function testsOf(host: Host, { matmul, workloads }: Suite): Test[] {
   });
   const narrow = PRECISIONS.filter((precision) => precision !== "f32");
   return [
-    ...products,
+    ...products("f32"),
     attention,
     ...workloads.flatMap((workload) => [training(workload, "f32"), decoding(workload)]),
     ...workloads.flatMap((workload) => narrow.map((precision) => training(workload, precision))),
+    ...products("f16"),
   ];
 }
 
@@ -119,14 +121,29 @@ export async function* benchOn(host: Host, signal?: AbortSignal, given?: Suite):
       signal?.throwIfAborted();
       const result: BenchResult =
         performance.now() > deadline
-          ? { ...label, status: "skipped", reason: "The suite's time was up." }
-          : await withLent(device, (lent) => attempt(label, lent, () => measure(lent, timing)));
+          ? {
+              ...label,
+              status: "skipped",
+              reason: "The suite's time was up. Tuning is kept, so a second go gets further.",
+            }
+          : await withLent(device, (lent) =>
+              attempt(label, lent, () => measure(lent, { ...timing, tune: tunerOf(host, lent, signal) })),
+            );
       report = { ...report, results: [...report.results, result] };
     }
     yield report;
   } finally {
     device.destroy();
   }
+}
+
+/** As a run tunes, and with its cache. The trials have a device of their own, so they add nothing to the peak. */
+function tunerOf(host: Host, device: Device, signal?: AbortSignal): Timing["tune"] {
+  return (kernels: Kernel[]) =>
+    withLent(device, async (lent) => {
+      await tuneWithCache(lent, kernels, host, signal);
+      for (const [key, variant] of lent.variants) device.variants.set(key, variant);
+    });
 }
 
 async function attempt(label: Label, device: Device, measure: () => Promise<Measurement>): Promise<BenchResult> {

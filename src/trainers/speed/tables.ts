@@ -17,12 +17,11 @@ export interface Table {
 
 const SOFTWARE = "This is a software adapter: the CPU stands in for a GPU. These are not a GPU's figures.";
 
-/** Three digits, or all those of a whole number. */
+/** Three digits, or all those of a whole number, and none past the thousandths. */
 function figure(value: number | undefined, unit = 1): string {
   if (!value || !Number.isFinite(value)) return "";
-  const digits =
-    value / unit < 100 ? { minimumSignificantDigits: 3, maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };
-  return (value / unit).toLocaleString("en-US", digits);
+  const decimals = [100, 10, 1].filter((limit) => value / unit < limit).length;
+  return (value / unit).toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 
 function share(part: number | undefined, whole: number | undefined): string {
@@ -41,9 +40,11 @@ export function benchTable({ adapter, software, features, ceilings, results, run
     const arithmetic = [figure(flops, 1e9), share(flops, ceilings?.flopsPerSecond)];
     return [...label, figure(ms), figure(tokensPerSecond), ...arithmetic, figure(peakBytes, 1e6)];
   });
-  const reasons = results.flatMap((result) =>
-    result.status === "ok" ? [] : `${result.test} (${result.size}, ${result.precision}): ${result.reason}`,
-  );
+  const missing = results.filter((result) => result.status !== "ok");
+  const reasons = [...new Set(missing.map(({ reason }) => reason))].map((reason) => {
+    const [{ test, size, precision }, ...others] = missing.filter((result) => result.reason === reason);
+    return `${test} (${size}, ${precision})${others.length > 0 ? ` and ${others.length} more` : ""}: ${reason}`;
+  });
   return {
     before: [
       `Adapter: ${adapter}. Features in use: ${features.join(", ") || "none"}.`,

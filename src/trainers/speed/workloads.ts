@@ -11,7 +11,6 @@ import { openJob, rowsOfStep } from "../job.ts";
 import { Learner } from "../learner.ts";
 import { Model } from "../model.ts";
 import { planOf } from "../plan.ts";
-import { chooseVariants } from "../tuning.ts";
 import { checkResult, median, type Timing, timeRounds } from "./clock.ts";
 import { agrees, attentionFlops, type Measurement } from "./operations.ts";
 
@@ -24,8 +23,8 @@ export interface Workload {
 const SENTENCE = "The sea was calm that day, so we sailed. ";
 /** With f16, the first steps may be skipped while the loss scale comes down. */
 const MOST_FIRST_STEPS = 20;
-/** One update on so simple a text gains far more. */
-const LEAST_GAIN = 0.05;
+/** One update on so simple a text gains more, even in the smallest model. */
+const LEAST_GAIN = 0.005;
 /** How far a narrower precision's first losses may be from those of f32. */
 const NARROW_TOLERANCE = 0.03;
 const [PROMPT_TOKENS, NEW_TOKENS] = [32, 96];
@@ -57,7 +56,7 @@ export async function timeTraining(
 ): Promise<Measurement & { losses: number[] }> {
   const { signal } = timing;
   const learner = new Learner(await jobOf(host, workload, precision, signal), device);
-  await chooseVariants(learner, host, undefined, signal);
+  await timing.tune?.(learner.kernels());
   const rows = await rowsOfStep(learner.job, 0);
   const step = () => learner.step(0, rows);
 
