@@ -23,6 +23,11 @@
   let timing = $state.raw<Timing>();
   let opened = $state.raw<Timing["kernels"][number]>();
 
+  /** In billions a second. Nothing, where the count is not known or the time was rounded away. */
+  function rate(count: number, ms: number): string {
+    return count > 0 && ms > 0 ? (count / ms / 1e6).toFixed(1) : "";
+  }
+
   function toggle(): void {
     if (action.busy) action.stop();
     else {
@@ -77,6 +82,8 @@
           <tr>
             <th scope="col">Kernel</th>
             <th scope="col">Count</th>
+            <th scope="col" class="rate">GFLOP/s</th>
+            <th scope="col" class="rate">GB/s</th>
             <th scope="col">ms</th>
             <th scope="col">Share</th>
           </tr>
@@ -88,6 +95,8 @@
                 <button type="button" onclick={() => (opened = kernel)}>{kernel.name}</button>
               </th>
               <td>{formatCount(kernel.dispatches)}</td>
+              <td class="rate">{rate(kernel.flops, kernel.ms)}</td>
+              <td class="rate">{rate(kernel.bytes, kernel.ms)}</td>
               <td>{kernel.ms.toFixed(total < 10 ? 3 : 2)}</td>
               <td>{formatShare(kernel.ms / (total || 1))}</td>
             </tr>
@@ -121,6 +130,12 @@
     padding-left: clamp(0.5rem, 3vw, 2.5rem);
     text-align: right;
     white-space: nowrap;
+  }
+
+  @media (max-width: 36rem) {
+    .rate {
+      display: none;
+    }
   }
 
   th:first-child {

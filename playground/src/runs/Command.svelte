@@ -1,19 +1,10 @@
 <script lang="ts">
+  import Copy from "../ui/Copy.svelte";
+
   /** `label` completes "Copy …" for a screen reader. */
   const { line, label }: { line: string; label: string } = $props();
 
   let code = $state<HTMLElement>();
-  let copied = $state<string>();
-
-  /** An embedding page may forbid the clipboard. The line is then selected, ready for Ctrl-C. */
-  async function copy(): Promise<void> {
-    try {
-      await navigator.clipboard.writeText(line);
-      copied = line;
-    } catch {
-      if (code) getSelection()?.selectAllChildren(code);
-    }
-  }
 </script>
 
 <div>
@@ -22,14 +13,7 @@
       <span class={{ flag: index % 2 }}>{part}</span>
     {/each}</code
   >
-  <button
-    type="button"
-    onclick={copy}
-    onblur={() => (copied = undefined)}
-    aria-label="{copied === line ? "Copied" : "Copy"} {label}"
-  >
-    {copied === line ? "Copied" : "Copy"}
-  </button>
+  <Copy text={line} {label} shownIn={() => code} />
 </div>
 
 <style>
@@ -50,12 +34,5 @@
 
   .flag {
     white-space: nowrap;
-  }
-
-  button {
-    flex: none;
-    border-color: transparent;
-    color: var(--accent);
-    font-size: 0.9rem;
   }
 </style>

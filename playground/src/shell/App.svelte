@@ -11,6 +11,7 @@
     inside: { label: "Look inside", load: () => import("../inside/Inside.svelte") },
     lessons: { label: "Lessons", load: () => import("../lessons/Lessons.svelte") },
     runs: { label: "Runs", load: () => import("../runs/Runs.svelte") },
+    bench: { label: "Speed", load: () => import("../bench/Bench.svelte") },
   };
 
   const name = $derived(Object.hasOwn(VIEWS, route.path[0]) ? route.path[0] : "train");
@@ -97,7 +98,7 @@
 
   nav {
     display: flex;
-    gap: clamp(1.1rem, 3vw, 1.75rem);
+    gap: clamp(0.8rem, 3vw, 1.75rem);
   }
 
   [aria-current] {

@@ -5,12 +5,13 @@ import { serve } from "../../../src/browser/internal.ts";
 import * as training from "../train/jobs.ts";
 
 async function otherJobs() {
-  const [preferences, inside, runs] = await Promise.all([
+  const [preferences, inside, runs, bench] = await Promise.all([
     import("../preferences/jobs.ts"),
     import("../inside/jobs.ts"),
     import("../runs/jobs.ts"),
+    import("../bench/jobs.ts"),
   ]);
-  return { ...preferences, ...inside, ...runs };
+  return { ...preferences, ...inside, ...runs, ...bench };
 }
 
 export type Jobs = typeof training & Awaited<ReturnType<typeof otherJobs>>;
