@@ -14,7 +14,7 @@ const THIN = 64;
 
 /** Widths are timed in a few classes, so a model has a handful of keys however many layers it has. */
 function widthClass(width: number): number {
-  return [16, THIN, 128, 512].find((bound) => width <= bound) ?? 2048;
+  return [16, THIN, 128, 256, 512].find((bound) => width <= bound) ?? 2048;
 }
 
 /** A variant is a method's name, and then perhaps "split". */
@@ -33,9 +33,11 @@ function runnable(names: string[], { minSubgroup }: Capabilities): string[] {
 type Sides = readonly [height: number, width: number];
 
 /** A CPU only imitates matrix units, slowly, and has too few cores to gain from splitting. */
-function cpuVariants([height, width]: Sides, capabilities: Capabilities): string[] {
+function cpuVariants([height, width]: Sides, capabilities: Capabilities, isLarge = false): string[] {
   const thin = width <= THIN ? ["subgroup-8x16"] : height <= 16 ? ["subgroup-16x8"] : [];
-  const names = new Set([...thin, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"]);
+  // The largest tile saves a third of the loads, but takes seconds to compile.
+  const large = isLarge ? ["subgroup-64x8"] : [];
+  const names = new Set([...thin, ...large, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"]);
   return runnable([...names], capabilities);
 }
 
@@ -71,7 +73,9 @@ export function matmulKernel(shape: MatmulShape): Kernel {
     tuning: ([typeA = "f32", typeB = "f32"]) => ({
       key: `matmul ${typeA} ${typeB} ${formOf(shape)} ${inner}x${outer}`,
       variants: (capabilities) =>
-        capabilities.software ? cpuVariants(sides, capabilities) : gpuVariants(sides, capabilities, typeA),
+        capabilities.software
+          ? cpuVariants(sides, capabilities, Math.min(inner, outer) > 256)
+          : gpuVariants(sides, capabilities, typeA),
       sample: ({ software }) => {
         const [most, widest] = software ? [128, 256] : [1024, 2048];
         // Each side ends just inside a tile, so the edges are checked, and no tiling pays for a nearly empty tile.

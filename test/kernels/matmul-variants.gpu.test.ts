@@ -89,6 +89,11 @@ describe.for(["workgroup-128x128", "workgroup-64x16", "workgroup-16x64"])("%s", 
   });
 });
 
+test("subgroup-64x8, in which a lane holds two of the shared blocks", async ({ skip }) => {
+  skip((await fullDevice()).capabilities.minSubgroup < 8, "The adapter's subgroups are too small.");
+  await check("subgroup-64x8", shapeOf("NT", [2, 131, 20, 72]));
+});
+
 test("every tile is reached where the last band of them is short", () =>
   check("workgroup-16x64", shapeOf("NN", [2, 11 * 16, 4, 132])));
 
