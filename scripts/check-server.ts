@@ -72,7 +72,7 @@ const besideTorch = (command: string, ...flags: string[]): Part => ({
   args: ["--import", "tsx", "bench/main.ts", command, ...flags, "--only", "shadergrad", "pytorch"],
   share: 0.25,
 });
-// A software adapter spreads one test over the cores, and a card leaves them to compile shaders.
+// On a card, most of the tests' time goes to compiling shaders, which takes a core each.
 const workers = Math.min(8, availableParallelism());
 const parts: Part[] = [
   { title: "Adapters", args: [RUNNER, "gpus"], share: 0.1 },
@@ -80,7 +80,13 @@ const parts: Part[] = [
   ...(hasTorch ? [besideTorch("training"), besideTorch("matmul", "--repeats", "9")] : []),
   {
     title: "Kernel tests",
-    args: ["node_modules/vitest/vitest.mjs", "run", "--project=kernels-gpu", `--maxWorkers=${workers}`],
+    args: [
+      "node_modules/vitest/vitest.mjs",
+      "run",
+      "--project=kernels-gpu",
+      "--reporter=dot",
+      `--maxWorkers=${workers}`,
+    ],
     share: 1,
   },
 ];
