@@ -26,6 +26,8 @@ export function subgroup(width: number, team: number): Tiles {
 
       // WebGPU does not say which lanes share a subgroup, so each team draws a number. Results do not depend on it.
       fn joinTeam() -> vec2u {
+        // The counter is zero before anyone draws. Without a barrier, SwiftShader gives every team the number 0.
+        workgroupBarrier();
         var number = 0u;
         if (subgroupLane == firstOfTeam()) {
           number = atomicAdd(&teams, 1);

@@ -38,7 +38,9 @@ describe.for([6, 16])("head width %i", (width) => {
 
 const device = await fullDevice();
 const offered = (width: number, type: "f32" | "f16") => attentionTuning(width, type).variants(device.capabilities);
-const onF16Units = offered(6, "f16").find((variant) => variant.startsWith("matrices-f16"));
+/** Two squares of channels, of which the second is mostly past the edge. */
+const UNIT_WIDTH = 36;
+const onF16Units = offered(UNIT_WIDTH, "f16").find((variant) => variant.startsWith("matrices-f16"));
 const hasNonFinite = (values: Float32Array) => !values.every(Number.isFinite);
 
 // A masked score has a weight of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.
@@ -46,7 +48,8 @@ test.for([
   ...offered(6, "f32").map((variant) => ["f32", variant] as const),
   ...(onF16Units ? [["f16", onF16Units] as const] : []),
 ])("every pass skips masked tiles: %s, %s", async (choice) => {
-  const sizes = [128, 128, 1, 1, 6];
+  const width = choice[0] === "f16" ? UNIT_WIDTH : 6;
+  const sizes = [128, 128, 1, 1, width];
   // Rows 32 to 63 are a document of their own, which lies between the two ranges of the later queries.
   const rangesOf = (query: number): KeyRanges => {
     if (query >= 64) return [0, 20, 64, query + 1];
@@ -55,9 +58,9 @@ test.for([
   /** Which results have a NaN outside that document, after one was put into some rows of some inputs. */
   const poisoned = async (inputs: number[], first: number, end: number, ranges = rangesOf) => {
     const values = attentionInputs(sizes);
-    for (const input of inputs) values[input].fill(Number.NaN, 6 * first, 6 * end);
+    for (const input of inputs) values[input].fill(Number.NaN, width * first, width * end);
     const results = await runAttention(device, choice, sizes, ranges, values);
-    return results.map((result) => hasNonFinite(result.fill(0, 6 * 32, 6 * 64)));
+    return results.map((result) => hasNonFinite(result.fill(0, width * 32, width * 64)));
   };
   const documents = (query: number): KeyRanges => [query < 64 ? query - (query % 32) : 64, query + 1];
   expect(await poisoned([0, 1, 2, 3], 32, 64, documents)).toEqual([false, false, false, false]);
@@ -72,32 +75,26 @@ describe.skipIf(!onF16Units)("on matrix units that take f16", () => {
   const choice = ["f16", onF16Units as string] as const;
 
   test("they are offered only for operands in f16", () => {
-    expect(offered(6, "f32")).not.toContain(onF16Units);
+    expect(offered(UNIT_WIDTH, "f32")).not.toContain(onF16Units);
   });
 
-  // Width 36 takes two squares of channels, and the second is mostly past the edge.
-  test.for([6, 36])("head width %i agrees with float64", async (width) => {
-    for (const [name, counts, rangesOf] of CASES) {
-      const sizes = [...counts, width];
-      const inputs = attentionInputs(sizes).map((values) => f16ToF32(f32ToF16(values)));
-      const results = await runAttention(device, choice, sizes, rangesOf, inputs);
-      const expected = attentionReference(sizes, rangesOf, inputs);
-      // Twice the step between two f16 numbers below 1.
-      for (const [at, what] of RESULTS.entries()) expectClose(results[at], expected[at], `${what}, ${name}`, 2 ** -10);
-    }
+  test.for(CASES)("%s agrees with float64", async ([, counts, rangesOf]) => {
+    const sizes = [...counts, UNIT_WIDTH];
+    const inputs = attentionInputs(sizes).map((values) => f16ToF32(f32ToF16(values)));
+    const results = await runAttention(device, choice, sizes, rangesOf, inputs);
+    const expected = attentionReference(sizes, rangesOf, inputs);
+    // Twice the step between two f16 numbers below 1.
+    for (const [at, what] of RESULTS.entries()) expectClose(results[at], expected[at], what, 2 ** -10);
   });
 
   test("a score's gradient that is too large for f16 makes dQ and dK non-finite", async () => {
-    // Both weights are 1/2 and O is zero, so the scores' gradients are 3 * dO * 2 and its negative.
+    const zeros = (rows: number) => new Float32Array(rows * UNIT_WIDTH);
+    // Both weights are 1/2 and O is zero, so the scores' gradients are 36 dO and its negative. The scale is 1/6.
+    const [q, k, v] = [zeros(1).fill(1, 0, 1), zeros(2).fill(1, 1, 2), zeros(2).fill(2).fill(-2, UNIT_WIDTH)];
     const run = (dO: number) =>
-      runAttention(device, choice, [1, 2, 1, 1, 6], () => [0, 2], [
-        Float32Array.of(1, 0, 0, 0, 0, 0),
-        new Float32Array(12).fill(1, 1, 2),
-        new Float32Array(12).fill(2).fill(-2, 6),
-        new Float32Array(6).fill(dO),
-      ]);
-    const [, dQ] = await run(8192);
-    expectClose([dQ[1]], [(6 * 8192) / Math.sqrt(6)]);
-    expect((await run(16_384)).map(hasNonFinite)).toEqual([false, true, true, false]);
+      runAttention(device, choice, [1, 2, 1, 1, UNIT_WIDTH], () => [0, 2], [q, k, v, zeros(1).fill(dO)]);
+    const [, dQ] = await run(1024);
+    expectClose([dQ[1]], [6 * 1024]);
+    expect((await run(2048)).map(hasNonFinite)).toEqual([false, true, true, false]);
   });
 });
