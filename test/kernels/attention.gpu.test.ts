@@ -2,6 +2,8 @@
 
 import { describe, expect, test } from "vitest";
 import { f16ToF32, f32ToF16 } from "../../src/formats/floats.ts";
+import type { TuningProblem } from "../../src/gpu/kernel.ts";
+import { type Outcome, Trials } from "../../src/gpu/trials.ts";
 import type { KeyRanges } from "../../src/kernels/attention-mask.ts";
 import {
   attentionInputs,
@@ -97,4 +99,22 @@ describe.skipIf(!onF16Units)("on matrix units that take f16", () => {
     expectClose([dQ[1]], [6 * 1024]);
     expect((await run(2048)).map(hasNonFinite)).toEqual([false, true, true, false]);
   });
+});
+
+test("the tuner's sample runs all three passes, and its check tells right from wrong in each", async () => {
+  const tuning = attentionTuning(16, "f32");
+  const sample = tuning.sample?.(device.capabilities) as TuningProblem;
+  expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
+  const trials = new Trials(device, sample);
+  const run = async (variant: string) =>
+    (await trials.run(variant, { deadline: performance.now() + 150_000 })) as Outcome;
+  const expected = await run("registers");
+  for (const variant of tuning.variants(device.capabilities).filter((each) => each !== "registers")) {
+    expect(trials.agree(await run(variant), expected), variant).toBe(true);
+  }
+  trials.dispose();
+  for (const [at, { length }] of expected.outputs.entries()) {
+    const outputs = expected.outputs.with(at, new Float32Array(length));
+    expect(trials.agree({ ...expected, outputs }, expected), `zeros in output ${at}`).toBe(false);
+  }
 });
