@@ -13,8 +13,8 @@ const LAYERS = {
   trainers: ["models", "nn", "optim", "autograd", "kernels", "gpu", "data", "formats"],
 };
 
-/** Files that every layer may import. They import nothing but errors.ts, so they bring no layer with them. */
-const LEAVES = "^src/(errors\\.ts$|data/random\\.ts$|formats/floats\\.ts$|generated/)";
+/** Files that every layer may import. They import only each other, so they bring no layer with them. */
+const LEAVES = "^src/(errors\\.ts$|data/random\\.ts$|formats/(floats|quantize)\\.ts$|generated/)";
 
 const ENTRY_POINTS = "^src/(index|internal|browser/(index|internal))\\.ts$";
 
@@ -34,7 +34,7 @@ export default {
         { path: "^src/", pathNot: [`^src/(${[layer, ...below].join("|")})/`, LEAVES] },
       ),
     ),
-    forbid("leaves-import-no-layer", { path: LEAVES }, { path: "^src/", pathNot: "^src/errors\\.ts$" }),
+    forbid("leaves-import-no-layer", { path: LEAVES }, { path: "^src/", pathNot: LEAVES }),
     forbid("no-node-in-the-library", { path: "^src/" }, { dependencyTypes: ["core"] }),
     forbid("no-native-module-in-the-library", { path: "^src/" }, { path: "^node_modules/(webgpu|koffi)/" }),
     forbid("the-library-imports-no-host", { path: "^src/" }, { path: "^(server-runner|playground)/" }),
