@@ -20,8 +20,6 @@ export interface Capabilities {
   readonly software: boolean;
 }
 
-export type { MatrixUnit };
-
 /** How a run is shared between ranks. */
 export interface Sharing {
   /** The ZeRO stage. With one rank it is 0. */
