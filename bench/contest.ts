@@ -1,7 +1,8 @@
-// The benchmarks of speed. The contenders take the adapter one after the other, each in a process of its own. A speed
-// means nothing if the work was different, so every result is checked.
+// The benchmarks of speed. Each contender has a process of its own. They take turns, a step or a product at a time, so
+// that a machine whose speed drifts treats them alike. A speed means nothing if the work was different, so every result is checked.
 
 import { fork } from "node:child_process";
+import { on } from "node:events";
 import { readdirSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { BenchError, type Column, type Figure, markdownTable } from "./figures.ts";
@@ -33,16 +34,34 @@ const LARGER_WORKLOADS: Workload[] = [
 ];
 
 async function measureEach<Run extends Entrant>(names: string[], job: TrainingJob | ProductJob): Promise<Run[]> {
-  const runs: Run[] = [];
-  for (const name of names) {
+  const entrants = names.map((name) => {
     const child = fork(new URL("measure.ts", import.meta.url), [name, JSON.stringify(job)], {
       execArgv: ["--import", "tsx"],
       serialization: "advanced", // JSON would turn a loss of NaN into null.
     });
-    child.on("message", (run: Run) => runs.push(run));
-    if ((await new Promise((resolve) => child.on("close", resolve))) !== 0) throw new BenchError(`${name} failed.`);
+    // It says "ready" when it wants a turn, and at the end sends its figures.
+    const said = on(child, "message", { close: ["close"] });
+    async function next(): Promise<Run | "ready"> {
+      const { done, value } = await said.next();
+      if (done) throw new BenchError(`${name} failed.`);
+      return value[0];
+    }
+    return { child, next };
+  });
+  try {
+    const states: (Run | "ready")[] = [];
+    for (const { next } of entrants) states.push(await next());
+    while (states.includes("ready")) {
+      for (const [at, { child, next }] of entrants.entries()) {
+        if (states[at] !== "ready") continue;
+        child.send("go");
+        states[at] = await next();
+      }
+    }
+    return states as Run[];
+  } finally {
+    for (const { child } of entrants) if (child.connected) child.disconnect();
   }
-  return runs;
 }
 
 /** shadergrad's run, if every peer ran too. Without one of them, the faster is not known. */

@@ -62,7 +62,7 @@ program
   .command("matmul")
   .description("a square f32 product in each transpose, against the peers")
   .option("--size <N>", "the side of each matrix", count(2), 1024)
-  .option("--repeats <N>", "timed runs of each product", count(1), 3)
+  .option("--repeats <N>", "timed runs of each product", count(1), 7)
   .addOption(only)
   .action(async ({ only, ...job }: { size: number; repeats: number; only?: string[] }) => {
     report(await compareProducts(contenders(only), job));

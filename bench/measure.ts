@@ -1,5 +1,6 @@
 // Measures one contender, in a process of its own, and sends the figures to contest.ts.
 
+import { once } from "node:events";
 import { create, globals } from "webgpu";
 import { adapterName } from "../server-runner/adapters.ts";
 import { startDawn } from "../server-runner/dawn.ts";
@@ -43,6 +44,12 @@ function dozeInEveryWait(): void {
   }
 }
 
+/** Waits until the other contenders have had a turn, and are idle. */
+async function turn(): Promise<void> {
+  process.send?.("ready");
+  await once(process, "message");
+}
+
 /** Until the adapter has done all that `work` submitted. */
 async function timed<T>(work: () => Promise<T>): Promise<{ result: T; seconds: number }> {
   const began = performance.now();
@@ -56,6 +63,7 @@ async function train(entrant: Entrant, { workload, steps, nullBackend }: Trainin
   const records: StepRecord[] = [];
   for (let step = 0; step < steps; step++) {
     const batch = batchAt(step, workload);
+    await turn();
     const before = { ...counts };
     const { result: loss, seconds } = await timed(() => contender.step(batch));
     if (!nullBackend) console.error(`${name}, step ${step + 1}: loss ${loss.toFixed(5)} in ${seconds.toFixed(2)} s`);
@@ -76,14 +84,17 @@ async function multiply(entrant: Entrant, { size, repeats }: ProductJob): Promis
   const products = await library.startProducts(gpu, operands);
   const seconds: number[] = [];
   for (const form of FORMS) {
-    const medians: number[] = [];
-    for (const way of await products.ways(form)) {
+    const ways = await products.ways(form);
+    for (const way of ways) {
       await timed(way); // Compiles.
-      const times: number[] = [];
-      while (times.length < repeats) times.push((await timed(way)).seconds);
       if (!isProduct(await products.read(), form, operands)) throw new Error(`${name}'s ${form} product is wrong.`);
-      medians.push(median(times));
     }
+    const times = ways.map((): number[] => []);
+    for (let repeat = 0; repeat < repeats; repeat++) {
+      await turn();
+      for (const [at, way] of ways.entries()) times[at].push((await timed(way)).seconds);
+    }
+    const medians = times.map(median);
     console.error(`${name}, ${form}: ${medians.map((time) => `${(1000 * time).toFixed(1)} ms`).join(" or ")}`);
     seconds.push(Math.min(...medians));
   }
@@ -95,6 +106,7 @@ const name = process.argv[2];
 const job: TrainingJob | ProductJob = JSON.parse(process.argv[3]);
 
 Object.assign(globalThis, globals);
+await turn();
 const gpu = "steps" in job && job.nullBackend ? create(["backend=null"]) : await startDawn();
 dozeInEveryWait();
 const adapter = await gpu.requestAdapter();

@@ -1,7 +1,7 @@
 // Mixed precision, as a rewrite of the fused graph. It knows no model, so every task gets it.
 //
 //   1. A value that goes into or comes out of a product is stored in 16 bits, if its maker and all its readers can.
-//      Norms and the head's softmax read only f32. So the residual stream and the logits stay wide, and cannot overflow.
+//      Norms, softmax and arithmetic read only f32. So the residual stream and the logits stay wide, and cannot overflow.
 //   2. An operand that is still f32, such as a trained weight, is cast. Gradients are still added up in f32.
 //   3. With fp8, an operand that waits for backward does so as a scaled 8-bit copy. Everything else is bf16.
 

@@ -83,7 +83,7 @@ export interface Tuning {
   /** The variants that the adapter can run. The first is the default. */
   variants(capabilities: Capabilities): string[];
   /** A problem with these widths, small enough to time on this adapter. Without one, the default is always used. */
-  sample?(capabilities: Capabilities): TuningProblem;
+  sample?(capabilities: Capabilities): TuningProblem | undefined;
 }
 
 export interface TuningProblem {

@@ -8,8 +8,8 @@ import { Program } from "./program.ts";
 import { type Region, Resident } from "./storage.ts";
 import { readResident, writeResident } from "./transfer.ts";
 
-/** A timing is long enough to trust at this length. Fast GPUs repeat the work to reach it. */
-const TIMING_MS = 5;
+/** The work is repeated until it takes this long, which is well above the wait for a GPU's answer. */
+const TIMING_MS = 15;
 /** A variant whose first timing is this many times the best is not timed again. */
 const HOPELESS = 3;
 
@@ -54,11 +54,14 @@ export class Trials {
       await program.run();
       const outputs = written.flat().map(({ size }) => new Float32Array(size));
       for (const [index, output] of written.flat().entries()) await readResident(output, 0, outputs[index]);
-      const once = await time(program, 1);
-      // A short timing is mostly the wait for the GPU's answer, and shows nothing yet.
-      const isHopeless = once > Math.max(TIMING_MS, HOPELESS * toBeat);
-      const again = isHopeless ? once : await time(program, Math.ceil(TIMING_MS / Math.max(once, 0.2)));
-      return { ms: Math.min(once, again), dispatches: program.plan.dispatches.length, outputs };
+      let runs = 1;
+      let ms = await time(program, runs);
+      while (ms * runs < TIMING_MS) {
+        runs = Math.max(2 * runs, Math.ceil(TIMING_MS / Math.max(ms, 0.05)));
+        ms = await time(program, runs);
+      }
+      if (ms < HOPELESS * toBeat) ms = Math.min(ms, await time(program, runs));
+      return { ms, dispatches: program.plan.dispatches.length, outputs };
     } finally {
       program.dispose();
       for (const resident of written.flat()) resident.dispose();

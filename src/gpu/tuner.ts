@@ -22,20 +22,26 @@ export function variantOf(device: Device, kernel: Kernel): string {
   return variants.find((variant) => variant === device.variants.get(tuning.key)) ?? variants[0];
 }
 
-/** Times the kernels that have no choice in `device.variants` yet, and puts the winners there. */
-export async function tune(device: Device, kernels: Iterable<Kernel>, signal?: AbortSignal): Promise<void> {
+/**
+ * Times the kernels that have no choice in `device.variants` yet, and puts the winners there. It returns the keys for
+ * which the time ran out.
+ */
+export async function tune(device: Device, kernels: Iterable<Kernel>, signal?: AbortSignal): Promise<string[]> {
   const deadline = performance.now() + BUDGET_MS;
   /** By kernel name. What fails at one key is not trusted at another, even when no time is left to try it. */
   const faulty = new Map<string, Set<string>>();
+  const unfinished: string[] = [];
   for (const kernel of kernels) {
     const tuning = tuningOf(kernel);
     if (!tuning || device.variants.has(tuning.key)) continue;
     const failed = faulty.get(kernel.name) ?? new Set();
     faulty.set(kernel.name, failed);
     const variant = await choose(device, tuning, { deadline, failed, signal });
-    if (signal?.aborted) return;
+    if (signal?.aborted) break;
     device.variants.set(tuning.key, variant);
+    if (performance.now() >= deadline) unfinished.push(tuning.key);
   }
+  return unfinished;
 }
 
 interface Search {
@@ -56,6 +62,11 @@ async function choose(device: Device, tuning: Tuning, { deadline, failed, signal
   const scoreOf = (variant: string, { ms, dispatches }: Outcome): number =>
     ms / MARGIN ** (dispatches + (variant === first ? 0 : 1));
   const trials = new Trials(device, problem);
+  /** The best so far may have been timed at a bad moment, so it gets a second try before it is replaced. */
+  async function staysAhead(score: number, best: string): Promise<boolean> {
+    const again = await trials.run(best, { deadline });
+    return !again || score < scoreOf(best, again);
+  }
   try {
     const expected = await trials.run(baseline, { deadline });
     if (!expected) return first;
@@ -71,7 +82,7 @@ async function choose(device: Device, tuning: Tuning, { deadline, failed, signal
       if (!outcome) continue;
       const score = scoreOf(variant, outcome);
       if (!trials.agree(outcome, expected)) failed.add(variant);
-      else if (score < best.score) best = { variant, score, ms: outcome.ms };
+      else if (score < best.score && (await staysAhead(score, best.variant))) best = { variant, score, ms: outcome.ms };
     }
     return best.variant;
   } finally {

@@ -142,7 +142,8 @@ function tuningFor(width: number, type: NumberType): Tuning {
   return {
     key: `attention ${type} ${width}`,
     variants: (capabilities) => variantsFor(width, type, capabilities),
-    sample: ({ software }) => sampleOf(width, type, software),
+    // On a CPU nothing beats registers where they fit, and the rivals take many seconds to compile.
+    sample: ({ software }) => (software && width <= 64 ? undefined : sampleOf(width, type, software)),
   };
 }
 

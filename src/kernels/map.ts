@@ -15,6 +15,9 @@ export function denseStrides(shape: readonly number[]): number[] {
   return shape.map((_, axis) => shape.slice(axis + 1).reduce((product, size) => product * size, 1));
 }
 
+/** In mixed precision only these read 16 bits. A logarithm or a quotient needs what rounding would lose. */
+const TAKES_NARROW = /^(relu|silu|gelu|geluTanh)( backward)?$/;
+
 /** `formula` is WGSL in the operands' names. An operand that is a number is a constant; the others are tensors. */
 export function mapKernel(
   name: string,
@@ -28,6 +31,7 @@ export function mapKernel(
   const scalars: Record<string, number> = {};
   const sizes: Record<string, number> = {};
   const tensors: string[] = [];
+  const takesNarrow = TAKES_NARROW.test(name);
 
   const loads = Object.entries(operands).map(([operand, layout]) => {
     if (typeof layout === "number") {
@@ -35,15 +39,15 @@ export function mapKernel(
       return `F(p.${operand})`;
     }
     tensors.push(`${operand}Values`);
-    if (layout.offset === 0 && axes.every((axis) => layout.strides[axis] === dense[axis]))
-      return `read_${operand}Values(i)`;
+    const element = (at: string): string => (takesNarrow ? `read_${operand}Values(${at})` : `${operand}Values[${at}]`);
+    if (layout.offset === 0 && axes.every((axis) => layout.strides[axis] === dense[axis])) return element("i");
     sizes[`${operand}Offset`] = layout.offset;
     const steps = axes.map((axis, n) => {
       Object.assign(sizes, { [`span${n}`]: dense[axis], [`length${n}`]: shape[axis] });
       sizes[`${operand}Stride${n}`] = layout.strides[axis];
       return ` + i / p.span${n} % p.length${n} * p.${operand}Stride${n}`;
     });
-    return `read_${operand}Values(p.${operand}Offset${steps.join("")})`;
+    return element(`p.${operand}Offset${steps.join("")}`);
   });
 
   const names = Object.keys(operands);
@@ -65,7 +69,7 @@ export function mapKernel(
     name,
     settings: { formula, operands },
     stores: "dense",
-    typed: { reads: [...tensors.keys()], writes: ifWide(type, 0) },
+    typed: { reads: takesNarrow ? [...tensors.keys()] : [], writes: ifWide(type, 0) },
     shader: () => eachItem(size / count, { reads, writes: { result: type }, sizes, scalars, code }),
   };
 }

@@ -25,6 +25,8 @@ export interface MatmulShape {
 /** How a group works out its tile. */
 export interface Method extends Pick<Shader, "lanes" | "subgroups" | "matrices"> {
   readonly tile: readonly [height: number, width: number];
+  /** It reads A one number at a time. */
+  readonly singleA?: boolean;
   /** Defines `fn tile(lane: u32, first: u32, end: u32)`, which sums over k from `first` to `end`, and saves the tile. */
   readonly code: string;
 }
@@ -36,14 +38,14 @@ const ENOUGH_GROUPS = 256;
 /** A part of k is a multiple of this. A shorter one would not pay for storing its sums. */
 const PART = 128;
 
-export function productShader(shape: MatmulShape, { tile, code, ...method }: Method, split = false): Shader {
+export function productShader(shape: MatmulShape, { tile, code, singleA, ...method }: Method, split = false): Shader {
   const { batch, m, n, k, transposeA, transposeB } = shape;
   const [tilesDown, tilesAcross] = [ceilDiv(m, tile[0]), ceilDiv(n, tile[1])];
   const tiles = batch * tilesDown * tilesAcross;
   const depth = PART * ceilDiv(k, PART * (split ? Math.max(1, Math.floor(ENOUGH_GROUPS / tiles)) : 1));
   const parts = depth < k ? ceilDiv(k, depth) : 1;
   const aligned = {
-    a: k % 4 === 0 && (!transposeA || m % 4 === 0),
+    a: !singleA && k % 4 === 0 && (!transposeA || m % 4 === 0),
     b: k % 4 === 0 && (transposeB || n % 4 === 0),
     c: n % 4 === 0,
   };

@@ -1,11 +1,13 @@
 // C = A B, for any transpose of A and B: which variants an adapter is offered, and how they are timed. The methods are
-// in `matmul-tiles.ts`, `matmul-matrices.ts` and `matmul-vector.ts`, and what they share is in `matmul-frame.ts`.
+// in `matmul-tiles.ts`, `matmul-panel.ts`, `matmul-matrices.ts` and `matmul-vector.ts`, and what they share is in
+// `matmul-frame.ts`.
 
 import type { Capabilities } from "../gpu/device.ts";
 import type { Kernel, Shader } from "../gpu/kernel.ts";
 import type { NumberType } from "../gpu/number-types.ts";
 import { type MatmulShape, productShader } from "./matmul-frame.ts";
 import { matrixMethod, matrixVariants } from "./matmul-matrices.ts";
+import { panelMethod } from "./matmul-panel.ts";
 import { subgroupFor, TILINGS, tiledMethod } from "./matmul-tiles.ts";
 import { MOST_ROWS, vectorMethod } from "./matmul-vector.ts";
 
@@ -21,6 +23,7 @@ function widthClass(width: number): number {
 function shaderOf(shape: MatmulShape, variant: string): Shader {
   const [name, split] = variant.split(" ");
   if (name.startsWith("vector")) return productShader(shape, vectorMethod(shape, name));
+  if (name === "panel") return productShader(shape, panelMethod(shape));
   const method = name.startsWith("matrix") ? matrixMethod(shape, name) : tiledMethod(TILINGS[name]);
   return productShader(shape, method, split !== undefined);
 }
@@ -33,12 +36,11 @@ function runnable(names: string[], { minSubgroup }: Capabilities): string[] {
 type Sides = readonly [height: number, width: number];
 
 /** A CPU only imitates matrix units, slowly, and has too few cores to gain from splitting. */
-function cpuVariants([height, width]: Sides, capabilities: Capabilities, isLarge = false): string[] {
+function cpuVariants([height, width]: Sides, capabilities: Capabilities, isWide = false): string[] {
   const thin = width <= THIN ? ["subgroup-8x16"] : height <= 16 ? ["subgroup-16x8"] : [];
-  // The largest tile saves a third of the loads, but takes seconds to compile.
-  const large = isLarge ? ["subgroup-64x8"] : [];
-  const names = new Set([...thin, ...large, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"]);
-  return runnable([...names], capabilities);
+  const names = new Set([...thin, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"]);
+  // A panel pays where the vectors have eight lanes.
+  return [...(isWide && capabilities.minSubgroup >= 8 ? ["panel"] : []), ...runnable([...names], capabilities)];
 }
 
 function gpuVariants([height, width]: Sides, capabilities: Capabilities, typeA: NumberType): string[] {
@@ -46,13 +48,15 @@ function gpuVariants([height, width]: Sides, capabilities: Capabilities, typeA: 
   const inputs = typeA === "f16" ? (["f16", "f32"] as const) : (["f32"] as const);
   const matrices = inputs.flatMap((input) => matrixVariants(capabilities, input));
   const side = Math.min(height, width);
-  const thin = [side === width ? "workgroup-64x16" : "workgroup-16x64"];
-  const square = [...matrices, "workgroup-64x64"];
-  const staged = side <= 16 ? [...thin, ...square] : [...square, ...(side <= THIN ? thin : ["workgroup-128x128"])];
+  const thin = side === width ? "workgroup-64x16" : "workgroup-16x64";
+  // Matrix units are an experimental feature, so they are never the default: they run only once the tuner has checked them.
+  const square = ["workgroup-64x64", ...matrices];
+  const staged = side <= 16 ? [thin, ...square] : [...square, side <= THIN ? thin : "workgroup-128x128"];
   const others = runnable(["registers-8x8", "subgroup-16x8", "subgroup-32x8"], capabilities);
-  // Many tokens and a wide C give enough tiles. Elsewhere splitting comes first: it does nothing where it is not needed.
+  // Many tokens and a wide C give enough tiles. A thin C never does, and for a weight's gradient the timing decides.
   if (height === Infinity && width > THIN) return [...staged, ...others];
-  return [...staged.map((name) => `${name} split`), staged[0], ...others];
+  const split = staged.map((name) => `${name} split`);
+  return side <= THIN ? [...split, staged[0], ...others] : [staged[0], ...split, ...others];
 }
 
 function formOf({ transposeA, transposeB }: MatmulShape): string {
@@ -74,12 +78,13 @@ export function matmulKernel(shape: MatmulShape): Kernel {
       key: `matmul ${typeA} ${typeB} ${formOf(shape)} ${inner}x${outer}`,
       variants: (capabilities) =>
         capabilities.software
-          ? cpuVariants(sides, capabilities, Math.min(inner, outer) > 256)
+          ? cpuVariants(sides, capabilities, Math.min(inner, outer) > THIN)
           : gpuVariants(sides, capabilities, typeA),
       sample: ({ software }) => {
-        const [most, widest] = software ? [128, 256] : [1024, 2048];
+        // A card gets more tokens for a narrow matrix, or there would be too little work to time.
+        const [most, widest] = software ? [128, 256] : [Math.max(inner, outer) <= 512 ? 8192 : 1024, 2048];
         // Each side ends just inside a tile, so the edges are checked, and no tiling pays for a nearly empty tile.
-        const [tokens, width, n] = [most, inner, outer].map((side) => Math.min(side, widest) - 4);
+        const [tokens, width, n] = [most, Math.min(inner, widest), Math.min(outer, widest)].map((side) => side - 4);
         const [m, k] = transposeA ? [width, tokens] : [tokens, width];
         const kernel = {
           ...matmulKernel({ batch: 1, m, n, k, transposeA, transposeB }),

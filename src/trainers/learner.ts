@@ -13,6 +13,7 @@ import type { Kernel } from "../gpu/kernel.ts";
 import type { Program } from "../gpu/program.ts";
 import { spread } from "../gpu/shards.ts";
 import { shareDevice } from "../gpu/transfer.ts";
+import { ADAM_STATE } from "../kernels/adamw.ts";
 import type { NamedTensor } from "../models/weights.ts";
 import { AdamW } from "../optim/adamw.ts";
 import { LossScale } from "../optim/loss-scale.ts";
@@ -116,6 +117,11 @@ export class Learner<M extends Trainee = Trainee> {
     const means = Object.fromEntries(Object.entries(sums).map(([name, sum]) => [name, sum / weight]));
     const optional = { ...(this.#lossScale && { loss_scale }), ...(skipped_steps > 0 && { skipped_steps }) };
     return { ...means, grad_norm, learning_rate: lr, ...optional };
+  }
+
+  /** Since the run's first step. */
+  async skippedSteps(): Promise<number> {
+    return (await this.#optimizer.state.read())[ADAM_STATE.indexOf("skippedSteps")];
   }
 
   /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. For filler that is infinite. */

@@ -28,7 +28,7 @@ export async function* trainingLoop(
   // The first rank writes samples alone, which it cannot do without all the weights.
   const samples = ranks.rank === 0 && learner.device.sharing.zero < 3 && learner.job.sample;
   const pace = new Speedometer();
-  const skips = new SkipWatch(run.step, schedule.totalSteps);
+  const skips = new SkipWatch(run.step, run.step > 0 ? await learner.skippedSteps() : 0, schedule.totalSteps);
 
   /** What follows a step. A resumed run does it first, since it may have been stopped in the middle of it. */
   async function* review(): AsyncGenerator<TrainEvent> {

@@ -71,7 +71,8 @@ export class Run {
     await ranks.lead(async () => {
       if (base && !base.origin && !(await store.kind(this.#base))) await writeFolder(store, this.#base, base.files());
     });
-    await attachReferences(learner, store, folder, jobMark(this.record), watch);
+    // The reference must be rounded as the policy is, or the difference would count as a reward.
+    await attachReferences(learner, store, folder, `${jobMark(this.record)} ${job.config.precision}`, watch);
     if (!state) return;
     await ranks.together(async () => {
       const checkpoint = checkpointPath(folder, state.step);

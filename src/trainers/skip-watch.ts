@@ -12,25 +12,25 @@ const BEYOND_F16 =
   "f16 holds numbers up to 65,504. Use --precision bf16, which has the range of f32, or try a lower --lr.";
 
 export class SkipWatch {
-  #skipped = 0;
   #inARow = 0;
 
   constructor(
     private step: number,
+    private skipped: number,
     private readonly totalSteps: number,
   ) {}
 
   *check(step: number, { loss, skipped_steps: skipped = 0, loss_scale: scale }: Metrics): Generator<TrainEvent> {
     const isScaled = scale !== undefined;
-    const fresh = skipped - this.#skipped;
+    const fresh = skipped - this.skipped;
     this.#inARow = fresh === step - this.step ? this.#inARow + fresh : 0;
-    if (fresh > 0 && this.#skipped === 0) {
+    if (fresh > 0 && this.skipped === 0) {
       const message = isScaled
         ? "A step overflowed f16, so it was skipped and the loss scale was halved. A few such steps are normal."
         : "A step's gradients were not finite, so it was skipped. See skipped_steps in the metrics.";
       yield { type: "note", message };
     }
-    [this.step, this.#skipped] = [step, skipped];
+    [this.step, this.skipped] = [step, skipped];
 
     const isStuck = this.#inARow >= Math.min(MOST_SKIPS, Math.ceil(this.totalSteps / 2));
     if (isStuck && !isScaled)

@@ -26,7 +26,9 @@ export async function chooseVariants(
   const kernels = learner.kernels();
   if (earlier?.adapter === device.name) {
     for (const [key, variant] of Object.entries(earlier.tuning ?? {})) device.variants.set(key, variant);
-  } else if (job.config.tune === "auto") await tuneWithCache(device, kernels, host, signal);
+  }
+  // A run that resumes in another precision has new keys.
+  if (job.config.tune === "auto") await tuneWithCache(device, kernels, host, signal);
   return Object.fromEntries(
     kernels.flatMap((kernel) => {
       const key = tuningOf(kernel)?.key;
@@ -45,12 +47,13 @@ export async function tuneWithCache(
   const cached = (await readCache(host))[device.name] ?? {};
   const open: { key: string; stamp: string }[] = [];
   for (const [key, tuning] of tunings) {
+    if (device.variants.has(key)) continue;
     const stamp = stampOf(device, tuning);
     if (cached[key]?.stamp === stamp) device.variants.set(key, cached[key].variant);
     else open.push({ key, stamp });
   }
-  await tune(device, kernels, signal);
-  const found = open.filter(({ key }) => device.variants.has(key));
+  const unfinished = await tune(device, kernels, signal);
+  const found = open.filter(({ key }) => device.variants.has(key) && !unfinished.includes(key));
   if (!host.tuningCache || found.length === 0) return;
   // Another run may have added its own keys meanwhile.
   const cache = await readCache(host);
@@ -63,7 +66,7 @@ export async function tuneWithCache(
 /** A choice holds while the driver and the code of the variants on offer stay the same. */
 function stampOf({ driver, capabilities }: Device, tuning: Tuning): string {
   const checksum = new Checksum().update(driver);
-  const launches = tuning.sample?.(capabilities).launches ?? [];
+  const launches = tuning.sample?.(capabilities)?.launches ?? [];
   for (const variant of tuning.variants(capabilities)) {
     checksum.update(variant);
     for (const { kernel } of launches) checksum.update(kernel.shader(variant).code);

@@ -89,9 +89,25 @@ describe.for(["workgroup-128x128", "workgroup-64x16", "workgroup-16x64"])("%s", 
   });
 });
 
-test("subgroup-64x8, in which a lane holds two of the shared blocks", async ({ skip }) => {
-  skip((await fullDevice()).capabilities.minSubgroup < 8, "The adapter's subgroups are too small.");
-  await check("subgroup-64x8", shapeOf("NT", [2, 131, 20, 72]));
+describe("panel", () => {
+  // Several panels deep and several tiles across and down, none of them whole.
+  test.for<[string, number[], Case]>([
+    ["NN", [1, 260, 136, 72], { epilogue: ["bias", "add"] }],
+    ["NT", [2, 259, 131, 69], {}],
+    ["TN", [1, 260, 131, 72], { epilogue: "accumulate" }],
+    ["TT", [2, 7, 65, 3], {}],
+    ["NT", [1, 9, 96, 68], { reads: ["f16", "bf16"], written: "f16" }],
+    ["TN", [1, 12, 68, 68], { reads: ["bf16", "fp8"] }],
+  ])("%s %j %j", ([form, sizes, options]) => check("panel", shapeOf(form, sizes), options));
+
+  // lavapipe has been known to end a shader's loops after 65,535 turns in all.
+  test("a long k is summed to its end", async () => {
+    const [m, k, n] = [256, 2 ** 15, 4];
+    const inputs = [m * k, k * n].map((size) => new Float32Array(size).fill(1));
+    const kernel = matmulKernel(shapeOf("TN", [1, m, k, n]));
+    const { values } = await launch(kernel, "panel", inputs, new Float32Array(m * n), "accumulate");
+    expect(new Set(values)).toEqual(new Set([k]));
+  });
 });
 
 test("every tile is reached where the last band of them is short", () =>
@@ -174,14 +190,15 @@ describe("matrix units", () => {
 
   // Only a pipeline is held against the adapter's own sizes, so a module can be checked at any.
   test.for(CARDS)(
-    "at the sizes of %s they are the default, valid, and within the default limits",
+    "at the sizes of %s they are offered, valid, and within the default limits",
     async ([, card], { skip }) => {
       await offered(skip);
       const [device, capabilities] = [await fullDevice(), { ...BASELINE, ...card }];
       for (const form of FORMS) {
         const kernel = { ...matmulKernel(shapeOf(form, [1, 512, 512, 512])), types: { reads } };
         const variants = kernel.tuning?.(reads).variants(capabilities) ?? [];
-        expect(variants[0]).toMatch(/^matrix/);
+        // The default runs unchecked where there is no tuning.
+        expect(variants.findIndex((name) => name.startsWith("matrix"))).toBeGreaterThan(0);
         expect(kernel.tuning?.(["bf16", "bf16"]).variants(capabilities).join()).not.toContain("f16");
         for (const variant of variants.filter((name) => name.startsWith("matrix"))) {
           const shader = kernel.shader(variant);
