@@ -98,6 +98,13 @@ test("with f16 the residual stream may pass 65,504, and a norm may square 300, a
   expectClose(await normed("f16"), wide);
 });
 
+test("a value that a product reads stays f32 for a logarithm that reads it too", async () => {
+  const device = await deviceIn("f16");
+  const p = tensor(device, [0, -1, -20, -40], [1, 4]).exp();
+  const sum = linear(p, tensor(device, new Float32Array(16), [4, 4])).add(p.log());
+  expectClose(await sum.read(), [0, -1, -20, -40]);
+});
+
 describe("a run", () => {
   // With its usual small first weights, Gemma's gradients are so large that f16 begins by skipping steps.
   const GEMMA = { ...SPECK, model_type: "gemma3_text", head_dim: 8, initializer_range: 0.5 };
@@ -128,6 +135,14 @@ describe("a run", () => {
       await runOn(host, { ...BASE, maxSteps: 2, precision, gradCheckpoint, out: `${gradCheckpoint}` });
     const [plain, recomputed] = [false, true].map((out) => bytesOf(host.store, `${out}/final/model.safetensors`));
     expect((await plain).equals(await recomputed)).toBe(true);
+  });
+
+  test("of DPO that resumes in another precision scores its reference again", async () => {
+    const trainData = [{ prompt: "a", chosen: " yes", rejected: " no" }];
+    const [host, options] = [await memoryHost(), { ...BASE, task: "dpo" as const, trainData, lr: 0, maxSteps: 3 }];
+    await runOn(host, options, 1);
+    const { column } = await runOn(host, { ...options, precision: "bf16" });
+    expect(column("rewards/chosen").at(-1)).toBeCloseTo(0, 7);
   });
 
   test.for(["f16", "fp8"] as const)("of DPO in %s starts with rewards of 0", async (precision) => {

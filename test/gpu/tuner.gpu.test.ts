@@ -78,7 +78,8 @@ test("one key cannot take all the time, and what failed at one key is not the de
   const kernel = contest("slow", { wrongFeature: [1, ""], slow: [3000, RIGHT], tooLate: [1, RIGHT] });
   const keyed = (key: string): Kernel => ({ ...kernel, tuning: () => ({ ...(tuningOf(kernel) as Tuning), key }) });
   const kernels = ["a", "b", "c", "d", "e", "f"].map(keyed);
-  await tune(device, kernels);
+  // Those that it did not finish are not to be cached.
+  expect(await tune(device, kernels)).toContain("f");
   expect(kernels.map((each) => variantOf(device, each))).toEqual(Array(6).fill("slow"));
   // The 20 seconds, and the one trial that had begun.
   expect(performance.now()).toBeLessThan(20_000 + 3 * 3000);

@@ -82,6 +82,8 @@ test("a scale that collapses ends the run, which can go on in another precision 
   await expect(runOn(host, options)).rejects.toThrow(/loss scale has collapsed.*--precision bf16/s);
   const wider = await runOn(host, { ...options, precision: "bf16", logEvery: 1 }, 21);
   expect(wider.column("grad_norm").at(-1)).toBeLessThan(100);
+  // The steps that were skipped before it resumed are no news.
+  expect(wider.all("note").filter(({ message }) => message.includes("skipped"))).toEqual([]);
   expect((await runOn(host, { ...options, logEvery: 1 }, 22)).column("loss_scale")).toEqual([2 ** 16]);
 });
 
