@@ -14,7 +14,7 @@ const LAYERS = {
 };
 
 /** Files that every layer may import. They import only each other, so they bring no layer with them. */
-const LEAVES = "^src/(errors\\.ts$|data/random\\.ts$|formats/(floats|quantize)\\.ts$|generated/)";
+const LEAVES = "^src/((errors|limits)\\.ts$|data/random\\.ts$|formats/(floats|quantize)\\.ts$|generated/)";
 
 const ENTRY_POINTS = "^src/(index|internal|browser/(index|internal))\\.ts$";
 

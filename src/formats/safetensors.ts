@@ -3,6 +3,7 @@
 // model is never whole in host memory.
 
 import { InputError } from "../errors.ts";
+import { MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_HEADER_KEYS } from "../limits.ts";
 import { bf16ToF32, f16ToF32, f32ToBf16, f32ToF16 } from "./floats.ts";
 import { type ByteSource, checkRange } from "./store.ts";
 import { isJsonObject, parseJson } from "./text.ts";
@@ -30,11 +31,6 @@ export interface TensorToWrite {
   /** The values in row-major order, in pieces of any size. Called when the tensor's turn comes. */
   chunks(): AsyncIterable<Float32Array>;
 }
-
-/** The format's own limit. The next two are ours, far above any real model. */
-const MAX_HEADER_BYTES = 100_000_000;
-const MAX_HEADER_KEYS = 1_000_000;
-const MAX_HEADER_DEPTH = 16;
 
 const DTYPES_BY_BITS = {
   4: ["F4"],

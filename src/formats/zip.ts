@@ -3,6 +3,7 @@
 
 import { Inflate, Zip, ZipPassThrough } from "fflate";
 import { InputError } from "../errors.ts";
+import { FREE_UNPACKED_BYTES, MAX_EXPANSION, MAX_ZIP_DIRECTORY_BYTES, MAX_ZIP_ENTRIES } from "../limits.ts";
 import { type ByteSource, readChunks } from "./store.ts";
 
 export interface ZipEntry {
@@ -13,11 +14,6 @@ export interface ZipEntry {
   chunks(): AsyncIterable<Uint8Array>;
 }
 
-export const MAX_ENTRIES = 65_000;
-/** Weights hardly shrink, and text 3 to 20 times. Past the free bytes, a zip that grows more than this is refused. */
-const MAX_EXPANSION = 200;
-const FREE_BYTES = 32 * 2 ** 20;
-const MAX_DIRECTORY_BYTES = 64 * 2 ** 20;
 /** A 32-bit field with this value is found in a ZIP64 record instead. fflate writes no such records. */
 const OVERFLOW = 2 ** 32 - 1;
 /** Small, because each may grow a thousandfold before its size is checked. */
@@ -31,10 +27,10 @@ const [STORED, DEFLATED] = [0, 8];
 export function writeZip(files: ReadonlyMap<string, ByteSource>): AsyncIterable<Uint8Array> {
   // Each file has two headers, both with its name, and a record of its CRC.
   const bytes = [...files].reduce((sum, [name, { size }]) => sum + size + 92 + 6 * name.length, 22);
-  if (bytes >= OVERFLOW || files.size > MAX_ENTRIES) {
+  if (bytes >= OVERFLOW || files.size > MAX_ZIP_ENTRIES) {
     throw new InputError(
       `These ${files.size} files come to ${(bytes / 1e9).toFixed(1)} GB, and a zip written here holds at most ` +
-        `${MAX_ENTRIES} files and 4.29 GB. Copy the folder itself, or pack it with "zip -r".`,
+        `${MAX_ZIP_ENTRIES} files and 4.29 GB. Copy the folder itself, or pack it with "zip -r".`,
     );
   }
   for (const name of files.keys()) checkName(name, "The zip");
@@ -108,7 +104,7 @@ function checkName(name: string, where: string): void {
 }
 
 function checkTogether(zip: ByteSource, entries: readonly ZipEntry[]): void {
-  if (entries.reduce((sum, { size }) => sum + size, 0) > FREE_BYTES + MAX_EXPANSION * zip.size) {
+  if (entries.reduce((sum, { size }) => sum + size, 0) > FREE_UNPACKED_BYTES + MAX_EXPANSION * zip.size) {
     throw new InputError(
       `${zip.name} unpacks to over ${MAX_EXPANSION} times its size. If that is expected, unpack it first.`,
     );
@@ -135,8 +131,8 @@ async function readDirectory(zip: ByteSource): Promise<{ count: number; director
     [count, length, start] = [wide.u64(32), wide.u64(40), wide.u64(48)];
   }
   if (start + length !== end) throw damaged(zip);
-  if (count > MAX_ENTRIES || length > MAX_DIRECTORY_BYTES) {
-    throw new InputError(`${zip.name} lists too much: at most ${MAX_ENTRIES} entries are read.`);
+  if (count > MAX_ZIP_ENTRIES || length > MAX_ZIP_DIRECTORY_BYTES) {
+    throw new InputError(`${zip.name} lists too much: at most ${MAX_ZIP_ENTRIES} entries are read.`);
   }
   return { count, directory: await readFields(zip, start, length) };
 }

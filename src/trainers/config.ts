@@ -2,6 +2,7 @@
 
 import type { z } from "zod";
 import { InputError } from "../errors.ts";
+import { MAX_BATCH_TOKENS } from "../limits.ts";
 import { describeOptions, flagOf } from "./options.ts";
 import { RUN_SCHEMA } from "./schema.ts";
 
@@ -94,8 +95,6 @@ export function resolveConfig(given: Partial<Settings>): Settings {
   return given.adapter && !given.model ? { ...config, model: given.adapter, adapter: undefined } : config;
 }
 
-const MOST_TOKENS = 2 ** 22;
-
 /** Fills in what depends on the model: whether it has adapters, has fresh weights, and how many positions it has. */
 export function settle(settings: Settings, model: { lora: boolean; fresh: boolean; positions: number }): RunConfig {
   const { task, minLr } = settings;
@@ -106,7 +105,7 @@ export function settle(settings: Settings, model: { lora: boolean; fresh: boolea
   refuse(seqLen > model.positions, `--seq-len is ${seqLen}, but the model has only ${model.positions} positions.`);
   const rows = Math.max(settings.batchSize, settings.evalBatchSize ?? 0);
   refuse(
-    rows * (task === "pretrain" ? seqLen : 2) > MOST_TOKENS,
+    rows * (task === "pretrain" ? seqLen : 2) > MAX_BATCH_TOKENS,
     `A micro-batch of ${rows} rows is more than any GPU holds. Lower --batch-size or --seq-len, and raise --grad-accum.`,
   );
   // ZeRO 3 is for when memory is short, and a block's weights are gathered again for backward anyway.

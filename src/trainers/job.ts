@@ -12,6 +12,7 @@ import type { TokenSource } from "../formats/token-file.ts";
 import { loneRank } from "../gpu/collective.ts";
 import type { Device } from "../gpu/device.ts";
 import { Ranks } from "../gpu/ranks.ts";
+import { MAX_VOCABULARY } from "../limits.ts";
 import type { Schedule } from "../optim/schedules.ts";
 import { type Batching, batchingOf } from "./batching.ts";
 import { type RunConfig, resolveConfig, type Settings, settle, type TrainOptions } from "./config.ts";
@@ -271,16 +272,13 @@ async function fitFresh(
   return { ...source, json, tokenizer };
 }
 
-/** No tokenizer has more. A larger id means that the file was read at the wrong width. */
-const LARGEST_VOCABULARY = 2 ** 21;
-
 async function idsNeeded(tokens: TokenSource, signal?: AbortSignal): Promise<number> {
   let largest = 255;
   for (let start = 0, step = 2 ** 20; start < tokens.length; start += step) {
     signal?.throwIfAborted();
     const ids = await tokens.read(start, Math.min(step, tokens.length - start));
     for (let i = 0; i < ids.length; i++) largest = Math.max(largest, ids[i]);
-    if (largest >= LARGEST_VOCABULARY)
+    if (largest >= MAX_VOCABULARY)
       throw new InputError(`${tokens.name} holds the id ${largest}. Is --token-dtype right?`);
   }
   return largest + 1;

@@ -6,7 +6,8 @@ import { strToU8, unzipSync, zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/formats/store.ts";
-import { MAX_ENTRIES, openZip, writeZip } from "../../src/formats/zip.ts";
+import { openZip, writeZip } from "../../src/formats/zip.ts";
+import { MAX_ZIP_ENTRIES } from "../../src/limits.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
 type Files = Record<string, Uint8Array>;
@@ -83,7 +84,7 @@ test("refuses a name that is both a file and a folder, a bomb, and too many entr
   view.setUint32(view.getUint32(bomb.length - 6, true) + 24, 10, true);
   const [entry] = await openZip(bytesSource("x.zip", bomb));
   await expect(entry.chunks()[Symbol.asyncIterator]().next()).rejects.toThrow("damaged in zeros");
-  const many = Object.fromEntries(Array.from({ length: MAX_ENTRIES + 1 }, (_, name) => [name, new Uint8Array(0)]));
+  const many = Object.fromEntries(Array.from({ length: MAX_ZIP_ENTRIES + 1 }, (_, name) => [name, new Uint8Array(0)]));
   await expect(unzipped(zipSync(many, { level: 0 }))).rejects.toThrow("at most 65000 entries");
 });
 
