@@ -2,7 +2,7 @@
 // every loaded number more often:
 //   registers  each lane keeps a tile of C in registers, and loads its own blocks of A and B;
 //   workgroup  the lanes load a slice of A and of B together into workgroup memory, and all read from there;
-//   subgroup   the lanes share their rows: each loads one block of A, and broadcasts it to its neighbours.
+//   subgroup   the lanes share their rows: each loads a block or two of A, and broadcasts them to its neighbours.
 //              Where C is thin they stand below one another, and share B.
 // All of them add the same products in the same order, so the choice does not change the result.
 
@@ -25,12 +25,13 @@ export const TILINGS: Record<string, Tiling> = {
   "workgroup-16x64": { method: "workgroup", lanes: [4, 16], blocks: [1, 1] },
   "subgroup-16x8": { method: "subgroup", lanes: [1, 16], blocks: [4, 2] },
   "subgroup-32x8": { method: "subgroup", lanes: [1, 16], blocks: [8, 2] },
+  "subgroup-32x16": { method: "subgroup", lanes: [1, 4], blocks: [8, 4] },
   "subgroup-8x16": { method: "subgroup", lanes: [8, 1], blocks: [2, 4] },
 };
 
 /** The smallest subgroup that a tiling can run on: its first lanes hold all the blocks that are shared. */
 export function subgroupFor({ method, lanes, blocks }: Tiling): number {
-  return method === "subgroup" ? blocks[lanes.indexOf(1)] : 0;
+  return method === "subgroup" ? Math.min(blocks[lanes.indexOf(1)], ...lanes.filter((count) => count > 1)) : 0;
 }
 
 /** Blocks of k that the workgroup variant holds at a time. With 128 x 128 tiles they fill the default 16 KiB. */
@@ -94,14 +95,15 @@ const METHODS = {
     const a = { name: "a", count: tiling.blocks[0], load: (i: string) => `blockOfA(row(${i}), k)` };
     const b = { name: "b", count: tiling.blocks[1], load: (j: string) => `blockOfB(k, column(${j}))` };
     const [shared, own] = tiling.lanes[0] === 1 ? [a, b] : [b, a];
+    const holders = subgroupFor(tiling);
     const useShared = (at: number): string => `
-      let ${shared.name}_${at} = ${broadcastBlock("mine", at)};
+      let ${shared.name}_${at} = ${broadcastBlock(`held_${Math.floor(at / holders)}`, at % holders)};
       ${unroll(own.count, (other) => (shared === a ? accumulate(at, other) : accumulate(other, at)))}`;
     return {
       shared: "",
       loop: wgsl`
         for (var k = first; k < end; k += 4) {
-          let mine = ${shared.load(`subgroupLane % ${shared.count}`)};
+          ${unroll(shared.count / holders, (h) => `let held_${h} = ${shared.load(`${h * holders} + subgroupLane % ${holders}`)};`)}
           ${unroll(own.count, (at) => `let ${own.name}_${at} = ${own.load(`${at}`)};`)}
           ${unroll(shared.count, useShared)}
         }`,

@@ -38,9 +38,10 @@ type Sides = readonly [height: number, width: number];
 /** A CPU only imitates matrix units, slowly, and has too few cores to gain from splitting. */
 function cpuVariants([height, width]: Sides, capabilities: Capabilities, isWide = false): string[] {
   const thin = width <= THIN ? ["subgroup-8x16"] : height <= 16 ? ["subgroup-16x8"] : [];
+  // lavapipe has eight lanes and cheap loads from one address. SwiftShader has four, and every load is costly.
+  const wide = !isWide ? [] : capabilities.minSubgroup >= 8 ? ["panel"] : runnable(["subgroup-32x16"], capabilities);
   const names = new Set([...thin, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"]);
-  // A panel pays where the vectors have eight lanes.
-  return [...(isWide && capabilities.minSubgroup >= 8 ? ["panel"] : []), ...runnable([...names], capabilities)];
+  return [...wide, ...runnable([...names], capabilities)];
 }
 
 function gpuVariants([height, width]: Sides, capabilities: Capabilities, typeA: NumberType): string[] {

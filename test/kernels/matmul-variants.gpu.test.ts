@@ -89,6 +89,11 @@ describe.for(["workgroup-128x128", "workgroup-64x16", "workgroup-16x64"])("%s", 
   });
 });
 
+test("subgroup-32x16, in which a lane holds two of the shared blocks", async ({ skip }) => {
+  skip((await fullDevice()).capabilities.minSubgroup < 4, "The adapter has no subgroups.");
+  await check("subgroup-32x16", shapeOf("NT", [2, 67, 20, 72]));
+});
+
 describe("panel", () => {
   // Several panels deep and several tiles across and down, none of them whole.
   test.for<[string, number[], Case]>([
