@@ -27,8 +27,38 @@ export const MAX_ZIP_DIRECTORY_BYTES = 64 * 2 ** 20;
 
 /** The safetensors format's own limit. */
 export const MAX_HEADER_BYTES = 100_000_000;
-export const MAX_HEADER_KEYS = 1_000_000;
+/** Keys, values and items of lists. A tensor has about a dozen. */
+export const MAX_HEADER_VALUES = 2_000_000;
 export const MAX_HEADER_DEPTH = 16;
+/** In one file, or in all the shards of a model. A decoder has about a dozen for each layer. */
+export const MAX_TENSORS = 100_000;
+/** Each is opened, or asked for from a server, before any is read. */
+export const MAX_SHARDS = 1000;
+
+// Models
+
+/** A config, a shard index or a Hub's listing. Parsed, it can take twenty times its size. */
+export const MAX_CONFIG_BYTES = 16 * 2 ** 20;
+/** A model is traced layer by layer before the plan can say that no GPU holds it. */
+export const MAX_LAYERS = 1024;
+export const MAX_HEADS = 1024;
+/** Of the model or a head, and the rank of an adapter. */
+export const MAX_WIDTH = 2 ** 16;
+export const MAX_MLP_WIDTH = 2 ** 20;
+/** Beyond it, f32 cannot tell one position from the next. */
+export const MAX_POSITIONS = 2 ** 24;
+
+// Chat templates
+
+/** In characters. Long ones have 20,000. */
+export const MAX_TEMPLATE_LENGTH = 2 ** 18;
+/** The limit of Jinja's own sandbox, in which transformers runs a template. */
+export const MAX_TEMPLATE_RANGE = 100_000;
+/** Expressions and macro calls inside one another. */
+export const MAX_TEMPLATE_DEPTH = 400;
+/** For one chat, in characters: so many, and a multiple of the chat's own size. data/jinja-meter.ts counts them. */
+export const MAX_TEMPLATE_WORK = { free: 2 ** 26, timesInput: 256 };
+export const MAX_TEMPLATE_OUTPUT = { free: 2 ** 20, timesInput: 8 };
 
 // Tokens
 

@@ -3,6 +3,7 @@
 import { InputError } from "../errors.ts";
 import { isJsonObject, jsonText } from "../formats/text.ts";
 import { compileJinja } from "./jinja.ts";
+import { RunawayTemplate } from "./jinja-meter.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "./tokenizer.ts";
 import { type AddedToken, ESCAPE } from "./tokenizer-json.ts";
 
@@ -63,6 +64,7 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
       const template = variables.tools ? withTools : usual;
       return template({ ...constants, ...variables, messages, add_generation_prompt: prompt });
     } catch (cause) {
+      if (cause instanceof RunawayTemplate) throw cause;
       throw new InputError(`The chat template refuses these messages: ${(cause as Error).message}`, { cause });
     }
   }
@@ -73,7 +75,8 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
     try {
       const messages = roles.map((role, i) => ({ role, content: `turn${i}` }));
       return render(messages, {}, false).split(last)[1];
-    } catch {
+    } catch (error) {
+      if (error instanceof RunawayTemplate) throw error;
       return undefined;
     }
   }

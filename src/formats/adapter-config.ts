@@ -2,6 +2,7 @@
 
 import { z } from "zod";
 import { InputError } from "../errors.ts";
+import { MAX_WIDTH } from "../limits.ts";
 import { checked } from "./model-config.ts";
 
 export const ADAPTER_CONFIG_FILE = "adapter_config.json";
@@ -24,7 +25,7 @@ export interface LoraConfig {
 const CONFIG = z.object({
   peft_type: z.literal("LORA", "Only LORA can be read"),
   task_type: z.literal("CAUSAL_LM", "It must be CAUSAL_LM").nullish(),
-  r: z.int().positive().default(8),
+  r: z.int().positive().max(MAX_WIDTH, `It is over the limit of ${MAX_WIDTH}`).default(8),
   lora_alpha: z.number().positive().default(8),
   lora_dropout: z.number().min(0).lt(1).default(0),
   use_rslora: z.boolean().default(false),

@@ -1,6 +1,7 @@
 // HTTP for large files on a poor connection: back-off, a limit on silence, and downloads that go on where they were cut.
 
 import { Checksum } from "./checksum.ts";
+import { checkConfigSize } from "./config-json.ts";
 
 export interface Remote {
   /** fetch drops the Authorization header when a redirect leaves the origin, so a CDN never sees the token. */
@@ -45,11 +46,26 @@ export function fetchHeaders(url: string, remote: Remote): Promise<Headers> {
   return retrying(remote, async () => (await send(url, remote, "HEAD")).response.headers);
 }
 
-export function fetchText(url: string, remote: Remote): Promise<string> {
-  return retrying(remote, async () => {
-    const { response, guard } = await send(url, remote, "GET");
-    return guard(response.text());
+/** Undefined if the answer is not JSON. No error quotes it, since a proxy's page may repeat the request's token. */
+export async function fetchJson(url: string, remote: Remote): Promise<unknown> {
+  const text = await retrying(remote, async () => {
+    const { response, guard, close } = await send(url, remote, "GET");
+    const [reader, decoder] = [response.body?.getReader(), new TextDecoder()];
+    try {
+      for (let text = ""; ; checkConfigSize(url, text.length)) {
+        const chunk = reader && (await guard(reader.read())).value;
+        if (!chunk) return text;
+        text += decoder.decode(chunk, { stream: true });
+      }
+    } finally {
+      close();
+    }
   });
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }
 
 /** A file's bytes. It throws in place of ending if they are not the expected ones, so a store never commits them. */
@@ -71,8 +87,10 @@ export async function* download(
         const expected = expect(response);
         first ??= { ...expected, stamp, total: expected.size ?? Number(headers.get("content-length")) };
         if (!first.sha256 && stamp !== first.stamp) throw new Error(`${url} changed during its download. Try again.`);
-        // A server that knows no ranges starts again from the first byte.
-        let repeated = response.status === 206 ? 0 : done;
+        // A server that knows no ranges starts again from the first byte. A page may not be shown where a part starts.
+        const start = response.status === 206 ? Number(/\d+/.exec(headers.get("content-range") ?? "") ?? done) : 0;
+        if (start > done) throw arrivedDamaged(url);
+        let repeated = done - start;
         for (const reader = response.body?.getReader(); reader; ) {
           const { value } = await guard(reader.read());
           if (!value) break;
@@ -80,6 +98,7 @@ export async function* download(
           repeated -= value.length - chunk.length;
           if (first.sha256) checksum.update(chunk);
           done += chunk.length;
+          if (done > (first.size ?? done)) throw arrivedDamaged(url);
           onProgress(done, Math.max(done, first.total));
           yield chunk;
         }
@@ -94,9 +113,11 @@ export async function* download(
       await backOff(error, failures++, remote);
     }
   }
-  if (done !== (first.size ?? done) || (first.sha256 && checksum.hex() !== first.sha256)) {
-    throw new Error(`${url} arrived damaged: its size or sha256 is not the published one. It was not kept; try again.`);
-  }
+  if (first.sha256 && checksum.hex() !== first.sha256) throw arrivedDamaged(url);
+}
+
+function arrivedDamaged(url: string): Error {
+  return new Error(`${url} arrived damaged: its size or sha256 is not the published one. It was not kept; try again.`);
 }
 
 interface Exchange {

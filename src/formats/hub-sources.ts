@@ -4,8 +4,8 @@
 import { InputError } from "../errors.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "./adapter-config.ts";
 import { Checksum } from "./checksum.ts";
-import { type Expected, fetchHeaders, fetchText, Refused, type Remote } from "./hub-http.ts";
-import { isJsonObject, parseJson } from "./text.ts";
+import { type Expected, fetchHeaders, fetchJson, Refused, type Remote } from "./hub-http.ts";
+import { isJsonObject } from "./text.ts";
 import { INDEX_FILE, shardNames, WEIGHTS_FILE } from "./weight-files.ts";
 
 /** Every file that is read besides the weights. */
@@ -54,7 +54,7 @@ export function hubSource(name: string, endpoint: string, token: string | undefi
     token,
     async list(remote) {
       const url = `${root}/api/models/${id}/revision/${encodeURIComponent(revision)}?blobs=true`;
-      const info = parseJson(url, await fetchText(url, remote));
+      const info = await fetchJson(url, remote);
       const { sha, siblings } = isJsonObject(info) ? info : ({} as Record<string, unknown>);
       if (typeof sha !== "string" || !VERSION.test(sha) || !Array.isArray(siblings)) {
         throw new InputError(`${url} did not answer as a Hugging Face Hub does. Check HF_ENDPOINT.`);
@@ -104,7 +104,7 @@ export function webSource(name: string): Source {
       await look([...TEXT_FILES, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE, INDEX_FILE]);
       if (found.has(INDEX_FILE) && !found.has(WEIGHTS_FILE)) {
         const url = urlOf("", INDEX_FILE);
-        await look(shardNames(parseJson(url, await fetchText(url, remote)), url));
+        await look(shardNames(await fetchJson(url, remote), url));
       }
       const stamps = [...found].map(([file, headers]) => [file, headers.get("etag"), headers.get("last-modified")]);
       return {

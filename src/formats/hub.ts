@@ -8,6 +8,7 @@
 
 import { InputError } from "../errors.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "./adapter-config.ts";
+import { readConfig } from "./config-json.ts";
 import { download, Refused, Unreachable } from "./hub-http.ts";
 import { HUB_ID, hubSource, type Listing, type Source, TEXT_FILES, VERSION, webSource } from "./hub-sources.ts";
 import { joinPath, type Store } from "./store.ts";
@@ -63,7 +64,7 @@ export async function fetchModel(
     yield* TEXT_FILES.filter(has);
     if (main) yield main;
     if (main !== INDEX_FILE) return;
-    const shards = shardNames(await readJson(await store.open(joinPath(folderOf(listing), main))), `${name}/${main}`);
+    const shards = shardNames(await readConfig(await store.open(joinPath(folderOf(listing), main))), `${name}/${main}`);
     const missing = shards.find((shard) => !has(shard));
     if (missing) throw new InputError(`${name} lacks ${missing}, which its ${INDEX_FILE} names.`);
     yield* shards;

@@ -3,6 +3,7 @@
 
 import { z } from "zod";
 import { InputError } from "../errors.ts";
+import { MAX_HEADS, MAX_LAYERS, MAX_MLP_WIDTH, MAX_POSITIONS, MAX_VOCABULARY, MAX_WIDTH } from "../limits.ts";
 import { isJsonObject } from "./text.ts";
 
 type Json = Record<string, unknown>;
@@ -65,6 +66,7 @@ const ACTIVATIONS: Record<string, DecoderConfig["activation"]> = {
 };
 
 const count = z.int().positive();
+const upTo = (limit: number) => count.max(limit, `It is over the limit of ${limit}`);
 const positive = z.number().positive();
 const activation = z.enum(Object.keys(ACTIVATIONS));
 const off = z.literal([false, null], "It must be off").optional();
@@ -83,16 +85,16 @@ const ROPE = z.object({
 
 /** The keys of Llama, and of the families that grew from it. */
 const LLAMA_LIKE = z.object({
-  vocab_size: count,
-  hidden_size: count,
-  num_hidden_layers: count.max(1024),
-  num_attention_heads: count,
-  num_key_value_heads: count.nullish(),
-  head_dim: count.nullish(),
-  intermediate_size: count,
+  vocab_size: upTo(MAX_VOCABULARY),
+  hidden_size: upTo(MAX_WIDTH),
+  num_hidden_layers: upTo(MAX_LAYERS),
+  num_attention_heads: upTo(MAX_HEADS),
+  num_key_value_heads: upTo(MAX_HEADS).nullish(),
+  head_dim: upTo(MAX_WIDTH).nullish(),
+  intermediate_size: upTo(MAX_MLP_WIDTH),
   hidden_act: activation.default("silu"),
   hidden_activation: activation.default("gelu_pytorch_tanh"),
-  max_position_embeddings: count,
+  max_position_embeddings: upTo(MAX_POSITIONS),
   rms_norm_eps: positive.default(1e-6),
   attention_bias: z.boolean().default(false),
   mlp_bias: z.boolean().default(false),
@@ -114,12 +116,12 @@ const LLAMA_LIKE = z.object({
 });
 
 const GPT2 = z.object({
-  vocab_size: count.default(50_257),
-  n_positions: count.default(1024),
-  n_embd: count.default(768),
-  n_layer: count.max(1024).default(12),
-  n_head: count.default(12),
-  n_inner: count.nullish(),
+  vocab_size: upTo(MAX_VOCABULARY).default(50_257),
+  n_positions: upTo(MAX_POSITIONS).default(1024),
+  n_embd: upTo(MAX_WIDTH).default(768),
+  n_layer: upTo(MAX_LAYERS).default(12),
+  n_head: upTo(MAX_HEADS).default(12),
+  n_inner: upTo(MAX_MLP_WIDTH).nullish(),
   activation_function: activation.default("gelu_new"),
   layer_norm_epsilon: positive.default(1e-5),
   initializer_range: positive.default(0.02),

@@ -3,7 +3,7 @@
 // model is never whole in host memory.
 
 import { InputError } from "../errors.ts";
-import { MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_HEADER_KEYS } from "../limits.ts";
+import { MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_HEADER_VALUES, MAX_TENSORS } from "../limits.ts";
 import { bf16ToF32, f16ToF32, f32ToBf16, f32ToF16 } from "./floats.ts";
 import { type ByteSource, checkRange } from "./store.ts";
 import { isJsonObject, parseJson } from "./text.ts";
@@ -53,6 +53,7 @@ export async function openSafetensors(source: ByteSource): Promise<SafetensorsFi
   if (metadata != null && !(isJsonObject(metadata) && Object.values(metadata).every((v) => typeof v === "string"))) {
     throw damaged(source, "__metadata__ must map strings to strings");
   }
+  if (Object.keys(described).length > MAX_TENSORS) throw overLimit(source, `${MAX_TENSORS} tensors`);
   const entries = new Map(Object.entries(described).map(([name, value]) => [name, parseEntry(source, name, value)]));
   checkCoverage(source, entries, source.size - dataStart);
 
@@ -119,7 +120,7 @@ async function readHeader(source: ByteSource): Promise<{ header: Record<string, 
   }
   const length = Number(new DataView(first.buffer, first.byteOffset).getBigUint64(0, true));
   if (first[8] !== "{".charCodeAt(0)) throw damaged(source, "it does not start with a JSON header");
-  if (length > MAX_HEADER_BYTES) throw damaged(source, `its header is over the limit of ${MAX_HEADER_BYTES} bytes`);
+  if (length > MAX_HEADER_BYTES) throw overLimit(source, `${MAX_HEADER_BYTES} bytes`);
   if (8 + length > source.size) throw damaged(source, "it ends inside its header");
 
   const bytes = await source.read(8, length);
@@ -137,7 +138,7 @@ async function readHeader(source: ByteSource): Promise<{ header: Record<string, 
 function checkKeys(source: ByteSource, json: string): void {
   const open: Set<unknown>[] = [];
   let lastString = "";
-  let keyCount = 0;
+  let values = 0;
   for (let at = 0; at < json.length; at++) {
     const character = json[at];
     if (character === '"') {
@@ -152,8 +153,11 @@ function checkKeys(source: ByteSource, json: string): void {
     } else if (character === ":") {
       const key = parseJson(`${source.name}, header`, lastString);
       if (open.at(-1)?.has(key)) throw damaged(source, `its header has the key ${lastString} twice`);
-      if (++keyCount > MAX_HEADER_KEYS) throw damaged(source, `its header has over ${MAX_HEADER_KEYS} keys`);
       open.at(-1)?.add(key);
+      lastString = "";
+    }
+    if (",:[{".includes(character) && ++values > MAX_HEADER_VALUES) {
+      throw overLimit(source, `${MAX_HEADER_VALUES} values`);
     }
   }
 }
@@ -184,6 +188,10 @@ function checkCoverage(source: ByteSource, entries: Map<string, Entry>, dataByte
 
 function damaged(source: ByteSource, reason: string): InputError {
   return new InputError(`${source.name} is not a valid safetensors file: ${reason}. Download or export it again.`);
+}
+
+function overLimit(source: ByteSource, limit: string): InputError {
+  return new InputError(`${source.name}: its header is over the limit of ${limit}. It is damaged, or is no model.`);
 }
 
 function isSizes(value: unknown): value is number[] {

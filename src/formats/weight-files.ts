@@ -1,12 +1,15 @@
 // The weights of a Hugging Face folder: one safetensors file, or several and an index.
 
 import { InputError } from "../errors.ts";
+import { MAX_SHARDS, MAX_TENSORS } from "../limits.ts";
+import { readConfig } from "./config-json.ts";
 import { openSafetensors, type SafetensorsFile } from "./safetensors.ts";
 import { joinPath, type Store } from "./store.ts";
-import { isJsonObject, readJson } from "./text.ts";
+import { isJsonObject } from "./text.ts";
 
 export const WEIGHTS_FILE = "model.safetensors";
 export const INDEX_FILE = "model.safetensors.index.json";
+const SHARD_NAME = /^[^/\\:\p{Cc}]{1,200}\.safetensors$/u;
 
 /** Undefined if the folder has no weights at all. */
 export async function openWeightFiles(store: Store, folder: string): Promise<SafetensorsFile | undefined> {
@@ -27,12 +30,13 @@ export async function openWeightFiles(store: Store, folder: string): Promise<Saf
 async function openShards(store: Store, folder: string): Promise<SafetensorsFile> {
   const index = await store.open(joinPath(folder, INDEX_FILE));
   const fileOf = new Map<string, SafetensorsFile>();
-  for (const name of shardNames(await readJson(index), index.name)) {
+  for (const name of shardNames(await readConfig(index), index.name)) {
     const shard = await openSafetensors(await store.open(joinPath(folder, name)));
     for (const tensor of shard.tensors.keys()) {
       if (fileOf.has(tensor)) throw new InputError(`${folder}: the tensor "${tensor}" is in two shards.`);
       fileOf.set(tensor, shard);
     }
+    if (fileOf.size > MAX_TENSORS) throw new InputError(`${folder} is over the limit of ${MAX_TENSORS} tensors.`);
   }
   return {
     name: folder,
@@ -49,8 +53,12 @@ async function openShards(store: Store, folder: string): Promise<SafetensorsFile
 /** The files that an index names. Each must be a plain name, so that none lies outside the folder. */
 export function shardNames(index: unknown, where: string): string[] {
   const map = isJsonObject(index) ? index.weight_map : undefined;
-  const names = isJsonObject(map) ? [...new Set(Object.values(map))] : [];
-  if (names.length > 0 && names.every((name) => typeof name === "string" && /^[^/\\:]+\.safetensors$/.test(name))) {
+  const places = isJsonObject(map) ? Object.values(map) : [];
+  const names = [...new Set(places)];
+  if (places.length > MAX_TENSORS || names.length > MAX_SHARDS) {
+    throw new InputError(`${where} is over the limit of ${MAX_TENSORS} tensors or ${MAX_SHARDS} shards.`);
+  }
+  if (names.length > 0 && names.every((name) => typeof name === "string" && SHARD_NAME.test(name))) {
     return names as string[];
   }
   throw new InputError(`${where}: "weight_map" must map tensors to safetensors files in the same folder.`);

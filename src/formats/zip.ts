@@ -60,7 +60,7 @@ async function* zipChunks(files: ReadonlyMap<string, ByteSource>): AsyncIterable
 export async function openZip(zip: ByteSource): Promise<ZipEntry[]> {
   const { count, directory } = await readDirectory(zip);
   const entries: ZipEntry[] = [];
-  let at = 0;
+  let [at, allPacked] = [0, 0];
   for (let index = 0; index < count; index++) {
     const fields = directory.from(at);
     if (fields.u32(0) !== SIGNATURES.central) throw damaged(zip);
@@ -84,7 +84,9 @@ export async function openZip(zip: ByteSource): Promise<ZipEntry[]> {
       throw new InputError(`${zip.name} packs ${name} by method ${method}. Unpack it, and give the folder.`);
     }
     const start = offset + 30 + nameLength + local.u16(28);
-    if (start + packed > zip.size) throw damaged(zip);
+    // Entries that share their bytes would have them read over and over.
+    allPacked += packed;
+    if (start + packed > zip.size || allPacked > zip.size) throw damaged(zip);
     const data: ByteSource = { name, size: packed, read: (from, length) => zip.read(start + from, length) };
     const unpacked = () => (method === STORED ? readChunks(data, CHUNK_BYTES) : inflated(zip, data));
     entries.push({ name, size, chunks: () => checked(zip, name, size, fields.u32(16), unpacked()) });
@@ -148,7 +150,7 @@ function wideValues(extra: Fields, length: number): { next(): number } {
 async function* inflated(zip: ByteSource, data: ByteSource): AsyncIterable<Uint8Array> {
   const ready: Uint8Array[] = [];
   const inflate = new Inflate((chunk) => ready.push(chunk));
-  let left = data.size;
+  let [left, idle] = [data.size, 0];
   for await (const chunk of readChunks(data, PACKED_CHUNK_BYTES)) {
     left -= chunk.length;
     try {
@@ -156,6 +158,9 @@ async function* inflated(zip: ByteSource, data: ByteSource): AsyncIterable<Uint8
     } catch {
       throw damaged(zip, data.name);
     }
+    // fflate copies whatever follows the end of the data again with each chunk.
+    idle = ready.some(({ length }) => length > 0) ? 0 : idle + chunk.length;
+    if (idle > CHUNK_BYTES) throw damaged(zip, data.name);
     yield* ready.splice(0);
   }
 }

@@ -5,6 +5,7 @@
 
 import { InputError } from "../errors.ts";
 import { ADAPTER_CONFIG_FILE } from "../formats/adapter-config.ts";
+import { checkConfigSize } from "../formats/config-json.ts";
 import { isRemoteModel } from "../formats/hub.ts";
 import { MemoryStore } from "../formats/memory-store.ts";
 import { type ByteSource, bytesSource, joinPath, type Store } from "../formats/store.ts";
@@ -106,10 +107,9 @@ export async function openArchive(host: Host, name: string, all: readonly ZipEnt
     .map((entry) => ({ ...entry, name: entry.name.slice(top.length) }));
 
   const configs = new MemoryStore();
-  for (const entry of entries) {
-    if (entry.name === RUN_FILE || entry.name.endsWith(ADAPTER_CONFIG_FILE))
-      await configs.write(joinPath(name, entry.name), entry.chunks());
-  }
+  const small = entries.filter((entry) => entry.name === RUN_FILE || entry.name.endsWith(ADAPTER_CONFIG_FILE));
+  checkConfigSize(joinPath(name, RUN_FILE), sizeOf(small));
+  for (const entry of small) await configs.write(joinPath(name, entry.name), entry.chunks());
   const record = (await readRunRecord(configs, name)) as RunRecord;
   const config = recordedConfig(record, name);
   const outside = await inputsOutside(host, config);

@@ -10,11 +10,11 @@ import {
   parseAdapterConfig,
 } from "../formats/adapter-config.ts";
 import { Checksum } from "../formats/checksum.ts";
+import { readConfig } from "../formats/config-json.ts";
 import { fetchModel, isRemoteModel } from "../formats/hub.ts";
 import { type DecoderConfig, parseModelConfig, textPart } from "../formats/model-config.ts";
 import { openSafetensors, type SafetensorsFile } from "../formats/safetensors.ts";
 import { joinPath } from "../formats/store.ts";
-import { isJsonObject, readJson } from "../formats/text.ts";
 import { openWeightFiles } from "../formats/weight-files.ts";
 import { PRESETS, presetConfig } from "../models/presets.ts";
 import type { Host } from "./host.ts";
@@ -193,9 +193,7 @@ export async function openTokenizer(host: Host, name: string, watch: Watch = {})
 }
 
 async function readObject({ store }: Host, path: string): Promise<Json> {
-  const json = await readJson(await store.open(path));
-  if (isJsonObject(json)) return json;
-  throw new InputError(`${path} must hold a JSON object.`);
+  return readConfig(await store.open(path));
 }
 
 export function configOf({ json, name }: ModelSource): DecoderConfig {

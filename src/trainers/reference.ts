@@ -5,6 +5,8 @@
 
 import { Compiler, type Tensors } from "../autograd/compile.ts";
 import { withRecording } from "../autograd/tensor.ts";
+import { InputError } from "../errors.ts";
+import { Checksum } from "../formats/checksum.ts";
 import { openSafetensors, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
 import { bytesOf } from "../gpu/exchange.ts";
@@ -34,15 +36,11 @@ export async function attachReferences(
   if (!reference) return;
   const { network } = learner.model;
   const path = joinPath(run, REFERENCE_FILE);
-  // A file that is missing or damaged is simply made again.
-  const file = await store
-    .open(path)
-    .then(openSafetensors)
-    .catch(() => undefined);
+  const saved = await readScores(store, path, mark);
 
   async function split(name: string, rows: Rows<unknown>, capacity: number, steps: number[][]) {
-    const kept = file?.metadata.job === mark && `${file.tensors.get(name)?.shape}` === `${rows.length},${WIDTH}`;
-    const table = kept ? await file.readFloats(name) : new Float32Array(rows.length * WIDTH).fill(Number.NaN);
+    const kept = saved.get(name);
+    const table = kept?.length === rows.length * WIDTH ? kept : new Float32Array(rows.length * WIDTH).fill(Number.NaN);
     await ranks.inTurn((collective) => collective.broadcast(bytesOf(table), 0));
     for (let row = 0; row < rows.length; row++) {
       Object.assign((await rows.read(row)) as object, { reference: table.subarray(row * WIDTH, (row + 1) * WIDTH) });
@@ -64,15 +62,8 @@ export async function attachReferences(
   const total = splits.reduce((sum, { groups }) => sum + groups.flat().length, 0);
   if (total === 0) return;
 
-  const tensors = splits.map(({ name, rows, table }) => ({
-    name,
-    shape: [rows.length, WIDTH],
-    dtype: "F32" as const,
-    async *chunks() {
-      yield table;
-    },
-  }));
-  const save = (): Promise<void> => ranks.lead(() => store.write(path, writeSafetensors(tensors, { job: mark })));
+  const tables = new Map(splits.map(({ name, table }) => [name, table]));
+  const save = (): Promise<void> => ranks.lead(() => writeScores(store, path, mark, tables));
   const program = new Compiler((batch: Tensors) => withRecording(false, () => reference(network, batch)));
   let [done, savedAt] = [0, performance.now()];
   try {
@@ -101,4 +92,36 @@ export async function attachReferences(
   } finally {
     program.dispose();
   }
+}
+
+/** A table for each split. A row that has no scores yet holds NaN. */
+type Scores = ReadonlyMap<string, Float32Array>;
+
+export function writeScores(store: Store, path: string, mark: string, tables: Scores): Promise<void> {
+  const tensors = [...tables].map(([name, table]) => ({
+    name,
+    shape: [table.length / WIDTH, WIDTH],
+    dtype: "F32" as const,
+    async *chunks() {
+      yield table;
+    },
+  }));
+  return store.write(path, writeSafetensors(tensors, { job: mark, sha256: checksumOf(tables) }));
+}
+
+/** Empty if the file is missing, damaged or another job's. The scores are then simply computed again. */
+export async function readScores(store: Store, path: string, mark: string): Promise<Scores> {
+  try {
+    const { tensors, metadata, readFloats } = await openSafetensors(await store.open(path));
+    const tables = new Map<string, Float32Array>();
+    for (const name of tensors.keys()) tables.set(name, await readFloats(name));
+    if (metadata.job === mark && metadata.sha256 === checksumOf(tables)) return tables;
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+  }
+  return new Map();
+}
+
+function checksumOf(tables: Scores): string {
+  return [...tables].reduce((sum, [name, table]) => sum.update(name).update(table), new Checksum()).hex();
 }

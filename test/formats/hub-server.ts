@@ -11,7 +11,7 @@ type Handler = (request: IncomingMessage, response: ServerResponse) => void;
 export interface StandIn {
   /** Has the repository "owner/model", and the same files under /folder. */
   readonly url: string;
-  readonly files: Record<string, string>;
+  readonly files: Record<string, string | Buffer>;
   readonly requests: { cdn: boolean; method?: string; path: string; token?: string; range?: string }[];
   /** Lists no sizes or hashes, and serves large files itself with their sha256 as the ETag. */
   mirror: boolean;
@@ -21,10 +21,10 @@ export interface StandIn {
   close(): Promise<void>;
 }
 
-const hash = (kind: string, text: string): string => createHash(kind).update(text).digest("hex");
+const hash = (kind: string, text: string | Buffer): string => createHash(kind).update(text).digest("hex");
 const isLarge = (file: string): boolean => file.endsWith(".safetensors");
 
-export async function serveHub(files: Record<string, string>): Promise<StandIn> {
+export async function serveHub(files: Record<string, string | Buffer>): Promise<StandIn> {
   const intercepts: [RegExp, Handler][] = [];
 
   function answer(cdn: boolean, request: IncomingMessage, response: ServerResponse): unknown {

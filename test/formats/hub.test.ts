@@ -44,6 +44,12 @@ function cutAfter(count: number, headers = {}) {
   };
 }
 
+function endless(_: IncomingMessage, response: ServerResponse): void {
+  const more = () => response.write(Buffer.alloc(2 ** 20, " "));
+  response.on("drain", more);
+  more();
+}
+
 /** Records the waits between tries, and cuts them short. The limits on silence are left alone. */
 function skipWaits(): number[] {
   const waits: number[] = [];
@@ -122,6 +128,26 @@ describe("from the Hub", () => {
     await get({ token: TOKEN, name: `${hub.url}/folder` });
     expect(seen()).toEqual(["Hub undefined"]);
   });
+
+  test.each([301, 302, 307, 308])("a redirect by %i keeps the token only while it stays on the Hub", async (status) => {
+    const [{ hub, get }, other] = [await setUp(), await serveHub({})];
+    const file = `/owner/model/resolve/${hub.commit()}/tokenizer.json`;
+    hub.intercept(/api/, reply(status, { location: "/api/models/owner/model/revision/main?blobs=true" }));
+    hub.intercept(/tokenizer/, reply(status, { location: `${other.url}/away` }));
+    other.intercept(/away/, reply(status, { location: hub.url + file }));
+    expect(await get({ token: TOKEN })).toEqual(MODEL);
+    const tokensFor = (end: string) => hub.requests.filter(({ path }) => path.endsWith(end)).map(({ token }) => token);
+    expect(tokensFor("/main")).toEqual([`Bearer ${TOKEN}`, `Bearer ${TOKEN}`]);
+    expect(tokensFor(file)).toEqual([`Bearer ${TOKEN}`, undefined]);
+    expect(other.requests).toMatchObject([{ path: "/away", token: undefined }]);
+  });
+
+  test("a listing's other names are never asked for or written", async () => {
+    const { hub, cache, get } = await setUp({ ...MODEL, "../config.json": "x", "/x": "x", "modeling.py": "x" });
+    expect(await get()).toEqual(MODEL);
+    expect(hub.requests.filter(({ path }) => path.includes("resolve"))).toHaveLength(3);
+    expect(readdirSync(join(cache, "owner/model")).sort()).toEqual([hub.commit(), "refs"].sort());
+  });
 });
 
 describe("on a poor connection", () => {
@@ -157,6 +183,30 @@ describe("on a poor connection", () => {
     skipWaits();
     hub.intercept(/cdn/, cutAfter(1000), reply(200, {}, WEIGHTS));
     expect(await get()).toEqual(MODEL);
+  });
+
+  test("a part that starts early is trimmed, and one that starts late is refused", async () => {
+    const { hub, get } = await setUp();
+    skipWaits();
+    const part = (start: number) => reply(206, { "content-range": `bytes ${start}-8888/8889` }, WEIGHTS.slice(start));
+    // From a URL there is no checksum that would notice.
+    const name = `${hub.url}/folder`;
+    hub.intercept(/\/model.safetensors$/, reply(200), cutAfter(1000), part(1024));
+    await expect(get({ name })).rejects.toThrow("arrived damaged");
+    hub.intercept(/\/model.safetensors$/, reply(200), cutAfter(1000), part(512));
+    expect(await get({ name })).toEqual(MODEL);
+  });
+
+  test("an answer without end, and redirects in a circle, are given up", async () => {
+    const { hub, get, stored } = await setUp();
+    skipWaits();
+    hub.intercept(/api/, endless);
+    await expect(get()).rejects.toThrow("over the limit");
+    hub.intercept(/cdn/, endless);
+    await expect(get()).rejects.toThrow("arrived damaged");
+    expect(stored()).toEqual(Object.keys(TEXTS));
+    hub.intercept(/safetensors/, ...Array(200).fill(reply(302, { location: "model.safetensors" })));
+    await expect(get()).rejects.toThrow(/^Cannot fetch .*redirect/);
   });
 
   test.each([false, true])("a wrong checksum keeps nothing (mirror: %s)", async (mirror) => {
@@ -236,6 +286,8 @@ describe("mistakes are InputErrors that hold no secret", () => {
     await expectMistake(get({ name: `${hub.url}/elsewhere` }), /not a model/);
     hub.intercept(/api/, reply(200, {}, '{"sha":"../up","siblings":[]}'));
     await expectMistake(get(), /did not answer as a Hugging Face Hub/);
+    hub.intercept(/api/, ({ headers }, response) => response.end(headers.authorization));
+    await expectMistake(get({ token: TOKEN }), /did not answer as a Hugging Face Hub/);
   });
 
   test.each([

@@ -60,3 +60,32 @@ test.each([
   }
   await expect(openTokenFile(bytesSource("t.bin", await llmc(magic, 2, [], dtype)))).rejects.toThrow("version 2");
 });
+
+test("an llm.c file with an altered header gives our error or the same ids", async () => {
+  const ids = [50256, 5, 6];
+  const bytes = new Uint8Array(await llmc(20240520, 1, ids, "u16"));
+  const place = fc.oneof(fc.nat(11), fc.nat(1023));
+  await fc.assert(
+    fc.asyncProperty(place, fc.nat(255), async (at, value) => {
+      const file = await openTokenFile(bytesSource("t.bin", bytes.with(at, value))).catch((error) => {
+        expect(error).toBeInstanceOf(InputError);
+      });
+      if (file) expect([...(await file.read(0, file.length))]).toEqual(ids);
+    }),
+    seeded,
+  );
+});
+
+test("a headerless file that is cut gives our error, or the ids before the cut", async () => {
+  const dtypes = fc.constantFrom<TokenDtype>("u16", "u32");
+  await fc.assert(
+    fc.asyncProperty(fc.array(fc.nat(65535), { minLength: 1 }), dtypes, fc.nat(), async (ids, dtype, at) => {
+      const bytes = await write(ids, dtype);
+      const count = (at % bytes.length) / (bytes.length / ids.length);
+      const opening = openTokenFile(bytesSource("t.bin", bytes.subarray(0, at % bytes.length)), dtype);
+      if (!Number.isInteger(count)) await expect(opening).rejects.toThrow(InputError);
+      else expect([...(await (await opening).read(0, count))]).toEqual(ids.slice(0, count));
+    }),
+    seeded,
+  );
+});

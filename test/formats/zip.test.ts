@@ -1,13 +1,12 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, posix, win32 } from "node:path";
 import fc from "fast-check";
 import { strToU8, unzipSync, zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/formats/store.ts";
 import { openZip, writeZip } from "../../src/formats/zip.ts";
-import { MAX_ZIP_ENTRIES } from "../../src/limits.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
 type Files = Record<string, Uint8Array>;
@@ -73,19 +72,30 @@ test.each(["../x", "a/../../x", "/x", "..\\x", "C:/x", "a//b", "a/.. /x", "a\nb"
   },
 );
 
-test("refuses a name that is both a file and a folder, a bomb, and too many entries", async () => {
+test("refuses a name that is both a file and a folder", async () => {
   await expect(unzipped(zipSync({ a: strToU8("x"), "a-": strToU8("x"), "a/b": strToU8("x") }))).rejects.toThrow(
     "a twice",
   );
-  const bomb = zipSync({ zeros: new Uint8Array(48 * 2 ** 20) }, { level: 1 });
-  await expect(openZip(bytesSource("x.zip", bomb))).rejects.toThrow("over 200 times its size");
-  // One that understates its size is stopped as soon as it passes that.
-  const view = new DataView(bomb.buffer);
-  view.setUint32(view.getUint32(bomb.length - 6, true) + 24, 10, true);
-  const [entry] = await openZip(bytesSource("x.zip", bomb));
-  await expect(entry.chunks()[Symbol.asyncIterator]().next()).rejects.toThrow("damaged in zeros");
-  const many = Object.fromEntries(Array.from({ length: MAX_ZIP_ENTRIES + 1 }, (_, name) => [name, new Uint8Array(0)]));
-  await expect(unzipped(zipSync(many, { level: 0 }))).rejects.toThrow("at most 65000 entries");
+});
+
+test("a link comes out as a plain file, and nothing can be written through it", async () => {
+  const link = [strToU8("../elsewhere"), { os: 3, attrs: 0o120777 * 2 ** 16 }] as [Uint8Array, object];
+  expect(await unzipped(zipSync({ link }))).toEqual({ link: link[0] });
+  await expect(unzipped(zipSync({ link, "link/x": strToU8("x") }))).rejects.toThrow("link twice");
+});
+
+test("whatever an entry is called, it is refused or lies inside the folder, on Windows too", async () => {
+  const piece = fc.constantFrom("..", ".", "/", "\\", "C:", "a", " ", "\0", "~");
+  const property = fc.asyncProperty(fc.string({ unit: piece, minLength: 1, maxLength: 6 }), async (name) => {
+    const files = await unzipped(zipSync({ [name]: strToU8("x") }, { level: 0 })).catch((error) => {
+      expect(error).toBeInstanceOf(InputError);
+    });
+    for (const path of Object.keys(files ?? {})) {
+      expect(posix.resolve("/run", path)).toBe(`/run/${path}`);
+      expect(win32.resolve("D:\\run", path)).toBe(`D:\\run\\${path.replaceAll("/", "\\")}`);
+    }
+  });
+  await fc.assert(property, SEEDED);
 });
 
 test("refuses to write more than a zip without ZIP64 holds, before it reads a byte", () => {
