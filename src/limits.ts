@@ -45,6 +45,10 @@ export const MAX_HEADS = 1024;
 /** Of the model or a head, and the rank of an adapter. */
 export const MAX_WIDTH = 2 ** 16;
 export const MAX_MLP_WIDTH = 2 ** 20;
+/** In all its matrices. Sizes that each pass can still multiply to more pieces than a plan can list. */
+export const MAX_PARAMETERS = 1e12;
+/** A plan lists each one's share of every tensor. */
+export const MAX_GPUS = 4096;
 /** Beyond it, f32 cannot tell one position from the next. */
 export const MAX_POSITIONS = 2 ** 24;
 

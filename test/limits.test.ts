@@ -64,19 +64,21 @@ test("a model's sizes", () => {
   const printed = runCapped(`${STORE}
     import { parseAdapterConfig } from "./src/formats/adapter-config.ts";
     import { planOn } from "./src/trainers/plan.ts";
-    async function plan(config) {
+    async function plan(config, more) {
       const store = await storeOf({ "m.json": JSON.stringify(config), "t.txt": "a".repeat(99) });
-      return planOn({ store }, { task: "pretrain", model: "m.json", trainData: "t.txt", seqLen: 8 });
+      return planOn({ store }, { task: "pretrain", model: "m.json", trainData: "t.txt", seqLen: 8, ...more });
     }
     for (const [model_type, key] of ${JSON.stringify(cases)}) await refusal(() => plan({ model_type, [key]: 1e9 }));
     await refusal(() => parseAdapterConfig({ peft_type: "LORA", r: 1e9, target_modules: "all-linear" }, "a.json"));
-    // At the limits, a plan still comes, to say how much memory the model would take.
-    const widest = { vocab_size: 2 ** 21, hidden_size: 2 ** 14, intermediate_size: 2 ** 16, num_attention_heads: 128 };
+    await refusal(() => plan({ model_type: "llama", num_hidden_layers: 1024, intermediate_size: 2 ** 20 }));
+    await refusal(() => plan({ model_type: "llama" }, { gpus: 1e9 }));
+    // Near the limits, a plan still comes, to say how much memory the model would take.
+    const widest = { vocab_size: 2 ** 21, hidden_size: 2 ** 16, intermediate_size: 2 ** 20, num_attention_heads: 512 };
     const { parameters } = await plan({ model_type: "llama", ...widest, num_hidden_layers: 2, max_position_embeddings: 2 ** 24 });
     console.log(parameters);
   `);
   const refusals = [...cases.map(([, key]) => key), "r"].map((key) => new RegExp(`"${key}" .* over the limit`));
-  expectLines(printed, [...refusals, /^\d{11}$/]);
+  expectLines(printed, [...refusals, /1000 billion parameters/, /limit of 4096/, /^\d{12}$/]);
 });
 
 test("zips", () => {

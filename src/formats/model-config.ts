@@ -3,7 +3,15 @@
 
 import { z } from "zod";
 import { InputError } from "../errors.ts";
-import { MAX_HEADS, MAX_LAYERS, MAX_MLP_WIDTH, MAX_POSITIONS, MAX_VOCABULARY, MAX_WIDTH } from "../limits.ts";
+import {
+  MAX_HEADS,
+  MAX_LAYERS,
+  MAX_MLP_WIDTH,
+  MAX_PARAMETERS,
+  MAX_POSITIONS,
+  MAX_VOCABULARY,
+  MAX_WIDTH,
+} from "../limits.ts";
 import { isJsonObject } from "./text.ts";
 
 type Json = Record<string, unknown>;
@@ -184,6 +192,13 @@ export function parseModelConfig(json: Json, where: string): DecoderConfig {
   }
   if (config.headWidth % 2 !== 0) {
     throw new InputError(`${where}: a head's width (head_dim, or the model's width over its heads) must be even.`);
+  }
+  const { width, layers, heads, kvHeads, headWidth, hidden, vocabSize, rope, context } = config;
+  const rows = layers * (2 * (heads + kvHeads) * headWidth + 3 * hidden) + 2 * vocabSize + (rope ? 0 : context);
+  if (width * rows > MAX_PARAMETERS) {
+    throw new InputError(
+      `${where}: its sizes come to over ${MAX_PARAMETERS / 1e9} billion parameters, which is the limit.`,
+    );
   }
   return config;
 }

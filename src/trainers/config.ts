@@ -2,7 +2,7 @@
 
 import type { z } from "zod";
 import { InputError } from "../errors.ts";
-import { MAX_BATCH_TOKENS } from "../limits.ts";
+import { MAX_BATCH_TOKENS, MAX_GPUS } from "../limits.ts";
 import { describeOptions, flagOf } from "./options.ts";
 import { RUN_SCHEMA } from "./schema.ts";
 
@@ -68,6 +68,7 @@ export function resolveShared(given: Partial<Settings>): Settings {
     config.optimizer === "muon" && config.zero > 0,
     `--optimizer muon needs whole matrices, which --zero ${config.zero} cuts up. Use --zero 0, or --optimizer adamw.`,
   );
+  refuse(config.gpus > MAX_GPUS, `--gpus is ${config.gpus}, which is over the limit of ${MAX_GPUS}.`);
   return config;
 }
 
