@@ -92,19 +92,19 @@ const METHODS = {
   },
 
   subgroup: (tiling: Tiling) => {
-    const a = { name: "a", count: tiling.blocks[0], load: (i: string) => `blockOfA(row(${i}), k)` };
-    const b = { name: "b", count: tiling.blocks[1], load: (j: string) => `blockOfB(k, column(${j}))` };
+    const a = { side: "a", count: tiling.blocks[0], load: (i: string) => `blockOfA(row(${i}), k)` };
+    const b = { side: "b", count: tiling.blocks[1], load: (j: string) => `blockOfB(k, column(${j}))` };
     const [shared, own] = tiling.lanes[0] === 1 ? [a, b] : [b, a];
     const holders = subgroupFor(tiling);
     const useShared = (at: number): string => `
-      let ${shared.name}_${at} = ${broadcastBlock(`held_${Math.floor(at / holders)}`, at % holders)};
+      let ${shared.side}_${at} = ${broadcastBlock(`held_${Math.floor(at / holders)}`, at % holders)};
       ${unroll(own.count, (other) => (shared === a ? accumulate(at, other) : accumulate(other, at)))}`;
     return {
       shared: "",
       loop: wgsl`
         for (var k = first; k < end; k += 4) {
           ${unroll(shared.count / holders, (h) => `let held_${h} = ${shared.load(`${h * holders} + subgroupLane % ${holders}`)};`)}
-          ${unroll(own.count, (at) => `let ${own.name}_${at} = ${own.load(`${at}`)};`)}
+          ${unroll(own.count, (at) => `let ${own.side}_${at} = ${own.load(`${at}`)};`)}
           ${unroll(shared.count, useShared)}
         }`,
     };

@@ -41,17 +41,17 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
 
   const movePart = (part: number): string => {
     const [whole, piece] = [
-      { name: "whole", at: "wholeAt" },
-      { name: `part${part}`, at: "at" },
+      { tensor: "whole", at: "wholeAt" },
+      { tensor: `part${part}`, at: "at" },
     ];
     const [source, target] = forward ? [whole, piece] : [piece, whole];
     return wgsl`
       if (head >= ${before(part)} && head < ${before(part + 1)}) {
         let at = (token * ${heads[part]} + head - ${before(part)}) * ${2 * half} + channel;
-        let a = read_${source.name}(${source.at});
-        let b = read_${source.name}(${source.at} + ${half});
-        write_${target.name}(${target.at}, ${part < turned ? "a * cosine - b * sine" : "a"});
-        write_${target.name}(${target.at} + ${half}, ${part < turned ? "b * cosine + a * sine" : "b"});
+        let a = read_${source.tensor}(${source.at});
+        let b = read_${source.tensor}(${source.at} + ${half});
+        write_${target.tensor}(${target.at}, ${part < turned ? "a * cosine - b * sine" : "a"});
+        write_${target.tensor}(${target.at} + ${half}, ${part < turned ? "b * cosine + a * sine" : "b"});
       }`;
   };
   const code = wgsl`

@@ -74,10 +74,9 @@ test("Tint and naga take every variant that needs no optional feature", async ()
   const kernels = new Map<string, string>();
   async function collect(this: Program): Promise<void> {
     for (const { kernel, shader, epilogue } of this.plan.dispatches.map(({ launch }) => launch)) {
-      const rivals =
-        tuningOf(kernel)
-          ?.variants(BASELINE)
-          .map((variant) => kernel.shader(variant)) ?? [];
+      // The second launch of a split product has its kernel's variants, but not its inputs.
+      const variants = kernel.name === "matmul sum" ? [] : (tuningOf(kernel)?.variants(BASELINE) ?? []);
+      const rivals = variants.map((variant) => kernel.shader(variant));
       for (const each of [shader, ...rivals])
         kernels.set(assemble({ kernel, shader: each, epilogue }).source, kernel.name);
     }

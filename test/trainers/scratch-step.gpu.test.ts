@@ -30,9 +30,7 @@ test("a run's graph has its hash, and each backward node knows its forward one",
   const graph = await graphOf({ model: "run" });
   expect(graph.hash).toBe((await readRunRecord(host.store, "run"))?.graph_hash);
   expectWhole(graph);
-  // The loss's own gradient, and its division by the count, whose result nothing reads.
-  const unrelated = graph.nodes.filter(({ phase, of }) => phase === "backward" && of === undefined);
-  expect(unrelated.map(({ name }) => name)).toEqual(["fill", "mul backward"]);
+  expect(graph.nodes.filter(({ phase, of }) => phase === "backward" && of === undefined)).toEqual([]);
   const qkv = graph.nodes.findIndex(({ part, name }) => part === "Layer 2" && name === "matmul");
   const weights = ["q_proj", "k_proj", "v_proj"];
   expect(graph.nodes[qkv].inputs).toMatchObject([
