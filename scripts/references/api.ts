@@ -17,6 +17,10 @@ const TYPES = ts.SymbolFlags.Class | ts.SymbolFlags.Interface | ts.SymbolFlags.T
 const isOurs = (node: ts.Node): boolean => node.getSourceFile().fileName.startsWith(slashed(join(ROOT, "dist")));
 const slashed = (path: string): string => path.replaceAll("\\", "/");
 
+/** The checker adds `undefined` to what is optional, and has no name for a parameter that is taken apart. */
+const tidy = (text: string): string =>
+  text.replace(/(\?: [^;]*?) \| undefined/g, "$1").replace(/\brest_\d+/g, "options");
+
 class Declarations {
   readonly #program = ts.createProgram(
     Object.values(ENTRY_POINTS).map((path) => join(ROOT, path)),
@@ -54,14 +58,15 @@ class Declarations {
     const isMerged = declarations.length > 1 && symbol.flags & TYPES;
     const isComputed = ts.isTypeAliasDeclaration(first) && type.isIntersection();
     const text = (() => {
-      if (isMerged || isComputed) return `${this.#comment(symbol)}interface ${symbol.name} {\n${this.#members(type)}\n}`;
+      if (isMerged || isComputed)
+        return `${this.#comment(symbol)}interface ${symbol.name} {\n${this.#members(type)}\n}`;
       if (ts.isTypeAliasDeclaration(first) && first.type.getText().includes("typeof ")) {
         const spelled = this.#checker.typeToString(type, undefined, FORMAT | ts.TypeFormatFlags.InTypeAlias);
-        return `${this.#comment(symbol)}type ${symbol.name} = ${spelled};`;
+        return `${this.#comment(symbol)}type ${symbol.name} = ${tidy(spelled)};`;
       }
       return declarations.map((node) => node.getFullText().trim()).join("\n");
     })();
-    return text.replace(/^export (declare )?/gm, "").replace(/^ *(#private;|private .*)\n/gm, "");
+    return text.replace(/^export (declare (?!class))?/gm, "").replace(/^ *(#private;|private .*)\n/gm, "");
   }
 
   #members(type: ts.Type): string {
@@ -80,7 +85,7 @@ class Declarations {
     const text = signature
       ? this.#checker.signatureToString(signature, undefined, FORMAT)
       : `${isOptional ? "?" : ""}: ${this.#checker.typeToString(type, undefined, FORMAT)}`;
-    return `${this.#comment(member)}${member.name}${isOptional ? text.replace(/ \| undefined$/, "") : text};`;
+    return `${this.#comment(member)}${tidy(member.name + text)};`;
   }
 
   #comment(symbol: ts.Symbol): string {
@@ -115,7 +120,8 @@ export function apiReference(): string[] {
   const unexported: string[] = [];
   for (const { code } of printed.values()) {
     for (const [name] of code.replace(/\/\*.*?\*\/|\/\/.*?$/gms, "").matchAll(/\b[A-Z]\w+/g)) {
-      const symbol = types.get(name);
+      const isTypeParameter = new RegExp(`[<,]\\s*${name} (extends|=) `).test(code);
+      const symbol = isTypeParameter ? undefined : types.get(name);
       if (symbol && ![...printed.keys()].some((other) => other.name === name)) unexported.push(print(name, symbol));
     }
   }

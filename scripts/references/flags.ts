@@ -2,15 +2,12 @@
 
 import type { Command, Option } from "commander";
 import { buildProgram } from "../../server-runner/program.ts";
+import { table } from "./table.ts";
 
 const cell = (text: string): string => text.replace(/[|*]/g, "\\$&").replace(/--[a-z][\w-]*/g, "`$&`");
 const flagCell = ({ flags }: Option): string => `\`${flags.replace(/[<>]/g, "").replaceAll("|", "\\|")}\``;
 const visible = (command: Command): Option[] => command.options.filter(({ hidden }) => !hidden);
 const has = (command: Command, { long }: Option): boolean => command.options.some((other) => other.long === long);
-
-function table(header: string[], rows: string[][]): string {
-  return [header, header.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
-}
 
 /** The training commands share most flags, so each is listed once, with the commands that take it if not all do. */
 function trainingSections(program: Command, trainers: Command[]): string[] {

@@ -46,18 +46,6 @@ test("the example learns, the same on two GPUs as on one, and only its file cont
   expect(bare.stderr).toContain("runner run TASK.mjs --resume one");
 });
 
-test("the manual's task and operation are right", async () => {
-  const manual = readFileSync(join(ROOT, "docs/own-tasks.md"), "utf8");
-  const [task, , operation] = [...manual.matchAll(/```js\n(.*?)```/gs)].map(([, source]) => source);
-  const cwd = temporaryFolder();
-  const byNorm = task.replace(".pow(2).sum()", ".pow(2).sum().add(norm(model.forward(x).sub(y)).sum())");
-  writeFileSync(join(cwd, "task.mjs"), operation + byNorm);
-  const { code, stderr } = await runner(cwd, "run task.mjs --out run --tune off");
-  expect([code, byNorm.includes("norm(")], stderr).toEqual([0, true]);
-  const losses = column(join(cwd, "run"), "loss");
-  expect(losses.at(-1)).toBeLessThan(0.05 * losses[0]);
-});
-
 test("--dry-run plans it, and a language model's flags are not offered", async () => {
   const cwd = folderWithExample();
   const { stdout, stderr } = await runner(cwd, "run task.mjs --dry-run --gpus 8 --out run");

@@ -1,0 +1,57 @@
+// The table of limits, from the constants that enforce them.
+
+import * as constants from "../../src/limits.ts";
+import { table } from "./table.ts";
+
+const limits = { ...constants };
+
+type Scaled = { free: number; timesInput: number };
+
+const count = (value: number): string => value.toLocaleString("en");
+const bytes = (value: number): string => (value % 2 ** 20 ? `${value / 1e6} MB` : `${count(value / 2 ** 20)} MiB`);
+const scaled = ({ free, timesInput }: Scaled): string => `${count(free)}, plus ${timesInput} times the chat's size`;
+
+/** A limit without a row here is a type error. */
+const ROWS: { [Name in keyof typeof limits]: [what: string, format: (value: (typeof limits)[Name]) => string] } = {
+  MAX_TEXT_LENGTH: ["Characters in a row of data, or in a tokenizer. An object around a list is one row", count],
+  MAX_NESTING: ["Levels of nesting in a row", count],
+  MAX_GROUP_BYTES: ["A Parquet row group, unpacked. One is in memory at a time", bytes],
+  MAX_GROUP_ROWS: ["Rows in a Parquet row group", count],
+  MAX_FOLDER_DEPTH: ["Folders inside one another", count],
+  FREE_UNPACKED_BYTES: ["What any gzip file or zip may unpack to", bytes],
+  MAX_EXPANSION: ["Beyond that, its growth", (value) => `${value} times`],
+  MAX_ZIP_ENTRIES: ["Entries in a zip", count],
+  MAX_ZIP_DIRECTORY_BYTES: ["The list of those entries", bytes],
+  MAX_HEADER_BYTES: ["A safetensors header", bytes],
+  MAX_HEADER_VALUES: ["Keys, values and items in that header", count],
+  MAX_HEADER_DEPTH: ["Levels of nesting in that header", count],
+  MAX_TENSORS: ["Tensors in a model", count],
+  MAX_SHARDS: ["Shards of a model", count],
+  MAX_CONFIG_BYTES: ["A config, a shard index or a Hub's listing", bytes],
+  MAX_LAYERS: ["Layers", count],
+  MAX_HEADS: ["Attention heads", count],
+  MAX_WIDTH: ["The width of a model or a head, and an adapter's rank", count],
+  MAX_MLP_WIDTH: ["The width of an MLP", count],
+  MAX_POSITIONS: ["Positions in a model's context", count],
+  MAX_TEMPLATE_LENGTH: ["Characters in a chat template", count],
+  MAX_TEMPLATE_RANGE: ["Items of a `range` in a template", count],
+  MAX_TEMPLATE_DEPTH: ["Expressions and macro calls inside one another", count],
+  MAX_TEMPLATE_WORK: ["Characters that a template handles for one chat", scaled],
+  MAX_TEMPLATE_OUTPUT: ["Characters that it writes", scaled],
+  MAX_VOCABULARY: ["Tokens in a vocabulary", count],
+  MAX_BPE_VOCABULARY: ["Tokens in one that `runner tokenize` trains", count],
+  MAX_BPE_WORD_CHARACTERS: [
+    "Characters of distinct words that it trains on. Later words are left out, not refused",
+    count,
+  ],
+  MAX_BATCH_TOKENS: ["Tokens in a micro-batch", count],
+};
+
+function row<Name extends keyof typeof limits>(name: Name): string[] {
+  const [what, format] = ROWS[name];
+  return [what, format(limits[name])];
+}
+
+export function limitsTable(): string {
+  return table(["What", "At most"], (Object.keys(ROWS) as (keyof typeof limits)[]).map(row));
+}

@@ -1,0 +1,17 @@
+// The blocks and commands of the manual that commands.gpu.test.ts does not run, each with the reason.
+// text.test.ts still checks their shell syntax, npm scripts and runner's flags.
+
+import type { Snippet } from "./pages.ts";
+
+export const NOT_RUN: [start: RegExp, reason: string][] = [
+  [/^npm (ci|test)$/, "It is how these tests are started"],
+  [/^npm start$|^npx vite build playground$/, "The tests of the playground build and serve it"],
+  [/^npm run bench|^npx runner bench$/, "It takes minutes. test/server-runner/speed.gpu.test.ts runs the suite"],
+  [/^npm run pack:server$|^tar -xf shadergrad-server|^shadergrad-server\/check$/, "It downloads, and takes minutes"],
+  [/^(ssh|scp) /, "It needs another machine"],
+  [/^(tensorboard|wandb) /, "It is a server or calls one. test/parity/tensorboard.test.ts reads the files"],
+  [/^FROM node/, "It needs Docker"],
+  [/^<iframe /, "It names another site. The tests of the playground open such addresses"],
+];
+
+export const isRun = ({ text }: Snippet): boolean => !NOT_RUN.some(([start]) => start.test(text));
