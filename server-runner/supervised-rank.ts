@@ -1,5 +1,6 @@
 // The program that a supervisor starts for each GPU. Its arguments are the run's settings.
 
+import { GpuError } from "../src/internal.ts";
 import { failureOf } from "./failure.ts";
 import { decode, encode, type RankMessage } from "./rank-messages.ts";
 import { encodeReport } from "./ranks/job.ts";
@@ -24,7 +25,7 @@ try {
   await trainRank(joined, settings, signal, (event) => send({ event }));
 } catch (error) {
   const failure = failureOf(error, joined?.collective);
-  const lostGpu = error instanceof Error && error.message.includes("The GPU device was lost");
+  const lostGpu = error instanceof GpuError && error.reason === "lost";
   if (failure.text) await send({ failure, lostGpu });
   process.exitCode = failure.exitCode;
 } finally {

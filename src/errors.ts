@@ -6,4 +6,11 @@ export class InputError extends Error {
 /** The GPU is missing, refused the work, ran out of memory or was lost. No result of that work can be trusted. */
 export class GpuError extends Error {
   override name = "GpuError";
+  /** Set where a program may want to act: on a new device, with a smaller batch, or with a lower learning rate. */
+  readonly reason: "lost" | "out-of-memory" | "diverged" | undefined;
+
+  constructor(message?: string, options?: { reason?: GpuError["reason"]; cause?: unknown }) {
+    super(message, options);
+    this.reason = options?.reason;
+  }
 }

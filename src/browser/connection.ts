@@ -131,7 +131,8 @@ class Connection {
 function revive(error: unknown, signal: AbortSignal | undefined): unknown {
   if (!(error instanceof Error)) return error;
   if (error.name === "InputError") return new InputError(error.message, { cause: error });
-  if (error.name === "GpuError") return new GpuError(error.message, { cause: error });
+  if (error.name === "GpuError")
+    return new GpuError(error.message, { cause: error, reason: (error as GpuError).reason });
   if (error.name === "DataCloneError") return new InputError(`Settings must be plain data or files. ${error.message}`);
   return error.name === "AbortError" && signal?.aborted ? signal.reason : error;
 }

@@ -1,7 +1,8 @@
 // The worker's end of the connection. It runs the jobs of a table by name. Signals and generators cannot be posted,
 // so they stay here, each under the number of the call that made it.
 
-import { expose } from "comlink";
+import { expose, type TransferHandler, transferHandlers } from "comlink";
+import { GpuError } from "../errors.ts";
 import { BrowserHost } from "./host.ts";
 
 export interface Context {
@@ -15,7 +16,19 @@ export type Jobs = Readonly<Record<string, Job>>;
 
 /** Call it once, in a worker's entry point. `more` loads further jobs, when one of those is first asked for. */
 export function serve(jobs: Jobs, more?: () => Promise<Jobs>): void {
+  sendReasons();
   expose(new Service(async (name) => jobs[name] ?? (await more?.())?.[name]));
+}
+
+/** Of an error, comlink sends the name, the message and the stack. Its other end keeps whatever else is sent. */
+function sendReasons(): void {
+  const usual = transferHandlers.get("throw") as TransferHandler<{ value: unknown }, { value: object }>;
+  const serialize: typeof usual.serialize = (thrown) => {
+    const [sent, transferred] = usual.serialize(thrown);
+    if (thrown.value instanceof GpuError) Object.assign(sent.value, { reason: thrown.value.reason });
+    return [sent, transferred];
+  };
+  transferHandlers.set("throw", { ...usual, serialize });
 }
 
 export class Service {

@@ -54,11 +54,13 @@ const DESTROYED = "This device was destroyed.";
 interface Link {
   handles: { gpu: GPU; device: GPUDevice } | undefined;
   failure: string;
+  isLost?: boolean;
 }
 
 function linkTo(handles: Link["handles"]): Link {
-  const link = { handles, failure: handles ? "" : "This device only plans; it has no GPU to run on." };
+  const link: Link = { handles, failure: handles ? "" : "This device only plans; it has no GPU to run on." };
   handles?.device.lost.then((info) => {
+    link.isLost = !link.failure;
     link.failure ||= `The GPU device was lost (${info.message.trim() || info.reason}).`;
   });
   return link;
@@ -112,9 +114,13 @@ export class Device {
     return this.#destroyed ? DESTROYED : this.#link.failure;
   }
 
+  #unusable(): GpuError {
+    return new GpuError(this.failure, { reason: this.#link.isLost && !this.#destroyed ? "lost" : undefined });
+  }
+
   /** @internal */
   get raw(): GPUDevice {
-    if (this.failure || !this.#link.handles) throw new GpuError(this.failure);
+    if (this.failure || !this.#link.handles) throw this.#unusable();
     return this.#link.handles.device;
   }
 
@@ -133,10 +139,11 @@ export class Device {
     const [internal, outOfMemory, invalid] = await reports;
     if (outOfMemory) {
       const held = Math.round(this.#liveBytes / 1e6);
-      throw new GpuError(`The GPU ran out of memory ${what}, at ${held} MB. Use a smaller batch or model.`);
+      const message = `The GPU ran out of memory ${what}, at ${held} MB. Use a smaller batch or model.`;
+      throw new GpuError(message, { reason: "out-of-memory" });
     }
     const error = internal ?? invalid;
-    if (this.failure) throw new GpuError(this.failure);
+    if (this.failure) throw this.#unusable();
     if (error) throw new GpuError(`The GPU reported an error ${what}:\n${error.message.trim()}`);
     return result;
   }
@@ -148,7 +155,7 @@ export class Device {
       (value) => ({ value }),
       (error: Error) => ({ error }),
     );
-    if (this.failure) throw new GpuError(this.failure);
+    if (this.failure) throw this.#unusable();
     if ("error" in outcome) throw new GpuError(`The GPU failed: ${outcome.error.message}`);
     return outcome.value;
   }

@@ -7,7 +7,8 @@ import { type Collective, loneRank } from "./collective.ts";
 /** Another rank's signal was aborted. */
 export class StoppedElsewhere extends Error {}
 
-type Outcome<T> = { value?: T; failure?: { name: string; message: string }; stopped?: boolean };
+type Failure = { name: string; message: string; reason?: GpuError["reason"] };
+type Outcome<T> = { value?: T; failure?: Failure; stopped?: boolean };
 
 /** Most values fit in one call of this many bytes a rank. */
 const SLOT_BYTES = 256;
@@ -100,7 +101,8 @@ export class Ranks {
     } catch (error) {
       if (this.signal?.aborted && error === this.signal.reason) return { outcome: { stopped: true }, error };
       const { name, message } = error instanceof Error ? error : new Error(String(error));
-      return { outcome: { failure: { name, message } }, error };
+      const reason = error instanceof GpuError ? error.reason : undefined;
+      return { outcome: { failure: { name, message, reason } }, error };
     }
   }
 }
@@ -108,7 +110,8 @@ export class Ranks {
 function revive({ failure }: Outcome<unknown>, rank: number, own: unknown): Error {
   if (rank === 0 && own instanceof Error) return onAllRanks(own);
   const Kind = [InputError, GpuError].find((kind) => new kind().name === failure?.name) ?? Error;
-  return onAllRanks(new Kind(`On rank ${rank}: ${failure?.message}`, { cause: own ?? failure }));
+  const options = { cause: own ?? failure, reason: failure?.reason };
+  return onAllRanks(new Kind(`On rank ${rank}: ${failure?.message}`, options));
 }
 
 /** Each slot starts with its text's length, so a text that did not fit is sent again in larger ones. */

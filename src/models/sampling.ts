@@ -14,7 +14,9 @@ export interface Sampling {
 /** `draw` is uniform in [0, 1). */
 export function sampleToken(logits: Float32Array, { temperature, topK, topP }: Sampling, draw: number): number {
   if (!logits.every(Number.isFinite))
-    throw new GpuError("The model's output is not finite: its weights are damaged or have diverged.");
+    throw new GpuError("The model's output is not finite: its weights are damaged or have diverged.", {
+      reason: "diverged",
+    });
   const best = logits.reduce((leader, logit, id) => (logit > logits[leader] ? id : leader), 0);
   if (temperature === 0) return best;
 

@@ -10,7 +10,8 @@ import { runInChild } from "../support/child-process.ts";
 import { freshDevice, fullDevice } from "../support/devices.ts";
 import { noise } from "../support/reference.ts";
 
-async function expectGpuError(attempt: Promise<unknown>, message: RegExp): Promise<void> {
+async function expectGpuError(attempt: Promise<unknown>, message: RegExp, reason?: string): Promise<void> {
+  await expect(attempt).rejects.toMatchObject({ reason });
   await expect(attempt).rejects.toThrow(GpuError);
   await expect(attempt).rejects.toThrow(message);
 }
@@ -47,7 +48,11 @@ describe("no failure reads back as zeros", () => {
       const [kind] = push.mock.calls.pop() ?? [];
       return pop().then((error) => (kind === "out-of-memory" ? ({ message: "no room" } as GPUError) : error));
     });
-    await expectGpuError(parameter(device, [1]).read(), /ran out of memory while reading.*smaller batch/);
+    await expectGpuError(
+      parameter(device, [1]).read(),
+      /ran out of memory while reading.*smaller batch/,
+      "out-of-memory",
+    );
   });
 
   test.for(["lost", "destroyed"])("a device that is %s with work in flight", async (fate) => {
@@ -56,8 +61,9 @@ describe("no failure reads back as zeros", () => {
     const result = await step(x);
     const pending = [step(x), result.read(), x.exp().read()];
     (fate === "lost" ? device.raw : device).destroy();
-    await Promise.all(pending.map((attempt) => expectGpuError(attempt, new RegExp(fate))));
-    await expectGpuError(step(x), new RegExp(fate));
+    const reason = fate === "lost" ? fate : undefined;
+    await Promise.all(pending.map((attempt) => expectGpuError(attempt, new RegExp(fate), reason)));
+    await expectGpuError(step(x), new RegExp(fate), reason);
   });
 });
 

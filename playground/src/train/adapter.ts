@@ -46,7 +46,7 @@ export async function fitOf(device: Device, bytes: number, systemGigabytes = 8):
     }
     return tried < bytes ? "doubtful" : "fits";
   } catch (error) {
-    if (error instanceof GpuError && error.message.includes("out of memory")) return "too large";
+    if (error instanceof GpuError && error.reason === "out-of-memory") return "too large";
     throw error;
   }
 }

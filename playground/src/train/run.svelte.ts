@@ -130,7 +130,7 @@ export class Run extends RunView {
     } catch (error) {
       this.#live = undefined;
       if (controller.signal.aborted) return this.#settle("paused");
-      if (error instanceof GpuError && error.message.includes("was lost") && this.folder && this.step > lostAt) {
+      if (error instanceof GpuError && error.reason === "lost" && this.folder && this.step > lostAt) {
         this.note("The GPU was lost. Training went back to the last checkpoint, on a new device.");
         return this.#read(this.step);
       }
