@@ -65,6 +65,17 @@ export async function* rowsOf(file: SafetensorsFile, { name, shape }: NamedTenso
   }
 }
 
+/** The name of the first tensor that holds a NaN or an infinity. */
+export async function firstNotFinite(tensors: readonly NamedTensor[]): Promise<string | undefined> {
+  for (const tensor of tensors) {
+    for (const part of transfers(tensor)) {
+      const values = await read(part);
+      for (let i = 0; i < values.length; i++) if (!Number.isFinite(values[i])) return tensor.name;
+    }
+  }
+  return undefined;
+}
+
 /** The bytes of a safetensors file. */
 export function saveTensors(
   tensors: readonly NamedTensor[],

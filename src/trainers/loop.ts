@@ -5,7 +5,7 @@ import { rowsOfStep } from "./job.ts";
 import type { Submitted } from "./learner.ts";
 import type { Run } from "./run.ts";
 import { outOfPatience } from "./selection.ts";
-import { SkipWatch } from "./skip-watch.ts";
+import { isSound, SkipWatch } from "./skip-watch.ts";
 import type { RunProfiler } from "./speed/run-profiler.ts";
 
 export type Ending = "finished" | "stopped-early" | "cancelled";
@@ -66,14 +66,18 @@ export async function* trainingLoop(
     const step = ++run.step;
     pace.count(submitted.tokens);
     const pauses = pausing?.() && !isLast();
-    if (step === 1 || isDue(config.logEvery) || isLast() || pauses) {
-      const measured = await learner.metrics(submitted);
+    const logs = step === 1 || isDue(config.logEvery) || isLast() || pauses;
+    // Reading makes the host wait for the GPU, so it is done only where something depends on how the step went.
+    const reads = logs || skips.isTroubled || run.isOnTrial || (validation && isDue(config.evalEvery));
+    const measured = reads ? await learner.metrics(submitted) : undefined;
+    if (measured && isSound(measured)) await run.vouchFor(step - 1);
+    if (measured && logs) {
       const { tokensPerSecond, secondsPerStep } = pace.read();
       const metrics = { ...measured, tokens_per_second: tokensPerSecond };
       await run.log(metrics);
       yield { type: "step", step, metrics, secondsLeft: secondsPerStep * (schedule.totalSteps - step) };
-      yield* skips.check(step, measured);
     } else yield { type: "progress", step };
+    if (measured) yield* skips.check(step, measured);
     if (profiler) yield* profiler.report(step);
     yield* review();
     if (!pauses) continue;
@@ -81,11 +85,13 @@ export async function* trainingLoop(
     yield { type: "progress", step, paused: true };
     pace.read(); // The pause is no part of the next reading.
   }
+  const evaluation = run.evaluations.at(-1);
+  const isOver = (isLast() || outOfPatience(run.evaluations, config)) && (!validation || evaluation?.step === run.step);
+  if (isOver) skips.checkEnd(validation && evaluation?.metrics);
   yield* save();
   if (profiler) yield* profiler.report(run.step, true);
-  const unevaluated = validation && run.evaluations.at(-1)?.step !== run.step;
-  if (isLast() && !unevaluated) return "finished";
-  return outOfPatience(run.evaluations, config) && !unevaluated ? "stopped-early" : "cancelled";
+  if (!isOver) return "cancelled";
+  return isLast() ? "finished" : "stopped-early";
 }
 
 /** Times the training alone, between one logged step and the next. */

@@ -1,9 +1,10 @@
 // A run's progress, and how it goes to and from the run folder.
 
+import type { GpuError } from "../errors.ts";
 import { openSafetensors } from "../formats/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
-import type { Ranks } from "../gpu/ranks.ts";
-import { loadTensors, saveTensors } from "../models/weights.ts";
+import { isOnAllRanks, type Ranks } from "../gpu/ranks.ts";
+import { firstNotFinite, loadTensors, saveTensors } from "../models/weights.ts";
 import {
   amendCheckpoint,
   type CheckpointState,
@@ -24,6 +25,7 @@ import { attachReferences } from "./reference.ts";
 import { jobMark } from "./resume.ts";
 import { BASE_FOLDER, FINAL_FOLDER, logMetrics, type RunRecord, rewindMetrics, writeRunRecord } from "./run-folder.ts";
 import { type Evaluation, ranked } from "./selection.ts";
+import { diverged } from "./skip-watch.ts";
 
 export class Run {
   /** Steps done. */
@@ -34,6 +36,9 @@ export class Run {
 
   /** The base model that adapters name. One that is fresh, or may change, is kept in the run folder. */
   readonly #base: string;
+  /** Checkpoints up to this step are good: a later step has trained from their weights. Newer ones may be spoiled. */
+  #goodStep = 0;
+  #resumedStep = 0;
   readonly #openLog: Host["openLog"];
   #log: RunLog | undefined;
   private readonly store: Store;
@@ -56,6 +61,7 @@ export class Run {
     const { learner, store, folder } = this;
     const { model, job } = learner;
     if (state) [this.step, this.savedStep, this.evaluations] = [state.step, state.step, state.evaluations];
+    [this.#resumedStep, this.#goodStep] = [this.step, this.step - 1];
     const { ranks } = this;
     await ranks.lead(async () => {
       await writeRunRecord(store, folder, this.record);
@@ -116,20 +122,63 @@ export class Run {
   async save(): Promise<void> {
     const { store, folder, step, evaluations, learner } = this;
     await this.ranks.lead(async () => {
+      const spoiled = await firstNotFinite(learner.model.trained);
+      if (spoiled) throw diverged(`after step ${step}, the weights of ${spoiled} are not finite. Try a lower --lr.`);
       const files = {
         ...learner.model.files("F32", this.#base),
         [OPTIMIZER_FILE]: saveTensors(learner.optimizerTensors()),
       };
       await saveCheckpoint(store, folder, { step, job: jobMark(this.record), evaluations }, files);
-      const best = this.best.map((evaluation) => evaluation.step);
-      await pruneCheckpoints(store, folder, step, learner.job.config.keepLast, best);
+      await this.#prune();
     });
     this.savedStep = step;
+  }
+
+  /** True until the weights in the newest checkpoint have been seen to train. */
+  get isOnTrial(): boolean {
+    return this.savedStep > Math.max(0, this.#goodStep);
+  }
+
+  /** Notes that the weights after `step` were good. The checkpoint that was kept in case they were not can then go. */
+  async vouchFor(step: number): Promise<void> {
+    const wasOnTrial = this.isOnTrial;
+    this.#goodStep = step;
+    if (wasOnTrial) await this.ranks.lead(() => this.#prune());
+  }
+
+  async #prune(): Promise<void> {
+    const kept = [...this.best.map(({ step }) => step), await this.#lastGood()];
+    if (this.#resumedStep > this.#goodStep) kept.push(this.#resumedStep);
+    await pruneCheckpoints(this.store, this.folder, this.step, this.learner.job.config.keepLast, kept);
+  }
+
+  /** The step of the newest good checkpoint, or 0. */
+  async #lastGood(): Promise<number> {
+    return (await checkpointSteps(this.store, this.folder)).find((step) => step <= this.#goodStep) ?? 0;
+  }
+
+  /** For a run that has diverged: removes the checkpoints that it wrote since, and has `error` name the last good one. */
+  async retreat(error: GpuError): Promise<void> {
+    const { store, folder } = this;
+    const retreat = async (): Promise<number> => {
+      // The one that it resumed from stays, since the fault may be this attempt's precision.
+      const kept = (await checkpointSteps(store, folder)).filter(
+        (step) => step <= Math.max(this.#goodStep, this.#resumedStep),
+      );
+      await pruneCheckpoints(store, folder, this.step, 0, kept);
+      return this.#lastGood();
+    };
+    const step = await (isOnAllRanks(error) ? this.ranks.lead(retreat) : retreat());
+    error.message +=
+      step > 0
+        ? `\nThe last good checkpoint is ${checkpointPath(folder, step)}.`
+        : "\nNo checkpoint is known to be good.";
   }
 
   /** Writes final/, and marks the run as finished. Gives the folder, and the exported weights' evaluation. */
   async finish(): Promise<{ model: string; metrics?: Metrics }> {
     const { store, folder, learner, ranks } = this;
+    await this.vouchFor(this.step);
     const saved = await ranks.lead(() => checkpointSteps(store, folder));
     const { config } = learner.job;
     const candidates = config.loadBest ? ranked(this.evaluations, config) : this.evaluations.slice(-1);

@@ -1,18 +1,32 @@
-// Follows the optimizer's count of skipped steps, which the host sees only when it logs, and ends a run that is lost.
+// Follows the loss and the optimizer's count of skipped steps, and ends a run that is lost. The host sees them only at
+// the steps that it reads. After a step that went wrong it reads every one, until one goes right.
 
 import { GpuError } from "../errors.ts";
 import { onAllRanks } from "../gpu/ranks.ts";
 import type { Metrics } from "./evaluator.ts";
 import type { TrainEvent } from "./events.ts";
 
-/** A run has diverged when this many steps in a row, or half of all its steps, have gradients that are not finite. */
+/** A run has diverged when this many steps in a row, or half of all its steps, are not sound. */
 const MOST_SKIPS = 20;
 
 const BEYOND_F16 =
   "f16 holds numbers up to 65,504. Use --precision bf16, which has the range of f32, or try a lower --lr.";
 
+/** Whether a step had a finite loss and finite gradients. If so, the weights that it started from were good. */
+export function isSound({ loss, grad_norm }: Metrics): boolean {
+  return Number.isFinite(loss) && Number.isFinite(grad_norm);
+}
+
+export function diverged(how: string): GpuError {
+  return new GpuError(`The run has diverged: ${how}`, { reason: "diverged" });
+}
+
 export class SkipWatch {
+  /** Of the steps up to the latest, how many in a row are known not to be sound. */
   #inARow = 0;
+  /** The skips since the last step that was read and found sound. */
+  #recentSkips = 0;
+  #latest: Metrics = {};
 
   constructor(
     private step: number,
@@ -20,33 +34,50 @@ export class SkipWatch {
     private readonly totalSteps: number,
   ) {}
 
-  *check(step: number, { loss, skipped_steps: skipped = 0, loss_scale: scale }: Metrics): Generator<TrainEvent> {
-    const isScaled = scale !== undefined;
+  get isTroubled(): boolean {
+    return this.#inARow > 0;
+  }
+
+  *check(step: number, metrics: Metrics): Generator<TrainEvent> {
+    const { skipped_steps: skipped = 0, loss_scale: scale } = metrics;
     const fresh = skipped - this.skipped;
-    this.#inARow = fresh === step - this.step ? this.#inARow + fresh : 0;
+    this.#inARow = isSound(metrics) ? 0 : this.#inARow + (fresh === step - this.step ? fresh : 1);
+    this.#recentSkips = isSound(metrics) ? 0 : this.#recentSkips + fresh;
     if (fresh > 0 && this.skipped === 0) {
-      const message = isScaled
-        ? "A step overflowed f16, so it was skipped and the loss scale was halved. A few such steps are normal."
-        : "A step's gradients were not finite, so it was skipped. See skipped_steps in the metrics.";
+      const message =
+        scale === undefined
+          ? "A step's gradients were not finite, so it was skipped. See skipped_steps in the metrics."
+          : "A step overflowed f16, so it was skipped and the loss scale was halved. A few such steps are normal.";
       yield { type: "note", message };
     }
-    [this.step, this.skipped] = [step, skipped];
+    [this.step, this.skipped, this.#latest] = [step, skipped, metrics];
 
-    const isStuck = this.#inARow >= Math.min(MOST_SKIPS, Math.ceil(this.totalSteps / 2));
-    if (isStuck && !isScaled)
-      fail(`The run has diverged: the gradients of the last ${this.#inARow} steps were not finite. Try a lower --lr.`);
-    // Skipping is how a loss scale is found. But no scale helps a forward pass that overflows.
-    if (isStuck && !Number.isFinite(loss))
-      fail(
-        `The run has diverged: its loss is not finite, and its last ${this.#inARow} steps were skipped.\n${BEYOND_F16}`,
-      );
-    if (scale && scale < 1)
-      fail(`The loss scale has collapsed: the gradients overflow even when unscaled.\n${BEYOND_F16}`);
+    if (this.#inARow >= Math.min(MOST_SKIPS, Math.ceil(this.totalSteps / 2))) this.#giveUp();
+    if (scale && scale < 1) {
+      const message = `The loss scale has collapsed: the gradients overflow even when unscaled.\n${BEYOND_F16}`;
+      throw onAllRanks(new GpuError(message));
+    }
     if (skipped === this.totalSteps)
       yield { type: "note", message: "The run ended before a loss scale was found, so no weight has changed." };
   }
-}
 
-function fail(message: string): never {
-  throw onAllRanks(new GpuError(message));
+  /** Before the result is written. There is no later step to wait for, so only a single skipped one is let pass. */
+  checkEnd(evaluation: Metrics | undefined): void {
+    if (this.isTroubled && this.#recentSkips !== 1) this.#giveUp();
+    if (evaluation && !Number.isFinite(evaluation.eval_loss)) this.#fail("its last validation loss is not finite.");
+  }
+
+  #giveUp(): void {
+    const { loss, loss_scale } = this.#latest;
+    if (!Number.isFinite(loss)) this.#fail(`at step ${this.step}, its loss is not finite.`);
+    // Skipping is how a loss scale is found. But no scale helps a forward pass that overflows.
+    if (loss_scale === undefined)
+      this.#fail(`up to step ${this.step}, ${this.#recentSkips} steps had gradients that were not finite.`);
+  }
+
+  #fail(how: string): never {
+    throw onAllRanks(
+      diverged(this.#latest.loss_scale === undefined ? `${how} Try a lower --lr.` : `${how}\n${BEYOND_F16}`),
+    );
+  }
 }

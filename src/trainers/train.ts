@@ -1,7 +1,7 @@
 // A run from start to end: check everything that can be checked, take the folder and the GPU, loop, and export. Every
 // rank goes through all of it. What only the first does is inside `lead`.
 
-import { InputError } from "../errors.ts";
+import { GpuError, InputError } from "../errors.ts";
 import { joinPath } from "../formats/store.ts";
 import type { Device } from "../gpu/device.ts";
 import { onAllRanks, Ranks, StoppedElsewhere } from "../gpu/ranks.ts";
@@ -121,6 +121,7 @@ export async function* trainOn(
     yield { type: "end", status, step: run.step, seconds: seconds(), checkpoint: run.checkpoint, ...exported };
   } catch (error) {
     failed = true;
+    if (error instanceof GpuError && error.reason === "diverged") await run?.retreat(error);
     if (!(signal?.aborted && error === signal.reason) && !(error instanceof StoppedElsewhere)) throw error;
     // It was stopped before its loop, so any checkpoint is as it was.
     const [step = 0] = resumed ? await checkpointSteps(store, resumed) : [];

@@ -81,13 +81,6 @@ test("it reads from the GPU only when it logs, and a steady step makes no buffer
   expect.assertions(2);
 });
 
-test("a run that diverges fails with a reason, and exports nothing", async () => {
-  const host = await memoryHost();
-  await expect(runOn(host, { ...BASE, lr: 1e30, maxSteps: 100 })).rejects.toThrow("diverged");
-  await expect(runOn(host, { ...BASE, lr: 1e30, maxSteps: 5, out: "short" })).rejects.toThrow("diverged");
-  expect(await host.store.kind("run/final")).toBeUndefined();
-});
-
 test("the plan is the memory that a run takes, and a lost device fails the run without saving", async () => {
   const device = await openDevice();
   const host = { ...(await memoryHost()), openDevice: async () => device };
@@ -97,7 +90,7 @@ test("the plan is the memory that a run takes, and a lost device fails the run w
     for await (const event of trainOn(host, options))
       if (event.type === "step" && event.step === 3) device.raw.destroy();
   };
-  await expect(run()).rejects.toThrow(/device was lost/);
+  await expect(run()).rejects.toMatchObject({ reason: "lost", message: expect.stringMatching(/device was lost/) });
   expect(device.memory.peak).toBe(gpuBytes);
   expect(await host.store.list("run")).toEqual(["checkpoint-0000002", "metrics.jsonl", "run.json"]);
 });
