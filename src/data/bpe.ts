@@ -7,8 +7,11 @@ import { InputError } from "../errors.ts";
 import { byteLevelFiles, END_OF_TEXT, type Merge, WORD_PATTERN } from "./byte-level.ts";
 import { type Tokenizer, tokenizerFromFiles } from "./tokenizer.ts";
 
-/** Once the distinct words reach this many characters, new ones are left out. The frequent ones are in by then. */
-const MAX_WORD_CHARACTERS = 2 ** 24;
+/** Once the distinct words reach this many bytes, new ones are left out. The frequent ones are in by then. */
+const MAX_WORD_BYTES = 2 ** 24;
+/** A longer word is learnt from in parts. Otherwise one run of a letter gives tokens that double up to its length. */
+const LONGEST_WORD = 1024;
+const WORD_PARTS = new RegExp(`.{1,${LONGEST_WORD}}`, "gsu");
 const MAX_VOCAB_SIZE = 2 ** 20;
 const NONE = -1;
 
@@ -32,17 +35,27 @@ export async function trainBpe(texts: AsyncIterable<string>, vocabSize: number):
   return tokenizerFromFiles(byteLevelFiles(learnMerges(words, vocabSize)));
 }
 
-async function countWords(texts: AsyncIterable<string>): Promise<Map<string, number>> {
+export async function countWords(
+  texts: AsyncIterable<string>,
+  maxBytes = MAX_WORD_BYTES,
+): Promise<Map<string, number>> {
+  const encoder = new TextEncoder();
   const counts = new Map<string, number>();
-  let characters = 0;
+  let total = 0;
+  function add(word: string): void {
+    const count = counts.get(word);
+    if (count !== undefined) {
+      counts.set(word, count + 1);
+    } else if (total < maxBytes) {
+      total += encoder.encode(word).length;
+      counts.set([...word].join(""), 1); // A copy, since a substring would keep its whole text alive.
+    }
+  }
   for await (const text of texts) {
-    for (const word of text.split(END_OF_TEXT).flatMap((part) => part.match(WORD_PATTERN) ?? [])) {
-      const count = counts.get(word);
-      if (count !== undefined) {
-        counts.set(word, count + 1);
-      } else if (characters < MAX_WORD_CHARACTERS) {
-        characters += word.length;
-        counts.set([...word].join(""), 1); // A copy, since a substring would keep its whole text alive.
+    for (const part of text.split(END_OF_TEXT)) {
+      for (const word of part.match(WORD_PATTERN) ?? []) {
+        if (word.length <= LONGEST_WORD) add(word);
+        else word.match(WORD_PARTS)?.forEach(add);
       }
     }
   }
@@ -80,14 +93,17 @@ function learnMerges(words: Map<string, number>, vocabSize: number): Merge[] {
     if (place === NONE || next[place] === NONE) return;
     const left = token[place];
     const right = token[next[place]];
-    let pair = pairs.get(left * vocabSize + right);
+    const key = left * vocabSize + right;
+    const pair = pairs.get(key);
     if (!pair) {
-      pair = { left, right, places: [], count: 0, queuedCount: 0 };
-      pairs.set(left * vocabSize + right, pair);
-      unqueued.push(pair);
+      const first = { left, right, places: [place], count: weight[place], queuedCount: 0 };
+      pairs.set(key, first);
+      unqueued.push(first);
+      return;
     }
     pair.count += sign * weight[place];
     if (sign > 0) pair.places.push(place);
+    else if (pair.count === 0) pairs.delete(key);
   }
 
   for (let place = 0; place < token.length; place++) tally(place, 1);

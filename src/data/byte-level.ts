@@ -19,12 +19,22 @@ export const GENERIC_CONFIG = {
   model_input_names: ["input_ids", "attention_mask"],
 };
 
+const BYTE_CHARACTERS = byteCharacters();
+const encoder = new TextEncoder();
+
+/** A word as tokenizer.json spells it: one character for each of its bytes. */
+export function spellBytes(word: string): string {
+  let spelt = "";
+  for (const byte of encoder.encode(word)) spelt += BYTE_CHARACTERS[byte];
+  return spelt;
+}
+
 /** The ids of two tokens that become one. */
 export type Merge = readonly [number, number];
 
 /** The files from which transformers' AutoTokenizer loads this vocabulary. */
 export function byteLevelFiles(merges: readonly Merge[]): Record<string, string> {
-  const tokens = [...byteCharacters().slice(0, END_OF_TEXT_ID), END_OF_TEXT];
+  const tokens = [...BYTE_CHARACTERS.slice(0, END_OF_TEXT_ID), END_OF_TEXT];
   for (const [left, right] of merges) tokens.push(tokens[left] + tokens[right]);
   const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: true };
   const matching = { single_word: false, lstrip: false, rstrip: false, normalized: false };

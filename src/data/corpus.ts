@@ -7,7 +7,7 @@ import { type ByteSource, checkRange } from "../formats/store.ts";
 import { openTokenFile, type TokenDtype, type TokenSource } from "../formats/token-file.ts";
 import { isTokenFile, readDocuments, type SkipReport } from "./documents.ts";
 import { encodeStream } from "./encode-stream.ts";
-import type { Tokenizer } from "./tokenizer.ts";
+import { leadingIds, type Tokenizer } from "./tokenizer.ts";
 
 export { isTokenFile };
 
@@ -65,10 +65,7 @@ async function* tokenizeDocuments(
   report: SkipReport,
 ): AsyncIterable<number[]> {
   const { eosId } = tokenizer;
-  const opening = tokenizer
-    .encode("")
-    .slice(0, 1)
-    .filter((id) => id !== eosId || id === tokenizer.bosId);
+  const opening = leadingIds(tokenizer);
   let closing: number[] = []; // What the document before still needs.
   for (const source of sources) {
     for await (const document of readDocuments(source, report)) {

@@ -4,7 +4,7 @@
 import * as library from "@huggingface/tokenizers";
 import { InputError } from "../errors.ts";
 import { isJsonObject } from "../formats/text.ts";
-import { WORD_PATTERN } from "./byte-level.ts";
+import { spellBytes, WORD_PATTERN } from "./byte-level.ts";
 
 /** What we use of the library's Tokenizer. Its own declarations do not resolve under Node's module rules. */
 export interface Pipeline {
@@ -13,7 +13,7 @@ export interface Pipeline {
   token_to_id(token: string): number | undefined;
   id_to_token(id: number): string | undefined;
   get_added_tokens_decoder(): Map<number, { content: string; special: boolean; single_word: boolean }>;
-  model: { vocab: string[]; bpe?(word: string): string[] };
+  model: { vocab: string[] } & Partial<Bpe>;
   normalizer: { normalize(text: string): string } | null;
   pre_tokenizer: (Split & Splitter) | null;
   decoder: { decoders?: { text_decoder?: unknown }[] } | null;
@@ -24,6 +24,16 @@ export interface AddedToken {
   content: string;
   special: boolean;
 }
+
+interface Bpe {
+  merges: [left: string, right: string][];
+  max_length_to_cache: number;
+  bpe(word: string): string[];
+  /** Queues a token of a word, if it merges with the next. The lowest score goes first. */
+  add_node(queue: { push(node: BpeNode): void }, node: BpeNode): void;
+}
+
+type BpeNode = { token: string; next: BpeNode; bias: number; score?: number };
 
 interface Splitter {
   pre_tokenize_text(text: string, options?: unknown): string[];
@@ -48,7 +58,7 @@ export function buildPipeline(name: string, json: unknown): Pipeline {
       if (token.single_word) unsupported(`single_word on the added token ${token.content}`);
     }
     if (pipeline.pre_tokenizer) correct(pipeline, pipeline.pre_tokenizer, json.pre_tokenizer as Json);
-    pipeline.model.bpe &&= remembered(pipeline.model.bpe.bind(pipeline.model));
+    if (pipeline.model.bpe) hasten(pipeline.model as Bpe);
     for (const step of pipeline.decoder?.decoders ?? []) {
       step.text_decoder &&= new TextDecoder("utf-8", { ignoreBOM: true }); // ByteFallback would drop U+FEFF.
     }
@@ -90,9 +100,7 @@ function correct(pipeline: Pipeline, splitter: Splitter, config: Json): void {
       }
       break;
     case "ByteLevel": {
-      // We find the words, and the library only spells their bytes.
-      Object.assign(splitter, { use_regex: false, add_prefix_space: false });
-      const spell = remembered((word) => original(word)[0]);
+      const spell = remembered(spellBytes);
       splitter.pre_tokenize_text = (text) => {
         const spaced = config.add_prefix_space && !text.startsWith(" ") ? ` ${text}` : text;
         return (config.use_regex === false ? [spaced] : (spaced.match(WORD_PATTERN) ?? [])).map(spell);
@@ -131,6 +139,22 @@ function correct(pipeline: Pipeline, splitter: Splitter, config: Json): void {
 
 const WORD_CHARACTERS = String.raw`\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}`;
 const WORDS_AND_SYMBOLS = new RegExp(`[${WORD_CHARACTERS}]+|[^${WORD_CHARACTERS}\\p{White_Space}]+`, "gu");
+
+/** The same merges in less time. The library writes each pair as JSON to look it up, and its cache is slow to evict. */
+function hasten(model: Bpe): void {
+  const ranks = new Map<string, Map<string, number>>();
+  for (const [rank, [left, right]] of model.merges.entries()) {
+    ranks.set(left, (ranks.get(left) ?? new Map<string, number>()).set(right, rank));
+  }
+  model.add_node = (queue, node) => {
+    const rank = ranks.get(node.token)?.get(node.next.token);
+    if (rank === undefined) return;
+    node.score = rank + node.bias;
+    queue.push(node);
+  };
+  model.max_length_to_cache = 0;
+  model.bpe = remembered(model.bpe.bind(model));
+}
 
 /** Most words have been met before, and looking one up here costs far less than the library's own cache does. */
 function remembered<T>(compute: (word: string) => T): (word: string) => T {

@@ -1,6 +1,7 @@
+import * as library from "@huggingface/tokenizers";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
-import { trainBpe } from "../../src/data/bpe.ts";
+import { describe, expect, test, vi } from "vitest";
+import { countWords, trainBpe } from "../../src/data/bpe.ts";
 import { encodeStream } from "../../src/data/encode-stream.ts";
 import { byteTokenizer, continuationDecoder, loadTokenizer, type Tokenizer } from "../../src/data/tokenizer.ts";
 import { InputError } from "../../src/errors.ts";
@@ -156,6 +157,31 @@ describe("training BPE", () => {
       fc.property(fc.string({ unit: "binary" }), (text) => bpe.decode(bpe.encode(text)) === text),
       seeded,
     );
+  });
+
+  test("a run of one letter gives no token longer than a word may be", async () => {
+    const trained = await trainBpe(streamOf("a".repeat(50_000)), 1000);
+    const tokens = Object.keys(JSON.parse(trained.files["tokenizer.json"]).model.vocab);
+    expect(Math.max(...tokens.map((token) => token.length))).toBe(1024);
+  });
+
+  test("the words that it holds are limited by their bytes, and those held are still counted", async () => {
+    const words = await countWords(streamOf("你好\n世界\n再见\n你好"), 12);
+    expect(Object.fromEntries(words)).toEqual({ 你好: 2, "\n": 3, 世界: 1 });
+  });
+
+  test("its ids are those of the library as it comes, without that library's slow look-up of pairs", () => {
+    const plain = new library.Tokenizer(JSON.parse(bpe.files["tokenizer.json"]), {});
+    const text =
+      AWKWARD_TEXTS.join("")
+        .replace(/[\s\p{White_Space}]/gu, "")
+        .repeat(3) + " the quick brown foxes".replaceAll(" ", "").repeat(9);
+    const stringify = vi.spyOn(JSON, "stringify");
+    const ids = bpe.encode(text);
+    const calls = stringify.mock.calls.length;
+    stringify.mockRestore();
+    expect([ids, calls]).toEqual([plain.encode(text).ids, 0]);
+    expect(ids.some((id) => id > 255)).toBe(true);
   });
 
   test("refuses no text and too small a vocabulary", async () => {
