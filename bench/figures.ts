@@ -3,7 +3,7 @@
 export interface Figure {
   what: string;
   value: number;
-  unit: "x" | "%" | " MB" | " ms" | "";
+  unit: "x" | "%" | " MB" | " ms" | " s" | "";
   /** With neither bound, the figure is only stated. */
   atLeast?: number;
   atMost?: number;

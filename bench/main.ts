@@ -7,6 +7,8 @@ import { PRECISION_TARGETS, precisions, quantization } from "./accuracy.ts";
 import { pythonWithTorch } from "./contenders/pytorch.ts";
 import { CONTENDERS, compareProducts, compareTraining, hostTime } from "./contest.ts";
 import { BenchError, type Figure, figureTable, isMet } from "./figures.ts";
+import { growth, INPUTS } from "./growth.ts";
+import { longRun, PLACES } from "./long-run.ts";
 import { memory } from "./memory.ts";
 import { type BatchShape, modelShape, REFERENCE } from "./workload.ts";
 
@@ -78,6 +80,19 @@ program
   .command("memory")
   .description("peak memory, and how it grows with the sequence and the token file")
   .action(() => report(memory()));
+
+program
+  .command("growth")
+  .description("CPU time and memory to tokenize, train BPE and load pairs, with ten times the usual input")
+  .addOption(new Option("--only <NAMES...>", "the kinds of input").choices(INPUTS).default(INPUTS, "all"))
+  .action(({ only }: { only: string[] }) => report(growth(only)));
+
+program
+  .command("long-run")
+  .description("how much memory a run gains, with evaluation, sampling and saves")
+  .option("--steps <N>", "steps to train", count(1000, 250), 5000)
+  .addOption(new Option("--only <NAMES...>", "where it runs").choices(PLACES).default(PLACES, "all"))
+  .action(async ({ steps, only }: { steps: number; only: string[] }) => report(await longRun(steps, only)));
 
 const NARROW = Object.keys(PRECISION_TARGETS);
 program

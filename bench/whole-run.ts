@@ -26,10 +26,13 @@ export function scratchPath(name: string): string {
   return join(scratch, name);
 }
 
-export function runner(command: string, flags: Flags): ProcessCounts & { output: string } {
+export function runner(command: string, flags: Flags, nodeFlags: string[] = []): ProcessCounts & { output: string } {
   const args = [command, ...Object.entries(flags).flatMap(([flag, value]) => [`--${flag}`, `${value}`])];
   console.error(`runner ${args.join(" ")}`);
-  const { status, stdout, stderr } = spawnSync(process.execPath, [...PRELOADS, MAIN, ...args], { encoding: "utf8" });
+  const { status, stdout, stderr } = spawnSync(process.execPath, [...nodeFlags, ...PRELOADS, MAIN, ...args], {
+    encoding: "utf8",
+    maxBuffer: 2 ** 28,
+  });
   const counts = /WebGPU counts: (.*)/.exec(stderr);
   if (status !== 0 || !counts) throw new BenchError(`That command failed:\n${stderr}`);
   return { ...JSON.parse(counts[1]), output: stdout };
