@@ -10,6 +10,11 @@ import { writeDemoText } from "./demo-text.ts";
 /** Ships as source: the runner compiles it on a machine that needs it. */
 const LAYER_SOURCE = "server-runner/cards/pin-layer.c";
 
+interface Manifest {
+  bin: Record<string, string>;
+  exports: Record<string, string | Record<string, string>>;
+}
+
 function hashOfSources(folders: string[]): string {
   const sources = folders.flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" })
@@ -32,10 +37,15 @@ async function unlessBuilt(output: string, folders: string[], build: () => unkno
   writeFileSync(stamp, hash);
 }
 
-function compile(): void {
+async function compile(): Promise<void> {
   runPackage("typescript", "tsc", []);
   copyFileSync(join(ROOT, LAYER_SOURCE), join(ROOT, "dist", LAYER_SOURCE));
-  const { bin }: { bin: Record<string, string> } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  const { bin, exports }: Manifest = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  const entries = Object.values(exports)
+    .flatMap((target) => (typeof target === "string" ? target : Object.values(target)))
+    .filter((path) => path.endsWith(".js"))
+    .map((path) => join(ROOT, path.replace(/js$/, "d.ts")));
+  (await import("./prune-types.ts")).pruneTypes(join(ROOT, "dist"), entries);
   for (const path of Object.values(bin)) {
     if (existsSync(join(ROOT, path))) chmodSync(join(ROOT, path), 0o755);
   }

@@ -10,7 +10,12 @@ import { type Flow, isRecording, type Origin, setOrigin, Tensor, withRecording }
 
 export class Gradients {
   /** @internal A parameter that is used twice has two flows. Each is added straight into the optimizer's buffer. */
-  constructor(readonly flows: readonly Flow[]) {}
+  readonly flows: readonly Flow[];
+
+  /** @internal */
+  constructor(flows: readonly Flow[]) {
+    this.flows = flows;
+  }
 
   /** The gradient of a parameter: zeros, if the loss does not depend on it. */
   of(parameter: Tensor): Tensor {

@@ -74,7 +74,8 @@ function settle(storage: Resident, offset: number, shape: Shape, dtype: Dtype = 
 }
 
 /** A block is freed with its last tenant. Other tensors own no memory, so for them this does nothing. */
-export function dispose({ region }: Tensor): void {
+export function dispose(x: Tensor): void {
+  const { region } = x;
   if (!(region.storage instanceof Resident)) return;
   const remaining = tenants.get(region.storage);
   if (!remaining?.delete(region)) return;

@@ -208,9 +208,12 @@ export function perDevice<T>(create: (device: Device) => T): (device: Device) =>
   };
 }
 
+/** WebGPU's `GPU`, spelled so that a project without WebGPU's types still compiles. */
+type WebGpu = typeof globalThis extends { GPU: { prototype: infer Gpu } } ? Gpu : object;
+
 export interface DeviceOptions {
   /** The WebGPU implementation. Default: `navigator.gpu` in a browser, Dawn in Node. */
-  gpu?: GPU;
+  gpu?: WebGpu;
   /** Use only WebGPU's default limits and no optional feature, as the weakest adapter would. */
   baseline?: boolean;
 }

@@ -10,7 +10,7 @@ import { bf16ToF32, e4m3ToF32, f16ToF32, f32ToBf16, f32ToE4m3, f32ToF16, SCALED_
 import { type CodeBits, dequantize, quantize, wordsInBlock } from "../formats/quantize.ts";
 import type { HostArray } from "./storage.ts";
 
-export type NumberType = "f32" | keyof typeof CODECS;
+export type NumberType = "f32" | "f16" | "bf16" | "fp8" | QuantizedType;
 
 /** The types for frozen weights alone. The host writes them, and no kernel does. */
 export const QUANTIZED_TYPES = ["int8", "int4"] as const;
@@ -108,7 +108,7 @@ const CODECS = {
 
   int8: integers(8),
   int4: integers(4),
-} satisfies Record<string, Codec>;
+} satisfies Record<Exclude<NumberType, "f32">, Codec>;
 
 const codecOf = (type: NumberType | "u32"): Codec | undefined =>
   type === "f32" || type === "u32" ? undefined : CODECS[type];

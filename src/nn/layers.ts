@@ -86,7 +86,7 @@ export class Linear extends Module {
 
 /** A vector for each id: from u32 [...] to [..., width]. */
 export class Embedding extends Module {
-  /** The table's rows, in as many pieces as the adapter's largest buffer demands. Usually that is one. */
+  /** @internal The table's rows, in as many pieces as the adapter's largest buffer demands. Usually that is one. */
   readonly shards: readonly Tensor[];
 
   constructor(device: Device, count: number, width: number, options: InitOptions = {}) {
