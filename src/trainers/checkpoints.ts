@@ -9,6 +9,7 @@ import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
 import { jsonText, readJson } from "../formats/text.ts";
+import { checkFormat, FORMAT_VERSION } from "./format.ts";
 
 export const OPTIMIZER_FILE = "optimizer.safetensors";
 const STATE_FILE = "state.json";
@@ -77,8 +78,19 @@ export function saveCheckpoint(
       await store.write(joinPath(folder, name), summed());
       sha256[name] = checksum.hex();
     }
-    await store.write(joinPath(folder, STATE_FILE), jsonText({ ...state, sha256 }));
+    await store.write(joinPath(folder, STATE_FILE), stateText({ ...state, sha256 }));
   });
+}
+
+function stateText(state: CheckpointState): string {
+  return jsonText({ format_version: FORMAT_VERSION, ...state });
+}
+
+/** Refuses a checkpoint of a newer format, wherever it has been copied to. Any other folder passes. */
+export async function checkCheckpointFormat(store: Store, folder: string): Promise<void> {
+  const path = joinPath(folder, STATE_FILE);
+  if ((await store.kind(path)) !== "file") return;
+  checkFormat(await readJson(await store.open(path)).catch(() => undefined), path);
 }
 
 /** Adds an evaluation that came after the checkpoint was written. */
@@ -88,12 +100,13 @@ export async function amendCheckpoint(
   evaluations: CheckpointState["evaluations"],
 ): Promise<void> {
   const path = joinPath(folder, STATE_FILE);
-  await store.write(path, jsonText({ ...STATE.parse(await readJson(await store.open(path))), evaluations }));
+  await store.write(path, stateText({ ...STATE.parse(await readJson(await store.open(path))), evaluations }));
 }
 
 /** Reads every byte. A checkpoint that is damaged, or is not of this step and job, is an InputError. */
 export async function verifyCheckpoint(store: Store, run: string, step: number, job: string): Promise<CheckpointState> {
   const folder = checkpointPath(run, step);
+  await checkCheckpointFormat(store, folder);
   const { data: state } = STATE.safeParse(await readJson(await store.open(joinPath(folder, STATE_FILE))));
   if (!state) throw new InputError(`${joinPath(folder, STATE_FILE)} is damaged.`);
   if (state.step !== step || state.job !== job) throw new InputError(`${folder} belongs to another step or run.`);

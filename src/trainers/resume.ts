@@ -12,6 +12,7 @@ import {
 } from "./checkpoints.ts";
 import { override, type Settings } from "./config.ts";
 import { nameOfBlob } from "./datasets.ts";
+import { NewerFormat, RELEASE } from "./format.ts";
 import type { Host } from "./host.ts";
 import { INPUT_KEYS, namesOf, placeOf, portableName, recordedPath } from "./inputs.ts";
 import { type Job, type JobKind, LANGUAGE_MODELS } from "./job.ts";
@@ -131,9 +132,17 @@ function checkNothingMissing({ missing = {} }: RunRecord, folder: string, given:
   );
 }
 
-/** The settings as run.json spells them. */
+/** The settings as run.json spells them. One that it lacks is newer than the run, so its default must change nothing. */
 export function recordedConfig(record: RunRecord, folder: string): Settings {
-  return RUN_SCHEMA.parse(givenOptions(RUN_SCHEMA, record.config, joinPath(folder, RUN_FILE)));
+  const { release = RELEASE } = record;
+  try {
+    return RUN_SCHEMA.parse(givenOptions(RUN_SCHEMA, record.config, joinPath(folder, RUN_FILE)));
+  } catch (error) {
+    if (!(error instanceof InputError) || release === RELEASE) throw error;
+    throw new InputError(
+      `${error.message}\nThe run comes from shadergrad ${release}, and this is ${RELEASE}. Upgrade it.`,
+    );
+  }
 }
 
 /** The same, with paths that lead to where the folder is now. */
@@ -166,6 +175,7 @@ export async function recordOf(job: Job, host: Host, run: string): Promise<RunRe
     config[snakeCase(key)] = Array.isArray(value) ? paths : paths[0];
   }
   return {
+    release: RELEASE,
     own_task: job.kind.ownTask,
     config,
     total_steps: job.schedule.totalSteps,
@@ -212,8 +222,11 @@ export function checkSameJob({ from }: Start, { config, kind }: Job, now: RunRec
   if (now.total_steps < record.total_steps && changes.length === 0) {
     changes.push(`--max-steps or --epochs came to ${record.total_steps} steps, and now to only ${now.total_steps}`);
   }
+  // The graph is all that is known of a user's own loss. It names our kernels too, so it is compared only within a release.
+  const hasOtherLoss = kind.ownTask && record.release === now.release && record.graph_hash !== now.graph_hash;
   for (const [key, fingerprint] of Object.entries(record.fingerprints)) {
-    if (fingerprint === now.fingerprints[key as keyof RunRecord["fingerprints"]]) continue;
+    const isSame = fingerprint === now.fingerprints[key as keyof RunRecord["fingerprints"]];
+    if (isSame && !(key === "model" && hasOtherLoss)) continue;
     const what = kind.changes?.[key] ?? `${flagOf(key)} has other content`;
     const reading = (["columns", "systemPrompt", "chatTemplate"] as const).filter(
       (name) => before[name] || config[name],
@@ -229,6 +242,12 @@ export function checkSameJob({ from }: Start, { config, kind }: Job, now: RunRec
   );
 }
 
+/** What `checkSameJob` could not check. */
+export function notesOnUpgrade(before: RunRecord | undefined, now: RunRecord): string[] {
+  if (!before?.own_task || before.graph_hash === now.graph_hash) return [];
+  return [`This run comes from another release, so a change to the loss of ${now.own_task} would go unnoticed.`];
+}
+
 /** The newest checkpoint that is whole, and a note on each newer one that is not. */
 export async function findCheckpoint(
   store: Store,
@@ -240,7 +259,7 @@ export async function findCheckpoint(
     try {
       return { state: await verifyCheckpoint(store, from.folder, step, jobMark(from.record)), notes };
     } catch (error) {
-      if (!(error instanceof InputError)) throw error;
+      if (!(error instanceof InputError) || error instanceof NewerFormat) throw error;
       notes.push(`Skipped the checkpoint of step ${step}: ${error.message}`);
     }
   }

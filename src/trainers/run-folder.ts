@@ -3,11 +3,11 @@
 import { z } from "zod";
 import { InputError } from "../errors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
-import { isJsonObject, jsonText, readJson, readText } from "../formats/text.ts";
-import { checkpointPath, checkpointSteps } from "./checkpoints.ts";
+import { jsonText, readJson, readText } from "../formats/text.ts";
+import { checkCheckpointFormat, checkpointPath, checkpointSteps } from "./checkpoints.ts";
 import type { Metrics } from "./evaluator.ts";
+import { checkFormat, FORMAT_VERSION } from "./format.ts";
 
-const FORMAT_VERSION = 1;
 export const RUN_FILE = "run.json";
 export const METRICS_FILE = "metrics.jsonl";
 export const FINAL_FOLDER = "final";
@@ -19,6 +19,8 @@ const NAMES = z.record(z.string(), z.array(z.string()));
 
 const RECORD = z.object({
   format_version: z.literal(FORMAT_VERSION),
+  /** The version of shadergrad that last trained it. */
+  release: z.string().optional(),
   /** When the run first started, as ISO 8601. */
   created: z.string().optional(),
   /** What the user's own task is called, if the run has one. It is only shown, never opened. */
@@ -52,11 +54,7 @@ export async function readRunRecord(store: Store, run: string): Promise<RunRecor
   const path = joinPath(run, RUN_FILE);
   if (!(await store.kind(path))) return undefined;
   const json = await readJson(await store.open(path));
-  if (isJsonObject(json) && Number(json.format_version) > FORMAT_VERSION) {
-    throw new InputError(
-      `${path} has format ${json.format_version}, and this shadergrad reads up to ${FORMAT_VERSION}. Upgrade it.`,
-    );
-  }
+  checkFormat(json, path);
   const { data, error } = RECORD.safeParse(json);
   if (!data)
     throw new InputError(`${path} is damaged, or not shadergrad's: "${error.issues[0].path.join(".")}" is wrong.`);
@@ -73,6 +71,12 @@ export function writeRunRecord(store: Store, run: string, record: RunRecord): Pr
 
 /** For a run folder, its result or else its newest checkpoint. Any other folder is returned as it is. */
 export async function modelFolderOf(store: Store, folder: string): Promise<string> {
+  const found = await newestWeights(store, folder);
+  await checkCheckpointFormat(store, found);
+  return found;
+}
+
+async function newestWeights(store: Store, folder: string): Promise<string> {
   const record = (await store.kind(joinPath(folder, METRICS_FILE))) ? await readRunRecord(store, folder) : undefined;
   if (!record) return folder;
   if (record.outcome && (await store.kind(joinPath(folder, FINAL_FOLDER)))) return joinPath(folder, FINAL_FOLDER);

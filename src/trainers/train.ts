@@ -15,7 +15,7 @@ import { Learner } from "./learner.ts";
 import { type Controls, trainingLoop } from "./loop.ts";
 import { notesOn, planOf } from "./plan.ts";
 import { reporting, type Watch } from "./progress.ts";
-import { branchRun, checkSameJob, findCheckpoint, isFinished, locateRun, recordOf } from "./resume.ts";
+import { branchRun, checkSameJob, findCheckpoint, isFinished, locateRun, notesOnUpgrade, recordOf } from "./resume.ts";
 import { Run } from "./run.ts";
 import { FINAL_FOLDER, type RunRecord } from "./run-folder.ts";
 import { ranked } from "./selection.ts";
@@ -99,7 +99,8 @@ export async function* trainOn(
       plan,
       unit: kind.unit,
     };
-    for (const message of [...notes, ...notesOn(job)]) yield { type: "note", message };
+    for (const message of [...notes, ...notesOnUpgrade(earlier, record), ...notesOn(job)])
+      yield { type: "note", message };
     await ranks.together(() => Promise.all(learner.programs().map((program) => program.prepare())));
 
     const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);

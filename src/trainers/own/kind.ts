@@ -4,7 +4,6 @@
 // and a module that the task imports cannot change unseen.
 
 import { listTensors, type Tensors } from "../../autograd/compile.ts";
-import { describeGraph, nodesFor } from "../../autograd/graph.ts";
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../formats/checksum.ts";
 import type { Device } from "../../gpu/device.ts";
@@ -70,7 +69,6 @@ async function open(kind: JobKind, definition: Definition, settings: Settings, o
   }
   const layout = planned.weights.map((weight) => [weight.name, weight.shape, planned.trained.includes(weight)]);
   const fingerprint = new Checksum().update(JSON.stringify([layout, constants]));
-  fingerprint.update(describeGraph(nodesFor([planned.sums(planned.batch(train.largest(1), [0])).loss])));
 
   const batches = await batchesOf(definition, planned, train);
   const isSteady = batches === (await batchesOf(definition, planned, train));
