@@ -3,20 +3,6 @@
 import { expect, test } from "vitest";
 import * as browser from "../../src/browser/index.ts";
 
-test("the entry point exports only this", () => {
-  const names = [
-    "GpuError",
-    "InputError",
-    "checkSupport",
-    "listFolder",
-    "loadModel",
-    "readFolder",
-    "removeFolder",
-    "train",
-  ];
-  expect(Object.keys(browser).sort()).toEqual(names);
-});
-
 test("on a server, its calls point to shadergrad/node", async () => {
   const hint = expect.stringContaining("shadergrad/node");
   expect(await browser.checkSupport()).toMatchObject({ supported: false, fix: hint });

@@ -8,7 +8,7 @@ import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/model-commands.t
 import { PACK_FLAGS } from "../../server-runner/run-zip.ts";
 import { TOKENIZE_FLAGS } from "../../server-runner/tokenize-command.ts";
 import { TRAIN_FLAGS } from "../../server-runner/train-flags.ts";
-import { describeOptions, flagOf, InputError } from "../../src/internal.ts";
+import { describeOptions, EXPORT_SCHEMA, flagOf, InputError } from "../../src/internal.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
 async function settingsOf(line: string, config?: string | Uint8Array): Promise<object> {
@@ -28,6 +28,7 @@ test("the flags, their aliases and their defaults stay as they are", async () =>
     generate: GENERATE_FLAGS,
     eval: EVAL_FLAGS,
     tokenize: TOKENIZE_FLAGS,
+    export: EXPORT_SCHEMA,
     pack: PACK_FLAGS,
     bench: BENCH_FLAGS,
   };

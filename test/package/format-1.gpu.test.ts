@@ -1,0 +1,50 @@
+// Runs of format 1 go on as they would have gone unbroken.
+
+import "fake-indexeddb/auto";
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { FileStore } from "../../server-runner/file-store.ts";
+import { BrowserHost } from "../../src/browser/host.ts";
+import { ownTask } from "../../src/trainers/own/kind.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { largestGap, memoryHost, metricsOf, runOn, sharedDevice } from "../trainers/fixtures.ts";
+import { OWN_TASK } from "./format-1/own-task.ts";
+import { amended, FROZEN, filesOf, NEXT_LOSSES, restoreBrowserStore } from "./frozen.ts";
+
+/** `change` goes over the run's run.json. */
+function hostWith(name: string, change: object) {
+  const files = filesOf(join(FROZEN, name), "run/");
+  return memoryHost({ ...files, "run/run.json": amended(files["run/run.json"], change) });
+}
+
+test("a run folder on disk", async () => {
+  const [store, resume] = [new FileStore(), temporaryFolder()];
+  cpSync(join(FROZEN, "pretrain"), resume, { recursive: true });
+  const { column, end } = await runOn({ store, openDevice: sharedDevice }, { resume });
+  expect(largestGap(column("loss"), NEXT_LOSSES.pretrain)).toBeLessThan(1e-4);
+  expect(end.metrics?.eval_loss).toBeCloseTo(4.7063887, 4);
+  expect((await metricsOf(store, resume)).map(({ step }) => step)).toEqual([1, 2, 3, 3, 4, 5, 6, 6, 7, 7]);
+});
+
+test("a run in the browser's store", async () => {
+  await restoreBrowserStore();
+  const { column } = await runOn({ ...new BrowserHost(), openDevice: sharedDevice }, { resume: "runs/dpo" });
+  expect(largestGap(column("loss"), NEXT_LOSSES.dpo)).toBeLessThan(3e-3); // Adapters round f16 in their own ways.
+});
+
+test("a run whose graph, kernel variants and adapter have other names by now", async () => {
+  const { name } = await sharedDevice();
+  for (const adapter of [name, "gone"]) {
+    const host = await hostWith("pretrain", { graph_hash: "other", adapter, tuning: { rows: "gone", gone: "team-1" } });
+    const { column } = await runOn(host, { resume: "run" });
+    expect(largestGap(column("loss"), NEXT_LOSSES.pretrain)).toBeLessThan(1e-4);
+  }
+});
+
+test("a user's own task, even if its release called the kernels otherwise", async () => {
+  const host = await hostWith("own-task", { release: "0.0.1", graph_hash: "other" });
+  const { all, column } = await runOn(host, { task: ownTask(OWN_TASK, "task.mjs"), resume: "run" });
+  expect(all("note")[0].message).toContain("comes from another release");
+  expect(largestGap(column("loss"), NEXT_LOSSES["own-task"])).toBeLessThan(1e-4);
+});

@@ -1,0 +1,124 @@
+// What would lock users out of their runs, and what keeps this release out of a later one's.
+
+import "fake-indexeddb/auto";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { zipSync } from "fflate";
+import { describe, expect, test } from "vitest";
+import { describeRun } from "../../playground/src/runs/summary.ts";
+import { nodeHost } from "../../server-runner/host.ts";
+import { loadModel, loadWeights, train } from "../../server-runner/index.ts";
+import { exportCommand } from "../../server-runner/model-commands.ts";
+import { packCommand, prepareResume } from "../../server-runner/run-zip.ts";
+import { statusCommand, stopCommand } from "../../server-runner/status-commands.ts";
+import { BrowserHost } from "../../src/browser/host.ts";
+import { MemoryStore } from "../../src/formats/memory-store.ts";
+import { nn } from "../../src/index.ts";
+import { PRESETS } from "../../src/models/presets.ts";
+import { resolveConfig } from "../../src/trainers/config.ts";
+import { openJob } from "../../src/trainers/job.ts";
+import { fingerprintOf, openModelSource } from "../../src/trainers/model-source.ts";
+import { checkSameJob, locateRun, recordOf } from "../../src/trainers/resume.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
+import { amended, FROZEN, filesOf, restoreBrowserStore } from "./frozen.ts";
+
+const NEWER = "has format 2, and this shadergrad reads up to 1. Upgrade it.";
+
+/** A copy of the frozen run as run/ and run.zip, with `change` over these files. */
+function laterRun(change: object, ...names: string[]) {
+  const folder = temporaryFolder();
+  const run = join(folder, "run");
+  cpSync(join(FROZEN, "pretrain"), run, { recursive: true });
+  for (const name of names) writeFileSync(join(run, name), amended(readFileSync(join(run, name)), change));
+  writeFileSync(`${run}.zip`, zipSync(filesOf(run)));
+  return { folder, run };
+}
+
+describe("a newer format is refused, and left as it is", () => {
+  const STATE = "checkpoint-0000003/state.json";
+  const uses: [string, (run: string) => Promise<unknown>][] = [
+    ["--resume", (run) => train({ resume: run }).next()],
+    ["--resume of a checkpoint", (run) => train({ resume: join(run, "checkpoint-0000003"), out: `${run}-2` }).next()],
+    ["--resume of a zip", (run) => prepareResume({ resume: `${run}.zip`, out: `${run}-2` }, false)],
+    ["--out", (run) => train({ out: run }).next()],
+    ["--model", (run) => loadModel({ model: run })],
+    ["--model of a checkpoint", (run) => loadModel({ model: join(run, "checkpoint-0000003") })],
+    ["--tokenizer", (run) => loadModel({ model: "nano", tokenizer: run })],
+    ["loadWeights", (run) => loadWeights(new nn.Module(), run)],
+    ["export", (run) => exportCommand({ model: run, out: `${run}-2` })],
+    ["pack", (run) => packCommand({ run: [run], out: `${run}-2.zip` })],
+    ["status", (run) => statusCommand([run])],
+    ["stop", (run) => stopCommand([run])],
+  ];
+  test.each(uses)("by %s", async (_, use) => {
+    const { folder, run } = laterRun({ format_version: 2 }, "run.json", STATE);
+    const content = () => Object.entries(filesOf(folder)).map(([name, bytes]) => [name, bytes.toString("base64")]);
+    const before = content();
+    await expect(use(run)).rejects.toThrow(NEWER);
+    expect(content()).toEqual(before);
+  });
+
+  test("in a checkpoint alone, which is not skipped as damaged", async () => {
+    const { run } = laterRun({ format_version: 2 }, STATE);
+    await expect(packCommand({ run: [run], out: `${run}-2.zip` })).rejects.toThrow(/^\S.*state\.json has format 2/);
+  });
+
+  test("by the playground's list, which still shows a run of format 1", async () => {
+    await restoreBrowserStore();
+    const host = new BrowserHost();
+    expect(await describeRun(host, "runs/dpo")).toMatchObject({ step: 3, totalSteps: 7, lora: true, finished: false });
+    await host.store.write("runs/later/run.json", '{ "format_version": 2 }');
+    expect((await describeRun(host, "runs/later")).problem).toContain(NEWER);
+  });
+});
+
+test("a setting from a later release is refused with that release's name", async () => {
+  const { run } = laterRun({ release: "9.0.0", config: { novelty: 1 } }, "run.json");
+  await expect(train({ resume: run }).next()).rejects.toThrow(/no setting "novelty".*\n.*shadergrad 9\.0\.0/);
+});
+
+test("a run that is older than a setting takes its default", async () => {
+  const { config } = JSON.parse(readFileSync(join(FROZEN, "pretrain/run.json"), "utf8"));
+  const { run } = laterRun({ config: { ...config, optimizer: undefined, document_mask: undefined } }, "run.json");
+  const host = nodeHost();
+  const start = await locateRun(host, { resume: run });
+  const job = await openJob(host, start.config);
+  const record = await recordOf(job, host, run);
+  expect(() => checkSameJob(start, job, record)).not.toThrow();
+  expect(record.config).toEqual(config);
+});
+
+// A run resumes only if these come out as they did. A new field of DecoderConfig, or another byte in the built-in text
+// or tokenizer, changes them.
+test("the fingerprints of each preset, each family and the built-in text stay as they are", async () => {
+  const host = { ...nodeHost(), store: new MemoryStore() };
+  const sizes = {
+    vocab_size: 300,
+    hidden_size: 16,
+    intermediate_size: 24,
+    num_hidden_layers: 2,
+    num_attention_heads: 2,
+  };
+  const families = {
+    "gpt2.json": { model_type: "gpt2", vocab_size: 300, n_embd: 16, n_layer: 2, n_head: 2 },
+    ...Object.fromEntries(
+      ["llama", "qwen2", "qwen3", "gemma3_text"].map((type) => [
+        `${type}.json`,
+        { model_type: type, ...sizes, num_key_value_heads: 1 },
+      ]),
+    ),
+  };
+  const lines: string[] = [];
+  for (const [model, json] of Object.entries(families)) {
+    await host.store.write(model, JSON.stringify(json));
+    lines.push(`${model} ${await fingerprintOf(await openModelSource(host, { model }))}`);
+  }
+  await host.store.write("text.txt", "A checkpoint is whole. ".repeat(20));
+  for (const model of Object.keys(PRESETS))
+    lines.push(
+      `${model} ${await (await openJob(host, resolveConfig({ model, trainData: ["text.txt"] }))).fingerprint()}`,
+    );
+  const demo = await openJob(host, resolveConfig({}));
+  lines.push(`built-in text ${demo.train.fingerprint} ${demo.validation?.fingerprint}`);
+  await expect(`${lines.join("\n")}\n`).toMatchFileSnapshot("format-1/fingerprints.txt");
+});
