@@ -6,6 +6,7 @@ import { readRecords } from "../formats/records.ts";
 import type { ByteSource } from "../formats/store.ts";
 import { isJsonObject } from "../formats/text.ts";
 import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder, sharedLength } from "./answers.ts";
+import { RunawayTemplate } from "./jinja-meter.ts";
 import { layoutReader, MissingColumn } from "./layouts.ts";
 import type { Tokenizer } from "./tokenizer.ts";
 
@@ -133,7 +134,7 @@ async function load<Row>(
         try {
           return step();
         } catch (error) {
-          if (!(error instanceof InputError)) throw error;
+          if (!(error instanceof InputError) || error instanceof RunawayTemplate) throw error;
           const example = pairs ? "prompt=query,chosen=good,rejected=bad" : "prompt=query,completion=reply";
           const hint = error instanceof MissingColumn ? `\nName your columns with --columns ${example}.` : "";
           skip(`${where}: ${error.message.replace(/\.?$/, ".")}`, hint);

@@ -31,3 +31,11 @@ test.each(["../a", "/a", "b/../../a", "..\\a", "C:a", "\\\\host\\a", "a\0"])("a 
   const index = JSON.stringify({ weight_map: { w: `${stem}.safetensors` } });
   await expect(planWith({ "m/model.safetensors.index.json": index })).rejects.toThrow("in the same folder");
 });
+
+test("a template that runs away on some rows stops the run, instead of costing its limit for each", async () => {
+  const template = "{% for m in messages %}{{ m.content }}{{ range(m.content | int) | length }}{% endfor %}";
+  const host = await memoryHost({ "chat.jinja": template });
+  const trainData = ["1", "999999999"].map((question) => ({ question, answer: "b" }));
+  const options = { ...BASE, task: "sft", seqLen: 64, trainData, chatTemplate: "chat.jinja" } as const;
+  await expect(planOn(host, options)).rejects.toThrow("asks for a range of 999999999 numbers");
+});
