@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import type { Handle } from "./attend-run.ts";
 import { checkCardCount } from "./cards/index.ts";
 import { Failed, type Failure } from "./failure.ts";
+import { withPlainHostfile } from "./hostfile.ts";
 import { asArguments, decode, type RankMessage } from "./rank-messages.ts";
 import { isClean } from "./ranks/job.ts";
 import { chooseMpi, startRanks } from "./ranks/start.ts";
@@ -19,8 +20,13 @@ const RANK_PROGRAM = fileURLToPath(new URL(`supervised-rank${extname(import.meta
 type Breakdown = Failure & { readonly isAccident: boolean };
 
 export async function supervise(settings: RunSettings, signal: AbortSignal, handle: Handle): Promise<void> {
-  const { out, gpus, hostfile, maxRestarts = 0, resume = "auto" } = settings;
   chooseMpi(settings);
+  if (!settings.hostfile) return runWithRestarts(settings, signal, handle);
+  return withPlainHostfile(settings.hostfile, (hostfile) => runWithRestarts({ ...settings, hostfile }, signal, handle));
+}
+
+async function runWithRestarts(settings: RunSettings, signal: AbortSignal, handle: Handle): Promise<void> {
+  const { out, gpus, hostfile, maxRestarts = 0, resume = "auto" } = settings;
   if (!hostfile) await checkCardCount({ ...settings, localSize: gpus });
   // One rank has nobody to talk to, and so no use for MPI.
   const transport = gpus === 1 && !hostfile ? (settings.transport ?? "local") : settings.transport;

@@ -29,6 +29,7 @@ export { openZip, writeZip, type ZipEntry } from "./formats/zip.ts";
 export { type Collective, loneRank } from "./gpu/collective.ts";
 export { bytesOf } from "./gpu/exchange.ts";
 export { isOnAllRanks, onAllRanks, Ranks, StoppedElsewhere } from "./gpu/ranks.ts";
+export { MAX_CONFIG_ALIASES, MAX_CONFIG_LENGTH, MAX_NESTING } from "./limits.ts";
 export { attentionMaps, logitsAfter, tokenLogProbs } from "./models/inspect.ts";
 export { PRESETS } from "./models/presets.ts";
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./trainers/archive.ts";

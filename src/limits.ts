@@ -7,9 +7,20 @@
 export const MAX_TEXT_LENGTH = 128 * 2 ** 20;
 /** Code that walks a row calls itself at each level. */
 export const MAX_NESTING = 64;
+/** In one JSON text. Parsed, a value takes up to 20 times the room of its shortest spelling. */
+export const MAX_JSON_VALUES = 2 ** 23;
+/** Three Bibles. A longer row of a table is a quote that was left open. */
+export const MAX_TABLE_ROW_LENGTH = 2 ** 24;
+/** Four times Excel's. */
+export const MAX_COLUMNS = 2 ** 16;
+/** A config of settings. There is room for the paths of some thousand files. */
+export const MAX_CONFIG_LENGTH = 2 ** 18;
+/** Each YAML alias is looked up in the whole file. */
+export const MAX_CONFIG_ALIASES = 100;
 /** A Parquet row group is in memory whole. */
 export const MAX_GROUP_BYTES = 2 ** 31;
 export const MAX_GROUP_ROWS = 2 ** 24;
+export const MAX_GROUP_VALUES = 2 ** 28;
 /** Deeper than this, a link almost surely leads back to its own folder. */
 export const MAX_FOLDER_DEPTH = 32;
 

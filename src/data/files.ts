@@ -3,10 +3,8 @@
 
 import { InputError } from "../errors.ts";
 import { type ByteSource, joinPath, type Store } from "../formats/store.ts";
+import { MAX_FOLDER_DEPTH } from "../limits.ts";
 import { divideFolder } from "./splits.ts";
-
-/** Deeper than this, a link almost surely leads back to its own folder. */
-const MAX_DEPTH = 32;
 
 /**
  * Each path is a file, a folder (read recursively) or a glob. Paths keep their order, the files of each are sorted,
@@ -58,12 +56,14 @@ async function expand(store: Store, path: string): Promise<string[]> {
 async function matchGlob(store: Store, glob: string): Promise<string[]> {
   // Loaded only for a glob: it is CommonJS, which a bundler's dev server does not convert for a worker.
   const { default: picomatch } = await import("picomatch/posix.js");
-  const levels = glob.split("/").filter(Boolean);
+  const levels = glob.split(/[/\\]/).filter(Boolean);
   let paths = [glob.startsWith("/") ? "/" : ""];
   for (const [index, level] of levels.entries()) {
     // After "**" the depth is open, so what remains of the pattern is tried on every file below.
     const recursive = level === "**";
-    const matches = picomatch(recursive ? levels.slice(index).join("/") : level, { nonegate: true });
+    // Parentheses are plain, as in "data (1)". macOS may store an accent apart from its letter.
+    const pattern = (recursive ? levels.slice(index).join("/") : level).replace(/[()|]/g, "[$&]").normalize();
+    const matches = picomatch(pattern, { nonegate: true });
     const found: string[] = [];
     for (const path of paths) {
       const folder = path || ".";
@@ -76,7 +76,7 @@ async function matchGlob(store: Store, glob: string): Promise<string[]> {
       const names = recursive
         ? (await filesAt(store, folder)).map((file) => file.slice(folder.length).replace(/^\//, ""))
         : await store.list(folder);
-      for (const name of names) if (!isHidden(name) && matches(name)) found.push(joinPath(path, name));
+      for (const name of names) if (!isHidden(name) && matches(name.normalize())) found.push(joinPath(path, name));
     }
     paths = found;
     if (recursive) break;
@@ -86,7 +86,8 @@ async function matchGlob(store: Store, glob: string): Promise<string[]> {
 
 async function filesAt(store: Store, path: string, depth = 0): Promise<string[]> {
   if ((await store.kind(path)) !== "folder") return [path];
-  if (depth > MAX_DEPTH) throw new InputError(`${path} is over ${MAX_DEPTH} folders deep. Does a link form a loop?`);
+  if (depth > MAX_FOLDER_DEPTH)
+    throw new InputError(`${path} is over ${MAX_FOLDER_DEPTH} folders deep. Does a link form a loop?`);
   const files: string[][] = [];
   const names = await store.list(path);
   // A run may be written inside its own data's folder, and must not become data when it resumes.
@@ -97,7 +98,7 @@ async function filesAt(store: Store, path: string, depth = 0): Promise<string[]>
   return files.flat();
 }
 
-/** Dot files, and what Windows and macOS leave in folders unasked. */
+/** Dot files, and what Windows, Office and macOS leave in folders unasked. */
 function isHidden(name: string): boolean {
-  return /^(\..*|thumbs\.db|desktop\.ini|__MACOSX)$/i.test(name);
+  return /^(\..*|~\$.*|thumbs\.db|desktop\.ini|__MACOSX)$/i.test(name);
 }

@@ -41,6 +41,7 @@ type Cell = string | Message[];
 type Fields = Partial<Record<Column, unknown>>;
 
 const NAMES = Object.entries<string[]>(COLUMNS).map(([column, others]) => [column, ...others]);
+const MAX_NOTED_ROLES = 8;
 
 /** A column is absent, which --columns may cure. */
 export class MissingColumn extends InputError {}
@@ -57,11 +58,17 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
   const { pairs, note } = options;
   const mapped = readMapping(options.columns ?? {});
   const taken = new Set(mapped.values());
+  const roles = new Set(["system", "user", "assistant", "tool"]);
   let hasPrompts = false;
 
   return (row) => {
     const result = readRow(row);
     noteUnused(row, result, taken, note);
+    for (const { role } of "chats" in result ? result.chats.flat() : []) {
+      if (roles.has(role) || roles.size >= MAX_NOTED_ROLES) continue;
+      roles.add(role);
+      note(`The role ${JSON.stringify(role)} goes to the chat template as it is. Only "assistant" is trained on.`);
+    }
     return result;
   };
 
@@ -85,6 +92,7 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
     for (const names of NAMES) {
       const present = namesOf(names).filter((name) => Object.hasOwn(found, name));
       const name = present.find((name) => !isBlank(found[name])) ?? present[0];
+      if (name !== undefined && keys.indexOf(name) !== keys.lastIndexOf(name)) checkAlike(row, name);
       if (name !== undefined) fields[names[0] as Column] = found[name];
     }
     const hasAnswerColumn = fields.completion !== undefined && !taken.has("label");
@@ -152,6 +160,13 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
       return result;
     }
   }
+}
+
+/** Of "Prompt" and "prompt", either could be meant. */
+function checkAlike(row: object, name: string): void {
+  const alike = Object.entries(row).filter(([key, value]) => plainKey(key) === name && value !== null);
+  if (alike.every(([, value]) => value === alike[0][1])) return;
+  throw new InputError(`${alike.map(([key]) => JSON.stringify(key)).join(" and ")} name the same column. Rename one`);
 }
 
 /** A row may have more columns that look like part of the prompt than its layout uses. */

@@ -1,7 +1,7 @@
 // The many spellings of a message, read into one: role/content, ShareGPT's from/value, and lists of typed parts.
 
 import { InputError } from "../errors.ts";
-import { isJsonObject } from "../formats/text.ts";
+import { isJsonObject, parseJson } from "../formats/text.ts";
 import type { Message } from "./chat.ts";
 
 const ROLES = new Map(
@@ -17,11 +17,28 @@ const ROLES = new Map(
   }),
 );
 
+/** What a program leaves in a cell in place of its value. It must not be trained on as text. */
+const LOST: [RegExp, string][] = [
+  [
+    /^(System\.(Object\[\]|Collections\.[\w.`[\], ]+)$|@\{(role|content|from|value)=)/i,
+    "was flattened by PowerShell. Save the rows with ConvertTo-Json -Depth 10",
+  ],
+  [/^#(NAME\?|VALUE!|REF!)$/, "holds a spreadsheet's error, as text that starts with =, + or - can become"],
+  [/^\[\{'(role|content|from)': /, "holds messages as Python prints them. Save the rows with to_json()"],
+  [/^\[\s*\{\s*"(role|from)"\s*:(?!.*\]\s*$)/s, "holds messages that are cut short. Excel keeps 32,767 characters"],
+];
+
+/** "System Prompt", "systemPrompt" and "system-prompt" are all "system_prompt". */
 export function plainKey(key: string): string {
-  return key.trim().toLowerCase();
+  if (/^[a-z_]*$/.test(key)) return key;
+  return key
+    .normalize("NFKC")
+    .trim()
+    .replace(/(?<=[a-z])(?=[A-Z])|[\s-]+/g, "_")
+    .toLowerCase();
 }
 
-/** The fields that hold something, under keys without capitals or surrounding spaces. */
+/** The fields that hold something, under plain keys. */
 export function fieldsOf(object: object): Record<string, unknown> {
   const entries = Object.entries(object).filter(([, value]) => value !== null && value !== undefined);
   return Object.fromEntries(entries.map(([key, value]) => [plainKey(key), value]));
@@ -29,9 +46,11 @@ export function fieldsOf(object: object): Record<string, unknown> {
 
 /** A CSV cell holds its lists and objects as JSON. Any other value comes back as it is. */
 export function unpacked(value: unknown): unknown {
+  // Windows PowerShell's ConvertTo-Json wraps some lists.
+  if (isJsonObject(value) && Array.isArray(value.value) && value.Count === value.value.length) return value.value;
   if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return value;
   try {
-    return JSON.parse(value);
+    return parseJson("A cell", value);
   } catch {
     return value;
   }
@@ -45,6 +64,8 @@ export function textOf(value: unknown): string | undefined {
 export function readCell(value: unknown, column: string): string | Message[] {
   const inner = unpacked(value);
   const items: unknown[] = Array.isArray(inner) ? inner : [inner];
+  const lost = typeof items[0] === "string" && LOST.find(([pattern]) => pattern.test(items[0] as string));
+  if (lost) throw new InputError(`"${column}" ${lost[1]}`);
   // Text may be JSON by chance, as when a model is taught to answer in it. So only whole lists of messages count.
   if (typeof value === "string" && !(inner === items && items.length > 0 && items.every(isMessage))) {
     if (!(isMessage(inner) && readRole(fieldsOf(inner)) === "assistant")) return value;

@@ -36,21 +36,35 @@ export function findHeader(start: string): CsvHeader {
       .sort((a, b) => b.width - a.width);
   const likely = (index: number): Candidate | undefined => candidates(index).find(({ fits, plain }) => fits || plain);
   const oneColumn = (titleLines: number): CsvHeader => ({
-    delimiter: declared ?? NO_DELIMITER,
+    delimiter: declared ?? besideOnlyName(lines[titleLines]) ?? NO_DELIMITER,
     titleLines,
     spaced: false,
   });
 
   for (let index = first; index < Math.min(lines.length, MAX_TITLE_LINES + 1); index++) {
-    // Pretraining's one column. Its cells may hold what looks like any separator.
-    if (/^"?text"?\s*$/i.test(lines[index])) return oneColumn(index);
+    // The columns that are a row by themselves. Their cells may hold what looks like any separator.
+    if (/^[,;\t]*"?(text|messages|conversations?)"?[\s,;]*$/i.test(lines[index].replace(/^"",/, ","))) {
+      const below = likely(index + 1);
+      const beside = besideOnlyName(lines[index]);
+      const isTitle = beside
+        ? below?.delimiter === beside && !lines[index].startsWith(beside)
+        : below?.plain && below.fits;
+      if (!isTitle) return oneColumn(index);
+    }
     const found = likely(index);
     if (!found) continue;
     // A title such as "Pairs, May" can fit by chance. Then the line below it is the better header.
     const next = found.plain ? undefined : likely(index + 1);
     if (!next?.fits || !(next.width > found.width || (next.plain && found.spaced && !next.spaced))) return found;
   }
-  return candidates(first)[0] ?? oneColumn(first);
+  return candidates(first)[0] ?? oneColumn(lines[first]?.startsWith("#TYPE ") ? first + 1 : first);
+}
+
+/** The separator of a header with one name: after pandas' nameless index, or before a spreadsheet's empty columns. */
+function besideOnlyName(line = ""): string | undefined {
+  return DELIMITERS.find(
+    (delimiter) => line.includes(delimiter) && line.split(delimiter).filter((name) => /[^\s"]/.test(name)).length === 1,
+  );
 }
 
 function asHeader(lines: readonly string[], index: number, delimiter: string): Candidate | undefined {

@@ -18,6 +18,7 @@ const NOT_WESTERN = new RegExp(
   [
     "[\\x81\\x8d\\x8f\\x90\\x9d]", // Unused in Windows-1252.
     "[\\xc0-\\xff]{5}|([\\xb0-\\xfe][\\xa1-\\xfe])(?!\\1)([\\xb0-\\xfe][\\xa1-\\xfe]){2}", // Words of another script.
+    "[a-z][\\x82-\\x84\\x87-\\x8a\\x8c\\x8e\\x9f\\xb3\\xb9\\xd5][a-z]", // Signs where DOS, Mac or Polish text has letters.
     "[\\xc2-\\xc5][\\x80-\\xbf]|\\xf0\\x9f", // UTF-8, so the file mixes encodings or is damaged.
     "[\\xe0-\\xef](?![\\x85\\x92\\x94\\xa0])[\\x80-\\xbf]{2}", // The same, but for the likes of "é…”" and "é »".
   ].join("|"),

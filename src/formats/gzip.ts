@@ -2,11 +2,9 @@
 // so a cut or altered file is an error.
 
 import { InputError } from "../errors.ts";
+import { FREE_UNPACKED_BYTES, MAX_EXPANSION } from "../limits.ts";
 import { type ByteSource, readChunks } from "./store.ts";
 
-/** Text shrinks 3 to 20 times. Past the free bytes, data that grows more than this is refused. */
-const MAX_EXPANSION = 200;
-const FREE_BYTES = 32 * 2 ** 20;
 /** Small, because each may grow a thousandfold before the limit is checked. */
 const PACKED_CHUNK_BYTES = 1 << 14;
 
@@ -14,7 +12,7 @@ export async function* readUnpacked(source: ByteSource, chunkBytes?: number): As
   const [first, second] = await source.read(0, Math.min(2, source.size));
   if (first !== 0x1f || second !== 0x8b) return yield* readChunks(source, chunkBytes);
 
-  const limit = FREE_BYTES + MAX_EXPANSION * source.size;
+  const limit = FREE_UNPACKED_BYTES + MAX_EXPANSION * source.size;
   let total = 0;
   for await (const bytes of gunzip(source)) {
     total += bytes.length;

@@ -2,11 +2,12 @@
 // follows strings and brackets to find where each row ends, and JSON.parse reads one row at a time.
 
 import { InputError } from "../errors.ts";
+import { MAX_NESTING, MAX_TEXT_LENGTH } from "../limits.ts";
 import { type DataRecord, rowTooLong, type SkipReport } from "./records-shared.ts";
 import type { ByteSource } from "./store.ts";
-import { decodeText, isJsonObject, MAX_TEXT_LENGTH, parseJson } from "./text.ts";
+import { decodeText, isJsonObject, parseJson } from "./text.ts";
 
-const MAX_NESTING = 64;
+const STRING_STOP = /["\\\n]/g;
 
 interface RowText {
   readonly where: string;
@@ -41,6 +42,7 @@ export async function* readJsonRecords(source: ByteSource, report: SkipReport): 
 
 /** The rows of {"data": [...]}. An object whose lists hold messages or plain values is itself a row. */
 function* unwrap(name: string, only: DataRecord, report: SkipReport): Iterable<DataRecord> {
+  if (yield* readColumns(name, only.value)) return;
   const lists = Object.entries(only.value).filter(
     (entry): entry is [string, unknown[]] => Array.isArray(entry[1]) && entry[1].some(isJsonObject),
   );
@@ -54,6 +56,19 @@ function* unwrap(name: string, only: DataRecord, report: SkipReport): Iterable<D
     if (isJsonObject(value)) yield { where, value };
     else report(`${where}: not a JSON object`);
   }
+}
+
+/** The rows of {"text": {"0": ..., "1": ...}}, which pandas writes by default. Returns whether it is that. */
+function* readColumns(name: string, table: Record<string, unknown>): Generator<DataRecord, boolean> {
+  const columns = Object.entries(table);
+  const labelsOf = (column: unknown): string => (isJsonObject(column) ? Object.keys(column).join() : "");
+  const labels = labelsOf(columns[0]?.[1]);
+  if (!/^[\d,]+$/.test(labels) || columns.some(([, column]) => labelsOf(column) !== labels)) return false;
+  for (const label of labels.split(",")) {
+    const cells = columns.map(([key, column]) => [key, (column as Record<string, unknown>)[label]]);
+    yield { where: `${name}, row "${label}"`, value: Object.fromEntries(cells) };
+  }
+  return true;
 }
 
 /** Cuts a text that comes in pieces into the values at its top, or in the arrays at its top. */
@@ -88,7 +103,7 @@ class RowScanner {
       }
       const end = this.findEnd(piece, at);
       this.text += piece.slice(at, end);
-      if (this.text.length > MAX_TEXT_LENGTH) throw rowTooLong(this.where);
+      if (this.text.length > MAX_TEXT_LENGTH) throw rowTooLong(this.where, MAX_TEXT_LENGTH);
       if (end === undefined) return;
       yield this.take();
       at = end;
@@ -125,6 +140,11 @@ class RowScanner {
   /** The index after the row's last character, if that is in this piece. */
   private findEnd(piece: string, from: number): number | undefined {
     for (let at = from; at < piece.length; at++) {
+      if (this.inString && !this.escaped) {
+        STRING_STOP.lastIndex = at;
+        if (!STRING_STOP.test(piece)) return undefined;
+        at = STRING_STOP.lastIndex - 1;
+      }
       const char = piece[at];
       if (this.inString) {
         if (char === "\n") this.refuse(`a string is still open at the end of line ${this.line}`);

@@ -2,11 +2,9 @@
 
 import type { AsyncBuffer, Compressors, FileMetaData, RowGroup } from "hyparquet";
 import { InputError } from "../errors.ts";
+import { MAX_GROUP_BYTES, MAX_GROUP_ROWS, MAX_GROUP_VALUES } from "../limits.ts";
 import { checkColumnNames, type DataRecord } from "./records-shared.ts";
 import type { ByteSource } from "./store.ts";
-
-const MAX_GROUP_BYTES = 2 ** 31;
-const MAX_GROUP_ROWS = 2 ** 24;
 
 export async function* readParquetRecords(source: ByteSource): AsyncIterable<DataRecord> {
   const { parquetMetadataAsync, parquetReadObjects, parquetSchema } = await import("hyparquet");
@@ -29,9 +27,10 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
     for (const group of metadata.row_groups) {
       const count = Number(group.num_rows);
       where = `${source.name}, rows ${done + 1} to ${done + count}`;
-      if (group.total_byte_size > MAX_GROUP_BYTES || count > MAX_GROUP_ROWS) {
+      const values = group.columns.reduce((sum, { meta_data }) => sum + Number(meta_data?.num_values ?? 0), 0);
+      if (group.total_byte_size > MAX_GROUP_BYTES || count > MAX_GROUP_ROWS || values > MAX_GROUP_VALUES) {
         throw new InputError(
-          `${where}: a row group may have at most ${MAX_GROUP_BYTES} bytes and ${MAX_GROUP_ROWS} rows. ` +
+          `${where}: a row group may have at most ${MAX_GROUP_BYTES} bytes, ${MAX_GROUP_ROWS} rows and ${MAX_GROUP_VALUES} values. ` +
             "Write the file again with a smaller row_group_size.",
         );
       }
@@ -53,6 +52,7 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
 /** The library trusts the counts in a page's header, and never returns if damage has removed one. */
 async function checkPageHeaders(file: AsyncBuffer, { columns }: RowGroup): Promise<void> {
   const { deserializeTCompactProtocol } = await import("hyparquet/src/thrift.js");
+  let unpacked = 0;
   for (const { meta_data: column } of columns) {
     if (!column) throw new Error("a column has no metadata");
     const start = Number(column.dictionary_page_offset || column.data_page_offset);
@@ -64,7 +64,9 @@ async function checkPageHeaders(file: AsyncBuffer, { columns }: RowGroup): Promi
       const values = (v1 ?? v2 ?? dictionary)?.field_1;
       const counts = [size, packedSize, values, ...(v2 ? [v2.field_2, v2.field_3, v2.field_5, v2.field_6] : [])];
       const whole = counts.every((count) => Number.isInteger(count) && count >= 0);
-      if (!whole || (!dictionary && values > column.num_values)) throw new Error("a page's header is damaged");
+      unpacked += size;
+      const mostValues = dictionary ? Math.max(1, size) : column.num_values;
+      if (!whole || values > mostValues || unpacked > MAX_GROUP_BYTES) throw new Error("a page's header is damaged");
       reader.offset += packedSize;
     }
   }

@@ -1,7 +1,6 @@
 // What every reader of rows shares.
 
 import { InputError } from "../errors.ts";
-import { MAX_TEXT_LENGTH } from "./text.ts";
 
 export interface DataRecord {
   /** Such as "pairs.jsonl, line 41" or "x.parquet, row 3". */
@@ -13,10 +12,8 @@ export interface DataRecord {
 /** Told where each skipped row is, and why it was skipped. */
 export type SkipReport = (message: string) => void;
 
-export function rowTooLong(where: string): InputError {
-  return new InputError(
-    `${where}: a row may have at most ${MAX_TEXT_LENGTH} characters. Is a quote or bracket left open?`,
-  );
+export function rowTooLong(where: string, limit: number): InputError {
+  return new InputError(`${where}: a row may have at most ${limit} characters. Is a quote or bracket left open?`);
 }
 
 export function checkColumnNames(where: string, names: readonly string[]): void {

@@ -46,6 +46,8 @@ export async function sniffFormat(
 function isJson(name: string, start: string): boolean {
   if (/^[[\s]*\{\s*["}]/.test(start)) return true;
   if (/\.[ct]sv(\.gz)?$/i.test(name)) return false;
-  if (/^[[{]/m.test(start)) return true;
-  return /\.(jsonl?|ndjson|jsonlines)(\.gz)?$/i.test(name) && !/^"?[\w ]+"?[,;\t]/.test(start);
+  const isNamedJson = /\.(jsonl?|ndjson|jsonlines)(\.gz)?$/i.test(name);
+  // Excel's "Unicode Text" is a table named .txt, and a line within a cell may open with anything.
+  if (!isNamedJson && /^"?[\w ]+"?[,;\t][\w ",;\t]+\n/.test(start)) return false;
+  return /^[[{]/m.test(start) || (isNamedJson && !/^"?[\w ]+"?[,;\t]/.test(start));
 }

@@ -2,13 +2,20 @@
 // so a file means the same whichever system saved it. Bytes that are not text are refused, never replaced.
 
 import { InputError } from "../errors.ts";
+import { MAX_JSON_VALUES, MAX_NESTING, MAX_TEXT_LENGTH } from "../limits.ts";
 import { decoderFor, type Encoding, validStart, withEncoding } from "./encodings.ts";
 import { readUnpacked } from "./gzip.ts";
 import type { ByteSource } from "./store.ts";
 
-/** The most that is ever held as one string: a whole config or tokenizer, or one row of data. */
-export const MAX_TEXT_LENGTH = 128 * 2 ** 20;
 const START_LENGTH = 1 << 16;
+
+/** What people and other languages put in JSON, which the parser's own message does not name. */
+const JSON_SLIPS: [RegExp, string][] = [
+  [/^[ \t]*(\/[/*]|#)/m, "JSON allows no comments."],
+  [/,\s*[}\]]/, "JSON allows no comma before a closing bracket."],
+  [/: *(NaN|-?Infinity|None)\s*[,}]/, "JSON has no NaN, Infinity or None: write null."],
+  [/^\s*\{\s*['“]/, "JSON needs straight double quotes."],
+];
 
 /** UTF-8, UTF-16 with a byte-order mark or Windows-1252, plain or gzip, in pieces that never end inside a character. */
 export async function* decodeText(source: ByteSource, chunkBytes?: number): AsyncIterable<string> {
@@ -48,16 +55,13 @@ export async function* decodeText(source: ByteSource, chunkBytes?: number): Asyn
   decode(new Uint8Array(0), false); // Throws if the file ends inside a character.
 }
 
-export async function readText(source: ByteSource): Promise<string> {
-  if (source.size > MAX_TEXT_LENGTH) {
-    throw new InputError(`${source.name} has ${source.size} bytes; at most ${MAX_TEXT_LENGTH} are read as one text.`);
-  }
+export async function readText(source: ByteSource, limit = MAX_TEXT_LENGTH): Promise<string> {
+  const tooLong = (): InputError => new InputError(`${source.name} is too long: it may have at most ${limit} bytes.`);
+  if (source.size > limit) throw tooLong();
   let text = "";
   for await (const piece of decodeText(source)) {
     text += piece;
-    if (text.length > MAX_TEXT_LENGTH) {
-      throw new InputError(`${source.name} unpacks to over ${MAX_TEXT_LENGTH} characters, too many for one text.`);
-    }
+    if (text.length > limit) throw tooLong();
   }
   return text;
 }
@@ -77,10 +81,33 @@ export async function readJson(source: ByteSource): Promise<unknown> {
 }
 
 export function parseJson(where: string, text: string): unknown {
+  checkJsonSize(where, text);
   try {
     return JSON.parse(text);
   } catch (cause) {
-    throw new InputError(`${where}: not valid JSON (${(cause as Error).message}).`, { cause });
+    const slip = JSON_SLIPS.find(([pattern]) => pattern.test(text))?.[1] ?? "";
+    throw new InputError(`${where}: not valid JSON (${(cause as Error).message}). ${slip}`.trimEnd(), { cause });
+  }
+}
+
+/** JSON.parse has no limits of its own. */
+function checkJsonSize(where: string, text: string): void {
+  let [depth, values, inString] = [0, 0, false];
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"') inString = !inString;
+    else if (inString) at += char === "\\" ? 1 : 0;
+    else if (char === "}" || char === "]") depth--;
+    else if (char === "{" || char === "[" || char === ",") {
+      if (char !== "," && ++depth > MAX_NESTING) {
+        throw new InputError(`${where}: JSON may nest at most ${MAX_NESTING} levels deep.`);
+      }
+      if (++values > MAX_JSON_VALUES) {
+        throw new InputError(
+          `${where}: one JSON text may hold at most ${MAX_JSON_VALUES} values. Write one row a line.`,
+        );
+      }
+    }
   }
 }
 

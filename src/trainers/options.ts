@@ -27,7 +27,8 @@ type Type<T> = { schema: z.ZodType<T>; expected: string } & Pick<OptionInfo, "ki
 const registry = z.registry<Omit<OptionInfo, "key" | "default"> & { expected: string; fallback: unknown }>();
 
 function numeric(expected: string, schema: z.ZodNumber, placeholder = "X"): Type<number> {
-  const fromText = (value: unknown): unknown => (typeof value === "string" && value.trim() ? Number(value) : value);
+  const fromText = (value: unknown): unknown =>
+    typeof value === "string" && value.trim() ? Number(value.replace(/(?<=\d)_(?=\d)/g, "")) : value;
   return { schema: z.preprocess(fromText, schema), expected, kind: "number", placeholder };
 }
 
@@ -65,7 +66,7 @@ function asPairs(value: unknown): unknown {
 /** `synonyms` maps other accepted values to ours. */
 function choice<const T extends string>(choices: readonly T[], synonyms: Record<string, T> = {}): Type<T> {
   const translate = (value: unknown): unknown =>
-    new Map(Object.entries(synonyms)).get(String(value).toLowerCase()) ?? String(value).toLowerCase();
+    new Map(Object.entries(synonyms)).get(String(value).trim().toLowerCase()) ?? String(value).trim().toLowerCase();
   const schema = z.preprocess(translate, z.enum(choices));
   return { schema, expected: `one of ${choices.join(", ")}`, kind: "text", placeholder: choices.join("|"), choices };
 }
@@ -151,7 +152,7 @@ export function describeOptions(schema: z.ZodObject): OptionInfo[] {
 export function snakeCase(name: string): string {
   return name
     .replace(/([a-z\d])([A-Z])/g, "$1_$2")
-    .replaceAll("-", "_")
+    .replace(/[- ]/g, "_")
     .toLowerCase();
 }
 
