@@ -8,7 +8,7 @@ import { z } from "zod";
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
-import { jsonText, readJson } from "../formats/text.ts";
+import { isJsonObject, jsonText, readJson } from "../formats/text.ts";
 import { checkFormat, FORMAT_VERSION } from "./format.ts";
 
 export const OPTIMIZER_FILE = "optimizer.safetensors";
@@ -20,7 +20,7 @@ const STATE = z.object({
   job: z.string(),
   // JSON writes a number that is not finite as null.
   evaluations: z.array(z.object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)) })),
-  sha256: z.record(z.string().regex(/^[\w.-]+$/), z.string()),
+  sha256: z.record(z.string().regex(/^\w[\w.-]*$/), z.string()),
 });
 
 export type CheckpointState = z.infer<typeof STATE>;
@@ -83,7 +83,21 @@ export function saveCheckpoint(
 }
 
 function stateText(state: CheckpointState): string {
-  return jsonText({ format_version: FORMAT_VERSION, ...state });
+  return jsonText({ format_version: FORMAT_VERSION, ...state, state_sha256: checksumOf(state) });
+}
+
+/** Of what the state says, however it is laid out. Its evaluations decide which checkpoint is the best. */
+function checksumOf(state: CheckpointState): string {
+  return new Checksum().update(JSON.stringify(STATE.parse(state))).hex();
+}
+
+async function readState(store: Store, folder: string): Promise<CheckpointState> {
+  const path = joinPath(folder, STATE_FILE);
+  const json = await readJson(await store.open(path));
+  const { data: state } = STATE.safeParse(json);
+  const stated = isJsonObject(json) ? json.state_sha256 : undefined;
+  if (!state || (stated !== undefined && stated !== checksumOf(state))) throw new InputError(`${path} is damaged.`);
+  return state;
 }
 
 /** Refuses a checkpoint of a newer format, wherever it has been copied to. Any other folder passes. */
@@ -99,16 +113,14 @@ export async function amendCheckpoint(
   folder: string,
   evaluations: CheckpointState["evaluations"],
 ): Promise<void> {
-  const path = joinPath(folder, STATE_FILE);
-  await store.write(path, stateText({ ...STATE.parse(await readJson(await store.open(path))), evaluations }));
+  await store.write(joinPath(folder, STATE_FILE), stateText({ ...(await readState(store, folder)), evaluations }));
 }
 
 /** Reads every byte. A checkpoint that is damaged, or is not of this step and job, is an InputError. */
 export async function verifyCheckpoint(store: Store, run: string, step: number, job: string): Promise<CheckpointState> {
   const folder = checkpointPath(run, step);
   await checkCheckpointFormat(store, folder);
-  const { data: state } = STATE.safeParse(await readJson(await store.open(joinPath(folder, STATE_FILE))));
-  if (!state) throw new InputError(`${joinPath(folder, STATE_FILE)} is damaged.`);
+  const state = await readState(store, folder);
   if (state.step !== step || state.job !== job) throw new InputError(`${folder} belongs to another step or run.`);
   for (const [name, expected] of Object.entries(state.sha256)) {
     const checksum = new Checksum();

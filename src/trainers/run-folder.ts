@@ -2,8 +2,9 @@
 
 import { z } from "zod";
 import { InputError } from "../errors.ts";
-import { joinPath, type Store } from "../formats/store.ts";
-import { jsonText, readJson, readText } from "../formats/text.ts";
+import { joinPath, readChunks, type Store } from "../formats/store.ts";
+import { jsonText, readJson } from "../formats/text.ts";
+import { MAX_CONFIG_BYTES } from "../limits.ts";
 import { checkCheckpointFormat, checkpointPath, checkpointSteps } from "./checkpoints.ts";
 import type { Metrics } from "./evaluator.ts";
 import { checkFormat, FORMAT_VERSION } from "./format.ts";
@@ -89,26 +90,42 @@ export function logMetrics(store: Store, run: string, step: number, metrics: Met
   return store.append(joinPath(run, METRICS_FILE), `${JSON.stringify({ step, ...metrics })}\n`);
 }
 
-/** The lines of metrics.jsonl, without any that a kill cut short. JSON writes a number that is not finite as null. */
+/** The lines of metrics.jsonl, without any that are damaged. JSON writes a number that is not finite as null. */
 export async function readMetrics(store: Store, run: string): Promise<Metrics[]> {
-  const path = joinPath(run, METRICS_FILE);
-  const lines = (await store.kind(path)) ? (await readText(await store.open(path))).split("\n") : [];
-  return lines.flatMap((line) => {
-    try {
-      return [LINE.parse(JSON.parse(line))];
-    } catch {
-      return [];
-    }
-  });
+  const lines: Metrics[] = [];
+  for await (const line of metricLines(store, run)) lines.push(line);
+  return lines;
 }
 
-/** Drops the lines that a resumed run will write again, and any line that a kill cut short. */
+/** Drops the lines that a resumed run will write again, and any that are damaged. */
 export async function rewindMetrics(store: Store, run: string, step: number, evaluatedStep: number): Promise<void> {
+  let text = "";
+  for await (const line of metricLines(store, run)) {
+    const isEvaluation = Object.keys(line)[1]?.startsWith("eval_");
+    if (line.step <= (isEvaluation ? evaluatedStep : step)) text += `${JSON.stringify(line)}\n`;
+  }
+  await store.write(joinPath(run, METRICS_FILE), text);
+}
+
+/** A kill cuts the last line short, and a power cut can leave zeros or worse. Neither must keep a run from resuming. */
+async function* metricLines(store: Store, run: string): AsyncIterable<Metrics> {
   const path = joinPath(run, METRICS_FILE);
-  const lines = (await store.kind(path)) ? (await readText(await store.open(path))).split("\n") : [];
-  const kept = lines.filter((line) => {
-    const [, at, isEvaluation] = /^\{"step":(\d+),"(eval_)?.*\}$/.exec(line) ?? [];
-    return Number(at) <= (isEvaluation ? evaluatedStep : step);
-  });
-  await store.write(path, kept.map((line) => `${line}\n`).join(""));
+  if (!(await store.kind(path))) return;
+  const decoder = new TextDecoder();
+  let rest = "";
+  for await (const chunk of readChunks(await store.open(path))) {
+    const lines = decoder.decode(chunk, { stream: true }).split("\n");
+    if (rest.length < MAX_CONFIG_BYTES) lines[0] = rest + lines[0];
+    rest = lines.pop() as string;
+    yield* lines.flatMap(parseLine);
+  }
+  yield* parseLine(rest);
+}
+
+function parseLine(line: string): Metrics[] {
+  try {
+    return [LINE.parse(JSON.parse(line))];
+  } catch {
+    return [];
+  }
 }
