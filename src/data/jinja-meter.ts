@@ -3,7 +3,7 @@
 //
 // Work is counted in characters. A step and an item of a list count as several, by the time and memory that they take.
 
-import { type Environment, Interpreter } from "@huggingface/jinja";
+import { Interpreter } from "@huggingface/jinja";
 import { InputError } from "../errors.ts";
 import { MAX_TEMPLATE_DEPTH, MAX_TEMPLATE_OUTPUT, MAX_TEMPLATE_WORK } from "../limits.ts";
 
@@ -27,7 +27,18 @@ export interface SyntaxNode {
   body?: SyntaxNode[];
 }
 
-type Value = ReturnType<Interpreter["evaluate"]>;
+// The library's own types do not resolve under Node's rules for imports.
+interface Value {
+  value: unknown;
+}
+interface Environment {
+  variables: Map<string, Value>;
+  lookupVariable(name: string): Value;
+}
+const Unmetered: new (
+  environment: Environment,
+) => { run(program: SyntaxNode): Value; evaluate(node: SyntaxNode | undefined, environment: Environment): Value } =
+  Interpreter;
 
 const COSTS = { step: 8, item: 32, method: 512, date: 2 ** 16 };
 /** Filters and methods whose result can be as large as their subject times an argument. */
@@ -47,7 +58,7 @@ export function addTolls(node: SyntaxNode): void {
 }
 
 /** For one rendering. Its allowance grows with the variables, so a long chat is never refused for its length. */
-export class MeteredInterpreter extends Interpreter {
+export class MeteredInterpreter extends Unmetered {
   readonly #allowedWork: number;
   readonly #allowedOutput: number;
   #work = 0;
@@ -62,7 +73,7 @@ export class MeteredInterpreter extends Interpreter {
     this.#allowedOutput = MAX_TEMPLATE_OUTPUT.free + MAX_TEMPLATE_OUTPUT.timesInput * given;
   }
 
-  render(program: Parameters<Interpreter["run"]>[0]): string {
+  render(program: SyntaxNode): string {
     const text = String(this.run(program).value);
     if (text.length > this.#allowedOutput) throw new RunawayTemplate(`writes ${text.length} characters for one chat`);
     return text;
