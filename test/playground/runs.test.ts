@@ -114,7 +114,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     await page.getByText("No runs yet").waitFor();
 
     await openZip(page, "broken.zip", zipSync({ ...files, "metrics.jsonl": Uint8Array.of(0, 0) }, { level: 0 }));
-    await row(page, "broken").getByText("Damaged").waitFor();
+    await row(page, "broken").getByText("Unreadable").waitFor();
     await click(page, "Delete");
     await click(page, "Delete for good");
     await page.getByText("No runs yet").waitFor();

@@ -13,7 +13,7 @@ export function flagOf(key: string): string {
 }
 
 export function stateOf({ problem, busy, finished }: RunSummary): string {
-  if (problem) return "Damaged";
+  if (problem) return "Unreadable";
   if (busy) return "In use";
   return finished ? "Finished" : "Paused";
 }
