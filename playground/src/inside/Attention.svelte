@@ -25,7 +25,7 @@
   {const { labels, maps, total } = $derived(attention.value)}
   {const layer = $derived(indexIn(route.params.layer, maps.length))}
   {const head = $derived(indexIn(route.params.head, maps[0].length))}
-  <div class="halves" aria-busy={attention.busy}>
+  <div class="stack halves" aria-busy={attention.busy}>
     <section class="card">
       <div>
         <h2>Every head</h2>
@@ -75,10 +75,7 @@
 
 <style>
   .halves {
-    display: grid;
-    grid-template-columns: minmax(0, 1fr);
     align-items: start;
-    gap: 1rem;
   }
 
   .layers {

@@ -30,7 +30,7 @@
   {const { nodes, shaders, hash } = $derived(graph.value)}
   {const parts = $derived([...new Set(nodes.map(({ part }) => part))])}
   {const part = $derived(parts.find((name) => name === route.params.part) ?? "Layer 1")}
-  <div class="halves">
+  <div class="stack halves">
     <section class="card">
       <nav class="row" aria-label="Parts of the step">
         {#each parts as name (name)}
@@ -78,10 +78,7 @@
 
 <style>
   .halves {
-    display: grid;
-    grid-template-columns: minmax(0, 1fr);
     align-items: start;
-    gap: 1rem;
   }
 
   nav {

@@ -73,7 +73,7 @@
 {/if}
 
 {#key task}
-  <div class={["columns", { wide: !route.shows("settings") }]}>
+  <div class={["stack columns", { wide: !route.shows("settings") }]}>
     <div class="stack">
       <section class="card" aria-label="Training">
         <Controls {run} {forecast} />
@@ -119,10 +119,7 @@
 
 <style>
   .columns {
-    display: grid;
-    grid-template-columns: minmax(0, 1fr);
     align-items: start;
-    gap: 1rem;
   }
 
   @media (min-width: 56rem) {
