@@ -2,6 +2,7 @@
 
 import { execFile } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
@@ -33,6 +34,7 @@ test.each(pages.filter(({ snippets }) => snippets.length > 0))("$page", async ({
     HF_TOKEN: "",
     HF_HUB_OFFLINE: "",
     XDG_CACHE_HOME: temporaryFolder(),
+    MESA_SHADER_CACHE_DIR: process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), // lavapipe keeps its own cache.
     FORCE_COLOR: "0",
     NODE: process.execPath,
     RUNNER: join(ROOT, "dist/server-runner/main.js"),
@@ -43,6 +45,7 @@ test.each(pages.filter(({ snippets }) => snippets.length > 0))("$page", async ({
   async function command(text: string, later: string): Promise<string> {
     const line = text.replace(RUNNER, '"$$NODE" "$$RUNNER"');
     expect(line, "Only the runner is run. List other programs in not-run.ts.").not.toBe(text);
+    if (line.includes('" generate ')) return shell(`${line} --max-new-tokens 4`);
     if (!TRAINING.test(line) || line.includes("--show-row")) return shell(line);
 
     const plan = await shell(`${line} --dry-run`);

@@ -6,8 +6,10 @@ import { dirname, join, relative } from "node:path";
 import GithubSlugger from "github-slugger";
 import { expect, test } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
+import { limitsTable } from "../../scripts/references/limits.ts";
 import { REFERENCES, referenceText } from "../../scripts/references/pages.ts";
 import { buildProgram } from "../../server-runner/program.ts";
+import * as limits from "../../src/limits.ts";
 import { NOT_RUN } from "./not-run.ts";
 import { PAGES, snippetsOf, tokensOf, WRITTEN_PAGES } from "./pages.ts";
 
@@ -42,6 +44,10 @@ function leadsSomewhere(from: string, link: string): boolean {
 
 test.each(Object.keys(REFERENCES))("%s is what `npm run docs` writes", (path) => {
   expect(read(path)).toBe(referenceText(path));
+});
+
+test("the table of limits has a row for each", () => {
+  expect(limitsTable().split("\n")).toHaveLength(2 + Object.keys(limits).length);
 });
 
 test("the README lists every page", () => {
