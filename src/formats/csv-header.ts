@@ -74,12 +74,15 @@ function asHeader(lines: readonly string[], index: number, delimiter: string): C
     return undefined;
   const width = filledWidth(names);
   const rows = roughRows(lines.slice(index + 1).join("\n"), delimiter).filter((row) => filledWidth(row) > 0);
+  // The text may end within its last row, which then does not speak against a header on the first line.
+  const isCut = (at: number): boolean => index === 0 && at === rows.length - 1;
+  const fitting = rows.filter((row, at) => (row.length >= width || isCut(at)) && filledWidth(row) <= width);
   return {
     delimiter,
     titleLines: index,
     spaced: line.split(delimiter).every((name, at) => at === 0 || name.startsWith(" ")),
     width,
-    fits: 2 * rows.filter((row) => row.length >= width && filledWidth(row) <= width).length > rows.length,
+    fits: 2 * fitting.length > rows.length,
     plain: names.slice(0, width).every((name) => /^[a-z_][a-z_\d]*$/.test(name)),
   };
 }

@@ -18,11 +18,13 @@ const NOT_WESTERN = new RegExp(
   [
     "[\\x81\\x8d\\x8f\\x90\\x9d]", // Unused in Windows-1252.
     "[\\xc0-\\xff]{5}|([\\xb0-\\xfe][\\xa1-\\xfe])(?!\\1)([\\xb0-\\xfe][\\xa1-\\xfe]){2}", // Words of another script.
-    "[a-z][\\x82-\\x84\\x87-\\x8a\\x8c\\x8e\\x9f\\xb3\\xb9\\xd5][a-z]", // Signs where DOS, Mac or Polish text has letters.
     "[\\xc2-\\xc5][\\x80-\\xbf]|\\xf0\\x9f", // UTF-8, so the file mixes encodings or is damaged.
     "[\\xe0-\\xef](?![\\x85\\x92\\x94\\xa0])[\\x80-\\xbf]{2}", // The same, but for the likes of "é…”" and "é »".
   ].join("|"),
 );
+
+/** Signs inside a word, where the code pages of DOS, the Mac and Central Europe have letters or an apostrophe. */
+const OTHER_LATIN = /[a-z][\x82-\x84\x87-\x8a\x8c\x8e\x9f\xb3\xb9\xd5][a-z]/;
 
 /** The same bytes, each chunk with its encoding. A start that is plain ASCII passes as UTF-8 until there is a choice. */
 export async function* withEncoding(chunks: AsyncIterable<Uint8Array>): AsyncIterable<[Uint8Array, Encoding]> {
@@ -36,6 +38,7 @@ export async function* withEncoding(chunks: AsyncIterable<Uint8Array>): AsyncIte
     }
     let ascii = 0;
     while (held.length === 0 && ascii < chunk.length && chunk[ascii] < 0x80) ascii++;
+    if (ascii > 0 && ascii < chunk.length) ascii--; // The letter before is evidence too.
     if (ascii > 0) {
       atStart = false;
       yield [chunk.subarray(0, ascii), "utf-8"];
@@ -81,7 +84,7 @@ function judge(bytes: Uint8Array, atStart: boolean): Encoding {
   if (atStart && bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
   if (atStart && bytes[0] === 0xfe && bytes[1] === 0xff) return "utf-16be";
   const western = tryDecoding(bytes, "utf-8") === undefined && tryDecoding(bytes, "windows-1252") !== undefined;
-  return western ? "windows-1252" : "utf-8";
+  return western && !OTHER_LATIN.test(latin1(bytes)) ? "windows-1252" : "utf-8";
 }
 
 function tryDecoding(bytes: Uint8Array, encoding: Encoding): string | undefined {

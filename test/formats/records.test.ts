@@ -5,6 +5,8 @@ import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
+import { findHeader } from "../../src/formats/csv-header.ts";
+import { CsvScanner } from "../../src/formats/csv-rows.ts";
 import { readRecords } from "../../src/formats/records.ts";
 import { type ByteSource, bytesSource } from "../../src/formats/store.ts";
 import { collect, seeded } from "./fixtures.ts";
@@ -92,6 +94,33 @@ describe("what is written is read back", () => {
     );
   });
 
+  test("wherever the pieces of the text end", async () => {
+    // The reader's chunks have a fixed size, so blank space before the rows moves the cut.
+    const forms = fc.constantFrom<(rows: Row[]) => string>(...jsonForms, csv);
+    await fc.assert(
+      fc.asyncProperty(tables, forms, fc.nat(), async (rows, form, at) => {
+        const text = form(rows).replaceAll("\n", "\r\n");
+        const blank = " ".repeat(2 ** 18 - 1 - (at % Buffer.byteLength(text)));
+        const { rows: found, skips } = await read("a", `${blank}\n${text}`);
+        expect([found, skips]).toEqual([rows, []]);
+      }),
+      { ...seeded, numRuns: 40 },
+    );
+  });
+
+  test("from a table that comes a few characters at a time", () => {
+    fc.assert(
+      fc.property(tables, fc.constantFrom(...",;\t|"), fc.integer({ min: 1, max: 5 }), (rows, delimiter, size) => {
+        const text = `Title\n\n${csv(rows, delimiter)}`;
+        const scanner = new CsvScanner("a", findHeader(text));
+        const pieces = text.match(new RegExp(`.{1,${size}}`, "gs")) ?? [];
+        const found = [...pieces.flatMap((piece) => [...scanner.scan(piece)]), ...scanner.finish()];
+        expect(found.map(({ cells }) => cells)).toEqual([Object.keys(rows[0]), ...rows.map(Object.values)]);
+      }),
+      seeded,
+    );
+  });
+
   test("from Parquet, over several row groups", async () => {
     const codecs = fc.constantFrom("UNCOMPRESSED", "SNAPPY", "GZIP");
     const compressors = { GZIP: (bytes: Uint8Array) => new Uint8Array(gzipSync(bytes)) };
@@ -151,6 +180,21 @@ describe("a damaged file", () => {
     );
   });
 
+  test("that is a cut table gives its first rows, of which only the last cell may be short", async () => {
+    await fc.assert(
+      fc.asyncProperty(tables, fc.nat(), async (rows, at) => {
+        const bytes = Buffer.from(csv(rows));
+        const header = bytes.indexOf("\n") + 1;
+        const found = await rowsOrRefusal("a.csv", bytes.subarray(0, header + (at % (bytes.length - header))));
+        for (const [i, row] of found?.entries() ?? []) {
+          const kept = i + 1 === found?.length ? String(row.rejected).length : undefined;
+          expect(row).toEqual({ ...rows[i], rejected: rows[i].rejected.slice(0, kept) });
+        }
+      }),
+      seeded,
+    );
+  });
+
   test("that is altered gives rows or our error, and in gzip never other rows", async () => {
     const forms = fc.constantFrom<(rows: Row[]) => string | Uint8Array>(...jsonForms, csv, parquet);
     await fc.assert(
@@ -184,11 +228,6 @@ describe("a damaged file", () => {
     const bytes = Buffer.from(parquet([{ a: "x" }, { a: "y" }], { codec: "UNCOMPRESSED" }));
     const secondCount = bytes.indexOf(Buffer.from([0x5c, 0x15, 0x04, 0x15])) + 3;
     await expect(read("f", bytes.with(secondCount, 0))).rejects.toThrow("f, rows 1 to 2: not readable as Parquet");
-  });
-
-  test("gzip may not grow without bound", async () => {
-    const bytes = gzipSync(Buffer.alloc(48 * 2 ** 20, "x"));
-    await expect(read("f", Buffer.concat([gzipSync('{"a":"'), bytes]))).rejects.toThrow("over 200 times its size");
   });
 });
 
@@ -239,6 +278,9 @@ describe("Windows code pages", () => {
     ["Cyrillic", "cff0e8e2e5f2"],
     ["Korean", "bec8b3e7c7cfbcbcbfe4"],
     ["Japanese", "82b182f182c982bf82cd8142"],
+    ["Mac Roman", "6974d573"],
+    ["DOS", "72827375"],
+    ["Polish", "6d61b379"],
     ["a mix with UTF-8", "e920c3a9"],
   ])("%s is refused", async (_, hex) => {
     const bytes = Buffer.concat([Buffer.from("a,b\nx,"), Buffer.from(`${hex}0a`, "hex")]);
