@@ -4,14 +4,11 @@ import { InputError, type Progress } from "../../../src/internal.ts";
 import { route } from "../shell/route.svelte.ts";
 import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 import { worker } from "../worker/client.ts";
-import { DPO_DEMO } from "./demo.ts";
 import type { RulePair } from "./pairing.ts";
 import { picks } from "./picks.svelte.ts";
 import { rowOf } from "./rows.ts";
 import { RULES, type Rule } from "./rules.ts";
 
-export { DPO_DEMO };
-export const samplePrompt = REVIEW_PROMPTS[0];
 export const FEWEST_PICKS = 4;
 
 const FIRST_PROMPTS = REVIEW_PROMPTS.join("\n");

@@ -10,7 +10,7 @@ import {
   RUN_SCHEMA,
   type TrainOptions,
 } from "../../../src/internal.ts";
-import { DPO_DEMO } from "../preferences/preferences.svelte.ts";
+import { DPO_DEMO } from "../preferences/demo.ts";
 import { STARTER } from "../preferences/starter.ts";
 import { route } from "../shell/route.svelte.ts";
 import { TOYS } from "../toys/toys.ts";
