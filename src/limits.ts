@@ -81,7 +81,7 @@ export const MAX_TEMPLATE_OUTPUT = { free: 2 ** 20, timesInput: 8 };
 export const MAX_VOCABULARY = 2 ** 21;
 /** Four times the largest vocabularies in use. */
 export const MAX_BPE_VOCABULARY = 2 ** 20;
-/** Once the distinct words reach this many characters, BPE leaves new ones out. The frequent ones are in by then. */
-export const MAX_BPE_WORD_CHARACTERS = 2 ** 24;
+/** Once the distinct words reach this many bytes, BPE leaves new ones out. The frequent ones are in by then. */
+export const MAX_BPE_WORD_BYTES = 2 ** 24;
 /** A batch is laid out on the host before the plan can say that no GPU holds it. */
 export const MAX_BATCH_TOKENS = 2 ** 22;

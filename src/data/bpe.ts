@@ -4,15 +4,13 @@
 // remembers where it occurs, and a merge touches only those places and their neighbours. A heap finds the next pair.
 
 import { InputError } from "../errors.ts";
+import { MAX_BPE_VOCABULARY, MAX_BPE_WORD_BYTES } from "../limits.ts";
 import { byteLevelFiles, END_OF_TEXT, type Merge, WORD_PATTERN } from "./byte-level.ts";
 import { type Tokenizer, tokenizerFromFiles } from "./tokenizer.ts";
 
-/** Once the distinct words reach this many bytes, new ones are left out. The frequent ones are in by then. */
-const MAX_WORD_BYTES = 2 ** 24;
 /** A longer word is learnt from in parts. Otherwise one run of a letter gives tokens that double up to its length. */
 const LONGEST_WORD = 1024;
 const WORD_PARTS = new RegExp(`.{1,${LONGEST_WORD}}`, "gsu");
-const MAX_VOCAB_SIZE = 2 ** 20;
 const NONE = -1;
 
 interface Pair {
@@ -27,8 +25,10 @@ interface Pair {
 
 /** The same texts give the same tokenizer. Its vocabulary is smaller than asked if they run out of pairs. */
 export async function trainBpe(texts: AsyncIterable<string>, vocabSize: number): Promise<Tokenizer> {
-  if (!Number.isInteger(vocabSize) || vocabSize < 256 || vocabSize > MAX_VOCAB_SIZE) {
-    throw new InputError(`A BPE vocabulary has from 256 tokens (the bytes) to ${MAX_VOCAB_SIZE}, not ${vocabSize}.`);
+  if (!Number.isInteger(vocabSize) || vocabSize < 256 || vocabSize > MAX_BPE_VOCABULARY) {
+    throw new InputError(
+      `A BPE vocabulary has from 256 tokens (the bytes) to ${MAX_BPE_VOCABULARY}, not ${vocabSize}.`,
+    );
   }
   const words = await countWords(texts);
   if (words.size === 0) throw new InputError("There is no text to train a tokenizer on.");
@@ -37,7 +37,7 @@ export async function trainBpe(texts: AsyncIterable<string>, vocabSize: number):
 
 export async function countWords(
   texts: AsyncIterable<string>,
-  maxBytes = MAX_WORD_BYTES,
+  maxBytes = MAX_BPE_WORD_BYTES,
 ): Promise<Map<string, number>> {
   const encoder = new TextEncoder();
   const counts = new Map<string, number>();
