@@ -1,6 +1,6 @@
 // Rows from Parquet, one row group in memory at a time.
 
-import type { AsyncBuffer, Compressors, FileMetaData, RowGroup } from "hyparquet";
+import type { AsyncBuffer, Compressors, FileMetaData } from "hyparquet";
 import { InputError } from "../errors.ts";
 import { MAX_GROUP_BYTES, MAX_GROUP_ROWS, MAX_GROUP_VALUES } from "../limits.ts";
 import { checkColumnNames, type DataRecord } from "./records-shared.ts";
@@ -8,6 +8,7 @@ import type { ByteSource } from "./store.ts";
 
 export async function* readParquetRecords(source: ByteSource): AsyncIterable<DataRecord> {
   const { parquetMetadataAsync, parquetReadObjects, parquetSchema } = await import("hyparquet");
+  const { checkPages } = await import("./parquet-pages.ts");
   const file: AsyncBuffer = {
     byteLength: source.size,
     // Copied, because what a source returns may be a view of a larger buffer.
@@ -34,7 +35,7 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
             "Write the file again with a smaller row_group_size.",
         );
       }
-      await checkPageHeaders(file, group);
+      await checkPages(file, group, metadata.schema, compressors);
       // Shown only this group, the library does not walk all the others for each one.
       const part = { ...metadata, num_rows: group.num_rows, row_groups: [group] };
       const rows = await parquetReadObjects({ file, metadata: part, compressors, parsers, utf8: false });
@@ -46,29 +47,6 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
     if (cause instanceof InputError) throw cause;
     const problem = `not readable as Parquet (${(cause as Error).message})`;
     throw new InputError(`${where}: ${problem}. If the file is damaged or cut short, copy it again.`, { cause });
-  }
-}
-
-/** The library trusts the counts in a page's header, and never returns if damage has removed one. */
-async function checkPageHeaders(file: AsyncBuffer, { columns }: RowGroup): Promise<void> {
-  const { deserializeTCompactProtocol } = await import("hyparquet/src/thrift.js");
-  let unpacked = 0;
-  for (const { meta_data: column } of columns) {
-    if (!column) throw new Error("a column has no metadata");
-    const start = Number(column.dictionary_page_offset || column.data_page_offset);
-    const view = new DataView(await file.slice(start, start + Number(column.total_compressed_size)));
-    for (const reader = { view, offset: 0 }; reader.offset < view.byteLength - 1; ) {
-      // The fields are numbered as in PageHeader of parquet.thrift.
-      const header = deserializeTCompactProtocol(reader);
-      const { field_2: size, field_3: packedSize, field_5: v1, field_7: dictionary, field_8: v2 } = header;
-      const values = (v1 ?? v2 ?? dictionary)?.field_1;
-      const counts = [size, packedSize, values, ...(v2 ? [v2.field_2, v2.field_3, v2.field_5, v2.field_6] : [])];
-      const whole = counts.every((count) => Number.isInteger(count) && count >= 0);
-      unpacked += size;
-      const mostValues = dictionary ? Math.max(1, size) : column.num_values;
-      if (!whole || values > mostValues || unpacked > MAX_GROUP_BYTES) throw new Error("a page's header is damaged");
-      reader.offset += packedSize;
-    }
   }
 }
 

@@ -111,7 +111,7 @@ describe("what is written is read back", () => {
   test("from a table that comes a few characters at a time", () => {
     fc.assert(
       fc.property(tables, fc.constantFrom(...",;\t|"), fc.integer({ min: 1, max: 5 }), (rows, delimiter, size) => {
-        const text = `Title\n\n${csv(rows, delimiter)}`;
+        const text = `\nTitle\n${csv(rows, delimiter)}`;
         const scanner = new CsvScanner("a", findHeader(text));
         const pieces = text.match(new RegExp(`.{1,${size}}`, "gs")) ?? [];
         const found = [...pieces.flatMap((piece) => [...scanner.scan(piece)]), ...scanner.finish()];
