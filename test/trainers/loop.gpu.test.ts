@@ -5,6 +5,7 @@ import { loadModelOn } from "../../src/trainers/language-model.ts";
 import { planOn } from "../../src/trainers/plan.ts";
 import { readRunRecord } from "../../src/trainers/run-folder.ts";
 import { trainOn } from "../../src/trainers/train.ts";
+import { freshDevice } from "../support/devices.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn, sharedDevice } from "./fixtures.ts";
 
 test("how a step is cut into micro-batches changes neither loss nor gradient, even in an epoch's short step", async () => {
@@ -82,7 +83,8 @@ test("it reads from the GPU only when it logs, and a steady step makes no buffer
 });
 
 test("the plan is the memory that a run takes, and a lost device fails the run without saving", async () => {
-  const device = await openDevice();
+  // A dry run has no adapter, and plans a card's variants.
+  const device = await freshDevice({ software: false });
   const host = { ...(await memoryHost()), openDevice: async () => device };
   const options = { ...BASE, maxSteps: 9, saveEvery: 2, valData: "text.txt", evalEvery: 2, keepBest: 0 };
   const { gpuBytes } = await planOn(host, options);
