@@ -1,5 +1,4 @@
 import { expect, test, vi } from "vitest";
-import { openDevice } from "../../server-runner/library.ts";
 import { asBytes } from "../../src/formats/words.ts";
 import { loadModelOn } from "../../src/trainers/language-model.ts";
 import { planOn } from "../../src/trainers/plan.ts";
