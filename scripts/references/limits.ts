@@ -48,10 +48,7 @@ const ROWS: { [Name in keyof typeof limits]: [what: string, format: (value: (typ
   MAX_TEMPLATE_OUTPUT: ["Characters that it writes", scaled],
   MAX_VOCABULARY: ["Tokens in a vocabulary", count],
   MAX_BPE_VOCABULARY: ["Tokens in one that `runner tokenize` trains", count],
-  MAX_BPE_WORD_CHARACTERS: [
-    "Characters of distinct words that it trains on. Later words are left out, not refused",
-    count,
-  ],
+  MAX_BPE_WORD_BYTES: ["The distinct words that it trains on. Later ones are left out, not refused", bytes],
   MAX_BATCH_TOKENS: ["Tokens in a micro-batch", count],
 };
 
