@@ -9,15 +9,8 @@ import { divideFolder } from "./splits.ts";
 /**
  * Each path is a file, a folder (read recursively) or a glob. Paths keep their order, the files of each are sorted,
  * and a file named twice counts once. Hidden files are left out unless named.
- */
-export async function expandPaths(store: Store, paths: readonly string[]): Promise<ByteSource[]> {
-  const files: string[][] = [];
-  for (const path of paths) files.push(await expand(store, path));
-  return openEach(store, files.flat());
-}
-
-/**
- * As `expandPaths`, but a folder that holds a data set in splits gives its training and validation files apart. A test
+ *
+ * A folder that holds a data set in splits gives its training and validation files apart. A test
  * split is never trained on, and stands in for a missing validation split. Any other path is all training data.
  */
 export async function openSplits(

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { expandPaths, openSplits } from "../../src/data/files.ts";
+import { openSplits } from "../../src/data/files.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 
 const store = new MemoryStore();
@@ -32,7 +32,7 @@ test.each([
   [["my [v2]/*.txt"], ["my [v2]/한 글.txt"]],
   [["old (1)/*.txt"], ["old (1)/e.txt"]],
 ])("%j is %j", async (paths, expected) => {
-  expect((await expandPaths(store, paths)).map((source) => source.name)).toEqual(expected);
+  expect((await openSplits(store, paths)).train.map((source) => source.name)).toEqual(expected);
 });
 
 test.each([
@@ -40,7 +40,7 @@ test.each([
   ["d/*.md", "No file matches d/*.md"],
   ["only", "only: the folder has no files"],
 ])("%s is an error", async (path, message) => {
-  await expect(expandPaths(store, ["top.txt", path])).rejects.toThrow(message);
+  await expect(openSplits(store, ["top.txt", path])).rejects.toThrow(message);
 });
 
 /** The names in each split of a folder that holds `names`. The folder's own name must not count. */

@@ -6,7 +6,7 @@ import { describe, expect, test } from "vitest";
 import { readConfigFile } from "../../server-runner/config-file.ts";
 import { FileStore } from "../../server-runner/file-store.ts";
 import { withPlainHostfile } from "../../server-runner/hostfile.ts";
-import { expandPaths } from "../../src/data/files.ts";
+import { openSplits } from "../../src/data/files.ts";
 import { layoutReader } from "../../src/data/layouts.ts";
 import { readRecords } from "../../src/formats/records.ts";
 import { bytesSource } from "../../src/formats/store.ts";
@@ -130,6 +130,6 @@ test.each(["*/* (1)*.csv", "данные 数/été*", "данные 数\\*.csv",
     const file = `${folder}/данные 数/${"été (1) 한.csv".normalize("NFD")}`;
     await store.write(file, "");
     await store.write(`${folder}/данные 数/~$lock.csv`, "");
-    expect((await expandPaths(store, [`${folder}/${path}`])).map(({ name }) => name)).toEqual([file]);
+    expect((await openSplits(store, [`${folder}/${path}`])).train.map(({ name }) => name)).toEqual([file]);
   },
 );
