@@ -18,6 +18,8 @@ const STATE = z.object({
   step: z.int().nonnegative(),
   /** The run that it belongs to. */
   job: z.string(),
+  /** When it was written, the weights up to this step had been seen to train. */
+  good_step: z.int().nonnegative().optional(),
   // JSON writes a number that is not finite as null.
   evaluations: z.array(z.object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)) })),
   sha256: z.record(z.string().regex(/^\w[\w.-]*$/), z.string()),

@@ -5,7 +5,7 @@ import { rowsOfStep } from "./job.ts";
 import type { Submitted } from "./learner.ts";
 import type { Run } from "./run.ts";
 import { outOfPatience } from "./selection.ts";
-import { isSound, SkipWatch } from "./skip-watch.ts";
+import { checkLastEvaluation, isSound, SkipWatch } from "./skip-watch.ts";
 import type { RunProfiler } from "./speed/run-profiler.ts";
 
 export type Ending = "finished" | "stopped-early" | "cancelled";
@@ -68,7 +68,8 @@ export async function* trainingLoop(
     const pauses = pausing?.() && !isLast();
     const logs = step === 1 || isDue(config.logEvery) || isLast() || pauses;
     // Reading makes the host wait for the GPU, so it is done only where something depends on how the step went.
-    const reads = logs || skips.isTroubled || run.isOnTrial || (validation && isDue(config.evalEvery));
+    const isLastButOne = step === schedule.totalSteps - 1;
+    const reads = logs || isLastButOne || skips.isTroubled || run.isOnTrial || (validation && isDue(config.evalEvery));
     const measured = reads ? await learner.metrics(submitted) : undefined;
     if (measured && isSound(measured)) await run.vouchFor(step - 1);
     if (measured && logs) {
@@ -87,8 +88,9 @@ export async function* trainingLoop(
   }
   const evaluation = run.evaluations.at(-1);
   const isOver = (isLast() || outOfPatience(run.evaluations, config)) && (!validation || evaluation?.step === run.step);
-  if (isOver) skips.checkEnd(validation && evaluation?.metrics);
+  if (isOver) skips.checkEnd();
   yield* save();
+  if (isOver && validation && evaluation) checkLastEvaluation(evaluation.metrics, run.checkpoint);
   if (profiler) yield* profiler.report(run.step, true);
   if (!isOver) return "cancelled";
   return isLast() ? "finished" : "stopped-early";

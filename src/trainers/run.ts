@@ -61,7 +61,7 @@ export class Run {
     const { learner, store, folder } = this;
     const { model, job } = learner;
     if (state) [this.step, this.savedStep, this.evaluations] = [state.step, state.step, state.evaluations];
-    [this.#resumedStep, this.#goodStep] = [this.step, this.step - 1];
+    [this.#resumedStep, this.#goodStep] = [this.step, state?.good_step ?? Math.max(0, this.step - 1)];
     const { ranks } = this;
     await ranks.lead(async () => {
       await writeRunRecord(store, folder, this.record);
@@ -128,7 +128,8 @@ export class Run {
         ...learner.model.files("F32", this.#base),
         [OPTIMIZER_FILE]: saveTensors(learner.optimizerTensors()),
       };
-      await saveCheckpoint(store, folder, { step, job: jobMark(this.record), evaluations }, files);
+      const state = { step, job: jobMark(this.record), good_step: this.#goodStep, evaluations };
+      await saveCheckpoint(store, folder, state, files);
       await this.#prune();
     });
     this.savedStep = step;
@@ -136,7 +137,7 @@ export class Run {
 
   /** True until the weights in the newest checkpoint have been seen to train. */
   get isOnTrial(): boolean {
-    return this.savedStep > Math.max(0, this.#goodStep);
+    return this.savedStep > this.#goodStep;
   }
 
   /** Notes that the weights after `step` were good. The checkpoint that was kept in case they were not can then go. */

@@ -21,6 +21,17 @@ export function diverged(how: string): GpuError {
   return new GpuError(`The run has diverged: ${how}`, { reason: "diverged" });
 }
 
+/** The last update may have spoiled the weights, or one validation row may overflow. So nothing is exported or removed. */
+export function checkLastEvaluation({ eval_loss }: Metrics, checkpoint: string | undefined): void {
+  if (Number.isFinite(eval_loss)) return;
+  throw onAllRanks(
+    new GpuError(
+      "The last validation loss is not finite, so no model was exported. The fault is in the last update or in a " +
+        `validation row.\nThe last weights are in ${checkpoint}, which --model takes.`,
+    ),
+  );
+}
+
 export class SkipWatch {
   /** Of the steps up to the latest, how many in a row are known not to be sound. */
   #inARow = 0;
@@ -62,9 +73,8 @@ export class SkipWatch {
   }
 
   /** Before the result is written. There is no later step to wait for, so only a single skipped one is let pass. */
-  checkEnd(evaluation: Metrics | undefined): void {
+  checkEnd(): void {
     if (this.isTroubled && this.#recentSkips !== 1) this.#giveUp();
-    if (evaluation && !Number.isFinite(evaluation.eval_loss)) this.#fail("its last validation loss is not finite.");
   }
 
   #giveUp(): void {

@@ -1,4 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
+import { Evaluator } from "../../src/trainers/evaluator.ts";
 import type { Host } from "../../src/trainers/host.ts";
 import { Learner } from "../../src/trainers/learner.ts";
 import { BASE, memoryHost, runOn } from "./fixtures.ts";
@@ -9,11 +10,11 @@ const SPARSE = { ...BASE, maxSteps: 60, logEvery: 1000, saveEvery: 4, keepLast: 
 afterEach(() => vi.restoreAllMocks());
 
 /** As if the update of that step had done it. */
-function after(spoiled: number, spoil: (learner: Learner) => Promise<void>) {
+function after(spoiled: number | number[], spoil: (learner: Learner) => Promise<void>) {
   const { step } = Learner.prototype;
   vi.spyOn(Learner.prototype, "step").mockImplementation(async function (this: Learner, done, rows) {
     const submitted = await step.call(this, done, rows);
-    if (done + 1 === spoiled) await spoil(this);
+    if ([spoiled].flat().includes(done + 1)) await spoil(this);
     return submitted;
   });
 }
@@ -53,7 +54,7 @@ test.each([
   ["unseen until the last step", 13, 1e30, { maxSteps: 19, saveEvery: 10 }, 10, /not finite/],
   ["until its patience ends", 5, 1e30, { valData: "text.txt", evalEvery: 4, patience: 1 }, 4, /not finite/],
   ["in its last update", 8, Number.POSITIVE_INFINITY, { maxSteps: 8 }, 4, /step 8, the weights of \S+ are not finite/],
-  ["as its last evaluation shows", 7, Number.NaN, { maxSteps: 7, valData: "text.txt" }, 4, /validation loss/],
+  ["before its last evaluation", 7, Number.NaN, { maxSteps: 7, valData: "text.txt" }, 4, /step 7, the weights of/],
   ["as a sample shows", 6, Number.NaN, { sampleEvery: 6, sampleTokens: 1 }, 4, /output is not finite/],
 ])("a run that diverges %s keeps and names its last good checkpoint", async (_, step, value, options, good, cause) => {
   const host = await memoryHost();
@@ -78,6 +79,29 @@ test("a stop between the divergence and its discovery keeps the good checkpoint 
   await runOn(host, { ...SPARSE, logEvery: 1 }, 10);
   await expect(runOn(host, SPARSE)).rejects.toThrow("The last good checkpoint is run/checkpoint-0000004.");
   expect(await foldersOf(host)).toEqual(["checkpoint-0000004", "checkpoint-0000010"]);
+});
+
+test("a resumed run still knows which of its checkpoints were never seen to train", async () => {
+  const [host, options] = [await memoryHost(), { ...SPARSE, keepLast: 2 }];
+  after(6, weightsOf(1e30));
+  await runOn(host, { ...options, logEvery: 1 }, 10);
+  await expect(runOn(host, options)).rejects.toThrow("The last good checkpoint is run/checkpoint-0000004.");
+  expect(await foldersOf(host)).toContain("checkpoint-0000004");
+});
+
+test("a last validation loss that is not finite exports nothing, and loses nothing", async () => {
+  const host = await memoryHost();
+  vi.spyOn(Evaluator.prototype, "evaluate").mockResolvedValue({ eval_loss: Number.POSITIVE_INFINITY });
+  await expect(runOn(host, { ...SPARSE, maxSteps: 7, valData: "text.txt" })).rejects.toThrow(
+    /validation loss is not finite.*run\/checkpoint-0000007/s,
+  );
+  expect(await foldersOf(host)).toEqual(["checkpoint-0000004", "checkpoint-0000007"]);
+});
+
+test("a skipped last step and an earlier one that was not read are no divergence", async () => {
+  after([4, 7], skipNext);
+  const { end, column } = await runOn(await memoryHost(), { ...SPARSE, maxSteps: 8, saveEvery: 100 });
+  expect([end.status, column("skipped_steps").at(-1)]).toEqual(["finished", 2]);
 });
 
 test("on two ranks, both stop", async () => {
