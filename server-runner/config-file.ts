@@ -12,7 +12,11 @@ import {
   visit,
   type YAMLError,
 } from "yaml";
+import type { z } from "zod";
 import {
+  describeOptions,
+  flagOf,
+  givenOptions,
   InputError,
   isJsonObject,
   MAX_CONFIG_ALIASES,
@@ -24,6 +28,19 @@ import { FileStore } from "./file-store.ts";
 
 const BACKSLASHES = "In double quotes a backslash starts an escape. Write a Windows path with / or \\\\";
 const TOO_DEEP = `A config may nest at most ${MAX_NESTING} levels deep`;
+
+/** The settings that a file gives, under the schema's keys and with checked values. */
+export async function readConfig<S extends z.ZodObject>(schema: S, path: string): Promise<Partial<z.output<S>>> {
+  const settings = givenOptions(schema, await readConfigFile(path), path);
+  for (const { key, placeholder } of describeOptions(schema)) {
+    if (!placeholder.includes("PATH")) continue;
+    // "runs\new" would be a folder with a line break in its name. YAML's \L and \P are line breaks too.
+    const broken = [settings[key]].flat().find((value) => /[\p{Cc}\p{Zl}\p{Zp}]/u.test(String(value)));
+    if (broken === undefined) continue;
+    throw new InputError(`${path}: ${flagOf(key)} has a control character: ${JSON.stringify(broken)}. ${BACKSLASHES}.`);
+  }
+  return settings;
+}
 
 /** Values stay text, as those of flags do, so YAML never takes the folder `007` for the number 7. */
 export async function readConfigFile(path: string): Promise<Record<string, unknown>> {
@@ -66,10 +83,6 @@ function checkNodes(document: Document, refuse: (node: Node, problem: string) =>
     Node(_, node, ancestors) {
       const around = ancestors.filter(isNode);
       if (around.length > MAX_NESTING) refuse(node, TOO_DEEP);
-      // "D:\runs\test" would be a folder with a return and a tab in its name.
-      if (isScalar(node) && /^([a-z]:|\.{1,2})\p{Cc}\S/iu.test(String(node.value)) && node.type === "QUOTE_DOUBLE") {
-        refuse(node, BACKSLASHES);
-      }
       const seen = new Set<unknown>();
       for (const key of isMap(node) ? node.items.map((pair) => pair.key).filter(isScalar) : []) {
         if (seen.has(key.value)) refuse(key, `${JSON.stringify(key.value)} is set twice`);

@@ -13,7 +13,7 @@ import {
   override,
   snakeCase,
 } from "../src/internal.ts";
-import { readConfigFile } from "./config-file.ts";
+import { readConfig } from "./config-file.ts";
 
 const CONFIG: OptionInfo = {
   key: "config",
@@ -107,5 +107,5 @@ export async function readSettings<S extends z.ZodObject>(
   }
   const fromFlags = givenOptions(schema, flags);
   if (typeof config !== "string") return fromFlags;
-  return override(givenOptions(schema, await readConfigFile(config), config), fromFlags);
+  return override(await readConfig(schema, config), fromFlags);
 }

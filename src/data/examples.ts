@@ -123,7 +123,7 @@ async function load<Row>(
     };
     const read = layoutReader({ ...options, pairs, note: (message) => notes.add(message) });
 
-    for await (const { where, value } of "read" in source ? readRecords(source, skip) : numbered(source)) {
+    for await (const { where, value, inTable } of "read" in source ? readRecords(source, skip) : numbered(source)) {
       if (performance.now() - rested > BUSY_MS) {
         await nextTask();
         rested = performance.now();
@@ -140,7 +140,7 @@ async function load<Row>(
           skip(`${where}: ${error.message.replace(/\.?$/, ".")}`, hint);
         }
       };
-      const row = attempt(() => read(asObject(value)));
+      const row = attempt(() => read(asObject(value), inTable));
       if (!row) continue;
       if ("chats" in row) chat ??= chatEncoder(tokenizer, eosId); // A broken template is no row's fault.
       attempt(() => {
@@ -188,7 +188,7 @@ function same(a: ArrayLike<number>, b: ArrayLike<number>): boolean {
   return a.length === b.length && sharedLength(a, b) === a.length;
 }
 
-function* numbered(rows: readonly object[]): Iterable<{ where: string; value: unknown }> {
+function* numbered(rows: readonly object[]): Iterable<{ where: string; value: unknown; inTable?: false }> {
   for (const [i, value] of rows.entries()) yield { where: `Row ${i + 1}`, value };
 }
 

@@ -4,7 +4,7 @@
 import { InputError } from "../errors.ts";
 import { isJsonObject } from "../formats/text.ts";
 import type { Message, Variables } from "./chat.ts";
-import { fieldsOf, plainKey, readCell, sameMessage, textOf, unpacked } from "./messages.ts";
+import { fieldsOf, OUR_ROLES, plainKey, readCell, sameMessage, textOf, unpacked } from "./messages.ts";
 
 /** One answer for SFT; the chosen and the rejected for DPO. Without a prompt, the answer is a whole document. */
 export interface PlainRow {
@@ -53,16 +53,16 @@ export interface LayoutOptions {
   note(message: string): void;
 }
 
-/** Reads the rows of one file. */
-export function layoutReader(options: LayoutOptions): (row: object) => PlainRow | ChatRow {
+/** Reads the rows of one file. `inTable` is for rows of CSV and TSV. */
+export function layoutReader(options: LayoutOptions): (row: object, inTable?: boolean) => PlainRow | ChatRow {
   const { pairs, note } = options;
   const mapped = readMapping(options.columns ?? {});
   const taken = new Set(mapped.values());
-  const roles = new Set(["system", "user", "assistant", "tool"]);
+  const roles = new Set(OUR_ROLES);
   let hasPrompts = false;
 
-  return (row) => {
-    const result = readRow(row);
+  return (row, inTable = false) => {
+    const result = readRow(row, inTable);
     noteUnused(row, result, taken, note);
     for (const { role } of "chats" in result ? result.chats.flat() : []) {
       if (roles.has(role) || roles.size >= MAX_NOTED_ROLES) continue;
@@ -72,7 +72,7 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
     return result;
   };
 
-  function readRow(row: object): PlainRow | ChatRow {
+  function readRow(row: object, inTable: boolean): PlainRow | ChatRow {
     const found = fieldsOf(row);
     const keys = Object.keys(row).map(plainKey);
     const missing = (name: string): never => {
@@ -106,7 +106,7 @@ export function layoutReader(options: LayoutOptions): (row: object) => PlainRow 
     if (wrapped.messages) Object.assign(fields, { input: undefined, messages: wrapped.messages, tools: wrapped.tools });
 
     const cell = (column: Column): Cell | undefined =>
-      isBlank(fields[column]) ? undefined : readCell(fields[column], column);
+      isBlank(fields[column]) ? undefined : readCell(fields[column], column, inTable);
     const chat = (chats: Message[][], promptTurns: number): ChatRow =>
       chatRow(chats, promptTurns, fields, options.systemPrompt);
 
@@ -274,7 +274,7 @@ function chatRow(chats: Message[][], promptTurns: number, fields: Fields, system
   if (!isJsonObject(kwargs)) throw new InputError('"chat_template_kwargs" must be a JSON object');
   const tools = unpacked(fields.tools);
   if (!isBlank(tools) && !Array.isArray(tools)) throw new InputError('"tools" must be a JSON list');
-  const variables = { ...(!isBlank(tools) && { tools }), ...fieldsOf(kwargs) };
+  const variables = { ...(!isBlank(tools) && { tools }), ...fieldsOf(kwargs, []) };
 
   const content = isBlank(fields.system) ? systemPrompt : systemText(fields.system);
   const [{ role, content: own }] = chats[0];

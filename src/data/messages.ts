@@ -3,6 +3,7 @@
 import { InputError } from "../errors.ts";
 import { isJsonObject, parseJson } from "../formats/text.ts";
 import type { Message } from "./chat.ts";
+import { lossOf } from "./lost-cells.ts";
 
 const ROLES = new Map(
   Object.entries({
@@ -17,16 +18,9 @@ const ROLES = new Map(
   }),
 );
 
-/** What a program leaves in a cell in place of its value. It must not be trained on as text. */
-const LOST: [RegExp, string][] = [
-  [
-    /^(System\.(Object\[\]|Collections\.[\w.`[\], ]+)$|@\{(role|content|from|value)=)/i,
-    "was flattened by PowerShell. Save the rows with ConvertTo-Json -Depth 10",
-  ],
-  [/^#(NAME\?|VALUE!|REF!)$/, "holds a spreadsheet's error, as text that starts with =, + or - can become"],
-  [/^\[\{'(role|content|from)': /, "holds messages as Python prints them. Save the rows with to_json()"],
-  [/^\[\s*\{\s*"(role|from)"\s*:(?!.*\]\s*$)/s, "holds messages that are cut short. Excel keeps 32,767 characters"],
-];
+export const OUR_ROLES = ["system", "user", "assistant", "tool"];
+/** The keys of a message that may be spelled in any way. */
+const MESSAGE_KEYS = ["role", "from", "content", "value", "name", "tool_calls", "tool_call_id", "reasoning_content"];
 
 /** "System Prompt", "systemPrompt" and "system-prompt" are all "system_prompt". */
 export function plainKey(key: string): string {
@@ -38,10 +32,11 @@ export function plainKey(key: string): string {
     .toLowerCase();
 }
 
-/** The fields that hold something, under plain keys. */
-export function fieldsOf(object: object): Record<string, unknown> {
+/** The fields that hold something, under plain keys. Given `known`, other keys stay as written, for a template to read. */
+export function fieldsOf(object: object, known?: readonly string[]): Record<string, unknown> {
   const entries = Object.entries(object).filter(([, value]) => value !== null && value !== undefined);
-  return Object.fromEntries(entries.map(([key, value]) => [plainKey(key), value]));
+  const nameOf = (key: string): string => (!known || known.includes(plainKey(key)) ? plainKey(key) : key);
+  return Object.fromEntries(entries.map(([key, value]) => [nameOf(key), value]));
 }
 
 /** A CSV cell holds its lists and objects as JSON. Any other value comes back as it is. */
@@ -61,11 +56,11 @@ export function textOf(value: unknown): string | undefined {
 }
 
 /** A column's value as text, or as messages: a list of them, one alone, or either in JSON. */
-export function readCell(value: unknown, column: string): string | Message[] {
+export function readCell(value: unknown, column: string, inTable = false): string | Message[] {
   const inner = unpacked(value);
   const items: unknown[] = Array.isArray(inner) ? inner : [inner];
-  const lost = typeof items[0] === "string" && LOST.find(([pattern]) => pattern.test(items[0] as string));
-  if (lost) throw new InputError(`"${column}" ${lost[1]}`);
+  const loss = lossOf(value, inTable);
+  if (loss) throw new InputError(`"${column}" ${loss}`);
   // Text may be JSON by chance, as when a model is taught to answer in it. So only whole lists of messages count.
   if (typeof value === "string" && !(inner === items && items.length > 0 && items.every(isMessage))) {
     if (!(isMessage(inner) && readRole(fieldsOf(inner)) === "assistant")) return value;
@@ -77,16 +72,17 @@ function isMessage(value: unknown): value is object {
   if (!isJsonObject(value)) return false;
   const fields = fieldsOf(value);
   if ("role" in fields) return "content" in fields || "tool_calls" in fields;
-  return "value" in fields && ["system", "user", "assistant", "tool"].includes(readRole(fields));
+  return "value" in fields && OUR_ROLES.includes(readRole(fields));
 }
 
 function readRole({ role, from }: Record<string, unknown>): string {
-  const name = plainKey(textOf(role ?? from) ?? "");
-  return ROLES.get(name) ?? name;
+  const written = textOf(role ?? from) ?? "";
+  const name = plainKey(written);
+  return ROLES.get(name) ?? (!name || OUR_ROLES.includes(name) ? name : written);
 }
 
 function readMessage(item: unknown, column: string): Message {
-  const fields = isJsonObject(item) ? fieldsOf(item) : {};
+  const fields = isJsonObject(item) ? fieldsOf(item, MESSAGE_KEYS) : {};
   const { from, value, content = value, tool_calls: listed, ...rest } = fields;
   const role = readRole(fields);
   const calls = [unpacked(listed)].flat().filter(Boolean);

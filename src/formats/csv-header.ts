@@ -23,6 +23,8 @@ interface Candidate extends CsvHeader {
   readonly fits: boolean;
   /** Its names are as programs write them, which makes it a header even above ragged rows. */
   readonly plain: boolean;
+  /** Its names are as people write them: "Prompt,Chosen Response". A space after each separator suggests prose. */
+  readonly worded: boolean;
 }
 
 /** `start` is the start of the file's text, and may end anywhere. */
@@ -46,9 +48,11 @@ export function findHeader(start: string): CsvHeader {
     if (/^[,;\t]*"?(text|messages|conversations?)"?[\s,;]*$/i.test(lines[index].replace(/^"",/, ","))) {
       const below = likely(index + 1);
       const beside = besideOnlyName(lines[index]);
+      // Lowercase "text" is how programs name the column, so only names like it outweigh it.
+      const namesBelow = below?.plain || (below?.worded && !/^"?text\b/.test(lines[index]));
       const isTitle = beside
         ? below?.delimiter === beside && !lines[index].startsWith(beside)
-        : below?.plain && below.fits;
+        : namesBelow && below?.fits;
       if (!isTitle) return oneColumn(index);
     }
     const found = likely(index);
@@ -77,13 +81,15 @@ function asHeader(lines: readonly string[], index: number, delimiter: string): C
   // The text may end within its last row, which then does not speak against a header on the first line.
   const isCut = (at: number): boolean => index === 0 && at === rows.length - 1;
   const fitting = rows.filter((row, at) => (row.length >= width || isCut(at)) && filledWidth(row) <= width);
+  const spaced = line.split(delimiter).every((name, at) => at === 0 || name.startsWith(" "));
   return {
     delimiter,
     titleLines: index,
-    spaced: line.split(delimiter).every((name, at) => at === 0 || name.startsWith(" ")),
+    spaced,
     width,
     fits: 2 * fitting.length > rows.length,
     plain: names.slice(0, width).every((name) => /^[a-z_][a-z_\d]*$/.test(name)),
+    worded: !spaced && names.slice(0, width).every((name) => /^[a-z_][\w -]*$/i.test(name)),
   };
 }
 

@@ -2,6 +2,7 @@
 // values fills the memory. So the pages are walked once before it reads them.
 
 import type { AsyncBuffer, ColumnMetaData, Compressors, RowGroup, SchemaElement } from "hyparquet";
+// These inner modules may change in any release, so package.json pins hyparquet to one version.
 import { decompressPage } from "hyparquet/src/datapage.js";
 import { getMaxDefinitionLevel, getMaxRepetitionLevel, getSchemaPath } from "hyparquet/src/schema.js";
 import { deserializeTCompactProtocol, readVarInt } from "hyparquet/src/thrift.js";

@@ -31,7 +31,7 @@ export async function* readCsvRecords(
       report(`${where}: the header again`);
     } else {
       // Excel leaves out empty cells at the end of some rows.
-      yield { where, value: Object.fromEntries(names.map((name, index) => [name, cells[index] ?? ""])) };
+      yield { where, value: Object.fromEntries(names.map((name, index) => [name, cells[index] ?? ""])), inTable: true };
     }
   }
 }

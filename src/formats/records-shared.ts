@@ -7,6 +7,8 @@ export interface DataRecord {
   readonly where: string;
   /** The keys are as in the file. */
   readonly value: Record<string, unknown>;
+  /** Whether it is from CSV or TSV, which a spreadsheet may have saved. */
+  readonly inTable?: boolean;
 }
 
 /** Told where each skipped row is, and why it was skipped. */

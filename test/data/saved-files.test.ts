@@ -3,7 +3,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { readConfigFile } from "../../server-runner/config-file.ts";
+import { readConfig } from "../../server-runner/config-file.ts";
 import { FileStore } from "../../server-runner/file-store.ts";
 import { withPlainHostfile } from "../../server-runner/hostfile.ts";
 import { openSplits } from "../../src/data/files.ts";
@@ -11,7 +11,6 @@ import { layoutReader } from "../../src/data/layouts.ts";
 import { readRecords } from "../../src/formats/records.ts";
 import { bytesSource } from "../../src/formats/store.ts";
 import { readJson } from "../../src/formats/text.ts";
-import { givenOptions } from "../../src/trainers/options.ts";
 import { RUN_SCHEMA } from "../../src/trainers/schema.ts";
 import { collect } from "../formats/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
@@ -29,7 +28,7 @@ const SAVINGS: Record<string, (text: string) => Uint8Array> = {
 async function rowsOf(name: string, bytes: Uint8Array, notes: string[] = []) {
   const read = layoutReader({ pairs: name.startsWith("pairs"), note: (note) => notes.push(note) });
   const records = await collect(readRecords(bytesSource(name, bytes), expect.unreachable));
-  return records.map(({ value }) => read(value));
+  return records.map(({ value, inTable }) => read(value, inTable));
 }
 
 function saved(name: string, content: string | Uint8Array): string {
@@ -78,7 +77,7 @@ describe.each(Object.entries(SAVINGS))("in %s", (_, save) => {
     '---\nLR: &rate "0.001"\nMax Steps: 1000.0\nOut: D:\\runs\\été 1 # mine\nshuffle: no\n',
     '{\n\t"lr":  1E-03,\n\t"MaxSteps":  "1000",\n\t"out":  "D:\\\\runs\\\\été 1",\n\t"shuffle":  false\n}\n',
   ])("the config %j", async (text) => {
-    const settings = givenOptions(RUN_SCHEMA, await readConfigFile(saved("мой run.yaml", save(text))));
+    const settings = await readConfig(RUN_SCHEMA, saved("мой run.yaml", save(text)));
     expect(settings).toEqual({ lr: 0.001, maxSteps: 1000, out: "D:\\runs\\été 1", shuffle: false });
   });
 
@@ -98,6 +97,8 @@ test.each([
   ["prompt,completion\na,#NAME?\n", "a spreadsheet's error"],
   ["prompt,completion\na,\"[{'role': 'assistant', 'content': 'b'}]\"\n", "as Python prints them"],
   [`prompt,completion\na,${cell.slice(0, 41)}"\n`, "cut short"],
+  [JSON.stringify({ text: '[{"from": "human", "value": "a \\" [1]' }), "cut short"],
+  [JSON.stringify({ text: `[{'content': "it's", 'role': 'user'}]` }), "as Python prints them"],
   ["prompt,Prompt,completion\na,b,c\n", '"prompt" and "Prompt" name the same column'],
   [
     '// mine\n{"text":"a"}\n',
@@ -113,15 +114,52 @@ test.each([
 test("a role that is not known is pointed out", async () => {
   const notes: string[] = [];
   await rowsOf("a", Buffer.from(`{"messages":${turns.replace("user", "Customer")}}`), notes);
-  expect(notes).toEqual([expect.stringContaining('The role "customer"')]);
+  expect(notes).toEqual([expect.stringContaining('The role "Customer"')]);
 });
 
-test.each(['out: "D:\\runs\\test"', '{"out": "C:\\data"}'])(
-  "the config %j is refused for its backslashes",
-  async (text) => {
-    await expect(readConfigFile(saved("run.yaml", text))).rejects.toThrow("a backslash starts an escape");
-  },
-);
+test.each([
+  '[{"from":"NYC","to":"LA"}]\nConvert this to YAML',
+  `${turns}\nConvert this to YAML`,
+  `${turns.slice(0, -1)}\nRepair this`,
+  "[{'role': 'admin'}]",
+  "[{'from': 'USD', 'value': 3}]",
+  "[{'role': 'user', 'content': 'a'}]\nConvert this to JSON",
+  "@{role=admin}",
+  "#REF!",
+  "System.Object[]",
+])("%j in JSONL is text", async (text) => {
+  const rows = await rowsOf("a", Buffer.from(JSON.stringify({ prompt: text, completion: text })));
+  expect(rows).toEqual([{ prompt: text, answers: [text] }]);
+});
+
+test("only known roles and keys are respelled on their way to the template", async () => {
+  const others = [
+    { role: "Speaker A", content: "a", speakerName: "x" },
+    { role: "ChatGPT", content: "b" },
+  ];
+  const messages = [...others, { From: "Human", Value: "c" }, { Role: "Assistant", Content: "d" }];
+  const variables = { userName: "x", "Reply-Style": "y" };
+  const row = { messages, chatTemplateKwargs: { ...variables, unset: null } };
+  const chat = [...others, { role: "user", content: "c" }, { role: "assistant", content: "d" }];
+  expect(await rowsOf("a", Buffer.from(JSON.stringify(row)))).toEqual([{ chats: [chat], promptTurns: 0, variables }]);
+});
+
+test.each([
+  'out: "D:\\runs\\test"',
+  '{"out": "C:\\data"}',
+  'out: "runs\\new"',
+  'out: "D:\\Projects"',
+  'resume: "runs\\new"',
+  'train_data: [a.txt, "books\\train.txt"]',
+  'model: "models\\base"',
+])("the config %j is refused for its backslashes", async (text) => {
+  await expect(readConfig(RUN_SCHEMA, saved("run.yaml", text))).rejects.toThrow("a backslash starts an escape");
+});
+
+test("a config's text may look like a Windows path", async () => {
+  const path = saved("run.json", '{"sample_prompt": "Q:\\nWhat is"}');
+  expect(await readConfig(RUN_SCHEMA, path)).toEqual({ samplePrompt: "Q:\nWhat is" });
+});
 
 test.each(["*/* (1)*.csv", "данные 数/été*", "данные 数\\*.csv", "данные 数"])(
   "the path %s finds its file",
