@@ -14,7 +14,7 @@ function copy(x: Tensor, body: string, rivalBody = body): Tensor {
     const code = `fn item(i: u32) { ${variant === "rival" ? rivalBody : body} }`;
     return eachItem(x.size, { reads: { x: "f32" }, writes: { y: "f32" }, code });
   };
-  const tuning = { key: "copy", variants: () => ["first", "rival"] };
+  const tuning = () => ({ key: "copy", variants: () => ["first", "rival"] });
   return record([x], launch({ name: "copy", tuning, shader }, [x], x.shape), (dy) => [dy]);
 }
 
