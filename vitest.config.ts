@@ -18,7 +18,7 @@ const KERNELS = "test/kernels/**/*.gpu.test.ts";
 const PARITY = "test/parity/**/*.test.ts";
 
 /** A large shader takes seconds to compile on a software adapter. */
-const TIMEOUT_MS = 180_000;
+const TIMEOUT_MS = 400_000;
 
 const root = fileURLToPath(new URL(".", import.meta.url));
 const survey: AdapterSurvey = JSON.parse(

@@ -25,5 +25,8 @@ test("the preloaded counter reports a whole process", () => {
     { nodeFlags: ["--import", "./bench/report-counts.ts"] },
   );
   const counts = { dispatches: 2, submits: 1, buffersMade: 3, liveBytes: 0, peakBytes: 1100 };
-  expect(stderr).toBe(`WebGPU counts: ${JSON.stringify(counts)}\n`);
+  const [, json] = /^WebGPU counts: (.*)\n$/.exec(stderr) ?? [];
+  const { peakHostBytes, cpuSeconds, ...reported } = JSON.parse(json);
+  expect(reported).toEqual({ ...counts, readings: [] });
+  expect([peakHostBytes > 1e7, cpuSeconds > 0]).toEqual([true, true]);
 });

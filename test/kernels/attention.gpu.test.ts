@@ -103,7 +103,8 @@ describe.skipIf(!onF16Units)("on matrix units that take f16", () => {
 
 test("the tuner's sample runs all three passes, and its check tells right from wrong in each", async () => {
   const tuning = attentionTuning(16, "f32");
-  const sample = tuning.sample?.(device.capabilities) as TuningProblem;
+  // A CPU has none at this width, so this is a card's.
+  const sample = tuning.sample?.({ ...device.capabilities, software: false }) as TuningProblem;
   expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
   const trials = new Trials(device, sample);
   const run = async (variant: string) =>
