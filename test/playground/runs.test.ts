@@ -113,7 +113,8 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     await page.reload();
     await page.getByText("No runs yet").waitFor();
 
-    await openZip(page, "broken.zip", zipSync({ ...files, "metrics.jsonl": Uint8Array.of(0, 0) }, { level: 0 }));
+    const { "metrics.jsonl": metrics, ...others } = files;
+    await openZip(page, "broken.zip", zipSync({ ...others, "metrics.jsonl/inside": metrics }, { level: 0 }));
     await row(page, "broken").getByText("Unreadable").waitFor();
     await click(page, "Delete");
     await click(page, "Delete for good");

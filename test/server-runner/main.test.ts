@@ -18,7 +18,9 @@ test("prints the package's version, and help with the commands first", async () 
   expect(await runner(".", "--version")).toEqual({ code: 0, stdout: `${version}\n`, stderr: "" });
   const help = await runner(".", "--help");
   expect(help.code).toBe(0);
-  expect(help.stdout).toMatch(/Commands:\n {2}pretrain.*\nData:\n {2}--train-data.*\nOptimizer:\n {2}--lr/s);
+  expect(help.stdout).toMatch(
+    /Commands:\n {2}pretrain.*\nData:\n {2}--train-data.*\nOptimizer:\n {2}--optimizer.*\n {2}--lr /s,
+  );
 });
 
 test.each([
