@@ -54,6 +54,9 @@ let loaded: LibraryHandle | undefined;
 /** Loads the first of the candidates that is there. */
 export async function loadMpi(candidates: string[]): Promise<MpiLibrary> {
   const { default: koffi } = await import("koffi");
+  // As it loads, UCX tests its memory hooks by moving the end of the heap up and down. If one of Node's threads allocates
+  // meanwhile, that memory is cut off, and the rank crashes.
+  process.env.UCX_MEM_EVENTS ??= "no";
   for (const path of candidates) {
     try {
       loaded ??= koffi.load(path, { global: true }); // Open MPI's plug-ins look for its symbols.

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { LocalCollective } from "../../../server-runner/ranks/local.ts";
 import { makePlace, openMesh } from "../../../server-runner/ranks/mesh.ts";
+import { loadMpi } from "../../../server-runner/ranks/mpi-library.ts";
 import { skipMpi, skipMpich, startJob, TRANSPORTS, userMpirun, WITH_MPICH } from "./jobs.ts";
 
 function passed(count: number) {
@@ -21,6 +22,16 @@ describe.each(TRANSPORTS)("%s", (transport) => {
 test.skipIf(skipMpich)("they do under MPICH", async () => {
   const job = startJob({ scene: "arithmetic", count: 3, transport: "mpi" }, { env: WITH_MPICH });
   expect(await job.ended()).toEqual(passed(3));
+});
+
+test.for([
+  [undefined, "no"],
+  ["yes", "yes"],
+])("UCX's memory hooks, given as %s, are %s when MPI loads", async ([given, expected], { onTestFinished }) => {
+  vi.stubEnv("UCX_MEM_EVENTS", given);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await expect(loadMpi([])).rejects.toThrow("No MPI library loads");
+  expect(process.env.UCX_MEM_EVENTS).toBe(expected);
 });
 
 test.skipIf(skipMpi)("they do in a job that the user's mpirun started", async () => {
