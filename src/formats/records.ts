@@ -2,9 +2,7 @@
 
 import { InputError } from "../errors.ts";
 import { latin1 } from "./encodings.ts";
-import { readCsvRecords } from "./records-csv.ts";
 import { readJsonRecords } from "./records-json.ts";
-import { readParquetRecords } from "./records-parquet.ts";
 import type { DataRecord, SkipReport } from "./records-shared.ts";
 import type { ByteSource } from "./store.ts";
 import { readStart } from "./text.ts";
@@ -23,9 +21,10 @@ const UNREAD: [RegExp, string][] = [
 /** The rows of a file. `report` is told where each skipped row is, and why it was skipped. */
 export async function* readRecords(source: ByteSource, report: SkipReport): AsyncIterable<DataRecord> {
   const { format, start } = await sniffFormat(source);
-  if (format === "parquet") yield* readParquetRecords(source);
+  // A page fetches these two readers only when it needs them.
+  if (format === "parquet") yield* (await import("./records-parquet.ts")).readParquetRecords(source);
   else if (format === "json") yield* readJsonRecords(source, report);
-  else if (format === "csv") yield* readCsvRecords(source, start, report);
+  else if (format === "csv") yield* (await import("./records-csv.ts")).readCsvRecords(source, start, report);
 }
 
 /** The format in which a file's rows would be read, and the start of its text. */
