@@ -2,7 +2,6 @@
 
 import { InputError } from "../errors.ts";
 import { latin1 } from "./encodings.ts";
-import { readJsonRecords } from "./records-json.ts";
 import type { DataRecord, SkipReport } from "./records-shared.ts";
 import type { ByteSource } from "./store.ts";
 import { readStart } from "./text.ts";
@@ -21,9 +20,9 @@ const UNREAD: [RegExp, string][] = [
 /** The rows of a file. `report` is told where each skipped row is, and why it was skipped. */
 export async function* readRecords(source: ByteSource, report: SkipReport): AsyncIterable<DataRecord> {
   const { format, start } = await sniffFormat(source);
-  // A page fetches these two readers only when it needs them.
+  // A page fetches a reader only when it needs it.
   if (format === "parquet") yield* (await import("./records-parquet.ts")).readParquetRecords(source);
-  else if (format === "json") yield* readJsonRecords(source, report);
+  else if (format === "json") yield* (await import("./records-json.ts")).readJsonRecords(source, report);
   else if (format === "csv") yield* (await import("./records-csv.ts")).readCsvRecords(source, start, report);
 }
 
