@@ -1,6 +1,7 @@
 // Operations that users define: WGSL for one element of the result, and a derivative that is made of operations.
 
 import { InputError } from "../../errors.ts";
+import { MOST_BINDINGS } from "../../gpu/kernel.ts";
 import { eachItem } from "../../kernels/template.ts";
 import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
@@ -22,8 +23,8 @@ export interface OperationDefinition {
   backward?(dy: Tensor, inputs: Tensor[], y: Tensor): readonly (Tensor | undefined)[];
 }
 
-/** WebGPU promises a shader eight buffers, and one is the result's. */
-const MOST_INPUTS = 7;
+/** One binding is the result's. */
+const MOST_INPUTS = MOST_BINDINGS - 1;
 /** The names in the WGSL that is written around the user's. */
 const TAKEN = ["p", "result", "element", "item", "run", "main", "Parameters", "firstGroup", "itemCount"];
 
