@@ -1,5 +1,6 @@
 // The gated activation of a transformer's MLP: activation(gate) * up. One matmul makes both halves, so the input is
 // [rows, 2 * width], each row's gate followed by its up. The result is [rows, width].
+// The original gated linear unit, "glu", has a sigmoid for its activation, and its gate comes second.
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { type Activation, MATH } from "./math.ts";
@@ -8,7 +9,7 @@ import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
 export interface GatedShape {
   readonly rows: number;
   readonly width: number;
-  readonly activation: Activation;
+  readonly activation: Activation | "glu";
 }
 
 function gatedKernel(name: string, shape: GatedShape, inputs: readonly string[], body: string): Kernel {
@@ -18,9 +19,15 @@ function gatedKernel(name: string, shape: GatedShape, inputs: readonly string[],
     ${alias}
     ${MATH}
 
+    fn glu(x: f32) -> vec2f {
+      let s = sigmoid(x);
+      return vec2f(s, s * (1 - s));
+    }
+
     fn item(i: u32) {
-      let gateAt = i + i / p.columns * p.columns;
-      let upAt = gateAt + p.columns;
+      let first = i + i / p.columns * p.columns;
+      let gateAt = ${activation === "glu" ? "first + p.columns" : "first"};
+      let upAt = ${activation === "glu" ? "first" : "first + p.columns"};
       let gate = read_x(gateAt);
       let up = read_x(upAt);
       ${unroll(count, (c) => `let a${c} = ${activation}(${count > 1 ? `gate[${c}]` : "gate"});`)}

@@ -2,7 +2,7 @@
 
 import { InputError } from "../../errors.ts";
 import { dropoutKernel } from "../../kernels/dropout.ts";
-import { gatedBackward, gatedForward } from "../../kernels/gated.ts";
+import { type GatedShape, gatedBackward, gatedForward } from "../../kernels/gated.ts";
 import type { Activation } from "../../kernels/math.ts";
 import { gainParts, normBackward, normForward, normGainBackward } from "../../kernels/norm.ts";
 import { launch, launchMany, record, type Tensor } from "../tensor.ts";
@@ -31,13 +31,22 @@ export function layerNorm(x: Tensor, gain: Tensor, epsilon = 1e-5): Tensor {
   return norm("layerNorm", x, gain, epsilon, true);
 }
 
-/** activation(gate) * up, where `x` is [..., 2 * width]: gate, then up. With SiLU this is SwiGLU. */
-export function gated(x: Tensor, activation: Activation = "silu"): Tensor {
-  checkDtype("gated", "f32", x);
-  checkShapes(widthOf(x) % 2 === 0, "gated", "the last axis holds two equal halves", x);
+function gate(name: string, x: Tensor, activation: GatedShape["activation"]): Tensor {
+  checkDtype(name, "f32", x);
+  checkShapes(widthOf(x) % 2 === 0, name, "the last axis holds two equal halves", x);
   const shape = { rows: x.size / widthOf(x), width: widthOf(x) / 2, activation };
   const y = launch(gatedForward(shape), [x], x.shape.with(-1, shape.width));
   return record([x], y, (dy) => [launch(gatedBackward(shape), [x, dy], x.shape)]);
+}
+
+/** activation(gate) * up, where `x` is [..., 2 * width]: gate, then up. With SiLU this is SwiGLU. */
+export function gated(x: Tensor, activation: Activation = "silu"): Tensor {
+  return gate("gated", x, activation);
+}
+
+/** The first half of the last axis, times the sigmoid of the second. */
+export function glu(x: Tensor): Tensor {
+  return gate("glu", x, "glu");
 }
 
 /**
