@@ -83,5 +83,13 @@ export const MAX_VOCABULARY = 2 ** 21;
 export const MAX_BPE_VOCABULARY = 2 ** 20;
 /** Once the distinct words reach this many bytes, BPE leaves new ones out. The frequent ones are in by then. */
 export const MAX_BPE_WORD_BYTES = 2 ** 24;
+/** In a speech model's vocabulary. Those in use have up to 16,384. */
+export const MAX_PIECES = 2 ** 16;
+/** Four times SentencePiece's default. Every way to cut a piece in two is tried. */
+export const MAX_PIECE_LENGTH = 64;
+/** Its tokenizer.model or tokenizer.json is in memory whole. */
+export const MAX_PIECES_FILE_BYTES = 16 * 2 ** 20;
+/** One rule of its normalizer. Unicode's longest replacement has 33 bytes. */
+export const MAX_REPLACEMENT_BYTES = 256;
 /** A batch is laid out on the host before the plan can say that no GPU holds it. */
 export const MAX_BATCH_TOKENS = 2 ** 22;

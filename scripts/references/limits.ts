@@ -49,6 +49,10 @@ const ROWS: { [Name in keyof typeof limits]: [what: string, format: (value: (typ
   MAX_VOCABULARY: ["Tokens in a vocabulary", count],
   MAX_BPE_VOCABULARY: ["Tokens in one that `runner tokenize` trains", count],
   MAX_BPE_WORD_BYTES: ["The distinct words that it trains on. Later ones are left out, not refused", bytes],
+  MAX_PIECES: ["Pieces in a speech model's vocabulary", count],
+  MAX_PIECE_LENGTH: ["Characters in one of those pieces", count],
+  MAX_PIECES_FILE_BYTES: ["Its `tokenizer.model` or `tokenizer.json`", bytes],
+  MAX_REPLACEMENT_BYTES: ["Bytes that one rule of its normalizer reads or writes", count],
   MAX_BATCH_TOKENS: ["Tokens in a micro-batch", count],
 };
 

@@ -1,4 +1,5 @@
-// Byte-pair encoding: start from bytes, and again and again make the most frequent pair of neighbours a new token.
+// Byte-pair encoding: start from bytes or letters, and again and again make the most frequent pair of neighbours a
+// new token.
 //
 // Recounting after every merge would take hours. Instead each distinct word is kept once with its frequency, each pair
 // remembers where it occurs, and a merge touches only those places and their neighbours. A heap finds the next pair.
@@ -6,12 +7,22 @@
 import { InputError } from "../errors.ts";
 import { MAX_BPE_VOCABULARY, MAX_BPE_WORD_BYTES } from "../limits.ts";
 import { byteLevelFiles, END_OF_TEXT, type Merge, WORD_PATTERN } from "./byte-level.ts";
+import { Heap } from "./heap.ts";
 import { type Tokenizer, tokenizerFromFiles } from "./tokenizer.ts";
 
 /** A longer word is learnt from in parts. Otherwise one run of a letter gives tokens that double up to its length. */
 const LONGEST_WORD = 1024;
 const WORD_PARTS = new RegExp(`.{1,${LONGEST_WORD}}`, "gsu");
 const NONE = -1;
+
+/** The tokens that there are before any merge. */
+interface Alphabet {
+  readonly size: number;
+  spell(text: string): ArrayLike<number>;
+}
+
+const encoder = new TextEncoder();
+const BYTES: Alphabet = { size: 256, spell: (text) => encoder.encode(text) };
 
 interface Pair {
   readonly left: number;
@@ -32,14 +43,14 @@ export async function trainBpe(texts: AsyncIterable<string>, vocabSize: number):
   }
   const words = await countWords(texts);
   if (words.size === 0) throw new InputError("There is no text to train a tokenizer on.");
-  return tokenizerFromFiles(byteLevelFiles(learnMerges(words, vocabSize)));
+  return tokenizerFromFiles(byteLevelFiles(learnMerges(words, BYTES, vocabSize)));
 }
 
 export async function countWords(
   texts: AsyncIterable<string>,
   maxBytes = MAX_BPE_WORD_BYTES,
+  wordsOf = byteLevelWords,
 ): Promise<Map<string, number>> {
-  const encoder = new TextEncoder();
   const counts = new Map<string, number>();
   let total = 0;
   function add(word: string): void {
@@ -52,28 +63,30 @@ export async function countWords(
     }
   }
   for await (const text of texts) {
-    for (const part of text.split(END_OF_TEXT)) {
-      for (const word of part.match(WORD_PATTERN) ?? []) {
-        if (word.length <= LONGEST_WORD) add(word);
-        else word.match(WORD_PARTS)?.forEach(add);
-      }
+    for (const word of wordsOf(text)) {
+      if (word.length <= LONGEST_WORD) add(word);
+      else word.match(WORD_PARTS)?.forEach(add);
     }
   }
   return counts;
 }
 
-/** All words end to end, one place for each byte. The tokens of a word are a linked list through those places. */
+function* byteLevelWords(text: string): Iterable<string> {
+  for (const part of text.split(END_OF_TEXT)) yield* part.match(WORD_PATTERN) ?? [];
+}
+
+/** All words end to end, one place for each byte or letter. The tokens of a word are a linked list through those places. */
 function layOut(
   words: Map<string, number>,
+  { spell }: Alphabet,
 ): Record<"token" | "previous" | "next", Int32Array> & { weight: Float64Array } {
-  const encoder = new TextEncoder();
-  const token = new Int32Array(encoder.encode([...words.keys()].join("")));
+  const token = new Int32Array(spell([...words.keys()].join("")));
   const previous = token.map((_, place) => place - 1);
   const next = token.map((_, place) => place + 1);
   const weight = new Float64Array(token.length);
   let start = 0;
   for (const [word, count] of words) {
-    const end = start + encoder.encode(word).length;
+    const end = start + spell(word).length;
     weight.fill(count, start, end);
     previous[start] = NONE;
     next[end - 1] = NONE;
@@ -82,10 +95,11 @@ function layOut(
   return { token, previous, next, weight };
 }
 
-function learnMerges(words: Map<string, number>, vocabSize: number): Merge[] {
-  const { token, previous, next, weight } = layOut(words);
+/** Each merge makes the next id after the alphabet's, until there are `vocabSize` or every word is one token. */
+export function learnMerges(words: Map<string, number>, alphabet: Alphabet, vocabSize: number): Merge[] {
+  const { token, previous, next, weight } = layOut(words, alphabet);
   const pairs = new Map<number, Pair>();
-  const heap = new PairHeap();
+  const heap = new Heap(outranks);
   const unqueued: Pair[] = [];
 
   /** Counts the pair that starts at `place` in (+1) or out (-1). */
@@ -106,14 +120,20 @@ function learnMerges(words: Map<string, number>, vocabSize: number): Merge[] {
     else if (pair.count === 0) pairs.delete(key);
   }
 
+  /** Queues a pair at its present count, unless it no longer occurs. */
+  function queue(pair: Pair): void {
+    pair.queuedCount = pair.count;
+    if (pair.count > 0) heap.push(pair);
+  }
+
   for (let place = 0; place < token.length; place++) tally(place, 1);
   const merges: Merge[] = [];
-  while (256 + merges.length < vocabSize) {
-    for (const pair of unqueued.splice(0)) heap.push(pair);
+  while (alphabet.size + merges.length < vocabSize) {
+    for (const pair of unqueued.splice(0)) queue(pair);
     const best = heap.pop();
     if (!best) break;
     if (best.count !== best.queuedCount) {
-      heap.push(best);
+      queue(best);
       continue;
     }
     for (const place of best.places) {
@@ -121,7 +141,7 @@ function learnMerges(words: Map<string, number>, vocabSize: number): Merge[] {
       if (token[place] !== best.left || second === NONE || token[second] !== best.right) continue;
       tally(previous[place], -1);
       tally(second, -1);
-      token[place] = 256 + merges.length;
+      token[place] = alphabet.size + merges.length;
       token[second] = NONE;
       next[place] = next[second];
       if (next[place] !== NONE) previous[next[place]] = place;
@@ -134,39 +154,7 @@ function learnMerges(words: Map<string, number>, vocabSize: number): Merge[] {
   return merges;
 }
 
-/** A binary heap with the most frequent pair on top. Ties go to the lower ids, so the order of the texts is no matter. */
-class PairHeap {
-  private readonly items: Pair[] = [];
-
-  /** Queues a pair at its present count, unless it no longer occurs. */
-  push(pair: Pair): void {
-    if (pair.count === 0) return;
-    pair.queuedCount = pair.count;
-    let at = this.items.length;
-    while (at > 0 && outranks(pair, this.items[(at - 1) >> 1])) {
-      this.items[at] = this.items[(at - 1) >> 1];
-      at = (at - 1) >> 1;
-    }
-    this.items[at] = pair;
-  }
-
-  pop(): Pair | undefined {
-    const { items } = this;
-    const top = items[0];
-    const last = items.pop();
-    if (!last || last === top) return last;
-    let at = 0;
-    for (let child = 1; child < items.length; child = 2 * at + 1) {
-      if (child + 1 < items.length && outranks(items[child + 1], items[child])) child++;
-      if (!outranks(items[child], last)) break;
-      items[at] = items[child];
-      at = child;
-    }
-    items[at] = last;
-    return top;
-  }
-}
-
+/** The most frequent pair goes first. Ties go to the lower ids, so the order of the texts is no matter. */
 function outranks(a: Pair, b: Pair): boolean {
   return (b.queuedCount - a.queuedCount || a.left - b.left || a.right - b.right) < 0;
 }

@@ -1,6 +1,8 @@
 // TensorBoard's event files. A file is a row of records, each with its length and two CRCs, and a record is one
 // `Event` in the wire format of protocol buffers. The few fields that a run needs are spelled out here.
 
+import { fieldOf, fieldsOf, float32, float64, integer, integerOf, sized } from "./protobuf.ts";
+
 export interface BoardEvent {
   /** Seconds since 1970. */
   readonly time: number;
@@ -18,7 +20,8 @@ const METADATA = { pluginData: 1 };
 const PLUGIN_DATA = { pluginName: 1 };
 const TENSOR = { dtype: 1, stringVal: 8 };
 const [STATUS_START, DT_STRING] = [1, 7];
-const WIRE = { varint: 0, bits64: 1, sized: 2, bits32: 5 };
+
+const decoder = new TextDecoder();
 
 /** What a file opens with. A reader that has seen an earlier file forgets it here, since the session starts at step 0. */
 export function eventFileHeader(time: number): Uint8Array {
@@ -54,10 +57,10 @@ export function readEvents(file: Uint8Array): BoardEvent[] {
     if (end + 4 > file.length || view.getUint32(end, true) !== maskedCrc(file.subarray(start, end))) break;
     const event = file.subarray(start, end);
     start = end + 4 + 12;
-    const values = fieldsOf(fieldOf(event, EVENT.summary), SUMMARY.value).map(readValue);
+    const values = Array.from(fieldsOf(fieldOf(event, EVENT.summary), SUMMARY.value), readValue);
     const time = fieldOf(event, EVENT.wallTime);
     if (values.length === 0 || time.length !== 8) continue;
-    const [step] = readVarint(fieldOf(event, EVENT.step), 0);
+    const step = integerOf(event, EVENT.step);
     events.push({ time: viewOf(time).getFloat64(0, true), step, values: Object.fromEntries(values) });
   }
   return events;
@@ -93,58 +96,6 @@ function maskedCrc(bytes: Uint8Array): number {
   let crc = ~0;
   for (const byte of bytes) crc = CRC_TABLE[(crc ^ byte) & 0xff] ^ (crc >>> 8);
   return (((~crc >>> 15) | (~crc << 17)) + 0xa282ead8) >>> 0;
-}
-
-// A message is a row of fields. Each starts with a byte that holds its number, if that is below 16, and its wire type.
-
-const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
-
-function integer(field: number, value: number): number[] {
-  return [8 * field + WIRE.varint, ...varint(value)];
-}
-
-function float32(field: number, value: number): number[] {
-  return [8 * field + WIRE.bits32, ...new Uint8Array(Float32Array.of(value).buffer)];
-}
-
-function float64(field: number, value: number): number[] {
-  return [8 * field + WIRE.bits64, ...new Uint8Array(Float64Array.of(value).buffer)];
-}
-
-/** A text, or a message inside this one. */
-function sized(field: number, content: string | number[]): number[] {
-  const bytes = typeof content === "string" ? encoder.encode(content) : content;
-  return [8 * field + WIRE.sized, ...varint(bytes.length), ...bytes];
-}
-
-/** Seven bits a byte, lowest first. The top bit says that more follow. */
-function varint(value: number): number[] {
-  return value < 128 ? [value] : [128 + (value % 128), ...varint(Math.floor(value / 128))];
-}
-
-function readVarint(bytes: Uint8Array, start: number): [value: number, end: number] {
-  let [value, end] = [0, start];
-  do value += (bytes[end] & 127) * 128 ** (end - start);
-  while (bytes[end++] >= 128);
-  return [value, end];
-}
-
-/** The content of each field with that number. */
-function fieldsOf(message: Uint8Array, field: number): Uint8Array[] {
-  const found: Uint8Array[] = [];
-  for (let at = 0; at < message.length; ) {
-    const [key, afterKey] = readVarint(message, at);
-    const [size, afterSize] = readVarint(message, afterKey);
-    const wire = key % 8;
-    if (wire === WIRE.sized) at = afterSize + size;
-    else at = wire === WIRE.varint ? afterSize : afterKey + (wire === WIRE.bits64 ? 8 : 4);
-    if (key >> 3 === field) found.push(message.subarray(wire === WIRE.sized ? afterSize : afterKey, at));
-  }
-  return found;
-}
-
-function fieldOf(message: Uint8Array, field: number): Uint8Array {
-  return fieldsOf(message, field)[0] ?? new Uint8Array();
 }
 
 function viewOf(bytes: Uint8Array): DataView {
