@@ -6,6 +6,10 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { findManifests, projectLavapipe, withEnvironment } from "../../server-runner/vulkan.ts";
 import * as arithmetic from "../../src/autograd/ops/arithmetic.ts";
+import { batchNorm } from "../../src/autograd/ops/batch-norm.ts";
+import { depthwiseConvolution } from "../../src/autograd/ops/convolution.ts";
+import { glu } from "../../src/autograd/ops/layers.ts";
+import { relativeAttention } from "../../src/autograd/ops/relative-attention.ts";
 import { launch, launchMany } from "../../src/autograd/tensor.ts";
 import { BASELINE, type Device } from "../../src/gpu/device.ts";
 import { assemble, tuningOf } from "../../src/gpu/kernel.ts";
@@ -70,6 +74,28 @@ async function traceOperations(device: Device): Promise<void> {
   for (const loss of results.map((result) => result.sum().add(x.sum()))) await loss.backward().of(x).add(loss).read();
 }
 
+/** A width of 3 takes the scalar paths. */
+async function traceSpeechEncoder(lender: Device): Promise<void> {
+  for (const [width, precision] of [
+    [3, "f32"],
+    [4, "f32"],
+    [4, "f16"],
+  ] as const) {
+    const device = Object.assign(lender.lend(), { precision });
+    const ones = (...shape: number[]) => parameter(device, Array(shape.reduce((a, b) => a * b)).fill(1), shape);
+    const lengths = tensor(device, Uint32Array.of(5));
+    const [features, gain, bias] = [ones(1, 5, 5, 1), ones(width), ones(1, width)];
+    const first = depthwiseConvolution(features, ones(width, 1, 3, 3), gain, lengths, { stride: 2, relu: true });
+    const second = depthwiseConvolution(first, ones(width, 1, 3, 3), gain, lengths);
+    const mixed = relativeAttention(second.reshape([1, 3, -1]), ones(5, width), bias, bias, lengths);
+    const filtered = depthwiseConvolution(glu(concat([mixed, mixed], 2)), ones(width, 1, 9), undefined, lengths);
+    const { y, statistics } = batchNorm(filtered, gain, gain, lengths);
+    const gradients = batchNorm(y, gain, gain, lengths, statistics).y.sum().backward();
+    await gradients.of(features).sum().add(gradients.of(gain).sum()).read();
+    device.destroy();
+  }
+}
+
 test("Tint and naga take every variant that needs no optional feature", async () => {
   const kernels = new Map<string, string>();
   async function collect(this: Program): Promise<void> {
@@ -85,7 +111,8 @@ test("Tint and naga take every variant that needs no optional feature", async ()
   vi.spyOn(Program.prototype, "run").mockImplementation(collect);
   // Norms have one form for a GPU, and one for a CPU.
   const [device, software] = [await freshDevice({ software: false }), await freshDevice({ software: true })];
-  for (const trace of [traceModels, traceOperations]) for (const on of [device, software]) await trace(on);
+  for (const trace of [traceModels, traceOperations, traceSpeechEncoder])
+    for (const on of [device, software]) await trace(on);
 
   const folder = new URL("../../src/kernels/", import.meta.url);
   const code = readdirSync(folder).map((name) => readFileSync(new URL(name, folder), "utf8"));
