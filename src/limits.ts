@@ -24,6 +24,17 @@ export const MAX_GROUP_VALUES = 2 ** 28;
 /** Deeper than this, a link almost surely leads back to its own folder. */
 export const MAX_FOLDER_DEPTH = 32;
 
+// Sound
+
+/** What FLAC can state. A resampling filter grows with the ratio of the rates. */
+export const MAX_SAMPLE_RATE = 2 ** 20;
+/** A clip is in memory whole, before and after resampling. At 48 kHz, this is 46 minutes. */
+export const MAX_CLIP_SAMPLES = 2 ** 27;
+/** Chunks, tags or blocks of metadata before the sound. Each may take a read of its own. */
+export const MAX_AUDIO_BLOCKS = 1024;
+/** Over an hour of speech. */
+export const MAX_TRANSCRIPT_LENGTH = 2 ** 17;
+
 // Archives
 
 /** Weights hardly shrink, and text 3 to 20 times. Past the free bytes, gzip or a zip may grow this much. */

@@ -12,15 +12,19 @@ import { divideFolder } from "./splits.ts";
  *
  * A folder that holds a data set in splits gives its training and validation files apart. A test
  * split is never trained on, and stands in for a missing validation split. Any other path is all training data.
+ *
+ * `isData` chooses among the files of a folder or a glob.
  */
 export async function openSplits(
   store: Store,
   paths: readonly string[],
+  isData = (_file: string): boolean => true,
 ): Promise<{ train: ByteSource[]; validation: ByteSource[] }> {
   const train: string[][] = [];
   const validation: string[][] = [];
   for (const path of paths) {
-    const files = await expand(store, path);
+    const files = (await expand(store, path)).filter((file) => file === path || isData(file));
+    if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
     const splits = (await store.kind(path)) === "folder" ? divideFolder(path, files) : { train: files, validation: [] };
     train.push(splits.train);
     validation.push(splits.validation);

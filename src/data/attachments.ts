@@ -1,0 +1,133 @@
+// Files that rows name, such as a manifest's clips. A path is tried from the data file's folder, and then as given. A
+// browser has no folders, so there it is looked up among the files that were given with the data file.
+//
+// A run that carries its inputs puts these into a folder beside the data file's copy, each named by a hash of the path
+// as the row wrote it. So the rows stay as they are, and any path travels, even an absolute one.
+
+import { InputError } from "../errors.ts";
+import { Checksum } from "../formats/checksum.ts";
+import { keyOf } from "../formats/memory-store.ts";
+import { type ByteSource, blobSource, joinPath, type Store } from "../formats/store.ts";
+import { openSplits } from "./files.ts";
+
+export interface Attachment {
+  /** As the row wrote it. */
+  readonly path: string;
+  readonly source: ByteSource;
+}
+
+/** A file of rows, which remembers what they have named. */
+export interface DataFile {
+  readonly source: ByteSource;
+  /** A missing file is an InputError. */
+  attach(path: string): Promise<Attachment>;
+  /** Where the copies of everything attached so far belong, if this file's own copy is at `path`. */
+  copies(path: string): Map<string, ByteSource>;
+}
+
+type Finder = (path: string) => Promise<ByteSource>;
+
+/** Among other files, these hold rows. */
+const HOLDS_ROWS = /\.(jsonl?|ndjson|jsonlines|csv|tsv|parquet)(\.gz)?$/i;
+const COPIES = ".attached";
+
+/** The files of rows behind paths, globs and Blobs. What lies beside them is only read if a row names it. */
+export async function openDataFiles(
+  store: Store,
+  inputs: readonly (string | Blob)[],
+): Promise<{ train: DataFile[]; validation: DataFile[] }> {
+  const blobs = inputs.filter((input) => input instanceof Blob);
+  const amongBlobs = blobFinder(blobs);
+  const found = { train: new Map<unknown, DataFile>(), validation: new Map<unknown, DataFile>() };
+  const holdsRows = (path: string): boolean => HOLDS_ROWS.test(path) && !path.includes(`${COPIES}/`);
+  for (const input of inputs) {
+    if (input instanceof Blob) {
+      const name = pathOf(input);
+      if (name && !holdsRows(name)) continue;
+      found.train.set(input, dataFile(blobSource(name || "data.jsonl", input), amongBlobs(folderOf(name))));
+      continue;
+    }
+    const splits = await openSplits(store, [input], holdsRows);
+    for (const split of ["train", "validation"] as const)
+      for (const source of splits[split])
+        found[split].set(source.name, dataFile(source, await storeFinder(store, source.name)));
+  }
+  return { train: [...found.train.values()], validation: [...found.validation.values()] };
+}
+
+function dataFile(source: ByteSource, find: Finder): DataFile {
+  const attached = new Map<string, ByteSource>();
+  return {
+    source,
+    async attach(path) {
+      if (path.includes("\0")) throw new InputError(`${JSON.stringify(path)} is no file's name.`);
+      const file = attached.get(path) ?? (await find(path));
+      attached.set(path, file);
+      return { path, source: file };
+    },
+    copies: (copy) => new Map([...attached].map(([path, file]) => [copyOf(copy, path), file])),
+  };
+}
+
+function copyOf(dataPath: string, path: string): string {
+  const extension = /\.[a-z\d]{1,5}$/i.exec(path)?.[0] ?? "";
+  return `${dataPath}${COPIES}/${new Checksum().update(path).hex().slice(0, 24)}${extension}`;
+}
+
+async function storeFinder(store: Store, dataPath: string): Promise<Finder> {
+  // A copy never falls back on the originals: it may have come from another machine.
+  const isCopy = (await store.kind(dataPath + COPIES)) === "folder";
+  const folder = folderOf(dataPath);
+  const placesOf = (path: string): string[] => {
+    if (isCopy) return [copyOf(dataPath, path)];
+    // A manifest from Windows has backslashes, and macOS may store an accent apart from its letter.
+    const slashed = path.replaceAll("\\", "/");
+    const spellings = [path, slashed, slashed.normalize("NFC"), slashed.normalize("NFD")];
+    const isAbsolute = /^([a-z]:)?\//i.test(slashed);
+    return [...new Set([...(isAbsolute ? [] : spellings.map((each) => joinPath(folder, each))), ...spellings])];
+  };
+  return async (path) => {
+    const places = placesOf(path);
+    for (const place of places) if (await store.kind(place)) return store.open(place);
+    throw new InputError(`${path}: no such file${places[0] === path ? "" : `, nor is there ${places[0]}`}.`);
+  };
+}
+
+/** For a data file's folder, finds by the whole path, and then by the base name. */
+function blobFinder(blobs: readonly Blob[]): (folder: string) => Finder {
+  const plain = (path: string): string => keyOf(path.replaceAll("\\", "/").normalize());
+  const baseOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+  const byName = new Map<string, { key: string; blob: Blob }[]>();
+  for (const blob of new Set(blobs)) {
+    const key = plain(pathOf(blob));
+    const alike = byName.get(baseOf(key)) ?? [];
+    alike.push({ key, blob });
+    byName.set(baseOf(key), alike);
+  }
+  return (folder) => {
+    /** Which path each file was taken for, by its base name alone. */
+    const guessed = new Map<Blob, string>();
+    return async (path) => {
+      const key = plain(path);
+      const alike = byName.get(baseOf(key)) ?? [];
+      if (alike.length === 0) throw new InputError(`${path}: no such file among those given. Add it to them.`);
+      const tests = [(each: string) => each === plain(joinPath(folder, path)), (each: string) => key.endsWith(each)];
+      const fitting = tests.map((fits) => alike.filter((file) => fits(file.key))).find(({ length }) => length > 0);
+      const [{ blob }, rival] = fitting ?? alike;
+      if (rival || (guessed.get(blob) ?? key) !== key)
+        throw new InputError(`${path}: several files have that name. Give their whole folder, or rename them.`);
+      guessed.set(blob, key);
+      return blobSource(pathOf(blob), blob);
+    };
+  };
+}
+
+/** A file from a picked folder knows its path there. A plain Blob has none. */
+function pathOf(blob: Blob & { name?: string; webkitRelativePath?: string }): string {
+  return blob.webkitRelativePath || blob.name || "";
+}
+
+/** With its last slash. */
+function folderOf(path: string): string {
+  return path.slice(0, Math.max(path.lastIndexOf("/"), path.lastIndexOf("\\")) + 1);
+}

@@ -1,0 +1,4 @@
+declare module "fourier-transform" {
+  /** Of a real signal whose length is a power of two: length / 2 + 1 bins, which the next call overwrites. */
+  export function fft(signal: ArrayLike<number>): [real: Float64Array, imaginary: Float64Array];
+}
