@@ -39,7 +39,8 @@ export interface Node {
   readonly site: Site;
 }
 
-const producers = new WeakMap<Storage, Node>();
+/** Most values have one. Several nodes may each write a part of a value, and then all of them run if it is needed. */
+const producers = new WeakMap<Storage, Node[]>();
 let effects: Node[] | undefined;
 let site: Site = {};
 
@@ -51,7 +52,9 @@ export function addNode(
 ): void {
   const node = { id: tick(), kernel, inputs, outputs, epilogue: epilogue ?? (kernel.stores && "write"), site };
   for (const { region } of outputs) {
-    if (!(region.storage instanceof Resident)) producers.set(region.storage, node);
+    if (region.storage instanceof Resident) continue;
+    if (!producers.has(region.storage)) producers.set(region.storage, []);
+    producers.get(region.storage)?.push(node);
   }
   // A rank with no share of a collective's result must still take part in it.
   if (outputs.length > 0 && !outputs.some(({ region }) => region.storage instanceof Resident)) return;
@@ -71,9 +74,9 @@ export function collectEffects<T>(trace: () => T): { result: T; effects: Node[] 
   }
 }
 
-/** The node that makes a value, unless that is a resident or an upload. */
+/** The last node that writes a value, unless that is a resident or an upload. */
 export function producerOf({ region }: Value): Node | undefined {
-  return producers.get(region.storage);
+  return producers.get(region.storage)?.at(-1);
 }
 
 /** Runs `trace`, and notes `inner` on the nodes that it adds. */
@@ -90,9 +93,8 @@ export function atSite<T>(inner: Site, trace: () => T): T {
 /** The nodes that these results and effects need, in order. */
 export function nodesFor(results: readonly Value[], wanted: readonly Node[] = []): Node[] {
   const needed = new Set(wanted);
-  const need = (value: Value): void => {
-    const producer = producerOf(value);
-    if (producer) needed.add(producer);
+  const need = ({ region }: Value): void => {
+    for (const producer of producers.get(region.storage) ?? []) needed.add(producer);
   };
   results.forEach(need);
   // A Set's iterator also visits what is added on the way.

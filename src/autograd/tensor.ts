@@ -101,6 +101,12 @@ export function record(
   return output;
 }
 
+/** Room for a result. The nodes that have it as an output must write all of it between them, before any reads it. */
+export function unwritten(device: Device, shape: Shape): Tensor {
+  const size = sizeOf(shape);
+  return new Tensor(device, shape, "f32", { storage: { kind: "transient", size }, offset: 0, size });
+}
+
 /** Adds a kernel to the graph, and returns its outputs: one for each shape. */
 export function launchMany(
   kernel: Kernel,
@@ -111,10 +117,7 @@ export function launchMany(
   if (inputs.some((input) => input.device !== device)) {
     throw new InputError(`${kernel.name}: the tensors are on different devices.`);
   }
-  const outputs = shapes.map((shape) => {
-    const size = sizeOf(shape);
-    return new Tensor(device, shape, "f32", { storage: { kind: "transient", size }, offset: 0, size });
-  });
+  const outputs = shapes.map((shape) => unwritten(device, shape));
   addNode(kernel, inputs, outputs);
   return outputs;
 }
