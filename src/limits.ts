@@ -44,6 +44,12 @@ export const FREE_UNPACKED_BYTES = 32 * 2 ** 20;
 export const MAX_ZIP_ENTRIES = 65_000;
 /** The list of a zip's entries is in memory whole. */
 export const MAX_ZIP_DIRECTORY_BYTES = 64 * 2 ** 20;
+/** Each takes a read of its own. A .nemo archive has six. */
+export const MAX_TAR_ENTRIES = 1000;
+/** An entry that holds the next one's long name and attributes. */
+export const MAX_TAR_NAME_BYTES = 2 ** 20;
+/** Gzip cannot be read by range, so such a tar is in memory whole. */
+export const MAX_UNPACKED_TAR_BYTES = 2 ** 32;
 
 // Weights
 
@@ -56,6 +62,9 @@ export const MAX_HEADER_DEPTH = 16;
 export const MAX_TENSORS = 100_000;
 /** Each is opened, or asked for from a server, before any is read. */
 export const MAX_SHARDS = 1000;
+/** The list of tensors in a file of PyTorch's. A tensor takes about 200 bytes and 30 instructions. */
+export const MAX_PICKLE_BYTES = 32 * 2 ** 20;
+export const MAX_PICKLE_STEPS = 1_000_000;
 
 // Models
 
@@ -73,6 +82,17 @@ export const MAX_PARAMETERS = 1e12;
 export const MAX_GPUS = 4096;
 /** Beyond it, f32 cannot tell one position from the next. */
 export const MAX_POSITIONS = 2 ** 24;
+/** It lists the vocabulary three times. */
+export const MAX_NEMO_CONFIG_LENGTH = 2 ** 21;
+export const MAX_SPEECH_MODEL = {
+  fftSize: 8192,
+  mels: 512,
+  masks: 1000,
+  subsampling: 32,
+  kernel: 255,
+  duration: 32,
+  symbols: 1000,
+};
 
 // Chat templates
 

@@ -77,7 +77,7 @@ export function hubSource(name: string, endpoint: string, token: string | undefi
   };
 }
 
-export function webSource(name: string): Source {
+export function webSource(name: string, also: readonly string[]): Source {
   const root = folderUrl(name, "A model's URL");
   const urlOf = (_version: string, file: string): string => `${root}/${encodeURIComponent(file)}`;
 
@@ -101,7 +101,7 @@ export function webSource(name: string): Source {
         const all = await Promise.all(files.map((file) => headersOf(file, remote)));
         for (const [index, headers] of all.entries()) if (headers) found.set(files[index], headers);
       }
-      await look([...TEXT_FILES, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE, INDEX_FILE]);
+      await look([...TEXT_FILES, ...also, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE, INDEX_FILE]);
       if (found.has(INDEX_FILE) && !found.has(WEIGHTS_FILE)) {
         const url = urlOf("", INDEX_FILE);
         await look(shardNames(await fetchJson(url, remote), url));

@@ -11,6 +11,7 @@ import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "./adapter-config.ts";
 import { readConfig } from "./config-json.ts";
 import { download, Refused, Unreachable } from "./hub-http.ts";
 import { HUB_ID, hubSource, type Listing, type Source, TEXT_FILES, VERSION, webSource } from "./hub-sources.ts";
+import { refuseSpeech } from "./model-config.ts";
 import { joinPath, type Store } from "./store.ts";
 import { isJsonObject, jsonText, readJson } from "./text.ts";
 import { INDEX_FILE, shardNames, WEIGHTS_FILE } from "./weight-files.ts";
@@ -29,6 +30,10 @@ export interface HubSettings {
 export interface FetchOptions {
   /** False leaves out the safetensors. */
   weights: boolean;
+  /** More small files to bring, where the model has them. */
+  also?: readonly string[];
+  /** Picks a file that holds the whole model, which is then the only one to bring. */
+  archiveOf?(files: string[]): string | undefined;
   signal?: AbortSignal;
   /** In bytes of that file. */
   onProgress?(progress: { file: string; done: number; total: number }): void;
@@ -38,7 +43,7 @@ const WEB_ADDRESS = /^https?:\/\//i;
 
 /** "owner/name", "owner/name@revision", or the URL of a folder. A path such as "configs/small.json" is none. */
 export function isRemoteModel(name: string): boolean {
-  return WEB_ADDRESS.test(name) || (HUB_ID.test(name) && !/\.json$/i.test(name));
+  return WEB_ADDRESS.test(name) || (HUB_ID.test(name) && !/\.(json|ya?ml|nemo)$/i.test(name));
 }
 
 /** Resolves to a folder of the store that holds the model's files, whole. */
@@ -46,11 +51,11 @@ export async function fetchModel(
   store: Store,
   settings: HubSettings,
   name: string,
-  { weights, signal, onProgress }: FetchOptions,
+  { weights, also = [], archiveOf, signal, onProgress }: FetchOptions,
 ): Promise<string> {
   if (!isRemoteModel(name)) throw new InputError(`${name} is neither a Hub id (owner/name) nor a URL.`);
   const source: Source = WEB_ADDRESS.test(name)
-    ? webSource(name)
+    ? webSource(name, also)
     : hubSource(name, settings.endpoint || "https://huggingface.co", settings.token?.trim());
   const remote = { token: source.token, signal };
   const folderOf = ({ version }: Listing): string => joinPath(settings.cache, source.key, version);
@@ -59,9 +64,13 @@ export async function fetchModel(
   /** The files to have. The shards are known only from the index, so the caller must get each before it reads on. */
   async function* wanted(listing: Listing): AsyncIterable<string> {
     const has = (file: string): boolean => Object.hasOwn(listing.files, file);
+    const files = Object.keys(listing.files);
+    const archive = archiveOf?.(files);
+    if (archive) return yield archive;
+    if (!has("config.json")) refuseSpeech(name, files);
     const main = weights ? weightsFileOf(name, has) : undefined;
     if (!TEXT_FILES.some(has)) throw new InputError(`${name} has no config.json or tokenizer.json: it is not a model.`);
-    yield* TEXT_FILES.filter(has);
+    yield* [...TEXT_FILES, ...also].filter(has);
     if (main) yield main;
     if (main !== INDEX_FILE) return;
     const shards = shardNames(await readConfig(await store.open(joinPath(folderOf(listing), main))), `${name}/${main}`);

@@ -174,6 +174,16 @@ export function textPart(json: Json): Json {
   return { ...outer, ...json.text_config, ...tied, model_type: "gemma3_text", architectures: ["Gemma3ForCausalLM"] };
 }
 
+/** A speech model where a language model is wanted. Callers that take either kind catch this. */
+export class SpeechModelError extends InputError {}
+
+/** `signs` are what is known of a model: its name, its files' names or its model_type. */
+export function refuseSpeech(model: string, signs: readonly unknown[]): void {
+  if (signs.some((sign) => /^(parakeet_\w+|conformer-[\w-]+|model_config\.yaml|.*\.nemo)$/i.test(`${sign}`))) {
+    throw new SpeechModelError(`${model} is a speech model. Use it with runner asr or runner transcribe.`);
+  }
+}
+
 /** `where` is what errors call the file. */
 export function parseModelConfig(json: Json, where: string): DecoderConfig {
   if (json.model_type !== "gpt2" && !DEFAULTS.has(json.model_type)) {

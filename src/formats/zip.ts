@@ -12,6 +12,8 @@ export interface ZipEntry {
   readonly size: number;
   /** Ends in an InputError if the bytes are not those that were packed. */
   chunks(): AsyncIterable<Uint8Array>;
+  /** The bytes by range, unchecked, if they are not compressed. */
+  readonly stored?: ByteSource;
 }
 
 /** A 32-bit field with this value is found in a ZIP64 record instead. fflate writes no such records. */
@@ -89,7 +91,8 @@ export async function openZip(zip: ByteSource): Promise<ZipEntry[]> {
     if (start + packed > zip.size || allPacked > zip.size) throw damaged(zip);
     const data: ByteSource = { name, size: packed, read: (from, length) => zip.read(start + from, length) };
     const unpacked = () => (method === STORED ? readChunks(data, CHUNK_BYTES) : inflated(zip, data));
-    entries.push({ name, size, chunks: () => checked(zip, name, size, fields.u32(16), unpacked()) });
+    const stored = method === STORED && packed === size ? data : undefined;
+    entries.push({ name, size, stored, chunks: () => checked(zip, name, size, fields.u32(16), unpacked()) });
   }
   if (at !== directory.length) throw damaged(zip);
   checkTogether(zip, entries);

@@ -12,7 +12,7 @@ import {
 import { Checksum } from "../formats/checksum.ts";
 import { readConfig } from "../formats/config-json.ts";
 import { fetchModel, isRemoteModel } from "../formats/hub.ts";
-import { type DecoderConfig, parseModelConfig, textPart } from "../formats/model-config.ts";
+import { type DecoderConfig, parseModelConfig, refuseSpeech, textPart } from "../formats/model-config.ts";
 import { openSafetensors, type SafetensorsFile } from "../formats/safetensors.ts";
 import { joinPath } from "../formats/store.ts";
 import { openWeightFiles } from "../formats/weight-files.ts";
@@ -133,6 +133,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
   if (preset) return { name: model, origin: undefined, json: preset, generation: {} };
   const path = await folderOf(host, model, opening);
   const kind = await store.kind(path);
+  if (kind !== "folder" && (kind || !/\./.test(model))) refuseSpeech(model, [model]);
   if (!kind)
     throw new InputError(`${model}: no such file or folder, and no such preset (${Object.keys(PRESETS).join(", ")}).`);
   if (kind === "file") {
@@ -144,8 +145,10 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
   const folder = await modelFolderOf(store, path);
   const names = await store.list(folder);
   const isAdapter = names.includes(ADAPTER_CONFIG_FILE);
-  if (!isAdapter && !names.includes("config.json"))
+  if (!isAdapter && !names.includes("config.json")) {
+    refuseSpeech(model, names);
     throw new InputError(`${model} has no config.json, so it is not a model's folder.`);
+  }
   const name = joinPath(folder, isAdapter ? ADAPTER_CONFIG_FILE : "config.json");
   const json = await readObject(host, name);
   const common = {
@@ -193,7 +196,9 @@ export async function openTokenizer(host: Host, name: string, watch: Watch = {})
 }
 
 async function readObject({ store }: Host, path: string): Promise<Json> {
-  return readConfig(await store.open(path));
+  const json = await readConfig(await store.open(path));
+  refuseSpeech(path, [json.model_type]);
+  return json;
 }
 
 export function configOf({ json, name }: ModelSource): DecoderConfig {

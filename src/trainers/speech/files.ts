@@ -1,0 +1,23 @@
+// A speech model as a folder, which transformers loads and which we read back without loss.
+
+import type { Vocabulary } from "../../data/speech/vocabulary.ts";
+import { parakeetConfigFiles } from "../../formats/parakeet-config.ts";
+import { type TensorToWrite, writeSafetensors } from "../../formats/safetensors.ts";
+import type { SpeechConfig } from "../../formats/speech-config.ts";
+import { WEIGHTS_FILE } from "../../formats/weight-files.ts";
+import type { FolderContent } from "../checkpoints.ts";
+
+const TORCH_TYPES = { F32: "float32", F16: "float16", BF16: "bfloat16" };
+
+/** The tensors have transformers' names. */
+export function speechFolder(
+  config: SpeechConfig,
+  vocabulary: Vocabulary,
+  tensors: readonly TensorToWrite[],
+): FolderContent {
+  return {
+    ...parakeetConfigFiles(config, TORCH_TYPES[tensors[0].dtype]),
+    ...vocabulary.hubFiles(config.tdt ? "blank" : "pad"),
+    [WEIGHTS_FILE]: writeSafetensors(tensors),
+  };
+}
