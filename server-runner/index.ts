@@ -5,9 +5,12 @@ import {
   type LanguageModel,
   type LoadOptions,
   loadModelOn,
+  loadSpeechModelOn,
   loadWeightsOn,
   ownTask,
   type TrainOptions as Settings,
+  type SpeechLoadOptions,
+  type SpeechModel,
   type TrainEvent,
   type TrainingTask,
   trainOn,
@@ -20,6 +23,8 @@ export type {
   LanguageModel,
   LoadOptions,
   Message,
+  SpeechLoadOptions,
+  SpeechModel,
   TrainEvent,
   TrainingTask,
 } from "../src/internal.ts";
@@ -39,4 +44,8 @@ export function loadWeights(model: nn.Module, path: string): Promise<void> {
 
 export function loadModel(options: LoadOptions): Promise<LanguageModel> {
   return loadModelOn(nodeHost(), options);
+}
+
+export function loadSpeechModel(options: SpeechLoadOptions): Promise<SpeechModel> {
+  return loadSpeechModelOn(nodeHost(), options);
 }

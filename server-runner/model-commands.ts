@@ -5,13 +5,16 @@ import {
   EVALUATE_SCHEMA,
   type EXPORT_SCHEMA,
   exportOn,
+  flagOf,
   GENERATE_SCHEMA,
+  type Host,
   InputError,
-  type LanguageModel,
   LOAD_SCHEMA,
   type LoadOptions,
   loadModelOn,
+  loadSpeechModelOn,
   optionsOf,
+  RUN_SCHEMA,
   TYPES,
 } from "../src/internal.ts";
 import { nodeHost } from "./host.ts";
@@ -28,6 +31,12 @@ export const GENERATE_FLAGS = LOAD_SCHEMA.extend({
 
 export const EVAL_FLAGS = LOAD_SCHEMA.extend({
   ...EVALUATE_SCHEMA.shape,
+  task: optionsOf("Data")(
+    TYPES.choice(["pretrain", "sft", "asr"]),
+    "pretrain",
+    "With sft, the data is prompts and answers, and only answers are scored. With asr, it is manifests of clips",
+  ),
+  maxDuration: RUN_SCHEMA.shape.maxDuration,
   valData: optionsOf("Data")(TYPES.files, undefined, {
     help: "Files, folders or globs: text, JSONL or token files. They may also be given without the flag",
     aliases: ["data", "val_manifest"],
@@ -41,7 +50,7 @@ export async function generateCommand(settings: Partial<z.output<typeof GENERATE
   const system = systemPrompt === undefined ? [] : [{ role: "system", content: systemPrompt }];
   const input = chat ? [...system, { role: "user", content: prompt }] : prompt;
   const { stdout } = process;
-  await withModel({ model, adapter, tokenizer, quantize }, async (loaded, signal) => {
+  await withModel(loadModelOn, { model, adapter, tokenizer, quantize }, async (loaded, signal) => {
     for await (const piece of loaded.generate(input, { ...sampling, signal })) {
       // A pipe or a file gets exactly the model's text. Once its reader has left, there is nobody to write for.
       if (await new Promise((written) => stdout.write(stdout.isTTY ? printable(piece) : piece, written))) return;
@@ -51,18 +60,21 @@ export async function generateCommand(settings: Partial<z.output<typeof GENERATE
   });
 }
 
-export async function evalCommand({
-  model,
-  adapter,
-  tokenizer,
-  quantize,
-  ...data
-}: Partial<z.output<typeof EVAL_FLAGS>>): Promise<void> {
+export async function evalCommand(settings: Partial<z.output<typeof EVAL_FLAGS>>): Promise<void> {
+  const { model, adapter, tokenizer, quantize, task, ...data } = settings;
   if (!data.valData) throw new InputError("There is nothing to evaluate on. Give files, or --val-data.");
-  await withModel({ model, adapter, tokenizer, quantize }, async (loaded, signal) => {
+  const show = async (evaluating: Promise<Record<string, number>>): Promise<void> => {
     showStatus("Evaluating...");
-    print(JSON.stringify(await loaded.evaluate({ ...data, signal })));
-  });
+    print(JSON.stringify(await evaluating));
+  };
+  const used = task === "asr" ? ["model", "task", "valData", "batchSize", "maxDuration"] : undefined;
+  const idle = Object.keys(settings).find((key) => (used ? !used.includes(key) : key === "maxDuration"));
+  if (idle) throw new InputError(`${flagOf(idle)} ${used ? "does not apply to" : "needs"} --task asr.`);
+  if (task === "asr")
+    return withModel(loadSpeechModelOn, { model }, (loaded, signal) => show(loaded.evaluate({ ...data, signal })));
+  await withModel(loadModelOn, { model, adapter, tokenizer, quantize }, (loaded, signal) =>
+    show(loaded.evaluate({ ...data, task, signal })),
+  );
 }
 
 export async function exportCommand(settings: Partial<z.output<typeof EXPORT_SCHEMA>>): Promise<void> {
@@ -73,13 +85,14 @@ export async function exportCommand(settings: Partial<z.output<typeof EXPORT_SCH
   }
 }
 
-async function withModel(
-  names: z.output<typeof LOAD_SCHEMA>,
-  use: (model: LanguageModel, signal: AbortSignal) => Promise<void>,
+export async function withModel<Model extends { dispose(): Promise<void> }>(
+  load: (host: Host, options: LoadOptions) => Promise<Model>,
+  names: Partial<z.output<typeof LOAD_SCHEMA>>,
+  use: (model: Model, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
   const signal = stopSignal();
   const options = { ...names, signal, onProgress: progressShower() } as LoadOptions;
-  const loaded = await loadModelOn(nodeHost(), options).finally(() => showStatus(""));
+  const loaded = await load(nodeHost(), options).finally(() => showStatus(""));
   try {
     await use(loaded, signal);
   } finally {

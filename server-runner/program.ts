@@ -13,17 +13,19 @@ import { statusCommand, stopCommand } from "./status-commands.ts";
 import { TOKENIZE_FLAGS, tokenizeCommand } from "./tokenize-command.ts";
 import { trainCommand } from "./train-command.ts";
 import { TRAIN_FLAGS } from "./train-flags.ts";
+import { TRANSCRIBE_FLAGS, transcribeCommand } from "./transcribe-command.ts";
 
 const TASKS: Record<NonNullable<TrainOptions["task"]>, string> = {
   pretrain: "Trains a model to predict the next token of a text",
   sft: "Fine-tunes a model on prompts and their answers",
   dpo: "Aligns a model with pairs of a chosen and a rejected answer",
+  asr: "Trains a speech recogniser on clips and their transcripts",
 };
 
 export function buildProgram(): Command {
   const program = new Command("runner")
     .description(
-      "Trains language models on WebGPU.\n" +
+      "Trains language and speech models on WebGPU.\n" +
         "With no command, it runs the task of --config or --resume, or else a short demo on built-in text.",
     )
     .usage("[command] [flags]")
@@ -56,6 +58,9 @@ export function buildProgram(): Command {
   );
   addFlags(add("generate", "Continues a prompt", "--model PATH [flags]"), GENERATE_FLAGS).action(async (_, command) =>
     generateCommand(await readSettings(command, GENERATE_FLAGS)),
+  );
+  addFlags(add("transcribe", "Prints the text of each recording", "--model PATH FILE..."), TRANSCRIBE_FLAGS).action(
+    async (_, command) => transcribeCommand(await readSettings(command, TRANSCRIBE_FLAGS, "audio")),
   );
   addFlags(add("eval", "Measures a model's loss on data", "[FILE...] --model PATH [flags]"), EVAL_FLAGS).action(
     async (_, command) => evalCommand(await readSettings(command, EVAL_FLAGS, "valData")),

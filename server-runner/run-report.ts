@@ -110,8 +110,9 @@ function opening({
   ranks,
   transport,
   zero,
-  unit,
+  ...start
 }: EventOf<"start"> & Layout): string {
+  const unit = start.unit ?? "token";
   const several = ranks.length > 1;
   const places = ranks.map(({ host, name, index, uuid, software }, rank) => {
     const card = software ? "the software adapter" : `GPU ${index}, ${name}${uuid ? `, ${uuid}` : ""}`;
@@ -121,14 +122,19 @@ function opening({
   const scored = plan.scoredTokens < plan.tokens ? `, ${grouped(plan.scoredTokens)} of them scored` : "";
   return table({
     Model: `${model}, ${counted(plan.parameters, "parameter")}${trained}`,
-    Data: unit ? counted(plan.rows, unit) : `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${scored}`,
+    Data: {
+      token: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${scored}`,
+      frame: `${counted(plan.tokens, "frame")} in ${counted(plan.rows, "clip")}`,
+      row: counted(plan.rows, "row"),
+    }[unit],
     Adapter: adapter,
     "": software ? "This is a software adapter. It runs on the CPU, and is slow." : undefined,
     Ranks: several ? `${ranks.length}, transport: ${transport}` : undefined,
     ...Object.fromEntries(places),
     ZeRO: several ? `stage ${zero}, which spreads ${SPREAD[zero]}` : undefined,
     Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory${several ? " a rank" : ""}`,
-    [unit ? "Rows" : "Tokens"]: `${grouped(plan.tokensPerStep)} a step, ${grouped(plan.totalTokens)} in all`,
+    [{ token: "Tokens", frame: "Frames", row: "Rows" }[unit]]:
+      `${grouped(plan.tokensPerStep)} a step, ${grouped(plan.totalTokens)} in all`,
     Folder: step > 0 ? `${out}, resuming from step ${step}` : out,
   });
 }

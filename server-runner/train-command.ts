@@ -38,7 +38,7 @@ async function inspect(flags: TrainFlags): Promise<void> {
 function planOfLanguageModel(host: Host, options: TrainOptions): Promise<{ notes: string[] }> {
   // With no task the demo's data applies, and with --resume PATH that run's.
   const { task, trainData, resume = "auto" } = options;
-  const lacksData = task && !trainData && ["auto", "never"].includes(resume);
+  const lacksData = task && task !== "asr" && !trainData && ["auto", "never"].includes(resume);
   return (lacksData ? planWithoutData : planOn)(host, options);
 }
 

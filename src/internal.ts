@@ -74,6 +74,14 @@ export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./tra
 export { type Answer, answerLogProbs, sampleAnswers } from "./trainers/samples.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/schema.ts";
 export { profileStep, type StepChoice, withScratchLearner } from "./trainers/scratch-step.ts";
+export {
+  loadSpeechModelOn,
+  openRecording,
+  SPEECH_LOAD_SCHEMA,
+  type SpeechLoadOptions,
+  type SpeechModel,
+  TRANSCRIBE_SCHEMA,
+} from "./trainers/speech/speech-model.ts";
 export { type BenchReport, benchOn } from "./trainers/speed/suite.ts";
 export { benchTable, markdownOf } from "./trainers/speed/tables.ts";
 export { type StepGraph, type StepNode, stepGraph } from "./trainers/step-graph.ts";

@@ -1,12 +1,13 @@
 // Streams tensors between the GPU and safetensors files, a small piece at a time. A file holds whole tensors under
 // their usual names, however the GPU has them joined or cut up.
 
-import type { Shape } from "../autograd/graph.ts";
+import { type Shape, sizeOf } from "../autograd/graph.ts";
 import { loadValues } from "../autograd/resident.ts";
 import { read } from "../autograd/run.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
-import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
+import type { Checksum } from "../formats/checksum.ts";
+import { type FloatDtype, type SafetensorsFile, type TensorToWrite, writeSafetensors } from "../formats/safetensors.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
 
 export interface NamedTensor {
@@ -65,6 +66,19 @@ export async function* rowsOf(file: SafetensorsFile, { name, shape }: NamedTenso
   }
 }
 
+/** Adds the start of each weight to a checksum, which tells models apart without reading them whole. */
+export async function markWeights(
+  checksum: Checksum,
+  files: readonly (SafetensorsFile | undefined)[],
+): Promise<Checksum> {
+  for (const file of files.flatMap((weights) => weights ?? [])) {
+    for (const [name, { shape, dtype }] of [...file.tensors].sort(([a], [b]) => (a < b ? -1 : 1))) {
+      if (/^B?F(16|32)$/.test(dtype)) checksum.update(await file.readFloats(name, 0, Math.min(sizeOf(shape), 256)));
+    }
+  }
+  return checksum;
+}
+
 /** The name of the first tensor that holds a NaN or an infinity. */
 export async function firstNotFinite(tensors: readonly NamedTensor[]): Promise<string | undefined> {
   for (const tensor of tensors) {
@@ -76,20 +90,21 @@ export async function firstNotFinite(tensors: readonly NamedTensor[]): Promise<s
   return undefined;
 }
 
+export function tensorsToWrite(tensors: readonly NamedTensor[], dtype: FloatDtype): TensorToWrite[] {
+  return tensors.map((tensor) => ({
+    ...tensor,
+    dtype,
+    async *chunks() {
+      for (const part of transfers(tensor)) yield (await read(part)) as Float32Array;
+    },
+  }));
+}
+
 /** The bytes of a safetensors file. */
 export function saveTensors(
   tensors: readonly NamedTensor[],
   dtype: FloatDtype = "F32",
   metadata: Record<string, string> = {},
 ): AsyncIterable<Uint8Array> {
-  return writeSafetensors(
-    tensors.map((tensor) => ({
-      ...tensor,
-      dtype,
-      async *chunks() {
-        for (const part of transfers(tensor)) yield (await read(part)) as Float32Array;
-      },
-    })),
-    { format: "pt", ...metadata },
-  );
+  return writeSafetensors(tensorsToWrite(tensors, dtype), { format: "pt", ...metadata });
 }

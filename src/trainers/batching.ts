@@ -1,6 +1,7 @@
 // How a step's rows are divided. Which rows they are depends only on the seed, the step and their number, so a run is
 // the same on any count of ranks.
 
+import { InputError } from "../errors.ts";
 import type { Ranks } from "../gpu/ranks.ts";
 import type { Settings } from "./config.ts";
 
@@ -18,6 +19,13 @@ export function batchingOf(
 ): Batching {
   const perRank = Math.ceil(rowsPerStep / gpus);
   return { rowsPerStep, capacity: Math.ceil(perRank / Math.ceil(perRank / batchSize)) };
+}
+
+/** How many of `count` rows --val-split holds out. */
+export function heldOut(count: number, valSplit: number): number {
+  const held = Math.ceil(count * valSplit - 1e-9);
+  if (held < count || valSplit === 0) return held;
+  throw new InputError(`--val-split ${valSplit} leaves none of the ${count} rows to train on.`);
 }
 
 export function inGroups<T>(items: readonly T[], size: number): T[][] {

@@ -41,6 +41,17 @@ export const DEMO: Partial<Settings> = {
   tune: "off",
 };
 
+/** Speech has far less data than text, and is judged by its errors. */
+const SPEECH: Partial<Settings> = {
+  model: "conformer-tiny",
+  batchSize: 16,
+  epochs: 20,
+  warmupRatio: 0.1,
+  adamBeta2: 0.98,
+  bestMetric: "eval_wer",
+  keepBest: 3,
+};
+
 /** Two ways to say one thing. */
 const RIVALS = [
   ["maxSteps", "epochs"],
@@ -68,25 +79,28 @@ export function resolveShared(given: Partial<Settings>): Settings {
     config.optimizer === "muon" && config.zero > 0,
     `--optimizer muon needs whole matrices, which --zero ${config.zero} cuts up. Use --zero 0, or --optimizer adamw.`,
   );
+  refuse(config.noamDModel && config.schedule !== "noam", "--noam-d-model needs --schedule noam.");
   refuse(config.gpus > MAX_GPUS, `--gpus is ${config.gpus}, which is over the limit of ${MAX_GPUS}.`);
   return config;
 }
 
 export function resolveConfig(given: Partial<Settings>): Settings {
-  const config = resolveShared(override(given.task || given.trainData ? {} : DEMO, given));
+  const defaults = given.task === "asr" ? SPEECH : given.task || given.trainData ? {} : DEMO;
+  const config = resolveShared(override(defaults, given));
   const { task, lossType, labelSmoothing } = config;
   const builtIn = task === "pretrain" ? `, or ${BUILT_IN_TEXT} for the built-in text` : "";
   refuse(!config.trainData, `There is nothing to train on. Give --train-data${builtIn}.`);
   refuse(
-    task !== "pretrain" && !given.model && !given.adapter,
+    (task === "sft" || task === "dpo") && !given.model && !given.adapter,
     `${task} starts from a model. Give --model: a Hub id, a model's folder or a run folder.`,
   );
   for (const { key, tasks, default: fallback } of describeOptions(RUN_SCHEMA)) {
     refuse(
       tasks && !tasks.includes(task) && config[key as keyof Settings] !== fallback,
-      `${flagOf(key)} is for ${tasks?.join(" and ")}, not ${task}.`,
+      `${flagOf(key)} is for ${tasks?.join(", ").replace(/, (?=\w+$)/, " and ")}, not ${task}.`,
     );
   }
+  refuse(config.minDuration > config.maxDuration, "--min-duration is above --max-duration.");
   refuse(labelSmoothing >= 0.5, "--label-smoothing must be below 0.5, where the labels would say nothing.");
   refuse(
     labelSmoothing > 0 && ["ipo", "hinge"].includes(lossType),
@@ -98,18 +112,27 @@ export function resolveConfig(given: Partial<Settings>): Settings {
 
 /** Fills in what depends on the model: whether it has adapters, has fresh weights, and how many positions it has. */
 export function settle(settings: Settings, model: { lora: boolean; fresh: boolean; positions: number }): RunConfig {
-  const { task, minLr } = settings;
-  const rates = { pretrain: 1e-4, sft: model.lora ? 2e-4 : 2e-5, dpo: model.lora ? 1e-4 : 5e-6 };
-  const { lr = model.fresh && task !== "dpo" ? 1e-3 : rates[task] } = settings;
+  const { task } = settings;
+  const [sft, dpo] = model.lora ? [2e-4, 1e-4] : [2e-5, 5e-6];
+  const rated = withRate(settings, task === "dpo" ? dpo : model.fresh ? 1e-3 : task === "sft" ? sft : 1e-4);
   const { seqLen = Math.min(task === "pretrain" ? 128 : 1024, model.positions) } = settings;
-  refuse(minLr > lr, `--min-lr (${minLr}) is above --lr (${lr}).`);
   refuse(seqLen > model.positions, `--seq-len is ${seqLen}, but the model has only ${model.positions} positions.`);
   const rows = Math.max(settings.batchSize, settings.evalBatchSize ?? 0);
   refuse(
     rows * (task === "pretrain" ? seqLen : 2) > MAX_BATCH_TOKENS,
     `A micro-batch of ${rows} rows is more than any GPU holds. Lower --batch-size or --seq-len, and raise --grad-accum.`,
   );
-  // ZeRO 3 is for when memory is short, and a block's weights are gathered again for backward anyway.
-  const gradCheckpoint = settings.gradCheckpoint || (settings.zero === 3 && settings.gpus > 1);
-  return { ...settings, lr, seqLen, gradCheckpoint };
+  return { ...rated, seqLen, gradCheckpoint: checkpointsBlocks(settings) };
+}
+
+/** With the rate that the model suggests, unless one is given. */
+export function withRate(settings: Settings, suggested: number): Settings & { readonly lr: number } {
+  const { lr = suggested, minLr } = settings;
+  refuse(minLr > lr, `--min-lr (${minLr}) is above --lr (${lr}).`);
+  return { ...settings, lr };
+}
+
+/** ZeRO 3 is for when memory is short, and a block's weights are gathered again for backward anyway. */
+export function checkpointsBlocks({ gradCheckpoint, zero, gpus }: Settings): boolean {
+  return gradCheckpoint || (zero === 3 && gpus > 1);
 }

@@ -9,6 +9,7 @@ import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { type ByteSource, blobSource, bytesSource, type Store } from "../formats/store.ts";
 import { readText } from "../formats/text.ts";
+import { heldOut } from "./batching.ts";
 import { BUILT_IN_TEXT, type RunConfig } from "./config.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
 import { standInNotes, standInRows, standsIn } from "./stand-in.ts";
@@ -171,9 +172,7 @@ async function openExamples<Row>(
   const all = await load(files.train, options);
   const apart = files.validation.length > 0 ? await load(files.validation, options) : undefined;
 
-  const held = Math.ceil(all.rows.length * config.valSplit - 1e-9);
-  if (held >= all.rows.length)
-    throw new InputError(`--val-split ${config.valSplit} leaves none of the ${all.rows.length} rows to train on.`);
+  const held = heldOut(all.rows.length, config.valSplit);
   const { vocabSize } = configOf(source);
   const train = inMemory(task, all.rows.slice(0, all.rows.length - held), all.skipped, vocabSize);
   const heldRows = apart?.rows ?? all.rows.slice(all.rows.length - held);

@@ -6,7 +6,7 @@ import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import type { Program } from "../gpu/program.ts";
 import { deal, inGroups } from "./batching.ts";
 import { Meter } from "./meter.ts";
-import type { Rows, Task } from "./task.ts";
+import type { Judge, Rows, Task } from "./task.ts";
 import type { Network } from "./trainee.ts";
 
 export type Metrics = Record<string, number>;
@@ -16,6 +16,7 @@ const BATCHES_PER_READ = 4;
 
 export class Evaluator {
   readonly #meter: Meter;
+  readonly #judge: Judge<unknown> | undefined;
   readonly #score: Compiler<[batch: Tensors, real: Tensor], void>;
 
   constructor(
@@ -24,6 +25,7 @@ export class Evaluator {
     private readonly capacity: number,
   ) {
     this.#meter = new Meter(model.device, task.metrics);
+    this.#judge = task.judge?.(model);
     this.#score = new Compiler((batch: Tensors, real: Tensor) =>
       withRecording(false, () => this.#meter.add(task.sums(model, batch), real)),
     );
@@ -38,6 +40,8 @@ export class Evaluator {
     const sums = new Map<string, number>();
     const { ranks } = this.model.device;
     const rowsPerRead = BATCHES_PER_READ * this.capacity * ranks.size;
+    const { rates = [] } = this.task;
+    const tallies = rates.map(() => [0, 0]);
     let ownWeight = 0;
     for (let first = 0; first < rows.length; first += rowsPerRead) {
       if (await ranks.anyAborted(signal)) return undefined;
@@ -46,20 +50,29 @@ export class Evaluator {
       for (const own of deal(inGroups(indices, this.capacity), ranks)) {
         const taken = await Promise.all((own ?? [first]).map((index) => rows.read(index)));
         if (own) for (const row of taken) ownWeight += this.task.measure(row).weight;
-        await this.#score.run(this.#arguments(taken, own ? 1 : 0));
+        await this.#score.run(this.#arguments(taken, own ? 1 : 0, rows.scoredTokens / rows.length));
+        const counts = await this.#judge?.count(taken);
+        for (const [at, name] of rates.entries())
+          for (const pair of (own && counts?.[name]) || [])
+            tallies[at] = tallies[at].map((sum, side) => sum + pair[side]);
       }
       for (const [name, sum] of Object.entries(await this.#meter.read())) sums.set(name, (sums.get(name) ?? 0) + sum);
     }
-    const [weight] = await ranks.sum([ownWeight]);
-    return Object.fromEntries([...sums].map(([name, sum]) => [`eval_${name}`, sum / weight]));
+    const [weight, ...totals] = await ranks.sum([ownWeight, ...tallies.flat()]);
+    return Object.fromEntries([
+      ...[...sums].map(([name, sum]) => [`eval_${name}`, sum / weight]),
+      ...rates.map((name, at) => [`eval_${name}`, totals[2 * at] / Math.max(1, totals[2 * at + 1])]),
+    ]);
   }
 
   dispose(): void {
     this.#score.dispose();
     this.#meter.dispose();
+    this.#judge?.dispose();
   }
 
-  #arguments(rows: readonly unknown[], real: number): [Tensors, Tensor] {
-    return [this.task.batch(this.model, rows, { capacity: this.capacity }), tensor(this.model.device, [real], [])];
+  #arguments(rows: readonly unknown[], real: number, scoredPerRow?: number): [Tensors, Tensor] {
+    const batch = this.task.batch(this.model, rows, { capacity: this.capacity, scoredPerRow });
+    return [batch, tensor(this.model.device, [real], [])];
   }
 }

@@ -41,8 +41,8 @@ export type TrainEvent =
       adapter: string;
       software: boolean;
       plan: RunPlan;
-      /** Set if the task has no tokens. Whatever is called tokens then counts these. */
-      unit?: "row";
+      /** Set if the task's input is not tokens. Whatever is called tokens then counts these. */
+      unit?: "row" | "frame";
     }
   /** Something that the user should read. */
   | { type: "note"; message: string }

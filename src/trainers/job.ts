@@ -2,8 +2,10 @@
 
 import type { z } from "zod";
 import type { Tensors } from "../autograd/compile.ts";
+import type { Attachment } from "../data/attachments.ts";
 import { isTokenFile, openCorpus } from "../data/corpus.ts";
 import { shuffledIndex } from "../data/order.ts";
+import { hash32 } from "../data/random.ts";
 import { byteTokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import type { LoraConfig } from "../formats/adapter-config.ts";
@@ -34,6 +36,12 @@ export interface Work<M extends Trainee = Trainee> {
   readonly train: Rows<unknown>;
   readonly validation: Rows<unknown> | undefined;
   readonly notes: readonly string[];
+  /** What is counted in the place of tokens. */
+  readonly unit?: "row" | "frame";
+  /** The files that the rows name. */
+  readonly attachments?: readonly Attachment[];
+  /** Ids as text, where there is no `source` with a tokenizer. */
+  spell?(ids: Uint32Array): string;
   /** The files of a language model. */
   readonly source?: ModelSource;
   makeModel(device: Device): M;
@@ -49,12 +57,10 @@ export interface Job<M extends Trainee = Trainee> extends Work<M>, Batching {
   readonly schedule: Schedule;
 }
 
-/** Language models are one kind of job, and each task that a user wrote is another. */
+/** The built-in tasks are one kind of job, and each task that a user wrote is another. */
 export interface JobKind {
   /** What that task is called. */
   readonly ownTask?: string;
-  /** What is counted in the place of tokens. */
-  readonly unit?: "row";
   /** The part of RUN_SCHEMA that applies. */
   readonly schema: z.ZodObject;
   /** What to tell a user who resumes with another fingerprint, where the flag's name would not say it. */
@@ -66,19 +72,26 @@ export interface JobKind {
   open(host: Host, settings: Settings, opening: JobOptions): Promise<Job>;
 }
 
-export const LANGUAGE_MODELS: JobKind = {
+/** A page loads the code for speech only when it needs it. */
+const speech = () => import("./speech/job.ts");
+
+export const BUILT_IN: JobKind = {
   schema: RUN_SCHEMA,
   changes: { model: "--model, its --tokenizer or its --adapter is another" },
   resolve: resolveConfig,
-  download: openModelSource,
-  open: openJob,
+  download: async (host, settings, opening) =>
+    settings.task === "asr"
+      ? (await speech()).openSpeechSource(host, settings.model, opening)
+      : openModelSource(host, settings, opening),
+  open: async (host, settings, opening) =>
+    (settings.task === "asr" ? (await speech()).openSpeechJob : openJob)(host, settings, opening),
 };
 
 export type RunOptions = Omit<TrainOptions, "task"> & { task?: TrainOptions["task"] | JobKind };
 
 export function readOptions({ task, ...options }: RunOptions): { kind: JobKind; given: Partial<Settings> } {
   if (typeof task === "object" && task?.schema) return { kind: task, given: givenOptions(RUN_SCHEMA, options) };
-  return { kind: LANGUAGE_MODELS, given: givenOptions(RUN_SCHEMA, { task, ...options }) };
+  return { kind: BUILT_IN, given: givenOptions(RUN_SCHEMA, { task, ...options }) };
 }
 
 export interface JobOptions extends Opening {
@@ -136,7 +149,7 @@ export async function openJob(
   };
   const work = {
     ...dataset,
-    kind: LANGUAGE_MODELS,
+    kind: BUILT_IN,
     notes: [...notes, ...notesOnModel(config, source)],
     config,
     source,
@@ -165,11 +178,11 @@ function notesOnModel(config: RunConfig, source: ModelSource): string[] {
   return notes;
 }
 
-/** Divides the work into steps. `modelWidth` is for the noam schedule. */
-export function inSteps<W extends Work>(work: W, opening: JobOptions, modelWidth: number): W & Omit<Job, keyof Work> {
+/** Divides the work into steps. `width` is the model's, for the noam schedule. */
+export function inSteps<W extends Work>(work: W, opening: JobOptions, width: number): W & Omit<Job, keyof Work> {
   const { config, task, train, validation } = work;
   const { ranks = new Ranks(loneRank(config.gpus)) } = opening;
-  const metrics = task.metrics.map((name) => `eval_${name}`);
+  const metrics = [...task.metrics, ...(task.rates ?? [])].map((name) => `eval_${name}`);
   if (!metrics.includes(config.bestMetric)) {
     throw new InputError(`--best-metric must be one of ${metrics.join(", ")}, not "${config.bestMetric}".`);
   }
@@ -182,15 +195,29 @@ export function inSteps<W extends Work>(work: W, opening: JobOptions, modelWidth
   // NeMo rounds a warm-up ratio down, and transformers rounds it up.
   const round = config.schedule === "noam" ? Math.floor : Math.ceil;
   const warmupSteps = config.warmupSteps || round(totalSteps * (config.warmupRatio ?? 0));
+  const modelWidth = config.noamDModel ?? width;
   return { ...work, ...batching, ranks, stepsPerEpoch, schedule: { ...config, totalSteps, warmupSteps, modelWidth } };
 }
 
+/** Where rows are padded, those of this many steps are sorted by length and dealt out again. */
+const POOLED_STEPS = 16;
+
 /** The rows of the step that follows `done` others. An epoch's last step may have fewer. */
 export function indicesOfStep({ config, train, stepsPerEpoch, rowsPerStep: size }: Job, done: number): number[] {
-  const [epoch, first] = [Math.floor(done / stepsPerEpoch), (done % stepsPerEpoch) * size];
-  return Array.from({ length: Math.min(size, train.length - first) }, (_, i) =>
-    config.shuffle ? shuffledIndex(first + i, train.length, config.seed, epoch) : first + i,
-  );
+  const { seed, shuffle } = config;
+  const [epoch, step] = [Math.floor(done / stepsPerEpoch), done % stepsPerEpoch];
+  const rowsOf = (firstStep: number, steps: number): number[] =>
+    Array.from({ length: Math.min(steps * size, train.length - firstStep * size) }, (_, i) =>
+      shuffle ? shuffledIndex(firstStep * size + i, train.length, seed, epoch) : firstStep * size + i,
+    );
+  const [{ lengths }, fullSteps] = [train, Math.floor(train.length / size)];
+  if (!lengths || !shuffle || step === fullSteps) return rowsOf(step, 1);
+  const first = step - (step % POOLED_STEPS);
+  const steps = Math.min(POOLED_STEPS, fullSteps - first);
+  const turn = shuffledIndex(step - first, steps, hash32(seed, first), epoch);
+  return rowsOf(first, steps)
+    .sort((a, b) => lengths[a] - lengths[b])
+    .slice(turn * size, (turn + 1) * size);
 }
 
 /** The other ranks' rows are left undefined, except the first, which serves as filler. */

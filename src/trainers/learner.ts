@@ -4,7 +4,7 @@
 import { backward } from "../autograd/backward.ts";
 import { Compiler, pacer, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
-import { describeGraph, type Node, nodesFor } from "../autograd/graph.ts";
+import { collectEffects, describeGraph, type Node, nodesFor } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import { Checksum } from "../formats/checksum.ts";
@@ -88,8 +88,8 @@ export class Learner<M extends Trainee = Trainee> {
     const { config, task, schedule, ranks, capacity } = this.job;
     const rounds = deal(inGroups([...rows.keys()], capacity), ranks);
     const sizes = rounds.flatMap((places = []) => places.map((place) => task.measure(rows[place])));
-    const total = (of: "tokens" | "weight"): number => sizes.reduce((sum, size) => sum + size[of], 0);
-    const [tokens, weight] = await ranks.sum([total("tokens"), total("weight")]);
+    const total = (of: "tokens" | "scored" | "weight"): number => sizes.reduce((sum, size) => sum + size[of], 0);
+    const [tokens, scored, weight] = await ranks.sum([total("tokens"), total("scored"), total("weight")]);
 
     await this.#meter.clear();
     for (const [round, own] of rounds.entries()) {
@@ -101,6 +101,7 @@ export class Learner<M extends Trainee = Trainee> {
           places.map((place) => rows[place]),
           keys,
           own ? weight : Infinity,
+          scored / rows.length,
         ),
       );
     }
@@ -125,10 +126,11 @@ export class Learner<M extends Trainee = Trainee> {
   }
 
   /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. For filler that is infinite. */
-  #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number): Arguments {
-    const batch = this.job.task.batch(this.model.network, rows, { capacity: this.job.capacity, rowKeys });
+  #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number, scoredPerRow = 1): Arguments {
+    const [{ task, capacity }, isFiller] = [this.job, stepWeight === Infinity];
+    const batch = task.batch(this.model.network, rows, { capacity, rowKeys, isFiller, scoredPerRow });
     const scalar = (value: number): Tensor => tensor(this.device, [value], []);
-    return [batch, scalar(1 / stepWeight), scalar(stepWeight < Infinity ? 1 : 0)];
+    return [batch, scalar(1 / stepWeight), scalar(isFiller ? 0 : 1)];
   }
 
   #largest(): Arguments {
@@ -182,8 +184,8 @@ export class Learner<M extends Trainee = Trainee> {
 
 /** The forward graph for one row. */
 function forwardOf({ task, train }: Job, model: Network): Node[] {
-  const { loss } = task.sums(model, task.batch(model, train.largest(1), { capacity: 1, rowKeys: [0] }));
-  return nodesFor([loss]);
+  const batch = task.batch(model, train.largest(1), { capacity: 1, rowKeys: [0] });
+  return nodesFor([collectEffects(() => task.sums(model, batch)).result.loss]);
 }
 
 /** A hash of the forward graph. It is the same on every adapter, and at every batch size. */

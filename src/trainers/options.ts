@@ -120,8 +120,8 @@ export const TYPES = {
   choice,
 };
 
-/** Makes settings for one heading of `--help`. */
-export function optionsOf(group: string) {
+/** Makes settings for one heading of `--help`, and perhaps for only some tasks. */
+export function optionsOf(group: string, tasks?: readonly string[]) {
   function option<T>(type: Type<T>, fallback: undefined, notes: string | Notes): z.ZodType<T | undefined>;
   function option<T>(type: Type<T>, fallback: NoInfer<T>, notes: string | Notes): z.ZodType<T>;
   function option<T>(
@@ -133,6 +133,7 @@ export function optionsOf(group: string) {
     registry.add(field, {
       ...type,
       group,
+      ...(tasks && { tasks }),
       fallback,
       aliases: [],
       ...(typeof notes === "string" ? { help: notes } : notes),

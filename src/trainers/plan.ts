@@ -84,9 +84,9 @@ export async function rowOn(host: Host, options: RunOptions, index: number): Pro
   return texts.join("\n");
 }
 
-async function markedRow({ task, train, source }: Job, index: number): Promise<MarkedRow> {
+async function markedRow({ task, train, source, ...job }: Job, index: number): Promise<MarkedRow> {
   const spell = (ids: Uint32Array): string =>
-    source?.tokenizer ? spelled(source.tokenizer, ids) : `${ids.join(" ")} `;
+    source?.tokenizer ? spelled(source.tokenizer, ids) : (job.spell?.(ids) ?? `${ids.join(" ")} `);
   return Object.entries(task.marked(await train.read(index))).map(([name, { ids, scored }]) => {
     // A stretch is what its tokens add to the text before it, since alone it might lose a leading space.
     const ends = [...ids.keys()].filter((at) => scored[at] !== scored[at + 1]).map((at) => at + 1);

@@ -15,7 +15,7 @@ import { nameOfBlob } from "./datasets.ts";
 import { NewerFormat, RELEASE } from "./format.ts";
 import type { Host } from "./host.ts";
 import { INPUT_KEYS, namesOf, placeOf, portableName, recordedPath } from "./inputs.ts";
-import { type Job, type JobKind, LANGUAGE_MODELS } from "./job.ts";
+import { BUILT_IN, type Job, type JobKind } from "./job.ts";
 import { graphHash } from "./learner.ts";
 import { flagOf, givenOptions, snakeCase } from "./options.ts";
 import {
@@ -32,10 +32,11 @@ import { RUN_SCHEMA } from "./schema.ts";
 /** Settings that decide the weights. Paths are compared by content instead, and the batch by its total. */
 const FIXED: readonly (keyof Settings)[] = [
   ...(["task", "seed", "valSplit", "seqLen", "documentMask", "shuffle", "dropout"] as const),
-  ...(["lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles"] as const),
+  ...(["lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles", "noamDModel"] as const),
   ...(["optimizer", "adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
   ...(["loraR", "loraAlpha", "loraTargets", "loraDropout", "loraInit", "loraRslora", "quantize"] as const),
   ...(["beta", "lossType", "labelSmoothing"] as const),
+  ...(["minDuration", "maxDuration", "specAugment", "ctcWeight"] as const),
 ];
 
 export interface Start {
@@ -46,7 +47,7 @@ export interface Start {
 }
 
 /** Reads, and changes nothing. With `--resume PATH`, the settings that are not given are that run's. */
-export async function locateRun(host: Host, given: Partial<Settings>, kind = LANGUAGE_MODELS): Promise<Start> {
+export async function locateRun(host: Host, given: Partial<Settings>, kind = BUILT_IN): Promise<Start> {
   const { store } = host;
   const { resume = "auto" } = given;
   if (resume === "auto" || resume === "never") {
@@ -119,7 +120,7 @@ function checkSameKind({ own_task: before }: RunRecord, folder: string, { ownTas
     );
   }
   if (before === undefined && ownTask !== undefined)
-    throw new InputError(`The run in ${folder} trains a language model, not ${ownTask}. Choose another --out.`);
+    throw new InputError(`The run in ${folder} trains a built-in task, not ${ownTask}. Choose another --out.`);
 }
 
 function checkNothingMissing({ missing = {} }: RunRecord, folder: string, given: Partial<Settings>): void {

@@ -31,10 +31,12 @@ const [job, data, length, rate, reports, selection] = [
   "Optimizer",
   "Reports and checkpoints",
   "Choosing the best",
-].map(optionsOf);
+].map((group) => optionsOf(group));
 
-const [several, lora, preference] = ["Several GPUs", "LoRA", "DPO"].map(optionsOf);
-const [PRETRAINING, TUNING, DPO] = [["pretrain"], ["sft", "dpo"], ["dpo"]];
+const [several, preference] = ["Several GPUs", "DPO"].map((group) => optionsOf(group));
+const [PRETRAINING, TUNING, DPO, TEXT] = [["pretrain"], ["sft", "dpo"], ["dpo"], ["pretrain", "sft", "dpo"]];
+const [lora, speech] = [optionsOf("LoRA", TEXT), optionsOf("Speech", ["asr"])];
+const samples = optionsOf("Reports and checkpoints", TEXT);
 
 const presets = Object.entries(PRESETS).map(([name, { about }]) => `${name} ${about}`);
 
@@ -52,20 +54,20 @@ const stage = {
 };
 
 export const RUN_SCHEMA = z.object({
-  task: job(choice(["pretrain", "sft", "dpo"]), "pretrain", "What to train"),
+  task: job(choice(["pretrain", "sft", "dpo", "asr"]), "pretrain", "What to train"),
   model: job(path, "tiny", {
-    help: `A preset (${presets.join(", ")}), a Hugging Face folder or Hub id, a run folder, or a config.json for fresh weights`,
+    help: `A preset (${presets.join(", ")}), a Hugging Face folder or Hub id, a run folder, or a config.json for fresh weights. For asr: conformer-tiny (the default), -small, -medium or -110m, or a .nemo file`,
     aliases: ["model_name_or_path"],
   }),
   tokenizer: job(
     path,
     undefined,
-    'A tokenizer.json, its folder, or "bytes". Default: the model\'s, or bytes for fresh weights',
+    'A tokenizer.json, its folder, or "bytes". Default: the model\'s, or bytes for fresh weights. For asr, also a tokenizer.model',
   ),
   vocabSize: job(
     count,
     undefined,
-    "The vocabulary of fresh weights. Default: the tokenizer's, or what a token file needs",
+    "The vocabulary of fresh weights. Default: the tokenizer's, or what a token file needs. For asr, trains a tokenizer of this size",
   ),
   out: job(path, undefined, { help: "The run folder. Default: a fresh one under runs/", aliases: ["output_dir"] }),
   resume: job(path, "auto", {
@@ -86,7 +88,7 @@ export const RUN_SCHEMA = z.object({
   ),
 
   trainData: data(files, undefined, {
-    help: "Files, folders or globs: text, JSON, CSV, Parquet or token files",
+    help: "Files, folders or globs: text, JSON, CSV, Parquet, token files or manifests",
     aliases: ["train_manifest"],
   }),
   valData: data(files, undefined, { help: "The same, for evaluation", aliases: ["val_manifest"] }),
@@ -98,6 +100,7 @@ export const RUN_SCHEMA = z.object({
   seqLen: data(count, undefined, {
     help: "Tokens in a row, or for sft and dpo the most. Default: 128, or there 1024",
     aliases: ["max_length", "max_seq_length"],
+    tasks: TEXT,
   }),
   documentMask: data(flag, false, { help: "Keeps attention from crossing the end of a document", tasks: PRETRAINING }),
   columns: data(pairs, undefined, {
@@ -136,7 +139,7 @@ export const RUN_SCHEMA = z.object({
     "With muon, AdamW keeps only embeddings, output layers and vectors",
   ),
   lr: rate(amount, undefined, {
-    help: "The peak learning rate. Default: 1e-3 on fresh weights, else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
+    help: "The peak learning rate. Default: 1e-3 on fresh weights (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
     aliases: ["learning_rate"],
   }),
   schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {
@@ -147,12 +150,16 @@ export const RUN_SCHEMA = z.object({
   warmupRatio: rate(share, undefined, "The same, as a share of all steps"),
   minLr: rate(amount, 0, "The rate at which the schedule ends"),
   numCycles: rate(count, 1, "Cycles of cosine_with_restarts"),
+  noamDModel: rate(count, undefined, "The width in noam's formula. Default: the model's"),
   adamBeta1: rate(fraction, 0.9, "How long AdamW remembers gradients"),
   adamBeta2: rate(fraction, 0.999, "How long it remembers their squares"),
   adamEps: rate(positive, 1e-8, { help: "Added to AdamW's denominator", aliases: ["adam_epsilon"] }),
   weightDecay: rate(amount, 0.01, "Applies to tensors of two or more dimensions"),
   gradClip: rate(amount, 1, { help: "The largest global norm of the gradients. 0 is off", aliases: ["max_grad_norm"] }),
-  dropout: rate(fraction, 0, { help: "Dropout on what each attention and MLP adds", tasks: ["pretrain", "sft"] }),
+  dropout: rate(fraction, 0, {
+    help: "Dropout on what each attention and MLP adds",
+    tasks: ["pretrain", "sft", "asr"],
+  }),
 
   loraR: lora(whole, undefined, {
     help: "Trains adapters of this rank, and freezes the model",
@@ -182,6 +189,11 @@ export const RUN_SCHEMA = z.object({
     tasks: DPO,
   }),
 
+  minDuration: speech(amount, 0.1, "Skips clips shorter than this many seconds"),
+  maxDuration: speech(positive, 20, "Skips clips longer than this"),
+  specAugment: speech(flag, true, "Hides random bands and moments of each clip in training"),
+  ctcWeight: speech(share, undefined, "The CTC head's share of the loss. Default: the model's, or 0.3"),
+
   logEvery: reports(cadence, 10, {
     help: "Steps between metrics. The first and last are always logged",
     aliases: ["logging_steps"],
@@ -196,9 +208,9 @@ export const RUN_SCHEMA = z.object({
     aliases: ["save_steps"],
   }),
   keepLast: reports(count, 2, "How many of the newest checkpoints to keep"),
-  sampleEvery: reports(cadence, 0, "Steps between samples of text. 0 is never"),
-  samplePrompt: reports(text, "", "What those samples continue"),
-  sampleTokens: reports(count, 120, "Their length"),
+  sampleEvery: samples(cadence, 0, "Steps between samples of text. 0 is never"),
+  samplePrompt: samples(text, "", "What those samples continue"),
+  sampleTokens: samples(count, 120, "Their length"),
   profile: reports(flag, false, "Times each kernel over a few steps, and writes a trace to profile.json"),
   exportDtype: reports(floatType, "f32", "The type of the weights in final/"),
 

@@ -15,6 +15,8 @@ export interface Rows<Row> {
   readonly scoredTokens: number;
   /** Rows that could not be used, and where the first few are. */
   readonly skipped: { readonly count: number; readonly examples: readonly string[] };
+  /** Set where a batch is padded to its longest row. A step then takes rows of about one length. */
+  readonly lengths?: readonly number[];
   /** Rows that were cut to fit. */
   readonly truncated?: number;
   /** `count` rows that make the largest batch, for planning memory. */
@@ -28,6 +30,10 @@ export interface BatchContext {
   readonly capacity: number;
   /** In training, a random key for each row, which depends on the seed, the step and its place in the whole step. */
   readonly rowKeys?: readonly number[];
+  /** The rank has no rows of its own, and runs these only to keep in step with the others. */
+  readonly isFiller?: boolean;
+  /** Over the whole step or evaluation: how many tokens a row scores on average. */
+  readonly scoredPerRow?: number;
 }
 
 /** What every task is told of how to run the model. */
@@ -37,9 +43,19 @@ export interface TaskSettings {
   readonly drops: boolean;
 }
 
+/** Works out the metrics that need the host, such as error rates. */
+export interface Judge<Row> {
+  /** For each rate and row: what it adds to the numerator and to the denominator. All ranks call it together. */
+  count(rows: readonly Row[]): Promise<Record<string, [number, number][]>>;
+  dispose(): void;
+}
+
 export interface Task<Row = unknown, Batch extends Tensors = Tensors, Net extends Network = Decoder> {
   /** The names of the sums, with "loss" first. */
   readonly metrics: readonly string[];
+  /** The names of what evaluation also reports, through `judge`. */
+  readonly rates?: readonly string[];
+  judge?(model: Net): Judge<Row>;
   /** `weight` is what the row adds to the count by which the sums are divided. */
   measure(row: Row): { tokens: number; scored: number; weight: number };
   /** The row as the model sees it: each text by name, with a 1 for each token that is scored. */

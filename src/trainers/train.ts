@@ -97,7 +97,7 @@ export async function* trainOn(
       adapter,
       software: capabilities.software,
       plan,
-      unit: kind.unit,
+      unit: job.unit,
     };
     for (const message of [...notes, ...notesOnUpgrade(earlier, record), ...notesOn(job)])
       yield { type: "note", message };

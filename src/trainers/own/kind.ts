@@ -4,10 +4,9 @@
 // and a module that the task imports cannot change unseen.
 
 import { listTensors, type Tensors } from "../../autograd/compile.ts";
-import { InputError } from "../../errors.ts";
 import { Checksum } from "../../formats/checksum.ts";
 import type { Device } from "../../gpu/device.ts";
-import type { Settings } from "../config.ts";
+import { type Settings, withRate } from "../config.ts";
 import { inSteps, type Job, type JobKind, type JobOptions } from "../job.ts";
 import { planningDevice } from "../model.ts";
 import type { Rows, Task } from "../task.ts";
@@ -25,7 +24,6 @@ export function ownTask(task: unknown, name = "Your task"): JobKind {
   const definition = new Definition(name, task);
   const kind: JobKind = {
     ownTask: name,
-    unit: "row",
     schema: OWN_SCHEMA,
     changes: {
       model: `${name} has another model or loss`,
@@ -39,8 +37,7 @@ export function ownTask(task: unknown, name = "Your task"): JobKind {
 }
 
 async function open(kind: JobKind, definition: Definition, settings: Settings, opening: JobOptions): Promise<Job> {
-  const config = { ...settings, lr: settings.lr ?? 1e-3 };
-  if (config.minLr > config.lr) throw new InputError(`--min-lr (${config.minLr}) is above --lr (${config.lr}).`);
+  const config = withRate(settings, 1e-3);
   const { train, validation } = await openRows(definition, config, opening.signal);
   const probe = Math.max(config.batchSize, config.evalBatchSize ?? 0) > 1 ? await train.read(0) : undefined;
   const makeModel = (device: Device): OwnModel => new OwnModel(definition, device, config.seed, probe);
@@ -76,7 +73,7 @@ async function open(kind: JobKind, definition: Definition, settings: Settings, o
     ? []
     : [`${definition.name}: batch() is random. To make the run repeatable, draw from its keys.`];
   const work = {
-    ...{ kind, config, task, validation, notes, makeModel },
+    ...{ kind, unit: "row" as const, config, task, validation, notes, makeModel },
     train: { ...train, fingerprint: new Checksum().update(train.fingerprint + (isSteady ? batches : "")).hex() },
     fingerprint: async () => fingerprint.hex(),
   };

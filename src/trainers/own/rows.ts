@@ -2,6 +2,7 @@
 
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../formats/checksum.ts";
+import { heldOut } from "../batching.ts";
 import type { Settings } from "../config.ts";
 import type { Rows } from "../task.ts";
 import { type Definition, described, type TaskRows } from "./definition.ts";
@@ -30,8 +31,7 @@ export async function openRows(
   }
 
   const { length } = data.train;
-  const kept = length - Math.ceil(length * valSplit - 1e-9);
-  if (kept < 1) throw new InputError(`--val-split ${valSplit} leaves none of the ${length} rows to train on.`);
+  const kept = length - heldOut(length, valSplit);
   const open = (rows: TaskRows<unknown>, start = 0, end = rows.length) =>
     stretchOf(definition, rows, start, end, signal);
   return {

@@ -5,6 +5,7 @@
 
 import { embedding } from "../../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
+import { bucketOf, roundUp } from "../../data/buckets.ts";
 import { hash32 } from "../../data/random.ts";
 import { type KeyRanges, TILE } from "../../kernels/attention-mask.ts";
 import type { Decoder, ForwardOptions } from "../../models/decoder.ts";
@@ -19,10 +20,6 @@ export type Packed = {
   /** [groups, scored tokens], with a 1 where a token counts in a group. */
   members: Tensor;
 };
-
-function roundUp(count: number, step: number): number {
-  return Math.ceil(Math.max(1, count) / step) * step;
-}
 
 export class Packer {
   readonly #inputs: { id: number; position: number; ranges: KeyRanges; key: number | undefined }[] = [];
@@ -50,7 +47,7 @@ export class Packer {
 
   pack(model: Decoder, groups: number): Packed {
     const [inputs, scored] = [this.#inputs, this.#scored];
-    const size = roundUp(inputs.length, Math.max(TILE, 2 ** Math.floor(Math.log2(inputs.length) - 2)));
+    const size = bucketOf(inputs.length, TILE);
     const scoredSize = roundUp(scored.length, Math.max(TILE, size / 4));
     const fill = (length: number, valueAt: (index: number) => number | undefined): Uint32Array =>
       Uint32Array.from({ length }, (_, index) => valueAt(index) ?? 0);

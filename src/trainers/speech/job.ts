@@ -1,0 +1,115 @@
+// From the settings of `runner asr` to a job for the one loop.
+
+import { openClips } from "../../data/speech/manifest.ts";
+import { loadVocabulary, trainVocabulary, type Vocabulary } from "../../data/speech/vocabulary.ts";
+import { InputError } from "../../errors.ts";
+import { Checksum } from "../../formats/checksum.ts";
+import type { SpeechConfig } from "../../formats/speech-config.ts";
+import type { Device } from "../../gpu/device.ts";
+import { markWeights } from "../../models/weights.ts";
+import { heldOut } from "../batching.ts";
+import { checkpointsBlocks, type Settings, withRate } from "../config.ts";
+import type { Host } from "../host.ts";
+import { BUILT_IN, inSteps, type Job, type JobOptions } from "../job.ts";
+import { asrTask } from "../tasks/asr.ts";
+import { type FittedSource, SpeechTrainee } from "./model.ts";
+import { type Clips, missingLetters, utterancesOf } from "./rows.ts";
+import { openSpeechSource, type SpeechSource } from "./source.ts";
+
+export { openSpeechSource };
+
+export async function openSpeechJob(host: Host, settings: Settings, opening: JobOptions): Promise<Job<SpeechTrainee>> {
+  const { signal } = opening;
+  const opened = await openSpeechSource(host, settings.model, opening);
+  const { train, validation, notes } = await openData(host, settings, opened.config, opening);
+  const vocabulary = await vocabularyFor(host, settings, opened, train, signal);
+  const source = fitted(opened, vocabulary, settings);
+
+  const lacking = missingLetters(train, vocabulary);
+  if (lacking) {
+    throw new InputError(
+      `The tokenizer lacks these letters of the transcripts: ${lacking}.\n` +
+        "Change the transcripts, or train a tokenizer on them with --vocab-size N, which rebuilds the model's heads.",
+    );
+  }
+  const unseen = validation && missingLetters(validation, vocabulary);
+  if (unseen) notes.push(`The model cannot write these letters of the validation transcripts: ${unseen}.`);
+  if (vocabulary !== opened.vocabulary && !settings.tokenizer)
+    notes.push(`Trained a tokenizer of ${vocabulary.size} pieces on the transcripts.`);
+  if (source.hasNewHeads) notes.push("The vocabulary is new, so the encoder is kept and the heads start afresh.");
+
+  // A wider model takes a lower rate, as in the Noam schedule.
+  const peak = source.origin ? 1e-4 : Number((0.02 / Math.sqrt(source.config.width)).toPrecision(1));
+  const config = { ...withRate(settings, peak), gradCheckpoint: checkpointsBlocks(settings) };
+  const rowsOf = (clips: Clips, use: "training" | "evaluation") =>
+    utterancesOf(clips, source.config, vocabulary, use, signal);
+  const { dropout, gradCheckpoint: checkpoint, specAugment: augments } = config;
+  const work = {
+    ...{ kind: BUILT_IN, unit: "frame" as const, config, notes },
+    task: asrTask(source.config, vocabulary, { dropout, checkpoint, augments }),
+    train: rowsOf(train, "training"),
+    validation: validation && rowsOf(validation, "evaluation"),
+    attachments: [...train.clips, ...(validation?.clips ?? [])].map(({ attachment }) => attachment),
+    spell: (ids: Uint32Array) => Array.from(ids, (id) => vocabulary.pieces[id]).join(" "),
+    makeModel: (device: Device) => new SpeechTrainee(device, source, config.seed),
+    async fingerprint() {
+      const checksum = new Checksum().update(JSON.stringify([source.config, vocabulary.fingerprint]));
+      return (await markWeights(checksum, [source.weights])).hex();
+    },
+  };
+  const job = inSteps(work, opening, source.config.width);
+  if (config.schedule !== "noam" || settings.lr !== undefined) return job;
+  // There the rate is a multiplier, so the default is the one that gives the same peak.
+  const lr = peak * Math.sqrt(job.schedule.modelWidth * Math.max(1, job.schedule.warmupSteps));
+  return { ...job, config: { ...config, lr }, schedule: { ...job.schedule, lr } };
+}
+
+async function openData(
+  { store }: Host,
+  { trainData = [], valData, valSplit, minDuration, maxDuration }: Settings,
+  { mel: { sampleRate } }: SpeechConfig,
+  { signal, onProgress }: JobOptions,
+): Promise<{ train: Clips; validation: Clips | undefined; notes: string[] }> {
+  const options = { sampleRate, minDuration, maxDuration, signal, onProgress };
+  const all = await openClips(store, trainData, options);
+  const given = valData && (await openClips(store, valData, options));
+  const kept = all.clips.length - heldOut(all.clips.length, valSplit);
+  const held = valSplit > 0 ? { clips: all.clips.slice(kept), skipped: { count: 0, examples: [] } } : undefined;
+  return {
+    train: { clips: all.clips.slice(0, kept), skipped: all.skipped },
+    validation: given ?? held,
+    notes: [...all.notes, ...(given?.notes ?? [])],
+  };
+}
+
+/** --tokenizer, or else one of --vocab-size pieces, or else the model's own. A model without one gets one trained. */
+async function vocabularyFor(
+  { store }: Host,
+  { tokenizer, vocabSize }: Settings,
+  { vocabulary, config }: SpeechSource,
+  { clips }: Clips,
+  signal?: AbortSignal,
+): Promise<Vocabulary> {
+  if (tokenizer && vocabSize) throw new InputError("Give --tokenizer or --vocab-size, which trains one, not both.");
+  if (tokenizer) return loadVocabulary(store, tokenizer);
+  if (vocabulary && !vocabSize) return vocabulary;
+  const texts = clips.map(({ text }) => text);
+  return trainVocabulary(texts, vocabSize ?? config.vocabSize, signal);
+}
+
+function fitted(source: SpeechSource, vocabulary: Vocabulary, { ctcWeight, model }: Settings): FittedSource {
+  const { config, origin } = source;
+  if (ctcWeight !== undefined && !(config.ctc && config.tdt))
+    throw new InputError(`--ctc-weight weighs two heads, and ${model} has only one.`);
+  const ctc = config.ctc && { weight: ctcWeight ?? config.ctc.weight };
+  // A model that came without its tokenizer is taken to know the one that is given, if that fits.
+  const isKnown = source.vocabulary
+    ? `${source.vocabulary.pieces}` === `${vocabulary.pieces}`
+    : config.vocabSize === vocabulary.size;
+  return {
+    ...source,
+    vocabulary,
+    config: { ...config, ctc, vocabSize: vocabulary.size },
+    hasNewHeads: origin !== undefined && !isKnown,
+  };
+}
