@@ -8,6 +8,7 @@ import { isJsonObject } from "../formats/text.ts";
 import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder, sharedLength } from "./answers.ts";
 import { RunawayTemplate } from "./jinja-meter.ts";
 import { layoutReader, MissingColumn } from "./layouts.ts";
+import { resting } from "./rest.ts";
 import type { Tokenizer } from "./tokenizer.ts";
 
 export interface Sequence {
@@ -51,7 +52,6 @@ export interface Examples<Row> {
 type Sources = readonly (ByteSource | readonly object[])[];
 
 const MAX_EXAMPLES = 5;
-const BUSY_MS = 50;
 /** Llama 3.2's template would write today's date, and a run could then not resume tomorrow. This is Llama 3.1's. */
 const FIXED_DATE = { date_string: "26 Jul 2024" };
 
@@ -111,7 +111,7 @@ async function load<Row>(
   let chat: ChatEncoder | undefined;
   let usesTemplate = false;
   let [truncated, promptless] = [0, 0];
-  let rested = performance.now();
+  const rest = resting(signal);
 
   for (const source of sources) {
     signal?.throwIfAborted();
@@ -124,11 +124,7 @@ async function load<Row>(
     const read = layoutReader({ ...options, pairs, note: (message) => notes.add(message) });
 
     for await (const { where, value, inTable } of "read" in source ? readRecords(source, skip) : numbered(source)) {
-      if (performance.now() - rested > BUSY_MS) {
-        await nextTask();
-        rested = performance.now();
-      }
-      signal?.throwIfAborted();
+      await rest();
       /** A fault of this row alone skips it. */
       const attempt = <T>(step: () => T): T | undefined => {
         try {
@@ -195,14 +191,4 @@ function* numbered(rows: readonly object[]): Iterable<{ where: string; value: un
 function asObject(value: unknown): object {
   if (!isJsonObject(value)) throw new InputError("a row must be an object");
   return value;
-}
-
-/** Lets messages and signals in. A timer would do too, but a hidden tab holds each one back for a second. */
-function nextTask(): Promise<void> {
-  const { port1, port2 } = new MessageChannel();
-  return new Promise((resolve) => {
-    port1.addEventListener("message", () => resolve(port1.close()));
-    port1.start();
-    port2.postMessage(null);
-  });
 }

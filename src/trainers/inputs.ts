@@ -1,6 +1,7 @@
 // A run that carries its inputs. They are copied into its folder, and run.json names them from there, so the run
 // outlasts the originals and can move to another machine.
 
+import type { DataFile } from "../data/attachments.ts";
 import { TEXT_FILES } from "../formats/hub-sources.ts";
 import { type ByteSource, bytesSource, joinPath, readChunks, type Store } from "../formats/store.ts";
 import { presetConfig } from "../models/presets.ts";
@@ -27,6 +28,12 @@ export async function placeOf(host: Host, key: InputKey, name: string): Promise<
   if (key === "trainData" || key === "valData") return name === BUILT_IN_TEXT ? "built in" : "store";
   if (key === "chatTemplate") return "store";
   if (key === "tokenizer" ? name === "bytes" : presetConfig(name)) return "built in";
+  if (
+    key === "model" &&
+    name.startsWith("conformer-") &&
+    (await import("../models/speech/presets.ts")).speechPreset(name)
+  )
+    return "built in";
   return (await isFetched(host, name)) ? "remote" : "store";
 }
 
@@ -88,22 +95,30 @@ export async function gatherInputs(host: Host, run: string, job: Job, record: Ru
     point("model", add(`${INPUTS_FOLDER}/model/config.json`, await store.open(source.name)));
   }
   if (source?.adapterOrigin) point("adapter", await addModel(source.adapterOrigin, `${INPUTS_FOLDER}/adapter`));
-  if (config.tokenizer && (await isOutside("tokenizer", config.tokenizer))) {
+  if (source && config.tokenizer && (await isOutside("tokenizer", config.tokenizer))) {
     for (const [name, text] of Object.entries((await openTokenizer(host, config.tokenizer)).files))
       add(`${INPUTS_FOLDER}/tokenizer/${name}`, bytesSource(name, new TextEncoder().encode(text)));
     point("tokenizer", `./${INPUTS_FOLDER}/tokenizer`);
+  }
+  for (const { key, from, files: named, entry = "" } of (await job.copies?.()) ?? []) {
+    if (!(await isOutside(key, from))) continue;
+    for (const [name, path] of named) add(joinPath(INPUTS_FOLDER, key, name), await store.open(path));
+    point(key, `./${joinPath(INPUTS_FOLDER, key, entry)}`);
   }
   if (config.chatTemplate && (await isOutside("chatTemplate", config.chatTemplate)))
     point("chatTemplate", add(`${INPUTS_FOLDER}/chat_template.jinja`, await store.open(config.chatTemplate)));
 
   // The order of the files is the order of the data, so each is named by itself.
-  const addData = (key: InputKey, folder: string, sources: readonly ByteSource[]): void => {
+  const addData = (key: InputKey, folder: string, sources: readonly (ByteSource | DataFile)[]): void => {
     const taken = new Set<string>();
-    const paths = sources.map((file, index) => {
+    const paths = sources.map((data, index) => {
+      const file = "source" in data ? data.source : data;
       const [root, name] = [`${INPUTS_FOLDER}/${folder}`, portableName(file.name)];
       const twice = taken.has(name.toLowerCase());
       taken.add(name.toLowerCase());
-      return add(twice ? `${root}-${index + 1}/${name}` : `${root}/${name}`, file);
+      const path = twice ? `${root}-${index + 1}/${name}` : `${root}/${name}`;
+      if ("source" in data) for (const [place, attached] of data.copies(path)) add(place, attached);
+      return add(path, file);
     });
     point(key, paths);
   };
@@ -111,9 +126,11 @@ export async function gatherInputs(host: Host, run: string, job: Job, record: Ru
     const inputs = config[key] ?? [];
     const outside = await Promise.all(inputs.map((input) => input instanceof Blob || isOutside(key, input)));
     if (!outside.includes(true)) continue;
-    if (key === "valData") addData(key, "validation", await openValidation(store, inputs));
+    if (key === "valData") addData(key, "validation", job.dataFiles?.valData ?? (await openValidation(store, inputs)));
     else {
-      const { train, validation } = await openInputs(store, inputs);
+      const { train, validation } = job.dataFiles
+        ? { train: job.dataFiles.trainData, validation: job.dataFiles.valData }
+        : await openInputs(store, inputs);
       addData(key, "train", train);
       if (validation.length > 0 && !config.valData && config.valSplit === 0)
         addData("valData", "validation", validation);
@@ -151,7 +168,10 @@ export async function keepInputs(host: Host, run: string, job: Job, record: RunR
 export async function modelFilesIn(store: Store, folder: string): Promise<string[]> {
   const isWeights = (name: string): boolean => /^[^.].*\.safetensors(\.index\.json)?$/.test(name);
   return (await store.list(folder)).filter(
-    (name) => TEXT_FILES.includes(name) || (isWeights(name) && name !== OPTIMIZER_FILE),
+    (name) =>
+      TEXT_FILES.includes(name) ||
+      /^(pre)?processor_config\.json$/.test(name) ||
+      (isWeights(name) && name !== OPTIMIZER_FILE),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import type { z } from "zod";
 import type { Tensors } from "../autograd/compile.ts";
-import type { Attachment } from "../data/attachments.ts";
+import type { DataFile } from "../data/attachments.ts";
 import { isTokenFile, openCorpus } from "../data/corpus.ts";
 import { shuffledIndex } from "../data/order.ts";
 import { hash32 } from "../data/random.ts";
@@ -38,17 +38,28 @@ export interface Work<M extends Trainee = Trainee> {
   readonly notes: readonly string[];
   /** What is counted in the place of tokens. */
   readonly unit?: "row" | "frame";
-  /** The files that the rows name. */
-  readonly attachments?: readonly Attachment[];
+  /** Where rows name other files: the data files, which know those. */
+  readonly dataFiles?: Readonly<Record<"trainData" | "valData", readonly DataFile[]>>;
   /** Ids as text, where there is no `source` with a tokenizer. */
   spell?(ids: Uint32Array): string;
   /** The files of a language model. */
   readonly source?: ModelSource;
+  /** Those of any other model, for a run that carries its inputs. */
+  copies?(): Promise<InputCopy[]>;
   makeModel(device: Device): M;
   /** Follows the model's content, as those of the rows follow the data's. */
   fingerprint(): Promise<string>;
   /** Shows what the model can do by now. */
   sample?(model: M, signal?: AbortSignal): Promise<{ prompt: string; text: string }>;
+}
+
+/** The files that stand for a setting, to be copied into one folder. */
+export interface InputCopy {
+  readonly key: "model" | "tokenizer";
+  readonly from: string;
+  readonly files: [name: string, path: string][];
+  /** The file that the setting then names, unless it names the folder. */
+  readonly entry?: string;
 }
 
 export interface Job<M extends Trainee = Trainee> extends Work<M>, Batching {

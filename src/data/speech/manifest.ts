@@ -9,6 +9,7 @@ import type { ByteSource, Store } from "../../formats/store.ts";
 import { readText } from "../../formats/text.ts";
 import { MAX_TRANSCRIPT_LENGTH } from "../../limits.ts";
 import { type Attachment, type DataFile, openDataFiles } from "../attachments.ts";
+import { resting } from "../rest.ts";
 import { type ManifestRow, readManifestRow } from "./manifest-row.ts";
 import { loadSamples, resampledLength } from "./resample.ts";
 
@@ -48,7 +49,6 @@ export interface Clips {
 
 const MAX_EXAMPLES = 5;
 const OPEN_AT_ONCE = 16;
-const BUSY_MS = 50;
 /** A stated time may be off by this many seconds, since people round them. */
 const ROUNDING = 0.1;
 /** So much of a file's middle stands for it. Reading all would take as long as an epoch. */
@@ -82,7 +82,7 @@ export async function openClips(
   const skip = (message: string): void => {
     if (++skipped.count <= MAX_EXAMPLES) skipped.examples.push(message);
   };
-  const pause = pauser(options.signal);
+  const pause = resting(options.signal);
   const entries = await readEntries(files, skip, pause);
   const opened = await openAll(entries, options, pause);
 
@@ -106,18 +106,6 @@ export async function openClips(
         `${misstated.length} of ${opened.length} stated durations are off, so the files' own are used (${first}).`,
     );
   return { clips, skipped, notes, files, heldOut: files === train ? validation.map(({ source }) => source.name) : [] };
-}
-
-/** Lets a request to stop arrive, which work that never waits for a disk would keep out. */
-function pauser(signal?: AbortSignal): () => Promise<void> {
-  let rested = performance.now();
-  return async () => {
-    if (performance.now() - rested > BUSY_MS) {
-      await new Promise((resolve) => setTimeout(resolve));
-      rested = performance.now();
-    }
-    signal?.throwIfAborted();
-  };
 }
 
 /** A faulty row is skipped. A file with no other rows is no manifest. */

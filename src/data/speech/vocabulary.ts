@@ -58,14 +58,18 @@ export async function readSentencePiece(source: ByteSource): Promise<Vocabulary>
 
 /** `path` is a tokenizer.model, a tokenizer.json, or a folder that holds either. */
 export async function loadVocabulary(store: Store, path: string): Promise<Vocabulary> {
+  const file = await vocabularyFile(store, path);
+  const source = await store.open(file);
+  if (!/\.json(\.gz)?$/i.test(file)) return readSentencePiece(source);
+  const json = parseJson(source.name, await readText(source, MAX_PIECES_FILE_BYTES));
+  return vocabularyOf(parsePiecesJson(source.name, json));
+}
+
+/** The file that `loadVocabulary` reads. */
+export async function vocabularyFile(store: Store, path: string): Promise<string> {
   const isFolder = (await store.kind(path)) === "folder";
-  for (const file of isFolder ? [joinPath(path, "tokenizer.model"), joinPath(path, "tokenizer.json")] : [path]) {
-    if ((await store.kind(file)) !== "file") continue;
-    const source = await store.open(file);
-    if (!/\.json(\.gz)?$/i.test(file)) return readSentencePiece(source);
-    const json = parseJson(source.name, await readText(source, MAX_PIECES_FILE_BYTES));
-    return vocabularyOf(parsePiecesJson(source.name, json));
-  }
+  for (const file of isFolder ? [joinPath(path, "tokenizer.model"), joinPath(path, "tokenizer.json")] : [path])
+    if ((await store.kind(file)) === "file") return file;
   throw new InputError(
     `${path}: ${isFolder ? "no tokenizer is in this folder" : "no such file"}. ` +
       "A speech model's is a tokenizer.model, a tokenizer.json, or a folder that holds either.",

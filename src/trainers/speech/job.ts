@@ -12,6 +12,7 @@ import { checkpointsBlocks, type Settings, withRate } from "../config.ts";
 import type { Host } from "../host.ts";
 import { BUILT_IN, inSteps, type Job, type JobOptions } from "../job.ts";
 import { asrTask } from "../tasks/asr.ts";
+import { speechCopies } from "./copies.ts";
 import { type FittedSource, SpeechTrainee } from "./model.ts";
 import { type Clips, missingLetters, utterancesOf } from "./rows.ts";
 import { openSpeechSource, type SpeechSource } from "./source.ts";
@@ -21,7 +22,7 @@ export { openSpeechSource };
 export async function openSpeechJob(host: Host, settings: Settings, opening: JobOptions): Promise<Job<SpeechTrainee>> {
   const { signal } = opening;
   const opened = await openSpeechSource(host, settings.model, opening);
-  const { train, validation, notes } = await openData(host, settings, opened.config, opening);
+  const { train, validation, notes, dataFiles } = await openData(host, settings, opened.config, opening);
   const vocabulary = await vocabularyFor(host, settings, opened, train, signal);
   const source = fitted(opened, vocabulary, settings);
 
@@ -49,7 +50,8 @@ export async function openSpeechJob(host: Host, settings: Settings, opening: Job
     task: asrTask(source.config, vocabulary, { dropout, checkpoint, augments }),
     train: rowsOf(train, "training"),
     validation: validation && rowsOf(validation, "evaluation"),
-    attachments: [...train.clips, ...(validation?.clips ?? [])].map(({ attachment }) => attachment),
+    dataFiles,
+    copies: () => speechCopies(host.store, opened, settings.tokenizer),
     spell: (ids: Uint32Array) => Array.from(ids, (id) => vocabulary.pieces[id]).join(" "),
     makeModel: (device: Device) => new SpeechTrainee(device, source, config.seed),
     async fingerprint() {
@@ -69,16 +71,20 @@ async function openData(
   { trainData = [], valData, valSplit, minDuration, maxDuration }: Settings,
   { mel: { sampleRate } }: SpeechConfig,
   { signal, onProgress }: JobOptions,
-): Promise<{ train: Clips; validation: Clips | undefined; notes: string[] }> {
+): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: Job["dataFiles"] }> {
   const options = { sampleRate, minDuration, maxDuration, signal, onProgress };
   const all = await openClips(store, trainData, options);
-  const given = valData && (await openClips(store, valData, options));
+  const inFolder = !valData && valSplit === 0 && all.heldOut.length > 0 ? all.heldOut : undefined;
+  const named = valData ?? inFolder;
+  const given = named && (await openClips(store, named, { ...options, split: "validation" }));
+  const holding = inFolder ? [`Holding out the validation split: ${inFolder.join(", ")}.`] : [];
   const kept = all.clips.length - heldOut(all.clips.length, valSplit);
   const held = valSplit > 0 ? { clips: all.clips.slice(kept), skipped: { count: 0, examples: [] } } : undefined;
   return {
     train: { clips: all.clips.slice(0, kept), skipped: all.skipped },
     validation: given ?? held,
-    notes: [...all.notes, ...(given?.notes ?? [])],
+    notes: [...all.notes, ...(given?.notes ?? []), ...holding],
+    dataFiles: { trainData: all.files, valData: given?.files ?? [] },
   };
 }
 

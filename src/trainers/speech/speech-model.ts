@@ -94,7 +94,12 @@ export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions):
   async function evaluate({ signal, ...settings }: Parameters<SpeechModel["evaluate"]>[0]): Promise<Metrics> {
     const { valData, batchSize, ...durations } = parseOptions(EVALUATE_SCHEMA, settings);
     if (!valData) throw new InputError("There is nothing to evaluate on. Give --val-data.");
-    const clips = await openClips(host.store, valData, { ...durations, sampleRate: config.mel.sampleRate, signal });
+    const clips = await openClips(host.store, valData, {
+      ...durations,
+      sampleRate: config.mel.sampleRate,
+      split: "validation",
+      signal,
+    });
     const rows = utterancesOf(clips, config, vocabulary, "evaluation", signal);
     const evaluator = new Evaluator(network, asrTask(config, vocabulary, { augments: false }), batchSize);
     try {
