@@ -8,8 +8,11 @@ import { findManifests, projectLavapipe, withEnvironment } from "../../server-ru
 import * as arithmetic from "../../src/autograd/ops/arithmetic.ts";
 import { batchNorm } from "../../src/autograd/ops/batch-norm.ts";
 import { depthwiseConvolution } from "../../src/autograd/ops/convolution.ts";
+import { ctcLoss } from "../../src/autograd/ops/ctc.ts";
 import { glu } from "../../src/autograd/ops/layers.ts";
+import { lstm } from "../../src/autograd/ops/lstm.ts";
 import { relativeAttention } from "../../src/autograd/ops/relative-attention.ts";
+import { tdtLoss } from "../../src/autograd/ops/tdt.ts";
 import { launch, launchMany } from "../../src/autograd/tensor.ts";
 import { BASELINE, type Device } from "../../src/gpu/device.ts";
 import { assemble, tuningOf } from "../../src/gpu/kernel.ts";
@@ -75,7 +78,7 @@ async function traceOperations(device: Device): Promise<void> {
 }
 
 /** A width of 3 takes the scalar paths. */
-async function traceSpeechEncoder(lender: Device): Promise<void> {
+async function traceSpeech(lender: Device): Promise<void> {
   for (const [width, precision] of [
     [3, "f32"],
     [4, "f32"],
@@ -90,8 +93,14 @@ async function traceSpeechEncoder(lender: Device): Promise<void> {
     const mixed = relativeAttention(second.reshape([1, 3, -1]), ones(5, width), bias, bias, lengths);
     const filtered = depthwiseConvolution(glu(concat([mixed, mixed], 2)), ones(width, 1, 9), undefined, lengths);
     const { y, statistics } = batchNorm(filtered, gain, gain, lengths);
-    const gradients = batchNorm(y, gain, gain, lengths, statistics).y.sum().backward();
-    await gradients.of(features).sum().add(gradients.of(gain).sum()).read();
+    const heard = batchNorm(y, gain, gain, lengths, statistics).y;
+    const [one, recurrent] = [tensor(device, Uint32Array.of(1)), ones(4 * width, width)];
+    const labels = { targets: one.reshape([1, 1]), frames: one, lengths: one };
+    const predicted = lstm(ones(1, 2, 4 * width), recurrent).outputs;
+    const head = { weight: ones(5, width), bias: ones(5) };
+    const loss = tdtLoss(heard, predicted, head, labels, { durations: [0, 1], sigma: 0 }).add(ctcLoss(heard, labels));
+    const gradients = loss.backward();
+    await concat([features, gain, recurrent].map((leaf) => gradients.of(leaf).reshape([-1]))).read();
     device.destroy();
   }
 }
@@ -111,8 +120,7 @@ test("Tint and naga take every variant that needs no optional feature", async ()
   vi.spyOn(Program.prototype, "run").mockImplementation(collect);
   // Norms have one form for a GPU, and one for a CPU.
   const [device, software] = [await freshDevice({ software: false }), await freshDevice({ software: true })];
-  for (const trace of [traceModels, traceOperations, traceSpeechEncoder])
-    for (const on of [device, software]) await trace(on);
+  for (const trace of [traceModels, traceOperations, traceSpeech]) for (const on of [device, software]) await trace(on);
 
   const folder = new URL("../../src/kernels/", import.meta.url);
   const code = readdirSync(folder).map((name) => readFileSync(new URL(name, folder), "utf8"));

@@ -5,6 +5,7 @@ import { lstmBackward, lstmForward, lstmHistory, TAPE_WIDTH } from "../../kernel
 import { full } from "../create.ts";
 import { addNode } from "../graph.ts";
 import { launch, record, type Tensor, unwritten, withRecording } from "../tensor.ts";
+import { map } from "./broadcast.ts";
 import { checkDtype, checkShapes, checkWeight, sameShape, widthOf } from "./checks.ts";
 import { product } from "./matmul.ts";
 
@@ -30,12 +31,15 @@ export function lstm(gates: Tensor, recurrent: Tensor, state?: LstmState): { out
   const shape = { clips, steps, width };
   const ofStep = (columns: number): Tensor => unwritten(device, [clips, columns]);
   const zeros = full(device, [clips, width], 0);
+  // Mixed precision would narrow a trained weight anew for each step. A copy is narrowed once.
+  const isCast = device.precision !== "f32" && recurrent.dtype === "f32";
+  const weight = isCast ? map("copy", "x", { x: recurrent }) : recurrent;
 
   const outputs = unwritten(device, [clips, steps, width]);
   const tape = unwritten(device, [clips, steps, width, TAPE_WIDTH]);
   let [hidden, cell] = state ?? [zeros, zeros];
   for (let step = 0; step < steps; step++) {
-    const inputs = [gates, withRecording(false, () => product(hidden, recurrent, "NT")), cell];
+    const inputs = [gates, withRecording(false, () => product(hidden, weight, "NT")), cell];
     [hidden, cell] = [ofStep(width), ofStep(width)];
     addNode(lstmForward(shape, step), inputs, [hidden, cell, outputs, tape]);
   }
@@ -46,7 +50,7 @@ export function lstm(gates: Tensor, recurrent: Tensor, state?: LstmState): { out
     for (let step = steps - 1; step >= 0; step--) {
       const [dFedBack, dCellBefore] = [ofStep(4 * width), ofStep(width)];
       addNode(lstmBackward(shape, step), [tape, dy, dHidden, dCell], [dFedBack, dCellBefore, dGates]);
-      [dHidden, dCell] = [product(dFedBack, recurrent, "NN"), dCellBefore];
+      [dHidden, dCell] = [product(dFedBack, weight, "NN"), dCellBefore];
     }
     const history = launch(lstmHistory(shape), [state?.[0] ?? zeros, outputs], [clips * steps, width]);
     return [dGates, product(dGates.view([clips * steps, 4 * width]), history, "TN")];
