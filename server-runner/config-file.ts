@@ -1,17 +1,5 @@
-// Reads a config file. JSON is also YAML, so one parser reads both.
+// Reads a config file of settings, in YAML or JSON.
 
-import {
-  type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isScalar,
-  LineCounter,
-  type Node,
-  parseDocument,
-  visit,
-  type YAMLError,
-} from "yaml";
 import type { z } from "zod";
 import {
   describeOptions,
@@ -19,15 +7,10 @@ import {
   givenOptions,
   InputError,
   isJsonObject,
-  MAX_CONFIG_ALIASES,
+  loadYamlReader,
   MAX_CONFIG_LENGTH,
-  MAX_NESTING,
-  readText,
 } from "../src/internal.ts";
 import { FileStore } from "./file-store.ts";
-
-const BACKSLASHES = "In double quotes a backslash starts an escape. Write a Windows path with / or \\\\";
-const TOO_DEEP = `A config may nest at most ${MAX_NESTING} levels deep`;
 
 /** The settings that a file gives, under the schema's keys and with checked values. */
 export async function readConfig<S extends z.ZodObject>(schema: S, path: string): Promise<Partial<z.output<S>>> {
@@ -37,6 +20,7 @@ export async function readConfig<S extends z.ZodObject>(schema: S, path: string)
     // "runs\new" would be a folder with a line break in its name. YAML's \L and \P are line breaks too.
     const broken = [settings[key]].flat().find((value) => /[\p{Cc}\p{Zl}\p{Zp}]/u.test(String(value)));
     if (broken === undefined) continue;
+    const { BACKSLASHES } = await loadYamlReader();
     throw new InputError(`${path}: ${flagOf(key)} has a control character: ${JSON.stringify(broken)}. ${BACKSLASHES}.`);
   }
   return settings;
@@ -44,63 +28,8 @@ export async function readConfig<S extends z.ZodObject>(schema: S, path: string)
 
 /** Values stay text, as those of flags do, so YAML never takes the folder `007` for the number 7. */
 export async function readConfigFile(path: string): Promise<Record<string, unknown>> {
-  const text = await readText(await new FileStore().open(path), MAX_CONFIG_LENGTH);
-  const lineCounter = new LineCounter();
-  const document = parseDocument(text, {
-    schema: "failsafe",
-    customTags: ["null"],
-    merge: true,
-    uniqueKeys: false, // The library compares each key with every other.
-    prettyErrors: false,
-    logLevel: "error",
-    lineCounter,
-  });
-  const [fault] = document.errors;
-  if (fault) {
-    const { line } = lineCounter.linePos(fault.pos[0]);
-    const problem = explain(fault, text.split("\n")[line - 1] ?? "");
-    throw new InputError(`${path}, line ${line}: not valid YAML or JSON. ${problem}.`);
-  }
-  checkNodes(document, (node, problem) => {
-    const { line } = lineCounter.linePos(node.range?.[0] ?? 0);
-    throw new InputError(`${path}, line ${line}: not valid YAML or JSON. ${problem}.`);
-  });
-  let settings: unknown;
-  try {
-    settings = document.toJS();
-  } catch (cause) {
-    // A value that starts with * is an alias to YAML, and is only looked up here.
-    throw new InputError(`${path}: ${(cause as Error).message}. Put a glob in quotes.`, { cause });
-  }
+  const { readYaml } = await loadYamlReader();
+  const settings = await readYaml(await new FileStore().open(path), MAX_CONFIG_LENGTH, "text");
   if (isJsonObject(settings)) return settings;
   throw new InputError(`${path} holds no settings. Write one on each line, as in "max_steps: 100".`);
-}
-
-/** Refuses what parses, but would be misread or grow without bound. */
-function checkNodes(document: Document, refuse: (node: Node, problem: string) => never): void {
-  let aliases = 0;
-  visit(document, {
-    Node(_, node, ancestors) {
-      const around = ancestors.filter(isNode);
-      if (around.length > MAX_NESTING) refuse(node, TOO_DEEP);
-      const seen = new Set<unknown>();
-      for (const key of isMap(node) ? node.items.map((pair) => pair.key).filter(isScalar) : []) {
-        if (seen.has(key.value)) refuse(key, `${JSON.stringify(key.value)} is set twice`);
-        seen.add(key.value);
-      }
-      if (!isAlias(node)) return;
-      if (++aliases > MAX_CONFIG_ALIASES) refuse(node, `A config may have at most ${MAX_CONFIG_ALIASES} aliases`);
-      if (around.some(({ anchor }) => anchor)) refuse(node, "A value with an anchor may not hold an alias");
-    },
-  });
-}
-
-/** The parser's own words mislead for what is commonly pasted in. */
-function explain(fault: YAMLError, line: string): string {
-  if (line.includes("\u00a0")) return "The line has a no-break space. Type a plain one";
-  if (line.startsWith("```")) return "Remove the Markdown fence";
-  if (/^\s*\/[/*]/.test(line)) return "A comment starts with #";
-  if (fault.code === "BAD_DQ_ESCAPE") return BACKSLASHES;
-  if (fault.code === "RESOURCE_EXHAUSTION") return TOO_DEEP;
-  return fault.code === "MULTIPLE_DOCS" ? "A config is one document" : fault.message;
 }

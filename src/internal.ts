@@ -29,7 +29,7 @@ export { openZip, writeZip, type ZipEntry } from "./formats/zip.ts";
 export { type Collective, loneRank } from "./gpu/collective.ts";
 export { bytesOf } from "./gpu/exchange.ts";
 export { isOnAllRanks, onAllRanks, Ranks, StoppedElsewhere } from "./gpu/ranks.ts";
-export { MAX_CONFIG_ALIASES, MAX_CONFIG_LENGTH, MAX_NESTING } from "./limits.ts";
+export { MAX_CONFIG_LENGTH } from "./limits.ts";
 export { attentionMaps, logitsAfter, tokenLogProbs } from "./models/inspect.ts";
 export { PRESETS } from "./models/presets.ts";
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./trainers/archive.ts";
@@ -86,3 +86,6 @@ export { type BenchReport, benchOn } from "./trainers/speed/suite.ts";
 export { benchTable, markdownOf } from "./trainers/speed/tables.ts";
 export { type StepGraph, type StepNode, stepGraph } from "./trainers/step-graph.ts";
 export { trainOn } from "./trainers/train.ts";
+
+/** A page that reads no YAML must not load the parser. */
+export const loadYamlReader = (): Promise<typeof import("./formats/yaml.ts")> => import("./formats/yaml.ts");

@@ -27,8 +27,7 @@ const [STORED, DEFLATED] = [0, 8];
 
 /** The files are stored as they are, since weights do not shrink. What cannot fit is refused before the first byte. */
 export function writeZip(files: ReadonlyMap<string, ByteSource>): AsyncIterable<Uint8Array> {
-  // Each file has two headers, both with its name, and a record of its CRC.
-  const bytes = [...files].reduce((sum, [name, { size }]) => sum + size + 92 + 6 * name.length, 22);
+  const bytes = zipSize(files);
   if (bytes >= OVERFLOW || files.size > MAX_ZIP_ENTRIES) {
     throw new InputError(
       `These ${files.size} files come to ${(bytes / 1e9).toFixed(1)} GB, and a zip written here holds at most ` +
@@ -37,6 +36,11 @@ export function writeZip(files: ReadonlyMap<string, ByteSource>): AsyncIterable<
   }
   for (const name of files.keys()) checkName(name, "The zip");
   return zipChunks(files);
+}
+
+/** Each file has two headers, both with its name, and a record of its CRC. */
+export function zipSize(files: ReadonlyMap<string, ByteSource>): number {
+  return [...files].reduce((sum, [name, { size }]) => sum + size + 92 + 2 * new TextEncoder().encode(name).length, 22);
 }
 
 async function* zipChunks(files: ReadonlyMap<string, ByteSource>): AsyncIterable<Uint8Array> {

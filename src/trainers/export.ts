@@ -1,37 +1,74 @@
 // Writes a model as a plain Hugging Face folder, with its adapter merged in and in the type that is asked for. It
-// streams from file to file, and needs no GPU.
+// streams from file to file, and needs no GPU. Speech models are handed on to speech/export.ts.
 
 import { InputError } from "../errors.ts";
 import { loraScale } from "../formats/adapter-config.ts";
-import { type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
+import { SpeechModelError } from "../formats/model-config.ts";
+import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath } from "../formats/store.ts";
 import { namedWeights } from "../models/weight-names.ts";
 import { rowsOf } from "../models/weights.ts";
-import { writeFolder } from "./checkpoints.ts";
+import { type FolderContent, writeFolder } from "./checkpoints.ts";
 import type { Host } from "./host.ts";
 import { LOAD_SCHEMA, openTrained } from "./language-model.ts";
 import { floatDtype, Model, planningDevice } from "./model.ts";
+import type { ModelSource } from "./model-source.ts";
 import { optionsOf, parseOptions, TYPES } from "./options.ts";
 import type { Watch } from "./progress.ts";
 
 const option = optionsOf("Export");
 
 export const EXPORT_SCHEMA = LOAD_SCHEMA.omit({ quantize: true }).extend({
-  out: option(TYPES.path, undefined, { help: "The folder to make", aliases: ["output_dir"] }),
+  out: option(TYPES.path, undefined, {
+    help: "The folder to make, or for a speech model a .nemo file",
+    aliases: ["output_dir"],
+  }),
   dtype: option(TYPES.floatType, "f32", { help: "The type of the weights", aliases: ["export_dtype"] }),
+  head: option(TYPES.choice(["tdt", "ctc"]), undefined, "The one head of a speech model to keep. Default: all"),
 });
 
-/** Resolves to the folder. */
+/** Resolves to `out`. */
 export async function exportOn(host: Host, options: object, watch: Watch = {}): Promise<string> {
-  const { out, dtype: type, ...names } = parseOptions(EXPORT_SCHEMA, options);
+  const { out, dtype: type, head, ...names } = parseOptions(EXPORT_SCHEMA, options);
   if (!out) throw new InputError("Give --out: the folder to make.");
-  if ((await host.store.kind(out)) === "file" || (await host.store.list(out)).length > 0) {
+  const { store } = host;
+  const [kind, dtype, form] = [
+    await store.kind(out),
+    floatDtype(type),
+    /\.nemo$/i.test(out) ? "nemo" : "folder",
+  ] as const;
+  if (kind === "file" || (kind && form === "nemo") || (await store.list(out)).length > 0) {
     throw new InputError(`${out} already exists, and would be overwritten. Choose another --out.`);
   }
-  const source = await openTrained(host, names, watch);
+  const source =
+    head || form === "nemo"
+      ? undefined
+      : await openTrained(host, names, watch).catch((error: unknown) => {
+          if (!(error instanceof SpeechModelError)) throw error;
+        });
+  const { model, adapter, tokenizer } = names;
+  if (!source && (!model || adapter || tokenizer)) {
+    throw new InputError("To export a speech model, give it as --model, with no --adapter or --tokenizer.");
+  }
+  const made = source
+    ? { folder: await mergedFiles(source, dtype, watch) }
+    : await (await import("./speech/export.ts")).exportSpeech(
+        host,
+        { model: model as string, form, dtype, head },
+        watch,
+      );
+
+  if ("archive" in made) await store.write(out, made.archive);
+  // An empty folder may be someone's working directory, so it is filled, not replaced.
+  else if (kind)
+    for (const [name, content] of Object.entries(made.folder)) await store.write(joinPath(out, name), content);
+  else await writeFolder(store, out.replace(/[/\\]+$/, ""), made.folder);
+  return out;
+}
+
+async function mergedFiles(source: ModelSource, dtype: FloatDtype, watch: Watch): Promise<FolderContent> {
   const model = new Model(planningDevice(), source);
   const stored = await model.check();
-  const dtype = floatDtype(type);
   const tensors = namedWeights(model.decoder).map(({ name, shape }, index) => ({
     name,
     shape,
@@ -49,12 +86,7 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
       }
     },
   }));
-  const files = model.baseFiles(dtype, writeSafetensors(tensors));
-  // An empty folder may be someone's working directory, so it is filled, not replaced.
-  if (await host.store.kind(out))
-    for (const [name, content] of Object.entries(files)) await host.store.write(joinPath(out, name), content);
-  else await writeFolder(host.store, out.replace(/[/\\]+$/, ""), files);
-  return out;
+  return model.baseFiles(dtype, writeSafetensors(tensors));
 }
 
 /** A function that adds scale * B A to some rows of the weight, if it has an adapter. */

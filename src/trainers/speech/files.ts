@@ -21,3 +21,18 @@ export function speechFolder(
     [WEIGHTS_FILE]: writeSafetensors(tensors),
   };
 }
+
+/** PyTorch's batch norm saves a count of batches, which nothing uses here. transformers reports it if it is missing. */
+export function withBatchCounts(tensors: readonly TensorToWrite[]): TensorToWrite[] {
+  async function* chunks(): AsyncIterable<Float32Array> {
+    yield new Float32Array(1);
+  }
+  const counts = tensors
+    .filter(({ name }) => name.endsWith(".running_var"))
+    .map(({ name, dtype }) => ({ name: name.replace(/\w+$/, "num_batches_tracked"), shape: [], dtype, chunks }));
+  return [...tensors, ...counts];
+}
+
+export function isBatchCount(name: string): boolean {
+  return name.endsWith(".num_batches_tracked");
+}

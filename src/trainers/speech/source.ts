@@ -18,6 +18,7 @@ import { SPEECH_PRESETS, speechPreset } from "../../models/speech/presets.ts";
 import type { Host } from "../host.ts";
 import { isFetched, type Opening } from "../model-source.ts";
 import { modelFolderOf } from "../run-folder.ts";
+import { isBatchCount } from "./files.ts";
 
 export interface SpeechSource {
   /** What errors call the config. */
@@ -109,7 +110,7 @@ async function openFolder(store: Store, folder: string, withoutWeights: boolean,
     if (!vocabulary || withoutWeights || opening.shapeOnly) return { name, config, vocabulary };
     throw new InputError(`${folder} is a saved model without its ${WEIGHTS_FILE}. For fresh weights, give ${name}.`);
   }
-  const tensors = new Map([...file.tensors].filter(([tensor]) => !tensor.endsWith(".num_batches_tracked")));
+  const tensors = new Map([...file.tensors].filter(([tensor]) => !isBatchCount(tensor)));
   // When transformers saves one of our models that has both heads, it keeps the config and drops the CTC head.
   const ctc = config.tdt && !tensors.has("ctc_head.weight") ? undefined : config.ctc;
   return { name, config: { ...config, ctc }, vocabulary, weights: { ...file, tensors } };
