@@ -76,6 +76,7 @@ export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./trainers/sc
 export { profileStep, type StepChoice, withScratchLearner } from "./trainers/scratch-step.ts";
 export {
   loadSpeechModelOn,
+  openRecognizer,
   openRecording,
   SPEECH_LOAD_SCHEMA,
   type SpeechLoadOptions,
@@ -89,3 +90,8 @@ export { trainOn } from "./trainers/train.ts";
 
 /** A page that reads no YAML must not load the parser. */
 export const loadYamlReader = (): Promise<typeof import("./formats/yaml.ts")> => import("./formats/yaml.ts");
+export { logMel } from "./data/speech/mel.ts";
+export type { SpeechConfig } from "./formats/speech-config.ts";
+export { writeWav } from "./formats/wav.ts";
+export { GreedyDecoder } from "./models/speech/greedy.ts";
+export { speechPreset } from "./models/speech/presets.ts";
