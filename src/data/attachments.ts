@@ -8,7 +8,7 @@ import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { keyOf } from "../formats/memory-store.ts";
 import { type ByteSource, blobSource, joinPath, type Store } from "../formats/store.ts";
-import { openSplits } from "./files.ts";
+import { findSplits } from "./files.ts";
 
 export interface Attachment {
   /** As the row wrote it. */
@@ -18,6 +18,7 @@ export interface Attachment {
 
 /** A file of rows, which remembers what they have named. */
 export interface DataFile {
+  readonly path: string;
   readonly source: ByteSource;
   /** A missing file is an InputError. */
   attach(path: string): Promise<Attachment>;
@@ -44,20 +45,21 @@ export async function openDataFiles(
     if (input instanceof Blob) {
       const name = pathOf(input);
       if (name && !holdsRows(name)) continue;
-      found.train.set(input, dataFile(blobSource(name || "data.jsonl", input), amongBlobs(folderOf(name))));
+      found.train.set(input, dataFile(name, blobSource(name || "data.jsonl", input), amongBlobs(folderOf(name))));
       continue;
     }
-    const splits = await openSplits(store, [input], holdsRows);
+    const splits = await findSplits(store, [input], holdsRows);
     for (const split of ["train", "validation"] as const)
-      for (const source of splits[split])
-        found[split].set(source.name, dataFile(source, await storeFinder(store, source.name)));
+      for (const path of splits[split])
+        found[split].set(path, dataFile(path, await store.open(path), await storeFinder(store, path)));
   }
   return { train: [...found.train.values()], validation: [...found.validation.values()] };
 }
 
-function dataFile(source: ByteSource, find: Finder): DataFile {
+function dataFile(place: string, source: ByteSource, find: Finder): DataFile {
   const attached = new Map<string, ByteSource>();
   return {
+    path: place,
     source,
     async attach(path) {
       if (path.includes("\0")) throw new InputError(`${JSON.stringify(path)} is no file's name.`);

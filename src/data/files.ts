@@ -12,14 +12,21 @@ import { divideFolder } from "./splits.ts";
  *
  * A folder that holds a data set in splits gives its training and validation files apart. A test
  * split is never trained on, and stands in for a missing validation split. Any other path is all training data.
- *
- * `isData` chooses among the files of a folder or a glob.
  */
 export async function openSplits(
   store: Store,
   paths: readonly string[],
-  isData = (_file: string): boolean => true,
 ): Promise<{ train: ByteSource[]; validation: ByteSource[] }> {
+  const { train, validation } = await findSplits(store, paths);
+  return { train: await openEach(store, train), validation: await openEach(store, validation) };
+}
+
+/** The paths of those files. `isData` chooses among the files of a folder or a glob. */
+export async function findSplits(
+  store: Store,
+  paths: readonly string[],
+  isData = (_file: string): boolean => true,
+): Promise<{ train: string[]; validation: string[] }> {
   const train: string[][] = [];
   const validation: string[][] = [];
   for (const path of paths) {
@@ -29,12 +36,15 @@ export async function openSplits(
     train.push(splits.train);
     validation.push(splits.validation);
   }
-  return { train: await openEach(store, train.flat()), validation: await openEach(store, validation.flat()) };
+  const distinct = (files: string[][]): string[] => [
+    ...new Set(files.flat().map((path) => path.replace(/^(\.\/)+/, ""))),
+  ];
+  return { train: distinct(train), validation: distinct(validation) };
 }
 
 async function openEach(store: Store, files: readonly string[]): Promise<ByteSource[]> {
   const sources: ByteSource[] = [];
-  for (const file of new Set(files.map((path) => path.replace(/^(\.\/)+/, "")))) sources.push(await store.open(file));
+  for (const file of files) sources.push(await store.open(file));
   return sources;
 }
 

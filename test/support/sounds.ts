@@ -66,3 +66,11 @@ export async function writeSpoken(store: Store, folder: string, texts?: readonly
   for (const [path, bytes] of spokenFiles(texts, sampleRate)) await store.write(joinPath(folder, path), bytes);
   return joinPath(folder, "manifest.jsonl");
 }
+
+/** NaN if a value is, and Infinity if the lengths differ. */
+export function largestError(ours: ArrayLike<number>, theirs: ArrayLike<number>): number {
+  let largest = ours.length === theirs.length ? 0 : Infinity;
+  for (let i = 0; i < Math.min(ours.length, theirs.length); i++)
+    largest = Math.max(largest, Math.abs(ours[i] - theirs[i]));
+  return largest;
+}

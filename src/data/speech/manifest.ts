@@ -105,7 +105,7 @@ export async function openClips(
       (first) =>
         `${misstated.length} of ${opened.length} stated durations are off, so the files' own are used (${first}).`,
     );
-  return { clips, skipped, notes, files, heldOut: files === train ? validation.map(({ source }) => source.name) : [] };
+  return { clips, skipped, notes, files, heldOut: files === train ? validation.map(({ path }) => path) : [] };
 }
 
 /** A faulty row is skipped. A file with no other rows is no manifest. */

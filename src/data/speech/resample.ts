@@ -1,26 +1,33 @@
-// Changes the sample rate. An output sample is a weighted sum of the input around its instant, and the weights are a
-// low-pass filter (a sinc in a Kaiser window) that keeps only what both rates can hold. Instants fall at a few places
-// between two input samples, the phases, so each phase's weights are computed once.
+// Changes the sample rate, in two stages as soxr does. First a sharp low-pass filter keeps only what both rates can
+// hold. It has hundreds of weights, so it is applied as a product of spectra. What is left changes slowly from sample to
+// sample, so a short filter can then tell its value at any instant. Instants fall at a few places between two samples,
+// the phases, and each phase's weights are computed once.
 
+import { fft, ifft } from "fourier-transform";
 import { type Audio, checkClipLength } from "../../formats/audio.ts";
 
 /** As in soxr's "HQ", which librosa and so NeMo use: flat up to this share of the lower Nyquist frequency. */
 const PASSBAND = 0.913;
 /** From that frequency on, in decibels. */
 const ATTENUATION = 120;
-/** For each sample of the lower rate. An awkward ratio has more, and is interpolated between these. */
+/** Of the second stage. It is enough for a signal that fills at most half of its band. */
+const TAPS = 20;
+/** An awkward ratio has more, and is interpolated between these. */
 const MOST_PHASES = 1024;
 const KEPT_FILTERS = 16;
 
-interface Filter {
+interface Filters {
+  /** 2 where the first stage doubles the rate, by a zero after each sample, to leave half of the band free. */
+  readonly factor: number;
+  /** How many samples the sharp filter reaches to each side. */
+  readonly reach: number;
+  readonly spectrum: readonly Float64Array[];
   readonly phases: number;
-  /** A multiple of 4. */
-  readonly taps: number;
-  /** [phases + 1, taps] */
+  /** [phases + 1, TAPS] */
   readonly weights: Float64Array;
 }
 
-const filters = new Map<string, Filter>();
+const designed = new Map<string, Filters>();
 
 /** A stretch of a file at `sampleRate`. `start` and `count` are in the file's own samples. */
 export async function loadSamples(
@@ -40,58 +47,77 @@ export function resampledLength(count: number, from: number, to: number): number
 /** Both rates are whole numbers. Beyond its ends, the input counts as silence. */
 export function resample(samples: Float32Array, from: number, to: number): Float32Array {
   if (from === to) return samples;
-  const { phases, taps, weights } = filterFor(from, to);
-  const padded = new Float32Array(samples.length + taps);
-  padded.set(samples, taps / 2 - 1);
+  const filters = filtersFor(from, to);
+  const { phases, weights } = filters;
+  const [smooth, rate] = [lowPass(samples, filters), from * filters.factor];
   const output = new Float32Array(resampledLength(samples.length, from, to));
   for (let i = 0; i < output.length; i++) {
-    const before = Math.floor((i * from) / to);
-    const place = ((i * from - before * to) * phases) / to;
+    const before = Math.floor((i * rate) / to);
+    const place = ((i * rate - before * to) * phases) / to;
     const phase = Math.floor(place);
-    let value = dot(padded, before, weights, phase * taps, taps);
-    if (place > phase) value += (place - phase) * (dot(padded, before, weights, (phase + 1) * taps, taps) - value);
+    let value = place === 0 ? smooth[before + TAPS / 2 - 1] : dot(smooth, before, weights, phase * TAPS);
+    if (place > phase) value += (place - phase) * (dot(smooth, before, weights, (phase + 1) * TAPS) - value);
     output[i] = value;
   }
   return output;
 }
 
-/** Four sums, so that an addition need not wait for the one before. */
-function dot(samples: Float32Array, start: number, weights: Float64Array, first: number, taps: number): number {
-  let a = 0;
-  let b = 0;
-  let c = 0;
-  let d = 0;
-  for (let i = start | 0, k = first | 0, end = (first + taps) | 0; k < end; i += 4, k += 4) {
-    a += samples[i] * weights[k];
-    b += samples[i + 1] * weights[k + 1];
-    c += samples[i + 2] * weights[k + 2];
-    d += samples[i + 3] * weights[k + 3];
+/** Block by block (overlap-save). The result starts TAPS / 2 - 1 samples early, for the second stage. */
+function lowPass(samples: Float32Array, { factor, reach, spectrum: [filterReal, filterImaginary] }: Filters) {
+  const smooth = new Float32Array(samples.length * factor + TAPS);
+  const block = new Float64Array(2 * (filterReal.length - 1));
+  const [real, imaginary] = [new Float64Array(filterReal.length), new Float64Array(filterReal.length)];
+  for (let done = 0; done < smooth.length; done += block.length - 2 * reach) {
+    const first = done - (TAPS / 2 - 1) - reach;
+    const end = Math.min(samples.length, (first + block.length) / factor);
+    block.fill(0);
+    for (let i = Math.max(0, Math.ceil(first / factor)); i < end; i++) block[i * factor - first] = samples[i];
+    const [a, b] = fft(block);
+    for (let i = 0; i < real.length; i++) {
+      real[i] = a[i] * filterReal[i] - b[i] * filterImaginary[i];
+      imaginary[i] = a[i] * filterImaginary[i] + b[i] * filterReal[i];
+    }
+    // The product wraps around, which spoils the block's start.
+    smooth.set(ifft(real, imaginary).subarray(2 * reach, 2 * reach + smooth.length - done), done);
   }
-  return a + b + c + d;
+  return smooth;
 }
 
-function filterFor(from: number, to: number): Filter {
+function dot(samples: Float32Array, start: number, weights: Float64Array, first: number): number {
+  let sum = 0;
+  for (let i = 0; i < TAPS; i++) sum += samples[start + i] * weights[first + i];
+  return sum;
+}
+
+function filtersFor(from: number, to: number): Filters {
   const key = `${from} ${to}`;
-  const filter = filters.get(key) ?? designFilter(from, to);
-  if (filters.size >= KEPT_FILTERS && !filters.has(key)) filters.clear();
-  filters.set(key, filter);
-  return filter;
+  const filters = designed.get(key) ?? design(from, to);
+  if (designed.size >= KEPT_FILTERS && !designed.has(key)) designed.clear();
+  designed.set(key, filters);
+  return filters;
 }
 
-function designFilter(from: number, to: number): Filter {
-  const band = Math.min(1, to / from);
-  const cutoff = (band * (1 + PASSBAND)) / 2;
-  // Kaiser's formulas give the window's length and shape.
-  const taps = 4 * Math.ceil((ATTENUATION - 7.95) / (2.285 * Math.PI * band * (1 - PASSBAND)) / 4);
+function design(from: number, to: number): Filters {
+  const factor = from < 2 * to ? 2 : 1;
+  const band = Math.min(from, to) / (from * factor);
+  // Kaiser's formula for the length.
+  const reach = Math.ceil((ATTENUATION - 7.95) / (2.285 * Math.PI * band * (1 - PASSBAND)) / 2);
+  const sharp = new Float64Array(2 ** Math.ceil(Math.log2(8 * reach)));
+  for (let i = 0; i <= 2 * reach; i++) sharp[i] = factor * windowedSinc(i - reach, (band * (1 + PASSBAND)) / 2, reach);
+
+  const phases = Math.min(to / greatestDivisor(from * factor, to), MOST_PHASES);
+  const weights = new Float64Array((phases + 1) * TAPS).map((_, i) =>
+    windowedSinc((i % TAPS) - (TAPS / 2 - 1) - Math.floor(i / TAPS) / phases, 1, TAPS / 2),
+  );
+  return { factor, reach, spectrum: fft(sharp).map((part) => part.slice()), phases, weights };
+}
+
+/** A low-pass filter's weight, in a Kaiser window. `cutoff` is a share of the Nyquist frequency. */
+function windowedSinc(distance: number, cutoff: number, reach: number): number {
+  if (distance === 0) return cutoff;
   const shape = 0.1102 * (ATTENUATION - 8.7);
-  const phases = Math.min(to / greatestDivisor(from, to), Math.ceil(MOST_PHASES * band));
-  const peak = bessel(shape);
-  const weights = new Float64Array((phases + 1) * taps).map((_, i) => {
-    const distance = (i % taps) - (taps / 2 - 1) - Math.floor(i / taps) / phases;
-    const window = bessel(shape * Math.sqrt(Math.max(0, 1 - ((2 * distance) / taps) ** 2))) / peak;
-    return distance === 0 ? cutoff : (window * Math.sin(Math.PI * cutoff * distance)) / (Math.PI * distance);
-  });
-  return { phases, taps, weights };
+  const window = bessel(shape * Math.sqrt(Math.max(0, 1 - (distance / reach) ** 2))) / bessel(shape);
+  return (window * Math.sin(Math.PI * cutoff * distance)) / (Math.PI * distance);
 }
 
 /** The modified Bessel function of order 0, by its series. */
