@@ -22,7 +22,7 @@ import { nodeHost } from "./host.ts";
 import { stopSignal } from "./signals.ts";
 import { commandLine, print, showStatus, tell } from "./terminal.ts";
 
-const [data, tokenizing] = ["Data", "Tokenizer"].map(optionsOf);
+const [data, tokenizing] = [optionsOf("Data"), optionsOf("Tokenizer")];
 
 export const TOKENIZE_FLAGS = z.object({
   trainData: data(TYPES.files, undefined, {

@@ -10,7 +10,9 @@ export const BUILT_IN_TEXT = "builtin:moby-dick";
 
 /** A run's settings. Two defaults depend on the model, and are left for `settle`. */
 export type Settings = z.output<typeof RUN_SCHEMA>;
-export type RunConfig = Settings & { readonly seqLen: number; readonly lr: number };
+export type TextTask = Exclude<Settings["task"], "asr">;
+/** Those of a language model's run. */
+export type RunConfig = Settings & { readonly task: TextTask; readonly seqLen: number; readonly lr: number };
 
 /** Paths, globs, `File`s, or the rows themselves. */
 type Data = string | Blob | readonly (string | Blob)[] | readonly object[];
@@ -112,7 +114,7 @@ export function resolveConfig(given: Partial<Settings>): Settings {
 
 /** Fills in what depends on the model: whether it has adapters, has fresh weights, and how many positions it has. */
 export function settle(settings: Settings, model: { lora: boolean; fresh: boolean; positions: number }): RunConfig {
-  const { task } = settings;
+  const task = settings.task as TextTask;
   const [sft, dpo] = model.lora ? [2e-4, 1e-4] : [2e-5, 5e-6];
   const rated = withRate(settings, task === "dpo" ? dpo : model.fresh ? 1e-3 : task === "sft" ? sft : 1e-4);
   const { seqLen = Math.min(task === "pretrain" ? 128 : 1024, model.positions) } = settings;
@@ -122,7 +124,7 @@ export function settle(settings: Settings, model: { lora: boolean; fresh: boolea
     rows * (task === "pretrain" ? seqLen : 2) > MAX_BATCH_TOKENS,
     `A micro-batch of ${rows} rows is more than any GPU holds. Lower --batch-size or --seq-len, and raise --grad-accum.`,
   );
-  return { ...rated, seqLen, gradCheckpoint: checkpointsBlocks(settings) };
+  return { ...rated, task, seqLen, gradCheckpoint: checkpointsBlocks(settings) };
 }
 
 /** With the rate that the model suggests, unless one is given. */

@@ -1,6 +1,6 @@
 // A training step to look at. It has a learner of its own, so it locks no run and writes nothing.
 
-import { resolveConfig, type Settings } from "./config.ts";
+import { resolveConfig, type TextTask } from "./config.ts";
 import type { Host } from "./host.ts";
 import { openJob, rowsOfStep } from "./job.ts";
 import { openTrained } from "./language-model.ts";
@@ -15,7 +15,7 @@ import { chooseVariants } from "./tuning.ts";
 export interface StepChoice {
   readonly model: string;
   /** Asks for a small step of this task. Default: a run's own step, and for any other model a pretraining one. */
-  readonly task?: Settings["task"];
+  readonly task?: TextTask;
 }
 
 const SMALL = { batchSize: 2, seqLen: 40 };

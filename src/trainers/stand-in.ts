@@ -24,7 +24,7 @@ export function standInRows(task: Task, { task: name, seqLen }: RunConfig): Rows
     pretrain: ids(seqLen + 1),
     sft: { ids: ids(seqLen), scored: new Uint8Array(seqLen).fill(1, 1) } satisfies Sequence,
     dpo: { prompt: ids(1), chosen: ids(seqLen - 1), rejected: ids(seqLen - 1) } satisfies Pair,
-  }[name as Exclude<typeof name, "asr">];
+  }[name];
   const { tokens, scored } = task.measure(row);
   return {
     length: ENDLESS,

@@ -14,7 +14,7 @@ import { BUILT_IN, inSteps, type Job, type JobOptions } from "../job.ts";
 import { asrTask } from "../tasks/asr.ts";
 import { speechCopies } from "./copies.ts";
 import { type FittedSource, SpeechTrainee } from "./model.ts";
-import { type Clips, missingLetters, utterancesOf } from "./rows.ts";
+import { type Clips, checkSomeLeft, missingLetters, utterancesOf } from "./rows.ts";
 import { openSpeechSource, type SpeechSource } from "./source.ts";
 
 export { openSpeechSource };
@@ -74,6 +74,7 @@ async function openData(
 ): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: Job["dataFiles"] }> {
   const options = { sampleRate, minDuration, maxDuration, signal, onProgress };
   const all = await openClips(store, trainData, options);
+  checkSomeLeft(all.clips, all.skipped.examples, "training");
   const inFolder = !valData && valSplit === 0 && all.heldOut.length > 0 ? all.heldOut : undefined;
   const named = valData ?? inFolder;
   const given = named && (await openClips(store, named, { ...options, split: "validation" }));

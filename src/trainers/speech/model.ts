@@ -10,7 +10,7 @@ import { runningStatistics, speechWeights } from "../../models/speech/weight-nam
 import { checkTensors, loadTensors, type NamedTensor, tensorsToWrite } from "../../models/weights.ts";
 import type { FolderContent } from "../checkpoints.ts";
 import type { Trainee } from "../trainee.ts";
-import { speechFolder } from "./files.ts";
+import { isBatchCount, speechFolder, withBatchCounts } from "./files.ts";
 import type { SpeechSource } from "./source.ts";
 
 export interface FittedSource extends SpeechSource {
@@ -51,11 +51,15 @@ export class SpeechTrainee implements Trainee {
 
   async restore(store: Store, folder: string, signal?: AbortSignal): Promise<void> {
     const file = await openSafetensors(await store.open(joinPath(folder, WEIGHTS_FILE)));
-    checkTensors(this.#saved, file);
+    checkTensors(this.#saved, file, isBatchCount);
     await loadTensors(this.#saved, file, signal);
   }
 
   files(dtype: FloatDtype): FolderContent {
-    return speechFolder(this.source.config, this.source.vocabulary, tensorsToWrite(this.#saved, dtype));
+    return speechFolder(
+      this.source.config,
+      this.source.vocabulary,
+      withBatchCounts(tensorsToWrite(this.#saved, dtype)),
+    );
   }
 }

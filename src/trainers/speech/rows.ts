@@ -31,6 +31,10 @@ function framesNeeded(ids: Uint32Array, { ctc }: SpeechConfig): number {
   return Math.max(1, ctc ? ids.length + ids.filter((id, at) => id === ids[at - 1]).length : 0);
 }
 
+export function checkSomeLeft(kept: readonly unknown[], skipped: readonly string[], use: string): void {
+  if (kept.length === 0) throw new InputError([`No clip is left for ${use}.`, ...skipped].join("\n  "));
+}
+
 /** Training leaves out clips that are too short for their labels. Evaluation keeps them, or its rates would flatter. */
 export function utterancesOf(
   { clips, skipped }: Clips,
@@ -50,7 +54,7 @@ export function utterancesOf(
       tooShort.push(`${clip.where}: too short for its text, which needs ${needs} frames where the clip gives ${has}`);
   }
   const examples = [...tooShort.slice(0, EXAMPLES), ...skipped.examples].slice(0, EXAMPLES);
-  if (entries.length === 0) throw new InputError(`No clip is left for ${use}.\n${examples.join("\n")}`.trim());
+  checkSomeLeft(entries, examples, use);
   // Clips of a length waste the least padding.
   if (use === "evaluation") entries.sort((a, b) => a.frames - b.frames);
 

@@ -1,0 +1,168 @@
+// The whole recogniser against transformers' Parakeet: features, encoder, both losses, every gradient, and decoding.
+// SHADERGRAD_TEST_DATA names a folder with real recordings in speech/librispeech.
+
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { backward } from "../../src/autograd/backward.ts";
+import { Compiler } from "../../src/autograd/compile.ts";
+import { writeValues } from "../../src/autograd/resident.ts";
+import { withRecording } from "../../src/autograd/tensor.ts";
+import { openClips } from "../../src/data/speech/manifest.ts";
+import { trainVocabulary } from "../../src/data/speech/vocabulary.ts";
+import { openSafetensors } from "../../src/formats/safetensors.ts";
+import type { SpeechConfig } from "../../src/formats/speech-config.ts";
+import { GreedyDecoder } from "../../src/models/speech/greedy.ts";
+import { speechPreset } from "../../src/models/speech/presets.ts";
+import { afterStages } from "../../src/models/speech/sound.ts";
+import { runningStatistics } from "../../src/models/speech/weight-names.ts";
+import { uniform } from "../../src/nn/init.ts";
+import { writeFolder } from "../../src/trainers/checkpoints.ts";
+import { SpeechTrainee } from "../../src/trainers/speech/model.ts";
+import { utterancesOf } from "../../src/trainers/speech/rows.ts";
+import { asrTask } from "../../src/trainers/tasks/asr.ts";
+import { writeSpoken } from "../support/sounds.ts";
+import { largestGap, sharedDevice } from "../trainers/fixtures.ts";
+import { oracle } from "./oracle.ts";
+import { expectClose, host, newPath } from "./tiny-models.ts";
+
+const ask = oracle("conformer_oracle.py");
+const TEXTS = ["da nu", "țară țară în zi", "", "pâine"];
+
+function shaped(preset: string, changes: Partial<SpeechConfig> = {}, tdt = {}) {
+  const config = speechPreset(preset) as SpeechConfig;
+  return { ...config, ...changes, mel: { ...config.mel, dither: 0 }, tdt: { ...config.tdt, omega: 0, ...tdt } };
+}
+
+const ODD = { width: 18, heads: 3, hidden: 22, channels: 5, kernel: 5 };
+const SHAPES = {
+  "110M's kind": shaped("conformer-tiny", ODD, { predictorWidth: 10, jointWidth: 10 }),
+  "0.6B's kind": shaped(
+    "conformer-tiny",
+    { width: 16, hidden: 24, channels: 8, stages: 2, scaleInput: true, bias: { linear: false, convolution: false } },
+    { predictorWidth: 12, jointWidth: 12, predictorLayers: 2, durations: [0, 1, 3] },
+  ),
+};
+
+/** A fresh model in a folder. With `noisy`, no weight keeps a value that could hide a fault, such as 0 or 1. */
+async function made(shape, manifest: string, pieces: number, noisy: boolean) {
+  const options = { sampleRate: 16_000, minDuration: 0, maxDuration: 20 };
+  const clips = await openClips(host.store, [manifest], options);
+  const texts = clips.clips.map(({ text }) => text);
+  const vocabulary = await trainVocabulary(texts, pieces);
+  const config = { ...shape, vocabSize: vocabulary.size };
+  const trainee = new SpeechTrainee(await sharedDevice(), { name: "", origin: undefined, config, vocabulary }, 3);
+  const all = [...trainee.weights, ...runningStatistics(trainee.network)];
+  const before = noisy ? await Promise.all(all.map(({ pieces: [piece] }) => piece.read())) : [];
+  for (const [seed, values] of before.entries()) {
+    const noise = uniform(0.3, seed)(values.length, 0);
+    await writeValues(
+      all[seed].pieces[0],
+      noise.map((value, i) => value + values[i]),
+    );
+  }
+  const folder = newPath();
+  await writeFolder(host.store, folder, trainee.files("F32"));
+  const data = utterancesOf(clips, config, vocabulary, "training");
+  const rows = await Promise.all(texts.map((_, index) => data.read(index)));
+  return { trainee, folder, rows, config, task: asrTask(config, vocabulary, { augments: false }) };
+}
+
+/** The largest gap in any gradient, as a share of that gradient's largest number. */
+async function compareStep({ trainee, folder, rows, config, task }, paths: string[]): Promise<number> {
+  const out = newPath();
+  const texts = rows.map(({ text }) => text);
+  const theirs = await ask("step", folder, paths, texts, { sigma: config.tdt.sigma, weight: config.ctc.weight }, out);
+  const { network } = trainee;
+  // The reference's transform is in f32, and a quiet band's logarithm magnifies its rounding.
+  expect(
+    largestGap(
+      rows.flatMap(({ features }) => [...features]),
+      theirs.features,
+    ),
+  ).toBeLessThan(2e-3);
+
+  const scoredPerRow = rows.reduce((sum, { ids }) => sum + ids.length, 0) / rows.length;
+  const batch = task.batch(network, rows, { capacity: rows.length, rowKeys: [...rows.keys()], scoredPerRow });
+  const encoded = withRecording(false, () => network.encoder.forward(batch.sound));
+  const values = await encoded.read();
+  const real = rows.flatMap(({ features }, clip) => {
+    const start = (clip * encoded.size) / rows.length;
+    return [...values.subarray(start, start + afterStages(features.length / 80, config.stages) * config.width)];
+  });
+  expectClose("encoder output", real, theirs.evaluated);
+
+  const program = new Compiler((given) => {
+    const sums = task.sums(network, given);
+    const gradients = backward(sums.loss.div(rows.length));
+    const of = ({ pieces: [piece] }) => gradients.of(Object.assign(piece.view(piece.shape), { needsGradient: true }));
+    return { losses: Object.values(sums), gradients: trainee.weights.map(of) };
+  });
+  const ours = await program.run([batch]);
+  const losses = await Promise.all(ours.losses.map((sum) => sum.item()));
+  expectClose(
+    "losses, as ratios",
+    losses.map((sum, i) => sum / rows.length / theirs.losses[i]),
+    [1, 1, 1],
+  );
+
+  const file = await openSafetensors(await host.store.open(out));
+  const running = runningStatistics(network);
+  expect([...file.tensors.keys()].sort()).toEqual([...trainee.weights, ...running].map(({ name }) => name).sort());
+  for (const { name, pieces } of running)
+    expectClose("running statistics", await pieces[0].read(), await file.readFloats(name), name);
+  let worst = 0;
+  for (const [index, { name }] of trainee.weights.entries()) {
+    const wanted = await file.readFloats(name);
+    // Some are zero but for rounding, such as that of a bias before a batch norm.
+    const size = wanted.reduce((most, value) => Math.max(most, Math.abs(value)), 0.05);
+    const gap = largestGap(await ours.gradients[index].read(), wanted) / size;
+    expect.soft(gap, name).toBeLessThan(1e-3);
+    worst = Math.max(worst, gap);
+  }
+  program.dispose();
+  return worst;
+}
+
+async function spoken() {
+  const folder = newPath();
+  const manifest = await writeSpoken(host.store, folder, TEXTS);
+  return { manifest, paths: TEXTS.map((_, index) => join(folder, `clips/${index}.wav`)) };
+}
+
+test.each(Object.keys(SHAPES))("a step on clips of different lengths, with a model of the %s", async (shape) => {
+  const { manifest, paths } = await spoken();
+  console.log(
+    "The largest gap in a gradient:",
+    await compareStep(await made(SHAPES[shape], manifest, 20, true), paths),
+  );
+});
+
+test.each(Object.keys(SHAPES))("greedy decoding in a batch, with a model of the %s", async (shape) => {
+  const { manifest, paths } = await spoken();
+  // Both write at most this many pieces on a frame only where a limit is set, so the durations here all move on.
+  const { tdt } = SHAPES[shape];
+  const { trainee, folder, rows } = await made(
+    { ...SHAPES[shape], tdt: { ...tdt, durations: [1, 2, 9] } },
+    manifest,
+    20,
+    true,
+  );
+  const theirs = await ask("transcribe", folder, paths);
+  const decoder = new GreedyDecoder(trainee.network);
+  const heard = await decoder.listen(rows.map(({ features }) => features));
+  for (const head of ["tdt", "ctc"] as const) {
+    expect(theirs[head].flat().length).toBeGreaterThan(3);
+    expect(await decoder.decode(heard, head)).toEqual(theirs[head]);
+  }
+});
+
+const real = join(process.env.SHADERGRAD_TEST_DATA ?? "", "speech/librispeech");
+
+test.skipIf(!existsSync(real))("the 110M shape takes a step on a real clip", async () => {
+  const row = JSON.parse(readFileSync(join(real, "manifest.jsonl"), "utf8").split("\n")[0]);
+  const [manifest, path] = [`${newPath()}.jsonl`, join(real, row.audio_filepath)];
+  await host.store.write(manifest, JSON.stringify({ ...row, audio_filepath: path }));
+  const model = await made(shaped("conformer-110m"), manifest, 1024, false);
+  console.log("The largest gap in a gradient of the 110M shape:", await compareStep(model, [path]));
+});
