@@ -1,8 +1,7 @@
 // Each task's data, opened and split into rows for training and rows for evaluation.
 
-import { withChatTemplate } from "../data/chat.ts";
 import { type Corpus, openCorpus } from "../data/corpus.ts";
-import { type ExampleOptions, type Examples, loadPairs, loadSequences } from "../data/examples.ts";
+import type { ExampleOptions, Examples } from "../data/examples.ts";
 import { openSplits } from "../data/files.ts";
 import type { Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
@@ -61,7 +60,7 @@ export function nameOfBlob(blob: Blob): string {
   return "name" in blob && typeof blob.name === "string" ? blob.name : "data.txt";
 }
 
-export function openDataset(
+export async function openDataset(
   store: Store,
   config: RunConfig,
   source: ModelSource,
@@ -74,6 +73,8 @@ export function openDataset(
   };
   if (standsIn(config)) return openStandIn(store, config, settings, source, files);
   if (config.task === "pretrain") return openWindows(config, settings, source, files, signal);
+  // A page loads the readers of rows, and the template engine, only when it fine-tunes.
+  const { loadPairs, loadSequences } = await import("../data/examples.ts");
   const context = { store, config, source, files, signal };
   return config.task === "sft"
     ? openExamples(sftTask(settings), loadSequences, context)
@@ -161,6 +162,7 @@ async function openExamples<Row>(
 ): Promise<Dataset> {
   if (!source.tokenizer) throw new InputError(`${config.model} has no tokenizer.json. Give one with --tokenizer.`);
   const template = config.chatTemplate && (await readText(await store.open(config.chatTemplate)));
+  const { withChatTemplate } = await import("../data/chat.ts");
   const tokenizer = withChatTemplate(source.tokenizer, template);
   const options = {
     tokenizer,

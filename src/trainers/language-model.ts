@@ -1,7 +1,7 @@
 // A trained model in use: it writes text, and it is evaluated.
 
 import { z } from "zod";
-import { chatPrompt, type Message, withChatTemplate } from "../data/chat.ts";
+import type { Message } from "../data/chat.ts";
 import { continuationDecoder, type Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
@@ -114,7 +114,7 @@ export async function* generateText(
   { signal, ...options }: GenerateOptions = {},
 ): AsyncGenerator<string> {
   const { seed = Math.floor(Math.random() * 2 ** 32), ...sampling } = parseOptions(GENERATE_SCHEMA, options);
-  const { tokenizer, ids, stopIds } = encodePrompt(model, source, prompt);
+  const { tokenizer, ids, stopIds } = await encodePrompt(model, source, prompt);
   const decoder = continuationDecoder(tokenizer, ids);
   for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds })) {
     const text = decoder.push(id);
@@ -125,23 +125,30 @@ export async function* generateText(
 }
 
 /** The ids from which the model writes, and those at which it stops. */
-export function encodePrompt(
+export async function encodePrompt(
   model: Decoder,
   source: ModelSource,
   prompt: string | readonly Message[],
-): { tokenizer: Tokenizer; ids: number[]; stopIds: number[] } {
+): Promise<{ tokenizer: Tokenizer; ids: number[]; stopIds: number[] }> {
   const { tokenizer } = source;
   if (!tokenizer) throw new InputError("The model has no tokenizer.json. Give one with --tokenizer.");
   const { ids, stopIds } =
-    typeof prompt === "string"
-      ? { ids: openingOf(tokenizer, prompt), stopIds: [] }
-      : chatPrompt(withChatTemplate(tokenizer), prompt);
+    typeof prompt === "string" ? { ids: openingOf(tokenizer, prompt), stopIds: [] } : await chatOf(tokenizer, prompt);
   if (ids.some((id) => id >= model.config.vocabSize)) {
     throw new InputError(
       `The tokenizer gives ids outside the model's vocabulary of ${model.config.vocabSize}. Is it the model's own?`,
     );
   }
   return { tokenizer, ids, stopIds: [...stopIdsOf(source), ...stopIds] };
+}
+
+/** A page loads the template engine only when it needs it. */
+async function chatOf(
+  tokenizer: Tokenizer,
+  messages: readonly Message[],
+): Promise<{ ids: number[]; stopIds: number[] }> {
+  const { chatPrompt, withChatTemplate } = await import("../data/chat.ts");
+  return chatPrompt(withChatTemplate(tokenizer), messages);
 }
 
 /** The model needs something to continue. Without a prompt, that is the start of a document, or else of a line. */

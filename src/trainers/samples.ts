@@ -28,7 +28,7 @@ export async function sampleAnswers(
   requests: readonly { prompt: string | readonly Message[]; seed: number }[],
   { signal, ...options }: Omit<GenerateOptions, "seed"> = {},
 ): Promise<Answer[]> {
-  const prompts = requests.map(({ prompt }) => encodePrompt(decoder, source, prompt));
+  const prompts = await Promise.all(requests.map(({ prompt }) => encodePrompt(decoder, source, prompt)));
   const starts = prompts.map(({ ids, stopIds }, i) => ({ prompt: ids, stopIds, seed: requests[i].seed }));
   const readers = prompts.map(({ tokenizer, ids }) => continuationDecoder(tokenizer, ids));
   const answers = prompts.map(({ ids }): Answer => ({ promptIds: ids, ids: [], pieces: [], ended: false }));
