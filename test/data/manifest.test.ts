@@ -44,7 +44,7 @@ test("a folder in splits keeps its test manifest apart, also in Hugging Face's l
   const store = await storeOf({
     "set/train/metadata.jsonl.gz": gzipSync(lines({ file_name: "a.wav", transcription: "una" })),
     "set/train/a.wav": wav(1),
-    "set/test/metadata.csv": "file_name,text\na.wav,două\n",
+    "set/test/metadata.csv": "File Name,TEXT\na.wav,două\n",
     "set/test/a.wav": wav(2),
     "set/notes.txt": "Recorded at home.",
   });
@@ -65,6 +65,7 @@ test("the transcript has several names, and may be empty but not missing", async
   ];
   const found = await open(rows, { "set/a.txt": "\ufeffîn\r\nzi\r\n" });
   expect(texts(found)).toEqual(["", "în zi", "țară"]);
+  expect(found.notes).toEqual(["1 of 3 transcripts are empty, so nothing is taken to be said (set/m.json, line 1)."]);
   expect(found.skipped.examples).toEqual([
     'set/m.json, line 4: "text" is missing (the row has "audio_filepath", "words").',
     'set/m.json, line 5: "text" must be a string.',

@@ -9,7 +9,7 @@ from transformers import ParakeetFeatureExtractor
 
 
 def write_sound(path, container, subtype, channels, level):
-    """Tones, silence, noise and coarse steps, so that an encoder has use for all its means. Gives the mean read back."""
+    """Tones, silence, noise and coarse steps, so that an encoder uses all its means. Gives the mean read back."""
     random = np.random.default_rng(channels)
     time = np.arange(40_001)[:, None]
     sound = 0.6 * np.sin(time / 9) * np.cos(time / 700) + 0.002 * random.normal(size=(len(time), channels))

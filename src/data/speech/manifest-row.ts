@@ -17,11 +17,14 @@ const PATH_KEYS = ["audio_filepath", "audio_filename", "file_name"];
 const TEXT_KEYS = ["text", "text_filepath", "normalized_text", "transcription", "sentence"];
 
 /** The row, or what is wrong with it. A missing transcript is a fault, and an empty one means that nothing is said. */
-export function readManifestRow({ where, value }: DataRecord): ManifestRow | string {
+export function readManifestRow({ where, value: given }: DataRecord): ManifestRow | string {
+  // A spreadsheet's header may say "File Name". A key that is spelt exactly wins.
+  const plain = Object.entries(given).map(([key, cell]) => [key.trim().toLowerCase().replaceAll(" ", "_"), cell]);
+  const value: Record<string, unknown> = { ...Object.fromEntries(plain), ...given };
   const has = (key: string): boolean => value[key] !== undefined && value[key] !== null;
   const [pathKey, textKey] = [PATH_KEYS.find(has), TEXT_KEYS.find(has)];
   if (!pathKey || !textKey) {
-    const keys = Object.keys(value).filter(has).slice(0, 12);
+    const keys = Object.keys(given).filter(has).slice(0, 12);
     const found = keys.map((key) => JSON.stringify(key.slice(0, 40))).join(", ");
     return `"${(pathKey ? TEXT_KEYS : PATH_KEYS)[0]}" is missing (the row has ${found || "nothing"})`;
   }

@@ -105,6 +105,11 @@ export async function openClips(
       (first) =>
         `${misstated.length} of ${opened.length} stated durations are off, so the files' own are used (${first}).`,
     );
+  const silent = clips.filter(({ text }) => text.trim() === "");
+  if (silent.length > 0)
+    notes.push(
+      `${silent.length} of ${clips.length} transcripts are empty, so nothing is taken to be said (${silent[0].where}).`,
+    );
   return { clips, skipped, notes, files, heldOut: files === train ? validation.map(({ path }) => path) : [] };
 }
 
