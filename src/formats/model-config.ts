@@ -179,7 +179,11 @@ export class SpeechModelError extends InputError {}
 
 /** `signs` are what is known of a model: its name, its files' names or its model_type. */
 export function refuseSpeech(model: string, signs: readonly unknown[]): void {
-  if (signs.some((sign) => /^(parakeet_\w+|conformer-[\w-]+|model_config\.yaml|.*\.nemo)$/i.test(`${sign}`))) {
+  if (
+    signs.some(
+      (sign) => typeof sign === "string" && /^(parakeet_\w+|conformer-[\w-]+|model_config\.yaml|.*\.nemo)$/i.test(sign),
+    )
+  ) {
     throw new SpeechModelError(`${model} is a speech model. Use it with runner asr or runner transcribe.`);
   }
 }

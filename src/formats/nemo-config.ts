@@ -20,8 +20,8 @@ const target = (name: string) => z.string().endsWith(`.${name}`, `It must be NeM
 /** For a key whose default is not what is implemented. */
 const must = (value: string) => z.literal(value, `It must be ${value}`);
 const seconds = z.number().nonnegative().max(10).nullable();
-/** Negative, or absent, until NeMo has seen the tokenizer. */
-const pieces = z.preprocess((value) => (Number(value) > 0 ? value : undefined), SIZES.pieces.optional());
+/** It is -1, or absent, until NeMo has seen the tokenizer. */
+const pieces = z.preprocess((value) => (value === -1 || value === 0 ? undefined : value), SIZES.pieces.nullish());
 
 const PREPROCESSOR = z.object({
   _target_: target("AudioToMelSpectrogramPreprocessor"),
@@ -188,7 +188,8 @@ export function parseNemoConfig(settings: Json, where: string): SpeechConfig {
   const demand = (holds: boolean, key: string, rule: string): void => {
     if (!holds) throw new InputError(`${where}: "${key}" is not supported as it is set. It must be ${rule}.`);
   };
-  const isCentred = Array.isArray(context) && context.length === 2 && context.every((side) => 2 * side + 1 === kernel);
+  const isCentred =
+    Array.isArray(context) && context.length === 2 && context.every((side) => side === (kernel - 1) / 2);
   demand(context == null || isCentred, "encoder.conv_context_size", "null: the convolution is centred, never causal");
   demand(encoder.feat_out <= 0 || encoder.feat_out === width, "encoder.feat_out", "-1");
   demand(encoder.feat_in === preprocessor.features, "encoder.feat_in", "the preprocessor's features");
@@ -242,7 +243,10 @@ function ctcOf(settings: Json, where: string): Heads {
 }
 
 function transducerOf(settings: Json, where: string): Heads {
-  const { loss, decoder, joint, decoding, rnnt_reduction, aux_ctc } = checked(TRANSDUCER, settings, where);
+  // A model that was cut from a hybrid keeps its "aux_ctc", which its class ignores.
+  const isAlone = typeof settings.target === "string" && !settings.target.includes("Hybrid");
+  const read = checked(TRANSDUCER, isAlone ? { ...settings, aux_ctc: null } : settings, where);
+  const { loss, decoder, joint, decoding, rnnt_reduction, aux_ctc } = read;
   const { durations, sigma, omega } = loss.tdt_kwargs;
   if (joint.num_extra_outputs !== durations.length) {
     throw new InputError(`${where}: "joint.num_extra_outputs" must be ${durations.length}, one for each duration.`);

@@ -75,6 +75,7 @@ class Machine {
         return stack.push(this.unsigned(4) | 0);
       case OP.LONG1: {
         const digits = this.take(this.unsigned(1));
+        if (digits.length > 16) this.fail();
         const value = digits.reduceRight((sum, digit) => (sum << 8n) | BigInt(digit), 0n);
         return stack.push(Number(BigInt.asIntN(8 * digits.length, value)));
       }

@@ -115,10 +115,11 @@ async function readViews(source: ByteSource): Promise<Map<string, View>> {
   };
   const [first] = await source.read(0, Math.min(1, source.size));
   if (first === 0x80) fail("it has the format of PyTorch before 1.6");
-  const entries = new Map((await openZip(source)).map((entry) => [entry.name, entry]));
-  const pickle =
-    [...entries.values()].find(({ name }) => /^[^/]+\/data\.pkl$/.test(name)) ?? fail("it has no data.pkl");
-  const beside = (name: string) => entries.get(pickle.name.replace(/[^/]+$/, () => name));
+  // The one folder may have any name.
+  const entries = new Map(
+    (await openZip(source)).map((entry) => [entry.name.slice(entry.name.indexOf("/") + 1), entry]),
+  );
+  const pickle = entries.get("data.pkl") ?? fail("it has no data.pkl");
   const whole = async (entry: ZipEntry): Promise<Uint8Array> => {
     if (entry.size > MAX_PICKLE_BYTES) fail(`${entry.name} is over the limit of ${MAX_PICKLE_BYTES} bytes`);
     const bytes = new Uint8Array(entry.size);
@@ -129,14 +130,14 @@ async function readViews(source: ByteSource): Promise<Map<string, View>> {
     }
     return bytes;
   };
-  const order = beside("byteorder");
+  const order = entries.get("byteorder");
   if (order && new TextDecoder().decode(await whole(order)) !== "little") fail("its numbers are not little-endian");
 
   const storages = new Map<ZipEntry, Storage>();
   function persistent(id: unknown): Storage {
     const [kind, named, key] = Array.isArray(id) ? id : [];
     const type = [...STORAGE_TYPES.values()].find((type) => type === named);
-    const entry = typeof key === "string" && key.length < 100 ? beside(`data/${key}`) : undefined;
+    const entry = typeof key === "string" && key.length < 100 ? entries.get(`data/${key}`) : undefined;
     if (kind !== "storage" || !type || !entry) return fail("a tensor's data is missing");
     const storage = storages.get(entry) ?? new Storage(type, entry, entry.stored ?? fail("its data is compressed"));
     storages.set(entry, storage);

@@ -25,7 +25,8 @@ export function writeTorchFile(tensors: readonly TorchTensor[]): { size: number;
     ...Object.entries(small).map(([name, bytes]) => [`archive/${name}`, bytesSource(name, bytes)] as const),
     ...tensors.map((tensor, key) => [`archive/data/${key}`, storageOf(tensor)] as const),
   ]);
-  return { size: zipSize(files), chunks: writeZip(files) };
+  // With a fixed date, the same weights give the same bytes.
+  return { size: zipSize(files), chunks: writeZip(files, new Date(2000, 0)) };
 }
 
 export function bytesOf({ shape, dtype }: TorchTensor): number {

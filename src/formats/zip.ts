@@ -26,7 +26,7 @@ const SIGNATURES = { local: 0x04034b50, central: 0x02014b50, end: 0x06054b50, en
 const [STORED, DEFLATED] = [0, 8];
 
 /** The files are stored as they are, since weights do not shrink. What cannot fit is refused before the first byte. */
-export function writeZip(files: ReadonlyMap<string, ByteSource>): AsyncIterable<Uint8Array> {
+export function writeZip(files: ReadonlyMap<string, ByteSource>, dated?: Date): AsyncIterable<Uint8Array> {
   const bytes = zipSize(files);
   if (bytes >= OVERFLOW || files.size > MAX_ZIP_ENTRIES) {
     throw new InputError(
@@ -35,7 +35,7 @@ export function writeZip(files: ReadonlyMap<string, ByteSource>): AsyncIterable<
     );
   }
   for (const name of files.keys()) checkName(name, "The zip");
-  return zipChunks(files);
+  return zipChunks(files, dated);
 }
 
 /** Each file has two headers, both with its name, and a record of its CRC. */
@@ -43,7 +43,7 @@ export function zipSize(files: ReadonlyMap<string, ByteSource>): number {
   return [...files].reduce((sum, [name, { size }]) => sum + size + 92 + 2 * new TextEncoder().encode(name).length, 22);
 }
 
-async function* zipChunks(files: ReadonlyMap<string, ByteSource>): AsyncIterable<Uint8Array> {
+async function* zipChunks(files: ReadonlyMap<string, ByteSource>, dated?: Date): AsyncIterable<Uint8Array> {
   const ready: Uint8Array[] = [];
   const zip = new Zip((error, chunk) => {
     if (error) throw error;
@@ -51,6 +51,7 @@ async function* zipChunks(files: ReadonlyMap<string, ByteSource>): AsyncIterable
   });
   for (const [name, source] of files) {
     const file = new ZipPassThrough(name);
+    file.mtime = dated;
     zip.add(file);
     for await (const chunk of readChunks(source, CHUNK_BYTES)) {
       file.push(chunk);

@@ -15,7 +15,7 @@ import type { FolderContent } from "../checkpoints.ts";
 import type { Host } from "../host.ts";
 import { planningDevice } from "../model.ts";
 import type { Watch } from "../progress.ts";
-import { speechFolder, withBatchCounts } from "./files.ts";
+import { speechFolder } from "./files.ts";
 import { openSpeechSource } from "./source.ts";
 
 export interface SpeechExport {
@@ -56,7 +56,7 @@ export async function exportSpeech(
   });
   return form === "nemo"
     ? { archive: writeNemo(config, vocabulary.nemoFiles(), [...preprocessorBuffers(config.mel), ...tensors]) }
-    : { folder: speechFolder(config, vocabulary, withBatchCounts(tensors.map(inChunks))) };
+    : { folder: speechFolder(config, vocabulary, tensors.map(inChunks)) };
 }
 
 /** The name and shape of everything that a model of this config saves. */

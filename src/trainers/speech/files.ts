@@ -18,12 +18,12 @@ export function speechFolder(
   return {
     ...parakeetConfigFiles(config, TORCH_TYPES[tensors[0].dtype]),
     ...vocabulary.hubFiles(config.tdt ? "blank" : "pad"),
-    [WEIGHTS_FILE]: writeSafetensors(tensors),
+    [WEIGHTS_FILE]: writeSafetensors(withBatchCounts(tensors)),
   };
 }
 
 /** PyTorch's batch norm saves a count of batches, which nothing uses here. transformers reports it if it is missing. */
-export function withBatchCounts(tensors: readonly TensorToWrite[]): TensorToWrite[] {
+function withBatchCounts(tensors: readonly TensorToWrite[]): TensorToWrite[] {
   async function* chunks(): AsyncIterable<Float32Array> {
     yield new Float32Array(1);
   }

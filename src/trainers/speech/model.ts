@@ -10,7 +10,7 @@ import { runningStatistics, speechWeights } from "../../models/speech/weight-nam
 import { checkTensors, loadTensors, type NamedTensor, tensorsToWrite } from "../../models/weights.ts";
 import type { FolderContent } from "../checkpoints.ts";
 import type { Trainee } from "../trainee.ts";
-import { isBatchCount, speechFolder, withBatchCounts } from "./files.ts";
+import { isBatchCount, speechFolder } from "./files.ts";
 import type { SpeechSource } from "./source.ts";
 
 export interface FittedSource extends SpeechSource {
@@ -56,10 +56,6 @@ export class SpeechTrainee implements Trainee {
   }
 
   files(dtype: FloatDtype): FolderContent {
-    return speechFolder(
-      this.source.config,
-      this.source.vocabulary,
-      withBatchCounts(tensorsToWrite(this.#saved, dtype)),
-    );
+    return speechFolder(this.source.config, this.source.vocabulary, tensorsToWrite(this.#saved, dtype));
   }
 }
