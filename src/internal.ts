@@ -35,11 +35,12 @@ export { PRESETS } from "./models/presets.ts";
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./trainers/archive.ts";
 export { checkpointPath, checkpointSteps } from "./trainers/checkpoints.ts";
 export { BUILT_IN_TEXT, DEMO, override, type Settings, type TrainOptions } from "./trainers/config.ts";
+export { modelFilesIn, portableName } from "./trainers/copies.ts";
 export { openInputs } from "./trainers/datasets.ts";
 export type { MonitorEvent, Progress, RunPlan, TrainEvent } from "./trainers/events.ts";
 export { EXPORT_SCHEMA, exportOn } from "./trainers/export.ts";
 export type { Host, RunLog } from "./trainers/host.ts";
-export { filesUnder, isCarried, modelFilesIn, portableName } from "./trainers/inputs.ts";
+export { filesUnder, isCarried } from "./trainers/inputs.ts";
 export type { JobKind, RunOptions } from "./trainers/job.ts";
 export {
   EVALUATE_SCHEMA,

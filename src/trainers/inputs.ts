@@ -2,11 +2,10 @@
 // outlasts the originals and can move to another machine.
 
 import type { DataFile } from "../data/attachments.ts";
-import { TEXT_FILES } from "../formats/hub-sources.ts";
 import { type ByteSource, bytesSource, joinPath, readChunks, type Store } from "../formats/store.ts";
 import { presetConfig } from "../models/presets.ts";
-import { OPTIMIZER_FILE } from "./checkpoints.ts";
 import { BUILT_IN_TEXT, type Settings } from "./config.ts";
+import { modelFilesIn, portableName } from "./copies.ts";
 import { openInputs, openValidation } from "./datasets.ts";
 import type { Host } from "./host.ts";
 import type { Job } from "./job.ts";
@@ -162,23 +161,6 @@ export async function keepInputs(host: Host, run: string, job: Job, record: RunR
     throw error;
   }
   return gathered.record;
-}
-
-/** What loading reads of a model's folder. A checkpoint has more. */
-export async function modelFilesIn(store: Store, folder: string): Promise<string[]> {
-  const isWeights = (name: string): boolean => /^[^.].*\.safetensors(\.index\.json)?$/.test(name);
-  return (await store.list(folder)).filter(
-    (name) =>
-      TEXT_FILES.includes(name) ||
-      /^(pre)?processor_config\.json$/.test(name) ||
-      (isWeights(name) && name !== OPTIMIZER_FILE),
-  );
-}
-
-/** The last part of a path, in letters that every file system, zip tool and shell takes as they are. */
-export function portableName(path: string): string {
-  const name = path.replace(/^.*[/\\]/s, "").replace(/[^\w.-]+|^[.-]|\.$/g, "_");
-  return name.slice(-120).replace(/^[.-]/, "_") || "_";
 }
 
 /** The files below a folder, by their paths within it. Hidden ones are being written or removed, and are left out. */

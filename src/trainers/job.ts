@@ -18,6 +18,7 @@ import { MAX_VOCABULARY } from "../limits.ts";
 import type { Schedule } from "../optim/schedules.ts";
 import { type Batching, batchingOf } from "./batching.ts";
 import { type RunConfig, resolveConfig, type Settings, settle, type TrainOptions } from "./config.ts";
+import type { InputCopy } from "./copies.ts";
 import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
 import type { Host } from "./host.ts";
 import { generateText } from "./language-model.ts";
@@ -51,15 +52,6 @@ export interface Work<M extends Trainee = Trainee> {
   fingerprint(): Promise<string>;
   /** Shows what the model can do by now. */
   sample?(model: M, signal?: AbortSignal): Promise<{ prompt: string; text: string }>;
-}
-
-/** The files that stand for a setting, to be copied into one folder. */
-export interface InputCopy {
-  readonly key: "model" | "tokenizer";
-  readonly from: string;
-  readonly files: [name: string, path: string][];
-  /** The file that the setting then names, unless it names the folder. */
-  readonly entry?: string;
 }
 
 export interface Job<M extends Trainee = Trainee> extends Work<M>, Batching {

@@ -4,8 +4,7 @@ import { vocabularyFile } from "../../data/speech/vocabulary.ts";
 import { NEMO_CONFIG_FILE } from "../../formats/nemo.ts";
 import { FEATURE_FILES } from "../../formats/parakeet-config.ts";
 import { joinPath, type Store } from "../../formats/store.ts";
-import { modelFilesIn, portableName } from "../inputs.ts";
-import type { InputCopy } from "../job.ts";
+import { type InputCopy, modelFilesIn, portableName } from "../copies.ts";
 import type { SpeechSource } from "./source.ts";
 
 /** What loading reads of a folder, beyond a language model's files: an archive, or its content. */
