@@ -11,10 +11,11 @@ import {
   verifyCheckpoint,
 } from "./checkpoints.ts";
 import { override, type Settings } from "./config.ts";
+import { portableName } from "./copies.ts";
 import { nameOfBlob } from "./datasets.ts";
 import { NewerFormat, RELEASE } from "./format.ts";
 import type { Host } from "./host.ts";
-import { INPUT_KEYS, namesOf, placeOf, portableName, recordedPath } from "./inputs.ts";
+import { INPUT_KEYS, namesOf, placeOf, recordedPath } from "./inputs.ts";
 import { BUILT_IN, type Job, type JobKind } from "./job.ts";
 import { graphHash } from "./learner.ts";
 import { flagOf, givenOptions, snakeCase } from "./options.ts";
