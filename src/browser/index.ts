@@ -1,9 +1,10 @@
-// "shadergrad/browser": training and generation in a worker. This side only passes messages, so a page's own bundle
+// "shadergrad/browser": training and inference in a worker. This side only passes messages, so a page's own bundle
 // holds none of the trainer, and nothing runs until a function is called.
 
 import type { TrainOptions as HostOptions } from "../trainers/config.ts";
 import type { Progress, TrainEvent } from "../trainers/events.ts";
 import type { LanguageModel } from "../trainers/language-model.ts";
+import type { SpeechModel } from "../trainers/speech/speech-model.ts";
 import { Client } from "./connection.ts";
 import type * as jobs from "./jobs.ts";
 import type { Picked } from "./picked.ts";
@@ -14,6 +15,7 @@ export { GpuError, InputError } from "../errors.ts";
 export type { Progress, TrainEvent } from "../trainers/events.ts";
 export type { EvaluateOptions, LanguageModel } from "../trainers/language-model.ts";
 export type { GenerateOptions } from "../trainers/schema.ts";
+export type { SpeechModel } from "../trainers/speech/speech-model.ts";
 export { checkSupport, type Support } from "./support.ts";
 
 export interface LoadOptions {
@@ -27,6 +29,9 @@ export interface LoadOptions {
   /** Called during a download. */
   onProgress?(progress: Progress): void;
 }
+
+/** Here `model` may also be a picked .nemo file. */
+export type SpeechLoadOptions = Pick<LoadOptions, "model" | "signal" | "onProgress">;
 
 /** The settings of a run, as the runner's flags in camelCase. */
 export type TrainOptions = Omit<HostOptions, "model" | "adapter" | "tokenizer" | "chatTemplate"> & {
@@ -51,21 +56,36 @@ export function train({ signal, ...options }: TrainOptions = {}): AsyncGenerator
   return worker.follow("train", [options], signal);
 }
 
-export async function loadModel({ signal, onProgress, ...options }: LoadOptions): Promise<LanguageModel> {
-  const id = ++loads;
-  const model: LanguageModel = {
+export async function loadModel(options: LoadOptions): Promise<LanguageModel> {
+  const id = await load("language", options);
+  return {
     generate: (prompt, { signal, ...settings } = {}) => worker.follow("generate", [id, prompt, settings], signal),
     evaluate: ({ signal, ...settings }) => worker.ask("evaluate", [id, settings], signal),
     dispose: () => worker.ask("dispose", [id]),
   };
+}
+
+export async function loadSpeechModel(options: SpeechLoadOptions): Promise<SpeechModel> {
+  const id = await load("speech", options);
+  return {
+    transcribe: (audio, { signal, ...settings } = {}) => worker.ask("transcribe", [id, audio, settings], signal),
+    evaluate: ({ signal, ...settings }) => worker.ask("evaluate", [id, settings], signal),
+    dispose: () => worker.ask("dispose", [id]),
+  };
+}
+
+/** Resolves to the number by which the worker knows the model. */
+async function load(kind: "language" | "speech", { signal, onProgress, ...options }: LoadOptions): Promise<number> {
+  const id = ++loads;
   try {
-    for await (const { type: _, ...progress } of worker.follow("load", [id, options], signal)) onProgress?.(progress);
+    for await (const { type: _, ...progress } of worker.follow("load", [id, kind, options], signal))
+      onProgress?.(progress);
   } catch (error) {
     // If it was `onProgress` that threw, the model may be on the GPU already.
-    await model.dispose().catch(() => {});
+    await worker.ask("dispose", [id]).catch(() => {});
     throw error;
   }
-  return model;
+  return id;
 }
 
 /** The files of a run's folder, such as the `model` of its end event. One in a subfolder has its path as its name. */

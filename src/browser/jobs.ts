@@ -5,20 +5,29 @@ import { InputError } from "../errors.ts";
 import { keyOf } from "../formats/memory-store.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
 import type { Preparing, TrainEvent } from "../trainers/events.ts";
-import { type EvaluateOptions, type LanguageModel, type LoadOptions, loadModelOn } from "../trainers/language-model.ts";
+import type { Host } from "../trainers/host.ts";
+import { type LanguageModel, type LoadOptions, loadModelOn } from "../trainers/language-model.ts";
 import { reporting } from "../trainers/progress.ts";
 import type { GenerateOptions } from "../trainers/schema.ts";
+import type { SpeechModel } from "../trainers/speech/speech-model.ts";
 import { trainOn } from "../trainers/train.ts";
 import { withPicked } from "./picked.ts";
 import type { Context } from "./service.ts";
 import { PICKED } from "./store.ts";
 
-const models = new Map<number, LanguageModel>();
+const models = new Map<number, LanguageModel | SpeechModel>();
 
-function modelOf(id: number): LanguageModel {
+const LOADERS = {
+  language: loadModelOn,
+  speech: async (host: Host, options: LoadOptions): Promise<SpeechModel> =>
+    (await import("../trainers/speech/speech-model.ts")).loadSpeechModelOn(host, options),
+};
+
+/** The page knows which kind it loaded. */
+function modelOf<Model extends LanguageModel | SpeechModel>(id: number): Model {
   const model = models.get(id);
   if (!model) throw new InputError("This model was disposed. Load it again.");
-  return model;
+  return model as Model;
 }
 
 export async function* train({ host, signal }: Context, given: object): AsyncGenerator<TrainEvent> {
@@ -46,11 +55,16 @@ function notKept(folder: string): string {
   );
 }
 
-export async function* load({ host, signal }: Context, id: number, given: object): AsyncGenerator<Preparing> {
+export async function* load(
+  { host, signal }: Context,
+  id: number,
+  kind: keyof typeof LOADERS,
+  given: object,
+): AsyncGenerator<Preparing> {
   const { options, release } = withPicked(host.store, given);
   try {
     yield* reporting(signal, async (watch) => {
-      models.set(id, await loadModelOn(host, { ...(options as LoadOptions), ...watch }));
+      models.set(id, await LOADERS[kind](host, { ...(options as LoadOptions), ...watch }));
     });
   } finally {
     await release();
@@ -63,10 +77,14 @@ export function generate(
   prompt: string | readonly Message[],
   options: GenerateOptions,
 ): AsyncGenerator<string> {
-  return modelOf(id).generate(prompt, { ...options, signal });
+  return modelOf<LanguageModel>(id).generate(prompt, { ...options, signal });
 }
 
-export function evaluate({ signal }: Context, id: number, options: EvaluateOptions): Promise<Record<string, number>> {
+export function transcribe({ signal }: Context, id: number, audio: string | Blob, options: object): Promise<string> {
+  return modelOf<SpeechModel>(id).transcribe(audio, { ...options, signal });
+}
+
+export function evaluate({ signal }: Context, id: number, options: object): Promise<Record<string, number>> {
   return modelOf(id).evaluate({ ...options, signal });
 }
 

@@ -11,6 +11,8 @@ import { PICKED } from "./store.ts";
 /** One file, or the files of a folder. */
 export type Picked = File | readonly File[] | FileList;
 
+const SOUND = /\.(wav|flac)$/i;
+
 let mounts = 0;
 
 /** The same options with paths in place of files, until `release`. What is not a file is left for the schema to judge. */
@@ -43,6 +45,9 @@ export function withPicked(
     // The schema turns rows into a file, which is then mounted like the others.
     const inputs = TYPES.files.schema.safeParse(mounted[key]).data;
     if (!inputs) continue;
+    // A manifest finds its clips among the files that came with it, so those stay as they are.
+    if (mounted.task === "asr" || inputs.some((input) => input instanceof Blob && SOUND.test(nameOfBlob(input))))
+      continue;
     mounted[key] = [...new Set(inputs)].map((input, index) => {
       if (!(input instanceof Blob)) return input;
       const name = names.has(nameOfBlob(input)) ? `${index + 1}/${nameOfBlob(input)}` : nameOfBlob(input);

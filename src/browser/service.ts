@@ -14,10 +14,15 @@ export interface Context {
 export type Job = (context: Context, ...args: never[]) => Promise<unknown> | AsyncGenerator<unknown>;
 export type Jobs = Readonly<Record<string, Job>>;
 
-/** Call it once, in a worker's entry point. `more` loads further jobs, when one of those is first asked for. */
-export function serve(jobs: Jobs, more?: () => Promise<Jobs>): void {
+/** Call it once, in a worker's entry point. `more` load further jobs, in turn, until the one asked for is found. */
+export function serve(jobs: Jobs, ...more: (() => Promise<Jobs>)[]): void {
+  async function find(name: string): Promise<Job> {
+    let job = jobs[name];
+    for (const load of more) job ??= (await load())[name];
+    return job;
+  }
   sendReasons();
-  expose(new Service(async (name) => jobs[name] ?? (await more?.())?.[name]));
+  expose(new Service(find));
 }
 
 /** Of an error, comlink sends the name, the message and the stack. Its other end keeps whatever else is sent. */

@@ -31,6 +31,7 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
     shows: /by tokens\s+(0|\S+e-[789])\s+mean of means\s+0\.[1-9].*stage 3/s,
     mistake: "mean of the means",
   },
+  "11-speech": { shows: /6400 samples became 40 columns/, mistake: "counts once" },
 };
 
 function fileOf(folder: string, cell: string): string {
@@ -199,7 +200,7 @@ describe.skipIf(skipChromium)("the lessons", () => {
     await page.reload();
     expect(await exercise.getByRole("textbox").innerText()).toContain("merged.push(token)");
     await page.locator("article > header a").click();
-    await page.getByText("1 of 10 exercises passed").waitFor();
+    await page.getByText("1 of 11 exercises passed").waitFor();
     await expectAccessible(page);
 
     await page.getByRole("link", { name: "Tokenizers" }).click();

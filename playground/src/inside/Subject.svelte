@@ -1,5 +1,6 @@
 <script lang="ts">
   import { STARTER } from "../preferences/starter.ts";
+  import { opensHere } from "../runs/describe.ts";
   import { route } from "../shell/route.svelte.ts";
   import { worker } from "../worker/client.ts";
   import { Answer } from "./answer.svelte.ts";
@@ -22,7 +23,7 @@
     () => true,
     (_, signal) => worker.ask("listRuns", [], signal),
   );
-  const trained = $derived(runs.value?.filter(({ weights, folder }) => weights || folder === model) ?? []);
+  const trained = $derived(runs.value?.filter((run) => (run.weights && opensHere(run)) || run.folder === model) ?? []);
   const isRun = $derived(trained.some(({ folder }) => folder === model));
 
   let naming = $state(false);

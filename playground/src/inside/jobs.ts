@@ -7,6 +7,7 @@ import {
   logitsAfter,
   planOf,
   profileStep,
+  readRunRecord,
   type StepChoice,
   stepGraph,
   tokenLogProbs,
@@ -23,6 +24,11 @@ const CANDIDATES = 10;
 
 /** Gets ready what a model needs from this site, and gives what it would have to fetch from another. */
 export async function remoteSources({ host }: Context, model: string): Promise<string[]> {
+  if ((await readRunRecord(host.store, model))?.config.task === "asr") {
+    throw new InputError(
+      `${model} is a speech run, and this view shows language models. The speech lesson has a view of its own.`,
+    );
+  }
   const { local, remote } = await sourcesOf(host, model);
   if (local.includes(host.absolute(STARTER))) await installStarter(host.store);
   return remote;

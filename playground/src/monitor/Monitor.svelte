@@ -27,7 +27,7 @@
   const facts = $derived(
     [
       start?.model,
-      start && `${formatCount(start.plan.tokensPerStep)} tokens a step`,
+      start && `${formatCount(start.plan.tokensPerStep)} ${start.unit ?? "token"}s a step`,
       start && start.plan.gpus > 1 && `${start.plan.gpus} ranks`,
       checkpoint && `saved at step ${formatCount(checkpoint.step)}`,
     ].filter(Boolean),

@@ -28,8 +28,12 @@
     </p>
   </div>
   <div class="row">
-    <label>Open a zip<input type="file" accept=".zip" disabled={transfer.busy} onchange={pick}></label>
-    <label>Open a run folder<input type="file" webkitdirectory disabled={transfer.busy} onchange={pick}></label>
+    <label class="file-button"
+      >Open a zip<input type="file" accept=".zip" disabled={transfer.busy} onchange={pick}></label
+    >
+    <label class="file-button"
+      >Open a run folder<input type="file" webkitdirectory disabled={transfer.busy} onchange={pick}></label
+    >
     <p class="hint" role="status">{transfer.status}</p>
   </div>
   {#if asking}
@@ -50,33 +54,5 @@
 <style>
   section {
     overflow-wrap: anywhere;
-  }
-
-  /* A file field that looks like a button, since the name of the last file would say nothing here. */
-  label {
-    position: relative;
-    display: grid;
-    place-items: center;
-    min-height: 2.75rem;
-    padding: 0 1.1rem;
-    border: 1px solid var(--edge);
-    border-radius: 0.5rem;
-  }
-
-  label:hover {
-    border-color: var(--accent);
-  }
-
-  label:has(:focus-visible) {
-    outline: 2px solid var(--accent);
-    outline-offset: 2px;
-  }
-
-  input {
-    position: absolute;
-    inset: 0;
-    width: 100%;
-    opacity: 0;
-    cursor: pointer;
   }
 </style>

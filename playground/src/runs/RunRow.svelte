@@ -3,7 +3,7 @@
   import { Action } from "../ui/action.svelte.ts";
   import { formatBytes, formatCount } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
-  import { flagOf, settingOf, stateOf, TASKS } from "./describe.ts";
+  import { flagOf, opensHere, settingOf, stateOf, TASKS } from "./describe.ts";
   import HandOff from "./HandOff.svelte";
   import type { RunSummary } from "./jobs.ts";
 
@@ -50,12 +50,12 @@
           <input type="checkbox" checked={chosen} onchange={(event) => onchoose(event.currentTarget.checked)}>
           Compare
         </label>
-        {#if !run.ownTask}
+        {#if opensHere(run)}
           <a href={route.to("train", { run: run.folder })}
             >{run.finished || missing.length > 0 ? "Open" : "Continue"}</a
           >
         {/if}
-        {#if run.weights && !run.ownTask}
+        {#if run.weights && opensHere(run)}
           <a href={route.to("inside", { model: run.folder })}>Look inside</a>
         {/if}
         <button type="button" aria-expanded={open === "download"} onclick={() => toggle("download")}>Download</button>
@@ -77,6 +77,13 @@
       {@render fact("Last loss", run.loss?.toFixed(3) ?? "none yet")}
       {@render fact("Size", formatBytes(run.bytes))}
     </dl>
+  {/if}
+  {#if run.config.task === "asr"}
+    <p class="hint">
+      Here a speech run can be compared and downloaded. Continue it with the runner, and use it with
+      <code>npx runner transcribe</code>. To train on speech in this tab, see
+      <a href={route.to("lessons/speech")}>the lesson</a>.
+    </p>
   {/if}
   {#if missing.length > 0}
     <p class="hint">
@@ -154,7 +161,7 @@
   }
 
   label,
-  a {
+  .actions a {
     gap: 0.4rem;
     padding: 0.7rem 0.25rem;
   }

@@ -2,7 +2,17 @@
 
 import type { RunSummary } from "./jobs.ts";
 
-export const TASKS: Record<RunSummary["config"]["task"], string> = { pretrain: "Pretraining", sft: "SFT", dpo: "DPO" };
+export const TASKS: Record<RunSummary["config"]["task"], string> = {
+  pretrain: "Pretraining",
+  sft: "SFT",
+  dpo: "DPO",
+  asr: "Speech",
+};
+
+/** The Train view and Look inside take only a language model of a built-in task. */
+export function opensHere({ ownTask, config }: RunSummary): boolean {
+  return !ownTask && config.task !== "asr";
+}
 
 function snakeCase(key: string): string {
   return key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);

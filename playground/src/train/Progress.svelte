@@ -18,11 +18,12 @@
   const { run, plan, device, hint, validates = false, showsFigures = true }: Props = $props();
 
   const NONE = "–";
+  const SPEEDS = { token: "Tokens/s", frame: "Frames/s", row: "Rows/s" };
   const losses = $derived(run?.curve("loss") ?? []);
   const validation = $derived(run?.curve("eval_loss") ?? []);
   const figures = $derived({
     Step: run?.totalSteps ? `${formatCount(run.step)} of ${formatCount(run.totalSteps)}` : NONE,
-    "Tokens/s": run?.pace ? formatCount(run.pace.tokensPerSecond) : NONE,
+    [SPEEDS[run?.start?.unit ?? "token"]]: run?.pace ? formatCount(run.pace.tokensPerSecond) : NONE,
     "Time left": run?.pace?.secondsLeft ? formatDuration(run.pace.secondsLeft) : NONE,
     Parameters: plan ? formatCount(plan.parameters) : NONE,
     "GPU memory": plan ? formatBytes(plan.gpuBytes) : NONE,

@@ -101,6 +101,10 @@ class Pipeline {
       const stored = await worker.ask("readRun", [folder]);
       if (!stored || stored.problem) throw new Error(stored?.problem ?? `There is no run "${folder}" in this browser.`);
       const { task } = stored.config;
+      if (task === "asr")
+        throw new Error(
+          `${stored.name} is a speech run, and this view trains on text. Download it under Runs, and continue it with the runner.`,
+        );
       if (route.params.run !== folder) return;
       if (this.runs[task]?.folder !== folder) {
         this.runs[task]?.release();

@@ -3,7 +3,8 @@
 import { BUILT_IN_TEXT, DEMO, type TrainOptions } from "../../../src/internal.ts";
 import { TOYS } from "../toys/toys.ts";
 
-export type Task = NonNullable<TrainOptions["task"]>;
+/** Speech has a lesson instead of a stage. */
+export type Task = Exclude<NonNullable<TrainOptions["task"]>, "asr">;
 
 interface Stage {
   readonly label: string;

@@ -11,7 +11,12 @@
   }
 
   /** Draws one pixel a value, `width` to a row. In an attachment, it draws again when the theme changes. */
-  export function paint(canvas: HTMLCanvasElement, values: ArrayLike<number>, width: number): void {
+  export function paint(
+    canvas: HTMLCanvasElement,
+    values: ArrayLike<number>,
+    width: number,
+    extent = extentOf(values) || 1,
+  ): void {
     void dark.current;
     [canvas.width, canvas.height] = [width, Math.ceil(values.length / (width || 1))];
     if (canvas.width * canvas.height === 0) return;
@@ -20,7 +25,6 @@
       [1, 3, 5].map((at) => Number.parseInt(style.getPropertyValue(name).slice(at, at + 2), 16)),
     );
     const image = new ImageData(canvas.width, canvas.height);
-    const extent = extentOf(values) || 1;
     for (let i = 0; i < values.length; i++) {
       if (values[i] === 0 || !Number.isFinite(values[i])) continue;
       image.data.set(values[i] > 0 ? above : below, 4 * i);

@@ -14,6 +14,8 @@ async function otherJobs() {
   return { ...preferences, ...inside, ...runs, ...bench };
 }
 
-export type Jobs = typeof training & Awaited<ReturnType<typeof otherJobs>>;
+const speechJobs = () => import("../lessons/speech/jobs.ts");
 
-serve(training, otherJobs);
+export type Jobs = typeof training & Awaited<ReturnType<typeof otherJobs>> & Awaited<ReturnType<typeof speechJobs>>;
+
+serve(training, otherJobs, speechJobs);

@@ -6,6 +6,7 @@ import {
   type Host,
   type LoadOptions,
   loadModelOn,
+  logMel,
   MemoryStore,
   openInputs,
   planOn,
@@ -66,6 +67,7 @@ export function openLibrary(gpu: () => Promise<shadergrad.Device>, { print, plot
         loadModel: async (options: LoadOptions) => await loadModelOn(await hostFor(options), options),
       },
       "shadergrad/internal": {
+        logMel,
         record,
         trainBpe,
         plan: async (options: TrainOptions) => await planOn(await hostFor(options), options, { shown: 1 }),

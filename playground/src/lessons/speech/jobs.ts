@@ -1,0 +1,64 @@
+// The worker's side of the speech lesson. Its run is kept in memory, so no copy of a recording outlasts the page.
+
+import type { Context } from "../../../../src/browser/internal.ts";
+import {
+  GreedyDecoder,
+  type Host,
+  InputError,
+  MemoryStore,
+  openRecognizer,
+  type TrainEvent,
+  type TrainOptions,
+  trainOn,
+} from "../../../../src/internal.ts";
+import { freeModels } from "../../worker/models.ts";
+
+export interface Hearing {
+  /** By id. The blank comes after them. */
+  readonly pieces: readonly string[];
+  /** The CTC head's: [frames, pieces + 1]. */
+  readonly logits: Float32Array;
+  readonly ctc: string;
+  readonly tdt: string;
+}
+
+/** The newest checkpoint, on the GPU. */
+let latest: (Awaited<ReturnType<typeof openRecognizer>> & { decoder: GreedyDecoder }) | undefined;
+let queue: Promise<unknown> = Promise.resolve();
+
+/** A model is not replaced while it listens, and it listens to one clip at a time. */
+function inTurn<T>(work: () => Promise<T>): Promise<T> {
+  const result = queue.then(work);
+  queue = result.catch(() => {});
+  return result;
+}
+
+async function adopt(host: Host, checkpoint: string): Promise<void> {
+  const opened = await openRecognizer(host, { model: checkpoint });
+  latest?.network.device.destroy();
+  latest = { ...opened, decoder: new GreedyDecoder(opened.network) };
+}
+
+/** From each checkpoint event on, `hear` answers with those weights. */
+export async function* trainOnClips(context: Context, options: TrainOptions): AsyncGenerator<TrainEvent> {
+  freeModels();
+  const host: Host = { store: new MemoryStore(), openDevice: context.host.openDevice };
+  for await (const event of trainOn(host, { ...options, signal: context.signal })) {
+    if (event.type === "checkpoint") await inTurn(() => adopt(host, event.path));
+    yield event;
+  }
+}
+
+/** `features` is one clip's log-mel frames. */
+export function hear({ signal }: Context, features: Float32Array): Promise<Hearing> {
+  return inTurn(async () => {
+    signal.throwIfAborted();
+    if (!latest || latest.network.device.failure) throw new InputError("The GPU has lost the model. Train it again.");
+    const { decoder, source } = latest;
+    const heard = await decoder.listen([features]);
+    const textOf = async (head: "ctc" | "tdt"): Promise<string> =>
+      source.vocabulary.decode((await decoder.decode(heard, head))[0]).trim();
+    const logits = heard[0].ctc as Float32Array;
+    return { pieces: source.vocabulary.pieces, logits, ctc: await textOf("ctc"), tdt: await textOf("tdt") };
+  });
+}
