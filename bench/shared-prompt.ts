@@ -6,7 +6,7 @@ import { openDevice } from "../server-runner/library.ts";
 import { MemoryStore } from "../src/formats/memory-store.ts";
 import { mobyDick } from "../src/generated/moby-dick.ts";
 import { resolveConfig } from "../src/trainers/config.ts";
-import { openJob, rowsOfStep } from "../src/trainers/job.ts";
+import { rowsOfStep } from "../src/trainers/job.ts";
 import { Learner } from "../src/trainers/learner.ts";
 import { givenOptions } from "../src/trainers/options.ts";
 import { attachReferences } from "../src/trainers/reference.ts";
@@ -14,6 +14,7 @@ import { RUN_SCHEMA } from "../src/trainers/schema.ts";
 import type { Task } from "../src/trainers/task.ts";
 import type { ScoredPair } from "../src/trainers/tasks/dpo.ts";
 import { Packer } from "../src/trainers/tasks/packing.ts";
+import { openJob } from "../src/trainers/text-job.ts";
 import { chooseVariants } from "../src/trainers/tuning.ts";
 
 const [ANSWER, PAIRS, STEPS, UNTIMED] = [32, 4, 42, 2];

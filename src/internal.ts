@@ -41,7 +41,8 @@ export type { MonitorEvent, Progress, RunPlan, TrainEvent } from "./trainers/eve
 export { EXPORT_SCHEMA, exportOn } from "./trainers/export.ts";
 export type { Host, RunLog } from "./trainers/host.ts";
 export { filesUnder, isCarried } from "./trainers/inputs.ts";
-export type { JobKind, RunOptions } from "./trainers/job.ts";
+export type { JobKind } from "./trainers/job.ts";
+export type { RunOptions } from "./trainers/kinds.ts";
 export {
   EVALUATE_SCHEMA,
   type EvaluateOptions,

@@ -3,35 +3,26 @@
 import type { z } from "zod";
 import type { Tensors } from "../autograd/compile.ts";
 import type { DataFile } from "../data/attachments.ts";
-import { isTokenFile, openCorpus } from "../data/corpus.ts";
 import { shuffledIndex } from "../data/order.ts";
 import { hash32 } from "../data/random.ts";
-import { byteTokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
-import type { LoraConfig } from "../formats/adapter-config.ts";
-import type { ByteSource } from "../formats/store.ts";
-import type { TokenSource } from "../formats/token-file.ts";
 import { loneRank } from "../gpu/collective.ts";
 import type { Device } from "../gpu/device.ts";
 import { Ranks } from "../gpu/ranks.ts";
-import { MAX_VOCABULARY } from "../limits.ts";
 import type { Schedule } from "../optim/schedules.ts";
 import { type Batching, batchingOf } from "./batching.ts";
-import { type RunConfig, resolveConfig, type Settings, settle, type TrainOptions } from "./config.ts";
+import type { Settings } from "./config.ts";
 import type { InputCopy } from "./copies.ts";
-import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
 import type { Host } from "./host.ts";
-import { generateText } from "./language-model.ts";
-import { Model } from "./model.ts";
-import { configOf, fingerprintOf, type ModelSource, type Opening, openModelSource } from "./model-source.ts";
-import { flagOf, givenOptions } from "./options.ts";
+import type { ModelSource, Opening } from "./model-source.ts";
+import { flagOf } from "./options.ts";
 import { RUN_SCHEMA } from "./schema.ts";
 import type { Rows, Task } from "./task.ts";
 import type { Trainee } from "./trainee.ts";
 
 /** What a job's kind makes of its settings. The rest follows from that, in the same way for all. */
 export interface Work<M extends Trainee = Trainee> {
-  readonly kind: JobKind;
+  readonly kind: Traits;
   readonly config: Settings & { readonly lr: number };
   readonly task: Task<unknown, Tensors, M["network"]>;
   readonly train: Rows<unknown>;
@@ -75,110 +66,19 @@ export interface JobKind {
   open(host: Host, settings: Settings, opening: JobOptions): Promise<Job>;
 }
 
-/** A page loads the code for speech only when it needs it. */
-const speech = () => import("./speech/job.ts");
+/** What a run's record needs to know of its kind. */
+export type Traits = Pick<JobKind, "ownTask" | "schema" | "changes">;
 
-export const BUILT_IN: JobKind = {
+export const BUILT_IN: Traits = {
   schema: RUN_SCHEMA,
   changes: { model: "--model, its --tokenizer or its --adapter is another" },
-  resolve: resolveConfig,
-  download: async (host, settings, opening) =>
-    settings.task === "asr"
-      ? (await speech()).openSpeechSource(host, settings.model, opening)
-      : openModelSource(host, settings, opening),
-  open: async (host, settings, opening) =>
-    (settings.task === "asr" ? (await speech()).openSpeechJob : openJob)(host, settings, opening),
 };
-
-export type RunOptions = Omit<TrainOptions, "task"> & { task?: TrainOptions["task"] | JobKind };
-
-export function readOptions({ task, ...options }: RunOptions): { kind: JobKind; given: Partial<Settings> } {
-  if (typeof task === "object" && task?.schema) return { kind: task, given: givenOptions(RUN_SCHEMA, options) };
-  return { kind: BUILT_IN, given: givenOptions(RUN_SCHEMA, { task, ...options }) };
-}
 
 export interface JobOptions extends Opening {
   /** Default: the first of as many as the settings ask for, which is enough to plan. */
   readonly ranks?: Ranks;
   /** That of the run which is continued. */
   readonly rowsPerStep?: number;
-}
-
-export async function openJob(
-  host: Host,
-  settings: Settings,
-  opening: JobOptions = {},
-): Promise<Job<Model> & Dataset & { readonly config: RunConfig }> {
-  const { store } = host;
-  const { signal } = opening;
-  const found = await openInputs(store, settings.trainData ?? []);
-  const held = settings.valSplit > 0 ? [] : found.validation;
-  const files = {
-    train: found.train,
-    validation: settings.valData ? await openValidation(store, settings.valData) : held,
-  };
-
-  const opened = await openModelSource(host, settings, opening);
-  const fitted = opened.origin
-    ? checkVocabulary(opened, settings)
-    : await fitFresh(opened, settings, [...files.train, ...files.validation], signal);
-  const lora = loraOf(fitted, settings);
-  const { rope, context, width } = configOf(fitted);
-  const config = settle(settings, {
-    lora: lora !== undefined,
-    fresh: !opened.origin,
-    positions: rope ? Infinity : context,
-  });
-  const dataset = await openDataset(store, config, { ...fitted, lora }, files, signal);
-
-  // Generation slides past the context, so the config must say how far the model has now seen.
-  const seen = Math.max(dataset.longest, opened.origin || "max_position_embeddings" in opened.json ? context : 0);
-  const source = rope
-    ? { ...dataset.source, json: { ...dataset.source.json, max_position_embeddings: seen } }
-    : dataset.source;
-
-  const notes = [...dataset.notes];
-  if (!settings.valData && held.length > 0)
-    notes.push(`Holding out the validation split: ${held.map(({ name }) => name).join(", ")}.`);
-  if (opened.origin && seen > context)
-    notes.push(`Rows reach ${seen} tokens, past the model's context of ${context}, which is extended.`);
-  if (opened.origin && settings.tokenizer)
-    notes.push("The weights are already trained, so --tokenizer must be the one that they know.");
-  const sample = async ({ decoder }: Model, signal?: AbortSignal) => {
-    const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
-    let text = "";
-    for await (const piece of generateText(decoder, source, prompt, { maxNewTokens, seed, signal })) text += piece;
-    return { prompt, text };
-  };
-  const work = {
-    ...dataset,
-    kind: BUILT_IN,
-    notes: [...notes, ...notesOnModel(config, source)],
-    config,
-    source,
-    makeModel: (device: Device) =>
-      new Model(device, source, { seed: config.seed, trains: true, quantize: config.quantize }),
-    fingerprint: () => fingerprintOf(source),
-    sample: source.tokenizer && sample,
-  };
-  return inSteps(work, opening, width);
-}
-
-function notesOnModel(config: RunConfig, source: ModelSource): string[] {
-  const notes: string[] = [];
-  const note = (applies: unknown, message: string): unknown => applies && notes.push(message);
-  note(config.sampleEvery !== 0 && !source.tokenizer, "There is no tokenizer, so there will be no samples.");
-  note(
-    config.task !== "pretrain" && !source.origin,
-    `${config.model} has no weights, so this run starts from random ones.`,
-  );
-  note(source.multimodal, "This model also reads images. Only its text part is trained and exported.");
-  const dropout = ["attention_dropout", "attn_pdrop", "resid_pdrop"].find((key) => Number(source.json[key]) > 0);
-  note(
-    dropout && config.task !== "dpo" && config.dropout === 0,
-    `The config's ${dropout} is not applied. For dropout, use --dropout.`,
-  );
-  return notes;
 }
 
 /** Divides the work into steps. `width` is the model's, for the noam schedule. */
@@ -228,88 +128,4 @@ export function rowsOfStep(job: Job, done: number): Promise<unknown[]> {
   const { ranks, capacity, train } = job;
   const isRead = (place: number): boolean => place === 0 || Math.floor(place / capacity) % ranks.size === ranks.rank;
   return Promise.all(indicesOfStep(job, done).map((index, place) => (isRead(place) ? train.read(index) : undefined)));
-}
-
-/** An adapter that the run starts from has its own shape, which a flag may repeat but not change. */
-function loraOf({ lora }: ModelSource, settings: Settings): LoraConfig | undefined {
-  const {
-    loraR: rank,
-    loraAlpha: alpha,
-    loraTargets: targets,
-    loraDropout: dropout,
-    loraInit: init,
-    loraRslora: rslora,
-  } = settings;
-  if (lora) {
-    const shape = {
-      loraR: [rank, lora.rank],
-      loraAlpha: [alpha, lora.alpha],
-      loraInit: [init, lora.init],
-      loraRslora: [rslora, lora.rslora],
-      loraTargets: [targets, lora.targets],
-    };
-    const text = (value: unknown): string => [value].flat().sort().join(",");
-    for (const [key, [given, own]] of Object.entries(shape)) {
-      if (given !== undefined && text(given) !== text(own))
-        throw new InputError(`${flagOf(key)} is ${text(given)}, but the adapter's is ${text(own)}.`);
-    }
-    return { ...lora, dropout: dropout ?? lora.dropout };
-  }
-  if (rank)
-    return {
-      rank,
-      alpha: alpha ?? 2 * rank,
-      targets: targets ?? ["all-linear"],
-      dropout: dropout ?? 0,
-      init: init ?? "default",
-      rslora: rslora ?? false,
-    };
-  const idle =
-    rank === undefined &&
-    Object.entries(settings).find(([key, value]) => key.startsWith("lora") && value !== undefined);
-  if (idle) throw new InputError(`${flagOf(idle[0])} needs --lora-r, which turns LoRA on.`);
-  if (settings.quantize)
-    throw new InputError(
-      "--quantize is for frozen weights, and this run trains them all. Add --lora-r, or leave it out.",
-    );
-  return undefined;
-}
-
-function checkVocabulary(source: ModelSource, { vocabSize, model }: Settings): ModelSource {
-  const own = configOf(source).vocabSize;
-  if (vocabSize === undefined || vocabSize === own) return source;
-  throw new InputError(`--vocab-size is for fresh weights. ${model} has a vocabulary of ${own}.`);
-}
-
-/** Fresh weights take their tokenizer and vocabulary from the run. */
-async function fitFresh(
-  source: ModelSource,
-  settings: Settings,
-  files: ByteSource[],
-  signal?: AbortSignal,
-): Promise<ModelSource> {
-  const json = { ...source.json };
-  const tokenizer = source.tokenizer ?? (files.every(isTokenFile) ? undefined : byteTokenizer());
-  json.vocab_size = settings.vocabSize ?? json.vocab_size ?? tokenizer?.vocabSize;
-  json.vocab_size ??= await idsNeeded(
-    await openCorpus(files, { tokenDtype: settings.tokenDtype, vocabSize: 2 ** 32, signal }),
-    signal,
-  );
-  // Left out, these would get the family's defaults, which mean other tokens here.
-  json.bos_token_id = tokenizer ? (tokenizer.bosId ?? null) : (json.bos_token_id ?? null);
-  json.eos_token_id = tokenizer ? (tokenizer.eosId ?? null) : (json.eos_token_id ?? null);
-  if (tokenizer) json.pad_token_id = null;
-  return { ...source, json, tokenizer };
-}
-
-async function idsNeeded(tokens: TokenSource, signal?: AbortSignal): Promise<number> {
-  let largest = 255;
-  for (let start = 0, step = 2 ** 20; start < tokens.length; start += step) {
-    signal?.throwIfAborted();
-    const ids = await tokens.read(start, Math.min(step, tokens.length - start));
-    for (let i = 0; i < ids.length; i++) largest = Math.max(largest, ids[i]);
-    if (largest >= MAX_VOCABULARY)
-      throw new InputError(`${tokens.name} holds the id ${largest}. Is --token-dtype right?`);
-  }
-  return largest + 1;
 }

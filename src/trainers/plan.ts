@@ -10,13 +10,15 @@ import { learningRate } from "../optim/schedules.ts";
 import { resolveConfig, type TrainOptions } from "./config.ts";
 import type { RunPlan } from "./events.ts";
 import type { Host } from "./host.ts";
-import { type Job, openJob, type RunOptions, readOptions } from "./job.ts";
+import type { Job } from "./job.ts";
+import { type RunOptions, readOptions } from "./kinds.ts";
 import { Learner } from "./learner.ts";
 import { planningDevice } from "./model.ts";
 import { givenOptions } from "./options.ts";
 import { checkSameJob, locateRun, recordOf, type Start } from "./resume.ts";
 import { RUN_SCHEMA } from "./schema.ts";
 import { type PartialPlan, STAND_IN, standsIn, withoutDataCounts } from "./stand-in.ts";
+import { openJob } from "./text-job.ts";
 
 async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise<{ start: Start; job: Job }> {
   const { kind, given } = readOptions(options);

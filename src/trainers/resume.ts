@@ -16,7 +16,8 @@ import { nameOfBlob } from "./datasets.ts";
 import { NewerFormat, RELEASE } from "./format.ts";
 import type { Host } from "./host.ts";
 import { INPUT_KEYS, namesOf, placeOf, recordedPath } from "./inputs.ts";
-import { BUILT_IN, type Job, type JobKind } from "./job.ts";
+import type { Job, JobKind } from "./job.ts";
+import { BUILT_IN_KIND } from "./kinds.ts";
 import { graphHash } from "./learner.ts";
 import { flagOf, givenOptions, snakeCase } from "./options.ts";
 import {
@@ -48,7 +49,7 @@ export interface Start {
 }
 
 /** Reads, and changes nothing. With `--resume PATH`, the settings that are not given are that run's. */
-export async function locateRun(host: Host, given: Partial<Settings>, kind = BUILT_IN): Promise<Start> {
+export async function locateRun(host: Host, given: Partial<Settings>, kind = BUILT_IN_KIND): Promise<Start> {
   const { store } = host;
   const { resume = "auto" } = given;
   if (resume === "auto" || resume === "never") {

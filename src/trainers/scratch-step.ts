@@ -2,7 +2,7 @@
 
 import { resolveConfig, type TextTask } from "./config.ts";
 import type { Host } from "./host.ts";
-import { openJob, rowsOfStep } from "./job.ts";
+import { rowsOfStep } from "./job.ts";
 import { openTrained } from "./language-model.ts";
 import { Learner } from "./learner.ts";
 import type { Model } from "./model.ts";
@@ -10,6 +10,7 @@ import { configOf } from "./model-source.ts";
 import { locateRun, type Start } from "./resume.ts";
 import { readRunRecord } from "./run-folder.ts";
 import { type Profile, profile } from "./speed/kernel-times.ts";
+import { openJob } from "./text-job.ts";
 import { chooseVariants } from "./tuning.ts";
 
 export interface StepChoice {

@@ -16,9 +16,9 @@ import { MemoryStore } from "../../src/formats/memory-store.ts";
 import { nn } from "../../src/index.ts";
 import { PRESETS } from "../../src/models/presets.ts";
 import { resolveConfig } from "../../src/trainers/config.ts";
-import { openJob } from "../../src/trainers/job.ts";
 import { fingerprintOf, openModelSource } from "../../src/trainers/model-source.ts";
 import { checkSameJob, locateRun, recordOf } from "../../src/trainers/resume.ts";
+import { openJob } from "../../src/trainers/text-job.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { amended, FROZEN, filesOf, restoreBrowserStore } from "./frozen.ts";
 

@@ -1,4 +1,5 @@
-// The whole recogniser against transformers' Parakeet: features, encoder, both losses, every gradient, and decoding.
+// The whole recogniser against transformers' Parakeet: features, encoder, both losses, every gradient.
+// Decoding is compared with NeMo's.
 // SHADERGRAD_TEST_DATA names a folder with real recordings in speech/librispeech.
 
 import { existsSync, readFileSync } from "node:fs";
@@ -18,6 +19,7 @@ import { afterStages } from "../../src/models/speech/sound.ts";
 import { runningStatistics } from "../../src/models/speech/weight-names.ts";
 import { uniform } from "../../src/nn/init.ts";
 import { writeFolder } from "../../src/trainers/checkpoints.ts";
+import { exportOn } from "../../src/trainers/export.ts";
 import { SpeechTrainee } from "../../src/trainers/speech/model.ts";
 import { utterancesOf } from "../../src/trainers/speech/rows.ts";
 import { asrTask } from "../../src/trainers/tasks/asr.ts";
@@ -72,15 +74,19 @@ async function made(shape, manifest: string, pieces: number, noisy: boolean) {
 async function compareStep({ trainee, folder, rows, config, task }, paths: string[]): Promise<number> {
   const out = newPath();
   const texts = rows.map(({ text }) => text);
-  const theirs = await ask("step", folder, paths, texts, { sigma: config.tdt.sigma, weight: config.ctc.weight }, out);
+  const features = rows.flatMap((row) => [...row.features]);
+  const theirs = await ask(
+    "step",
+    folder,
+    paths,
+    features,
+    texts,
+    { sigma: config.tdt.sigma, weight: config.ctc.weight },
+    out,
+  );
   const { network } = trainee;
   // The reference's transform is in f32, and a quiet band's logarithm magnifies its rounding.
-  expect(
-    largestGap(
-      rows.flatMap(({ features }) => [...features]),
-      theirs.features,
-    ),
-  ).toBeLessThan(2e-3);
+  expect(largestGap(features, theirs.features)).toBeLessThan(2e-3);
 
   const scoredPerRow = rows.reduce((sum, { ids }) => sum + ids.length, 0) / rows.length;
   const batch = task.batch(network, rows, { capacity: rows.length, rowKeys: [...rows.keys()], scoredPerRow });
@@ -114,8 +120,9 @@ async function compareStep({ trainee, folder, rows, config, task }, paths: strin
   let worst = 0;
   for (const [index, { name }] of trainee.weights.entries()) {
     const wanted = await file.readFloats(name);
-    // Some are zero but for rounding, such as that of a bias before a batch norm.
-    const size = wanted.reduce((most, value) => Math.max(most, Math.abs(value)), 0.05);
+    // Some biases' are zero but for rounding, such as the one before a batch norm. So a bias is measured by its layer.
+    const layer = [wanted, await file.readFloats(name.replace(/\.bias$/, ".weight"))];
+    const size = Math.max(...layer.map((values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0)));
     const gap = largestGap(await ours.gradients[index].read(), wanted) / size;
     expect.soft(gap, name).toBeLessThan(1e-3);
     worst = Math.max(worst, gap);
@@ -138,17 +145,10 @@ test.each(Object.keys(SHAPES))("a step on clips of different lengths, with a mod
   );
 });
 
-test.each(Object.keys(SHAPES))("greedy decoding in a batch, with a model of the %s", async (shape) => {
+test.each(Object.keys(SHAPES))("greedy decoding in a batch is NeMo's, with a model of the %s", async (shape) => {
   const { manifest, paths } = await spoken();
-  // Both write at most this many pieces on a frame only where a limit is set, so the durations here all move on.
-  const { tdt } = SHAPES[shape];
-  const { trainee, folder, rows } = await made(
-    { ...SHAPES[shape], tdt: { ...tdt, durations: [1, 2, 9] } },
-    manifest,
-    20,
-    true,
-  );
-  const theirs = await ask("transcribe", folder, paths);
+  const { trainee, folder, rows } = await made(SHAPES[shape], manifest, 20, true);
+  const theirs = await ask("transcribe", await exportOn(host, { model: folder, out: `${newPath()}.nemo` }), paths);
   const decoder = new GreedyDecoder(trainee.network);
   const heard = await decoder.listen(rows.map(({ features }) => features));
   for (const head of ["tdt", "ctc"] as const) {

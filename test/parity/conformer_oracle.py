@@ -1,7 +1,7 @@
 """transformers' Parakeet, with both heads on one encoder, from the sound to the losses and their gradients."""
 
-import json
 from pathlib import Path
+from unittest.mock import patch
 
 import soundfile
 import torch
@@ -13,13 +13,13 @@ from transformers.loss.loss_tdt import tdt_loss
 
 def load(folder):
     """The folder's CTC head is a tensor that ParakeetForTDT has no place for."""
-    model, report = ParakeetForTDT.from_pretrained(folder, attn_implementation="eager", output_loading_info=True)
+    model, report = ParakeetForTDT.from_pretrained(folder, output_loading_info=True)
     assert not report["missing_keys"], report
     assert sorted(report["unexpected_keys"]) == ["ctc_head.bias", "ctc_head.weight"], report
     weights = load_file(Path(folder) / "model.safetensors")
     model.ctc_head = torch.nn.Conv1d(model.config.encoder_config.hidden_size, model.config.vocab_size, 1)
     model.ctc_head.load_state_dict({name: weights[f"ctc_head.{name}"] for name in ("weight", "bias")})
-    return model.eval(), AutoProcessor.from_pretrained(folder)
+    return model.double().eval(), AutoProcessor.from_pretrained(folder)
 
 
 def hear(processor, paths):
@@ -40,10 +40,14 @@ def train_norms_on(model, mask):
         norm.forward = forward
 
 
-def step(folder, paths, texts, settings, out):
-    """Writes every gradient, and the running statistics after the step, to `out`."""
+def step(folder, paths, features, texts, settings, out):
+    """In float64, from the given features. Writes every gradient, and the running statistics, to `out`."""
     model, processor = load(folder)
     inputs = hear(processor, paths)
+    real = inputs.attention_mask.bool()
+    own_features = inputs.input_features[real]
+    inputs["input_features"] = inputs.input_features.double()
+    inputs.input_features[real] = torch.tensor(features).double().view_as(own_features)
     with torch.no_grad():
         evaluated = model.encoder(**inputs)
     mask = evaluated.attention_mask.bool()
@@ -55,9 +59,13 @@ def step(folder, paths, texts, settings, out):
     frames, lengths = mask.sum(-1), torch.tensor([len(row) for row in ids])
     result = model(**inputs, decoder_input_ids=torch.nn.functional.pad(targets, (1, 0), value=blank))
     tokens, durations = result.logits[..., : blank + 1], result.logits[..., blank + 1 :]
-    rnnt = tdt_loss(
-        tokens, durations, targets, frames, lengths, blank, model.config.durations, settings["sigma"], "mean_volume"
-    )
+    # The loss would narrow itself to f32.
+    torch.set_default_dtype(torch.float64)
+    with patch.object(torch.Tensor, "float", torch.Tensor.double):
+        rnnt = tdt_loss(
+            tokens, durations, targets, frames, lengths, blank, model.config.durations, settings["sigma"], "mean_volume"
+        )
+    torch.set_default_dtype(torch.float32)
     log_probs = model.ctc_head(result.last_hidden_state.transpose(1, 2)).permute(2, 0, 1).log_softmax(-1)
     ctc = torch.nn.functional.ctc_loss(log_probs, targets, frames, lengths, blank, "none").mean()
     loss = (1 - settings["weight"]) * rnnt + settings["weight"] * ctc
@@ -67,25 +75,29 @@ def step(folder, paths, texts, settings, out):
     # NeMo, which trains these models, keeps the blank's row as padding.
     gradients["decoder.embedding.weight"][blank] = 0
     running = {name: buffer for name, buffer in model.named_buffers() if "running" in name}
-    save_file({name: value.contiguous() for name, value in {**gradients, **running}.items()}, out)
+    save_file({name: value.float().contiguous() for name, value in {**gradients, **running}.items()}, out)
     return {
-        "features": inputs.input_features[inputs.attention_mask.bool()].flatten().tolist(),
+        "features": own_features.flatten().tolist(),
         "evaluated": evaluated.last_hidden_state[mask].flatten().tolist(),
         "losses": [loss.item(), rnnt.item(), ctc.item()],
     }
 
 
-def transcribe(folder, paths):
-    model, processor = load(folder)
-    blank = json.loads((Path(folder) / "config.json").read_text())["blank_token_id"]
+def transcribe(archive, paths):
+    """NeMo's greedy pieces for each head. transformers' decoding has no limit on a frame's pieces."""
+    from nemo.collections.asr.models import ASRModel
+
+    model = ASRModel.restore_from(archive, map_location="cpu").eval()
+    blank = model.tokenizer.vocab_size
     results = {"tdt": [], "ctc": []}
     with torch.no_grad():
         for path in paths:
-            inputs = hear(processor, [path])
-            results["tdt"].append([i for i in model.generate(**inputs).sequences[0].tolist() if i != blank])
-            encoded = model.encoder(**inputs)
-            path = model.ctc_head(encoded.last_hidden_state[:, : encoded.attention_mask.sum()].transpose(1, 2))
-            results["ctc"].append([i for i in path[0].argmax(0).unique_consecutive().tolist() if i != blank])
+            sound = torch.from_numpy(soundfile.read(path, dtype="float32")[0])
+            encoded, frames = model(input_signal=sound[None], input_signal_length=torch.tensor([len(sound)]))
+            [best] = model.decoding.rnnt_decoder_predictions_tensor(encoded, frames, return_hypotheses=True)
+            results["tdt"].append(best.y_sequence.tolist())
+            likeliest = model.ctc_decoder(encoder_output=encoded)[0, : frames[0]].argmax(-1)
+            results["ctc"].append([i for i in likeliest.unique_consecutive().tolist() if i != blank])
     return results
 
 

@@ -2,10 +2,10 @@ import { expect, test } from "vitest";
 import { ladderOf } from "../../playground/src/inside/ladder.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 import { resolveConfig } from "../../src/trainers/config.ts";
-import { openJob } from "../../src/trainers/job.ts";
 import { Learner } from "../../src/trainers/learner.ts";
 import { planningDevice } from "../../src/trainers/model.ts";
 import { stepGraph } from "../../src/trainers/step-graph.ts";
+import { openJob } from "../../src/trainers/text-job.ts";
 
 const PAIR = JSON.stringify({ prompt: "a", chosen: "b", rejected: "c" });
 

@@ -10,7 +10,7 @@ import type { Device } from "../../src/gpu/device.ts";
 import type { TrainOptions } from "../../src/trainers/config.ts";
 import type { TrainEvent } from "../../src/trainers/events.ts";
 import type { Host } from "../../src/trainers/host.ts";
-import type { RunOptions } from "../../src/trainers/job.ts";
+import type { RunOptions } from "../../src/trainers/kinds.ts";
 import { trainOn } from "../../src/trainers/train.ts";
 
 export const SPECK = {

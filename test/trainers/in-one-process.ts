@@ -4,7 +4,7 @@
 import type { Collective } from "../../src/gpu/collective.ts";
 import type { Device } from "../../src/gpu/device.ts";
 import type { Host } from "../../src/trainers/host.ts";
-import type { RunOptions } from "../../src/trainers/job.ts";
+import type { RunOptions } from "../../src/trainers/kinds.ts";
 import { runOn, sharedDevice } from "./fixtures.ts";
 
 type Arrays = (Float32Array | Uint8Array)[];

@@ -2,7 +2,7 @@
 // step, dropout, and weights that are tied, frozen or constant.
 
 import { type Device, dropout, nn, parameter, type Tensor, tensor } from "../../src/index.ts";
-import type { RunOptions } from "../../src/trainers/job.ts";
+import type { RunOptions } from "../../src/trainers/kinds.ts";
 import type { TrainingTask } from "../../src/trainers/own/definition.ts";
 import { ownTask } from "../../src/trainers/own/kind.ts";
 

@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 import { type Device, InputError, nn, parameter, type Tensor, tensor } from "../../src/index.ts";
-import type { RunOptions } from "../../src/trainers/job.ts";
+import type { RunOptions } from "../../src/trainers/kinds.ts";
 import { planOn } from "../../src/trainers/plan.ts";
 import { jobOf, Net, rowsOf, TASK } from "./own-fixture.ts";
 

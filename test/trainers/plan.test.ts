@@ -1,12 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { PRESETS } from "../../src/models/presets.ts";
 import { BUILT_IN_TEXT, resolveConfig } from "../../src/trainers/config.ts";
-import { openJob, rowsOfStep } from "../../src/trainers/job.ts";
+import { rowsOfStep } from "../../src/trainers/job.ts";
 import { Learner } from "../../src/trainers/learner.ts";
 import { planningDevice } from "../../src/trainers/model.ts";
 import { givenOptions } from "../../src/trainers/options.ts";
 import { planOn } from "../../src/trainers/plan.ts";
 import { RUN_SCHEMA } from "../../src/trainers/schema.ts";
+import { openJob } from "../../src/trainers/text-job.ts";
 import { BASE, memoryHost, SPECK } from "./fixtures.ts";
 
 const host = await memoryHost();

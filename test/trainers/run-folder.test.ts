@@ -6,7 +6,6 @@ import { InputError } from "../../src/errors.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 import { amendCheckpoint, checkpointPath, saveCheckpoint } from "../../src/trainers/checkpoints.ts";
 import { resolveConfig } from "../../src/trainers/config.ts";
-import { openJob } from "../../src/trainers/job.ts";
 import { readScores, writeScores } from "../../src/trainers/reference.ts";
 import { checkSameJob, findCheckpoint, jobMark, locateRun, recordOf } from "../../src/trainers/resume.ts";
 import {
@@ -16,6 +15,7 @@ import {
   rewindMetrics,
   writeRunRecord,
 } from "../../src/trainers/run-folder.ts";
+import { openJob } from "../../src/trainers/text-job.ts";
 import { seeded, streamOf } from "../formats/fixtures.ts";
 import { BASE, bytesOf, memoryHost } from "./fixtures.ts";
 

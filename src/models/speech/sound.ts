@@ -2,9 +2,9 @@
 
 import { uploaded } from "../../autograd/create.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
-import { bucketOf } from "../../data/buckets.ts";
 import type { SpeechConfig } from "../../formats/speech-config.ts";
 import type { Device } from "../../gpu/device.ts";
+import { bucketOf } from "../buckets.ts";
 import { column } from "../tokens.ts";
 
 export type Sound = {

@@ -7,10 +7,11 @@ import type { PRESETS } from "../../models/presets.ts";
 import { sampleToken } from "../../models/sampling.ts";
 import { resolveConfig } from "../config.ts";
 import type { Host } from "../host.ts";
-import { openJob, rowsOfStep } from "../job.ts";
+import { rowsOfStep } from "../job.ts";
 import { Learner } from "../learner.ts";
 import { Model } from "../model.ts";
 import { planOf } from "../plan.ts";
+import { openJob } from "../text-job.ts";
 import { checkResult, median, type Timing, timeRounds } from "./clock.ts";
 import { agrees, attentionFlops, type Measurement } from "./operations.ts";
 

@@ -5,9 +5,9 @@
 
 import { embedding } from "../../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
-import { bucketOf, roundUp } from "../../data/buckets.ts";
 import { hash32 } from "../../data/random.ts";
 import { type KeyRanges, TILE } from "../../kernels/attention-mask.ts";
+import { bucketOf, roundUp } from "../../models/buckets.ts";
 import type { Decoder, ForwardOptions } from "../../models/decoder.ts";
 import { column, packTokens, type Tokens } from "../../models/tokens.ts";
 
