@@ -15,7 +15,7 @@ import { checkpointPath, commitFolder } from "./checkpoints.ts";
 import type { Settings } from "./config.ts";
 import type { Host } from "./host.ts";
 import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./inputs.ts";
-import { BUILT_IN } from "./job.ts";
+import { BUILT_IN_KIND } from "./kinds.ts";
 import { snakeCase } from "./options.ts";
 import type { Watch } from "./progress.ts";
 import { REFERENCE_FILE } from "./reference.ts";
@@ -77,7 +77,7 @@ async function inputsToPack(host: Host, folder: string, record: RunRecord, watch
   if (record.missing || record.own_task || outside.every(({ remote }) => remote))
     return { record, files: new Map<string, ByteSource>() };
   const start = { config: savedConfig(record, folder), out: folder, from: { folder, record } };
-  const job = await BUILT_IN.open(host, start.config, { ...watch, rowsPerStep: record.rows_per_step });
+  const job = await BUILT_IN_KIND.open(host, start.config, { ...watch, rowsPerStep: record.rows_per_step });
   checkSameJob(start, job, await recordOf(job, host, folder));
   return gatherInputs(host, folder, job, record);
 }

@@ -4,11 +4,11 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { backward } from "../../src/autograd/backward.ts";
 import { Compiler } from "../../src/autograd/compile.ts";
 import { writeValues } from "../../src/autograd/resident.ts";
-import { withRecording } from "../../src/autograd/tensor.ts";
+import { type Tensor, withRecording } from "../../src/autograd/tensor.ts";
 import { openClips } from "../../src/data/speech/manifest.ts";
 import { trainVocabulary } from "../../src/data/speech/vocabulary.ts";
 import { openSafetensors } from "../../src/formats/safetensors.ts";
@@ -70,47 +70,46 @@ async function made(shape, manifest: string, pieces: number, noisy: boolean) {
   return { trainee, folder, rows, config, task: asrTask(config, vocabulary, { augments: false }) };
 }
 
-/** The largest gap in any gradient, as a share of that gradient's largest number. */
-async function compareStep({ trainee, folder, rows, config, task }, paths: string[]): Promise<number> {
-  const out = newPath();
-  const texts = rows.map(({ text }) => text);
-  const features = rows.flatMap((row) => [...row.features]);
-  const theirs = await ask(
-    "step",
-    folder,
-    paths,
-    features,
-    texts,
-    { sigma: config.tdt.sigma, weight: config.ctc.weight },
-    out,
-  );
-  const { network } = trainee;
-  // The reference's transform is in f32, and a quiet band's logarithm magnifies its rounding.
-  expect(largestGap(features, theirs.features)).toBeLessThan(2e-3);
+/** The real rows of each clip in [clips, rows, width]. */
+async function unpadded(tensor: Tensor, lengths: number[]): Promise<number[][]> {
+  const [values, [clips, , width]] = [await tensor.read(), tensor.shape];
+  const starts = lengths.map((_, clip) => (clip * tensor.size) / clips);
+  return starts.map((start, clip) => [...values.subarray(start, start + lengths[clip] * width)]);
+}
 
+/** The largest gap in any gradient, as a share of the largest number in that layer's. */
+async function compareStep({ trainee, folder, rows, config, task }, paths: string[], allowed = 1e-4): Promise<number> {
+  const { network } = trainee;
+  const frames = rows.map(({ features }) => afterStages(features.length / config.mel.mels, config.stages));
+  const steps = rows.map(({ ids }) => ids.length + 1);
   const scoredPerRow = rows.reduce((sum, { ids }) => sum + ids.length, 0) / rows.length;
   const batch = task.batch(network, rows, { capacity: rows.length, rowKeys: [...rows.keys()], scoredPerRow });
-  const encoded = withRecording(false, () => network.encoder.forward(batch.sound));
-  const values = await encoded.read();
-  const real = rows.flatMap(({ features }, clip) => {
-    const start = (clip * encoded.size) / rows.length;
-    return [...values.subarray(start, start + afterStages(features.length / 80, config.stages) * config.width)];
-  });
-  expectClose("encoder output", real, theirs.evaluated);
+  const evaluated = await unpadded(
+    withRecording(false, () => network.encoder.forward(batch.sound)),
+    frames,
+  );
 
+  const spies = [network.tdt.heard, network.tdt.predicted].map((layer) => vi.spyOn(layer, "forward"));
   const program = new Compiler((given) => {
     const sums = task.sums(network, given);
     const gradients = backward(sums.loss.div(rows.length));
     const of = ({ pieces: [piece] }) => gradients.of(Object.assign(piece.view(piece.shape), { needsGradient: true }));
-    return { losses: Object.values(sums), gradients: trainee.weights.map(of) };
+    const joined = spies.map(({ mock }) => mock.results[0].value);
+    return { losses: Object.values(sums), gradients: trainee.weights.map(of), joined };
   });
   const ours = await program.run([batch]);
-  const losses = await Promise.all(ours.losses.map((sum) => sum.item()));
-  expectClose(
-    "losses, as ratios",
-    losses.map((sum, i) => sum / rows.length / theirs.losses[i]),
-    [1, 1, 1],
+  const [heard, predicted] = [await unpadded(ours.joined[0], frames), await unpadded(ours.joined[1], steps)];
+
+  const [out, texts, features] = [newPath(), rows.map(({ text }) => text), rows.flatMap((row) => [...row.features])];
+  const settings = { sigma: config.tdt.sigma, weight: config.ctc.weight, heard, predicted };
+  const theirs = await ask("step", folder, paths, features, texts, settings, out);
+  // The reference's transform is in f32, and a quiet band's logarithm magnifies its rounding.
+  expect(largestGap(features, theirs.features)).toBeLessThan(2e-3);
+  expectClose("encoder output", evaluated.flat(), theirs.evaluated);
+  const ratios = await Promise.all(
+    ours.losses.map(async (sum, i) => (await sum.item()) / rows.length / theirs.losses[i]),
   );
+  expectClose("losses, as ratios", ratios, [1, 1, 1]);
 
   const file = await openSafetensors(await host.store.open(out));
   const running = runningStatistics(network);
@@ -124,7 +123,7 @@ async function compareStep({ trainee, folder, rows, config, task }, paths: strin
     const layer = [wanted, await file.readFloats(name.replace(/\.bias$/, ".weight"))];
     const size = Math.max(...layer.map((values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0)));
     const gap = largestGap(await ours.gradients[index].read(), wanted) / size;
-    expect.soft(gap, name).toBeLessThan(1e-3);
+    expect.soft(gap, name).toBeLessThan(allowed);
     worst = Math.max(worst, gap);
   }
   program.dispose();
@@ -164,5 +163,5 @@ test.skipIf(!existsSync(real))("the 110M shape takes a step on a real clip", asy
   const [manifest, path] = [`${newPath()}.jsonl`, join(real, row.audio_filepath)];
   await host.store.write(manifest, JSON.stringify({ ...row, audio_filepath: path }));
   const model = await made(shaped("conformer-110m"), manifest, 1024, false);
-  console.log("The largest gap in a gradient of the 110M shape:", await compareStep(model, [path]));
+  console.log("The largest gap in a gradient of the 110M shape:", await compareStep(model, [path], 1e-3));
 });

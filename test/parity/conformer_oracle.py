@@ -40,6 +40,23 @@ def train_norms_on(model, mask):
         norm.forward = forward
 
 
+def take_values(layer, values):
+    """Gives a layer's output our values, once it has been seen to agree with them.
+
+    Among the joint's many sums, a few are so near 0 that rounding decides on which side of the ReLU they fall.
+    """
+
+    def hook(_layer, _inputs, output):
+        ours = torch.zeros_like(output)
+        for clip, rows in enumerate(values):
+            own = torch.tensor(rows).double().view(-1, output.shape[-1])
+            assert (own - output[clip, : len(own)]).abs().max() < 1e-4
+            ours[clip, : len(own)] = own
+        return output + (ours - output).detach()
+
+    layer.register_forward_hook(hook)
+
+
 def step(folder, paths, features, texts, settings, out):
     """In float64, from the given features. Writes every gradient, and the running statistics, to `out`."""
     model, processor = load(folder)
@@ -52,6 +69,8 @@ def step(folder, paths, features, texts, settings, out):
         evaluated = model.encoder(**inputs)
     mask = evaluated.attention_mask.bool()
     train_norms_on(model, mask)
+    take_values(model.encoder_projector, settings["heard"])
+    take_values(model.decoder.decoder_projector, settings["predicted"])
 
     blank = model.config.blank_token_id
     ids = [torch.tensor(processor.tokenizer(text, add_special_tokens=False).input_ids).long() for text in texts]

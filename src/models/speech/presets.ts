@@ -9,7 +9,7 @@ export const SPEECH_PRESETS = {
     width: 96,
     layers: 2,
     heads: 4,
-    hidden: 256,
+    hidden: 288,
     channels: 32,
     joint: 96,
     pieces: 128,
