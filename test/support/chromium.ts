@@ -11,5 +11,7 @@ export const skipChromium: boolean = !executablePath && !process.env.CI;
 /** WebGPU needs a secure context: load pages from `http://localhost`, since `about:blank` has no `navigator.gpu`. */
 export function launchChromium(): Promise<Browser> {
   if (!executablePath) throw new Error("No browser was found. Install Chrome or Chromium, or name one in CHROME_PATH.");
-  return chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu", "--disable-quic"] });
+  // A page that is allowed the microphone hears beeps, and never the room.
+  const args = ["--enable-unsafe-webgpu", "--disable-quic", "--use-fake-device-for-media-stream"];
+  return chromium.launch({ executablePath, args });
 }
