@@ -1,6 +1,6 @@
 // The Runs view, on runs that the runner's library made.
 
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { strToU8, unzipSync, zipSync } from "fflate";
 import type { Locator, Page } from "playwright-core";
@@ -10,6 +10,7 @@ import { type TrainOptions, train } from "../../server-runner/index.ts";
 import { packRun } from "../../src/internal.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
+import { writeSpoken } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { TASK } from "../trainers/own-fixture.ts";
 import { download, openZip } from "./downloads.ts";
@@ -45,6 +46,36 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     expect(await own.getByRole("link").count()).toBe(0);
     await own.getByRole("button", { name: "Download" }).click();
     await page.getByText("npx runner run TASK.mjs --gpus 8 --resume own.zip").waitFor();
+  });
+
+  test("opens a speech run's zip, gives it back whole, and says what continues it", async () => {
+    const [folder, host] = [temporaryFolder(), nodeHost()];
+    const [out, zip] = ["heard", "heard.zip"].map((name) => join(folder, name));
+    const trainData = await writeSpoken(host.store, folder, ["da", "nu"]);
+    for await (const _ of train({ task: "asr", trainData, out, maxSteps: 2, tune: "off" }));
+    await host.store.write(zip, await packRun(host, out));
+
+    const page = await visit("#/runs");
+    await page.getByLabel("Open a zip").setInputFiles(zip);
+    const heard = row(page, "heard");
+    await heard.getByText("npx runner transcribe").waitFor();
+    const facts = await heard.getByRole("definition").allInnerTexts();
+    expect(facts.slice(0, 4)).toEqual(["Speech", "conformer-tiny", "manifest.jsonl", "2 of 2"]);
+    expect(await heard.getByRole("link").allInnerTexts()).toEqual(["the lesson"]);
+    await heard.getByRole("button", { name: "Download" }).click();
+    const namesIn = async (button: string) =>
+      Object.keys((await download(page, button, temporaryFolder())).files).sort();
+    expect(await namesIn("Download the model")).toEqual(readdirSync(join(out, "final")).sort());
+    expect(await namesIn("Download the run")).toEqual(Object.keys(unzipSync(readFileSync(zip))).sort());
+    await expectAccessible(page);
+
+    for (const view of ["train?run=runs/heard", "inside/graph?model=runs/heard"]) {
+      await page.evaluate((view) => location.assign(`#/${view}`), view);
+      await page.getByRole("alert").getByText("is a speech run").waitFor();
+    }
+    await page.evaluate(() => location.assign("#/train?stage=asr&ctcWeight=1"));
+    await page.getByText("would not use: stage=asr, ctcWeight=1.").waitFor();
+    expect(await page.getByText(/ctc|duration|augment/i).count()).toBe(1);
   });
 
   test("opens, lists, compares and downloads runs, and deletes one that no tab is using", async () => {
