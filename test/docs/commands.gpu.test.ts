@@ -14,8 +14,8 @@ import { hubOfOneModel, readersProject } from "./reader.ts";
 
 /** The runner, by its name or by its path. A launcher before that path is left out. */
 const RUNNER = /npx runner|^.* \S*dist\/server-runner\/main\.js/;
-const TRAINING = /\$RUNNER"(?! (generate|eval|export|tokenize|pack|status|stop|gpus)\b)/;
-const CUT_SHORT = "--max-steps 2 --seq-len 32 --batch-size 2 --gpus 1 --detach false --max-restarts 0";
+const TRAINING = /\$RUNNER"(?! (generate|transcribe|eval|export|tokenize|pack|status|stop|gpus)\b)/;
+const CUT_SHORT = "--max-steps 2 --batch-size 2 --gpus 1 --detach false --max-restarts 0";
 
 /** test/package/ runs the README's programs from the tarball. */
 const isElsewhere = (page: string, snippet: Snippet): boolean =>
@@ -55,7 +55,8 @@ test.each(pages.filter(({ snippets }) => snippets.length > 0))("$page", async ({
 
     const out = /--out (runs\/\S+)/.exec(line)?.[1];
     if (out && new RegExp(`${out}\\b`).test(later)) {
-      const model = /--model \S+\//.test(line) ? "" : "--model nano";
+      const size = `${/--model (\S+\/|vision)/.test(line) ? "" : "--model nano"} --seq-len 32`;
+      const model = line.includes('" asr ') ? "" : size;
       await shell(`${line} --tune off ${line.includes(".mjs") ? "" : `${model} ${CUT_SHORT}`}`);
       expect(existsSync(join(cwd, out, "final"))).toBe(true);
     }

@@ -9,13 +9,15 @@ import { onTestFinished } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
 import { writeTinyModel } from "../browser/tiny-model.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
+import { spokenFiles } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
+const SPOKEN = spokenFiles();
 const BOOK = TEXT.repeat(200);
 const PAIRS = ["Red.", "Green.", "Blue."].map((chosen) => ({ question: "A colour?", chosen, rejected: "No." }));
 const lines = (rows: object[]): string => rows.map((row) => `${JSON.stringify(row)}\n`).join("");
 
-const FILES: Record<string, string | Uint16Array> = {
+const FILES: Record<string, string | Uint16Array | Uint8Array> = {
   "book.txt": BOOK,
   "other-book.txt": TEXT,
   "other.txt": BOOK,
@@ -27,6 +29,9 @@ const FILES: Record<string, string | Uint16Array> = {
   "pairs.jsonl": lines(PAIRS),
   "first200.json": JSON.stringify(PAIRS),
   "last100.json": JSON.stringify(PAIRS),
+  ...Object.fromEntries(SPOKEN),
+  "train.jsonl": SPOKEN.get("manifest.jsonl"),
+  "test.jsonl": SPOKEN.get("manifest.jsonl"),
   "run.yaml": "train_data: book.txt\n",
   hosts: "node1 slots=8\nnode2 slots=8\n",
 };
