@@ -61,7 +61,7 @@
     const options: UPlot.Options = {
       width: element.clientWidth,
       height: element.clientHeight,
-      padding: [8, 16, 0, 0],
+      padding: [8, 22, 0, 0],
       legend: { show: false },
       cursor: { show: false },
       scales: {
