@@ -80,8 +80,8 @@ test("its commands and exported values are these", async () => {
   );
   expect((await node("names.js")).stdout.trim().split("\n")).toEqual([
     "AdamW GpuError InputError checkpoint compile concat crossEntropy defineOperation dropout nn openDevice parameter tensor",
-    "loadModel loadWeights train",
-    "GpuError InputError checkSupport listFolder loadModel readFolder removeFolder train",
+    "loadModel loadSpeechModel loadWeights train",
+    "GpuError InputError checkSupport listFolder loadModel loadSpeechModel readFolder removeFolder train",
   ]);
 });
 
