@@ -54,14 +54,23 @@ function helpOf({ key, help, aliases, choices, placeholder, default: fallback }:
   return sentences.join(". ");
 }
 
-/** Gives the command a flag for each setting but those in `without`, and turns its usage errors into InputErrors. */
-export function addFlags(command: Command, schema?: z.ZodObject, without: string[] = []): Command {
+/**
+ * Gives the command a flag for each setting but those in `without`, and turns its usage errors into InputErrors.
+ * `defaults` are the command's own, which its help shows in the place of the schema's.
+ */
+export function addFlags(
+  command: Command,
+  schema?: z.ZodObject,
+  without: string[] = [],
+  defaults: Record<string, unknown> = {},
+): Command {
   const settings = schema ? [CONFIG, ...describeOptions(schema)].filter(({ key }) => !without.includes(key)) : [];
   for (const info of settings) {
     // A long list of choices would widen the first column of the help for every flag.
     const placeholder = info.choices && info.placeholder.length > 16 ? "NAME" : info.placeholder;
     const names = [info.key, ...info.aliases].flatMap((name) => [flagOf(name), `--${snakeCase(name)}`]);
-    for (const name of new Set(names)) command.addOption(new Flag(name, { ...info, placeholder }));
+    const shown = { ...info, placeholder, default: defaults[info.key] ?? info.default };
+    for (const name of new Set(names)) command.addOption(new Flag(name, shown));
   }
   return command.exitOverride((error) => {
     throw usageError(command, error);

@@ -36,9 +36,9 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
     "pretrain",
     "With sft, the data is prompts and answers, and only answers are scored. With asr, it is manifests of clips",
   ),
-  maxDuration: RUN_SCHEMA.shape.maxDuration,
+  ...RUN_SCHEMA.pick({ minDuration: true, maxDuration: true }).shape,
   valData: optionsOf("Data")(TYPES.files, undefined, {
-    help: "Files, folders or globs: text, JSONL or token files. They may also be given without the flag",
+    help: "Files, folders or globs: text, JSONL, token files or manifests. They may also be given without the flag",
     aliases: ["data", "val_manifest"],
   }),
 });
@@ -67,8 +67,9 @@ export async function evalCommand(settings: Partial<z.output<typeof EVAL_FLAGS>>
     showStatus("Evaluating...");
     print(JSON.stringify(await evaluating));
   };
-  const used = task === "asr" ? ["model", "task", "valData", "batchSize", "maxDuration"] : undefined;
-  const idle = Object.keys(settings).find((key) => (used ? !used.includes(key) : key === "maxDuration"));
+  const durations = ["minDuration", "maxDuration"];
+  const used = task === "asr" ? ["model", "task", "valData", "batchSize", ...durations] : undefined;
+  const idle = Object.keys(settings).find((key) => (used ? !used.includes(key) : durations.includes(key)));
   if (idle) throw new InputError(`${flagOf(idle)} ${used ? "does not apply to" : "needs"} --task asr.`);
   if (task === "asr")
     return withModel(loadSpeechModelOn, { model }, (loaded, signal) => show(loaded.evaluate({ ...data, signal })));

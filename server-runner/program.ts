@@ -2,7 +2,14 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { Command, Help } from "commander";
-import { describeOptions, EXPORT_SCHEMA, InputError, RUN_SCHEMA, type TrainOptions } from "../src/internal.ts";
+import {
+  describeOptions,
+  EXPORT_SCHEMA,
+  InputError,
+  RUN_SCHEMA,
+  SPEECH_DEFAULTS,
+  type TrainOptions,
+} from "../src/internal.ts";
 import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { gpusCommand } from "./gpus-command.ts";
@@ -43,7 +50,8 @@ export function buildProgram(): Command {
 
   for (const [task, about] of Object.entries(TASKS)) {
     const others = describeOptions(RUN_SCHEMA).flatMap(({ key, tasks }) => (tasks && !tasks.includes(task) ? key : []));
-    addFlags(add(task, about), TRAIN_FLAGS, ["task", ...others]).action(async (_, command) => {
+    const defaults = task === "asr" ? SPEECH_DEFAULTS : {};
+    addFlags(add(task, about), TRAIN_FLAGS, ["task", ...others], defaults).action(async (_, command) => {
       const { task: named = task, ...settings } = await readSettings(command, TRAIN_FLAGS);
       if (named !== task) throw new InputError(`The command is ${task}, but the config file's task is ${named}.`);
       await trainCommand({ ...settings, task: RUN_SCHEMA.shape.task.parse(task) });
@@ -62,9 +70,10 @@ export function buildProgram(): Command {
   addFlags(add("transcribe", "Prints the text of each recording", "--model PATH FILE..."), TRANSCRIBE_FLAGS).action(
     async (_, command) => transcribeCommand(await readSettings(command, TRANSCRIBE_FLAGS, "audio")),
   );
-  addFlags(add("eval", "Measures a model's loss on data", "[FILE...] --model PATH [flags]"), EVAL_FLAGS).action(
-    async (_, command) => evalCommand(await readSettings(command, EVAL_FLAGS, "valData")),
-  );
+  addFlags(
+    add("eval", "Measures a model's loss or error rates on data", "[FILE...] --model PATH [flags]"),
+    EVAL_FLAGS,
+  ).action(async (_, command) => evalCommand(await readSettings(command, EVAL_FLAGS, "valData")));
   addFlags(
     add("tokenize", "Writes a token file, and can train a tokenizer first", "[FILE...] --out PATH [flags]"),
     TOKENIZE_FLAGS,

@@ -2,11 +2,13 @@
 
 import type { z } from "zod";
 import {
+  findFiles,
   InputError,
   loadSpeechModelOn,
   openRecording,
   optionsOf,
   SPEECH_LOAD_SCHEMA,
+  type Store,
   TRANSCRIBE_SCHEMA,
   TYPES,
 } from "../src/internal.ts";
@@ -16,7 +18,11 @@ import { print } from "./terminal.ts";
 
 export const TRANSCRIBE_FLAGS = SPEECH_LOAD_SCHEMA.extend({
   ...TRANSCRIBE_SCHEMA.shape,
-  audio: optionsOf("Data")(TYPES.files, undefined, "WAV or FLAC files. They may also be given without the flag"),
+  audio: optionsOf("Data")(
+    TYPES.files,
+    undefined,
+    "WAV or FLAC files, folders or globs. They may also be given without the flag",
+  ),
 });
 
 export async function transcribeCommand({
@@ -25,10 +31,22 @@ export async function transcribeCommand({
   audio,
 }: Partial<z.output<typeof TRANSCRIBE_FLAGS>>): Promise<void> {
   if (!audio) throw new InputError("There is nothing to transcribe. Give WAV or FLAC files.");
-  // A slip in the last name should not cost the time for all before it.
-  const { store } = nodeHost();
-  for (const file of audio) await openRecording(store, file);
+  const files = await recordingsIn(nodeHost().store, audio as string[]);
   await withModel(loadSpeechModelOn, { model }, async (loaded, signal) => {
-    for (const file of audio) print((await loaded.transcribe(file, { head, signal })).replace(/\s+/g, " "));
+    for (const file of files) print((await loaded.transcribe(file, { head, signal })).replace(/\s+/g, " "));
   });
+}
+
+/** Each is opened, since a slip in the last name should not cost the time for all before it. */
+export async function recordingsIn(store: Store, paths: readonly string[]): Promise<string[]> {
+  const files: string[][] = [];
+  for (const path of paths) {
+    if (/\.jsonl?$/i.test(path))
+      throw new InputError(`${path} is no recording. To score a manifest's clips, use runner eval --task asr.`);
+    const found = await findFiles(store, path, (file) => /\.(wav|flac)$/i.test(file));
+    if (found.length === 0) throw new InputError(`${path} has no WAV or FLAC file.`);
+    for (const file of found) await openRecording(store, file);
+    files.push(found);
+  }
+  return files.flat();
 }

@@ -30,7 +30,7 @@ export async function findSplits(
   const train: string[][] = [];
   const validation: string[][] = [];
   for (const path of paths) {
-    const files = (await expand(store, path)).filter((file) => file === path || isData(file));
+    const files = await findFiles(store, path, isData);
     if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
     const splits = (await store.kind(path)) === "folder" ? divideFolder(path, files) : { train: files, validation: [] };
     train.push(splits.train);
@@ -40,6 +40,11 @@ export async function findSplits(
     ...new Set(files.flat().map((path) => path.replace(/^(\.\/)+/, ""))),
   ];
   return { train: distinct(train), validation: distinct(validation) };
+}
+
+/** A file as it is named, or those of a folder or a glob that `isWanted` chooses. */
+export async function findFiles(store: Store, path: string, isWanted: (file: string) => boolean): Promise<string[]> {
+  return (await expand(store, path)).filter((file) => file === path || isWanted(file));
 }
 
 async function openEach(store: Store, files: readonly string[]): Promise<ByteSource[]> {

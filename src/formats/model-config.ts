@@ -184,7 +184,7 @@ export function refuseSpeech(model: string, signs: readonly unknown[]): void {
       (sign) => typeof sign === "string" && /^(parakeet_\w+|conformer-[\w-]+|model_config\.yaml|.*\.nemo)$/i.test(sign),
     )
   ) {
-    throw new SpeechModelError(`${model} is a speech model. Use it with runner asr or runner transcribe.`);
+    throw new SpeechModelError(`${model} is a speech model. Use it with runner asr, transcribe or eval --task asr.`);
   }
 }
 

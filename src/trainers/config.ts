@@ -44,7 +44,7 @@ export const DEMO: Partial<Settings> = {
 };
 
 /** Speech has far less data than text, and is judged by its errors. */
-const SPEECH: Partial<Settings> = {
+export const SPEECH_DEFAULTS: Partial<Settings> = {
   model: "conformer-tiny",
   batchSize: 16,
   epochs: 20,
@@ -87,7 +87,7 @@ export function resolveShared(given: Partial<Settings>): Settings {
 }
 
 export function resolveConfig(given: Partial<Settings>): Settings {
-  const defaults = given.task === "asr" ? SPEECH : given.task || given.trainData ? {} : DEMO;
+  const defaults = given.task === "asr" ? SPEECH_DEFAULTS : given.task || given.trainData ? {} : DEMO;
   const config = resolveShared(override(defaults, given));
   const { task, lossType, labelSmoothing } = config;
   const builtIn = task === "pretrain" ? `, or ${BUILT_IN_TEXT} for the built-in text` : "";

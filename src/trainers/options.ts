@@ -152,7 +152,7 @@ export function describeOptions(schema: z.ZodObject): OptionInfo[] {
 
 export function snakeCase(name: string): string {
   return name
-    .replace(/([a-z\d])([A-Z])/g, "$1_$2")
+    .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[a-z][A-Z])(?=[A-Z][a-z])/g, "_")
     .replace(/[- ]/g, "_")
     .toLowerCase();
 }

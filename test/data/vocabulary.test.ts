@@ -45,6 +45,10 @@ describe("training", () => {
     expect(vocabulary.size).toBeLessThan(64);
   });
 
+  test("normalizes a text as it would write it, and keeps the letters that it lacks", async () => {
+    expect((await trainVocabulary(DIGITS, 64)).normalize(" one\u00A0 țwo\n")).toBe("one țwo");
+  });
+
   test("merges the most frequent pair first, and fills the size", async () => {
     const { pieces } = await trainVocabulary(["ab cab", "bab"], 6);
     expect(pieces).toEqual(["<unk>", "ab", "a", "b", "c", "▁"]);

@@ -5,10 +5,13 @@ import { expect, test } from "vitest";
 import { BENCH_FLAGS } from "../../server-runner/bench-command.ts";
 import { addFlags, readSettings } from "../../server-runner/flags.ts";
 import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/model-commands.ts";
+import { buildProgram } from "../../server-runner/program.ts";
 import { PACK_FLAGS } from "../../server-runner/run-zip.ts";
 import { TOKENIZE_FLAGS } from "../../server-runner/tokenize-command.ts";
 import { TRAIN_FLAGS } from "../../server-runner/train-flags.ts";
-import { describeOptions, EXPORT_SCHEMA, flagOf, InputError } from "../../src/internal.ts";
+import { recordingsIn, TRANSCRIBE_FLAGS } from "../../server-runner/transcribe-command.ts";
+import { writeWav } from "../../src/formats/audio.ts";
+import { describeOptions, EXPORT_SCHEMA, flagOf, InputError, MemoryStore } from "../../src/internal.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
 async function settingsOf(line: string, config?: string | Uint8Array): Promise<object> {
@@ -26,6 +29,7 @@ test("the flags, their aliases and their defaults stay as they are", async () =>
   const schemas = {
     train: TRAIN_FLAGS,
     generate: GENERATE_FLAGS,
+    transcribe: TRANSCRIBE_FLAGS,
     eval: EVAL_FLAGS,
     tokenize: TOKENIZE_FLAGS,
     export: EXPORT_SCHEMA,
@@ -45,6 +49,7 @@ test.each([
   ["", {}],
   ["--max-steps 3 --seq_len=8", { maxSteps: 3, seqLen: 8 }],
   ["--learning_rate 1e-4 --output-dir x", { lr: 1e-4, out: "x" }],
+  ["--noam-d-model 512", { noamDModel: 512 }],
   ["--lr 1 --learning_rate 2", { lr: 2 }],
   ["--document-mask --shuffle False --load_best=true", { documentMask: true, shuffle: false, loadBest: true }],
   ["--train-data a b --seed 1 --train_manifest=c,d", { trainData: ["a", "b", "c,d"], seed: 1 }],
@@ -58,6 +63,7 @@ test.each([
   ["", '{\n\t"lr": 1e-4,\n\t"trainData": ["a"], "seed": null\n}', { lr: 1e-4, trainData: ["a"] }],
   ["", Buffer.from("\uFEFFout: é\r\ndry_run: true\r\n", "utf16le"), { out: "é", dryRun: true }],
   ["--lr 2 --train-data b", "learning_rate: 1\ntrain_data: [a]\nseed: 4", { lr: 2, trainData: ["b"], seed: 4 }],
+  ["", "noam_d_model: 512\nMAX_STEPS: 3", { noamDModel: 512, maxSteps: 3 }],
   ["--epochs 2 --val-data v", "max_steps: 9\nval_split: 0.1", { epochs: 2, valData: ["v"] }],
 ])("reads the flags %j over a config file", async (line, config, settings) => {
   expect(await settingsOf(line, config)).toEqual(settings);
@@ -83,4 +89,24 @@ test.each([
   const settings = settingsOf(line, config);
   await expect(settings).rejects.toThrow(InputError);
   await expect(settings).rejects.toThrow(message);
+});
+
+test.each([
+  ["asr", "--epochs", "20"],
+  ["asr", "--best-metric", "eval_wer"],
+  ["asr", "--model", "conformer-tiny"],
+  ["pretrain", "--epochs", "1"],
+])("the help of %s gives its own default for %s", (name, flag, value) => {
+  const { options = [] } = buildProgram().commands.find((command) => command.name() === name) ?? {};
+  expect(options.find(({ long }) => long === flag)?.description).toMatch(new RegExp(`Default: ${value}(\\.|$)`));
+});
+
+test("transcribe takes files, folders and globs, in the order given", async () => {
+  const store = new MemoryStore();
+  for (const name of ["b.wav", "a.WAV"]) await store.write(`clips/${name}`, writeWav(new Float32Array(8), 8000));
+  await store.write("clips/rows.jsonl", "{}");
+  const [a, b] = ["clips/a.WAV", "clips/b.wav"];
+  expect(await recordingsIn(store, [b, "clips", "clips/b*"])).toEqual([b, a, b, b]);
+  await expect(recordingsIn(store, ["clips/r*"])).rejects.toThrow("clips/r* has no WAV or FLAC file.");
+  await expect(recordingsIn(store, ["clips/rows.jsonl"])).rejects.toThrow("runner eval --task asr");
 });

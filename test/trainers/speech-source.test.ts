@@ -160,7 +160,7 @@ describe("opening", () => {
     async (model) => {
       await refused(
         openModelSource((await setUp()).host, { model }),
-        /is a speech model.*runner asr or runner transcribe/,
+        /is a speech model.*runner asr, transcribe/,
       );
     },
   );

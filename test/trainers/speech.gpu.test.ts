@@ -46,6 +46,12 @@ describe("conformer-tiny after 300 steps on ten clips", () => {
     expect(metrics).toMatchObject({ eval_wer: 2 / 5, eval_wer_ctc: 2 / 5, eval_cer: 7 / 14, eval_clips: 3 });
   });
 
+  test("counts no error for what the tokenizer folds away", async () => {
+    await host.store.write("spaced.jsonl", manifestOf([" da  ", "nu\t"]));
+    const metrics = await (await loadSpeechModelOn(host, { model: "run" })).evaluate({ valData: "spaced.jsonl" });
+    expect(metrics).toMatchObject({ eval_cer: 0, eval_cer_ctc: 0, eval_clips: 2 });
+  });
+
   test("names the letters that its tokenizer lacks", async () => {
     await host.store.write("other.jsonl", manifestOf(["da", "kö"]));
     await expect(planOn(host, { ...SPOKEN, model: "run", trainData: "other.jsonl", out: "x" })).rejects.toThrow(

@@ -29,6 +29,8 @@ export interface Vocabulary {
   encode(text: string): number[];
   /** Keeps repeats, and gives no leading space. Leaves out control pieces, and ids that have no piece. */
   decode(ids: ArrayLike<number>): string;
+  /** The text as a faultless model would write it. The rules may fold case, accents and spaces. */
+  normalize(text: string): string;
   /** The distinct letters of the normalized text that become `<unk>`. */
   unknownLetters(text: string): string[];
   /** tokenizer.json and tokenizer_config.json: "pad" for ParakeetForCTC, "blank" for ParakeetForTDT. The blank pads. */
@@ -155,6 +157,7 @@ function vocabularyOf(model: PieceModel, file?: Uint8Array): Vocabulary {
     },
     decode: (encoded) =>
       decoder.decode(Uint8Array.from(Array.from(encoded).flatMap((id) => spellings[id] ?? []))).replace(/^ +/, ""),
+    normalize: (text) => cut(text).join("").replaceAll(WORD_MARK, " ").replace(/^ +/, ""),
     unknownLetters: (text) => (byteIds.length > 0 ? [] : [...new Set(cut(text).filter((part) => !ids.has(part)))]),
     hubFiles: (blankAs) => piecesJsonFiles(model, blankAs),
     nemoFiles() {

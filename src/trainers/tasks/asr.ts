@@ -108,10 +108,11 @@ export function asrTask(
       return {
         async count(rows) {
           const heard = await decoder.listen(rows.map(({ features }) => features));
+          const said = rows.map(({ text }) => vocabulary.normalize(text));
           const counts: Record<string, [number, number][]> = {};
           for (const { head, suffix } of rates) {
             const texts = (await decoder.decode(heard, head)).map((ids) => vocabulary.decode(ids));
-            const errors = rows.map(({ text }, row) => countErrors(text, texts[row]));
+            const errors = said.map((text, row) => countErrors(text, texts[row]));
             counts[`wer${suffix}`] = errors.map(({ words }) => words);
             counts[`cer${suffix}`] = errors.map(({ letters }) => letters);
           }
