@@ -124,3 +124,5 @@ export const MAX_PIECES_FILE_BYTES = 16 * 2 ** 20;
 export const MAX_REPLACEMENT_BYTES = 256;
 /** A batch is laid out on the host before the plan can say that no GPU holds it. */
 export const MAX_BATCH_TOKENS = 2 ** 22;
+/** Clips x frames x labels. The transducer's graph grows with it, and takes minutes to plan long before it is refused. */
+export const MAX_BATCH_CELLS = 2 ** 25;

@@ -70,6 +70,7 @@ const ROWS: { [Name in keyof typeof limits]: [what: string, format: (value: (typ
   MAX_PIECES_FILE_BYTES: ["Its `tokenizer.model` or `tokenizer.json`", bytes],
   MAX_REPLACEMENT_BYTES: ["Bytes that one rule of its normalizer reads or writes", count],
   MAX_BATCH_TOKENS: ["Tokens in a micro-batch", count],
+  MAX_BATCH_CELLS: ["Clips x encoder frames x labels in a transducer's micro-batch", count],
 };
 
 function row<Name extends keyof typeof limits>(name: Name): string[] {

@@ -34,6 +34,13 @@ test("durations limit the clips, and leaving none is an error", async () => {
   await expect(planOn(host, { ...SPOKEN, minDuration: 5 })).rejects.toThrow(/No clip is left for training.*line 1/s);
 });
 
+test("a micro-batch of very long clips is refused before its graph is built", async () => {
+  const host = await spokenHost();
+  await host.store.write("clips/0.wav", writeWav(new Float32Array(200 * 16_000), 16_000));
+  await host.store.write("manifest.jsonl", manifestOf(["a b ".repeat(500)]).repeat(16));
+  await expect(planOn(host, { ...SPOKEN, maxDuration: 200 })).rejects.toThrow("16 x 200 s with 1000 pieces is too");
+});
+
 test("--show-row gives the pieces", async () => {
   expect(await rowOn(await spokenHost(), SPOKEN, 6)).toContain("«▁în ▁zi»");
 });

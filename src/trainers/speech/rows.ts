@@ -50,6 +50,7 @@ export function utterancesOf(
     const [ids, frames] = [Uint32Array.from(vocabulary.encode(clip.text)), frameCount(clip.samples, mel)];
     const [has, needs] = [afterStages(frames, stages), framesNeeded(ids, config)];
     if (use === "evaluation" || has >= needs) entries.push({ clip, ids, frames });
+    else if (has === 0) tooShort.push(`${clip.where}: too short to give one frame`);
     else
       tooShort.push(`${clip.where}: too short for its text, which needs ${needs} frames where the clip gives ${has}`);
   }

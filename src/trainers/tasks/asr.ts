@@ -8,12 +8,14 @@ import { hash32 } from "../../data/random.ts";
 import { countErrors } from "../../data/speech/error-rates.ts";
 import { specAugment } from "../../data/speech/masking.ts";
 import type { Vocabulary } from "../../data/speech/vocabulary.ts";
+import { InputError } from "../../errors.ts";
 import type { SpeechConfig } from "../../formats/speech-config.ts";
+import { MAX_BATCH_CELLS } from "../../limits.ts";
 import { bucketOf } from "../../models/buckets.ts";
 import type { EncodeOptions } from "../../models/speech/conformer.ts";
 import { GreedyDecoder, type Head } from "../../models/speech/greedy.ts";
 import type { Recognizer } from "../../models/speech/recognizer.ts";
-import { packSound, type Sound } from "../../models/speech/sound.ts";
+import { afterStages, packSound, type Sound } from "../../models/speech/sound.ts";
 import { column } from "../../models/tokens.ts";
 import type { Judge, Task } from "../task.ts";
 
@@ -46,6 +48,17 @@ export function headsOf(config: SpeechConfig): Head[] {
   return (["tdt", "ctc"] as const).filter((head) => config[head]);
 }
 
+function checkCells(rows: readonly Utterance[], { mel, stages }: SpeechConfig): void {
+  const frames = Math.max(...rows.map(({ features }) => features.length / mel.mels));
+  const labels = Math.max(...rows.map(({ ids }) => ids.length));
+  if (rows.length * afterStages(frames, stages) * labels <= MAX_BATCH_CELLS) return;
+  const seconds = Math.round((frames * mel.hop) / mel.sampleRate);
+  throw new InputError(
+    `A micro-batch of ${rows.length} x ${seconds} s with ${labels} pieces is too large for the transducer's loss.\n` +
+      "Lower --batch-size or --max-duration, or cut the clips up.",
+  );
+}
+
 export function asrTask(
   config: SpeechConfig,
   vocabulary: Vocabulary,
@@ -63,6 +76,7 @@ export function asrTask(
     marked: ({ ids }) => ({ transcript: { ids, scored: new Uint8Array(ids.length).fill(1) } }),
 
     batch(model, rows, { rowKeys, isFiller, scoredPerRow = 1 }) {
+      if (transducer) checkCells(rows, config);
       const { device } = model;
       const longest = bucketOf(Math.max(...rows.map(({ ids }) => ids.length)), 2);
       const table = (start: number[]): Tensor => {
