@@ -85,7 +85,7 @@ test("a run that is older than a setting takes its default", async () => {
   const job = await openJob(host, start.config);
   const record = await recordOf(job, host, run);
   expect(() => checkSameJob(start, job, record)).not.toThrow();
-  expect(record.config).toEqual(config);
+  expect(record.config).toEqual({ ...config, min_duration: 0.1, max_duration: 20, spec_augment: true });
 });
 
 // A run resumes only if these come out as they did. A new field of DecoderConfig, or another byte in the built-in text
