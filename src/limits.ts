@@ -82,6 +82,8 @@ export const MAX_PARAMETERS = 1e12;
 export const MAX_GPUS = 4096;
 /** Beyond it, f32 cannot tell one position from the next. */
 export const MAX_POSITIONS = 2 ** 24;
+/** Sixteen times Gemma 3's. Each attends to all the others. */
+export const MAX_PATCHES = 2 ** 16;
 /** It lists the vocabulary three times, which takes about 300,000 characters for 8,192 pieces. */
 export const MAX_NEMO_CONFIG_LENGTH = 2 ** 20;
 export const MAX_SPEECH_MODEL = {

@@ -50,6 +50,7 @@ const ROWS: { [Name in keyof typeof limits]: [what: string, format: (value: (typ
   MAX_PARAMETERS: ["Parameters", count],
   MAX_GPUS: ["`--gpus`", count],
   MAX_POSITIONS: ["Positions in a model's context", count],
+  MAX_PATCHES: ["Patches that an image tower cuts a picture into", count],
   MAX_NEMO_CONFIG_LENGTH: ["Characters in a NeMo config", count],
   MAX_SPEECH_MODEL: [
     "A speech model's sizes",

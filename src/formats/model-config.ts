@@ -29,10 +29,10 @@ export interface RopeConfig {
       };
 }
 
-export interface DecoderConfig {
+/** A stack of transformer blocks. */
+export interface StackConfig {
   /** Whose names the weights have. Qwen's are Llama's. */
-  readonly naming: "llama" | "gemma" | "gpt2";
-  readonly vocabSize: number;
+  readonly naming: "llama" | "gemma" | "gpt2" | "siglip";
   readonly width: number;
   readonly layers: number;
   readonly heads: number;
@@ -42,14 +42,22 @@ export interface DecoderConfig {
   readonly hidden: number;
   readonly activation: "silu" | "gelu" | "geluTanh";
   readonly gatedMlp: boolean;
-  /** The most positions that the model was trained on. */
-  readonly context: number;
   /** "rmsFromZero" multiplies by 1 + weight. */
   readonly norm: "rms" | "rmsFromZero" | "layer";
   readonly normEps: number;
   /** Norms on each head of Q and K, and on what attention and the MLP give. */
   readonly headNorms: boolean;
   readonly outputNorms: boolean;
+  readonly attentionScale: number;
+  readonly bias: { readonly qkv: boolean; readonly output: boolean; readonly mlp: boolean };
+  /** The standard deviation of fresh weights. */
+  readonly initStd: number;
+}
+
+export interface DecoderConfig extends StackConfig {
+  readonly vocabSize: number;
+  /** The most positions that the model was trained on. */
+  readonly context: number;
   /** Without RoPE, each position has a learned embedding. */
   readonly rope: RopeConfig | undefined;
   /** The layers that see only the latest `window` positions. */
@@ -57,15 +65,11 @@ export interface DecoderConfig {
   /** Its embedding learns nothing from being looked up, as in transformers. It is a token like any other besides. */
   readonly paddingId?: number;
   readonly embeddingScale: number;
-  readonly attentionScale: number;
-  readonly bias: { readonly qkv: boolean; readonly output: boolean; readonly mlp: boolean };
   /** The output head is the embedding. */
   readonly tied: boolean;
-  /** The standard deviation of fresh weights. */
-  readonly initStd: number;
 }
 
-const ACTIVATIONS: Record<string, DecoderConfig["activation"]> = {
+export const ACTIVATIONS: Record<string, DecoderConfig["activation"]> = {
   silu: "silu",
   swish: "silu",
   gelu: "gelu",
@@ -74,9 +78,9 @@ const ACTIVATIONS: Record<string, DecoderConfig["activation"]> = {
 };
 
 const count = z.int().positive();
-const upTo = (limit: number) => count.max(limit, `It is over the limit of ${limit}`);
+export const upTo = (limit: number) => count.max(limit, `It is over the limit of ${limit}`);
 const positive = z.number().positive();
-const activation = z.enum(Object.keys(ACTIVATIONS));
+export const activation = z.enum(Object.keys(ACTIVATIONS));
 const off = z.literal([false, null], "It must be off").optional();
 
 const ROPE = z.object({

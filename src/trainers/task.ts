@@ -41,6 +41,8 @@ export interface TaskSettings {
   readonly forward: Pick<ForwardOptions, "checkpoint" | "dropout">;
   /** The blocks or their adapters have dropout. */
   readonly drops: boolean;
+  /** Some rows of the run have images. */
+  readonly images?: boolean;
 }
 
 /** Works out the metrics that need the host, such as error rates. */
