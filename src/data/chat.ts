@@ -2,6 +2,8 @@
 
 import { InputError } from "../errors.ts";
 import { isJsonObject, jsonText } from "../formats/text.ts";
+import { imagesIn, type Part } from "./images/parts.ts";
+import { type ImageTokens, type ImageWriter, imageTokensOf, imageWriter } from "./images/tokens.ts";
 import { compileJinja } from "./jinja.ts";
 import { RunawayTemplate } from "./jinja-meter.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "./tokenizer.ts";
@@ -12,6 +14,8 @@ export interface Message {
   role: string;
   content: string;
   tool_calls?: readonly unknown[];
+  /** Where there are images: they and the pieces of `content`, in order. */
+  parts?: readonly Part[];
   /** The template sees every other field too, such as `name` or `reasoning_content`. */
   [field: string]: unknown;
 }
@@ -53,7 +57,8 @@ export function chatPrompt(tokenizer: Tokenizer, messages: readonly Message[]): 
   return { ids: format.encode(messages, {}, true), stopIds: format.stopIds };
 }
 
-export function chatFormat(tokenizer: Tokenizer): ChatFormat {
+/** Only with `vision` may messages have images. */
+export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatFormat {
   const sources = templatesOf(withChatTemplate(tokenizer));
   const toolSource = sources.tool_use ?? sources.default;
   const [usual, withTools] = [sources.default, toolSource].map(compile);
@@ -90,7 +95,7 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
   const controls = visible.filter((token) => token.special || token === terminator);
   const stopIds = [...new Set([tokenizer.eosId, terminator?.id])].filter((id) => id !== undefined);
   const stops = visible.filter(({ id }) => stopIds.includes(id));
-  const hideControls = controlHider(controls);
+  const hideControls = controlHider([...controls, ...imageTokensOf(tokenizer, vision)]);
   const encodeTurns = turnEncoder(tokenizer, terminator);
   const writesCalls = toolSource.includes("tool_calls");
   const hasToolRole = writesCalls || textAfter("user", "assistant", "tool") !== undefined;
@@ -106,6 +111,36 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
     return { ...message, content: [content, ...written].filter(Boolean).join("\n") };
   }
 
+  /** Whether the template writes the marker for an image among typed parts. */
+  function takesParts(marker: string): boolean {
+    try {
+      const content = [{ type: "image" }, { type: "text", text: "turn0" }];
+      return render([{ role: "user", content }], {}, false).includes(marker);
+    } catch (error) {
+      if (error instanceof RunawayTemplate) throw error;
+      return false;
+    }
+  }
+
+  let writer: ImageWriter | undefined;
+  let isTyped: boolean | undefined;
+
+  /** A message with images, as this template takes it. One that knows no typed parts gets the markers in the text. */
+  function withParts({ parts, ...message }: Message, marker: string): unknown {
+    if (!parts) return hideControls(message);
+    const typed = parts.map((part, i) => {
+      if (part.type === "image") return { type: "image", text: undefined };
+      // The halves of a control token must not meet either.
+      const text = parts[i + 1]?.type === "text" ? part.text.replace(/\S(?=\s*$)/u, `$&${ESCAPE}`) : part.text;
+      return { type: "text", text: hideControls(text) };
+    });
+    isTyped ??= takesParts(marker);
+    const content = isTyped
+      ? typed.map(({ type, text }) => (text === undefined ? { type } : { type, text }))
+      : typed.map(({ text = marker }) => text).join("");
+    return { ...(hideControls({ ...message, content: "" }) as object), content };
+  }
+
   return {
     terminatorId: terminator?.id,
     stopIds,
@@ -113,7 +148,12 @@ export function chatFormat(tokenizer: Tokenizer): ChatFormat {
     readsTools: /\btools\b/.test(toolSource),
     encode(messages, variables, prompt) {
       const shown = variables.tools ? { ...variables, tools: hideControls(variables.tools) } : variables;
-      return encodeTurns(render(hideControls(messages.map(adapt)), shown, prompt));
+      const count = vision ? imagesIn(messages).length : 0;
+      if (!vision || count === 0) return encodeTurns(render(hideControls(messages.map(adapt)), shown, prompt));
+      writer ??= imageWriter(tokenizer, vision);
+      const { marker } = writer;
+      const turns = messages.map((message) => withParts(adapt(message), marker));
+      return writer.encode(render(turns, shown, prompt), count, encodeTurns);
     },
   };
 }
@@ -152,7 +192,7 @@ function compile(source: string): (variables: Variables) => string {
 }
 
 /** Escapes control tokens in every string of a value. Only the template may open or close a turn. */
-function controlHider(controls: readonly AddedToken[]): (value: unknown) => unknown {
+export function controlHider(controls: readonly AddedToken[]): (value: unknown) => unknown {
   const pattern = new RegExp(`(?=${controls.map(({ content }) => literal(content)).join("|") || "(?!)"}).`, "gsu");
   return function hide(value): unknown {
     if (typeof value === "string") return value.replace(pattern, `$&${ESCAPE}`);
