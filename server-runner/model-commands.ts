@@ -24,6 +24,10 @@ import { print, printable, showStatus } from "./terminal.ts";
 
 export const GENERATE_FLAGS = LOAD_SCHEMA.extend({
   prompt: optionsOf("Sampling")(TYPES.text, "", "The text to continue. Default: none"),
+  image: optionsOf("Sampling")(TYPES.files, undefined, {
+    help: "A PNG or JPEG to show the model, and implies --chat. Repeat it for several. With no --prompt, it asks for a caption",
+    placeholder: "FILE",
+  }),
   chat: optionsOf("Sampling")(TYPES.flag, false, "Takes the prompt as a user's message, and writes the answer"),
   systemPrompt: optionsOf("Sampling")(TYPES.text, undefined, "With --chat, the system message"),
   ...GENERATE_SCHEMA.shape,
@@ -44,14 +48,25 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
 });
 
 export async function generateCommand(settings: Partial<z.output<typeof GENERATE_FLAGS>>): Promise<void> {
-  const { model, adapter, tokenizer, quantize, prompt = "", chat, systemPrompt, ...sampling } = settings;
-  if (chat && !prompt) throw new InputError("--chat needs a --prompt: the user's message.");
+  const {
+    model,
+    adapter,
+    tokenizer,
+    quantize,
+    prompt = "",
+    chat: asked,
+    image: images,
+    systemPrompt,
+    ...sampling
+  } = settings;
+  const chat = asked || images !== undefined;
+  if (chat && !prompt && !images) throw new InputError("--chat needs a --prompt: the user's message.");
   if (systemPrompt !== undefined && !chat) throw new InputError("--system-prompt needs --chat.");
   const system = systemPrompt === undefined ? [] : [{ role: "system", content: systemPrompt }];
   const input = chat ? [...system, { role: "user", content: prompt }] : prompt;
   const { stdout } = process;
   await withModel(loadModelOn, { model, adapter, tokenizer, quantize }, async (loaded, signal) => {
-    for await (const piece of loaded.generate(input, { ...sampling, signal })) {
+    for await (const piece of loaded.generate(input, { ...sampling, images, signal })) {
       // A pipe or a file gets exactly the model's text. Once its reader has left, there is nobody to write for.
       if (await new Promise((written) => stdout.write(stdout.isTTY ? printable(piece) : piece, written))) return;
     }

@@ -6,7 +6,7 @@ import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "./adapter-config.ts";
 import { Checksum } from "./checksum.ts";
 import { type Expected, fetchHeaders, fetchJson, Refused, type Remote } from "./hub-http.ts";
 import { isJsonObject } from "./text.ts";
-import { INDEX_FILE, shardNames, WEIGHTS_FILE } from "./weight-files.ts";
+import { INDEX_FILE, PROCESSOR_FILES, shardNames, WEIGHTS_FILE } from "./weight-files.ts";
 
 /** Every file that is read besides the weights. */
 export const TEXT_FILES = [
@@ -17,6 +17,7 @@ export const TEXT_FILES = [
   "special_tokens_map.json",
   "chat_template.jinja",
   ADAPTER_CONFIG_FILE,
+  ...PROCESSOR_FILES,
 ];
 
 export interface Listing {
@@ -77,7 +78,7 @@ export function hubSource(name: string, endpoint: string, token: string | undefi
   };
 }
 
-export function webSource(name: string, also: readonly string[]): Source {
+export function webSource(name: string): Source {
   const root = folderUrl(name, "A model's URL");
   const urlOf = (_version: string, file: string): string => `${root}/${encodeURIComponent(file)}`;
 
@@ -101,7 +102,7 @@ export function webSource(name: string, also: readonly string[]): Source {
         const all = await Promise.all(files.map((file) => headersOf(file, remote)));
         for (const [index, headers] of all.entries()) if (headers) found.set(files[index], headers);
       }
-      await look([...TEXT_FILES, ...also, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE, INDEX_FILE]);
+      await look([...TEXT_FILES, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE, INDEX_FILE]);
       if (found.has(INDEX_FILE) && !found.has(WEIGHTS_FILE)) {
         const url = urlOf("", INDEX_FILE);
         await look(shardNames(await fetchJson(url, remote), url));

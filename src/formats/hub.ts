@@ -30,8 +30,6 @@ export interface HubSettings {
 export interface FetchOptions {
   /** False leaves out the safetensors. */
   weights: boolean;
-  /** More small files to bring, where the model has them. */
-  also?: readonly string[];
   /** Picks a file that holds the whole model, which is then the only one to bring. */
   archiveOf?(files: string[]): string | undefined;
   signal?: AbortSignal;
@@ -51,11 +49,11 @@ export async function fetchModel(
   store: Store,
   settings: HubSettings,
   name: string,
-  { weights, also = [], archiveOf, signal, onProgress }: FetchOptions,
+  { weights, archiveOf, signal, onProgress }: FetchOptions,
 ): Promise<string> {
   if (!isRemoteModel(name)) throw new InputError(`${name} is neither a Hub id (owner/name) nor a URL.`);
   const source: Source = WEB_ADDRESS.test(name)
-    ? webSource(name, also)
+    ? webSource(name)
     : hubSource(name, settings.endpoint || "https://huggingface.co", settings.token?.trim());
   const remote = { token: source.token, signal };
   const folderOf = ({ version }: Listing): string => joinPath(settings.cache, source.key, version);
@@ -70,7 +68,7 @@ export async function fetchModel(
     if (!has("config.json")) refuseSpeech(name, files);
     const main = weights ? weightsFileOf(name, has) : undefined;
     if (!TEXT_FILES.some(has)) throw new InputError(`${name} has no config.json or tokenizer.json: it is not a model.`);
-    yield* [...TEXT_FILES, ...also].filter(has);
+    yield* TEXT_FILES.filter(has);
     if (main) yield main;
     if (main !== INDEX_FILE) return;
     const shards = shardNames(await readConfig(await store.open(joinPath(folderOf(listing), main))), `${name}/${main}`);

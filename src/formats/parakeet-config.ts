@@ -11,8 +11,7 @@ import { jsonText } from "./text.ts";
 
 type Json = Record<string, unknown>;
 
-/** Either may describe the features. The first wins, and has them under "feature_extractor". */
-export const FEATURE_FILES = ["processor_config.json", "preprocessor_config.json"];
+import { PROCESSOR_FILES } from "./weight-files.ts";
 
 const ENCODER = z.object({
   model_type: only("parakeet_encoder"),
@@ -73,7 +72,7 @@ const FEATURES = z.object({
   preemphasis: SIZES.share.nullable().default(0.97),
 });
 
-/** `features` is one of FEATURE_FILES, if there is one. `where` is what errors call a file. */
+/** `features` is one of PROCESSOR_FILES, if there is one. `where` is what errors call a file. */
 export function parseParakeetConfig(json: Json, where: string, features?: { json: Json; where: string }): SpeechConfig {
   const type = json.model_type;
   if (type !== "parakeet_ctc" && type !== "parakeet_tdt") {
@@ -190,7 +189,7 @@ export function parakeetConfigFiles(config: SpeechConfig, dtype: string): Record
       encoder_config: encoder,
       shadergrad: ours,
     }),
-    [FEATURE_FILES[0]]: jsonText({
+    [PROCESSOR_FILES[0]]: jsonText({
       processor_class: "ParakeetProcessor",
       feature_extractor: { ...features, return_attention_mask: true },
     }),

@@ -4,8 +4,9 @@
 import { z } from "zod";
 import { InputError } from "../errors.ts";
 import { MAX_HEADS, MAX_LAYERS, MAX_MLP_WIDTH, MAX_PATCHES, MAX_WIDTH } from "../limits.ts";
-import { ACTIVATIONS, activation, checked, type StackConfig, upTo } from "./model-config.ts";
+import { ACTIVATIONS, activation, checked, type DecoderConfig, type StackConfig, upTo } from "./model-config.ts";
 import { isJsonObject, jsonText } from "./text.ts";
+import { PROCESSOR_FILES } from "./weight-files.ts";
 
 type Json = Record<string, unknown>;
 
@@ -25,6 +26,11 @@ export interface VisionConfig {
   /** The patches are averaged down to this many vectors, each of which takes a placeholder's place. */
   readonly tokens: number;
   readonly ids: { readonly start: number; readonly end: number; readonly placeholder: number };
+}
+
+export interface ModelConfig extends DecoderConfig {
+  /** Set if the model also reads images. */
+  readonly vision?: VisionConfig;
 }
 
 /** A picture in a row of tokens. */
@@ -74,9 +80,6 @@ const PROCESSOR = z.object({
   image_std: channels(z.number().positive()),
   do_pan_and_scan: z.literal([false, null], "It must be off").optional(),
 });
-
-/** Where transformers 5 and 4 keep the image processor's settings. */
-export const PROCESSOR_FILES = ["processor_config.json", "preprocessor_config.json"];
 
 /** `json` is the whole config.json. The processor's own size is not read: the tower takes only one. */
 export function parseVisionConfig(json: Json, processor: Json, where: string): VisionConfig {

@@ -145,8 +145,8 @@ export function sharedSlots(plans: Iterable<Plan>): number[] {
 }
 
 /** The GPU memory that these plans need together. */
-export function plannedBytes(plans: readonly Plan[]): number {
-  const residents = new Set(plans.flatMap((plan) => [...plan.residents]));
+export function plannedBytes(plans: readonly Plan[], held: readonly Resident[] = []): number {
+  const residents = new Set([...held, ...plans.flatMap((plan) => [...plan.residents])]);
   const staged = plans
     .flatMap((plan) => plan.exchanges)
     .reduce((most, exchange) => Math.max(most, stagedSize(exchange)), 0);

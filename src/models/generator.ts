@@ -9,6 +9,7 @@ import { dispose, residentZeros } from "../autograd/resident.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import { InputError } from "../errors.ts";
+import type { ShownImage } from "../formats/vision-config.ts";
 import { type KeyRanges, TILE } from "../kernels/attention-mask.ts";
 import type { Decoder } from "./decoder.ts";
 import { type Sampling, sampleToken } from "./sampling.ts";
@@ -24,6 +25,7 @@ export interface Generation extends Sampling {
 /** How one sequence begins and ends. Its tokens do not depend on the sequences beside it. */
 export interface Start {
   readonly prompt: readonly number[];
+  readonly images?: readonly ShownImage[];
   readonly seed: number;
   /** The sequence ends with one of these. */
   readonly stopIds: readonly number[];
@@ -43,7 +45,7 @@ export async function* generateMany(
   try {
     const unread = starts.map(({ prompt }) => prompt);
     for (let made = 0; unread.some((ids) => ids.length > 0) && !options.signal?.aborted; made++) {
-      for (const [sequence, logits] of await cache.extend(unread)) {
+      for (const [sequence, logits] of await cache.extend(unread, made > 0 ? [] : starts.map(({ images }) => images))) {
         const { seed, stopIds } = starts[sequence];
         const id = sampleToken(logits, options, hash32(seed, made) / 2 ** 32);
         const stops = stopIds.includes(id);
@@ -60,9 +62,10 @@ export async function* generateMany(
 export async function* generateIds(
   model: Decoder,
   prompt: readonly number[],
-  { seed, stopIds, ...options }: Generation & Omit<Start, "prompt">,
+  { seed, stopIds, images, ...options }: Generation & Omit<Start, "prompt">,
 ): AsyncGenerator<number> {
-  for await (const { id, stops } of generateMany(model, [{ prompt, seed, stopIds }], options)) if (!stops) yield id;
+  for await (const { id, stops } of generateMany(model, [{ prompt, seed, stopIds, images }], options))
+    if (!stops) yield id;
 }
 
 /** Learned positions end, where rotary ones go on. */
@@ -78,6 +81,8 @@ interface Entry {
   readonly id: number;
   readonly position: number;
   readonly last: boolean;
+  /** Of the image whose first placeholder this is. */
+  readonly pixels?: Uint8Array;
 }
 
 export class Cache {
@@ -117,17 +122,27 @@ export class Cache {
     );
   }
 
-  /** Reads more tokens of each sequence. For each that has some, it gives the logits after the last. */
-  async extend(more: readonly (readonly number[])[]): Promise<Map<number, Float32Array>> {
+  /** Reads more tokens of each sequence, with the images among them. For each that has some, it gives the logits after the last. */
+  async extend(
+    more: readonly (readonly number[])[],
+    images: readonly Start["images"][] = [],
+  ): Promise<Map<number, Float32Array>> {
     const entries = more.flatMap((ids, sequence) =>
-      ids.map((id, i) => ({ sequence, id, position: this.#lengths[sequence]++, last: i === ids.length - 1 })),
+      ids.map((id, i) => ({
+        ...{ sequence, id, position: this.#lengths[sequence]++, last: i === ids.length - 1 },
+        pixels: images[sequence]?.find(({ at }) => at === i)?.pixels,
+      })),
     );
     const size = entries.length <= this.#lengths.length ? this.#lengths.length : this.#chunk;
-    const { vocabSize } = this.model.config;
+    const { vocabSize, vision } = this.model.config;
     const found = new Map<number, Float32Array>();
-    for (let at = 0; at < entries.length; at += size) {
-      const chunk = entries.slice(at, at + size);
-      const logits = await this.#read(chunk, size);
+    for (let at = 0; at < entries.length; ) {
+      // An image's tokens see one another, so they are a chunk of their own.
+      const room = vision && entries[at].pixels ? vision.tokens : size;
+      const nextImage = entries.slice(at + 1, at + room).findIndex(({ pixels }) => pixels);
+      const chunk = entries.slice(at, at + (nextImage < 0 ? room : nextImage + 1));
+      at += chunk.length;
+      const logits = await this.#read(chunk, room);
       const lasts = chunk.filter(({ last }) => last);
       if (lasts.length === 0) continue;
       const rows = (await logits.read()) as Float32Array;
@@ -149,7 +164,9 @@ export class Cache {
       // Past the context that it was trained on, a token sees only the latest ones, at distances that it knows.
       ranges.push([Math.max(first, slots[i] + 1 - config.context), slots[i] + 1]);
     }
-    const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], this.#spare + this.#chunk);
+    const [{ pixels }] = chunk;
+    const seen = { keys: this.#spare + this.#chunk, images: pixels && [{ at: 0, pixels }] };
+    const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], seen);
     return this.#program.run([tokens, column(device, slots), column(device, lasts)]);
   }
 

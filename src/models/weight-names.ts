@@ -2,14 +2,17 @@
 
 import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
+import type { StackConfig } from "../formats/model-config.ts";
 import type { SafetensorsFile } from "../formats/safetensors.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
 import type { Embedding, Linear } from "../nn/layers.ts";
-import type { Decoder, Norm } from "./decoder.ts";
+import type { Block, Norm } from "./block.ts";
+import type { Decoder } from "./decoder.ts";
+import type { Tower } from "./tower.ts";
 import { checkTensors, type NamedTensor } from "./weights.ts";
 
 const LLAMA = {
-  /** The first is the one that is written. The others are those of older files, and of models that read images. */
+  /** The first is the one that is written, or for a model that reads images the second. */
   roots: ["model.", "language_model.model.", "model.language_model."],
   embedding: "embed_tokens",
   positions: "",
@@ -39,14 +42,42 @@ const NAMES = {
     ...{ attentionNorm: "ln_1", qkv: ["attn.c_attn"], output: ["attn.c_proj"] },
     ...{ mlpNorm: "ln_2", up: ["mlp.c_fc"], down: ["mlp.c_proj"] },
   },
+  siglip: {
+    ...LLAMA,
+    ...{ roots: ["vision_tower.vision_model."], norm: "post_layernorm", block: "encoder.layers" },
+    ...{ attentionNorm: "layer_norm1", output: ["self_attn.out_proj"] },
+    ...{ mlpNorm: "layer_norm2", up: ["mlp.fc1"], down: ["mlp.fc2"] },
+  },
 };
 
 const HEAD = "lm_head.weight";
-/** What the config decides, such as RoPE's frequencies and GPT-2's mask, and the parts that read images. */
-const NOT_OURS = /rotary_emb\.inv_freq$|\.attn\.(masked_)?bias$|^(model\.)?(vision_tower|multi_modal_projector)\./;
+/** What the config decides, such as RoPE's frequencies and GPT-2's mask, and SigLIP's own head, which Gemma never runs. */
+const NOT_OURS = /rotary_emb\.inv_freq$|\.attn\.(masked_)?bias$|\.position_ids$|vision_tower\.(vision_model\.)?head\./;
+const OF_TOWER = /(^|\.)(vision_tower|multi_modal_projector)\./;
 
-export function rootOf({ config }: Decoder): string {
-  return NAMES[config.naming].roots[0];
+/** The decoder, or its tower. */
+export interface Stack {
+  readonly config: StackConfig & { readonly vision?: unknown };
+  readonly blocks: readonly Block[];
+  readonly norm: Norm;
+}
+
+export function rootOf({ config }: Stack): string {
+  return NAMES[config.naming].roots[config.vision ? 1 : 0];
+}
+
+export function isOfTower(name: string): boolean {
+  return OF_TOWER.test(name);
+}
+
+/** The tensors under the names that `file` has for them. Each version of transformers nests Gemma 3's parts differently. */
+export function asSpelledIn(file: SafetensorsFile, tensors: readonly NamedTensor[]): NamedTensor[] {
+  const bare = (name: string): string =>
+    name
+      .replace(/^(base_model\.model\.)?(model\.)?(?=language_model|vision_tower|multi_modal)/, "")
+      .replace(/^(language_model\.)model\.|^(vision_tower\.)vision_model\./, "$1$2");
+  const spellings = new Map([...file.tensors.keys()].map((name) => [bare(name), name]));
+  return tensors.map((tensor) => ({ ...tensor, name: spellings.get(bare(tensor.name)) ?? tensor.name }));
 }
 
 /** One of our Linears, and the layers of transformers that it stands for. Their paths start below the root. */
@@ -57,7 +88,7 @@ export interface BlockLinear {
   readonly parts: readonly { readonly path: string; readonly first: number; readonly rows: number }[];
 }
 
-export function blockLinears({ config, blocks }: Decoder): BlockLinear[] {
+export function blockLinears({ config, blocks }: Stack): BlockLinear[] {
   const names = NAMES[config.naming];
   const [queries, keys] = [config.heads * config.headWidth, config.kvHeads * config.headWidth];
   return blocks.flatMap((block, index) =>
@@ -75,45 +106,66 @@ export function blockLinears({ config, blocks }: Decoder): BlockLinear[] {
   );
 }
 
-/** The embedding comes first, and an untied head last. */
-export function namedWeights(model: Decoder, root = rootOf(model)): NamedTensor[] {
-  const names = NAMES[model.config.naming];
-  const table = (name: string, { shards }: Embedding): NamedTensor => {
-    const rows = shards.reduce((sum, { shape }) => sum + shape[0], 0);
-    return { name, shape: [rows, model.config.width], pieces: shards };
-  };
-  const pair = (path: string, weight?: Tensor, bias?: Tensor): NamedTensor[] =>
-    Object.entries({ weight, bias }).flatMap(([kind, piece]) =>
-      piece ? { name: `${root}${path}.${kind}`, shape: piece.shape, pieces: [piece] } : [],
-    );
-  const norm = (path: string, layer?: Norm): NamedTensor[] =>
-    pair(path, layer?.weight, layer && "bias" in layer ? layer.bias : undefined);
+function table(name: string, { shards }: Embedding): NamedTensor {
+  return { name, shape: [shards.reduce((sum, { shape }) => sum + shape[0], 0), shards[0].shape[1]], pieces: shards };
+}
 
+function pair(path: string, weight?: Tensor, bias?: Tensor): NamedTensor[] {
+  return Object.entries({ weight, bias }).flatMap(([kind, piece]) =>
+    piece ? { name: `${path}.${kind}`, shape: piece.shape, pieces: [piece] } : [],
+  );
+}
+
+function normAt(path: string, layer?: Norm): NamedTensor[] {
+  return pair(path, layer?.weight, layer && "bias" in layer ? layer.bias : undefined);
+}
+
+function stackWeights(model: Stack, root: string): NamedTensor[] {
+  const names = NAMES[model.config.naming];
   const linears = blockLinears(model).flatMap(({ linear: { weight, bias }, inputs, parts }) =>
     parts.flatMap(({ path, first, rows }) =>
       parts.length === 1
-        ? pair(path, weight, bias)
-        : pair(path, weight.view([rows, inputs], first * inputs), bias?.view([rows], first)),
+        ? pair(root + path, weight, bias)
+        : pair(root + path, weight.view([rows, inputs], first * inputs), bias?.view([rows], first)),
     ),
   );
   const norms = model.blocks.flatMap((block, index) => {
-    const at = `${names.block}.${index}.`;
+    const at = `${root}${names.block}.${index}.`;
     const optional = (["headNorms", "outputNorms"] as const).flatMap((key) =>
-      names[key].flatMap((name, which) => norm(at + name, block[key]?.[which])),
+      names[key].flatMap((name, which) => normAt(at + name, block[key]?.[which])),
     );
     return [
-      ...norm(at + names.attentionNorm, block.attentionNorm),
-      ...norm(at + names.mlpNorm, block.mlpNorm),
+      ...normAt(at + names.attentionNorm, block.attentionNorm),
+      ...normAt(at + names.mlpNorm, block.mlpNorm),
       ...optional,
     ];
   });
+  return [...linears, ...norms, ...normAt(root + names.norm, model.norm)];
+}
+
+function towerWeights(tower: Tower): NamedTensor[] {
+  const [root, { patchSize }, projector] = [rootOf(tower), tower.vision, tower.projector.weight];
+  const [filters, bias] = pair(`${root}embeddings.patch_embedding`, tower.patches.weight, tower.patches.bias);
+  return [
+    { ...filters, shape: [tower.config.width, 3, patchSize, patchSize] },
+    bias,
+    table(`${root}embeddings.position_embedding.weight`, tower.positions),
+    ...stackWeights(tower, root),
+    ...normAt("multi_modal_projector.mm_soft_emb_norm", tower.projectorNorm),
+    { name: "multi_modal_projector.mm_input_projection_weight", shape: projector.shape, pieces: [projector] },
+  ];
+}
+
+/** The embedding comes first. */
+export function namedWeights(model: Decoder, root = rootOf(model)): NamedTensor[] {
+  const { config, positions, tower } = model;
+  const names = NAMES[config.naming];
   return [
     table(`${root}${names.embedding}.weight`, model.embedding),
-    ...(model.positions ? [table(`${root}${names.positions}.weight`, model.positions)] : []),
-    ...linears,
-    ...norms,
-    ...norm(names.norm, model.norm),
-    ...(model.config.tied ? [] : [table(HEAD, model.head)]),
+    ...(positions ? [table(`${root}${names.positions}.weight`, positions)] : []),
+    ...stackWeights(model, root),
+    ...(config.tied ? [] : [table(tower ? `language_model.${HEAD}` : HEAD, model.head)]),
+    ...(tower ? towerWeights(tower) : []),
   ];
 }
 
@@ -122,8 +174,8 @@ export async function matchWeights(model: Decoder, file: SafetensorsFile): Promi
   const { roots, norm } = NAMES[model.config.naming];
   const head = [HEAD, `language_model.${HEAD}`].find((name) => file.tensors.has(name));
   const root = roots.find((candidate) => file.tensors.has(`${candidate}${norm}.weight`));
-  const weights = namedWeights(model, root).map((weight) =>
-    weight.name === HEAD ? { ...weight, name: head ?? HEAD } : weight,
+  const weights = asSpelledIn(file, namedWeights(model, root)).map((weight) =>
+    head && weight.name.endsWith(HEAD) ? { ...weight, name: head } : weight,
   );
   const embedding = weights[0].name;
   if (model.config.tied && head) {
@@ -136,7 +188,7 @@ export async function matchWeights(model: Decoder, file: SafetensorsFile): Promi
       );
     }
   }
-  checkTensors(weights, file, (name) => name === head || NOT_OURS.test(name));
+  checkTensors(weights, file, (name) => name === head || NOT_OURS.test(name) || (!model.tower && isOfTower(name)));
   return weights;
 }
 

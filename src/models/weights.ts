@@ -60,7 +60,7 @@ export async function loadTensors(
 
 /** A tensor of a file, some whole rows at a time. */
 export async function* rowsOf(file: SafetensorsFile, { name, shape }: NamedTensor): AsyncIterable<Float32Array> {
-  const [rows, width = 1] = shape;
+  const [rows, width] = [shape[0], sizeOf(shape.slice(1))];
   for (let row = 0, step = Math.ceil(TRANSFER_SIZE / width); row < rows; row += step) {
     yield await file.readFloats(name, row * width, Math.min(step, rows - row) * width);
   }

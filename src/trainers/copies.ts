@@ -17,10 +17,7 @@ export interface InputCopy {
 export async function modelFilesIn(store: Store, folder: string): Promise<string[]> {
   const isWeights = (name: string): boolean => /^[^.].*\.safetensors(\.index\.json)?$/.test(name);
   return (await store.list(folder)).filter(
-    (name) =>
-      TEXT_FILES.includes(name) ||
-      /^(pre)?processor_config\.json$/.test(name) ||
-      (isWeights(name) && name !== OPTIMIZER_FILE),
+    (name) => TEXT_FILES.includes(name) || (isWeights(name) && name !== OPTIMIZER_FILE),
   );
 }
 

@@ -6,7 +6,7 @@ import { loraScale } from "../formats/adapter-config.ts";
 import { SpeechModelError } from "../formats/model-config.ts";
 import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath } from "../formats/store.ts";
-import { namedWeights } from "../models/weight-names.ts";
+import { asSpelledIn, namedWeights } from "../models/weight-names.ts";
 import { rowsOf } from "../models/weights.ts";
 import { type FolderContent, writeFolder } from "./checkpoints.ts";
 import type { Host } from "./host.ts";
@@ -94,7 +94,8 @@ async function changeTo({ adapters, source, decoder }: Model, weight: string) {
   const pair = adapters?.adapted.indexOf(weight) ?? -1;
   const file = source.adapterWeights;
   if (!adapters || !file || pair < 0) return undefined;
-  const [a, b] = await Promise.all([0, 1].map((which) => file.readFloats(adapters.tensors[2 * pair + which].name)));
+  const factors = asSpelledIn(file, adapters.tensors.slice(2 * pair, 2 * pair + 2));
+  const [a, b] = await Promise.all(factors.map(({ name }) => file.readFloats(name)));
   const [{ rank }, scale] = [adapters.config, loraScale(adapters.config)];
   const [inputs, outputs] = [a.length / rank, b.length / rank];
   // Both factors are laid out with the rank first. GPT-2 stores the transpose, so there they swap.

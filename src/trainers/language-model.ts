@@ -4,6 +4,8 @@ import { z } from "zod";
 import type { Message } from "../data/chat.ts";
 import { continuationDecoder, type Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
+import type { Store } from "../formats/store.ts";
+import type { ShownImage } from "../formats/vision-config.ts";
 import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import type { Decoder } from "../models/decoder.ts";
 import { generateIds } from "../models/generator.ts";
@@ -97,7 +99,7 @@ export async function loadModelOn(host: Host, { signal, onProgress, ...options }
     await loaded.load(signal);
     const model = loaded.decoder;
     return {
-      generate: (prompt, settings) => generateText(model, source, prompt, settings),
+      generate: (prompt, settings) => generateText(model, source, prompt, settings, host.store),
       evaluate: (settings) => evaluateText(host, model, source, settings),
       dispose: async () => device.destroy(),
     };
@@ -107,16 +109,18 @@ export async function loadModelOn(host: Host, { signal, onProgress, ...options }
   }
 }
 
+/** `store` is where images are found that are given by their paths. */
 export async function* generateText(
   model: Decoder,
   source: ModelSource,
   prompt: string | readonly Message[],
-  { signal, ...options }: GenerateOptions = {},
+  { signal, images: files = [], ...options }: GenerateOptions = {},
+  store?: Store,
 ): AsyncGenerator<string> {
   const { seed = Math.floor(Math.random() * 2 ** 32), ...sampling } = parseOptions(GENERATE_SCHEMA, options);
-  const { tokenizer, ids, stopIds } = await encodePrompt(model, source, prompt);
+  const { tokenizer, ids, stopIds, images } = await encodePrompt(model, source, prompt, files, store);
   const decoder = continuationDecoder(tokenizer, ids);
-  for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds })) {
+  for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds, images })) {
     const text = decoder.push(id);
     if (text) yield text;
   }
@@ -124,29 +128,37 @@ export async function* generateText(
   if (rest) yield rest;
 }
 
+type Prompt = { ids: number[]; stopIds: number[]; images?: ShownImage[] };
+
 /** The ids from which the model writes, and those at which it stops. */
 export async function encodePrompt(
   model: Decoder,
   source: ModelSource,
   prompt: string | readonly Message[],
-): Promise<{ tokenizer: Tokenizer; ids: number[]; stopIds: number[] }> {
+  files: readonly (string | Blob)[] = [],
+  store?: Store,
+): Promise<Prompt & { tokenizer: Tokenizer }> {
   const { tokenizer } = source;
   if (!tokenizer) throw new InputError("The model has no tokenizer.json. Give one with --tokenizer.");
-  const { ids, stopIds } =
-    typeof prompt === "string" ? { ids: openingOf(tokenizer, prompt), stopIds: [] } : await chatOf(tokenizer, prompt);
-  if (ids.some((id) => id >= model.config.vocabSize)) {
+  const { vocabSize, vision } = model.config;
+  if (!Array.isArray(files)) throw new InputError("images must be a list of paths or files.");
+  if (files.length > 0 && !vision) throw new InputError(`${source.name}: this model reads no images.`);
+  const { ids, stopIds, images }: Prompt =
+    vision && files.length > 0
+      ? await (await import("./image-prompt.ts")).promptWithImages(tokenizer, prompt, files, vision, store)
+      : typeof prompt === "string"
+        ? { ids: openingOf(tokenizer, prompt), stopIds: [] }
+        : await chatOf(tokenizer, prompt);
+  if (ids.some((id) => id >= vocabSize && !(images && id === vision?.ids.placeholder))) {
     throw new InputError(
-      `The tokenizer gives ids outside the model's vocabulary of ${model.config.vocabSize}. Is it the model's own?`,
+      `The tokenizer gives ids outside the model's vocabulary of ${vocabSize}. Is it the model's own?`,
     );
   }
-  return { tokenizer, ids, stopIds: [...stopIdsOf(source), ...stopIds] };
+  return { tokenizer, ids, images, stopIds: [...stopIdsOf(source), ...stopIds] };
 }
 
 /** A page loads the template engine only when it needs it. */
-async function chatOf(
-  tokenizer: Tokenizer,
-  messages: readonly Message[],
-): Promise<{ ids: number[]; stopIds: number[] }> {
+async function chatOf(tokenizer: Tokenizer, messages: readonly Message[]): Promise<Prompt> {
   const { chatPrompt, withChatTemplate } = await import("../data/chat.ts");
   return chatPrompt(withChatTemplate(tokenizer), messages);
 }

@@ -12,11 +12,13 @@ import {
 import { Checksum } from "../formats/checksum.ts";
 import { readConfig } from "../formats/config-json.ts";
 import { fetchModel, isRemoteModel } from "../formats/hub.ts";
-import { type DecoderConfig, parseModelConfig, refuseSpeech, textPart } from "../formats/model-config.ts";
+import { parseModelConfig, refuseSpeech, textPart } from "../formats/model-config.ts";
 import { openSafetensors, type SafetensorsFile } from "../formats/safetensors.ts";
 import { joinPath } from "../formats/store.ts";
-import { openWeightFiles } from "../formats/weight-files.ts";
+import { type ModelConfig, parseVisionConfig, processorIn } from "../formats/vision-config.ts";
+import { openWeightFiles, PROCESSOR_FILES } from "../formats/weight-files.ts";
 import { PRESETS, presetConfig } from "../models/presets.ts";
+import { markWeights } from "../models/weights.ts";
 import type { Host } from "./host.ts";
 import type { Watch } from "./progress.ts";
 import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "./run-folder.ts";
@@ -32,8 +34,8 @@ export interface ModelSource {
   readonly mayChange?: boolean;
   /** config.json, or its text part. A preset's lacks the vocabulary and the context. */
   readonly json: Json;
-  /** The folder's model also reads images. */
-  readonly multimodal?: boolean;
+  /** For a model that also reads images: the whole config.json, and the settings of its image processor. */
+  readonly outer?: { readonly json: Json; readonly processor: Json };
   readonly generation: Json;
   readonly weights?: SafetensorsFile;
   readonly tokenizer?: Tokenizer;
@@ -130,7 +132,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
   const { store, absolute = (path) => path } = host;
   // A preset's name wins over a folder of that name, which can be written as ./tiny.
   const preset = presetConfig(model);
-  if (preset) return { name: model, origin: undefined, json: preset, generation: {} };
+  if (preset) return { name: model, origin: undefined, ...partsOf(preset), generation: {} };
   const path = await folderOf(host, model, opening);
   const kind = await store.kind(path);
   if (kind !== "folder" && (kind || !/\./.test(model))) refuseSpeech(model, [model]);
@@ -139,7 +141,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
   if (kind === "file") {
     if (!/\.json$/i.test(model))
       throw new InputError(`${model} is a file. Give its folder, or for fresh weights a config.json.`);
-    return { name: model, origin: undefined, json: textPart(await readObject(host, model)), generation: {} };
+    return { name: model, origin: undefined, ...partsOf(await readObject(host, model)), generation: {} };
   }
 
   const folder = await modelFolderOf(store, path);
@@ -176,14 +178,20 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
         "For the trained ones, give the folder or the Hub id that has them.",
     );
   }
-  const text = textPart(json);
+  const processors = PROCESSOR_FILES.map((file) =>
+    json.vision_config && names.includes(file) ? readObject(host, joinPath(folder, file)) : undefined,
+  );
   return {
     ...common,
     origin: isSaved ? common.origin : undefined,
-    json: text,
-    multimodal: text !== json,
+    ...partsOf(json, processorIn(await Promise.all(processors))),
     weights,
   };
+}
+
+function partsOf(whole: Json, processor: Json = {}): Pick<ModelSource, "json" | "outer"> {
+  const json = textPart(whole);
+  return json === whole ? { json } : { json, outer: { json: whole, processor } };
 }
 
 export async function openTokenizer(host: Host, name: string, watch: Watch = {}): Promise<Tokenizer> {
@@ -201,8 +209,9 @@ async function readObject({ store }: Host, path: string): Promise<Json> {
   return json;
 }
 
-export function configOf({ json, name }: ModelSource): DecoderConfig {
-  return parseModelConfig(json, name);
+export function configOf({ json, outer, name }: ModelSource): ModelConfig {
+  const config = parseModelConfig(json, name);
+  return outer ? { ...config, vision: parseVisionConfig(outer.json, outer.processor, name) } : config;
 }
 
 /** The tokens at which generation ends. */
@@ -215,11 +224,5 @@ export function stopIdsOf({ json, generation, tokenizer }: ModelSource): number[
 export async function fingerprintOf(source: ModelSource): Promise<string> {
   const checksum = new Checksum().update(JSON.stringify({ ...configOf(source), context: 0 }));
   checksum.update(source.tokenizer?.files["tokenizer.json"] ?? "");
-  for (const file of [source.weights, source.adapterWeights].flatMap((weights) => weights ?? [])) {
-    for (const [name, { shape, dtype }] of [...file.tensors].sort(([a], [b]) => (a < b ? -1 : 1))) {
-      const size = shape.reduce((product, length) => product * length, 1);
-      if (/^B?F(16|32)$/.test(dtype)) checksum.update(await file.readFloats(name, 0, Math.min(size, 256)));
-    }
-  }
-  return checksum.hex();
+  return (await markWeights(checksum, [source.weights, source.adapterWeights])).hex();
 }

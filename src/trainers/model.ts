@@ -5,12 +5,13 @@ import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "..
 import { type FloatDtype, openSafetensors, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
 import { jsonText } from "../formats/text.ts";
+import { processorFiles } from "../formats/vision-config.ts";
 import { WEIGHTS_FILE } from "../formats/weight-files.ts";
 import { BASELINE, Device } from "../gpu/device.ts";
 import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
 import { type Adapters, attachAdapters } from "../models/adapters.ts";
 import { Decoder } from "../models/decoder.ts";
-import { matchWeights, namedWeights } from "../models/weight-names.ts";
+import { asSpelledIn, isOfTower, matchWeights, namedWeights } from "../models/weight-names.ts";
 import { checkTensors, loadTensors, type NamedTensor, rowsOf, saveTensors } from "../models/weights.ts";
 import type { FolderContent } from "./checkpoints.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
@@ -26,27 +27,27 @@ interface ModelOptions {
   readonly trains?: boolean;
   /** The type for matrices that are not trained. By default they stay in the one that they were stored in. */
   readonly quantize?: QuantizedType;
+  /** Without adapters, the image tower and its projector are trained with the rest. */
+  readonly trainsTower?: boolean;
 }
 
 export class Model implements Trainee {
   readonly decoder: Decoder;
   readonly adapters: Adapters | undefined;
-  /** An adapter's matrices for an image tower do not change text. Training refuses them, since it would lose them. */
-  readonly #isSpare: (name: string) => boolean;
 
   constructor(
     device: Device,
     readonly source: ModelSource,
     private readonly options: ModelOptions = {},
   ) {
-    const { seed = 0, trains = false, quantize } = options;
-    const { lora, multimodal } = source;
-    this.#isSpare = (name) => !trains && /\.(vision_tower|multi_modal_projector)\./.test(name);
+    const { seed = 0, trains = false, quantize, trainsTower } = options;
+    const { lora } = source;
     this.decoder = new Decoder(device, configOf(source), {
       seed,
       frozen: trains && !lora ? undefined : (quantize ?? storedType(source)),
+      frozenTower: trains && !lora && trainsTower ? undefined : storedType(source),
     });
-    this.adapters = lora && attachAdapters(this.decoder, lora, seed, multimodal ? "model.language_model." : undefined);
+    this.adapters = lora && attachAdapters(this.decoder, lora, seed);
   }
 
   get network(): Decoder {
@@ -66,9 +67,9 @@ export class Model implements Trainee {
 
   /** The base's weights from where they came: its file, or else its seed. The GPU has only rounded ones. */
   async *#unrounded(dtype: FloatDtype): AsyncIterable<Uint8Array> {
-    const { weights } = this.source;
+    const [{ weights }, { seed }] = [this.source, this.options];
     const stored = await this.check();
-    const twin = new Decoder(planningDevice(), this.decoder.config, { seed: this.options.seed, frozen: "f32" });
+    const twin = new Decoder(planningDevice(), this.decoder.config, { seed, frozen: "f32", frozenTower: "f32" });
     const tensors = namedWeights(twin).map(({ name, shape, pieces }, index) => ({
       ...{ name, shape, dtype },
       async *chunks(): AsyncIterable<Float32Array> {
@@ -79,13 +80,13 @@ export class Model implements Trainee {
   }
 
   get trained(): readonly NamedTensor[] {
-    return this.adapters?.tensors ?? namedWeights(this.decoder);
+    return this.adapters?.tensors ?? this.weights.filter(({ name }) => this.options.trainsTower || !isOfTower(name));
   }
 
   /** Refuses files that do not fit the config. Gives the base's weights under the names that its file uses. */
   async check(): Promise<NamedTensor[]> {
     const { weights, adapterWeights } = this.source;
-    if (adapterWeights) checkTensors(this.trained, adapterWeights, this.#isSpare);
+    if (adapterWeights) checkTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights);
     return weights ? matchWeights(this.decoder, weights) : [];
   }
 
@@ -94,16 +95,17 @@ export class Model implements Trainee {
     const { weights, adapterWeights } = this.source;
     const base = await this.check();
     if (weights) await loadTensors(base, weights, signal);
-    if (adapterWeights) await loadTensors(this.trained, adapterWeights, signal);
+    if (adapterWeights) await loadTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights, signal);
   }
 
-  /** Loads the trained weights from a folder that `files` made. */
+  /** Loads the adapters, or else all weights, from a folder that `files` made. */
   async restore(store: Store, folder: string, signal?: AbortSignal): Promise<void> {
     const file = await openSafetensors(
       await store.open(joinPath(folder, this.adapters ? ADAPTER_WEIGHTS_FILE : WEIGHTS_FILE)),
     );
-    checkTensors(this.trained, file);
-    await loadTensors(this.trained, file, signal);
+    const saved = this.adapters?.tensors ?? this.weights;
+    checkTensors(saved, file);
+    await loadTensors(saved, file, signal);
   }
 
   /** A folder that transformers loads, or with adapters one that PEFT loads on top of `base`. */
@@ -119,7 +121,14 @@ export class Model implements Trainee {
 
   baseFiles(dtype: FloatDtype, weights = saveTensors(namedWeights(this.decoder), dtype)): FolderContent {
     const type = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype];
-    const config = jsonText({ ...this.source.json, dtype: type, torch_dtype: type });
+    const typed = (json: unknown): object => ({ ...(json as object), dtype: type, torch_dtype: type });
+    const { json, outer } = this.source;
+    const whole = outer && {
+      ...{ ...outer.json, architectures: ["Gemma3ForConditionalGeneration"] },
+      text_config: typed(json),
+      vision_config: { ...typed(outer.json.vision_config), vision_use_head: false },
+    };
+    const config = jsonText(typed(whole ?? json));
     return { ...companionFiles(this.source), "config.json": config, [WEIGHTS_FILE]: weights };
   }
 }
@@ -133,7 +142,8 @@ function companionFiles(source: ModelSource): Record<string, string> {
     ...generation,
     eos_token_id: stopIds.length > 1 ? stopIds : stopIds[0],
   };
-  return { ...source.tokenizer?.files, "generation_config.json": jsonText(ids) };
+  const { vision } = configOf(source);
+  return { ...source.tokenizer?.files, ...(vision && processorFiles(vision)), "generation_config.json": jsonText(ids) };
 }
 
 /** 16 bits, if every matrix has the same such type. Without weights, the config says. */

@@ -3,7 +3,7 @@
 import type { Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { plannedBytes } from "../gpu/plan.ts";
-import { ELEMENT_BYTES } from "../gpu/storage.ts";
+import { ELEMENT_BYTES, type Resident } from "../gpu/storage.ts";
 import { STAGING_BYTES } from "../gpu/transfer.ts";
 import type { NamedTensor } from "../models/weights.ts";
 import { learningRate } from "../optim/schedules.ts";
@@ -114,6 +114,10 @@ export function planOf(learner: Learner): RunPlan {
   const { job, model } = learner;
   const count = (tensors: readonly NamedTensor[] = []): number =>
     tensors.flatMap(({ pieces }) => pieces).reduce((sum, { size }) => sum + size, 0);
+  // An image tower is loaded even if no row has an image.
+  const held = model.network
+    .frozenMatrices()
+    .map(({ region: { storage, offset } }) => (storage as Resident).shardAt(offset)?.part ?? (storage as Resident));
   const { train, rowsPerStep, stepsPerEpoch, schedule } = job;
   const rowsInRun =
     Math.floor(schedule.totalSteps / stepsPerEpoch) * train.length +
@@ -127,7 +131,11 @@ export function planOf(learner: Learner): RunPlan {
     scoredTokens: job.train.scoredTokens,
     parameters: count(model.weights),
     trainableParameters: count(model.trained),
-    gpuBytes: plannedBytes(learner.programs().map(({ plan }) => plan)) + STAGING_BYTES,
+    gpuBytes:
+      plannedBytes(
+        learner.programs().map(({ plan }) => plan),
+        held,
+      ) + STAGING_BYTES,
     totalSteps: schedule.totalSteps,
     gpus: job.ranks.size,
     tokensPerStep: tokensIn(Math.min(rowsPerStep, train.length)),

@@ -37,7 +37,7 @@ const FIXED: readonly (keyof Settings)[] = [
   ...(["lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles", "noamDModel"] as const),
   ...(["optimizer", "adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
   ...(["loraR", "loraAlpha", "loraTargets", "loraDropout", "loraInit", "loraRslora", "quantize"] as const),
-  ...(["beta", "lossType", "labelSmoothing"] as const),
+  ...(["beta", "lossType", "labelSmoothing", "trainVision"] as const),
   ...(["minDuration", "maxDuration", "specAugment", "ctcWeight"] as const),
 ];
 

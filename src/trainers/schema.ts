@@ -75,6 +75,10 @@ export const RUN_SCHEMA = z.object({
     placeholder: "auto|never|PATH",
     aliases: ["resume_from_checkpoint"],
   }),
+  trainVision: job(flag, undefined, {
+    help: "Also trains the image tower, or with LoRA adapts it. Default: only where all weights are fresh and trained",
+    tasks: TUNING,
+  }),
   seed: job(whole, 0, "Decides the first weights, the order of the data, dropout and samples"),
   precision: job(
     choice(PRECISIONS, { fp32: "f32", float32: "f32", fp16: "f16", float16: "f16", bfloat16: "bf16" }),
@@ -234,4 +238,8 @@ export const GENERATE_SCHEMA = z.object({
   seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),
 });
 
-export type GenerateOptions = Partial<z.output<typeof GENERATE_SCHEMA>> & { signal?: AbortSignal };
+export type GenerateOptions = Partial<z.output<typeof GENERATE_SCHEMA>> & {
+  /** PNG or JPEG files, shown before the last user's text. The prompt is then a chat, and by default asks for a caption. */
+  images?: readonly (string | Blob)[];
+  signal?: AbortSignal;
+};

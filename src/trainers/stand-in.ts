@@ -2,6 +2,7 @@
 // length can stand in for the real ones. What only the real ones could tell is then left out.
 
 import type { Pair, Sequence } from "../data/examples.ts";
+import type { VisionConfig } from "../formats/vision-config.ts";
 import type { RunConfig, Settings } from "./config.ts";
 import type { RunPlan } from "./events.ts";
 import type { ModelSource } from "./model-source.ts";
@@ -17,13 +18,17 @@ export function standsIn({ trainData }: Settings): boolean {
   return trainData?.[0] === STAND_IN;
 }
 
-/** Each is the row that takes the most memory: all of it is scored, and a pair's answers share only one token. */
-export function standInRows(task: Task, { task: name, seqLen }: RunConfig): Rows<unknown> {
+/**
+ * Each is the row that takes the most memory: all of it is scored, and a pair's answers share only one token. For a
+ * model that reads images, it also has one of those.
+ */
+export function standInRows(task: Task, { task: name, seqLen }: RunConfig, vision?: VisionConfig): Rows<unknown> {
+  const images = vision && [{ at: Infinity, pixels: new Uint8Array(3 * vision.imageSize ** 2) }];
   const ids = (count: number): Uint32Array => new Uint32Array(Math.max(1, count));
   const row = {
     pretrain: ids(seqLen + 1),
-    sft: { ids: ids(seqLen), scored: new Uint8Array(seqLen).fill(1, 1) } satisfies Sequence,
-    dpo: { prompt: ids(1), chosen: ids(seqLen - 1), rejected: ids(seqLen - 1) } satisfies Pair,
+    sft: { ids: ids(seqLen), scored: new Uint8Array(seqLen).fill(1, 1), images } satisfies Sequence,
+    dpo: { prompt: ids(1), chosen: ids(seqLen - 1), rejected: ids(seqLen - 1), images } satisfies Pair,
   }[name];
   const { tokens, scored } = task.measure(row);
   return {
@@ -38,9 +43,13 @@ export function standInRows(task: Task, { task: name, seqLen }: RunConfig): Rows
   };
 }
 
-export function standInNotes({ task, seqLen, valData, model }: RunConfig, { origin, weights }: ModelSource): string[] {
+export function standInNotes(
+  { task, seqLen, valData, model }: RunConfig,
+  { origin, weights, outer }: ModelSource,
+): string[] {
   const sentences = [
     `There is no --train-data, so this plan is for stand-in rows of the full ${seqLen} tokens.`,
+    outer && task !== "pretrain" && "Each has one image.",
     "Counts that depend on the data are null.",
     task !== "pretrain" && "Shorter rows will take less memory, and make fewer tokens a step.",
     valData && "--val-data was found, but not read.",

@@ -2,7 +2,8 @@
 
 import type { Tensors } from "../autograd/compile.ts";
 import type { Tensor } from "../autograd/tensor.ts";
-import type { Decoder, ForwardOptions } from "../models/decoder.ts";
+import type { ForwardOptions } from "../models/block.ts";
+import type { Decoder } from "../models/decoder.ts";
 import type { Network } from "./trainee.ts";
 
 export interface Rows<Row> {

@@ -1,13 +1,15 @@
 // From the settings of pretraining, SFT or DPO to a job for the one loop.
 
 import { isTokenFile, openCorpus } from "../data/corpus.ts";
-import { byteTokenizer } from "../data/tokenizer.ts";
+import { byteTokenizer, type Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import type { LoraConfig } from "../formats/adapter-config.ts";
 import type { ByteSource } from "../formats/store.ts";
 import type { TokenSource } from "../formats/token-file.ts";
 import type { Device } from "../gpu/device.ts";
 import { MAX_VOCABULARY } from "../limits.ts";
+import { WITHOUT_TOWER } from "../models/adapters.ts";
+import { isOfTower } from "../models/weight-names.ts";
 import { type RunConfig, type Settings, settle } from "./config.ts";
 import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
 import type { Host } from "./host.ts";
@@ -57,6 +59,10 @@ export async function openJob(
     notes.push(`Rows reach ${seen} tokens, past the model's context of ${context}, which is extended.`);
   if (opened.origin && settings.tokenizer)
     notes.push("The weights are already trained, so --tokenizer must be the one that they know.");
+  if (settings.trainVision && !dataset.hasImages)
+    throw new InputError("--train-vision trains the image tower, and this data has no images.");
+  // A fresh tower knows nothing, and would show the decoder nothing.
+  const trainsTower = settings.trainVision ?? (!opened.origin && dataset.hasImages);
   const sample = async ({ decoder }: Model, signal?: AbortSignal) => {
     const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
     let text = "";
@@ -70,7 +76,7 @@ export async function openJob(
     config,
     source,
     makeModel: (device: Device) =>
-      new Model(device, source, { seed: config.seed, trains: true, quantize: config.quantize }),
+      new Model(device, source, { seed: config.seed, trains: true, quantize: config.quantize, trainsTower }),
     fingerprint: () => fingerprintOf(source),
     sample: source.tokenizer && sample,
   };
@@ -85,7 +91,6 @@ function notesOnModel(config: RunConfig, source: ModelSource): string[] {
     config.task !== "pretrain" && !source.origin,
     `${config.model} has no weights, so this run starts from random ones.`,
   );
-  note(source.multimodal, "This model also reads images. Only its text part is trained and exported.");
   const dropout = ["attention_dropout", "attn_pdrop", "resid_pdrop"].find((key) => Number(source.json[key]) > 0);
   note(
     dropout && config.task !== "dpo" && config.dropout === 0,
@@ -95,7 +100,7 @@ function notesOnModel(config: RunConfig, source: ModelSource): string[] {
 }
 
 /** An adapter that the run starts from has its own shape, which a flag may repeat but not change. */
-function loraOf({ lora }: ModelSource, settings: Settings): LoraConfig | undefined {
+function loraOf({ lora, outer, adapterWeights }: ModelSource, settings: Settings): LoraConfig | undefined {
   const {
     loraR: rank,
     loraAlpha: alpha,
@@ -117,6 +122,11 @@ function loraOf({ lora }: ModelSource, settings: Settings): LoraConfig | undefin
       if (given !== undefined && text(given) !== text(own))
         throw new InputError(`${flagOf(key)} is ${text(given)}, but the adapter's is ${text(own)}.`);
     }
+    const hasTower = [...(adapterWeights?.tensors.keys() ?? [])].some(isOfTower);
+    if (settings.trainVision === !hasTower)
+      throw new InputError(
+        `The adapter has ${hasTower ? "" : "no "}matrices for an image tower. Leave out --train-vision.`,
+      );
     return { ...lora, dropout: dropout ?? lora.dropout };
   }
   if (rank)
@@ -124,6 +134,7 @@ function loraOf({ lora }: ModelSource, settings: Settings): LoraConfig | undefin
       rank,
       alpha: alpha ?? 2 * rank,
       targets: targets ?? ["all-linear"],
+      excluded: outer && !settings.trainVision ? WITHOUT_TOWER : undefined,
       dropout: dropout ?? 0,
       init: init ?? "default",
       rslora: rslora ?? false,
@@ -153,7 +164,8 @@ async function fitFresh(
   signal?: AbortSignal,
 ): Promise<ModelSource> {
   const json = { ...source.json };
-  const tokenizer = source.tokenizer ?? (files.every(isTokenFile) ? undefined : byteTokenizer());
+  const own = source.tokenizer ?? (source.outer && (await import("../data/images/tokenizer.ts")).visionTokenizer());
+  const tokenizer = own ?? (files.every(isTokenFile) ? undefined : byteTokenizer());
   json.vocab_size = settings.vocabSize ?? json.vocab_size ?? tokenizer?.vocabSize;
   json.vocab_size ??= await idsNeeded(
     await openCorpus(files, { tokenDtype: settings.tokenDtype, vocabSize: 2 ** 32, signal }),
@@ -163,7 +175,23 @@ async function fitFresh(
   json.bos_token_id = tokenizer ? (tokenizer.bosId ?? null) : (json.bos_token_id ?? null);
   json.eos_token_id = tokenizer ? (tokenizer.eosId ?? null) : (json.eos_token_id ?? null);
   if (tokenizer) json.pad_token_id = null;
-  return { ...source, json, tokenizer };
+  const outer = source.outer && {
+    ...source.outer,
+    json: { ...source.outer.json, ...imageIds(tokenizer as Tokenizer) },
+  };
+  return { ...source, json, tokenizer, outer };
+}
+
+/** The keys of config.json that name a tokenizer's image tokens. */
+function imageIds({ addedTokens }: Tokenizer): Record<string, number> {
+  const tokens = { boi: "<start_of_image>", eoi: "<end_of_image>", image: "<image_soft_token>" };
+  const entries = Object.entries(tokens).map(([name, text]) => {
+    const id = addedTokens.find(({ content }) => content === text)?.id;
+    if (id === undefined)
+      throw new InputError(`The model reads images, but the tokenizer has no ${text}. Leave out --tokenizer.`);
+    return [`${name}_token_index`, id];
+  });
+  return Object.fromEntries(entries);
 }
 
 async function idsNeeded(tokens: TokenSource, signal?: AbortSignal): Promise<number> {

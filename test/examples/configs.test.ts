@@ -33,7 +33,11 @@ test("the Gemma run is planned without weights or data, and no rank holds the wh
   const adapters = 34 * 64 * (2 * (2560 + 2048) + 2 * (2560 + 1024) + 3 * (2560 + 10_240));
   const block = 2560 * (2 * 2048 + 2 * 1024 + 3 * 10_240 + 4) + 2 * 256;
   const base = 262_208 * 2560 + 34 * block + 2560;
-  expect(plan).toMatchObject({ parameters: base + adapters, trainable_parameters: adapters, gpus: 4 });
+  // SigLIP's blocks, its patches, positions and last norm, and the projector.
+  const eyeBlock = 4 * 1152 * 1153 + 2 * 1152 * 4304 + 4304 + 5 * 1152;
+  const tower = 27 * eyeBlock + 1152 * (3 * 14 * 14 + 1 + 4096 + 2) + 1152 * (1 + 2560);
+  expect(base + tower).toBe(4_300_079_472);
+  expect(plan).toMatchObject({ parameters: base + tower + adapters, trainable_parameters: adapters, gpus: 4 });
   expect(plan).toMatchObject({ tokens_per_step: 32 * 1500, total_steps: null, total_tokens: null });
   expect(plan.gpu_bytes).toBeLessThan(2 * base);
 });

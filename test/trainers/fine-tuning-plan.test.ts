@@ -87,7 +87,7 @@ test.skipIf(!existsSync(configs)).each([
   ["Qwen3-0.6B", 596_049_920],
   ["SmolLM2-135M", 134_515_008],
   ["gemma-3-1b-it", 999_885_952],
-  ["gemma-3-27b-it", 27_009_346_304],
+  ["gemma-3-27b-it", 27_432_406_640],
 ])("%s plans, with %i parameters at about two bytes each under LoRA", async (name, parameters) => {
   const plan = await planOn(
     { ...host, store: new FileStore() },

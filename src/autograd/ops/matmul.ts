@@ -11,9 +11,9 @@ import { reshape } from "./shape.ts";
 let decoding = false;
 
 /** The products in `trace` are made for few rows, and no row's result depends on how many there are. */
-export function withDecoding<T>(trace: () => T): T {
+export function withDecoding<T>(trace: () => T, on = true): T {
   const before = decoding;
-  decoding = true;
+  decoding = on;
   try {
     return trace();
   } finally {

@@ -2,8 +2,8 @@
 
 import { vocabularyFile } from "../../data/speech/vocabulary.ts";
 import { NEMO_CONFIG_FILE } from "../../formats/nemo.ts";
-import { FEATURE_FILES } from "../../formats/parakeet-config.ts";
 import { joinPath, type Store } from "../../formats/store.ts";
+import { PROCESSOR_FILES } from "../../formats/weight-files.ts";
 import { type InputCopy, modelFilesIn, portableName } from "../copies.ts";
 import type { SpeechSource } from "./source.ts";
 
@@ -27,7 +27,7 @@ export async function speechCopies(
   } else if (kind) {
     const copy = fileCopy("model", model);
     // A config in transformers' form leaves the features to a file beside it.
-    for (const file of /\.json$/i.test(model) ? FEATURE_FILES : []) {
+    for (const file of /\.json$/i.test(model) ? PROCESSOR_FILES : []) {
       const path = model.replace(/[^/\\]+$/, file);
       if (await store.kind(path)) copy.files.push([file, path]);
     }

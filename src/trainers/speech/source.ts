@@ -7,12 +7,12 @@ import { readConfig } from "../../formats/config-json.ts";
 import { fetchModel } from "../../formats/hub.ts";
 import { NEMO_CONFIG_FILE, openNemoFiles } from "../../formats/nemo.ts";
 import { readNemoConfig } from "../../formats/nemo-config.ts";
-import { FEATURE_FILES, parseParakeetConfig } from "../../formats/parakeet-config.ts";
+import { parseParakeetConfig } from "../../formats/parakeet-config.ts";
 import type { SafetensorsFile } from "../../formats/safetensors.ts";
 import type { SpeechConfig } from "../../formats/speech-config.ts";
 import { type ByteSource, joinPath, type Store } from "../../formats/store.ts";
 import { openTar } from "../../formats/tar.ts";
-import { INDEX_FILE, openWeightFiles, WEIGHTS_FILE } from "../../formats/weight-files.ts";
+import { INDEX_FILE, openWeightFiles, PROCESSOR_FILES, WEIGHTS_FILE } from "../../formats/weight-files.ts";
 import { presetConfig } from "../../models/presets.ts";
 import { SPEECH_PRESETS, speechPreset } from "../../models/speech/presets.ts";
 import type { Host } from "../host.ts";
@@ -70,7 +70,6 @@ async function pathOf(host: Host, model: string, { signal, onProgress, withoutDo
   const fetch = (weights: boolean): Promise<string> =>
     fetchModel(store, hub, model, {
       weights,
-      also: FEATURE_FILES,
       archiveOf: (files) => archiveAmong(files, model),
       signal,
       onProgress: ({ file, done, total }) => onProgress?.({ what: `Downloading ${file}`, done, total }),
@@ -119,10 +118,10 @@ async function openFolder(store: Store, folder: string, withoutWeights: boolean,
 /** With the features' config, if one lies beside it. */
 async function readParakeetConfig(store: Store, path: string): Promise<SpeechConfig> {
   const json = await readConfig(await store.open(path));
-  for (const file of FEATURE_FILES) {
+  for (const file of PROCESSOR_FILES) {
     const where = path.replace(/[^/\\]+$/, file);
     const features = (await store.kind(where)) && (await readConfig(await store.open(where)));
-    if (features && (features.feature_extractor || file !== FEATURE_FILES[0])) {
+    if (features && (features.feature_extractor || file !== PROCESSOR_FILES[0])) {
       return parseParakeetConfig(json, path, { json: features, where });
     }
   }

@@ -6,12 +6,12 @@ import { logMel } from "../../data/speech/mel.ts";
 import { piecesOf } from "../../data/speech/pauses.ts";
 import { InputError } from "../../errors.ts";
 import { type Audio, openAudio } from "../../formats/audio.ts";
-import { blobSource, type Store } from "../../formats/store.ts";
+import type { Store } from "../../formats/store.ts";
 import { GreedyDecoder, type Head } from "../../models/speech/greedy.ts";
 import type { Recognizer } from "../../models/speech/recognizer.ts";
 import type { TrainOptions } from "../config.ts";
-import { nameOfBlob } from "../datasets.ts";
 import { Evaluator, type Metrics } from "../evaluator.ts";
+import { openGiven } from "../given-file.ts";
 import type { Host } from "../host.ts";
 import type { LoadOptions } from "../language-model.ts";
 import { optionsOf, parseOptions, TYPES } from "../options.ts";
@@ -70,9 +70,7 @@ export async function openRecognizer(
 }
 
 export async function openRecording(store: Store, audio: string | Blob): Promise<Audio> {
-  if (audio instanceof Blob) return openAudio(blobSource(nameOfBlob(audio), audio));
-  if (typeof audio === "string") return openAudio(await store.open(audio));
-  throw new InputError("A recording is the path of a WAV or FLAC file, or a File or Blob that holds one.");
+  return openAudio(await openGiven(store, audio, "A recording"));
 }
 
 export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions): Promise<SpeechModel> {

@@ -44,10 +44,10 @@ function sides(both: Tensor): [chosen: Tensor, rejected: Tensor] {
 }
 
 /** The prompt is packed once. Both answers continue it, and neither sees the other. */
-function packPairs(model: Decoder, pairs: readonly Pair[], { capacity }: BatchContext): Packed {
-  const packer = new Packer();
-  for (const [row, { prompt, chosen, rejected }] of pairs.entries()) {
-    const start = packer.add(prompt);
+function packPairs(model: Decoder, pairs: readonly Pair[], { capacity }: BatchContext, seesImages = false): Packed {
+  const packer = new Packer(seesImages);
+  for (const [row, { prompt, chosen, rejected, images }] of pairs.entries()) {
+    const start = packer.add(prompt, { images });
     const end = start + prompt.length;
     for (const [side, answer] of [chosen, rejected].entries()) {
       const first = packer.add(answer.subarray(0, -1), { after: [start, end] });
@@ -58,7 +58,7 @@ function packPairs(model: Decoder, pairs: readonly Pair[], { capacity }: BatchCo
 }
 
 /** It never drops anything, since noise in the policy would show as a reward. */
-export function dpoTask(settings: Settings, { forward }: TaskSettings): Task<ScoredPair, Batch> {
+export function dpoTask(settings: Settings, { forward, images }: TaskSettings): Task<ScoredPair, Batch> {
   const logProbsOf = (model: Decoder, { packed }: Batch): Tensor =>
     groupLogProbs(model, packed, forward).reshape([-1, 2]);
   return {
@@ -88,7 +88,7 @@ export function dpoTask(settings: Settings, { forward }: TaskSettings): Task<Sco
       const table = (values: number[]): Tensor =>
         column(model.device, Float32Array.from(values)).reshape([slots.length, -1]);
       return {
-        packed: packPairs(model, pairs, context),
+        packed: packPairs(model, pairs, context, images),
         reference: table(slots.flatMap((pair) => [...(pair?.reference ?? [0, 0])])),
         lengths: table(slots.flatMap((pair) => [pair?.chosen.length ?? 1, pair?.rejected.length ?? 1])),
         real: table(slots.map((pair) => (pair ? 1 : 0))).reshape([-1]),

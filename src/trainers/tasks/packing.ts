@@ -6,9 +6,11 @@
 import { embedding } from "../../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
 import { hash32 } from "../../data/random.ts";
+import type { ShownImage } from "../../formats/vision-config.ts";
 import { type KeyRanges, TILE } from "../../kernels/attention-mask.ts";
+import type { ForwardOptions } from "../../models/block.ts";
 import { bucketOf, roundUp } from "../../models/buckets.ts";
-import type { Decoder, ForwardOptions } from "../../models/decoder.ts";
+import type { Decoder } from "../../models/decoder.ts";
 import { column, packTokens, type Tokens } from "../../models/tokens.ts";
 
 export type Packed = {
@@ -21,16 +23,27 @@ export type Packed = {
   members: Tensor;
 };
 
+interface Placing {
+  readonly after?: readonly [number, number];
+  readonly rowKey?: number;
+  readonly images?: readonly ShownImage[];
+}
+
 export class Packer {
   readonly #inputs: { id: number; position: number; ranges: KeyRanges; key: number | undefined }[] = [];
   readonly #scored: { pick: number; target: number; group: number }[] = [];
+  readonly #images: ShownImage[] = [];
+
+  /** `seesImages` says that some rows of the run have images, whether or not these do. */
+  constructor(private readonly seesImages = false) {}
 
   /**
    * Appends a run of tokens, and returns the index of its first. Each sees those before it in the run, and also the
    * `after` range, which it continues.
    */
-  add(ids: Uint32Array, { after, rowKey }: { after?: readonly [number, number]; rowKey?: number } = {}): number {
+  add(ids: Uint32Array, { after, rowKey, images = [] }: Placing = {}): number {
     const start = this.#inputs.length;
+    for (const { at, pixels } of images) this.#images.push({ at: at < ids.length ? start + at : Infinity, pixels });
     for (const [i, id] of ids.entries()) {
       const position = (after ? after[1] - after[0] : 0) + i;
       const own = [start, start + i + 1] as const;
@@ -54,10 +67,14 @@ export class Packer {
     const members = new Float32Array(groups * scoredSize);
     for (const [index, { group }] of scored.entries()) members[group * scoredSize + index] = 1;
 
-    const { device } = model;
+    const { device, config } = model;
+    // Where the tower's weights or gradients are spread, every rank must run it in every round.
+    const needsBlank = this.seesImages && this.#images.length === 0 && device.sharing.zero >= 2;
+    const blank = { at: Infinity, pixels: new Uint8Array(needsBlank ? 3 * (config.vision?.imageSize ?? 0) ** 2 : 0) };
+    const images = needsBlank ? [blank] : this.#images;
     const [ids, positions] = [fill(size, (i) => inputs[i]?.id), fill(size, (i) => inputs[i]?.position)];
     return {
-      tokens: packTokens(model, ids, positions, (i) => inputs[i]?.ranges ?? []),
+      tokens: packTokens(model, ids, positions, (i) => inputs[i]?.ranges ?? [], { images }),
       dropoutKeys:
         inputs[0].key === undefined
           ? undefined

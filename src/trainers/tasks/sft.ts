@@ -4,7 +4,7 @@ import type { Sequence } from "../../data/examples.ts";
 import type { Task, TaskSettings } from "../task.ts";
 import { groupLogProbs, type Packed, Packer } from "./packing.ts";
 
-export function sftTask({ forward, drops }: TaskSettings): Task<Sequence, Packed> {
+export function sftTask({ forward, drops, images: seesImages }: TaskSettings): Task<Sequence, Packed> {
   return {
     metrics: ["loss"],
 
@@ -16,11 +16,12 @@ export function sftTask({ forward, drops }: TaskSettings): Task<Sequence, Packed
     marked: ({ ids, scored }) => ({ text: { ids, scored } }),
 
     batch(model, rows, { rowKeys }) {
-      const packer = new Packer();
-      for (const [row, { ids, scored }] of rows.entries()) {
+      const packer = new Packer(seesImages);
+      for (const [row, { ids, scored, images }] of rows.entries()) {
         // What follows the last target's input would predict nothing.
         const start = packer.add(ids.subarray(0, scored.lastIndexOf(1)), {
           rowKey: drops ? rowKeys?.[row] : undefined,
+          images,
         });
         for (let i = 1; i < ids.length; i++) if (scored[i]) packer.score(start + i - 1, ids[i], 0);
       }
