@@ -35,6 +35,19 @@ export const MAX_AUDIO_BLOCKS = 1024;
 /** Over an hour of speech. */
 export const MAX_TRANSCRIPT_LENGTH = 2 ** 17;
 
+// Images
+
+/** The file is in memory whole. */
+export const MAX_IMAGE_BYTES = 128 * 2 ** 20;
+/** A photograph of 64 megapixels fits. While it is decoded, a pixel takes up to 15 bytes. */
+export const MAX_IMAGE_PIXELS = 2 ** 26;
+/** Resizing first gives every row its new width, however many there are. */
+export const MAX_IMAGE_SIDE = 2 ** 15;
+/** A PNG's chunks, which mostly hold 8 KiB or more, or a JPEG's segments. */
+export const MAX_IMAGE_BLOCKS = 2 ** 15;
+/** A progressive JPEG has about ten. A scan of a few bytes can make the decoder walk the whole image. */
+export const MAX_JPEG_SCANS = 100;
+
 // Archives
 
 /** Weights hardly shrink, and text 3 to 20 times. Past the free bytes, gzip or a zip may grow this much. */

@@ -22,10 +22,6 @@ export interface Sound extends Pick<Audio, "sampleRate" | "channels" | "length">
 /** Reads a header. A range past the end of the file is an InputError. */
 export type HeaderReader = (offset: number, length: number) => Promise<Uint8Array>;
 
-export function viewOf(bytes: Uint8Array): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
-
 export function damaged(name: string, why: string): InputError {
   return new InputError(`${name} is damaged: ${why}. Copy or record it again.`);
 }

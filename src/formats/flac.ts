@@ -2,9 +2,10 @@
 // So the last frame tells whether the file is whole, and a stretch is found by bisection. The libraries for it decode
 // only from the start, and the well-kept one brings a parser under the LGPL.
 
-import { checkBlockCount, cutShort, damaged, type HeaderReader, type Sound, viewOf } from "./audio-shared.ts";
+import { checkBlockCount, cutShort, damaged, type HeaderReader, type Sound } from "./audio-shared.ts";
 import { decodeFrame, type Frame, type FrameHeader, readFrameHeader, type Stream } from "./flac-frame.ts";
 import type { ByteSource } from "./store.ts";
+import { viewOf } from "./words.ts";
 
 /** Above the largest frame: 65,535 samples of 32 bits in each of 8 channels. */
 const WIDEST_WINDOW = 2 ** 22;

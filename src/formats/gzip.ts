@@ -14,7 +14,11 @@ export async function* readUnpacked(source: ByteSource, chunkBytes?: number): As
 
   const limit = FREE_UNPACKED_BYTES + MAX_EXPANSION * source.size;
   let total = 0;
-  for await (const bytes of gunzip(source)) {
+  const damaged = (cause: unknown): Error =>
+    new InputError(`${source.name}: the gzip data is damaged or cut short. Copy it again, or unpack it first.`, {
+      cause,
+    });
+  for await (const bytes of decompress(source, "gzip", damaged)) {
     total += bytes.length;
     if (total > limit) {
       throw new InputError(
@@ -26,13 +30,15 @@ export async function* readUnpacked(source: ByteSource, chunkBytes?: number): As
 }
 
 /** Fed by hand: piped, Node's stream would read and unpack thousands of chunks ahead. */
-async function* gunzip(source: ByteSource): AsyncIterable<Uint8Array> {
-  const { readable, writable } = new DecompressionStream("gzip");
+export async function* decompress(
+  source: ByteSource,
+  format: CompressionFormat,
+  refusal: (cause: unknown) => Error,
+): AsyncIterable<Uint8Array> {
+  const { readable, writable } = new DecompressionStream(format);
   const [reader, writer] = [readable.getReader(), writable.getWriter()];
   const damaged = (cause: unknown): never => {
-    throw new InputError(`${source.name}: the gzip data is damaged or cut short. Copy it again, or unpack it first.`, {
-      cause,
-    });
+    throw refusal(cause);
   };
   // A fault in writing also fails the next read, and is told there.
   const ignore = (): undefined => undefined;

@@ -2,6 +2,7 @@
 // `Event` in the wire format of protocol buffers. The few fields that a run needs are spelled out here.
 
 import { fieldOf, fieldsOf, float32, float64, integer, integerOf, sized } from "./protobuf.ts";
+import { viewOf } from "./words.ts";
 
 export interface BoardEvent {
   /** Seconds since 1970. */
@@ -96,8 +97,4 @@ function maskedCrc(bytes: Uint8Array): number {
   let crc = ~0;
   for (const byte of bytes) crc = CRC_TABLE[(crc ^ byte) & 0xff] ^ (crc >>> 8);
   return (((~crc >>> 15) | (~crc << 17)) + 0xa282ead8) >>> 0;
-}
-
-function viewOf(bytes: Uint8Array): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }

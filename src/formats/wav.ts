@@ -1,17 +1,10 @@
 // WAV: a list of chunks, of which "fmt " says how a sample is spelt and "data" holds the samples, channel by channel
 // for each instant. The libraries for it want the whole file in memory, and take a truncated one for a short one.
 
-import {
-  checkBlockCount,
-  cutShort,
-  damaged,
-  type HeaderReader,
-  type Sound,
-  unsupported,
-  viewOf,
-} from "./audio-shared.ts";
+import { checkBlockCount, cutShort, damaged, type HeaderReader, type Sound, unsupported } from "./audio-shared.ts";
 import { latin1 } from "./encodings.ts";
 import type { ByteSource } from "./store.ts";
+import { viewOf } from "./words.ts";
 
 const [PCM, FLOAT, A_LAW, MU_LAW, EXTENSIBLE] = [1, 3, 6, 7, 0xfffe];
 /** A program that writes to a pipe cannot go back to fill in the size. ffmpeg, sox and arecord leave these. */

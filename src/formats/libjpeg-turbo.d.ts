@@ -1,0 +1,18 @@
+declare module "@cornerstonejs/codec-libjpeg-turbo-8bit/decode" {
+  /** Its buffers are views of the library's memory, and hold until the next call. */
+  export interface JpegDecoder {
+    /** Room for the file. */
+    getEncodedBuffer(length: number): Uint8Array;
+    /** Throws the address of a C++ exception, for a warning too. */
+    decode(): void;
+    /** Rows of grey or of RGB. */
+    getDecodedBuffer(): Uint8ClampedArray;
+    delete(): void;
+  }
+  export interface Libjpeg {
+    readonly JPEGDecoder: new () => JpegDecoder;
+    readonly HEAPU8: Uint8Array;
+  }
+  /** Each call gives a copy of the library with a memory of its own. */
+  export default function start(): Promise<Libjpeg>;
+}
