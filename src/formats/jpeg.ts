@@ -14,8 +14,9 @@ const MARKER = { progressive: 0xc2, start: 0xd8, end: 0xd9, scan: 0xda, jfif: 0x
 /** The headers of a baseline, an extended and a progressive frame, then those of the kinds that are not read. */
 const FRAMES = [0xc0, 0xc1, MARKER.progressive];
 const RARE_FRAMES = [0xc3, 0xc5, 0xc6, 0xc7, 0xc9, 0xca, 0xcb, 0xcd, 0xce, 0xcf, 0xf7];
-/** Huffman codes, quantisers, the restart interval, and the two segments that tell the colour space. */
-const TABLES = [0xc4, 0xdb, 0xdd, MARKER.jfif, MARKER.adobe];
+/** Huffman codes, quantisers, the restart interval, and the colour space. */
+const TABLES = [0xc4, 0xdb, 0xdd, MARKER.adobe];
+const JFIF_VERSION_AT = 9;
 /** The library's memory never shrinks. Past this, it is let go. */
 const KEPT_MEMORY_BYTES = 2 ** 28;
 
@@ -91,6 +92,7 @@ function nextMarker(bytes: Uint8Array, from: number): number {
 /** The library fails on any warning, even of things that do the picture no harm. Those are left out or put right. */
 function essentials(segments: readonly Segment[], isProgressive: boolean): Uint8Array {
   const parts = segments.flatMap(({ marker, bytes, coded }) => {
+    if (marker === MARKER.jfif) return [bytes.map((byte, i) => (i === JFIF_VERSION_AT ? 1 : byte))];
     if (marker !== MARKER.scan) return [MARKER.end, ...FRAMES, ...TABLES].includes(marker) ? [bytes] : [];
     // Only a progressive scan uses the last three bytes of its header, and some phones leave them at zero.
     return isProgressive ? [bytes, coded] : [bytes.subarray(0, -3), Uint8Array.of(0, 63, 0), coded];

@@ -114,3 +114,20 @@ export function captionedFiles(count: number): Map<string, Uint8Array> {
   for (const { name, bytes } of images) files.set(name, bytes);
   return files;
 }
+
+/** Every kind that the format allows. */
+export const PNG_KINDS = [
+  ...[1, 2, 4, 8, 16].map((depth) => ({ colourType: 0, channels: 1, depth })),
+  ...[1, 2, 4, 8].map((depth) => ({ colourType: 3, channels: 1, depth })),
+  ...[8, 16].flatMap((depth) => [
+    { colourType: 2, channels: 3, depth },
+    { colourType: 4, channels: 2, depth },
+    { colourType: 6, channels: 4, depth },
+  ]),
+];
+
+/** Samples that look random, and are the same whenever a place is asked for. */
+export function speckle(channels: number, depth: number): (x: number, y: number) => number[] {
+  return (x, y) =>
+    Array.from({ length: channels }, (_, c) => Math.imul(crc32(`${x} ${y} ${c}`), 0x9e3779b1) >>> (32 - depth));
+}

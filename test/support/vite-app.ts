@@ -32,8 +32,8 @@ export function servePlayground(): Promise<BuiltSite> {
   return buildAndServe(freshFolder(), join(ROOT, "playground"), PLAYGROUND_POLICY);
 }
 
-/** The app has no Vite config. It uses dist/, so `npm run build` comes first. */
-export function serveUserApp(): Promise<BuiltSite> {
+/** The app has no Vite config. It uses dist/, so `npm run build` comes first. `files` add to its own, or replace them. */
+export function serveUserApp(files: Record<string, string> = {}): Promise<BuiltSite> {
   const folder = freshFolder();
   const modules = join(folder, "node_modules");
   for (const part of ["package.json", "dist/src"]) {
@@ -46,6 +46,7 @@ export function serveUserApp(): Promise<BuiltSite> {
   writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
   writeFileSync(join(folder, "index.html"), '<!doctype html><script type="module" src="./main.js"></script>');
   writeFileSync(join(folder, "main.js"), 'import * as all from "shadergrad/browser"; globalThis.shadergrad = all;');
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
   return buildAndServe(folder, folder);
 }
 

@@ -1,5 +1,5 @@
 // Resizing as Pillow does it, since that is what the models were trained on. Each new pixel is a weighted mean of the
-// old ones around it, first along the rows and then down the columns, rounded to a byte each time. To shrink, the
+// old ones around it, taken along the rows and down the columns, and rounded to a byte each time. To shrink, the
 // filter is widened so that every old pixel counts. The sums are in integers, and so are the same on every machine.
 
 import type { RgbImage } from "../../formats/image.ts";
@@ -28,8 +28,12 @@ const FILTERS: Record<Exclude<Resample, "nearest">, { radius: number; weight: (x
 
 /** Stretches an image to [side, side, 3]. */
 export function resize({ width, height, rgb }: RgbImage, side: number, resample: Resample): Uint8Array {
-  const narrowed = width === side ? rgb : alongRows(rgb, width, tapsOf(width, side, resample));
-  return height === side ? narrowed : downColumns(narrowed, side, tapsOf(height, side, resample));
+  const across = (bytes: Uint8Array): Uint8Array =>
+    width === side ? bytes : alongRows(bytes, width, tapsOf(width, side, resample));
+  const down = (bytes: Uint8Array): Uint8Array =>
+    height === side ? bytes : downColumns(bytes, bytes.length / height, tapsOf(height, side, resample));
+  // Pillow starts with the columns where they shrink much more. The order shows, since each pass clips its overshoot.
+  return height - side > 2 * Math.max(0, width - side) ? across(down(rgb)) : down(across(rgb));
 }
 
 function tapsOf(from: number, to: number, resample: Resample): Taps[] {
@@ -81,8 +85,7 @@ function alongRows(rgb: Uint8Array, width: number, taps: readonly Taps[]): Uint8
   return result;
 }
 
-function downColumns(rgb: Uint8Array, width: number, taps: readonly Taps[]): Uint8Array {
-  const rowBytes = 3 * width;
+function downColumns(rgb: Uint8Array, rowBytes: number, taps: readonly Taps[]): Uint8Array {
   const result = new Uint8Array(rowBytes * taps.length);
   let to = 0;
   for (const { first, weights } of taps) {
