@@ -47,6 +47,8 @@ export const MAX_IMAGE_SIDE = 2 ** 15;
 export const MAX_IMAGE_BLOCKS = 2 ** 15;
 /** A progressive JPEG has about ten. A scan of a few bytes can make the decoder walk the whole image. */
 export const MAX_JPEG_SCANS = 100;
+/** Images inside a data file stay there. Only those that cannot be read one by one, as from gzip, are kept in memory. */
+export const MAX_HELD_IMAGE_BYTES = 2 ** 29;
 
 // Archives
 

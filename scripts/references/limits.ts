@@ -33,6 +33,7 @@ const ROWS: { [Name in keyof typeof limits]: [what: string, format: (value: (typ
   MAX_IMAGE_SIDE: ["Pixels on one side of it", count],
   MAX_IMAGE_BLOCKS: ["Chunks of a PNG, or segments of a JPEG", count],
   MAX_JPEG_SCANS: ["Scans of a progressive JPEG", count],
+  MAX_HELD_IMAGE_BYTES: ["All the images inside gzipped or UTF-16 rows, which stay in memory", bytes],
   FREE_UNPACKED_BYTES: ["What any gzip file or zip may unpack to", bytes],
   MAX_EXPANSION: ["Beyond that, its growth", (value) => `${value} times`],
   MAX_ZIP_ENTRIES: ["Entries in a zip", count],

@@ -1,6 +1,7 @@
 // The trainer knows files by path. Those that the user picked are mounted in the store, without a copy, for as
 // long as a call needs them.
 
+import { isImageName } from "../data/images/names.ts";
 import { InputError } from "../errors.ts";
 import type { MemoryStore } from "../formats/memory-store.ts";
 import { blobSource, joinPath } from "../formats/store.ts";
@@ -41,17 +42,17 @@ export function withPicked(
   }
 
   for (const key of ["trainData", "valData"]) {
-    const names = new Set<string>();
+    const taken = new Set<string>();
     // The schema turns rows into a file, which is then mounted like the others.
     const inputs = TYPES.files.schema.safeParse(mounted[key]).data;
     if (!inputs) continue;
-    // A manifest finds its clips among the files that came with it, so those stay as they are.
-    if (mounted.task === "asr" || inputs.some((input) => input instanceof Blob && SOUND.test(nameOfBlob(input))))
-      continue;
+    // Rows find their clips and images among the files that came with them, so those stay as they are.
+    const names = inputs.flatMap((input) => (input instanceof Blob ? nameOfBlob(input) : []));
+    if (mounted.task === "asr" || names.some((name) => SOUND.test(name) || isImageName(name))) continue;
     mounted[key] = [...new Set(inputs)].map((input, index) => {
       if (!(input instanceof Blob)) return input;
-      const name = names.has(nameOfBlob(input)) ? `${index + 1}/${nameOfBlob(input)}` : nameOfBlob(input);
-      names.add(name);
+      const name = taken.has(nameOfBlob(input)) ? `${index + 1}/${nameOfBlob(input)}` : nameOfBlob(input);
+      taken.add(name);
       return mount(joinPath(root, key), name, input);
     });
   }

@@ -2,7 +2,8 @@
 // begins where those ids part from the ids of its prompt. So a token that spans the boundary belongs to the answer.
 
 import { InputError } from "../errors.ts";
-import { type ChatFormat, chatFormat } from "./chat.ts";
+import { type ChatFormat, chatFormat, controlHider } from "./chat.ts";
+import { type ImageTokens, imageTokensOf } from "./images/tokens.ts";
 import type { ChatRow, PlainRow } from "./layouts.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "./tokenizer.ts";
 
@@ -18,12 +19,17 @@ export function sharedLength(a: ArrayLike<number>, b: ArrayLike<number>, fromA =
   return length;
 }
 
-/** No template: BOS if the tokenizer adds one, the text, and EOS. Control tokens in the text are the writer's own. */
-export function plainEncoder(tokenizer: Tokenizer, eosId: number): (row: PlainRow) => Encoded[] {
+/**
+ * No template: BOS if the tokenizer adds one, the text, and EOS. Control tokens in the text are the writer's own, but
+ * for those of images.
+ */
+export function plainEncoder(tokenizer: Tokenizer, eosId: number, vision?: ImageTokens): (row: PlainRow) => Encoded[] {
   const lead = leadingIds(tokenizer);
   const eos = namedTokens(tokenizer).eos_token;
+  const hideImages = controlHider(imageTokensOf(tokenizer, vision));
   function encode(text: string): number[] {
-    const ids = tokenizer.encode(text, { addSpecialTokens: false });
+    const hidden = vision ? String(hideImages(text)) : text;
+    const ids = tokenizer.encode(hidden, { addSpecialTokens: false, escaped: hidden !== text });
     return sharedLength(lead, ids) === lead.length ? ids : lead.concat(ids);
   }
   return ({ prompt, answers }) => {
@@ -42,8 +48,8 @@ export interface ChatEncoder extends ChatFormat {
   encodeRow(row: ChatRow, wholeAnswers: boolean): Encoded[];
 }
 
-export function chatEncoder(tokenizer: Tokenizer, eosId: number): ChatEncoder {
-  const format = chatFormat(tokenizer);
+export function chatEncoder(tokenizer: Tokenizer, eosId: number, vision?: ImageTokens): ChatEncoder {
+  const format = chatFormat(tokenizer, vision);
   const { terminatorId, controlIds, stopIds } = format;
 
   function encodeRow({ chats, promptTurns, variables }: ChatRow, wholeAnswers: boolean): Encoded[] {

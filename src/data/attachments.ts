@@ -1,4 +1,4 @@
-// Files that rows name, such as a manifest's clips. A path is tried from the data file's folder, and then as given. A
+// Files that rows name, such as clips and images. A path is tried from the data file's folder, and then as given. A
 // browser has no folders, so there it is looked up among the files that were given with the data file.
 //
 // A run that carries its inputs puts these into a folder beside the data file's copy, each named by a hash of the path
@@ -9,6 +9,8 @@ import { Checksum } from "../formats/checksum.ts";
 import { keyOf } from "../formats/memory-store.ts";
 import { type ByteSource, blobSource, joinPath, type Store } from "../formats/store.ts";
 import { findSplits } from "./files.ts";
+import { isImageName } from "./images/names.ts";
+import { divideFolder, NOT_DATA } from "./splits.ts";
 
 export interface Attachment {
   /** As the row wrote it. */
@@ -31,29 +33,56 @@ type Finder = (path: string) => Promise<ByteSource>;
 /** Among other files, these hold rows. */
 const HOLDS_ROWS = /\.(jsonl?|ndjson|jsonlines|csv|tsv|parquet)(\.gz)?$/i;
 const COPIES = ".attached";
+const SPLITS = ["train", "validation"] as const;
+
+/** Picks the files of rows among others. */
+type Chooser = (paths: string[]) => string[];
+
+const byExtension: Chooser = (paths) => paths.filter((path) => HOLDS_ROWS.test(path) && !path.includes(`${COPIES}/`));
+
+/** Rows of text may be in a file of any name. But beside images, there are licences and scripts too. */
+export const besideImages: Chooser = (paths) => {
+  const others = paths.filter((path) => !isImageName(path) && !path.includes(`${COPIES}/`));
+  const named = others.length < paths.length ? byExtension(others).filter((path) => !NOT_DATA.test(path)) : [];
+  return named.length > 0 ? named : others;
+};
 
 /** The files of rows behind paths, globs and Blobs. What lies beside them is only read if a row names it. */
 export async function openDataFiles(
   store: Store,
   inputs: readonly (string | Blob)[],
+  choose = byExtension,
 ): Promise<{ train: DataFile[]; validation: DataFile[] }> {
   const blobs = inputs.filter((input) => input instanceof Blob);
   const amongBlobs = blobFinder(blobs);
+  const names = blobs.map(pathOf);
+  const chosen = choose(names);
+  // A picked folder of images may be in splits.
+  const isFolder = names.some(isImageName) && chosen.every((name) => name.includes("/"));
+  const picked = isFolder ? divideFolder(sharedFolder(chosen), chosen) : { train: chosen, validation: [] };
   const found = { train: new Map<unknown, DataFile>(), validation: new Map<unknown, DataFile>() };
-  const holdsRows = (path: string): boolean => HOLDS_ROWS.test(path) && !path.includes(`${COPIES}/`);
   for (const input of inputs) {
     if (input instanceof Blob) {
       const name = pathOf(input);
-      if (name && !holdsRows(name)) continue;
-      found.train.set(input, dataFile(name, blobSource(name || "data.jsonl", input), amongBlobs(folderOf(name))));
+      const split = name ? SPLITS.find((each) => picked[each].includes(name)) : "train";
+      if (split)
+        found[split].set(input, dataFile(name, blobSource(name || "data.jsonl", input), amongBlobs(folderOf(name))));
       continue;
     }
-    const splits = await findSplits(store, [input], holdsRows);
-    for (const split of ["train", "validation"] as const)
+    // A shell's * names the images too.
+    if (isImageName(input) && (await store.kind(input)) === "file") continue;
+    const splits = await findSplits(store, [input], choose);
+    for (const split of SPLITS)
       for (const path of splits[split])
         found[split].set(path, dataFile(path, await store.open(path), await storeFinder(store, path)));
   }
   return { train: [...found.train.values()], validation: [...found.validation.values()] };
+}
+
+/** The top folder of these paths, if they all have the same. */
+function sharedFolder(paths: readonly string[]): string {
+  const tops = new Set(paths.map((path) => path.slice(0, path.indexOf("/"))));
+  return tops.size === 1 ? [...tops][0] : "";
 }
 
 function dataFile(place: string, source: ByteSource, find: Finder): DataFile {

@@ -2,10 +2,15 @@
 // every row that is left out.
 
 import { InputError } from "../errors.ts";
-import { readRecords } from "../formats/records.ts";
+import { type DataRecord, readRecords } from "../formats/records.ts";
 import type { ByteSource } from "../formats/store.ts";
 import { isJsonObject } from "../formats/text.ts";
+import type { ShownImage, VisionConfig } from "../formats/vision-config.ts";
 import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder, sharedLength } from "./answers.ts";
+import type { DataFile } from "./attachments.ts";
+import { type Cut, cutTo } from "./cut.ts";
+import type { ImageOpener, OpenImage } from "./images/open.ts";
+import { imageStarts, imageWriter } from "./images/tokens.ts";
 import { RunawayTemplate } from "./jinja-meter.ts";
 import { layoutReader, MissingColumn } from "./layouts.ts";
 import { resting } from "./rest.ts";
@@ -15,6 +20,7 @@ export interface Sequence {
   ids: Uint32Array;
   /** 1 where the id is a target. The first id never is. */
   scored: Uint8Array;
+  images?: readonly ShownImage[];
 }
 
 /** None is empty. An answer ends with its stop token, unless it was cut. */
@@ -22,7 +28,12 @@ export interface Pair {
   prompt: Uint32Array;
   chosen: Uint32Array;
   rejected: Uint32Array;
+  /** They are in the prompt. */
+  images?: readonly ShownImage[];
 }
+
+/** A row in memory. Its images have no pixels yet. */
+export type Waiting<Row> = Row & { unread?: { at: number; image: OpenImage }[] };
 
 export interface ExampleOptions {
   /** Its chat template is the one used; see `withChatTemplate`. */
@@ -32,11 +43,13 @@ export interface ExampleOptions {
   columns?: Record<string, string>;
   /** For chats that have no system text. */
   systemPrompt?: string;
+  /** Of a model that reads images. */
+  vision?: Pick<VisionConfig, "imageSize" | "resample" | "tokens" | "ids">;
   signal?: AbortSignal;
 }
 
 export interface Examples<Row> {
-  rows: Row[];
+  rows: Waiting<Row>[];
   /** The first few are located and explained. */
   skipped: { count: number; examples: string[] };
   /** How many of `rows` were cut. */
@@ -48,8 +61,8 @@ export interface Examples<Row> {
   notes: string[];
 }
 
-/** Each is a file, or rows given in code. */
-type Sources = readonly (ByteSource | readonly object[])[];
+/** Each is a file, one whose rows may name other files, or rows given in code. */
+type Sources = readonly (ByteSource | DataFile | readonly object[])[];
 
 const MAX_EXAMPLES = 5;
 /** Llama 3.2's template would write today's date, and a run could then not resume tomorrow. This is Llama 3.1's. */
@@ -59,11 +72,12 @@ export function loadSequences(sources: Sources, options: ExampleOptions): Promis
   return load(sources, options, false, ([{ ids, spans }]) => {
     // In a chat of many turns, all before the last answer is that answer's prompt.
     const [promptLength, answerEnd] = spans[spans.length - 1];
-    const whole = ids.length > options.seqLen ? ids.slice(0, answerEnd) : ids;
+    const hasIdleImage = options.vision && ids.includes(options.vision.ids.placeholder, answerEnd);
+    const whole = ids.length > options.seqLen || hasIdleImage ? ids.slice(0, answerEnd) : ids;
     const scored = whole.map(() => 0);
     for (const [start, end] of spans) scored.fill(1, start, end);
-    const kept = cutter(ids, promptLength, whole.length, options);
-    return { ids: Uint32Array.from(kept(whole)), scored: Uint8Array.from(kept(scored)).fill(0, 0, 1) };
+    const { kept, starts } = cutter(whole, promptLength, whole.length, options);
+    return { row: { ids: Uint32Array.from(kept(whole)), scored: Uint8Array.from(kept(scored)).fill(0, 0, 1) }, starts };
   });
 }
 
@@ -71,10 +85,10 @@ export async function loadPairs(sources: Sources, options: ExampleOptions): Prom
   const examples = await load(sources, options, true, ([chosen, rejected]) => {
     const start = Math.min(chosen.spans[0][0], rejected.spans[0][0], sharedLength(chosen.ids, rejected.ids));
     if (start === 0) throw new InputError("chosen and rejected answer different prompts");
-    const kept = cutter(chosen.ids, start, Math.max(chosen.ids.length, rejected.ids.length), options);
+    const { kept, starts } = cutter(chosen.ids, start, Math.max(chosen.ids.length, rejected.ids.length), options);
     const prompt = Uint32Array.from(kept(chosen.ids.slice(0, start)));
     const [better, worse] = [chosen, rejected].map(({ ids }) => Uint32Array.from(kept(ids).slice(prompt.length)));
-    return { prompt, chosen: better, rejected: worse };
+    return { row: { prompt, chosen: better, rejected: worse }, starts };
   });
   // They stay, as in TRL, so that a step has the same rows and the metrics the same denominator.
   const ties = examples.rows.filter(({ chosen, rejected }) => same(chosen, rejected)).length;
@@ -85,35 +99,43 @@ export async function loadPairs(sources: Sources, options: ExampleOptions): Prom
   return examples;
 }
 
-/** Fits `length` items to seqLen. The prompt loses its start, down to one token, before the answer loses its end. */
-function cutter(ids: number[], promptLength: number, length: number, { tokenizer, seqLen }: ExampleOptions) {
-  const dropped = Math.max(0, Math.min(length - seqLen, promptLength - 1));
-  const bos = ids[0] === tokenizer.bosId ? 1 : 0;
-  return (items: number[]): number[] => items.slice(0, bos).concat(items.slice(bos + dropped, seqLen + dropped));
+function cutter(
+  ids: number[],
+  promptLength: number,
+  length: number,
+  { tokenizer, seqLen, vision }: ExampleOptions,
+): Cut {
+  const [starts, imageTokens] = vision ? [imageStarts(ids, vision), vision.tokens] : [[], 0];
+  if (starts.some((start) => start + imageTokens >= promptLength))
+    throw new InputError("the chat template puts an image after the prompt");
+  return cutTo(seqLen, { length, promptLength, hasBos: ids[0] === tokenizer.bosId, starts, imageTokens });
 }
 
-async function load<Row>(
+/** `build` also says where the row's images now start. It may leave out the last ones. */
+async function load<Row extends object>(
   sources: Sources,
   options: ExampleOptions,
   pairs: boolean,
-  build: (answers: Encoded[]) => Row,
+  build: (answers: Encoded[]) => { row: Row; starts: number[] },
 ): Promise<Examples<Row>> {
-  const { tokenizer, seqLen, signal } = options;
+  const { tokenizer, seqLen, vision, signal } = options;
   const { eosId, bosId } = tokenizer;
   if (!(seqLen >= 2)) throw new InputError("--seq-len must be at least 2: a token of prompt and one of answer.");
   if (eosId === undefined) {
     throw new InputError('The tokenizer has no token to end an answer with. Set "eos_token" in tokenizer_config.json.');
   }
-  const rows: Row[] = [];
+  const rows: Waiting<Row>[] = [];
   const skipped: Examples<Row>["skipped"] = { count: 0, examples: [] };
   const notes = new Set<string>();
-  const encodePlain = plainEncoder(tokenizer, eosId);
+  const encodePlain = plainEncoder(tokenizer, eosId, vision);
   let chat: ChatEncoder | undefined;
+  let opener: ImageOpener | undefined;
   let usesTemplate = false;
   let [truncated, promptless] = [0, 0];
   const rest = resting(signal);
 
-  for (const source of sources) {
+  for (const input of sources) {
+    const [source, file] = "attach" in input ? [input.source, input] : [input];
     signal?.throwIfAborted();
     const rowsBefore = rows.length;
     let firstFault: string | undefined;
@@ -121,9 +143,15 @@ async function load<Row>(
       firstFault ??= message + hint;
       if (++skipped.count <= MAX_EXAMPLES) skipped.examples.push(message);
     };
-    const read = layoutReader({ ...options, pairs, note: (message) => notes.add(message) });
+    const read = layoutReader({
+      ...options,
+      pairs,
+      readsImages: vision !== undefined,
+      note: (message) => notes.add(message),
+    });
 
-    for await (const { where, value, inTable } of "read" in source ? readRecords(source, skip) : numbered(source)) {
+    for await (const record of "read" in source ? readRecords(source, skip) : numbered(source)) {
+      const { where, value, inTable, reread } = record;
       await rest();
       /** A fault of this row alone skips it. */
       const attempt = <T>(step: () => T): T | undefined => {
@@ -138,20 +166,32 @@ async function load<Row>(
       };
       const row = attempt(() => read(asObject(value), inTable));
       if (!row) continue;
-      if ("chats" in row) chat ??= chatEncoder(tokenizer, eosId); // A broken template is no row's fault.
-      attempt(() => {
+      // A broken template is no row's fault, nor is a model that has no use for images.
+      if ("chats" in row) chat ??= chatEncoder(tokenizer, eosId, vision);
+      const images = ("chats" in row && row.images) || [];
+      if (images.length > 0) opener ??= await imageOpener(where, options);
+      const built = attempt(() => {
         const answers =
           "chats" in row
             ? (chat as ChatEncoder).encodeRow({ ...row, variables: { ...FIXED_DATE, ...row.variables } }, pairs)
             : encodePlain(row);
         const opened = answers.some(({ spans }) => spans[0][0] === 0) ? withFirst(bosId ?? eosId, answers) : answers;
-        rows.push(build(opened));
+        const result = build(opened);
         if (opened.some(({ ids }) => ids.length > seqLen)) truncated++;
-        if (opened.some(({ spans }) => lengthOf(spans[spans.length - 1]) >= seqLen)) promptless++;
-        if (!("chats" in row)) return;
+        if (images.length === 0 && opened.some(({ spans }) => lengthOf(spans[spans.length - 1]) >= seqLen))
+          promptless++;
+        if (!("chats" in row)) return result;
         usesTemplate = true;
         if (row.variables.tools && !chat?.readsTools) notes.add('The chat template ignores the rows\' "tools".');
+        return result;
       });
+      if (!built) continue;
+      const unread = [];
+      for (const [index, at] of built.starts.entries()) {
+        const place = { where, reread, file, source: "read" in source ? source : undefined };
+        unread.push({ at, image: await (opener as ImageOpener).open(images[index], index, place) });
+      }
+      rows.push(unread.length > 0 ? { ...built.row, unread } : built.row);
     }
     if (rows.length === rowsBefore) {
       const name = "read" in source ? source.name : "The data";
@@ -171,6 +211,17 @@ async function load<Row>(
   return { rows, skipped, truncated, usesTemplate, stopIds, notes: [...notes] };
 }
 
+async function imageOpener(where: string, { tokenizer, vision }: ExampleOptions): Promise<ImageOpener> {
+  if (!vision) {
+    throw new InputError(
+      `${where}: the row has an image, and this model reads none.\n` +
+        "Use one that does, such as Gemma 3 4B or vision-tiny. To train on the text alone, add --columns image=none.",
+    );
+  }
+  imageWriter(tokenizer, vision); // It refuses a tokenizer that has no tokens for them.
+  return new (await import("./images/open.ts")).ImageOpener(vision);
+}
+
 /** The first token of an answer needs one before it to be predicted from. */
 function withFirst(id: number, answers: Encoded[]): Encoded[] {
   return answers.map(({ ids, spans }) => ({ ids: [id, ...ids], spans: spans.map(([a, b]) => [a + 1, b + 1]) }));
@@ -184,7 +235,7 @@ function same(a: ArrayLike<number>, b: ArrayLike<number>): boolean {
   return a.length === b.length && sharedLength(a, b) === a.length;
 }
 
-function* numbered(rows: readonly object[]): Iterable<{ where: string; value: unknown; inTable?: false }> {
+function* numbered(rows: readonly object[]): Iterable<Omit<DataRecord, "value"> & { value: unknown }> {
   for (const [i, value] of rows.entries()) yield { where: `Row ${i + 1}`, value };
 }
 

@@ -21,16 +21,16 @@ export async function openSplits(
   return { train: await openEach(store, train), validation: await openEach(store, validation) };
 }
 
-/** The paths of those files. `isData` chooses among the files of a folder or a glob. */
+/** The paths of those files. `choose` picks among the files of a folder or a glob. */
 export async function findSplits(
   store: Store,
   paths: readonly string[],
-  isData = (_file: string): boolean => true,
+  choose = (files: string[]): string[] => files,
 ): Promise<{ train: string[]; validation: string[] }> {
   const train: string[][] = [];
   const validation: string[][] = [];
   for (const path of paths) {
-    const files = await findFiles(store, path, isData);
+    const files = await expand(store, path).then((all) => (all[0] === path ? all : choose(all)));
     if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
     const splits = (await store.kind(path)) === "folder" ? divideFolder(path, files) : { train: files, validation: [] };
     train.push(splits.train);

@@ -4,6 +4,8 @@
 import { InputError } from "../errors.ts";
 import { isJsonObject } from "../formats/text.ts";
 import type { Message, Variables } from "./chat.ts";
+import { columnImages, likelyImageColumn, NO_IMAGES } from "./images/columns.ts";
+import { CAPTION_PROMPT, type ImageRef, imagesIn, placeImages, withoutImages } from "./images/parts.ts";
 import { fieldsOf, OUR_ROLES, plainKey, readCell, sameMessage, textOf, unpacked } from "./messages.ts";
 
 /** One answer for SFT; the chosen and the rejected for DPO. Without a prompt, the answer is a whole document. */
@@ -17,6 +19,8 @@ export interface ChatRow {
   chats: Message[][];
   promptTurns: number;
   variables: Variables;
+  /** Those in the chats' `parts`, in order. */
+  images?: ImageRef[];
 }
 
 /** Our columns, each with the other names that it is known by. */
@@ -32,6 +36,7 @@ const COLUMNS = {
   completion: ["output", "response", "answer"],
   chosen: ["chosen_messages", "preferred_output", "chosen_response"],
   rejected: ["rejected_messages", "non_preferred_output", "rejected_response"],
+  image: ["images"],
   tools: [],
   chat_template_kwargs: [],
 } satisfies Record<string, string[]>;
@@ -41,6 +46,7 @@ type Cell = string | Message[];
 type Fields = Partial<Record<Column, unknown>>;
 
 const NAMES = Object.entries<string[]>(COLUMNS).map(([column, others]) => [column, ...others]);
+const PROMPTS = ["prompt", "instruction", "question"] as const;
 const MAX_NOTED_ROLES = 8;
 
 /** A column is absent, which --columns may cure. */
@@ -50,6 +56,8 @@ export interface LayoutOptions {
   pairs: boolean;
   columns?: Record<string, string>;
   systemPrompt?: string;
+  /** Whether the model does. */
+  readsImages?: boolean;
   note(message: string): void;
 }
 
@@ -57,6 +65,8 @@ export interface LayoutOptions {
 export function layoutReader(options: LayoutOptions): (row: object, inTable?: boolean) => PlainRow | ChatRow {
   const { pairs, note } = options;
   const mapped = readMapping(options.columns ?? {});
+  const ignoresImages = mapped.get("image") === NO_IMAGES && mapped.delete("image");
+  const expectsImages = options.readsImages && !ignoresImages;
   const taken = new Set(mapped.values());
   const roles = new Set(OUR_ROLES);
   let hasPrompts = false;
@@ -64,6 +74,8 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
   return (row, inTable = false) => {
     const result = readRow(row, inTable);
     noteUnused(row, result, taken, note);
+    const unused = expectsImages && !("images" in result) && likelyImageColumn(fieldsOf(row));
+    if (unused) note(`The column "${unused}" is not shown to the model. For that, add --columns image=${unused}.`);
     for (const { role } of "chats" in result ? result.chats.flat() : []) {
       if (roles.has(role) || roles.size >= MAX_NOTED_ROLES) continue;
       roles.add(role);
@@ -97,7 +109,7 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     }
     const hasAnswerColumn = fields.completion !== undefined && !taken.has("label");
     for (const name of taken) if (!keys.includes(name)) missing(name);
-    if (!isBlank(found.images ?? found.image)) throw new InputError("it has images, and only text can be trained on");
+    const images = ignoresImages ? [] : columnImages(found, fields.image, mapped.has("image"));
     if (!pairs && /^(false|0)$/i.test(String(found.label)) && (found.label === false || hasAnswerColumn))
       throw new InputError('"label" marks the answer as a bad one');
     // OpenAI's preference layout wraps the prompt's messages and tools.
@@ -107,8 +119,13 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
 
     const cell = (column: Column): Cell | undefined =>
       isBlank(fields[column]) ? undefined : readCell(fields[column], column, inTable);
-    const chat = (chats: Message[][], promptTurns: number): ChatRow =>
-      chatRow(chats, promptTurns, fields, options.systemPrompt);
+    const chat = (given: Message[][], promptTurns: number): ChatRow => {
+      const shown = ignoresImages
+        ? { chats: given.map(withoutImages), images }
+        : placeImages(given, promptTurns, images);
+      const read = chatRow(shown.chats, promptTurns, fields, options.systemPrompt);
+      return shown.images.length > 0 ? { ...read, images: shown.images } : read;
+    };
 
     // A column that the user named says which layout is meant.
     const named = (...columns: Column[]): boolean => columns.some((column) => mapped.has(column));
@@ -120,9 +137,26 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     const completion = pairs ? undefined : cell("completion");
     if (!pairs && whole && !named("chosen") && (answered || !(completion ?? fields.chosen))) return chat([whole], 0);
 
-    const prompt = (answered ? undefined : whole) ?? readPrompt(fields, cell) ?? whole;
     const hasAnswer = fields.completion !== undefined || fields.chosen !== undefined;
+    const asking = (answered ? undefined : whole) ?? readPrompt(fields, cell) ?? whole;
+    // An image's caption is an answer. Its other columns are whatever its maker knew of it.
+    if (!pairs && images.length > 0 && (named("text") || !hasAnswer)) {
+      const captions = fields.text ?? (named("text") ? undefined : (found.caption ?? found.captions));
+      const hasSeveral = Array.isArray(captions) && typeof captions[0] === "string";
+      if (hasSeveral && captions.length > 1) note("Of an image's captions, only the first is trained on.");
+      fields.text = hasSeveral ? captions[0] : captions;
+      const text = cell("text") ?? lacks(asking && fields.text === undefined ? "completion" : "text");
+      if (typeof text !== "string") return chat([text], 0);
+      const asked = asTurns((named("prompt", "instruction", "question") && asking) || CAPTION_PROMPT, "user");
+      return chat([[...asked, ...asTurns(text, "assistant")]], asked.length);
+    }
+    const isCaption = images.length > 0 && !PROMPTS.some((column) => keys.includes(mapped.get(column) ?? column));
+    const isWhole = (column: Column): boolean => asTurns(cell(column) ?? "", "assistant")[0].role !== "assistant";
+    const prompt = asking ?? (isCaption && !isWhole("chosen") && !isWhole("completion") ? CAPTION_PROMPT : undefined);
     if (!pairs && fields.text !== undefined && (named("text") || (prompt === undefined && !hasAnswer))) {
+      if (expectsImages)
+        for (const name of ["image", "images", "file_name"])
+          if (keys.includes(name) && isBlank(found[name])) missing(name);
       const text = cell("text") ?? lacks("text");
       return typeof text === "string" ? plain({ answers: [text] }) : chat([text], 0);
     }
@@ -134,8 +168,9 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     const texts = answers.filter((answer) => typeof answer === "string");
 
     if (prompt === undefined && texts.length > 0) {
-      const blank = (["prompt", "instruction", "question"] as const).find((column) => keys.includes(column));
-      if (blank || hasPrompts || !usesChosen || texts.length < answers.length) lacks(blank ?? "prompt");
+      const blank = PROMPTS.find((column) => keys.includes(column));
+      if (blank || images.length > 0 || hasPrompts || !usesChosen || texts.length < answers.length)
+        lacks(blank ?? "prompt");
       note(
         "With no prompt column, the prompt is the start that chosen and rejected share. Name one with --columns prompt=NAME.",
       );
@@ -143,7 +178,8 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
       return plain({ prompt: texts[0].slice(0, shared), answers: texts.map((text) => text.slice(shared)) });
     }
     hasPrompts ||= prompt !== undefined;
-    if (typeof prompt === "string" && texts.length === answers.length) return plain({ prompt, answers: texts });
+    if (typeof prompt === "string" && texts.length === answers.length && images.length === 0)
+      return plain({ prompt, answers: texts });
 
     const history = readHistory(fields.history);
     const asked = [...history, ...asTurns(prompt || [], "user")];
@@ -184,7 +220,7 @@ function noteUnused(
     if (taken.has(name) || isBlank(value)) continue;
     const isUsed =
       typeof value === "string"
-        ? used.some((text) => text.includes(value.trim()))
+        ? used.some((text) => text.includes(value.trim()) || text.includes(value.replaceAll("<image>", "").trim()))
         : "chats" in read || !Array.isArray(value);
     if (!isUsed) note(`The column "${name}" is not trained on. Check a row with --show-row 1, and see --columns.`);
   }
@@ -237,8 +273,13 @@ function joinTurns(prompt: Message[], reply: Message[]): Message[] {
   const repeats = (start: number): boolean =>
     prompt.slice(start, start + reply.length - 1).every((message, i) => sameMessage(message, reply[i]));
   const start = prompt.findIndex((_, i) => repeats(i));
-  if (start >= 0) return [...prompt.slice(0, start), ...reply];
+  // A turn that is repeated without its images still has them.
+  const repeated = (message: Message, i: number): Message =>
+    !message.parts && i < reply.length - 1 && prompt[start + i]?.parts ? prompt[start + i] : message;
+  if (start >= 0) return [...prompt.slice(0, start), ...reply.map(repeated)];
   if (prompt.at(-1)?.role === "assistant") return [...prompt, ...reply];
+  if (imagesIn(prompt).length > imagesIn(reply).length)
+    throw new InputError("the answer's own prompt lacks the images");
   return [...prompt.filter(({ role }) => role === "system" && reply[0].role !== "system"), ...reply];
 }
 
@@ -278,7 +319,7 @@ function chatRow(chats: Message[][], promptTurns: number, fields: Fields, system
 
   const content = isBlank(fields.system) ? systemPrompt : systemText(fields.system);
   const [{ role, content: own }] = chats[0];
-  if (!content || (role === "system" && own.trim())) return { chats, promptTurns, variables };
+  if (!content || (role === "system" && (own.trim() || chats[0][0].parts))) return { chats, promptTurns, variables };
   const replaced = role === "system" ? 1 : 0;
   return {
     chats: chats.map((chat) => [{ role: "system", content }, ...chat.slice(replaced)]),

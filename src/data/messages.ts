@@ -3,6 +3,7 @@
 import { InputError } from "../errors.ts";
 import { isJsonObject, parseJson } from "../formats/text.ts";
 import type { Message } from "./chat.ts";
+import { type Part, readImageRef } from "./images/parts.ts";
 import { lossOf } from "./lost-cells.ts";
 
 const ROLES = new Map(
@@ -83,25 +84,31 @@ function readRole({ role, from }: Record<string, unknown>): string {
 
 function readMessage(item: unknown, column: string): Message {
   const fields = isJsonObject(item) ? fieldsOf(item, MESSAGE_KEYS) : {};
-  const { from, value, content = value, tool_calls: listed, ...rest } = fields;
+  const { from, value, content = value, tool_calls: listed, parts: _, ...rest } = fields;
   const role = readRole(fields);
   const calls = [unpacked(listed)].flat().filter(Boolean);
   if (!role || (content === undefined && calls.length === 0)) {
     throw new InputError(`"${column}" must hold text, or messages that each have "role" and "content"`);
   }
   const isCall = plainKey(String(fields.role ?? from)) === "function_call";
-  let text = "";
+  const parts: Part[] = [];
   for (const part of isCall ? [{ type: "tool_call", value: content }] : [content ?? ""].flat()) {
     const typed = isJsonObject(part) ? fieldsOf(part) : { text: part };
     const { type = "text", text: body = typed.value ?? typed.content } = typed;
     const called = type === "tool_call" ? [unpacked(body)].flat() : [];
     if (called.length > 0 && called.every(isJsonObject)) {
       calls.push(...called.map((call) => ({ type: "function", function: call })));
-    } else if (/^(\w+_)?text$|^tool_call$/.test(String(type)) && textOf(body) !== undefined) text += textOf(body);
-    else if (type === "reasoning") rest.reasoning_content = body;
+    } else if (/^(\w+_)?text$|^tool_call$/.test(String(type)) && textOf(body) !== undefined) {
+      parts.push({ type: "text", text: String(body) });
+    } else if (/^(input_)?image(_url)?$/.test(String(type))) {
+      const image = [typed.image, typed.image_url, typed.path, typed.url, typed.value].find(Boolean);
+      parts.push({ type: "image", image: readImageRef(image, column) });
+    } else if (type === "reasoning") rest.reasoning_content = body;
     else throw new InputError(`"${column}" has content that is not text${type === "text" ? "" : ` (${type})`}`);
   }
-  return { ...rest, role, content: text, ...(calls.length > 0 && { tool_calls: calls }) };
+  const text = parts.map((part) => (part.type === "text" ? part.text : "")).join("");
+  const hasImages = parts.some(({ type }) => type === "image");
+  return { ...rest, role, content: text, ...(calls.length > 0 && { tool_calls: calls }), ...(hasImages && { parts }) };
 }
 
 export function sameMessage(a: Message, b: Message): boolean {

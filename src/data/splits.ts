@@ -14,7 +14,7 @@ const SPLIT_WORDS: [Split, RegExp][] = [
 const DATA_FORMATS = ["", ".txt", ".md", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".bin"];
 
 /** What describes a data set and is no part of it. */
-const NOT_DATA =
+export const NOT_DATA =
   /(^|\/)((readme|licen[cs]e|copying|notice|citation)(\.(md|txt|rst|cff))?|(dataset_(infos?|dict)|state)\.json)$/i;
 
 /** `files` are all those under `folder`. Without a training split, the folder is not divided. */

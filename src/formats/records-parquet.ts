@@ -1,19 +1,18 @@
 // Rows from Parquet, one row group in memory at a time.
 
-import type { AsyncBuffer, Compressors, FileMetaData } from "hyparquet";
+import type { Compressors, FileMetaData } from "hyparquet";
 import { InputError } from "../errors.ts";
 import { MAX_GROUP_BYTES, MAX_GROUP_ROWS, MAX_GROUP_VALUES } from "../limits.ts";
 import { checkColumnNames, type DataRecord } from "./records-shared.ts";
 import type { ByteSource } from "./store.ts";
 
 export async function* readParquetRecords(source: ByteSource): AsyncIterable<DataRecord> {
-  const { parquetMetadataAsync, parquetReadObjects, parquetSchema } = await import("hyparquet");
+  const { parquetMetadataAsync, parquetSchema } = await import("hyparquet");
   const { checkPages } = await import("./parquet-pages.ts");
-  const file: AsyncBuffer = {
-    byteLength: source.size,
-    // Copied, because what a source returns may be a view of a larger buffer.
-    slice: async (start, end = source.size) => new Uint8Array(await source.read(start, end - start)).buffer,
-  };
+  const { ParquetPlaces } = await import("./parquet-places.ts");
+  const places = new ParquetPlaces(source);
+  const { file } = places;
+  const reread: DataRecord["reread"] = (bytes) => places.reread(bytes);
   const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
   const parsers = { stringFromBytes: (bytes: Uint8Array): string => bytes && utf8.decode(bytes) };
 
@@ -38,9 +37,9 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
       await checkPages(file, group, metadata.schema, compressors);
       // Shown only this group, the library does not walk all the others for each one.
       const part = { ...metadata, num_rows: group.num_rows, row_groups: [group] };
-      const rows = await parquetReadObjects({ file, metadata: part, compressors, parsers, utf8: false });
+      const rows = await places.readGroup(part, compressors, parsers);
       if (rows.length !== count) throw new Error(`${rows.length} rows were found`);
-      for (const row of rows) yield { where: `${source.name}, row ${++done}`, value: likeJson(row) };
+      for (const row of rows) yield { where: `${source.name}, row ${++done}`, value: likeJson(row), reread };
     }
     if (done !== Number(metadata.num_rows)) throw new Error(`the file should have ${metadata.num_rows} rows`);
   } catch (cause) {

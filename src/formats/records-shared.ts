@@ -1,6 +1,10 @@
 // What every reader of rows shares.
 
 import { InputError } from "../errors.ts";
+import type { BoundedCache } from "./bounded-cache.ts";
+
+/** Reads some bytes of a data file again. `pages` keeps what had to be unpacked for that. */
+export type Reread = (pages: BoundedCache) => Promise<Uint8Array>;
 
 export interface DataRecord {
   /** Such as "pairs.jsonl, line 41" or "x.parquet, row 3". */
@@ -9,6 +13,8 @@ export interface DataRecord {
   readonly value: Record<string, unknown>;
   /** Whether it is from CSV or TSV, which a spreadsheet may have saved. */
   readonly inTable?: boolean;
+  /** For bytes among the row's values: how to get them again, so that they need not be kept. */
+  reread?(bytes: Uint8Array): Reread | undefined;
 }
 
 /** Told where each skipped row is, and why it was skipped. */

@@ -125,11 +125,12 @@ export async function gatherInputs(host: Host, run: string, job: Job, record: Ru
     const inputs = config[key] ?? [];
     const outside = await Promise.all(inputs.map((input) => input instanceof Blob || isOutside(key, input)));
     if (!outside.includes(true)) continue;
-    if (key === "valData") addData(key, "validation", job.dataFiles?.valData ?? (await openValidation(store, inputs)));
+    if (key === "valData")
+      addData(key, "validation", job.dataFiles?.valData ?? (await openValidation(store, inputs, config.task)));
     else {
       const { train, validation } = job.dataFiles
         ? { train: job.dataFiles.trainData, validation: job.dataFiles.valData }
-        : await openInputs(store, inputs);
+        : await openInputs(store, inputs, config.task);
       addData(key, "train", train);
       if (validation.length > 0 && !config.valData && config.valSplit === 0)
         addData("valData", "validation", validation);

@@ -185,7 +185,7 @@ async function evaluateText(
     host.store,
     config,
     source,
-    await openValidation(host.store, valData),
+    await openValidation(host.store, valData, config.task),
     signal,
   );
   const evaluator = new Evaluator(model, task, Math.min(config.batchSize, rows.length));

@@ -2,6 +2,7 @@
 
 import type { Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
+import type { ShownImage } from "../formats/vision-config.ts";
 import { plannedBytes } from "../gpu/plan.ts";
 import { ELEMENT_BYTES, type Resident } from "../gpu/storage.ts";
 import { STAGING_BYTES } from "../gpu/transfer.ts";
@@ -14,6 +15,7 @@ import type { Job } from "./job.ts";
 import { type RunOptions, readOptions } from "./kinds.ts";
 import { Learner } from "./learner.ts";
 import { planningDevice } from "./model.ts";
+import { configOf } from "./model-source.ts";
 import { givenOptions } from "./options.ts";
 import { checkSameJob, locateRun, recordOf, type Start } from "./resume.ts";
 import { RUN_SCHEMA } from "./schema.ts";
@@ -40,6 +42,8 @@ export type MarkedRow = {
   tokens: number;
   scored: number;
   stretches: { text: string; scored: boolean }[];
+  /** As the model sees them: [side, side, 3]. The text has a count in the place of each one's placeholders. */
+  images?: { side: number; pixels: Uint8Array }[];
 }[];
 
 /**
@@ -87,26 +91,36 @@ export async function rowOn(host: Host, options: RunOptions, index: number): Pro
 }
 
 async function markedRow({ task, train, source, ...job }: Job, index: number): Promise<MarkedRow> {
+  const placeholder = source && configOf(source).vision?.ids.placeholder;
   const spell = (ids: Uint32Array): string =>
-    source?.tokenizer ? spelled(source.tokenizer, ids) : (job.spell?.(ids) ?? `${ids.join(" ")} `);
-  return Object.entries(task.marked(await train.read(index))).map(([name, { ids, scored }]) => {
+    source?.tokenizer ? spelled(source.tokenizer, ids, placeholder) : (job.spell?.(ids) ?? `${ids.join(" ")} `);
+  const row = await train.read(index);
+  const shown = source?.outer && (row as { images?: readonly ShownImage[] }).images;
+  const images = shown?.map(({ pixels }) => ({ side: Math.sqrt(pixels.length / 3), pixels }));
+  return Object.entries(task.marked(row)).map(([name, { ids, scored }]) => {
     // A stretch is what its tokens add to the text before it, since alone it might lose a leading space.
     const ends = [...ids.keys()].filter((at) => scored[at] !== scored[at + 1]).map((at) => at + 1);
     const stretches = ends.map((end, i) => ({
       text: spell(ids.subarray(0, end)).slice(i > 0 ? spell(ids.subarray(0, ends[i - 1])).length : 0),
       scored: scored[end - 1] === 1,
     }));
-    return { name, tokens: ids.length, scored: scored.filter(Boolean).length, stretches };
+    return { name, tokens: ids.length, scored: scored.filter(Boolean).length, stretches, ...(images && { images }) };
   });
 }
 
-/** Decoding leaves out special tokens, so each goes in as its own text. */
-function spelled(tokenizer: Tokenizer, ids: Uint32Array): string {
+/** Decoding leaves out special tokens, so each goes in as its own text. An image's placeholders are counted. */
+function spelled(tokenizer: Tokenizer, ids: Uint32Array, placeholder?: number): string {
   const added = new Map(tokenizer.addedTokens.map(({ id, content }) => [id, content]));
   const cuts = [-1, ...[...ids.keys()].filter((at) => added.has(ids[at])), ids.length];
+  let run = 0;
+  const textOf = (at: number): string => {
+    const text = added.get(ids[at]) ?? "";
+    run = placeholder !== undefined && ids[at] === placeholder ? run + 1 : 0;
+    return run === 0 ? text : ids[at + 1] === placeholder ? "" : `[${run} × ${text}]`;
+  };
   return cuts
     .slice(1)
-    .map((at, i) => tokenizer.decode(ids.subarray(cuts[i] + 1, at)) + (added.get(ids[at]) ?? ""))
+    .map((at, i) => tokenizer.decode(ids.subarray(cuts[i] + 1, at)) + textOf(at))
     .join("");
 }
 

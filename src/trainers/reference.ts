@@ -43,7 +43,9 @@ export async function attachReferences(
     const table = kept?.length === rows.length * WIDTH ? kept : new Float32Array(rows.length * WIDTH).fill(Number.NaN);
     await ranks.inTurn((collective) => collective.broadcast(bytesOf(table), 0));
     for (let row = 0; row < rows.length; row++) {
-      Object.assign((await rows.read(row)) as object, { reference: table.subarray(row * WIDTH, (row + 1) * WIDTH) });
+      Object.assign((rows.waiting?.(row) ?? (await rows.read(row))) as object, {
+        reference: table.subarray(row * WIDTH, (row + 1) * WIDTH),
+      });
     }
     const groups = steps
       .flatMap((step) => inGroups(step, capacity))

@@ -9,6 +9,8 @@ import type { Network } from "./trainee.ts";
 export interface Rows<Row> {
   readonly length: number;
   read(index: number): Promise<Row>;
+  /** The row without what `read` must load, such as pixels. What is set on it, `read` then gives too. */
+  waiting?(index: number): Row;
   /** Follows the content, so that a resumed run knows its data wherever the files now are. */
   readonly fingerprint: string;
   /** Over one pass. */

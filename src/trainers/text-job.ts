@@ -26,11 +26,11 @@ export async function openJob(
 ): Promise<Job<Model> & Dataset & { readonly config: RunConfig }> {
   const { store } = host;
   const { signal } = opening;
-  const found = await openInputs(store, settings.trainData ?? []);
+  const found = await openInputs(store, settings.trainData ?? [], settings.task);
   const held = settings.valSplit > 0 ? [] : found.validation;
   const files = {
     train: found.train,
-    validation: settings.valData ? await openValidation(store, settings.valData) : held,
+    validation: settings.valData ? await openValidation(store, settings.valData, settings.task) : held,
   };
 
   const opened = await openModelSource(host, settings, opening);

@@ -10,13 +10,11 @@ export type ImageRef = string | Uint8Array;
 
 export type Part = { type: "text"; text: string } | { type: "image"; image?: ImageRef };
 
+/** What a caption is trained to answer. */
+export const CAPTION_PROMPT = "Describe this image.";
+
 /** LLaVA's and LLaMA-Factory's. */
 const MARK = "<image>";
-
-/** Also in the formats that are not read, so that such a file is refused by name, and not taken for something else. */
-export function isImageName(name: unknown): boolean {
-  return typeof name === "string" && /\.(a?png|jpe?g|jfif|webp|gif|bmp|tiff?|avif|heic|dcm)$/i.test(name.trim());
-}
 
 /** An image as a part or a column gives it. The `datasets` library writes {bytes, path}, and OpenAI's API {url}. */
 export function readImageRef(value: unknown, column: string): ImageRef | undefined {
@@ -56,6 +54,14 @@ export function placeImages(
   if (images.length !== others.length || images.some((image, i) => !sameImage(image, others[i])))
     throw new InputError("chosen and rejected have different images");
   return { chats, images };
+}
+
+/** Without its images, and without the marks for them. */
+export function withoutImages(chat: readonly Message[]): Message[] {
+  return chat.map(({ parts: _, ...message }) => {
+    const { role, content } = message;
+    return { ...message, role, content: role === "assistant" ? content : content.replaceAll(MARK, "") };
+  });
 }
 
 /** Gives a chat that has no image parts some: at its marks, or else before the first user message's text, as in TRL. */

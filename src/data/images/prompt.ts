@@ -6,8 +6,7 @@ import type { Tokenizer } from "../tokenizer.ts";
 import { withImagesFirst } from "./parts.ts";
 import { type ImageTokens, imageStarts } from "./tokens.ts";
 
-/** What a caption is trained to answer. */
-export const CAPTION_PROMPT = "Describe this image.";
+export { CAPTION_PROMPT } from "./parts.ts";
 
 /** As `chatPrompt`, with `count` images before the last user message's text. `starts` are their first placeholders. */
 export function imagePrompt(
