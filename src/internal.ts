@@ -8,11 +8,18 @@ export { hasChatTemplate } from "./data/chat.ts";
 export { tokenizeSources } from "./data/corpus.ts";
 export { readTexts } from "./data/documents.ts";
 export { findFiles } from "./data/files.ts";
+export { likelyImageColumn } from "./data/images/columns.ts";
+export { isImageName } from "./data/images/names.ts";
+export { CAPTION_PROMPT } from "./data/images/parts.ts";
+export { loadPixels } from "./data/images/pixels.ts";
+export { layoutReader } from "./data/layouts.ts";
 export { hash32 } from "./data/random.ts";
+export { divideFolder } from "./data/splits.ts";
 export { tokenLabel } from "./data/token-labels.ts";
 export type { Tokenizer } from "./data/tokenizer.ts";
 export { GpuError, InputError } from "./errors.ts";
 export { MemoryStore } from "./formats/memory-store.ts";
+export { readRecords } from "./formats/records.ts";
 export {
   type ByteSource,
   blobSource,
@@ -55,7 +62,7 @@ export {
   openTrained,
 } from "./trainers/language-model.ts";
 export { Model } from "./trainers/model.ts";
-export { isFetched, type ModelSource, openTokenizer } from "./trainers/model-source.ts";
+export { configOf, isFetched, type ModelSource, openModelSource, openTokenizer } from "./trainers/model-source.ts";
 export {
   describeOptions,
   flagOf,
