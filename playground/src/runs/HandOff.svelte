@@ -1,7 +1,8 @@
 <script lang="ts">
+  import { flagOf } from "../../../src/internal.ts";
   import { worker } from "../worker/client.ts";
   import Command from "./Command.svelte";
-  import { flagOf, resumeLine } from "./describe.ts";
+  import { resumeLine } from "./describe.ts";
   import type { Download, RunSummary } from "./jobs.ts";
   import { Transfer } from "./transfer.svelte.ts";
 

@@ -1,9 +1,10 @@
 <script lang="ts">
+  import { flagOf } from "../../../src/internal.ts";
   import { route } from "../shell/route.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import { formatBytes, formatCount } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
-  import { flagOf, opensHere, settingOf, stateOf, TASKS } from "./describe.ts";
+  import { opensHere, settingOf, stateOf, TASKS } from "./describe.ts";
   import HandOff from "./HandOff.svelte";
   import type { RunSummary } from "./jobs.ts";
 

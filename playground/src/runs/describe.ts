@@ -1,5 +1,6 @@
 // Runs in words: their state, their inputs, and how their settings differ.
 
+import { flagOf, snakeCase } from "../../../src/internal.ts";
 import type { RunSummary } from "./jobs.ts";
 
 export const TASKS: Record<RunSummary["config"]["task"], string> = {
@@ -12,14 +13,6 @@ export const TASKS: Record<RunSummary["config"]["task"], string> = {
 /** The Train view and Look inside take only a language model of a built-in task. */
 export function opensHere({ ownTask, config }: RunSummary): boolean {
   return !ownTask && config.task !== "asr";
-}
-
-function snakeCase(key: string): string {
-  return key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-}
-
-export function flagOf(key: string): string {
-  return `--${snakeCase(key).replaceAll("_", "-")}`;
 }
 
 export function stateOf({ problem, busy, finished }: RunSummary): string {

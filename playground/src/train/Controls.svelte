@@ -15,6 +15,7 @@
     "too large": "It does not fit on this GPU, since it needs",
   };
 
+  const form = $derived(pipeline.forms[pipeline.task]);
   const elsewhere = $derived(pipeline.busy !== undefined && !run?.busy);
   const disabled = $derived(gpu.missing || elsewhere);
   /** The run that Resume and Step go on with. */
@@ -84,7 +85,11 @@
     <progress aria-label={run.progress.what} value={run.progress.done} max={run.progress.total}></progress>
   {/if}
 </div>
-{#if forecast.problem && !run?.busy && !pipeline.problem && !run?.error}
+{#if form.missesImages && !run?.busy && route.shows("from")}
+  {#await import("../images/Offer.svelte") then { default: Offer }}
+    <Offer {form} />
+  {/await}
+{:else if forecast.problem && !run?.busy && !pipeline.problem && !run?.error}
   <p class="problem" role="alert">{forecast.problem}</p>
 {/if}
 

@@ -3,6 +3,7 @@
   import { TOYS } from "../toys/toys.ts";
   import { formatBytes } from "../ui/format.ts";
   import Field from "./Field.svelte";
+  import { pipeline } from "./pipeline.svelte.ts";
   import type { Settings } from "./settings.svelte.ts";
   import { STAGES } from "./stages.ts";
 
@@ -11,11 +12,13 @@
   const help = $derived.by(() => {
     if (form.toy) return TOYS[form.toy].about;
     if (form.source === "pasted" || form.source === "files") return STAGES[form.task].formats;
-    return route.shows("data") ? "Or drop a file of your own on this page." : undefined;
+    return route.shows("data") ? "Or drop a file or a folder of your own on this page." : undefined;
   });
 
   function pick({ currentTarget }: { currentTarget: HTMLInputElement }): void {
-    form.files = [...(currentTarget.files ?? [])];
+    const files = [...(currentTarget.files ?? [])];
+    if (currentTarget.webkitdirectory) pipeline.takeFolder(files);
+    else form.take(files);
     // The list below names them, dropped ones too. Emptied, the field also notices a file that is picked again.
     currentTarget.value = "";
   }
@@ -31,7 +34,10 @@
   ></textarea>
 {:else if form.source === "files"}
   <div class="field">
-    <input type="file" multiple aria-label="Your files" onchange={pick}>
+    <div class="row">
+      <label class="file-button">Choose files<input type="file" multiple onchange={pick}></label>
+      <label class="file-button">Choose a folder<input type="file" webkitdirectory onchange={pick}></label>
+    </div>
     {#each form.files.slice(0, 5) as file (file)}
       <p class="note">{file.name} <span class="hint">{formatBytes(file.size)}</span></p>
     {/each}
@@ -45,14 +51,5 @@
   textarea {
     font-size: 0.9rem;
     resize: vertical;
-  }
-
-  /* Hides "No file chosen". */
-  input {
-    color: transparent;
-  }
-
-  input::file-selector-button {
-    color: var(--ink);
   }
 </style>

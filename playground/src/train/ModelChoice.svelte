@@ -3,11 +3,12 @@
   import Field from "./Field.svelte";
   import { withLabels } from "./fields.ts";
   import type { Settings } from "./settings.svelte.ts";
+  import { VISION_PRESET } from "./stages.ts";
 
   const { form }: { form: Settings } = $props();
 
-  const SIZES = Object.fromEntries(
-    Object.entries(PRESETS).map(([name, { about }]) => [name, `${name}, ${about} parameters`]),
+  const sizes = $derived(
+    Object.fromEntries(Object.entries(form.presets).map(([name, { about }]) => [name, `${name}, ${about} parameters`])),
   );
 
   const { opening, progress } = $derived(form);
@@ -27,8 +28,8 @@
     name="model"
     label="Size"
     value={form.model ?? ""}
-    choices={SIZES}
-    help="A Llama of {layers} layers, {width} wide"
+    choices={sizes}
+    help="{form.model === VISION_PRESET ? "A Gemma 3 that reads images," : "A Llama"} of {layers} layers, {width} wide"
   />
 {:else if form.origin === "hub" || form.origin === "files"}
   {#if form.origin === "hub"}

@@ -1,6 +1,7 @@
 <script lang="ts">
+  import type { MarkedRow } from "../../../src/internal.ts";
   import { formatCount } from "../ui/format.ts";
-  import Tokens from "../ui/Tokens.svelte";
+  import Tokens, { type Token } from "../ui/Tokens.svelte";
   import { withLabels } from "./fields.ts";
   import type { Forecast } from "./forecast.svelte.ts";
 
@@ -8,11 +9,24 @@
 
   /** Of a long stretch, the start and the end tell the most. */
   const MOST_CHARACTERS = 400;
+  /** The place after the count that a row's text has for an image's tokens. */
+  const PLACEHOLDERS = /(?<=\[\d+ × <\w+>\])/;
   const outlook = $derived(forecast.standIn ? undefined : forecast.outlook);
 
   function shortened(text: string): string {
     if (text.length <= MOST_CHARACTERS) return text;
     return `${text.slice(0, MOST_CHARACTERS / 2)} […] ${text.slice(-MOST_CHARACTERS / 2)}`;
+  }
+
+  function tokensOf({ stretches, images = [] }: MarkedRow[number], row: number): Token[] {
+    let shown = 0;
+    return stretches.flatMap(({ text, scored }) =>
+      text.split(PLACEHOLDERS).flatMap((piece): Token[] => {
+        const token = { text: shortened(piece), shade: scored ? 0.6 : 0, title: scored ? "Scored" : "Not scored" };
+        const image = PLACEHOLDERS.test(piece) && images[shown++];
+        return image ? [token, { text: `Image ${shown} of row ${row + 1}`, image }] : [token];
+      }),
+    );
   }
 </script>
 
@@ -31,15 +45,9 @@
     <ol class="entries">
       {#each outlook.firstRows ?? [] as row, index (index)}
         <li>
-          {#each row as { name, stretches } (name)}
-            <span class="hint">{row.length > 1 ? `${index + 1}, ${name}` : `Row ${index + 1}`}</span>
-            <Tokens
-              tokens={stretches.map(({ text, scored }) => ({
-                text: shortened(text),
-                shade: scored ? 0.6 : 0,
-                title: scored ? "Scored" : "Not scored",
-              }))}
-            />
+          {#each row as text (text.name)}
+            <span class="hint">{row.length > 1 ? `${index + 1}, ${text.name}` : `Row ${index + 1}`}</span>
+            <Tokens tokens={tokensOf(text, index)} />
           {/each}
         </li>
       {/each}

@@ -1,5 +1,6 @@
 <script lang="ts">
   import { onDestroy, untrack } from "svelte";
+  import { CAPTION_PROMPT } from "../../../src/internal.ts";
   import { route } from "../shell/route.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import Written from "../ui/Written.svelte";
@@ -11,6 +12,31 @@
   let prompt = $state(untrack(() => initial));
   let chat = $state(false);
   let written = $state<{ prompt: string; text: string }>();
+  const reading = new Action();
+  let readsImages = $state(false);
+  let image = $state.raw<File>();
+  const problem = $derived(reading.problem ?? writing.problem);
+
+  $effect(() => {
+    // A model that does not open says so when it is asked to write.
+    worker.ask("readsImages", [model]).then(
+      (reads) => (readsImages = reads),
+      () => {},
+    );
+  });
+
+  // What was written is about another image.
+  $effect(() => {
+    void image;
+    untrack(() => writing.stop());
+    [written, writing.problem] = [undefined, undefined];
+  });
+
+  function drag(event: DragEvent): void {
+    if (!readsImages || !event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    if (event.type === "drop") image = event.dataTransfer.files[0];
+  }
 
   function submit(event: SubmitEvent): void {
     event.preventDefault();
@@ -19,27 +45,47 @@
       return;
     }
     writing.run(async (signal) => {
-      written = { prompt: chat ? `${prompt}\n` : prompt, text: "" };
+      written = { prompt: prompt && (chat || image) ? `${prompt}\n` : prompt, text: "" };
       const given = chat ? [{ role: "user", content: prompt }] : prompt;
-      for await (const piece of worker.follow("write", [model, given, {}], signal)) written.text += piece;
+      // Of an image, the likeliest answer tells the most.
+      const options = image ? { images: [image], temperature: 0 } : {};
+      const shown = written;
+      for await (const piece of worker.follow("write", [model, given, options], signal)) shown.text += piece;
     });
   }
 
   onDestroy(() => writing.stop());
 </script>
 
-<section class="card" aria-labelledby="try">
+<section class="card" aria-labelledby="try" ondragenter={drag} ondragover={drag} ondrop={drag}>
   <h2 id="try">Try your model</h2>
+  {#if readsImages}
+    {#await import("../images/Attached.svelte") then { default: Attached }}
+      <Attached {model} {reading} bind:file={image} />
+    {/await}
+  {/if}
   <form onsubmit={submit}>
-    <input type="text" aria-label="Prompt" placeholder="The start of a sentence" bind:value={prompt}>
+    <input
+      type="text"
+      aria-label="Prompt"
+      placeholder={image ? CAPTION_PROMPT : "The start of a sentence"}
+      bind:value={prompt}
+    >
     <button type="submit">{writing.busy ? "Stop writing" : "Write"}</button>
     <p class="row hint">
-      <label><input type="checkbox" bind:checked={chat}> As a chat message</label>
+      <label
+        ><input
+          type="checkbox"
+          disabled={image !== undefined}
+          bind:checked={() => chat || image !== undefined, (checked) => (chat = checked)}
+        >
+        As a chat message</label
+      >
       <a href={route.to("inside", { model })}>Look inside this model</a>
     </p>
   </form>
-  {#if writing.problem}
-    <p class="problem" role="alert">{writing.problem}</p>
+  {#if problem}
+    <p class="problem" role="alert">{problem}</p>
   {:else if written}
     <div aria-live="polite" aria-busy={writing.busy}>
       <Written prompt={written.prompt} text={written.text} />

@@ -2,14 +2,14 @@
   import { route } from "../shell/route.svelte.ts";
   import DataChoice from "./DataChoice.svelte";
   import Field from "./Field.svelte";
-  import { type FieldInfo, fieldsOf, problemWith, withLabels } from "./fields.ts";
+  import { type FieldInfo, problemWith, withLabels } from "./fields.ts";
   import ModelChoice from "./ModelChoice.svelte";
   import type { Settings } from "./settings.svelte.ts";
   import { STAGES } from "./stages.ts";
 
   const { form, started }: { form: Settings; started: boolean } = $props();
 
-  const fields = $derived(fieldsOf(form.task));
+  const fields = $derived(form.fields);
   const plain = $derived(STAGES[form.task].plain.flatMap((key) => fields.filter((field) => field.key === key)));
   const folded = $derived(fields.filter((field) => !plain.includes(field)));
   const groups = $derived([...new Set(folded.map(({ group }) => group))]);

@@ -45,18 +45,21 @@
   });
 
   function drag(event: DragEvent): void {
-    dragging = event.dataTransfer?.types.includes("Files") === true && route.shows("data");
+    // The prompt may have taken it, as an image to ask about.
+    dragging = event.dataTransfer?.types.includes("Files") === true && route.shows("data") && !event.defaultPrevented;
     if (dragging) event.preventDefault();
   }
 
-  function drop(event: DragEvent): void {
+  async function drop(event: DragEvent): Promise<void> {
     // A file field takes its own drops.
     const isOurs = dragging && !(event.target instanceof HTMLInputElement && event.target.type === "file");
     dragging = false;
     if (!isOurs) return;
     event.preventDefault();
-    form.files = [...(event.dataTransfer?.files ?? [])];
-    route.set({ data: "files" });
+    // A drop can be asked what it holds only until the first await.
+    const entries = [...(event.dataTransfer?.items ?? [])].flatMap((item) => item.webkitGetAsEntry() ?? []);
+    if (entries.some(({ isDirectory }) => isDirectory)) await pipeline.takeFolder(entries);
+    else form.take([...(event.dataTransfer?.files ?? [])]);
   }
 </script>
 

@@ -30,11 +30,12 @@ export class Forecast {
         options = form().toOptions();
       } catch {
         // The form shows what is wrong or missing.
-        [this.outlook, this.#action.problem] = [undefined, undefined];
+        [this.outlook, this.#action.problem, form().hasImages] = [undefined, form().lack, false];
         return;
       }
       const timer = setTimeout(() => {
         this.#action.run(async (signal) => {
+          await findImages(form(), options, signal);
           const standIn = standInFor(options, source);
           const trainData = toy
             ? await worker.ask("toyFile", [toy, options.seed ?? 0])
@@ -60,6 +61,14 @@ export class Forecast {
   get busy(): boolean {
     return this.#action.busy;
   }
+}
+
+async function findImages(form: Settings, { model = "", trainData }: TrainOptions, signal: AbortSignal): Promise<void> {
+  const isOwn = form.source === "files" || form.source === "pasted";
+  const hasImages = isOwn && (await worker.ask("hasImages", [trainData as File[]], signal));
+  const readsImages = hasImages && (await worker.ask("readsImages", [model], signal));
+  signal.throwIfAborted();
+  Object.assign(form, { hasImages, readsImages });
 }
 
 /** The built-in book is not downloaded, and pairs are not made, until a run starts. */

@@ -118,6 +118,17 @@ class Pipeline {
     }
   }
 
+  /** Gives the stage in view a picked folder's files, or what was dropped, as its data. */
+  async takeFolder(given: readonly (File | FileSystemEntry)[]): Promise<void> {
+    const form = this.forms[this.task];
+    try {
+      const files = await (await import("./folders.ts")).dataIn(given);
+      if (form.task === this.task) form.take(files);
+    } catch (error) {
+      this.problem = messageOf(error);
+    }
+  }
+
   /** A new run of the stage in view. The one before stays in the store. */
   start(once = false): void {
     const { task } = this;

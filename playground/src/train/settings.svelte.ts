@@ -4,6 +4,7 @@
 import {
   givenOptions,
   InputError,
+  isImageName,
   override,
   PRESETS,
   type Progress,
@@ -16,12 +17,25 @@ import { route } from "../shell/route.svelte.ts";
 import { TOYS } from "../toys/toys.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";
-import { fieldsOf } from "./fields.ts";
+import { type FieldInfo, fieldsOf } from "./fields.ts";
 import type { Run } from "./run.svelte.ts";
-import { ADAPTING, cadences, LORA_RANK, pretraining, STAGES, TASKS, type Task } from "./stages.ts";
+import {
+  ADAPTING,
+  CAPTIONING,
+  cadences,
+  LORA_RANK,
+  pretraining,
+  SEQ_LEN_WITH_IMAGES,
+  STAGES,
+  TASKS,
+  type Task,
+  VISION_PRESET,
+} from "./stages.ts";
 
 /** Of the user's own data, a tenth is held out for validation, but no more than this. */
 const MOST_HELD_OUT_BYTES = 12_000;
+/** An image file counts as this much text, since a model is shown all images at one size. */
+const IMAGE_BYTES = 300;
 
 /** The parts of the address that are no settings of the library. */
 const PAGE_PARAMETERS = ["run", "hub", "rule", "letter", "embed", "hide"];
@@ -36,6 +50,9 @@ export interface Surroundings {
 export class Settings {
   pasted = $state("");
   files = $state.raw<File[]>([]);
+  /** Whether the user's own data has images, and whether the model reads them. The forecast finds out. */
+  hasImages = $state(false);
+  readsImages = $state(false);
   /** A Hugging Face model that the user has opened, and where the worker finds it. One from files has no id. */
   opened = $state.raw<{ label: string; path: string; id?: string }>();
   /** A download goes on while the visitor looks elsewhere. */
@@ -56,13 +73,21 @@ export class Settings {
       this.task === "pretrain"
         ? { random: "Random weights" }
         : { ...trained(before), starter: "The starter model", ...trained(first) };
+    if (this.task === "sft") ready.random = "Random weights";
     return { ...ready, hub: "A Hugging Face model, by id", files: "A Hugging Face model, from files" };
   }
 
   get origin(): string {
-    // A model that only sorts or adds writes nothing for a rule to prefer.
-    const solvesPuzzles = this.task === "dpo" && (this.around.runs.sft?.toy ?? "reviews") !== "reviews";
-    return chosen("from", this.origins, solvesPuzzles ? "starter" : undefined);
+    // A model that only sorts, adds or names images writes nothing for a rule to prefer.
+    const tuned = this.task === "dpo" ? this.around.runs.sft : undefined;
+    const namesImages = tuned?.options.model === VISION_PRESET && chosen("data", this.sources) === "samples";
+    return chosen("from", this.origins, namesImages || (tuned?.toy ?? "reviews") !== "reviews" ? "starter" : undefined);
+  }
+
+  /** Pretraining would leave an image tower as random as it found it. */
+  get presets(): Partial<typeof PRESETS> {
+    const { [VISION_PRESET]: _, ...forText } = PRESETS;
+    return this.task === "pretrain" ? forText : PRESETS;
   }
 
   get sources(): Record<string, string> {
@@ -76,6 +101,35 @@ export class Settings {
 
   get toy(): keyof typeof TOYS | undefined {
     return Object.hasOwn(TOYS, this.source) ? (this.source as keyof typeof TOYS) : undefined;
+  }
+
+  /** New files replace the old. But images and the rows that name them may come one after the other. */
+  take(files: File[]): void {
+    const complete = areImages(this.files)
+      ? areImages(files) || !files.some(isImage)
+      : areImages(files) && this.hasImages;
+    const names = new Set(files.map(({ name }) => name));
+    const kept = complete && this.source === "files" ? this.files.filter(({ name }) => !names.has(name)) : [];
+    this.files = [...files, ...kept];
+    route.set({ data: "files" });
+  }
+
+  /** What to add, if there are only images. */
+  get lack(): string | undefined {
+    if (this.source !== "files" || !areImages(this.files)) return undefined;
+    const name = JSON.stringify(this.files[0].name.replace(/^.*\//, ""));
+    return `These images have no captions. Add a metadata.jsonl with a line for each, such as\n{"file_name": ${name}, "text": "What it shows"}`;
+  }
+
+  /** The data has images that this run would not look at. */
+  get missesImages(): boolean {
+    return this.hasImages && (this.task === "pretrain" || !this.readsImages);
+  }
+
+  /** A setting that the address gives is shown even where it does not apply, so that it can be taken back. */
+  get fields(): FieldInfo[] {
+    const trainsOnImages = this.hasImages && this.readsImages;
+    return fieldsOf(this.task).filter(({ key }) => key !== "trainVision" || trainsOnImages || route.params[key]);
   }
 
   /** The address of a model's page stands for its id. */
@@ -99,7 +153,7 @@ export class Settings {
   /** What the worker calls the model. Undefined while one is still to be opened. */
   get model(): string | undefined {
     const { origin } = this;
-    if (origin === "random") return chosen("model", PRESETS, this.around.size);
+    if (origin === "random") return chosen("model", this.presets, this.around.size);
     if (origin === "starter") return STARTER;
     if (origin !== "hub" && origin !== "files") return this.around.runs[origin as Task]?.weights;
     return this.opened?.id === (origin === "hub" ? this.hubId : undefined) ? this.opened?.path : undefined;
@@ -111,7 +165,7 @@ export class Settings {
     const choices = new Map<string, object>([
       ["stage", STAGES],
       ["from", this.origins],
-      ["model", PRESETS],
+      ["model", this.presets],
       ["data", this.sources],
     ]);
     const known = [...PAGE_PARAMETERS, ...fieldsOf(this.task).map(({ key }) => key)];
@@ -157,13 +211,17 @@ export class Settings {
     if (task === "pretrain") options = pretraining(this.model ?? "");
     if (task === "dpo") options = DPO_DEMO;
     if (own && task !== "pretrain") options = { ...options, seqLen: 256, batchSize: 4 };
-    if (opened || inherits)
+    if (this.model === VISION_PRESET && own) options = CAPTIONING;
+    if (opened || inherits) {
       options = { ...ADAPTING, trainData: options.trainData, loraR: inherits ? undefined : LORA_RANK };
+      if (this.hasImages && !this.missesImages) options = { ...options, seqLen: SEQ_LEN_WITH_IMAGES };
+    }
     // The base that had to be rounded for one stage would not fit unrounded in the next.
     if (inherits) options = { ...options, quantize: this.around.runs[origin as Task]?.options.quantize };
     if (toy) options = { ...options, samplePrompt: TOYS[toy].prompt };
     if (own) {
-      const bytes = source === "files" ? this.files.reduce((sum, { size }) => sum + size, 0) : this.pasted.length;
+      const inFiles = this.files.reduce((sum, file) => sum + (isImage(file) ? IMAGE_BYTES : file.size), 0);
+      const bytes = source === "files" ? inFiles : this.pasted.length;
       options = {
         ...options,
         samplePrompt: "",
@@ -172,12 +230,13 @@ export class Settings {
     }
     const steps = Number(route.params.maxSteps);
     const length = Number.isSafeInteger(steps) && steps > 0 ? steps : (options.maxSteps ?? 500);
-    return { tune: "off", ...options, ...cadences(length) };
+    return { tune: "off", ...options, ...cadences(length), ...(options.sampleEvery === 0 && { sampleEvery: 0 }) };
   }
 
   #ownData(): TrainOptions {
     if (this.source === "files") {
       if (this.files.length === 0) throw new InputError("Choose or drop a file to train on.");
+      if (this.lack) throw new InputError(this.lack);
       return { trainData: this.files };
     }
     if (this.source !== "pasted") return {};
@@ -185,6 +244,14 @@ export class Settings {
     // In fine-tuning, the content tells the format.
     return { trainData: [new File([this.pasted], this.task === "pretrain" ? "Pasted text.txt" : "Pasted rows")] };
   }
+}
+
+function isImage({ name }: File): boolean {
+  return isImageName(name);
+}
+
+function areImages(files: readonly File[]): boolean {
+  return files.length > 0 && files.every(isImage);
 }
 
 /** The address's choice if it is one of these, or else the usual one. */

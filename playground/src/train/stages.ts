@@ -41,7 +41,7 @@ export const STAGES: Readonly<Record<Task, Stage>> = {
     loss: "Here the loss is the model's surprise at the answers alone.",
     data: Object.fromEntries(Object.entries(TOYS).map(([name, { label }]) => [name, label])),
     plain: ["maxSteps", "lr", "loraR"],
-    formats: "JSON, CSV or Parquet, with a prompt and a completion, or with messages",
+    formats: "JSON, CSV or Parquet, with a prompt and a completion, or with messages. Images come with captions",
   },
   dpo: {
     label: "DPO",
@@ -64,9 +64,26 @@ export function pretraining(model: string): TrainOptions {
   return { ...DEMO, ...(model !== DEMO.model && LARGER), trainData: BUILT_IN_TEXT };
 }
 
+/** The one preset that reads images. */
+export const VISION_PRESET = "vision-tiny";
+
+/** Under these it learns short captions from random weights. A sample would be written with no image to describe. */
+export const CAPTIONING: TrainOptions = {
+  seqLen: 256,
+  batchSize: 8,
+  maxSteps: 250,
+  lr: 2e-3,
+  schedule: "linear",
+  warmupRatio: 0.1,
+  adamBeta2: 0.95,
+  sampleEvery: 0,
+};
+
 /** For a real checkpoint, whose weights stay frozen. The rate is left to the library. */
 export const ADAPTING: TrainOptions = { batchSize: 2, seqLen: 256, maxSteps: 100, sampleTokens: 40 };
 export const LORA_RANK = 8;
+/** Gemma 3 takes 256 tokens for each image. */
+export const SEQ_LEN_WITH_IMAGES = 1024;
 
 /** How often a run of this length reports. Each logged step waits for the GPU, which in Firefox takes 0.1 s. */
 export function cadences(steps: number): TrainOptions {

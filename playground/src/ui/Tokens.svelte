@@ -1,10 +1,14 @@
 <script lang="ts" module>
+  import type { Square } from "../images/jobs.ts";
+
   export interface Token {
     readonly text: string;
     /** From -1, in the colour of what is pushed down, to 1, in the accent. Default: no colour. */
     readonly shade?: number;
     /** Shown on hover. */
     readonly title?: string;
+    /** It is shown in the text's place, and the text says what it is. */
+    readonly image?: Square;
   }
 </script>
 
@@ -19,8 +23,14 @@
 </script>
 
 <p class={{ ruled }}>
-  {#each tokens as { text, shade, title }, index (index)}
-    <span {title} style:background={wash(shade)}>{text}</span>
+  {#each tokens as { text, shade, title, image }, index (index)}
+    {#if image}
+      {#await import("../images/Pixels.svelte") then { default: Pixels }}
+        <Pixels {image} label={text} />
+      {/await}
+    {:else}
+      <span {title} style:background={wash(shade)}>{text}</span>
+    {/if}
   {/each}
 </p>
 

@@ -14,8 +14,10 @@ async function otherJobs() {
   return { ...preferences, ...inside, ...runs, ...bench };
 }
 
+const imageJobs = () => import("../images/jobs.ts");
 const speechJobs = () => import("../lessons/speech/jobs.ts");
 
-export type Jobs = typeof training & Awaited<ReturnType<typeof otherJobs>> & Awaited<ReturnType<typeof speechJobs>>;
+type Loaded<Load extends () => unknown> = Awaited<ReturnType<Load>>;
+export type Jobs = typeof training & Loaded<typeof otherJobs> & Loaded<typeof imageJobs> & Loaded<typeof speechJobs>;
 
-serve(training, otherJobs, speechJobs);
+serve(training, otherJobs, imageJobs, speechJobs);
