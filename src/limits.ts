@@ -39,9 +39,9 @@ export const MAX_TRANSCRIPT_LENGTH = 2 ** 17;
 
 /** The file is in memory whole. */
 export const MAX_IMAGE_BYTES = 128 * 2 ** 20;
-/** A photograph of 64 megapixels fits. While it is decoded, a pixel takes up to 15 bytes. */
+/** A photograph of 64 megapixels fits. At worst, as a progressive JPEG, it takes 2 GB to decode. */
 export const MAX_IMAGE_PIXELS = 2 ** 26;
-/** Resizing first gives every row its new width, however many there are. */
+/** Resizing lists weights for each pixel of a side, and reading a PNG makes a view of each row. */
 export const MAX_IMAGE_SIDE = 2 ** 15;
 /** A PNG's chunks, which mostly hold 8 KiB or more, or a JPEG's segments. */
 export const MAX_IMAGE_BLOCKS = 2 ** 15;

@@ -1,13 +1,12 @@
-// JPEG, decoded by libjpeg-turbo as in Pillow: other decoders round and spread colour differently. This build of it is
-// plain JavaScript, so it needs no file beside it and no leave from a content security policy. It has no limits of
-// its own, so the file's segments are walked here first, and it is given only those that make the picture.
+// JPEG: a list of segments, each behind a marker. The decoder has no limits of its own, so they are walked here first,
+// and it is given only those that make the picture.
 
-import type { Libjpeg } from "@cornerstonejs/codec-libjpeg-turbo-8bit/decode";
 import { concatBytes } from "@noble/hashes/utils.js";
 import { MAX_IMAGE_BLOCKS, MAX_JPEG_SCANS } from "../limits.ts";
 import { latin1 } from "./encodings.ts";
 import { orientationIn } from "./exif.ts";
-import { cutImage, damagedImage, type ParsedImage, type Size, unreadImage } from "./image-shared.ts";
+import { cutImage, damagedImage, type ParsedImage, unreadImage } from "./image-shared.ts";
+import { decodeJpeg } from "./libjpeg.ts";
 import { viewOf } from "./words.ts";
 
 const MARKER = { progressive: 0xc2, start: 0xd8, end: 0xd9, scan: 0xda, jfif: 0xe0, metadata: 0xe1, adobe: 0xee };
@@ -17,8 +16,6 @@ const RARE_FRAMES = [0xc3, 0xc5, 0xc6, 0xc7, 0xc9, 0xca, 0xcb, 0xcd, 0xce, 0xcf,
 /** Huffman codes, quantisers, the restart interval, and the colour space. */
 const TABLES = [0xc4, 0xdb, 0xdd, MARKER.adobe];
 const JFIF_VERSION_AT = 9;
-/** The library's memory never shrinks. Past this, it is let go. */
-const KEPT_MEMORY_BYTES = 2 ** 28;
 
 interface Segment {
   readonly marker: number;
@@ -58,7 +55,7 @@ export function parseJpeg(name: string, bytes: Uint8Array): ParsedImage | undefi
       // Each block of 8 x 8 takes a bit at least.
       if (size.width * size.height > 8 * 64 * scans.reduce((sum, { coded }) => sum + coded.length, 0))
         throw damagedImage(name, "it has fewer pixels than its header says");
-      return decode(name, essentials(segments, frames[0].marker === MARKER.progressive), size);
+      return decodeJpeg(name, essentials(segments, frames[0].marker === MARKER.progressive), size);
     },
   };
 }
@@ -98,28 +95,4 @@ function essentials(segments: readonly Segment[], isProgressive: boolean): Uint8
     return isProgressive ? [bytes, coded] : [bytes.subarray(0, -3), Uint8Array.of(0, 63, 0), coded];
   });
   return concatBytes(Uint8Array.of(0xff, MARKER.start), ...parts);
-}
-
-/** A copy of the library that is in good order and not in use. */
-let idle: Libjpeg | undefined;
-
-async function decode(name: string, file: Uint8Array, { width, height }: Size): Promise<Uint8Array> {
-  const { default: start } = await import("@cornerstonejs/codec-libjpeg-turbo-8bit/decode");
-  const library = idle ?? (await start());
-  // A failure leaves its stack and memory in disorder, so it is put back only after a success.
-  idle = undefined;
-  const decoder = new library.JPEGDecoder();
-  decoder.getEncodedBuffer(file.length).set(file);
-  try {
-    decoder.decode();
-  } catch {
-    throw damagedImage(name, "its pixels cannot be decoded");
-  }
-  const decoded = decoder.getDecodedBuffer();
-  const rgb = new Uint8Array(3 * width * height);
-  if (decoded.length === rgb.length) rgb.set(decoded);
-  else for (let i = 0; i < decoded.length; i++) rgb[3 * i] = rgb[3 * i + 1] = rgb[3 * i + 2] = decoded[i];
-  decoder.delete();
-  if (library.HEAPU8.length <= KEPT_MEMORY_BYTES) idle = library;
-  return rgb;
 }

@@ -1,13 +1,15 @@
-// The compiled image readers, bundled into a worker of a user's app, under a policy that allows no eval.
+// The compiled image readers, in a worker of a user's Vite app.
 
 import { deflateSync } from "node:zlib";
-import { expect, onTestFinished, test } from "vitest";
+import type { Browser } from "playwright-core";
+import { createServer } from "vite";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { loadPixels } from "../../src/data/images/pixels.ts";
 import { bytesSource } from "../../src/formats/store.ts";
 import { JPEGS, patchedJpeg } from "../formats/image-fixtures.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { png, pngAround, speckle } from "../support/images.ts";
-import { serveUserApp } from "../support/vite-app.ts";
+import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
 
 declare global {
   /** In the page: the worker's answer. */
@@ -29,11 +31,9 @@ const APP = {
       postMessage(await loadPixels(bytesSource("cat", Uint8Array.from(bytes)), options).then((rgb) => [...rgb], String));`,
 };
 
-test.skipIf(skipChromium)("a worker in Chromium gives Node's bytes, and Node's refusals", async () => {
-  const [browser, site] = await Promise.all([launchChromium(), serveUserApp(APP)]);
-  onTestFinished(() => Promise.all([browser.close(), site.close()]).then(() => {}));
+async function expectNodesAnswers(browser: Browser, url: string): Promise<void> {
   const page = await browser.newPage();
-  await page.goto(site.url);
+  await page.goto(url);
 
   const row = deflateSync(Uint8Array.of(0, 1, 2, 3));
   const broken = [
@@ -53,4 +53,22 @@ test.skipIf(skipChromium)("a worker in Chromium gives Node's bytes, and Node's r
       expect(await page.evaluate((job) => pixelsOf(job), { bytes: [...bytes], options })).toEqual(inNode);
     }
   }
+}
+
+describe.skipIf(skipChromium)("a worker in Chromium gives Node's bytes, and Node's refusals", () => {
+  let browser: Browser;
+  let site: BuiltSite;
+  beforeAll(async () => {
+    [browser, site] = await Promise.all([launchChromium(), serveUserApp(APP)]);
+  });
+  afterAll(() => Promise.all([browser?.close(), site?.close()]));
+
+  test("once built, under a policy that allows no eval", () => expectNodesAnswers(browser, site.url));
+
+  test("on the development server, which leaves the JPEG library as it is", async () => {
+    const server = await createServer({ root: site.folder, logLevel: "error", server: { host: "127.0.0.1", port: 0 } });
+    onTestFinished(() => server.close());
+    await server.listen();
+    await expectNodesAnswers(browser, server.resolvedUrls?.local[0] as string);
+  });
 });
