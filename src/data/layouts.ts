@@ -5,8 +5,9 @@ import { InputError } from "../errors.ts";
 import { isJsonObject } from "../formats/text.ts";
 import type { Message, Variables } from "./chat.ts";
 import { columnImages, likelyImageColumn, NO_IMAGES } from "./images/columns.ts";
-import { CAPTION_PROMPT, type ImageRef, imagesIn, placeImages, withoutImages } from "./images/parts.ts";
-import { fieldsOf, OUR_ROLES, plainKey, readCell, sameMessage, textOf, unpacked } from "./messages.ts";
+import { CAPTION_PROMPT, type ImageRef, placeImages, withoutImages } from "./images/parts.ts";
+import { fieldsOf, OUR_ROLES, plainKey, readCell, textOf, unpacked } from "./messages.ts";
+import { asTurns, joinTurns, sharedText, sharedTurns } from "./turns.ts";
 
 /** One answer for SFT; the chosen and the rejected for DPO. Without a prompt, the answer is a whole document. */
 export interface PlainRow {
@@ -69,7 +70,7 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
   const expectsImages = options.readsImages && !ignoresImages;
   const taken = new Set(mapped.values());
   const roles = new Set(OUR_ROLES);
-  let hasPrompts = false;
+  let [hasPrompts, hasFiles] = [false, false];
 
   return (row, inTable = false) => {
     const result = readRow(row, inTable);
@@ -110,7 +111,10 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     const hasAnswerColumn = fields.completion !== undefined && !taken.has("label");
     for (const name of taken) if (!keys.includes(name)) missing(name);
     const images = ignoresImages ? [] : columnImages(found, fields.image, mapped.has("image"));
-    if (!pairs && /^(false|0)$/i.test(String(found.label)) && (found.label === false || hasAnswerColumn))
+    hasFiles ||= images.length > 0 && found.file_name !== undefined;
+    // Beside a caption, a label is the image's class.
+    const isRated = hasAnswerColumn || (found.label === false && !(images.length > 0 && fields.text));
+    if (!pairs && isRated && /^(false|0)$/i.test(String(found.label)))
       throw new InputError('"label" marks the answer as a bad one');
     // OpenAI's preference layout wraps the prompt's messages and tools.
     const input = unpacked(fields.input);
@@ -153,10 +157,15 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     const isCaption = images.length > 0 && !PROMPTS.some((column) => keys.includes(mapped.get(column) ?? column));
     const isWhole = (column: Column): boolean => asTurns(cell(column) ?? "", "assistant")[0].role !== "assistant";
     const prompt = asking ?? (isCaption && !isWhole("chosen") && !isWhole("completion") ? CAPTION_PROMPT : undefined);
+    if (prompt !== asking)
+      note(`With no prompt column, the prompt is "${prompt}". Name one with --columns prompt=NAME.`);
     if (!pairs && fields.text !== undefined && (named("text") || (prompt === undefined && !hasAnswer))) {
-      if (expectsImages)
-        for (const name of ["image", "images", "file_name"])
-          if (keys.includes(name) && isBlank(found[name])) missing(name);
+      // A caption that has lost its image must not pass for a document.
+      const lost = ["image", "images", "file_name"].find((name) => keys.includes(name)) ?? (hasFiles && "file_name");
+      if (expectsImages && lost) {
+        if (isBlank(found[lost])) missing(lost);
+        throw new InputError(`"${lost}" names no image. For text alone, add --columns image=${NO_IMAGES}`);
+      }
       const text = cell("text") ?? lacks("text");
       return typeof text === "string" ? plain({ answers: [text] }) : chat([text], 0);
     }
@@ -261,46 +270,6 @@ function readHistory(value: unknown): Message[] {
     if (!Array.isArray(turn)) return asTurns(readCell(turn, "history"), "user");
     return ["user", "assistant"].map((role, i) => ({ role, content: textOf(turn[i]) ?? "" }));
   });
-}
-
-function asTurns(cell: Cell, role: string): Message[] {
-  return typeof cell === "string" ? [{ role, content: cell }] : cell;
-}
-
-/** The prompt and then the reply, which may repeat some or all of the prompt's turns. */
-function joinTurns(prompt: Message[], reply: Message[]): Message[] {
-  if (reply[0].role === "assistant" || reply[0].role === "tool") return [...prompt, ...reply];
-  const repeats = (start: number): boolean =>
-    prompt.slice(start, start + reply.length - 1).every((message, i) => sameMessage(message, reply[i]));
-  const start = prompt.findIndex((_, i) => repeats(i));
-  // A turn that is repeated without its images still has them.
-  const repeated = (message: Message, i: number): Message =>
-    !message.parts && i < reply.length - 1 && prompt[start + i]?.parts ? prompt[start + i] : message;
-  if (start >= 0) return [...prompt.slice(0, start), ...reply.map(repeated)];
-  if (prompt.at(-1)?.role === "assistant") return [...prompt, ...reply];
-  if (imagesIn(prompt).length > imagesIn(reply).length)
-    throw new InputError("the answer's own prompt lacks the images");
-  return [...prompt.filter(({ role }) => role === "system" && reply[0].role !== "system"), ...reply];
-}
-
-/** How many turns come before the answers: those that a pair shares, or all up to the user's last. */
-function sharedTurns([first, second]: Message[][]): number {
-  if (!second) return first.map(({ role }) => role).lastIndexOf("user") + 1;
-  let count = 0;
-  while (count < Math.min(first.length, second.length) - 1 && sameMessage(first[count], second[count])) count++;
-  if ([first, second].some((chat) => chat[count].role !== "assistant" && count < chat.length - 1)) {
-    throw new InputError("chosen and rejected answer different prompts");
-  }
-  return count;
-}
-
-/** The length of an implicit prompt, by TRL's rule: a space before the first difference goes to the answers. */
-function sharedText(a: string, b: string): number {
-  const limit = Math.min(a.length, b.length);
-  let length = 0;
-  while (length < limit && a[length] === b[length]) length++;
-  if (length > 0 && (length === limit || a[length - 1] === " ")) length--;
-  return /[\uD800-\uDBFF]/.test(a.charAt(length - 1)) ? length - 1 : length;
 }
 
 function chatRow(chats: Message[][], promptTurns: number, fields: Fields, systemPrompt?: string): ChatRow {

@@ -63,14 +63,16 @@ export class ParquetPlaces {
   private watched(compressors: Compressors | undefined): Compressors {
     const codecs = ["SNAPPY", ...Object.keys(compressors ?? {})] as CompressionCodec[];
     const entries = codecs.map((codec) => {
-      const unpack: Page["unpack"] = (packed, size) => decompressPage(packed, size, codec, compressors);
+      const unpack: Page["unpack"] = (packed, size) => {
+        const bytes = decompressPage(packed, size, codec, compressors);
+        // A decompressor may give a view of its input, or of memory that it uses again.
+        return bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
+      };
       const watch: Page["unpack"] = (packed, size) => {
         const [bytes, from] = [unpack(packed, size), this.origins.get(packed.buffer)];
         const page = from && { start: from.start + packed.byteOffset, packedSize: packed.length, size, unpack };
-        // A decompressor may give a view of its input, or of memory that it uses again.
-        const own = bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
-        if (page) this.origins.set(own.buffer, { start: 0, page });
-        return own;
+        if (page) this.origins.set(bytes.buffer, { start: 0, page });
+        return bytes;
       };
       return [codec, watch];
     });
@@ -87,9 +89,9 @@ export class ParquetPlaces {
 function rereader(source: ByteSource, page: Page | undefined, start: number, length: number): Reread {
   if (!page) return () => source.read(start, length);
   const unpacked = async (): Promise<Uint8Array> => {
-    const packed = new Uint8Array(await source.read(page.start, page.packedSize));
+    const packed = await source.read(page.start, page.packedSize);
     try {
-      return new Uint8Array(page.unpack(packed, page.size));
+      return page.unpack(packed, page.size);
     } catch (cause) {
       throw new InputError(`${source.name} has changed since it was opened.`, { cause });
     }

@@ -118,7 +118,7 @@ test.each<[object, string]>([
   [{ chosen: [q, a], rejected: [user("r"), b] }, "different prompts"],
   [{ prompt: [q], chosen: [assistant("")], rejected: [b] }, "assistant message is empty"],
   [{ prompt: ["q"], chosen: "a", rejected: "b" }, '"prompt" must hold text, or messages'],
-  [{ prompt: [{ role: "user", content: [{ type: "image" }] }], chosen: "a", rejected: "b" }, "not text (image)"],
+  [{ prompt: [{ role: "user", content: [{ type: "audio" }] }], chosen: "a", rejected: "b" }, "not text (audio)"],
   [{ prompt: [q], chosen: "a", rejected: "b", tools: "[oops" }, '"tools" must be a JSON list'],
 ])("the pair %j is unusable", async (row, reason) => {
   await expect(dpo(row)).rejects.toThrow(reason);

@@ -1,7 +1,7 @@
 // The columns that hold a row's images.
 
 import { isJsonObject } from "../../formats/text.ts";
-import { unpacked } from "../messages.ts";
+import { textOf, unpacked } from "../messages.ts";
 import { isImageName } from "./names.ts";
 import { type ImageRef, readImageRef } from "./parts.ts";
 
@@ -23,7 +23,9 @@ export function columnImages(found: Record<string, unknown>, value: unknown, isN
 
 /** The first column that seems to hold an image. */
 export function likelyImageColumn(found: Record<string, unknown>): string | undefined {
-  return Object.keys(found).find((key) => looksLikeImage([found[key]].flat()[0]));
+  return Object.keys(found).find((key) =>
+    [found[key]].flat().some((value) => looksLikeImage(value) && !/\s/.test(textOf(value) ?? "")),
+  );
 }
 
 function looksLikeImage(value: unknown): boolean {
