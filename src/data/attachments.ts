@@ -162,3 +162,12 @@ function pathOf(blob: Blob & { name?: string; webkitRelativePath?: string }): st
 function folderOf(path: string): string {
   return path.slice(0, Math.max(path.lastIndexOf("/"), path.lastIndexOf("\\")) + 1);
 }
+
+/** A fault in a file that a row names also says where the row is. */
+export async function located<T>(where: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (cause) {
+    throw cause instanceof InputError ? new InputError(`${where}: ${cause.message}`, { cause }) : cause;
+  }
+}

@@ -2,12 +2,16 @@
 
 import { InputError } from "../errors.ts";
 import { isJsonObject, jsonText } from "../formats/text.ts";
-import { imagesIn, type Part } from "./images/parts.ts";
 import { type ImageTokens, type ImageWriter, imageTokensOf, imageWriter } from "./images/tokens.ts";
 import { compileJinja } from "./jinja.ts";
 import { RunawayTemplate } from "./jinja-meter.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "./tokenizer.ts";
 import { type AddedToken, ESCAPE } from "./tokenizer-json.ts";
+
+/** A path, a URL, or the bytes of a file. */
+export type ImageRef = string | Uint8Array;
+
+export type Part = { type: "text"; text: string } | { type: "image"; image?: ImageRef };
 
 export interface Message {
   /** "system", "user", "assistant" or "tool". */
@@ -45,6 +49,10 @@ export function withChatTemplate(tokenizer: Tokenizer, template?: string): Token
   const { chat_template: _, ...config } = JSON.parse(tokenizer.files[CONFIG_FILE]);
   const text = template ?? own.default ?? defaultTemplate(tokenizer);
   return { ...tokenizer, files: { ...tokenizer.files, [CONFIG_FILE]: jsonText(config), [TEMPLATE_FILE]: text } };
+}
+
+export function imagesIn(chat: readonly Message[]): (ImageRef | undefined)[] {
+  return chat.flatMap(({ parts = [] }) => parts.flatMap((part) => (part.type === "image" ? [part.image] : [])));
 }
 
 export function hasChatTemplate(tokenizer: Tokenizer): boolean {

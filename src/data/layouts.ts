@@ -3,9 +3,9 @@
 
 import { InputError } from "../errors.ts";
 import { isJsonObject } from "../formats/text.ts";
-import type { Message, Variables } from "./chat.ts";
+import type { ImageRef, Message, Variables } from "./chat.ts";
 import { columnImages, likelyImageColumn, NO_IMAGES } from "./images/columns.ts";
-import { CAPTION_PROMPT, type ImageRef, placeImages, withoutImages } from "./images/parts.ts";
+import { CAPTION_PROMPT, placeImages, withoutImages } from "./images/parts.ts";
 import { fieldsOf, OUR_ROLES, plainKey, readCell, textOf, unpacked } from "./messages.ts";
 import { asTurns, joinTurns, sharedText, sharedTurns } from "./turns.ts";
 

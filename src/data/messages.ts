@@ -2,8 +2,8 @@
 
 import { InputError } from "../errors.ts";
 import { isJsonObject, parseJson } from "../formats/text.ts";
-import type { Message } from "./chat.ts";
-import { type Part, readImageRef } from "./images/parts.ts";
+import type { Message, Part } from "./chat.ts";
+import { readImageRef } from "./images/parts.ts";
 import { lossOf } from "./lost-cells.ts";
 
 const ROLES = new Map(

@@ -1,8 +1,7 @@
 // How a prompt and an answer make one conversation, and where two answers to one prompt part.
 
 import { InputError } from "../errors.ts";
-import type { Message } from "./chat.ts";
-import { imagesIn } from "./images/parts.ts";
+import { imagesIn, type Message } from "./chat.ts";
 import { sameMessage } from "./messages.ts";
 
 export function asTurns(cell: string | Message[], role: string): Message[] {

@@ -1,11 +1,10 @@
 // Each task's data, opened and split into rows for training and rows for evaluation.
 
-import type { DataFile } from "../data/attachments.ts";
 import { type Corpus, openCorpus } from "../data/corpus.ts";
 import { openSplits } from "../data/files.ts";
 import { type ByteSource, blobSource, bytesSource, type Store } from "../formats/store.ts";
 import { BUILT_IN_TEXT, type RunConfig } from "./config.ts";
-import type { Work } from "./job.ts";
+import type { Dataset, Files, InputFile } from "./dataset.ts";
 import { configOf, type ModelSource } from "./model-source.ts";
 import { standInNotes, standInRows, standsIn } from "./stand-in.ts";
 import type { Rows, Task, TaskSettings } from "./task.ts";
@@ -13,27 +12,7 @@ import { dpoTask } from "./tasks/dpo.ts";
 import { pretrainTask, windowsOf } from "./tasks/pretrain.ts";
 import { sftTask } from "./tasks/sft.ts";
 
-/** For fine-tuning it has `rows`, which finds the images that it names. */
-export type InputFile = ByteSource & { readonly rows?: DataFile };
-
-export interface Files {
-  readonly train: readonly InputFile[];
-  readonly validation: readonly InputFile[];
-}
-
-export interface Dataset {
-  readonly task: Task;
-  readonly train: Rows<unknown>;
-  readonly validation: Rows<unknown> | undefined;
-  /** The most positions in a row. */
-  readonly longest: number;
-  /** With the template and the stop tokens that the rows use. */
-  readonly source: ModelSource;
-  readonly notes: readonly string[];
-  /** Whether any row has one, in training or in validation. */
-  readonly hasImages: boolean;
-  readonly dataFiles?: Work["dataFiles"];
-}
+export type { Dataset };
 
 /** The files behind paths, globs and Blobs. A folder that is laid out in splits gives both kinds. */
 export async function openInputs(store: Store, inputs: readonly (string | Blob)[], task?: string): Promise<Files> {

@@ -14,7 +14,7 @@ import { readText } from "../formats/text.ts";
 import type { ShownImage, VisionConfig } from "../formats/vision-config.ts";
 import { heldOut } from "./batching.ts";
 import type { RunConfig } from "./config.ts";
-import type { Dataset, Files, InputFile } from "./datasets.ts";
+import type { Dataset, Files, InputFile } from "./dataset.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
 import type { Rows, Task, TaskSettings } from "./task.ts";
 import { dpoTask } from "./tasks/dpo.ts";

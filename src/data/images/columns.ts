@@ -1,9 +1,10 @@
 // The columns that hold a row's images.
 
 import { isJsonObject } from "../../formats/text.ts";
+import type { ImageRef } from "../chat.ts";
 import { textOf, unpacked } from "../messages.ts";
 import { isImageName } from "./names.ts";
-import { type ImageRef, readImageRef } from "./parts.ts";
+import { readImageRef } from "./parts.ts";
 
 /** With --columns image=none, the rows are read as if they had no images. */
 export const NO_IMAGES = "none";

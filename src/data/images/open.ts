@@ -9,9 +9,9 @@ import type { DataRecord, Reread } from "../../formats/records-shared.ts";
 import { type ByteSource, bytesSource } from "../../formats/store.ts";
 import type { VisionConfig } from "../../formats/vision-config.ts";
 import { MAX_HELD_IMAGE_BYTES } from "../../limits.ts";
-import type { DataFile } from "../attachments.ts";
+import { type DataFile, located } from "../attachments.ts";
+import type { ImageRef } from "../chat.ts";
 import { bytesOfDataUrl, dataUrlFinder, isDataUrl } from "./data-urls.ts";
-import type { ImageRef } from "./parts.ts";
 import { loadPixels } from "./pixels.ts";
 
 export interface OpenImage {
@@ -105,12 +105,4 @@ async function markOf(source: ByteSource): Promise<string> {
     for (const share of [0, 0.5, 1])
       checksum.update(await source.read(Math.floor(share * (size - MARK_BYTES)), MARK_BYTES));
   return checksum.hex().slice(0, 16);
-}
-
-async function located<T>(where: string, work: Promise<T>): Promise<T> {
-  try {
-    return await work;
-  } catch (cause) {
-    throw cause instanceof InputError ? new InputError(`${where}: ${cause.message}`, { cause }) : cause;
-  }
 }

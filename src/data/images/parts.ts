@@ -3,12 +3,7 @@
 
 import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../formats/text.ts";
-import type { Message } from "../chat.ts";
-
-/** A path, a URL, or the bytes of a file. */
-export type ImageRef = string | Uint8Array;
-
-export type Part = { type: "text"; text: string } | { type: "image"; image?: ImageRef };
+import { type ImageRef, imagesIn, type Message, type Part } from "../chat.ts";
 
 /** What a caption is trained to answer. */
 export const CAPTION_PROMPT = "Describe this image.";
@@ -27,10 +22,6 @@ export function readImageRef(value: unknown, column: string): ImageRef | undefin
     if (inner instanceof Uint8Array || !isJsonObject(inner)) return readImageRef(inner, column);
   }
   throw new InputError(`"${column}" must give each image as a path, a data: URL or its bytes`);
-}
-
-export function imagesIn(chat: readonly Message[]): (ImageRef | undefined)[] {
-  return chat.flatMap(({ parts = [] }) => parts.flatMap((part) => (part.type === "image" ? [part.image] : [])));
 }
 
 export function withImagesFirst(message: Message, images: readonly (ImageRef | undefined)[]): Message {

@@ -8,7 +8,7 @@ import { type DataRecord, readRecords } from "../../formats/records.ts";
 import type { ByteSource, Store } from "../../formats/store.ts";
 import { readText } from "../../formats/text.ts";
 import { MAX_TRANSCRIPT_LENGTH } from "../../limits.ts";
-import { type Attachment, type DataFile, openDataFiles } from "../attachments.ts";
+import { type Attachment, type DataFile, located, openDataFiles } from "../attachments.ts";
 import { resting } from "../rest.ts";
 import { type ManifestRow, readManifestRow } from "./manifest-row.ts";
 import { loadSamples, resampledLength } from "./resample.ts";
@@ -200,12 +200,4 @@ async function openRecording(file: DataFile, path: string): Promise<Recording> {
 async function readTranscript(file: DataFile, path: string): Promise<string> {
   const { source } = await file.attach(path);
   return (await readText(source, MAX_TRANSCRIPT_LENGTH)).trim().replace(/[\r\n]+/g, " ");
-}
-
-async function located<T>(where: string, work: Promise<T>): Promise<T> {
-  try {
-    return await work;
-  } catch (cause) {
-    throw cause instanceof InputError ? new InputError(`${where}: ${cause.message}`, { cause }) : cause;
-  }
 }
