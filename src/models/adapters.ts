@@ -3,13 +3,14 @@
 import { hash32 } from "../data/random.ts";
 import { InputError } from "../errors.ts";
 import { type LoraConfig, loraScale } from "../formats/adapter-config.ts";
+import type { SafetensorsFile } from "../formats/safetensors.ts";
 import { Lora } from "../nn/lora.ts";
 import type { Decoder } from "./decoder.ts";
-import { blockLinears, rootOf } from "./weight-names.ts";
+import { bareName, blockLinears, rootOf } from "./weight-names.ts";
 import type { NamedTensor } from "./weights.ts";
 
 export interface Adapters {
-  /** With the layers' names in the place of "all-linear". */
+  /** With the layers' names in the place of "all-linear", and of an older version's paths. */
   readonly config: LoraConfig;
   /** A and B of each adapted layer, in turn. */
   readonly tensors: readonly NamedTensor[];
@@ -18,7 +19,11 @@ export interface Adapters {
 }
 
 type Rule = (path: string) => boolean;
-type Named = { readonly path: string; readonly stored: string };
+/** A layer's path in each version of transformers, and in the model's file. */
+type Named = { readonly paths: readonly string[]; readonly stored: string };
+
+/** What the targets mean in one version. `all` are the names on offer, and `idle` the targets that match no layer. */
+type Reading = { all: string[]; targets: LoraConfig["targets"]; taken: Set<Named>; idle: string[] };
 
 /** Layers outside the blocks, which PEFT can adapt and we cannot. */
 const TABLES = /(^|\.)(lm_head|embed_tokens|wte|wpe)$/;
@@ -26,28 +31,39 @@ const TABLES = /(^|\.)(lm_head|embed_tokens|wte|wpe)$/;
 /** PEFT's pattern for leaving out an image tower, whose layers have the same names as the decoder's. */
 export const WITHOUT_TOWER = ".*vision_tower.*";
 
-export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number): Adapters {
-  // PEFT names a layer by its place in transformers' model, which for Gemma 3 is not its name in the file.
-  const stacks = model.tower
-    ? [[model, "model.language_model."] as const, [model.tower, "model.vision_tower."] as const]
-    : [[model, rootOf(model)] as const];
-  const layers = stacks.flatMap(([stack, root]) =>
+/**
+ * PEFT names a layer by its place in transformers' model, which for Gemma 3 is not its name in the file. These are the
+ * places of the decoder and the tower in transformers 5, in 4.52 and before that. The first are the ones that are written.
+ */
+const GEMMA_ROOTS = [
+  ["model.language_model.", "model.vision_tower."],
+  ["model.language_model.", "model.vision_tower.vision_model."],
+  ["language_model.model.", "vision_tower.vision_model."],
+];
+
+/** `file` has a saved adapter's matrices. They tell for which version of transformers its targets were written. */
+export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, file?: SafetensorsFile): Adapters {
+  const [stacks, roots] = model.tower ? [[model, model.tower], GEMMA_ROOTS] : [[model], [[rootOf(model)]]];
+  const layers = stacks.flatMap((stack, index) =>
     blockLinears(stack).map(({ parts, ...layer }) => ({
       ...layer,
-      parts: parts.map((part) => ({ ...part, path: root + part.path, stored: rootOf(stack) + part.path })),
+      parts: parts.map((part) => ({
+        ...part,
+        paths: roots.map((each) => each[index] + part.path),
+        stored: rootOf(stack) + part.path,
+      })),
     })),
   );
-  // An older adapter's pattern may be written for the names in the file.
-  const fits = (rule: Rule, { path, stored }: Named): boolean => rule(path) || rule(stored);
-  const exceptions = rulesOf(lora.excluded ?? []);
-  const offered = layers.flatMap(({ parts }) => parts).filter((part) => !exceptions.some((rule) => fits(rule, part)));
-  const all = [...new Set(offered.map(({ path }) => path.slice(path.lastIndexOf(".") + 1)))];
-  const targets = [lora.targets].flat().includes("all-linear") ? all : lora.targets;
-  const matches = rulesOf(targets).map((rule) => offered.filter((part) => fits(rule, part)));
-  const taken = new Set<Named>(matches.flat());
+  const named = layers.flatMap(({ parts }) => parts);
+  const readings = roots.map((_, version) => readTargets(lora, named, version));
+  const inFile = new Set([...(file?.tensors.keys() ?? [])].map(bareName));
+  const fitsFile = ({ taken }: Reading): boolean =>
+    inFile.size === 2 * taken.size && [...taken].every((part) => inFile.has(bareName(keyOf(part, 0))));
+  const usable = readings.filter(({ taken }) => taken.size > 0);
+  const reading = usable.find(fitsFile) ?? usable[0] ?? readings[0];
+  const { all, targets, taken, idle } = reading;
 
   // PEFT passes over a name that the model lacks, so a saved list may hold other families' names. A user's is a typo.
-  const idle = [targets].flat().filter((_, index) => matches[index].length === 0);
   const wrong = lora.saved && taken.size > 0 ? idle.find((name) => TABLES.test(name)) : idle[0];
   if (wrong !== undefined) {
     throw new InputError(`LoRA: "${wrong}" is no linear layer of the blocks. This model has ${all.join(", ")}.`);
@@ -60,18 +76,29 @@ export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number): 
     const settings = { ...lora, scale: loraScale(lora), seed: hash32(seed, site, 0, 0) };
     const adapter = new Lora(model.device, inputs, outputs, chosen, settings);
     linear.adapter = adapter;
-    for (const [part, { path, stored }] of chosen.entries()) {
-      adapted.push(`${stored}.weight`);
-      for (const [which, piece] of adapter.matrices(part).entries()) {
-        tensors.push({
-          name: `base_model.model.${path}.lora_${"AB"[which]}.weight`,
-          shape: piece.shape,
-          pieces: [piece],
-        });
-      }
+    for (const [index, part] of chosen.entries()) {
+      adapted.push(`${part.stored}.weight`);
+      for (const [which, piece] of adapter.matrices(index).entries())
+        tensors.push({ name: keyOf(part, which), shape: piece.shape, pieces: [piece] });
     }
   }
-  return { config: { ...lora, targets }, tensors, adapted };
+  // Targets of an older version would not name the matrices that are written.
+  const listed = { targets: [...taken].map(({ paths }) => paths[0]), excluded: undefined };
+  return { config: { ...lora, ...(reading === readings[0] ? { targets } : listed) }, tensors, adapted };
+}
+
+function keyOf({ paths }: Named, which: number): string {
+  return `base_model.model.${paths[0]}.lora_${"AB"[which]}.weight`;
+}
+
+function readTargets(lora: LoraConfig, parts: readonly Named[], version: number): Reading {
+  const exceptions = rulesOf(lora.excluded ?? []);
+  const offered = parts.filter(({ paths }) => !exceptions.some((rule) => rule(paths[version])));
+  const all = [...new Set(offered.map(({ stored }) => stored.slice(stored.lastIndexOf(".") + 1)))];
+  const targets = [lora.targets].flat().includes("all-linear") ? all : lora.targets;
+  const matches = rulesOf(targets).map((rule) => offered.filter(({ paths }) => rule(paths[version])));
+  const idle = [targets].flat().filter((_, index) => matches[index].length === 0);
+  return { all, targets, taken: new Set(matches.flat()), idle };
 }
 
 function rulesOf(names: LoraConfig["targets"]): Rule[] {

@@ -70,14 +70,17 @@ export function isOfTower(name: string): boolean {
   return OF_TOWER.test(name);
 }
 
-/** The tensors under the names that `file` has for them. Each version of transformers nests Gemma 3's parts differently. */
+/** Each version of transformers nests Gemma 3's parts differently. This is what their names for a tensor share. */
+export function bareName(name: string): string {
+  return name
+    .replace(/^(base_model\.model\.)?(model\.)?(?=language_model|vision_tower|multi_modal)/, "")
+    .replace(/^(language_model\.)model\.|^(vision_tower\.)vision_model\./, "$1$2");
+}
+
+/** The tensors under the names that `file` has for them. */
 export function asSpelledIn(file: SafetensorsFile, tensors: readonly NamedTensor[]): NamedTensor[] {
-  const bare = (name: string): string =>
-    name
-      .replace(/^(base_model\.model\.)?(model\.)?(?=language_model|vision_tower|multi_modal)/, "")
-      .replace(/^(language_model\.)model\.|^(vision_tower\.)vision_model\./, "$1$2");
-  const spellings = new Map([...file.tensors.keys()].map((name) => [bare(name), name]));
-  return tensors.map((tensor) => ({ ...tensor, name: spellings.get(bare(tensor.name)) ?? tensor.name }));
+  const spellings = new Map([...file.tensors.keys()].map((name) => [bareName(name), name]));
+  return tensors.map((tensor) => ({ ...tensor, name: spellings.get(bareName(tensor.name)) ?? tensor.name }));
 }
 
 /** One of our Linears, and the layers of transformers that it stands for. Their paths start below the root. */

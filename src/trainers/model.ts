@@ -47,7 +47,7 @@ export class Model implements Trainee {
       frozen: trains && !lora ? undefined : (quantize ?? storedType(source)),
       frozenTower: trains && !lora && trainsTower ? undefined : storedType(source),
     });
-    this.adapters = lora && attachAdapters(this.decoder, lora, seed);
+    this.adapters = lora && attachAdapters(this.decoder, lora, seed, source.adapterWeights);
   }
 
   get network(): Decoder {
