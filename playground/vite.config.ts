@@ -12,6 +12,11 @@ const rolldownOptions = {
   treeshake: { moduleSideEffects: (id: string) => !id.startsWith(library) || id.startsWith(`${library}autograd/`) },
 };
 
+// Left alone, what a worker starts with is cut into dozens of chunks, which compress worse than one. The entry stays
+// apart, so that no later chunk imports it.
+const isShared = (id: string): boolean => !/\/(main|worker)\.ts$/.test(id);
+const output = { codeSplitting: { groups: [{ name: "start", tags: ["$initial" as const], test: isShared }] } };
+
 export default defineConfig({
   root: fileURLToPath(new URL(".", import.meta.url)),
   base: "./",
@@ -41,6 +46,6 @@ export default defineConfig({
   // The scan for dependencies does not follow workers. One that is found late reloads the page, in mid-run.
   optimizeDeps: { entries: ["index.html", "src/worker/main.ts", "src/lessons/**/*worker.ts"] },
   // The default format cannot split code, and the worker loads the demo text only when asked.
-  worker: { format: "es", rolldownOptions },
+  worker: { format: "es", rolldownOptions: { ...rolldownOptions, output } },
   build: { rolldownOptions },
 });
