@@ -58,13 +58,14 @@ function watchMicrophone(): void {
 describe.skipIf(skipChromium)("the speech lesson", () => {
   const { visit, site, browser } = usePlayground();
 
-  test("adds nothing to the first screen's scripts, which stay within 250 kB", async () => {
+  test("adds nothing, nor do images, to the first screen's scripts, which stay within 250 kB", async () => {
     const page = await browser().newPage({ serviceWorkers: "block" });
     onTestFinished(() => page.close());
     page.setDefaultTimeout(150_000);
     const scripts: Promise<Buffer>[] = [];
     page.on("response", (response) => response.url().endsWith(".js") && scripts.push(response.body()));
-    const signs = async () => `${await Promise.all(scripts)}`.match(/RIFF|getUserMedia|preemphasis|ctc_head/g);
+    const signs = async () =>
+      `${await Promise.all(scripts)}`.match(/RIFF|getUserMedia|preemphasis|ctc_head|IDAT|putImageData/g);
 
     await page.goto(site().url);
     await waitForStatus(page, "It fits");

@@ -52,4 +52,14 @@
     font-size: 0.9rem;
     resize: vertical;
   }
+
+  .row {
+    gap: 0.5rem;
+    margin-bottom: 0.25rem;
+  }
+
+  .file-button {
+    flex: 1 1 auto;
+    padding: 0 0.6rem;
+  }
 </style>

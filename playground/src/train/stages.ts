@@ -41,7 +41,7 @@ export const STAGES: Readonly<Record<Task, Stage>> = {
     loss: "Here the loss is the model's surprise at the answers alone.",
     data: Object.fromEntries(Object.entries(TOYS).map(([name, { label }]) => [name, label])),
     plain: ["maxSteps", "lr", "loraR"],
-    formats: "JSON, CSV or Parquet, with a prompt and a completion, or with messages. Images come with captions",
+    formats: "JSON, CSV or Parquet, with a prompt and a completion, or with messages. Or images with a metadata.jsonl",
   },
   dpo: {
     label: "DPO",
