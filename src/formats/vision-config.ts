@@ -10,6 +10,8 @@ import { PROCESSOR_FILES } from "./weight-files.ts";
 
 type Json = Record<string, unknown>;
 
+const TEMPLATE_FILE = "chat_template.jinja";
+
 /** By Pillow's numbers. */
 const FILTERS = ["nearest", "lanczos", "bilinear", "bicubic"] as const;
 
@@ -119,20 +121,23 @@ export function processorIn([newer, older]: readonly (Json | undefined)[]): Json
   return isJsonObject(newer?.image_processor) ? newer.image_processor : (older ?? {});
 }
 
-/** The files from which transformers makes a processor that prepares pictures as we do. */
-export function processorFiles({
-  imageSize,
-  resample,
-  rescale,
-  mean,
-  std,
-  tokens,
-}: VisionConfig): Record<string, string> {
+/** The files from which transformers makes a processor that prepares pictures as we do, beside those of a tokenizer. */
+export function processorFiles(
+  { imageSize, resample, rescale, mean, std, tokens }: VisionConfig,
+  tokenizerFiles: Record<string, string> = {},
+): Record<string, string> {
+  // A processor does not look for its chat template in the tokenizer's config, where the published Gemma 3 has it.
+  const template =
+    tokenizerFiles[TEMPLATE_FILE] ?? JSON.parse(tokenizerFiles["tokenizer_config.json"] ?? "{}").chat_template;
   const shared = { processor_class: "Gemma3Processor", image_seq_length: tokens };
   const settings = {
     ...{ ...shared, image_processor_type: "Gemma3ImageProcessor", do_convert_rgb: true },
     ...{ do_resize: true, size: { height: imageSize, width: imageSize }, resample: FILTERS.indexOf(resample) },
     ...{ do_rescale: true, rescale_factor: rescale, do_normalize: true, image_mean: mean, image_std: std },
   };
-  return { [PROCESSOR_FILES[0]]: jsonText(shared), [PROCESSOR_FILES[1]]: jsonText(settings) };
+  return {
+    [PROCESSOR_FILES[0]]: jsonText(shared),
+    [PROCESSOR_FILES[1]]: jsonText(settings),
+    ...(typeof template === "string" && { [TEMPLATE_FILE]: template }),
+  };
 }

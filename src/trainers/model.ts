@@ -143,7 +143,8 @@ function companionFiles(source: ModelSource): Record<string, string> {
     eos_token_id: stopIds.length > 1 ? stopIds : stopIds[0],
   };
   const { vision } = configOf(source);
-  return { ...source.tokenizer?.files, ...(vision && processorFiles(vision)), "generation_config.json": jsonText(ids) };
+  const files = source.tokenizer?.files;
+  return { ...files, ...(vision && processorFiles(vision, files)), "generation_config.json": jsonText(ids) };
 }
 
 /** 16 bits, if every matrix has the same such type. Without weights, the config says. */

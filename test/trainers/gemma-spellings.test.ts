@@ -1,8 +1,10 @@
 // Small stand-ins for Gemma 3's files as they are published, and for adapters from each version of transformers.
 
 import { describe, expect, test } from "vitest";
+import { visionTokenizer } from "../../src/data/images/tokenizer.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 import { openSafetensors, writeSafetensors } from "../../src/formats/safetensors.ts";
+import { readText } from "../../src/formats/text.ts";
 import { exportOn } from "../../src/trainers/export.ts";
 import { Model, planningDevice } from "../../src/trainers/model.ts";
 import { configOf, openModelSource } from "../../src/trainers/model-source.ts";
@@ -73,6 +75,15 @@ test("the published config and processor files are read", async () => {
     ...{ heads: 8, kvHeads: 4, headWidth: 256, tied: true, rope: { scaling: { factor: 8 } } },
     vision: { resample: "bicubic", std: [0.25, 0.5, 0.5], ids: { start: 255999, end: 256000, placeholder: 262144 } },
   });
+});
+
+test("an export has the chat template where a processor looks for it", async () => {
+  const { host, write } = await withBase();
+  const { "chat_template.jinja": chat_template, ...files } = visionTokenizer().files;
+  await host.store.write("base/tokenizer.json", files["tokenizer.json"]);
+  await write("base/tokenizer_config.json", { ...JSON.parse(files["tokenizer_config.json"]), chat_template });
+  await exportOn(host, { model: "base", out: "copy" });
+  expect(await readText(await host.store.open("copy/chat_template.jinja"))).toBe(chat_template);
 });
 
 describe.each(Object.entries(ROOTS))("an adapter from transformers %s", (version, [decoder, tower]) => {
