@@ -18,7 +18,7 @@ export interface Message {
   role: string;
   content: string;
   tool_calls?: readonly unknown[];
-  /** Where there are images: they and the pieces of `content`, in order. */
+  /** @internal Where there are images: they and the pieces of `content`, in order. */
   parts?: readonly Part[];
   /** The template sees every other field too, such as `name` or `reasoning_content`. */
   [field: string]: unknown;

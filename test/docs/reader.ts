@@ -9,6 +9,7 @@ import { onTestFinished } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
 import { writeTinyModel } from "../browser/tiny-model.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
+import { captionedFiles } from "../support/images.ts";
 import { spokenFiles } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
@@ -30,6 +31,7 @@ const FILES: Record<string, string | Uint16Array | Uint8Array> = {
   "first200.json": JSON.stringify(PAIRS),
   "last100.json": JSON.stringify(PAIRS),
   ...Object.fromEntries(SPOKEN),
+  ...Object.fromEntries([...captionedFiles(4)].map(([name, bytes]) => [`pictures/${name}`, bytes])),
   "train.jsonl": SPOKEN.get("manifest.jsonl"),
   "test.jsonl": SPOKEN.get("manifest.jsonl"),
   "run.yaml": "train_data: book.txt\n",

@@ -79,7 +79,7 @@ test.each([{}, { sliding_window: 20 }])("ids, pixels and logits with three image
 });
 
 test.each([
-  ["LoRA on the decoder", { target_modules: String.raw`.*language_model.*_proj` }, false],
+  ["LoRA on the decoder", { target_modules: ".*language_model.*_proj" }, false],
   ["LoRA on every linear layer", { target_modules: "all-linear" }, true],
   ["all weights", undefined, true],
 ])("the gradients of %s, on a packed batch", async (_, settings, hasTower) => {
