@@ -2,6 +2,7 @@
 
 import { InputError } from "../errors.ts";
 import { isJsonObject, jsonText } from "../formats/text.ts";
+import { TEMPLATE_FILE } from "../formats/weight-files.ts";
 import { type ImageTokens, type ImageWriter, imageTokensOf, imageWriter } from "./images/tokens.ts";
 import { compileJinja } from "./jinja.ts";
 import { RunawayTemplate } from "./jinja-meter.ts";
@@ -37,7 +38,6 @@ export interface ChatFormat {
   readonly readsTools: boolean;
 }
 
-const TEMPLATE_FILE = "chat_template.jinja";
 const CONFIG_FILE = "tokenizer_config.json";
 const CACHED_TURNS = 2048;
 

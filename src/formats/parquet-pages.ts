@@ -7,6 +7,7 @@ import { decompressPage } from "hyparquet/src/datapage.js";
 import { getMaxDefinitionLevel, getMaxRepetitionLevel, getSchemaPath } from "hyparquet/src/schema.js";
 import { deserializeTCompactProtocol, readVarInt } from "hyparquet/src/thrift.js";
 import { MAX_GROUP_BYTES } from "../limits.ts";
+import { viewOf } from "./words.ts";
 
 /** Writers pad a page's last run. */
 const PADDING_VALUES = 2 ** 16;
@@ -74,8 +75,4 @@ function checkRuns(bytes: Uint8Array, width: number, values: number): void {
     reader.offset += isPacked ? count * width : Math.ceil(width / 8);
     if (seen > values + PADDING_VALUES) throw new Error("a page has more values than its header says");
   }
-}
-
-function viewOf(bytes: Uint8Array): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }

@@ -6,11 +6,9 @@ import { InputError } from "../errors.ts";
 import { MAX_HEADS, MAX_LAYERS, MAX_MLP_WIDTH, MAX_PATCHES, MAX_WIDTH } from "../limits.ts";
 import { ACTIVATIONS, activation, checked, type DecoderConfig, type StackConfig, upTo } from "./model-config.ts";
 import { isJsonObject, jsonText } from "./text.ts";
-import { PROCESSOR_FILES } from "./weight-files.ts";
+import { PROCESSOR_FILES, TEMPLATE_FILE } from "./weight-files.ts";
 
 type Json = Record<string, unknown>;
-
-const TEMPLATE_FILE = "chat_template.jinja";
 
 /** By Pillow's numbers. */
 const FILTERS = ["nearest", "lanczos", "bilinear", "bicubic"] as const;

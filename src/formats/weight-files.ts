@@ -10,6 +10,7 @@ import { isJsonObject } from "./text.ts";
 export const WEIGHTS_FILE = "model.safetensors";
 /** Where transformers 5 and 4 keep the settings of features or pixels. */
 export const PROCESSOR_FILES = ["processor_config.json", "preprocessor_config.json"];
+export const TEMPLATE_FILE = "chat_template.jinja";
 export const INDEX_FILE = "model.safetensors.index.json";
 const SHARD_NAME = /^[^/\\:\p{Cc}]{1,200}\.safetensors$/u;
 

@@ -44,6 +44,11 @@ export class Tower extends Module {
     this.projector = new Linear(device, width, text.width, { ...stored, frozen, seed: hash32(seed, 2), std: 0.02 });
   }
 
+  /** Its own weights, or adapters on them. */
+  get isTrained(): boolean {
+    return this.parameters().length > 0;
+  }
+
   /** From what `patchesOf` gives to [images * vision.tokens, the text's width]. */
   forward(patches: Tensor, checkpoint = false): Tensor {
     const { device, vision } = this;
@@ -58,7 +63,7 @@ export class Tower extends Module {
     return withDecoding(() => {
       const first = this.patches.forward(patches).add(this.positions.forward(column(device, places)));
       const last = runBlocks(this.blocks, first, () => ({ mask, angles: undefined }), {
-        checkpoint: checkpoint && this.parameters().length > 0,
+        checkpoint: checkpoint && this.isTrained,
       });
       const pooled = this.norm
         .forward(last)

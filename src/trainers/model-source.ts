@@ -191,7 +191,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
 
 function partsOf(whole: Json, processor: Json = {}): Pick<ModelSource, "json" | "outer"> {
   const json = textPart(whole);
-  return json === whole ? { json } : { json, outer: { json: whole, processor } };
+  return json === whole || !whole.vision_config ? { json } : { json, outer: { json: whole, processor } };
 }
 
 export async function openTokenizer(host: Host, name: string, watch: Watch = {}): Promise<Tokenizer> {

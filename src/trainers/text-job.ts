@@ -63,6 +63,12 @@ export async function openJob(
     throw new InputError("--train-vision trains the image tower, and this data has no images.");
   // A fresh tower knows nothing, and would show the decoder nothing.
   const trainsTower = settings.trainVision ?? (!opened.origin && dataset.hasImages);
+  if (
+    dataset.hasImages &&
+    settings.trainVision === undefined &&
+    (lora ? lora.excluded === WITHOUT_TOWER : !trainsTower)
+  )
+    notes.push("The image tower is frozen. To train it too, add --train-vision.");
   const sample = async ({ decoder }: Model, signal?: AbortSignal) => {
     const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
     let text = "";

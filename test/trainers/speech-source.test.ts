@@ -158,10 +158,7 @@ describe("opening", () => {
   test.each(["model", "model.nemo", "model/config.json", "conformer-tiny"])(
     "%s is refused as a language model",
     async (model) => {
-      await refused(
-        openModelSource((await setUp()).host, { model }),
-        /is a speech model.*runner asr, transcribe/,
-      );
+      await refused(openModelSource((await setUp()).host, { model }), /is a speech model.*runner asr, transcribe/);
     },
   );
 

@@ -41,7 +41,8 @@ describe("vision-tiny after 250 steps on ten pictures", () => {
   });
 
   test.each([undefined, true])("fine-tuning changes its tower only on request: %s", async (trainVision) => {
-    await runOn(host, { ...tuned, trainVision, out: `tower-${trainVision}` });
+    const { all } = await runOn(host, { ...tuned, trainVision, out: `tower-${trainVision}` });
+    expect(all("note").some(({ message }) => message.includes("tower is frozen"))).toBe(!trainVision);
     const [before, after] = [await weightsIn(host, "run"), await weightsIn(host, `tower-${trainVision}`)];
     expect([...after.tensors.keys()]).toEqual([...before.tensors.keys()]);
     for (const name of before.tensors.keys()) {

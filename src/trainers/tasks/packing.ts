@@ -69,7 +69,9 @@ export class Packer {
 
     const { device, config } = model;
     // Where the tower's weights or gradients are spread, every rank must run it in every round.
-    const needsBlank = this.seesImages && this.#images.length === 0 && device.sharing.zero >= 2;
+    const { zero } = device.sharing;
+    const needsBlank =
+      this.seesImages && this.#images.length === 0 && (zero === 3 || (zero === 2 && model.tower?.isTrained));
     const blank = { at: Infinity, pixels: new Uint8Array(needsBlank ? 3 * (config.vision?.imageSize ?? 0) ** 2 : 0) };
     const images = needsBlank ? [blank] : this.#images;
     const [ids, positions] = [fill(size, (i) => inputs[i]?.id), fill(size, (i) => inputs[i]?.position)];
