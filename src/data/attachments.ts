@@ -8,6 +8,7 @@ import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { keyOf } from "../formats/memory-store.ts";
 import { type ByteSource, blobSource, joinPath, type Store } from "../formats/store.ts";
+import { UNPACKED_MARK } from "../formats/zip.ts";
 import { findSplits } from "./files.ts";
 import { isImageName } from "./images/names.ts";
 import { divideFolder, NOT_DATA } from "./splits.ts";
@@ -109,13 +110,20 @@ async function storeFinder(store: Store, dataPath: string): Promise<Finder> {
   // A copy never falls back on the originals: it may have come from another machine.
   const isCopy = (await store.kind(dataPath + COPIES)) === "folder";
   const folder = folderOf(dataPath);
+  const above = [...`/${folder}`.matchAll(/[/\\]/g)].map(({ index }) => folder.slice(0, index));
+  const isForeign = (await Promise.all(above.map((each) => store.kind(each + UNPACKED_MARK)))).includes("file");
   const placesOf = (path: string): string[] => {
     if (isCopy) return [copyOf(dataPath, path)];
     // A manifest from Windows has backslashes, and macOS may store an accent apart from its letter.
     const slashed = path.replaceAll("\\", "/");
     const spellings = [path, slashed, slashed.normalize("NFC"), slashed.normalize("NFD")];
     const isAbsolute = /^([a-z]:)?\//i.test(slashed);
-    return [...new Set([...(isAbsolute ? [] : spellings.map((each) => joinPath(folder, each))), ...spellings])];
+    const beside = isAbsolute ? [] : spellings.map((each) => joinPath(folder, each));
+    if (!isForeign) return [...new Set([...beside, ...spellings])];
+    if (!isAbsolute && !slashed.split("/").includes("..")) return [...new Set(beside)];
+    throw new InputError(
+      `${path} is outside the folder of ${dataPath}, which came from a zip. Move that file out to use it.`,
+    );
   };
   return async (path) => {
     const places = placesOf(path);

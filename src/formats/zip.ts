@@ -6,6 +6,9 @@ import { InputError } from "../errors.ts";
 import { FREE_UNPACKED_BYTES, MAX_EXPANSION, MAX_ZIP_DIRECTORY_BYTES, MAX_ZIP_ENTRIES } from "../limits.ts";
 import { type ByteSource, readChunks } from "./store.ts";
 
+/** An empty file in a folder that came from a zip. Rows below it may name no file outside their own folder. */
+export const UNPACKED_MARK = ".unpacked";
+
 export interface ZipEntry {
   /** A path that stays inside the folder that it is unpacked to. */
   readonly name: string;

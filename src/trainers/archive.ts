@@ -10,7 +10,7 @@ import { isRemoteModel } from "../formats/hub.ts";
 import { MemoryStore } from "../formats/memory-store.ts";
 import { type ByteSource, bytesSource, joinPath, type Store } from "../formats/store.ts";
 import { isJsonObject, readJson } from "../formats/text.ts";
-import { writeZip, type ZipEntry } from "../formats/zip.ts";
+import { UNPACKED_MARK, writeZip, type ZipEntry } from "../formats/zip.ts";
 import { checkpointPath, commitFolder } from "./checkpoints.ts";
 import type { Settings } from "./config.ts";
 import type { Host } from "./host.ts";
@@ -156,6 +156,7 @@ export async function unpackRun(store: Store, { record, entries }: Archive, out:
       await store.write(joinPath(folder, entry.name), watched(entry.chunks(), "Unpacking the run", total, watch, done));
       done += entry.size;
     }
+    await store.write(joinPath(folder, UNPACKED_MARK), "");
     // Last, so that the folder is not a run until it is whole.
     await writeRunRecord(store, folder, record);
   }
@@ -164,7 +165,7 @@ export async function unpackRun(store: Store, { record, entries }: Archive, out:
   try {
     await fill(out);
   } catch (error) {
-    for (const name of new Set(entries.map((entry) => entry.name.split("/")[0])))
+    for (const name of new Set([UNPACKED_MARK, ...entries.map((entry) => entry.name.split("/")[0])]))
       await store.remove(joinPath(out, name));
     throw error;
   }

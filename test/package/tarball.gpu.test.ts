@@ -72,7 +72,7 @@ test("its commands and exported values are these", async () => {
       .matchAll(/^ {2}(\w+)/gm),
   ].map(([, name]) => name);
   expect(commands.join(" ")).toBe(
-    "pretrain sft dpo run status stop generate eval tokenize export pack gpus bench help",
+    "pretrain sft dpo asr run status stop generate transcribe eval tokenize export pack gpus bench help",
   );
   write(
     "names.js",

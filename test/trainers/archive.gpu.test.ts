@@ -156,7 +156,7 @@ test("a zip that Finder remade opens, and an altered one leaves nothing behind",
     zipSync({ "My run": { ...unzipSync(zip), ...litter }, "__MACOSX/My run/._run.json": strToU8("x") }),
     "copy",
   );
-  expect(await host.store.list("copy")).toEqual(await host.store.list("run"));
+  expect(await host.store.list("copy")).toEqual([".unpacked", ...(await host.store.list("run"))]);
   expect(await filesUnder(host.store, "copy")).toEqual(await filesUnder(host.store, "run"));
 
   const there = emptyHost();

@@ -1,6 +1,7 @@
 // A speech run carries its clips, its model and its tokenizer to another machine.
 
 import { expect, test } from "vitest";
+import { openClips } from "../../src/data/speech/manifest.ts";
 import { trainVocabulary } from "../../src/data/speech/vocabulary.ts";
 import { writeWav } from "../../src/formats/audio.ts";
 import { keyOf, MemoryStore } from "../../src/formats/memory-store.ts";
@@ -77,3 +78,24 @@ test.each(JOBS)(
     expect((await bytesOf(there.store, "moved/final/model.safetensors")).equals(expected)).toBe(true);
   },
 );
+
+test("rows that came in a zip name no file outside it", async () => {
+  const here = await memoryHost(FILES);
+  await runOn(here, { ...SPOKEN, trainData: "set/train.jsonl", batchSize: 2, maxSteps: 1 });
+  await here.store.write("run.zip", await packRun(here, "run"));
+  await unpackRun(
+    here.store,
+    await openArchive(here, "run.zip", await openZip(await here.store.open("run.zip"))),
+    "got",
+  );
+  for (const path of ["private.wav", "got/data/own.wav"]) await here.store.write(path, writeWav(speak("da"), 16_000));
+  const open = async (manifest: string, path: string) => {
+    await here.store.write(manifest, JSON.stringify({ audio_filepath: path, text: "da" }));
+    return (await openClips(here.store, [manifest], { sampleRate: 16_000 })).clips.length;
+  };
+  expect(await open("got/data/rows.jsonl", "own.wav")).toBe(1);
+  for (const path of ["../../private.wav", "/private.wav", "private.wav"]) {
+    await expect(open("got/data/rows.jsonl", path)).rejects.toThrow(/came from a zip|no such file/);
+    expect(await open("mine/data/rows.jsonl", path)).toBe(1);
+  }
+});

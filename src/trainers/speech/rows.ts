@@ -1,7 +1,7 @@
 // From clips to a task's rows. Lengths and labels are known at once, and a clip's sound is read when it is first needed.
 
 import { hash32 } from "../../data/random.ts";
-import type { Clip } from "../../data/speech/manifest.ts";
+import type { Clip, Clips as Opened } from "../../data/speech/manifest.ts";
 import { frameCount, logMel } from "../../data/speech/mel.ts";
 import type { Vocabulary } from "../../data/speech/vocabulary.ts";
 import { InputError } from "../../errors.ts";
@@ -15,10 +15,7 @@ import type { Utterance } from "../tasks/asr.ts";
 const KEPT_BYTES = 2 ** 28;
 const EXAMPLES = 5;
 
-export interface Clips {
-  readonly clips: readonly Clip[];
-  readonly skipped: Rows<unknown>["skipped"];
-}
+export type Clips = Pick<Opened, "clips" | "skipped">;
 
 interface Entry {
   readonly clip: Clip;
