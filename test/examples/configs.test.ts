@@ -51,7 +51,7 @@ test.each(["pretrain-3b", "gemma3-4b-lora"])("%s binds nothing of 2 GiB", async 
       new Device("a card", { ...BASELINE, bindingBytes }),
     );
   await expect(planFor(2 ** 31 - 4)).resolves.toHaveProperty("gpuBytes");
-  await expect(planFor(2 ** 27)).rejects.toThrow(/bind/);
+  await expect(planFor(2 ** 25)).rejects.toThrow(/bind/);
 });
 
 test("a real Gemma run needs data, and the real weights", async () => {

@@ -56,7 +56,7 @@ test("a folder in splits brings its own validation rows", async () => {
 test.each([
   [{ beta: 0 }, "--beta must be a number above 0"],
   [{ model: undefined }, "dpo starts from a model"],
-  [{ dropout: 0.1 }, "--dropout is for pretrain and sft, not dpo"],
+  [{ dropout: 0.1 }, "--dropout is for pretrain, sft and asr, not dpo"],
   [{ task: "sft", beta: 0.2 }, "--beta is for dpo"],
   [{ lossType: "ipo", labelSmoothing: 0.1 }, "no meaning for the ipo loss"],
   [{ labelSmoothing: 0.5 }, "below 0.5"],

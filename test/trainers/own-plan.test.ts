@@ -79,7 +79,7 @@ test.each<[string, Record<string, unknown>, RunOptions?]>([
   ["in none of the model's properties", scored((y) => y.mul(parameter(y.device, [1])).sum())],
   ['task.mjs, settings: There is no setting "max_step". Did you mean', { settings: { max_step: 1 } }],
   ["task.mjs: --gpus cannot be one of a task's settings", { settings: { gpus: 2 } }],
-  ["--lora-r is for language models", {}, { loraR: 4 }],
+  ["--lora-r is for the built-in tasks", {}, { loraR: 4 }],
   ["--schedule noam needs a model's width", {}, { schedule: "noam" }],
   ["--best-metric must be one of eval_loss, eval_distance", {}, { bestMetric: "eval_wer" }],
 ])("refuses: %s", async (message, change, options) => {

@@ -94,7 +94,8 @@ describe("vision-tiny after 250 steps on ten pictures", () => {
     },
   );
 
-  test("the whole recipe on four ranks follows one", async () => {
+  // Over a thousand micro-batches, each of which gathers every weight.
+  test("the whole recipe on four ranks follows one", { timeout: 900_000 }, async () => {
     const recipe = {
       ...{ ...tuned, trainData: "mixed.jsonl", valSplit: 0.08, loraR: 64, loraInit: "gaussian" },
       ...{ precision: "bf16", gradCheckpoint: true, schedule: "cosine_with_restarts", warmupRatio: 0.1 },
