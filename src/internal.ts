@@ -1,6 +1,7 @@
 // What the runner and the playground need beyond the public API. The package does not export this file, so
 // anything here may change.
 
+export { takingTurns } from "./autograd/compile.ts";
 export { record } from "./autograd/tensor.ts";
 export { trainBpe } from "./data/bpe.ts";
 export type { Message } from "./data/chat.ts";

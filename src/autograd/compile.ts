@@ -108,6 +108,16 @@ export function pacer(): (device: Device) => Promise<void> {
   };
 }
 
+/** Gives a function that starts each piece of work once the one before has ended, well or not. */
+export function takingTurns(): <T>(work: () => Promise<T>) => Promise<T> {
+  let queue: Promise<unknown> = Promise.resolve();
+  return (work) => {
+    const result = queue.then(work);
+    queue = result.catch(() => {});
+    return result;
+  };
+}
+
 export interface Compiled<Args extends Tensors[], Result> {
   /** Runs the function. The tensors that it returns are valid until the next call. */
   (...args: Args): Promise<Result>;
@@ -124,17 +134,13 @@ export function compile<Args extends Tensors[] = Tensor[], Result extends Tensor
 ): Compiled<Args, Result> {
   const compiler = new Compiler(body);
   const pace = pacer();
-  let queue: Promise<unknown> = Promise.resolve();
-
-  function call(...args: Args): Promise<Result> {
-    // Calls that were not awaited take turns, since they share the stand-ins.
-    const result = queue.then(async () => {
+  // Calls that were not awaited take turns, since they share the stand-ins.
+  const inTurn = takingTurns();
+  const call = (...args: Args): Promise<Result> =>
+    inTurn(async () => {
       const tensors = await compiler.run(args);
       await pace(compiler.trace(args).device);
       return tensors;
     });
-    queue = result.catch(() => {});
-    return result;
-  }
   return Object.assign(call, { dispose: () => compiler.dispose() });
 }

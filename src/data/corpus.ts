@@ -7,6 +7,7 @@ import { type ByteSource, checkRange } from "../formats/store.ts";
 import { openTokenFile, type TokenDtype, type TokenSource } from "../formats/token-file.ts";
 import { isTokenFile, readDocuments, type SkipReport } from "./documents.ts";
 import { encodeStream } from "./encode-stream.ts";
+import { countSkip } from "./skipped.ts";
 import { leadingIds, type Tokenizer } from "./tokenizer.ts";
 
 export { isTokenFile };
@@ -31,7 +32,6 @@ export interface CorpusOptions {
 }
 
 const BLOCK_TOKENS = 1 << 16;
-const MAX_EXAMPLES = 5;
 /** A token file is fingerprinted through this many windows of this many tokens. A shorter one is covered whole. */
 const SAMPLES = 64;
 const SAMPLE_TOKENS = 4096;
@@ -87,7 +87,7 @@ export async function openCorpus(sources: readonly ByteSource[], options: Corpus
   const checksum = new Checksum();
   const skipped: Corpus["skipped"] = { count: 0, examples: [] };
   const report: SkipReport = (message) => {
-    if (++skipped.count <= MAX_EXAMPLES) skipped.examples.push(message);
+    countSkip(skipped, message);
   };
 
   for (const group of groupTextFiles(sources)) {

@@ -14,6 +14,7 @@ import { imageStarts, imageWriter } from "./images/tokens.ts";
 import { RunawayTemplate } from "./jinja-meter.ts";
 import { layoutReader, MissingColumn } from "./layouts.ts";
 import { resting } from "./rest.ts";
+import { countSkip } from "./skipped.ts";
 import type { Tokenizer } from "./tokenizer.ts";
 
 export interface Sequence {
@@ -64,7 +65,6 @@ export interface Examples<Row> {
 /** Each is a file, one whose rows may name other files, or rows given in code. */
 type Sources = readonly (ByteSource | DataFile | readonly object[])[];
 
-const MAX_EXAMPLES = 5;
 /** Llama 3.2's template would write today's date, and a run could then not resume tomorrow. This is Llama 3.1's. */
 const FIXED_DATE = { date_string: "26 Jul 2024" };
 
@@ -141,7 +141,7 @@ async function load<Row extends object>(
     let firstFault: string | undefined;
     const skip = (message: string, hint = ""): void => {
       firstFault ??= message + hint;
-      if (++skipped.count <= MAX_EXAMPLES) skipped.examples.push(message);
+      countSkip(skipped, message);
     };
     const read = layoutReader({
       ...options,

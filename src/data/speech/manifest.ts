@@ -10,6 +10,7 @@ import { readText } from "../../formats/text.ts";
 import { MAX_TRANSCRIPT_LENGTH } from "../../limits.ts";
 import { type Attachment, type DataFile, located, openDataFiles } from "../attachments.ts";
 import { resting } from "../rest.ts";
+import { countSkip } from "../skipped.ts";
 import { type ManifestRow, readManifestRow } from "./manifest-row.ts";
 import { loadSamples, resampledLength } from "./resample.ts";
 
@@ -47,7 +48,6 @@ export interface Clips {
   readonly heldOut: string[];
 }
 
-const MAX_EXAMPLES = 5;
 const OPEN_AT_ONCE = 16;
 /** A stated time may be off by this many seconds, since people round them. */
 const ROUNDING = 0.1;
@@ -80,7 +80,7 @@ export async function openClips(
 
   const skipped: Clips["skipped"] = { count: 0, examples: [] };
   const skip = (message: string): void => {
-    if (++skipped.count <= MAX_EXAMPLES) skipped.examples.push(message);
+    countSkip(skipped, message);
   };
   const pause = resting(options.signal);
   const entries = await readEntries(files, skip, pause);

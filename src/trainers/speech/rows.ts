@@ -1,6 +1,7 @@
 // From clips to a task's rows. Lengths and labels are known at once, and a clip's sound is read when it is first needed.
 
 import { hash32 } from "../../data/random.ts";
+import { MAX_EXAMPLES } from "../../data/skipped.ts";
 import type { Clip, Clips as Opened } from "../../data/speech/manifest.ts";
 import { frameCount, logMel } from "../../data/speech/mel.ts";
 import type { Vocabulary } from "../../data/speech/vocabulary.ts";
@@ -13,7 +14,6 @@ import type { Utterance } from "../tasks/asr.ts";
 
 /** Features are kept up to this size, which is two hours of sound. The rest are worked out again in each epoch. */
 const KEPT_BYTES = 2 ** 28;
-const EXAMPLES = 5;
 
 export type Clips = Pick<Opened, "clips" | "skipped">;
 
@@ -51,7 +51,7 @@ export function utterancesOf(
     else
       tooShort.push(`${clip.where}: too short for its text, which needs ${needs} frames where the clip gives ${has}`);
   }
-  const examples = [...tooShort.slice(0, EXAMPLES), ...skipped.examples].slice(0, EXAMPLES);
+  const examples = [...tooShort.slice(0, MAX_EXAMPLES), ...skipped.examples].slice(0, MAX_EXAMPLES);
   checkSomeLeft(entries, examples, use);
   // Clips of a length waste the least padding.
   if (use === "evaluation") entries.sort((a, b) => a.frames - b.frames);

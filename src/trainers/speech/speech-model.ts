@@ -1,6 +1,7 @@
 // A trained speech model in use: it transcribes recordings, and it is evaluated.
 
 import { z } from "zod";
+import { takingTurns } from "../../autograd/compile.ts";
 import { openClips } from "../../data/speech/manifest.ts";
 import { logMel } from "../../data/speech/mel.ts";
 import { piecesOf } from "../../data/speech/pauses.ts";
@@ -110,12 +111,7 @@ export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions):
   }
 
   // Calls take turns, since they share the decoder's programs.
-  let queue: Promise<unknown> = Promise.resolve();
-  function inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = queue.then(work);
-    queue = result.catch(() => {});
-    return result;
-  }
+  const inTurn = takingTurns();
   return {
     transcribe: (audio, { signal, ...settings } = {}) =>
       inTurn(async () => {

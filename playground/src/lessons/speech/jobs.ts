@@ -9,6 +9,7 @@ import {
   openRecognizer,
   type TrainEvent,
   type TrainOptions,
+  takingTurns,
   trainOn,
 } from "../../../../src/internal.ts";
 import { freeModels } from "../../worker/models.ts";
@@ -24,14 +25,9 @@ export interface Hearing {
 
 /** The newest checkpoint, on the GPU. */
 let latest: (Awaited<ReturnType<typeof openRecognizer>> & { decoder: GreedyDecoder }) | undefined;
-let queue: Promise<unknown> = Promise.resolve();
 
 /** A model is not replaced while it listens, and it listens to one clip at a time. */
-function inTurn<T>(work: () => Promise<T>): Promise<T> {
-  const result = queue.then(work);
-  queue = result.catch(() => {});
-  return result;
-}
+const inTurn = takingTurns();
 
 async function adopt(host: Host, checkpoint: string): Promise<void> {
   const opened = await openRecognizer(host, { model: checkpoint });
