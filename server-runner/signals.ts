@@ -44,6 +44,16 @@ export function rankStopper(): AbortController {
   return patientStopper([...SIGNALS, ...WARNINGS]);
 }
 
+/**
+ * When Node ends by itself, it drops its signal handlers and then takes a while to free everything. A late stop would
+ * kill the process there, and a run that has saved would count as failed. `process.exit` keeps the handlers, so it is
+ * called after all other exit handlers. Call this when the work is done: earlier, it could hide Node's exit code for
+ * an `await` that never settles.
+ */
+export function keepHandlersUntilGone(): void {
+  process.once("beforeExit", () => process.once("exit", () => process.exit()));
+}
+
 function patientStopper(signals: readonly NodeJS.Signals[]): AbortController {
   const controller = new AbortController();
   for (const signal of signals) process.on(signal, () => controller.abort(new Stopped(signal)));

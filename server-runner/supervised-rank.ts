@@ -5,7 +5,7 @@ import { failureOf } from "./failure.ts";
 import { decode, encode, type RankMessage } from "./rank-messages.ts";
 import { encodeReport } from "./ranks/job.ts";
 import { type Joined, joinRanks } from "./ranks/join.ts";
-import { rankStopper } from "./signals.ts";
+import { keepHandlersUntilGone, rankStopper } from "./signals.ts";
 import { watchOutput } from "./terminal.ts";
 import type { RunSettings } from "./train-flags.ts";
 import { trainRank } from "./train-rank.ts";
@@ -30,4 +30,5 @@ try {
   process.exitCode = failure.exitCode;
 } finally {
   await joined?.close();
+  keepHandlersUntilGone();
 }

@@ -7,7 +7,7 @@ import { trainAsLaunched } from "./launched-rank.ts";
 import { foreignJob } from "./ranks/join.ts";
 import { prepareResume } from "./run-zip.ts";
 import { settleRun } from "./settle-run.ts";
-import { runStopper, stopSignal } from "./signals.ts";
+import { keepHandlersUntilGone, runStopper, stopSignal } from "./signals.ts";
 import { supervise } from "./supervisor.ts";
 import { loadTask } from "./task-file.ts";
 import { print, showStatus, tell } from "./terminal.ts";
@@ -24,6 +24,7 @@ export async function trainCommand(flags: TrainFlags): Promise<void> {
     else await train(flags);
   } finally {
     showStatus("");
+    keepHandlersUntilGone();
   }
 }
 

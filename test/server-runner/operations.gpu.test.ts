@@ -14,6 +14,8 @@ import {
   loggedSteps,
   ownerOf,
   ranksOf,
+  running,
+  signal,
   TWO,
   until,
 } from "./long-run.ts";
@@ -113,6 +115,22 @@ describe.runIf(process.platform === "linux")("the runner", { timeout: 400_000 },
     for (const pid of [mpirun, launch.pid]) process.kill(pid, "SIGUSR1");
     expect(await launch.ended).toMatchObject({ code: 143, stderr: matching("To resume: ") });
   });
+
+  test.for(["--gpus 1", TWO, "--gpus 2 --transport mpi"])(
+    "stops cleanly under warnings that keep coming until each process is gone: %s",
+    async (flags, { skip }) => {
+      skip(skipMpi && flags.endsWith("mpi"));
+      const launch = new Launch(folderWithJob(), `${ENDLESS} ${flags} --out run`);
+      await launch.reaches();
+      const all = [launch.pid, ...running(launch.pid, "supervised-rank")];
+      const warnAll = (): boolean => {
+        for (const pid of all) for (const name of ["SIGUSR1", "SIGUSR2"] as const) signal(pid, name);
+        return launch.hasEnded;
+      };
+      await until("the run's end", warnAll, 1);
+      expect(await launch.ended).toMatchObject({ code: 143, stderr: matching(/\nTo resume: .*\n$/) });
+    },
+  );
 
   test("stops a run on another machine through its folder, and signals nothing", async () => {
     const folder = folderWithJob();

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Joined, joinRanks } from "../../../server-runner/ranks/join.ts";
 import { noteProgress } from "../../../server-runner/ranks/progress.ts";
 import { type StartOptions, startRanks } from "../../../server-runner/ranks/start.ts";
-import { Stopped, stopSignal } from "../../../server-runner/signals.ts";
+import { keepHandlersUntilGone, Stopped, stopSignal } from "../../../server-runner/signals.ts";
 import { tell } from "../../../server-runner/terminal.ts";
 import { Ranks } from "../../../src/gpu/ranks.ts";
 import { checkArithmetic } from "./arithmetic.ts";
@@ -66,6 +66,7 @@ const joined = await joinRanks(settings);
 if (joined) {
   await SCENES[scene](joined);
   await joined.close();
+  keepHandlersUntilGone();
 } else {
   const job = startRanks({ ...settings, args: process.argv.slice(2) });
   process.on("SIGINT", () => job.stop("SIGINT")).on("SIGTERM", () => job.stop());
