@@ -46,6 +46,7 @@ const selectors = new Set(survey.adapters.map(({ selector }) => selector));
 
 export default defineConfig({
   test: {
+    globalSetup: "test/support/setup.ts",
     maxWorkers: 2, // A software adapter already spreads its work over the cores.
     projects: [
       project("unit", "test/**/*.test.ts", [GPU, PARITY]),

@@ -2,7 +2,6 @@
 
 import { execFile } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
@@ -34,7 +33,6 @@ test.each(pages.filter(({ snippets }) => snippets.length > 0))("$page", async ({
     HF_TOKEN: "",
     HF_HUB_OFFLINE: "",
     XDG_CACHE_HOME: temporaryFolder(),
-    MESA_SHADER_CACHE_DIR: process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), // lavapipe keeps its own cache.
     FORCE_COLOR: "0",
     NODE: process.execPath,
     RUNNER: join(ROOT, "dist/server-runner/main.js"),

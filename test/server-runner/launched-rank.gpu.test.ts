@@ -2,17 +2,14 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { lockRun } from "../../server-runner/run-lock.ts";
 import { ENDLESS, folderWithJob, loggedSteps, until } from "./long-run.ts";
-import { NODE, skipMpi, start, userMpirun } from "./ranks/jobs.ts";
-import { runner } from "./runner-process.ts";
-
-const MAIN = fileURLToPath(new URL("../../server-runner/main.ts", import.meta.url));
+import { skipMpi, start, userMpirun } from "./ranks/jobs.ts";
+import { MAIN, runner } from "./runner-process.ts";
 
 function launch(cwd: string, flags: string) {
-  return start([...userMpirun(2), ...NODE, MAIN, ...`${ENDLESS} --out run ${flags}`.split(" ")], { cwd });
+  return start([...userMpirun(2), process.execPath, MAIN, ...`${ENDLESS} --out run ${flags}`.split(" ")], { cwd });
 }
 
 describe.skipIf(skipMpi)("under mpirun", { timeout: 400_000 }, () => {

@@ -91,7 +91,7 @@ export function descendants(root: number): number[] {
 export function running(supervisor: number, program: string): number[] {
   return descendants(supervisor).filter((pid) => {
     const words = fromProc(pid, "cmdline").split("\0");
-    return words[0] === process.execPath && words.some((word) => word.endsWith(`/${program}.ts`));
+    return words[0] === process.execPath && words.some((word) => word.endsWith(`/${program}.js`));
   });
 }
 

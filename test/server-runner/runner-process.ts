@@ -1,12 +1,10 @@
 // The real command line, in a process of its own.
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import { createRequire } from "node:module";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
 
-const MAIN = fileURLToPath(new URL("../../server-runner/main.ts", import.meta.url));
-const TSX = pathToFileURL(createRequire(import.meta.url).resolve("tsx")).href;
+export const MAIN = fileURLToPath(new URL("../../dist/server-runner/main.js", import.meta.url));
 
 export const SMALL = "--model nano --seq-len 16 --batch-size 2 --tune off";
 export const TEXT = "Call me Ishmael. Some years ago, never mind how long precisely, I thought I would sail about.\n";
@@ -25,7 +23,7 @@ export function runner(
   watch?: (child: ChildProcessWithoutNullStreams, stderr: string) => void,
 ): Promise<Outcome> {
   const env = { ...process.env, npm_command: undefined };
-  const child = spawn(process.execPath, ["--import", TSX, MAIN, ...line.split(" ")], { cwd, env });
+  const child = spawn(process.execPath, [MAIN, ...line.split(" ")], { cwd, env });
   onTestFinished(() => void child.kill("SIGKILL"));
   const printed = { stdout: "", stderr: "" };
   child.stdout.setEncoding("utf8").on("data", (text) => {

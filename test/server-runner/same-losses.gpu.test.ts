@@ -11,7 +11,7 @@ import { temporaryFolder } from "../support/temporary-folder.ts";
 import { largestGap, memoryHost, metricsOf, runOn, SPECK } from "../trainers/fixtures.ts";
 import { JOBS, onRanks } from "../trainers/uneven-jobs.ts";
 
-const script = fileURLToPath(new URL("uneven-ranks.ts", import.meta.url));
+const script = fileURLToPath(new URL("uneven-ranks.mjs", import.meta.url));
 const alone = new Map<string, number[]>();
 
 const lossesIn = (lines: Record<string, number>[]): number[] => lines.map((line) => line.loss ?? line.eval_loss);
@@ -32,8 +32,16 @@ describe.each(["local", "mpi"] as const)("over the %s transport", (transport) =>
   ])("%i ranks at stages %j", { timeout: 400_000 }, async (count, stages) => {
     const folder = temporaryFolder();
     writeFileSync(join(folder, "speck.json"), JSON.stringify(SPECK));
-    const env = { NODE_OPTIONS: "--import tsx" };
-    const ranks = startRanks({ count, transport, script, env, args: [folder, ...stages.map(String)] });
+    const runs = Object.keys(JOBS).flatMap((task) =>
+      stages.map((zero) => ({
+        ...onRanks(task, count),
+        zero,
+        model: join(folder, "speck.json"),
+        out: join(folder, `${task}-${zero}`),
+      })),
+    );
+    writeFileSync(join(folder, "runs.json"), JSON.stringify(runs));
+    const ranks = startRanks({ count, transport, script, args: [join(folder, "runs.json")] });
     onTestFinished(() => ranks.kill());
     expect(await ranks.ended).toMatchObject({ code: 0 });
     for (const [task, expected] of alone) {

@@ -11,11 +11,11 @@ test.runIf(process.platform === "linux")("a closed terminal changes no exit code
   libc.func("int unlockpt(int)")(window);
   const terminal = openSync(libc.func("const char *ptsname(int)")(window), flags);
   const program = `
-    const { print, tell, watchOutput } = await import("./server-runner/terminal.ts");
+    const { print, tell, watchOutput } = await import("./dist/server-runner/terminal.js");
     watchOutput();
     process.once("message", () => [print("a result"), tell("progress"), (process.exitCode = 143)]);
     process.send(process.stdout.isTTY);`;
-  const child = spawn(process.execPath, ["--import", "tsx", "--input-type=module", "-e", program], {
+  const child = spawn(process.execPath, ["--input-type=module", "-e", program], {
     stdio: [terminal, terminal, terminal, "ipc"],
   });
   expect((await once(child, "message"))[0]).toBe(true);

@@ -13,10 +13,16 @@ interface ChildOptions {
   timeoutMs?: number;
 }
 
-/** Imports in `source` start at the project's root: `import { startDawn } from "./server-runner/dawn.ts"`. */
+/**
+ * Imports in `source` start at the project's root: `import { startDawn } from "./server-runner/dawn.ts"`. The product's
+ * come from dist/, unless a test's or a benchmark's file is imported too, which needs tsx.
+ */
 export function runInChild(source: string, options: ChildOptions = {}): SpawnSyncReturns<string> {
-  const { env = {}, nodeFlags = [], timeoutMs = 60_000 } = options;
-  return spawnSync(process.execPath, ["--import", "tsx", ...nodeFlags, "--input-type=module", "--eval", source], {
+  const { env = {}, nodeFlags = [], timeoutMs = 400_000 } = options;
+  const built = source.replace(/"\.\/((?:src|server-runner)\/[\w/-]+)\.ts"/g, '"./dist/$1.js"');
+  const needsTsx = [built, ...nodeFlags].some((text) => /\.ts("|$)/.test(text));
+  const [loader, program] = needsTsx ? [["--import", "tsx"], source] : [[], built];
+  return spawnSync(process.execPath, [...loader, ...nodeFlags, "--input-type=module", "--eval", program], {
     cwd: ROOT,
     env: { ...process.env, ...env },
     encoding: "utf8",

@@ -3,10 +3,12 @@
 import { execFile } from "node:child_process";
 import {
   cpSync,
+  existsSync,
   mkdirSync,
   mkdtempSync,
   readFileSync,
   realpathSync,
+  renameSync,
   rmSync,
   symlinkSync,
   writeFileSync,
@@ -29,7 +31,7 @@ export interface BuiltSite extends Site {
 }
 
 export function servePlayground(): Promise<BuiltSite> {
-  return buildAndServe(freshFolder(), join(ROOT, "playground"), PLAYGROUND_POLICY);
+  return buildAndServe(freshFolder(), join(ROOT, "playground"), "playground", PLAYGROUND_POLICY);
 }
 
 /** The app has no Vite config. It uses dist/, so `npm run build` comes first. `files` add to its own, or replace them. */
@@ -47,16 +49,28 @@ export function serveUserApp(files: Record<string, string> = {}): Promise<BuiltS
   writeFileSync(join(folder, "index.html"), '<!doctype html><script type="module" src="./main.js"></script>');
   writeFileSync(join(folder, "main.js"), 'import * as all from "shadergrad/browser"; globalThis.shadergrad = all;');
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
-  return buildAndServe(folder, folder);
+  return buildAndServe(folder, folder, Object.keys(files).length === 0 ? "app" : undefined);
 }
 
 function freshFolder(): string {
   return realpathSync(mkdtempSync(join(tmpdir(), "shadergrad-site-")));
 }
 
-async function buildAndServe(folder: string, source: string, policy?: string): Promise<BuiltSite> {
+/** A site with a `name` is built once in a run of the tests. Each file gets a copy, which it may change. */
+async function buildAndServe(folder: string, source: string, name?: string, policy?: string): Promise<BuiltSite> {
   const out = join(folder, "dist");
-  await build(source, out);
+  const shared = name && process.env.SHADERGRAD_TEST_SITES && join(process.env.SHADERGRAD_TEST_SITES, name);
+  if (shared && !existsSync(shared)) {
+    const own = `${shared}-${process.pid}`;
+    await build(source, own);
+    try {
+      renameSync(own, shared);
+    } catch (error) {
+      if (!existsSync(shared)) throw error; // Otherwise another file was first.
+    }
+  }
+  if (shared) cpSync(shared, out, { recursive: true });
+  else await build(source, out);
   const { url, close } = await serveFolder(out, policy);
   return { url, folder, close: () => close().then(() => rmSync(folder, { recursive: true, force: true })) };
 }

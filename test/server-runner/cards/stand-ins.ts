@@ -5,7 +5,6 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { inject, onTestFinished, vi } from "vitest";
-import { cacheFolder } from "../../../server-runner/cache-folder.ts";
 import { findManifests } from "../../../server-runner/vulkan.ts";
 import { temporaryFolder } from "../../support/temporary-folder.ts";
 
@@ -52,7 +51,6 @@ export function standInServer(cards: number[], integrated: number[] = []): Serve
   const log = join(folder, "devices.log");
   for (const name of ["SHADERGRAD_ADAPTER", "CUDA_VISIBLE_DEVICES", "VK_DRIVER_FILES"]) vi.stubEnv(name, undefined);
   vi.stubEnv("VK_ICD_FILENAMES", manifests.join(":"));
-  vi.stubEnv("MESA_SHADER_CACHE_DIR", dirname(cacheFolder())); // Compiled shaders may be kept.
   vi.stubEnv("XDG_CACHE_HOME", join(folder, "cache"));
   vi.stubEnv("XDG_DATA_DIRS", folder); // Keeps out the system's layers, Mesa's among them.
   vi.stubEnv("STAND_IN_LOG", log);

@@ -4,14 +4,12 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
 import { findMpi } from "../../../server-runner/ranks/mpi-install.ts";
-import type { JobSettings } from "./job-script.ts";
+import type { StartOptions } from "../../../server-runner/ranks/start.ts";
 
-export const NODE = [process.execPath, "--import", pathToFileURL(createRequire(import.meta.url).resolve("tsx")).href];
-const SCRIPT = fileURLToPath(new URL("job-script.ts", import.meta.url));
+const SCRIPT = fileURLToPath(new URL("job-script.mjs", import.meta.url));
 
 export const mpi = findMpi();
 /** In CI, a test that lacks MPI runs and fails. */
@@ -70,10 +68,10 @@ export function start([program, ...args]: string[], { env = {}, cwd }: { env?: N
 }
 
 export function startJob(
-  settings: JobSettings,
+  settings: Omit<StartOptions, "args"> & { scene: string },
   { under = [], args = [], ...options }: { under?: string[]; args?: string[] } & Parameters<typeof start>[1] = {},
 ): ReturnType<typeof start> {
-  return start([...under, ...NODE, SCRIPT, JSON.stringify(settings), ...args], options);
+  return start([...under, process.execPath, SCRIPT, JSON.stringify(settings), ...args], options);
 }
 
 function environmentOf(pid: number): string {

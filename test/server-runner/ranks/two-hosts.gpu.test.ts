@@ -4,13 +4,11 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { temporaryFolder } from "../../support/temporary-folder.ts";
-import { SMALL, TEXT } from "../runner-process.ts";
-import { mpi, NODE, start } from "./jobs.ts";
+import { MAIN, SMALL, TEXT } from "../runner-process.ts";
+import { mpi, start } from "./jobs.ts";
 
-const MAIN = fileURLToPath(new URL("../../../server-runner/main.ts", import.meta.url));
 const ADDRESSES = ["10.77.0.1", "10.77.0.2"];
 const STEPS = 4;
 
@@ -42,12 +40,12 @@ test.skipIf(!(canMakeHosts && mpi?.family === "Open MPI") && !process.env.CI)(
     // As ssh would, this runs its arguments in a shell on the other host, with little environment and in another folder.
     const agent = `#!/bin/sh
 shift; cd /
-exec env -i PATH="$PATH" HOME="$HOME" ip netns exec ${second} unshare --uts sh -c "hostname far-host; $*"
+exec env -i PATH="$PATH" HOME="$HOME" MESA_SHADER_CACHE_DIR="$MESA_SHADER_CACHE_DIR" ip netns exec ${second} unshare --uts sh -c "hostname far-host; $*"
 `;
     writeFileSync(join(cwd, "agent"), agent, { mode: 0o755 });
 
     const command = [
-      ...NODE,
+      process.execPath,
       MAIN,
       ...`pretrain ${SMALL} --train-data text.txt --gpus 2 --max-steps ${STEPS}`.split(" "),
     ];

@@ -1,25 +1,17 @@
 // The five collectives against plain arithmetic. Every rank can work out what the others hold.
 
 import assert from "node:assert/strict";
-import type { Collective } from "../../../src/gpu/collective.ts";
 
 /** Elements in a part. The last makes more than one chunk of either transport. */
-const lengthsFor = (size: number): number[] => [0, 1, 7, 256, 5001, Math.ceil(2 ** 20 / size) + 3];
+const lengthsFor = (size) => [0, 1, 7, 256, 5001, Math.ceil(2 ** 20 / size) + 3];
 const [MARGIN, UNTOUCHED] = [3, 77];
 
-type Numbers = Float32Array | Uint8Array;
-
 /** Whole numbers, so their sums are exact in any order. */
-const valueAt = (rank: number, index: number): number => (rank * 37 + index * 11 + (index >> 8)) % 251;
+const valueAt = (rank, index) => (rank * 37 + index * 11 + (index >> 8)) % 251;
 
 /** Gives `call` a view into a larger array. Where `after` has no answer, any value is right. */
-async function check<T extends Numbers>(
-  whole: T,
-  call: (view: T) => Promise<void>,
-  before: (index: number) => number,
-  after: (index: number) => number | undefined,
-): Promise<void> {
-  const view = whole.fill(UNTOUCHED).subarray(MARGIN, -MARGIN) as T;
+async function check(whole, call, before, after) {
+  const view = whole.fill(UNTOUCHED).subarray(MARGIN, -MARGIN);
   for (let i = 0; i < view.length; i++) view[i] = before(i);
   await call(view);
   for (let i = 0; i < view.length; i++) {
@@ -29,12 +21,12 @@ async function check<T extends Numbers>(
   assert.ok([...whole.subarray(0, MARGIN), ...whole.subarray(-MARGIN)].every((value) => value === UNTOUCHED));
 }
 
-export async function checkArithmetic(collective: Collective): Promise<void> {
+export async function checkArithmetic(collective) {
   const { rank, size } = collective;
-  const floats = (length: number) => new Float32Array(length + 2 * MARGIN);
-  const bytes = (length: number) => new Uint8Array(length + 2 * MARGIN);
-  const own = (i: number): number => valueAt(rank, i);
-  const sum = (i: number): number => {
+  const floats = (length) => new Float32Array(length + 2 * MARGIN);
+  const bytes = (length) => new Uint8Array(length + 2 * MARGIN);
+  const own = (i) => valueAt(rank, i);
+  const sum = (i) => {
     let total = 0;
     for (let other = 0; other < size; other++) total += valueAt(other, i);
     return total;
@@ -42,11 +34,11 @@ export async function checkArithmetic(collective: Collective): Promise<void> {
 
   for (const length of lengthsFor(size)) {
     for (const total of [length, length * size]) await check(floats(total), (x) => collective.allReduce(x), own, sum);
-    const ownSum = (i: number) => (Math.floor(i / length) === rank ? sum(i) : undefined);
+    const ownSum = (i) => (Math.floor(i / length) === rank ? sum(i) : undefined);
     await check(floats(length * size), (x) => collective.reduceScatter(x), own, ownSum);
 
     const part = length > 10_000 ? 4 * length + 1 : length;
-    const owner = (i: number): number => Math.floor(i / part);
+    const owner = (i) => Math.floor(i / part);
     await check(
       bytes(part * size),
       (x) => collective.allGather(x),

@@ -1,19 +1,16 @@
 // A job with no GPU. Started plainly it is the launcher, and it starts itself as the ranks, which play a scene.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Joined, joinRanks } from "../../../server-runner/ranks/join.ts";
-import { noteProgress } from "../../../server-runner/ranks/progress.ts";
-import { type StartOptions, startRanks } from "../../../server-runner/ranks/start.ts";
-import { keepHandlersUntilGone, Stopped, stopSignal } from "../../../server-runner/signals.ts";
-import { tell } from "../../../server-runner/terminal.ts";
-import { Ranks } from "../../../src/gpu/ranks.ts";
-import { checkArithmetic } from "./arithmetic.ts";
-
-export type Scene = keyof typeof SCENES;
-export type JobSettings = Omit<StartOptions, "args"> & { scene: Scene };
+import { joinRanks } from "../../../dist/server-runner/ranks/join.js";
+import { noteProgress } from "../../../dist/server-runner/ranks/progress.js";
+import { startRanks } from "../../../dist/server-runner/ranks/start.js";
+import { keepHandlersUntilGone, Stopped, stopSignal } from "../../../dist/server-runner/signals.js";
+import { tell } from "../../../dist/server-runner/terminal.js";
+import { Ranks } from "../../../dist/src/gpu/ranks.js";
+import { checkArithmetic } from "./arithmetic.mjs";
 
 /** Steps until a rank is asked to stop. `onLast` is what the last rank does once all are under way. */
-async function steps({ collective }: Joined, onLast?: () => unknown): Promise<void> {
+async function steps({ collective }, onLast) {
   const signal = stopSignal();
   const ranks = new Ranks(collective);
   const pids = await ranks.gather(process.pid);
@@ -24,44 +21,44 @@ async function steps({ collective }: Joined, onLast?: () => unknown): Promise<vo
 }
 
 const SCENES = {
-  async arithmetic({ collective, localRank, localSize }: Joined) {
+  async arithmetic({ collective, localRank, localSize }) {
     await checkArithmetic(collective);
     const places = await new Ranks(collective).gather(`${localRank}/${localSize}`);
     if (collective.rank === 0) console.log(places.join(" "));
   },
-  async echo({ collective: { rank } }: Joined) {
+  async echo({ collective: { rank } }) {
     tell(`rank ${rank} is here`);
     if (rank === 0) console.log(JSON.stringify([process.cwd(), process.env.GREETING, ...process.argv.slice(3)]));
     process.exitCode = 2;
   },
   steps,
   /** Work with no collective call in it, such as loading, which each rank must be told to give up. */
-  async apart({ collective }: Joined) {
+  async apart({ collective }) {
     const signal = stopSignal();
     if (collective.rank === 0) console.error(`Running as ${process.pid}.`);
     while (!signal.aborted) await sleep(20);
     process.exitCode = signal.reason.exitCode;
   },
-  blocked: (joined: Joined) => steps(joined, () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)),
-  hung: (joined: Joined) => steps(joined, () => sleep(1e9)),
-  quits: (joined: Joined) => steps(joined, () => process.exit(0)),
-  throws: (joined: Joined) => steps(joined, () => Promise.reject(new Error("Out of memory"))),
+  blocked: (joined) => steps(joined, () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)),
+  hung: (joined) => steps(joined, () => sleep(1e9)),
+  quits: (joined) => steps(joined, () => process.exit(0)),
+  throws: (joined) => steps(joined, () => Promise.reject(new Error("Out of memory"))),
   /** The second of two ranks fails while a call of its own is still under way. */
-  async abandons({ collective }: Joined) {
+  async abandons({ collective }) {
     const call = collective.broadcast(new Uint8Array(8), 1 - collective.rank);
     if (collective.rank === 0) return call;
     call.catch(() => {});
     await sleep(100);
     process.exitCode = 1;
   },
-  async slow({ collective }: Joined) {
+  async slow({ collective }) {
     await new Ranks(collective).lead(async () => {
       for (let piece = 0; piece < 50; piece++) await sleep(100).then(noteProgress);
     });
   },
 };
 
-const { scene, ...settings }: JobSettings = JSON.parse(process.argv[2]);
+const { scene, ...settings } = JSON.parse(process.argv[2]);
 const joined = await joinRanks(settings);
 if (joined) {
   await SCENES[scene](joined);
