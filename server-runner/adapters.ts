@@ -1,7 +1,8 @@
 // The survey behind `runner gpus`: every adapter that Dawn accepts on this machine, and what is missing.
 
 import { adviceOnCards } from "./cards/kernel-cards.ts";
-import { tryDawn, trySoftware } from "./dawn.ts";
+import { vulkanDevices } from "./cards/vulkan-devices.ts";
+import { mayHaveGpu, tryDawn, trySoftware } from "./dawn.ts";
 import { driverSetting, HOW_TO_INSTALL, SOFTWARE_ADAPTERS, type SoftwareAdapter } from "./vulkan.ts";
 
 export interface AdapterSummary {
@@ -25,18 +26,19 @@ export interface AdapterSurvey {
 
 /** Creates no device. */
 export async function listAdapters(): Promise<AdapterSurvey> {
-  const system = await systemAdapters();
-  const adapters = system.filter(({ kind }) => kind === "gpu");
+  let system = mayHaveGpu(await vulkanDevices()) ? await systemAdapters() : undefined;
+  const adapters = system?.filter(({ kind }) => kind === "gpu") ?? [];
   const missing: string[] = [];
   if (adapters.length === 0) {
     const setting = driverSetting();
     missing.push(setting ? `${setting} shows no graphics card. Unset it to try every driver.` : adviceOnCards());
   }
   for (const selector of SOFTWARE_ADAPTERS) {
-    const adapter = (await trySoftware(selector))?.adapter;
-    if (adapter) adapters.push({ ...summarize(adapter), selector });
-    else if (process.platform === "linux") missing.push(HOW_TO_INSTALL[selector]);
+    const { attempt, failures } = await trySoftware(selector);
+    if (attempt?.adapter) adapters.push({ ...summarize(attempt.adapter), selector });
+    else if (process.platform === "linux") missing.push(...failures, HOW_TO_INSTALL[selector]);
   }
+  system ??= await systemAdapters();
   const others = system.filter(({ kind, name }) => kind === "software" && !adapters.some((seen) => seen.name === name));
   return { adapters: [...adapters, ...others], missing };
 }

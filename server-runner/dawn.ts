@@ -5,7 +5,7 @@ import { GpuError, InputError } from "../src/internal.ts";
 import { chooseCards, hidesAll, numberCards } from "./cards/choose.ts";
 import { adviceOnCards } from "./cards/kernel-cards.ts";
 import { type Pin, pinCard } from "./cards/pin.ts";
-import { vulkanDevices } from "./cards/vulkan-devices.ts";
+import { type VulkanDevice, vulkanDevices } from "./cards/vulkan-devices.ts";
 import { stderrCapture } from "./native-stderr.ts";
 import {
   driverSetting,
@@ -29,6 +29,7 @@ const DAWN_FEATURES = [
 const instances: GPU[] = [];
 
 let started: Promise<GPU> | undefined;
+let passedOver: string[] = [];
 
 /** One start of Dawn, and the adapter that it offers. */
 export interface Attempt {
@@ -62,34 +63,54 @@ async function startOnCard(pin: Pin): Promise<GPU> {
 async function chooseGpu(): Promise<GPU> {
   const forced = forcedAdapter();
   if (forced) {
-    const attempt = await trySoftware(forced);
+    const { attempt, failures } = await trySoftware(forced);
     if (attempt) return attempt.gpu;
     const advice = process.platform === "linux" ? HOW_TO_INSTALL[forced] : "That setting is for Linux: unset it.";
-    throw new GpuError(`SHADERGRAD_ADAPTER asks for ${forced}, but no usable copy of it was found.\n${advice}`);
+    const problem = `SHADERGRAD_ADAPTER asks for ${forced}, but no usable copy of it was found.`;
+    throw new GpuError([problem, ...failures, advice].join("\n"));
   }
 
   const visible = process.platform === "linux" ? process.env.CUDA_VISIBLE_DEVICES : undefined;
-  const devices = visible === undefined ? [] : await vulkanDevices();
-  const [card] = chooseCards(numberCards(devices), visible);
+  const devices = await vulkanDevices();
+  const [card] = visible === undefined ? [] : chooseCards(numberCards(devices), visible);
   if (card) return startOnCard(await pinCard(card, devices));
 
   const onCpu = devices.find(({ kind }) => kind === "software")?.name ?? "(a software adapter)";
-  const system = await tryDawn(hidesAll(visible) ? { name: onCpu } : {});
+  const trySystem = (): Promise<Attempt> => tryDawn(hidesAll(visible) ? { name: onCpu } : {});
   const setting = driverSetting();
   const hidden = hidesAll(visible) ? `CUDA_VISIBLE_DEVICES=${visible} hides every card.` : undefined;
-  if (system.adapter && (setting || !system.adapter.info.isFallbackAdapter)) return system.gpu;
   if (setting) {
+    const { adapter, gpu, complaint } = await trySystem();
+    if (adapter) return gpu;
     const problem = `${setting} gives no adapter that WebGPU can use. Correct it, or unset it to search for one.`;
-    throw new GpuError(`${problem}\n${hidden ?? system.complaint}`.trim());
+    throw new GpuError(`${problem}\n${hidden ?? complaint}`.trim());
   }
 
+  let system = !hidden && mayHaveGpu(devices) ? await trySystem() : undefined;
+  if (system?.adapter && !system.adapter.info.isFallbackAdapter) return system.gpu;
+  passedOver = [];
   for (const name of SOFTWARE_ADAPTERS) {
-    const attempt = await trySoftware(name);
+    const { attempt, failures } = await trySoftware(name);
     if (attempt) return attempt.gpu;
+    passedOver.push(...failures);
   }
+  system ??= await trySystem();
   if (system.adapter) return system.gpu;
-  const software = process.platform === "linux" ? Object.values(HOW_TO_INSTALL) : [];
+  const software = process.platform === "linux" ? [...passedOver, ...Object.values(HOW_TO_INSTALL)] : [];
   throw new GpuError(["There is no WebGPU adapter to run on.", hidden ?? adviceOnCards(), ...software].join("\n"));
+}
+
+/**
+ * Whether to show Dawn the system's drivers before a software adapter's. Dawn keeps them loaded, and with them the
+ * system's libraries, such as libxcb. A newer lavapipe then gets those in place of its own, and does not load.
+ */
+export function mayHaveGpu(devices: readonly VulkanDevice[]): boolean {
+  return process.platform !== "linux" || devices.some(({ kind }) => kind !== "software");
+}
+
+/** A message for each installed driver that would have been faster than the one in use, had it worked. */
+export function driversPassedOver(): readonly string[] {
+  return passedOver;
 }
 
 export function forcedAdapter(): SoftwareAdapter | undefined {
@@ -100,13 +121,16 @@ export function forcedAdapter(): SoftwareAdapter | undefined {
   throw new InputError(`SHADERGRAD_ADAPTER is "${value}". Set it to ${SOFTWARE_ADAPTERS.join(" or ")}, or unset it.`);
 }
 
-/** The first installed copy of a software driver that Dawn accepts. */
-export async function trySoftware(name: SoftwareAdapter): Promise<Attempt | undefined> {
+/** The first installed copy of a software driver that Dawn accepts, and a message for each that failed before it. */
+export async function trySoftware(name: SoftwareAdapter): Promise<{ attempt?: Attempt; failures: string[] }> {
+  const failures: string[] = [];
   for (const manifest of findManifests(name)) {
     const attempt = await tryDawn({ environment: onlyDriver(manifest) });
-    if (attempt.adapter) return attempt;
+    if (attempt.adapter) return { attempt, failures };
+    const [cause] = attempt.complaint.replace(/^(Warning|Error): /, "").split("\n");
+    failures.push(`The ${name} driver of ${manifest} cannot be used: ${cause || "WebGPU does not accept it."}`);
   }
-  return undefined;
+  return { failures };
 }
 
 /** Starts an instance of Dawn. Given a name, it takes the first adapter whose name contains that. */

@@ -3,6 +3,7 @@
 import { hostname } from "node:os";
 import { type Collective, type Host, locateRun, onAllRanks, Ranks, trainOn } from "../src/internal.ts";
 import { checkCards, claimCard } from "./cards/index.ts";
+import { driversPassedOver } from "./dawn.ts";
 import { nodeHost } from "./host.ts";
 import { noteProgress } from "./ranks/progress.ts";
 import { checkDisk, checkMemory } from "./room.ts";
@@ -76,7 +77,7 @@ async function takeCards({ collective, localRank, localSize }: Place, settings: 
   const card = await ranks.together(() => claimCard({ localRank, localSize, devices, oversubscribe }));
   const cards = await ranks.gather({ ...card, host: hostname() });
   try {
-    return { cards, notes: checkCards(cards, { oversubscribe }) };
+    return { cards, notes: [...driversPassedOver(), ...checkCards(cards, { oversubscribe })] };
   } catch (error) {
     throw error instanceof Error ? onAllRanks(error) : error;
   }
