@@ -55,9 +55,11 @@ export class Compiler<Args extends Tensors[], Result extends Tensors> {
     const key = JSON.stringify(mapTensors(args, ({ dtype, shape }) => `${dtype} ${shape}`));
     const known = this.#traces.get(key);
     if (known) return known;
-    const standIns = mapTensors(args, ({ device, dtype, size, shape }) =>
-      uploaded(device, dtype === "u32" ? new Uint32Array(size) : new Float32Array(size), shape),
-    );
+    const standIns = mapTensors(args, ({ device, dtype, size, shape, region: { storage, offset } }) => {
+      // A plan that never runs can then still count attention's work from its mask.
+      if (storage.kind === "upload") return uploaded(device, storage.data.subarray(offset, offset + size), shape);
+      return uploaded(device, dtype === "u32" ? new Uint32Array(size) : new Float32Array(size), shape);
+    });
     const { result, effects } = collectEffects(() => this.body(...standIns));
     const results = listTensors(result);
     const owner = device ?? results[0]?.device ?? (effects[0]?.outputs[0] as Tensor | undefined)?.device;

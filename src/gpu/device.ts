@@ -18,6 +18,8 @@ export interface Capabilities {
   readonly matrices: readonly MatrixUnit[];
   /** True when a CPU stands in for the GPU. */
   readonly software: boolean;
+  /** Which processor's variants the kernels take. A software adapter takes the CPU's, unless it is asked not to. */
+  readonly kernels: "gpu" | "cpu";
 }
 
 /** How a run is shared between ranks. */
@@ -40,6 +42,7 @@ export const BASELINE: Capabilities = {
   maxSubgroup: 0,
   matrices: [],
   software: false,
+  kernels: "gpu",
 };
 
 /** Kernels index with 32-bit integers, so a larger binding would gain nothing. */
@@ -83,6 +86,8 @@ export class Device {
   precision: Precision = "f32";
   /** @internal Tells the host that the GPU is being waited for. */
   onWait: ((wait: Promise<unknown>) => void) | undefined;
+  /** @internal Tells the host that a shader is being compiled. */
+  onCompile: ((compiling: Promise<unknown>) => void) | undefined;
   readonly #link: Link;
   readonly #borrowed: boolean;
   readonly #buffers = new Set<GPUBuffer>();
@@ -101,7 +106,8 @@ export class Device {
 
   /** @internal Another device on the same GPU. It shares the compiled shaders, and destroying it frees only its buffers. */
   lend(): Device {
-    return new Device(this.name, this.capabilities, this, this.driver);
+    const { onWait, onCompile } = this;
+    return Object.assign(new Device(this.name, this.capabilities, this, this.driver), { onWait, onCompile });
   }
 
   /** Bytes in GPU buffers: now, and the most there have been. */
@@ -216,6 +222,8 @@ export interface DeviceOptions {
   gpu?: WebGpu;
   /** Use only WebGPU's default limits and no optional feature, as the weakest adapter would. */
   baseline?: boolean;
+  /** @internal Gives a software adapter the kernel variants that a GPU takes by default. */
+  gpuKernels?: boolean;
 }
 
 /** Opens the fastest adapter, with the largest buffers that it allows. */
@@ -244,9 +252,11 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     ? [info.subgroupMinSize ?? 4, info.subgroupMaxSize ?? 128]
     : [0, 0];
   const matrices = await matrixUnits(info, device);
-  const capabilities = { ...BASELINE, bindingBytes, minSubgroup, maxSubgroup, matrices, software };
+  const kernels = software && !options.gpuKernels ? "cpu" : "gpu";
+  const capabilities = { ...BASELINE, bindingBytes, minSubgroup, maxSubgroup, matrices, software, kernels } as const;
   return new Device(
-    name,
+    // Tuning results are kept by name, and those for the CPU's kernels must not apply.
+    software && kernels === "gpu" ? `${name}, with a GPU's kernels` : name,
     capabilities,
     { gpu, device },
     `${info.description} ${globalThis.navigator?.userAgent ?? ""}`,

@@ -21,6 +21,8 @@ export interface Shader {
   readonly groups: number;
   /** Roughly how many operations all groups perform together, where that is far more than one an element. */
   readonly work?: number;
+  /** The operations of a product, exactly. For attention they depend on the mask that is about to be uploaded. */
+  readonly flops?: () => number;
   /** Turns on subgroup operations, and sets `subgroupLane`. */
   readonly subgroups?: boolean;
   /**
@@ -51,6 +53,8 @@ export interface Kernel {
   readonly types?: Types;
   /** Given the types of the inputs. Ask through `tuningOf`. */
   readonly tuning?: (inputs: readonly NumberType[]) => Tuning;
+  /** For the self-test and the tuner. See `known-answer.ts`. */
+  readonly knownAnswer?: (types: Types) => KnownAnswer;
   /** Set for a collective, which has no shader. */
   readonly exchange?: ExchangeKind;
   shader(variant: string): Shader;
@@ -71,6 +75,19 @@ export interface Typed {
 export interface Types {
   readonly reads: readonly NumberType[];
   readonly writes?: readonly NumberType[];
+}
+
+/** A launch with the same WGSL as the kernel's, that is small enough for the host to work out in float64. */
+export interface KnownAnswer {
+  readonly kernel: Kernel;
+  /** In the types in which the kernel reads them. */
+  readonly inputs: readonly HostArray[];
+  readonly outputs: readonly {
+    /** Infinity stands for any value that is not finite, and NaN for an element that is not checked. */
+    readonly expected: ArrayLike<number>;
+    /** For an output that is also read. */
+    readonly initial?: Float32Array;
+  }[];
 }
 
 export function tuningOf({ tuning, types }: Kernel): Tuning | undefined {

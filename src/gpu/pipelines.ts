@@ -34,10 +34,10 @@ async function createPipeline(device: Device, label: string, { source, reads, wr
     const pipelineLayout = raw.createPipelineLayout({ bindGroupLayouts: [layout] });
     return { module: raw.createShaderModule({ label, code: source }), layout, pipelineLayout };
   });
-  const pipeline = await device.raw
-    .createComputePipelineAsync({ label, layout: pipelineLayout, compute: { module } })
-    .catch((error: Error) => {
-      throw new GpuError(`The kernel "${label}" did not compile:\n${error.message}`);
-    });
+  const compiling = device.raw.createComputePipelineAsync({ label, layout: pipelineLayout, compute: { module } });
+  device.onCompile?.(compiling);
+  const pipeline = await compiling.catch((error: Error) => {
+    throw new GpuError(`The kernel "${label}" did not compile:\n${error.message}`);
+  });
   return { pipeline, layout };
 }

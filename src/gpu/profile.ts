@@ -43,7 +43,7 @@ export async function timeDispatches<T>(
   work: () => Promise<T>,
   see: (dispatch: Dispatch, interval: Interval) => void,
 ): Promise<T> {
-  const measure = clockOf(device) === "timestamps" ? byTimestamps : bySubmits;
+  const measure = measurerOf(device);
   timers.set(device, async (dispatches, encode) => {
     for (let first = 0; first < dispatches.length; first += QUERIED_DISPATCHES) {
       const some = dispatches.slice(first, first + QUERIED_DISPATCHES);
@@ -57,6 +57,17 @@ export async function timeDispatches<T>(
   } finally {
     timers.delete(device);
   }
+}
+
+/** How long one pass takes. With timestamp queries, that leaves out the submit and the wait for the answer. */
+export async function timePass(device: Device, encode: (pass: GPUComputePassEncoder) => void): Promise<number> {
+  await device.finish();
+  const [{ ms }] = await measurerOf(device)(device, 1, encode);
+  return ms;
+}
+
+function measurerOf(device: Device): typeof bySubmits {
+  return clockOf(device) === "timestamps" ? byTimestamps : bySubmits;
 }
 
 /** With the settings that are on, as in "matmul (transposeB)". */

@@ -6,9 +6,9 @@ import type { Device } from "./device.ts";
 import { type Exchange, exchangerOf } from "./exchange.ts";
 import { assemble, writeParameters } from "./kernel.ts";
 import { type Pipeline, pipelineFor } from "./pipelines.ts";
-import { type Launch, PARAMETER_BYTES, type Plan, planLaunches, SUBMIT_WORK } from "./plan.ts";
+import { type Dispatch, type Launch, PARAMETER_BYTES, type Plan, planLaunches, SUBMIT_WORK } from "./plan.ts";
 import { poolOf } from "./pool.ts";
-import { type Encode, timerOf } from "./profile.ts";
+import { type Encode, timePass, timerOf } from "./profile.ts";
 import { ELEMENT_BYTES, overlap, type Region, Resident, type Storage, tick, upload } from "./storage.ts";
 
 /** Dispatches that are submitted together, and then perhaps an exchange. On one rank, a program is a single leg. */
@@ -22,7 +22,7 @@ interface Leg {
 
 export class Program {
   readonly plan: Plan;
-  readonly #launches: readonly Launch[];
+  readonly launches: readonly Launch[];
   readonly #legs: readonly Leg[];
   readonly #changes: ReadonlySet<Resident>;
   #pipelines: Promise<Pipeline[]> | undefined;
@@ -35,7 +35,7 @@ export class Program {
     launches: readonly (Launch | Exchange)[],
   ) {
     this.plan = planLaunches(launches, device.capabilities);
-    this.#launches = launches.filter((launch) => "kernel" in launch);
+    this.launches = launches.filter((launch) => "kernel" in launch);
     this.#legs = legsOf(this.plan);
     const written = launches.flatMap((launch) => launch.writes.map((region) => region.storage));
     this.#changes = new Set(written.filter((storage) => storage instanceof Resident));
@@ -54,8 +54,8 @@ export class Program {
   async run(): Promise<void> {
     const pipelines = await this.prepare();
     if (this.#disposed) throw new InputError("A compiled function was disposed during a call. Await the call first.");
-    this.#launches.forEach(checkLive);
-    this.#launches.forEach(checkIndices);
+    this.launches.forEach(checkLive);
+    this.launches.forEach(checkIndices);
     const { device, plan } = this;
     // Billions of first weights take minutes. Between parameters the host gets a turn, to show that it is alive.
     for (const resident of plan.residents) {
@@ -85,6 +85,17 @@ export class Program {
     await arrivals.at(-1);
   }
 
+  /** Milliseconds for one run, from a single pass that holds `repeats` of them. It is for programs with no exchange. */
+  async time(repeats: number): Promise<number> {
+    const pipelines = await this.prepare();
+    const encode = await this.device.guard("while timing a kernel", (raw) => this.#begin(raw, pipelines));
+    const { length } = this.plan.dispatches;
+    const ms = await timePass(this.device, (pass) => {
+      for (let index = 0; index < repeats * length; index++) encode(pass, index % length);
+    });
+    return ms / repeats;
+  }
+
   dispose(): void {
     this.#disposed = true;
     poolOf(this.device).leave(this.plan);
@@ -107,15 +118,17 @@ export class Program {
     };
   }
 
+  /** The dispatches of each submit. */
+  submits(): Dispatch[][] {
+    return this.#legs.flatMap(({ first, end }) => inSubmits(this.plan.dispatches.slice(first, end)));
+  }
+
   #submit(raw: GPUDevice, encode: Encode, first: number, end: number): void {
-    const { dispatches } = this.plan;
-    for (let next = first; next < end; ) {
+    let next = first;
+    for (const { length } of inSubmits(this.plan.dispatches.slice(first, end))) {
       const encoder = raw.createCommandEncoder();
       const pass = encoder.beginComputePass();
-      for (let work = 0; next < end && work < SUBMIT_WORK / 2; next++) {
-        encode(pass, next);
-        work += dispatches[next].work;
-      }
+      for (let done = 0; done < length; done++) encode(pass, next++);
       pass.end();
       raw.queue.submit([encoder.finish()]);
     }
@@ -156,6 +169,20 @@ export class Program {
     upload(this.device, buffer, 0, new Uint32Array(bytes));
     return buffer;
   }
+}
+
+function inSubmits(dispatches: readonly Dispatch[]): Dispatch[][] {
+  const submits: Dispatch[][] = [];
+  let work = Infinity;
+  for (const dispatch of dispatches) {
+    if (work >= SUBMIT_WORK / 2) {
+      submits.push([]);
+      work = 0;
+    }
+    submits[submits.length - 1].push(dispatch);
+    work += dispatch.work;
+  }
+  return submits;
 }
 
 function legsOf({ dispatches, exchanges }: Plan): Leg[] {

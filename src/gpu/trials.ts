@@ -1,38 +1,43 @@
-// Runs the variants of one tuning problem on the same inputs, and gives the time and the results of each.
+// Runs the variants of one tuning problem on the same inputs. Each is checked, and then timed.
 
+import { GpuError } from "../errors.ts";
 import type { Device } from "./device.ts";
 import type { TuningProblem } from "./kernel.ts";
+import { faultOf, noise, rootMeanSquare } from "./known-answer.ts";
 import { encode } from "./number-types.ts";
 import type { Launch } from "./plan.ts";
 import { Program } from "./program.ts";
 import { type Region, Resident } from "./storage.ts";
 import { readResident, writeResident } from "./transfer.ts";
 
-/** The work is repeated until it takes this long, which is well above the wait for a GPU's answer. */
+/** The work is repeated, in one submit, until that takes this long. */
 const TIMING_MS = 15;
+/** For a driver that executes nothing, where no count would take that long. */
+const MOST_REPEATS = 4096;
 /** A variant whose first timing is this many times the best is not timed again. */
 const HOPELESS = 3;
 
 export interface Outcome {
   readonly ms: number;
   readonly dispatches: number;
-  readonly outputs: readonly Float32Array[];
 }
 
 export class Trials {
   readonly #inputs: Resident[] = [];
+  /** The results of the first variant that passed its known-answer test. */
+  #reference: readonly Float32Array[] | undefined;
 
   constructor(
     private readonly device: Device,
     private readonly problem: TuningProblem,
   ) {}
 
-  /** Gives nothing if the shaders are not compiled by the deadline. */
+  /** It is "late" if its shaders are not compiled by the deadline, and "wrong" also if they do not compile. */
   async run(
     variant: string,
     { deadline, toBeat = Infinity }: { deadline: number; toBeat?: number },
-  ): Promise<Outcome | undefined> {
-    if (performance.now() >= deadline) return undefined;
+  ): Promise<Outcome | "late" | "wrong"> {
+    if (performance.now() >= deadline) return "late";
     const { device, problem } = this;
     if (this.#inputs.length === 0) await this.#writeInputs();
     const whole = (storage: Resident): Region => ({ storage, offset: 0, size: storage.size });
@@ -50,31 +55,30 @@ export class Trials {
     );
     const program = new Program(device, launches);
     try {
-      if (!(await endsBy(program.prepare(), deadline))) return undefined;
+      if (!(await endsBy(program.prepare(), deadline))) return "late";
+      for (const { kernel } of launches) if (await faultOf(device, kernel, variant)) return "wrong";
       await program.run();
       const outputs = written.flat().map(({ size }) => new Float32Array(size));
       for (const [index, output] of written.flat().entries()) await readResident(output, 0, outputs[index]);
-      let runs = 1;
-      let ms = await time(program, runs);
-      while (ms * runs < TIMING_MS) {
-        runs = Math.max(2 * runs, Math.ceil(TIMING_MS / Math.max(ms, 0.05)));
-        ms = await time(program, runs);
-      }
-      if (ms < HOPELESS * toBeat) ms = Math.min(ms, await time(program, runs));
-      return { ms, dispatches: program.plan.dispatches.length, outputs };
+      this.#reference ??= outputs;
+      if (!this.#agree(outputs, this.#reference)) return "wrong";
+      return { ms: await time(program, toBeat), dispatches: program.plan.dispatches.length };
+    } catch (error) {
+      // A driver that cannot compile one variant can still train with another.
+      if (!(error instanceof GpuError) || device.failure) throw error;
+      return "wrong";
     } finally {
       program.dispose();
       for (const resident of written.flat()) resident.dispose();
     }
   }
 
-  /** With narrow inputs a variant may round to f16 on the way, which costs a share of the outputs' usual size. */
-  agree(actual: Outcome, expected: Outcome): boolean {
-    const isNarrow = this.problem.launches.some(({ kernel }) => kernel.types?.reads.some((type) => type !== "f32"));
-    return expected.outputs.every((values, index) => {
-      const [tolerance, usual] = isNarrow ? [4e-3, rootMeanSquare(values)] : [1e-3, 1];
-      const found = actual.outputs[index];
-      return values.every((value, at) => Math.abs(found[at] - value) <= tolerance * (usual + Math.abs(value)));
+  /** With 16-bit inputs a variant may round to f16 on the way, which costs a share of the outputs' usual size. */
+  #agree(actual: readonly Float32Array[], expected: readonly Float32Array[]): boolean {
+    const isMixed = this.problem.launches.some(({ kernel }) => kernel.types?.reads.some((type) => type !== "f32"));
+    return expected.every((values, index) => {
+      const [tolerance, usual] = isMixed ? [4e-3, rootMeanSquare(values)] : [1e-3, 1];
+      return values.every((value, at) => Math.abs(actual[index][at] - value) <= tolerance * (usual + Math.abs(value)));
     });
   }
 
@@ -86,7 +90,13 @@ export class Trials {
     for (const [index, input] of this.problem.inputs.entries()) {
       const first = this.problem.launches.find(({ inputs }) => inputs.includes(index));
       const type = first?.kernel.types?.reads[first.inputs.indexOf(index)] ?? "f32";
-      const values = typeof input === "number" ? encode(noise(input), type) : input;
+      const values =
+        typeof input === "number"
+          ? encode(
+              noise(input, index).map((value) => value / 2),
+              type,
+            )
+          : input;
       this.#inputs.push(new Resident(this.device, "tuning input", values.length));
       await writeResident(this.#inputs[index], 0, values);
     }
@@ -102,17 +112,15 @@ async function endsBy(work: Promise<unknown>, deadline: number): Promise<boolean
   return Promise.race([work.then(() => true), late]).finally(() => clearTimeout(timer));
 }
 
-async function time(program: Program, runs: number): Promise<number> {
-  const start = performance.now();
-  await Promise.all(Array.from({ length: runs }, () => program.run()));
-  await program.device.finish();
-  return (performance.now() - start) / runs;
-}
-
-function noise(size: number): Float32Array {
-  return new Float32Array(size).map(() => Math.random() - 0.5);
-}
-
-function rootMeanSquare(values: Float32Array): number {
-  return Math.sqrt(values.reduce((sum, value) => sum + value * value, 0) / values.length);
+/** Milliseconds of the GPU's time for one run. The host's clock bounds the repeats, since the GPU's may be coarse. */
+async function time(program: Program, toBeat: number): Promise<number> {
+  for (let repeats = 1; ; ) {
+    const start = performance.now();
+    const ms = await program.time(repeats);
+    const elapsed = performance.now() - start;
+    if (elapsed >= TIMING_MS || repeats === MOST_REPEATS) {
+      return ms < HOPELESS * toBeat ? Math.min(ms, await program.time(repeats)) : ms;
+    }
+    repeats = Math.min(MOST_REPEATS, Math.ceil(repeats * Math.max(2, TIMING_MS / Math.max(elapsed, 0.5))));
+  }
 }

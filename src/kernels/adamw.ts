@@ -2,6 +2,7 @@
 // norm into a verdict, and then one pass over each flat buffer of weights obeys it.
 
 import type { Kernel } from "../gpu/kernel.ts";
+import { verdictAnswer } from "./known-answers.ts";
 import { MATH } from "./math.ts";
 import { eachItem, wgsl } from "./template.ts";
 
@@ -49,7 +50,8 @@ export function verdictKernel({ beta1, beta2, gradClip }: AdamSettings, scaled: 
   const reads = { squares: "f32", ...(scaled && { lossScale: "f32" }) };
   const writes = { state: "State", gradNorm: "f32", skippedSteps: "f32" };
   const scalars = { rate1: 1 - beta1, rate2: 1 - beta2, gradClip };
-  return { name: "adamw verdict", shader: () => eachItem(1, { reads, writes, scalars, code }) };
+  const kernel: Kernel = { name: "adamw verdict", shader: () => eachItem(1, { reads, writes, scalars, code }) };
+  return { ...kernel, knownAnswer: () => verdictAnswer(kernel, ADAM_STATE, scaled) };
 }
 
 /** Halves the loss scale after a skipped step, and doubles it after `growthInterval` others in a row. */

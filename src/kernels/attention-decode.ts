@@ -2,8 +2,8 @@
 // a group serves one query of one head, and its lanes share out the keys. It has no backward.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import type { AttentionShape } from "./attention.ts";
 import { TILE } from "./attention-mask.ts";
+import type { AttentionShape } from "./attention-passes.ts";
 import { wgsl } from "./template.ts";
 
 const LANES = 128;

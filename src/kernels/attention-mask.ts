@@ -54,6 +54,13 @@ export function encodeMask(queries: number, keys: number, rangesOf: (query: numb
   return mask;
 }
 
+/** The pairs of a query and a key that an encoded mask leaves. */
+export function visiblePairs(mask: ArrayLike<number>, queries: number): number {
+  let pairs = 0;
+  for (let at = 0; at < 4 * queries; at += 2) pairs += mask[at + 1] - mask[at];
+  return pairs;
+}
+
 /** Grows the span at `spans[at]` by whole tiles until it covers [start, end). */
 function widen(spans: Uint32Array, at: number, start: number, end: number): void {
   if (start === end) return;

@@ -14,11 +14,27 @@ import { TILE } from "./attention-mask.ts";
 import type { Tiles } from "./attention-tiles.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
 
-/** Where the log-sum-exps start in the notes, and the notes' size, in words. */
-export function notesLayout(queries: number, heads: number): { logSums: number; size: number } {
+/** Q is [queries, heads, width]. K and V are [keys, kvHeads, width], each head serving heads / kvHeads of Q's. */
+export interface AttentionShape {
+  readonly queries: number;
+  readonly keys: number;
+  readonly heads: number;
+  readonly kvHeads: number;
+  readonly width: number;
+  readonly scale: number;
+  /** How many pairs of a query and a key the mask leaves. Default: all. */
+  readonly pairs?: () => number;
+}
+
+/** Where the log-sum-exps start in the notes, where one of them is, and the notes' size, in words. */
+export function notesLayout(
+  queries: number,
+  heads: number,
+): { logSums: number; at(query: number, head: number): number; size: number } {
   const tiles = ceilDiv(queries, TILE);
   const logSums = 4 * (queries + tiles);
-  return { logSums, size: logSums + tiles * TILE * heads };
+  const at = (query: number, head: number): number => logSums + 4 * ((query >> 2) * heads + head) + (query % 4);
+  return { logSums, at, size: logSums + tiles * TILE * heads };
 }
 
 /** What a pass is written with: the products, and its accumulators, of which each lane has a few blocks. */
@@ -31,6 +47,8 @@ export interface Writer extends Tiles {
 export interface Pass {
   readonly name: string;
   readonly owns: "queries" | "keys";
+  /** Matrix products for each tile of scores. */
+  readonly products: number;
   /** Tensors with one row for each query, and for each key. */
   readonly reads: readonly string[];
   readonly writes: readonly string[];
@@ -61,6 +79,7 @@ function eachKeyStep({ across }: Writer, step: string): string {
 export const FORWARD: Pass = {
   name: "attention",
   owns: "queries",
+  products: 2,
   reads: ["q", "k", "v"],
   writes: ["o"],
   extraWrites: { notes: "vec4u" },
@@ -104,6 +123,7 @@ export const FORWARD: Pass = {
 export const QUERY_BACKWARD: Pass = {
   name: "attention dQ",
   owns: "queries",
+  products: 3,
   reads: ["q", "k", "v", "dO", "o"],
   writes: ["dQ"],
   extraWrites: { statistics: "vec2f" },
@@ -136,6 +156,7 @@ export const QUERY_BACKWARD: Pass = {
 export const KEY_BACKWARD: Pass = {
   name: "attention dK dV",
   owns: "keys",
+  products: 4,
   reads: ["q", "k", "v", "dO"],
   writes: ["dK", "dV"],
   extraReads: { statistics: "vec2f" },

@@ -6,6 +6,7 @@ import type { Kernel, Shader, Tuning, TuningProblem } from "../gpu/kernel.ts";
 import type { NumberType } from "../gpu/number-types.ts";
 import { encodeMask, TILE } from "./attention-mask.ts";
 import {
+  type AttentionShape,
   FORWARD,
   HELPERS,
   KEY_BACKWARD,
@@ -17,24 +18,15 @@ import {
 import { matrices, subgroup } from "./attention-subgroups.ts";
 import { registers, SIDE, type Tiles, workgroup } from "./attention-tiles.ts";
 import { BLOCK_MATH, blockElement, blockLoader, blockSaver } from "./blocks.ts";
+import { attentionAnswer } from "./known-answers.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
-
-/** Q is [queries, heads, width]. K and V are [keys, kvHeads, width], each head serving heads / kvHeads of Q's. */
-export interface AttentionShape {
-  readonly queries: number;
-  readonly keys: number;
-  readonly heads: number;
-  readonly kvHeads: number;
-  readonly width: number;
-  readonly scale: number;
-}
 
 /** A lane that keeps whole rows of a wider head runs out of registers, and its shader takes long to compile. */
 const WIDEST_IN_REGISTERS = 64;
 
 /** A CPU does best with no barriers and few loads. On a card the default needs no feature, and the tuner tries the rest. */
 function variantsFor(width: number, type: NumberType, capabilities: Capabilities): string[] {
-  const { software, minSubgroup, maxSubgroup } = capabilities;
+  const { kernels, minSubgroup, maxSubgroup } = capabilities;
   const inRegisters = width <= WIDEST_IN_REGISTERS ? ["registers"] : [];
   // Each lane of a team needs a block of channels to work on.
   const inTeams = minSubgroup >= 4 ? [`subgroup-${minSubgroup >= 8 && width > 16 ? 8 : 4}`] : [];
@@ -44,7 +36,7 @@ function variantsFor(width: number, type: NumberType, capabilities: Capabilities
     .filter(() => maxSubgroup <= SIDE * SIDE)
     .slice(0, 1)
     .map(({ input, m, n, k }) => `matrices-${input}-${m}x${n}x${k}`);
-  return software
+  return kernels === "cpu"
     ? [...inRegisters, ...inTeams, "workgroup", ...onUnits]
     : ["workgroup", ...onUnits, ...inTeams, ...inRegisters];
 }
@@ -84,6 +76,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
     groups: ceilDiv(shape[pass.owns], TILE) * (ownsQueries ? heads : kvHeads),
     // The mask is not known yet, so this assumes a causal one over at most 8,192 keys.
     work: (operandsOf(pass).length + pass.writes.length) * queries * Math.min(keys, 8192) * heads * width,
+    flops: () => 2 * pass.products * (shape.pairs?.() ?? queries * keys) * heads * width,
     code: wgsl`
       const WIDTH = ${width}u;
       ${BLOCK_MATH}
@@ -159,6 +152,7 @@ const kernelOf =
     },
     tuning: ([type = "f32"]) => tuningFor(shape.width, type),
     shader: (variant) => passShader(pass, shape, variant),
+    knownAnswer: (types) => attentionAnswer(pass, shape.width, types, kernelOf(pass)),
   });
 
 export const attentionForward: (shape: AttentionShape) => Kernel = kernelOf(FORWARD);

@@ -2,6 +2,7 @@
 // one, the axis itself, and the axes after it.
 
 import type { Kernel } from "../gpu/kernel.ts";
+import { squaresAnswer } from "./known-answers.ts";
 import { ceilDiv, eachItem, wgsl } from "./template.ts";
 
 export type Around = { readonly outer: number; readonly length: number; readonly inner: number };
@@ -44,6 +45,10 @@ export function reduceKernel(reduction: Reduction, { outer, length, inner }: Aro
     name: reduction,
     stores: "dense",
     shader: () => eachItem(outer * parts * inner, { reads: { x: "f32" }, writes: { result: "f32" }, sizes, code }),
+    knownAnswer:
+      reduction === "sumOfSquares"
+        ? () => squaresAnswer(reduceKernel(reduction, { outer: 2, length: 2, inner: 1 }))
+        : undefined,
   };
 }
 

@@ -2,6 +2,7 @@
 
 import { E4M3_LARGEST, SCALED_BLOCK, SMALLEST_SCALE } from "../formats/floats.ts";
 import type { Kernel } from "../gpu/kernel.ts";
+import { castAnswer } from "./known-answers.ts";
 import { ceilDiv, eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
 
 /** Defines `four(i)`, the input's i-th four numbers. Past the end it repeats the last. */
@@ -27,6 +28,7 @@ export function castKernel(size: number): Kernel {
     name: "cast",
     typed: { reads: [0], writes: [0] },
     shader: () => eachItem(ceilDiv(size, 4), { ...input, writes: { y: "vec4f" }, code }),
+    knownAnswer: (types) => castAnswer(size, types, castKernel),
   };
 }
 

@@ -62,14 +62,28 @@ export const MATH = wgsl`
     return pow(abs(x), y) * select(1.0, -1.0, x < 0 && y % 2 != 0);
   }
 
-  // (cos x, sin x). Quarter turns are taken off in three steps, each exact, and Taylor series do the rest.
+  // 32 bits of 1 / 2pi, from the one at index "first" on. The binary point stands before index 32.
+  fn turnBits(first: u32) -> u32 {
+    const WORDS = array<u32, 7>(0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410);
+    let shift = first % 32;
+    return (WORDS[first / 32] << shift) | ((WORDS[first / 32 + 1] >> 1) >> (31 - shift));
+  }
+
+  // (cos x, sin x), by Payne-Hanek range reduction and Taylor series. Whole turns are taken off in integers: a compiler
+  // may reorder floating-point steps, which would lose the digits of a large angle.
   fn cosSin(x: f32) -> vec2f {
-    let turns = round(x * 0.6366197723675814);
-    let r = fma(turns, -7.549789954891882e-8, fma(turns, -4.837512969970703e-4, fma(turns, -1.5703125, x)));
+    // |x| = mantissa * 2^(exponent - 150). Its phase counts 2^-32 of a turn, so whole turns overflow and drop out.
+    let mantissa = (bitcast<u32>(x) & 0x7fffff) | 0x800000;
+    let first = clamp((bitcast<u32>(x) >> 23) & 0xff, 118, 254) - 118;
+    let size = mantissa * turnBits(first) + u32(f32(mantissa) * f32(turnBits(first + 32)) * 0x1p-32);
+    let phase = select(size, 0 - size, x < 0);
+    let isSmall = abs(x) < 0.785;
+    let quarter = select((phase + (1u << 29)) >> 30, 0, isSmall);
+    let reduced = select(f32(bitcast<i32>(phase - (quarter << 30))) * (6.283185307179586 * 0x1p-32), x, isSmall);
+    let r = select(fromBits(0x7fc00000u), reduced, isFinite(x));
     let z = r * r;
     let c = 1 + z * (-0.5 + z * (1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320))));
     let s = r + r * z * (-1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z * (1.0 / 362880))));
-    let quarter = i32(turns) & 3;
     return select(vec2f(c, s), vec2f(-s, c), (quarter & 1) == 1) * select(1.0, -1.0, quarter >= 2);
   }
 

@@ -60,6 +60,7 @@ export function productShader(shape: MatmulShape, { tile, code, singleA, ...meth
     sizes: { batch, m, n, k, depth, tilesDown, tilesAcross },
     groups: parts * tiles,
     work: 2 * batch * m * n * k,
+    flops: () => 2 * batch * m * n * k,
     finish: parts > 1 ? { scratch: parts * batch * m * n, shader: sumOfParts(shape, parts) } : undefined,
     code: wgsl`
       ${BLOCK_MATH}

@@ -5,6 +5,7 @@
 import type { Capabilities } from "../gpu/device.ts";
 import type { Kernel, Shader } from "../gpu/kernel.ts";
 import type { NumberType } from "../gpu/number-types.ts";
+import { matmulAnswer } from "./known-answers.ts";
 import { type MatmulShape, productShader } from "./matmul-frame.ts";
 import { matrixMethod, matrixVariants } from "./matmul-matrices.ts";
 import { panelMethod } from "./matmul-panel.ts";
@@ -75,10 +76,11 @@ export function matmulKernel(shape: MatmulShape): Kernel {
     stores: "dense",
     typed: { reads: [0, 1], writes: shape.n % 4 === 0 ? [0] : [], operands: [0, 1], saved },
     shader: (variant) => shaderOf(shape, variant),
+    knownAnswer: (types) => matmulAnswer(shape, types, matmulKernel),
     tuning: ([typeA = "f32", typeB = "f32"]) => ({
       key: `matmul ${typeA} ${typeB} ${formOf(shape)} ${inner}x${outer}`,
       variants: (capabilities) =>
-        capabilities.software
+        capabilities.kernels === "cpu"
           ? cpuVariants(sides, capabilities, Math.min(inner, outer) > THIN)
           : gpuVariants(sides, capabilities, typeA),
       sample: ({ software }) => {
@@ -104,7 +106,7 @@ export function decodingKernel(shape: MatmulShape): Kernel {
     tuning: () => ({
       key: `decoding ${formOf(shape)}`,
       variants(capabilities) {
-        if (!capabilities.software) return ["vector-team", "vector-alone"];
+        if (capabilities.kernels === "gpu") return ["vector-team", "vector-alone"];
         // A CPU reads a prompt faster in tiles, and they add in the same order.
         const [tiled] = cpuVariants([Infinity, shape.n], capabilities);
         return [shape.m > MOST_ROWS ? tiled : "vector-alone", "vector-team"];

@@ -5,6 +5,7 @@
 // Backward is the mirror image: it turns the other way and puts the parts together.
 
 import type { Kernel } from "../gpu/kernel.ts";
+import { anglesAnswer } from "./known-answers.ts";
 import { MATH } from "./math.ts";
 import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
 
@@ -20,7 +21,11 @@ export function anglesKernel(tokens: number, half: number): Kernel {
       angles[i + (token + 1) * p.half] = turn.y;
     }`;
   const shader = { reads: { positions: "u32", frequencies: "f32" }, writes: { angles: "f32" }, sizes: { half }, code };
-  return { name: "rope angles", shader: () => eachItem(tokens * half, shader) };
+  return {
+    name: "rope angles",
+    shader: () => eachItem(tokens * half, shader),
+    knownAnswer: () => anglesAnswer(anglesKernel),
+  };
 }
 
 export interface RopeShape {

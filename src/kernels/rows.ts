@@ -10,7 +10,7 @@ const TEAMS: Record<string, number> = { "team-32": 32, "team-1": 1 };
 
 export const rowTuning = (): Tuning => ({
   key: "rows",
-  variants: ({ software }) => (software ? ["team-1", "team-32"] : ["team-32", "team-1"]),
+  variants: ({ kernels }) => (kernels === "cpu" ? ["team-1", "team-32"] : ["team-32", "team-1"]),
 });
 
 /**

@@ -65,6 +65,10 @@ export class Evaluator {
     ]);
   }
 
+  discardPrograms(): void {
+    this.#score.dispose();
+  }
+
   dispose(): void {
     this.#score.dispose();
     this.#meter.dispose();

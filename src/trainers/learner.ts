@@ -159,6 +159,12 @@ export class Learner<M extends Trainee = Trainee> {
     return [this.#gradients.build(this.#largest()).program, this.#update.build([]).program, ...evaluation];
   }
 
+  /** After a change of kernel variants. The programs are built again when they are next needed. */
+  discardPrograms(): void {
+    for (const compiler of [this.#gradients, this.#update]) compiler.dispose();
+    this.evaluator.discardPrograms();
+  }
+
   /** Where each trained weight's gradient is added up, under that weight's name. */
   gradientTensors(): NamedTensor[] {
     return this.model.trained.map((weight) => ({

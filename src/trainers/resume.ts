@@ -159,7 +159,7 @@ export function savedConfig(record: RunRecord, folder: string): Settings {
 }
 
 /** Without the settings that hold for one start only. */
-export function configEntries({ out: _, resume: __, profile: ___, ...config }: Partial<Settings>): RunRecord["config"] {
+export function configEntries({ out, resume, profile, selfTest, ...config }: Partial<Settings>): RunRecord["config"] {
   return Object.fromEntries(Object.entries(config).map(([key, value]) => [snakeCase(key), value]));
 }
 

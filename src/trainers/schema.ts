@@ -90,6 +90,7 @@ export const RUN_SCHEMA = z.object({
     "auto",
     "Whether to time kernel variants first",
   ),
+  selfTest: job(flag, true, "Checks the GPU's results first. false is only for drivers that execute nothing"),
 
   trainData: data(files, undefined, {
     help: "Files, folders or globs: text, JSON, CSV, Parquet, token files or manifests",

@@ -20,7 +20,8 @@ import { branchRun, checkSameJob, findCheckpoint, isFinished, locateRun, notesOn
 import { Run } from "./run.ts";
 import { FINAL_FOLDER, type RunRecord } from "./run-folder.ts";
 import { ranked } from "./selection.ts";
-import { chooseVariants } from "./tuning.ts";
+import { selfTest } from "./self-test.ts";
+import { choicesOf, chooseVariants } from "./tuning.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
 export async function* trainOn(
@@ -102,11 +103,12 @@ export async function* trainOn(
     };
     for (const message of [...notes, ...notesOnUpgrade(earlier, record), ...notesOn(job)])
       yield { type: "note", message };
+    if (config.selfTest) for (const message of await selfTest(learner)) yield { type: "note", message };
     await ranks.together(() => Promise.all(learner.programs().map((program) => program.prepare())));
 
     const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
     const created = (found.from?.folder === out && earlier?.created) || new Date().toISOString();
-    const noted = { created, ...record, copied_from: earlier?.copied_from, adapter, tuning };
+    const noted = { created, ...record, copied_from: earlier?.copied_from, adapter, tuning: choicesOf(learner) };
     const kept = host.keepsInputs
       ? yield* reporting(signal, (watch) => keepInputs(host, out, job, noted, watch))
       : noted;

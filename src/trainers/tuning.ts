@@ -6,7 +6,7 @@ import { Checksum } from "../formats/checksum.ts";
 import { jsonText, readJson } from "../formats/text.ts";
 import type { Device } from "../gpu/device.ts";
 import { type Kernel, type Tuning, tuningOf } from "../gpu/kernel.ts";
-import { tune, variantOf } from "../gpu/tuner.ts";
+import { type Choice, tune, variantOf } from "../gpu/tuner.ts";
 import type { Host } from "./host.ts";
 import type { Learner } from "./learner.ts";
 import type { RunRecord } from "./run-folder.ts";
@@ -14,7 +14,10 @@ import type { RunRecord } from "./run-folder.ts";
 type Choices = Record<string, string>;
 
 /** By adapter, and then by tuning key. */
-const CACHE = z.record(z.string(), z.record(z.string(), z.object({ variant: z.string(), stamp: z.string() })));
+const CACHE = z.record(
+  z.string(),
+  z.record(z.string(), z.object({ variant: z.string(), untried: z.array(z.string()), stamp: z.string() })),
+);
 
 export async function chooseVariants(
   learner: Learner,
@@ -23,16 +26,19 @@ export async function chooseVariants(
   signal?: AbortSignal,
 ): Promise<Choices> {
   const { device, job } = learner;
-  const kernels = learner.kernels();
   if (earlier?.adapter === device.name) {
     for (const [key, variant] of Object.entries(earlier.tuning ?? {})) device.variants.set(key, variant);
   }
   // A run that resumes in another precision has new keys.
-  if (job.config.tune === "auto") await tuneWithCache(device, kernels, host, signal);
+  if (job.config.tune === "auto") await tuneWithCache(device, learner.kernels(), host, signal);
+  return choicesOf(learner);
+}
+
+export function choicesOf(learner: Learner): Choices {
   return Object.fromEntries(
-    kernels.flatMap((kernel) => {
+    learner.kernels().flatMap((kernel) => {
       const key = tuningOf(kernel)?.key;
-      return key ? [[key, variantOf(device, kernel)]] : [];
+      return key ? [[key, variantOf(learner.device, kernel)]] : [];
     }),
   );
 }
@@ -45,19 +51,17 @@ export async function tuneWithCache(
 ): Promise<void> {
   const tunings = new Map(kernels.flatMap((kernel) => tuningOf(kernel) ?? []).map((tuning) => [tuning.key, tuning]));
   const cached = (await readCache(host))[device.name] ?? {};
-  const open: { key: string; stamp: string }[] = [];
-  for (const [key, tuning] of tunings) {
-    if (device.variants.has(key)) continue;
-    const stamp = stampOf(device, tuning);
-    if (cached[key]?.stamp === stamp) device.variants.set(key, cached[key].variant);
-    else open.push({ key, stamp });
-  }
-  const unfinished = await tune(device, kernels, signal);
-  const found = open.filter(({ key }) => device.variants.has(key) && !unfinished.includes(key));
+  const stamps = new Map([...tunings].map(([key, tuning]) => [key, stampOf(device, tuning)]));
+  const earlier = new Map<string, Choice>(
+    Object.entries(cached).filter(([key, { stamp }]) => stamp === stamps.get(key)),
+  );
+  const found = [...(await tune(device, kernels, { signal, earlier }))].filter(
+    ([key, choice]) => choice !== earlier.get(key),
+  );
   if (!host.tuningCache || found.length === 0) return;
   // Another run may have added its own keys meanwhile.
   const cache = await readCache(host);
-  const entries = found.map(({ key, stamp }) => [key, { variant: device.variants.get(key), stamp }]);
+  const entries = found.map(([key, choice]) => [key, { ...choice, stamp: stamps.get(key) }]);
   const text = jsonText({ ...cache, [device.name]: { ...cache[device.name], ...Object.fromEntries(entries) } });
   // A home folder that cannot be written to costs only the time to tune again.
   await host.store.write(host.tuningCache, text).catch(() => {});

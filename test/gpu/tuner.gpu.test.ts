@@ -4,14 +4,19 @@ import { BrowserHost } from "../../src/browser/host.ts";
 import { BASELINE, Device } from "../../src/gpu/device.ts";
 import { type Kernel, type Tuning, tuningOf } from "../../src/gpu/kernel.ts";
 import { Program } from "../../src/gpu/program.ts";
+import { Resident } from "../../src/gpu/storage.ts";
+import { readResident } from "../../src/gpu/transfer.ts";
 import { tune, variantOf } from "../../src/gpu/tuner.ts";
 import { attentionForward } from "../../src/kernels/attention.ts";
 import { matmulKernel } from "../../src/kernels/matmul.ts";
 import { eachItem } from "../../src/kernels/template.ts";
 import { tuneWithCache } from "../../src/trainers/tuning.ts";
-import { fullDevice } from "../support/devices.ts";
+import { freshDevice, fullDevice } from "../support/devices.ts";
 
 const RIGHT = "y[i] = x[i];";
+const NINE = Float32Array.from({ length: 9 }, (_, i) => i + 1);
+/** What the host waits on top of the GPU's time. */
+const SUBMIT_MS = 0.2;
 
 /**
  * Variants of a copy: the milliseconds that each takes on a pretend clock, and its WGSL. One whose name ends in
@@ -19,11 +24,10 @@ const RIGHT = "y[i] = x[i];";
  */
 function contest(key: string, variants: Record<string, [ms: number, body: string]>): Kernel {
   let [now, cost] = [0, 0];
-  const run = Program.prototype.run;
   vi.spyOn(performance, "now").mockImplementation(() => now);
-  vi.spyOn(Program.prototype, "run").mockImplementation(function (this: Program) {
-    now += cost;
-    return run.call(this);
+  vi.spyOn(Program.prototype, "time").mockImplementation(async (repeats) => {
+    now += SUBMIT_MS + repeats * cost;
+    return cost;
   });
   onTestFinished(() => void vi.restoreAllMocks());
   const kernel: Kernel = {
@@ -37,6 +41,7 @@ function contest(key: string, variants: Record<string, [ms: number, body: string
       });
       return variant.endsWith("Split") ? { ...shader, finish: { scratch: 9, shader } } : shader;
     },
+    knownAnswer: () => ({ kernel, inputs: [NINE], outputs: [{ expected: NINE }] }),
     tuning: () => ({
       key,
       variants: ({ minSubgroup }) =>
@@ -54,6 +59,13 @@ test.for<[string, Record<string, [number, string]>]>([
   ["plain", { wrongFeature: [1, ""], plain: [10, RIGHT], alsoWrongFeature: [1, ""] }],
   ["portable", { brokenFeature: [1, "?"], portable: [10, RIGHT] }],
   ["rightFeature", { rightFeature: [10, RIGHT], barelyFaster: [9.5, RIGHT] }],
+  [
+    "rightCandidate",
+    { wrongDefault: [1, "y[i] = -x[i];"], alsoWrong: [1, "y[i] = -x[i];"], rightCandidate: [9, RIGHT] },
+  ],
+  // Only the known-answer test has numbers above 1.
+  ["agrees", { agrees: [10, RIGHT], wrongWhenTimed: [1, "y[i] = select(0, x[i], x[i] >= 1);"] }],
+  ["shorterThanASubmit", { first: [0.02, RIGHT], shorterThanASubmit: [0.01, RIGHT] }],
   ["whole", { whole: [10, RIGHT], fasterSplit: [8.5, RIGHT] }],
   ["muchFasterSplit", { whole: [10, RIGHT], muchFasterSplit: [7, RIGHT] }],
 ])("the variant called %s wins", async ([winner, variants]) => {
@@ -75,21 +87,22 @@ test("a choice that was made is kept, and one that cannot run here gives way to 
 
 test("one key cannot take all the time, and what failed at one key is not the default of a later one", async () => {
   const device = await fullDevice();
-  const kernel = contest("slow", { wrongFeature: [1, ""], slow: [3000, RIGHT], tooLate: [1, RIGHT] });
+  const kernel = contest("slow", { wrongFeature: [1, ""], slow: [4000, RIGHT], tooLate: [1, RIGHT] });
   const keyed = (key: string): Kernel => ({ ...kernel, tuning: () => ({ ...(tuningOf(kernel) as Tuning), key }) });
   const kernels = ["a", "b", "c", "d", "e", "f"].map(keyed);
-  // Those that it did not finish are not to be cached.
-  expect(await tune(device, kernels)).toContain("f");
+  const choices = await tune(device, kernels);
+  // The first key ran out of its share, and the last out of all time.
+  expect([choices.get("a")?.untried, choices.get("f")?.untried]).toEqual([["tooLate"], ["slow", "tooLate"]]);
   expect(kernels.map((each) => variantOf(device, each))).toEqual(Array(6).fill("slow"));
   // The 20 seconds, and the one trial that had begun.
-  expect(performance.now()).toBeLessThan(20_000 + 3 * 3000);
+  expect(performance.now()).toBeLessThan(20_000 + 2 * 4000 + 1);
 });
 
 test("a compiler that never answers is left behind", async () => {
-  // The first variant's three runs leave the rivals a few milliseconds.
+  // The first variant's two timings leave the other a few milliseconds.
   const [device, kernel] = [
     await fullDevice(),
-    contest("hung", { first: [2220, RIGHT], hung: [1, `${RIGHT} // hangs`] }),
+    contest("hung", { first: [3330, RIGHT], hung: [1, `${RIGHT} // hangs`] }),
   ];
   const compile = device.raw.createComputePipelineAsync.bind(device.raw);
   const [modules, compiles] = [
@@ -123,9 +136,63 @@ test("a browser keeps the choices in IndexedDB, until the driver or a variant's 
   expect(await visit("2.0")).toEqual(["first", false]);
 });
 
+test("a search that ran out of time is not final: the next run goes on with the variants that are left", async () => {
+  const real = await fullDevice();
+  const kernel = contest("unfinished", { first: [10, RIGHT], slow: [8500, RIGHT], fast: [1, RIGHT] });
+  const host = new BrowserHost();
+  async function visit(): Promise<[variant: string, seconds: number]> {
+    const [device, before] = [real.lend(), performance.now()];
+    await tuneWithCache(device, [kernel, kernel], host);
+    device.destroy();
+    return [variantOf(device, kernel), Math.ceil((performance.now() - before) / 1000)];
+  }
+  expect([await visit(), await visit(), await visit()]).toEqual([
+    ["first", 9],
+    ["fast", 1],
+    ["fast", 0],
+  ]);
+});
+
+test("where no variant works, nothing is settled", async () => {
+  const choices = await tune(await fullDevice(), [contest("none", { idle: [1, ""], alsoIdle: [1, " "] })]);
+  expect(choices.get("none")).toEqual({ variant: "idle", untried: ["idle", "alsoIdle"] });
+});
+
+test("a trial's repeats are one submit, timed by the GPU where it has timestamps", async ({ onTestFinished }) => {
+  const device = await fullDevice();
+  const [x, y] = [NINE, NINE].map(({ length: size }) => ({
+    storage: new Resident(device, "test", size),
+    offset: 0,
+    size,
+  }));
+  const shader = eachItem(9, { reads: { x: "f32" }, writes: { y: "f32" }, code: "fn item(i: u32) { y[i] += 1; }" });
+  const program = new Program(device, [
+    { kernel: { name: "count", shader: () => shader }, shader, reads: [x], writes: [y] },
+  ]);
+  const submit = vi.spyOn(device.raw.queue, "submit");
+  const queries = vi.spyOn(device.raw, "createQuerySet");
+  onTestFinished(() => void vi.restoreAllMocks());
+  expect(await program.time(50)).toBeGreaterThanOrEqual(0);
+  // A second submit fetches the timestamps.
+  const hasTimestamps = Number(device.raw.features.has("timestamp-query"));
+  expect([submit.mock.calls.length, queries.mock.calls.length]).toEqual([1 + hasTimestamps, hasTimestamps]);
+  const counts = new Float32Array(9);
+  await readResident(y.storage, 0, counts);
+  expect(new Set(counts)).toEqual(new Set([50]));
+  program.dispose();
+  for (const { storage } of [x, y]) storage.dispose();
+});
+
+test("a software adapter with a GPU's kernels keeps the GPU's defaults", async () => {
+  const device = await freshDevice({ software: true, kernels: "gpu" });
+  const kernel = contest("untuned", { first: [9, RIGHT], fast: [1, RIGHT] });
+  await tune(device, [kernel]);
+  expect(variantOf(device, kernel)).toBe("first");
+});
+
 test("a stopped tuner records nothing", async () => {
   const device = await fullDevice();
-  await tune(device, [contest("stopped", { first: [9, RIGHT], fast: [1, RIGHT] })], AbortSignal.abort());
+  await tune(device, [contest("stopped", { first: [9, RIGHT], fast: [1, RIGHT] })], { signal: AbortSignal.abort() });
   expect(device.variants.has("stopped")).toBe(false);
 });
 

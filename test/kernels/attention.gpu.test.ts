@@ -1,9 +1,9 @@
 // Sizes are [queries, keys, heads, kvHeads, width]. Only a new width compiles new shaders.
 
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { f16ToF32, f32ToF16 } from "../../src/formats/floats.ts";
 import type { TuningProblem } from "../../src/gpu/kernel.ts";
-import { type Outcome, Trials } from "../../src/gpu/trials.ts";
+import { Trials } from "../../src/gpu/trials.ts";
 import type { KeyRanges } from "../../src/kernels/attention-mask.ts";
 import {
   attentionInputs,
@@ -107,15 +107,15 @@ test("the tuner's sample runs all three passes, and its check tells right from w
   const sample = tuning.sample?.({ ...device.capabilities, software: false }) as TuningProblem;
   expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
   const trials = new Trials(device, sample);
-  const run = async (variant: string) =>
-    (await trials.run(variant, { deadline: performance.now() + 150_000 })) as Outcome;
-  const expected = await run("registers");
-  for (const variant of tuning.variants(device.capabilities).filter((each) => each !== "registers")) {
-    expect(trials.agree(await run(variant), expected), variant).toBe(true);
+  const run = (variant: string) => trials.run(variant, { deadline: performance.now() + 400_000 });
+  for (const variant of tuning.variants(device.capabilities))
+    expect(await run(variant), variant).toMatchObject({ dispatches: 3 });
+  // One pass at a time leaves out most of its work, but only on the sample, so its known-answer test still passes.
+  for (const { kernel } of sample.launches) {
+    const { shader } = kernel;
+    const idle = vi.spyOn(kernel, "shader").mockImplementation((variant) => ({ ...shader(variant), groups: 1 }));
+    expect(await run("registers"), kernel.name).toBe("wrong");
+    idle.mockRestore();
   }
   trials.dispose();
-  for (const [at, { length }] of expected.outputs.entries()) {
-    const outputs = expected.outputs.with(at, new Float32Array(length));
-    expect(trials.agree({ ...expected, outputs }, expected), `zeros in output ${at}`).toBe(false);
-  }
 });

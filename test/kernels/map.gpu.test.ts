@@ -42,6 +42,16 @@ describe("unary", () => {
     ])
       checkOp(name, (x) => x[name](), elementwise(UNARY[name]), [input(shape)]);
   }
+  for (const name of ["sin", "cos"] as const) {
+    const angles = [1e-30, 0.78, -0.79, Math.PI, -131_071, 1_000_003, 2 ** 31, -1e20, 3e38].map(Math.fround);
+    checkOp(
+      `${name} of any angle`,
+      (x) => x[name](),
+      (x) => ({ ...x, data: x.data.map(Math[name]) }),
+      [exactly(...angles, Infinity)],
+      { gradient: false },
+    );
+  }
   for (const name of ["tanh", "sigmoid", "logSigmoid", "silu", "gelu", "geluTanh", "sin", "cos"] as const) {
     const far = exactly(0, ...[0.05, 11, 14, 44, 89, 100, 1000].flatMap((x) => [x, -x]));
     checkOp(`${name} far from zero`, (x) => x[name](), elementwise(UNARY[name]), [far]);

@@ -227,17 +227,20 @@ describe.for(["NN", "NT"])("decoding %s", (form) => {
     await check(variant, shapeOf(form, [1, 11, 8, 12]), { kernelFor });
   });
 
-  test.for([true, false])("a row's bits do not depend on the rows beside it (software: %s)", async (software) => {
-    const capabilities = { ...(await fullDevice()).capabilities, software };
-    const [k, n, rows] = [260, 72, [] as Float32Array[]];
-    const [a, b] = [ref.noise(32 * k, 1), ref.noise(k * n, 2)];
-    for (const m of [1, 3, 32]) {
-      const kernel = decodingKernel(shapeOf(form, [1, m, k, n]));
-      const [variant] = kernel.tuning?.([]).variants(capabilities) ?? [];
-      const { values } = await launch(kernel, variant, [a.subarray(0, m * k), b], new Float32Array(m * n), "write");
-      rows.push(values.slice(0, n));
-    }
-    expect(rows[0]).not.toContain(0);
-    expect(rows.slice(1)).toEqual([rows[0], rows[0]]);
-  });
+  test.for(["cpu", "gpu"])(
+    "a row's bits do not depend on the rows beside it, with the kernels of a %s",
+    async (kernels) => {
+      const capabilities = { ...(await fullDevice()).capabilities, kernels };
+      const [k, n, rows] = [260, 72, [] as Float32Array[]];
+      const [a, b] = [ref.noise(32 * k, 1), ref.noise(k * n, 2)];
+      for (const m of [1, 3, 32]) {
+        const kernel = decodingKernel(shapeOf(form, [1, m, k, n]));
+        const [variant] = kernel.tuning?.([]).variants(capabilities) ?? [];
+        const { values } = await launch(kernel, variant, [a.subarray(0, m * k), b], new Float32Array(m * n), "write");
+        rows.push(values.slice(0, n));
+      }
+      expect(rows[0]).not.toContain(0);
+      expect(rows.slice(1)).toEqual([rows[0], rows[0]]);
+    },
+  );
 });

@@ -25,7 +25,8 @@ function interrupt(how: "stall" | "destroy"): void {
   const { createCommandEncoder } = GPUDevice.prototype;
   const { onSubmittedWorkDone } = GPUQueue.prototype;
   const { setPipeline } = GPUComputePassEncoder.prototype;
-  let [updates, device] = [0, undefined as GPUDevice | undefined];
+  // The self-test launches that kernel once.
+  let [updates, device] = [-1, undefined as GPUDevice | undefined];
   GPUDevice.prototype.createCommandEncoder = function () {
     device = this;
     return createCommandEncoder.call(this);

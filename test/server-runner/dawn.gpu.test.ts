@@ -1,4 +1,5 @@
-import { join } from "node:path";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { describe, expect, inject, test, vi } from "vitest";
 import { findManifests } from "../../server-runner/vulkan.ts";
 import { runInChild } from "../support/child-process.ts";
@@ -41,6 +42,18 @@ test("a misspelt SHADERGRAD_ADAPTER is refused", () => {
   expect(startWith({ SHADERGRAD_ADAPTER: "lava" })).toMatch(/^InputError: .*"lava".*lavapipe or swiftshader/);
 });
 
+test("SHADERGRAD_KERNELS=gpu gives any adapter a GPU's kernels, and another value is refused", () => {
+  const source = `import { openDevice } from "./server-runner/library.ts";
+    await openDevice().then((device) => [console.log(device.capabilities.kernels), device.destroy()], (error) => console.log(error.message));`;
+  const kernelsWith = (value?: string) => runInChild(source, { env: { SHADERGRAD_KERNELS: value } }).stdout.trim();
+  const usual = adapters[0].kind === "gpu" ? "gpu" : "cpu";
+  expect([undefined, "GPU", "cuda"].map(kernelsWith)).toEqual([
+    usual,
+    "gpu",
+    'SHADERGRAD_KERNELS is "cuda". Set it to gpu, or unset it.',
+  ]);
+});
+
 describe.runIf(process.platform === "linux")("Vulkan drivers", () => {
   const [swiftshader] = findManifests("swiftshader");
 
@@ -54,6 +67,40 @@ describe.runIf(process.platform === "linux")("Vulkan drivers", () => {
       expect(startWith({ [variable]: absent })).toContain(`GpuError: ${variable}=${absent} gives no adapter`);
     });
   });
+
+  test.skipIf(adapters[0].selector !== "lavapipe")("with no GPU, the system's drivers stay out of the process", () => {
+    // They would bring the system's libxcb, with which a newer lavapipe does not load. SwiftShader plays one of them.
+    const data = temporaryFolder();
+    mkdirSync(join(data, "vulkan/icd.d"), { recursive: true });
+    const ICD = { api_version: "1.3.0", library_path: join(dirname(swiftshader), "libvk_swiftshader.so") };
+    writeFileSync(join(data, "vulkan/icd.d/system.json"), JSON.stringify({ file_format_version: "1.0.0", ICD }));
+    const source = `${OPEN_A_DEVICE}
+      console.log((await import("node:fs")).readFileSync("/proc/self/maps", "utf8").includes("libvk_swiftshader"));`;
+    expect(runInChild(source, { env: { ...UNSET, XDG_DATA_DIRS: data } }).stdout).toMatch(/^llvmpipe.*\nfalse\n$/);
+  });
+
+  test.skipIf(!swiftshader || adapters[0].kind === "gpu")(
+    "one that does not load is named, with the cause",
+    async ({ onTestFinished }) => {
+      const manifest = join(temporaryFolder(), "lvp_icd.json");
+      const ICD = { api_version: "1.3.0", library_path: "/absent/libvulkan_lvp.so" };
+      writeFileSync(manifest, JSON.stringify({ file_format_version: "1.0.0", ICD }));
+      for (const name of Object.keys(UNSET)) vi.stubEnv(name, undefined);
+      vi.resetModules().doMock("../../server-runner/vulkan.ts", async (original) => ({
+        ...(await original<object>()),
+        findManifests: (name: string) => [name === "lavapipe" ? manifest : swiftshader],
+      }));
+      onTestFinished(() => void vi.unstubAllEnvs().resetModules().doUnmock("../../server-runner/vulkan.ts"));
+      const { driversPassedOver, startDawn } = await import("../../server-runner/dawn.ts");
+      const { listAdapters } = await import("../../server-runner/adapters.ts");
+      await startDawn();
+      const message = expect.stringMatching(
+        `^The lavapipe driver of ${manifest} cannot be used: /absent/libvulkan_lvp.so`,
+      );
+      expect(driversPassedOver()).toEqual([message]);
+      expect((await listAdapters()).missing).toContainEqual(message);
+    },
+  );
 
   test("child processes do not inherit the driver that was picked", () => {
     const source = `await (await import("./server-runner/dawn.ts")).startDawn();

@@ -9,8 +9,15 @@ import { runOn, sharedDevice } from "./fixtures.ts";
 
 type Arrays = (Float32Array | Uint8Array)[];
 
+const summed = new WeakMap<Arrays, Float32Array>();
+
 function sums(arrays: Arrays): Float32Array {
-  return Float32Array.from(arrays[0], (_, i) => arrays.reduce((sum, array) => sum + array[i], 0));
+  if (!summed.has(arrays)) {
+    const total = new Float64Array(arrays[0].length);
+    for (const array of arrays) for (let i = 0; i < total.length; i++) total[i] += array[i];
+    summed.set(arrays, new Float32Array(total));
+  }
+  return summed.get(arrays) as Float32Array;
 }
 
 function part<T extends Arrays[number]>(array: T, rank: number, size: number): T {

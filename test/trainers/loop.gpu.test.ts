@@ -83,7 +83,7 @@ test("it reads from the GPU only when it logs, and a steady step makes no buffer
 
 test("the plan is the memory that a run takes, and a lost device fails the run without saving", async () => {
   // A dry run has no adapter, and plans a card's variants.
-  const device = await freshDevice({ software: false });
+  const device = await freshDevice({ kernels: "gpu" });
   const host = { ...(await memoryHost()), openDevice: async () => device };
   const options = { ...BASE, maxSteps: 9, saveEvery: 2, valData: "text.txt", evalEvery: 2, keepBest: 0 };
   const { gpuBytes } = await planOn(host, options);

@@ -70,7 +70,6 @@ export async function timeChecked(device: Device, checked: Checked, timing: Timi
 /** Runs `use` on another device of the same GPU, whose buffers are counted apart and freed afterwards. */
 export async function withLent<T>(device: Device, use: (lent: Device) => Promise<T>): Promise<T> {
   const lent = device.lend();
-  lent.onWait = device.onWait;
   try {
     return await use(lent);
   } finally {

@@ -9,6 +9,7 @@ import { hash32 } from "../../data/random.ts";
 import type { Device } from "../../gpu/device.ts";
 import type { HostArray } from "../../gpu/storage.ts";
 import { encodeMask } from "../../kernels/attention-mask.ts";
+import { attentionReference } from "../../kernels/attention-reference.ts";
 import { median, type Timing, timeChecked } from "./clock.ts";
 
 /** For one go of the work. */
@@ -91,39 +92,13 @@ export async function timeAttention(device: Device, size: AttentionSize, timing:
     new Float64Array(length * headWidth).map(
       (_, i) => all[((row * length + Math.floor(i / headWidth)) * heads + head) * headWidth + (i % headWidth)],
     );
-  const isRightAt = (results: HostArray[], row: number, head: number): boolean =>
-    headOnHost(
-      values.map((all) => partOf(all, row, head)),
-      headWidth,
-    ).every((expected, which) => agrees(partOf(results[which], row, head), expected));
+  const oneHead = { queries: length, keys: length, heads: 1, kvHeads: 1, width: headWidth, scale: headWidth ** -0.5 };
+  function isRightAt(results: HostArray[], row: number, head: number): boolean {
+    const inputs = values.map((all) => partOf(all, row, head));
+    const { o, dQ, dK, dV } = attentionReference(oneHead, (query) => [0, query + 1], inputs);
+    return [o, dQ, dK, dV].every((expected, which) => agrees(partOf(results[which], row, head), expected));
+  }
   const isRight = (results: HostArray[]) => isRightAt(results, 0, 0) && isRightAt(results, rows - 1, heads - 1);
   const rounds = await timeChecked(device, { what: "attention", body, isRight }, timing);
   return { ms: median(rounds), flops: attentionFlops(size) };
-}
-
-/** The result, and the gradients of q, k and v. */
-function headOnHost([q, k, v, dO]: Float64Array[], width: number): Float64Array[] {
-  const [o, dQ, dK, dV] = Array.from({ length: 4 }, () => new Float64Array(q.length));
-  const scale = width ** -0.5;
-  function dot(a: Float64Array, i: number, b: Float64Array, j: number): number {
-    let sum = 0;
-    for (let c = 0; c < width; c++) sum += a[i * width + c] * b[j * width + c];
-    return sum;
-  }
-  function addRow(to: Float64Array, i: number, from: Float64Array, j: number, factor: number): void {
-    for (let c = 0; c < width; c++) to[i * width + c] += factor * from[j * width + c];
-  }
-  for (let i = 0; i < q.length / width; i++) {
-    const weights = Array.from({ length: i + 1 }, (_, j) => Math.exp(scale * dot(q, i, k, j)));
-    const total = weights.reduce((sum, weight) => sum + weight);
-    for (const [j, weight] of weights.entries()) addRow(o, i, v, j, weight / total);
-    const mean = dot(dO, i, o, i);
-    for (const [j, weight] of weights.entries()) {
-      const dScore = scale * (weight / total) * (dot(dO, i, v, j) - mean);
-      addRow(dQ, i, k, j, dScore);
-      addRow(dK, j, q, i, dScore);
-      addRow(dV, j, dO, i, weight / total);
-    }
-  }
-  return [o, dQ, dK, dV];
 }
