@@ -6,6 +6,8 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { PRECISION_TARGETS, precisions, quantization } from "./accuracy.ts";
 import { pythonWithTorch } from "./contenders/pytorch.ts";
 import { CONTENDERS, compareProducts, compareTraining, hostTime } from "./contest.ts";
+import { reportDrivers } from "./drivers/index.ts";
+import { DRIVER_NAMES, type Driver } from "./drivers/mesa.ts";
 import { BenchError, type Figure, figureTable, isMet } from "./figures.ts";
 import { growth, INPUTS } from "./growth.ts";
 import { longRun, PLACES } from "./long-run.ts";
@@ -93,6 +95,13 @@ program
   .option("--steps <N>", "steps to train", count(1000, 250), 5000)
   .addOption(new Option("--only <NAMES...>", "where it runs").choices(PLACES).default(PLACES, "all"))
   .action(async ({ steps, only }: { steps: number; only: string[] }) => report(await longRun(steps, only)));
+
+program
+  .command("drivers")
+  .description("registers, spills and instructions on real GPUs' compilers, and the plans of large jobs")
+  .addOption(new Option("--only <NAMES...>", "the drivers").choices(DRIVER_NAMES).default(DRIVER_NAMES, "all"))
+  .option("--kernels <TEXT>", "only the kernels with this in their names")
+  .action(({ only, kernels }: { only: Driver[]; kernels?: string }) => reportDrivers(only, kernels));
 
 const NARROW = Object.keys(PRECISION_TARGETS);
 program

@@ -1,0 +1,107 @@
+// The table of kernels: what a real GPU's compiler makes of each default and tensor-core kernel.
+
+import type { Capabilities } from "../../src/gpu/device.ts";
+import { assemble, type Kernel, type Module, tuningOf } from "../../src/gpu/kernel.ts";
+import type { NumberType } from "../../src/gpu/number-types.ts";
+import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../src/kernels/attention.ts";
+import { matmulKernel } from "../../src/kernels/matmul.ts";
+import { type Column, markdownTable } from "../figures.ts";
+import { INSTRUCTION_KINDS, type Statistics } from "./assembly.ts";
+import { compileOn, HOSTS, type Host } from "./compile.ts";
+import type { Driver } from "./mesa.ts";
+import { programsOf } from "./workloads.ts";
+
+export interface Row {
+  readonly name: string;
+  readonly module: Module;
+}
+
+const HEAD_WIDTHS = [64, 128, 256];
+
+/** The default variant in f32 and bf16, and in f16 the tensor cores' first. */
+function inEachType(name: string, kernel: Kernel, capabilities: Capabilities): Row[] {
+  return (["f32", "bf16", "f16"] satisfies NumberType[]).flatMap((type) => {
+    const all = Array<NumberType>(8).fill(type);
+    const typed = { ...kernel, types: { reads: all, writes: all } };
+    const variants = tuningOf(typed)?.variants(capabilities) ?? [];
+    const variant = type === "f16" ? variants.find((each) => typed.shader(each).matrices) : variants[0];
+    if (!variant) return [];
+    const module = assemble({ kernel: typed, shader: typed.shader(variant), epilogue: kernel.stores && "write" });
+    return [{ name: `${name}, ${type}, ${variant}`, module }];
+  });
+}
+
+export function productRows(capabilities: Capabilities): Row[] {
+  const matmuls = ["NT", "NN", "TN"].map((form): [string, Kernel] => [
+    `matmul ${form}`,
+    matmulKernel({ batch: 1, m: 4096, n: 4096, k: 4096, transposeA: form[0] === "T", transposeB: form[1] === "T" }),
+  ]);
+  const attentions = HEAD_WIDTHS.flatMap((width) =>
+    [attentionForward, attentionQueryBackward, attentionKeyBackward].map((pass): [string, Kernel] => {
+      const kernel = pass({ queries: 8192, keys: 8192, heads: 8, kvHeads: 8, width, scale: 1 });
+      return [`${kernel.name}, head ${width}`, kernel];
+    }),
+  );
+  return [...matmuls, ...attentions].flatMap(([name, kernel]) => inEachType(name, kernel, capabilities));
+}
+
+/** The first of each other kernel in a step of pretraining, and of LoRA DPO. */
+export async function otherRows(capabilities: Capabilities): Promise<Row[]> {
+  const rows = new Map<string, Row>();
+  for (const workload of ["GPT-2 124M, 8 x 1,024", "Qwen3-0.6B LoRA DPO"] as const) {
+    for (const program of await programsOf(workload, capabilities)) {
+      for (const { launch } of program.submits().flat()) {
+        const [variant = ""] = tuningOf(launch.kernel)?.variants(capabilities) ?? [];
+        const isListed =
+          /^attention/.test(launch.kernel.name) || (launch.kernel.name === "matmul" && !variant.includes("split"));
+        const name = launch.kernel.name === "matmul" ? `matmul, thin, ${variant}` : launch.kernel.name;
+        if (!isListed && !rows.has(name)) rows.set(name, { name, module: assemble(launch) });
+      }
+    }
+  }
+  return [...rows.values()];
+}
+
+export interface Measured extends Statistics {
+  readonly name: string;
+  readonly host: Host;
+}
+
+export async function measure(
+  driver: Driver,
+  rows: readonly Row[],
+  hosts: readonly Host[] = HOSTS,
+): Promise<Measured[]> {
+  const distinct = [...new Map(rows.map((row) => [row.module.source, row])).values()];
+  const modules = distinct.map(({ module }) => module);
+  const compiled = await Promise.all(hosts.map((host) => compileOn(driver, modules, { host, statistics: true })));
+  return distinct.flatMap(({ name }, row) =>
+    hosts.map((host, at) => {
+      const { problem, statistics } = compiled[at].results[row];
+      if (!statistics) throw new Error(`${name} does not compile on the ${driver} driver:\n${problem}`);
+      return { name, host, ...statistics };
+    }),
+  );
+}
+
+export function kernelTable(measured: Measured[]): string {
+  const headings = { fma: "FMA", mma: "MMA", shared: "Shared", global: "Global", barrier: "Barriers" };
+  const ratio = ({ mainLoop: loop }: Measured): string =>
+    !loop
+      ? "-"
+      : loop.mma > 0
+        ? `${(loop.all / loop.mma).toFixed(1)} an MMA`
+        : `${Math.round((100 * loop.fma) / loop.all)}% FMA`;
+  return markdownTable(measured, [
+    ["Kernel", ({ name }) => name],
+    ["Host", ({ host }) => host],
+    ["Registers", ({ registers }) => `${registers}`],
+    ["Spills", ({ spills }) => `${spills}`],
+    ["Occupancy", ({ occupancy }) => `${occupancy}`],
+    ["Main loop", ({ mainLoop }) => `${mainLoop?.all ?? "-"}`],
+    ...INSTRUCTION_KINDS.map(
+      (kind): Column<Measured> => [headings[kind], ({ mainLoop }) => `${mainLoop?.[kind] ?? "-"}`],
+    ),
+    ["Mix", ratio],
+  ]);
+}

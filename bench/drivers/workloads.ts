@@ -1,0 +1,95 @@
+// Jobs of real size, planned for a GPU that need not exist. Nothing runs, and no weight or row is read.
+
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { readConfig } from "../../server-runner/config-file.ts";
+import { nodeHost } from "../../server-runner/host.ts";
+import { type Capabilities, Device } from "../../src/gpu/device.ts";
+import type { Program } from "../../src/gpu/program.ts";
+import { ELEMENT_BYTES } from "../../src/gpu/storage.ts";
+import { resolveConfig, type Settings } from "../../src/trainers/config.ts";
+import { Learner } from "../../src/trainers/learner.ts";
+import { RUN_SCHEMA } from "../../src/trainers/schema.ts";
+import { STAND_IN } from "../../src/trainers/stand-in.ts";
+import { openJob } from "../../src/trainers/text-job.ts";
+import { markdownTable, whole } from "../figures.ts";
+
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+const LORA_DPO = { task: "dpo", loraR: 16, batchSize: 4, seqLen: 512, precision: "bf16" } as const;
+
+/** Settings, or the name of a file of them. */
+export const WORKLOADS = {
+  "GPT-2 124M, 8 x 1,024": {
+    task: "pretrain",
+    model: "bench/models/gpt2.json",
+    batchSize: 8,
+    seqLen: 1024,
+    precision: "bf16",
+  },
+  "SmolLM2-135M LoRA DPO": { ...LORA_DPO, model: "bench/models/smollm2-135m.json" },
+  "Qwen3-0.6B LoRA DPO": { ...LORA_DPO, model: "bench/models/qwen3-0.6b.json" },
+  "pretrain-3b": "examples/pretrain-3b.yaml",
+  "gemma3-4b-lora": "examples/gemma3-4b-lora.yaml",
+} satisfies Record<string, Partial<Settings> | string>;
+export type Workload = keyof typeof WORKLOADS;
+
+/** The program of a micro-batch, and that of the update. */
+export async function programsOf(
+  workload: Workload,
+  capabilities: Capabilities,
+  changes: Partial<Settings> = {},
+): Promise<Program[]> {
+  const entry: Partial<Settings> | string = WORKLOADS[workload];
+  const given = typeof entry === "string" ? await readConfig(RUN_SCHEMA, join(ROOT, entry)) : entry;
+  const model = join(ROOT, given.model ?? "");
+  const config = resolveConfig({ ...given, ...changes, model, trainData: [STAND_IN] });
+  const job = await openJob(nodeHost(), config, { withoutDownload: true, shapeOnly: true });
+  return new Learner(job, new Device("a planned GPU", capabilities)).programs();
+}
+
+/** A dispatch is large if its launch has this many operations: a fifth of a millisecond of an H100 in f32. */
+const LARGE_FLOPS = 1e10;
+
+export interface Counts {
+  readonly flops: number;
+  readonly bytes: number;
+  readonly dispatches: number;
+  readonly submits: number;
+  /** In workgroups. */
+  readonly smallestLarge: number | undefined;
+  readonly allGathers: number;
+}
+
+/** A launch that is cut binds its bytes, and does its operations, once. */
+export function countsOf(program: Program): Counts {
+  const submits = program.submits();
+  const dispatches = submits.flat();
+  const launches = [...new Set(dispatches.map(({ launch }) => launch))];
+  const flops = new Map(launches.map((launch) => [launch, launch.shader.flops?.() ?? 0]));
+  const large = dispatches.filter(({ launch }) => (flops.get(launch) ?? 0) >= LARGE_FLOPS);
+  const regions = launches.flatMap(({ reads, writes }) => [...reads, ...writes]);
+  return {
+    flops: [...flops.values()].reduce((sum, count) => sum + count, 0),
+    bytes: ELEMENT_BYTES * regions.reduce((sum, { size }) => sum + size, 0),
+    dispatches: dispatches.length,
+    submits: submits.length,
+    smallestLarge: large.map(({ groups }) => groups).sort((a, b) => a - b)[0],
+    allGathers: program.plan.exchanges.filter(({ call }) => call === "allGather").length,
+  };
+}
+
+export async function workloadTable(capabilities: Capabilities): Promise<string> {
+  const rows: (Counts & { name: string })[] = [];
+  for (const name of Object.keys(WORKLOADS) as Workload[]) {
+    rows.push({ name, ...countsOf((await programsOf(name, capabilities))[0]) });
+  }
+  return markdownTable(rows, [
+    ["One micro-batch", ({ name }) => name],
+    ["TFLOP", ({ flops }) => (flops / 1e12).toFixed(2)],
+    ["GB bound", ({ bytes }) => (bytes / 1e9).toFixed(1)],
+    ["Dispatches", ({ dispatches }) => whole(dispatches)],
+    ["Submits", ({ submits }) => whole(submits)],
+    ["Smallest large dispatch", ({ smallestLarge }) => (smallestLarge ? whole(smallestLarge) : "-")],
+    ["All-gathers", ({ allGathers }) => whole(allGathers)],
+  ]);
+}

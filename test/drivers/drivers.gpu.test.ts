@@ -1,0 +1,66 @@
+// The kernels on the compilers of three real GPUs. Those drivers execute nothing.
+
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, describe, expect, test } from "vitest";
+import { capabilitiesOf, compileOn } from "../../bench/drivers/compile.ts";
+import { measure, productRows, type Row } from "../../bench/drivers/kernels.ts";
+import { DRIVER_NAMES, hasDrivers, nodeOn } from "../../bench/drivers/mesa.ts";
+import { assemble } from "../../src/gpu/kernel.ts";
+import { folderWithJob, JOB } from "../server-runner/long-run.ts";
+import { MAIN } from "../server-runner/runner-process.ts";
+import { freshDevice } from "../support/devices.ts";
+import { everyLaunch } from "../support/every-kernel.ts";
+
+describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
+  let defaults: Row[];
+  beforeAll(async () => {
+    const launches = await everyLaunch(await freshDevice({ kernels: "gpu" }));
+    defaults = launches.map((launch) => ({ name: launch.kernel.name, module: assemble(launch) }));
+  });
+
+  test.for(DRIVER_NAMES)("every default and tensor-core kernel compiles on %s", async (driver) => {
+    const all = [...defaults, ...productRows(await capabilitiesOf(driver))];
+    const rows = [...new Map(all.map((row) => [row.module.source, row])).values()];
+    const invalid = { ...rows[0].module, source: "fn f() -> u32 { return 1.5; }" };
+    const { results } = await compileOn(driver, [invalid, ...rows.map(({ module }) => module)]);
+    const [control, ...problems] = results.map(({ problem }) => problem);
+    expect([control, problems.length]).toEqual([expect.stringContaining("WGSL"), rows.length]);
+    expect(rows.flatMap(({ name }, at) => (problems[at] ? [`${name}: ${problems[at]}`] : []))).toEqual([]);
+  });
+
+  test.for(DRIVER_NAMES)("the statistics of %s are read: a loop with 32 multiply-adds and one load", async (driver) => {
+    const sums = Array.from({ length: 8 }, (_, i) => `sum${i}`);
+    const source = `@group(0) @binding(0) var<storage, read> x: array<vec4f>;
+      @group(0) @binding(1) var<storage, read_write> y: array<vec4f>;
+      @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) lane: u32) {
+        ${sums.map((sum, i) => `var ${sum} = y[lane + ${64 * i}];`).join("\n")}
+        for (var i = lane; i < arrayLength(&x); i += 64) {
+          let value = x[i];
+          ${sums.map((sum) => `${sum} = fma(${sum}, value, value);`).join("\n")}
+        }
+        ${sums.map((sum, i) => `y[lane + ${64 * i}] = ${sum};`).join("\n")}
+      }`;
+    const [measured] = await measure(driver, [{ name: "loop", module: { source, reads: 1, writes: 1 } }], ["runner"]);
+    expect(measured).toMatchObject({ spills: 0, mainLoop: { fma: 32, mma: 0, shared: 0, global: 1, barrier: 0 } });
+    expect(measured.registers).toBeGreaterThanOrEqual(36);
+    expect(measured.occupancy).toBeGreaterThan(8);
+  });
+
+  test("a training on one of them is refused, unless the self-test is off", () => {
+    const cwd = folderWithJob();
+    const { command, env } = nodeOn("amd");
+    const train = (flags: string) =>
+      spawnSync(command[0], [...command.slice(1), MAIN, ...`${JOB} --max-steps 2 ${flags}`.split(" ")], {
+        cwd,
+        env,
+        encoding: "utf8",
+      });
+    const refused = train("--out refused");
+    expect(refused).toMatchObject({ status: 1, stdout: "" });
+    expect(refused.stderr).toMatch(/^Error: The self-test failed on amd-radeon\S*: the kernel "[^"]+" gave /m);
+    expect(existsSync(join(cwd, "refused/final"))).toBe(false);
+    expect(train("--out unchecked --self-test false").status).toBe(0);
+  });
+});
