@@ -13,7 +13,7 @@ export function suitsDecoding({ queries, keys, width }: AttentionShape): boolean
   return queries < TILE && queries < keys && width % 4 === 0 && width <= 4 * LANES;
 }
 
-export function attentionDecode({ queries, keys, heads, kvHeads, width, scale }: AttentionShape): Kernel {
+export function attentionDecode({ queries, keys, heads, kvHeads, width, scale, pairs }: AttentionShape): Kernel {
   const code = wgsl`
     const LANES = ${LANES}u;
     const COLUMNS = ${width / 4}u;
@@ -87,6 +87,7 @@ export function attentionDecode({ queries, keys, heads, kvHeads, width, scale }:
       lanes: LANES,
       groups: queries * heads,
       work: 4 * queries * Math.min(keys, 8192) * heads * width,
+      flops: () => 4 * (pairs?.() ?? queries * keys) * heads * width,
       code,
     }),
   };

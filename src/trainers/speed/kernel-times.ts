@@ -1,17 +1,15 @@
 // What each kernel cost and what it did for that: its time beside its arithmetic and its memory traffic.
 
-import { SCALED_BLOCK } from "../../formats/floats.ts";
 import type { Device } from "../../gpu/device.ts";
 import { assemble } from "../../gpu/kernel.ts";
-import { wordsFor } from "../../gpu/number-types.ts";
 import type { Dispatch, Launch } from "../../gpu/plan.ts";
 import { type Clock, clockOf, fullName, type Interval, timeDispatches } from "../../gpu/profile.ts";
-import { ELEMENT_BYTES, type Storage } from "../../gpu/storage.ts";
+import { ELEMENT_BYTES } from "../../gpu/storage.ts";
 
 /** One dispatch, as plain data. */
 export interface Span extends Interval {
   readonly name: string;
-  /** 0 for a kernel that does little besides moving its elements. */
+  /** Those of matmuls, attention and convolutions. Other kernels do little besides moving their elements, and have 0. */
   readonly flops: number;
   /** Each tensor that it binds, once. A tile that is read again counts nothing, and a table counts whole. */
   readonly bytes: number;
@@ -29,43 +27,13 @@ export interface Profile {
   readonly kernels: readonly (KernelTime & { readonly shaders: readonly string[] })[];
 }
 
-/** The matrix products in each pass of attention. Backward makes the scores again in both of its passes. */
-const ATTENTION_PRODUCTS = new Map([
-  ["attention", 2],
-  ["attention dQ", 3],
-  ["attention dK dV", 4],
-]);
-
-/** Attention's forward pass leaves a copy of its mask on the GPU, for backward. */
-const pairsIn = new WeakMap<Storage, number>();
-
-/** The pairs of a query and a key that a launch of attention sees. */
-function pairsOf({ shader, reads, writes }: Launch, queries: number): number {
-  const { storage, offset } = reads[Object.keys(shader.reads).indexOf("mask")];
-  if (storage.kind !== "upload") return pairsIn.get(storage) ?? 0;
-  let pairs = 0;
-  for (let at = offset; at < offset + 4 * queries; at += 2) pairs += storage.data[at + 1] - storage.data[at];
-  for (const written of writes) pairsIn.set(written.storage, pairs);
-  return pairs;
-}
-
-/** A shader's `work` is its count, except that attention's is a bound from before the mask is known. */
-function flopsOf(launch: Launch): number {
-  const { kernel, shader, reads } = launch;
-  const [products, queries] = [ATTENTION_PRODUCTS.get(kernel.name), shader.sizes?.queries];
-  // Linking tokens compares ids, and does no arithmetic.
-  if (!products || !queries) return kernel.name === "embedding links" ? 0 : (shader.work ?? 0);
-  const inQ = (reads[0].size * SCALED_BLOCK) / wordsFor(SCALED_BLOCK, kernel.types?.reads[0] ?? "f32");
-  return 2 * products * pairsOf(launch, queries) * (inQ / queries);
-}
-
 /** Call it as the dispatch is timed, when the mask is that of its run. */
 export function spanOf({ launch, groups }: Dispatch, interval: Interval): Span {
   const { kernel, shader, epilogue, reads, writes } = launch;
   const moved = [...reads, ...writes, ...(epilogue === "accumulate" ? [writes[0]] : [])];
   const bytes = ELEMENT_BYTES * moved.reduce((sum, { size }) => sum + size, 0);
   const share = groups / shader.groups;
-  return { ...interval, name: fullName(kernel), flops: share * flopsOf(launch), bytes: share * bytes };
+  return { ...interval, name: fullName(kernel), flops: share * (shader.flops?.() ?? 0), bytes: share * bytes };
 }
 
 /** The slowest first. `spans` are from this many goes of the work. */
