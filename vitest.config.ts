@@ -1,11 +1,13 @@
-// A test's file name says what it needs. `*.gpu.test.ts` runs on the best adapter, and under test/kernels/ on every
-// adapter, since a kernel can be right on one and wrong on another. test/parity/ also needs Python.
+// `--mode` names the tier: "ci", "full", or by default the quick one. A test's file name says what it needs:
+// `*.gpu.test.ts` an adapter, and test/parity/ also Python. docs/development.md has a table of the projects.
 
 import { execFileSync } from "node:child_process";
+import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import type {} from "vitest";
 import { defineConfig, type TestProjectInlineConfiguration } from "vitest/config";
 import type { AdapterSurvey } from "./server-runner/adapters.ts";
+import { HANG_MS, TIERS } from "./test/support/tiers.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -17,42 +19,85 @@ const GPU = "test/**/*.gpu.test.ts";
 const KERNELS = "test/kernels/**/*.gpu.test.ts";
 const PARITY = "test/parity/**/*.test.ts";
 
-/** A large shader takes seconds to compile on a software adapter. */
-const TIMEOUT_MS = 400_000;
+/** Files that start browsers or processes, or that take long for what they add. The quick tier leaves them out. */
+const FROM_CI = [
+  "test/{docs,drivers,examples}/**",
+  "test/package/tarball.*",
+  "test/browser/{api,durability,images,pixels,speech}.*",
+  "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
+  "test/playground/{preferences,toys}.gpu.*",
+  "test/server-runner/{cards,ranks}/*.gpu.*",
+  "test/server-runner/ranks/{collectives,failures,launch}.*",
+  "test/server-runner/{dawn,fine-tuning,hub-token,launched-rank,operations,room,run-command,run-zip}.gpu.*",
+  "test/server-runner/{same-losses,serve,speech,speed,survival}.gpu.*",
+  "test/trainers/{speech,speech-archive,vision}.gpu.*",
+  "test/autograd/wide-heads.*",
+  "test/kernels/matmul-variants.*",
+];
 
 const root = fileURLToPath(new URL(".", import.meta.url));
 const survey: AdapterSurvey = JSON.parse(
   execFileSync(process.execPath, ["--import", "tsx", "test/support/print-adapters.ts"], { cwd: root }).toString(),
 );
+const [best] = survey.adapters;
+const hasLavapipe = survey.adapters.some(({ selector }) => selector === "lavapipe");
 
-function project(name: string, include: string, exclude: string[], adapter?: string): TestProjectInlineConfiguration {
+export default defineConfig(({ mode }) => {
+  const tier = TIERS.find((name) => name === mode) ?? "quick";
+
+  function project(name: string, include: string[], exclude: string[], env = {}): TestProjectInlineConfiguration {
+    return {
+      test: {
+        name,
+        root,
+        include,
+        exclude: tier === "quick" ? [...exclude, ...FROM_CI] : exclude,
+        env: {
+          SHADERGRAD_TEST_TIER: tier,
+          // On lavapipe the tests' time goes to LLVM, which is three times as quick without its optimizer. Each worker
+          // has a core, so more threads would only add waits.
+          ...(tier !== "full" && { GALLIVM_PERF: "nopt", LP_NUM_THREADS: "0" }),
+          ...env,
+        },
+        provide: { survey },
+        pool: "forks", // Dawn aborts the process when it is used from a worker thread.
+        testTimeout: HANG_MS,
+        hookTimeout: HANG_MS,
+        expect: { poll: { timeout: HANG_MS } },
+      },
+    };
+  }
+
+  /** The kernels that a GPU takes by default. The other variants have run in "kernels" already. */
+  function withGpuKernels(name: string, parity: string[], env = {}): TestProjectInlineConfiguration {
+    const defaultsOnly = tier === "full" ? {} : { SHADERGRAD_TEST_TIER: "quick" };
+    const exclude = tier === "full" ? [] : ["test/kernels/matmul-variants.*"];
+    return project(name, [KERNELS, ...parity], exclude, { SHADERGRAD_KERNELS: "gpu", ...defaultsOnly, ...env });
+  }
+
+  const parity =
+    tier === "full" ? ["test/parity/{llama,families,trl,conformer,vision}.test.ts"] : ["test/parity/llama.test.ts"];
+  const others = new Set(
+    survey.adapters.flatMap(({ selector }) => (selector && selector !== best.selector ? selector : [])),
+  );
+  const projects = [
+    project("unit", ["test/**/*.test.ts"], [GPU, PARITY]),
+    best && [project("kernels", [KERNELS], []), project("gpu", [GPU], [KERNELS, PARITY])],
+    tier !== "quick" && [
+      project("parity", [PARITY], []),
+      best?.kind === "software" && withGpuKernels("gpu-kernels", parity),
+      // A subgroup of lavapipe's is as wide as its vectors.
+      hasLavapipe &&
+        withGpuKernels("gpu-kernels-32", parity, { SHADERGRAD_ADAPTER: "lavapipe", LP_NATIVE_VECTOR_WIDTH: "1024" }),
+    ],
+    tier === "full" &&
+      [...others].map((name) => project(`kernels-${name}`, [KERNELS], [], { SHADERGRAD_ADAPTER: name })),
+  ];
   return {
     test: {
-      name,
-      root,
-      include: [include],
-      exclude,
-      env: adapter === undefined ? {} : { SHADERGRAD_ADAPTER: adapter },
-      provide: { survey },
-      pool: "forks", // Dawn aborts the process when it is used from a worker thread.
-      testTimeout: TIMEOUT_MS,
-      hookTimeout: TIMEOUT_MS,
+      globalSetup: "test/support/setup.ts",
+      maxWorkers: Math.min(8, availableParallelism()),
+      projects: projects.flat().filter((each) => typeof each === "object"),
     },
   };
-}
-
-// Graphics cards have no selector, and share one project. For what is absent, test/machine.test.ts skips or fails.
-const selectors = new Set(survey.adapters.map(({ selector }) => selector));
-
-export default defineConfig({
-  test: {
-    globalSetup: "test/support/setup.ts",
-    maxWorkers: 2, // A software adapter already spreads its work over the cores.
-    projects: [
-      project("unit", "test/**/*.test.ts", [GPU, PARITY]),
-      ...(survey.adapters.length > 0 ? [project("gpu", GPU, [KERNELS, PARITY])] : []),
-      ...[...selectors].map((selector) => project(`kernels-${selector ?? "gpu"}`, KERNELS, [], selector ?? "")),
-      project("parity", PARITY, []),
-    ],
-  },
 });

@@ -83,7 +83,8 @@ const parts: Part[] = [
     args: [
       "node_modules/vitest/vitest.mjs",
       "run",
-      "--project=kernels-gpu",
+      "--mode=full",
+      "--project=kernels",
       "--reporter=dot",
       `--maxWorkers=${workers}`,
     ],

@@ -18,7 +18,7 @@ function need(context: TestContext, found: boolean): void {
 test("the GPU tests have an adapter", (context) => need(context, adapters.length > 0));
 
 for (const name of process.platform === "linux" ? SOFTWARE_ADAPTERS : []) {
-  test(`the kernel tests run on ${name}`, (context) => {
+  test(`the tests can use ${name}`, (context) => {
     const found = adapters.some(({ selector }) => selector === name);
     need(context, found);
   });

@@ -5,6 +5,7 @@ import { launch, record, type Tensor } from "../../src/autograd/tensor.ts";
 import { eachItem } from "../../src/kernels/template.ts";
 import { verifyOp } from "../support/check-op.ts";
 import { elementwise } from "../support/reference.ts";
+import { from } from "../support/tiers.ts";
 
 const same = elementwise((x) => x);
 
@@ -35,7 +36,7 @@ test("it sees a zero that was never written, in a result or in the pool", async 
   await expect(verifyOp((x) => copy(forgetful(x), RIGHT), same, [zeros])).rejects.toThrow(/at 8.*NaN/);
 });
 
-test("it sees a fault in a variant that is not the default", async () => {
+test.runIf(from("ci"))("it sees a fault in a variant that is not the default", async () => {
   await expect(verifyOp((x) => copy(x, RIGHT, "y[i] = -x[i];"), same, [[9]])).rejects.toThrow(/rival variant/);
 });
 

@@ -12,6 +12,7 @@ import { decode, encode, type NumberType } from "../../src/gpu/number-types.ts";
 import { expectClose } from "../support/check-op.ts";
 import { baselineDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
+import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn, SPECK } from "../trainers/fixtures.ts";
 
 async function deviceIn(precision: Precision): Promise<Device> {
@@ -105,7 +106,7 @@ test("a value that a product reads stays f32 for a logarithm that reads it too",
   expectClose(await sum.read(), [0, -1, -20, -40]);
 });
 
-describe("a run", () => {
+describe.runIf(from("ci"))("a run", () => {
   // With its usual small first weights, Gemma's gradients are so large that f16 begins by skipping steps.
   const GEMMA = { ...SPECK, model_type: "gemma3_text", head_dim: 8, initializer_range: 0.5 };
   const ODD = { model_type: "gpt2", n_embd: 18, n_inner: 21, n_layer: 1, n_head: 3, n_positions: 64 };

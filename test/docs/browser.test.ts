@@ -11,7 +11,7 @@ import { isForBrowser, snippetsOf, WRITTEN_PAGES } from "./pages.ts";
 const LIBRARY =
   '{ ...shadergrad, train: (options) => shadergrad.train({ ...options, maxSteps: 2, seqLen: 32, batchSize: 1, tune: "off" }) }';
 
-test.skipIf(skipChromium)("the programs for a page run", { timeout: 400_000 }, async () => {
+test.skipIf(skipChromium)("the programs for a page run", async () => {
   const [browser, site] = await Promise.all([launchChromium(), serveUserApp()]);
   onTestFinished(async () => void (await Promise.all([browser.close(), site.close()])));
   await writeTinyModel(join(site.folder, "dist/tiny"));

@@ -7,7 +7,7 @@ test("the script of `npm start` prints an address that serves the playground", a
   onTestFinished(() => void child.kill());
   let printed = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (printed += text));
-  await expect.poll(() => printed, { timeout: 120_000 }).toContain("The playground is at");
+  await expect.poll(() => printed).toContain("The playground is at");
   const page = await fetch(/is at (\S+)/.exec(printed)?.[1] ?? "");
   expect(await page.text()).toContain("main.ts");
 });

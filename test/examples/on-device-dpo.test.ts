@@ -27,7 +27,6 @@ test.skipIf(skipChromium)("the example tunes an adapter on its user's choice", a
   const [browser, site] = await Promise.all([launchChromium(), serveFolder(outDir)]);
   onTestFinished(async () => void (await Promise.all([browser.close(), site.close()])));
   const page = await browser.newPage();
-  page.setDefaultTimeout(120_000);
   const errors: Error[] = [];
   page.on("pageerror", (error) => errors.push(error));
   page.on("dialog", (dialog) => dialog.accept());

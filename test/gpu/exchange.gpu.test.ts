@@ -10,6 +10,7 @@ import type { Device } from "../../src/gpu/device.ts";
 import { Ranks } from "../../src/gpu/ranks.ts";
 import { spread } from "../../src/gpu/shards.ts";
 import { shareDevice } from "../../src/gpu/transfer.ts";
+import { from } from "../support/tiers.ts";
 import { largestGap, sharedDevice } from "../trainers/fixtures.ts";
 import { collectivesOf } from "../trainers/in-one-process.ts";
 
@@ -26,22 +27,25 @@ async function onThreeRanks<T>(work: (device: Device, rank: number) => Promise<T
 }
 
 // The smallest leaves two ranks without a share, and the largest takes two messages.
-test.each([1, 131, 2 ** 22 + 77])("%i numbers are summed whole, or scattered and gathered again", async (size) => {
-  const pattern = (factor: number) => new Float32Array(size).map((_, i) => factor * (1 + (i % 1009)));
-  const results = await onThreeRanks(async (device, rank) => {
-    const x = residentZeros(device, "x", [size]);
-    await x.write(pattern(rank + 1));
-    const sum = await compile(() => {
-      const whole = sumOverRanks(x);
-      reduceScatter(x, {});
-      allGather(x);
-      return whole;
-    })();
-    return [await sum.read(), await x.read()];
-  });
-  const expected = pattern(6);
-  for (const values of results.flat()) expect(largestGap(values, expected)).toBe(0);
-});
+test.runIf(from("ci")).each([1, 131, 2 ** 22 + 77])(
+  "%i numbers are summed whole, or scattered and gathered again",
+  async (size) => {
+    const pattern = (factor: number) => new Float32Array(size).map((_, i) => factor * (1 + (i % 1009)));
+    const results = await onThreeRanks(async (device, rank) => {
+      const x = residentZeros(device, "x", [size]);
+      await x.write(pattern(rank + 1));
+      const sum = await compile(() => {
+        const whole = sumOverRanks(x);
+        reduceScatter(x, {});
+        allGather(x);
+        return whole;
+      })();
+      return [await sum.read(), await x.read()];
+    });
+    const expected = pattern(6);
+    for (const values of results.flat()) expect(largestGap(values, expected)).toBe(0);
+  },
+);
 
 test("a spread 16-bit table gives its rows, and the first rank can read it whole", async () => {
   const values = Float32Array.from({ length: 100 * 6 }, (_, i) => i % 251);

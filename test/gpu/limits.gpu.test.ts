@@ -8,6 +8,7 @@ import { encodeMask } from "../../src/kernels/attention-mask.ts";
 import { expectClose } from "../support/check-op.ts";
 import { freshDevice, fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
+import { from } from "../support/tiers.ts";
 
 const ones = (device: Device, shape: number[]) => tensor(device, new Float32Array(ref.count(shape)).fill(1), shape);
 
@@ -73,7 +74,7 @@ describe("a table larger than a binding trains in shards", () => {
     await checkTiedTable(await freshDevice({ bindingBytes: 1024 }), [129, 8], [0, 128, 40, 40], [128, 31, 32, 0]);
   });
 
-  test("50,257 x 768 at WebGPU's default limit", async () => {
+  test.runIf(from("ci"))("50,257 x 768 at WebGPU's default limit", async () => {
     await checkTiedTable(await freshDevice({}), [50_257, 768], [50_256, 32_767, 50_256, 7], [0, 32_768, 50_256, 4096]);
   });
 

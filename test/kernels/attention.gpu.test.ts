@@ -16,6 +16,7 @@ import {
 } from "../support/check-attention.ts";
 import { expectClose } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
+import { from, HANG_MS } from "../support/tiers.ts";
 
 const CASES: [name: string, counts: number[], rangesOf: (query: number) => KeyRanges][] = [
   ["one token", [1, 1, 1, 1], causal],
@@ -42,12 +43,14 @@ const device = await fullDevice();
 const offered = (width: number, type: "f32" | "f16") => attentionTuning(width, type).variants(device.capabilities);
 /** Two squares of channels, of which the second is mostly past the edge. */
 const UNIT_WIDTH = 36;
-const onF16Units = offered(UNIT_WIDTH, "f16").find((variant) => variant.startsWith("matrices-f16"));
+const onF16Units = from("ci") && offered(UNIT_WIDTH, "f16").find((variant) => variant.startsWith("matrices-f16"));
 const hasNonFinite = (values: Float32Array) => !values.every(Number.isFinite);
 
 // A masked score has a weight of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.
 test.for([
-  ...offered(6, "f32").map((variant) => ["f32", variant] as const),
+  ...offered(6, "f32")
+    .slice(0, from("ci") ? undefined : 1)
+    .map((variant) => ["f32", variant] as const),
   ...(onF16Units ? [["f16", onF16Units] as const] : []),
 ])("every pass skips masked tiles: %s, %s", async (choice) => {
   const width = choice[0] === "f16" ? UNIT_WIDTH : 6;
@@ -101,21 +104,24 @@ describe.skipIf(!onF16Units)("on matrix units that take f16", () => {
   });
 });
 
-test("the tuner's sample runs all three passes, and its check tells right from wrong in each", async () => {
-  const tuning = attentionTuning(16, "f32");
-  // A CPU has none at this width, so this is a card's.
-  const sample = tuning.sample?.({ ...device.capabilities, software: false }) as TuningProblem;
-  expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
-  const trials = new Trials(device, sample);
-  const run = (variant: string) => trials.run(variant, { deadline: performance.now() + 400_000 });
-  for (const variant of tuning.variants(device.capabilities))
-    expect(await run(variant), variant).toMatchObject({ dispatches: 3 });
-  // One pass at a time leaves out most of its work, but only on the sample, so its known-answer test still passes.
-  for (const { kernel } of sample.launches) {
-    const { shader } = kernel;
-    const idle = vi.spyOn(kernel, "shader").mockImplementation((variant) => ({ ...shader(variant), groups: 1 }));
-    expect(await run("registers"), kernel.name).toBe("wrong");
-    idle.mockRestore();
-  }
-  trials.dispose();
-});
+test.runIf(from("ci"))(
+  "the tuner's sample runs all three passes, and its check tells right from wrong in each",
+  async () => {
+    const tuning = attentionTuning(16, "f32");
+    // A CPU has none at this width, so this is a card's.
+    const sample = tuning.sample?.({ ...device.capabilities, software: false }) as TuningProblem;
+    expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
+    const trials = new Trials(device, sample);
+    const run = (variant: string) => trials.run(variant, { deadline: performance.now() + HANG_MS });
+    for (const variant of tuning.variants(device.capabilities))
+      expect(await run(variant), variant).toMatchObject({ dispatches: 3 });
+    // One pass at a time leaves out most of its work, but only on the sample, so its known-answer test still passes.
+    for (const { kernel } of sample.launches) {
+      const { shader } = kernel;
+      const idle = vi.spyOn(kernel, "shader").mockImplementation((variant) => ({ ...shader(variant), groups: 1 }));
+      expect(await run("registers"), kernel.name).toBe("wrong");
+      idle.mockRestore();
+    }
+    trials.dispose();
+  },
+);

@@ -24,6 +24,7 @@ import { SpeechTrainee } from "../../src/trainers/speech/model.ts";
 import { utterancesOf } from "../../src/trainers/speech/rows.ts";
 import { asrTask } from "../../src/trainers/tasks/asr.ts";
 import { writeSpoken } from "../support/sounds.ts";
+import { from } from "../support/tiers.ts";
 import { largestGap, sharedDevice } from "../trainers/fixtures.ts";
 import { oracle } from "./oracle.ts";
 import { expectClose, host, newPath } from "./tiny-models.ts";
@@ -158,7 +159,7 @@ test.each(Object.keys(SHAPES))("greedy decoding in a batch is NeMo's, with a mod
 
 const real = join(process.env.SHADERGRAD_TEST_DATA ?? "", "speech/librispeech");
 
-test.skipIf(!existsSync(real))("the 110M shape takes a step on a real clip", async () => {
+test.runIf(from("full") && existsSync(real))("the 110M shape takes a step on a real clip", async () => {
   const row = JSON.parse(readFileSync(join(real, "manifest.jsonl"), "utf8").split("\n")[0]);
   const [manifest, path] = [`${newPath()}.jsonl`, join(real, row.audio_filepath)];
   await host.store.write(manifest, JSON.stringify({ ...row, audio_filepath: path }));

@@ -5,6 +5,7 @@ import { FileStore } from "../../server-runner/file-store.ts";
 import { loadModelOn } from "../../src/trainers/language-model.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { from } from "../support/tiers.ts";
 import { largestGap, runOn, sharedDevice } from "../trainers/fixtures.ts";
 import { askLlamaOracle, llamaOracle } from "./llama.ts";
 
@@ -37,7 +38,7 @@ test("ten steps follow PyTorch's Llama and AdamW, and transformers loads the res
   expect(largestGap(ours, trained)).toBeLessThan(1e-3);
 });
 
-test("a preset's export, in each type, writes the same text in transformers", async () => {
+test.runIf(from("ci"))("a preset's export, in each type, writes the same text in transformers", async () => {
   const folder = temporaryFolder();
   const trainData = new File(["Ăla e un câine. ".repeat(100)], "text.txt");
   const finals: string[] = [];
@@ -60,7 +61,7 @@ test("a preset's export, in each type, writes the same text in transformers", as
 
 const story = join(process.env.SHADERGRAD_TEST_DATA ?? "", "models/tiny-llama-story");
 
-test.skipIf(!existsSync(story))("a trained Llama gives transformers' greedy text", async () => {
+test.runIf(from("ci") && existsSync(story))("a trained Llama gives transformers' greedy text", async () => {
   const [theirs] = askLlamaOracle("greedy", "120", "Once upon a time", story);
   expect(theirs.length).toBeGreaterThan(100);
   expect(await greedy(story, "Once upon a time", 120)).toBe(theirs);

@@ -6,21 +6,21 @@ import { nodeHost } from "../../server-runner/host.ts";
 import { loadModel } from "../../server-runner/index.ts";
 import { fetchModel, type HubSettings } from "../../src/formats/hub.ts";
 import { Refused, Unreachable } from "../../src/formats/hub-http.ts";
+import { from } from "../support/tiers.ts";
 import { oracle } from "./oracle.ts";
 
 const ask = oracle("families_oracle.py");
 const TOKENS = 12;
-const DOWNLOAD_MS = 900_000;
 
 vi.stubEnv("XDG_CACHE_HOME", fileURLToPath(new URL("../../.cache", import.meta.url)));
 
-test.for([
+test.runIf(from("full")).for([
   {
     name: "HuggingFaceTB/SmolLM2-135M-Instruct",
     prompt: [{ role: "user", content: "Why is the sky blue?" }],
   },
   { name: "distilbert/distilgpt2", prompt: "The history of the lighthouse begins" },
-])("$name writes transformers' greedy text", { timeout: DOWNLOAD_MS }, async ({ name, prompt }, { skip }) => {
+])("$name writes transformers' greedy text", async ({ name, prompt }, { skip }) => {
   const { store, hub } = nodeHost();
   const folder = await fetchModel(store, hub as HubSettings, name, { weights: true }).catch((error: Error) => {
     const unavailable = [error, error.cause].some((fault) => fault instanceof Unreachable || fault instanceof Refused);

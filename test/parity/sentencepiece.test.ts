@@ -13,7 +13,6 @@ import { temporaryFolder } from "../support/temporary-folder.ts";
 import { oracle } from "./oracle.ts";
 
 vi.stubEnv("XDG_CACHE_HOME", fileURLToPath(new URL("../../.cache", import.meta.url)));
-vi.setConfig({ testTimeout: 300_000 });
 
 const ask = oracle("sentencepiece_oracle.py");
 const { store, hub } = nodeHost();

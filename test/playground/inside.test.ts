@@ -5,8 +5,6 @@ import { writeTinyModel } from "../browser/tiny-model.ts";
 import { skipChromium } from "../support/chromium.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 
-const SLOWLY = { timeout: 150_000 };
-
 const tokensOf = async (page: Page): Promise<string> =>
   (await page.getByRole("radiogroup", { name: "Tokens" }).locator("label").allInnerTexts())
     .map((text) => text.trim())
@@ -28,13 +26,13 @@ describe.skipIf(skipChromium)("looking inside", () => {
     const [leader] = await barsOf(page);
     expect(leader.label).toMatch(/^[aor]$/); // bad, boring, brilliant
     await click(page, leader.label);
-    await expect.poll(() => tokensOf(page), SLOWLY).toBe(`The␣film␣was␣b${leader.label}`);
+    await expect.poll(() => tokensOf(page)).toBe(`The␣film␣was␣b${leader.label}`);
     expect(await page.getByLabel("Text", { exact: true }).inputValue()).toBe(`The film was b${leader.label}`);
 
     // The head that training uses, and the logits that sampling uses, agree on that token.
     await page.getByText(`The model gave it ${leader.percent.toFixed(1)}%`).waitFor();
     await page.getByRole("radio").last().press("ArrowLeft");
-    await expect.poll(() => barsOf(page), SLOWLY).toContainEqual(leader);
+    await expect.poll(() => barsOf(page)).toContainEqual(leader);
     await page.getByRole("slider").press("End");
     expect((await barsOf(page))[0].percent).toBeLessThan(leader.percent);
     expect(page.url()).toContain("temperature=3");

@@ -68,7 +68,6 @@ describe.skipIf(skipChromium)("the lessons", () => {
 
   beforeAll(async () => {
     page = await browser().newPage({ viewport: { width: 360, height: 740 }, serviceWorkers: "block" });
-    page.setDefaultTimeout(170_000);
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("request", (request) => {
       if (!/^(blob|data):/.test(request.url()) && !request.url().startsWith(site().url)) faults.push(request.url());

@@ -40,7 +40,7 @@ test("a run's base is rounded as it was in training", async () => {
   const host = await hostWithStarter();
   const context = { host: { ...host, absolute: keyOf }, signal: new AbortController().signal } as Context;
   const job = { task: "sft", model: STARTER, trainData: [{ prompt: "a", completion: "b" }], tune: "off" } as const;
-  await runOn(host, { ...job, loraR: 4, quantize: "int8", maxSteps: 1, out: "runs/rounded" });
+  await runOn(host, { ...job, loraR: 4, quantize: "int8", maxSteps: 1, selfTest: false, out: "runs/rounded" });
   const { model, release } = await borrowModel(context, "runs/rounded");
   release();
   expect(model.decoder.blocks[0].qkv.weight.dtype).toBe("int8");

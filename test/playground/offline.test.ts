@@ -50,7 +50,7 @@ describe.skipIf(skipChromium)("offline", () => {
     const opened = await page.evaluate(() => performance.timeOrigin);
     await page.evaluate(async () => void (await (await navigator.serviceWorker.ready).update()));
     const waiting = () => page.evaluate(async () => (await navigator.serviceWorker.ready).waiting?.state);
-    await expect.poll(waiting, { timeout: 30_000 }).toBe("installed");
+    await expect.poll(waiting).toBe("installed");
     expect(await unreachable(page, files)).toEqual(spareFonts);
     expect([await waiting(), await page.evaluate(() => performance.timeOrigin)]).toEqual(["installed", opened]);
   });

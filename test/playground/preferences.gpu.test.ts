@@ -7,6 +7,7 @@ import { sampleBatch } from "../../playground/src/preferences/samples.ts";
 import { scoreOf } from "../../playground/src/preferences/scores.ts";
 import { TOYS } from "../../playground/src/toys/toys.ts";
 import { Model } from "../../src/internal.ts";
+import { from } from "../support/tiers.ts";
 import { runOn } from "../trainers/fixtures.ts";
 import { hostWithStarter, modelIn, STARTER } from "./starter-host.ts";
 
@@ -18,23 +19,26 @@ async function pairsOf(model: Model, pairing: Pairing): Promise<RulePair[]> {
 
 const mean = (values: number[]): number => values.reduce((sum, value) => sum + value) / values.length;
 
-test.each([0, 1])("DPO makes the starter's fresh reviews kinder, and they stay reviews (seed %i)", async (seed) => {
-  const host = await hostWithStarter();
-  const [rule, starter] = [{ name: "sentiment", letter: "e" } as const, await modelIn(host, STARTER)];
-  const trainData = (await pairsOf(starter, { rule, seed })).map(rowOf);
-  await runOn(host, { ...DPO_DEMO, task: "dpo", model: STARTER, trainData, seed, out: "run" });
-  const { reference, tuned } = await compareModels(starter, await modelIn(host, "run"), { seed, round: 0 });
+test.each(from("full") ? [0, 1] : [0])(
+  "DPO makes the starter's fresh reviews kinder, and they stay reviews (seed %i)",
+  async (seed) => {
+    const host = await hostWithStarter();
+    const [rule, starter] = [{ name: "sentiment", letter: "e" } as const, await modelIn(host, STARTER)];
+    const trainData = (await pairsOf(starter, { rule, seed })).map(rowOf);
+    await runOn(host, { ...DPO_DEMO, task: "dpo", model: STARTER, trainData, seed, out: "run" });
+    const { reference, tuned } = await compareModels(starter, await modelIn(host, "run"), { seed, round: 0 });
 
-  const [before, after] = [reference, tuned].map(({ texts }) => mean(texts.map((text) => scoreOf(rule, text))));
-  expect(after).toBeGreaterThan(before + 2);
-  const words = new Set(TOYS.reviews.rows(0).flatMap(({ completion }) => completion.split(/\b/)));
-  const sound = tuned.texts.filter((text) => text.endsWith(".") && text.split(/\b/).every((word) => words.has(word)));
-  expect(sound.length / tuned.texts.length).toBeGreaterThan(0.9);
-  expect(new Set(tuned.texts).size).toBeGreaterThan(10);
+    const [before, after] = [reference, tuned].map(({ texts }) => mean(texts.map((text) => scoreOf(rule, text))));
+    expect(after).toBeGreaterThan(before + 2);
+    const words = new Set(TOYS.reviews.rows(0).flatMap(({ completion }) => completion.split(/\b/)));
+    const sound = tuned.texts.filter((text) => text.endsWith(".") && text.split(/\b/).every((word) => words.has(word)));
+    expect(sound.length / tuned.texts.length).toBeGreaterThan(0.9);
+    expect(new Set(tuned.texts).size).toBeGreaterThan(10);
 
-  const rewardOf = ({ shown }: Side): number => mean(shown.flatMap(({ pieces }) => pieces.map((it) => it.logRatio)));
-  expect(rewardOf(tuned)).toBeGreaterThan(Math.max(0, rewardOf(reference)));
-});
+    const rewardOf = ({ shown }: Side): number => mean(shown.flatMap(({ pieces }) => pieces.map((it) => it.logRatio)));
+    expect(rewardOf(tuned)).toBeGreaterThan(Math.max(0, rewardOf(reference)));
+  },
+);
 
 test("the samples that judge a model are not those that made its pairs", async () => {
   const starter = await modelIn(await hostWithStarter(), STARTER);

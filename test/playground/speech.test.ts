@@ -61,7 +61,6 @@ describe.skipIf(skipChromium)("the speech lesson", () => {
   test("adds nothing, nor do images, to the first screen's scripts, which stay within 250 kB", async () => {
     const page = await browser().newPage({ serviceWorkers: "block" });
     onTestFinished(() => page.close());
-    page.setDefaultTimeout(150_000);
     const scripts: Promise<Buffer>[] = [];
     page.on("response", (response) => response.url().endsWith(".js") && scripts.push(response.body()));
     const signs = async () =>

@@ -31,7 +31,7 @@ function alertOf(page: Page, text: string): Promise<string> {
 describe.skipIf(skipChromium)("the Train view", () => {
   const { visit, site } = usePlayground();
 
-  test("pretrains, fine-tunes and aligns, each stage from the last", { timeout: 400_000 }, async () => {
+  test("pretrains, fine-tunes and aligns, each stage from the last", async () => {
     const page = await visit(`#/train?${SHORT}`, {
       prepare: () => {
         const locks = Object.assign(globalThis, { awake: 0 });

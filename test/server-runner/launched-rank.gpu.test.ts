@@ -12,7 +12,7 @@ function launch(cwd: string, flags: string) {
   return start([...userMpirun(2), process.execPath, MAIN, ...`${ENDLESS} --out run ${flags}`.split(" ")], { cwd });
 }
 
-describe.skipIf(skipMpi)("under mpirun", { timeout: 400_000 }, () => {
+describe.skipIf(skipMpi)("under mpirun", () => {
   test("another --gpus, and a folder in use, end all ranks with one message", async () => {
     const folder = folderWithJob();
     await lockRun(join(folder, "run"));

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { HANG_MS } from "../support/tiers.ts";
 import { SPECK } from "../trainers/fixtures.ts";
 import { type Outcome, runner, TEXT } from "./runner-process.ts";
 
@@ -21,7 +22,7 @@ export function folderWithJob(): string {
 }
 
 export async function until(what: string, isDone: () => unknown, pauseMs = 20): Promise<void> {
-  const deadline = performance.now() + 120_000;
+  const deadline = performance.now() + HANG_MS;
   while (!isDone()) {
     if (performance.now() > deadline) throw new Error(`Gave up waiting for ${what}.`);
     await sleep(pauseMs);

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { expect, inject, test } from "vitest";
 import { loadModel } from "../../server-runner/index.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { from } from "../support/tiers.ts";
 import { type Outcome, runner, SMALL, TEXT } from "./runner-process.ts";
 
 const PRETRAIN = `pretrain ${SMALL} --train-data a.txt`;
@@ -52,24 +53,29 @@ test("a run is reported, and its model generates and is evaluated", async () => 
   expect(unread).toEqual({ code: 0, stdout: "", stderr: "" });
 });
 
-test("a run that is stopped by signals and resumed ends with the bytes of an unbroken one", async () => {
-  const folder = folderWithText();
-  const line = `${PRETRAIN} --max-steps 200 --dropout 0.1 --out`;
-  expect((await runner(folder, `${line} whole`)).code).toBe(0);
+test.runIf(from("ci"))(
+  "a run that is stopped by signals and resumed ends with the bytes of an unbroken one",
+  async () => {
+    const folder = folderWithText();
+    const line = `${PRETRAIN} --max-steps 200 --dropout 0.1 --out`;
+    expect((await runner(folder, `${line} whole`)).code).toBe(0);
 
-  const first = await interrupted(folder, `${line} broken`, "SIGTERM");
-  expect(first).toMatchObject({ code: 143, stdout: expect.stringMatching(/Stopped at step .*broken\/checkpoint-/s) });
-  expect(existsSync(join(folder, "broken/train.pid"))).toBe(false);
-  const [, advice] = /^To resume: runner (.*)$/m.exec(first.stderr) ?? [];
-  const second = await interrupted(folder, advice, "SIGINT");
-  expect(second).toMatchObject({ code: 130, stderr: expect.stringContaining("resuming from step") });
-  expect((await runner(folder, `${line} broken`)).code).toBe(0);
+    const first = await interrupted(folder, `${line} broken`, "SIGTERM");
+    expect(first).toMatchObject({ code: 143, stdout: expect.stringMatching(/Stopped at step .*broken\/checkpoint-/s) });
+    expect(existsSync(join(folder, "broken/train.pid"))).toBe(false);
+    const [, advice] = /^To resume: runner (.*)$/m.exec(first.stderr) ?? [];
+    const second = await interrupted(folder, advice, "SIGINT");
+    expect(second).toMatchObject({ code: 130, stderr: expect.stringContaining("resuming from step") });
+    expect((await runner(folder, `${line} broken`)).code).toBe(0);
 
-  const [whole, broken] = ["whole", "broken"].map((run) => readFileSync(join(folder, run, "final/model.safetensors")));
-  expect(broken.equals(whole)).toBe(true);
-});
+    const [whole, broken] = ["whole", "broken"].map((run) =>
+      readFileSync(join(folder, run, "final/model.safetensors")),
+    );
+    expect(broken.equals(whole)).toBe(true);
+  },
+);
 
-test("the demo prints a sample, and finishes although nobody reads its progress", async () => {
+test.runIf(from("ci"))("the demo prints a sample, and finishes although nobody reads its progress", async () => {
   const line = `${SMALL} --max-steps 2 --val-split 0.0001`;
   const { code, stdout } = await runner(temporaryFolder(), line, (child) => child.stderr.destroy());
   expect(code).toBe(0);

@@ -25,7 +25,7 @@ import { runner } from "./runner-process.ts";
 const logOf = (run: string): string => readFileSync(join(run, "train.log"), "utf8");
 const matching = (pattern: string | RegExp): unknown => expect.stringMatching(pattern);
 
-describe.runIf(process.platform === "linux")("the runner", { timeout: 400_000 }, () => {
+describe.runIf(process.platform === "linux")("the runner", () => {
   test("trains in the background, keeps a second launch out, and is watched, stopped and resumed", async () => {
     const folder = folderWithJob();
     const run = join(folder, "run");
@@ -150,7 +150,11 @@ describe.runIf(process.platform === "linux")("the runner", { timeout: 400_000 },
     onTestFinished(() => void vi.unstubAllEnvs());
     const folder = folderWithJob();
     const run = join(folder, "run");
-    const flags = "--out run --resume never --save-every 2 --max-restarts 2 --stall-timeout 10";
+    // Besides compiling, which is progress, a start does what a dry run does. So this timeout suits any machine.
+    const began = performance.now();
+    await runner(folder, `${JOB} --dry-run`);
+    const seconds = Math.ceil(5 + (3 * (performance.now() - began)) / 1000);
+    const flags = `--out run --resume never --save-every 2 --max-restarts 2 --stall-timeout ${seconds}`;
     const launch = new Launch(folder, `${ENDLESS} ${TWO} ${flags}`);
     const all: number[] = [];
     for (const [restarts, name] of (["SIGURG", "SIGSTOP", "SIGKILL"] as const).entries()) {

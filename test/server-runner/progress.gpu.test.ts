@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { takeProgress } from "../../server-runner/ranks/progress.ts";
 import { tensor } from "../../src/index.ts";
 import { freshDevice } from "../support/devices.ts";
+import { HANG_MS } from "../support/tiers.ts";
 
 test("compiling a shader is progress, until the compiler has hung for half an hour", async () => {
   const device = await freshDevice();
@@ -13,7 +14,7 @@ test("compiling a shader is progress, until the compiler has hung for half an ho
   });
   onTestFinished(() => void vi.restoreAllMocks());
   const result = tensor(device, [3]).neg().item();
-  await vi.waitUntil(() => finish, 400_000);
+  await vi.waitUntil(() => finish, HANG_MS);
   expect([takeProgress(), takeProgress()]).toEqual([true, true]);
   const clock = vi.spyOn(performance, "now").mockReturnValue(performance.now() + 30 * 60_000);
   expect(takeProgress()).toBe(false);

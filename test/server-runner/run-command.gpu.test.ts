@@ -24,9 +24,7 @@ function column(run: string, name: string): number[] {
   return lines.flatMap((line) => JSON.parse(line)[name] ?? []);
 }
 
-test("the example learns, the same on two GPUs as on one, and only its file continues it", {
-  timeout: 400_000,
-}, async () => {
+test("the example learns, the same on two GPUs as on one, and only its file continues it", async () => {
   const cwd = folderWithExample();
   const one = await runner(cwd, "run task.mjs --out one");
   expect(one.code, one.stderr).toBe(0);
@@ -73,11 +71,11 @@ test.each([
 
 test("a task that imports another copy of the library by its path is told so", async () => {
   const cwd = folderWithExample();
-  cpSync(join(ROOT, "src"), join(cwd, "copy"), { recursive: true });
+  cpSync(join(ROOT, "dist/src"), join(cwd, "copy"), { recursive: true });
   symlinkSync(join(ROOT, "node_modules"), join(cwd, "node_modules"), "junction");
   writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
   const source = readFileSync(join(cwd, "task.mjs"), "utf8");
-  writeFileSync(join(cwd, "task.mjs"), source.replace('from "shadergrad"', 'from "./copy/index.ts"'));
+  writeFileSync(join(cwd, "task.mjs"), source.replace('from "shadergrad"', 'from "./copy/index.js"'));
   expect((await runner(cwd, "run task.mjs --dry-run")).stderr).toContain("model() uses another copy of shadergrad");
 });
 

@@ -8,11 +8,20 @@ import { FileStore } from "../../server-runner/file-store.ts";
 import { findMpi } from "../../server-runner/ranks/mpi-install.ts";
 import { startRanks } from "../../server-runner/ranks/start.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { from } from "../support/tiers.ts";
 import { largestGap, memoryHost, metricsOf, runOn, SPECK } from "../trainers/fixtures.ts";
 import { JOBS, onRanks } from "../trainers/uneven-jobs.ts";
 
 const script = fileURLToPath(new URL("uneven-ranks.mjs", import.meta.url));
 const alone = new Map<string, number[]>();
+
+/** A count of ranks, and ZeRO stages. Between them, the two transports meet every stage. */
+const SOME_LAYOUTS = { local: [[3, [0, 3]]], mpi: [[2, [1, 2]]] };
+const ALL_LAYOUTS = [
+  [2, [0, 1, 2, 3]],
+  [3, [0, 1, 2, 3]],
+  [8, [0]],
+];
 
 const lossesIn = (lines: Record<string, number>[]): number[] => lines.map((line) => line.loss ?? line.eval_loss);
 
@@ -25,11 +34,9 @@ beforeAll(async () => {
 });
 
 describe.each(["local", "mpi"] as const)("over the %s transport", (transport) => {
-  test.skipIf(transport === "mpi" && !findMpi() && !process.env.CI).each([
-    [2, [0, 1, 2, 3]],
-    [3, [0, 1, 2, 3]],
-    [8, [0]],
-  ])("%i ranks at stages %j", { timeout: 400_000 }, async (count, stages) => {
+  test
+    .skipIf(transport === "mpi" && !findMpi() && !process.env.CI)
+    .each(from("full") ? ALL_LAYOUTS : SOME_LAYOUTS[transport])("%i ranks at stages %j", async (count, stages) => {
     const folder = temporaryFolder();
     writeFileSync(join(folder, "speck.json"), JSON.stringify(SPECK));
     const runs = Object.keys(JOBS).flatMap((task) =>

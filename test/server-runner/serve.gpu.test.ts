@@ -43,7 +43,6 @@ test.skipIf(skipChromium)("the page follows a run through a stop, a resume and a
   const [browser, first] = await Promise.all([launchChromium(), launch(folder, "0")]);
   onTestFinished(() => browser.close());
   const page = await browser.newPage({ viewport: { width: 360, height: 740 } });
-  page.setDefaultTimeout(120_000);
   const faults: string[] = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (message) => /Content Security/i.test(message.text()) && faults.push(message.text()));
@@ -111,5 +110,5 @@ test("serves a detached run on two ranks, until it is stopped", async () => {
     if (!isStopped && sent.includes('"type":"eval"')) isStopped = stop();
   }
   expect(sent).toMatch(/"type":"start".*"gpus":2.*"type":"step".*"type":"end","status":"cancelled"/s);
-  await expect.poll(() => existsSync(pidFile), { timeout: 60_000 }).toBe(false);
+  await expect.poll(() => existsSync(pidFile)).toBe(false);
 });

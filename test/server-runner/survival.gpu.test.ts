@@ -8,6 +8,7 @@ import { FileStore } from "../../server-runner/file-store.ts";
 import { findMpi } from "../../server-runner/ranks/mpi-install.ts";
 import { checkpointSteps, hash32, jobMark, type RunRecord, readRunRecord } from "../../src/internal.ts";
 import { verifyCheckpoint } from "../../src/trainers/checkpoints.ts";
+import { from } from "../support/tiers.ts";
 import {
   allEnd,
   descendants,
@@ -23,7 +24,8 @@ import {
 } from "./long-run.ts";
 import { runner } from "./runner-process.ts";
 
-const [STEPS, KILLS] = [200, 20];
+// Six kills reach each of the three processes, within a save and outside one.
+const [STEPS, KILLS] = from("full") ? [200, 20] : [100, 6];
 const store = new FileStore();
 
 /** The sum of two numbers is the same on either transport. */
@@ -69,7 +71,7 @@ async function freezeInSave(launch: Launch, run: string, first: number): Promise
   }
 }
 
-describe.runIf(process.platform === "linux")("a run on two ranks", { timeout: 900_000 }, () => {
+describe.runIf(process.platform === "linux")("a run on two ranks", () => {
   test(`survives kill -9 of the runner or a rank at ${KILLS} seeded moments`, async () => {
     const folder = folderWithJob();
     const run = join(folder, "run");

@@ -4,7 +4,7 @@ import { closeSync, constants, openSync } from "node:fs";
 import koffi from "koffi";
 import { expect, test } from "vitest";
 
-test.runIf(process.platform === "linux")("a closed terminal changes no exit code", { timeout: 120_000 }, async () => {
+test.runIf(process.platform === "linux")("a closed terminal changes no exit code", async () => {
   const libc = koffi.load(null);
   const flags = constants.O_RDWR | constants.O_NOCTTY;
   const window = openSync("/dev/ptmx", flags);

@@ -39,7 +39,7 @@ export function runCapped(source: string, { megabytes = 512, cpuSeconds = 20 }: 
       }
       throw new Error("It was not refused: " + work);
     }`;
-  const options = { nodeFlags: [`--max-old-space-size=${megabytes}`], timeoutMs: 8000 * cpuSeconds };
+  const options = { nodeFlags: [`--max-old-space-size=${megabytes}`] };
   const { status, signal, stdout, stderr } = runInChild(`${prelude}\n${source}`, options);
   if (status !== 0) throw new Error(`The process ended with ${signal ?? status}.\n${stdout}\n${stderr.slice(-4000)}`);
   return stdout.trimEnd();

@@ -1,5 +1,6 @@
-// `checkOp` holds an operation's value and gradients against a float64 reference, in every variant, on the baseline
-// device and the full one. Every buffer that it may write starts as NaN, so an element that it forgets shows.
+// `checkOp` holds an operation's value and gradients against a float64 reference, on the baseline device and the full
+// one: in every variant, or in the quick tier in each device's default. Every buffer that it may write starts as NaN,
+// so an element that it forgets shows.
 
 import { expect, test } from "vitest";
 import { full, tensor } from "../../src/autograd/create.ts";
@@ -14,6 +15,7 @@ import { Resident, upload } from "../../src/gpu/storage.ts";
 import { readResident, writeResident } from "../../src/gpu/transfer.ts";
 import { baselineDevice, fullDevice } from "./devices.ts";
 import { type Array64, count, noise } from "./reference.ts";
+import { from } from "./tiers.ts";
 
 /** A shape to fill with noise between -1 and 1, or with what `values` makes of that noise. */
 export type Input = number[] | { shape: number[]; values: (noise: number, index: number) => number };
@@ -63,7 +65,7 @@ export async function verifyOp(op: Operation, reference: Reference, inputs: Inpu
       .flatMap(({ kernel }) => tuningOf(kernel) ?? [])
       .filter(({ key }) => key === (options.only ?? key));
     const offers = tunings.map((tuning) => tuning.variants(device.capabilities));
-    const rivals = offers.flatMap((offer) => offer.slice(1));
+    const rivals = from("ci") ? offers.flatMap((offer) => offer.slice(1)) : [];
     // The full device differs only in its features, so it repeats no rival that the baseline has run.
     for (const variant of new Set(["default", ...rivals.filter((rival) => !covered.has(rival))])) {
       for (const { key } of tunings) device.variants.set(key, variant);

@@ -3,6 +3,7 @@
 
 import { type SpawnSyncReturns, spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import { HANG_MS } from "./tiers.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -18,7 +19,7 @@ interface ChildOptions {
  * come from dist/, unless a test's or a benchmark's file is imported too, which needs tsx.
  */
 export function runInChild(source: string, options: ChildOptions = {}): SpawnSyncReturns<string> {
-  const { env = {}, nodeFlags = [], timeoutMs = 400_000 } = options;
+  const { env = {}, nodeFlags = [], timeoutMs = HANG_MS } = options;
   const built = source.replace(/"\.\/((?:src|server-runner)\/[\w/-]+)\.ts"/g, '"./dist/$1.js"');
   const needsTsx = [built, ...nodeFlags].some((text) => /\.ts("|$)/.test(text));
   const [loader, program] = needsTsx ? [["--import", "tsx"], source] : [[], built];

@@ -2,6 +2,7 @@
 
 import { type Browser, chromium } from "playwright-core";
 import { findBrowser } from "../../server-runner/browsers.ts";
+import { HANG_MS } from "./tiers.ts";
 
 const executablePath = findBrowser();
 
@@ -9,9 +10,17 @@ const executablePath = findBrowser();
 export const skipChromium: boolean = !executablePath && !process.env.CI;
 
 /** WebGPU needs a secure context: load pages from `http://localhost`, since `about:blank` has no `navigator.gpu`. */
-export function launchChromium(): Promise<Browser> {
+export async function launchChromium(): Promise<Browser> {
   if (!executablePath) throw new Error("No browser was found. Install Chrome or Chromium, or name one in CHROME_PATH.");
   // A page that is allowed the microphone hears beeps, and never the room.
   const args = ["--enable-unsafe-webgpu", "--disable-quic", "--use-fake-device-for-media-stream"];
-  return chromium.launch({ executablePath, args });
+  const browser = await chromium.launch({ executablePath, args, timeout: HANG_MS });
+  // `newPage` goes through this too.
+  const newContext = browser.newContext.bind(browser);
+  browser.newContext = async (options) => {
+    const context = await newContext(options);
+    context.setDefaultTimeout(HANG_MS);
+    return context;
+  };
+  return browser;
 }

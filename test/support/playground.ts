@@ -26,7 +26,6 @@ export function usePlayground() {
       context ?? (await browser.newContext({ viewport: { width: 360, height: 740 }, serviceWorkers: "block" }));
     const page = await own.newPage();
     const faults: string[] = [];
-    page.setDefaultTimeout(150_000);
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("request", (request) => {
       if (!/^(blob|data):/.test(request.url()) && !request.url().startsWith(site.url)) faults.push(request.url());

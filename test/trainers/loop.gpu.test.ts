@@ -5,6 +5,7 @@ import { planOn } from "../../src/trainers/plan.ts";
 import { readRunRecord } from "../../src/trainers/run-folder.ts";
 import { trainOn } from "../../src/trainers/train.ts";
 import { freshDevice } from "../support/devices.ts";
+import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn, sharedDevice } from "./fixtures.ts";
 
 test("how a step is cut into micro-batches changes neither loss nor gradient, even in an epoch's short step", async () => {
@@ -81,20 +82,23 @@ test("it reads from the GPU only when it logs, and a steady step makes no buffer
   expect.assertions(2);
 });
 
-test("the plan is the memory that a run takes, and a lost device fails the run without saving", async () => {
-  // A dry run has no adapter, and plans a card's variants.
-  const device = await freshDevice({ kernels: "gpu" });
-  const host = { ...(await memoryHost()), openDevice: async () => device };
-  const options = { ...BASE, maxSteps: 9, saveEvery: 2, valData: "text.txt", evalEvery: 2, keepBest: 0 };
-  const { gpuBytes } = await planOn(host, options);
-  const run = async () => {
-    for await (const event of trainOn(host, options))
-      if (event.type === "step" && event.step === 3) device.raw.destroy();
-  };
-  await expect(run()).rejects.toMatchObject({ reason: "lost", message: expect.stringMatching(/device was lost/) });
-  expect(device.memory.peak).toBe(gpuBytes);
-  expect(await host.store.list("run")).toEqual(["checkpoint-0000002", "metrics.jsonl", "run.json"]);
-});
+test.runIf(from("ci"))(
+  "the plan is the memory that a run takes, and a lost device fails the run without saving",
+  async () => {
+    // A dry run has no adapter, and plans a card's variants.
+    const device = await freshDevice({ kernels: "gpu" });
+    const host = { ...(await memoryHost()), openDevice: async () => device };
+    const options = { ...BASE, maxSteps: 9, saveEvery: 2, valData: "text.txt", evalEvery: 2, keepBest: 0 };
+    const { gpuBytes } = await planOn(host, options);
+    const run = async () => {
+      for await (const event of trainOn(host, options))
+        if (event.type === "step" && event.step === 3) device.raw.destroy();
+    };
+    await expect(run()).rejects.toMatchObject({ reason: "lost", message: expect.stringMatching(/device was lost/) });
+    expect(device.memory.peak).toBe(gpuBytes);
+    expect(await host.store.list("run")).toEqual(["checkpoint-0000002", "metrics.jsonl", "run.json"]);
+  },
+);
 
 test("a token file needs no tokenizer, and sets a fresh model's vocabulary", async () => {
   const ids = Uint32Array.from({ length: 41 }, (_, i) => [0, 65_535, 65_536, 70_000][i % 4]);

@@ -7,6 +7,7 @@ import { readResident } from "../../src/gpu/transfer.ts";
 import type { Host } from "../../src/trainers/host.ts";
 import { Learner } from "../../src/trainers/learner.ts";
 import { planOn } from "../../src/trainers/plan.ts";
+import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn, SPECK } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
 import { JOBS, onRanks } from "./uneven-jobs.ts";
@@ -35,8 +36,11 @@ async function expectAsAlone(host: Host, task: string, tolerance = 1e-4): Promis
   return largestGap(actual.values, expected.values);
 }
 
+const LAYOUTS = [[8, 0], [8, 3], ...[2, 3].flatMap((ranks) => [0, 1, 2, 3].map((zero) => [ranks, zero]))];
+
 describe.each(Object.keys(JOBS))("%s", (task) => {
-  const layouts = [[8, 0], [8, 3], ...[2, 3].flatMap((ranks) => [0, 1, 2, 3].map((zero) => [ranks, zero]))];
+  // Short of the whole matrix, the three tasks share out the layouts.
+  const layouts = LAYOUTS.filter((_, at) => from("full") || Object.keys(JOBS)[at % 3] === task);
   test.each(layouts)("on %i ranks at stage %i gives the metrics and weights of one rank", async (ranks, zero) => {
     const host = await memoryHost();
     const { all, devices } = await runOnRanks(host, ranks, { ...onRanks(task, ranks), zero });
@@ -45,7 +49,7 @@ describe.each(Object.keys(JOBS))("%s", (task) => {
     if (task === "pretrain") expect(devices[0].memory.peak).toBeLessThanOrEqual(all("start")[0].plan.gpuBytes);
   });
 
-  test("stops on one rank's signal, and resumes on other counts at other stages", async () => {
+  test.runIf(from("ci"))("stops on one rank's signal, and resumes on other counts at other stages", async () => {
     const host = await memoryHost();
     const first = await runOnRanks(host, 2, { ...onRanks(task, 2), zero: 3 }, { stopAt: 1 });
     expect(first.ranks.map(({ end }) => [end.status, end.step])).toEqual(Array(2).fill(["cancelled", 1]));
@@ -150,18 +154,21 @@ test("a fault on one rank fails all, and names that rank", async () => {
   expect(await failure(() => ({}))).toEqual(Array(3).fill(expect.stringContaining("The disk is full.")));
 });
 
-test("on 4 ranks and 12 layers, ZeRO 3 takes at most 40% of stage 0's memory, as planned", async () => {
-  const config = { ...SPECK, hidden_size: 192, intermediate_size: 512, num_hidden_layers: 12 };
-  const peaks: number[] = [];
-  for (const zero of [0, 3]) {
-    const host = await memoryHost({ "speck.json": JSON.stringify(config) });
-    // With so few tokens and checkpointing at both stages, activations are next to nothing. They are counted too.
-    const options = { ...BASE, batchSize: 1, maxSteps: 1, gradCheckpoint: true, zero };
-    const { gpuBytes } = await planOn(host, { ...options, gpus: 4 });
-    const { devices } = await runOnRanks(host, 4, options);
-    peaks.push(Math.max(...devices.map(({ memory }) => memory.peak)));
-    expect(peaks.at(-1)).toBeLessThanOrEqual(gpuBytes);
-    expect(peaks.at(-1)).toBeGreaterThan(0.95 * gpuBytes);
-  }
-  expect(peaks[1] / peaks[0]).toBeLessThan(0.4);
-});
+test.runIf(from("ci"))(
+  "on 4 ranks and 12 layers, ZeRO 3 takes at most 40% of stage 0's memory, as planned",
+  async () => {
+    const config = { ...SPECK, hidden_size: 192, intermediate_size: 512, num_hidden_layers: 12 };
+    const peaks: number[] = [];
+    for (const zero of [0, 3]) {
+      const host = await memoryHost({ "speck.json": JSON.stringify(config) });
+      // With so few tokens and checkpointing at both stages, activations are next to nothing. They are counted too.
+      const options = { ...BASE, batchSize: 1, maxSteps: 1, gradCheckpoint: true, zero };
+      const { gpuBytes } = await planOn(host, { ...options, gpus: 4 });
+      const { devices } = await runOnRanks(host, 4, options);
+      peaks.push(Math.max(...devices.map(({ memory }) => memory.peak)));
+      expect(peaks.at(-1)).toBeLessThanOrEqual(gpuBytes);
+      expect(peaks.at(-1)).toBeGreaterThan(0.95 * gpuBytes);
+    }
+    expect(peaks[1] / peaks[0]).toBeLessThan(0.4);
+  },
+);

@@ -7,6 +7,7 @@ import type { Host } from "../../src/trainers/host.ts";
 import { loadModelOn } from "../../src/trainers/language-model.ts";
 import { planOn } from "../../src/trainers/plan.ts";
 import { captionedFiles, captionedImage } from "../support/images.ts";
+import { from } from "../support/tiers.ts";
 import { bytesOf, largestGap, memoryHost, runOn } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
 
@@ -15,7 +16,9 @@ const lines = (rows: object[]): string => rows.map((row) => `${JSON.stringify(ro
 const weightsIn = async ({ store }: Host, run: string, file = "model") =>
   openSafetensors(await store.open(`${run}/final/${file}.safetensors`));
 
-describe("vision-tiny after 250 steps on ten pictures", () => {
+const STEPS = from("full") ? 250 : 25;
+
+describe(`vision-tiny after ${STEPS} steps on ten pictures`, () => {
   let host: Host;
   const tuned = { ...SFT, model: "run", lr: 1e-3, maxSteps: 3, batchSize: 2 };
   beforeAll(async () => {
@@ -28,10 +31,10 @@ describe("vision-tiny after 250 steps on ten pictures", () => {
       rejected: "No idea",
     }));
     host = await memoryHost({ ...Object.fromEntries(files), "mixed.jsonl": lines(mixed) });
-    await runOn(host, { ...SFT, maxSteps: 250, logEvery: 50 });
+    await runOn(host, { ...SFT, maxSteps: STEPS, logEvery: 50 });
   });
 
-  test("has memorised them, and needs no prompt", async () => {
+  test.runIf(from("full"))("has memorised them, and needs no prompt", async () => {
     const model = await loadModelOn(host, { model: "run" });
     for (let i = 0; i < 10; i++) {
       let text = "";
@@ -95,7 +98,7 @@ describe("vision-tiny after 250 steps on ten pictures", () => {
   );
 
   // Over a thousand micro-batches, each of which gathers every weight.
-  test("the whole recipe on four ranks follows one", { timeout: 900_000 }, async () => {
+  test.runIf(from("full"))("the whole recipe on four ranks follows one", async () => {
     const recipe = {
       ...{ ...tuned, trainData: "mixed.jsonl", valSplit: 0.08, loraR: 64, loraInit: "gaussian" },
       ...{ precision: "bf16", gradCheckpoint: true, schedule: "cosine_with_restarts", warmupRatio: 0.1 },

@@ -13,7 +13,7 @@ function train(folder: string, flags: string) {
 }
 
 describe.skipIf(skipStandIns)("the runner on stand-in cards", () => {
-  test("eight ranks make their devices on eight different cards", { timeout: 600_000 }, async () => {
+  test("eight ranks make their devices on eight different cards", async () => {
     const { folder, devicesMade } = standInServer([3, 7, 0, 5, 1, 6, 2, 4]);
     const { code, stderr } = await train(folder, "--gpus 8");
     expect(code, stderr).toBe(0);

@@ -52,7 +52,7 @@ export function start([program, ...args]: string[], { env = {}, cwd }: { env?: N
     processes,
     /** The ranks' ids, once all are under way. */
     async running(): Promise<number[]> {
-      await expect.poll(() => printed.stderr, { timeout: 120_000 }).toMatch(/Running as .*\./);
+      await expect.poll(() => printed.stderr).toMatch(/Running as .*\./);
       return printed.stderr
         .split(/Running as (.*)\./)[1]
         .split(" ")
@@ -61,7 +61,7 @@ export function start([program, ...args]: string[], { env = {}, cwd }: { env?: N
     /** The outcome. No process may be left behind. */
     async ended() {
       const [code, signal] = await closed;
-      await expect.poll(processes, { timeout: 20_000 }).toEqual([]);
+      await expect.poll(processes).toEqual([]);
       return { code: code ?? signal, ...printed };
     },
   };

@@ -6,7 +6,7 @@ import { benchTable, markdownOf } from "../../../src/trainers/speed/tables.ts";
 import { memoryHost, sharedDevice } from "../fixtures.ts";
 
 // Tuning and the narrow precisions have tests of their own, and would only add shaders to compile.
-vi.mock("../../../src/gpu/tuner.ts", async (original) => ({ ...(await original()), tune: async () => {} }));
+vi.mock("../../../src/gpu/tuner.ts", async (original) => ({ ...(await original()), tune: async () => [] }));
 vi.mock("../../../src/gpu/device.ts", async (original) => ({ ...(await original()), PRECISIONS: ["f32", "bf16"] }));
 // The ceilings take a second, so they are measured only where they are the subject.
 vi.mock("../../../src/trainers/speed/ceilings.ts", () => ({ measureCeilings: async () => undefined }));
