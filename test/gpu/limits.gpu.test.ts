@@ -74,7 +74,7 @@ describe("a table larger than a binding trains in shards", () => {
     await checkTiedTable(await freshDevice({ bindingBytes: 1024 }), [129, 8], [0, 128, 40, 40], [128, 31, 32, 0]);
   });
 
-  test.runIf(from("ci"))("50,257 x 768 at WebGPU's default limit", async () => {
+  test.runIf(from("full"))("50,257 x 768 at WebGPU's default limit", async () => {
     await checkTiedTable(await freshDevice({}), [50_257, 768], [50_256, 32_767, 50_256, 7], [0, 32_768, 50_256, 4096]);
   });
 

@@ -11,6 +11,7 @@ import { ROOT, scriptOf } from "../../scripts/commands.ts";
 import { projectLavapipe } from "../../server-runner/vulkan.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { serveFolder } from "../support/static-server.ts";
+import { from } from "../support/tiers.ts";
 
 const app = realpathSync(mkdtempSync(join(tmpdir(), "shadergrad app ")));
 const installed = join(app, "node_modules/shadergrad");
@@ -170,7 +171,7 @@ describe.skipIf(skipChromium)("in a Vite app with no config, the README's progra
     await visit(site.url);
   });
 
-  test("on the development server", async () => {
+  test.runIf(from("full"))("on the development server", async () => {
     const server = spawn(process.execPath, [scriptOf("vite"), "--host", "127.0.0.1", "--port", "0"], { cwd: app, env });
     onTestFinished(() => void server.kill());
     server.stderr.pipe(process.stderr);

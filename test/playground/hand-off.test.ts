@@ -8,6 +8,7 @@ import { train } from "../../server-runner/index.ts";
 import { runner, TEXT } from "../server-runner/runner-process.ts";
 import { click, expectAccessible, usePlayground } from "../support/playground.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { from } from "../support/tiers.ts";
 import { download, openZip } from "./downloads.ts";
 
 const STEPS = 8;
@@ -69,7 +70,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the hand-off", () => {
     expect(Buffer.compare(model.files["model.safetensors"], own.files["final/model.safetensors"])).toBe(0);
   });
 
-  test("a LoRA DPO run that is stopped in the runner continues in Chromium", async () => {
+  test.runIf(from("full"))("a LoRA DPO run that is stopped in the runner continues in Chromium", async () => {
     const folder = temporaryFolder();
     const at = (name: string): string => join(folder, name);
     const pairs = ["One", "Two", "Three"].map((prompt) => JSON.stringify({ prompt, chosen: " yes", rejected: " no" }));

@@ -10,6 +10,7 @@ import { skipChromium } from "../support/chromium.ts";
 import { captionedFiles, captionedImage } from "../support/images.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { from } from "../support/tiers.ts";
 import { download, openZip } from "./downloads.ts";
 import { waitForStatus } from "./train-view.ts";
 
@@ -53,56 +54,59 @@ function alertOf(page: Page, text: string | RegExp): Promise<void> {
 describe.skipIf(skipChromium)("images in the playground", () => {
   const { visit, site } = usePlayground();
 
-  test("a dropped folder trains vision-tiny, which resumes, travels and describes an image", async () => {
-    const folder = written([...captionedFiles(3), ["._metadata.jsonl", "\0\x05\x16\x07"]]);
-    const first = await visit();
-    await drop(first.getByRole("heading", { level: 1 }), folder);
-    await first.getByRole("button", { name: "Use vision-tiny" }).waitFor();
-    await expectAccessible(first);
-    await first.getByRole("button", { name: "Use vision-tiny" }).press("Enter");
-    await expectShown(previewOf(first).getByRole("img", { name: "Image 1 of row 2, at 32 by 32" }), 1);
-    expect(await first.locator(":focus").innerText()).toBe("Start training");
-    await first.getByLabel("Max steps").fill("70");
-    await first.getByLabel("Learning rate").fill("5e-3");
-    await click(first, "Step");
-    await waitForStatus(first, "Paused");
+  test.runIf(from("full"))(
+    "a dropped folder trains vision-tiny, which resumes, travels and describes an image",
+    async () => {
+      const folder = written([...captionedFiles(3), ["._metadata.jsonl", "\0\x05\x16\x07"]]);
+      const first = await visit();
+      await drop(first.getByRole("heading", { level: 1 }), folder);
+      await first.getByRole("button", { name: "Use vision-tiny" }).waitFor();
+      await expectAccessible(first);
+      await first.getByRole("button", { name: "Use vision-tiny" }).press("Enter");
+      await expectShown(previewOf(first).getByRole("img", { name: "Image 1 of row 2, at 32 by 32" }), 1);
+      expect(await first.locator(":focus").innerText()).toBe("Start training");
+      await first.getByLabel("Max steps").fill("70");
+      await first.getByLabel("Learning rate").fill("5e-3");
+      await click(first, "Step");
+      await waitForStatus(first, "Paused");
 
-    await first.reload();
-    await waitForStatus(first, "Paused");
-    await click(first, "Step");
-    await first.getByText("2 of 70").waitFor();
-    await waitForStatus(first, "Paused");
-    const { name } = await download(first, "Download the run", join(folder, ".."));
-    await first.close();
+      await first.reload();
+      await waitForStatus(first, "Paused");
+      await click(first, "Step");
+      await first.getByText("2 of 70").waitFor();
+      await waitForStatus(first, "Paused");
+      const { name } = await download(first, "Download the run", join(folder, ".."));
+      await first.close();
 
-    const page = await visit("#/runs");
-    await openZip(page, name, readFileSync(join(folder, "..", name)));
-    await page.getByRole("link", { name: "Continue" }).click();
-    await click(page, "Resume");
-    await waitForStatus(page, "Finished");
+      const page = await visit("#/runs");
+      await openZip(page, name, readFileSync(join(folder, "..", name)));
+      await page.getByRole("link", { name: "Continue" }).click();
+      await click(page, "Resume");
+      await waitForStatus(page, "Finished");
 
-    const card = page.getByRole("region", { name: "Try your model" });
-    await card.getByLabel("Choose an image").setInputFiles(join(folder, "metadata.jsonl"));
-    await alertOf(page, "metadata.jsonl");
-    for (const index of [0, 1]) {
-      const file = join(folder, `${index}.png`);
-      await (index === 0 ? card.getByLabel("Choose an image").setInputFiles(file) : drop(card, file));
-      await expectShown(card.getByRole("img", { name: `${index}.png` }), index);
-      await click(page, "Write");
-      await card.locator('[aria-busy="false"]').waitFor();
-      expect(await card.locator("samp").innerText()).toBe(captionedImage(index).caption);
-    }
-    expect(await page.getByLabel("Learn from").inputValue()).not.toBe("files");
-    await expectAccessible(page);
+      const card = page.getByRole("region", { name: "Try your model" });
+      await card.getByLabel("Choose an image").setInputFiles(join(folder, "metadata.jsonl"));
+      await alertOf(page, "metadata.jsonl");
+      for (const index of [0, 1]) {
+        const file = join(folder, `${index}.png`);
+        await (index === 0 ? card.getByLabel("Choose an image").setInputFiles(file) : drop(card, file));
+        await expectShown(card.getByRole("img", { name: `${index}.png` }), index);
+        await click(page, "Write");
+        await card.locator('[aria-busy="false"]').waitFor();
+        expect(await card.locator("samp").innerText()).toBe(captionedImage(index).caption);
+      }
+      expect(await page.getByLabel("Learn from").inputValue()).not.toBe("files");
+      await expectAccessible(page);
 
-    await page.getByRole("link", { name: "Look inside this model" }).click();
-    await page.getByText("The model gave it").waitFor();
-    await page.goto(`${site().url}#/inside/graph?model=runs/sft-1`);
-    await page.getByText("graph_hash").waitFor();
-    await page.goto(`${site().url}#/train?stage=dpo`);
-    await page.getByRole("option", { name: "Your SFT model" }).waitFor({ state: "attached" });
-    expect(await page.getByLabel("Start from").inputValue()).toBe("starter");
-  });
+      await page.getByRole("link", { name: "Look inside this model" }).click();
+      await page.getByText("The model gave it").waitFor();
+      await page.goto(`${site().url}#/inside/graph?model=runs/sft-1`);
+      await page.getByText("graph_hash").waitFor();
+      await page.goto(`${site().url}#/train?stage=dpo`);
+      await page.getByRole("option", { name: "Your SFT model" }).waitFor({ state: "attached" });
+      expect(await page.getByLabel("Start from").inputValue()).toBe("starter");
+    },
+  );
 
   test("says what images lack, names a missing or broken one, and shows each in its place", async () => {
     const content = [

@@ -7,6 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
 import { skipChromium } from "../support/chromium.ts";
 import { expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
+import { from } from "../support/tiers.ts";
 
 const CONTENT = join(ROOT, "playground/src/lessons/content");
 
@@ -82,7 +83,8 @@ describe.skipIf(skipChromium)("the lessons", () => {
     return cellsOf(page).first();
   }
 
-  test.each(readdirSync(CONTENT))(
+  // The lesson on pretraining trains three times.
+  test.each(readdirSync(CONTENT).filter((folder) => from("full") || !folder.endsWith("pretraining")))(
     "%s runs, fails its unedited exercise, and passes its solution",
     async (folder) => {
       await open(folder);
@@ -108,7 +110,6 @@ describe.skipIf(skipChromium)("the lessons", () => {
       }
       await expectAccessible(page);
     },
-    400_000,
   );
 
   test("a kernel's faults are named, in place where they have one", async () => {

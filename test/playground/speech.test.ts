@@ -9,6 +9,7 @@ import { writeWav } from "../../src/formats/wav.ts";
 import { skipChromium } from "../support/chromium.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 import { speak, tone } from "../support/sounds.ts";
+import { from } from "../support/tiers.ts";
 import { waitForStatus } from "./train-view.ts";
 
 declare global {
@@ -153,47 +154,50 @@ describe.skipIf(skipChromium)("the speech lesson", () => {
     await expectAccessible(page);
   });
 
-  test("stops when asked, learns its clips while another view is open, and writes them with both heads", async () => {
-    const page = await visit("#/lessons/speech");
-    const files = [wavFile("own.wav", speak("țară", 22050), 22050), wavFile("brief.wav", tone(440, 0.25))];
-    await page.getByLabel("Add sound files").setInputFiles(files);
-    await page.getByLabel("Text of own.wav").fill("țară");
-    await page.getByLabel("Text of brief.wav").fill("do do do do");
-    expect(await page.getByLabel("Steps").inputValue()).toBe("100");
-    await page.getByLabel("Steps").fill("300");
-    const recogniser = page.getByRole("group", { name: "Recogniser" });
+  test.runIf(from("full"))(
+    "stops when asked, learns its clips while another view is open, and writes them with both heads",
+    async () => {
+      const page = await visit("#/lessons/speech");
+      const files = [wavFile("own.wav", speak("țară", 22050), 22050), wavFile("brief.wav", tone(440, 0.25))];
+      await page.getByLabel("Add sound files").setInputFiles(files);
+      await page.getByLabel("Text of own.wav").fill("țară");
+      await page.getByLabel("Text of brief.wav").fill("do do do do");
+      expect(await page.getByLabel("Steps").inputValue()).toBe("100");
+      await page.getByLabel("Steps").fill("300");
+      const recogniser = page.getByRole("group", { name: "Recogniser" });
 
-    await click(page, "Train");
-    await recogniser.getByText(/Step [1-9]\d* of/).waitFor();
-    await recogniser.getByRole("button", { name: "Stop" }).click();
-    await recogniser.getByText("Stopped at step").waitFor();
-    await recogniser.getByText("CTC alignment, after step").waitFor();
-    await recogniser.getByText("brief.wav: too short for its text").waitFor();
+      await click(page, "Train");
+      await recogniser.getByText(/Step [1-9]\d* of/).waitFor();
+      await recogniser.getByRole("button", { name: "Stop" }).click();
+      await recogniser.getByText("Stopped at step").waitFor();
+      await recogniser.getByText("CTC alignment, after step").waitFor();
+      await recogniser.getByText("brief.wav: too short for its text").waitFor();
 
-    await page.getByLabel("Steps").fill("60");
-    await click(page, "Train");
-    await page.getByRole("link", { name: "Runs", exact: true }).click();
-    await page.getByRole("heading", { name: "Runs", exact: true }).waitFor();
-    await page.goBack();
-    await recogniser.getByText("Finished at step 60.").waitFor();
-    for (const [name, text, path] of [
-      ["Synthetic tune 3", "so so la", /^(- )*(▁so )+(- )+(▁so )+(- )*▁la( ▁la)*( -)*$/],
-      ["own.wav", "țară", /^(- )*▁țară( ▁țară)*( -)*$/],
-    ] as const) {
-      await page.getByLabel("The clip to look at").selectOption({ label: `${name}: ${text}` });
-      await recogniser.getByText("CTC alignment, after step 60").waitFor();
-      expect(await recogniser.getByRole("definition").allInnerTexts()).toEqual([
-        expect.stringMatching(path),
-        text,
-        text,
-      ]);
-    }
-    await expectAccessible(page);
-    const stored = await page.evaluate(`new Promise((resolve) => {
+      await page.getByLabel("Steps").fill("60");
+      await click(page, "Train");
+      await page.getByRole("link", { name: "Runs", exact: true }).click();
+      await page.getByRole("heading", { name: "Runs", exact: true }).waitFor();
+      await page.goBack();
+      await recogniser.getByText("Finished at step 60.").waitFor();
+      for (const [name, text, path] of [
+        ["Synthetic tune 3", "so so la", /^(- )*(▁so )+(- )+(▁so )+(- )*▁la( ▁la)*( -)*$/],
+        ["own.wav", "țară", /^(- )*▁țară( ▁țară)*( -)*$/],
+      ] as const) {
+        await page.getByLabel("The clip to look at").selectOption({ label: `${name}: ${text}` });
+        await recogniser.getByText("CTC alignment, after step 60").waitFor();
+        expect(await recogniser.getByRole("definition").allInnerTexts()).toEqual([
+          expect.stringMatching(path),
+          text,
+          text,
+        ]);
+      }
+      await expectAccessible(page);
+      const stored = await page.evaluate(`new Promise((resolve) => {
       indexedDB.open("shadergrad").onsuccess = ({ target }) => {
         target.result.transaction("files").objectStore("files").getAllKeys().onsuccess = (all) => resolve(all.target.result);
       };
     })`);
-    expect(stored).toEqual([]);
-  });
+      expect(stored).toEqual([]);
+    },
+  );
 });

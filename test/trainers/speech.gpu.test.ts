@@ -7,6 +7,7 @@ import type { Host } from "../../src/trainers/host.ts";
 import { planOn } from "../../src/trainers/plan.ts";
 import { loadSpeechModelOn } from "../../src/trainers/speech/speech-model.ts";
 import { TEN_TEXTS } from "../support/sounds.ts";
+import { from } from "../support/tiers.ts";
 import { bytesOf, largestGap, metricsOf, runOn } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
 import { manifestOf, SPOKEN, spokenHost } from "./speech-fixture.ts";
@@ -15,7 +16,7 @@ const weightsIn = async ({ store }: Host, run: string) =>
   openSafetensors(await store.open(`${run}/final/model.safetensors`));
 const RUNNING = "encoder.layers.1.conv.norm.running_var";
 
-describe("conformer-tiny after 300 steps on ten clips", () => {
+describe.runIf(from("full"))("conformer-tiny after 300 steps on ten clips", () => {
   let [host, run] = [] as unknown as [Host, Awaited<ReturnType<typeof runOn>>];
   beforeAll(async () => {
     host = await spokenHost();

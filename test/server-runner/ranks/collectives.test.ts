@@ -3,6 +3,7 @@ import { describe, expect, test, vi } from "vitest";
 import { LocalCollective } from "../../../server-runner/ranks/local.ts";
 import { makePlace, openMesh } from "../../../server-runner/ranks/mesh.ts";
 import { loadMpi } from "../../../server-runner/ranks/mpi-library.ts";
+import { from } from "../../support/tiers.ts";
 import { skipMpi, skipMpich, startJob, TRANSPORTS, userMpirun, WITH_MPICH } from "./jobs.ts";
 
 function passed(count: number) {
@@ -14,7 +15,7 @@ function passed(count: number) {
 }
 
 describe.each(TRANSPORTS)("%s", (transport) => {
-  test.each([2, 3, 8])("the collectives match plain arithmetic on %i ranks", async (count) => {
+  test.each(from("full") ? [2, 3, 8] : [3])("the collectives match plain arithmetic on %i ranks", async (count) => {
     expect(await startJob({ scene: "arithmetic", count, transport }).ended()).toEqual(passed(count));
   });
 });
