@@ -15,7 +15,12 @@ declare global {
 export function installHelpers(): void {
   const trainData = new File(["the quick brown fox jumps over the lazy dog. ".repeat(20)], "fox.txt");
   const sizes = { seqLen: 8, batchSize: 2, maxSteps: 8 };
-  globalThis.job = { model: "nano", trainData, ...sizes, lr: 5e-3, logEvery: 1, tune: "off" };
+  // The preset nano, but with narrow heads, whose attention SwiftShader compiles in a fifth of the time.
+  const shape = { hidden_size: 64, intermediate_size: 128, num_hidden_layers: 2, num_attention_heads: 8 };
+  const model = [
+    new File([JSON.stringify({ model_type: "llama", tie_word_embeddings: true, ...shape })], "config.json"),
+  ];
+  globalThis.job = { model, trainData, ...sizes, lr: 5e-3, logEvery: 1, tune: "off" };
   globalThis.eventsOf = async (options, onEvent) => {
     const events: TrainEvent[] = [];
     for await (const event of shadergrad.train(options)) {
