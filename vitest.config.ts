@@ -31,6 +31,8 @@ const FROM_CI = [
   "test/server-runner/{dawn,fine-tuning,hub-token,launched-rank,operations,room,run-command,run-zip}.gpu.*",
   "test/server-runner/{same-losses,serve,speech,speed,survival}.gpu.*",
   "test/trainers/{speech,speech-archive,vision}.gpu.*",
+  "test/trainers/{archive.gpu.*,speed/*}",
+  "test/server-runner/main.test.ts",
   "test/autograd/wide-heads.*",
   "test/kernels/matmul-variants.*",
 ];

@@ -6,8 +6,9 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { PRECISION_TARGETS, precisions, quantization } from "./accuracy.ts";
 import { pythonWithTorch } from "./contenders/pytorch.ts";
 import { CONTENDERS, compareProducts, compareTraining, hostTime } from "./contest.ts";
+import { HOSTS } from "./drivers/compile.ts";
 import { reportDrivers } from "./drivers/index.ts";
-import { DRIVER_NAMES, type Driver } from "./drivers/mesa.ts";
+import { DRIVER_NAMES } from "./drivers/mesa.ts";
 import { BenchError, type Figure, figureTable, isMet } from "./figures.ts";
 import { growth, INPUTS } from "./growth.ts";
 import { longRun, PLACES } from "./long-run.ts";
@@ -100,8 +101,11 @@ program
   .command("drivers")
   .description("registers, spills and instructions on real GPUs' compilers, and the plans of large jobs")
   .addOption(new Option("--only <NAMES...>", "the drivers").choices(DRIVER_NAMES).default(DRIVER_NAMES, "all"))
+  .addOption(
+    new Option("--hosts <NAMES...>", "whose settings of Dawn to use").choices(HOSTS).default([...HOSTS], "both"),
+  )
   .option("--kernels <TEXT>", "only the kernels with this in their names")
-  .action(({ only, kernels }: { only: Driver[]; kernels?: string }) => reportDrivers(only, kernels));
+  .action(reportDrivers);
 
 const NARROW = Object.keys(PRECISION_TARGETS);
 program

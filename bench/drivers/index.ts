@@ -2,13 +2,19 @@
 // All of it is counted. Nothing is executed or timed.
 
 import { BenchError } from "../figures.ts";
-import { capabilitiesOf } from "./compile.ts";
+import { capabilitiesOf, type Host } from "./compile.ts";
 import { kernelTable, measure, otherRows, productRows } from "./kernels.ts";
 import { canInstallDrivers, DRIVERS, type Driver, hasDrivers, installDrivers } from "./mesa.ts";
 import { workloadTable } from "./workloads.ts";
 
-/** With `kernels`, it prints only those whose names contain that text. */
-export async function reportDrivers(drivers: readonly Driver[], kernels?: string): Promise<void> {
+export interface DriverOptions {
+  only: Driver[];
+  hosts: Host[];
+  /** Only the kernels whose names contain this text. */
+  kernels?: string;
+}
+
+export async function reportDrivers({ only: drivers, hosts, kernels }: DriverOptions): Promise<void> {
   if (!hasDrivers() && !canInstallDrivers())
     throw new BenchError("The drivers are Debian's, and need Debian 12 or later on x64.");
   installDrivers();
@@ -21,7 +27,7 @@ export async function reportDrivers(drivers: readonly Driver[], kernels?: string
     const rows = all.filter(({ name }) => name.includes(kernels ?? ""));
     if (rows.length === 0) throw new BenchError(`No kernel on the ${driver} driver has "${kernels}" in its name.`);
     console.error(`\nCompiling ${rows.length} kernels for ${DRIVERS[driver].gpu}`);
-    console.log(`\n${DRIVERS[driver].gpu}\n\n${kernelTable(await measure(driver, rows))}`);
+    console.log(`\n${DRIVERS[driver].gpu}\n\n${kernelTable(await measure(driver, rows, hosts))}`);
   }
   console.log("\nThese are the counts of Mesa's compilers. No GPU ran anything.");
 }

@@ -7,7 +7,7 @@ import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "
 import { matmulKernel } from "../../src/kernels/matmul.ts";
 import { type Column, markdownTable } from "../figures.ts";
 import { INSTRUCTION_KINDS, type Statistics } from "./assembly.ts";
-import { compileOn, HOSTS, type Host } from "./compile.ts";
+import { compileOn, type Host } from "./compile.ts";
 import type { Driver } from "./mesa.ts";
 import { programsOf } from "./workloads.ts";
 
@@ -18,9 +18,10 @@ export interface Row {
 
 const HEAD_WIDTHS = [64, 128, 256];
 
-/** The default variant in f32 and bf16, and in f16 the tensor cores' first. */
+/** The default variant in bf16 and, for matmul, in f32. In f16, the tensor cores' first. */
 function inEachType(name: string, kernel: Kernel, capabilities: Capabilities): Row[] {
-  return (["f32", "bf16", "f16"] satisfies NumberType[]).flatMap((type) => {
+  const types: NumberType[] = kernel.name === "matmul" ? ["f32", "bf16", "f16"] : ["bf16", "f16"];
+  return types.flatMap((type) => {
     const all = Array<NumberType>(8).fill(type);
     const typed = { ...kernel, types: { reads: all, writes: all } };
     const variants = tuningOf(typed)?.variants(capabilities) ?? [];
@@ -67,11 +68,7 @@ export interface Measured extends Statistics {
   readonly host: Host;
 }
 
-export async function measure(
-  driver: Driver,
-  rows: readonly Row[],
-  hosts: readonly Host[] = HOSTS,
-): Promise<Measured[]> {
+export async function measure(driver: Driver, rows: readonly Row[], hosts: readonly Host[]): Promise<Measured[]> {
   const distinct = [...new Map(rows.map((row) => [row.module.source, row])).values()];
   const modules = distinct.map(({ module }) => module);
   const compiled = await Promise.all(hosts.map((host) => compileOn(driver, modules, { host, statistics: true })));

@@ -43,7 +43,9 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
         ${sums.map((sum, i) => `y[lane + ${64 * i}] = ${sum};`).join("\n")}
       }`;
     const [measured] = await measure(driver, [{ name: "loop", module: { source, reads: 1, writes: 1 } }], ["runner"]);
-    expect(measured).toMatchObject({ spills: 0, mainLoop: { fma: 32, mma: 0, shared: 0, global: 1, barrier: 0 } });
+    expect(measured).toMatchObject({ spills: 0, mainLoop: { fma: 32, mma: 0, shared: 0, barrier: 0 } });
+    // With robustness, a driver may load a vector one number at a time.
+    expect([1, 4]).toContain(measured.mainLoop?.global);
     expect(measured.registers).toBeGreaterThanOrEqual(36);
     expect(measured.occupancy).toBeGreaterThan(8);
   });
