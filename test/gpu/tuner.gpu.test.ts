@@ -92,7 +92,10 @@ test("one key cannot take all the time, and what failed at one key is not the de
   const kernels = ["a", "b", "c", "d", "e", "f"].map(keyed);
   const choices = await tune(device, kernels);
   // The first key ran out of its share, and the last out of all time.
-  expect([choices.get("a")?.untried, choices.get("f")?.untried]).toEqual([["tooLate"], ["slow", "tooLate"]]);
+  expect([choices.get("a")?.untried, choices.get("f")?.untried]).toEqual([
+    ["tooLate"],
+    ["wrongFeature", "slow", "tooLate"],
+  ]);
   expect(kernels.map((each) => variantOf(device, each))).toEqual(Array(6).fill("slow"));
   // The 20 seconds, and the one trial that had begun.
   expect(performance.now()).toBeLessThan(20_000 + 2 * 4000 + 1);
