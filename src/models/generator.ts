@@ -12,7 +12,7 @@ import { InputError } from "../errors.ts";
 import type { ShownImage } from "../formats/vision-config.ts";
 import { type KeyRanges, TILE } from "../kernels/attention-mask.ts";
 import type { Decoder } from "./decoder.ts";
-import { type Sampling, sampleToken } from "./sampling.ts";
+import { checkedId, GREEDY, type Sampling, type SamplingInputs, sampleTokens, samplingInputs } from "./sampling.ts";
 import { column, packTokens, type Tokens } from "./tokens.ts";
 
 const PROMPT_CHUNK = 32;
@@ -45,10 +45,10 @@ export async function* generateMany(
   try {
     const unread = starts.map(({ prompt }) => prompt);
     for (let made = 0; unread.some((ids) => ids.length > 0) && !options.signal?.aborted; made++) {
-      for (const [sequence, logits] of await cache.extend(unread, made > 0 ? [] : starts.map(({ images }) => images))) {
-        const { seed, stopIds } = starts[sequence];
-        const id = sampleToken(logits, options, hash32(seed, made) / 2 ** 32);
-        const stops = stopIds.includes(id);
+      const draws = starts.map(({ seed }) => hash32(seed, made) / 2 ** 32);
+      const images = made > 0 ? [] : starts.map(({ images }) => images);
+      for (const [sequence, id] of await cache.sample(unread, options, draws, images)) {
+        const stops = starts[sequence].stopIds.includes(id);
         unread[sequence] = stops || made + 1 === limits[sequence] ? [] : [id];
         yield { sequence, id, stops };
       }
@@ -85,9 +85,12 @@ interface Entry {
   readonly pixels?: Uint8Array;
 }
 
+/** A row for each sequence. Only those of sequences that end in the chunk mean anything. */
+type Outputs = { logits: Tensor; ids: Tensor };
+
 export class Cache {
   readonly #layers: (readonly [Tensor, Tensor])[];
-  readonly #program: Compiler<[Tokens, Tensor, Tensor], Tensor>;
+  readonly #program: Compiler<[Tokens, Tensor, Tensor, SamplingInputs], Outputs>;
   /** Each sequence's first slot, and how many tokens it has. */
   readonly #firsts: number[] = [];
   readonly #lengths: number[];
@@ -111,21 +114,49 @@ export class Cache {
     const table = (): Tensor => residentZeros(model.device, "a KV cache", shape);
     this.#layers = model.blocks.map(() => [table(), table()]);
     this.#program = new Compiler(
-      (chunk: Tokens, slots: Tensor, lasts: Tensor) =>
+      (chunk: Tokens, slots: Tensor, lasts: Tensor, sampling: SamplingInputs) =>
         withRecording(false, () =>
-          withDecoding(() =>
-            model.logits(embedding([model.forward(chunk, { cache: { layers: this.#layers, slots } })], lasts)),
-          ),
+          withDecoding(() => {
+            const states = model.forward(chunk, { cache: { layers: this.#layers, slots } });
+            const logits = model.logits(embedding([states], lasts));
+            return { logits, ids: sampleTokens(logits, sampling) };
+          }),
         ),
       // Casting every weight for each new token would cost more than it saves.
       "f32",
     );
   }
 
-  /** Reads more tokens of each sequence, with the images among them. For each that has some, it gives the logits after the last. */
-  async extend(
+  /** Reads more tokens of each sequence, with the images among them. For each that has some, it draws the next token. */
+  async sample(
     more: readonly (readonly number[])[],
+    sampling: Sampling,
+    draws: readonly number[],
     images: readonly Start["images"][] = [],
+  ): Promise<Map<number, number>> {
+    const found = await this.#extend(more, images, samplingInputs(this.model.device, sampling, draws), "ids");
+    return new Map([...found].map(([sequence, [id]]) => [sequence, checkedId(id)]));
+  }
+
+  /** The same, but it gives the logits from which that token would be drawn. */
+  extend(more: readonly (readonly number[])[]): Promise<Map<number, Float32Array>> {
+    return this.#extend(
+      more,
+      [],
+      samplingInputs(
+        this.model.device,
+        GREEDY,
+        this.#lengths.map(() => 0),
+      ),
+      "logits",
+    );
+  }
+
+  async #extend(
+    more: readonly (readonly number[])[],
+    images: readonly Start["images"][],
+    sampling: SamplingInputs,
+    wanted: keyof Outputs,
   ): Promise<Map<number, Float32Array>> {
     const entries = more.flatMap((ids, sequence) =>
       ids.map((id, i) => ({
@@ -134,7 +165,7 @@ export class Cache {
       })),
     );
     const size = entries.length <= this.#lengths.length ? this.#lengths.length : this.#chunk;
-    const { vocabSize, vision } = this.model.config;
+    const { vision } = this.model.config;
     const found = new Map<number, Float32Array>();
     for (let at = 0; at < entries.length; ) {
       // An image's tokens see one another, so they are a chunk of their own.
@@ -142,17 +173,16 @@ export class Cache {
       const nextImage = entries.slice(at + 1, at + room).findIndex(({ pixels }) => pixels);
       const chunk = entries.slice(at, at + (nextImage < 0 ? room : nextImage + 1));
       at += chunk.length;
-      const logits = await this.#read(chunk, room);
+      const result = (await this.#read(chunk, room, sampling))[wanted];
       const lasts = chunk.filter(({ last }) => last);
       if (lasts.length === 0) continue;
-      const rows = (await logits.read()) as Float32Array;
-      for (const { sequence } of lasts) found.set(sequence, rows.subarray(sequence * vocabSize).subarray(0, vocabSize));
+      const [rows, width] = [(await result.read()) as Float32Array, result.shape[1] ?? 1];
+      for (const { sequence } of lasts) found.set(sequence, rows.subarray(sequence * width, (sequence + 1) * width));
     }
     return found;
   }
 
-  /** Gives [sequences, vocabulary], in which only the rows of sequences that end in this chunk mean anything. */
-  #read(chunk: readonly Entry[], size: number): Promise<Tensor> {
+  #read(chunk: readonly Entry[], size: number, sampling: SamplingInputs): Promise<Outputs> {
     const { device, config } = this.model;
     const [ids, positions] = [new Uint32Array(size), new Uint32Array(size)];
     const slots = ids.map((_, i) => this.#spare + i);
@@ -167,7 +197,7 @@ export class Cache {
     const [{ pixels }] = chunk;
     const seen = { keys: this.#spare + this.#chunk, images: pixels && [{ at: 0, pixels }] };
     const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], seen);
-    return this.#program.run([tokens, column(device, slots), column(device, lasts)]);
+    return this.#program.run([tokens, column(device, slots), column(device, lasts), sampling]);
   }
 
   dispose(): void {

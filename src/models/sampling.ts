@@ -1,40 +1,43 @@
-// From logits to one token, in the order that transformers uses: temperature, then top-k, then top-p.
+// From logits to tokens, on the GPU. `kernels/sample.ts` has the method.
 
+import { tensor } from "../autograd/create.ts";
+import { launch, type Tensor } from "../autograd/tensor.ts";
 import { GpuError } from "../errors.ts";
+import type { Device } from "../gpu/device.ts";
+import { sampleKernel } from "../kernels/sample.ts";
 
 export interface Sampling {
   /** 0 always takes the likeliest token. */
   readonly temperature: number;
-  /** Keeps the k likeliest tokens. 0 keeps all. */
+  /** Keeps the k likeliest tokens, and any that tie with the last of them. 0 keeps all. */
   readonly topK: number;
   /** Keeps the fewest likeliest tokens whose probabilities add up to this. */
   readonly topP: number;
 }
 
-/** `draw` is uniform in [0, 1). */
-export function sampleToken(logits: Float32Array, { temperature, topK, topP }: Sampling, draw: number): number {
-  if (!logits.every(Number.isFinite))
-    throw new GpuError("The model's output is not finite: its weights are damaged or have diverged.", {
-      reason: "diverged",
-    });
-  const best = logits.reduce((leader, logit, id) => (logit > logits[leader] ? id : leader), 0);
-  if (temperature === 0) return best;
+export const GREEDY: Sampling = { temperature: 0, topK: 0, topP: 1 };
 
-  const weights = Float64Array.from(logits, (logit) => Math.exp((logit - logits[best]) / temperature));
-  const totalOf = (ids: Uint32Array): number => ids.reduce((sum, id) => sum + weights[id], 0);
-  /** The first place at which the running total passes `limit`. */
-  const placeOf = (ids: Uint32Array, limit: number): number => {
-    let total = 0;
-    const place = ids.findIndex((id) => {
-      total += weights[id];
-      return total > limit;
-    });
-    return place < 0 ? ids.length - 1 : place;
-  };
+/** Tensors, so that one program serves any settings. */
+export type SamplingInputs = [settings: Tensor, draws: Tensor];
 
-  let ids: Uint32Array = Uint32Array.from(logits.keys());
-  if (topK > 0 || topP < 1) ids.sort((a, b) => logits[b] - logits[a] || a - b);
-  if (topK > 0) ids = ids.subarray(0, topK);
-  if (topP < 1) ids = ids.subarray(0, placeOf(ids, topP * totalOf(ids) * (1 - 1e-9)) + 1);
-  return ids[placeOf(ids, draw * totalOf(ids))];
+/** `draws` has a number for each row, uniform in [0, 1). */
+export function samplingInputs(
+  device: Device,
+  { temperature, topK, topP }: Sampling,
+  draws: readonly number[],
+): SamplingInputs {
+  return [tensor(device, [Math.min(temperature, 1e30), topK, topP]), tensor(device, draws)];
+}
+
+/** An id for each row of `logits`, to be passed through `checkedId`. */
+export function sampleTokens(logits: Tensor, inputs: SamplingInputs): Tensor {
+  const [rows, vocabulary] = logits.shape;
+  return launch(sampleKernel(rows, vocabulary), [logits, ...inputs], [rows]);
+}
+
+export function checkedId(id: number): number {
+  if (id >= 0) return id;
+  throw new GpuError("The model's output is not finite: its weights are damaged or have diverged.", {
+    reason: "diverged",
+  });
 }

@@ -4,7 +4,7 @@ import type { Device, Precision } from "../../gpu/device.ts";
 import { Cache } from "../../models/generator.ts";
 import { logitsAfter } from "../../models/inspect.ts";
 import type { PRESETS } from "../../models/presets.ts";
-import { sampleToken } from "../../models/sampling.ts";
+import { GREEDY } from "../../models/sampling.ts";
 import { resolveConfig } from "../config.ts";
 import type { Host } from "../host.ts";
 import { rowsOfStep } from "../job.ts";
@@ -97,15 +97,15 @@ export async function timeDecoding(
   const cache = new Cache(decoder, [PROMPT_TOKENS + NEW_TOKENS]);
   const logitsOf = async (more: number[]) => (await cache.extend([more])).get(0) as Float32Array;
   await logitsOf(ids.slice(0, -1));
-  let logits = await logitsOf(ids.slice(-1));
+  const logits = await logitsOf(ids.slice(-1));
   checkResult(agrees(logits, await logitsAfter(decoder, ids)), "decoding");
 
-  // The host waits for each token's logits, so there is nothing to gain from rounds.
+  // The host waits for each token, so there is nothing to gain from rounds.
   const start = performance.now();
-  let made = 0;
+  let [made, id] = [0, ids[0]];
   do {
     timing.signal?.throwIfAborted();
-    logits = await logitsOf([sampleToken(logits, { temperature: 0, topK: 0, topP: 1 }, 0)]);
+    [id] = (await cache.sample([[id]], GREEDY, [0])).values();
   } while (++made < NEW_TOKENS && performance.now() < start + timing.ms);
   return { ms: (performance.now() - start) / made, tokens: 1 };
 }

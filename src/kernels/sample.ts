@@ -1,0 +1,153 @@
+// Draws a token from each row of logits, so that only its id has to leave the GPU. The order is that of transformers:
+// temperature, then top-k, then top-p. A workgroup serves a row, and each thread a stretch of the vocabulary.
+//
+// Nothing is sorted. Both filters keep the logits from some threshold up, and radix select finds that threshold a byte at
+// a time, from a histogram. Its counts are integers, so the order in which threads add to them does not matter.
+
+import type { Kernel } from "../gpu/kernel.ts";
+import { MATH } from "./math.ts";
+import { ceilDiv, wgsl } from "./template.ts";
+
+/** One for each bin of the histogram. */
+const THREADS = 256;
+
+const CODE = wgsl`
+  ${MATH}
+  struct Settings { temperature: f32, topK: f32, topP: f32 }
+
+  var<workgroup> histogram: array<atomic<u32>, ${THREADS}>;
+  var<workgroup> partials: array<f32, ${THREADS}>;
+  // The largest key, how far before the end the first id with that key lies, and whether any logit is not finite.
+  var<workgroup> highest: atomic<u32>;
+  var<workgroup> beforeEnd: atomic<u32>;
+  var<workgroup> isDamaged: atomic<u32>;
+  // Of radix select: the threshold's bytes so far, and the amount that is still to find.
+  var<workgroup> found: vec2u;
+
+  // This thread's logits: the indices from x up to y.
+  var<private> own: vec2u;
+  var<private> top: f32;
+
+  // An integer that sorts as the logit does.
+  fn keyOf(logit: f32) -> u32 {
+    let bits = bitcast<u32>(logit);
+    return select(bits | 0x80000000u, ~bits, bits >= 0x80000000u);
+  }
+
+  fn weightOf(logit: f32, threshold: u32) -> f32 {
+    // The quotient could overflow, and exp(-200) is zero too.
+    let weight = exp(max(logit - top, -200 * settings[0].temperature) / settings[0].temperature);
+    return select(0, weight, keyOf(logit) >= threshold);
+  }
+
+  // The weight of all logits from the threshold up. Each thread's share stays in "partials".
+  fn totalFrom(threshold: u32, thread: u32) -> f32 {
+    var sum = 0.0;
+    for (var i = own.x; i < own.y; i++) {
+      sum += weightOf(logits[i], threshold);
+    }
+    partials[thread] = sum;
+    // Every share is there before any is read.
+    workgroupBarrier();
+    var total = 0.0;
+    for (var other = 0u; other < ${THREADS}; other++) {
+      total += partials[other];
+    }
+    return total;
+  }
+
+  // The largest key from which the amounts add up to "wanted". A logit's amount is its weight times "unit", or with a unit
+  // of 0 it is 1.
+  fn radixSelect(wanted: u32, unit: f32, floor: u32, thread: u32) -> u32 {
+    var state = vec2u(0, wanted);
+    for (var shift = 24; shift >= 0; shift -= 8) {
+      for (var i = own.x; i < own.y; i++) {
+        let bytes = keyOf(logits[i]) >> u32(shift);
+        if (bytes >> 8 == state.x) {
+          atomicAdd(&histogram[bytes & 255], select(u32(round(unit * weightOf(logits[i], floor))), 1, unit == 0));
+        }
+      }
+      // The histogram is whole before it is read.
+      workgroupBarrier();
+      if (thread == 0) {
+        var byte = 255u;
+        for (; byte > 0 && atomicLoad(&histogram[byte]) < state.y; byte--) {
+          state.y -= atomicLoad(&histogram[byte]);
+        }
+        found = vec2u((state.x << 8) | byte, state.y);
+      }
+      state = workgroupUniformLoad(&found);
+      atomicStore(&histogram[thread], 0);
+      // It is empty before anyone adds to it again.
+      workgroupBarrier();
+    }
+    return state.x;
+  }
+
+  fn run(row: u32, thread: u32) {
+    let start = row * p.vocabulary;
+    own = start + min(vec2u(thread, thread + 1) * p.stretch, vec2u(p.vocabulary));
+    var best = vec2u(0, start);
+    for (var i = own.x; i < own.y; i++) {
+      best = select(best, vec2u(keyOf(logits[i]), i), keyOf(logits[i]) > best.x);
+      if (!isFinite(logits[i])) {
+        atomicStore(&isDamaged, 1);
+      }
+    }
+    atomicMax(&highest, best.x);
+    // Every thread has offered its largest.
+    workgroupBarrier();
+    if (best.x == atomicLoad(&highest)) {
+      atomicMax(&beforeEnd, start + p.vocabulary - 1 - best.y);
+    }
+    // Of equal logits, the first has won.
+    workgroupBarrier();
+    var chosen = start + p.vocabulary - 1 - atomicLoad(&beforeEnd);
+    top = logits[chosen];
+
+    let s = settings[0];
+    if (s.temperature > 0) {
+      var threshold = 0u;
+      if (s.topK > 0) {
+        threshold = radixSelect(u32(s.topK), 0, 0, thread);
+      }
+      if (s.topP < 1) {
+        // Probabilities count in steps of 2^-31. A sum that misses top-p by its rounding alone still reaches it.
+        let unit = 0x1p31 / totalFrom(threshold, thread);
+        threshold = max(threshold, radixSelect(max(1, u32(s.topP * 0.999999 * 0x1p31)), unit, threshold, thread));
+      }
+      // Inverse transform sampling: first the stretch in which the draw falls, and then the id.
+      var rest = draws[row] * totalFrom(threshold, thread);
+      if (thread == 0) {
+        var first = start;
+        for (var other = 0u; other < ${THREADS} && rest >= 0; other++) {
+          first = select(first, start + other * p.stretch, partials[other] > 0);
+          rest -= partials[other];
+        }
+        rest = max(0, rest + partials[(first - start) / p.stretch]);
+        for (var i = first; i < min(first + p.stretch, start + p.vocabulary) && rest >= 0; i++) {
+          let weight = weightOf(logits[i], threshold);
+          chosen = select(chosen, i, weight > 0);
+          rest -= weight;
+        }
+      }
+    }
+    if (thread == 0) {
+      ids[row] = select(f32(chosen - start), -1, atomicLoad(&isDamaged) == 1);
+    }
+  }`;
+
+/** Logits [rows, vocabulary], the three settings and a draw for each row give an id for each: -1 if a logit is not finite. */
+export function sampleKernel(rows: number, vocabulary: number): Kernel {
+  return {
+    name: "sample",
+    shader: () => ({
+      reads: { logits: "f32", settings: "Settings", draws: "f32" },
+      writes: { ids: "f32" },
+      sizes: { vocabulary, stretch: ceilDiv(vocabulary, THREADS) },
+      lanes: THREADS,
+      groups: rows,
+      code: CODE,
+    }),
+  };
+}
