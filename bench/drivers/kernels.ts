@@ -18,17 +18,18 @@ export interface Row {
 
 const HEAD_WIDTHS = [64, 128, 256];
 
-/** The default variant in bf16 and, for matmul, in f32. In f16, the tensor cores' first. */
+/** The default variant in bf16 and, for matmul, in f32, and the tensor cores' first in each type that has one. */
 function inEachType(name: string, kernel: Kernel, capabilities: Capabilities): Row[] {
   const types: NumberType[] = kernel.name === "matmul" ? ["f32", "bf16", "f16"] : ["bf16", "f16"];
   return types.flatMap((type) => {
     const all = Array<NumberType>(8).fill(type);
     const typed = { ...kernel, types: { reads: all, writes: all } };
     const variants = tuningOf(typed)?.variants(capabilities) ?? [];
-    const variant = type === "f16" ? variants.find((each) => typed.shader(each).matrices) : variants[0];
-    if (!variant) return [];
-    const module = assemble({ kernel: typed, shader: typed.shader(variant), epilogue: kernel.stores && "write" });
-    return [{ name: `${name}, ${type}, ${variant}`, module }];
+    const onTensorCores = variants.filter((each) => typed.shader(each).matrices).slice(0, 1);
+    return [...(type === "f16" ? [] : [variants[0]]), ...onTensorCores].map((variant) => ({
+      name: `${name}, ${type}, ${variant}`,
+      module: assemble({ kernel: typed, shader: typed.shader(variant), epilogue: kernel.stores && "write" }),
+    }));
   });
 }
 
@@ -54,7 +55,7 @@ export async function otherRows(capabilities: Capabilities): Promise<Row[]> {
       for (const { launch } of program.submits().flat()) {
         const [variant = ""] = tuningOf(launch.kernel)?.variants(capabilities) ?? [];
         const isListed =
-          /^attention/.test(launch.kernel.name) || (launch.kernel.name === "matmul" && !variant.includes("split"));
+          /^attention/.test(launch.kernel.name) || (launch.kernel.name === "matmul" && variant.includes("128x128"));
         const name = launch.kernel.name === "matmul" ? `matmul, thin, ${variant}` : launch.kernel.name;
         if (!isListed && !rows.has(name)) rows.set(name, { name, module: assemble(launch) });
       }

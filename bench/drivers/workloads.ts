@@ -5,6 +5,7 @@ import { fileURLToPath } from "node:url";
 import { readConfig } from "../../server-runner/config-file.ts";
 import { nodeHost } from "../../server-runner/host.ts";
 import { type Capabilities, Device } from "../../src/gpu/device.ts";
+import type { Dispatch } from "../../src/gpu/plan.ts";
 import type { Program } from "../../src/gpu/program.ts";
 import { ELEMENT_BYTES } from "../../src/gpu/storage.ts";
 import { resolveConfig, type Settings } from "../../src/trainers/config.ts";
@@ -15,6 +16,8 @@ import { openJob } from "../../src/trainers/text-job.ts";
 import { markdownTable, whole } from "../figures.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+/** About an H100's f32 operations a second, without tensor cores. */
+const H100_PEAK = 5e13;
 const LORA_DPO = { task: "dpo", loraR: 16, batchSize: 4, seqLen: 512, precision: "bf16" } as const;
 
 /** Settings, or the name of a file of them. */
@@ -44,7 +47,9 @@ export async function programsOf(
   const model = join(ROOT, given.model ?? "");
   const config = resolveConfig({ ...given, ...changes, model, trainData: [STAND_IN] });
   const job = await openJob(nodeHost(), config, { withoutDownload: true, shapeOnly: true });
-  return new Learner(job, new Device("a planned GPU", capabilities)).programs();
+  const device = new Device("a planned GPU", capabilities);
+  device.peakFlops = H100_PEAK;
+  return new Learner(job, device).programs();
 }
 
 /** A dispatch is large if its launch has this many operations: a fifth of a millisecond of an H100 in f32. */
@@ -57,8 +62,13 @@ export interface Counts {
   readonly submits: number;
   /** In workgroups. */
   readonly smallestLarge: number | undefined;
+  /** Of the dispatches that are only a part of their launch. */
+  readonly smallestCut: number | undefined;
   readonly allGathers: number;
 }
+
+const smallest = (dispatches: readonly Dispatch[]): number | undefined =>
+  dispatches.map(({ groups }) => groups).sort((a, b) => a - b)[0];
 
 /** A launch that is cut binds its bytes, and does its operations, once. */
 export function countsOf(program: Program): Counts {
@@ -73,7 +83,8 @@ export function countsOf(program: Program): Counts {
     bytes: ELEMENT_BYTES * regions.reduce((sum, { size }) => sum + size, 0),
     dispatches: dispatches.length,
     submits: submits.length,
-    smallestLarge: large.map(({ groups }) => groups).sort((a, b) => a - b)[0],
+    smallestLarge: smallest(large),
+    smallestCut: smallest(large.filter(({ launch, groups }) => groups < launch.shader.groups)),
     allGathers: program.plan.exchanges.filter(({ call }) => call === "allGather").length,
   };
 }
@@ -90,6 +101,7 @@ export async function workloadTable(capabilities: Capabilities): Promise<string>
     ["Dispatches", ({ dispatches }) => whole(dispatches)],
     ["Submits", ({ submits }) => whole(submits)],
     ["Smallest large dispatch", ({ smallestLarge }) => (smallestLarge ? whole(smallestLarge) : "-")],
+    ["Smallest cut", ({ smallestCut }) => (smallestCut ? whole(smallestCut) : "-")],
     ["All-gathers", ({ allGathers }) => whole(allGathers)],
   ]);
 }

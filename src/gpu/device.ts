@@ -11,6 +11,8 @@ export interface Capabilities {
   readonly bindingBytes: number;
   /** The most workgroups in one dispatch. */
   readonly maxGroups: number;
+  /** The workgroup memory that a kernel may use, in bytes. */
+  readonly workgroupBytes: number;
   /** The smallest subgroup the adapter may use, or 0 when it has no subgroups. */
   readonly minSubgroup: number;
   readonly maxSubgroup: number;
@@ -38,6 +40,7 @@ export type Precision = (typeof PRECISIONS)[number];
 export const BASELINE: Capabilities = {
   bindingBytes: 2 ** 27,
   maxGroups: 65_535,
+  workgroupBytes: 16_384,
   minSubgroup: 0,
   maxSubgroup: 0,
   matrices: [],
@@ -58,6 +61,7 @@ interface Link {
   handles: { gpu: GPU; device: GPUDevice } | undefined;
   failure: string;
   isLost?: boolean;
+  peakFlops?: number;
 }
 
 function linkTo(handles: Link["handles"]): Link {
@@ -113,6 +117,16 @@ export class Device {
   /** Bytes in GPU buffers: now, and the most there have been. */
   get memory(): { live: number; peak: number } {
     return { live: this.#liveBytes, peak: this.#peakBytes };
+  }
+
+  /** @internal The GPU's f32 operations a second, once they have been measured. */
+  get peakFlops(): number | undefined {
+    return this.#link.peakFlops;
+  }
+
+  /** @internal */
+  set peakFlops(flops: number) {
+    this.#link.peakFlops = flops;
   }
 
   /** @internal Why it cannot be used, or nothing. */
@@ -238,9 +252,14 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const features = options.baseline ? [] : OPTIONAL_FEATURES.filter((feature) => adapter.features.has(feature));
   const largest = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, MAX_BINDING_BYTES);
   const bindingBytes = options.baseline ? BASELINE.bindingBytes : largest;
+  const workgroupBytes = options.baseline ? BASELINE.workgroupBytes : limits.maxComputeWorkgroupStorageSize;
   const device = await adapter.requestDevice({
     requiredFeatures: features,
-    requiredLimits: { maxStorageBufferBindingSize: bindingBytes, maxBufferSize: bindingBytes },
+    requiredLimits: {
+      maxStorageBufferBindingSize: bindingBytes,
+      maxBufferSize: bindingBytes,
+      maxComputeWorkgroupStorageSize: workgroupBytes,
+    },
   });
   const name =
     info.device.replace(/-+$/, "") ||
@@ -253,7 +272,16 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     : [0, 0];
   const matrices = await matrixUnits(info, device);
   const kernels = software && !options.gpuKernels ? "cpu" : "gpu";
-  const capabilities = { ...BASELINE, bindingBytes, minSubgroup, maxSubgroup, matrices, software, kernels } as const;
+  const capabilities = {
+    ...BASELINE,
+    bindingBytes,
+    workgroupBytes,
+    minSubgroup,
+    maxSubgroup,
+    matrices,
+    software,
+    kernels,
+  } as const;
   return new Device(
     // Tuning results are kept by name, and those for the CPU's kernels must not apply.
     software && kernels === "gpu" ? `${name}, with a GPU's kernels` : name,

@@ -6,7 +6,7 @@
 import type { Capabilities } from "./device.ts";
 import type { ExchangeKind } from "./exchange.ts";
 import { MATRIX_DIRECTIVES } from "./matrix-units.ts";
-import { elementOf, type NumberType, reader, writer } from "./number-types.ts";
+import { elementOf, type NumberType, reader, storedReader, writer } from "./number-types.ts";
 import type { HostArray } from "./storage.ts";
 
 /** One way to run a kernel at one shape. */
@@ -19,8 +19,11 @@ export interface Shader {
   readonly scalars?: Readonly<Record<string, number>>;
   readonly lanes: number;
   readonly groups: number;
-  /** Roughly how many operations all groups perform together, where that is far more than one an element. */
-  readonly work?: number;
+  /**
+   * Roughly how many operations it would take if all groups were as busy as the busiest, where that is far more than
+   * one an element. It sizes the submits.
+   */
+  readonly work?: () => number;
   /** The operations of a product, exactly. For attention they depend on the mask that is about to be uploaded. */
   readonly flops?: () => number;
   /** Turns on subgroup operations, and sets `subgroupLane`. */
@@ -159,6 +162,9 @@ export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen)
   const writeType = (at: number): NumberType => (typed?.writes?.includes(at) && types?.writes?.[at]) || "f32";
   const accessors = [
     ...(typed?.reads ?? []).map((at) => reader(reads[at][0], readType(at), reads[at][1])),
+    ...(typed?.reads ?? []).flatMap((at) =>
+      shader.matrices && reads[at][1] === "vec4f" ? storedReader(reads[at][0], readType(at)) : [],
+    ),
     ...(typed ? writes.map(([name, seenAs], at) => writer(name, writeType(at), seenAs)) : []),
   ];
   const bindings = [

@@ -19,12 +19,12 @@ export const MATRIX_DIRECTIVES = [
 
 /** The forms that the kernels use. A browser that spells them otherwise counts as having no matrix units. */
 const PROBE = `${MATRIX_DIRECTIVES.join("\n")}
-var<workgroup> numbers: array<f32, 64>;
+var<workgroup> numbers: array<vec4f, 64>;
 
 @compute @workgroup_size(64)
 fn main(@builtin(subgroup_id) id: u32) {
-  let sums = subgroupMatrixLoad<subgroup_matrix_result<f32, 8, 8>, col_major>(&numbers, id, 8u);
-  subgroupMatrixStore<row_major>(&numbers, id, sums, 8u);
+  let sums = subgroupMatrixLoad<subgroup_matrix_result<f32, 8, 8>, col_major>(&numbers, id, 2u);
+  subgroupMatrixStore<row_major>(&numbers, id, subgroupMatrixScalarMultiply(sums, 2), 2u);
 }`;
 
 interface MatrixInfo extends GPUAdapterInfo {

@@ -25,6 +25,8 @@ interface Codec {
   element(wide: boolean): string;
   /** The body of `read_<tensor>(i)`. */
   read(tensor: string, wide: boolean): string;
+  /** For a type with two numbers to a word, that word as a vec2f. */
+  readonly pair?: (word: string) => string;
   /** The statements that turn `bits`, of four f32, into four `halves`. Other types are written a block at a time. */
   readonly round?: string;
 }
@@ -45,6 +47,7 @@ function sixteenBits(
       wide
         ? `let words = ${tensor}[i];\nreturn vec4f(${widen("words.x")}, ${widen("words.y")});`
         : `let word = ${tensor}[i / 2];\nlet pair = ${widen("word")};\nreturn select(pair.x, pair.y, i % 2 == 1);`,
+    pair: widen,
     round,
   };
 }
@@ -142,6 +145,27 @@ export function elementOf(type: NumberType, seenAs: string): string {
 export function reader(tensor: string, type: NumberType, seenAs: string): string {
   return `fn read_${tensor}(i: u32) -> ${seenAs} {
     ${codecOf(type)?.read(tensor, seenAs === "vec4f") ?? `return ${tensor}[i];`}
+  }`;
+}
+
+/**
+ * For tensor cores, which need no f32 on the way: `stored_<tensor>(i)` gives four numbers as a `Stored_<tensor>`, which
+ * for 16-bit types is their bits. `widen_<tensor>` makes f32 of that, and `halves_<tensor>` f16.
+ */
+export function storedReader(tensor: string, type: NumberType): string {
+  const pair = codecOf(type)?.pair;
+  return `alias Stored_${tensor} = ${pair ? "vec2u" : "vec4f"};
+
+  fn stored_${tensor}(i: u32) -> Stored_${tensor} {
+    return ${pair ? `${tensor}[i]` : `read_${tensor}(i)`};
+  }
+
+  fn widen_${tensor}(stored: Stored_${tensor}) -> vec4f {
+    return ${pair ? `vec4f(${pair("stored.x")}, ${pair("stored.y")})` : "stored"};
+  }
+
+  fn halves_${tensor}(stored: Stored_${tensor}) -> vec4h {
+    return ${type === "f16" ? "bitcast<vec4h>(stored)" : `vec4h(widen_${tensor}(stored))`};
   }`;
 }
 

@@ -22,7 +22,6 @@ export interface Dispatch {
   readonly launch: Launch;
   readonly firstGroup: number;
   readonly groups: number;
-  readonly work: number;
 }
 
 export interface Plan {
@@ -37,10 +36,6 @@ export interface Plan {
 
 /** Each dispatch has its own parameters, at the alignment that uniform buffers demand. */
 export const PARAMETER_BYTES = 256;
-/** Operations in one submit: about 0.2 s on a slow laptop GPU, where a driver resets the device after 2 s. */
-export const SUBMIT_WORK = 2e10;
-/** Moving an element through memory takes about as long as this many operations. */
-const WORK_PER_ELEMENT = 32;
 
 export function planLaunches(launches: readonly (Launch | Exchange)[], capabilities: Capabilities): Plan {
   const lifetimes = new Map<Storage, Lifetime>();
@@ -120,19 +115,16 @@ function assignSlots(lifetimes: ReadonlyMap<Storage, Lifetime>): Pick<Plan, "slo
   return { slots: tenants.map(([largest]) => largest.size), slotOf };
 }
 
-/** Cuts a launch with too many groups for one dispatch, or too much work for one submit. */
+/** Cuts a launch with too many groups for one dispatch. `submits.ts` cuts by work, as the program runs. */
 function cut(launch: Launch, { maxGroups }: Capabilities): Dispatch[] {
-  const { shader } = launch;
-  const moved = [...launch.reads, ...launch.writes].reduce((sum, region) => sum + region.size, 0);
-  const workPerGroup = Math.max(shader.work ?? 0, moved * WORK_PER_ELEMENT) / shader.groups;
-  const most = Math.min(maxGroups, Math.ceil(SUBMIT_WORK / workPerGroup));
-  const even = Math.ceil(shader.groups / Math.ceil(shader.groups / most));
-  const dispatches: Dispatch[] = [];
-  for (let firstGroup = 0; firstGroup < shader.groups; firstGroup += even) {
-    const groups = Math.min(even, shader.groups - firstGroup);
-    dispatches.push({ launch, firstGroup, groups, work: groups * workPerGroup });
-  }
-  return dispatches;
+  const { groups } = launch.shader;
+  const count = Math.ceil(groups / maxGroups);
+  const even = Math.ceil(groups / count);
+  return Array.from({ length: count }, (_, at) => ({
+    launch,
+    firstGroup: at * even,
+    groups: Math.min(even, groups - at * even),
+  }));
 }
 
 /** The slots of a pool that all these plans share: they run one at a time, so each slot serves its largest use. */

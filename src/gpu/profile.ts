@@ -9,7 +9,7 @@ import type { Kernel } from "./kernel.ts";
 import type { Dispatch } from "./plan.ts";
 
 /** Puts one of a program's dispatches into a pass. */
-export type Encode = (pass: GPUComputePassEncoder, index: number) => void;
+type Encode = (pass: GPUComputePassEncoder, index: number) => void;
 type Timer = (dispatches: readonly Dispatch[], encode: Encode) => Promise<void>;
 
 /** When a dispatch ran, in milliseconds on the clock of `performance.now()`. */

@@ -6,10 +6,13 @@ import type { Device } from "./device.ts";
 import { type Exchange, exchangerOf } from "./exchange.ts";
 import { assemble, writeParameters } from "./kernel.ts";
 import { type Pipeline, pipelineFor } from "./pipelines.ts";
-import { type Dispatch, type Launch, PARAMETER_BYTES, type Plan, planLaunches, SUBMIT_WORK } from "./plan.ts";
+import { type Launch, PARAMETER_BYTES, type Plan, planLaunches } from "./plan.ts";
 import { poolOf } from "./pool.ts";
-import { type Encode, timePass, timerOf } from "./profile.ts";
+import { timePass, timerOf } from "./profile.ts";
 import { ELEMENT_BYTES, overlap, type Region, Resident, type Storage, tick, upload } from "./storage.ts";
+import { inSubmits, measureIfNeeded, type Slice } from "./submits.ts";
+
+type Encode = (pass: GPUComputePassEncoder, slice: Slice) => void;
 
 /** Dispatches that are submitted together, and then perhaps an exchange. On one rank, a program is a single leg. */
 interface Leg {
@@ -25,6 +28,8 @@ export class Program {
   readonly launches: readonly Launch[];
   readonly #legs: readonly Leg[];
   readonly #changes: ReadonlySet<Resident>;
+  /** What each dispatch's parameters now hold. */
+  readonly #firstGroups: number[];
   #pipelines: Promise<Pipeline[]> | undefined;
   #parameters: GPUBuffer | undefined;
   #bound: { generation: number; groups: GPUBindGroup[] } | undefined;
@@ -37,16 +42,20 @@ export class Program {
     this.plan = planLaunches(launches, device.capabilities);
     this.launches = launches.filter((launch) => "kernel" in launch);
     this.#legs = legsOf(this.plan);
+    this.#firstGroups = this.plan.dispatches.map(({ firstGroup }) => firstGroup);
     const written = launches.flatMap((launch) => launch.writes.map((region) => region.storage));
     this.#changes = new Set(written.filter((storage) => storage instanceof Resident));
     poolOf(device).join(this.plan);
   }
 
-  /** Compiles the shaders, if that is still to do. */
+  /** Compiles the shaders and measures the GPU's speed, if that is still to do. */
   prepare(): Promise<Pipeline[]> {
     this.#pipelines ??= Promise.all(
       this.plan.dispatches.map(({ launch }) => pipelineFor(this.device, launch.kernel.name, assemble(launch))),
-    );
+    ).then(async (pipelines) => {
+      await measureIfNeeded(this.device, this.plan.dispatches);
+      return pipelines;
+    });
     return this.#pipelines;
   }
 
@@ -73,11 +82,13 @@ export class Program {
     for (const { needs, first, end, exchange = -1 } of this.#legs) {
       // Exchanges end in order, so the latest stands for all before it.
       if (needs >= 0) await arrivals.findLast((arrival, index) => arrival !== undefined && index <= needs);
+      const submits = inSubmits(plan.dispatches, first, end, device.peakFlops);
       await device.guard("while running a step", (raw) => {
         encode ??= this.#begin(raw, pipelines);
-        if (!timer) this.#submit(raw, encode, first, end);
+        if (!timer) for (const slices of submits) submit(raw, encode, slices);
       });
-      await timer?.(plan.dispatches.slice(first, end), (pass, index) => encode?.(pass, first + index));
+      const timed = timer ? submits.flat() : [];
+      await timer?.(timed, (pass, index) => encode?.(pass, timed[index]));
       if (!due.has(plan.exchanges[exchange])) continue;
       const { done } = await exchangerOf(device).start(plan.exchanges[exchange], (storage) => this.#bufferOf(storage));
       arrivals[exchange] = done;
@@ -89,9 +100,9 @@ export class Program {
   async time(repeats: number): Promise<number> {
     const pipelines = await this.prepare();
     const encode = await this.device.guard("while timing a kernel", (raw) => this.#begin(raw, pipelines));
-    const { length } = this.plan.dispatches;
+    const slices = this.plan.dispatches.map((dispatch, index) => ({ ...dispatch, index }));
     const ms = await timePass(this.device, (pass) => {
-      for (let index = 0; index < repeats * length; index++) encode(pass, index % length);
+      for (let done = 0; done < repeats; done++) for (const slice of slices) encode(pass, slice);
     });
     return ms / repeats;
   }
@@ -111,27 +122,26 @@ export class Program {
     }
     const groups = this.#bindGroups(raw, pipelines);
     for (const resident of this.#changes) resident.changedAt = tick();
-    return (pass, index) => {
+    return (pass, { index, firstGroup, groups: count }) => {
+      // The slices of a dispatch share its parameters. They are in different submits, and the queue keeps its order.
+      if (this.#firstGroups[index] !== firstGroup) {
+        upload(
+          this.device,
+          this.#parameters as GPUBuffer,
+          (index * PARAMETER_BYTES) / ELEMENT_BYTES,
+          Uint32Array.of(firstGroup),
+        );
+        this.#firstGroups[index] = firstGroup;
+      }
       pass.setPipeline(pipelines[index].pipeline);
       pass.setBindGroup(0, groups[index]);
-      pass.dispatchWorkgroups(this.plan.dispatches[index].groups);
+      pass.dispatchWorkgroups(count);
     };
   }
 
-  /** The dispatches of each submit. */
-  submits(): Dispatch[][] {
-    return this.#legs.flatMap(({ first, end }) => inSubmits(this.plan.dispatches.slice(first, end)));
-  }
-
-  #submit(raw: GPUDevice, encode: Encode, first: number, end: number): void {
-    let next = first;
-    for (const { length } of inSubmits(this.plan.dispatches.slice(first, end))) {
-      const encoder = raw.createCommandEncoder();
-      const pass = encoder.beginComputePass();
-      for (let done = 0; done < length; done++) encode(pass, next++);
-      pass.end();
-      raw.queue.submit([encoder.finish()]);
-    }
+  /** What each submit would hold, with the inputs that the program now has. */
+  submits(): Slice[][] {
+    return this.#legs.flatMap(({ first, end }) => inSubmits(this.plan.dispatches, first, end, this.device.peakFlops));
   }
 
   #bufferOf(storage: Storage): GPUBuffer {
@@ -171,18 +181,12 @@ export class Program {
   }
 }
 
-function inSubmits(dispatches: readonly Dispatch[]): Dispatch[][] {
-  const submits: Dispatch[][] = [];
-  let work = Infinity;
-  for (const dispatch of dispatches) {
-    if (work >= SUBMIT_WORK / 2) {
-      submits.push([]);
-      work = 0;
-    }
-    submits[submits.length - 1].push(dispatch);
-    work += dispatch.work;
-  }
-  return submits;
+function submit(raw: GPUDevice, encode: Encode, slices: readonly Slice[]): void {
+  const encoder = raw.createCommandEncoder();
+  const pass = encoder.beginComputePass();
+  for (const slice of slices) encode(pass, slice);
+  pass.end();
+  raw.queue.submit([encoder.finish()]);
 }
 
 function legsOf({ dispatches, exchanges }: Plan): Leg[] {

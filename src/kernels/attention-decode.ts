@@ -3,7 +3,7 @@
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { TILE } from "./attention-mask.ts";
-import type { AttentionShape } from "./attention-passes.ts";
+import { type AttentionShape, attentionWork } from "./attention-passes.ts";
 import { wgsl } from "./template.ts";
 
 const LANES = 128;
@@ -13,7 +13,7 @@ export function suitsDecoding({ queries, keys, width }: AttentionShape): boolean
   return queries < TILE && queries < keys && width % 4 === 0 && width <= 4 * LANES;
 }
 
-export function attentionDecode({ queries, keys, heads, kvHeads, width, scale, pairs }: AttentionShape): Kernel {
+export function attentionDecode({ queries, keys, heads, kvHeads, width, scale, reach }: AttentionShape): Kernel {
   const code = wgsl`
     const LANES = ${LANES}u;
     const COLUMNS = ${width / 4}u;
@@ -86,8 +86,7 @@ export function attentionDecode({ queries, keys, heads, kvHeads, width, scale, p
       scalars: { scale },
       lanes: LANES,
       groups: queries * heads,
-      work: 4 * queries * Math.min(keys, 8192) * heads * width,
-      flops: () => 4 * (pairs?.() ?? queries * keys) * heads * width,
+      ...attentionWork({ queries, keys, heads, width, reach }, 2),
       code,
     }),
   };

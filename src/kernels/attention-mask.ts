@@ -54,11 +54,20 @@ export function encodeMask(queries: number, keys: number, rangesOf: (query: numb
   return mask;
 }
 
-/** The pairs of a query and a key that an encoded mask leaves. */
-export function visiblePairs(mask: ArrayLike<number>, queries: number): number {
-  let pairs = 0;
-  for (let at = 0; at < 4 * queries; at += 2) pairs += mask[at + 1] - mask[at];
-  return pairs;
+/** The pairs of a query and a key that a mask leaves, and the most keys that one query sees. */
+export interface Reach {
+  readonly pairs: number;
+  readonly widest: number;
+}
+
+export function reachOf(mask: ArrayLike<number>, queries: number): Reach {
+  let [pairs, widest] = [0, 0];
+  for (let at = 0; at < 4 * queries; at += 4) {
+    const seen = mask[at + 1] - mask[at] + mask[at + 3] - mask[at + 2];
+    pairs += seen;
+    widest = Math.max(widest, seen);
+  }
+  return { pairs, widest };
 }
 
 /** Grows the span at `spans[at]` by whole tiles until it covers [start, end). */

@@ -10,7 +10,8 @@
 //               their log-sum-exps. The dQ pass takes these as its mask.
 //   statistics  from the dQ pass: for each query and head, the log-sum-exp and delta.
 
-import { TILE } from "./attention-mask.ts";
+import type { Shader } from "../gpu/kernel.ts";
+import { type Reach, TILE } from "./attention-mask.ts";
 import type { Tiles } from "./attention-tiles.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
 
@@ -22,8 +23,23 @@ export interface AttentionShape {
   readonly kvHeads: number;
   readonly width: number;
   readonly scale: number;
-  /** How many pairs of a query and a key the mask leaves. Default: all. */
-  readonly pairs?: () => number;
+  /** That of the mask which is about to be uploaded. Default: every query sees every key. */
+  readonly reach?: () => Reach;
+}
+
+/** For a kernel with this many matrix products for each score. */
+export function attentionWork(
+  {
+    queries,
+    keys,
+    heads,
+    width,
+    reach = () => ({ pairs: queries * keys, widest: keys }),
+  }: Omit<AttentionShape, "kvHeads" | "scale">,
+  products: number,
+): Pick<Shader, "work" | "flops"> {
+  const perPair = 2 * products * heads * width;
+  return { work: () => perPair * queries * reach().widest, flops: () => perPair * reach().pairs };
 }
 
 /** Where the log-sum-exps start in the notes, where one of them is, and the notes' size, in words. */
@@ -47,6 +63,8 @@ export interface Writer extends Tiles {
 export interface Pass {
   readonly name: string;
   readonly owns: "queries" | "keys";
+  /** The tensors whose owned rows go into its products. */
+  readonly holds: readonly string[];
   /** Matrix products for each tile of scores. */
   readonly products: number;
   /** Tensors with one row for each query, and for each key. */
@@ -62,15 +80,24 @@ const rows = (line: (j: number) => string): string => unroll(4, line);
 const blockOf = (line: (j: number) => string): string => `Block(${rows((j) => `${line(j)},`)})`;
 
 /** Streams the keys that the owned queries see. In `step`, `seen_j` says which of them see streamed key j. */
-function eachKeyStep({ across }: Writer, step: string): string {
-  return wgsl`
+function eachKeyStep({ across }: Writer, products: string, step: string): string {
+  const bounds = wgsl`
     ${rows((i) => `let ranges_${i} = rangesOf(owned + ${i});`)}
-    ${rows((bound) => `let bound_${bound} = vec4u(${rows((i) => `ranges_${i}[${bound}],`)});`)}
+    ${rows((bound) => `let bound_${bound} = vec4u(${rows((i) => `ranges_${i}[${bound}],`)});`)}`;
+  // A long step loads the mask anew, which frees sixteen registers. It may also pass the span's end, where the keys may
+  // belong to the other span.
+  const isLong = 4 * across > TILE;
+  const key = (own: string): string => (isLong ? `select(p.keys, ${own}, ${own} < end)` : own);
+  return wgsl`
+    ${isLong ? "" : bounds}
     let spans = mask[p.queries + tile];
     for (var side = 0u; side < 2; side++) {
       let span = select(spans.xy, spans.zw, side == 1);
-      for (var at = span.x; at < min(span.y, p.keys); at += ${4 * across}) {
-        ${rows((j) => `let seen_${j} = sees(vec4u(at + 4 * place.y + ${j}), bound_0, bound_1, bound_2, bound_3);`)}
+      let end = min(span.y, p.keys);
+      for (var at = span.x; at < end; at += ${4 * across}) {
+        ${products}
+        ${isLong ? bounds : ""}
+        ${rows((j) => `let seen_${j} = sees(vec4u(${key(`at + 4 * place.y + ${j}`)}), bound_0, bound_1, bound_2, bound_3);`)}
         ${step}
       }
     }`;
@@ -79,19 +106,19 @@ function eachKeyStep({ across }: Writer, step: string): string {
 export const FORWARD: Pass = {
   name: "attention",
   owns: "queries",
+  holds: ["q"],
   products: 2,
   reads: ["q", "k", "v"],
   writes: ["o"],
   extraWrites: { notes: "vec4u" },
   body: (w) => wgsl`
-    ${w.hold("q")}
     ${w.eachSum((j) => `var sums_${j} = Block();`)}
     var high = vec4f(FLOOR);
     var total = vec4f();
     ${eachKeyStep(
       w,
+      w.dots("dots", "q", "k"),
       wgsl`
-        ${w.dots("dots", "q", "k")}
         let scores = ${blockOf((j) => `select(vec4f(FLOOR), dots[${j}] * p.scale, seen_${j})`)};
         let newHigh = max(high, rowMax(max(max(scores[0], scores[1]), max(scores[2], scores[3]))));
         let weights = ${blockOf((j) => `select(vec4f(), exp(scores[${j}] - newHigh), seen_${j})`)};
@@ -123,13 +150,12 @@ export const FORWARD: Pass = {
 export const QUERY_BACKWARD: Pass = {
   name: "attention dQ",
   owns: "queries",
+  holds: ["q", "dO"],
   products: 3,
   reads: ["q", "k", "v", "dO", "o"],
   writes: ["dQ"],
   extraWrites: { statistics: "vec2f" },
   body: (w) => wgsl`
-    ${w.hold("q")}
-    ${w.hold("dO")}
     let logSum = bitcast<vec4f>(mask[logSumAt(owned, head)]);
     var delta = vec4f();
     for (var column = 4 * place.y; column < WIDTH; column += ${4 * w.across}) {
@@ -144,10 +170,11 @@ export const QUERY_BACKWARD: Pass = {
     ${w.eachSum((j) => `var sums_${j} = Block();`)}
     ${eachKeyStep(
       w,
+      w.dots("dots", "q", "k"),
       wgsl`
-        ${w.dots("dots", "q", "k")}
+        let weights = ${blockOf((j) => `weightOf(dots[${j}], logSum, seen_${j})`)};
         ${w.dots("dWeights", "dO", "v")}
-        let dScores = ${blockOf((j) => `weightOf(dots[${j}], logSum, seen_${j}) * (dWeights[${j}] - delta)`)};
+        let dScores = ${blockOf((j) => `weights[${j}] * (dWeights[${j}] - delta)`)};
         ${w.gather("sums", "dScores", "k")}`,
     )}
     ${w.save("dQ", "sums", "vec4f(p.scale)")}`,
@@ -156,21 +183,21 @@ export const QUERY_BACKWARD: Pass = {
 export const KEY_BACKWARD: Pass = {
   name: "attention dK dV",
   owns: "keys",
+  holds: ["k", "v"],
   products: 4,
   reads: ["q", "k", "v", "dO"],
   writes: ["dK", "dV"],
   extraReads: { statistics: "vec2f" },
   body: (w) => wgsl`
-    ${w.hold("k")}
-    ${w.hold("v")}
     ${w.eachSum((j) => `var keySums_${j} = Block();\nvar valueSums_${j} = Block();`)}
     let ownedKeys = owned + vec4u(0, 1, 2, 3);
     let span = mask[p.queries + (p.queries + ${TILE - 1}) / ${TILE} + tile];
+    let end = min(span.y, p.queries);
     let sharing = p.heads / p.kvHeads;
     for (var queryHead = head * sharing; queryHead < (head + 1) * sharing; queryHead++) {
       let qHead = headOf(queryHead, p.heads, p.queries);
       let dOHead = qHead;
-      for (var at = span.x; at < min(span.y, p.queries); at += ${4 * w.across}) {
+      for (var at = span.x; at < end; at += ${4 * w.across}) {
         ${w.dots("dots", "k", "q")}
         ${w.dots("dWeights", "v", "dO")}
         var weights: Block;
@@ -179,7 +206,7 @@ export const KEY_BACKWARD: Pass = {
           (j) => wgsl`{
             let query = at + 4 * place.y + ${j};
             let r = rangesOf(query);
-            let s = statistics[min(query, p.queries - 1) * p.heads + queryHead];
+            let s = statistics[min(query, end - 1) * p.heads + queryHead];
             weights[${j}] = weightOf(dots[${j}], s.xxxx, sees(ownedKeys, r.xxxx, r.yyyy, r.zzzz, r.wwww));
             dScores[${j}] = weights[${j}] * (dWeights[${j}] - s.y);
           }`,

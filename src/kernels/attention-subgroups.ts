@@ -1,11 +1,11 @@
 // Two more ways to spread attention's products over lanes, for adapters whose lanes can work together.
 //   subgroup   a *team* of 4 or 8 lanes serves the same owned rows, and each keeps a share of their channels in
 //              registers. They swap partial sums and weights directly, so there is no barrier at any head width.
-//   matrices   as `workgroup`, but the adapter's matrix units multiply the two squares.
+//   matrices   8 x 8 lanes put squares of 32 x 32 into workgroup memory, and the tensor cores multiply them.
 
 import type { MatrixUnit } from "../gpu/matrix-units.ts";
 import { TILE } from "./attention-mask.ts";
-import { rowFunctions, SIDE, type Tiles, workgroup } from "./attention-tiles.ts";
+import { rowFunctions, SIDE, type Tiles } from "./attention-tiles.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
 
 /** Any subgroup of at least `team` lanes will do. */
@@ -85,6 +85,52 @@ const TO_F32 = wgsl`
     return x;
   }`;
 
+const ROWS_THROUGH_MEMORY = wgsl`
+  var<workgroup> offers: array<vec4f, ${SIDE * SIDE}>;
+
+  ${rowFunctions(
+    (joined) => wgsl`
+      offers[place.y * ${SIDE} + place.x] = mine;
+      // Every offer is made before any is taken. The barriers of the next product keep the next offers back.
+      workgroupBarrier();
+      var a = offers[place.x];
+      for (var other = 1u; other < ${SIDE}; other++) {
+        let b = offers[other * ${SIDE} + place.x];
+        a = ${joined};
+      }
+      return a;`,
+  )}`;
+
+/**
+ * `shareAndMultiply(a, aAt, b, bAt, depths, start)` takes one block of two squares from each lane, at (depth, row) and at
+ * (depth, column). It gives `start` plus the lane's block of their product, over the first `depths`.
+ */
+function inSquares(width: number, shareAndMultiply: string): Tiles {
+  // In both products a lane loads the block at row place.x and column place.y, so a row's loads fall side by side.
+  return {
+    across: SIDE,
+    place: `vec2u(lane / ${SIDE}, lane % ${SIDE})`,
+    shared: `${shareAndMultiply}\n${ROWS_THROUGH_MEMORY}`,
+    hold: () => "",
+    dots: (name, own, x) => wgsl`
+      var ${name} = Block();
+      for (var channel = 0u; channel < ${width}; channel += ${TILE}) {
+        let streamed = load_${x}(${x}Head, at + 4 * place.x, channel + 4 * place.y);
+        let mine = transpose(load_${own}(${own}Head, owned, channel + 4 * place.y));
+        let depths = min(${SIDE}, (${width + 3} - channel) / 4);
+        ${name} = shareAndMultiply(streamed, place.yx, mine, place.yx, depths, ${name});
+      }`,
+    gather: (sums, weights, x) =>
+      unroll(
+        ceilDiv(width, TILE),
+        (j) => wgsl`{
+          let streamed = transpose(load_${x}(${x}Head, at + 4 * place.x, ${TILE * j} + 4 * place.y));
+          ${sums}_${j} = shareAndMultiply(streamed, place, ${weights}, place.yx, ${SIDE}, ${sums}_${j});
+        }`,
+      ),
+  };
+}
+
 /** The unit's sizes must divide a tile. Softmax and the running sums stay with the lanes, in f32. */
 export function matrices(width: number, { input, m, n, k }: MatrixUnit): Tiles {
   // Rows are 16 bytes longer than they need be, so that those of a matrix start in different banks of memory.
@@ -131,5 +177,5 @@ export function matrices(width: number, { input, m, n, k }: MatrixUnit): Tiles {
       let corner = 4 * (place.y * ${productStride} + place.x);
       return start + Block(${unroll(4, (r) => `${productRow(r)},`)});
     }`;
-  return { ...workgroup(width, shareAndMultiply), features: { matrices: true } };
+  return { ...inSquares(width, shareAndMultiply), features: { matrices: true } };
 }

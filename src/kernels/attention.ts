@@ -7,6 +7,7 @@ import type { NumberType } from "../gpu/number-types.ts";
 import { encodeMask, TILE } from "./attention-mask.ts";
 import {
   type AttentionShape,
+  attentionWork,
   FORWARD,
   HELPERS,
   KEY_BACKWARD,
@@ -16,13 +17,17 @@ import {
   type Writer,
 } from "./attention-passes.ts";
 import { matrices, subgroup } from "./attention-subgroups.ts";
-import { registers, SIDE, type Tiles, workgroup } from "./attention-tiles.ts";
+import { registers, SIDE, type Tiles } from "./attention-tiles.ts";
+import { workgroup, workgroupBytes } from "./attention-workgroup.ts";
 import { BLOCK_MATH, blockElement, blockLoader, blockSaver } from "./blocks.ts";
 import { attentionAnswer } from "./known-answers.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
 
 /** A lane that keeps whole rows of a wider head runs out of registers, and its shader takes long to compile. */
 const WIDEST_IN_REGISTERS = 64;
+
+/** With more workgroup memory than this, too few workgroups share a core to hide the wait for global memory. */
+const MOST_STAGED_BYTES = 32_768;
 
 /** A CPU does best with no barriers and few loads. On a card the default needs no feature, and the tuner tries the rest. */
 function variantsFor(width: number, type: NumberType, capabilities: Capabilities): string[] {
@@ -36,15 +41,21 @@ function variantsFor(width: number, type: NumberType, capabilities: Capabilities
     .filter(() => maxSubgroup <= SIDE * SIDE)
     .slice(0, 1)
     .map(({ input, m, n, k }) => `matrices-${input}-${m}x${n}x${k}`);
+  // With room for one owned tensor, forward stages all of its own, and backward half.
+  const room = [2, 1].find(
+    (count) => workgroupBytes(width, count) <= Math.min(capabilities.workgroupBytes, MOST_STAGED_BYTES),
+  );
+  const staged = room ? [`workgroup-staged${room}`] : [];
   return kernels === "cpu"
     ? [...inRegisters, ...inTeams, "workgroup", ...onUnits]
-    : ["workgroup", ...onUnits, ...inTeams, ...inRegisters];
+    : [...staged, "workgroup", ...onUnits, ...inTeams, ...inRegisters];
 }
 
-function tilesOf(variant: string, width: number): Tiles {
+function tilesOf(variant: string, width: number, { holds }: Pass): Tiles {
   const [method, detail, sizes] = variant.split("-");
   if (method === "subgroup") return subgroup(width, Number(detail));
-  if (method !== "matrices") return method === "registers" ? registers(width) : workgroup(width);
+  if (method === "registers") return registers(width);
+  if (method === "workgroup") return workgroup(width, holds.slice(0, Number(detail?.at(-1) ?? 0)));
   const [m, n, k] = sizes.split("x").map(Number);
   return matrices(width, { input: detail === "f16" ? "f16" : "f32", m, n, k });
 }
@@ -54,7 +65,7 @@ const operandsOf = ({ reads }: Pass): number[] => [...reads.keys()].filter((at) 
 
 function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader {
   const { queries, keys, heads, kvHeads, width, scale } = shape;
-  const tiles = tilesOf(variant, width);
+  const tiles = tilesOf(variant, width, pass);
   const aligned = width % 4 === 0;
   const headStride = aligned ? width / 4 : width;
   const eachSum: Writer["eachSum"] = (line) => unroll(ceilDiv(width, 4 * tiles.across), line);
@@ -74,9 +85,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
     ...tiles.features,
     lanes: SIDE * tiles.across,
     groups: ceilDiv(shape[pass.owns], TILE) * (ownsQueries ? heads : kvHeads),
-    // The mask is not known yet, so this assumes a causal one over at most 8,192 keys.
-    work: (operandsOf(pass).length + pass.writes.length) * queries * Math.min(keys, 8192) * heads * width,
-    flops: () => 2 * pass.products * (shape.pairs?.() ?? queries * keys) * heads * width,
+    ...attentionWork(shape, pass.products),
     code: wgsl`
       const WIDTH = ${width}u;
       ${BLOCK_MATH}
@@ -103,6 +112,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
           let kHead = ownedHead;
         #endif
         let vHead = kHead;
+        ${pass.holds.map(tiles.hold).join("\n")}
         ${pass.body({ ...tiles, eachSum, save })}
       }`,
   };

@@ -15,6 +15,11 @@ export const BLOCK_MATH = wgsl`
     return Block(rowTimes(a[0], b, sum[0]), rowTimes(a[1], b, sum[1]), rowTimes(a[2], b, sum[2]), rowTimes(a[3], b, sum[3]));
   }
 
+  // sum + a b^T, for a column and a row
+  fn addOuterProduct(a: vec4f, b: vec4f, sum: Block) -> Block {
+    return Block(fma(a.xxxx, b, sum[0]), fma(a.yyyy, b, sum[1]), fma(a.zzzz, b, sum[2]), fma(a.wwww, b, sum[3]));
+  }
+
   // A row-major matrix inside a tensor. "start" and "stride" count the tensor's array elements.
   struct Matrix { start: u32, stride: u32, rows: u32, columns: u32 }
 `;

@@ -24,7 +24,7 @@ export function multiplyAddKernel(items: number, factor: number, addend: number)
       }
       sums[i] = dot(vec4f() ${unroll(CHAINS, (j) => `+ x_${j}`)}, vec4f(1));
     }`;
-  const work = 2 * items * MULTIPLY_ADD.values * MULTIPLY_ADD.steps;
+  const work = (): number => 2 * items * MULTIPLY_ADD.values * MULTIPLY_ADD.steps;
   const shader = { reads: {}, writes: { sums: "f32" }, sizes: { rounds: ROUNDS }, scalars: { factor, addend } };
   return { name: "multiply-add loop", shader: () => eachItem(items, { ...shader, work, code }) };
 }

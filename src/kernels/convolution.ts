@@ -55,8 +55,8 @@ function eachLine(shape: ConvolutionShape, items: number, shader: Pick<Shader, "
 
     ${shader.code}`;
   const sizes = { frames, bins, columns, lines, outFrames: ceilDiv(frames, stride), outBins };
-  const work = 2 * lines * outBins * channels * height * width;
-  return eachItem(items * columns, { ...shader, sizes, work, flops: () => work, code });
+  const work = (): number => 2 * lines * outBins * channels * height * width;
+  return eachItem(items * columns, { ...shader, sizes, work, flops: work, code });
 }
 
 /** Sets `w0`, `w1` and so on: one tap each, of all the lane's channels. In memory one channel's taps lie together. */

@@ -149,7 +149,7 @@ export function ctcBackward(shape: CtcShape): Kernel {
     reads: { logits: "f32", normalizers: "vec2f", targets: "u32", outcomes: "vec4f", lattice: "vec2f", dy: "f32" },
     writes: { dLogits: "f32" },
     sizes,
-    work: count * shape.labels * 4,
+    work: () => count * shape.labels * 4,
     code,
   };
   return { name: "ctc backward", shader: () => eachItem(count, shader) };

@@ -67,7 +67,7 @@ export function linkKernel(tokens: number): Kernel {
       }
       links[token] = vec2u(u32(before == 0), next % p.itemCount);
     }`;
-  const shader = { reads: { ids: "u32" }, writes: { links: "vec2u" }, work: tokens * tokens, code };
+  const shader = { reads: { ids: "u32" }, writes: { links: "vec2u" }, work: () => tokens * tokens, code };
   return { name: "embedding links", shader: () => eachItem(tokens, shader) };
 }
 

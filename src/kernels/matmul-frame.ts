@@ -38,29 +38,38 @@ const ENOUGH_GROUPS = 256;
 /** A part of k is a multiple of this. A shorter one would not pay for storing its sums. */
 const PART = 128;
 
+/** Which of the three matrices are taken four numbers at a time. */
+export function alignmentOf(
+  { m, n, k, transposeA, transposeB }: MatmulShape,
+  singleA = false,
+): Record<"a" | "b" | "c", boolean> {
+  return {
+    a: !singleA && k % 4 === 0 && (!transposeA || m % 4 === 0),
+    b: k % 4 === 0 && (transposeB || n % 4 === 0),
+    c: n % 4 === 0,
+  };
+}
+
 export function productShader(shape: MatmulShape, { tile, code, singleA, ...method }: Method, split = false): Shader {
   const { batch, m, n, k, transposeA, transposeB } = shape;
   const [tilesDown, tilesAcross] = [ceilDiv(m, tile[0]), ceilDiv(n, tile[1])];
   const tiles = batch * tilesDown * tilesAcross;
   const depth = PART * ceilDiv(k, PART * (split ? Math.max(1, Math.floor(ENOUGH_GROUPS / tiles)) : 1));
   const parts = depth < k ? ceilDiv(k, depth) : 1;
-  const aligned = {
-    a: !singleA && k % 4 === 0 && (!transposeA || m % 4 === 0),
-    b: k % 4 === 0 && (transposeB || n % 4 === 0),
-    c: n % 4 === 0,
-  };
+  const aligned = alignmentOf(shape, singleA);
   const matrix = (index: string, [rows, columns]: string[], wide: boolean): string => {
     const stride = wide ? `${columns} / 4` : columns;
     return `Matrix(${index} * ${rows} * (${stride}), ${stride}, ${rows}, ${columns})`;
   };
+  const flops = (): number => 2 * batch * m * n * k;
   return {
     ...method,
     reads: { a: blockElement(aligned.a), b: blockElement(aligned.b) },
     writes: { c: blockElement(aligned.c) },
     sizes: { batch, m, n, k, depth, tilesDown, tilesAcross },
     groups: parts * tiles,
-    work: 2 * batch * m * n * k,
-    flops: () => 2 * batch * m * n * k,
+    work: flops,
+    flops,
     finish: parts > 1 ? { scratch: parts * batch * m * n, shader: sumOfParts(shape, parts) } : undefined,
     code: wgsl`
       ${BLOCK_MATH}

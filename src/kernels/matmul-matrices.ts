@@ -1,116 +1,176 @@
-// Matmul on matrix units (NVIDIA's tensor cores, Apple's simdgroup matrices), where a subgroup multiplies two small
-// *fragments* in one instruction. A fragment can only be loaded whole, and from an array of its own type. So the lanes
-// first copy a slice of A and of B into workgroup memory, which also converts them and pads the edges with zeros.
+// Matmul on tensor cores (WebGPU's subgroup matrices), where a subgroup multiplies two small *fragments* in one
+// instruction. The threads copy a slice of A and of B into workgroup memory, which converts them and pads the edges with
+// zeros, and fragments are loaded from there. The next slices wait in registers while these are being multiplied.
 //
-// A *team* is a subgroup that owns a square of the tile. The group has lanes for all its teams at the adapter's largest
-// subgroup size. If the driver takes a smaller one, the subgroups that are left over only help to copy.
+// Each of the workgroup's first subgroups owns a square of the tile. There are threads for all of those at the adapter's
+// largest subgroup size. If the driver takes a smaller one, the subgroups that are left over only help to copy.
+//
+// WebGPU has no bf16 fragments. But f16 holds a bf16's digits, if not its range, so the *scaled* form multiplies each
+// operand by a power of two that brings its largest number so far just under f16's limit. When that number grows, the
+// sums are rescaled, as in an online softmax. A number 2^32 times smaller than its tile's largest still keeps all digits.
 
 import type { Capabilities } from "../gpu/device.ts";
 import type { MatrixUnit } from "../gpu/matrix-units.ts";
-import type { MatmulShape, Method } from "./matmul-frame.ts";
+import { alignmentOf, type MatmulShape, type Method } from "./matmul-frame.ts";
 import { unroll, wgsl } from "./template.ts";
 
 interface Layout {
   readonly unit: MatrixUnit;
   readonly maxSubgroup: number;
-  /** The side of a team's square. */
+  /** The side of a subgroup's square. */
   readonly side: number;
+  /** The steps of k in a slice. */
+  readonly depth: number;
+  readonly scaled?: boolean;
 }
 
-/** WebGPU's default limits on a group. */
-const [WORKGROUP_BYTES, MOST_LANES] = [16_384, 256];
-/** A team keeps its sums in registers. More fragments than this would spill. */
+/** WebGPU's default limit on a workgroup. */
+const MOST_THREADS = 256;
+/** A subgroup keeps its sums in registers. More fragments than this would spill. */
 const MOST_FRAGMENTS = 32;
 /** Added to each row of a slice, so that rows begin in different banks. Vulkan wants rows at multiples of 16 bytes. */
 const PADDING_BYTES = 16;
 
 const bytesOf = ({ input }: MatrixUnit): number => (input === "f16" ? 2 : 4);
 
-/** Two teams down, and two across where the lanes allow it. */
-const teamsAcross = ({ maxSubgroup }: Layout): number => (4 * maxSubgroup <= MOST_LANES ? 2 : 1);
+/** Two squares down, and two across where there may be threads enough. */
+const squaresAcross = (maxSubgroup: number): number => (4 * maxSubgroup <= MOST_THREADS ? 2 : 1);
 
-/** The deepest slice of k that fits beside a fragment of sums for each team, or 0. */
-function depthOf(layout: Layout): number {
-  const { unit, side } = layout;
-  const across = teamsAcross(layout);
-  const bytes = (depth: number): number =>
-    (2 + across) * side * (depth * bytesOf(unit) + PADDING_BYTES) + 2 * across * unit.m * unit.n * 4;
-  return [32, 16, 8].find((depth) => depth % unit.k === 0 && bytes(depth) <= WORKGROUP_BYTES) ?? 0;
+/** Both slices, a fragment of sums for each square, and the scales. */
+function workgroupBytesOf({ unit, side, depth, maxSubgroup }: Layout): number {
+  const across = squaresAcross(maxSubgroup);
+  return (2 + across) * side * (depth * bytesOf(unit) + PADDING_BYTES) + 2 * across * unit.m * unit.n * 4 + 16;
 }
 
-/** The variants that take `input`, the default first. A name holds all that its shader needs to know of the adapter. */
-export function matrixVariants({ matrices, maxSubgroup }: Capabilities, input: MatrixUnit["input"]): string[] {
-  const fits = (unit: MatrixUnit, side: number): boolean =>
-    [unit.m, unit.n].every((size) => size % 8 === 0 && side % size === 0) &&
-    side ** 2 <= MOST_FRAGMENTS * unit.m * unit.n &&
-    depthOf({ unit, maxSubgroup, side }) > 0;
-  return matrices
-    .filter((unit) => unit.input === input && fits(unit, 32))
-    .slice(0, 2)
-    .flatMap((unit) =>
-      [32, 64]
-        .filter((side) => fits(unit, side))
-        .map((side) => `matrix-${input}-${unit.m}x${unit.n}x${unit.k}-side${side}-lanes${maxSubgroup}`),
-    );
+/** The variants that take `input`, the largest tile first. A name holds all that its shader needs to know of the adapter. */
+export function matrixVariants(capabilities: Capabilities, input: MatrixUnit["input"], scaled = false): string[] {
+  const { matrices, maxSubgroup, workgroupBytes } = capabilities;
+  function namesFor(unit: MatrixUnit): string[] {
+    const { m, n, k } = unit;
+    return [64, 32].flatMap((side) => {
+      const depth = [32, 16, 8].find(
+        (depth) => depth % k === 0 && workgroupBytesOf({ unit, side, depth, maxSubgroup }) <= workgroupBytes,
+      );
+      const fits = [m, n].every((size) => size % 8 === 0 && side % size === 0) && side ** 2 <= MOST_FRAGMENTS * m * n;
+      const name = `matrix-${input}-${m}x${n}x${k}-side${side}-depth${depth}-lanes${maxSubgroup}`;
+      return fits && depth ? [scaled ? `${name}-scaled` : name] : [];
+    });
+  }
+  // An adapter lists its sizes in order of preference.
+  return (
+    matrices
+      .filter((unit) => unit.input === input)
+      .map(namesFor)
+      .find((names) => names.length > 0) ?? []
+  );
 }
 
 function layoutOf(variant: string): Layout {
-  const [bits, m, n, k, side, maxSubgroup] = (variant.match(/\d+/g) ?? []).map(Number);
-  return { unit: { input: bits === 16 ? "f16" : "f32", m, n, k }, maxSubgroup, side };
+  const [bits, m, n, k, side, depth, maxSubgroup] = (variant.match(/\d+/g) ?? []).map(Number);
+  const unit = { input: bits === 16 ? "f16" : "f32", m, n, k } as const;
+  return { unit, maxSubgroup, side, depth, scaled: variant.endsWith("scaled") };
 }
 
-interface Slice {
-  /** Defines `copy_<tensor>(lane, k, end)`. */
-  readonly code: string;
+/** The WGSL for one operand. Each thread has a few vectors of the next slice, called `next_<tensor>_<i>`. */
+interface Operand {
+  readonly declarations: string;
+  readonly fetch: string;
+  /** Declares `most_<tensor>`, the largest magnitudes among them. */
+  readonly largest: string;
+  readonly stage: string;
   /** The fragment that starts `at` this row of A or column of B, and `depth` into the slice. */
-  fragment(at: string): string;
+  fragment(at: string, depth: number): string;
 }
 
-/** A slice lies as its operand does, so that neighbouring lanes copy neighbouring numbers. `alongK` says how that is. */
-function sliceOf(tensor: "a" | "b", alongK: boolean, extent: number, layout: Layout, lanes: number): Slice {
-  const { unit } = layout;
-  const [rows, columns] = alongK ? [extent, depthOf(layout)] : [depthOf(layout), extent];
-  const stride = columns + PADDING_BYTES / bytesOf(unit);
+/** A slice lies as its operand does, so that neighbouring threads copy neighbouring vectors. */
+function operandOf(tensor: "a" | "b", shape: MatmulShape, extent: number, layout: Layout, threads: number): Operand {
+  const { unit, depth, scaled } = layout;
+  const alongK = tensor === "a" ? !shape.transposeA : shape.transposeB;
+  const [rows, columns] = alongK ? [extent, depth / 4] : [depth, extent / 4];
+  const stride = columns + PADDING_BYTES / (4 * bytesOf(unit));
   const [matrix, corner, type] = tensor === "a" ? ["matrixA", "corner.x", "Left"] : ["matrixB", "corner.y", "Right"];
   const order = alongK === (tensor === "a") ? "row_major" : "col_major";
+  const aligned = alignmentOf(shape)[tensor];
+  const eachVector = (line: (next: string, slot: string) => string): string =>
+    unroll(Math.ceil((rows * columns) / threads), (i) => line(`next_${tensor}_${i}`, `thread + ${i * threads}`));
+  const widened = (next: string): string => (aligned ? `widen_${tensor}(${next})` : next);
+  const converted = (next: string): string => {
+    if (scaled) return `vec4h(${widened(next)} * scales.${tensor === "a" ? "x" : "y"})`;
+    return aligned && unit.input === "f16" ? `halves_${tensor}(${next})` : `vec4<${unit.input}>(${widened(next)})`;
+  };
   return {
-    fragment(at) {
-      const offset = alongK ? `(${at}) * ${stride} + depth` : `depth * ${stride} + ${at}`;
-      return `subgroupMatrixLoad<${type}, ${order}>(&slice_${tensor}, ${offset}, ${stride}u)`;
-    },
-    code: wgsl`
-      var<workgroup> slice_${tensor}: array<${unit.input}, ${rows * stride}>;
+    declarations: wgsl`
+      var<workgroup> slice_${tensor}: array<vec4<${unit.input}>, ${rows * stride}>;
 
-      fn copy_${tensor}(lane: u32, k: u32, end: u32) {
-        for (var at = 4 * lane; at < ${rows * columns}; at += ${4 * lanes}) {
-          let row = at / ${columns};
-          let column = at % ${columns};
-          #if ${alongK}
-            let values = select(vec4f(), loadRow_${tensor}(${matrix}, ${corner} + row, k + column), k + column < end);
-          #else
-            let values = select(vec4f(), loadRow_${tensor}(${matrix}, k + row, ${corner} + column), k + row < end);
-          #endif
-          ${unroll(4, (i) => `slice_${tensor}[row * ${stride} + column + ${i}] = ${unit.input}(values[${i}]);`)}
+      fn fetch_${tensor}(slot: u32, first: u32, end: u32) -> ${aligned ? `Stored_${tensor}` : "vec4f"} {
+        let row = ${alongK ? corner : "first"} + slot / ${columns};
+        let column = ${alongK ? "first" : corner} + 4 * (slot % ${columns});
+        let inside = ${alongK ? "column" : "row"} < end;
+        #if ${aligned}
+          let at = ${matrix}.start + min(row, ${matrix}.rows - 1) * ${matrix}.stride + min(column / 4, ${matrix}.stride - 1);
+          return select(Stored_${tensor}(), stored_${tensor}(at), inside);
+        #else
+          return select(vec4f(), loadRow_${tensor}(${matrix}, row, column), inside);
+        #endif
+      }
+
+      fn stage_${tensor}(slot: u32, values: vec4<${unit.input}>) {
+        if (${(rows * columns) % threads === 0 || `slot < ${rows * columns}`}) {
+          slice_${tensor}[slot / ${columns} * ${stride} + slot % ${columns}] = values;
         }
       }`,
+    fetch: eachVector((next, slot) => `let ${next} = fetch_${tensor}(${slot}, k, end);`),
+    largest: wgsl`
+      var most_${tensor} = vec4f();
+      ${eachVector((next) => `most_${tensor} = max(most_${tensor}, abs(${widened(next)}));`)}`,
+    stage: eachVector((next, slot) => `stage_${tensor}(${slot}, ${converted(next)});`),
+    fragment(at, depth) {
+      const offset = alongK ? `(${at}) * ${stride} + ${depth / 4}` : `${depth * stride} + (${at}) / 4`;
+      return `subgroupMatrixLoad<${type}, ${order}>(&slice_${tensor}, ${offset}, ${stride}u)`;
+    },
   };
 }
 
-export function matrixMethod({ transposeA, transposeB }: MatmulShape, variant: string): Method {
+const SCALING = wgsl`
+  // For A and B, the f32 exponent of the largest number so far. A maximum is the same in any order.
+  var<workgroup> exponents: array<atomic<u32>, 2>;
+
+  fn offerLargest(operand: u32, most: vec4f) {
+    let exponent = subgroupMax(bitcast<u32>(max(max(most.x, most.y), max(most.z, most.w))) >> 23);
+    if (subgroupLane == 0) {
+      atomicMax(&exponents[operand], exponent);
+    }
+  }
+
+  // The powers of two that bring those numbers to between 2^14 and 2^15.
+  fn currentShifts() -> vec2i {
+    return 141 - clamp(vec2i(vec2u(atomicLoad(&exponents[0]), atomicLoad(&exponents[1]))), vec2i(15), vec2i(254));
+  }
+
+  fn twoTo(power: i32) -> f32 {
+    return bitcast<f32>(u32(max(power + 127, 0)) << 23);
+  }`;
+
+export function matrixMethod(shape: MatmulShape, variant: string): Method {
   const layout = layoutOf(variant);
-  const { unit, side, maxSubgroup } = layout;
+  const { unit, side, depth, maxSubgroup, scaled = false } = layout;
   const { input, m, n, k } = unit;
-  const across = teamsAcross(layout);
-  const [teams, lanes] = [2 * across, 2 * across * maxSubgroup];
-  const a = sliceOf("a", !transposeA, 2 * side, layout, lanes);
-  const b = sliceOf("b", transposeB, across * side, layout, lanes);
+  const across = squaresAcross(maxSubgroup);
+  const [squares, threads] = [2 * across, 2 * across * maxSubgroup];
+  const a = operandOf("a", shape, 2 * side, layout, threads);
+  const b = operandOf("b", shape, across * side, layout, threads);
   const eachFragment = (line: (i: number, j: number) => string): string =>
     unroll(side / m, (i) => unroll(side / n, (j) => line(i, j)));
+  const multiply = (step: number): string => wgsl`{
+    ${unroll(side / m, (i) => `let a_${i} = ${a.fragment(`square.x + ${i * m}`, step * k)};`)}
+    ${unroll(side / n, (j) => `let b_${j} = ${b.fragment(`square.y + ${j * n}`, step * k)};`)}
+    ${eachFragment((i, j) => `sum_${i}_${j} = subgroupMatrixMultiplyAccumulate(a_${i}, b_${j}, sum_${i}_${j});`)}
+  }`;
   const storeFragment = (i: number, j: number): string =>
-    `case ${i * (side / n) + j}: { subgroupMatrixStore<row_major>(&sums, subgroupId * ${m * n}, sum_${i}_${j}, ${n}u); }`;
+    `case ${i * (side / n) + j}: { subgroupMatrixStore<row_major>(&sums, subgroupId * ${(m * n) / 4}, sum_${i}_${j}, ${n / 4}u); }`;
   return {
     tile: [2 * side, across * side],
-    lanes,
+    lanes: threads,
     matrices: true,
     code: wgsl`
       // WGSL names a matrix's columns before its rows.
@@ -118,54 +178,73 @@ export function matrixMethod({ transposeA, transposeB }: MatmulShape, variant: s
       alias Right = subgroup_matrix_right<${input}, ${n}, ${k}>;
       alias Sum = subgroup_matrix_result<f32, ${n}, ${m}>;
 
-      ${a.code}
-      ${b.code}
+      ${a.declarations}
+      ${b.declarations}
+      ${scaled ? SCALING : ""}
 
-      // No lane can look into a fragment, so the sums leave through here: one fragment of each team at a time.
-      var<workgroup> sums: array<f32, ${teams * m * n}>;
+      // No thread can look into a fragment, so the sums leave through here: one fragment of each square at a time.
+      var<workgroup> sums: array<vec4f, ${(squares * m * n) / 4}>;
 
-      fn squareOf(team: u32) -> vec2u {
-        return vec2u(team / ${across}, team % ${across}) * ${side};
+      fn squareOf(owner: u32) -> vec2u {
+        return vec2u(owner / ${across}, owner % ${across}) * ${side};
       }
 
-      fn saveSums(lane: u32, inSquare: vec2u) {
-        // Every team has stored its fragment.
+      // Two factors, since one might lie outside f32's range.
+      fn saveSums(thread: u32, inSquare: vec2u, factors: vec2f) {
+        // Every subgroup has stored its fragment.
         workgroupBarrier();
-        for (var at = 4 * lane; at < ${teams * m * n}; at += ${4 * lanes}) {
+        for (var at = 4 * thread; at < ${squares * m * n}; at += ${4 * threads}) {
           let place = corner + squareOf(at / ${m * n}) + inSquare + vec2u(at / ${n} % ${m}, at % ${n});
-          saveRow_c(matrixC, place.x, place.y, vec4f(sums[at], sums[at + 1], sums[at + 2], sums[at + 3]));
+          saveRow_c(matrixC, place.x, place.y, sums[at / 4] * factors.x * factors.y);
         }
         // Everyone has read them before the next ones overwrite them.
         workgroupBarrier();
       }
 
-      fn tile(lane: u32, first: u32, end: u32) {
-        let isTeam = subgroupId < ${teams};
+      fn tile(thread: u32, first: u32, end: u32) {
+        let hasSquare = subgroupId < ${squares};
         let square = squareOf(subgroupId);
         ${eachFragment((i, j) => `var sum_${i}_${j} = Sum();`)}
-        for (var k = first; k < end; k += ${depthOf(layout)}) {
-          copy_a(lane, k, end);
-          copy_b(lane, k, end);
+        // The sums are 2^shift times too large.
+        var shift = 0;
+        // Each turn loads the slices at k, and meanwhile multiplies those before them.
+        for (var k = first; k < end + ${depth}; k += ${depth}) {
+          ${a.fetch}
+          ${b.fetch}
+          if (hasSquare && k > first) {
+            ${unroll(depth / k, multiply)}
+          }
+          #if ${scaled}
+            ${a.largest}
+            ${b.largest}
+            offerLargest(0, most_a);
+            offerLargest(1, most_b);
+          #endif
+          // Everyone has read the slices before the next ones overwrite them, and has made its offers.
+          workgroupBarrier();
+          #if ${scaled}
+            let shifts = currentShifts();
+            let scales = vec2f(twoTo(shifts.x), twoTo(shifts.y));
+            if (shifts.x + shifts.y < shift && k > first) {
+              let shrink = twoTo(shifts.x + shifts.y - shift);
+              ${eachFragment((i, j) => `sum_${i}_${j} = subgroupMatrixScalarMultiply(sum_${i}_${j}, shrink);`)}
+            }
+            shift = shifts.x + shifts.y;
+          #endif
+          ${a.stage}
+          ${b.stage}
           // Both slices are whole before anyone reads them.
           workgroupBarrier();
-          if (isTeam) {
-            for (var depth = 0u; depth < ${depthOf(layout)}; depth += ${k}) {
-              ${unroll(side / m, (i) => `let a_${i} = ${a.fragment(`square.x + ${i * m}`)};`)}
-              ${unroll(side / n, (j) => `let b_${j} = ${b.fragment(`square.y + ${j * n}`)};`)}
-              ${eachFragment((i, j) => `sum_${i}_${j} = subgroupMatrixMultiplyAccumulate(a_${i}, b_${j}, sum_${i}_${j});`)}
-            }
-          }
-          // Everyone has read them before the next ones overwrite them.
-          workgroupBarrier();
         }
+        let factors = ${scaled ? "vec2f(twoTo(-shift / 2), twoTo(shift / 2 - shift))" : "vec2f(1)"};
         for (var fragment = 0u; fragment < ${(side / m) * (side / n)}; fragment++) {
-          if (isTeam) {
+          if (hasSquare) {
             switch fragment {
               ${eachFragment(storeFragment)}
               default: {}
             }
           }
-          saveSums(lane, vec2u(fragment / ${side / n} * ${m}, fragment % ${side / n} * ${n}));
+          saveSums(thread, vec2u(fragment / ${side / n} * ${m}, fragment % ${side / n} * ${n}), factors);
         }
       }`,
   };

@@ -1,10 +1,10 @@
-// Matmul in tiles of 4 x 4 blocks. A matmul is limited by loads, not by arithmetic, so each method is a way to use
+// Matmul in tiles of 4 x 4 blocks, without workgroup memory, as suits a CPU.
+// A matmul is limited by loads, not by arithmetic, so each method is a way to use
 // every loaded number more often:
 //   registers  each lane keeps a tile of C in registers, and loads its own blocks of A and B;
-//   workgroup  the lanes load a slice of A and of B together into workgroup memory, and all read from there;
 //   subgroup   the lanes share their rows: each loads a block or two of A, and broadcasts them to its neighbours.
 //              Where C is thin they stand below one another, and share B.
-// All of them add the same products in the same order, so the choice does not change the result.
+// Both add the same products in the same order, so the choice does not change the result.
 
 import { broadcastBlock } from "./blocks.ts";
 import type { Method } from "./matmul-frame.ts";
@@ -19,10 +19,6 @@ interface Tiling {
 
 export const TILINGS: Record<string, Tiling> = {
   "registers-8x8": { method: "registers", lanes: [8, 8], blocks: [2, 2] },
-  "workgroup-64x64": { method: "workgroup", lanes: [16, 16], blocks: [1, 1] },
-  "workgroup-128x128": { method: "workgroup", lanes: [16, 16], blocks: [2, 2] },
-  "workgroup-64x16": { method: "workgroup", lanes: [16, 4], blocks: [1, 1] },
-  "workgroup-16x64": { method: "workgroup", lanes: [4, 16], blocks: [1, 1] },
   "subgroup-16x8": { method: "subgroup", lanes: [1, 16], blocks: [4, 2] },
   "subgroup-32x8": { method: "subgroup", lanes: [1, 16], blocks: [8, 2] },
   "subgroup-32x16": { method: "subgroup", lanes: [1, 4], blocks: [8, 4] },
@@ -34,62 +30,14 @@ export function subgroupFor({ method, lanes, blocks }: Tiling): number {
   return method === "subgroup" ? Math.min(blocks[lanes.indexOf(1)], ...lanes.filter((count) => count > 1)) : 0;
 }
 
-/** Blocks of k that the workgroup variant holds at a time. With 128 x 128 tiles they fill the default 16 KiB. */
-const SLICE = 4;
-
 /** Each method fills `sum_i_j`, the block of C at `row(i)` and `column(j)`. */
 const METHODS = {
-  registers: (tiling: Tiling) => ({
-    shared: "",
-    loop: wgsl`
+  registers: (tiling: Tiling) => wgsl`
       for (var k = first; k < end; k += 4) {
         ${unroll(tiling.blocks[0], (i) => `let a_${i} = blockOfA(row(${i}), k);`)}
         ${unroll(tiling.blocks[1], (j) => `let b_${j} = blockOfB(k, column(${j}));`)}
         ${eachBlock(tiling, accumulate)}
       }`,
-  }),
-
-  workgroup: (tiling: Tiling) => {
-    const { lanes, blocks } = tiling;
-    const [rows, columns] = [lanes[0] * blocks[0], lanes[1] * blocks[1]];
-    return {
-      // Neighbouring lanes read neighbouring vectors, so no two of them wait for the same bank of workgroup memory.
-      shared: wgsl`
-        var<workgroup> sliceOfA: array<array<vec4f, ${rows}>, ${SLICE * 4}>;
-        var<workgroup> sliceOfB: array<array<vec4f, ${columns}>, ${SLICE * 4}>;
-
-        fn sharedA(depth: u32, at: u32) -> Block {
-          return Block(${unroll(4, (r) => `sliceOfA[4 * depth + ${r}][at],`)});
-        }
-
-        fn sharedB(depth: u32, at: u32) -> Block {
-          return Block(${unroll(4, (r) => `sliceOfB[4 * depth + ${r}][at],`)});
-        }`,
-      loop: wgsl`
-        for (var k = first; k < end; k += ${SLICE * 4}) {
-          for (var job = lane; job < ${(rows + columns) * SLICE}; job += ${lanes[0] * lanes[1]}) {
-            let depth = job % ${SLICE};
-            let at = job / ${SLICE};
-            if (at < ${rows}) {
-              let block = blockOfA(corner.x + 4 * at, k + 4 * depth);
-              ${unroll(4, (r) => `sliceOfA[4 * depth + ${r}][at] = block[${r}];`)}
-            } else {
-              let block = blockOfB(k + 4 * depth, corner.y + 4 * (at - ${rows}));
-              ${unroll(4, (r) => `sliceOfB[4 * depth + ${r}][at - ${rows}] = block[${r}];`)}
-            }
-          }
-          // Both slices are whole before anyone reads them.
-          workgroupBarrier();
-          for (var depth = 0u; depth < min(${SLICE}, (end - k + 3) / 4); depth++) {
-            ${unroll(blocks[0], (i) => `let a_${i} = sharedA(depth, place.x + ${i * lanes[0]});`)}
-            ${unroll(blocks[1], (j) => `let b_${j} = sharedB(depth, place.y + ${j * lanes[1]});`)}
-            ${eachBlock(tiling, accumulate)}
-          }
-          // Everyone has read them before the next ones overwrite them.
-          workgroupBarrier();
-        }`,
-    };
-  },
 
   subgroup: (tiling: Tiling) => {
     const a = { side: "a", count: tiling.blocks[0], load: (i: string) => `blockOfA(row(${i}), k)` };
@@ -99,15 +47,12 @@ const METHODS = {
     const useShared = (at: number): string => `
       let ${shared.side}_${at} = ${broadcastBlock(`held_${Math.floor(at / holders)}`, at % holders)};
       ${unroll(own.count, (other) => (shared === a ? accumulate(at, other) : accumulate(other, at)))}`;
-    return {
-      shared: "",
-      loop: wgsl`
+    return wgsl`
         for (var k = first; k < end; k += 4) {
           ${unroll(shared.count / holders, (h) => `let held_${h} = ${shared.load(`${h * holders} + subgroupLane % ${holders}`)};`)}
           ${unroll(own.count, (at) => `let ${own.side}_${at} = ${own.load(`${at}`)};`)}
           ${unroll(shared.count, useShared)}
-        }`,
-    };
+        }`;
   },
 };
 
@@ -121,14 +66,11 @@ function eachBlock({ blocks }: Tiling, line: (i: number, j: number) => string): 
 
 export function tiledMethod(tiling: Tiling): Method {
   const { method, lanes, blocks } = tiling;
-  const { shared, loop } = METHODS[method](tiling);
   return {
     tile: [4 * lanes[0] * blocks[0], 4 * lanes[1] * blocks[1]],
     lanes: lanes[0] * lanes[1],
     subgroups: method === "subgroup",
     code: wgsl`
-      ${shared}
-
       var<private> place: vec2u; // this lane's row and column among the lanes
 
       fn row(i: u32) -> u32 {
@@ -142,7 +84,7 @@ export function tiledMethod(tiling: Tiling): Method {
       fn tile(lane: u32, first: u32, end: u32) {
         place = vec2u(lane / ${lanes[1]}, lane % ${lanes[1]});
         ${eachBlock(tiling, (i, j) => `var sum_${i}_${j} = Block();`)}
-        ${loop}
+        ${METHODS[method](tiling)}
         ${eachBlock(tiling, (i, j) => `save_c(matrixC, row(${i}), column(${j}), sum_${i}_${j});`)}
       }`,
   };

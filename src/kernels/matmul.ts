@@ -1,6 +1,6 @@
 // C = A B, for any transpose of A and B: which variants an adapter is offered, and how they are timed. The methods are
-// in `matmul-tiles.ts`, `matmul-panel.ts`, `matmul-matrices.ts` and `matmul-vector.ts`, and what they share is in
-// `matmul-frame.ts`.
+// in the files beside this one: `matmul-workgroup.ts` and `matmul-matrices.ts` for a GPU, `matmul-tiles.ts` and
+// `matmul-panel.ts` for a CPU, and `matmul-vector.ts` for decoding. What they share is in `matmul-frame.ts`.
 
 import type { Capabilities } from "../gpu/device.ts";
 import type { Kernel, Shader } from "../gpu/kernel.ts";
@@ -11,6 +11,7 @@ import { matrixMethod, matrixVariants } from "./matmul-matrices.ts";
 import { panelMethod } from "./matmul-panel.ts";
 import { subgroupFor, TILINGS, tiledMethod } from "./matmul-tiles.ts";
 import { MOST_ROWS, vectorMethod } from "./matmul-vector.ts";
+import { WORKGROUP_TILINGS, workgroupMethod } from "./matmul-workgroup.ts";
 
 /** The widths up to this are thin, as LoRA's are. */
 const THIN = 64;
@@ -25,7 +26,10 @@ function shaderOf(shape: MatmulShape, variant: string): Shader {
   const [name, split] = variant.split(" ");
   if (name.startsWith("vector")) return productShader(shape, vectorMethod(shape, name));
   if (name === "panel") return productShader(shape, panelMethod(shape));
-  const method = name.startsWith("matrix") ? matrixMethod(shape, name) : tiledMethod(TILINGS[name]);
+  if (name in TILINGS) return productShader(shape, tiledMethod(TILINGS[name]));
+  const method = name.startsWith("matrix")
+    ? matrixMethod(shape, name)
+    : workgroupMethod(WORKGROUP_TILINGS[name], shape);
   return productShader(shape, method, split !== undefined);
 }
 
@@ -41,24 +45,26 @@ function cpuVariants([height, width]: Sides, capabilities: Capabilities, isWide 
   const thin = width <= THIN ? ["subgroup-8x16"] : height <= 16 ? ["subgroup-16x8"] : [];
   // lavapipe has eight lanes and cheap loads from one address. SwiftShader has four, and every load is costly.
   const wide = !isWide ? [] : capabilities.minSubgroup >= 8 ? ["panel"] : runnable(["subgroup-32x16"], capabilities);
-  const names = new Set([...thin, "subgroup-32x8", "subgroup-16x8", "registers-8x8", "workgroup-64x64"]);
-  return [...wide, ...runnable([...names], capabilities)];
+  const names = new Set([...thin, "subgroup-32x8", "subgroup-16x8", "registers-8x8"]);
+  return [...wide, ...runnable([...names], capabilities), "workgroup-64x64"];
 }
 
 function gpuVariants([height, width]: Sides, capabilities: Capabilities, typeA: NumberType): string[] {
-  // A unit that takes f16 would round anything else, which only a run in f16 has asked for.
-  const inputs = typeA === "f16" ? (["f16", "f32"] as const) : (["f32"] as const);
-  const matrices = inputs.flatMap((input) => matrixVariants(capabilities, input));
+  // Tensor cores that take f16 would round f32, which no run has asked for. bf16 and fp8 lose nothing if they are scaled.
+  const inF16 = typeA === "f32" ? [] : matrixVariants(capabilities, "f16", typeA !== "f16");
+  const matrices = [...inF16, ...matrixVariants(capabilities, "f32")];
   const side = Math.min(height, width);
   const thin = side === width ? "workgroup-64x16" : "workgroup-16x64";
   // Matrix units are an experimental feature, so they are never the default: they run only once the tuner has checked them.
   const square = ["workgroup-64x64", ...matrices];
-  const staged = side <= 16 ? [thin, ...square] : [...square, side <= THIN ? thin : "workgroup-128x128"];
+  // The larger tile does twice the arithmetic for each load, but only a large C has enough of them to fill a GPU.
+  const wide = side > 512 ? ["workgroup-128x128", ...square] : [...square, "workgroup-128x128"];
+  const staged = side <= 16 ? [thin, ...square] : side <= THIN ? [...square, thin] : wide;
   const others = runnable(["registers-8x8", "subgroup-16x8", "subgroup-32x8"], capabilities);
-  // Many tokens and a wide C give enough tiles. A thin C never does, and for a weight's gradient the timing decides.
+  // Many tokens and a wide C give enough tiles. A thin C never does, nor does a weight's gradient in large tiles.
   if (height === Infinity && width > THIN) return [...staged, ...others];
   const split = staged.map((name) => `${name} split`);
-  return side <= THIN ? [...split, staged[0], ...others] : [staged[0], ...split, ...others];
+  return side <= THIN || side > 512 ? [...split, staged[0], ...others] : [staged[0], ...split, ...others];
 }
 
 function formOf({ transposeA, transposeB }: MatmulShape): string {

@@ -1,7 +1,22 @@
 // Attention's shaders grow with the head width and are slow to compile, so wide heads run on one adapter only.
 
+import { expect, test } from "vitest";
+import { faultOf } from "../../src/gpu/known-answer.ts";
+import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../src/kernels/attention.ts";
 import { causal, checkAttention } from "../support/check-attention.ts";
+import { fullDevice } from "../support/devices.ts";
 import { from } from "../support/tiers.ts";
 
 checkAttention("a head of one and a half tiles", [37, 37, 2, 1, 48], causal);
 if (from("full")) checkAttention("the widest head", [35, 35, 2, 1, 256], causal);
+
+// A head of 72 takes several pieces in each of the GPU's products, and the last of them is short.
+test.for(from("full") ? ["workgroup", "workgroup-staged1"] : ["workgroup-staged1"])(
+  "%s on a head of several pieces",
+  async (variant) => {
+    for (const pass of [attentionForward, attentionQueryBackward, attentionKeyBackward]) {
+      const kernel = pass({ queries: 1, keys: 1, heads: 1, kvHeads: 1, width: 72, scale: 1 });
+      expect(await faultOf(await fullDevice(), kernel, variant), kernel.name).toBeUndefined();
+    }
+  },
+);

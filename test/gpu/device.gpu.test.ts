@@ -1,9 +1,14 @@
 import { describe, expect, test, vi } from "vitest";
+import { Compiler } from "../../src/autograd/compile.ts";
+import { uploaded } from "../../src/autograd/create.ts";
+import { attention } from "../../src/autograd/ops/attention.ts";
 import { product } from "../../src/autograd/ops/matmul.ts";
 import { launch } from "../../src/autograd/tensor.ts";
-import { SUBMIT_WORK } from "../../src/gpu/plan.ts";
+import { BASELINE, Device } from "../../src/gpu/device.ts";
+import { submitWork } from "../../src/gpu/submits.ts";
 import { TRANSFER_SIZE } from "../../src/gpu/transfer.ts";
 import { compile, GpuError, parameter, type Tensor, tensor } from "../../src/index.ts";
+import { encodeMask, maskSize } from "../../src/kernels/attention-mask.ts";
 import { matmulKernel } from "../../src/kernels/matmul.ts";
 import { eachItem } from "../../src/kernels/template.ts";
 import { runInChild } from "../support/child-process.ts";
@@ -67,15 +72,60 @@ describe("no failure reads back as zeros", () => {
   });
 });
 
-test("a launch above the work budget is cut into submits, with the same result", async () => {
+test("a launch is cut into submits by the GPU's speed, with the same result however it is cut", async () => {
   const device = await freshDevice();
   const [a, b] = [0, 1].map((seed) => tensor(device, noise(6 * 64, seed), [6, 8, 8]));
   const kernel = matmulKernel({ batch: 6, m: 8, n: 8, k: 8, transposeA: false, transposeB: false });
-  const heavy = { ...kernel, shader: (variant: string) => ({ ...kernel.shader(variant), work: 3 * SUBMIT_WORK }) };
+  const heavy = {
+    ...kernel,
+    shader: (variant: string) => ({ ...kernel.shader(variant), work: () => 3 * submitWork(1e12) }),
+  };
+  const expected = await product(a, b, "NN").read();
+  const step = compile((x: Tensor) => launch(heavy, [x, b], a.shape));
   const submit = vi.spyOn(device.raw.queue, "submit");
-  const cut = await compile(() => launch(heavy, [a, b], a.shape))();
-  expect(submit).toHaveBeenCalledTimes(3);
-  expect(await cut.read()).toEqual(await product(a, b, "NN").read());
+  for (const [peakFlops, submits] of [
+    [1e12, 3],
+    [1e14, 1],
+    [1e11, 6],
+    [2e12, 2],
+  ]) {
+    device.peakFlops = peakFlops;
+    await step(tensor(device, new Float32Array(a.size).fill(Number.NaN), a.shape));
+    submit.mockClear();
+    const cut = await step(a);
+    expect(submit).toHaveBeenCalledTimes(submits);
+    expect(await cut.read()).toEqual(expected);
+  }
+});
+
+test("the GPU's speed is measured once a program is too large for a slow laptop's submit", async () => {
+  const device = await freshDevice();
+  const x = tensor(device, [1, 2, 3, 4], [2, 2]);
+  const kernel = matmulKernel({ batch: 1, m: 2, n: 2, k: 2, transposeA: false, transposeB: false });
+  const withWork = (work: number) =>
+    launch(
+      { ...kernel, shader: (variant) => ({ ...kernel.shader(variant), work: () => work }) },
+      [x, x],
+      x.shape,
+    ).read();
+  await withWork(0.9 * submitWork());
+  expect(device.peakFlops).toBeUndefined();
+  expect([...(await withWork(1.1 * submitWork()))]).toEqual([7, 10, 15, 22]);
+  expect(device.lend().peakFlops).toBeGreaterThan(0);
+});
+
+test("attention's work follows the mask of each run, also at 32K keys", () => {
+  const [device, tokens] = [new Device("a slow laptop", BASELINE), 2 ** 15];
+  const [q, k, v] = [0, 1, 2].map(() => parameter(device, new Float32Array(tokens * 64), [tokens, 1, 64]));
+  const mask = uploaded(device, new Uint32Array(maskSize(tokens, tokens)), [maskSize(tokens, tokens)]);
+  const { program } = new Compiler(() => attention(q, k, v, mask)).build([]);
+  function submitsWithRowsOf(length: number): number {
+    Object.assign(mask.region.storage, { data: encodeMask(tokens, tokens, (at) => [at - (at % length), at + 1]) });
+    return program.submits().length;
+  }
+  // The last queries see every key, and no slice of them may take longer than a submit should.
+  expect(submitsWithRowsOf(tokens)).toBeGreaterThanOrEqual((4 * 64 * tokens ** 2) / submitWork());
+  expect(submitsWithRowsOf(512)).toBe(1);
 });
 
 test("values survive a trip in several pieces, also from shared memory", async () => {

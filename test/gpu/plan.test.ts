@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { BASELINE } from "../../src/gpu/device.ts";
-import { type Launch, planLaunches, SUBMIT_WORK, sharedSlots } from "../../src/gpu/plan.ts";
+import { type Launch, planLaunches, sharedSlots } from "../../src/gpu/plan.ts";
 import type { Region } from "../../src/gpu/storage.ts";
+import { inSubmits, submitWork } from "../../src/gpu/submits.ts";
 
 const transient = (size: number): Region => ({ storage: { kind: "transient", size }, offset: 0, size });
 const uploaded = (size: number): Region => ({
@@ -12,7 +13,7 @@ const uploaded = (size: number): Region => ({
 });
 
 function launch(reads: Region[], writes: Region[], groups = 1, work = 0): Launch {
-  const shader = { reads: {}, writes: {}, lanes: 1, groups, work, code: "" };
+  const shader = { reads: {}, writes: {}, lanes: 1, groups, work: () => work, code: "" };
   return { kernel: { name: "probe", shader: () => shader }, shader, reads, writes };
 }
 
@@ -53,25 +54,31 @@ test("a chain needs two slots, and programs share theirs", () => {
   expect(sharedSlots(plans)).toEqual([30, 8]);
 });
 
-test("dispatches cover each group once, within the limits on groups and work", () => {
+test("submits cover each group once, in order, within the limits on groups and work", () => {
+  const launches = fc.array(
+    fc.record({ groups: fc.integer({ min: 1, max: 300 }), submits: fc.double({ min: 0, max: 9, noNaN: true }) }),
+    { minLength: 1 },
+  );
   fc.assert(
-    fc.property(
-      fc.integer({ min: 1, max: 300 }),
-      fc.integer({ min: 1, max: 20 }),
-      fc.nat(50),
-      (groups, maxGroups, submits) => {
-        const work = submits * SUBMIT_WORK;
-        let next = 0;
-        for (const dispatch of planLaunches([launch([], [transient(1)], groups, work)], { ...BASELINE, maxGroups })
-          .dispatches) {
-          expect(dispatch.firstGroup).toBe(next);
-          expect(dispatch.groups).toBeLessThanOrEqual(maxGroups);
-          expect(((dispatch.groups - 1) * work) / groups).toBeLessThanOrEqual(SUBMIT_WORK);
-          next += dispatch.groups;
-        }
-        expect(next).toBe(groups);
-      },
-    ),
+    fc.property(launches, fc.integer({ min: 1, max: 200 }), fc.constantFrom(3e11, 5e13), (sizes, maxGroups, peak) => {
+      const all = sizes.map(({ groups, submits }) => launch([], [transient(1)], groups, submits * submitWork(peak)));
+      const { dispatches } = planLaunches(all, { ...BASELINE, maxGroups });
+      const submits = inSubmits(dispatches, 0, dispatches.length, peak);
+      const groups = submits
+        .flat()
+        .flatMap(({ launch, firstGroup, groups }) =>
+          Array.from({ length: groups }, (_, i) => `${all.indexOf(launch)} ${firstGroup + i}`),
+        );
+      expect(groups).toEqual(sizes.flatMap(({ groups }, at) => Array.from({ length: groups }, (_, i) => `${at} ${i}`)));
+      for (const slices of submits) {
+        expect(new Set(slices.map(({ index }) => index)).size).toBe(slices.length);
+        expect(Math.max(...slices.map(({ groups }) => groups))).toBeLessThanOrEqual(maxGroups);
+        const work = slices.map(
+          ({ launch: { shader }, groups }) => ((groups - 1) * (shader.work?.() ?? 0)) / shader.groups,
+        );
+        expect(work.reduce((a, b) => a + b)).toBeLessThanOrEqual(submitWork(peak));
+      }
+    }),
   );
 });
 

@@ -68,9 +68,10 @@ async function check(variant: string, shape: MatmulShape, options: Case = {}): P
     isTurned
       ? ref.transpose({ shape: [batch, columns, rows], data: Float64Array.from(data) })
       : { shape: [batch, rows, columns], data: Float64Array.from(data) };
-  const rounded = variant.includes("f16")
-    ? decode(new Uint32Array(encode(b, "f16").buffer), "f16").slice(0, b.length)
-    : b;
+  const rounded =
+    variant.includes("f16") && !variant.includes("scaled")
+      ? decode(new Uint32Array(encode(b, "f16").buffer), "f16").slice(0, b.length)
+      : b;
   const { data } = ref.matmul(matrix(a, m, k, transposeA), matrix(rounded, k, n, transposeB));
   const addends = addendsOf(epilogue).map((kind, at) => ref.noise(kind === "bias" ? n : data.length, 3 + at));
   const before = epilogue === "accumulate" ? ref.noise(data.length, 9) : new Float32Array(data.length).fill(Number.NaN);
@@ -82,10 +83,10 @@ async function check(variant: string, shape: MatmulShape, options: Case = {}): P
   return dispatches;
 }
 
-describe.for(["workgroup-128x128", "workgroup-64x16", "workgroup-16x64"])("%s", (variant) => {
+describe.for(["workgroup-128x128", "workgroup-64x64", "workgroup-64x16", "workgroup-16x64"])("%s", (variant) => {
   test.for(FORMS)("%s", async (form) => {
-    await check(variant, shapeOf(form, [1, 132, 20, 136]));
-    await check(variant, shapeOf(form, [2, 131, 19, 133]));
+    await check(variant, shapeOf(form, [1, 132, 68, 136]));
+    await check(variant, shapeOf(form, [2, 131, 67, 133]));
   });
 });
 
@@ -167,6 +168,64 @@ describe("matrix units", () => {
     });
   });
 
+  describe("bf16, scaled into f16", () => {
+    const variantOf = async (skip: (why: string) => never) => {
+      const [variant] = matrixVariants((await fullDevice()).capabilities, "f16", true).slice(-1);
+      return variant ? small(variant) : skip("The adapter has no tensor cores that take f16.");
+    };
+
+    test("agrees with float64, with ragged edges, epilogues and split-K", async ({ skip }) => {
+      const variant = await variantOf(skip);
+      await check(variant, shapeOf("NT", [2, 36, 76, 40]), { reads: ["bf16", "bf16"] });
+      await check(variant, shapeOf("NN", [2, 35, 37, 33]), { reads: ["bf16", "bf16"], epilogue: ["add"] });
+      await check(`${variant} split`, shapeOf("TN", [1, 12, 300, 20]), {
+        reads: ["bf16", "f16"],
+        epilogue: "accumulate",
+      });
+    });
+
+    // The size of A's and of B's numbers, by their place in k and their row.
+    test.for<[string, (k: number, row: number) => number, (k: number) => number]>([
+      ["activations of 1e6 and gradients of 1e-9", () => 1e6, () => 1e-9],
+      ["both ends of bf16's range", () => 1e37, () => 1e-30],
+      ["a tiny product", () => 1e-15, () => 1e-15],
+      ["numbers that grow along k", (k) => 1.1 ** k, (k) => 1e-9 * 1.02 ** k],
+      ["zeros at first", (k) => (k < 40 ? 0 : 1e6), () => 1],
+      ["rows a million times apart", (_, row) => (row % 2 ? 1e-3 : 1e3), () => 1],
+    ])("keeps %s", async ([, sizeOfA, sizeOfB], { skip }) => {
+      const [m, k, n] = [8, 132, 12];
+      const [a, b] = [sizeOfA, sizeOfB].map((size, at) => {
+        const values = ref.noise((at ? n : m) * k, at).map((x, i) => x * size(i % k, Math.floor(i / k)));
+        return decode(encode(values, "bf16") as Uint32Array, "bf16");
+      });
+      const kernel = {
+        ...matmulKernel(shapeOf("NT", [1, m, k, n])),
+        types: { reads: ["bf16", "bf16"] as NumberType[] },
+      };
+      const { values } = await launch(
+        kernel,
+        await variantOf(skip),
+        [a, b],
+        new Float32Array(m * n).fill(Number.NaN),
+        "write",
+      );
+      for (const [at, value] of values.entries()) {
+        const terms = Array.from({ length: k }, (_, i) => a[Math.floor(at / n) * k + i] * b[(at % n) * k + i]);
+        expect(Math.abs(value - ref.total(terms)) / Math.hypot(...terms), `element ${at}`).toBeLessThan(2e-5);
+      }
+    });
+
+    test.for([Infinity, Number.NaN])("does not hide %s", async (bad, { skip }) => {
+      const kernel = {
+        ...matmulKernel(shapeOf("NT", [1, 1, 4, 4])),
+        types: { reads: ["bf16", "bf16"] as NumberType[] },
+      };
+      const inputs = [Float32Array.of(1, bad, 1, 1), new Float32Array(16).fill(1)];
+      const { values } = await launch(kernel, await variantOf(skip), inputs, new Float32Array(4), "write");
+      expect(values.filter(Number.isFinite)).toHaveLength(0);
+    });
+  });
+
   test("subgroups may be smaller than the largest that the adapter names", async ({ skip }) => {
     const [variant] = (await offered(skip, { maxSubgroup: 128 })).map(small);
     await check(variant, shapeOf("NT", [1, 68, 44, 72]), { reads });
@@ -204,14 +263,16 @@ describe("matrix units", () => {
         const variants = kernel.tuning?.(reads).variants(capabilities) ?? [];
         // The default runs unchecked where there is no tuning.
         expect(variants.findIndex((name) => name.startsWith("matrix"))).toBeGreaterThan(0);
-        expect(kernel.tuning?.(["bf16", "bf16"]).variants(capabilities).join()).not.toContain("f16");
-        for (const variant of variants.filter((name) => name.startsWith("matrix"))) {
+        expect(kernel.tuning?.(["f32", "f32"]).variants(capabilities).join()).not.toContain("f16");
+        const forBf16 = kernel.tuning?.(["bf16", "bf16"]).variants(capabilities) ?? [];
+        expect(forBf16.filter((name) => name.includes("f16") && !name.includes("scaled"))).toEqual([]);
+        for (const variant of new Set([...variants, ...forBf16].filter((name) => name.startsWith("matrix")))) {
           const shader = kernel.shader(variant);
           const { source: code } = assemble({ kernel, shader, epilogue: "write" });
           await device.guard(`in ${variant}`, (raw) => raw.createShaderModule({ code }));
-          const arrays = [...code.matchAll(/var<workgroup> \w+: array<f(\d+), (\d+)>/g)];
+          const arrays = [...code.matchAll(/var<workgroup> \w+: array<vec4<?f(16)?\w*>?, (\d+)>/g)];
           expect(arrays).toHaveLength(3);
-          expect(arrays.reduce((sum, [, bits, size]) => sum + (+bits / 8) * +size, 0)).toBeLessThanOrEqual(16_384);
+          expect(arrays.reduce((sum, [, bits, size]) => sum + (bits ? 8 : 16) * +size, 0)).toBeLessThanOrEqual(16_384);
           expect([shader.lanes <= 256, shader.lanes % capabilities.maxSubgroup]).toEqual([true, 0]);
         }
       }

@@ -2,7 +2,7 @@
 
 import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention.ts";
 import { attentionDecode, suitsDecoding } from "../../kernels/attention-decode.ts";
-import { maskSize, visiblePairs } from "../../kernels/attention-mask.ts";
+import { maskSize, reachOf } from "../../kernels/attention-mask.ts";
 import { notesLayout } from "../../kernels/attention-passes.ts";
 import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
@@ -30,8 +30,8 @@ export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale =
   checkShapes(mask.size === maskSize(queries, keys), "attention", "the mask must be made for these counts", q, k, mask);
 
   const { storage, offset } = mask.region;
-  const pairs = storage.kind === "upload" ? () => visiblePairs(storage.data.subarray(offset), queries) : undefined;
-  const shape = { queries, keys, heads, kvHeads, width, scale, pairs };
+  const reach = storage.kind === "upload" ? () => reachOf(storage.data.subarray(offset), queries) : undefined;
+  const shape = { queries, keys, heads, kvHeads, width, scale, reach };
   const needsBackward = isRecording() && [q, k, v].some((x) => x.needsGradient);
   if (!needsBackward && suitsDecoding(shape)) return launch(attentionDecode(shape), [q, k, v, mask], q.shape);
   const [o, notes] = launchMany(

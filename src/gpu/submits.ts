@@ -1,0 +1,113 @@
+// How a program's dispatches are divided among submits. A long submit freezes the screen, and after about 2 seconds the
+// driver's watchdog resets the GPU. A short one wastes a large GPU, since the slices of a launch write one buffer and so
+// run one after another. So submits are sized by the adapter's speed, which is measured.
+
+import type { Device } from "./device.ts";
+import { pipelineFor } from "./pipelines.ts";
+import type { Dispatch } from "./plan.ts";
+import { timePass } from "./profile.ts";
+
+const SUBMIT_SECONDS = 0.075;
+/** The share of an adapter's peak arithmetic that kernels are taken to reach. */
+const EFFICIENCY = 1 / 3;
+/** In FLOP/s. A slow laptop's is assumed until there is a program too large for one submit at that speed. */
+const [ASSUMED_PEAK, HIGHEST_PEAK] = [3e11, 1e14];
+/** Moving an element through memory takes about as long as this many operations. */
+const WORK_PER_ELEMENT = 32;
+
+/** Some of the workgroups of the plan's dispatch at `index`. */
+export interface Slice extends Dispatch {
+  readonly index: number;
+}
+
+function workPerGroup({ launch: { shader, reads, writes } }: Dispatch): number {
+  let moved = 0;
+  for (const regions of [reads, writes]) for (const { size } of regions) moved += size;
+  return Math.max(shader.work?.() ?? 0, moved * WORK_PER_ELEMENT) / shader.groups;
+}
+
+export function submitWork(peakFlops = ASSUMED_PEAK): number {
+  return SUBMIT_SECONDS * EFFICIENCY * peakFlops;
+}
+
+/** The submits for the dispatches from `first` to `end`. No submit has two slices of one dispatch. */
+export function inSubmits(dispatches: readonly Dispatch[], first: number, end: number, peakFlops?: number): Slice[][] {
+  const most = submitWork(peakFlops);
+  const submits: Slice[][] = [];
+  let room = 0;
+  for (let index = first; index < end; index++) {
+    const { launch, firstGroup, groups } = dispatches[index];
+    const each = workPerGroup(dispatches[index]);
+    const size = Math.ceil(groups / Math.ceil((groups * each) / most));
+    for (let done = 0; done < groups; done += size) {
+      const slice = { launch, index, firstGroup: firstGroup + done, groups: Math.min(size, groups - done) };
+      if (done > 0 || slice.groups * each > room) {
+        submits.push([]);
+        room = most;
+      }
+      submits[submits.length - 1].push(slice);
+      room -= slice.groups * each;
+    }
+  }
+  return submits;
+}
+
+/** Sets `device.peakFlops`, if it is unknown and would matter to these dispatches. */
+export async function measureIfNeeded(device: Device, dispatches: readonly Dispatch[]): Promise<void> {
+  if (device.peakFlops !== undefined) return;
+  const work = dispatches.reduce((sum, dispatch) => sum + dispatch.groups * workPerGroup(dispatch), 0);
+  if (work > submitWork()) device.peakFlops = await measurePeak(device);
+}
+
+const [THREADS, ROUNDS, PROBE_MS] = [256, 2048, 10];
+
+/** Sixteen independent chains of multiply-adds. They never reach zero, but no compiler can know that. */
+const PROBE = `@group(0) @binding(0) var<storage, read_write> result: vec4f;
+
+@compute @workgroup_size(${THREADS})
+fn main(@builtin(local_invocation_index) thread: u32) {
+  let x = vec4f(0.1, 0.2, 0.3, 0.4) + f32(thread) / 1024;
+  var sums = mat4x4f(x, 2 * x, 3 * x, 4 * x);
+  for (var round = 0u; round < ${ROUNDS}; round++) {
+    sums = mat4x4f(fma(sums[0], x, x), fma(sums[1], x, x), fma(sums[2], x, x), fma(sums[3], x, x));
+  }
+  let total = sums[0] + sums[1] + sums[2] + sums[3];
+  if (dot(total, total) == 0) {
+    result = total;
+  }
+}`;
+
+/** f32 operations a second. The probe grows until it takes a few milliseconds. Any disturbance makes the figure lower. */
+async function measurePeak(device: Device): Promise<number> {
+  const { pipeline, layout } = await pipelineFor(device, "speed probe", { source: PROBE, reads: 0, writes: 1 });
+  const [result, parameters] = [GPUBufferUsage.STORAGE, GPUBufferUsage.UNIFORM].map((usage) =>
+    device.createBuffer("speed probe", 16, usage),
+  );
+  try {
+    const entries = [result, parameters].map((buffer, binding) => ({ binding, resource: { buffer } }));
+    const bound = await device.guard("while measuring the GPU's speed", (raw) =>
+      raw.createBindGroup({ layout, entries }),
+    );
+    async function time(groups: number): Promise<number> {
+      await device.finish();
+      const start = performance.now();
+      await timePass(device, (pass) => {
+        pass.setPipeline(pipeline);
+        pass.setBindGroup(0, bound);
+        pass.dispatchWorkgroups(groups);
+      });
+      return performance.now() - start;
+    }
+    // Some drivers compile a shader only as it first runs.
+    await time(1);
+    for (let groups = 4; ; groups = Math.min(4 * groups, device.capabilities.maxGroups)) {
+      // A hiccup must not end the search, so a time that is long enough is taken twice.
+      const first = await time(groups);
+      const ms = first < PROBE_MS ? first : Math.min(first, await time(groups));
+      if (ms < PROBE_MS && groups < device.capabilities.maxGroups) continue;
+      return Math.min(HIGHEST_PEAK, (groups * THREADS * ROUNDS * 32) / (ms / 1000));
+    }
+  } finally {
+    for (const buffer of [result, parameters]) device.destroyBuffer(buffer);
+  }
+}
