@@ -129,6 +129,7 @@ function opening({
     }[unit],
     Adapter: adapter,
     "": software ? "This is a software adapter. It runs on the CPU, and is slow." : undefined,
+    "Tensor cores": start.tensorCores,
     Ranks: several ? `${ranks.length}, transport: ${transport}` : undefined,
     ...Object.fromEntries(places),
     ZeRO: several ? `stage ${zero}, which spreads ${SPREAD[zero]}` : undefined,

@@ -40,6 +40,8 @@ export type TrainEvent =
       model: string;
       adapter: string;
       software: boolean;
+      /** On a GPU: whether its tensor cores are in use and, if not, what would use them. */
+      tensorCores?: string;
       plan: RunPlan;
       /** Set if the task's input is not tokens. Whatever is called tokens then counts these. */
       unit?: "row" | "frame";

@@ -21,6 +21,7 @@ import { Run } from "./run.ts";
 import { FINAL_FOLDER, type RunRecord } from "./run-folder.ts";
 import { ranked } from "./selection.ts";
 import { selfTest } from "./self-test.ts";
+import { tensorCoreUse } from "./tensor-cores.ts";
 import { choicesOf, chooseVariants } from "./tuning.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
@@ -98,6 +99,7 @@ export async function* trainOn(
       model: kind.ownTask ?? config.model,
       adapter,
       software: capabilities.software,
+      tensorCores: tensorCoreUse(learner),
       plan,
       unit: job.unit,
     };
