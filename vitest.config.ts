@@ -70,27 +70,34 @@ export default defineConfig(({ mode }) => {
     };
   }
 
-  /** The kernels that a GPU takes by default. The other variants have run in "kernels" already. */
-  function withGpuKernels(name: string, parity: string[], env = {}): TestProjectInlineConfiguration {
+  const withBoundsChecks = ({ test }: TestProjectInlineConfiguration): TestProjectInlineConfiguration => ({
+    test: { ...test, setupFiles: tier === "quick" ? [] : ["test/support/bounds.ts"] },
+  });
+
+  /** The kernels that a GPU takes by default. Short of the full tier, the other variants are left to "kernels". */
+  function withGpuKernels(name: string, inCi: string[], env = {}): TestProjectInlineConfiguration {
+    const all = [KERNELS, "test/parity/{llama,families,trl,conformer,vision}.test.ts"];
+    const files = tier === "full" ? all : [...inCi, "test/parity/llama.test.ts"];
     const defaultsOnly = tier === "full" ? {} : { SHADERGRAD_TEST_TIER: "quick" };
-    const exclude = tier === "full" ? [] : ["test/kernels/matmul-variants.*"];
-    return project(name, [KERNELS, ...parity], exclude, { SHADERGRAD_KERNELS: "gpu", ...defaultsOnly, ...env });
+    return project(name, files, [], { SHADERGRAD_KERNELS: "gpu", ...defaultsOnly, ...env });
   }
 
-  const parity =
-    tier === "full" ? ["test/parity/{llama,families,trl,conformer,vision}.test.ts"] : ["test/parity/llama.test.ts"];
   const others = new Set(
     survey.adapters.flatMap(({ selector }) => (selector && selector !== best.selector ? selector : [])),
   );
   const projects = [
     project("unit", ["test/**/*.test.ts"], [GPU, PARITY]),
-    best && [project("kernels", [KERNELS], []), project("gpu", [GPU], [KERNELS, PARITY])],
+    best && [withBoundsChecks(project("kernels", [KERNELS], [])), project("gpu", [GPU], [KERNELS, PARITY])],
     tier !== "quick" && [
       project("parity", [PARITY], []),
-      best?.kind === "software" && withGpuKernels("gpu-kernels", parity),
-      // A subgroup of lavapipe's is as wide as its vectors.
+      best?.kind === "software" &&
+        withBoundsChecks(withGpuKernels("gpu-kernels", ["test/kernels/!(matmul-variants|tdt).gpu.test.ts"])),
+      // A subgroup of lavapipe's is as wide as its vectors. Shaders then take longer to compile.
       hasLavapipe &&
-        withGpuKernels("gpu-kernels-32", parity, { SHADERGRAD_ADAPTER: "lavapipe", LP_NATIVE_VECTOR_WIDTH: "1024" }),
+        withGpuKernels("gpu-kernels-32", ["test/kernels/{attention,attention-decode,layers,sample}.gpu.test.ts"], {
+          SHADERGRAD_ADAPTER: "lavapipe",
+          LP_NATIVE_VECTOR_WIDTH: "1024",
+        }),
     ],
     tier === "full" &&
       [...others].map((name) => project(`kernels-${name}`, [KERNELS], [], { SHADERGRAD_ADAPTER: name })),

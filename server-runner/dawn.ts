@@ -18,12 +18,20 @@ import {
   withEnvironment,
 } from "./vulkan.ts";
 
-const DAWN_FEATURES = [
-  // Dawn hides subgroup matrices, and f16 on NVIDIA cards, unless it is asked for them.
-  "enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia",
-  // It would round timestamps as a browser does, to more than most kernels take on a card.
-  "disable-dawn-features=timestamp_quantization",
-];
+/** Dawn hides subgroup matrices, and f16 on NVIDIA's GPUs, unless it is asked for them. */
+const ENABLED = ["allow_unsafe_apis", "vulkan_enable_f16_on_nvidia"];
+/** It would round timestamps as a browser does, to more than most kernels take on a GPU. */
+const DISABLED = ["timestamp_quantization"];
+
+let isRobust = true;
+
+/**
+ * For a process that will run only the built-in kernels, which the tests show to stay inside their tensors. A GPU that is
+ * started afterwards has WebGPU's robustness off: no index is clamped, no loop is counted, and vectors are loaded whole.
+ */
+export function trustKernels(): void {
+  isRobust = false;
+}
 
 /** The process crashes if an object from Dawn's `create()` is collected before its devices, so none ever is. */
 const instances: GPU[] = [];
@@ -76,7 +84,8 @@ async function chooseGpu(): Promise<GPU> {
   if (card) return startOnCard(await pinCard(card, devices));
 
   const onCpu = devices.find(({ kind }) => kind === "software")?.name ?? "(a software adapter)";
-  const trySystem = (): Promise<Attempt> => tryDawn(hidesAll(visible) ? { name: onCpu } : {});
+  const trySystem = (): Promise<Attempt> =>
+    tryDawn(hidesAll(visible) ? { name: onCpu } : {}, hidesAll(visible) || !mayHaveGpu(devices));
   const setting = driverSetting();
   const hidden = hidesAll(visible) ? `CUDA_VISIBLE_DEVICES=${visible} hides every card.` : undefined;
   if (setting) {
@@ -125,7 +134,7 @@ export function forcedAdapter(): SoftwareAdapter | undefined {
 export async function trySoftware(name: SoftwareAdapter): Promise<{ attempt?: Attempt; failures: string[] }> {
   const failures: string[] = [];
   for (const manifest of findManifests(name)) {
-    const attempt = await tryDawn({ environment: onlyDriver(manifest) });
+    const attempt = await tryDawn({ environment: onlyDriver(manifest) }, true);
     if (attempt.adapter) return { attempt, failures };
     const [cause] = attempt.complaint.replace(/^(Warning|Error): /, "").split("\n");
     failures.push(`The ${name} driver of ${manifest} cannot be used: ${cause || "WebGPU does not accept it."}`);
@@ -134,12 +143,14 @@ export async function trySoftware(name: SoftwareAdapter): Promise<{ attempt?: At
 }
 
 /** Starts an instance of Dawn. Given a name, it takes the first adapter whose name contains that. */
-export async function tryDawn({ name, environment = {} }: Partial<Pin> = {}): Promise<Attempt> {
+export async function tryDawn({ name, environment = {} }: Partial<Pin> = {}, isSoftware = false): Promise<Attempt> {
   const dawn = await importDawn();
   await loadLoader();
   const capture = await stderrCapture();
 
-  const gpu = dawn.create(name ? [...DAWN_FEATURES, `adapter=${name}`] : DAWN_FEATURES);
+  const enabled = isRobust || isSoftware ? ENABLED : [...ENABLED, "disable_robustness"];
+  const toggles = [`enable-dawn-features=${enabled}`, `disable-dawn-features=${DISABLED}`];
+  const gpu = dawn.create(name ? [...toggles, `adapter=${name}`] : toggles);
   instances.push(gpu);
 
   // Dawn does all of its searching, and its printing, before requestAdapter returns the promise.

@@ -3,7 +3,7 @@
 import { hostname } from "node:os";
 import { type Collective, type Host, locateRun, onAllRanks, Ranks, trainOn } from "../src/internal.ts";
 import { checkCards, claimCard } from "./cards/index.ts";
-import { driversPassedOver } from "./dawn.ts";
+import { driversPassedOver, trustKernels } from "./dawn.ts";
 import { nodeHost } from "./host.ts";
 import { noteProgress } from "./ranks/progress.ts";
 import { checkDisk, checkMemory } from "./room.ts";
@@ -31,6 +31,8 @@ export async function trainRank(
   const { collective, transport } = place;
   const options = trainerSettings(settings);
   const task = await new Ranks(collective).together(() => loadTask(settings));
+  // A user's task may bring its own WGSL.
+  if (!task) trustKernels();
   const base = nodeHost();
   // One rank takes its card as late as it can, so that bad input is found where there is no adapter.
   let taken = collective.size > 1 ? await takeCards(place, settings) : undefined;

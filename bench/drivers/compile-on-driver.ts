@@ -5,6 +5,7 @@ import { writeSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import koffi from "koffi";
 import { create, globals } from "webgpu";
+import { trustKernels } from "../../server-runner/dawn.ts";
 import { openDevice } from "../../server-runner/library.ts";
 import type { Module } from "../../src/gpu/kernel.ts";
 import { pipelineFor } from "../../src/gpu/pipelines.ts";
@@ -23,6 +24,7 @@ function browserGpu(): GPU {
   return create(["enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia"]);
 }
 
+trustKernels();
 const device = await openDevice(process.argv[2] === "browser" ? { gpu: browserGpu() } : {});
 report(device.capabilities);
 const modules: Module[] = JSON.parse(await text(process.stdin));

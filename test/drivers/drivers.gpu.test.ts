@@ -1,9 +1,11 @@
 // The kernels on the compilers of three real GPUs. Those drivers execute nothing.
 
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { copyFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { beforeAll, describe, expect, test } from "vitest";
+import type { Mix } from "../../bench/drivers/assembly.ts";
 import { capabilitiesOf, compileOn } from "../../bench/drivers/compile.ts";
 import { measure, productRows, type Row } from "../../bench/drivers/kernels.ts";
 import { DRIVER_NAMES, hasDrivers, nodeOn } from "../../bench/drivers/mesa.ts";
@@ -12,6 +14,7 @@ import { folderWithJob, JOB } from "../server-runner/long-run.ts";
 import { MAIN } from "../server-runner/runner-process.ts";
 import { freshDevice } from "../support/devices.ts";
 import { everyLaunch } from "../support/every-kernel.ts";
+import { from } from "../support/tiers.ts";
 
 describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
   let defaults: Row[];
@@ -48,6 +51,41 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
     expect([1, 4]).toContain(measured.mainLoop?.global);
     expect(measured.registers).toBeGreaterThanOrEqual(36);
     expect(measured.occupancy).toBeGreaterThan(8);
+  });
+
+  test.for([
+    ["amd", /^(matmul|attention.*bf16, workgroup)/],
+    ["apple", /^matmul|head 64/],
+    // NVIDIA's compiler takes long to print.
+    ["nvidia", from("full") ? /^(matmul|attention.*bf16, workgroup)/ : /^matmul NT, bf16|dK dV, head 256, bf16/],
+  ] as const)("on %s, %s do not spill", async ([driver, pattern]) => {
+    const rows = productRows(await capabilitiesOf(driver)).filter(({ name }) => pattern.test(name));
+    const measured = await measure(driver, rows, ["runner"]);
+    expect(measured.length).toBeGreaterThan(2);
+    expect(measured.filter(({ spills }) => spills > 0)).toEqual([]);
+  });
+
+  test("on Ampere, the f32 matmul's main loop is 80% FMA in the runner, and 70% in a browser", async () => {
+    const rows = productRows(await capabilitiesOf("nvidia")).filter(({ name }) => name.startsWith("matmul NT, f32"));
+    const [runner, browser] = (await measure("nvidia", rows, ["runner", "browser"])).map(
+      ({ mainLoop }) => mainLoop as Mix,
+    );
+    expect(runner.fma / runner.all).toBeGreaterThanOrEqual(0.8);
+    expect(browser.fma / browser.all).toBeGreaterThanOrEqual(0.7);
+  });
+
+  test("the runner turns robustness off for a built-in task, and leaves it on for a user's", () => {
+    const cwd = folderWithJob();
+    const { command, env } = nodeOn("amd");
+    const spy = fileURLToPath(new URL("print-toggles.mjs", import.meta.url));
+    const isRobust = (line: string): boolean => {
+      const args = [...command.slice(1), "--import", spy, MAIN, ...`${line} --max-steps 1`.split(" ")];
+      const { stdout } = spawnSync(command[0], args, { cwd, env, encoding: "utf8" });
+      expect(stdout).toContain("enable-dawn-features");
+      return !stdout.includes("disable_robustness");
+    };
+    copyFileSync(new URL("../../examples/own-task.mjs", import.meta.url), join(cwd, "task.mjs"));
+    expect([JOB, "run task.mjs"].map(isRobust)).toEqual([false, true]);
   });
 
   test("a training on one of them is refused, unless the self-test is off", () => {
