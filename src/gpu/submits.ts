@@ -52,11 +52,21 @@ export function inSubmits(dispatches: readonly Dispatch[], first: number, end: n
   return submits;
 }
 
-/** Sets `device.peakFlops`, if it is unknown and would matter to these dispatches. */
+/** Programs that are prepared together share one measurement, since two at once would slow each other. */
+const measurements = new WeakMap<GPUDevice, Promise<number>>();
+
+/**
+ * Sets `device.peakFlops`, if it is unknown and would matter to these dispatches. A software adapter is not measured: it
+ * has no watchdog, and its speed changes with the machine's other work.
+ */
 export async function measureIfNeeded(device: Device, dispatches: readonly Dispatch[]): Promise<void> {
-  if (device.peakFlops !== undefined) return;
+  if (device.peakFlops !== undefined || device.capabilities.software) return;
   const work = dispatches.reduce((sum, dispatch) => sum + dispatch.groups * workPerGroup(dispatch), 0);
-  if (work > submitWork()) device.peakFlops = await measurePeak(device);
+  if (work <= submitWork()) return;
+  const { raw } = device;
+  const measurement = measurements.get(raw) ?? measurePeak(device).finally(() => measurements.delete(raw));
+  measurements.set(raw, measurement);
+  device.peakFlops = await measurement;
 }
 
 const [THREADS, ROUNDS, PROBE_MS] = [256, 2048, 10];

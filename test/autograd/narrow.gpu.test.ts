@@ -15,6 +15,9 @@ import * as ref from "../support/reference.ts";
 import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn, SPECK } from "../trainers/fixtures.ts";
 
+// Some kernels run nowhere else, so their indices are checked here.
+if (from("ci")) await import("../support/bounds.ts");
+
 async function deviceIn(precision: Precision): Promise<Device> {
   const device = (await baselineDevice()).lend();
   onTestFinished(() => device.destroy());

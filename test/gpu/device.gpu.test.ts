@@ -99,7 +99,7 @@ test("a launch is cut into submits by the GPU's speed, with the same result howe
 });
 
 test("the GPU's speed is measured once a program is too large for a slow laptop's submit", async () => {
-  const device = await freshDevice();
+  const device = await freshDevice({ software: false });
   const x = tensor(device, [1, 2, 3, 4], [2, 2]);
   const kernel = matmulKernel({ batch: 1, m: 2, n: 2, k: 2, transposeA: false, transposeB: false });
   const withWork = (work: number) =>

@@ -6,8 +6,12 @@ import { Cache, generateIds, generateMany } from "../../src/models/generator.ts"
 import { generateText } from "../../src/trainers/language-model.ts";
 import { Model } from "../../src/trainers/model.ts";
 import { answerLogProbs, sampleAnswers } from "../../src/trainers/samples.ts";
+import { from } from "../support/tiers.ts";
 import { largestGap, SPECK, sharedDevice } from "../trainers/fixtures.ts";
 import { logitsOf } from "./logits.ts";
+
+// Some kernels run nowhere else, so their indices are checked here.
+if (from("ci")) await import("../support/bounds.ts");
 
 const device = await sharedDevice();
 const json = { ...SPECK, vocab_size: 50, initializer_range: 0.3, max_position_embeddings: 40 };
