@@ -25,17 +25,24 @@ const FROM_CI = [
   "test/package/tarball.*",
   "test/browser/{api,durability,images,pixels,speech}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
-  "test/playground/{preferences,toys}.gpu.*",
+  "test/playground/preferences.gpu.*",
   "test/server-runner/{cards,ranks}/*.gpu.*",
   "test/server-runner/ranks/{collectives,failures,launch}.*",
   "test/server-runner/{dawn,fine-tuning,hub-token,launched-rank,operations,room,run-command,run-zip}.gpu.*",
-  "test/server-runner/{same-losses,serve,speech,speed,survival}.gpu.*",
+  "test/server-runner/{same-losses,serve,speed,survival}.gpu.*",
   "test/trainers/{speech,speech-archive,vision}.gpu.*",
-  "test/trainers/{archive.gpu.*,speed/*}",
+  "test/trainers/{archive,quantize,scratch-step}.gpu.*",
+  "test/{bench,trainers/speed}/**",
+  "test/optim/*.gpu.*",
+  "test/package/format-1.gpu.*",
+  "test/{limits,formats/record-limits}.*",
   "test/server-runner/main.test.ts",
   "test/autograd/wide-heads.*",
   "test/kernels/matmul-variants.*",
 ];
+
+/** Long runs whose parts other tests cover. */
+const FROM_FULL = ["test/parity/{nemo,real-models}.*", "test/playground/toys.gpu.*", "test/server-runner/speech.gpu.*"];
 
 const root = fileURLToPath(new URL(".", import.meta.url));
 const survey: AdapterSurvey = JSON.parse(
@@ -53,7 +60,7 @@ export default defineConfig(({ mode }) => {
         name,
         root,
         include,
-        exclude: tier === "quick" ? [...exclude, ...FROM_CI] : exclude,
+        exclude: [...exclude, ...(tier === "quick" ? FROM_CI : []), ...(tier === "full" ? [] : FROM_FULL)],
         env: {
           SHADERGRAD_TEST_TIER: tier,
           // On lavapipe the tests' time goes to LLVM, which is three times as quick without its optimizer. Each worker

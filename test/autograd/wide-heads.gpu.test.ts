@@ -7,8 +7,10 @@ import { causal, checkAttention } from "../support/check-attention.ts";
 import { fullDevice } from "../support/devices.ts";
 import { from } from "../support/tiers.ts";
 
-checkAttention("a head of one and a half tiles", [37, 37, 2, 1, 48], causal);
-if (from("full")) checkAttention("the widest head", [35, 35, 2, 1, 256], causal);
+if (from("full")) {
+  checkAttention("a head of one and a half tiles", [37, 37, 2, 1, 48], causal);
+  checkAttention("the widest head", [35, 35, 2, 1, 256], causal);
+}
 
 // A head of 72 takes several pieces in each of the GPU's products, and the last of them is short.
 test.for(from("full") ? ["workgroup", "workgroup-staged1"] : ["workgroup-staged1"])(

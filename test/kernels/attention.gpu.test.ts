@@ -34,7 +34,7 @@ const CASES: [name: string, counts: number[], rangesOf: (query: number) => KeyRa
   ["many queries of few keys", [45, 5, 2, 2], () => [0, 5]],
 ];
 
-describe.for([6, 16])("head width %i", (width) => {
+describe.for(from("ci") ? [6, 16] : [16])("head width %i", (width) => {
   for (const [name, counts, rangesOf] of CASES) checkAttention(name, [...counts, width], rangesOf);
   checkAttention("scores that would overflow exp", [5, 40, 1, 1, width], () => [0, 40], { gain: 300, gradient: false });
 });
@@ -48,12 +48,12 @@ const hasNonFinite = (values: Float32Array) => !values.every(Number.isFinite);
 
 // A masked score has a weight of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.
 test.for([
-  ...offered(6, "f32")
+  ...offered(16, "f32")
     .slice(0, from("ci") ? undefined : 1)
     .map((variant) => ["f32", variant] as const),
   ...(onF16Units ? [["f16", onF16Units] as const] : []),
 ])("every pass skips masked tiles: %s, %s", async (choice) => {
-  const width = choice[0] === "f16" ? UNIT_WIDTH : 6;
+  const width = choice[0] === "f16" ? UNIT_WIDTH : 16;
   const sizes = [128, 128, 1, 1, width];
   // Rows 32 to 63 are a document of their own, which lies between the two ranges of the later queries.
   const rangesOf = (query: number): KeyRanges => {

@@ -14,6 +14,7 @@ import { matrixVariants } from "../../src/kernels/matmul-matrices.ts";
 import { expectClose } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
+import { from } from "../support/tiers.ts";
 
 const FORMS = ["NN", "NT", "TN", "TT"];
 
@@ -84,7 +85,8 @@ async function check(variant: string, shape: MatmulShape, options: Case = {}): P
 }
 
 describe.for(["workgroup-128x128", "workgroup-64x64", "workgroup-64x16", "workgroup-16x64"])("%s", (variant) => {
-  test.for(FORMS)("%s", async (form) => {
+  // Between them, these two have each operand both ways round.
+  test.for(from("full") ? FORMS : ["NT", "TN"])("%s", async (form) => {
     await check(variant, shapeOf(form, [1, 132, 68, 136]));
     await check(variant, shapeOf(form, [2, 131, 67, 133]));
   });

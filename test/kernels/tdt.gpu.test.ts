@@ -11,6 +11,7 @@ import { checkOp, expectClose, runPoisoned } from "../support/check-op.ts";
 import { baselineDevice, freshDevice, fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
 import { type Clip, labelsOf, mostLabels, type Transducer, tdt, tdtByPaths } from "../support/speech-losses.ts";
+import { from } from "../support/tiers.ts";
 
 const USUAL = { durations: [0, 1, 2, 3, 4], sigma: 0.02 };
 const TINY = [
@@ -148,7 +149,7 @@ test("the head and its gradients are used in one order, whatever the batch, as s
   expect(orders).toEqual(Array(3).fill([0, 1, 2, 3]));
 });
 
-test.for([
+test.runIf(from("ci")).for([
   ["f16", 8, 2e-3],
   ["fp8", 7, 2e-2],
 ] as const)("with %s, an LSTM and a joint of width %d in chunks stay near f32", async ([precision, width, bound]) => {

@@ -7,7 +7,6 @@ import { type Kernel, tuningOf } from "../../src/gpu/kernel.ts";
 import { type Device, nn } from "../../src/index.ts";
 import { Learner } from "../../src/trainers/learner.ts";
 import { planOn } from "../../src/trainers/plan.ts";
-import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn } from "../trainers/fixtures.ts";
 import { runOnRanks } from "../trainers/in-one-process.ts";
 import { jobOf } from "../trainers/own-fixture.ts";
@@ -15,7 +14,7 @@ import { onRanks } from "../trainers/uneven-jobs.ts";
 import { spoilStep, tensorsIn } from "./fixtures.ts";
 
 // Some kernels run nowhere else, so their indices are checked here.
-if (from("ci")) await import("../support/bounds.ts");
+await import("../support/bounds.ts");
 
 const MUON = { ...BASE, optimizer: "muon", maxSteps: 4 } as const;
 const STATE = "run/checkpoint-0000004/optimizer.safetensors";

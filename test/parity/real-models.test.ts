@@ -6,7 +6,6 @@ import { nodeHost } from "../../server-runner/host.ts";
 import { loadModel } from "../../server-runner/index.ts";
 import { fetchModel, type HubSettings } from "../../src/formats/hub.ts";
 import { Refused, Unreachable } from "../../src/formats/hub-http.ts";
-import { from } from "../support/tiers.ts";
 import { oracle } from "./oracle.ts";
 
 const ask = oracle("families_oracle.py");
@@ -14,7 +13,7 @@ const TOKENS = 12;
 
 vi.stubEnv("XDG_CACHE_HOME", fileURLToPath(new URL("../../.cache", import.meta.url)));
 
-test.runIf(from("full")).for([
+test.for([
   {
     name: "HuggingFaceTB/SmolLM2-135M-Instruct",
     prompt: [{ role: "user", content: "Why is the sky blue?" }],

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { writeTinyModel } from "../browser/tiny-model.ts";
 import { skipChromium } from "../support/chromium.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
+import { from } from "../support/tiers.ts";
 
 const tokensOf = async (page: Page): Promise<string> =>
   (await page.getByRole("radiogroup", { name: "Tokens" }).locator("label").allInnerTexts())
@@ -78,7 +79,7 @@ describe.skipIf(skipChromium)("looking inside", () => {
     expect(await page.getByText("graph_hash").innerText()).not.toBe(hash);
   });
 
-  test("a step's kernels are timed on a click", async () => {
+  test.runIf(from("full"))("a step's kernels are timed on a click", async () => {
     const page = await visit("#/inside/kernels");
     await click(page, "Time a step");
     await page.getByText(/Measured with/).waitFor();

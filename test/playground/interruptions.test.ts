@@ -7,6 +7,7 @@ import type { Page } from "playwright-core";
 import { describe, expect, test } from "vitest";
 import { skipChromium } from "../support/chromium.ts";
 import { click, usePlayground } from "../support/playground.ts";
+import { from } from "../support/tiers.ts";
 import { trainingCard, waitForStatus } from "./train-view.ts";
 
 const RUN = "#/train?model=nano&maxSteps=12&batchSize=2&saveEvery=3&valSplit=0&sampleEvery=0";
@@ -65,7 +66,7 @@ describe.skipIf(skipChromium)("a run in the Train view", () => {
     expect(await trainingCard(page).innerText()).toContain("12 of 12");
   });
 
-  test("keeps a second tab out, and after a reload goes on from its checkpoint", async () => {
+  test.runIf(from("full"))("keeps a second tab out, and after a reload goes on from its checkpoint", async () => {
     let stalled: Promise<unknown> | undefined;
     const page = await start((page) => {
       stalled = page
@@ -92,20 +93,26 @@ describe.skipIf(skipChromium)("a run in the Train view", () => {
     expect(await trainingCard(page).innerText()).toContain("The GPU was lost");
   });
 
-  test("with a full quota, goes on, offers the download, and keeps the old checkpoint", async () => {
-    const page = await visit();
-    // A checkpoint has 1.2 MB. Chromium remembers how much room there was, so the quota is set before any write.
-    const devtools = await page.context().newCDPSession(page);
-    await devtools.send("Storage.overrideQuotaForOrigin", { origin: new URL(site().url).origin, quotaSize: 1_900_000 });
-    await page.goto(site().url + RUN);
-    await click(page, "Start training");
-    expect(await finalWeights(page)).toBe(unbroken);
-    expect(await trainingCard(page).getByRole("alert").innerText()).toMatch(/storage is full.*Download the run/s);
+  test.runIf(from("full"))(
+    "with a full quota, goes on, offers the download, and keeps the old checkpoint",
+    async () => {
+      const page = await visit();
+      // A checkpoint has 1.2 MB. Chromium remembers how much room there was, so the quota is set before any write.
+      const devtools = await page.context().newCDPSession(page);
+      await devtools.send("Storage.overrideQuotaForOrigin", {
+        origin: new URL(site().url).origin,
+        quotaSize: 1_900_000,
+      });
+      await page.goto(site().url + RUN);
+      await click(page, "Start training");
+      expect(await finalWeights(page)).toBe(unbroken);
+      expect(await trainingCard(page).getByRole("alert").innerText()).toMatch(/storage is full.*Download the run/s);
 
-    const warning = page.waitForEvent("dialog").then((dialog) => dialog.accept().then(() => dialog.type()));
-    await page.reload();
-    expect(await warning).toBe("beforeunload");
-    await waitForStatus(page, "Paused");
-    expect(await trainingCard(page).innerText()).toContain("3 of 12");
-  });
+      const warning = page.waitForEvent("dialog").then((dialog) => dialog.accept().then(() => dialog.type()));
+      await page.reload();
+      expect(await warning).toBe("beforeunload");
+      await waitForStatus(page, "Paused");
+      expect(await trainingCard(page).innerText()).toContain("3 of 12");
+    },
+  );
 });

@@ -19,7 +19,7 @@ async function pairsOf(model: Model, pairing: Pairing): Promise<RulePair[]> {
 
 const mean = (values: number[]): number => values.reduce((sum, value) => sum + value) / values.length;
 
-test.each(from("full") ? [0, 1] : [0])(
+test.runIf(from("full")).each([0, 1])(
   "DPO makes the starter's fresh reviews kinder, and they stay reviews (seed %i)",
   async (seed) => {
     const host = await hostWithStarter();

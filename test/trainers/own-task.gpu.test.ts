@@ -8,6 +8,7 @@ import { openArchive, packRun, unpackRun } from "../../src/trainers/archive.ts";
 import type { Host } from "../../src/trainers/host.ts";
 import { loadWeightsOn } from "../../src/trainers/own/weights.ts";
 import { planOn } from "../../src/trainers/plan.ts";
+import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn, sharedDevice } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
 import { jobOf, Net, rowsOf, TASK } from "./own-fixture.ts";
@@ -59,32 +60,35 @@ test.each([2, 3].flatMap((ranks) => [0, 3].map((zero) => [ranks, zero])))(
   },
 );
 
-test.each([2, 3])("at stage %i, a rank whose batch broadcasts nothing keeps in step with the others", async (zero) => {
-  const model = (device: Device) =>
-    Object.assign(new nn.Module(), {
-      table: new nn.Embedding(device, 7, 8),
-      matrices: [8, 100, 200].map((width) => new nn.Linear(device, 8, width, { bias: false })),
-      biases: [8, 100, 200].map((width) => parameter(device, new Float32Array(width).fill(0.1))),
-    });
-  const loss = ({ table, matrices, biases }: ReturnType<typeof model>, { ids }: { ids: Tensor }) => {
-    const x = table.forward(ids);
-    const products = matrices.map((matrix) => matrix.forward(x));
-    return concat(
-      products.map((y, i) => y.add(biases[i])),
-      1,
-    )
-      .pow(2)
-      .mean(1)
-      .sum();
-  };
-  const lossesOn = async (ranks: number) => {
-    // The first row has one id, and the second has two.
-    const options = { batchSize: 2 / ranks, shuffle: false, maxSteps: 2, zero };
-    const job = jobOf({ model, loss, data: () => ({ train: rowsOf(2) }) }, options);
-    return (await runOnRanks(await memoryHost(), ranks, job)).column("loss");
-  };
-  expect(largestGap(await lossesOn(2), await lossesOn(1))).toBeLessThan(1e-4);
-});
+test.runIf(from("ci")).each([2, 3])(
+  "at stage %i, a rank whose batch broadcasts nothing keeps in step with the others",
+  async (zero) => {
+    const model = (device: Device) =>
+      Object.assign(new nn.Module(), {
+        table: new nn.Embedding(device, 7, 8),
+        matrices: [8, 100, 200].map((width) => new nn.Linear(device, 8, width, { bias: false })),
+        biases: [8, 100, 200].map((width) => parameter(device, new Float32Array(width).fill(0.1))),
+      });
+    const loss = ({ table, matrices, biases }: ReturnType<typeof model>, { ids }: { ids: Tensor }) => {
+      const x = table.forward(ids);
+      const products = matrices.map((matrix) => matrix.forward(x));
+      return concat(
+        products.map((y, i) => y.add(biases[i])),
+        1,
+      )
+        .pow(2)
+        .mean(1)
+        .sum();
+    };
+    const lossesOn = async (ranks: number) => {
+      // The first row has one id, and the second has two.
+      const options = { batchSize: 2 / ranks, shuffle: false, maxSteps: 2, zero };
+      const job = jobOf({ model, loss, data: () => ({ train: rowsOf(2) }) }, options);
+      return (await runOnRanks(await memoryHost(), ranks, job)).column("loss");
+    };
+    expect(largestGap(await lossesOn(2), await lossesOn(1))).toBeLessThan(1e-4);
+  },
+);
 
 test.each([0, 3])("at stage %i, all ranks start from the first one's random weights", async (zero) => {
   const host = await memoryHost();

@@ -40,7 +40,9 @@ const LAYOUTS = [[8, 0], [8, 3], ...[2, 3].flatMap((ranks) => [0, 1, 2, 3].map((
 
 describe.each(Object.keys(JOBS))("%s", (task) => {
   // Short of the whole matrix, the three tasks share out the layouts.
-  const layouts = LAYOUTS.filter((_, at) => from("full") || Object.keys(JOBS)[at % 3] === task);
+  const layouts = LAYOUTS.filter((_, at) => from("full") || Object.keys(JOBS)[at % 3] === task).filter(
+    ([ranks]) => ranks < 8 || from("ci"),
+  );
   test.each(layouts)("on %i ranks at stage %i gives the metrics and weights of one rank", async (ranks, zero) => {
     const host = await memoryHost();
     const { all, devices } = await runOnRanks(host, ranks, { ...onRanks(task, ranks), zero });

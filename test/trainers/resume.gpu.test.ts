@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { trainOn } from "../../src/trainers/train.ts";
+import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, memoryHost, metricsOf, runOn, TEXT } from "./fixtures.ts";
 
 // Five rows in steps of two make three steps an epoch, the last of them short.
@@ -58,7 +59,7 @@ test("a damaged checkpoint is skipped and named, and a cut line of metrics is dr
   await expectUnbroken(host);
 });
 
-test("a failure at any write or rename leaves a run that resumes to the same bytes", async () => {
+test.runIf(from("ci"))("a failure at any write or rename leaves a run that resumes to the same bytes", async () => {
   const job = { ...JOB, keepLast: 1 };
   for (let countdown = 1, failed = true; failed; countdown += 3) {
     const host = await memoryHost();

@@ -3,6 +3,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { readRunRecord } from "../../src/trainers/run-folder.ts";
 import { freshDevice } from "../support/devices.ts";
+import { from } from "../support/tiers.ts";
 import { BASE, largestGap, memoryHost, runOn } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
 
@@ -36,7 +37,8 @@ test.for<[kernel: string, fault: string, change: (code: string) => string, optio
     (code) => code.replace("vec4u(0x7c00)", "vec4u(0x7bff)"),
     { precision: "f16" },
   ],
-])("a wrong %s ends the run before its first step (%s)", async ([name, fault, change, options]) => {
+])("a wrong %s ends the run before its first step (%s)", async ([name, fault, change, options], { skip }) => {
+  skip(!from("ci") && /dQ|dK|cast/.test(name), "Its shaders are slow to compile.");
   const host = await hostWith(name, change);
   const error = await runOn(host, { ...JOB, ...options }).catch((error) => error);
   expect(error.name).toBe("GpuError");
@@ -81,15 +83,18 @@ test("every rank tests its own GPU, and all take the other variant, or all end",
   await expect(runOnRanks(sound, 2, { ...JOB, out: "refused" }, { hostOf })).rejects.toThrow(/rank 1.*"rope angles"/);
 });
 
-test.for(["f32", "f16"] as const)("in %s it compiles no shader that the run does not need", async (precision) => {
-  const counts: number[] = [];
-  for (const selfTest of [false, true]) {
-    const host = await hostWith();
-    await runOn(host, { ...JOB, precision, selfTest });
-    counts.push(host.modules.mock.calls.length);
-  }
-  expect(counts[1]).toBe(counts[0]);
-});
+test.for(from("ci") ? (["f32", "f16"] as const) : (["f32"] as const))(
+  "in %s it compiles no shader that the run does not need",
+  async (precision) => {
+    const counts: number[] = [];
+    for (const selfTest of [false, true]) {
+      const host = await hostWith();
+      await runOn(host, { ...JOB, precision, selfTest });
+      counts.push(host.modules.mock.calls.length);
+    }
+    expect(counts[1]).toBe(counts[0]);
+  },
+);
 
 test("selfTest: false trains all the same, and holds for that start alone", async () => {
   const host = await hostWith("rope angles", idle);

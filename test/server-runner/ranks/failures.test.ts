@@ -2,6 +2,7 @@ import { hostname } from "node:os";
 import { describe, expect, test } from "vitest";
 import { type Report, ticksIn } from "../../../server-runner/ranks/job.ts";
 import { Referee } from "../../../server-runner/ranks/referee.ts";
+import { from } from "../../support/tiers.ts";
 import { skipMpi, skipMpich, startJob, TRANSPORTS, userMpirun, WITH_MPICH } from "./jobs.ts";
 
 const stallTimeout = 3;
@@ -16,6 +17,9 @@ test("a rank that fails with a call under way is named, though that call fails t
 });
 
 describe.skipIf(process.platform === "win32").each(TRANSPORTS)("%s", (transport) => {
+  // The watchdog and the referee are the same under both transports.
+  const everyScene = transport === "local" || from("full");
+
   test("a killed rank ends the job, and no rank is left, not even a stopped one", async () => {
     const job = startJob({ scene: "steps", count: 3, transport });
     const pids = await job.running();
@@ -30,12 +34,12 @@ describe.skipIf(process.platform === "win32").each(TRANSPORTS)("%s", (transport)
     expect(outcome.stderr).toContain("Error: Out of memory");
   });
 
-  test("a rank that leaves with code 0 while the others wait is a failure", async () => {
+  test.runIf(everyScene)("a rank that leaves with code 0 while the others wait is a failure", async () => {
     const job = startJob({ scene: "quits", count: 2, transport });
     expect(await job.ended()).toMatchObject(verdict(1, "ended before the others, with exit code 0."));
   });
 
-  test("a stopped rank has stalled", async () => {
+  test.runIf(everyScene)("a stopped rank has stalled", async () => {
     const job = startJob({ scene: "steps", count: 2, transport, stallTimeout });
     process.kill((await job.running())[0], "SIGSTOP");
     expect(await job.ended()).toMatchObject(verdict(0, "has stalled"));
@@ -47,7 +51,7 @@ describe.skipIf(process.platform === "win32").each(TRANSPORTS)("%s", (transport)
     expect(await job.ended()).toMatchObject(verdict(1, "has stalled"));
   });
 
-  test("slow work that makes progress is no stall, and neither is waiting for it", async () => {
+  test.runIf(everyScene)("slow work that makes progress is no stall, and neither is waiting for it", async () => {
     const job = startJob({ scene: "slow", count: 2, transport, stallTimeout });
     expect(await job.ended()).toEqual({ code: 0, stdout: "", stderr: "" });
   });
