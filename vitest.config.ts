@@ -23,7 +23,7 @@ const PARITY = "test/parity/**/*.test.ts";
 const FROM_CI = [
   "test/{docs,drivers,examples}/**",
   "test/package/tarball.*",
-  "test/browser/{api,durability,images,pixels,speech}.*",
+  "test/browser/{api,durability,pixels}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
   "test/playground/preferences.gpu.*",
   "test/server-runner/{cards,ranks}/*.gpu.*",
@@ -42,7 +42,12 @@ const FROM_CI = [
 ];
 
 /** Long runs whose parts other tests cover. */
-const FROM_FULL = ["test/parity/{nemo,real-models}.*", "test/playground/toys.gpu.*", "test/server-runner/speech.gpu.*"];
+const FROM_FULL = [
+  "test/parity/{nemo,real-models}.*",
+  "test/playground/toys.gpu.*",
+  "test/server-runner/{speech,ranks/two-hosts}.gpu.*",
+  "test/browser/{images,speech}.*",
+];
 
 const root = fileURLToPath(new URL(".", import.meta.url));
 const survey: AdapterSurvey = JSON.parse(
@@ -98,7 +103,11 @@ export default defineConfig(({ mode }) => {
     tier !== "quick" && [
       project("parity", [PARITY], []),
       best?.kind === "software" &&
-        withBoundsChecks(withGpuKernels("gpu-kernels", ["test/kernels/!(matmul-variants|tdt).gpu.test.ts"])),
+        withBoundsChecks(
+          withGpuKernels("gpu-kernels", [
+            "test/kernels/!(matmul-variants|frozen-weights|encoder|lstm|tdt).gpu.test.ts",
+          ]),
+        ),
       // A subgroup of lavapipe's is as wide as its vectors. Shaders then take longer to compile.
       hasLavapipe &&
         withGpuKernels("gpu-kernels-32", ["test/kernels/{attention,attention-decode,layers,sample}.gpu.test.ts"], {

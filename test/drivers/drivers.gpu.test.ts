@@ -23,8 +23,12 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
     defaults = launches.map((launch) => ({ name: launch.kernel.name, module: assemble(launch) }));
   });
 
-  test.for(DRIVER_NAMES)("every default and tensor-core kernel compiles on %s", async (driver) => {
-    const all = [...defaults, ...productRows(await capabilitiesOf(driver))];
+  test.for(DRIVER_NAMES)("every default kernel compiles on %s", async (driver) => {
+    // Attention on tensor cores is no default, and takes half of the time.
+    const products = productRows(await capabilitiesOf(driver)).filter(
+      ({ name }) => from("full") || !name.includes("matrices"),
+    );
+    const all = [...defaults, ...products];
     const rows = [...new Map(all.map((row) => [row.module.source, row])).values()];
     const invalid = { ...rows[0].module, source: "fn f() -> u32 { return 1.5; }" };
     const { results } = await compileOn(driver, [invalid, ...rows.map(({ module }) => module)]);
@@ -54,7 +58,7 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
   });
 
   test.for([
-    ["amd", /^(matmul|attention.*bf16, workgroup)/],
+    ["amd", /^(matmul NT|attention.*bf16, workgroup)/],
     ["apple", /^matmul|head 64/],
     // NVIDIA's compiler takes long to print.
     ["nvidia", from("full") ? /^(matmul|attention.*bf16, workgroup)/ : /^matmul NT, bf16|dK dV, head 256, bf16/],

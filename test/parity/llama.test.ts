@@ -38,7 +38,7 @@ test("ten steps follow PyTorch's Llama and AdamW, and transformers loads the res
   expect(largestGap(ours, trained)).toBeLessThan(1e-3);
 });
 
-test.runIf(from("ci"))("a preset's export, in each type, writes the same text in transformers", async () => {
+test.runIf(from("full"))("a preset's export, in each type, writes the same text in transformers", async () => {
   const folder = temporaryFolder();
   const trainData = new File(["Ăla e un câine. ".repeat(100)], "text.txt");
   const finals: string[] = [];

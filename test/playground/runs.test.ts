@@ -12,6 +12,7 @@ import { TEXT } from "../server-runner/runner-process.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 import { writeSpoken } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { from } from "../support/tiers.ts";
 import { TASK } from "../trainers/own-fixture.ts";
 import { download, openZip } from "./downloads.ts";
 
@@ -78,53 +79,56 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     expect(await page.getByText(/ctc|duration|augment/i).count()).toBe(1);
   });
 
-  test("opens, lists, compares and downloads runs, and deletes one that no tab is using", async () => {
-    const [slow, fast] = [await serverRun("slow"), await serverRun("fast", { lr: 0.01, samplePrompt: MARKUP })];
-    const page = await visit("#/runs");
-    await page.getByText("No runs yet").waitFor();
-    await expectAccessible(page);
-    await openZip(page, "fast; $(run).zip", fast.zip);
-    await row(page, "fast_run_").waitFor();
-    await page.getByLabel("Open a run folder").setInputFiles(slow.out);
-    await row(page, "slow").getByText("It came without --train-data").waitFor();
+  test.runIf(from("full"))(
+    "opens, lists, compares and downloads runs, and deletes one that no tab is using",
+    async () => {
+      const [slow, fast] = [await serverRun("slow"), await serverRun("fast", { lr: 0.01, samplePrompt: MARKUP })];
+      const page = await visit("#/runs");
+      await page.getByText("No runs yet").waitFor();
+      await expectAccessible(page);
+      await openZip(page, "fast; $(run).zip", fast.zip);
+      await row(page, "fast_run_").waitFor();
+      await page.getByLabel("Open a run folder").setInputFiles(slow.out);
+      await row(page, "slow").getByText("It came without --train-data").waitFor();
 
-    await page.reload();
-    const facts = ["Pretraining", "nano", "book.txt", "6 of 6", fast.loss, expect.stringMatching(/^1\.\d MB$/)];
-    await row(page, "fast_run_").waitFor();
-    expect(await row(page, "fast_run_").getByRole("definition").allInnerTexts()).toEqual(facts);
-    expect(await page.getByRole("listitem").getByRole("heading").allInnerTexts()).toEqual(["fast_run_", "slow"]);
+      await page.reload();
+      const facts = ["Pretraining", "nano", "book.txt", "6 of 6", fast.loss, expect.stringMatching(/^1\.\d MB$/)];
+      await row(page, "fast_run_").waitFor();
+      expect(await row(page, "fast_run_").getByRole("definition").allInnerTexts()).toEqual(facts);
+      expect(await page.getByRole("listitem").getByRole("heading").allInnerTexts()).toEqual(["fast_run_", "slow"]);
 
-    for (const name of ["slow", "fast_run_"]) await row(page, name).getByLabel("Compare").check();
-    await page.getByRole("img", { name: "Training loss of slow, fast_run_" }).waitFor();
-    expect(await page.getByRole("rowheader").allInnerTexts()).toEqual(["--lr", "--sample-prompt"]);
-    expect(await page.getByRole("cell").allInnerTexts()).toEqual(["0.001", "0.01", "", MARKUP]);
+      for (const name of ["slow", "fast_run_"]) await row(page, name).getByLabel("Compare").check();
+      await page.getByRole("img", { name: "Training loss of slow, fast_run_" }).waitFor();
+      expect(await page.getByRole("rowheader").allInnerTexts()).toEqual(["--lr", "--sample-prompt"]);
+      expect(await page.getByRole("cell").allInnerTexts()).toEqual(["0.001", "0.01", "", MARKUP]);
 
-    await row(page, "fast_run_").getByRole("button", { name: "Download" }).click();
-    const { files } = await download(page, "Download the run", temporaryFolder());
-    expect(Object.keys(files).sort()).toEqual(Object.keys(unzipSync(fast.zip)).sort());
-    await page.getByText("npx runner --gpus 8 --resume fast_run_.zip --max-steps 12").waitFor();
-    await row(page, "slow").getByRole("button", { name: "Delete" }).click();
-    await expectAccessible(page);
-    await click(page, "Keep it");
+      await row(page, "fast_run_").getByRole("button", { name: "Download" }).click();
+      const { files } = await download(page, "Download the run", temporaryFolder());
+      expect(Object.keys(files).sort()).toEqual(Object.keys(unzipSync(fast.zip)).sort());
+      await page.getByText("npx runner --gpus 8 --resume fast_run_.zip --max-steps 12").waitFor();
+      await row(page, "slow").getByRole("button", { name: "Delete" }).click();
+      await expectAccessible(page);
+      await click(page, "Keep it");
 
-    const other = await visit("#/train?model=nano&maxSteps=4&batchSize=2&sampleEvery=0", { context: page.context() });
-    await click(other, "Step");
-    await other.getByRole("status").getByText("Paused").waitFor();
-    await page.reload();
-    await row(page, "pretrain-1").getByText("In use").waitFor();
-    await row(page, "pretrain-1").getByRole("button", { name: "Delete" }).click();
-    await click(page, "Delete for good");
-    await page.getByRole("alert").getByText("Stop it first").waitFor();
-    await other.close();
-    await row(page, "pretrain-1").getByText("Paused").waitFor();
-    await click(page, "Delete for good");
-    await row(page, "pretrain-1").waitFor({ state: "detached" });
-    expect(await page.getByRole("listitem").count()).toBe(2);
+      const other = await visit("#/train?model=nano&maxSteps=4&batchSize=2&sampleEvery=0", { context: page.context() });
+      await click(other, "Step");
+      await other.getByRole("status").getByText("Paused").waitFor();
+      await page.reload();
+      await row(page, "pretrain-1").getByText("In use").waitFor();
+      await row(page, "pretrain-1").getByRole("button", { name: "Delete" }).click();
+      await click(page, "Delete for good");
+      await page.getByRole("alert").getByText("Stop it first").waitFor();
+      await other.close();
+      await row(page, "pretrain-1").getByText("Paused").waitFor();
+      await click(page, "Delete for good");
+      await row(page, "pretrain-1").waitFor({ state: "detached" });
+      expect(await page.getByRole("listitem").count()).toBe(2);
 
-    await row(page, "slow").getByRole("link", { name: "Open" }).click();
-    await page.getByText(/came without .*book\.txt, so it cannot go on here/).waitFor();
-    expect(await page.getByRole("button", { name: "more steps" }).count()).toBe(0);
-  });
+      await row(page, "slow").getByRole("link", { name: "Open" }).click();
+      await page.getByText(/came without .*book\.txt, so it cannot go on here/).waitFor();
+      expect(await page.getByRole("button", { name: "more steps" }).count()).toBe(0);
+    },
+  );
 
   test("keeps nothing of a bad zip, asks before a run that names another site, and deletes a damaged run", async () => {
     const { zip } = await serverRun("run");

@@ -156,7 +156,7 @@ test("a fault on one rank fails all, and names that rank", async () => {
   expect(await failure(() => ({}))).toEqual(Array(3).fill(expect.stringContaining("The disk is full.")));
 });
 
-test.runIf(from("ci"))(
+test.runIf(from("full"))(
   "on 4 ranks and 12 layers, ZeRO 3 takes at most 40% of stage 0's memory, as planned",
   async () => {
     const config = { ...SPECK, hidden_size: 192, intermediate_size: 512, num_hidden_layers: 12 };

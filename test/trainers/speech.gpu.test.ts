@@ -112,7 +112,7 @@ test("computing blocks twice changes neither the losses nor the running statisti
   expect(largestGap(await a.readFloats(RUNNING), await b.readFloats(RUNNING))).toBeLessThan(1e-5);
 });
 
-test("bf16 follows f32", async () => {
+test.runIf(from("full"))("bf16 follows f32", async () => {
   const host = await spokenHost();
   const [wide, narrow] = [await runOn(host, SHORT), await runOn(host, { ...SHORT, out: "narrow", precision: "bf16" })];
   const ratios = narrow.column("loss").map((loss, step) => loss / wide.column("loss")[step]);

@@ -14,6 +14,8 @@ function train(folder: string, flags: string) {
 
 describe.skipIf(skipStandIns)("the runner on stand-in cards", () => {
   test("eight ranks make their devices on eight different cards", async () => {
+    // One rank first fills lavapipe's shader cache, or each of the eight would compile everything.
+    await train(standInServer([0]).folder, "--gpus 1");
     const { folder, devicesMade } = standInServer([3, 7, 0, 5, 1, 6, 2, 4]);
     const { code, stderr } = await train(folder, "--gpus 8");
     expect(code, stderr).toBe(0);
