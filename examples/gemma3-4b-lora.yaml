@@ -1,4 +1,4 @@
-# Teaches Gemma 3 4B to write about pictures, with LoRA, and with the frozen weights spread over 4 GPUs.
+# Teaches Gemma 3 4B to write about pictures, with LoRA, on 4 GPUs of 16 GB.
 #
 # To plan it, from the folder that holds examples/, with no weights, data or GPU:
 #
@@ -22,8 +22,8 @@ lora_dropout: 0.05
 lora_init: gaussian
 
 # 4 x 1 x 8 = 32 rows a step, of up to 1,500 tokens each, of which an image takes 260.
+# Each GPU holds the whole model, in 11.5 GB. --zero 3 needs half of that, but gathers the weights for each row.
 gpus: 4
-zero: 3
 precision: bf16
 grad_checkpoint: true
 batch_size: 1

@@ -21,10 +21,10 @@ grad_accum: 8
 seq_len: 4096
 max_steps: 50000
 
-# Without checkpointing, the activations alone would not fit. Stage 1 is the highest that exchanges gradients once a
-# step, and not after each micro-batch.
+# bf16 reaches the tensor cores. Without checkpointing, the activations alone would not fit. Each GPU holds the whole
+# optimizer, in 68 GB. On GPUs of 48 GB, add --zero 1.
+precision: bf16
 grad_checkpoint: true
-zero: 1
 
 lr: 3e-4
 min_lr: 3e-5

@@ -35,8 +35,7 @@ export { type BoardEvent, eventFileHeader, eventRecord, readEvents } from "./for
 export { isJsonObject, readText } from "./formats/text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./formats/token-file.ts";
 export { openZip, writeZip, type ZipEntry } from "./formats/zip.ts";
-export { type Collective, loneRank } from "./gpu/collective.ts";
-export { bytesOf } from "./gpu/exchange.ts";
+export { bytesOf, type Collective, loneRank } from "./gpu/collective.ts";
 export { isOnAllRanks, onAllRanks, Ranks, StoppedElsewhere } from "./gpu/ranks.ts";
 export { MAX_CONFIG_LENGTH } from "./limits.ts";
 export { attentionMaps, logitsAfter, tokenLogProbs } from "./models/inspect.ts";

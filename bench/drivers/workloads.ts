@@ -20,7 +20,9 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const H100_PEAK = 5e13;
 const LORA_DPO = { task: "dpo", loraR: 16, batchSize: 4, seqLen: 512, precision: "bf16" } as const;
 
-/** Settings, or the name of a file of them. */
+/** Settings, on top of those in a `file`. */
+type Entry = Partial<Settings> & { file?: string };
+
 export const WORKLOADS = {
   "GPT-2 124M, 8 x 1,024": {
     task: "pretrain",
@@ -31,9 +33,10 @@ export const WORKLOADS = {
   },
   "SmolLM2-135M LoRA DPO": { ...LORA_DPO, model: "bench/models/smollm2-135m.json" },
   "Qwen3-0.6B LoRA DPO": { ...LORA_DPO, model: "bench/models/qwen3-0.6b.json" },
-  "pretrain-3b": "examples/pretrain-3b.yaml",
-  "gemma3-4b-lora": "examples/gemma3-4b-lora.yaml",
-} satisfies Record<string, Partial<Settings> | string>;
+  "pretrain-3b": { file: "examples/pretrain-3b.yaml" },
+  "gemma3-4b-lora": { file: "examples/gemma3-4b-lora.yaml" },
+  "gemma3-4b-lora, ZeRO 3": { file: "examples/gemma3-4b-lora.yaml", zero: 3 },
+} satisfies Record<string, Entry>;
 export type Workload = keyof typeof WORKLOADS;
 
 /** The program of a micro-batch, and that of the update. */
@@ -42,8 +45,8 @@ export async function programsOf(
   capabilities: Capabilities,
   changes: Partial<Settings> = {},
 ): Promise<Program[]> {
-  const entry: Partial<Settings> | string = WORKLOADS[workload];
-  const given = typeof entry === "string" ? await readConfig(RUN_SCHEMA, join(ROOT, entry)) : entry;
+  const { file, ...own }: Entry = WORKLOADS[workload];
+  const given = { ...(file ? await readConfig(RUN_SCHEMA, join(ROOT, file)) : {}), ...own };
   const model = join(ROOT, given.model ?? "");
   const config = resolveConfig({ ...given, ...changes, model, trainData: [STAND_IN] });
   const job = await openJob(nodeHost(), config, { withoutDownload: true, shapeOnly: true });

@@ -73,7 +73,7 @@ export class Compiler<Args extends Tensors[], Result extends Tensors> {
   /** For the tuner, which must choose before the program is built. */
   kernels(args: Args): Kernel[] {
     const { device, nodes, result } = this.trace(args);
-    return lower(nodes, listTensors(result), this.precision ?? device.precision).map(({ kernel }) => kernel);
+    return lower(device, nodes, listTensors(result), this.precision).map(({ kernel }) => kernel);
   }
 
   build(args: Args): Built {

@@ -2,7 +2,8 @@
 //
 // - A collective moves up to where its input is complete. Backward finishes the last layer's gradients first, so
 //   those travel while the earlier layers are still being worked on.
-// - A spread weight is gathered into a planned buffer just for the stretch of nodes that use it.
+// - A spread weight is gathered into a planned buffer just for the stretch of nodes that use it. As in FSDP, the weights
+//   of one layer travel in one all-gather, and the next layer's are prefetched while this one is computed.
 // - A spread gradient is added up in such a buffer, and then scattered to its owners.
 
 import { InputError } from "../errors.ts";
@@ -13,6 +14,9 @@ import { collective } from "./ops/collectives.ts";
 
 /** A stretch ends when this many other shards have been used since. That spans a block's recomputation and backward. */
 const REACH = 6;
+
+/** In words: 256 MiB, which holds a layer of a 4B model in bf16. */
+const GATHER_SIZE = 2 ** 26;
 
 /** The nodes, from `first` to `last`, that use one buffer in a shard's place. */
 interface Stretch {
@@ -61,6 +65,21 @@ class Stretches {
   }
 }
 
+/** Runs of stretches in one layer. Backward's nodes name no layer, so there a shard has the one in which it was last used. */
+function byLayer(stretches: readonly Stretch[], nodes: readonly Node[]): Stretch[][] {
+  const layerOf = new Map<Shard, number | undefined>();
+  const runs: Stretch[][] = [];
+  let previous: number | undefined;
+  for (const stretch of stretches) {
+    const layer = nodes[stretch.first].site.layer ?? layerOf.get(stretch.shard);
+    layerOf.set(stretch.shard, layer);
+    if (layer === undefined || layer !== previous) runs.push([]);
+    runs[runs.length - 1].push(stretch);
+    previous = layer;
+  }
+  return runs;
+}
+
 function withShardsInBuffers(nodes: readonly Node[], narrow: boolean): Node[] {
   const [weights, gradients] = [new Stretches(), new Stretches()];
   const places = nodes.map((node, at) => {
@@ -83,11 +102,13 @@ function withShardsInBuffers(nodes: readonly Node[], narrow: boolean): Node[] {
     ...node,
   });
 
-  for (const [index, { shard, buffer, first }] of weights.all.entries()) {
-    // It sets out one stretch early, and travels while that one is computed.
-    const at = weights.all[index - 1]?.first ?? first;
-    const outputs = [flat(buffer, buffer.size)];
-    places[at].before.push(added(at, { kernel: collective({ call: "allGather" }), inputs: ownOf(shard), outputs }));
+  const gather = collective({ call: "allGather", messageSize: GATHER_SIZE });
+  const layers = byLayer(weights.all, nodes);
+  for (const [index, stretches] of layers.entries()) {
+    const at = (layers[index - 1] ?? stretches)[0].first;
+    const inputs = stretches.flatMap(({ shard }) => ownOf(shard));
+    const outputs = stretches.map(({ buffer }) => flat(buffer, buffer.size));
+    places[at].before.push(added(at, { kernel: gather, inputs, outputs }));
   }
 
   const byEnd = gradients.all.toSorted((a, b) => a.last - b.last);

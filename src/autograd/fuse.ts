@@ -8,11 +8,17 @@ import { Resident, type Storage } from "../gpu/storage.ts";
 import { fillKernel } from "../kernels/map.ts";
 import type { Node, Value } from "./graph.ts";
 
-export function fuse(graph: readonly Node[], results: readonly Value[]): Node[] {
+/** A result counts as read. */
+export function countReaders(graph: readonly Node[], results: readonly Value[]): Map<Storage, number> {
   const readers = new Map<Storage, number>();
   for (const { region } of [...graph.flatMap((node) => node.inputs), ...results]) {
     readers.set(region.storage, (readers.get(region.storage) ?? 0) + 1);
   }
+  return readers;
+}
+
+export function fuse(graph: readonly Node[], results: readonly Value[]): Node[] {
+  const readers = countReaders(graph, results);
   const nodes: Node[] = [];
   /** Places in `nodes`: where each storage was last written, and last used by anything but an accumulation. */
   const written = new Map<Storage, number>();

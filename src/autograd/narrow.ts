@@ -2,11 +2,11 @@
 //
 //   1. A value that goes into or comes out of a product is stored in 16 bits, if its maker and all its readers can.
 //      Norms, softmax and arithmetic read only f32. So the residual stream and the logits stay wide, and cannot overflow.
-//   2. An operand that is still f32, such as a trained weight, is cast. Gradients are still added up in f32.
-//   3. With fp8, an operand that waits for backward does so as a scaled 8-bit copy. Everything else is bf16.
+//   2. An operand that is still f32, such as a trained weight, is cast once. Gradients are still added up in f32.
+//   3. With fp8, an activation that waits for backward does so as a scaled 8-bit copy. Everything else is bf16.
 
 import type { Precision } from "../gpu/device.ts";
-import type { Kernel } from "../gpu/kernel.ts";
+import { type Kernel, MOST_BINDINGS } from "../gpu/kernel.ts";
 import { type NumberType, wordsFor } from "../gpu/number-types.ts";
 import { ALIGNMENT, Resident, type Storage, tick } from "../gpu/storage.ts";
 import { castKernel, scaledCastKernel } from "../kernels/cast.ts";
@@ -46,20 +46,51 @@ function withNarrowValues(nodes: readonly Node[], results: readonly Value[], typ
   return nodes.map((node) => ({ ...node, inputs: node.inputs.map(move), outputs: node.outputs.map(move) }));
 }
 
-function withCastOperands(nodes: readonly Node[], type: NumberType): Node[] {
+function withCastOperands(graph: readonly Node[], type: NumberType): Node[] {
   const copies = new Copies(castKernel, type);
-  return nodes.flatMap((node) => {
-    const casts: Node[] = [];
-    const inputs = node.inputs.map((input, at) => {
-      if (!node.kernel.typed?.operands?.includes(at) || (input.dtype ?? "f32") !== "f32") return input;
-      // A weight is cast anew for each use. Keeping the copies until backward would take half of the model's size again.
-      const known = input.region.storage instanceof Resident ? undefined : copies.find(input);
-      if (known) return known;
-      casts.push(copies.make(input, node));
-      return casts[casts.length - 1].outputs[0];
-    });
-    return [...casts, { ...node, inputs }];
-  });
+  const nodes: Node[] = [];
+  /** The place in `nodes` of the one that wrote each storage last. */
+  const written = new Map<Storage, number>();
+
+  function cast(input: Value, reader: Node): Value {
+    const { storage, offset } = input.region;
+    // Under ZeRO-3 no rank may keep all the weights, so those are cast anew for each use.
+    const known = storage instanceof Resident && storage.shardAt(offset) ? undefined : copies.find(input);
+    if (known) return known;
+    const node = copies.make(input, reader);
+    const at = written.get(storage) ?? -1;
+    const maker = nodes[at];
+    if (canStoreCopy(maker, input)) {
+      nodes[at] = {
+        ...maker,
+        kernel: { ...maker.kernel, storesCopy: true },
+        outputs: [...maker.outputs, ...node.outputs],
+      };
+    } else nodes.push(node);
+    return node.outputs[0];
+  }
+
+  for (const node of graph) {
+    const inputs = node.inputs.map((input, at) =>
+      node.kernel.typed?.operands?.includes(at) && (input.dtype ?? "f32") === "f32" ? cast(input, node) : input,
+    );
+    nodes.push({ ...node, inputs });
+    for (const { region } of node.outputs) {
+      copies.forget(region.storage);
+      written.set(region.storage, nodes.length - 1);
+    }
+  }
+  return nodes;
+}
+
+/** Whether `maker` can write the copy as it stores `value`, as for the residual stream's gradient. That saves a launch. */
+function canStoreCopy(maker: Node | undefined, { region: { storage, size } }: Value): boolean {
+  if (!maker || storage.kind !== "transient" || maker.epilogue === "accumulate") return false;
+  const { kernel, inputs, outputs } = maker;
+  // The self-test would have to compile another shader for a kernel that has a known answer.
+  const isAble = kernel.stores === "dense" && kernel.typed?.writes?.includes(0) === true && !kernel.knownAnswer;
+  const isWhole = storage.size === size && outputs[0].region.storage === storage && outputs[0].region.size === size;
+  return isAble && isWhole && inputs.length + outputs.length < MOST_BINDINGS;
 }
 
 function withSavedInFp8(nodes: readonly Node[]): Node[] {
@@ -69,6 +100,12 @@ function withSavedInFp8(nodes: readonly Node[]): Node[] {
       if (at !== kernel.typed?.saved) lastOtherUse.set(region.storage, time);
     }
   }
+  const isResident = ({ region }: Value): boolean => region.storage instanceof Resident;
+  const weights = new Set(
+    nodes.flatMap(({ inputs, outputs }) =>
+      inputs.every(isResident) ? outputs.map(({ region }) => region.storage) : [],
+    ),
+  );
   const copies = new Copies(scaledCastKernel, "fp8");
   const after = nodes.map((): Node[] => []);
   const changed = nodes.map((node, time) => {
@@ -77,7 +114,7 @@ function withSavedInFp8(nodes: readonly Node[]): Node[] {
     const value = node.inputs[saved];
     const free = lastOtherUse.get(value.region.storage) ?? Infinity;
     // A copy saves nothing while the value itself has to stay.
-    if (free >= time || value.region.storage instanceof Resident) return node;
+    if (free >= time || isResident(value) || weights.has(value.region.storage)) return node;
     if (!copies.find(value)) after[free].push(copies.make(value, nodes[free]));
     return { ...node, inputs: node.inputs.with(saved, copies.find(value) as Value) };
   });
@@ -96,6 +133,11 @@ class Copies {
   find({ shape, region: { storage, offset, size } }: Value): Value | undefined {
     const found = this.#made.get(storage)?.find(({ of }) => of.region.offset === offset && of.region.size === size);
     return found && { ...found.copy, shape };
+  }
+
+  /** After a write to it, as by the optimizer. */
+  forget(storage: Storage): void {
+    this.#made.delete(storage);
   }
 
   make(of: Value, { site }: Node): Node {

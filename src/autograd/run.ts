@@ -2,7 +2,7 @@
 // take this same path; a read just takes it once.
 
 import { InputError } from "../errors.ts";
-import type { Device, Precision } from "../gpu/device.ts";
+import type { Device } from "../gpu/device.ts";
 import { type Exchange, exchangesOf } from "../gpu/exchange.ts";
 import { decode, type NumberType } from "../gpu/number-types.ts";
 import type { Launch } from "../gpu/plan.ts";
@@ -12,6 +12,7 @@ import { readResident } from "../gpu/transfer.ts";
 import { variantOf } from "../gpu/tuner.ts";
 import { distribute } from "./distribute.ts";
 import { fuse } from "./fuse.ts";
+import { fuseProducts } from "./fuse-products.ts";
 import { type Node, nodesFor, type Value } from "./graph.ts";
 import { narrow } from "./narrow.ts";
 import { Tensor } from "./tensor.ts";
@@ -24,9 +25,16 @@ export interface Built {
 }
 
 /** The nodes as they will run: fused, narrowed, and with kernels that know the types of their tensors. */
-export function lower(nodes: readonly Node[], results: readonly Value[], precision: Precision): Node[] {
+export function lower(
+  device: Device,
+  nodes: readonly Node[],
+  results: readonly Value[],
+  precision = device.precision,
+): Node[] {
   const typeOf = ({ dtype = "f32" }: Value): NumberType => (dtype === "u32" ? "f32" : dtype);
-  return narrow(fuse(nodes, results), results, precision).map((node) => ({
+  const mixed = narrow(fuse(nodes, results), results, precision);
+  // A CPU is bound by arithmetic, and gains nothing from it.
+  return (device.capabilities.kernels === "gpu" ? fuseProducts(mixed, results) : mixed).map((node) => ({
     ...node,
     kernel: { ...node.kernel, types: { reads: node.inputs.map(typeOf), writes: node.outputs.map(typeOf) } },
   }));
@@ -43,11 +51,11 @@ export function build(
     if (storage.kind === "transient") kept.set(storage, new Resident(device, "a result", storage.size));
   }
   const place = ({ region }: Value): Region => ({ ...region, storage: kept.get(region.storage) ?? region.storage });
-  const lowered = lower(nodes, results, precision);
+  const lowered = lower(device, nodes, results, precision);
   const graph = device.ranks.size > 1 ? distribute(lowered, device.sharing.narrow) : lowered;
   const launches = graph.flatMap(({ kernel, inputs, outputs, epilogue }): (Launch | Exchange)[] => {
     const [reads, writes] = [inputs.map(place), outputs.map(place)];
-    if (kernel.exchange) return exchangesOf(device, kernel.exchange, reads[0], writes[0]);
+    if (kernel.exchange) return exchangesOf(device, kernel.exchange, reads, writes);
     return [{ kernel, shader: kernel.shader(variantOf(device, kernel)), epilogue, reads, writes }];
   });
   const program = new Program(device, launches);

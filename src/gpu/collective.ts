@@ -26,3 +26,7 @@ export function loneRank(size = 1): Collective {
   const done = async (): Promise<void> => {};
   return { rank: 0, size, allReduce: done, reduceScatter: done, allGather: done, allToAll: done, broadcast: done };
 }
+
+export function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array {
+  return new Uint8Array(buffer, byteOffset, byteLength);
+}

@@ -3,15 +3,17 @@
 // meanwhile, and waits only where one needs the result.
 
 import { GpuError } from "../errors.ts";
-import { bf16ToF32, f32ToBf16 } from "../formats/floats.ts";
-import type { Collective } from "./collective.ts";
+import { allReduceBf16, Converter, reduceScatterBf16 } from "./bf16-messages.ts";
+import { bytesOf, type Collective } from "./collective.ts";
 import { type Device, perDevice } from "./device.ts";
-import { ALIGNMENT, ELEMENT_BYTES, type Region, type Storage, upload } from "./storage.ts";
+import { ALIGNMENT, ELEMENT_BYTES, type HostArray, type Region, type Storage, upload } from "./storage.ts";
 
 export interface ExchangeKind {
   readonly call: "allReduce" | "reduceScatter" | "allGather";
   /** The values travel as bf16, and are summed in f32. */
   readonly narrow?: boolean;
+  /** The most elements in a message. Default: `MESSAGE_SIZE`. */
+  readonly messageSize?: number;
   /** Asked at each run. If it says no, the exchange is left out. */
   when?(): boolean;
 }
@@ -19,58 +21,85 @@ export interface ExchangeKind {
 /** A region, and where it lies in the message. */
 type Piece = Region & { readonly at: number };
 
-/** One call of the collective. The message has a part of `length` elements for each rank. */
+/** One call of the collective. The message has `size` elements, in a part of `length` for each rank. */
 export interface Exchange extends ExchangeKind {
+  readonly size: number;
   readonly length: number;
   readonly reads: readonly Piece[];
   readonly writes: readonly Piece[];
 }
 
-/** The most elements in a message. */
+/** Small messages overlap well: one is copied while the one before it travels. */
 const MESSAGE_SIZE = 2 ** 22;
 /** Messages that may be on their way at once. Each has a staging buffer. */
-export const IN_FLIGHT = 3;
+const IN_FLIGHT = 3;
 
 /** How much of `size` elements each rank is given. The last ranks may get less, or nothing. */
 export function shareOf(size: number, ranks: number): number {
   return Math.ceil(size / ranks / ALIGNMENT) * ALIGNMENT;
 }
 
-/** The messages that take `source` to `target`. The side that is one rank's share is absent if that is empty. */
-export function exchangesOf(device: Device, kind: ExchangeKind, source?: Region, target?: Region): Exchange[] {
+/**
+ * The messages that take each of the `sources` to its target. A rank's part of a message is its shares of them, end to end.
+ * The side that holds one rank's shares leaves out those that are empty.
+ */
+export function exchangesOf(
+  device: Device,
+  kind: ExchangeKind,
+  sources: readonly Region[],
+  targets: readonly Region[],
+): Exchange[] {
   const { rank, size: ranks } = device.ranks;
-  const whole = (kind.call === "allGather" ? target : source) as Region;
-  const share = shareOf(whole.size, ranks);
-  const most = Math.ceil(share / Math.ceil((share * ranks) / MESSAGE_SIZE));
+  const wholes = kind.call === "allGather" ? targets : sources;
+  const shares = wholes.map(({ size }) => shareOf(size, ranks));
+  const starts = shares.map((_, index) => total(shares.slice(0, index)));
+  const owned = [...wholes.keys()].filter((index) => rank * shares[index] < wholes[index].size);
+  const end = total(shares);
+  const most = shareOf(end, Math.ceil((end * ranks) / (kind.messageSize ?? MESSAGE_SIZE)));
   const exchanges: Exchange[] = [];
-  for (let start = 0; start < share; start += most) {
-    const length = Math.min(most, share - start);
-    const piece = (region: Region, from: number, part: number): Piece[] => {
-      const size = Math.min(length, region.size - from);
-      return size > 0 ? [{ storage: region.storage, offset: region.offset + from, size, at: part * length }] : [];
-    };
-    const all = (region: Region): Piece[] =>
-      [...Array(ranks).keys()].flatMap((r) => piece(region, r * share + start, r));
-    const own = (region?: Region): Piece[] => (region ? piece(region, start, rank) : []);
-    const reads = kind.call === "allGather" ? own(source) : all(whole);
-    const writes = kind.call === "reduceScatter" ? own(target) : all(target as Region);
-    exchanges.push({ ...kind, length, reads, writes });
+  for (let start = 0; start < end; start += most) {
+    const length = Math.min(most, end - start);
+    /** What the message holds of the share at `index`, which lies in `region` from `from` on. */
+    function piece(index: number, region: Region, from: number, part: number): Piece[] {
+      const first = Math.max(start, starts[index]);
+      const size = Math.min(start + length, starts[index] + Math.min(shares[index], region.size - from)) - first;
+      const offset = region.offset + from + first - starts[index];
+      return size > 0 ? [{ storage: region.storage, offset, size, at: part * length + first - start }] : [];
+    }
+    const all = (regions: readonly Region[]): Piece[] =>
+      regions.flatMap((region, index) =>
+        [...Array(ranks).keys()].flatMap((part) => piece(index, region, part * shares[index], part)),
+      );
+    const own = (regions: readonly Region[]): Piece[] =>
+      regions.flatMap((region, at) => piece(owned[at], region, 0, rank));
+    const reads = kind.call === "allGather" ? own(sources) : all(sources);
+    const writes = kind.call === "reduceScatter" ? own(targets) : all(targets);
+    exchanges.push({ ...kind, length, size: length * ranks, reads, writes });
   }
   return exchanges;
 }
 
-/** Elements in its staging buffer, where the pieces lie end to end. */
-export function stagedSize({ reads }: Exchange): number {
-  return Math.max(
-    1,
-    reads.reduce((sum, { size }) => sum + size, 0),
-  );
+const total = (counts: readonly number[]): number => counts.reduce((sum, count) => sum + count, 0);
+
+/** Words in its staging buffer: the pieces end to end, or a whole message of bf16. */
+function stagedSize({ reads, narrow, size }: Exchange): number {
+  return narrow ? size / 2 : Math.max(1, total(reads.map(({ size }) => size)));
 }
+
+/** The GPU memory that these exchanges need, in words. */
+export function exchangeMemory(exchanges: readonly Exchange[]): number {
+  const largest = (sizes: number[]): number => sizes.reduce((most, size) => Math.max(most, size), 0);
+  const converted = exchanges.map(({ narrow, size }) => (narrow ? 1.5 * size : 0));
+  return IN_FLIGHT * largest(exchanges.map(stagedSize)) + largest(converted);
+}
+
+type BufferOf = (storage: Storage) => GPUBuffer;
 
 class Exchanger {
   readonly #staging: { buffer?: GPUBuffer; busy?: Promise<void> }[] = Array.from({ length: IN_FLIGHT }, () => ({}));
   #started = 0;
-  #message = new Float32Array(0);
+  #message = new Uint32Array(0);
+  #converter: Converter | undefined;
 
   constructor(private readonly device: Device) {}
 
@@ -91,22 +120,19 @@ class Exchanger {
   }
 
   /** Resolves once the copy is submitted. `done` resolves once the result is in the queue. */
-  async start(exchange: Exchange, bufferOf: (storage: Storage) => GPUBuffer): Promise<{ done: Promise<void> }> {
+  async start(exchange: Exchange, bufferOf: BufferOf): Promise<{ done: Promise<void> }> {
     const { device } = this;
     const slot = this.#staging[this.#started++ % IN_FLIGHT];
     const bytes = stagedSize(exchange) * ELEMENT_BYTES;
     await slot.busy;
+    if (exchange.narrow) await this.#growConverter(exchange.size);
     const staging = await device.guard("while sending to the other ranks", (raw) => {
       if (!slot.buffer || slot.buffer.size < bytes) {
         if (slot.buffer) device.destroyBuffer(slot.buffer);
         slot.buffer = device.createBuffer("exchange", bytes, GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST);
       }
       const encoder = raw.createCommandEncoder();
-      let place = 0;
-      for (const { storage, offset, size } of exchange.reads) {
-        encoder.copyBufferToBuffer(bufferOf(storage), offset * ELEMENT_BYTES, slot.buffer, place, size * ELEMENT_BYTES);
-        place += size * ELEMENT_BYTES;
-      }
+      this.#stage(encoder, exchange, bufferOf, slot.buffer);
       raw.queue.submit([encoder.finish()]);
       return slot.buffer;
     });
@@ -114,47 +140,82 @@ class Exchanger {
     mapped.catch(() => {});
     slot.busy = device.ranks.inTurn(async (collective) => {
       await mapped;
-      const message = this.#fill(exchange, new Float32Array(staging.getMappedRange(0, bytes)));
+      const message = this.#fill(exchange, new Uint32Array(staging.getMappedRange(0, bytes)));
       staging.unmap();
-      await send(collective, exchange, message);
-      await device.guard("while receiving from the other ranks", () => {
-        for (const { storage, offset, size, at } of exchange.writes)
-          upload(device, bufferOf(storage), offset, message.subarray(at, at + size));
-      });
+      const receive = await this.#send(collective, exchange, message, bufferOf);
+      await device.guard("while receiving from the other ranks", receive);
     });
     return { done: slot.busy };
   }
 
-  /** What lies between the pieces is left over from earlier messages. It travels along, and is never written back. */
-  #fill({ length, reads }: Exchange, staged: Float32Array): Float32Array {
-    const total = length * this.device.ranks.size;
-    if (this.#message.length < total) this.#message = new Float32Array(total);
+  async #growConverter(size: number): Promise<void> {
+    if (size <= (this.#converter?.size ?? 0)) return;
+    const pipelines = await Converter.compile(this.device);
+    await this.device.guard("while sending to the other ranks", () => {
+      this.#converter?.dispose();
+      this.#converter = new Converter(this.device, pipelines, size);
+    });
+  }
+
+  #stage(encoder: GPUCommandEncoder, exchange: Exchange, bufferOf: BufferOf, staging: GPUBuffer): void {
+    const converter = exchange.narrow ? this.#converter : undefined;
     let place = 0;
-    for (const { size, at } of reads) {
+    for (const { storage, offset, size, at } of exchange.reads) {
+      copy(encoder, bufferOf(storage), offset, converter?.floats ?? staging, converter ? at : place, size);
+      place += size;
+    }
+    converter?.encode(encoder, "round", exchange.size);
+    if (converter) copy(encoder, converter.halves, 0, staging, 0, stagedSize(exchange));
+  }
+
+  /** What lies between the pieces is left over from earlier messages. It travels along, and is never written back. */
+  #fill({ size, reads, narrow }: Exchange, staged: Uint32Array): Uint32Array {
+    if (this.#message.length < size) this.#message = new Uint32Array(size);
+    let place = 0;
+    for (const { size, at } of narrow ? [{ size: staged.length, at: 0 }] : reads) {
       this.#message.set(staged.subarray(place, place + size), at);
       place += size;
     }
-    return this.#message.subarray(0, total);
+    return this.#message.subarray(0, narrow ? staged.length : size);
+  }
+
+  /** Makes the call, and gives what then puts its result on the GPU. */
+  async #send(
+    collective: Collective,
+    { call, narrow, size, length, writes }: Exchange,
+    message: Uint32Array,
+    bufferOf: BufferOf,
+  ): Promise<(raw: GPUDevice) => void> {
+    const uploading = (values: HostArray, first: number) => (): void => {
+      for (const { storage, offset, size, at } of writes)
+        upload(this.device, bufferOf(storage), offset, values.subarray(at - first, at - first + size));
+    };
+    if (call === "allGather") await collective.allGather(bytesOf(message));
+    else if (!narrow) await collective[call](new Float32Array(message.buffer, 0, size));
+    else if (call === "allReduce") await allReduceBf16(collective, message);
+    else return uploading(await reduceScatterBf16(collective, message), collective.rank * length);
+    if (!narrow) return uploading(message, 0);
+    return (raw) => {
+      const [converter, encoder] = [this.#converter as Converter, raw.createCommandEncoder()];
+      upload(this.device, converter.halves, 0, message);
+      converter.encode(encoder, "widen", size);
+      for (const piece of writes)
+        copy(encoder, converter.floats, piece.at, bufferOf(piece.storage), piece.offset, piece.size);
+      raw.queue.submit([encoder.finish()]);
+    };
   }
 }
 
 export const exchangerOf = perDevice((device) => new Exchanger(device));
 
-export function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array {
-  return new Uint8Array(buffer, byteOffset, byteLength);
-}
-
-async function send(collective: Collective, { call, narrow, length }: Exchange, message: Float32Array): Promise<void> {
-  if (call === "allGather") return collective.allGather(bytesOf(message));
-  if (!narrow) return collective[call](message);
-  // No transport can add bf16. So each rank collects its part from all, and adds them up in f32.
-  const halves = f32ToBf16(message);
-  await collective.allToAll(bytesOf(halves));
-  const [parts, first] = [bf16ToF32(halves), collective.rank * length];
-  const sums = message.subarray(first, first + length).fill(0);
-  for (let part = 0; part < parts.length; part += length) for (let i = 0; i < length; i++) sums[i] += parts[part + i];
-  if (call === "reduceScatter") return;
-  halves.set(f32ToBf16(sums), first);
-  await collective.allGather(bytesOf(halves));
-  message.set(bf16ToF32(halves));
+/** Places and sizes are in words. */
+function copy(
+  encoder: GPUCommandEncoder,
+  from: GPUBuffer,
+  start: number,
+  to: GPUBuffer,
+  at: number,
+  size: number,
+): void {
+  encoder.copyBufferToBuffer(from, start * ELEMENT_BYTES, to, at * ELEMENT_BYTES, size * ELEMENT_BYTES);
 }

@@ -49,6 +49,8 @@ export interface Kernel {
    * "sparse" stores only some elements, and the others count as zero.
    */
   readonly stores?: "dense" | "sparse";
+  /** Set by mixed precision: `store` also writes a 16-bit copy, to one more output than the shader names. */
+  readonly storesCopy?: boolean;
   /** The input that holds indices, and the bound that they are checked against before anything runs. */
   readonly indices?: { readonly input: number; readonly below: number };
   readonly typed?: Typed;
@@ -58,6 +60,8 @@ export interface Kernel {
   readonly tuning?: (inputs: readonly NumberType[]) => Tuning;
   /** For the self-test and the tuner. See `known-answer.ts`. */
   readonly knownAnswer?: (types: Types) => KnownAnswer;
+  /** For a matmul: the kernel that also does `other`, and adds the results. Nothing if they do not fit together. */
+  plusProduct?(other: Kernel, sameTypes: boolean): Kernel | undefined;
   /** Set for a collective, which has no shader. */
   readonly exchange?: ExchangeKind;
   shader(variant: string): Shader;
@@ -150,9 +154,10 @@ export interface Chosen {
   readonly epilogue?: Epilogue;
 }
 
-export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen): Module {
+export function assemble({ kernel: { typed, types, storesCopy }, shader, epilogue }: Chosen): Module {
   const writes = Object.entries(shader.writes);
   const [output, outputType] = writes[0];
+  const copyType = storesCopy && types?.writes?.[writes.length];
   const addends = addendsOf(epilogue).map((kind, at) => {
     const name = `${kind === "add" ? "addend" : "bias"}${at}`;
     return { name, term: `${name}[index${kind === "bias" ? ` % arrayLength(&${name})` : ""}]` };
@@ -166,12 +171,14 @@ export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen)
       shader.matrices && reads[at][1] === "vec4f" ? storedReader(reads[at][0], readType(at)) : [],
     ),
     ...(typed ? writes.map(([name, seenAs], at) => writer(name, writeType(at), seenAs)) : []),
+    ...(copyType ? [writer("copy", copyType, outputType)] : []),
   ];
   const bindings = [
     ...reads.map(([name, seenAs], at) => `var<storage, read> ${name}: array<${elementOf(readType(at), seenAs)}>;`),
     ...writes.map(
       ([name, seenAs], at) => `var<storage, read_write> ${name}: array<${elementOf(writeType(at), seenAs)}>;`,
     ),
+    ...(copyType ? [`var<storage, read_write> copy: array<${elementOf(copyType, outputType)}>;`] : []),
     "var<uniform> p: Parameters;",
   ];
   const fields = [
@@ -182,7 +189,7 @@ export function assemble({ kernel: { typed, types }, shader, epilogue }: Chosen)
   const terms = epilogue === "accumulate" ? [`${output}[index]`] : addends.map(({ term }) => term);
   const stored = ["value", ...terms].join(" + ");
   const store = `fn store(index: u32, value: ${outputType}) {
-  ${typed ? `write_${output}(index, ${stored})` : `${output}[index] = ${stored}`};
+  ${typed ? `write_${output}(index, ${stored})` : `${output}[index] = ${stored}`};${copyType ? `\nwrite_copy(index, ${stored});` : ""}
 }`;
   const feature = FEATURES[shader.matrices ? "matrices" : shader.subgroups ? "subgroups" : "none"];
   const builtins = Object.entries(feature.builtins);
@@ -203,7 +210,7 @@ fn main(
   ${builtins.map(([name, builtin]) => `${name} = ${builtin};`).join("\n  ")}
   run(p.firstGroup + groupId.x, lane);
 }`;
-  return { source, reads: reads.length, writes: writes.length };
+  return { source, reads: reads.length, writes: writes.length + (copyType ? 1 : 0) };
 }
 
 /** Lays out `p` as `assemble` declares it. */

@@ -7,7 +7,7 @@
 
 import { InputError } from "../errors.ts";
 import type { Capabilities } from "./device.ts";
-import { type Exchange, IN_FLIGHT, stagedSize } from "./exchange.ts";
+import { type Exchange, exchangeMemory } from "./exchange.ts";
 import type { Chosen } from "./kernel.ts";
 import { ELEMENT_BYTES, type Region, Resident, type Storage } from "./storage.ts";
 
@@ -139,10 +139,8 @@ export function sharedSlots(plans: Iterable<Plan>): number[] {
 /** The GPU memory that these plans need together. */
 export function plannedBytes(plans: readonly Plan[], held: readonly Resident[] = []): number {
   const residents = new Set([...held, ...plans.flatMap((plan) => [...plan.residents])]);
-  const staged = plans
-    .flatMap((plan) => plan.exchanges)
-    .reduce((most, exchange) => Math.max(most, stagedSize(exchange)), 0);
-  const sizes = [IN_FLIGHT * staged, ...sharedSlots(plans), ...[...residents].map((resident) => resident.size)];
+  const exchanged = exchangeMemory(plans.flatMap((plan) => plan.exchanges));
+  const sizes = [exchanged, ...sharedSlots(plans), ...[...residents].map((resident) => resident.size)];
   const dispatches = plans.reduce((sum, plan) => sum + plan.dispatches.length, 0);
   return sizes.reduce((sum, size) => sum + size, 0) * ELEMENT_BYTES + dispatches * PARAMETER_BYTES;
 }

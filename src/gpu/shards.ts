@@ -1,8 +1,9 @@
 // ZeRO: a range of a resident is *spread* over the ranks, so that each holds only its share. The resident's own buffer
 // is then never made. Tensors still refer to it: programs gather what they need, and reads and writes are redirected.
 
+import { bytesOf } from "./collective.ts";
 import { type Device, perDevice } from "./device.ts";
-import { bytesOf, shareOf } from "./exchange.ts";
+import { shareOf } from "./exchange.ts";
 import { type HostArray, type Region, Resident, type Shard } from "./storage.ts";
 
 const shardsOf = perDevice((): Shard[] => []);

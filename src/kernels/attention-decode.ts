@@ -1,36 +1,49 @@
-// Attention for decoding, where a few queries each see many keys. A tile of 32 queries would be almost empty, so here
-// a group serves one query of one head, and its lanes share out the keys. It has no backward.
+// Attention for decoding (Flash-Decoding), where each query has many keys of its own. A tile of 32 queries would share
+// nothing, so a workgroup serves one query of one head, and its threads share out the keys. A few sequences would still
+// leave most of a GPU idle, so long rows of keys are split among workgroups, and a second launch joins their partial
+// softmaxes. Where a row is split depends only on its own length. It has no backward.
 
-import type { Kernel } from "../gpu/kernel.ts";
-import { TILE } from "./attention-mask.ts";
+import type { Kernel, Shader } from "../gpu/kernel.ts";
 import { type AttentionShape, attentionWork } from "./attention-passes.ts";
-import { wgsl } from "./template.ts";
+import { ceilDiv, eachItem, wgsl } from "./template.ts";
 
-const LANES = 128;
+const THREADS = 128;
+const [MOST_SPLITS, FEWEST_KEYS] = [8, 2 * THREADS];
 
-/** Each lane sums four channels. */
-export function suitsDecoding({ queries, keys, width }: AttentionShape): boolean {
-  return queries < TILE && queries < keys && width % 4 === 0 && width <= 4 * LANES;
+/** Each thread sums four channels. */
+export function canDecode(width: number): boolean {
+  return width % 4 === 0 && width <= 4 * THREADS;
 }
 
-export function attentionDecode({ queries, keys, heads, kvHeads, width, scale, reach }: AttentionShape): Kernel {
+const PARTS = wgsl`
+  // A softmax over some keys: their highest score, and measured against it, the sums of weights and of weighted values.
+  struct Part { high: f32, total: f32, sum: vec4f }
+
+  fn join(a: Part, b: Part) -> Part {
+    let high = max(a.high, b.high);
+    let shrink = exp(vec2f(a.high, b.high) - high);
+    return Part(high, a.total * shrink.x + b.total * shrink.y, a.sum * shrink.x + b.sum * shrink.y);
+  }
+
+  // A query that sees no key has a total of zero.
+  fn resultOf(part: Part) -> vec4f {
+    return part.sum / select(part.total, 1, part.total == 0);
+  }`;
+
+export function attentionDecode(shape: AttentionShape): Kernel {
+  const { queries, keys, heads, kvHeads, width, scale } = shape;
+  const splits = Math.min(MOST_SPLITS, ceilDiv(keys, FEWEST_KEYS));
+  const columns = width / 4;
+  const vectors = queries * heads * columns;
   const code = wgsl`
-    const LANES = ${LANES}u;
-    const COLUMNS = ${width / 4}u;
-    // A crew has a lane for each column of V, and takes every CREWS-th key.
-    const CREWS = LANES / COLUMNS;
+    const THREADS = ${THREADS}u;
+    const COLUMNS = ${columns}u;
+    // COLUMNS threads read one row of V, so the workgroup reads this many rows at once.
+    const ROWS = THREADS / COLUMNS;
+    ${PARTS}
 
-    // A softmax over some keys: their highest score, and measured against it, the sums of weights and of weighted values.
-    struct Part { high: f32, total: f32, sum: vec4f }
-
-    var<workgroup> scores: array<f32, LANES>;
-    var<workgroup> parts: array<Part, LANES>;
-
-    fn join(a: Part, b: Part) -> Part {
-      let high = max(a.high, b.high);
-      let shrink = exp(vec2f(a.high, b.high) - high);
-      return Part(high, a.total * shrink.x + b.total * shrink.y, a.sum * shrink.x + b.sum * shrink.y);
-    }
+    var<workgroup> scores: array<f32, THREADS>;
+    var<workgroup> parts: array<Part, THREADS>;
 
     // Where the nth key in these ranges starts, in K or V.
     fn startOf(n: u32, ranges: vec4u, kvHead: u32) -> u32 {
@@ -38,41 +51,51 @@ export function attentionDecode({ queries, keys, heads, kvHeads, width, scale, r
       return (key * p.kvHeads + kvHead) * COLUMNS;
     }
 
-    fn run(group: u32, lane: u32) {
-      let kvHead = group % p.heads / (p.heads / p.kvHeads);
-      var ranges = mask[group / p.heads];
+    fn run(group: u32, thread: u32) {
+      let queryHead = group / p.splits;
+      let split = group % p.splits;
+      let kvHead = queryHead % p.heads / (p.heads / p.kvHeads);
+      var ranges = mask[queryHead / p.heads];
       // A key in both ranges would be counted twice.
       if (ranges.z < ranges.y && ranges.x < ranges.w) {
         ranges = vec4u(min(ranges.x, ranges.z), max(ranges.y, ranges.w), 0, 0);
       }
       let count = ranges.y - ranges.x + ranges.w - ranges.z;
-      let crew = lane / COLUMNS;
+      let share = (count + ${MOST_SPLITS * FEWEST_KEYS - 1}) / ${MOST_SPLITS * FEWEST_KEYS} * ${FEWEST_KEYS};
+      let end = min(count, (split + 1) * share);
+      let row = thread / COLUMNS;
       var part = Part(-1e30, 0, vec4f());
-      for (var first = 0u; first < count; first += LANES) {
-        if (first + lane < count) {
-          let start = startOf(first + lane, ranges, kvHead);
+      for (var first = split * share; first < end; first += THREADS) {
+        if (first + thread < end) {
+          let start = startOf(first + thread, ranges, kvHead);
           var products = vec4f();
           for (var column = 0u; column < COLUMNS; column++) {
-            products += read_q(group * COLUMNS + column) * read_k(start + column);
+            products += read_q(queryHead * COLUMNS + column) * read_k(start + column);
           }
-          scores[lane] = dot(products, vec4f(p.scale));
+          scores[thread] = dot(products, vec4f(p.scale));
         }
         // Every score is there before any is used.
         workgroupBarrier();
-        for (var n = crew; n < min(LANES, count - first) && crew < CREWS; n += CREWS) {
-          part = join(part, Part(scores[n], 1, read_v(startOf(first + n, ranges, kvHead) + lane % COLUMNS)));
+        for (var n = row; n < min(THREADS, end - first) && row < ROWS; n += ROWS) {
+          part = join(part, Part(scores[n], 1, read_v(startOf(first + n, ranges, kvHead) + thread % COLUMNS)));
         }
         // Everyone has used them before the next ones overwrite them.
         workgroupBarrier();
       }
-      parts[lane] = part;
-      // Every crew's part is there before the first crew joins them.
+      parts[thread] = part;
+      // Every part is there before the first threads join them.
       workgroupBarrier();
-      if (crew == 0) {
-        for (var other = 1u; other < CREWS; other++) {
-          part = join(part, parts[other * COLUMNS + lane]);
+      if (row == 0) {
+        for (var other = 1u; other < ROWS; other++) {
+          part = join(part, parts[other * COLUMNS + thread]);
         }
-        write_o(group * COLUMNS + lane, part.sum / select(part.total, 1, count == 0));
+        let at = queryHead * COLUMNS + thread;
+        #if ${splits > 1}
+          write_o(2 * (at * p.splits + split), vec4f(part.high, part.total, 0, 0));
+          write_o(2 * (at * p.splits + split) + 1, part.sum);
+        #else
+          write_o(at, resultOf(part));
+        #endif
       }
     }`;
   return {
@@ -82,12 +105,31 @@ export function attentionDecode({ queries, keys, heads, kvHeads, width, scale, r
     shader: () => ({
       reads: { q: "vec4f", k: "vec4f", v: "vec4f", mask: "vec4u" },
       writes: { o: "vec4f" },
-      sizes: { heads, kvHeads },
+      sizes: { heads, kvHeads, splits },
       scalars: { scale },
-      lanes: LANES,
-      groups: queries * heads,
-      ...attentionWork({ queries, keys, heads, width, reach }, 2),
+      lanes: THREADS,
+      groups: queries * heads * splits,
+      finish: splits > 1 ? { scratch: 8 * vectors * splits, shader: joinSplits(vectors, splits) } : undefined,
+      ...attentionWork(shape, 2),
       code,
     }),
   };
+}
+
+function joinSplits(vectors: number, splits: number): Shader {
+  const code = wgsl`
+    ${PARTS}
+
+    fn item(i: u32) {
+      var part = parts[i * p.splits];
+      for (var split = 1u; split < p.splits; split++) {
+        let other = parts[i * p.splits + split];
+        // A short row leaves the later splits empty, and its result is then that of one launch, to the bit.
+        if (other.total != 0) {
+          part = join(part, other);
+        }
+      }
+      write_o(i, resultOf(part));
+    }`;
+  return eachItem(vectors, { reads: { parts: "Part" }, writes: { o: "vec4f" }, sizes: { splits }, code });
 }

@@ -5,7 +5,7 @@
 // Everything travels in one array of four-word entries:
 //   for each query       its two ranges;
 //   for each query tile  two spans of whole key tiles, apart from each other, that cover its queries' ranges;
-//   for each key tile    the span of whole query tiles that see any of it.
+//   for each key tile    the span of whole query tiles that see any of it, and a span of queries that see all of it.
 
 import { InputError } from "../errors.ts";
 import { ceilDiv } from "./template.ts";
@@ -50,8 +50,24 @@ export function encodeMask(queries: number, keys: number, rangesOf: (query: numb
         widen(querySpans, 4 * (key / TILE), tile * TILE, (tile + 1) * TILE);
       }
     }
+    noteFullyVisible(mask, querySpans, tile * TILE, Math.min(queries, (tile + 1) * TILE));
   }
   return mask;
+}
+
+/** Adds the queries from `first` to `end` to the second span of each key tile that all of them see whole, if they adjoin it. */
+function noteFullyVisible(mask: Uint32Array, querySpans: Uint32Array, first: number, end: number): void {
+  for (const side of [0, 2]) {
+    let [low, high] = [0, Infinity];
+    for (let at = 4 * first + side; at < 4 * end; at += 4) {
+      low = Math.max(low, mask[at]);
+      high = Math.min(high, mask[at + 1]);
+    }
+    for (let at = 4 * ceilDiv(low, TILE) + 2; at < 4 * Math.floor(high / TILE); at += 4) {
+      if (querySpans[at + 1] === 0) querySpans.set([first, end], at);
+      else if (querySpans[at + 1] === first) querySpans[at + 1] = end;
+    }
+  }
 }
 
 /** The pairs of a query and a key that a mask leaves, and the most keys that one query sees. */

@@ -79,25 +79,29 @@ export interface Pass {
 const rows = (line: (j: number) => string): string => unroll(4, line);
 const blockOf = (line: (j: number) => string): string => `Block(${rows((j) => `${line(j)},`)})`;
 
-/** Streams the keys that the owned queries see. In `step`, `seen_j` says which of them see streamed key j. */
-function eachKeyStep({ across }: Writer, products: string, step: string): string {
-  const bounds = wgsl`
-    ${rows((i) => `let ranges_${i} = rangesOf(owned + ${i});`)}
-    ${rows((bound) => `let bound_${bound} = vec4u(${rows((i) => `ranges_${i}[${bound}],`)});`)}`;
-  // A long step loads the mask anew, which frees sixteen registers. It may also pass the span's end, where the keys may
-  // belong to the other span.
+/** Streams the keys that the owned queries see. `step` gets their `scores`, of which those that are not seen are MASKED. */
+function eachKeyStep({ across, dots }: Writer, step: string): string {
+  const ranges = rows((i) => `let ranges_${i} = rangesOf(owned + ${i});`);
+  const bounds = rows((bound) => `let bound_${bound} = vec4u(${rows((i) => `ranges_${i}[${bound}],`)});`);
+  // A long step loads the mask only where it needs it, which frees sixteen registers. It may also pass the span's end,
+  // where the keys may belong to the other span.
   const isLong = 4 * across > TILE;
   const key = (own: string): string => (isLong ? `select(p.keys, ${own}, ${own} < end)` : own);
   return wgsl`
-    ${isLong ? "" : bounds}
+    ${isLong ? "" : ranges + bounds}
     let spans = mask[p.queries + tile];
     for (var side = 0u; side < 2; side++) {
       let span = select(spans.xy, spans.zw, side == 1);
       let end = min(span.y, p.keys);
+      let seenByAll = keysOfAll(owned, side, end);
       for (var at = span.x; at < end; at += ${4 * across}) {
-        ${products}
-        ${isLong ? bounds : ""}
-        ${rows((j) => `let seen_${j} = sees(vec4u(${key(`at + 4 * place.y + ${j}`)}), bound_0, bound_1, bound_2, bound_3);`)}
+        ${dots("dots", "q", "k")}
+        var scores = dots * p.scale;
+        let firstKey = at + 4 * place.y;
+        if (firstKey < seenByAll.x || firstKey + 4 > seenByAll.y) {
+          ${isLong ? ranges + bounds : ""}
+          ${rows((j) => `scores[${j}] = masked(scores[${j}], sees(vec4u(${key(`firstKey + ${j}`)}), bound_0, bound_1, bound_2, bound_3));`)}
+        }
         ${step}
       }
     }`;
@@ -112,21 +116,23 @@ export const FORWARD: Pass = {
   writes: ["o"],
   extraWrites: { notes: "vec4u" },
   body: (w) => wgsl`
-    ${w.eachSum((j) => `var sums_${j} = Block();`)}
+    ${w.eachSum((j) => w.sums.declare(`sums_${j}`))}
     var high = vec4f(FLOOR);
     var total = vec4f();
     ${eachKeyStep(
       w,
-      w.dots("dots", "q", "k"),
       wgsl`
-        let scores = ${blockOf((j) => `select(vec4f(FLOOR), dots[${j}] * p.scale, seen_${j})`)};
-        let newHigh = max(high, rowMax(max(max(scores[0], scores[1]), max(scores[2], scores[3]))));
-        let weights = ${blockOf((j) => `select(vec4f(), exp(scores[${j}] - newHigh), seen_${j})`)};
-        // What was summed so far was measured against the old maximum.
-        let shrink = exp(high - newHigh);
-        high = newHigh;
-        total = total * shrink + weights[0] + weights[1] + weights[2] + weights[3];
-        ${w.eachSum((j) => `sums_${j} = scaled(sums_${j}, shrink);`)}
+        let top = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
+        if (${w.sums.needRescaling}) {
+          let newHigh = max(high, rowMax(top));
+          // What was summed so far was measured against the old maximum.
+          let shrink = exp(high - newHigh);
+          high = newHigh;
+          total *= shrink;
+          ${w.eachSum((j) => w.sums.rescale(`sums_${j}`, "shrink"))}
+        }
+        let weights = ${blockOf((j) => `exp(scores[${j}] - high)`)};
+        total = total + weights[0] + weights[1] + weights[2] + weights[3];
         ${w.gather("sums", "weights", "v")}`,
     )}
     total = rowSum(total);
@@ -167,12 +173,11 @@ export const QUERY_BACKWARD: Pass = {
     for (var i = 0u; i < 4 && owned + i < p.queries && place.y == 0; i++) {
       statistics[(owned + i) * p.heads + head] = vec2f(logSum[i], delta[i]);
     }
-    ${w.eachSum((j) => `var sums_${j} = Block();`)}
+    ${w.eachSum((j) => w.sums.declare(`sums_${j}`))}
     ${eachKeyStep(
       w,
-      w.dots("dots", "q", "k"),
       wgsl`
-        let weights = ${blockOf((j) => `weightOf(dots[${j}], logSum, seen_${j})`)};
+        let weights = ${blockOf((j) => `exp(scores[${j}] - logSum)`)};
         ${w.dots("dWeights", "dO", "v")}
         let dScores = ${blockOf((j) => `weights[${j}] * (dWeights[${j}] - delta)`)};
         ${w.gather("sums", "dScores", "k")}`,
@@ -180,17 +185,18 @@ export const QUERY_BACKWARD: Pass = {
     ${w.save("dQ", "sums", "vec4f(p.scale)")}`,
 };
 
+const statistics = (j: number): string => `statistics[min(firstQuery + ${j}, end - 1) * p.heads + queryHead]`;
+
 export const KEY_BACKWARD: Pass = {
   name: "attention dK dV",
   owns: "keys",
-  holds: ["k", "v"],
+  holds: ["v", "k"],
   products: 4,
   reads: ["q", "k", "v", "dO"],
   writes: ["dK", "dV"],
   extraReads: { statistics: "vec2f" },
   body: (w) => wgsl`
-    ${w.eachSum((j) => `var keySums_${j} = Block();\nvar valueSums_${j} = Block();`)}
-    let ownedKeys = owned + vec4u(0, 1, 2, 3);
+    ${w.eachSum((j) => w.sums.declare(`keySums_${j}`) + w.sums.declare(`valueSums_${j}`))}
     let span = mask[p.queries + (p.queries + ${TILE - 1}) / ${TILE} + tile];
     let end = min(span.y, p.queries);
     let sharing = p.heads / p.kvHeads;
@@ -199,19 +205,21 @@ export const KEY_BACKWARD: Pass = {
       let dOHead = qHead;
       for (var at = span.x; at < end; at += ${4 * w.across}) {
         ${w.dots("dots", "k", "q")}
-        ${w.dots("dWeights", "v", "dO")}
-        var weights: Block;
-        var dScores: Block;
-        ${rows(
-          (j) => wgsl`{
-            let query = at + 4 * place.y + ${j};
-            let r = rangesOf(query);
-            let s = statistics[min(query, end - 1) * p.heads + queryHead];
-            weights[${j}] = weightOf(dots[${j}], s.xxxx, sees(ownedKeys, r.xxxx, r.yyyy, r.zzzz, r.wwww));
-            dScores[${j}] = weights[${j}] * (dWeights[${j}] - s.y);
-          }`,
-        )}
+        var scores = dots * p.scale;
+        let firstQuery = at + 4 * place.y;
+        if (firstQuery < span.z || firstQuery + 4 > span.w) {
+          ${rows(
+            (j) => wgsl`{
+              let r = rangesOf(firstQuery + ${j});
+              scores[${j}] = masked(scores[${j}], sees(owned + vec4u(0, 1, 2, 3), r.xxxx, r.yyyy, r.zzzz, r.wwww));
+            }`,
+          )}
+        }
+        let weights = ${blockOf((j) => `exp(scores[${j}] - ${statistics(j)}.x)`)};
         ${w.gather("valueSums", "weights", "dO")}
+        ${w.dots("dWeights", "v", "dO")}
+        // Reading the weights back frees sixteen registers during that product.
+        let dScores = ${blockOf((j) => `${w.keptWeights?.(j) ?? `weights[${j}]`} * (dWeights[${j}] - ${statistics(j)}.y)`)};
         ${w.gather("keySums", "dScores", "q")}
       }
     }
@@ -220,7 +228,9 @@ export const KEY_BACKWARD: Pass = {
 };
 
 export const HELPERS = wgsl`
+  // A row's maximum starts at FLOOR. A masked score is so far below even that one that its weight is zero.
   const FLOOR = -1e30;
+  const MASKED = -2e30;
   var<private> place: vec2u; // the lane's four owned rows, and its place among the lanes that serve them
 
   fn rangesOf(query: u32) -> vec4u {
@@ -232,11 +242,23 @@ export const HELPERS = wgsl`
   }
 
   fn sees(key: vec4u, start0: vec4u, end0: vec4u, start1: vec4u, end1: vec4u) -> vec4<bool> {
-    return ((key >= start0) & (key < end0)) | ((key >= start1) & (key < end1));
+    // Before a start the difference wraps around, so one comparison checks both ends.
+    return (key - start0 < end0 - start0) | (key - start1 < end1 - start1);
   }
 
-  fn weightOf(dots: vec4f, logSum: vec4f, seen: vec4<bool>) -> vec4f {
-    return select(vec4f(), exp(dots * p.scale - logSum), seen);
+  // The keys before "end" that four queries all see in their first ranges, or in their second. They need no mask test.
+  fn keysOfAll(first: u32, side: u32, end: u32) -> vec2u {
+    var keys = vec2u(0, end);
+    for (var query = first; query < first + 4; query++) {
+      let ranges = rangesOf(query);
+      let range = select(ranges.xy, ranges.zw, side == 1);
+      keys = vec2u(max(keys.x, range.x), min(keys.y, range.y));
+    }
+    return keys;
+  }
+
+  fn masked(scores: vec4f, seen: vec4<bool>) -> vec4f {
+    return select(vec4f(MASKED), scores, seen);
   }
 
   fn scaled(block: Block, factor: vec4f) -> Block {

@@ -3,8 +3,8 @@
 // four components of its vectors, so a softmax over the streamed side is plain vector arithmetic.
 //
 // The way here is the CPU's: 8 lanes take 4 streamed rows at a step, and keep their own rows whole in registers. It has
-// no barrier, but fits only narrow heads. The GPU's is in `attention-workgroup.ts`, and `attention-subgroups.ts` has two
-// that need optional features.
+// no barrier, but fits only narrow heads. `attention-subgroups.ts` has the CPU's way for wide ones. The GPU's are in
+// `attention-workgroup.ts` and `attention-matrices.ts`.
 
 import type { Shader } from "../gpu/kernel.ts";
 import { TILE } from "./attention-mask.ts";
@@ -25,13 +25,36 @@ export interface Tiles {
   readonly features?: Pick<Shader, "subgroups" | "matrices">;
   /** Declarations, with `rowMax` and `rowSum`, which combine a value over those lanes. */
   readonly shared: string;
+  /** Statements that come first. */
+  readonly setUp?: string;
+  readonly sums: Sums;
   /** Before the loop: prepares `own` for `dots`. */
   hold(own: string): string;
   /** Declares the block `name`, whose [j][i] is streamed row j of `x` times owned row i of `own`. */
   dots(name: string, own: string, x: string): string;
   /** Adds the streamed rows of `x`, weighted by a block like those from `dots`, to the blocks `sums_0`, `sums_1`... */
   gather(sums: string, weights: string, x: string): string;
+  /** Row j of the block `weights`, from where `gather` left it, if `dots` with the first owned tensor does not touch that. */
+  readonly keptWeights?: (j: number) => string;
 }
+
+/** Where the running sums are kept. Each method takes the name of one of a thread's blocks, such as `sums_0`. */
+export interface Sums {
+  declare(sums: string): string;
+  /** Multiplies each owned row by its number in the vector `factor`. */
+  rescale(sums: string, factor: string): string;
+  /** Declares it as `block`. */
+  read(sums: string): string;
+  /** Whether the softmax takes a new maximum, where its old one is `high` and the thread's largest scores are `top`. */
+  readonly needRescaling: string;
+}
+
+export const IN_REGISTERS: Sums = {
+  declare: (sums) => `var ${sums} = Block();`,
+  rescale: (sums, factor) => `${sums} = scaled(${sums}, ${factor});`,
+  read: (sums) => `let block = ${sums};`,
+  needRescaling: "true",
+};
 
 /** Blocks along a tile's side. */
 export const SIDE = TILE / 4;
@@ -47,6 +70,7 @@ export function registers(width: number): Tiles {
   const blocks = ceilDiv(width, 4);
   return {
     across: 1,
+    sums: IN_REGISTERS,
     // With a plain zero, the compiler sees that all lanes stream the same rows.
     place: "vec2u(lane, 0)",
     shared: rowFunctions(() => "return mine;"),

@@ -9,11 +9,11 @@
 // Every product ends with a barrier, so the next one may overwrite that memory at once.
 
 import { TILE } from "./attention-mask.ts";
-import { rowFunctions, SIDE, type Tiles } from "./attention-tiles.ts";
+import { IN_REGISTERS, rowFunctions, SIDE, type Tiles } from "./attention-tiles.ts";
 import { ceilDiv, unroll, wgsl } from "./template.ts";
 
-const ACROSS = 16;
-const [THREADS, STEP] = [SIDE * ACROSS, 4 * ACROSS];
+export const ACROSS = 16;
+export const [THREADS, STEP] = [SIDE * ACROSS, 4 * ACROSS];
 /** Vectors in `streamed`, and in `scratch`. */
 const PIECE = SIDE * STEP;
 
@@ -22,14 +22,13 @@ export function workgroupBytes(width: number, staged: number): number {
   return 16 * (2 * PIECE + staged * SIDE * TILE * ceilDiv(width, TILE));
 }
 
-/** Fills `streamed` from the tensor `x`, with rows of `columns` vectors. What is past either end becomes zero. */
+/** Fills `streamed` from the tensor `x`, with rows of `columns` vectors. It repeats the last row, and pads it with zeros. */
 function stream(x: string, firstRow: string, firstColumn: string | number, columns: number): string {
   return wgsl`
     for (var turn = 0u; turn < ${PIECE / THREADS}; turn++) {
-      let slot = turn * ${THREADS} + lane;
-      let row = ${firstRow} + slot / ${columns};
-      let column = ${firstColumn} + 4 * (slot % ${columns});
-      streamed[slot] = select(vec4f(), loadRow_${x}(${x}Head, row, column), row < end && column < WIDTH);
+      let row = min(${firstRow} + turn * ${THREADS / columns} + lane / ${columns}, end - 1);
+      let column = ${firstColumn} + 4 * (lane % ${columns});
+      streamed[turn * ${THREADS} + lane] = select(vec4f(), loadRow_${x}(${x}Head, row, column), column < WIDTH);
     }`;
 }
 
@@ -38,6 +37,23 @@ function transposeInto(buffer: string, own: string, channel: string, row: string
   return wgsl`
     let block = transpose(load_${own}(${own}Head, owned, ${channel}));
     ${unroll(4, (r) => `${buffer}[(${row} + ${r}) * ${SIDE} + place.x] = block[${r}];`)}`;
+}
+
+/** Defines `rowMax` and `rowSum`, whose offers go through `buffer`. */
+export function rowsThrough(buffer: string): string {
+  return rowFunctions(
+    (joined) => wgsl`
+      ${buffer}[place.y * ${SIDE} + place.x] = mine;
+      // Every offer is made before any is taken.
+      workgroupBarrier();
+      var a = ${buffer}[place.x];
+      for (var other = 1u; other < ${ACROSS}; other++) {
+        let b = ${buffer}[other * ${SIDE} + place.x];
+        a = ${joined};
+      }
+      workgroupBarrier();
+      return a;`,
+  );
 }
 
 /** `staged` names the owned tensors that are copied once. */
@@ -53,26 +69,16 @@ export function workgroup(width: number, staged: readonly string[]): Tiles {
       : `scratch[(4 * column + ${r}) * ${SIDE} + place.x]`;
   return {
     across: ACROSS,
+    sums: IN_REGISTERS,
     place: `vec2u(lane % ${SIDE}, lane / ${SIDE})`,
     shared: wgsl`
       var<workgroup> streamed: array<vec4f, ${PIECE}>;
       var<workgroup> scratch: array<vec4f, ${PIECE}>;
       ${staged.map((own) => `var<workgroup> staged_${own}: array<vec4f, ${SIDE * channels}>;`).join("\n")}
 
-      ${rowFunctions(
-        (joined) => wgsl`
-          scratch[place.y * ${SIDE} + place.x] = mine;
-          // Every offer is made before any is taken.
-          workgroupBarrier();
-          var a = scratch[place.x];
-          for (var other = 1u; other < ${ACROSS}; other++) {
-            let b = scratch[other * ${SIDE} + place.x];
-            a = ${joined};
-          }
-          workgroupBarrier();
-          return a;`,
-      )}`,
+      ${rowsThrough("scratch")}`,
     hold: (own) => (staged.includes(own) ? hold(own) : ""),
+    keptWeights: staged.length > 0 ? (j) => `scratch[(4 * place.y + ${j}) * ${SIDE} + place.x]` : undefined,
     dots: (name, own, x) => wgsl`
       var ${name} = Block();
       for (var channel = 0u; channel < ${channels}; channel += ${TILE}) {

@@ -5,6 +5,7 @@ import type { Capabilities } from "../gpu/device.ts";
 import type { Kernel, Shader, Tuning, TuningProblem } from "../gpu/kernel.ts";
 import type { NumberType } from "../gpu/number-types.ts";
 import { encodeMask, TILE } from "./attention-mask.ts";
+import { matrixTiles, matrixVariants } from "./attention-matrices.ts";
 import {
   type AttentionShape,
   attentionWork,
@@ -16,7 +17,7 @@ import {
   QUERY_BACKWARD,
   type Writer,
 } from "./attention-passes.ts";
-import { matrices, subgroup } from "./attention-subgroups.ts";
+import { subgroup } from "./attention-subgroups.ts";
 import { registers, SIDE, type Tiles } from "./attention-tiles.ts";
 import { workgroup, workgroupBytes } from "./attention-workgroup.ts";
 import { BLOCK_MATH, blockElement, blockLoader, blockSaver } from "./blocks.ts";
@@ -29,35 +30,30 @@ const WIDEST_IN_REGISTERS = 64;
 /** With more workgroup memory than this, too few workgroups share a core to hide the wait for global memory. */
 const MOST_STAGED_BYTES = 32_768;
 
-/** A CPU does best with no barriers and few loads. On a card the default needs no feature, and the tuner tries the rest. */
+/** A CPU does best with no barriers and few loads. A GPU's default needs no feature, and the tuner tries tensor cores. */
 function variantsFor(width: number, type: NumberType, capabilities: Capabilities): string[] {
-  const { kernels, minSubgroup, maxSubgroup } = capabilities;
-  const inRegisters = width <= WIDEST_IN_REGISTERS ? ["registers"] : [];
-  // Each lane of a team needs a block of channels to work on.
-  const inTeams = minSubgroup >= 4 ? [`subgroup-${minSubgroup >= 8 && width > 16 ? 8 : 4}`] : [];
-  // Rounding the weights to f16 is in keeping only with f16 training.
-  const onUnits = capabilities.matrices
-    .filter(({ input, m, n, k }) => (input === "f32" || type === "f16") && [m, n, k].every((size) => TILE % size === 0))
-    .filter(() => maxSubgroup <= SIDE * SIDE)
-    .slice(0, 1)
-    .map(({ input, m, n, k }) => `matrices-${input}-${m}x${n}x${k}`);
+  const { kernels, minSubgroup } = capabilities;
+  if (kernels === "cpu") {
+    const inRegisters = width <= WIDEST_IN_REGISTERS ? ["registers"] : [];
+    // Each of the lanes that share rows needs a block of channels to work on.
+    const inSubgroups = minSubgroup >= 4 ? [`subgroup-${minSubgroup >= 8 && width > 16 ? 8 : 4}`] : [];
+    return [...inRegisters, ...inSubgroups, "workgroup"];
+  }
   // With room for one owned tensor, forward stages all of its own, and backward half.
   const room = [2, 1].find(
     (count) => workgroupBytes(width, count) <= Math.min(capabilities.workgroupBytes, MOST_STAGED_BYTES),
   );
-  const staged = room ? [`workgroup-staged${room}`] : [];
-  return kernels === "cpu"
-    ? [...inRegisters, ...inTeams, "workgroup", ...onUnits]
-    : [...staged, "workgroup", ...onUnits, ...inTeams, ...inRegisters];
+  // Tensor cores would round f32, which no run has asked for.
+  const onTensorCores = type === "f32" ? [] : matrixVariants(width, capabilities, type !== "f16");
+  return [...(room ? [`workgroup-staged${room}`] : []), "workgroup", ...onTensorCores];
 }
 
-function tilesOf(variant: string, width: number, { holds }: Pass): Tiles {
-  const [method, detail, sizes] = variant.split("-");
+function tilesOf(variant: string, width: number, pass: Pass): Tiles {
+  const [method, detail] = variant.split("-");
   if (method === "subgroup") return subgroup(width, Number(detail));
   if (method === "registers") return registers(width);
-  if (method === "workgroup") return workgroup(width, holds.slice(0, Number(detail?.at(-1) ?? 0)));
-  const [m, n, k] = sizes.split("x").map(Number);
-  return matrices(width, { input: detail === "f16" ? "f16" : "f32", m, n, k });
+  if (method === "workgroup") return workgroup(width, pass.holds.slice(0, Number(detail?.at(-1) ?? 0)));
+  return matrixTiles(width, variant, pass);
 }
 
 /** The result O is read in backward, but goes into no product. */
@@ -72,7 +68,10 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
   const save: Writer["save"] = (tensor, sums, factor) =>
     eachSum((j) => {
       const column = `4 * (place.y + ${j * tiles.across})`;
-      return `save_${tensor}(ownedHead, owned, ${column}, transpose(scaled(${sums}_${j}, ${factor})));`;
+      return wgsl`{
+        ${tiles.sums.read(`${sums}_${j}`)}
+        save_${tensor}(ownedHead, owned, ${column}, transpose(scaled(block, ${factor})));
+      }`;
     });
   const bind = (names: readonly string[]) => Object.fromEntries(names.map((name) => [name, blockElement(aligned)]));
   const ownsQueries = pass.owns === "queries";
@@ -80,7 +79,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
   return {
     reads: { ...bind(pass.reads), mask: "vec4u", ...pass.extraReads },
     writes: { ...bind(pass.writes), ...pass.extraWrites },
-    sizes: { queries, keys, heads, kvHeads },
+    sizes: { queries, keys, heads, kvHeads, width },
     scalars: { scale },
     ...tiles.features,
     lanes: SIDE * tiles.across,
@@ -112,6 +111,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
           let kHead = ownedHead;
         #endif
         let vHead = kHead;
+        ${tiles.setUp ?? ""}
         ${pass.holds.map(tiles.hold).join("\n")}
         ${pass.body({ ...tiles, eachSum, save })}
       }`,

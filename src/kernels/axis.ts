@@ -3,7 +3,7 @@
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { squaresAnswer } from "./known-answers.ts";
-import { ceilDiv, eachItem, wgsl } from "./template.ts";
+import { ceilDiv, eachItem, floatsPerLoad, wgsl } from "./template.ts";
 
 export type Around = { readonly outer: number; readonly length: number; readonly inner: number };
 
@@ -11,7 +11,7 @@ const REDUCTIONS = {
   sum: { term: "x", combine: "a + b" },
   sumOfSquares: { term: "x * x", combine: "a + b" },
   // The built-in max may drop a NaN.
-  max: { term: "x", combine: "select(a, b, b > a || (bitcast<u32>(b) << 1) > 0xff000000u)" },
+  max: { term: "x", combine: "select(a, b, (b > a) | ((bitcast<Bits>(b) << Bits(1)) > Bits(0xff000000u)))" },
 };
 
 export type Reduction = keyof typeof REDUCTIONS;
@@ -24,8 +24,15 @@ export function lengthAfterRound(length: number): number {
 /** One round: [outer, length, inner] to [outer, lengthAfterRound(length), inner]. */
 export function reduceKernel(reduction: Reduction, { outer, length, inner }: Around): Kernel {
   const parts = lengthAfterRound(length);
+  const { count, type, alias } = floatsPerLoad(inner);
+  // A bias's gradient sums the rows of its layer's output gradient, which the products want in 16 bits.
+  const takesNarrow = reduction === "sum" && outer === 1 && count > 1;
+  const element = (at: string): string => (takesNarrow ? `read_x(${at})` : `x[${at}]`);
   const code = wgsl`
-    fn term(x: f32) -> f32 {
+    ${alias}
+    alias Bits = ${count > 1 ? "vec4u" : "u32"};
+
+    fn term(x: F) -> F {
       return ${REDUCTIONS[reduction].term};
     }
 
@@ -33,18 +40,20 @@ export function reduceKernel(reduction: Reduction, { outer, length, inner }: Aro
       let line = i / p.inner / p.parts * p.length * p.inner + i % p.inner;
       // The parts interleave, so that neighbouring lanes read neighbouring numbers.
       let part = i / p.inner % p.parts;
-      var a = term(x[line + part * p.inner]);
+      var a = term(${element("line + part * p.inner")});
       for (var at = part + p.parts; at < p.length; at += p.parts) {
-        let b = term(x[line + at * p.inner]);
+        let b = term(${element("line + at * p.inner")});
         a = ${REDUCTIONS[reduction].combine};
       }
       store(i, a);
     }`;
-  const sizes = { length, inner, parts };
+  const sizes = { length, inner: inner / count, parts };
   return {
     name: reduction,
     stores: "dense",
-    shader: () => eachItem(outer * parts * inner, { reads: { x: "f32" }, writes: { result: "f32" }, sizes, code }),
+    typed: { reads: takesNarrow ? [0] : [] },
+    shader: () =>
+      eachItem((outer * parts * inner) / count, { reads: { x: type }, writes: { result: type }, sizes, code }),
     knownAnswer:
       reduction === "sumOfSquares"
         ? () => squaresAnswer(reduceKernel(reduction, { outer: 2, length: 2, inner: 1 }))

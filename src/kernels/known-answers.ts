@@ -17,17 +17,20 @@ export function matmulAnswer(
   { reads }: Types,
   kernelOf: (shape: MatmulShape) => Kernel,
 ): KnownAnswer {
-  const [m, n, k] = [shrunk(full.m, 68), shrunk(full.n, 72), shrunk(full.k, 132)];
-  const [a, b] = [stored(noise(m * k, 1), reads[0]), stored(noise(k * n, 2), reads[1])];
-  const [rowStep, depthStepA] = full.transposeA ? [1, m] : [k, 1];
-  const [columnStep, depthStepB] = full.transposeB ? [k, 1] : [1, n];
-  const expected = new Float64Array(m * n).map((_, at) => {
-    const [row, column] = [Math.floor(at / n) * rowStep, (at % n) * columnStep];
-    let sum = 0;
-    for (let i = 0; i < k; i++) sum += a.values[row + i * depthStepA] * b.values[column + i * depthStepB];
-    return sum;
+  const [m, n, k] = [shrunk(full.m, 68), shrunk(full.n, 72), shrunk(full.k, full.second ? 128 : 132)];
+  const expected = new Float64Array(m * n);
+  const inputs = [k, ...(full.second ? [full.second.k] : [])].flatMap((depth, product) => {
+    const [a, b] = [m, n].map((side, at) => stored(noise(side * depth, 2 * product + at + 1), reads[2 * product + at]));
+    const [rowStep, depthStepA] = full.transposeA ? [1, m] : [depth, 1];
+    const [columnStep, depthStepB] = full.transposeB ? [depth, 1] : [1, n];
+    for (const at of expected.keys()) {
+      const [row, column] = [Math.floor(at / n) * rowStep, (at % n) * columnStep];
+      for (let i = 0; i < depth; i++)
+        expected[at] += a.values[row + i * depthStepA] * b.values[column + i * depthStepB];
+    }
+    return [a.words, b.words];
   });
-  return { kernel: kernelOf({ ...full, batch: 1, m, n, k }), inputs: [a.words, b.words], outputs: [{ expected }] };
+  return { kernel: kernelOf({ ...full, batch: 1, m, n, k }), inputs, outputs: [{ expected }] };
 }
 
 /** Two query heads share a KV head. The mask is causal, and the last queries skip some keys, as in a DPO pair. */

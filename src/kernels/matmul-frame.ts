@@ -20,6 +20,8 @@ export interface MatmulShape {
   readonly transposeB: boolean;
   /** In backward, the operand that was kept from forward. */
   readonly saved?: 0 | 1;
+  /** C also gets the product of two more operands, of this depth. Methods see those as going on from A and B along k. */
+  readonly second?: { readonly k: number; readonly sameTypes: boolean };
 }
 
 /** How a group works out its tile. */
@@ -51,7 +53,8 @@ export function alignmentOf(
 }
 
 export function productShader(shape: MatmulShape, { tile, code, singleA, ...method }: Method, split = false): Shader {
-  const { batch, m, n, k, transposeA, transposeB } = shape;
+  const { batch, m, n, transposeA, transposeB, second } = shape;
+  const k = shape.k + (second?.k ?? 0);
   const [tilesDown, tilesAcross] = [ceilDiv(m, tile[0]), ceilDiv(n, tile[1])];
   const tiles = batch * tilesDown * tilesAcross;
   const depth = PART * ceilDiv(k, PART * (split ? Math.max(1, Math.floor(ENOUGH_GROUPS / tiles)) : 1));
@@ -61,33 +64,49 @@ export function productShader(shape: MatmulShape, { tile, code, singleA, ...meth
     const stride = wide ? `${columns} / 4` : columns;
     return `Matrix(${index} * ${rows} * (${stride}), ${stride}, ${rows}, ${columns})`;
   };
+  const operands = Object.entries({ a: aligned.a, b: aligned.b });
+  if (second) operands.push(...Object.entries({ a2: aligned.a, b2: aligned.b }));
+  const place = (suffix: string, k: string): string => wgsl`
+    matrixA${suffix} = ${matrix("product", transposeA ? [k, "p.m"] : ["p.m", k], aligned.a)};
+    matrixB${suffix} = ${matrix("product", transposeB ? ["p.n", k] : [k, "p.n"], aligned.b)};`;
+  const orSecond = (load: (suffix: string, k: string) => string): string => wgsl`
+    #if ${second !== undefined}
+      if (k >= p.seam) {
+        return ${load("2", "k - p.seam")};
+      }
+    #endif
+    return ${load("", "k")};`;
   const flops = (): number => 2 * batch * m * n * k;
   return {
     ...method,
-    reads: { a: blockElement(aligned.a), b: blockElement(aligned.b) },
+    reads: Object.fromEntries(operands.map(([name, wide]) => [name, blockElement(wide)])),
     writes: { c: blockElement(aligned.c) },
-    sizes: { batch, m, n, k, depth, tilesDown, tilesAcross },
+    sizes: { batch, m, n, k, seam: shape.k, depth, tilesDown, tilesAcross },
     groups: parts * tiles,
     work: flops,
     flops,
     finish: parts > 1 ? { scratch: parts * batch * m * n, shader: sumOfParts(shape, parts) } : undefined,
     code: wgsl`
       ${BLOCK_MATH}
-      ${blockLoader("a", aligned.a)}
-      ${blockLoader("b", aligned.b)}
+      ${operands.map(([name, wide]) => blockLoader(name, wide)).join("\n")}
       ${blockSaver("c", aligned.c, (at, value) => `store(${at}, ${value})`)}
 
       var<private> matrixA: Matrix; // A and B as they are stored
       var<private> matrixB: Matrix;
+      ${second ? "var<private> matrixA2: Matrix;\nvar<private> matrixB2: Matrix;" : ""}
       var<private> matrixC: Matrix;
       var<private> corner: vec2u;   // the row and column at which the group's tile starts
 
+      fn rowOfA(m: u32, k: u32) -> vec4f {
+        ${orSecond((of, k) => `loadRow_a${of}(matrixA${of}, m, ${k})`)}
+      }
+
       fn blockOfA(m: u32, k: u32) -> Block {
-        return ${transposeA ? "transpose(load_a(matrixA, k, m))" : "load_a(matrixA, m, k)"};
+        ${orSecond((of, k) => (transposeA ? `transpose(load_a${of}(matrixA${of}, ${k}, m))` : `load_a${of}(matrixA${of}, m, ${k})`))}
       }
 
       fn blockOfB(k: u32, n: u32) -> Block {
-        return ${transposeB ? "transpose(load_b(matrixB, n, k))" : "load_b(matrixB, k, n)"};
+        ${orSecond((of, k) => (transposeB ? `transpose(load_b${of}(matrixB${of}, n, ${k}))` : `load_b${of}(matrixB${of}, ${k}, n)`))}
       }
 
       ${code}
@@ -96,8 +115,8 @@ export function productShader(shape: MatmulShape, { tile, code, singleA, ...meth
         let tiles = p.tilesDown * p.tilesAcross;
         let result = group / tiles;
         let product = result % p.batch;
-        matrixA = ${matrix("product", transposeA ? ["p.k", "p.m"] : ["p.m", "p.k"], aligned.a)};
-        matrixB = ${matrix("product", transposeB ? ["p.n", "p.k"] : ["p.k", "p.n"], aligned.b)};
+        ${place("", "p.seam")}
+        ${second ? place("2", "(p.k - p.seam)") : ""}
         matrixC = ${matrix("result", ["p.m", "p.n"], aligned.c)};
 
         let top = group % tiles / (${BAND} * p.tilesAcross) * ${BAND};

@@ -5,12 +5,12 @@
 // Each of the workgroup's first subgroups owns a square of the tile. There are threads for all of those at the adapter's
 // largest subgroup size. If the driver takes a smaller one, the subgroups that are left over only help to copy.
 //
-// WebGPU has no bf16 fragments. But f16 holds a bf16's digits, if not its range, so the *scaled* form multiplies each
-// operand by a power of two that brings its largest number so far just under f16's limit. When that number grows, the
-// sums are rescaled, as in an online softmax. A number 2^32 times smaller than its tile's largest still keeps all digits.
+// The *scaled* form takes bf16 and fp8, as `f16-scaling.ts` describes. When an operand's largest number grows, the sums
+// are rescaled, as in an online softmax.
 
 import type { Capabilities } from "../gpu/device.ts";
 import type { MatrixUnit } from "../gpu/matrix-units.ts";
+import { scaling } from "./f16-scaling.ts";
 import { alignmentOf, type MatmulShape, type Method } from "./matmul-frame.ts";
 import { unroll, wgsl } from "./template.ts";
 
@@ -39,7 +39,11 @@ const squaresAcross = (maxSubgroup: number): number => (4 * maxSubgroup <= MOST_
 /** Both slices, a fragment of sums for each square, and the scales. */
 function workgroupBytesOf({ unit, side, depth, maxSubgroup }: Layout): number {
   const across = squaresAcross(maxSubgroup);
-  return (2 + across) * side * (depth * bytesOf(unit) + PADDING_BYTES) + 2 * across * unit.m * unit.n * 4 + 16;
+  return (
+    (2 + across) * side * (depth * bytesOf(unit) + PADDING_BYTES) +
+    2 * across * unit.m * (4 * unit.n + PADDING_BYTES) +
+    16
+  );
 }
 
 /** The variants that take `input`, the largest tile first. A name holds all that its shader needs to know of the adapter. */
@@ -90,66 +94,71 @@ function operandOf(tensor: "a" | "b", shape: MatmulShape, extent: number, layout
   const stride = columns + PADDING_BYTES / (4 * bytesOf(unit));
   const [matrix, corner, type] = tensor === "a" ? ["matrixA", "corner.x", "Left"] : ["matrixB", "corner.y", "Right"];
   const order = alongK === (tensor === "a") ? "row_major" : "col_major";
-  const aligned = alignmentOf(shape)[tensor];
-  const eachVector = (line: (next: string, slot: string) => string): string =>
-    unroll(Math.ceil((rows * columns) / threads), (i) => line(`next_${tensor}_${i}`, `thread + ${i * threads}`));
-  const widened = (next: string): string => (aligned ? `widen_${tensor}(${next})` : next);
+  const asStored = alignmentOf(shape)[tensor] && shape.second?.sameTypes !== false;
+  const vector = asStored ? `Stored_${tensor}` : "vec4f";
+  // Neighbours that store at the same time fill 128 bytes. If that is several rows, these are taken so far apart in
+  // each eight that their paddings add up to different banks.
+  const together = Math.ceil(128 / (4 * columns * bytesOf(unit)));
+  const rowOf = (slot: string): string => {
+    const row = `((${slot}) / ${columns})`;
+    return together > 1 ? `(${row} / 8 * 8 + ${row} % ${together} * ${8 / together} + ${row} % 8 / ${together})` : row;
+  };
+  // Where a thread's vectors lie below one another, the compiler can share their address arithmetic.
+  const placeOf = (i: number): string =>
+    threads % (columns * (together > 1 ? 8 : 1)) === 0
+      ? `vec2u(${rowOf("thread")} + ${(i * threads) / columns}, thread % ${columns})`
+      : `vec2u(${rowOf(`thread + ${i * threads}`)}, (thread + ${i * threads}) % ${columns})`;
+  const fetcher = (suffix: string): string => wgsl`
+    fn fetch_${tensor}${suffix}(place: vec2u, first: u32, end: u32) -> ${vector} {
+      let m = ${matrix}${suffix};
+      let row = ${alongK ? corner : "first"} + place.x;
+      let column = ${alongK ? "first" : corner} + 4 * place.y;
+      let inside = ${alongK ? "column" : "row"} < end;
+      #if ${asStored}
+        let at = m.start + min(column / 4, m.stride - 1) + min(row, m.rows - 1) * m.stride;
+        return select(${vector}(), stored_${tensor}${suffix}(at), inside);
+      #else
+        return select(vec4f(), loadRow_${tensor}${suffix}(m, row, column), inside);
+      #endif
+    }`;
+  const eachVector = (line: (next: string, place: string) => string): string =>
+    unroll(Math.ceil((rows * columns) / threads), (i) => line(`next_${tensor}_${i}`, placeOf(i)));
+  const widened = (next: string): string => (asStored ? `widen_${tensor}(${next})` : next);
   const converted = (next: string): string => {
     if (scaled) return `vec4h(${widened(next)} * scales.${tensor === "a" ? "x" : "y"})`;
-    return aligned && unit.input === "f16" ? `halves_${tensor}(${next})` : `vec4<${unit.input}>(${widened(next)})`;
+    return asStored && unit.input === "f16" ? `halves_${tensor}(${next})` : `vec4<${unit.input}>(${widened(next)})`;
   };
   return {
     declarations: wgsl`
       var<workgroup> slice_${tensor}: array<vec4<${unit.input}>, ${rows * stride}>;
 
-      fn fetch_${tensor}(slot: u32, first: u32, end: u32) -> ${aligned ? `Stored_${tensor}` : "vec4f"} {
-        let row = ${alongK ? corner : "first"} + slot / ${columns};
-        let column = ${alongK ? "first" : corner} + 4 * (slot % ${columns});
-        let inside = ${alongK ? "column" : "row"} < end;
-        #if ${aligned}
-          let at = ${matrix}.start + min(row, ${matrix}.rows - 1) * ${matrix}.stride + min(column / 4, ${matrix}.stride - 1);
-          return select(Stored_${tensor}(), stored_${tensor}(at), inside);
-        #else
-          return select(vec4f(), loadRow_${tensor}(${matrix}, row, column), inside);
-        #endif
-      }
+      ${fetcher("")}
+      ${shape.second ? fetcher("2") : ""}
 
-      fn stage_${tensor}(slot: u32, values: vec4<${unit.input}>) {
-        if (${(rows * columns) % threads === 0 || `slot < ${rows * columns}`}) {
-          slice_${tensor}[slot / ${columns} * ${stride} + slot % ${columns}] = values;
+      fn stage_${tensor}(place: vec2u, values: vec4<${unit.input}>) {
+        if (${(rows * columns) % threads === 0 || `place.x < ${rows}`}) {
+          slice_${tensor}[place.x * ${stride} + place.y] = values;
         }
       }`,
-    fetch: eachVector((next, slot) => `let ${next} = fetch_${tensor}(${slot}, k, end);`),
+    fetch: shape.second
+      ? wgsl`
+        ${eachVector((next) => `var ${next}: ${vector};`)}
+        if (k < p.seam) {
+          ${eachVector((next, place) => `${next} = fetch_${tensor}(${place}, k, end);`)}
+        } else {
+          ${eachVector((next, place) => `${next} = fetch_${tensor}2(${place}, k - p.seam, end - p.seam);`)}
+        }`
+      : eachVector((next, place) => `let ${next} = fetch_${tensor}(${place}, k, end);`),
     largest: wgsl`
       var most_${tensor} = vec4f();
       ${eachVector((next) => `most_${tensor} = max(most_${tensor}, abs(${widened(next)}));`)}`,
-    stage: eachVector((next, slot) => `stage_${tensor}(${slot}, ${converted(next)});`),
+    stage: eachVector((next, place) => `stage_${tensor}(${place}, ${converted(next)});`),
     fragment(at, depth) {
       const offset = alongK ? `(${at}) * ${stride} + ${depth / 4}` : `${depth * stride} + (${at}) / 4`;
       return `subgroupMatrixLoad<${type}, ${order}>(&slice_${tensor}, ${offset}, ${stride}u)`;
     },
   };
 }
-
-const SCALING = wgsl`
-  // For A and B, the f32 exponent of the largest number so far. A maximum is the same in any order.
-  var<workgroup> exponents: array<atomic<u32>, 2>;
-
-  fn offerLargest(operand: u32, most: vec4f) {
-    let exponent = subgroupMax(bitcast<u32>(max(max(most.x, most.y), max(most.z, most.w))) >> 23);
-    if (subgroupLane == 0) {
-      atomicMax(&exponents[operand], exponent);
-    }
-  }
-
-  // The powers of two that bring those numbers to between 2^14 and 2^15.
-  fn currentShifts() -> vec2i {
-    return 141 - clamp(vec2i(vec2u(atomicLoad(&exponents[0]), atomicLoad(&exponents[1]))), vec2i(15), vec2i(254));
-  }
-
-  fn twoTo(power: i32) -> f32 {
-    return bitcast<f32>(u32(max(power + 127, 0)) << 23);
-  }`;
 
 export function matrixMethod(shape: MatmulShape, variant: string): Method {
   const layout = layoutOf(variant);
@@ -166,8 +175,9 @@ export function matrixMethod(shape: MatmulShape, variant: string): Method {
     ${unroll(side / n, (j) => `let b_${j} = ${b.fragment(`square.y + ${j * n}`, step * k)};`)}
     ${eachFragment((i, j) => `sum_${i}_${j} = subgroupMatrixMultiplyAccumulate(a_${i}, b_${j}, sum_${i}_${j});`)}
   }`;
+  const sumStride = n / 4 + PADDING_BYTES / 16;
   const storeFragment = (i: number, j: number): string =>
-    `case ${i * (side / n) + j}: { subgroupMatrixStore<row_major>(&sums, subgroupId * ${(m * n) / 4}, sum_${i}_${j}, ${n / 4}u); }`;
+    `case ${i * (side / n) + j}: { subgroupMatrixStore<row_major>(&sums, subgroupId * ${m * sumStride}, sum_${i}_${j}, ${sumStride}u); }`;
   return {
     tile: [2 * side, across * side],
     lanes: threads,
@@ -180,22 +190,24 @@ export function matrixMethod(shape: MatmulShape, variant: string): Method {
 
       ${a.declarations}
       ${b.declarations}
-      ${scaled ? SCALING : ""}
+      ${scaled ? scaling(2) : ""}
 
       // No thread can look into a fragment, so the sums leave through here: one fragment of each square at a time.
-      var<workgroup> sums: array<vec4f, ${(squares * m * n) / 4}>;
+      var<workgroup> sums: array<vec4f, ${squares * m * sumStride}>;
 
       fn squareOf(owner: u32) -> vec2u {
         return vec2u(owner / ${across}, owner % ${across}) * ${side};
       }
 
-      // Two factors, since one might lie outside f32's range.
       fn saveSums(thread: u32, inSquare: vec2u, factors: vec2f) {
         // Every subgroup has stored its fragment.
         workgroupBarrier();
-        for (var at = 4 * thread; at < ${squares * m * n}; at += ${4 * threads}) {
-          let place = corner + squareOf(at / ${m * n}) + inSquare + vec2u(at / ${n} % ${m}, at % ${n});
-          saveRow_c(matrixC, place.x, place.y, sums[at / 4] * factors.x * factors.y);
+        for (var at = thread; at < ${(squares * m * n) / 4}; at += ${threads}) {
+          // Eight neighbours go down a column of vectors, which the padding puts into different banks.
+          let row = at / ${2 * n} * 8 + at % 8;
+          let column = at / 8 % ${n / 4};
+          let place = corner + squareOf(row / ${m}) + inSquare + vec2u(row % ${m}, 4 * column);
+          saveRow_c(matrixC, place.x, place.y, sums[row * ${sumStride} + column] * factors.x * factors.y);
         }
         // Everyone has read them before the next ones overwrite them.
         workgroupBarrier();
@@ -223,7 +235,7 @@ export function matrixMethod(shape: MatmulShape, variant: string): Method {
           // Everyone has read the slices before the next ones overwrite them, and has made its offers.
           workgroupBarrier();
           #if ${scaled}
-            let shifts = currentShifts();
+            let shifts = vec2i(shiftOf(0), shiftOf(1));
             let scales = vec2f(twoTo(shifts.x), twoTo(shifts.y));
             if (shifts.x + shifts.y < shift && k > first) {
               let shrink = twoTo(shifts.x + shifts.y - shift);
@@ -236,7 +248,7 @@ export function matrixMethod(shape: MatmulShape, variant: string): Method {
           // Both slices are whole before anyone reads them.
           workgroupBarrier();
         }
-        let factors = ${scaled ? "vec2f(twoTo(-shift / 2), twoTo(shift / 2 - shift))" : "vec2f(1)"};
+        let factors = ${scaled ? "undoing(shift)" : "vec2f(1)"};
         for (var fragment = 0u; fragment < ${(side / m) * (side / n)}; fragment++) {
           if (hasSquare) {
             switch fragment {

@@ -49,7 +49,7 @@ function cpuVariants([height, width]: Sides, capabilities: Capabilities, isWide 
   return [...wide, ...runnable([...names], capabilities), "workgroup-64x64"];
 }
 
-function gpuVariants([height, width]: Sides, capabilities: Capabilities, typeA: NumberType): string[] {
+function gpuVariants([height, width]: Sides, depth: number, capabilities: Capabilities, typeA: NumberType): string[] {
   // Tensor cores that take f16 would round f32, which no run has asked for. bf16 and fp8 lose nothing if they are scaled.
   const inF16 = typeA === "f32" ? [] : matrixVariants(capabilities, "f16", typeA !== "f16");
   const matrices = [...inF16, ...matrixVariants(capabilities, "f32")];
@@ -60,27 +60,41 @@ function gpuVariants([height, width]: Sides, capabilities: Capabilities, typeA: 
   // The larger tile does twice the arithmetic for each load, but only a large C has enough of them to fill a GPU.
   const wide = side > 512 ? ["workgroup-128x128", ...square] : [...square, "workgroup-128x128"];
   const staged = side <= 16 ? [thin, ...square] : side <= THIN ? [...square, thin] : wide;
-  const others = runnable(["registers-8x8", "subgroup-16x8", "subgroup-32x8"], capabilities);
   // Many tokens and a wide C give enough tiles. A thin C never does, nor does a weight's gradient in large tiles.
-  if (height === Infinity && width > THIN) return [...staged, ...others];
+  if (height === Infinity && width > THIN) return staged;
   const split = staged.map((name) => `${name} split`);
-  return side <= THIN || side > 512 ? [...split, staged[0], ...others] : [staged[0], ...split, ...others];
+  // LoRA's first product is thin and deep. Threads that share out k need no second launch to add their parts.
+  if (height === Infinity && depth > 2 * THIN) return ["vector-team", ...split];
+  return side <= THIN || side > 512 ? [...split, staged[0]] : [staged[0], ...split];
 }
 
 function formOf({ transposeA, transposeB }: MatmulShape): string {
   return `${transposeA ? "T" : "N"}${transposeB ? "T" : "N"}`;
 }
 
+const shapes = new WeakMap<Kernel, MatmulShape>();
+
+/** No slice of k may hold a part of both products. A deep second product would gain little, and keep its operands waiting. */
+function withSecond(shape: MatmulShape, other: MatmulShape | undefined, sameTypes: boolean): Kernel | undefined {
+  const isAlike = other?.batch === 1 && other.m === shape.m && other.n === shape.n && formOf(other) === formOf(shape);
+  const fits = isAlike && !shape.transposeA && shape.k % 32 === 0 && other.k % 4 === 0 && other.k <= 4 * THIN;
+  return fits && !other.second && !shape.second
+    ? matmulKernel({ ...shape, second: { k: other.k, sameTypes } })
+    : undefined;
+}
+
 export function matmulKernel(shape: MatmulShape): Kernel {
-  const { transposeA, transposeB, saved } = shape;
+  const { transposeA, transposeB, saved, second } = shape;
+  const operands = second ? [0, 1, 2, 3] : [0, 1];
   // In a linear layer the tokens are A's stored rows: m, except in the weight gradient, where they are k.
   const [inner, outer] = [widthClass(transposeA ? shape.m : shape.k), widthClass(shape.n)];
   const sides: Sides = [transposeA ? inner : Infinity, outer];
-  return {
+  const kernel: Kernel = {
     name: "matmul",
     settings: { transposeA, transposeB },
     stores: "dense",
-    typed: { reads: [0, 1], writes: shape.n % 4 === 0 ? [0] : [], operands: [0, 1], saved },
+    typed: { reads: operands, writes: shape.n % 4 === 0 ? [0] : [], operands, saved },
+    plusProduct: (other, sameTypes) => withSecond(shape, shapes.get(other), sameTypes),
     shader: (variant) => shaderOf(shape, variant),
     knownAnswer: (types) => matmulAnswer(shape, types, matmulKernel),
     tuning: ([typeA = "f32", typeB = "f32"]) => ({
@@ -88,32 +102,38 @@ export function matmulKernel(shape: MatmulShape): Kernel {
       variants: (capabilities) =>
         capabilities.kernels === "cpu"
           ? cpuVariants(sides, capabilities, Math.min(inner, outer) > THIN)
-          : gpuVariants(sides, capabilities, typeA),
+          : gpuVariants(sides, transposeA ? Infinity : inner, capabilities, typeA),
       sample: ({ software }) => {
         // A card gets more tokens for a narrow matrix, or there would be too little work to time.
         const [most, widest] = software ? [128, 256] : [Math.max(inner, outer) <= 512 ? 8192 : 1024, 2048];
         // Each side ends just inside a tile, so the edges are checked, and no tiling pays for a nearly empty tile.
         const [tokens, width, n] = [most, Math.min(inner, widest), Math.min(outer, widest)].map((side) => side - 4);
         const [m, k] = transposeA ? [width, tokens] : [tokens, width];
-        const kernel = {
+        const trial = {
           ...matmulKernel({ batch: 1, m, n, k, transposeA, transposeB }),
           types: { reads: [typeA, typeB] },
         };
-        return { inputs: [m * k, k * n], launches: [{ kernel, inputs: [0, 1], outputSizes: [m * n] }] };
+        return { inputs: [m * k, k * n], launches: [{ kernel: trial, inputs: [0, 1], outputSizes: [m * n] }] };
       },
     }),
   };
+  shapes.set(kernel, shape);
+  return kernel;
 }
 
-/** For generation, where A is not transposed. A row's result is the same to the bit, whatever rows are beside it. */
-export function decodingKernel(shape: MatmulShape): Kernel {
+/** See `autograd/phase.ts`. */
+export type Phase = "prefill" | "decode";
+
+/** A is not transposed. A row's result is the same to the bit whatever rows are beside it, so k is never split. */
+export function generationKernel(shape: MatmulShape, phase: Phase): Kernel {
   return {
     ...matmulKernel(shape),
+    plusProduct: undefined,
     tuning: () => ({
-      key: `decoding ${formOf(shape)}`,
+      key: `${phase} ${formOf(shape)}`,
       variants(capabilities) {
-        if (capabilities.kernels === "gpu") return ["vector-team", "vector-alone"];
-        // A CPU reads a prompt faster in tiles, and they add in the same order.
+        if (capabilities.kernels === "gpu") return [phase === "prefill" ? "workgroup-64x64" : "vector-team"];
+        // On a CPU the tiles add in the same order as a thread that is alone.
         const [tiled] = cpuVariants([Infinity, shape.n], capabilities);
         return [shape.m > MOST_ROWS ? tiled : "vector-alone", "vector-team"];
       },

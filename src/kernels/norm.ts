@@ -95,15 +95,16 @@ export function normBackward(shape: NormShape): Kernel {
         statistics[r] = s;
       }
     }`;
+  const { type } = floatsPerLoad(shape.width);
   const shader = {
     ...common(shape),
-    reads: { x: "F", gain: "F", dy: floatsPerLoad(shape.width).type },
-    writes: { dx: "F", statistics: "vec2f" },
+    reads: { x: "F", gain: "F", dy: type },
+    writes: { dx: type, statistics: "vec2f" },
     code,
   };
   return {
     name: "norm backward",
-    typed: { reads: [2] },
+    typed: { reads: [2], writes: ifWide(type, 0) },
     stores: "dense",
     tuning: rowTuning,
     shader: (variant) => eachRow(shape.rows, variant, shader),

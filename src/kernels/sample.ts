@@ -1,8 +1,9 @@
 // Draws a token from each row of logits, so that only its id has to leave the GPU. The order is that of transformers:
-// temperature, then top-k, then top-p. A workgroup serves a row, and each thread a stretch of the vocabulary.
+// repetition penalty, temperature, top-k, top-p, min-p. A workgroup serves a row, and each thread a stretch of the
+// vocabulary.
 //
-// Nothing is sorted. Both filters keep the logits from some threshold up, and radix select finds that threshold a byte at
-// a time, from a histogram. Its counts are integers, so the order in which threads add to them does not matter.
+// Nothing is sorted. Each filter keeps the logits from some threshold up. For top-k and top-p, radix select finds that
+// threshold a byte at a time, from a histogram. Its counts are integers, so the order of adding does not matter.
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { MATH } from "./math.ts";
@@ -13,7 +14,7 @@ const THREADS = 256;
 
 const CODE = wgsl`
   ${MATH}
-  struct Settings { temperature: f32, topK: f32, topP: f32 }
+  struct Settings { temperature: f32, topK: f32, topP: f32, minP: f32, repetitionPenalty: f32 }
 
   var<workgroup> histogram: array<atomic<u32>, ${THREADS}>;
   var<workgroup> partials: array<f32, ${THREADS}>;
@@ -27,6 +28,18 @@ const CODE = wgsl`
   // This thread's logits: the indices from x up to y.
   var<private> own: vec2u;
   var<private> top: f32;
+  // Where this row starts, in "logits" and in "seen".
+  var<private> starts: vec2u;
+
+  fn logitAt(i: u32) -> f32 {
+    let logit = logits[i];
+    let penalty = settings[0].repetitionPenalty;
+    let id = i - starts.x;
+    if (penalty == 1 || extractBits(seen[starts.y + id / 32], id % 32, 1) == 0) {
+      return logit;
+    }
+    return select(logit / penalty, logit * penalty, logit < 0);
+  }
 
   // An integer that sorts as the logit does.
   fn keyOf(logit: f32) -> u32 {
@@ -44,7 +57,7 @@ const CODE = wgsl`
   fn totalFrom(threshold: u32, thread: u32) -> f32 {
     var sum = 0.0;
     for (var i = own.x; i < own.y; i++) {
-      sum += weightOf(logits[i], threshold);
+      sum += weightOf(logitAt(i), threshold);
     }
     partials[thread] = sum;
     // Every share is there before any is read.
@@ -62,9 +75,9 @@ const CODE = wgsl`
     var state = vec2u(0, wanted);
     for (var shift = 24; shift >= 0; shift -= 8) {
       for (var i = own.x; i < own.y; i++) {
-        let bytes = keyOf(logits[i]) >> u32(shift);
+        let bytes = keyOf(logitAt(i)) >> u32(shift);
         if (bytes >> 8 == state.x) {
-          atomicAdd(&histogram[bytes & 255], select(u32(round(unit * weightOf(logits[i], floor))), 1, unit == 0));
+          atomicAdd(&histogram[bytes & 255], select(u32(round(unit * weightOf(logitAt(i), floor))), 1, unit == 0));
         }
       }
       // The histogram is whole before it is read.
@@ -86,10 +99,11 @@ const CODE = wgsl`
 
   fn run(row: u32, thread: u32) {
     let start = row * p.vocabulary;
+    starts = vec2u(start, row * ((p.vocabulary + 31) / 32));
     own = start + min(vec2u(thread, thread + 1) * p.stretch, vec2u(p.vocabulary));
     var best = vec2u(0, start);
     for (var i = own.x; i < own.y; i++) {
-      best = select(best, vec2u(keyOf(logits[i]), i), keyOf(logits[i]) > best.x);
+      best = select(best, vec2u(keyOf(logitAt(i)), i), keyOf(logitAt(i)) > best.x);
       if (!isFinite(logits[i])) {
         atomicStore(&isDamaged, 1);
       }
@@ -103,7 +117,7 @@ const CODE = wgsl`
     // Of equal logits, the first has won.
     workgroupBarrier();
     var chosen = start + p.vocabulary - 1 - atomicLoad(&beforeEnd);
-    top = logits[chosen];
+    top = logitAt(chosen);
 
     let s = settings[0];
     if (s.temperature > 0) {
@@ -116,6 +130,9 @@ const CODE = wgsl`
         let unit = 0x1p31 / totalFrom(threshold, thread);
         threshold = max(threshold, radixSelect(max(1, u32(s.topP * 0.999999 * 0x1p31)), unit, threshold, thread));
       }
+      if (s.minP > 0) {
+        threshold = max(threshold, keyOf(min(top, top + max(s.temperature * log(s.minP), -1e37))));
+      }
       // Inverse transform sampling: first the stretch in which the draw falls, and then the id.
       var rest = draws[row] * totalFrom(threshold, thread);
       if (thread == 0) {
@@ -126,7 +143,7 @@ const CODE = wgsl`
         }
         rest = max(0, rest + partials[(first - start) / p.stretch]);
         for (var i = first; i < min(first + p.stretch, start + p.vocabulary) && rest >= 0; i++) {
-          let weight = weightOf(logits[i], threshold);
+          let weight = weightOf(logitAt(i), threshold);
           chosen = select(chosen, i, weight > 0);
           rest -= weight;
         }
@@ -137,12 +154,12 @@ const CODE = wgsl`
     }
   }`;
 
-/** Logits [rows, vocabulary], the three settings and a draw for each row give an id for each: -1 if a logit is not finite. */
+/** Logits [rows, vocabulary], the settings, and each row's draw and seen ids give its id: -1 if a logit is not finite. */
 export function sampleKernel(rows: number, vocabulary: number): Kernel {
   return {
     name: "sample",
     shader: () => ({
-      reads: { logits: "f32", settings: "Settings", draws: "f32" },
+      reads: { logits: "f32", settings: "Settings", draws: "f32", seen: "u32" },
       writes: { ids: "f32" },
       sizes: { vocabulary, stretch: ceilDiv(vocabulary, THREADS) },
       lanes: THREADS,

@@ -5,6 +5,7 @@ import { launch, type Tensor } from "../autograd/tensor.ts";
 import { GpuError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import { sampleKernel } from "../kernels/sample.ts";
+import { column } from "./tokens.ts";
 
 export interface Sampling {
   /** 0 always takes the likeliest token. */
@@ -13,20 +14,52 @@ export interface Sampling {
   readonly topK: number;
   /** Keeps the fewest likeliest tokens whose probabilities add up to this. */
   readonly topP: number;
+  /** Keeps the tokens whose probability is at least this share of the likeliest one's. */
+  readonly minP: number;
+  /** As in CTRL: an id that the sequence already has gets its logit divided by this, or multiplied if that is negative. */
+  readonly repetitionPenalty: number;
 }
 
-export const GREEDY: Sampling = { temperature: 0, topK: 0, topP: 1 };
+export const GREEDY: Sampling = { temperature: 0, topK: 0, topP: 1, minP: 0, repetitionPenalty: 1 };
 
-/** Tensors, so that one program serves any settings. */
-export type SamplingInputs = [settings: Tensor, draws: Tensor];
+/** The ids in each sequence, as a row of one bit for each id. */
+export class SeenIds {
+  readonly bits: Uint32Array;
+  readonly words: number;
+
+  constructor(
+    rows: number,
+    private readonly vocabulary: number,
+  ) {
+    this.words = Math.ceil(vocabulary / 32);
+    this.bits = new Uint32Array(rows * this.words);
+  }
+
+  /** An image's placeholder may lie past the vocabulary. */
+  add(row: number, ids: readonly number[]): void {
+    for (const id of ids) if (id < this.vocabulary) this.bits[row * this.words + (id >> 5)] |= 1 << (id & 31);
+  }
+
+  clear(): void {
+    this.bits.fill(0);
+  }
+}
+
+/** Tensors, so that one program serves any settings. Without a repetition penalty, `seen` is one unused word. */
+export type SamplingInputs = [settings: Tensor, draws: Tensor, seen: Tensor];
 
 /** `draws` has a number for each row, uniform in [0, 1). */
 export function samplingInputs(
   device: Device,
-  { temperature, topK, topP }: Sampling,
+  { temperature, topK, topP, minP, repetitionPenalty }: Sampling,
   draws: readonly number[],
+  seen: SeenIds,
 ): SamplingInputs {
-  return [tensor(device, [Math.min(temperature, 1e30), topK, topP]), tensor(device, draws)];
+  return [
+    tensor(device, [Math.min(temperature, 1e30), topK, topP, minP, repetitionPenalty]),
+    tensor(device, draws),
+    column(device, repetitionPenalty === 1 ? new Uint32Array(1) : seen.bits),
+  ];
 }
 
 /** An id for each row of `logits`, to be passed through `checkedId`. */

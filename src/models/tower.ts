@@ -1,7 +1,7 @@
 // Gemma 3's eye. SigLIP is a transformer over the patches of a picture, made of the decoder's own blocks, in which every
 // patch sees every other. Its outputs are averaged down to a few vectors and projected to the width of the text.
 
-import { withDecoding } from "../autograd/ops/matmul.ts";
+import { inPhase } from "../autograd/phase.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { hash32 } from "../data/random.ts";
 import type { DecoderConfig } from "../formats/model-config.ts";
@@ -60,7 +60,7 @@ export class Tower extends Module {
     );
     const places = Uint32Array.from({ length: count }, (_, patch) => order[patch % order.length]);
     // There are many patches, even while text is written a token at a time.
-    return withDecoding(() => {
+    return inPhase(undefined, () => {
       const first = this.patches.forward(patches).add(this.positions.forward(column(device, places)));
       const last = runBlocks(this.blocks, first, () => ({ mask, angles: undefined }), {
         checkpoint: checkpoint && this.isTrained,
@@ -70,6 +70,6 @@ export class Tower extends Module {
         .reshape([-1, order.length / vision.tokens, this.config.width])
         .mean(1);
       return this.projector.forward(this.projectorNorm.forward(pooled));
-    }, false);
+    });
   }
 }

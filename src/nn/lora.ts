@@ -7,8 +7,9 @@
 import { dropout } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
 import { frozen, parameter, zeroParameter } from "../autograd/resident.ts";
-import type { Tensor } from "../autograd/tensor.ts";
+import { launch, launchMany, record, type Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
+import { loraMatrices, loraMatricesBackward } from "../kernels/lora.ts";
 import { normal, uniform } from "./init.ts";
 import { Module } from "./module.ts";
 
@@ -56,9 +57,20 @@ export class Lora extends Module {
 
   /** What to add to the layer's output. Without `dropoutKeys` nothing is dropped. */
   forward(x: Tensor, dropoutKeys?: Tensor): Tensor {
-    const [outputs, rank] = this.b.shape;
     const input = dropoutKeys ? dropout(x, this.settings.dropout, dropoutKeys, this.settings.seed) : x;
-    return linear(linear(input, this.a), this.b.reshape([outputs, 1, rank]).mul(this.diagonal).reshape([outputs, -1]));
+    const [a, b] = this.operands();
+    return linear(linear(input, a), b);
+  }
+
+  /** A, and the scaled Bs as one block-diagonal matrix. */
+  private operands(): Tensor[] {
+    const { a, b, diagonal } = this;
+    const shape = { inputs: a.shape[1], outputs: b.shape[0], parts: this.parts.length, rank: this.settings.rank };
+    const operands = launchMany(loraMatrices(shape), [a, b, diagonal], [a.shape, [shape.outputs, a.shape[0]]]);
+    return [
+      record([a], operands[0], (dy) => [dy]),
+      record([b], operands[1], (dy) => [launch(loraMatricesBackward(shape), [dy, diagonal], b.shape)]),
+    ];
   }
 
   /** One part's A and B. */

@@ -9,7 +9,7 @@ import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
 import { openSafetensors, writeSafetensors } from "../formats/safetensors.ts";
 import { joinPath, type Store } from "../formats/store.ts";
-import { bytesOf } from "../gpu/exchange.ts";
+import { bytesOf } from "../gpu/collective.ts";
 import { StoppedElsewhere } from "../gpu/ranks.ts";
 import { inGroups } from "./batching.ts";
 import { indicesOfStep } from "./job.ts";

@@ -236,6 +236,8 @@ export const GENERATE_SCHEMA = z.object({
   temperature: sampling(amount, 0.8, "Higher is more varied. 0 always takes the likeliest token"),
   topK: sampling(whole, 0, "Keeps the k likeliest tokens. 0 keeps all"),
   topP: sampling(share, 1, "Keeps the likeliest tokens whose probabilities add up to this"),
+  minP: sampling(share, 0, "Keeps the tokens whose probability is at least this share of the likeliest one's"),
+  repetitionPenalty: sampling(positive, 1, "Above 1, makes tokens that the prompt or the text already has less likely"),
   seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),
 });
 

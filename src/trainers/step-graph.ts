@@ -46,7 +46,10 @@ type Place = Pick<StepNode, "part" | "phase" | "of">;
 
 export function stepGraph(learner: Learner): StepGraph {
   const graphs = learner.graphs();
-  const [gradients, update] = [lower(graphs.gradients, [], learner.device.precision), lower(graphs.update, [], "f32")];
+  const [gradients, update] = [
+    lower(learner.device, graphs.gradients, []),
+    lower(learner.device, graphs.update, [], "f32"),
+  ];
   const places = [...placesOf(gradients), ...update.map((): Place => ({ part: "Update", phase: "update" }))];
   const describe = describer(learner);
   const shaders = new Map<string, number>();

@@ -3,6 +3,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Compiler } from "../../src/autograd/compile.ts";
 import { tensor } from "../../src/autograd/create.ts";
+import { accumulate } from "../../src/autograd/ops/effects.ts";
 import { rmsNorm } from "../../src/autograd/ops/layers.ts";
 import { linear } from "../../src/autograd/ops/matmul.ts";
 import { parameter } from "../../src/autograd/resident.ts";
@@ -100,6 +101,27 @@ test("with f16 the residual stream may pass 65,504, and a norm may square 300, a
   const wide = await normed("f32");
   expect(wide.every(Number.isFinite)).toBe(true);
   expectClose(await normed("f16"), wide);
+});
+
+test("a weight that changes within a program is cast again", async () => {
+  const device = await deviceIn("bf16");
+  const [x, weight] = [tensor(device, [1, 2, 3, 4], [1, 4]), parameter(device, [1, 1, 1, 1], [1, 4])];
+  const results = await new Compiler(() => {
+    const before = linear(x, weight);
+    accumulate(weight, x);
+    return [before, linear(x, weight)];
+  }).run([]);
+  expect([...(await results[0].read()), ...(await results[1].read())]).toEqual([10, 40]);
+});
+
+test("a kernel that stores an f32 operand writes its 16-bit copy too", async () => {
+  const device = await deviceIn("bf16");
+  const x = tensor(device, [1 + 2 ** -10, 2, 3, 4], [1, 4]).neg();
+  const program = new Compiler(() => [x, linear(x, tensor(device, [1, 1, 1, 1], [1, 4]))]);
+  // The one cast is that of the uploaded matrix.
+  expect(program.kernels([]).map(({ name }) => name)).toEqual(["neg", "cast", "matmul"]);
+  const [wide, product] = await program.run([]);
+  expect([(await wide.read())[0], (await product.read())[0]]).toEqual([-1 - 2 ** -10, -10]);
 });
 
 test("a value that a product reads stays f32 for a logarithm that reads it too", async () => {

@@ -26,7 +26,7 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
   test.for(DRIVER_NAMES)("every default kernel compiles on %s", async (driver) => {
     // Attention on tensor cores is no default, and takes half of the time.
     const products = productRows(await capabilitiesOf(driver)).filter(
-      ({ name }) => from("full") || !name.includes("matrices"),
+      ({ name }) => from("full") || !/^attention.*matrix/.test(name),
     );
     const all = [...defaults, ...products];
     const rows = [...new Map(all.map((row) => [row.module.source, row])).values()];
@@ -58,10 +58,13 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
   });
 
   test.for([
-    ["amd", /^(matmul NT|attention.*bf16, workgroup)/],
-    ["apple", /^matmul|head 64/],
+    ["amd", from("full") ? /./ : /^(matmul NT|attention.*bf16, workgroup|attention dK dV.*bf16)/],
+    ["apple", /^matmul|head 64|^attention( dQ)?, head 128/],
     // NVIDIA's compiler takes long to print.
-    ["nvidia", from("full") ? /^(matmul|attention.*bf16, workgroup)/ : /^matmul NT, bf16|dK dV, head 256, bf16/],
+    [
+      "nvidia",
+      from("full") ? /^(?!attention dK dV, head 256.*scaled)/ : /^matmul NT, bf16|dK dV, head 256, bf16, work/,
+    ],
   ] as const)("on %s, %s do not spill", async ([driver, pattern]) => {
     const rows = productRows(await capabilitiesOf(driver)).filter(({ name }) => pattern.test(name));
     const measured = await measure(driver, rows, ["runner"]);
@@ -76,6 +79,14 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
     );
     expect(runner.fma / runner.all).toBeGreaterThanOrEqual(0.8);
     expect(browser.fma / browser.all).toBeGreaterThanOrEqual(0.7);
+  });
+
+  test("on Ampere, attention's backward in f16 takes at most 25 instructions for each HMMA", async () => {
+    const pattern = from("full") ? /^attention d.*, f16/ : /^attention dK dV, head 64, f16/;
+    const rows = productRows(await capabilitiesOf("nvidia")).filter(({ name }) => pattern.test(name));
+    const loops = (await measure("nvidia", rows, ["runner"])).map(({ mainLoop }) => mainLoop as Mix);
+    expect(loops).not.toEqual([]);
+    for (const { all, mma } of loops) expect(all / mma).toBeLessThanOrEqual(25);
   });
 
   test("the runner turns robustness off for a built-in task, and leaves it on for a user's", () => {

@@ -9,8 +9,8 @@ import { planWithoutData } from "../../src/trainers/plan.ts";
 import { runner } from "../server-runner/runner-process.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
-async function dryRun(name: string): Promise<Record<string, number>> {
-  const { code, stdout, stderr } = await runner(ROOT, `--config examples/${name}.yaml --dry-run`);
+async function dryRun(name: string, flags = ""): Promise<Record<string, number>> {
+  const { code, stdout, stderr } = await runner(ROOT, `--config examples/${name}.yaml --dry-run${flags}`);
   expect(stderr).toContain("stand-in rows");
   expect(code).toBe(0);
   return JSON.parse(stdout);
@@ -22,12 +22,15 @@ test("the 3B pretraining is planned without data, and fits cards of 80 GB", asyn
   const parameters = 128_256 * 3072 + 28 * block + 3072;
   expect(plan).toMatchObject({ parameters, gpus: 8, tokens_per_step: 8 * 5 * 8 * 4096, rows: null, tokens: null });
   expect(plan.total_tokens).toBe(50_000 * plan.tokens_per_step);
-  // Whole weights and gradients, and an eighth of the two moments.
-  expect(plan.gpu_bytes).toBeGreaterThan(4 * parameters * (2 + 2 / 8));
+  // Whole weights and gradients, and the two moments.
+  expect(plan.gpu_bytes).toBeGreaterThan(4 * parameters * 4);
   expect(plan.gpu_bytes).toBeLessThan(72e9);
+  const { gpu_bytes } = await dryRun("pretrain-3b", " --zero 1");
+  expect(gpu_bytes).toBeGreaterThan(4 * parameters * (2 + 2 / 8));
+  expect(gpu_bytes).toBeLessThan(48e9);
 });
 
-test("the Gemma run is planned without weights or data, and no rank holds the whole model", async () => {
+test("the Gemma run is planned without weights or data, and with ZeRO 3 no rank holds the whole model", async () => {
   const plan = await dryRun("gemma3-4b-lora");
   // Inputs and outputs of Q and O, K and V, and the MLP's three.
   const adapters = 34 * 64 * (2 * (2560 + 2048) + 2 * (2560 + 1024) + 3 * (2560 + 10_240));
@@ -39,7 +42,8 @@ test("the Gemma run is planned without weights or data, and no rank holds the wh
   expect(base + tower).toBe(4_300_079_472);
   expect(plan).toMatchObject({ parameters: base + tower + adapters, trainable_parameters: adapters, gpus: 4 });
   expect(plan).toMatchObject({ tokens_per_step: 32 * 1500, total_steps: null, total_tokens: null });
-  expect(plan.gpu_bytes).toBeLessThan(2 * base);
+  expect(plan.gpu_bytes).toBeLessThan(14e9);
+  expect((await dryRun("gemma3-4b-lora", " --zero 3")).gpu_bytes).toBeLessThan(2 * base);
 });
 
 test.each(["pretrain-3b", "gemma3-4b-lora"])("%s binds nothing of 2 GiB", async (name) => {

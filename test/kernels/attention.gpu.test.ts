@@ -1,8 +1,8 @@
 // Sizes are [queries, keys, heads, kvHeads, width]. Only a new width compiles new shaders.
 
 import { describe, expect, test, vi } from "vitest";
-import { f16ToF32, f32ToF16 } from "../../src/formats/floats.ts";
 import type { TuningProblem } from "../../src/gpu/kernel.ts";
+import { rootMeanSquare, stored } from "../../src/gpu/known-answer.ts";
 import { Trials } from "../../src/gpu/trials.ts";
 import type { KeyRanges } from "../../src/kernels/attention-mask.ts";
 import {
@@ -40,10 +40,13 @@ describe.for(from("ci") ? [6, 16] : [16])("head width %i", (width) => {
 });
 
 const device = await fullDevice();
-const offered = (width: number, type: "f32" | "f16") => attentionTuning(width, type).variants(device.capabilities);
-/** Two squares of channels, of which the second is mostly past the edge. */
-const UNIT_WIDTH = 36;
-const onF16Units = from("ci") && offered(UNIT_WIDTH, "f16").find((variant) => variant.startsWith("matrices-f16"));
+const offered = (width: number, type: "f32" | "f16" | "bf16", kernels = device.capabilities.kernels) =>
+  attentionTuning(width, type).variants({ ...device.capabilities, kernels });
+/** Two pieces of channels, of which the second is mostly past the edge. */
+const UNIT_WIDTH = 72;
+const onTensorCores = (type: "f32" | "f16" | "bf16") =>
+  offered(UNIT_WIDTH, type, "gpu").find((variant) => variant.startsWith("matrix"));
+const scaled = from("ci") && onTensorCores("bf16");
 const hasNonFinite = (values: Float32Array) => !values.every(Number.isFinite);
 
 // A masked score has a weight of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.
@@ -51,9 +54,9 @@ test.for([
   ...offered(16, "f32")
     .slice(0, from("ci") ? undefined : 1)
     .map((variant) => ["f32", variant] as const),
-  ...(onF16Units ? [["f16", onF16Units] as const] : []),
+  ...(scaled ? [["bf16", scaled] as const] : []),
 ])("every pass skips masked tiles: %s, %s", async (choice) => {
-  const width = choice[0] === "f16" ? UNIT_WIDTH : 16;
+  const width = choice[0] === "bf16" ? UNIT_WIDTH : 16;
   const sizes = [128, 128, 1, 1, width];
   // Rows 32 to 63 are a document of their own, which lies between the two ranges of the later queries.
   const rangesOf = (query: number): KeyRanges => {
@@ -76,32 +79,44 @@ test.for([
   expect(await poisoned([0, 1, 2, 3], 40, 41, allButOne)).toEqual([true, true, true, true]);
 });
 
-describe.skipIf(!onF16Units)("on matrix units that take f16", () => {
-  const choice = ["f16", onF16Units as string] as const;
+describe.skipIf(!scaled)("on tensor cores", () => {
+  const same = (x: number): number => x;
 
-  test("they are offered only for operands in f16", () => {
-    expect(offered(UNIT_WIDTH, "f32")).not.toContain(onF16Units);
-  });
-
-  test.for(CASES)("%s agrees with float64", async ([, counts, rangesOf]) => {
+  /** `changes` gets each of Q, K, V and dO, with its row. An error counts as a share of its result's size and RMS. */
+  async function check(type: "f16" | "bf16", counts: number[], rangesOf, changes = [same, same, same, same]) {
     const sizes = [...counts, UNIT_WIDTH];
-    const inputs = attentionInputs(sizes).map((values) => f16ToF32(f32ToF16(values)));
-    const results = await runAttention(device, choice, sizes, rangesOf, inputs);
-    const expected = attentionReference(sizes, rangesOf, inputs);
-    // Twice the step between two f16 numbers below 1.
-    for (const [at, what] of RESULTS.entries()) expectClose(results[at], expected[at], what, 2 ** -10);
+    const inputs = attentionInputs(sizes).map((values, at) => {
+      const changed = values.map((x, i) =>
+        (changes[at] as (x: number, row: number) => number)(x, Math.floor(i / UNIT_WIDTH)),
+      );
+      return stored(changed, type).values;
+    });
+    const results = await runAttention(device, [type, onTensorCores(type) as string], sizes, rangesOf, inputs);
+    for (const [at, expected] of attentionReference(sizes, rangesOf, inputs).entries()) {
+      const unit = rootMeanSquare(expected) || 1;
+      // The weights are rounded to f16, which has 11 bits.
+      const inUnits = (values: ArrayLike<number>) => Array.from(values, (x) => x / unit);
+      expectClose(inUnits(results[at]), inUnits(expected), RESULTS[at], 2 ** -8);
+    }
+  }
+
+  test("f32 is not offered them, and bf16 only with scaling", () => {
+    expect([onTensorCores("f32"), scaled]).toEqual([undefined, `${onTensorCores("f16")}-scaled`]);
   });
 
-  test("a score's gradient that is too large for f16 makes dQ and dK non-finite", async () => {
-    const zeros = (rows: number) => new Float32Array(rows * UNIT_WIDTH);
-    // Both weights are 1/2 and O is zero, so the scores' gradients are 36 dO and its negative. The scale is 1/6.
-    const [q, k, v] = [zeros(1).fill(1, 0, 1), zeros(2).fill(1, 1, 2), zeros(2).fill(2).fill(-2, UNIT_WIDTH)];
-    const run = (dO: number) =>
-      runAttention(device, choice, [1, 2, 1, 1, UNIT_WIDTH], () => [0, 2], [q, k, v, zeros(1).fill(dO)]);
-    const [, dQ] = await run(1024);
-    expectClose([dQ[1]], [6 * 1024]);
-    expect((await run(2048)).map(hasNonFinite)).toEqual([false, true, true, false]);
+  describe.for(from("full") ? (["bf16", "f16"] as const) : (["bf16"] as const))("in %s", (type) => {
+    test.for(CASES.slice(1))("%s agrees with float64", ([, counts, rangesOf]) => check(type, counts, rangesOf));
+
+    test("scores that grow from step to step, by little and by much, get new maxima", () => {
+      const growing = (x: number, key: number): number => x * 1.015 ** key;
+      return check(type, [5, 260, 1, 1], () => [0, 260], [same, growing, same, same]);
+    });
   });
+
+  test.for<[string, ...((x: number, row: number) => number)[]]>([
+    ["activations of 1e6 and gradients of 1e-9", (x) => 1e6 * x, (x) => 1e-6 * x, (x) => 1e6 * x, (x) => 1e-9 * x],
+    ["rows that grow", same, same, (x, row) => x * 1.1 ** row, (x, row) => 1e-9 * x * 1.05 ** row],
+  ])("bf16 keeps its range: %s", ([, ...changes]) => check("bf16", [150, 150, 1, 1], causal, changes));
 });
 
 test.runIf(from("ci"))(

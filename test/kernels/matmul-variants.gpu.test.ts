@@ -3,12 +3,13 @@
 import { describe, expect, test } from "vitest";
 import { BASELINE, type Capabilities } from "../../src/gpu/device.ts";
 import { addendsOf, assemble, type Epilogue, type Kernel } from "../../src/gpu/kernel.ts";
+import { faultOf } from "../../src/gpu/known-answer.ts";
 import { decode, encode, type NumberType } from "../../src/gpu/number-types.ts";
 import { poolOf } from "../../src/gpu/pool.ts";
 import { Program } from "../../src/gpu/program.ts";
 import { Resident, upload } from "../../src/gpu/storage.ts";
 import { readResident, writeResident } from "../../src/gpu/transfer.ts";
-import { decodingKernel, matmulKernel } from "../../src/kernels/matmul.ts";
+import { generationKernel, matmulKernel } from "../../src/kernels/matmul.ts";
 import type { MatmulShape } from "../../src/kernels/matmul-frame.ts";
 import { matrixVariants } from "../../src/kernels/matmul-matrices.ts";
 import { expectClose } from "../support/check-op.ts";
@@ -170,6 +171,17 @@ describe("matrix units", () => {
     });
   });
 
+  test.for<[string, NumberType, NumberType]>([
+    ["NT", "bf16", "bf16"],
+    ["NN", "bf16", "int8"],
+  ])("%s with a second product, in %s and %s", async ([form, a, b], { skip }) => {
+    await offered(skip);
+    const device = await fullDevice();
+    const [variant] = matrixVariants(device.capabilities, "f16", true).slice(-1).map(small);
+    const kernel = matmulKernel({ ...shapeOf(form, [1, 68, 96, 72]), second: { k: 12, sameTypes: a === b } });
+    expect(await faultOf(device, { ...kernel, types: { reads: [a, b, a, a] } }, variant, ["add"])).toBeUndefined();
+  });
+
   describe("bf16, scaled into f16", () => {
     const variantOf = async (skip: (why: string) => never) => {
       const [variant] = matrixVariants((await fullDevice()).capabilities, "f16", true).slice(-1);
@@ -284,20 +296,24 @@ describe("matrix units", () => {
 
 describe.for(["NN", "NT"])("decoding %s", (form) => {
   test.for(["vector-team", "vector-alone"])("%s", async (variant) => {
-    const kernelFor = decodingKernel;
+    const kernelFor = (shape: MatmulShape) => generationKernel(shape, "decode");
     await check(variant, shapeOf(form, [1, 1, 260, 68]), { kernelFor, reads: ["f32", "bf16"], epilogue: ["bias"] });
     await check(variant, shapeOf(form, [2, 3, 131, 67]), { kernelFor });
     await check(variant, shapeOf(form, [1, 11, 8, 12]), { kernelFor });
   });
 
-  test.for(["cpu", "gpu"])(
-    "a row's bits do not depend on the rows beside it, with the kernels of a %s",
-    async (kernels) => {
+  test.for([
+    ["cpu", "decode"],
+    ["gpu", "decode"],
+    ["gpu", "prefill"],
+  ] as const)(
+    "a row's bits do not depend on the rows beside it, with the kernels of a %s to %s",
+    async ([kernels, phase]) => {
       const capabilities = { ...(await fullDevice()).capabilities, kernels };
       const [k, n, rows] = [260, 72, [] as Float32Array[]];
       const [a, b] = [ref.noise(32 * k, 1), ref.noise(k * n, 2)];
       for (const m of [1, 3, 32]) {
-        const kernel = decodingKernel(shapeOf(form, [1, m, k, n]));
+        const kernel = generationKernel(shapeOf(form, [1, m, k, n]), phase);
         const [variant] = kernel.tuning?.([]).variants(capabilities) ?? [];
         const { values } = await launch(kernel, variant, [a.subarray(0, m * k), b], new Float32Array(m * n), "write");
         rows.push(values.slice(0, n));

@@ -1,17 +1,24 @@
 import { expect, test } from "vitest";
 import { tensor } from "../../src/index.ts";
-import { checkedId, type Sampling, sampleTokens, samplingInputs } from "../../src/models/sampling.ts";
+import { checkedId, GREEDY, type Sampling, SeenIds, sampleTokens, samplingInputs } from "../../src/models/sampling.ts";
 import { runPoisoned } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
 
-const PLAIN = { temperature: 1, topK: 0, topP: 1 };
+const PLAIN = { ...GREEDY, temperature: 1 };
 
 /** Each draw gets the same logits. */
-async function sampled(logits: ArrayLike<number>, settings: Partial<Sampling>, draws: number[]): Promise<number[]> {
+async function sampled(
+  logits: ArrayLike<number>,
+  settings: Partial<Sampling>,
+  draws: number[],
+  seenIds = (_row: number) => [0, 1],
+): Promise<number[]> {
   const device = await fullDevice();
   const rows = Float32Array.from(draws.flatMap(() => Array.from(logits)));
-  const inputs = samplingInputs(device, { ...PLAIN, ...settings }, draws);
+  const seen = new SeenIds(draws.length, logits.length);
+  for (const row of draws.keys()) seen.add(row, seenIds(row));
+  const inputs = samplingInputs(device, { ...PLAIN, ...settings }, draws, seen);
   const [ids] = await runPoisoned(device, [sampleTokens(tensor(device, rows, [draws.length, logits.length]), inputs)]);
   return [...ids].map(checkedId);
 }
@@ -27,6 +34,12 @@ test.each([
   [{ topP: 0.75 }, [0, 4, 2, 3]],
   [{ topP: 0 }, [0, 1, 0, 0]],
   [{ topK: 2, topP: 0.5 }, [0, 1, 0, 0]],
+  [{ minP: 0.6 }, [0, 4, 0, 3]],
+  [{ minP: 0.3, temperature: 0.5 }, [0, 16, 0, 9]],
+  [{ minP: 1 }, [0, 1, 0, 0]],
+  // The first two ids have been seen, and doubling a logarithm squares its probability.
+  [{ repetitionPenalty: 2 }, [1, 16, 20, 30]],
+  [{ repetitionPenalty: 2, temperature: 0 }, [0, 0, 0, 1]],
 ])("%j draws in the proportions %j", async (settings, weights) => {
   const total = ref.total(weights);
   const draws = Array.from({ length: total }, (_, i) => (i + 0.5) / total);
@@ -64,4 +77,11 @@ test("greedy takes the first of equal logits, and top-k keeps them all", async (
 
 test.for([Number.NaN, Infinity, -Infinity])("a logit of %s is an error, not a token", async (bad) => {
   for (const temperature of [0, 1]) await expect(sampled([1, bad], { temperature }, [0])).rejects.toThrow("not finite");
+});
+
+test("each row is penalized for its own ids, and a positive logit is divided", async () => {
+  const logits = new Float32Array(70).fill(3, 31, 32).fill(4, 32, 33).fill(5, 69);
+  const seen = [[], [69], [69, 32, 70], [31, 32, 69]];
+  const settings = { temperature: 0, repetitionPenalty: 2 };
+  expect(await sampled(logits, settings, [0, 0, 0, 0], (row) => seen[row])).toEqual([69, 32, 31, 69]);
 });

@@ -143,7 +143,7 @@ test("the head and its gradients are used in one order, whatever the batch, as s
     const gradients = lossOf(inputs, clips, USUAL).backward();
     const { effects } = collectEffects(() => sums.map((sum, at) => accumulate(sum, gradients.of(inputs[at]))));
     const watched = [...inputs.slice(2), ...sums.slice(2)];
-    const values = lower(nodesFor([], effects), [], "f32").flatMap((node) => [...node.inputs, ...node.outputs]);
+    const values = lower(device, nodesFor([], effects), [], "f32").flatMap((node) => [...node.inputs, ...node.outputs]);
     return values.map(({ region }) => watched.findIndex((x) => overlap(x.region, region))).filter((at) => at >= 0);
   });
   expect(orders).toEqual(Array(3).fill([0, 1, 2, 3]));

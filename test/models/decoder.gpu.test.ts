@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parseModelConfig } from "../../src/formats/model-config.ts";
 import { Decoder } from "../../src/models/decoder.ts";
-import { Cache } from "../../src/models/generator.ts";
+import { KvCache } from "../../src/models/kv-cache.ts";
 import { namedWeights } from "../../src/models/weight-names.ts";
 import { type NamedTensor, saveTensors } from "../../src/models/weights.ts";
 import { loadModelOn } from "../../src/trainers/language-model.ts";
@@ -14,7 +14,7 @@ const ids = Array.from({ length: 70 }, (_, i) => (i * i) % 50);
 
 test("the KV cache gives the logits of a whole pass, and slides past the context", async () => {
   const whole = await logitsOf(model, ids, 40);
-  const cache = new Cache(model, [ids.length]);
+  const cache = new KvCache(model, [ids.length]);
   let read = 0;
   for (const end of [35, 36, 37, 69, 70]) {
     const [logits] = (await cache.extend([ids.slice(read, end)])).values();

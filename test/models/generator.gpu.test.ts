@@ -1,8 +1,11 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { byteTokenizer } from "../../src/data/tokenizer.ts";
 import { parseModelConfig } from "../../src/formats/model-config.ts";
+import { Program } from "../../src/gpu/program.ts";
 import { Decoder } from "../../src/models/decoder.ts";
-import { Cache, generateIds, generateMany } from "../../src/models/generator.ts";
+import { generateIds, generateMany } from "../../src/models/generator.ts";
+import { KvCache } from "../../src/models/kv-cache.ts";
+import { GREEDY } from "../../src/models/sampling.ts";
 import { generateText } from "../../src/trainers/language-model.ts";
 import { Model } from "../../src/trainers/model.ts";
 import { answerLogProbs, sampleAnswers } from "../../src/trainers/samples.ts";
@@ -25,7 +28,7 @@ test.each([3, 35])("each of %i sequences gets the tokens that it gets alone", as
     seed: i,
     stopIds: i % 2 ? [] : promptOf(12, i),
   }));
-  const options = { maxNewTokens: 10, temperature: 1, topK: 0, topP: 1 };
+  const options = { ...GREEDY, maxNewTokens: 10, temperature: 1, repetitionPenalty: 1.3 };
   const together = starts.map((): number[] => []);
   for await (const { sequence, id, stops } of generateMany(decoder, starts, options)) {
     if (!stops) together[sequence].push(id);
@@ -44,7 +47,7 @@ test("sequences that share a cache get the logits of a whole pass, and one may r
   const rows = [promptOf(50, 1), promptOf(9, 2), promptOf(36, 3)];
   const wholes: (Float32Array | Uint32Array)[] = [];
   for (const ids of rows) wholes.push(await logitsOf(decoder, ids, 40));
-  const cache = new Cache(decoder, [50, 9, 36]);
+  const cache = new KvCache(decoder, [50, 9, 36]);
   let read = [0, 0, 0];
   for (const ends of [
     [47, 1, 33],
@@ -60,6 +63,31 @@ test("sequences that share a cache get the logits of a whole pass, and one may r
     read = ends;
   }
   cache.dispose();
+});
+
+test("a long prompt is read in large chunks, and a later call reuses the cache and its programs", async () => {
+  const model = new Decoder(device, parseModelConfig({ ...json, max_position_embeddings: 1000 }, "config"), {
+    seed: 7,
+  });
+  const run = vi.spyOn(Program.prototype, "run");
+  async function generated(prompt: number[]) {
+    run.mockClear();
+    const ids: number[] = [];
+    for await (const id of generateIds(model, prompt, { ...GREEDY, maxNewTokens: 2, seed: 0, stopIds: [] }))
+      ids.push(id);
+    const programs = [...run.mock.contexts];
+    const logits = (await logitsOf(model, [...prompt, ids[0]])).slice(-100);
+    const likeliest = (row: number) =>
+      [...logits.slice(50 * row, 50 * row + 50)].reduce((best, x, id, all) => (x > all[best] ? id : best), 0);
+    expect(ids).toEqual([0, 1].map(likeliest));
+    return programs;
+  }
+  // 512 + 128 + 32 tokens, and one step of decoding.
+  const first = await generated(promptOf(650, 1));
+  const second = await generated(promptOf(100, 2));
+  run.mockRestore();
+  expect([first.length, second.length]).toEqual([4, 2]);
+  expect(second.map((program) => first.indexOf(program))).toEqual([1, 3]);
 });
 
 test("answers are the texts of generate, and their log-probabilities those of the logits", async () => {

@@ -5,7 +5,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Compiler } from "../../src/autograd/compile.ts";
 import type { Tensor } from "../../src/autograd/tensor.ts";
-import { Cache, generateIds } from "../../src/models/generator.ts";
+import { generateIds } from "../../src/models/generator.ts";
+import { KvCache } from "../../src/models/kv-cache.ts";
+import { GREEDY } from "../../src/models/sampling.ts";
 import { blockLinears } from "../../src/models/weight-names.ts";
 import { AdamW } from "../../src/optim/adamw.ts";
 import { exportOn } from "../../src/trainers/export.ts";
@@ -77,14 +79,18 @@ test.each(FAMILIES.flatMap((family) => SPELLINGS.map((spelling) => ({ family, ..
 test.each(["gemma3", "gpt2"])("%s with a KV cache has transformers' greedy ids and logits", async (family) => {
   const model = await tinyModel(ask, family);
   const theirs = await ask<number[]>("greedy_ids", model, IDS, 24);
-  const options = { maxNewTokens: 24, temperature: 0, topK: 0, topP: 1, seed: 0, stopIds: [] };
+  const options = { ...GREEDY, maxNewTokens: 24, seed: 0, stopIds: [] };
   const ours: number[] = [];
   const decoder = await decoderIn(host.store, model);
   for await (const id of generateIds(decoder, IDS, options)) ours.push(id);
   expect(ours).toEqual(theirs);
+  const varied: number[] = [];
+  for await (const id of generateIds(decoder, IDS, { ...options, repetitionPenalty: 1.5 })) varied.push(id);
+  expect(varied).toEqual(await ask<number[]>("greedy_ids", model, IDS, 24, 1.5));
+  expect(varied).not.toEqual(ours);
 
   // A random model soon repeats itself, so its ids alone could hide a fault of the cache.
-  const [cache, read] = [new Cache(decoder, [IDS.length]), 35];
+  const [cache, read] = [new KvCache(decoder, [IDS.length]), 35];
   const cached: number[] = [];
   for (const ids of [IDS.slice(0, read), ...IDS.slice(read).map((id) => [id])]) {
     for (const logits of (await cache.extend([ids])).values()) cached.push(...logits);

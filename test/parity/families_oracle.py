@@ -13,10 +13,11 @@ def gradients(folder, ids):
     return {name: parameter.grad.flatten().tolist() for name, parameter in model.named_parameters()}
 
 
-def greedy_ids(folder, ids, count):
+def greedy_ids(folder, ids, count, penalty=1.0):
     tokens = torch.tensor([ids])
     seen = torch.ones_like(tokens)  # Or else the pad id would be taken for padding.
-    made = load(folder).generate(tokens, attention_mask=seen, do_sample=False, max_new_tokens=count, eos_token_id=None)
+    settings = {"do_sample": False, "max_new_tokens": count, "eos_token_id": None, "repetition_penalty": penalty}
+    made = load(folder).generate(tokens, attention_mask=seen, **settings)
     return made[0, len(ids) :].tolist()
 
 

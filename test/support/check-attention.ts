@@ -27,6 +27,8 @@ export function checkAttention(
   );
 }
 
+type Type = "f32" | "f16" | "bf16";
+
 export const RESULTS = ["O", "dQ", "dK", "dV"];
 
 /** Noise for Q, K, V and dO. */
@@ -35,14 +37,14 @@ export function attentionInputs([queries, keys, heads, kvHeads, width]: number[]
   return rows.map((count, seed) => ref.noise(count * width, seed));
 }
 
-export function attentionTuning(width: number, type: "f32" | "f16"): Tuning {
+export function attentionTuning(width: number, type: Type): Tuning {
   return attentionForward({ queries: 1, keys: 1, heads: 1, kvHeads: 1, width, scale: 1 }).tuning?.([type]) as Tuning;
 }
 
-/** Gives the `RESULTS` of one variant, in f32 or with operands in f16. */
+/** Gives the `RESULTS` of one variant, in f32 or with operands in 16 bits. */
 export async function runAttention(
   device: Device,
-  [type, variant]: readonly ["f32" | "f16", string],
+  [type, variant]: readonly [Type, string],
   [queries, keys, heads, kvHeads, width]: number[],
   rangesOf: (query: number) => KeyRanges,
   inputs: Float32Array[],
@@ -57,9 +59,13 @@ export async function runAttention(
   const gradients = record([o], full(device, [], 0), () => [tensor(device, inputs[3], o.shape)]).backward();
   device.precision = type;
   device.variants.set(attentionTuning(width, type).key, variant);
+  // A software adapter is offered a GPU's variants only if it asks for them.
+  const { kernels } = device.capabilities;
+  if (variant.startsWith("matrix")) Object.assign(device.capabilities, { kernels: "gpu" });
   try {
     return await runPoisoned(device, [o, ...[q, k, v].map((leaf) => gradients.of(leaf))]);
   } finally {
+    Object.assign(device.capabilities, { kernels });
     device.precision = "f32";
     device.variants.clear();
     for (const leaf of [q, k, v]) leaf.dispose();

@@ -61,7 +61,7 @@ export async function verifyOp(op: Operation, reference: Reference, inputs: Inpu
     const gradients = probes.length > 0 ? loss.backward() : undefined;
     const results = [y, ...(gradients ? leaves.map((leaf) => gradients.of(leaf)) : [])];
 
-    const tunings = lower(nodesFor(results), results, device.precision)
+    const tunings = lower(device, nodesFor(results), results)
       .flatMap(({ kernel }) => tuningOf(kernel) ?? [])
       .filter(({ key }) => key === (options.only ?? key));
     const offers = tunings.map((tuning) => tuning.variants(device.capabilities));

@@ -1,12 +1,13 @@
 // Attention over packed tokens, and the rotary embedding that tells it where they are.
 
 import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention.ts";
-import { attentionDecode, suitsDecoding } from "../../kernels/attention-decode.ts";
+import { attentionDecode, canDecode } from "../../kernels/attention-decode.ts";
 import { maskSize, reachOf } from "../../kernels/attention-mask.ts";
 import { notesLayout } from "../../kernels/attention-passes.ts";
 import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
-import { differentiable, isRecording, launch, launchMany, record, type Tensor } from "../tensor.ts";
+import { currentPhase } from "../phase.ts";
+import { differentiable, launch, launchMany, record, type Tensor } from "../tensor.ts";
 import { checkDtype, checkShapes, sameShape, widthOf } from "./checks.ts";
 
 /**
@@ -32,8 +33,7 @@ export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale =
   const { storage, offset } = mask.region;
   const reach = storage.kind === "upload" ? () => reachOf(storage.data.subarray(offset), queries) : undefined;
   const shape = { queries, keys, heads, kvHeads, width, scale, reach };
-  const needsBackward = isRecording() && [q, k, v].some((x) => x.needsGradient);
-  if (!needsBackward && suitsDecoding(shape)) return launch(attentionDecode(shape), [q, k, v, mask], q.shape);
+  if (currentPhase() === "decode" && canDecode(width)) return launch(attentionDecode(shape), [q, k, v, mask], q.shape);
   const [o, notes] = launchMany(
     attentionForward(shape),
     [q, k, v, mask],

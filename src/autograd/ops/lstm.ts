@@ -31,8 +31,8 @@ export function lstm(gates: Tensor, recurrent: Tensor, state?: LstmState): { out
   const shape = { clips, steps, width };
   const ofStep = (columns: number): Tensor => unwritten(device, [clips, columns]);
   const zeros = full(device, [clips, width], 0);
-  // Mixed precision would narrow a trained weight anew for each step. A copy is narrowed once.
-  const isCast = device.precision !== "f32" && recurrent.dtype === "f32";
+  // Under ZeRO-3, mixed precision would cast the weight anew for each step. A copy is cast once.
+  const isCast = device.sharing.zero === 3 && device.precision !== "f32" && recurrent.dtype === "f32";
   const weight = isCast ? map("copy", "x", { x: recurrent }) : recurrent;
 
   const outputs = unwritten(device, [clips, steps, width]);

@@ -1,25 +1,13 @@
 // Matrix products. The gradient of a product is two more products, with one side transposed, and the kernel reads
 // either side transposed at no cost.
 
-import { decodingKernel, matmulKernel } from "../../kernels/matmul.ts";
+import { generationKernel, matmulKernel } from "../../kernels/matmul.ts";
 import { sizeOf } from "../graph.ts";
+import { currentPhase } from "../phase.ts";
 import { launch, record, type Tensor } from "../tensor.ts";
 import { broadcastShape, expand } from "./broadcast.ts";
 import { checkDtype, checkShapes, checkWeight, widthOf } from "./checks.ts";
 import { reshape } from "./shape.ts";
-
-let decoding = false;
-
-/** The products in `trace` are made for few rows, and no row's result depends on how many there are. */
-export function withDecoding<T>(trace: () => T, on = true): T {
-  const before = decoding;
-  decoding = on;
-  try {
-    return trace();
-  } finally {
-    decoding = before;
-  }
-}
 
 /** "NT" is a b^T, and "TN" is a^T b. Both sides have the same leading axes. In backward, one is `saved` from forward. */
 export function product(a: Tensor, b: Tensor, form: "NN" | "NT" | "TN" | "TT", saved?: 0 | 1): Tensor {
@@ -28,8 +16,9 @@ export function product(a: Tensor, b: Tensor, form: "NN" | "NT" | "TN" | "TT", s
   const n = b.shape.at(transposeB ? -2 : -1) as number;
   const leading = a.shape.slice(0, -2);
   checkWeight("matmul", b);
-  const kernelFor = decoding && !transposeA ? decodingKernel : matmulKernel;
-  const kernel = kernelFor({ batch: sizeOf(leading), m, n, k, transposeA, transposeB, saved });
+  const shape = { batch: sizeOf(leading), m, n, k, transposeA, transposeB, saved };
+  const phase = currentPhase();
+  const kernel = phase && !transposeA ? generationKernel(shape, phase) : matmulKernel(shape);
   return record([a, b], launch(kernel, [a, b], [...leading, m, n]), (dy) => [
     transposeA ? product(b, dy, transposeB ? "TT" : "NT", 0) : product(dy, b, transposeB ? "NN" : "NT", 1),
     transposeB ? product(dy, a, transposeA ? "TT" : "TN", 1) : product(a, dy, transposeA ? "NN" : "TN", 0),

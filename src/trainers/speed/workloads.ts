@@ -1,8 +1,8 @@
 // Whole models, timed through the code that a run and `generate` use. Their weights are fresh, and nothing is written.
 
 import type { Device, Precision } from "../../gpu/device.ts";
-import { Cache } from "../../models/generator.ts";
 import { logitsAfter } from "../../models/inspect.ts";
+import { KvCache } from "../../models/kv-cache.ts";
 import type { PRESETS } from "../../models/presets.ts";
 import { GREEDY } from "../../models/sampling.ts";
 import { resolveConfig } from "../config.ts";
@@ -94,7 +94,7 @@ export async function timeDecoding(
   const { source } = await jobOf(host, workload, "f32", timing.signal);
   const { decoder } = new Model(device, source);
   const ids = [...new TextEncoder().encode(SENTENCE).subarray(0, PROMPT_TOKENS)];
-  const cache = new Cache(decoder, [PROMPT_TOKENS + NEW_TOKENS]);
+  const cache = new KvCache(decoder, [PROMPT_TOKENS + NEW_TOKENS]);
   const logitsOf = async (more: number[]) => (await cache.extend([more])).get(0) as Float32Array;
   await logitsOf(ids.slice(0, -1));
   const logits = await logitsOf(ids.slice(-1));

@@ -1,0 +1,54 @@
+// LoRA's two matrices as its products take them. A layer may have several adapted parts, such as Q, K and V, whose Bs then
+// lie along the diagonal of one matrix. `diagonal` is [outputs, parts]: the scale where an output belongs to a part, else 0.
+
+import type { Kernel } from "../gpu/kernel.ts";
+import { eachItem, floatsPerLoad, ifWide, wgsl } from "./template.ts";
+
+export interface LoraShape {
+  readonly inputs: number;
+  readonly outputs: number;
+  readonly parts: number;
+  readonly rank: number;
+}
+
+/** B [outputs, rank] becomes [outputs, parts * rank]. A is copied along, so that mixed precision needs no cast for either. */
+export function loraMatrices({ inputs, outputs, parts, rank }: LoraShape): Kernel {
+  const { count, type } = floatsPerLoad(rank);
+  const sizes = { parts, columns: rank / count, sizeOfA: (parts * rank * inputs) / count };
+  const code = wgsl`
+    fn item(i: u32) {
+      if (i < p.sizeOfA) {
+        write_copyOfA(i, a[i]);
+        return;
+      }
+      let at = i - p.sizeOfA;
+      let outputAndPart = at / p.columns;
+      write_blocks(at, b[outputAndPart / p.parts * p.columns + at % p.columns] * diagonal[outputAndPart]);
+    }`;
+  const shader = { reads: { a: type, b: type, diagonal: "f32" }, writes: { copyOfA: type, blocks: type }, sizes, code };
+  return {
+    name: "LoRA matrices",
+    typed: { writes: ifWide(type, 0, 1) },
+    shader: () => eachItem((parts * rank * (inputs + outputs)) / count, shader),
+  };
+}
+
+export function loraMatricesBackward({ outputs, parts, rank }: LoraShape): Kernel {
+  const { count, type } = floatsPerLoad(rank);
+  const code = wgsl`
+    fn item(i: u32) {
+      var sum = ${type}();
+      let first = i / p.columns * p.parts;
+      for (var outputAndPart = first; outputAndPart < first + p.parts; outputAndPart++) {
+        sum += dBlocks[outputAndPart * p.columns + i % p.columns] * diagonal[outputAndPart];
+      }
+      store(i, sum);
+    }`;
+  const shader = {
+    reads: { dBlocks: type, diagonal: "f32" },
+    writes: { dB: type },
+    sizes: { parts, columns: rank / count },
+    code,
+  };
+  return { name: "LoRA matrices backward", stores: "dense", shader: () => eachItem((outputs * rank) / count, shader) };
+}

@@ -1,0 +1,175 @@
+// The KV cache. Each layer keeps the keys and values of the tokens so far, so a new token costs one row of work. Many
+// sequences share it: each has a stretch of slots, their new tokens are packed together, and the mask keeps them apart.
+
+import { Compiler } from "../autograd/compile.ts";
+import { embedding } from "../autograd/ops/vocabulary.ts";
+import { inPhase } from "../autograd/phase.ts";
+import { dispose, residentZeros } from "../autograd/resident.ts";
+import { type Tensor, withRecording } from "../autograd/tensor.ts";
+import type { ShownImage } from "../formats/vision-config.ts";
+import type { KeyRanges } from "../kernels/attention-mask.ts";
+import { STEP } from "../kernels/attention-workgroup.ts";
+import type { Phase } from "../kernels/matmul.ts";
+import { bucketOf, roundUp } from "./buckets.ts";
+import type { Decoder } from "./decoder.ts";
+import {
+  checkedId,
+  GREEDY,
+  type Sampling,
+  type SamplingInputs,
+  SeenIds,
+  sampleTokens,
+  samplingInputs,
+} from "./sampling.ts";
+import { column, packTokens, type Tokens } from "./tokens.ts";
+
+/** Prefill takes the largest of these that it can fill to three quarters. */
+const PREFILL_CHUNKS = [512, 128, 32];
+
+/** A token on its way into the cache. `last` is true if the logits after it are wanted. */
+interface Entry {
+  readonly sequence: number;
+  readonly id: number;
+  readonly position: number;
+  readonly last: boolean;
+  /** Of the image whose first placeholder this is. */
+  readonly pixels?: Uint8Array;
+}
+
+/** A row for each sequence. Only those of sequences that end in the chunk mean anything. */
+type Outputs = { logits: Tensor; ids: Tensor };
+type Inputs = [chunk: Tokens, slots: Tensor, lasts: Tensor, sampling: SamplingInputs];
+type Images = readonly (readonly ShownImage[] | undefined)[];
+
+/** In attention's whole steps, so that it adds up a sequence's keys in the same order wherever that lies. */
+const slotsFor = (sizes: readonly number[]): number => sizes.reduce((sum, size) => sum + roundUp(size, STEP), 0);
+
+export class KvCache {
+  readonly #layers: (readonly [Tensor, Tensor])[];
+  readonly #programs: Record<Phase, Compiler<Inputs, Outputs>>;
+  /** The slots from here on take a chunk's padding, which nothing sees. */
+  readonly #spare: number;
+  readonly #slots: number;
+  /** Each sequence's first slot, and how many tokens it has. */
+  #firsts: number[] = [];
+  #lengths: number[] = [];
+  readonly #seen: SeenIds;
+
+  /** `sizes` has the most tokens of each sequence. */
+  constructor(
+    private readonly model: Decoder,
+    sizes: readonly number[],
+  ) {
+    const { device, config } = model;
+    this.#spare = bucketOf(slotsFor(sizes), STEP);
+    const largestChunk = PREFILL_CHUNKS.find((size) => 0.75 * size <= this.#spare) as number;
+    this.#slots = this.#spare + Math.max(largestChunk, sizes.length);
+    const table = (): Tensor => residentZeros(device, "a KV cache", [this.#slots, config.kvHeads, config.headWidth]);
+    this.#layers = model.blocks.map(() => [table(), table()]);
+    this.#programs = { prefill: this.#program("prefill"), decode: this.#program("decode") };
+    this.#seen = new SeenIds(sizes.length, config.vocabSize);
+    this.restart(sizes);
+  }
+
+  #program(phase: Phase): Compiler<Inputs, Outputs> {
+    const { model } = this;
+    const body = (...[chunk, slots, lasts, sampling]: Inputs): Outputs => {
+      const states = inPhase(phase, () => model.forward(chunk, { cache: { layers: this.#layers, slots } }));
+      const logits = inPhase("decode", () => model.logits(embedding([states], lasts)));
+      return { logits, ids: sampleTokens(logits, sampling) };
+    };
+    // Casting every weight for each new token would cost more than it saves.
+    return new Compiler((...inputs: Inputs) => withRecording(false, () => body(...inputs)), "f32");
+  }
+
+  /** Whether `restart` can take these sequences. */
+  fits(sizes: readonly number[]): boolean {
+    return sizes.length === this.#lengths.length && slotsFor(sizes) <= this.#spare;
+  }
+
+  /** Begins new sequences. Their masks hide what the old ones left. */
+  restart(sizes: readonly number[]): void {
+    this.#firsts = sizes.map((_, sequence) => slotsFor(sizes.slice(0, sequence)));
+    this.#lengths = sizes.map(() => 0);
+    this.#seen.clear();
+  }
+
+  /** Reads more tokens of each sequence, with the images among them. For each that has some, it draws the next token. */
+  async sample(
+    more: readonly (readonly number[])[],
+    sampling: Sampling,
+    draws: readonly number[],
+    images: Images = [],
+  ): Promise<Map<number, number>> {
+    for (const [sequence, ids] of more.entries()) this.#seen.add(sequence, ids);
+    const inputs = samplingInputs(this.model.device, sampling, draws, this.#seen);
+    const found = await this.#extend(more, images, inputs, "ids");
+    return new Map([...found].map(([sequence, [id]]) => [sequence, checkedId(id)]));
+  }
+
+  /** The same, but it gives the logits from which that token would be drawn. */
+  extend(more: readonly (readonly number[])[]): Promise<Map<number, Float32Array>> {
+    const draws = this.#lengths.map(() => 0);
+    return this.#extend(more, [], samplingInputs(this.model.device, GREEDY, draws, this.#seen), "logits");
+  }
+
+  async #extend(
+    more: readonly (readonly number[])[],
+    images: Images,
+    sampling: SamplingInputs,
+    wanted: keyof Outputs,
+  ): Promise<Map<number, Float32Array>> {
+    const entries = more.flatMap((ids, sequence) =>
+      ids.map((id, i) => ({
+        ...{ sequence, id, position: this.#lengths[sequence]++, last: i === ids.length - 1 },
+        pixels: images[sequence]?.find(({ at }) => at === i)?.pixels,
+      })),
+    );
+    const phase = entries.every(({ position, last }) => position > 0 && last) ? "decode" : "prefill";
+    const found = new Map<number, Float32Array>();
+    for (let at = 0; at < entries.length; ) {
+      const { chunk, size } = phase === "decode" ? { chunk: entries, size: more.length } : this.#chunkAt(entries, at);
+      at += chunk.length;
+      const result = (await this.#programs[phase].run(this.#inputs(chunk, size, sampling)))[wanted];
+      const lasts = chunk.filter(({ last }) => last);
+      if (lasts.length === 0) continue;
+      const [rows, width] = [(await result.read()) as Float32Array, result.shape[1] ?? 1];
+      for (const { sequence } of lasts) found.set(sequence, rows.subarray(sequence * width, (sequence + 1) * width));
+    }
+    return found;
+  }
+
+  /** Prefill's next entries, and their count with padding. An image's tokens see one another, so they are one chunk. */
+  #chunkAt(entries: readonly Entry[], at: number): { chunk: Entry[]; size: number } {
+    const { vision } = this.model.config;
+    if (vision && entries[at].pixels) return { chunk: entries.slice(at, at + vision.tokens), size: vision.tokens };
+    const ahead = entries.slice(at, at + PREFILL_CHUNKS[0]);
+    const image = ahead.findIndex(({ pixels }) => pixels);
+    const text = image < 0 ? ahead : ahead.slice(0, image);
+    const size = PREFILL_CHUNKS.find((size) => 0.75 * size <= text.length) ?? Math.min(...PREFILL_CHUNKS);
+    return { chunk: text.slice(0, size), size };
+  }
+
+  #inputs(chunk: readonly Entry[], size: number, sampling: SamplingInputs): Inputs {
+    const { device, config } = this.model;
+    const [ids, positions] = [new Uint32Array(size), new Uint32Array(size)];
+    const slots = ids.map((_, i) => this.#spare + i);
+    const lasts = new Uint32Array(this.#lengths.length);
+    const ranges: KeyRanges[] = [];
+    for (const [i, { sequence, id, position }] of chunk.entries()) {
+      const first = this.#firsts[sequence];
+      [ids[i], positions[i], slots[i], lasts[sequence]] = [id, position, first + position, i];
+      // Past the context that it was trained on, a token sees only the latest ones, at distances that it knows.
+      ranges.push([Math.max(first, slots[i] + 1 - config.context), slots[i] + 1]);
+    }
+    const [{ pixels }] = chunk;
+    const seen = { keys: this.#slots, images: pixels && [{ at: 0, pixels }] };
+    const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], seen);
+    return [tokens, column(device, slots), column(device, lasts), sampling];
+  }
+
+  dispose(): void {
+    for (const program of Object.values(this.#programs)) program.dispose();
+    this.#layers.flat().forEach(dispose);
+  }
+}
