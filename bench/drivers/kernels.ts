@@ -34,10 +34,11 @@ function inEachType(name: string, kernel: Kernel, capabilities: Capabilities): R
 }
 
 export function productRows(capabilities: Capabilities): Row[] {
-  const matmuls = ["NT", "NN", "TN"].map((form): [string, Kernel] => [
-    `matmul ${form}`,
-    matmulKernel({ batch: 1, m: 4096, n: 4096, k: 4096, transposeA: form[0] === "T", transposeB: form[1] === "T" }),
-  ]);
+  const matmuls = ["NT", "NN", "TN", "NT with LoRA", "NN with LoRA"].map((form): [string, Kernel] => {
+    const [transposeA, transposeB] = [form[0] === "T", form[1] === "T"];
+    const second = form.endsWith("LoRA") ? { k: 16, sameTypes: true } : undefined;
+    return [`matmul ${form}`, matmulKernel({ batch: 1, m: 4096, n: 4096, k: 4096, transposeA, transposeB, second })];
+  });
   const attentions = HEAD_WIDTHS.flatMap((width) =>
     [attentionForward, attentionQueryBackward, attentionKeyBackward].map((pass): [string, Kernel] => {
       const kernel = pass({ queries: 8192, keys: 8192, heads: 8, kvHeads: 8, width, scale: 1 });

@@ -81,6 +81,12 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
     expect(browser.fma / browser.all).toBeGreaterThanOrEqual(0.7);
   });
 
+  test("on Ampere, the f16 matmul of a forward pass takes at most 12 instructions for each HMMA", async () => {
+    const rows = productRows(await capabilitiesOf("nvidia")).filter(({ name }) => name.startsWith("matmul NT, f16"));
+    const { all, mma } = (await measure("nvidia", rows, ["runner"]))[0].mainLoop as Mix;
+    expect(all / mma).toBeLessThanOrEqual(12);
+  });
+
   test("on Ampere, attention's backward in f16 takes at most 25 instructions for each HMMA", async () => {
     const pattern = from("full") ? /^attention d.*, f16/ : /^attention dK dV, head 64, f16/;
     const rows = productRows(await capabilitiesOf("nvidia")).filter(({ name }) => pattern.test(name));
