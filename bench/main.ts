@@ -13,6 +13,7 @@ import { BenchError, type Figure, figureTable, isMet } from "./figures.ts";
 import { growth, INPUTS } from "./growth.ts";
 import { longRun, PLACES } from "./long-run.ts";
 import { memory } from "./memory.ts";
+import { samplingTime } from "./sampling.ts";
 import { type BatchShape, modelShape, REFERENCE } from "./workload.ts";
 
 function parseShape(text: string): BatchShape {
@@ -75,9 +76,9 @@ program
 
 program
   .command("host")
-  .description("dispatches and host time a step, on Dawn's null back end")
+  .description("dispatches and host time a step, and host time to sample a token, on Dawn's null back end")
   .option("--steps <N>", "steps to submit", count(2), 1000)
-  .action(async ({ steps }: { steps: number }) => report(await hostTime(steps)));
+  .action(async ({ steps }: { steps: number }) => report([...(await hostTime(steps)), await samplingTime(steps)]));
 
 program
   .command("memory")

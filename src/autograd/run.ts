@@ -33,8 +33,9 @@ export function lower(
 ): Node[] {
   const typeOf = ({ dtype = "f32" }: Value): NumberType => (dtype === "u32" ? "f32" : dtype);
   const mixed = narrow(fuse(nodes, results), results, precision);
-  // A CPU is bound by arithmetic, and gains nothing from it.
-  return (device.capabilities.kernels === "gpu" ? fuseProducts(mixed, results) : mixed).map((node) => ({
+  // A CPU gains nothing from it. It moves a weight's use, and under ZeRO-3 a CPU's rank and a GPU's must keep one order.
+  const fusesProducts = device.capabilities.kernels === "gpu" && device.sharing.zero < 3;
+  return (fusesProducts ? fuseProducts(mixed, results) : mixed).map((node) => ({
     ...node,
     kernel: { ...node.kernel, types: { reads: node.inputs.map(typeOf), writes: node.outputs.map(typeOf) } },
   }));

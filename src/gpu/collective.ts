@@ -21,6 +21,17 @@ export interface Collective {
   broadcast(bytes: Uint8Array, root: number): Promise<void>;
 }
 
+/** A collective on tensors, as a graph has it. `exchange.ts` cuts it into messages. */
+export interface ExchangeKind {
+  readonly call: "allReduce" | "reduceScatter" | "allGather";
+  /** The values travel as bf16, and are summed in f32. */
+  readonly narrow?: boolean;
+  /** The most elements in a message. Default: 2^22. */
+  readonly messageSize?: number;
+  /** Asked at each run. If it says no, the exchange is left out. */
+  when?(): boolean;
+}
+
 /** A rank whose calls change nothing. That is right for a single rank, and enough to plan for the first of many. */
 export function loneRank(size = 1): Collective {
   const done = async (): Promise<void> => {};

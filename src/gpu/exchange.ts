@@ -4,19 +4,9 @@
 
 import { GpuError } from "../errors.ts";
 import { allReduceBf16, Converter, reduceScatterBf16 } from "./bf16-messages.ts";
-import { bytesOf, type Collective } from "./collective.ts";
+import { bytesOf, type Collective, type ExchangeKind } from "./collective.ts";
 import { type Device, perDevice } from "./device.ts";
 import { ALIGNMENT, ELEMENT_BYTES, type HostArray, type Region, type Storage, upload } from "./storage.ts";
-
-export interface ExchangeKind {
-  readonly call: "allReduce" | "reduceScatter" | "allGather";
-  /** The values travel as bf16, and are summed in f32. */
-  readonly narrow?: boolean;
-  /** The most elements in a message. Default: `MESSAGE_SIZE`. */
-  readonly messageSize?: number;
-  /** Asked at each run. If it says no, the exchange is left out. */
-  when?(): boolean;
-}
 
 /** A region, and where it lies in the message. */
 type Piece = Region & { readonly at: number };
@@ -25,6 +15,8 @@ type Piece = Region & { readonly at: number };
 export interface Exchange extends ExchangeKind {
   readonly size: number;
   readonly length: number;
+  /** The sizes of the shares that lie end to end in a part, of this message and of those cut from the same call. */
+  readonly shares: readonly number[];
   readonly reads: readonly Piece[];
   readonly writes: readonly Piece[];
 }
@@ -74,7 +66,7 @@ export function exchangesOf(
       regions.flatMap((region, at) => piece(owned[at], region, 0, rank));
     const reads = kind.call === "allGather" ? own(sources) : all(sources);
     const writes = kind.call === "reduceScatter" ? own(targets) : all(targets);
-    exchanges.push({ ...kind, length, size: length * ranks, reads, writes });
+    exchanges.push({ ...kind, length, size: length * ranks, shares, reads, writes });
   }
   return exchanges;
 }
@@ -105,10 +97,9 @@ class Exchanger {
 
   /** Ranks with different batches have different programs. Their exchanges must still be the same. */
   checkAgreement(exchanges: readonly Exchange[]): void {
-    const code = exchanges.reduce(
-      (hash, { call, length }) => (Math.imul(hash, 31) + call.charCodeAt(3) + length) | 0,
-      0,
-    );
+    const code = exchanges
+      .flatMap(({ call, length, shares }) => [call.charCodeAt(3), length, ...shares])
+      .reduce((hash, value) => (Math.imul(hash, 31) + value) | 0, 0);
     this.device.ranks.inTurn(async (collective) => {
       const codes = new Int32Array(collective.size).fill(code);
       await collective.allGather(new Uint8Array(codes.buffer));

@@ -3,8 +3,8 @@
 // Vocabulary: a *workgroup* (here: group) is a team of threads that share fast memory; a *lane* is one thread's
 // index in it; a *dispatch* starts many groups; a *subgroup* is the lanes that the hardware runs in lockstep.
 
+import type { ExchangeKind } from "./collective.ts";
 import type { Capabilities } from "./device.ts";
-import type { ExchangeKind } from "./exchange.ts";
 import { MATRIX_DIRECTIVES } from "./matrix-units.ts";
 import { elementOf, type NumberType, reader, storedReader, writer } from "./number-types.ts";
 import type { HostArray } from "./storage.ts";

@@ -195,8 +195,10 @@ function legsOf({ dispatches, exchanges }: Plan): Leg[] {
   /** The leg that can take this next. A new one begins after an exchange, and where a result must be waited for. */
   function legFor(regions: readonly Region[]): Leg {
     const last = legs[legs.length - 1];
+    // A planned buffer passes to another value after its last use, so by then all of it must have arrived.
     const latest = (used: Region): number =>
-      arriving.get(used.storage)?.findLast(({ region }) => overlap(region, used))?.exchange ?? -1;
+      arriving.get(used.storage)?.findLast(({ region }) => used.storage.kind === "transient" || overlap(region, used))
+        ?.exchange ?? -1;
     const needs = Math.max(last.needs, ...regions.map(latest));
     if (last.exchange !== undefined || needs > last.needs) legs.push({ needs, first: last.end, end: last.end });
     return legs[legs.length - 1];

@@ -9,6 +9,8 @@ import type { Sampling } from "./sampling.ts";
 
 /** A model's last cache, with its programs, waits for the next call. It is freed with the device. */
 const idleCaches = new WeakMap<Decoder, KvCache>();
+/** A larger one would keep memory from other work, and is filled for so long that making it again hardly counts. */
+const MOST_IDLE_BYTES = 2 ** 28;
 
 export interface Generation extends Sampling {
   readonly maxNewTokens: number;
@@ -50,7 +52,7 @@ export async function* generateMany(
     throw error;
   } finally {
     // After a failure it may hold NaNs, which no mask hides.
-    if (hasFailed || idleCaches.has(model)) cache.dispose();
+    if (hasFailed || cache.bytes > MOST_IDLE_BYTES || idleCaches.has(model)) cache.dispose();
     else idleCaches.set(model, cache);
   }
 }

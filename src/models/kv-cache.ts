@@ -7,6 +7,7 @@ import { inPhase } from "../autograd/phase.ts";
 import { dispose, residentZeros } from "../autograd/resident.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import type { ShownImage } from "../formats/vision-config.ts";
+import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import type { KeyRanges } from "../kernels/attention-mask.ts";
 import { STEP } from "../kernels/attention-workgroup.ts";
 import type { Phase } from "../kernels/matmul.ts";
@@ -80,6 +81,10 @@ export class KvCache {
     };
     // Casting every weight for each new token would cost more than it saves.
     return new Compiler((...inputs: Inputs) => withRecording(false, () => body(...inputs)), "f32");
+  }
+
+  get bytes(): number {
+    return this.#layers.flat().reduce((sum, { size }) => sum + ELEMENT_BYTES * size, 0);
   }
 
   /** Whether `restart` can take these sequences. */

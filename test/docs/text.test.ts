@@ -20,7 +20,7 @@ const snippets = WRITTEN_PAGES.flatMap(snippetsOf);
 
 /** Those of Chrome, Docker, srun, wandb, Vitest and the project's scripts. */
 const OTHERS_FLAGS =
-  "--enable-unsafe-webgpu --device --signal --kill-on-bad-exit --minutes --only --port --fix --project --mpi".split(
+  "--enable-unsafe-webgpu --device --signal --kill-on-bad-exit --minutes --only --hosts --kernels --port --fix --project --mpi".split(
     " ",
   );
 

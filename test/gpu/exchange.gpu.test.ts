@@ -3,6 +3,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { compile } from "../../src/autograd/compile.ts";
 import { uploaded } from "../../src/autograd/create.ts";
+import { atSite } from "../../src/autograd/graph.ts";
 import { allGather, reduceScatter, sumOverRanks } from "../../src/autograd/ops/collectives.ts";
 import { embedding } from "../../src/autograd/ops/vocabulary.ts";
 import { frozen, residentZeros } from "../../src/autograd/resident.ts";
@@ -67,6 +68,19 @@ test("ranks whose programs exchange different things all fail, where they would 
       .read()
       .catch(String),
   );
+  expect(errors).toEqual(Array(3).fill(expect.stringContaining("cannot be exchanged")));
+});
+
+test("so do ranks that would gather a layer's weights in different orders", async () => {
+  const errors = await onThreeRanks((device, rank) => {
+    const tables = [50, 150].map((rows) => frozen(device, [rows, 4], "f32", () => new Float32Array(4 * rows)));
+    for (const { region } of tables) spread(region);
+    const id = uploaded(device, Uint32Array.of(0), [1]);
+    const rows = atSite({ layer: 0 }, () =>
+      (rank === 2 ? tables.toReversed() : tables).map((table) => embedding([table], id)),
+    );
+    return rows[0].add(rows[1]).read().catch(String);
+  });
   expect(errors).toEqual(Array(3).fill(expect.stringContaining("cannot be exchanged")));
 });
 

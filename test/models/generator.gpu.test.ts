@@ -90,6 +90,16 @@ test("a long prompt is read in large chunks, and a later call reuses the cache a
   expect(second.map((program) => first.indexOf(program))).toEqual([1, 3]);
 });
 
+test("a large cache is not kept", async () => {
+  const model = new Decoder(device, parseModelConfig({ ...json, num_hidden_layers: 4, head_dim: 64 }, "config"));
+  const run = vi.spyOn(KvCache.prototype, "sample").mockResolvedValue(new Map([[0, 1]]));
+  const dispose = vi.spyOn(KvCache.prototype, "dispose");
+  for await (const _ of generateIds(model, [1], { ...GREEDY, maxNewTokens: 2 ** 18, seed: 0, stopIds: [1] }));
+  expect(dispose.mock.contexts).toEqual(run.mock.contexts);
+  expect(dispose).toHaveBeenCalledOnce();
+  vi.restoreAllMocks();
+});
+
 test("answers are the texts of generate, and their log-probabilities those of the logits", async () => {
   const source = { name: "speck", origin: undefined, generation: {}, tokenizer: byteTokenizer() };
   const model = new Model(device, { ...source, json: { ...json, vocab_size: 256 } });

@@ -1,6 +1,6 @@
 // Operations between ranks. They are nodes like any other, except that the host runs them.
 
-import type { ExchangeKind } from "../../gpu/exchange.ts";
+import type { ExchangeKind } from "../../gpu/collective.ts";
 import type { Kernel } from "../../gpu/kernel.ts";
 import { ownShare } from "../../gpu/shards.ts";
 import { addNode } from "../graph.ts";
