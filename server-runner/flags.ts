@@ -84,7 +84,8 @@ function usageError(command: Command, error: CommanderError): Error {
   if (error.code !== "commander.unknownOption") return new InputError(error.message.replace(/^error: /, ""));
   const known = ["--help", ...command.options.flatMap(({ long }) => long ?? [])];
   const guess = nearest(flag, known);
-  const hint = guess ? `Did you mean ${guess}?` : `See ${nameOf(command)} --help.`;
+  const help = known.includes("--help-all") ? "--help-all" : "--help";
+  const hint = guess ? `Did you mean ${guess}?` : `See ${nameOf(command)} ${help}.`;
   return new InputError(`${nameOf(command)} has no flag ${flag}. ${hint}`);
 }
 

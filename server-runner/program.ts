@@ -1,7 +1,7 @@
 // The runner's commands, each with its flags. `--help` and docs/flags.md are written from this.
 
 import { existsSync, readFileSync } from "node:fs";
-import { Command, Help } from "commander";
+import { Command } from "commander";
 import {
   describeOptions,
   EXPORT_SCHEMA,
@@ -13,6 +13,7 @@ import {
 import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { gpusCommand } from "./gpus-command.ts";
+import { addHelp } from "./help.ts";
 import { EVAL_FLAGS, evalCommand, exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
 import { addRunCommand } from "./run-command.ts";
 import { PACK_FLAGS, packCommand } from "./run-zip.ts";
@@ -40,7 +41,6 @@ export function buildProgram(): Command {
     .helpOption("-h, --help", "Prints this help")
     .helpCommand("help [command]", "Prints a command's flags")
     .configureOutput({ outputError: () => {} })
-    .configureHelp({ subcommandTerm: (command) => command.name(), formatHelp })
     .showSuggestionAfterError(false)
     .allowExcessArguments()
     .enablePositionalOptions()
@@ -93,7 +93,7 @@ export function buildProgram(): Command {
   );
 
   const names = program.commands.map((command) => command.name());
-  return addFlags(program, TRAIN_FLAGS)
+  return addHelp(addFlags(program, TRAIN_FLAGS))
     .hook("preSubcommand", (_, command) => {
       if (Object.keys(program.opts()).length > 0) {
         throw new InputError(`The command goes before the flags: runner ${command.name()} [flags].`);
@@ -106,13 +106,6 @@ export function buildProgram(): Command {
       const hint = guess ? `Did you mean "${guess}"?` : `The commands are ${names.join(", ")}.`;
       throw new InputError(`There is no command "${word}". ${hint}`);
     });
-}
-
-/** Commander lists the commands last, where the flags would bury them. */
-function formatHelp(command: Command, help: Help): string {
-  const [usage, about, ...sections] = Help.prototype.formatHelp.call(help, command, help).trimEnd().split("\n\n");
-  const commands = command.commands.length > 0 ? sections.splice(-1) : [];
-  return `${[usage, about, ...commands, ...sections].join("\n\n")}\n`;
 }
 
 /** package.json is one folder up from the source, and two from dist/. */

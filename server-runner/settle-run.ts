@@ -17,7 +17,7 @@ export async function settleRun(flags: TrainFlags, signal: AbortSignal): Promise
   const { signal: _, ...given } = options;
   const task = await loadTask(flags);
   const { config, out } = await locateRun(host, given, task);
-  if (!task) await openInputs(host.store, [...(config.trainData ?? []), ...(config.valData ?? [])], config.task);
+  if (!task) await openInputs(host.store, [...(config.trainData ?? []), ...(config.valData ?? [])], config);
   const isUnnamed = !config.out && config.resume === "auto";
   return {
     ...flags,

@@ -10,6 +10,7 @@ import {
   openInputs,
   openTokenizer,
   optionsOf,
+  RUN_SCHEMA,
   readTexts,
   type Tokenizer,
   TYPES,
@@ -29,6 +30,7 @@ export const TOKENIZE_FLAGS = z.object({
     help: "Files, folders or globs: text or JSONL. They may also be given without the flag",
     aliases: ["data"],
   }),
+  encoding: RUN_SCHEMA.shape.encoding,
   out: data(TYPES.path, undefined, "The token file, NAME.bin. With --vocab-size, a folder gets only the tokenizer"),
   tokenDtype: data(
     TYPES.choice(["u16", "u32"], { uint16: "u16", uint32: "u32" }),
@@ -51,7 +53,7 @@ export async function tokenizeCommand(settings: Settings): Promise<void> {
   const { trainData, vocabSize } = settings;
   if (!trainData) throw new InputError("There is nothing to tokenize. Give text or JSONL files.");
   const { file, folder } = outputsOf(settings);
-  const { train: sources, validation } = await openInputs(store, trainData);
+  const { train: sources, validation } = await openInputs(store, trainData, settings);
   if (validation.length > 0) tell(`Note: The validation split is left out: ${validation[0].name}. Tokenize it apart.`);
   await checkOutputs(sources, file, folder);
   if (vocabSize) chooseTokenDtype(vocabSize, settings.tokenDtype);

@@ -11,7 +11,7 @@ const has = (command: Command, { long }: Option): boolean => command.options.som
 
 /** The training commands share most flags, so each is listed once, with the commands that take it if not all do. */
 function trainingSections(program: Command, trainers: Command[]): string[] {
-  const options = visible(program).filter(({ long }) => long !== "--version");
+  const options = visible(program).filter(({ long }) => long !== "--version" && long !== "--help-all");
   const row = (option: Option): string[] => {
     const takers = trainers.filter((command) => has(command, option)).map((command) => `\`${command.name()}\``);
     const only = takers.length === trainers.length ? "" : takers.join(", ") || "No command";
@@ -29,7 +29,7 @@ export function flagReference(): string[] {
   const others = program.commands.filter((command) => !trainers.includes(command) && visible(command).length > 0);
   return [
     "# Commands and flags",
-    "`runner COMMAND --help` prints the same. [Getting started](getting-started.md#flags) has the other ways to write a flag.",
+    "`runner COMMAND --help` prints the usual flags, and for training `--help-all` prints all. [Getting started](getting-started.md#flags) has the other ways to write a flag.",
     table(
       ["Command", "What it does"],
       program.commands.map((command) => [`\`runner ${command.name()} ${command.usage()}\``, command.description()]),

@@ -6,6 +6,7 @@
 
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
+import { inEncoding } from "../formats/encodings.ts";
 import { keyOf } from "../formats/memory-store.ts";
 import { type ByteSource, blobSource, joinPath, type Store } from "../formats/store.ts";
 import { UNPACKED_MARK } from "../formats/zip.ts";
@@ -52,6 +53,7 @@ export const besideImages: Chooser = (paths) => {
 export async function openDataFiles(
   store: Store,
   inputs: readonly (string | Blob)[],
+  encoding?: string,
   choose = byExtension,
 ): Promise<{ train: DataFile[]; validation: DataFile[] }> {
   const blobs = inputs.filter((input) => input instanceof Blob);
@@ -66,8 +68,8 @@ export async function openDataFiles(
     if (input instanceof Blob) {
       const name = pathOf(input);
       const split = name ? SPLITS.find((each) => picked[each].includes(name)) : "train";
-      if (split)
-        found[split].set(input, dataFile(name, blobSource(name || "data.jsonl", input), amongBlobs(folderOf(name))));
+      const source = inEncoding(blobSource(name || "data.jsonl", input), encoding);
+      if (split) found[split].set(input, dataFile(name, source, amongBlobs(folderOf(name))));
       continue;
     }
     // A shell's * names the images too.
@@ -75,7 +77,10 @@ export async function openDataFiles(
     const splits = await findSplits(store, [input], choose);
     for (const split of SPLITS)
       for (const path of splits[split])
-        found[split].set(path, dataFile(path, await store.open(path), await storeFinder(store, path)));
+        found[split].set(
+          path,
+          dataFile(path, inEncoding(await store.open(path), encoding), await storeFinder(store, path)),
+        );
   }
   return { train: [...found.train.values()], validation: [...found.validation.values()] };
 }

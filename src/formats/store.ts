@@ -8,6 +8,8 @@ export interface ByteSource {
   /** What error messages call it. */
   readonly name: string;
   readonly size: number;
+  /** The one that was declared for its text, if it is a data file. */
+  readonly encoding?: string;
   /** Exactly `length` bytes, or an error. It holds no open handle, so there is nothing to close. */
   read(offset: number, length: number): Promise<Uint8Array>;
 }

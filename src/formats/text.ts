@@ -3,7 +3,7 @@
 
 import { InputError } from "../errors.ts";
 import { MAX_JSON_VALUES, MAX_NESTING, MAX_TEXT_LENGTH } from "../limits.ts";
-import { decoderFor, type Encoding, validStart, withEncoding } from "./encodings.ts";
+import { encodingOf, TextDecoder } from "./encodings.ts";
 import { readUnpacked } from "./gzip.ts";
 import type { ByteSource } from "./store.ts";
 
@@ -17,33 +17,33 @@ const JSON_SLIPS: [RegExp, string][] = [
   [/^\s*\{\s*['“]/, "JSON needs straight double quotes."],
 ];
 
-/** UTF-8, UTF-16 with a byte-order mark or Windows-1252, plain or gzip, in pieces that never end inside a character. */
+/** Plain or gzip, in pieces that never end inside a character. */
 export async function* decodeText(source: ByteSource, chunkBytes?: number): AsyncIterable<string> {
-  let encoding: Encoding = "utf-8";
-  let decoder = decoderFor(encoding);
-  let line = 1;
+  const encoding = await encodingOf(source);
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  let [line, offset] = [1, 0];
   let afterReturn = false;
 
   function refuse(textBefore: string, problem: string): never {
     throw new InputError(`${source.name}, line ${line + countLineEnds(textBefore)}: ${problem}`);
   }
-  function decode(bytes: Uint8Array, stream: boolean): string {
+  async function decode(bytes: Uint8Array, stream: boolean): Promise<string> {
     try {
       return decoder.decode(bytes, { stream });
     } catch {
-      return refuse(
-        validStart(bytes, encoding),
-        `the bytes are not valid ${encoding === "windows-1252" ? "UTF-8 or Windows-1252" : encoding.toUpperCase()}. ` +
-          "Save the file as UTF-8 text; if it is compressed or cut short, unpack it or copy it again.",
-      );
+      const advice = source.encoding
+        ? "Name the file's encoding with --encoding, such as windows-1252 for Western Europe or windows-1250 for Central."
+        : "Save the file as UTF-8.";
+      const before = await validText(source, encoding, offset, chunkBytes);
+      return refuse(normalized(before, afterReturn), `the bytes are not valid ${encoding.toUpperCase()}. ${advice}`);
     }
   }
 
-  for await (const [bytes, found] of withEncoding(readUnpacked(source, chunkBytes))) {
-    if (found !== encoding) [encoding, decoder] = [found, decoderFor(found)];
-    const raw = decode(bytes, true);
+  for await (const bytes of readUnpacked(source, chunkBytes)) {
+    const raw = await decode(bytes, true);
+    offset += bytes.length;
     if (!raw) continue;
-    const text = (afterReturn && raw[0] === "\n" ? raw.slice(1) : raw).replace(/\r\n?/g, "\n");
+    const text = normalized(raw, afterReturn);
     afterReturn = raw.endsWith("\r");
     const zero = text.indexOf("\0");
     if (zero >= 0) {
@@ -52,7 +52,28 @@ export async function* decodeText(source: ByteSource, chunkBytes?: number): Asyn
     line += countLineEnds(text);
     if (text) yield text;
   }
-  decode(new Uint8Array(0), false); // Throws if the file ends inside a character.
+  await decode(new Uint8Array(0), false); // Throws if the file ends inside a character.
+}
+
+function normalized(text: string, afterReturn: boolean): string {
+  return (afterReturn && text[0] === "\n" ? text.slice(1) : text).replace(/\r\n?/g, "\n");
+}
+
+/** A decoder does not say where it failed. So this reads the file again, and from `offset` on a byte at a time. */
+async function validText(source: ByteSource, encoding: string, offset: number, chunkBytes?: number): Promise<string> {
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  let [text, at] = ["", 0];
+  try {
+    for await (const bytes of readUnpacked(source, chunkBytes)) {
+      const known = Math.max(0, Math.min(bytes.length, offset - at));
+      decoder.decode(bytes.subarray(0, known), { stream: true });
+      for (let i = known; i < bytes.length; i++) text += decoder.decode(bytes.subarray(i, i + 1), { stream: true });
+      at += bytes.length;
+    }
+  } catch {
+    // That is the fault which was looked for.
+  }
+  return text;
 }
 
 export async function readText(source: ByteSource, limit = MAX_TEXT_LENGTH): Promise<string> {

@@ -14,6 +14,8 @@ export interface WorkgroupTiling {
   readonly depth: number;
 }
 
+type Operand = "a" | "b";
+
 /** None needs more than WebGPU's default 16 KiB. The square ones have one block of a slice for each thread to load. */
 export const WORKGROUP_TILINGS: Record<string, WorkgroupTiling> = {
   "workgroup-128x128": { threads: [16, 16], blocks: [2, 2], depth: 4 },
@@ -26,7 +28,7 @@ export const WORKGROUP_TILINGS: Record<string, WorkgroupTiling> = {
  * A slice holds a row of vectors for each k. Eight neighbouring threads store or load a vector each at the same time,
  * and are served at once only if those lie in different banks: at different indices modulo 8.
  */
-function sliceOf(name: "a" | "b", across: number, depth: number, alongK: boolean): string {
+function sliceOf(name: Operand, across: number, depth: number, alongK: boolean): string {
   const block = name === "a" ? "transpose(blockOfA(corner.x + 4 * job.y, k))" : "blockOfB(k, corner.y + 4 * job.y)";
   return wgsl`
     var<workgroup> slice_${name}: array<vec4f, ${4 * depth * across}>;

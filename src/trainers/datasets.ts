@@ -2,6 +2,7 @@
 
 import { type Corpus, openCorpus } from "../data/corpus.ts";
 import { openSplits } from "../data/files.ts";
+import { inEncoding } from "../formats/encodings.ts";
 import { type ByteSource, blobSource, bytesSource, type Store } from "../formats/store.ts";
 import { BUILT_IN_TEXT, type RunConfig } from "./config.ts";
 import type { Dataset, Files, InputFile } from "./dataset.ts";
@@ -14,11 +15,17 @@ import { sftTask } from "./tasks/sft.ts";
 
 export type { Dataset };
 
+type Reading = { readonly task?: string; readonly encoding?: string };
+
 /** The files behind paths, globs and Blobs. A folder that is laid out in splits gives both kinds. */
-export async function openInputs(store: Store, inputs: readonly (string | Blob)[], task?: string): Promise<Files> {
+export async function openInputs(
+  store: Store,
+  inputs: readonly (string | Blob)[],
+  { task, encoding }: Reading = {},
+): Promise<Files> {
   // A page loads the readers of rows, and the template engine, only when it fine-tunes.
   if ((task === "sft" || task === "dpo") && !inputs.includes(BUILT_IN_TEXT))
-    return (await import("./example-rows.ts")).openRowFiles(store, inputs);
+    return (await import("./example-rows.ts")).openRowFiles(store, inputs, encoding);
   const [train, validation] = [new Map<unknown, ByteSource>(), new Map<unknown, ByteSource>()];
   for (const input of inputs) {
     if (input instanceof Blob) train.set(input, blobSource(nameOfBlob(input), input));
@@ -31,16 +38,18 @@ export async function openInputs(store: Store, inputs: readonly (string | Blob)[
       for (const file of splits.validation) validation.set(file.name, file);
     }
   }
-  return { train: [...train.values()], validation: [...validation.values()] };
+  const declared = (files: Map<unknown, ByteSource>): ByteSource[] =>
+    [...files.values()].map((file) => inEncoding(file, encoding));
+  return { train: declared(train), validation: declared(validation) };
 }
 
 /** For `--val-data`: of a folder in splits, the validation files, and otherwise all. */
 export async function openValidation(
   store: Store,
   inputs: readonly (string | Blob)[],
-  task?: string,
+  reading?: Reading,
 ): Promise<readonly InputFile[]> {
-  const { train, validation } = await openInputs(store, inputs, task);
+  const { train, validation } = await openInputs(store, inputs, reading);
   return validation.length > 0 ? validation : train;
 }
 

@@ -8,6 +8,7 @@ import { resting } from "../data/rest.ts";
 import type { Tokenizer } from "../data/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
+import { AS_IN_RELEASE_1, inEncoding } from "../formats/encodings.ts";
 import { readRecords } from "../formats/records.ts";
 import type { ByteSource, Store } from "../formats/store.ts";
 import { readText } from "../formats/text.ts";
@@ -32,14 +33,15 @@ interface Context {
 type WithImages = { images?: readonly ShownImage[] };
 
 /** Images are no files of rows. They are opened when a row names them. */
-export async function openRowFiles(store: Store, inputs: readonly (string | Blob)[]): Promise<Files> {
-  const { train, validation } = await openDataFiles(store, inputs, besideImages);
+export async function openRowFiles(
+  store: Store,
+  inputs: readonly (string | Blob)[],
+  encoding?: string,
+): Promise<Files> {
+  const { train, validation } = await openDataFiles(store, inputs, encoding, besideImages);
   if (train.length === 0 && inputs.length > 0)
     throw new InputError('The data is only images. Add a metadata.jsonl with the "file_name" and the "text" of each.');
-  const asInput = (rows: DataFile): InputFile => {
-    const { source } = rows;
-    return { name: source.name, size: source.size, read: (offset, length) => source.read(offset, length), rows };
-  };
+  const asInput = (rows: DataFile): InputFile => ({ ...rows.source, rows });
   return { train: train.map(asInput), validation: validation.map(asInput) };
 }
 
@@ -65,7 +67,9 @@ async function openWith<Row extends WithImages>(
   { store, config, settings, source, files, signal }: Context,
 ): Promise<Dataset> {
   if (!source.tokenizer) throw new InputError(`${config.model} has no tokenizer.json. Give one with --tokenizer.`);
-  const template = config.chatTemplate && (await readText(await store.open(config.chatTemplate)));
+  const ofTemplate = config.encoding === AS_IN_RELEASE_1 ? AS_IN_RELEASE_1 : undefined;
+  const template =
+    config.chatTemplate && (await readText(inEncoding(await store.open(config.chatTemplate), ofTemplate)));
   const tokenizer = withChatTemplate(source.tokenizer, template);
   const { vocabSize, vision } = configOf(source);
   const options = {

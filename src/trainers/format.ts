@@ -5,7 +5,7 @@ import { InputError } from "../errors.ts";
 import { isJsonObject } from "../formats/text.ts";
 
 /** The version in package.json. */
-export const RELEASE = "0.1.0";
+export const RELEASE = "0.2.0";
 export const FORMAT_VERSION = 1;
 
 /** Unlike a damaged file, this one is never skipped or written over. */

@@ -126,11 +126,11 @@ export async function gatherInputs(host: Host, run: string, job: Job, record: Ru
     const outside = await Promise.all(inputs.map((input) => input instanceof Blob || isOutside(key, input)));
     if (!outside.includes(true)) continue;
     if (key === "valData")
-      addData(key, "validation", job.dataFiles?.valData ?? (await openValidation(store, inputs, config.task)));
+      addData(key, "validation", job.dataFiles?.valData ?? (await openValidation(store, inputs, config)));
     else {
       const { train, validation } = job.dataFiles
         ? { train: job.dataFiles.trainData, validation: job.dataFiles.valData }
-        : await openInputs(store, inputs, config.task);
+        : await openInputs(store, inputs, config);
       addData(key, "train", train);
       if (validation.length > 0 && !config.valData && config.valSplit === 0)
         addData("valData", "validation", validation);

@@ -34,6 +34,7 @@ export const LOAD_SCHEMA = z.object({
 
 export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   valData: true,
+  encoding: true,
   tokenDtype: true,
   documentMask: true,
   batchSize: true,
@@ -185,7 +186,7 @@ async function evaluateText(
     host.store,
     config,
     source,
-    await openValidation(host.store, valData, config.task),
+    await openValidation(host.store, valData, config),
     signal,
   );
   const evaluator = new Evaluator(model, task, Math.min(config.batchSize, rows.length));

@@ -9,7 +9,6 @@ import {
   type LoraConfig,
   parseAdapterConfig,
 } from "../formats/adapter-config.ts";
-import { Checksum } from "../formats/checksum.ts";
 import { readConfig } from "../formats/config-json.ts";
 import { fetchModel, isRemoteModel } from "../formats/hub.ts";
 import { parseModelConfig, refuseSpeech, textPart } from "../formats/model-config.ts";
@@ -18,7 +17,6 @@ import { joinPath } from "../formats/store.ts";
 import { type ModelConfig, parseVisionConfig, processorIn } from "../formats/vision-config.ts";
 import { openWeightFiles, PROCESSOR_FILES } from "../formats/weight-files.ts";
 import { PRESETS, presetConfig } from "../models/presets.ts";
-import { markWeights } from "../models/weights.ts";
 import type { Host } from "./host.ts";
 import type { Watch } from "./progress.ts";
 import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "./run-folder.ts";
@@ -218,11 +216,4 @@ export function configOf({ json, outer, name }: ModelSource): ModelConfig {
 export function stopIdsOf({ json, generation, tokenizer }: ModelSource): number[] {
   const ids = [generation.eos_token_id ?? json.eos_token_id, tokenizer?.eosId].flat();
   return [...new Set(ids.filter((id) => typeof id === "number"))];
-}
-
-/** Covers the architecture, the tokenizer and the start of each weight. The context follows the run, so it is left out. */
-export async function fingerprintOf(source: ModelSource): Promise<string> {
-  const checksum = new Checksum().update(JSON.stringify({ ...configOf(source), context: 0 }));
-  checksum.update(source.tokenizer?.files["tokenizer.json"] ?? "");
-  return (await markWeights(checksum, [source.weights, source.adapterWeights])).hex();
 }

@@ -36,19 +36,13 @@ const count = numeric("a whole number above 0", z.int().positive(), "N");
 const whole = numeric("a whole number from 0 up", z.int().nonnegative(), "N");
 const source = z.union([z.string().min(1), z.instanceof(Blob)]);
 
-/** Rows that are given in code become a file, so that they take the same path as all other data. */
+/** Rows that are given in code become a file, so that they take the same path as all other data. Its byte-order
+ * mark keeps it UTF-8, whatever encoding the other files have. */
 function rowsAsFile(value: unknown): unknown[] {
   const items = [value].flat();
   const areRows =
     items.length > 0 && items.every((item) => typeof item === "object" && item !== null && !(item instanceof Blob));
-  return areRows
-    ? [
-        new File(
-          items.map((row) => `${JSON.stringify(row)}\n`),
-          "rows.jsonl",
-        ),
-      ]
-    : items;
+  return areRows ? [new File(["\uFEFF", ...items.map((row) => `${JSON.stringify(row)}\n`)], "rows.jsonl")] : items;
 }
 
 /** "a,b" and ["a", "b"] mean the same. */

@@ -2,6 +2,7 @@
 
 import { InputError } from "../errors.ts";
 import { Checksum } from "../formats/checksum.ts";
+import { AS_IN_RELEASE_1 } from "../formats/encodings.ts";
 import { joinPath, readChunks, type Store } from "../formats/store.ts";
 import {
   type CheckpointState,
@@ -59,8 +60,9 @@ export async function locateRun(host: Host, given: Partial<Settings>, kind = BUI
     const record = await recordIn(store, out);
     if (record && resume === "never")
       throw new InputError(`${out} already holds a run. Choose another --out, or resume it.`);
-    if (record) checkSameKind(record, out, kind);
-    return { config, out, from: record && { folder: out, record } };
+    if (!record) return { config, out };
+    checkSameKind(record, out, kind);
+    return { config: { ...config, ...(!given.encoding && encodingIn(record)) }, out, from: { folder: out, record } };
   }
 
   const { folder, step } = runFolderOf(resume);
@@ -135,11 +137,18 @@ function checkNothingMissing({ missing = {} }: RunRecord, folder: string, given:
   );
 }
 
+/** A run reads its files as it always has. Before `encoding` was recorded, that was by a guess. */
+function encodingIn({ own_task, config }: RunRecord): { encoding?: string } {
+  return own_task === undefined ? { encoding: String(config.encoding ?? AS_IN_RELEASE_1) } : {};
+}
+
 /** The settings as run.json spells them. One that it lacks is newer than the run, so its default must change nothing. */
 export function recordedConfig(record: RunRecord, folder: string): Settings {
   const { release = RELEASE } = record;
   try {
-    return RUN_SCHEMA.parse(givenOptions(RUN_SCHEMA, record.config, joinPath(folder, RUN_FILE)));
+    return RUN_SCHEMA.parse(
+      givenOptions(RUN_SCHEMA, { ...record.config, ...encodingIn(record) }, joinPath(folder, RUN_FILE)),
+    );
   } catch (error) {
     if (!(error instanceof InputError) || release === RELEASE) throw error;
     throw new InputError(

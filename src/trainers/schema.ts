@@ -1,6 +1,7 @@
 // The one description of a run. The flags, `--help`, config files, the playground's form and run.json all come from it.
 
 import { z } from "zod";
+import { encodingNamed } from "../formats/encodings.ts";
 import { PRECISIONS } from "../gpu/device.ts";
 import { QUANTIZED_TYPES } from "../gpu/number-types.ts";
 import { PRESETS } from "../models/presets.ts";
@@ -53,6 +54,13 @@ const stage = {
   placeholder: "0|1|2|3",
 };
 
+const encoding = {
+  ...text,
+  schema: z.string().transform(encodingNamed).pipe(z.string()),
+  expected: "an encoding such as utf-8, windows-1252, iso-8859-2, shift_jis or gbk",
+  placeholder: "NAME",
+};
+
 export const RUN_SCHEMA = z.object({
   task: job(choice(["pretrain", "sft", "dpo", "asr"]), "pretrain", "What to train"),
   model: job(path, "tiny", {
@@ -98,6 +106,7 @@ export const RUN_SCHEMA = z.object({
   }),
   valData: data(files, undefined, { help: "The same, for evaluation", aliases: ["val_manifest"] }),
   valSplit: data(fraction, 0, "Without --val-data, holds out this share from the end of the data"),
+  encoding: data(encoding, "utf-8", "That of the data files which have no byte-order mark, such as windows-1250"),
   tokenDtype: data(choice(["u16", "u32"], { uint16: "u16", uint32: "u32" }), undefined, {
     help: "The width of ids in a headerless .bin file",
     tasks: PRETRAINING,

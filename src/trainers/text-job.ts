@@ -12,11 +12,12 @@ import { WITHOUT_TOWER } from "../models/adapters.ts";
 import { isOfTower } from "../models/weight-names.ts";
 import { type RunConfig, type Settings, settle } from "./config.ts";
 import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
+import { fingerprintOf } from "./fingerprint.ts";
 import type { Host } from "./host.ts";
 import { BUILT_IN, inSteps, type Job, type JobOptions } from "./job.ts";
 import { generateText } from "./language-model.ts";
 import { Model } from "./model.ts";
-import { configOf, fingerprintOf, type ModelSource, openModelSource } from "./model-source.ts";
+import { configOf, type ModelSource, openModelSource } from "./model-source.ts";
 import { flagOf } from "./options.ts";
 
 export async function openJob(
@@ -26,11 +27,11 @@ export async function openJob(
 ): Promise<Job<Model> & Dataset & { readonly config: RunConfig }> {
   const { store } = host;
   const { signal } = opening;
-  const found = await openInputs(store, settings.trainData ?? [], settings.task);
+  const found = await openInputs(store, settings.trainData ?? [], settings);
   const held = settings.valSplit > 0 ? [] : found.validation;
   const files = {
     train: found.train,
-    validation: settings.valData ? await openValidation(store, settings.valData, settings.task) : held,
+    validation: settings.valData ? await openValidation(store, settings.valData, settings) : held,
   };
 
   const opened = await openModelSource(host, settings, opening);

@@ -8,12 +8,17 @@ import { FileStore } from "../../server-runner/file-store.ts";
 import { withPlainHostfile } from "../../server-runner/hostfile.ts";
 import { openSplits } from "../../src/data/files.ts";
 import { layoutReader } from "../../src/data/layouts.ts";
+import { openClips } from "../../src/data/speech/manifest.ts";
 import { readRecords } from "../../src/formats/records.ts";
 import { bytesSource } from "../../src/formats/store.ts";
 import { readJson } from "../../src/formats/text.ts";
+import { BUILT_IN_KIND } from "../../src/trainers/kinds.ts";
+import { givenOptions } from "../../src/trainers/options.ts";
 import { RUN_SCHEMA } from "../../src/trainers/schema.ts";
 import { collect } from "../formats/fixtures.ts";
+import { spokenFiles } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { memoryHost } from "../trainers/fixtures.ts";
 
 const crlf = (text: string): string => text.replaceAll("\n", "\r\n");
 const SAVINGS: Record<string, (text: string) => Uint8Array> = {
@@ -22,7 +27,6 @@ const SAVINGS: Record<string, (text: string) => Uint8Array> = {
   "UTF-8 with returns": (text) => Buffer.from(text.replaceAll("\n", "\r")),
   "UTF-16": (text) => Buffer.from(`\uFEFF${crlf(text)}`, "utf16le"),
   "UTF-16 BE": (text) => Buffer.from(`\uFEFF${crlf(text)}`, "utf16le").swap16(),
-  "Windows-1252": (text) => Buffer.from(crlf(text).replaceAll("€", "\x80"), "latin1"),
 };
 
 async function rowsOf(name: string, bytes: Uint8Array, notes: string[] = []) {
@@ -30,6 +34,36 @@ async function rowsOf(name: string, bytes: Uint8Array, notes: string[] = []) {
   const records = await collect(readRecords(bytesSource(name, bytes), expect.unreachable));
   return records.map(({ value, inTable }) => read(value, inTable));
 }
+
+test("a declared encoding reaches each kind of data, but not the rows that are given in code", async () => {
+  const latin = (text: string) => Buffer.from(text.replaceAll("ă", "\xe3"), "latin1");
+  const host = await memoryHost({
+    ...Object.fromEntries(spokenFiles(["da"])),
+    "book.txt": latin("ă ".repeat(9)),
+    "rows.csv": latin("prompt;completion\r\nă;ă\r\n"),
+    "clips.csv": latin("audio_filepath;text\r\nclips/0.wav;ă\r\n"),
+    "named.csv": "audio_filepath;text_filepath\nclips/0.wav;said.txt\n",
+    "said.txt": latin("ă"),
+    "utf8.txt": "ă ".repeat(9),
+  });
+  const open = (given: object) =>
+    BUILT_IN_KIND.open(host, BUILT_IN_KIND.resolve(givenOptions(RUN_SCHEMA, { model: "speck.json", ...given })), {});
+  const encoding = "cp1250";
+  const books = [
+    await open({ trainData: "book.txt", seqLen: 8, encoding }),
+    await open({ trainData: "utf8.txt", seqLen: 8 }),
+  ];
+  expect(books[0].train.fingerprint).toBe(books[1].train.fingerprint);
+  const rows = await open({
+    task: "sft",
+    trainData: "rows.csv",
+    valData: [{ prompt: "ă", completion: "ă" }],
+    encoding,
+  });
+  expect(rows.train.fingerprint).toBe(rows.validation?.fingerprint);
+  const { clips } = await openClips(host.store, ["clips.csv", "named.csv"], { sampleRate: 16_000, encoding });
+  expect(clips.map(({ text }) => text)).toEqual(["ă", "ă"]);
+});
 
 function saved(name: string, content: string | Uint8Array): string {
   const path = join(temporaryFolder(), name);

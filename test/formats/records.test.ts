@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { findHeader } from "../../src/formats/csv-header.ts";
 import { CsvScanner } from "../../src/formats/csv-rows.ts";
+import { encodingNamed, inEncoding } from "../../src/formats/encodings.ts";
 import { readRecords } from "../../src/formats/records.ts";
 import { type ByteSource, bytesSource } from "../../src/formats/store.ts";
 import { collect, seeded } from "./fixtures.ts";
@@ -49,10 +50,6 @@ const tables = fc.array(
   fc.record({ Prompt: cell.map((text) => `${text}?`), chosen: cell, rejected: cell }, { noNullPrototype: true }),
   { minLength: 1 },
 );
-const pairs = [
-  { prompt: "Un café, s’il vous plaît", chosen: "“Voilà” – 3 €" },
-  { prompt: 'two\n"lines"', chosen: "a;b" },
-];
 
 const jsonForms: ((rows: Row[]) => string)[] = [
   jsonl,
@@ -268,28 +265,45 @@ test.each([
   expect((await read("f", text)).rows).toEqual(rows);
 });
 
-describe("Windows code pages", () => {
-  const signs: Record<string, string> = { "’": "\x92", "“": "\x93", "”": "\x94", "–": "\x96", "€": "\x80" };
-  const windows1252 = (text: string): Uint8Array =>
-    Buffer.from([...text].map((char) => signs[char] ?? char).join(""), "latin1");
-
-  test.each([jsonl, csv])("1252 is read, however late its first accent comes (%#)", async (form) => {
-    const rows = [{ prompt: "a".repeat(300_000), chosen: "b" }, ...pairs];
-    expect((await read("f", windows1252(form(rows)))).rows).toEqual(rows);
-  });
+describe("code pages", () => {
+  const csvWith = (hex: string) =>
+    bytesSource("f", Buffer.concat([Buffer.from("a,b\r\nx,"), Buffer.from(`${hex}0a`, "hex")]));
+  const rowsOf = async (source: ByteSource) =>
+    (await collect(readRecords(source, expect.unreachable))).map(({ value }) => value);
 
   test.each([
-    ["Cyrillic", "cff0e8e2e5f2"],
-    ["Korean", "bec8b3e7c7cfbcbcbfe4"],
-    ["Japanese", "82b182f182c982bf82cd8142"],
-    ["Mac Roman", "6974d573"],
-    ["DOS", "72827375"],
-    ["Polish", "6d61b379"],
-    ["a mix with UTF-8", "e920c3a9"],
-  ])("%s is refused", async (_, hex) => {
-    const bytes = Buffer.concat([Buffer.from("a,b\nx,"), Buffer.from(`${hex}0a`, "hex")]);
-    await expect(read("f", bytes)).rejects.toThrow("f, line 2: the bytes are not valid UTF-8");
+    ["cp1252", "93e994", "“é”"],
+    ["latin-1", "33208020e9", "3 € é"],
+    ["windows-1250", "53656e696ee320ba69", "Senină şi"],
+    ["Windows-1250", "6d61b379", "mały"],
+    ["windows_1254", "6e6173fd6c", "nasıl"],
+    ["windows-1251", "cff0e8e2e5f2", "Привет"],
+    ["euc_kr", "bec8b3e7", "안녕"],
+    ["shift-jis", "82b182f182c982bf82cd", "こんにちは"],
+    ["macintosh", "6974d573", "it’s"],
+  ])("%s is read where it is declared, and refused where it is not", async (label, hex, text) => {
+    expect(await rowsOf(inEncoding(csvWith(hex), encodingNamed(label)))).toEqual([{ a: "x", b: text }]);
+    await expect(rowsOf(inEncoding(csvWith(hex), "utf-8"))).rejects.toThrow(
+      "f, line 2: the bytes are not valid UTF-8. Name the file's encoding with --encoding",
+    );
   });
+
+  test("a byte-order mark outranks the declared encoding", async () => {
+    const source = bytesSource("f", Buffer.from("\uFEFFa,b\nx,ă\n"));
+    expect(await rowsOf(inEncoding(source, "windows-1250"))).toEqual([{ a: "x", b: "ă" }]);
+  });
+
+  test("a fault is found on its line, however late it comes", async () => {
+    const source = bytesSource(
+      "f",
+      Buffer.concat([Buffer.from(`a,b\n${"x,é\r\n".repeat(70_000)}x,`), Buffer.of(0xe9, 10)]),
+    );
+    await expect(rowsOf(source)).rejects.toThrow("f, line 70002: the bytes are not valid UTF-8");
+  });
+
+  test.each(["", "ansi", "iso-2022-kr"])("%j names no encoding", (label) =>
+    expect(encodingNamed(label)).toBeUndefined(),
+  );
 });
 
 const data = process.env.SHADERGRAD_TEST_DATA ?? "";

@@ -27,6 +27,24 @@ test("a run folder on disk", async () => {
   expect((await metricsOf(store, resume)).map(({ step }) => step)).toEqual([1, 2, 3, 3, 4, 5, 6, 6, 7, 7]);
 });
 
+test.for(["speech", "images", "windows-1252"] as const)("the run of %s", async (name) => {
+  const { column } = await runOn(await hostWith(name, {}), { resume: "run" });
+  expect(largestGap(column("loss"), NEXT_LOSSES[name])).toBeLessThan(1e-4);
+});
+
+// One of its files is in Windows-1252, and the other in UTF-8.
+test("a run from before --encoding goes on by its first command, and again after that", async () => {
+  const host = await hostWith("windows-1252", {});
+  const trainData = ["excel.csv", "more.jsonl"].map((name) => `run/inputs/train/${name}`);
+  const job = { task: "sft", model: "run/inputs/model/config.json", trainData, maxSteps: 7, batchSize: 2 } as const;
+  const options = { ...job, lr: 0.02, seed: 3, logEvery: 1, tune: "off" } as const;
+  const [first, second] = [await runOn(host, { ...options, out: "run" }, 5), await runOn(host, { resume: "run" })];
+  expect(largestGap([...first.column("loss"), ...second.column("loss")], NEXT_LOSSES["windows-1252"])).toBeLessThan(
+    1e-4,
+  );
+  await expect(runOn(host, { ...options, out: "new" })).rejects.toThrow(/excel\.csv, line 2: .* --encoding/);
+});
+
 test("a run in the browser's store", async () => {
   await restoreBrowserStore();
   const { column } = await runOn({ ...new BrowserHost(), openDevice: sharedDevice }, { resume: "runs/dpo" });

@@ -12,14 +12,19 @@ import { exportCommand } from "../../server-runner/model-commands.ts";
 import { packCommand, prepareResume } from "../../server-runner/run-zip.ts";
 import { statusCommand, stopCommand } from "../../server-runner/status-commands.ts";
 import { BrowserHost } from "../../src/browser/host.ts";
+import { AS_IN_RELEASE_1 } from "../../src/formats/encodings.ts";
 import { MemoryStore } from "../../src/formats/memory-store.ts";
 import { nn } from "../../src/index.ts";
 import { PRESETS } from "../../src/models/presets.ts";
 import { resolveConfig } from "../../src/trainers/config.ts";
-import { fingerprintOf, openModelSource } from "../../src/trainers/model-source.ts";
+import { fingerprintOf } from "../../src/trainers/fingerprint.ts";
+import { BUILT_IN_KIND } from "../../src/trainers/kinds.ts";
+import { openModelSource } from "../../src/trainers/model-source.ts";
 import { checkSameJob, locateRun, recordOf } from "../../src/trainers/resume.ts";
 import { openJob } from "../../src/trainers/text-job.ts";
+import { spokenFiles } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
+import { memoryHost, SPECK } from "../trainers/fixtures.ts";
 import { amended, FROZEN, filesOf, restoreBrowserStore } from "./frozen.ts";
 
 const NEWER = "has format 2, and this shadergrad reads up to 1. Upgrade it.";
@@ -85,11 +90,16 @@ test("a run that is older than a setting takes its default", async () => {
   const job = await openJob(host, start.config);
   const record = await recordOf(job, host, run);
   expect(() => checkSameJob(start, job, record)).not.toThrow();
-  expect(record.config).toEqual({ ...config, min_duration: 0.1, max_duration: 20, spec_augment: true });
+  expect(record.config).toEqual({
+    ...config,
+    encoding: AS_IN_RELEASE_1,
+    min_duration: 0.1,
+    max_duration: 20,
+    spec_augment: true,
+  });
 });
 
-// A run resumes only if these come out as they did. A new field of DecoderConfig, or another byte in the built-in text
-// or tokenizer, changes them.
+// A run resumes only if these come out as they did. Another byte in the built-in text or tokenizer changes them.
 test("the fingerprints of each preset, each family and the built-in text stay as they are", async () => {
   const host = { ...nodeHost(), store: new MemoryStore() };
   const sizes = {
@@ -121,4 +131,31 @@ test("the fingerprints of each preset, each family and the built-in text stay as
   const demo = await openJob(host, resolveConfig({}));
   lines.push(`built-in text ${demo.train.fingerprint} ${demo.validation?.fingerprint}`);
   await expect(`${lines.join("\n")}\n`).toMatchFileSnapshot("format-1/fingerprints.txt");
+});
+
+test.for([
+  [
+    { task: "asr", model: "conformer-tiny", trainData: ["manifest.jsonl"] },
+    "feca75580a1411cb928cf4fc8642e069891c04168287d8d483919762cec50273",
+  ],
+  [
+    { model: "llama3.json", trainData: ["text.txt"], seqLen: 8 },
+    "941792c64056f0935ebdc94fc46a227437a7e7d55c404b390054267d3ddabedf",
+  ],
+  [
+    { model: "linear.json", trainData: ["text.txt"], seqLen: 8 },
+    "2bdfc3cb4aa2d7eac04a6326cf067f2f94196bbe22111ba638bf17a3d14e9773",
+  ],
+])("and so does that of %j", async ([given, fingerprint]) => {
+  const host = await memoryHost({
+    ...Object.fromEntries(spokenFiles(["da", "nu", "două", "șase"])),
+    "llama3.json": JSON.stringify({ ...SPECK, rope_scaling: { rope_type: "llama3", factor: 8 }, pad_token_id: 0 }),
+    "linear.json": JSON.stringify({
+      ...SPECK,
+      model_type: "gemma3_text",
+      rope_scaling: { rope_type: "linear", factor: 8 },
+    }),
+  });
+  const job = await BUILT_IN_KIND.open(host, BUILT_IN_KIND.resolve(given), {});
+  expect(await job.fingerprint()).toBe(fingerprint);
 });

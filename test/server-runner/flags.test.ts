@@ -45,6 +45,20 @@ test("the flags, their aliases and their defaults stay as they are", async () =>
   await expect(lines.join("")).toMatchFileSnapshot("flags.snapshot.txt");
 });
 
+test.each(["runner", "pretrain", "sft", "dpo", "asr", "run", "generate", "eval"])(
+  "the help of %s fits two screens, and begins with an example whose flags it lists",
+  (name) => {
+    const program = buildProgram();
+    const [help, ...others] = [program, ...program.commands]
+      .sort((a, b) => Number(b.name() === name) - Number(a.name() === name))
+      .map((command) => command.helpInformation());
+    expect(help.split("\n").length).toBeLessThan(80);
+    const [example] = help.split("\n\n").filter((part) => part.startsWith("Example:"));
+    for (const flag of example.match(/--[\w-]+/g) ?? [])
+      expect(name === "runner" ? others[0] : help).toContain(`  ${flag} <`);
+  },
+);
+
 test.each([
   ["", {}],
   ["--max-steps 3 --seq_len=8", { maxSteps: 3, seqLen: 8 }],

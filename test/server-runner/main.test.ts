@@ -16,7 +16,7 @@ function folderWithText(): string {
 test("prints the package's version, and help with the commands first", async () => {
   const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
   expect(await runner(".", "--version")).toEqual({ code: 0, stdout: `${version}\n`, stderr: "" });
-  const help = await runner(".", "--help");
+  const help = await runner(".", "--help-all");
   expect(help.code).toBe(0);
   expect(help.stdout).toMatch(
     /Commands:\n {2}pretrain.*\nData:\n {2}--train-data.*\nOptimizer:\n {2}--optimizer.*\n {2}--lr /s,

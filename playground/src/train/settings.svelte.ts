@@ -242,7 +242,9 @@ export class Settings {
     if (this.source !== "pasted") return {};
     if (!this.pasted.trim()) throw new InputError("Paste some text to train on.");
     // In fine-tuning, the content tells the format.
-    return { trainData: [new File([this.pasted], this.task === "pretrain" ? "Pasted text.txt" : "Pasted rows")] };
+    return {
+      trainData: [new File(["\uFEFF", this.pasted], this.task === "pretrain" ? "Pasted text.txt" : "Pasted rows")],
+    };
   }
 }
 

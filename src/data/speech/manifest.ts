@@ -4,6 +4,7 @@
 import { InputError } from "../../errors.ts";
 import { type Audio, checkClipLength, openAudio } from "../../formats/audio.ts";
 import { Checksum } from "../../formats/checksum.ts";
+import { inEncoding } from "../../formats/encodings.ts";
 import { type DataRecord, readRecords } from "../../formats/records.ts";
 import type { ByteSource, Store } from "../../formats/store.ts";
 import { readText } from "../../formats/text.ts";
@@ -31,6 +32,8 @@ export interface ClipOptions {
   /** In seconds. A clip of just that length is kept. */
   readonly minDuration?: number;
   readonly maxDuration?: number;
+  /** Of the manifests, and of the transcripts that they name. */
+  readonly encoding?: string;
   /** Which manifests to take from a folder in splits. Default: those for training. */
   readonly split?: "train" | "validation";
   readonly signal?: AbortSignal;
@@ -73,7 +76,7 @@ export async function openClips(
   options: ClipOptions,
 ): Promise<Clips> {
   const { minDuration = 0, maxDuration = Infinity } = options;
-  const { train, validation } = await openDataFiles(store, inputs);
+  const { train, validation } = await openDataFiles(store, inputs, options.encoding);
   const files = options.split === "validation" && validation.length > 0 ? validation : train;
   if (files.length === 0 && inputs.length > 0)
     throw new InputError("None of the files is a manifest. Add a .jsonl file that names each clip and its text.");
@@ -199,5 +202,7 @@ async function openRecording(file: DataFile, path: string): Promise<Recording> {
 /** NeMo drops the line ends, which joins two lines' words. Here they stay apart. */
 async function readTranscript(file: DataFile, path: string): Promise<string> {
   const { source } = await file.attach(path);
-  return (await readText(source, MAX_TRANSCRIPT_LENGTH)).trim().replace(/[\r\n]+/g, " ");
+  return (await readText(inEncoding(source, file.source.encoding), MAX_TRANSCRIPT_LENGTH))
+    .trim()
+    .replace(/[\r\n]+/g, " ");
 }

@@ -6,6 +6,7 @@ import { InputError } from "../../errors.ts";
 import { Checksum } from "../../formats/checksum.ts";
 import type { SpeechConfig } from "../../formats/speech-config.ts";
 import type { Device } from "../../gpu/device.ts";
+import { speechPreset } from "../../models/speech/presets.ts";
 import { markWeights } from "../../models/weights.ts";
 import { heldOut } from "../batching.ts";
 import { checkpointsBlocks, type Settings, withRate } from "../config.ts";
@@ -13,6 +14,7 @@ import type { Host } from "../host.ts";
 import { BUILT_IN, inSteps, type Job, type JobOptions } from "../job.ts";
 import { asrTask } from "../tasks/asr.ts";
 import { speechCopies } from "./copies.ts";
+import { describeRecognizer } from "./fingerprint.ts";
 import { type FittedSource, SpeechTrainee } from "./model.ts";
 import { type Clips, checkSomeLeft, missingLetters, utterancesOf } from "./rows.ts";
 import { openSpeechSource, type SpeechSource } from "./source.ts";
@@ -55,7 +57,8 @@ export async function openSpeechJob(host: Host, settings: Settings, opening: Job
     spell: (ids: Uint32Array) => Array.from(ids, (id) => vocabulary.pieces[id]).join(" "),
     makeModel: (device: Device) => new SpeechTrainee(device, source, config.seed),
     async fingerprint() {
-      const checksum = new Checksum().update(JSON.stringify([source.config, vocabulary.fingerprint]));
+      const description = describeRecognizer(source.config, speechPreset(settings.model) !== undefined);
+      const checksum = new Checksum().update(JSON.stringify([description, vocabulary.fingerprint]));
       return (await markWeights(checksum, [source.weights])).hex();
     },
   };
@@ -68,11 +71,11 @@ export async function openSpeechJob(host: Host, settings: Settings, opening: Job
 
 async function openData(
   { store }: Host,
-  { trainData = [], valData, valSplit, minDuration, maxDuration }: Settings,
+  { trainData = [], valData, valSplit, minDuration, maxDuration, encoding }: Settings,
   { mel: { sampleRate } }: SpeechConfig,
   { signal, onProgress }: JobOptions,
 ): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: Job["dataFiles"] }> {
-  const options = { sampleRate, minDuration, maxDuration, signal, onProgress };
+  const options = { sampleRate, minDuration, maxDuration, encoding, signal, onProgress };
   const all = await openClips(store, trainData, options);
   checkSomeLeft(all.clips, all.skipped.examples, "training");
   const inFolder = !valData && valSplit === 0 && all.heldOut.length > 0 ? all.heldOut : undefined;
