@@ -31,12 +31,23 @@ const PARTS = wgsl`
   }`;
 
 export function attentionDecode(shape: AttentionShape): Kernel {
+  return {
+    name: "attention for decoding",
+    settings: { scale: shape.scale },
+    typed: { reads: [0, 1, 2], writes: [0], operands: [0, 1, 2] },
+    // A CPU has no idle cores to fill, and pays for each thread at each barrier.
+    tuning: () => ({ key: "decode attention", variants: ({ kernels }) => [kernels === "gpu" ? "split" : "whole"] }),
+    shader: (variant) => decodeShader(shape, variant === "split"),
+  };
+}
+
+function decodeShader(shape: AttentionShape, isSplit: boolean): Shader {
   const { queries, keys, heads, kvHeads, width, scale } = shape;
-  const splits = Math.min(MOST_SPLITS, ceilDiv(keys, FEWEST_KEYS));
   const columns = width / 4;
+  const [threads, splits] = isSplit ? [THREADS, Math.min(MOST_SPLITS, ceilDiv(keys, FEWEST_KEYS))] : [columns, 1];
   const vectors = queries * heads * columns;
   const code = wgsl`
-    const THREADS = ${THREADS}u;
+    const THREADS = ${threads}u;
     const COLUMNS = ${columns}u;
     // COLUMNS threads read one row of V, so the workgroup reads this many rows at once.
     const ROWS = THREADS / COLUMNS;
@@ -61,7 +72,7 @@ export function attentionDecode(shape: AttentionShape): Kernel {
         ranges = vec4u(min(ranges.x, ranges.z), max(ranges.y, ranges.w), 0, 0);
       }
       let count = ranges.y - ranges.x + ranges.w - ranges.z;
-      let share = (count + ${MOST_SPLITS * FEWEST_KEYS - 1}) / ${MOST_SPLITS * FEWEST_KEYS} * ${FEWEST_KEYS};
+      let share = ${isSplit ? `(count + ${MOST_SPLITS * FEWEST_KEYS - 1}) / ${MOST_SPLITS * FEWEST_KEYS} * ${FEWEST_KEYS}` : "count"};
       let end = min(count, (split + 1) * share);
       let row = thread / COLUMNS;
       var part = Part(-1e30, 0, vec4f());
@@ -99,20 +110,15 @@ export function attentionDecode(shape: AttentionShape): Kernel {
       }
     }`;
   return {
-    name: "attention for decoding",
-    settings: { scale },
-    typed: { reads: [0, 1, 2], writes: [0], operands: [0, 1, 2] },
-    shader: () => ({
-      reads: { q: "vec4f", k: "vec4f", v: "vec4f", mask: "vec4u" },
-      writes: { o: "vec4f" },
-      sizes: { heads, kvHeads, splits },
-      scalars: { scale },
-      lanes: THREADS,
-      groups: queries * heads * splits,
-      finish: splits > 1 ? { scratch: 8 * vectors * splits, shader: joinSplits(vectors, splits) } : undefined,
-      ...attentionWork(shape, 2),
-      code,
-    }),
+    reads: { q: "vec4f", k: "vec4f", v: "vec4f", mask: "vec4u" },
+    writes: { o: "vec4f" },
+    sizes: { heads, kvHeads, splits },
+    scalars: { scale },
+    lanes: threads,
+    groups: queries * heads * splits,
+    finish: splits > 1 ? { scratch: 8 * vectors * splits, shader: joinSplits(vectors, splits) } : undefined,
+    ...attentionWork(shape, 2),
+    code,
   };
 }
 

@@ -9,15 +9,12 @@ import type { Kernel } from "../gpu/kernel.ts";
 import { MATH } from "./math.ts";
 import { ceilDiv, wgsl } from "./template.ts";
 
-/** One for each bin of the histogram. */
-const THREADS = 256;
-
 const CODE = wgsl`
   ${MATH}
   struct Settings { temperature: f32, topK: f32, topP: f32, minP: f32, repetitionPenalty: f32 }
 
-  var<workgroup> histogram: array<atomic<u32>, ${THREADS}>;
-  var<workgroup> partials: array<f32, ${THREADS}>;
+  var<workgroup> histogram: array<atomic<u32>, 256>;
+  var<workgroup> partials: array<f32, THREADS>;
   // The largest key, how far before the end the first id with that key lies, and whether any logit is not finite.
   var<workgroup> highest: atomic<u32>;
   var<workgroup> beforeEnd: atomic<u32>;
@@ -63,7 +60,7 @@ const CODE = wgsl`
     // Every share is there before any is read.
     workgroupBarrier();
     var total = 0.0;
-    for (var other = 0u; other < ${THREADS}; other++) {
+    for (var other = 0u; other < THREADS; other++) {
       total += partials[other];
     }
     return total;
@@ -90,7 +87,9 @@ const CODE = wgsl`
         found = vec2u((state.x << 8) | byte, state.y);
       }
       state = workgroupUniformLoad(&found);
-      atomicStore(&histogram[thread], 0);
+      for (var bin = thread; bin < 256; bin += THREADS) {
+        atomicStore(&histogram[bin], 0);
+      }
       // It is empty before anyone adds to it again.
       workgroupBarrier();
     }
@@ -137,7 +136,7 @@ const CODE = wgsl`
       var rest = draws[row] * totalFrom(threshold, thread);
       if (thread == 0) {
         var first = start;
-        for (var other = 0u; other < ${THREADS} && rest >= 0; other++) {
+        for (var other = 0u; other < THREADS && rest >= 0; other++) {
           first = select(first, start + other * p.stretch, partials[other] > 0);
           rest -= partials[other];
         }
@@ -158,13 +157,15 @@ const CODE = wgsl`
 export function sampleKernel(rows: number, vocabulary: number): Kernel {
   return {
     name: "sample",
-    shader: () => ({
+    // A CPU pays for each thread at each barrier.
+    tuning: () => ({ key: "sample", variants: ({ kernels }) => [kernels === "gpu" ? "256" : "16"] }),
+    shader: (threads) => ({
       reads: { logits: "f32", settings: "Settings", draws: "f32", seen: "u32" },
       writes: { ids: "f32" },
-      sizes: { vocabulary, stretch: ceilDiv(vocabulary, THREADS) },
-      lanes: THREADS,
+      sizes: { vocabulary, stretch: ceilDiv(vocabulary, Number(threads)) },
+      lanes: Number(threads),
       groups: rows,
-      code: CODE,
+      code: `const THREADS = ${threads}u;\n${CODE}`,
     }),
   };
 }

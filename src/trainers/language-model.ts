@@ -8,7 +8,6 @@ import type { Store } from "../formats/store.ts";
 import type { ShownImage } from "../formats/vision-config.ts";
 import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import type { Decoder } from "../models/decoder.ts";
-import { generateIds } from "../models/generator.ts";
 import { resolveConfig, settle, type TrainOptions } from "./config.ts";
 import { openEvaluation, openValidation } from "./datasets.ts";
 import { Evaluator, type Metrics } from "./evaluator.ts";
@@ -121,6 +120,8 @@ export async function* generateText(
   const { seed = Math.floor(Math.random() * 2 ** 32), ...sampling } = parseOptions(GENERATE_SCHEMA, options);
   const { tokenizer, ids, stopIds, images } = await encodePrompt(model, source, prompt, files, store);
   const decoder = continuationDecoder(tokenizer, ids);
+  // A page loads generation only when it needs it.
+  const { generateIds } = await import("../models/generator.ts");
   for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds, images })) {
     const text = decoder.push(id);
     if (text) yield text;

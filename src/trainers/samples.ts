@@ -5,7 +5,6 @@ import { embedding } from "../autograd/ops/vocabulary.ts";
 import { withRecording } from "../autograd/tensor.ts";
 import type { Message } from "../data/chat.ts";
 import { continuationDecoder } from "../data/tokenizer.ts";
-import { generateMany } from "../models/generator.ts";
 import { encodePrompt } from "./language-model.ts";
 import type { Model } from "./model.ts";
 import { parseOptions } from "./options.ts";
@@ -33,6 +32,7 @@ export async function sampleAnswers(
   const readers = prompts.map(({ tokenizer, ids }) => continuationDecoder(tokenizer, ids));
   const answers = prompts.map(({ ids }): Answer => ({ promptIds: ids, ids: [], pieces: [], ended: false }));
   const settings = { ...parseOptions(GENERATE_SCHEMA, options), signal };
+  const { generateMany } = await import("../models/generator.ts");
   for await (const { sequence, id, stops } of generateMany(decoder, starts, settings)) {
     const answer = answers[sequence];
     answer.ids.push(id);
