@@ -54,7 +54,11 @@ test("it holds the compiled code, these files and nothing else, and publint is c
   const others = files.filter(
     (name) => /\.|^[A-Z]/.test(name) && !/^dist\/(src|server-runner)\/.*\.(js|d\.ts)$/.test(name),
   );
-  expect(others.sort()).toEqual([
+  const isManual = (name: string): boolean => /^(docs|examples)\//.test(name);
+  expect(others).toEqual(expect.arrayContaining(["docs/training.md", "examples/pretrain-3b/config.json"]));
+  expect(others.filter((name) => isManual(name) && /dist|node_modules/.test(name))).toEqual([]);
+  expect(others.filter((name) => !isManual(name)).sort()).toEqual([
+    "CHANGELOG.md",
     "LICENSE",
     "README.md",
     ...["index.html", "licenses.md", "monitor.css", "monitor.js"].map((name) => `dist/monitor/${name}`),
