@@ -106,7 +106,11 @@ export const RUN_SCHEMA = z.object({
   }),
   valData: data(files, undefined, { help: "The same, for evaluation", aliases: ["val_manifest"] }),
   valSplit: data(fraction, 0, "Without --val-data, holds out this share from the end of the data"),
-  encoding: data(encoding, "utf-8", "That of the data files which have no byte-order mark, such as windows-1250"),
+  encoding: data(
+    encoding,
+    "utf-8",
+    "The text encoding of data files that have no byte-order mark, such as windows-1250",
+  ),
   tokenDtype: data(choice(["u16", "u32"], { uint16: "u16", uint32: "u32" }), undefined, {
     help: "The width of ids in a headerless .bin file",
     tasks: PRETRAINING,
