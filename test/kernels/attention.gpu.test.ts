@@ -119,7 +119,7 @@ describe.skipIf(!scaled)("on tensor cores", () => {
   ])("bf16 keeps its range: %s", ([, ...changes]) => check("bf16", [150, 150, 1, 1], causal, changes));
 });
 
-test.runIf(from("ci"))(
+test.runIf(from("full"))(
   "the tuner's sample runs all three passes, and its check tells right from wrong in each",
   async () => {
     const tuning = attentionTuning(16, "f32");

@@ -156,7 +156,11 @@ describe("matrix units", () => {
     expect(variants).not.toEqual([]);
     const { software } = (await fullDevice()).capabilities;
     for (const variant of variants) {
-      await check(software && form !== "NT" ? small(variant) : variant, shapeOf(form, [1, 132, 44, 136]), { reads });
+      await check(
+        software && !(form === "NT" && from("full")) ? small(variant) : variant,
+        shapeOf(form, [1, 132, 44, 136]),
+        { reads },
+      );
       if (!software || form[0] === form[1]) await check(small(variant), shapeOf(form, [2, 67, 37, 69]), { reads });
     }
   });
