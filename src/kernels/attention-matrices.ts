@@ -185,27 +185,30 @@ export function matrixTiles(width: number, variant: string, pass: Pass): Tiles {
         ${toResult(name)}
         let ${name} = ${resultBlock} * twoTo(-${name}Shift);`;
     },
-    gather: (sums, weights, x) =>
-      unroll(
+    gather(sums, weights, x) {
+      // The softmax's weights have a known range, and so a fixed scale. The scores' gradients have not.
+      const isBounded = weights === "weights";
+      return unroll(
         pieces,
         (piece) => wgsl`{
           ${fetch(x, `${piece * STEP}`)}
-          #if ${piece === 0 && weights !== "weights"}
+          #if ${piece === 0 && !isBounded}
             offerLargest(${operands.indexOf(weights)}, max(max(abs(${weights}[0]), abs(${weights}[1])), max(abs(${weights}[2]), abs(${weights}[3]))));
           #endif
           // Everyone has read the last operands, and has made its offers.
           workgroupBarrier();
-          let weightShift = ${weights === "weights" ? WEIGHT_SHIFT : `shiftOf(${operands.indexOf(weights)})`};
+          let weightShift = ${isBounded ? WEIGHT_SHIFT : `shiftOf(${operands.indexOf(weights)})`};
           ${stage(x, "streamed", PIECE_STRIDE)}
           #if ${piece === 0}
             ${unroll(4, (row) => `scratch[(4 * place.y + ${row}) * ${WEIGHT_STRIDE} + place.x] = vec4h(${weights}[${row}] * twoTo(weightShift));`)}
           #endif
-          ${scaled || weights !== "weights" ? follow(`${sums}_${piece}`, `shift_${x} + weightShift`) : `${sums}_${piece}Shift = weightShift;`}
+          ${scaled || !isBounded ? follow(`${sums}_${piece}`, `shift_${x} + weightShift`) : `${sums}_${piece}Shift = weightShift;`}
           // Both operands are whole before anyone reads them.
           workgroupBarrier();
           ${multiply(`${sums}_${piece}`, acrossDepth("Left", "streamed", PIECE_STRIDE), acrossDepth("Right", "scratch", WEIGHT_STRIDE))}
         }`,
-      ),
+      );
+    },
     keptWeights:
       staged.length > 0
         ? (j) => `vec4f(scratch[(4 * place.y + ${j}) * ${WEIGHT_STRIDE} + place.x]) * ${2 ** -WEIGHT_SHIFT}`

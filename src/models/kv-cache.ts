@@ -24,8 +24,12 @@ import {
 } from "./sampling.ts";
 import { column, packTokens, type Tokens } from "./tokens.ts";
 
-/** Prefill takes the largest of these that it can fill to three quarters. */
 const PREFILL_CHUNKS = [512, 128, 32];
+
+/** The largest chunk that so many tokens fill to three quarters, or else the smallest. */
+function chunkFor(tokens: number): number {
+  return PREFILL_CHUNKS.find((size) => 0.75 * size <= tokens) ?? Math.min(...PREFILL_CHUNKS);
+}
 
 /** A token on its way into the cache. `last` is true if the logits after it are wanted. */
 interface Entry {
@@ -63,8 +67,7 @@ export class KvCache {
   ) {
     const { device, config } = model;
     this.#spare = bucketOf(slotsFor(sizes), STEP);
-    const largestChunk = PREFILL_CHUNKS.find((size) => 0.75 * size <= this.#spare) as number;
-    this.#slots = this.#spare + Math.max(largestChunk, sizes.length);
+    this.#slots = this.#spare + Math.max(chunkFor(this.#spare), sizes.length);
     const table = (): Tensor => residentZeros(device, "a KV cache", [this.#slots, config.kvHeads, config.headWidth]);
     this.#layers = model.blocks.map(() => [table(), table()]);
     this.#programs = { prefill: this.#program("prefill"), decode: this.#program("decode") };
@@ -151,7 +154,7 @@ export class KvCache {
     const ahead = entries.slice(at, at + PREFILL_CHUNKS[0]);
     const image = ahead.findIndex(({ pixels }) => pixels);
     const text = image < 0 ? ahead : ahead.slice(0, image);
-    const size = PREFILL_CHUNKS.find((size) => 0.75 * size <= text.length) ?? Math.min(...PREFILL_CHUNKS);
+    const size = chunkFor(text.length);
     return { chunk: text.slice(0, size), size };
   }
 
