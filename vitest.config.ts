@@ -6,7 +6,7 @@ import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import type {} from "vitest";
 import { defineConfig, type TestProjectInlineConfiguration } from "vitest/config";
-import type { AdapterSurvey } from "./server-runner/adapters.ts";
+import type { AdapterSurvey } from "./server-runner/devices/adapters.ts";
 import { HANG_MS, TIERS } from "./test/support/tiers.ts";
 
 declare module "vitest" {
@@ -26,16 +26,17 @@ const FROM_CI = [
   "test/browser/{api,durability,pixels}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
   "test/playground/preferences.gpu.*",
-  "test/server-runner/{cards,ranks}/*.gpu.*",
-  "test/server-runner/ranks/{collectives,failures,launch}.*",
+  "test/server-runner/{devices,distributed}/*.gpu.*",
+  "test/server-runner/distributed/{collectives,failures,launch}.*",
   "test/server-runner/{dawn,fine-tuning,hub-token,launched-rank,operations,room,run-command,run-zip}.gpu.*",
   "test/server-runner/{same-losses,serve,speed,survival}.gpu.*",
-  "test/trainers/{speech,speech-archive,vision}.gpu.*",
-  "test/trainers/{archive,quantize,scratch-step}.gpu.*",
-  "test/{bench,trainers/speed}/**",
+  "test/{speech,vision}/*.gpu.*",
+  "test/runs/{archive,quantize}.gpu.*",
+  "test/bench/**",
+  "test/profiling/{run-profiler,scratch-step,suite}.*",
   "test/optim/*.gpu.*",
   "test/package/format-1.gpu.*",
-  "test/{limits,formats/record-limits}.*",
+  "test/{limits,io/record-limits}.*",
   "test/server-runner/main.test.ts",
   "test/autograd/wide-heads.*",
   "test/kernels/matmul-variants.*",
@@ -45,7 +46,7 @@ const FROM_CI = [
 const FROM_FULL = [
   "test/parity/{nemo,real-models}.*",
   "test/playground/toys.gpu.*",
-  "test/server-runner/{speech,ranks/two-hosts}.gpu.*",
+  "test/server-runner/{speech,distributed/two-hosts}.gpu.*",
   "test/browser/{images,speech}.*",
 ];
 

@@ -1,6 +1,6 @@
 // One rank of the transports' benchmark. Rank 0 prints a row of the table.
 
-import { joinRanks } from "../server-runner/ranks/join.ts";
+import { joinRanks } from "../server-runner/distributed/join.ts";
 
 const BYTES = 64 * 2 ** 20;
 const SMALL_BYTES = 256;

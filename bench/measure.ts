@@ -2,9 +2,9 @@
 
 import { once } from "node:events";
 import { create, globals } from "webgpu";
-import { adapterName } from "../server-runner/adapters.ts";
-import { startDawn } from "../server-runner/dawn.ts";
-import { dozeDuring } from "../server-runner/doze.ts";
+import { adapterName } from "../server-runner/devices/adapters.ts";
+import { startDawn } from "../server-runner/devices/dawn.ts";
+import { dozeDuring } from "../server-runner/devices/polling-backoff.ts";
 import { median } from "./figures.ts";
 import { counts, queues } from "./gpu-counter.ts";
 import { FORMS, isProduct, operandsOf, type StartProducts } from "./product.ts";

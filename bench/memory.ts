@@ -1,7 +1,7 @@
 // The benchmark of memory. Each figure is the peak of a whole `runner pretrain`, from start-up to its last save.
 
 import { appendFileSync } from "node:fs";
-import { BUILT_IN_TEXT } from "../src/trainers/config.ts";
+import { BUILT_IN_TEXT } from "../src/runs/config/config.ts";
 import { BenchError, type Figure } from "./figures.ts";
 import { LOSS_TOLERANCE } from "./results.ts";
 import { type Flags, type Pretrained, pretrain, scratchPath } from "./whole-run.ts";

@@ -6,10 +6,11 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { nodeHost } from "../server-runner/host.ts";
-import { joinRanks } from "../server-runner/ranks/join.ts";
+import { joinRanks } from "../server-runner/distributed/join.ts";
+import { nodeHost } from "../server-runner/host/host.ts";
 import { mobyDick } from "../src/generated/moby-dick.ts";
-import { type Collective, loneRank, Ranks, trainOn } from "../src/internal.ts";
+import { type Collective, loneRank, Ranks } from "../src/gpu/index.ts";
+import { trainOn } from "../src/runs/index.ts";
 
 const [TURNS, STEPS_A_TURN] = [12, 3];
 const [ROWS, LENGTH] = [8, 128];

@@ -5,8 +5,8 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { findMpi } from "../server-runner/ranks/mpi-install.ts";
-import { type StartOptions, startRanks } from "../server-runner/ranks/start.ts";
+import { findMpi } from "../server-runner/distributed/mpi-install.ts";
+import { type StartOptions, startRanks } from "../server-runner/distributed/start.ts";
 
 const LEAST_SPEEDUP = 1.7;
 

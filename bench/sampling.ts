@@ -2,7 +2,7 @@
 
 import { create, globals } from "webgpu";
 import { Compiler } from "../src/autograd/compile.ts";
-import { residentZeros } from "../src/autograd/resident.ts";
+import { persistentZeros } from "../src/autograd/parameters.ts";
 import { openDevice } from "../src/index.ts";
 import { type SamplingInputs, SeenIds, sampleTokens, samplingInputs } from "../src/models/sampling.ts";
 import { type Figure, median } from "./figures.ts";
@@ -13,7 +13,7 @@ const EVERY_FILTER = { temperature: 0.8, topK: 50, topP: 0.9, minP: 0.05, repeti
 export async function samplingTime(tokens: number): Promise<Figure> {
   Object.assign(globalThis, globals);
   const device = await openDevice({ gpu: create(["backend=null"]) });
-  const [logits, seen] = [residentZeros(device, "logits", [1, VOCABULARY]), new SeenIds(1, VOCABULARY)];
+  const [logits, seen] = [persistentZeros(device, "logits", [1, VOCABULARY]), new SeenIds(1, VOCABULARY)];
   const program = new Compiler((inputs: SamplingInputs) => sampleTokens(logits, inputs));
   const times: number[] = [];
   for (let token = 0; token < tokens; token++) {

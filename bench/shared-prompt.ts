@@ -3,19 +3,19 @@
 // device, and their losses must agree.
 
 import { openDevice } from "../server-runner/library.ts";
-import { MemoryStore } from "../src/formats/memory-store.ts";
 import { mobyDick } from "../src/generated/moby-dick.ts";
-import { resolveConfig } from "../src/trainers/config.ts";
-import { rowsOfStep } from "../src/trainers/job.ts";
-import { Learner } from "../src/trainers/learner.ts";
-import { givenOptions } from "../src/trainers/options.ts";
-import { attachReferences } from "../src/trainers/reference.ts";
-import { RUN_SCHEMA } from "../src/trainers/schema.ts";
+import { MemoryStore } from "../src/io/memory-store.ts";
+import { Packer } from "../src/models/packing.ts";
+import { resolveConfig } from "../src/runs/config/config.ts";
+import { givenOptions } from "../src/runs/config/options.ts";
+import { RUN_SCHEMA } from "../src/runs/config/schema.ts";
+import { rowsOfStep } from "../src/runs/job.ts";
+import { attachReferences } from "../src/runs/reference.ts";
+import { openJob } from "../src/runs/text/text-job.ts";
+import { Trainer } from "../src/trainers/learner.ts";
 import type { Task } from "../src/trainers/task.ts";
 import type { ScoredPair } from "../src/trainers/tasks/dpo.ts";
-import { Packer } from "../src/trainers/tasks/packing.ts";
-import { openJob } from "../src/trainers/text-job.ts";
-import { chooseVariants } from "../src/trainers/tuning.ts";
+import { chooseVariants } from "../src/tuning/cache.ts";
 
 const [ANSWER, PAIRS, STEPS, UNTIMED] = [32, 4, 42, 2];
 
@@ -45,17 +45,17 @@ const device = await openDevice();
 const host = { store: new MemoryStore(), openDevice };
 const options = { task: "dpo", model: "tiny", trainData, batchSize: PAIRS, lr: 1e-4 };
 const job = await openJob(host, resolveConfig(givenOptions(RUN_SCHEMA, options)));
-const learners = [new Learner(job, device), new Learner({ ...job, task: computingTwice(job.task) }, device)];
-await chooseVariants(learners[0], host, undefined);
-await attachReferences(learners[0], host.store, "run", "bench", {});
+const trainers = [new Trainer(job, device), new Trainer({ ...job, task: computingTwice(job.task) }, device)];
+await chooseVariants(trainers[0], host, undefined);
+await attachReferences(trainers[0], host.store, "run", "bench", {});
 
 const seconds = [0, 0];
 let gap = 0;
 for (let done = 0; done < STEPS; done++) {
   const losses: number[] = [];
-  for (const [which, learner] of learners.entries()) {
+  for (const [which, trainer] of trainers.entries()) {
     const began = performance.now();
-    losses.push((await learner.metrics(await learner.step(done, await rowsOfStep(job, done)))).loss);
+    losses.push((await trainer.metrics(await trainer.step(done, await rowsOfStep(job, done)))).loss);
     if (done >= UNTIMED) seconds[which] += (performance.now() - began) / 1000;
   }
   gap = Math.max(gap, Math.abs(losses[0] - losses[1]));

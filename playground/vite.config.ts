@@ -7,7 +7,7 @@ import { VitePWA } from "vite-plugin-pwa";
 
 const library = normalizePath(fileURLToPath(new URL("../src/", import.meta.url)));
 
-// Each bundle takes only a part of src/internal.ts, such as the settings' schema. This lets the rest be left out.
+// Each bundle takes only a part of a folder's index, such as the settings' schema. This lets the rest be left out.
 const rolldownOptions = {
   treeshake: { moduleSideEffects: (id: string) => !id.startsWith(library) || id.startsWith(`${library}autograd/`) },
 };

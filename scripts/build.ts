@@ -8,7 +8,7 @@ import { ROOT, runPackage } from "./commands.ts";
 import { writeDemoText } from "./demo-text.ts";
 
 /** Ships as source: the runner compiles it on a machine that needs it. */
-const LAYER_SOURCE = "server-runner/cards/pin-layer.c";
+const LAYER_SOURCE = "server-runner/devices/pin-layer.c";
 
 interface Manifest {
   bin: Record<string, string>;

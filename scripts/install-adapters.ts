@@ -3,8 +3,8 @@
 
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { findBrowser } from "../server-runner/browsers.ts";
-import { projectLavapipe } from "../server-runner/vulkan.ts";
+import { findBrowser } from "../server-runner/devices/browsers.ts";
+import { projectLavapipe } from "../server-runner/devices/vulkan.ts";
 import { createCondaEnvironment, isInstalled, scriptOf, succeeds } from "./commands.ts";
 
 function installBrowser(): void {

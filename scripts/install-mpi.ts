@@ -4,7 +4,7 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { findMpi } from "../server-runner/ranks/mpi-install.ts";
+import { findMpi } from "../server-runner/distributed/mpi-install.ts";
 import { createCondaEnvironment, isInstalled, ROOT, succeeds } from "./commands.ts";
 
 function installSystemPackages(): void {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { parseArgs } from "node:util";
 import { createServer } from "vite";
-import { findBrowser } from "../server-runner/browsers.ts";
+import { findBrowser } from "../server-runner/devices/browsers.ts";
 import { ROOT } from "./commands.ts";
 import { writeDemoText } from "./demo-text.ts";
 

@@ -1,33 +1,22 @@
 // "shadergrad/node": training and generation on the file system.
 
 import type { nn } from "../src/index.ts";
+import { type LanguageModel, type LoadOptions, loadModelOn } from "../src/inference/index.ts";
 import {
-  type LanguageModel,
-  type LoadOptions,
-  loadModelOn,
-  loadSpeechModelOn,
   loadWeightsOn,
   ownTask,
   type TrainOptions as Settings,
-  type SpeechLoadOptions,
-  type SpeechModel,
   type TrainEvent,
   type TrainingTask,
   trainOn,
-} from "../src/internal.ts";
-import { nodeHost } from "./host.ts";
+} from "../src/runs/index.ts";
+import { loadSpeechModelOn, type SpeechLoadOptions, type SpeechModel } from "../src/speech/index.ts";
+import { nodeHost } from "./host/host.ts";
 
-export type {
-  EvaluateOptions,
-  GenerateOptions,
-  LanguageModel,
-  LoadOptions,
-  Message,
-  SpeechLoadOptions,
-  SpeechModel,
-  TrainEvent,
-  TrainingTask,
-} from "../src/internal.ts";
+export type { Message } from "../src/data/index.ts";
+export type { EvaluateOptions, LanguageModel, LoadOptions } from "../src/inference/index.ts";
+export type { GenerateOptions, TrainEvent, TrainingTask } from "../src/runs/index.ts";
+export type { SpeechLoadOptions, SpeechModel } from "../src/speech/index.ts";
 
 /** The runner's flags in camelCase. `task` may also be a task of your own. */
 export type TrainOptions = Omit<Settings, "task"> & { task?: Settings["task"] | TrainingTask };

@@ -1,8 +1,8 @@
 // "shadergrad" as Node sees it: the same library, with Dawn in the place of `navigator.gpu`.
 
 import { type Device, type DeviceOptions, InputError, openDevice as openOn } from "../src/index.ts";
-import { dozeDuring } from "./doze.ts";
-import { noteProgress, progressUntil } from "./ranks/progress.ts";
+import { dozeDuring } from "./devices/polling-backoff.ts";
+import { noteProgress, progressUntil } from "./distributed/progress.ts";
 
 export * from "../src/index.ts";
 
@@ -10,7 +10,7 @@ export * from "../src/index.ts";
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const gpuKernels = wantsGpuKernels();
   // Imported here, so that a server which only renders a page never loads native code.
-  const gpu = options.gpu ?? (await (await import("./dawn.ts")).startDawn());
+  const gpu = options.gpu ?? (await (await import("./devices/dawn.ts")).startDawn());
   const device = await openOn({ gpuKernels, ...options, gpu });
   device.onCompile = progressUntil;
   device.onWait = (wait) => {

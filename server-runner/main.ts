@@ -2,10 +2,10 @@
 // The `runner` command: it runs program.ts, and turns a failure into a message and an exit code.
 
 import { CommanderError } from "commander";
-import { failureOf } from "./failure.ts";
-import { buildProgram } from "./program.ts";
-import { Stopped } from "./signals.ts";
-import { tell, watchOutput } from "./terminal.ts";
+import { failureOf } from "./cli/failure.ts";
+import { buildProgram } from "./cli/program.ts";
+import { tell, watchOutput } from "./cli/terminal.ts";
+import { Stopped } from "./launch/signals.ts";
 
 /** Reports the failure, and gives the exit code. */
 function fail(error: unknown): number {

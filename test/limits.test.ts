@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { runCapped } from "./support/capped.ts";
 
 const STORE = `
-  import { MemoryStore } from "./src/formats/memory-store.ts";
+  import { MemoryStore } from "./src/io/memory-store.ts";
   async function storeOf(files) {
     const store = new MemoryStore();
     for (const [name, content] of Object.entries(files)) await store.write(name, content);
@@ -23,7 +23,7 @@ test("the caps themselves stop a process", () => {
 
 test("safetensors headers and shard indexes", () => {
   const printed = runCapped(`${STORE}
-    import { openWeightFiles } from "./src/formats/weight-files.ts";
+    import { openWeightFiles } from "./src/io/weight-files.ts";
     const file = (header, length = header.length) =>
       Buffer.concat([Buffer.from(new BigUint64Array([BigInt(length)]).buffer), Buffer.from(header)]);
     const refuse = (files) => refusal(async () => openWeightFiles(await storeOf(files), ""));
@@ -62,8 +62,8 @@ test("a model's sizes", () => {
   };
   const cases = Object.entries(sizes).flatMap(([type, keys]) => keys.split(" ").map((key) => [type, key]));
   const printed = runCapped(`${STORE}
-    import { parseAdapterConfig } from "./src/formats/adapter-config.ts";
-    import { planOn } from "./src/trainers/plan.ts";
+    import { parseAdapterConfig } from "./src/models/lora-config.ts";
+    import { planOn } from "./src/runs/plan.ts";
     async function plan(config, more) {
       const store = await storeOf({ "m.json": JSON.stringify(config), "t.txt": "a".repeat(99) });
       return planOn({ store }, { task: "pretrain", model: "m.json", trainData: "t.txt", seqLen: 8, ...more });
@@ -85,8 +85,8 @@ test("zips", () => {
   const printed = runCapped(`
     import { deflateRawSync } from "node:zlib";
     import { zipSync } from "fflate";
-    import { bytesSource } from "./src/formats/store.ts";
-    import { openZip } from "./src/formats/zip.ts";
+    import { bytesSource } from "./src/io/store.ts";
+    import { openZip } from "./src/io/zip.ts";
     async function unzip(bytes) {
       for (const entry of await openZip(bytesSource("x.zip", bytes))) for await (const _ of entry.chunks());
     }

@@ -2,7 +2,7 @@
 // advice, or in CI as a failure.
 
 import { expect, inject, type TestContext, test } from "vitest";
-import { SOFTWARE_ADAPTERS } from "../server-runner/vulkan.ts";
+import { SOFTWARE_ADAPTERS } from "../server-runner/devices/vulkan.ts";
 import { launchChromium, skipChromium } from "./support/chromium.ts";
 
 const { adapters, missing } = inject("survey");

@@ -3,15 +3,15 @@
 import { openDevice } from "../../server-runner/library.ts";
 import { Compiler } from "../../src/autograd/compile.ts";
 import { product } from "../../src/autograd/ops/matmul.ts";
-import { parameter } from "../../src/autograd/resident.ts";
+import { parameter } from "../../src/autograd/parameters.ts";
 import type { Tensor } from "../../src/autograd/tensor.ts";
-import { MemoryStore } from "../../src/formats/memory-store.ts";
-import { tune } from "../../src/gpu/tuner.ts";
+import { MemoryStore } from "../../src/io/memory-store.ts";
 import { presetConfig } from "../../src/models/presets.ts";
-import { BUILT_IN_TEXT, resolveConfig } from "../../src/trainers/config.ts";
-import { Learner } from "../../src/trainers/learner.ts";
-import { openJob } from "../../src/trainers/text-job.ts";
-import { chooseVariants } from "../../src/trainers/tuning.ts";
+import { BUILT_IN_TEXT, resolveConfig } from "../../src/runs/config/config.ts";
+import { openJob } from "../../src/runs/text/text-job.ts";
+import { Trainer } from "../../src/trainers/learner.ts";
+import { chooseVariants } from "../../src/tuning/cache.ts";
+import { tune } from "../../src/tuning/tuner.ts";
 import type { StartProducts } from "../product.ts";
 import { ADAMW, type StartContender } from "../workload.ts";
 
@@ -40,9 +40,9 @@ export const start: StartContender = async (gpu, weights, { model, shape: { rows
     gradClip: 0,
     tune: tuning,
   });
-  const learner = new Learner(await openJob(host, config), await host.openDevice());
-  await chooseVariants(learner, host, undefined);
-  for (const { name, pieces } of learner.model.trained) await pieces[0].write(weights.get(name) ?? []);
+  const trainer = new Trainer(await openJob(host, config), await host.openDevice());
+  await chooseVariants(trainer, host, undefined);
+  for (const { name, pieces } of trainer.model.trained) await pieces[0].write(weights.get(name) ?? []);
 
   let done = 0;
   return {
@@ -50,7 +50,7 @@ export const start: StartContender = async (gpu, weights, { model, shape: { rows
       const windows = Array.from({ length: rows }, (_, row) =>
         Uint32Array.of(inputs[row * length], ...targets.subarray(row * length, (row + 1) * length)),
       );
-      return (await learner.metrics(await learner.step(done++, windows))).loss;
+      return (await trainer.metrics(await trainer.step(done++, windows))).loss;
     },
   };
 };

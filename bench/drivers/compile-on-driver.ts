@@ -5,7 +5,7 @@ import { writeSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import koffi from "koffi";
 import { create, globals } from "webgpu";
-import { trustKernels } from "../../server-runner/dawn.ts";
+import { trustKernels } from "../../server-runner/devices/dawn.ts";
 import { openDevice } from "../../server-runner/library.ts";
 import type { Module } from "../../src/gpu/kernel.ts";
 import { pipelineFor } from "../../src/gpu/pipelines.ts";

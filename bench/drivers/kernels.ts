@@ -3,8 +3,12 @@
 import type { Capabilities } from "../../src/gpu/device.ts";
 import { assemble, type Kernel, type Module, tuningOf } from "../../src/gpu/kernel.ts";
 import type { NumberType } from "../../src/gpu/number-types.ts";
-import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../src/kernels/attention.ts";
-import { matmulKernel } from "../../src/kernels/matmul.ts";
+import {
+  attentionForward,
+  attentionKeyBackward,
+  attentionQueryBackward,
+} from "../../src/kernels/attention/attention.ts";
+import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
 import { type Column, markdownTable } from "../figures.ts";
 import { INSTRUCTION_KINDS, type Statistics } from "./assembly.ts";
 import { compileOn, type Host } from "./compile.ts";

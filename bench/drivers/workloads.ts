@@ -2,17 +2,17 @@
 
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { readConfig } from "../../server-runner/config-file.ts";
-import { nodeHost } from "../../server-runner/host.ts";
+import { readConfig } from "../../server-runner/cli/config-file.ts";
+import { nodeHost } from "../../server-runner/host/host.ts";
 import { type Capabilities, Device } from "../../src/gpu/device.ts";
 import type { Dispatch } from "../../src/gpu/plan.ts";
 import type { Program } from "../../src/gpu/program.ts";
 import { ELEMENT_BYTES } from "../../src/gpu/storage.ts";
-import { resolveConfig, type Settings } from "../../src/trainers/config.ts";
-import { Learner } from "../../src/trainers/learner.ts";
-import { RUN_SCHEMA } from "../../src/trainers/schema.ts";
-import { STAND_IN } from "../../src/trainers/stand-in.ts";
-import { openJob } from "../../src/trainers/text-job.ts";
+import { resolveConfig, type Settings } from "../../src/runs/config/config.ts";
+import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
+import { STAND_IN } from "../../src/runs/text/placeholder-rows.ts";
+import { openJob } from "../../src/runs/text/text-job.ts";
+import { Trainer } from "../../src/trainers/learner.ts";
 import { markdownTable, whole } from "../figures.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -52,7 +52,7 @@ export async function programsOf(
   const job = await openJob(nodeHost(), config, { withoutDownload: true, shapeOnly: true });
   const device = new Device("a planned GPU", capabilities);
   device.peakFlops = H100_PEAK;
-  return new Learner(job, device).programs();
+  return new Trainer(job, device).programs();
 }
 
 /** A dispatch is large if its launch has this many operations: a fifth of a millisecond of an H100 in f32. */

@@ -3,7 +3,7 @@
 
 import { join } from "node:path";
 import ts from "typescript";
-import { RUN_SCHEMA } from "../../src/internal.ts";
+import { RUN_SCHEMA } from "../../src/runs/index.ts";
 import { ROOT } from "../commands.ts";
 
 const ENTRY_POINTS = {

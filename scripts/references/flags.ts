@@ -1,7 +1,7 @@
 // The flag reference, from the same commands that print `--help`.
 
 import type { Command, Option } from "commander";
-import { buildProgram } from "../../server-runner/program.ts";
+import { buildProgram } from "../../server-runner/cli/program.ts";
 import { table } from "./table.ts";
 
 const cell = (text: string): string => text.replace(/[|*]/g, "\\$&").replace(/--[a-z][\w-]*/g, "`$&`");

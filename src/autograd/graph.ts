@@ -1,10 +1,10 @@
 // The graph: plain data that says which kernel makes which tensor. Most nodes make new values, and run only if
-// something needs them. A node that changes a resident tensor, such as a weight, is an *effect*, and always runs.
+// something needs them. A node that changes a persistent tensor, such as a weight, is an *effect*, and always runs.
 
 import { InputError } from "../errors.ts";
 import type { Epilogue, Kernel } from "../gpu/kernel.ts";
 import type { NumberType } from "../gpu/number-types.ts";
-import { type Region, Resident, type Storage, tick } from "../gpu/storage.ts";
+import { Persistent, type Region, type Storage, tick } from "../gpu/storage.ts";
 
 export type Shape = readonly number[];
 
@@ -52,12 +52,12 @@ export function addNode(
 ): void {
   const node = { id: tick(), kernel, inputs, outputs, epilogue: epilogue ?? (kernel.stores && "write"), site };
   for (const { region } of outputs) {
-    if (region.storage instanceof Resident) continue;
+    if (region.storage instanceof Persistent) continue;
     if (!producers.has(region.storage)) producers.set(region.storage, []);
     producers.get(region.storage)?.push(node);
   }
   // A rank with no share of a collective's result must still take part in it.
-  if (outputs.length > 0 && !outputs.some(({ region }) => region.storage instanceof Resident)) return;
+  if (outputs.length > 0 && !outputs.some(({ region }) => region.storage instanceof Persistent)) return;
   if (!effects) throw new InputError("Weights can only be changed inside a function that was passed to compile().");
   effects.push(node);
 }
@@ -74,7 +74,7 @@ export function collectEffects<T>(trace: () => T): { result: T; effects: Node[] 
   }
 }
 
-/** The last node that writes a value, unless that is a resident or an upload. */
+/** The last node that writes a value, unless that is a persistent or an upload. */
 export function producerOf({ region }: Value): Node | undefined {
   return producers.get(region.storage)?.at(-1);
 }
@@ -106,7 +106,7 @@ export function nodesFor(results: readonly Value[], wanted: readonly Node[] = []
 export function describeGraph(nodes: readonly Node[]): string {
   const numbers = new Map<Storage, number>();
   const name = ({ shape, region: { storage } }: Value): string => {
-    if (storage instanceof Resident) return `resident[${shape}]`;
+    if (storage instanceof Persistent) return `persistent[${shape}]`;
     if (!numbers.has(storage)) numbers.set(storage, numbers.size);
     return `%${numbers.get(storage)}[${shape}]`;
   };

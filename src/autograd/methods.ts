@@ -7,7 +7,7 @@ import * as arithmetic from "./ops/arithmetic.ts";
 import { matmul } from "./ops/matmul.ts";
 import { logSoftmax, max, mean, min, softmax, sum } from "./ops/reduce.ts";
 import { gather, permute, reshape, slice, transpose } from "./ops/shape.ts";
-import { dispose, write } from "./resident.ts";
+import { dispose, write } from "./parameters.ts";
 import { read } from "./run.ts";
 import { Tensor } from "./tensor.ts";
 

@@ -1,7 +1,7 @@
 // Generation has two phases, each with kernels of its own. *Prefill* reads a prompt, many tokens at a time. *Decode* adds
 // one token to each sequence. In both, a row's result does not depend on the rows beside it.
 
-import type { Phase } from "../kernels/matmul.ts";
+import type { Phase } from "../kernels/matmul/matmul.ts";
 
 let current: Phase | undefined;
 

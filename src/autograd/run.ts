@@ -3,18 +3,18 @@
 
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
-import { type Exchange, exchangesOf } from "../gpu/exchange.ts";
+import { type Exchange, exchangesOf } from "../gpu/distributed/exchange.ts";
 import { decode, type NumberType } from "../gpu/number-types.ts";
 import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
-import { type HostArray, type Region, Resident, type Storage } from "../gpu/storage.ts";
-import { readResident } from "../gpu/transfer.ts";
-import { variantOf } from "../gpu/tuner.ts";
-import { distribute } from "./distribute.ts";
-import { fuse } from "./fuse.ts";
-import { fuseProducts } from "./fuse-products.ts";
+import { type HostArray, Persistent, type Region, type Storage } from "../gpu/storage.ts";
+import { readPersistent } from "../gpu/transfer.ts";
+import { variantOf } from "../tuning/tuner.ts";
 import { type Node, nodesFor, type Value } from "./graph.ts";
-import { narrow } from "./narrow.ts";
+import { fuse } from "./passes/fuse.ts";
+import { fuseProducts } from "./passes/fuse-products.ts";
+import { narrow } from "./passes/mixed-precision.ts";
+import { distribute } from "./passes/zero.ts";
 import { Tensor } from "./tensor.ts";
 
 export interface Built {
@@ -47,13 +47,13 @@ export function build(
   results: readonly Tensor[],
   precision = device.precision,
 ): Built {
-  const kept = new Map<Storage, Resident>();
+  const kept = new Map<Storage, Persistent>();
   for (const { storage } of results.map((result) => result.region)) {
-    if (storage.kind === "transient") kept.set(storage, new Resident(device, "a result", storage.size));
+    if (storage.kind === "transient") kept.set(storage, new Persistent(device, "a result", storage.size));
   }
   const place = ({ region }: Value): Region => ({ ...region, storage: kept.get(region.storage) ?? region.storage });
   const lowered = lower(device, nodes, results, precision);
-  const graph = device.ranks.size > 1 ? distribute(lowered, device.sharing.narrow) : lowered;
+  const graph = device.ranks.size > 1 ? distribute(lowered, device.sharing.bf16) : lowered;
   const launches = graph.flatMap(({ kernel, inputs, outputs, epilogue }): (Launch | Exchange)[] => {
     const [reads, writes] = [inputs.map(place), outputs.map(place)];
     if (kernel.exchange) return exchangesOf(device, kernel.exchange, reads, writes);
@@ -65,7 +65,7 @@ export function build(
     results: results.map((result) => new Tensor(device, result.shape, result.dtype, place(result))),
     dispose() {
       program.dispose();
-      for (const resident of kept.values()) resident.dispose();
+      for (const persistent of kept.values()) persistent.dispose();
     },
   };
 }
@@ -73,10 +73,10 @@ export function build(
 export async function read(tensor: Tensor): Promise<HostArray> {
   const { storage, offset, size } = tensor.region;
   if (storage.kind === "upload") return storage.data.slice(offset, offset + size);
-  if (storage.kind === "resident") {
+  if (storage.kind === "persistent") {
     const { dtype } = tensor;
     const words = new Uint32Array(size);
-    await readResident(storage, offset, words);
+    await readPersistent(storage, offset, words);
     return dtype === "u32" ? words : decode(words, dtype);
   }
   const nodes = nodesFor([tensor]);
@@ -94,7 +94,7 @@ export async function read(tensor: Tensor): Promise<HostArray> {
 
 /** A tensor is computed when it is read. If its weights have changed since, that would give another tensor's value. */
 function checkFresh({ id, kernel, inputs }: Node): void {
-  if (!inputs.some(({ region: { storage } }) => storage instanceof Resident && storage.changedAt > id)) return;
+  if (!inputs.some(({ region: { storage } }) => storage instanceof Persistent && storage.changedAt > id)) return;
   throw new InputError(
     `This tensor comes from "${kernel.name}" on values that have changed since.\n` +
       "Read it before the next step, or return it from the compiled function.",

@@ -45,7 +45,7 @@ export class Tensor {
     if (start % blockOf(this.dtype) !== 0) {
       throw new InputError(
         `A weight of shape [${this.shape.join(", ")}] has a part that starts at number ${start}, but ${this.dtype} ` +
-          `comes in blocks of ${blockOf(this.dtype)}.\nLeave out --quantize, or make the model's width a multiple of that.`,
+          `comes in blocks of ${blockOf(this.dtype)}.\nLeave out \`quantize\`, or make the model's width a multiple of that.`,
       );
     }
     const { storage, offset } = this.region;

@@ -2,7 +2,7 @@
 
 import { promisifyRequest } from "idb-keyval";
 import { InputError } from "../errors.ts";
-import { type ByteSource, type Content, checkRange, readChunks } from "../formats/store.ts";
+import { type ByteSource, type Content, checkRange, readChunks } from "../io/store.ts";
 import { type Chunk, chunksOf, type Database, type Entry, NotKept, putChunk } from "./database.ts";
 import { tryLock } from "./locks.ts";
 

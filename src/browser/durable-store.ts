@@ -2,8 +2,8 @@
 
 import { promisifyRequest } from "idb-keyval";
 import { InputError } from "../errors.ts";
-import { keyOf } from "../formats/memory-store.ts";
-import { type ByteSource, type Content, readChunks, type Store } from "../formats/store.ts";
+import { keyOf } from "../io/memory-store.ts";
+import { type ByteSource, type Content, readChunks, type Store } from "../io/store.ts";
 import { collectOrphans, Draft, newId, sourceOf, TAIL_BYTES } from "./chunks.ts";
 import { chunksOf, Database, type Entry, entriesAt, entryAt, filesIn, NotKept, putChunk } from "./database.ts";
 

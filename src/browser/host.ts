@@ -1,9 +1,9 @@
 // The browser's side of a run: files in IndexedDB, navigator.gpu, and a lock on the run folder.
 
 import { InputError } from "../errors.ts";
-import { keyOf, overlap } from "../formats/memory-store.ts";
 import { type Device, openDevice } from "../gpu/device.ts";
-import type { Host } from "../trainers/host.ts";
+import type { Host } from "../io/host.ts";
+import { keyOf, overlap } from "../io/memory-store.ts";
 import { heldLocks, tryLock } from "./locks.ts";
 import { BrowserStore } from "./store.ts";
 

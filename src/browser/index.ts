@@ -1,21 +1,23 @@
 // "shadergrad/browser": training and inference in a worker. This side only passes messages, so a page's own bundle
 // holds none of the trainer, and nothing runs until a function is called.
 
-import type { TrainOptions as HostOptions } from "../trainers/config.ts";
-import type { Progress, TrainEvent } from "../trainers/events.ts";
-import type { LanguageModel } from "../trainers/language-model.ts";
-import type { SpeechModel } from "../trainers/speech/speech-model.ts";
+import type { LanguageModel } from "../inference/language-model.ts";
+import type { Progress } from "../io/progress.ts";
+import type { TrainOptions as HostOptions } from "../runs/config/config.ts";
+import type { TrainEvent } from "../runs/events.ts";
+import type { SpeechModel } from "../speech/speech-model.ts";
 import { Client } from "./connection.ts";
 import type * as jobs from "./jobs.ts";
 import type { Picked } from "./picked.ts";
 import { askToPersist } from "./support.ts";
 
-export type { Message } from "../data/chat.ts";
+export type { Message } from "../data/chat/chat.ts";
 export { GpuError, InputError } from "../errors.ts";
-export type { Progress, TrainEvent } from "../trainers/events.ts";
-export type { EvaluateOptions, LanguageModel } from "../trainers/language-model.ts";
-export type { GenerateOptions } from "../trainers/schema.ts";
-export type { SpeechModel } from "../trainers/speech/speech-model.ts";
+export type { EvaluateOptions, LanguageModel } from "../inference/language-model.ts";
+export type { Progress } from "../io/progress.ts";
+export type { GenerateOptions } from "../runs/config/schema.ts";
+export type { TrainEvent } from "../runs/events.ts";
+export type { SpeechModel } from "../speech/speech-model.ts";
 export { checkSupport, type Support } from "./support.ts";
 
 export interface LoadOptions {

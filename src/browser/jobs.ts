@@ -1,16 +1,17 @@
 // What the worker does for "shadergrad/browser". A loaded model cannot be posted, so it stays here under a number.
 
-import type { Message } from "../data/chat.ts";
+import type { Message } from "../data/chat/chat.ts";
 import { InputError } from "../errors.ts";
-import { keyOf } from "../formats/memory-store.ts";
-import { joinPath, readChunks, type Store } from "../formats/store.ts";
-import type { Preparing, TrainEvent } from "../trainers/events.ts";
-import type { Host } from "../trainers/host.ts";
-import { type LanguageModel, type LoadOptions, loadModelOn } from "../trainers/language-model.ts";
-import { reporting } from "../trainers/progress.ts";
-import type { GenerateOptions } from "../trainers/schema.ts";
-import type { SpeechModel } from "../trainers/speech/speech-model.ts";
-import { trainOn } from "../trainers/train.ts";
+import { type LanguageModel, type LoadOptions, loadModelOn } from "../inference/language-model.ts";
+import type { Host } from "../io/host.ts";
+import { keyOf } from "../io/memory-store.ts";
+import type { Preparing } from "../io/progress.ts";
+import { reporting } from "../io/progress.ts";
+import { joinPath, readChunks, type Store } from "../io/store.ts";
+import type { GenerateOptions } from "../runs/config/schema.ts";
+import type { TrainEvent } from "../runs/events.ts";
+import { trainOn } from "../runs/train.ts";
+import type { SpeechModel } from "../speech/speech-model.ts";
 import { withPicked } from "./picked.ts";
 import type { Context } from "./service.ts";
 import { PICKED } from "./store.ts";
@@ -20,7 +21,7 @@ const models = new Map<number, LanguageModel | SpeechModel>();
 const LOADERS = {
   language: loadModelOn,
   speech: async (host: Host, options: LoadOptions): Promise<SpeechModel> =>
-    (await import("../trainers/speech/speech-model.ts")).loadSpeechModelOn(host, options),
+    (await import("../speech/speech-model.ts")).loadSpeechModelOn(host, options),
 };
 
 /** The page knows which kind it loaded. */

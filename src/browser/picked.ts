@@ -1,12 +1,12 @@
 // The trainer knows files by path. Those that the user picked are mounted in the store, without a copy, for as
 // long as a call needs them.
 
-import { isImageName } from "../data/images/names.ts";
 import { InputError } from "../errors.ts";
-import type { MemoryStore } from "../formats/memory-store.ts";
-import { blobSource, joinPath } from "../formats/store.ts";
-import { nameOfBlob } from "../trainers/datasets.ts";
-import { TYPES } from "../trainers/options.ts";
+import type { MemoryStore } from "../io/memory-store.ts";
+import { blobSource, joinPath } from "../io/store.ts";
+import { TYPES } from "../runs/config/options.ts";
+import { nameOfBlob } from "../runs/text/datasets.ts";
+import { isImageName } from "../vision/rows/names.ts";
 import { PICKED } from "./store.ts";
 
 /** One file, or the files of a folder. */

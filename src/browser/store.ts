@@ -6,8 +6,8 @@
 // commit tries to store the folder again, in one step.
 
 import { InputError } from "../errors.ts";
-import { isWithin, keyOf, MemoryStore, overlap } from "../formats/memory-store.ts";
-import { type ByteSource, type Content, readChunks, type Store } from "../formats/store.ts";
+import { isWithin, keyOf, MemoryStore, overlap } from "../io/memory-store.ts";
+import { type ByteSource, type Content, readChunks, type Store } from "../io/store.ts";
 import { NotKept } from "./database.ts";
 import { DurableStore, type Snapshot } from "./durable-store.ts";
 

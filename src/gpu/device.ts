@@ -2,8 +2,8 @@
 // device is to drop the work and read back zeros, so everything here that touches the GPU runs inside `guard`.
 
 import { GpuError, InputError } from "../errors.ts";
-import { MATRIX_FEATURE, type MatrixUnit, matrixUnits } from "./matrix-units.ts";
-import { Ranks } from "./ranks.ts";
+import { Ranks } from "./distributed/ranks.ts";
+import { MATRIX_FEATURE, type MatrixUnit, matrixUnits } from "./tensor-cores.ts";
 
 /** What kernels and plans may assume of an adapter. */
 export interface Capabilities {
@@ -29,7 +29,7 @@ export interface Sharing {
   /** The ZeRO stage. With one rank it is 0. */
   readonly zero: number;
   /** Gradients travel as bf16. */
-  readonly narrow: boolean;
+  readonly bf16: boolean;
 }
 
 /** How narrowly a device's programs store their values. `autograd/narrow.ts` says which. */
@@ -85,7 +85,7 @@ export class Device {
   /** @internal Both are set before any weight is made. */
   ranks = new Ranks();
   /** @internal */
-  sharing: Sharing = { zero: 0, narrow: false };
+  sharing: Sharing = { zero: 0, bf16: false };
   /** @internal Set before any weight is made. */
   precision: Precision = "f32";
   /** @internal Tells the host that the GPU is being waited for. */
@@ -289,4 +289,9 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     { gpu, device },
     `${info.description} ${globalThis.navigator?.userAgent ?? ""}`,
   );
+}
+
+/** A device with no GPU behind it and no limit on a binding, on which any model can be traced and planned. */
+export function planningDevice(): Device {
+  return new Device("no adapter", { ...BASELINE, bindingBytes: Number.MAX_SAFE_INTEGER });
 }

@@ -3,11 +3,11 @@
 // Vocabulary: a *workgroup* (here: group) is a team of threads that share fast memory; a *lane* is one thread's
 // index in it; a *dispatch* starts many groups; a *subgroup* is the lanes that the hardware runs in lockstep.
 
-import type { ExchangeKind } from "./collective.ts";
 import type { Capabilities } from "./device.ts";
-import { MATRIX_DIRECTIVES } from "./matrix-units.ts";
+import type { ExchangeKind } from "./distributed/collective.ts";
 import { elementOf, type NumberType, reader, storedReader, writer } from "./number-types.ts";
 import type { HostArray } from "./storage.ts";
+import { MATRIX_DIRECTIVES } from "./tensor-cores.ts";
 
 /** One way to run a kernel at one shape. */
 export interface Shader {

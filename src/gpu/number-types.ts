@@ -6,8 +6,8 @@
 //   fp8         blocks of 32: an f32 scale, then four E4M3 numbers to a word
 //   int8, int4  blocks of 32: a grid's lowest point and its step, then four or eight codes to a word
 
-import { bf16ToF32, e4m3ToF32, f16ToF32, f32ToBf16, f32ToE4m3, f32ToF16, SCALED_BLOCK } from "../formats/floats.ts";
-import { type CodeBits, dequantize, quantize, wordsInBlock } from "../formats/quantize.ts";
+import { bf16ToF32, e4m3ToF32, f16ToF32, f32ToBf16, f32ToE4m3, f32ToF16, SCALED_BLOCK } from "../io/floats.ts";
+import { type CodeBits, dequantize, quantize, wordsInBlock } from "../io/quantize.ts";
 import type { HostArray } from "./storage.ts";
 
 export type NumberType = "f32" | "f16" | "bf16" | "fp8" | QuantizedType;

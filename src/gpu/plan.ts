@@ -7,9 +7,9 @@
 
 import { InputError } from "../errors.ts";
 import type { Capabilities } from "./device.ts";
-import { type Exchange, exchangeMemory } from "./exchange.ts";
+import { type Exchange, exchangeMemory } from "./distributed/exchange.ts";
 import type { Chosen } from "./kernel.ts";
-import { ELEMENT_BYTES, type Region, Resident, type Storage } from "./storage.ts";
+import { ELEMENT_BYTES, Persistent, type Region, type Storage } from "./storage.ts";
 
 /** A kernel in its chosen variant, with the memory that it reads and writes. */
 export interface Launch extends Chosen {
@@ -31,7 +31,7 @@ export interface Plan {
   /** Sizes in elements, largest first. */
   readonly slots: readonly number[];
   readonly slotOf: ReadonlyMap<Storage, number>;
-  readonly residents: ReadonlySet<Resident>;
+  readonly persistents: ReadonlySet<Persistent>;
 }
 
 /** Each dispatch has its own parameters, at the alignment that uniform buffers demand. */
@@ -39,7 +39,7 @@ export const PARAMETER_BYTES = 256;
 
 export function planLaunches(launches: readonly (Launch | Exchange)[], capabilities: Capabilities): Plan {
   const lifetimes = new Map<Storage, Lifetime>();
-  const residents = new Set<Resident>();
+  const persistents = new Set<Persistent>();
   const dispatches: Dispatch[] = [];
   const exchanges: Plan["exchanges"][number][] = [];
   launches.flatMap(inStages).forEach((launch, time) => {
@@ -49,11 +49,11 @@ export function planLaunches(launches: readonly (Launch | Exchange)[], capabilit
       if ("kernel" in launch)
         checkBindable(`A tensor of the operation "${launch.kernel.name}"`, region.size, capabilities);
       const { storage } = region;
-      if (storage instanceof Resident) residents.add(storage);
+      if (storage instanceof Persistent) persistents.add(storage);
       else lifetimes.set(storage, { ...(lifetimes.get(storage) ?? birth(storage, time)), last: time });
     }
   });
-  return { dispatches, exchanges, residents, ...assignSlots(lifetimes) };
+  return { dispatches, exchanges, persistents, ...assignSlots(lifetimes) };
 }
 
 /** A shader with a `finish` is two launches. The second one gets the epilogue, with its inputs. */
@@ -95,7 +95,7 @@ interface Lifetime {
   readonly last: number;
 }
 
-function birth(storage: Exclude<Storage, Resident>, time: number): Omit<Lifetime, "last"> {
+function birth(storage: Exclude<Storage, Persistent>, time: number): Omit<Lifetime, "last"> {
   // Uploads are all written before the first launch.
   return storage.kind === "upload" ? { size: storage.data.length, first: 0 } : { size: storage.size, first: time };
 }
@@ -137,10 +137,10 @@ export function sharedSlots(plans: Iterable<Plan>): number[] {
 }
 
 /** The GPU memory that these plans need together. */
-export function plannedBytes(plans: readonly Plan[], held: readonly Resident[] = []): number {
-  const residents = new Set([...held, ...plans.flatMap((plan) => [...plan.residents])]);
+export function plannedBytes(plans: readonly Plan[], held: readonly Persistent[] = []): number {
+  const persistents = new Set([...held, ...plans.flatMap((plan) => [...plan.persistents])]);
   const exchanged = exchangeMemory(plans.flatMap((plan) => plan.exchanges));
-  const sizes = [exchanged, ...sharedSlots(plans), ...[...residents].map((resident) => resident.size)];
+  const sizes = [exchanged, ...sharedSlots(plans), ...[...persistents].map((persistent) => persistent.size)];
   const dispatches = plans.reduce((sum, plan) => sum + plan.dispatches.length, 0);
   return sizes.reduce((sum, size) => sum + size, 0) * ELEMENT_BYTES + dispatches * PARAMETER_BYTES;
 }

@@ -2,14 +2,14 @@
 // dispatches again and submits them. It makes no buffer and reads nothing back.
 
 import { InputError } from "../errors.ts";
+import { timePass, timerOf } from "../profiling/timer.ts";
 import type { Device } from "./device.ts";
-import { type Exchange, exchangerOf } from "./exchange.ts";
+import { type Exchange, exchangerOf } from "./distributed/exchange.ts";
 import { assemble, writeParameters } from "./kernel.ts";
 import { type Pipeline, pipelineFor } from "./pipelines.ts";
 import { type Launch, PARAMETER_BYTES, type Plan, planLaunches } from "./plan.ts";
 import { poolOf } from "./pool.ts";
-import { timePass, timerOf } from "./profile.ts";
-import { ELEMENT_BYTES, overlap, type Region, Resident, type Storage, tick, upload } from "./storage.ts";
+import { ELEMENT_BYTES, overlap, Persistent, type Region, type Storage, tick, upload } from "./storage.ts";
 import { inSubmits, measureIfNeeded, type Slice } from "./submits.ts";
 
 type Encode = (pass: GPUComputePassEncoder, slice: Slice) => void;
@@ -27,7 +27,7 @@ export class Program {
   readonly plan: Plan;
   readonly launches: readonly Launch[];
   readonly #legs: readonly Leg[];
-  readonly #changes: ReadonlySet<Resident>;
+  readonly #changes: ReadonlySet<Persistent>;
   /** What each dispatch's parameters now hold. */
   readonly #firstGroups: number[];
   #pipelines: Promise<Pipeline[]> | undefined;
@@ -44,7 +44,7 @@ export class Program {
     this.#legs = legsOf(this.plan);
     this.#firstGroups = this.plan.dispatches.map(({ firstGroup }) => firstGroup);
     const written = launches.flatMap((launch) => launch.writes.map((region) => region.storage));
-    this.#changes = new Set(written.filter((storage) => storage instanceof Resident));
+    this.#changes = new Set(written.filter((storage) => storage instanceof Persistent));
     poolOf(device).join(this.plan);
   }
 
@@ -67,9 +67,9 @@ export class Program {
     this.launches.forEach(checkIndices);
     const { device, plan } = this;
     // Billions of first weights take minutes. Between parameters the host gets a turn, to show that it is alive.
-    for (const resident of plan.residents) {
-      while (resident.isSlowToInitialize) {
-        await device.guard(`while writing ${resident.label}`, () => resident.initializeNext());
+    for (const persistent of plan.persistents) {
+      while (persistent.isSlowToInitialize) {
+        await device.guard(`while writing ${persistent.label}`, () => persistent.initializeNext());
         await device.finish();
       }
     }
@@ -116,12 +116,12 @@ export class Program {
 
   /** Uploads the inputs, and gives the way to encode a dispatch. */
   #begin(raw: GPUDevice, pipelines: readonly Pipeline[]): Encode {
-    for (const resident of this.plan.residents) resident.initialize();
+    for (const persistent of this.plan.persistents) persistent.initialize();
     for (const storage of this.plan.slotOf.keys()) {
       if (storage.kind === "upload") upload(this.device, this.#bufferOf(storage), 0, storage.data);
     }
     const groups = this.#bindGroups(raw, pipelines);
-    for (const resident of this.#changes) resident.changedAt = tick();
+    for (const persistent of this.#changes) persistent.changedAt = tick();
     return (pass, { index, firstGroup, groups: count }) => {
       // The slices of a dispatch share its parameters. They are in different submits, and the queue keeps its order.
       if (this.#firstGroups[index] !== firstGroup) {
@@ -145,7 +145,7 @@ export class Program {
   }
 
   #bufferOf(storage: Storage): GPUBuffer {
-    if (storage instanceof Resident) return storage.buffer;
+    if (storage instanceof Persistent) return storage.buffer;
     return poolOf(this.device).buffer(this.plan.slotOf.get(storage) as number);
   }
 
@@ -221,7 +221,7 @@ function legsOf({ dispatches, exchanges }: Plan): Leg[] {
 
 function checkLive({ reads, writes }: Launch): void {
   for (const { storage, offset, size } of [...reads, ...writes]) {
-    if (storage instanceof Resident) storage.checkLive(offset, size);
+    if (storage instanceof Persistent) storage.checkLive(offset, size);
   }
 }
 

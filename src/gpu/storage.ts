@@ -1,5 +1,5 @@
 // The three places where a tensor's numbers can be:
-//   resident   a GPU buffer that lives until it is disposed (weights, optimizer state, a KV cache);
+//   persistent   a GPU buffer that lives until it is disposed (weights, optimizer state, a KV cache);
 //   upload     an array on the host, copied to the GPU each time a program runs (a batch, a learning rate);
 //   transient  a result that exists only while a program needs it, in a buffer that the memory plan lends it.
 
@@ -23,7 +23,7 @@ export interface Transient {
   readonly size: number;
 }
 
-export type Storage = Resident | Upload | Transient;
+export type Storage = Persistent | Upload | Transient;
 
 /** A range of a storage, in elements. */
 export interface Region {
@@ -36,16 +36,16 @@ export function overlap(a: Region, b: Region): boolean {
   return a.storage === b.storage && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
 }
 
-/** A range of a resident that is spread over the ranks. This rank keeps `own`, its share of `whole`, in `part`. */
+/** A range of a persistent that is spread over the ranks. This rank keeps `own`, its share of `whole`, in `part`. */
 export interface Shard {
   readonly whole: Region;
   readonly own: Region;
-  readonly part: Resident;
+  readonly part: Persistent;
 }
 
 let ticks = 0;
 
-/** A clock that orders everything that is traced and every change to a resident. */
+/** A clock that orders everything that is traced and every change to a persistent. */
 export function tick(): number {
   return ++ticks;
 }
@@ -56,8 +56,8 @@ export function createStorageBuffer(device: Device, label: string, size: number)
 }
 
 /** Its buffer is made on first use, filled with zeros, so a model can be traced and planned without any memory. */
-export class Resident {
-  readonly kind = "resident";
+export class Persistent {
+  readonly kind = "persistent";
   /** First values by offset, written when the buffer is made. Loading other values there cancels them. */
   readonly initializers = new Map<number, () => HostArray>();
   readonly shards: Shard[] = [];
@@ -70,11 +70,11 @@ export class Resident {
     readonly device: Device,
     readonly label: string,
     public size: number,
-    /** The resident of which this holds one rank's share. */
-    private readonly whole?: Resident,
+    /** The persistent of which this holds one rank's share. */
+    private readonly whole?: Persistent,
   ) {}
 
-  /** Until its buffer is made, a resident may still grow. */
+  /** Until its buffer is made, a persistent may still grow. */
   get canGrow(): boolean {
     return !this.#buffer && !this.#disposed;
   }

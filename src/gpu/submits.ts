@@ -2,10 +2,10 @@
 // driver's watchdog resets the GPU. A short one wastes a large GPU, since the slices of a launch write one buffer and so
 // run one after another. So submits are sized by the adapter's speed, which is measured.
 
+import { timePass } from "../profiling/timer.ts";
 import type { Device } from "./device.ts";
 import { pipelineFor } from "./pipelines.ts";
 import type { Dispatch } from "./plan.ts";
-import { timePass } from "./profile.ts";
 
 const SUBMIT_SECONDS = 0.075;
 /** The share of an adapter's peak arithmetic that kernels are taken to reach. */

@@ -1,10 +1,10 @@
-// Moves numbers between the host and resident buffers. Reading goes through a few small staging buffers that are
+// Moves numbers between the host and persistent buffers. Reading goes through a few small staging buffers that are
 // reused: that is several times faster than making them, and saving a model costs no more memory than logging a loss.
 
 import { type Device, perDevice, type Sharing } from "./device.ts";
-import type { Ranks } from "./ranks.ts";
-import { readShard, serveShards } from "./shards.ts";
-import { ELEMENT_BYTES, type HostArray, type Resident, tick } from "./storage.ts";
+import type { Ranks } from "./distributed/ranks.ts";
+import { readShard, serveShards } from "./distributed/shards.ts";
+import { ELEMENT_BYTES, type HostArray, type Persistent, tick } from "./storage.ts";
 
 const SMALL_STAGING = 1024;
 /** The most elements that one copy moves. Callers that stream use pieces of this size. */
@@ -23,19 +23,19 @@ function takeStaging(device: Device, size: number): GPUBuffer {
   return device.createBuffer("staging", bytes, GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST);
 }
 
-/** Fills `into` with the resident's elements from `offset` on. */
-export async function readResident(resident: Resident, offset: number, into: HostArray): Promise<void> {
-  const { device } = resident;
-  resident.checkLive(offset, into.length);
-  const shard = resident.shardAt(offset);
+/** Fills `into` with the persistent's elements from `offset` on. */
+export async function readPersistent(persistent: Persistent, offset: number, into: HostArray): Promise<void> {
+  const { device } = persistent;
+  persistent.checkLive(offset, into.length);
+  const shard = persistent.shardAt(offset);
   if (shard) return readShard(shard, offset, into);
   const target = new Uint8Array(into.buffer, into.byteOffset, into.byteLength);
   for (let done = 0; done < into.length; done += TRANSFER_SIZE) {
     const size = Math.min(TRANSFER_SIZE, into.length - done);
     const bytes = size * ELEMENT_BYTES;
     const staging = await device.guard("while reading a result", (raw) => {
-      resident.initialize();
-      const source = resident.buffer;
+      persistent.initialize();
+      const source = persistent.buffer;
       const buffer = takeStaging(device, size);
       const encoder = raw.createCommandEncoder();
       encoder.copyBufferToBuffer(source, (offset + done) * ELEMENT_BYTES, buffer, 0, bytes);
@@ -49,19 +49,19 @@ export async function readResident(resident: Resident, offset: number, into: Hos
   }
 }
 
-/** Overwrites the resident's elements from `offset` on. */
-export async function writeResident(resident: Resident, offset: number, data: HostArray): Promise<void> {
-  resident.checkLive(offset, data.length);
-  await resident.device.guard(`while writing ${resident.label}`, (raw) => {
-    resident.upload(offset, data);
+/** Overwrites the persistent's elements from `offset` on. */
+export async function writePersistent(persistent: Persistent, offset: number, data: HostArray): Promise<void> {
+  persistent.checkLive(offset, data.length);
+  await persistent.device.guard(`while writing ${persistent.label}`, (raw) => {
+    persistent.upload(offset, data);
     // Without a submit, the driver would hold a copy of every write until the first step.
     raw.queue.submit([]);
-    resident.changedAt = tick();
+    persistent.changedAt = tick();
   });
 }
 
 /** Makes the device one of several ranks. Call it before any weight is made. */
 export function shareDevice(device: Device, ranks: Ranks, sharing: Sharing): void {
-  [device.ranks, device.sharing] = [ranks, ranks.size > 1 ? sharing : { zero: 0, narrow: false }];
-  serveShards(device, readResident);
+  [device.ranks, device.sharing] = [ranks, ranks.size > 1 ? sharing : { zero: 0, bf16: false }];
+  serveShards(device, readPersistent);
 }

@@ -2,9 +2,9 @@
 // norm into a verdict, and then one pass over each flat buffer of weights obeys it.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { verdictAnswer } from "./known-answers.ts";
-import { MATH } from "./math.ts";
-import { eachItem, wgsl } from "./template.ts";
+import { verdictAnswer } from "../tuning/known-answers.ts";
+import { MATH } from "./wgsl/math.ts";
+import { eachItem, wgsl } from "./wgsl/template.ts";
 
 export interface AdamSettings {
   readonly beta1: number;

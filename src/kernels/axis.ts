@@ -2,8 +2,8 @@
 // one, the axis itself, and the axes after it.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { squaresAnswer } from "./known-answers.ts";
-import { ceilDiv, eachItem, floatsPerLoad, wgsl } from "./template.ts";
+import { squaresAnswer } from "../tuning/known-answers.ts";
+import { ceilDiv, eachItem, floatsPerLoad, wgsl } from "./wgsl/template.ts";
 
 export type Around = { readonly outer: number; readonly length: number; readonly inner: number };
 

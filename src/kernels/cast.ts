@@ -1,9 +1,9 @@
 // Copies of a tensor in a narrower type. Both round a last, partial group up to a whole one.
 
-import { E4M3_LARGEST, SCALED_BLOCK, SMALLEST_SCALE } from "../formats/floats.ts";
 import type { Kernel } from "../gpu/kernel.ts";
-import { castAnswer } from "./known-answers.ts";
-import { ceilDiv, eachItem, floatsPerLoad, unroll, wgsl } from "./template.ts";
+import { E4M3_LARGEST, SCALED_BLOCK, SMALLEST_SCALE } from "../io/floats.ts";
+import { castAnswer } from "../tuning/known-answers.ts";
+import { ceilDiv, eachItem, floatsPerLoad, unroll, wgsl } from "./wgsl/template.ts";
 
 /** Defines `four(i)`, the input's i-th four numbers. Past the end it repeats the last. */
 function fourAtATime(size: number): { reads: { x: string }; sizes: { last: number }; code: string } {

@@ -2,7 +2,7 @@
 // backward, and a block that is computed again, find the same mask by running the same kernel.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { eachItem, wgsl } from "./template.ts";
+import { eachItem, wgsl } from "./wgsl/template.ts";
 
 /** Each key serves `size / keyCount` neighbouring elements. `site` tells one use of the keys from another. */
 export function dropoutKernel(size: number, keyCount: number, rate: number, site: number): Kernel {

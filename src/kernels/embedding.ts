@@ -4,7 +4,7 @@
 // id are first linked into a chain. The chain's first token then sums it, always in the same order.
 
 import type { Kernel, Shader } from "../gpu/kernel.ts";
-import { eachItem, floatsPerLoad, wgsl } from "./template.ts";
+import { eachItem, floatsPerLoad, wgsl } from "./wgsl/template.ts";
 
 export interface LookupShape {
   readonly tokens: number;

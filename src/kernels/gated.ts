@@ -3,8 +3,8 @@
 // The original gated linear unit, "glu", has a sigmoid for its activation, and its gate comes second.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { type Activation, MATH } from "./math.ts";
-import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
+import { type Activation, MATH } from "./wgsl/math.ts";
+import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./wgsl/template.ts";
 
 export interface GatedShape {
   readonly rows: number;

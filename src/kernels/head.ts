@@ -2,8 +2,8 @@
 // the logits so far: their maximum, the sum of exp(logit - maximum), and the target's logit once it has come by.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { eachRow, rowTuning } from "./rows.ts";
-import { eachItem, floatsPerLoad, ifWide, wgsl } from "./template.ts";
+import { eachRow, rowTuning } from "./wgsl/rows.ts";
+import { eachItem, floatsPerLoad, ifWide, wgsl } from "./wgsl/template.ts";
 
 export interface ChunkShape {
   readonly tokens: number;

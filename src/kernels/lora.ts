@@ -2,7 +2,7 @@
 // lie along the diagonal of one matrix. `diagonal` is [outputs, parts]: the scale where an output belongs to a part, else 0.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { eachItem, floatsPerLoad, ifWide, wgsl } from "./template.ts";
+import { eachItem, floatsPerLoad, ifWide, wgsl } from "./wgsl/template.ts";
 
 export interface LoraShape {
   readonly inputs: number;

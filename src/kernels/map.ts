@@ -2,8 +2,8 @@
 // of arithmetic, and also broadcasting (a stride of 0), transposing (strides swapped) and slicing (an offset).
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { MATH } from "./math.ts";
-import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
+import { MATH } from "./wgsl/math.ts";
+import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./wgsl/template.ts";
 
 /** Where an operand keeps the element for the output's index (i, j, ...): at offset + i * strides[0] + ... */
 export interface Layout {

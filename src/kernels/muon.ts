@@ -4,7 +4,7 @@
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { STATE } from "./adamw.ts";
-import { eachItem, wgsl } from "./template.ts";
+import { eachItem, wgsl } from "./wgsl/template.ts";
 
 /** `count` matrices of `size` numbers each. */
 export interface Batch {

@@ -4,8 +4,8 @@
 // `x` is always f32: in some models it passes 65,504, where f16 ends.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { eachRow, rowTuning } from "./rows.ts";
-import { ceilDiv, eachItem, floatsPerLoad, ifWide, wgsl } from "./template.ts";
+import { eachRow, rowTuning } from "./wgsl/rows.ts";
+import { ceilDiv, eachItem, floatsPerLoad, ifWide, wgsl } from "./wgsl/template.ts";
 
 export interface NormShape {
   readonly rows: number;

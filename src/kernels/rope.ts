@@ -5,9 +5,9 @@
 // Backward is the mirror image: it turns the other way and puts the parts together.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { anglesAnswer } from "./known-answers.ts";
-import { MATH } from "./math.ts";
-import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./template.ts";
+import { anglesAnswer } from "../tuning/known-answers.ts";
+import { MATH } from "./wgsl/math.ts";
+import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./wgsl/template.ts";
 
 /** Positions [tokens] and frequencies [half] give [tokens, 2, half]: each token's cosines, then its sines. */
 export function anglesKernel(tokens: number, half: number): Kernel {

@@ -6,8 +6,8 @@
 // threshold a byte at a time, from a histogram. Its counts are integers, so the order of adding does not matter.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { MATH } from "./math.ts";
-import { ceilDiv, wgsl } from "./template.ts";
+import { MATH } from "./wgsl/math.ts";
+import { ceilDiv, wgsl } from "./wgsl/template.ts";
 
 const CODE = wgsl`
   ${MATH}

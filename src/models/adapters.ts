@@ -1,13 +1,13 @@
 // LoRA on a decoder, with PEFT's rules for choosing layers and PEFT's names for their matrices.
 
-import { hash32 } from "../data/random.ts";
 import { InputError } from "../errors.ts";
-import { type LoraConfig, loraScale } from "../formats/adapter-config.ts";
-import type { SafetensorsFile } from "../formats/safetensors.ts";
+import type { SafetensorsFile } from "../io/safetensors.ts";
 import { Lora } from "../nn/lora.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
+import { hash32 } from "../random.ts";
 import type { Decoder } from "./decoder.ts";
+import { type LoraConfig, loraScale } from "./lora-config.ts";
 import { bareName, blockLinears, rootOf } from "./weight-names.ts";
-import type { NamedTensor } from "./weights.ts";
 
 export interface Adapters {
   /** With the layers' names in the place of "all-linear", and of an older version's paths. */

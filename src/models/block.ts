@@ -6,12 +6,12 @@ import { attention, rope, splitHeads } from "../autograd/ops/attention.ts";
 import { writeRows } from "../autograd/ops/effects.ts";
 import { dropout, gated } from "../autograd/ops/layers.ts";
 import type { Tensor } from "../autograd/tensor.ts";
-import { hash32 } from "../data/random.ts";
-import type { StackConfig } from "../formats/model-config.ts";
 import type { Device } from "../gpu/device.ts";
 import type { NumberType } from "../gpu/number-types.ts";
 import { LayerNorm, Linear, RMSNorm } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
+import { hash32 } from "../random.ts";
+import type { StackConfig } from "./config.ts";
 
 export type Norm = RMSNorm | LayerNorm;
 

@@ -6,17 +6,17 @@ import { linear } from "../autograd/ops/matmul.ts";
 import { concat } from "../autograd/ops/shape.ts";
 import { embedding, targetLogProbs } from "../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../autograd/tensor.ts";
-import { hash32 } from "../data/random.ts";
-import type { RopeConfig } from "../formats/model-config.ts";
-import type { ModelConfig } from "../formats/vision-config.ts";
 import type { Device } from "../gpu/device.ts";
 import type { NumberType } from "../gpu/number-types.ts";
 import { Embedding } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
+import { hash32 } from "../random.ts";
+import type { ModelConfig } from "../vision/model/config.ts";
+import { Tower } from "../vision/model/tower.ts";
 import { Block, type ForwardOptions, type Norm, normOf, runBlocks, type WeightOptions } from "./block.ts";
+import type { RopeConfig } from "./config.ts";
+import { column, type Tokens } from "./packing.ts";
 import { ropeFrequencies } from "./positions.ts";
-import { column, type Tokens } from "./tokens.ts";
-import { Tower } from "./tower.ts";
 
 export interface DecoderOptions extends WeightOptions {
   /** As `frozen`, for the image tower. */

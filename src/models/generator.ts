@@ -1,8 +1,8 @@
 // Generation: prefill reads the prompts, and then each decode step adds a token to every sequence that has not ended.
 
-import { hash32 } from "../data/random.ts";
 import { InputError } from "../errors.ts";
-import type { ShownImage } from "../formats/vision-config.ts";
+import { hash32 } from "../random.ts";
+import type { ShownImage } from "../vision/model/config.ts";
 import type { Decoder } from "./decoder.ts";
 import { KvCache } from "./kv-cache.ts";
 import type { Sampling } from "./sampling.ts";

@@ -3,16 +3,17 @@
 
 import { Compiler } from "../autograd/compile.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
+import { dispose, persistentZeros } from "../autograd/parameters.ts";
 import { inPhase } from "../autograd/phase.ts";
-import { dispose, residentZeros } from "../autograd/resident.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
-import type { ShownImage } from "../formats/vision-config.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
-import type { KeyRanges } from "../kernels/attention-mask.ts";
-import { STEP } from "../kernels/attention-workgroup.ts";
-import type { Phase } from "../kernels/matmul.ts";
+import type { KeyRanges } from "../kernels/attention/mask.ts";
+import { STEP } from "../kernels/attention/workgroup.ts";
+import type { Phase } from "../kernels/matmul/matmul.ts";
+import type { ShownImage } from "../vision/model/config.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
 import type { Decoder } from "./decoder.ts";
+import { column, packTokens, type Tokens } from "./packing.ts";
 import {
   checkedId,
   GREEDY,
@@ -22,7 +23,6 @@ import {
   sampleTokens,
   samplingInputs,
 } from "./sampling.ts";
-import { column, packTokens, type Tokens } from "./tokens.ts";
 
 const PREFILL_CHUNKS = [512, 128, 32];
 
@@ -68,7 +68,7 @@ export class KvCache {
     const { device, config } = model;
     this.#spare = bucketOf(slotsFor(sizes), STEP);
     this.#slots = this.#spare + Math.max(chunkFor(this.#spare), sizes.length);
-    const table = (): Tensor => residentZeros(device, "a KV cache", [this.#slots, config.kvHeads, config.headWidth]);
+    const table = (): Tensor => persistentZeros(device, "a KV cache", [this.#slots, config.kvHeads, config.headWidth]);
     this.#layers = model.blocks.map(() => [table(), table()]);
     this.#programs = { prefill: this.#program("prefill"), decode: this.#program("decode") };
     this.#seen = new SeenIds(sizes.length, config.vocabSize);

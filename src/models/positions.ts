@@ -1,6 +1,6 @@
 // How fast each pair of a head's channels turns with position.
 
-import type { RopeConfig } from "../formats/model-config.ts";
+import type { RopeConfig } from "./config.ts";
 
 export function ropeFrequencies({ theta, scaling }: RopeConfig, headWidth: number): Float32Array {
   return Float32Array.from({ length: headWidth / 2 }, (_, pair) => {

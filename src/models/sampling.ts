@@ -5,7 +5,7 @@ import { launch, type Tensor } from "../autograd/tensor.ts";
 import { GpuError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import { sampleKernel } from "../kernels/sample.ts";
-import { column } from "./tokens.ts";
+import { column } from "./packing.ts";
 
 export interface Sampling {
   /** 0 always takes the likeliest token. */

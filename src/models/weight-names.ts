@@ -2,14 +2,15 @@
 
 import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
-import type { StackConfig } from "../formats/model-config.ts";
-import type { SafetensorsFile } from "../formats/safetensors.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
+import { checkTensors } from "../hf/weights.ts";
+import type { SafetensorsFile } from "../io/safetensors.ts";
 import type { Embedding, Linear } from "../nn/layers.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
+import type { Tower } from "../vision/model/tower.ts";
 import type { Block, Norm } from "./block.ts";
+import type { StackConfig } from "./config.ts";
 import type { Decoder } from "./decoder.ts";
-import type { Tower } from "./tower.ts";
-import { checkTensors, type NamedTensor } from "./weights.ts";
 
 const LLAMA = {
   /** The first is the one that is written, or for a model that reads images the second. */

@@ -1,8 +1,8 @@
 // First values for weights. Each is a hash of a seed and its own index, so a weight starts the same on any adapter,
 // however it is cut into shards.
 
-import { hash32, mix } from "../data/random.ts";
 import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
+import { hash32, mix } from "../random.ts";
 
 /** Gives `count` values of a tensor from element `start` on. */
 export type Init = (count: number, start: number) => Float32Array;

@@ -6,7 +6,7 @@
 
 import { dropout } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
-import { frozen, parameter, zeroParameter } from "../autograd/resident.ts";
+import { frozen, parameter, zeroParameter } from "../autograd/parameters.ts";
 import { launch, launchMany, record, type Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import { loraMatrices, loraMatricesBackward } from "../kernels/lora.ts";

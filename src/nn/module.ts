@@ -12,7 +12,8 @@ export class Module {
   /** @internal The matrices that are not trained. */
   frozenMatrices(): Tensor[] {
     return tensorsIn(this).filter(
-      ({ needsGradient, shape, region }) => !needsGradient && shape.length === 2 && region.storage.kind === "resident",
+      ({ needsGradient, shape, region }) =>
+        !needsGradient && shape.length === 2 && region.storage.kind === "persistent",
     );
   }
 

@@ -7,7 +7,7 @@ import { add } from "../autograd/ops/arithmetic.ts";
 import { reduce } from "../autograd/ops/broadcast.ts";
 import { allGather, allReduce, reduceScatter, sharesOf, sumOverRanks } from "../autograd/ops/collectives.ts";
 import { accumulate, clear } from "../autograd/ops/effects.ts";
-import { dispose, residentZeros } from "../autograd/resident.ts";
+import { dispose, persistentZeros } from "../autograd/parameters.ts";
 import { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
 import { ADAM_STATE, type AdamSettings, updateKernel, verdictKernel } from "../kernels/adamw.ts";
@@ -74,9 +74,9 @@ export class AdamW {
     const { device } = parameters[0];
     this.#companions = companions;
     this.#spans = spansOf(parameters, (parameter) => companions.muon?.takes(parameter) ?? false);
-    this.state = residentZeros(device, "the optimizer", [ADAM_STATE.length]);
-    this.gradNorm = residentZeros(device, "the optimizer", []);
-    this.skippedSteps = residentZeros(device, "the optimizer", []);
+    this.state = persistentZeros(device, "the optimizer", [ADAM_STATE.length]);
+    this.gradNorm = persistentZeros(device, "the optimizer", []);
+    this.skippedSteps = persistentZeros(device, "the optimizer", []);
   }
 
   /** The learning rate. It is an input of the compiled step, so it may be set before each call. */
@@ -107,7 +107,7 @@ export class AdamW {
     // From stage 2 on, a gradient goes to its owner as soon as it is made.
     if (ranks.size === 1 || sharing.zero >= 2) return;
     for (const { gradients } of this.#spans.toReversed().sort((a, b) => Number(b.decays) - Number(a.decays)))
-      (sharing.zero === 0 ? allReduce : reduceScatter)(gradients, { when, narrow: sharing.narrow });
+      (sharing.zero === 0 ? allReduce : reduceScatter)(gradients, { when, bf16: sharing.bf16 });
   }
 
   /** Applies `gradients` and whatever was accumulated. Call it inside `compile`. */

@@ -3,10 +3,10 @@
 // is halved after a step that does, and doubled after many that do not. All of that happens on the GPU.
 
 import { addNode } from "../autograd/graph.ts";
-import { residentZeros } from "../autograd/resident.ts";
+import { persistentZeros } from "../autograd/parameters.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
-import type { Resident } from "../gpu/storage.ts";
+import type { Persistent } from "../gpu/storage.ts";
 import { rescaleKernel } from "../kernels/adamw.ts";
 
 const FIRST_SCALE = 2 ** 16;
@@ -21,8 +21,8 @@ export class LossScale {
     device: Device,
     private readonly growthInterval = 2000,
   ) {
-    this.state = residentZeros(device, "the loss scale", [2]);
-    (this.state.region.storage as Resident).initializers.set(0, () => Float32Array.of(FIRST_SCALE, 0));
+    this.state = persistentZeros(device, "the loss scale", [2]);
+    (this.state.region.storage as Persistent).initializers.set(0, () => Float32Array.of(FIRST_SCALE, 0));
     this.value = this.state.view([]);
   }
 

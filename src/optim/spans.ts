@@ -8,9 +8,9 @@
 //   2  also the gradients, which are reduce-scattered in every micro-batch.
 //   3  also the weights, which are all-gathered whenever they are used.
 
-import { alignedSize, residentZeros } from "../autograd/resident.ts";
+import { alignedSize, persistentZeros } from "../autograd/parameters.ts";
 import type { Tensor } from "../autograd/tensor.ts";
-import { spread } from "../gpu/shards.ts";
+import { shardOverRanks } from "../gpu/distributed/shards.ts";
 
 export interface Span {
   readonly decays: boolean;
@@ -42,11 +42,11 @@ export function spansOf(parameters: readonly Tensor[], oneMoment: (parameter: Te
     else runs.push({ first: parameter, size: alignedSize(size) });
   }
   return runs.map(({ first, size }) => {
-    const flat = (): Tensor => residentZeros(first.device, "the optimizer", [size]);
+    const flat = (): Tensor => persistentZeros(first.device, "the optimizer", [size]);
     const [weights, gradients] = [first.view([size]), flat()];
     const moments = oneMoment(first) ? [flat()] : [flat(), flat()];
     const byStage = [[], moments, [gradients], [weights]];
-    for (const { region } of byStage.slice(0, first.device.sharing.zero + 1).flat()) spread(region);
+    for (const { region } of byStage.slice(0, first.device.sharing.zero + 1).flat()) shardOverRanks(region);
     return { weights, gradients, means: moments[0], squares: moments.at(1), decays: first.shape.length > 1 };
   });
 }

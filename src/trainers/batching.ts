@@ -2,8 +2,8 @@
 // the same on any count of ranks.
 
 import { InputError } from "../errors.ts";
-import type { Ranks } from "../gpu/ranks.ts";
-import type { Settings } from "./config.ts";
+import type { Ranks } from "../gpu/distributed/ranks.ts";
+import type { Settings } from "../runs/config/config.ts";
 
 export interface Batching {
   /** On all ranks together. */
@@ -12,7 +12,7 @@ export interface Batching {
   readonly capacity: number;
 }
 
-/** A run that is continued keeps its `rowsPerStep`, which is then divided as evenly as --batch-size allows. */
+/** A run that is continued keeps its `rowsPerStep`, which is then divided as evenly as `batchSize` allows. */
 export function batchingOf(
   { batchSize, gradAccum, gpus }: Settings,
   rowsPerStep = batchSize * gradAccum * gpus,
@@ -21,11 +21,11 @@ export function batchingOf(
   return { rowsPerStep, capacity: Math.ceil(perRank / Math.ceil(perRank / batchSize)) };
 }
 
-/** How many of `count` rows --val-split holds out. */
+/** How many of `count` rows `valSplit` holds out. */
 export function heldOut(count: number, valSplit: number): number {
   const held = Math.ceil(count * valSplit - 1e-9);
   if (held < count || valSplit === 0) return held;
-  throw new InputError(`--val-split ${valSplit} leaves none of the ${count} rows to train on.`);
+  throw new InputError(`\`valSplit: ${valSplit}\` leaves none of the ${count} rows to train on.`);
 }
 
 export function inGroups<T>(items: readonly T[], size: number): T[][] {

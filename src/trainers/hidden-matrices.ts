@@ -5,13 +5,13 @@ import type { Node } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
 import { overlap, type Storage } from "../gpu/storage.ts";
-import type { Trainee } from "./trainee.ts";
+import type { Model } from "./trainee.ts";
 
 /**
  * The trained matrices, each as its name has it, that lead to another matrix and whose rows are not looked up by index.
  * That leaves out output layers and embeddings.
  */
-export function hiddenMatrices({ weights, trained }: Trainee, forward: readonly Node[]): Tensor[] {
+export function hiddenMatrices({ weights, trained }: Model, forward: readonly Node[]): Tensor[] {
   const matrices = weights.filter(({ shape }) => shape.length === 2);
   const [tables, inner] = [new Set<string>(), new Set<string>()];
   /** For each value, the last matrices on the ways to it. */
@@ -27,7 +27,7 @@ export function hiddenMatrices({ weights, trained }: Trainee, forward: readonly 
   const hidden = trained.filter(({ name }) => inner.has(name) && !tables.has(name));
   if (hidden.length > 0) return hidden.flatMap(({ pieces }) => pieces);
   throw new InputError(
-    "--optimizer muon is for the matrices between a model's embeddings and its output layer, and this one trains none.\n" +
-      "Use --optimizer adamw.",
+    "`optimizer: muon` is for the matrices between a model's embeddings and its output layer, and this one trains none.\n" +
+      "Use `optimizer: adamw`.",
   );
 }

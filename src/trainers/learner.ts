@@ -6,26 +6,26 @@ import { Compiler, pacer, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
 import { collectEffects, describeGraph, type Node, nodesFor } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
-import { hash32 } from "../data/random.ts";
-import { Checksum } from "../formats/checksum.ts";
 import type { Device } from "../gpu/device.ts";
+import { planningDevice } from "../gpu/device.ts";
+import { shardOverRanks } from "../gpu/distributed/shards.ts";
 import type { Kernel } from "../gpu/kernel.ts";
 import type { Program } from "../gpu/program.ts";
-import { spread } from "../gpu/shards.ts";
 import { shareDevice } from "../gpu/transfer.ts";
+import { Checksum } from "../io/checksum.ts";
 import { ADAM_STATE } from "../kernels/adamw.ts";
-import type { NamedTensor } from "../models/weights.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
 import { AdamW } from "../optim/adamw.ts";
 import { LossScale } from "../optim/loss-scale.ts";
 import { Muon } from "../optim/muon.ts";
 import { learningRate } from "../optim/schedules.ts";
+import { hash32 } from "../random.ts";
+import type { Job } from "../runs/job.ts";
 import { deal, inGroups } from "./batching.ts";
-import { Evaluator, type Metrics } from "./evaluator.ts";
+import { Evaluator, type Metrics } from "./evaluate.ts";
 import { hiddenMatrices } from "./hidden-matrices.ts";
-import type { Job } from "./job.ts";
 import { Meter } from "./meter.ts";
-import { planningDevice } from "./model.ts";
-import type { Network, Trainee } from "./trainee.ts";
+import type { Model, Network } from "./trainee.ts";
 
 /** What the host knows of a step as soon as it is submitted. */
 export interface Submitted {
@@ -40,7 +40,7 @@ type Arguments = [batch: Tensors, scale: Tensor, real: Tensor];
 /** Its name among the optimizer's tensors. */
 export const LOSS_SCALE = "loss_scale";
 
-export class Learner<M extends Trainee = Trainee> {
+export class Trainer<M extends Model = Model> {
   readonly model: M;
   readonly evaluator: Evaluator;
   readonly #optimizer: AdamW;
@@ -57,11 +57,11 @@ export class Learner<M extends Trainee = Trainee> {
   ) {
     const { config, task } = job;
     const { adamBeta1: beta1, adamBeta2: beta2, adamEps: eps, weightDecay, gradClip } = config;
-    shareDevice(device, job.ranks, { zero: config.zero, narrow: config.gradDtype === "bf16" });
+    shareDevice(device, job.ranks, { zero: config.zero, bf16: config.gradDtype === "bf16" });
     device.precision = config.precision;
     this.model = job.makeModel(device);
     const model = this.model.network;
-    if (device.sharing.zero === 3) for (const { region } of model.frozenMatrices()) spread(region);
+    if (device.sharing.zero === 3) for (const { region } of model.frozenMatrices()) shardOverRanks(region);
     const lossScale = device.precision === "f16" ? new LossScale(device) : undefined;
     const muon = config.optimizer === "muon" ? new Muon(hiddenMatrices(this.model, forwardOf(job, model))) : undefined;
     const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip }, { lossScale, muon });

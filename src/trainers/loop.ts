@@ -1,12 +1,12 @@
 // The one training loop, for every task and every host.
 
-import type { TrainEvent } from "./events.ts";
-import { rowsOfStep } from "./job.ts";
+import type { RunProfiler } from "../profiling/run-profiler.ts";
+import { checkLastEvaluation, isSound, SkipWatch } from "../runs/divergence.ts";
+import type { TrainEvent } from "../runs/events.ts";
+import { rowsOfStep } from "../runs/job.ts";
+import type { Run } from "../runs/run.ts";
+import { outOfPatience } from "../runs/selection.ts";
 import type { Submitted } from "./learner.ts";
-import type { Run } from "./run.ts";
-import { outOfPatience } from "./selection.ts";
-import { checkLastEvaluation, isSound, SkipWatch } from "./skip-watch.ts";
-import type { RunProfiler } from "./speed/run-profiler.ts";
 
 export type Ending = "finished" | "stopped-early" | "cancelled";
 
@@ -21,27 +21,27 @@ export async function* trainingLoop(
   run: Run,
   { signal, pausing, profiler }: Controls,
 ): AsyncGenerator<TrainEvent, Ending> {
-  const { learner } = run;
-  const { config, schedule, stepsPerEpoch, validation, ranks } = learner.job;
+  const { trainer } = run;
+  const { config, schedule, stepsPerEpoch, validation, ranks } = trainer.job;
   const isLast = (): boolean => run.step >= schedule.totalSteps;
   const isDue = (every: number | "epoch"): boolean => run.step % (every === "epoch" ? stepsPerEpoch : every) === 0;
   // The first rank writes samples alone, which it cannot do without all the weights.
-  const samples = ranks.rank === 0 && learner.device.sharing.zero < 3 && learner.job.sample;
+  const samples = ranks.rank === 0 && trainer.device.sharing.zero < 3 && trainer.job.sample;
   const pace = new Speedometer();
-  const skips = new SkipWatch(run.step, run.step > 0 ? await learner.skippedSteps() : 0, schedule.totalSteps);
+  const skips = new SkipWatch(run.step, run.step > 0 ? await trainer.skippedSteps() : 0, schedule.totalSteps);
 
   /** What follows a step. A resumed run does it first, since it may have been stopped in the middle of it. */
   async function* review(): AsyncGenerator<TrainEvent> {
     const { step } = run;
     if (validation && (isDue(config.evalEvery) || isLast()) && run.evaluations.at(-1)?.step !== step) {
-      const metrics = await pace.aside(learner, () => learner.evaluator.evaluate(validation, signal));
+      const metrics = await pace.aside(trainer, () => trainer.evaluator.evaluate(validation, signal));
       if (!metrics) return;
       await run.addEvaluation(metrics);
       yield { type: "eval", step, metrics };
     }
     if (isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* save();
     if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && samples) {
-      const sample = await pace.aside(learner, () => learner.job.sample?.(learner.model, signal));
+      const sample = await pace.aside(trainer, () => trainer.job.sample?.(trainer.model, signal));
       if (!sample || signal?.aborted) return;
       await run.logSample(sample.prompt + sample.text);
       yield { type: "sample", step, ...sample };
@@ -50,18 +50,18 @@ export async function* trainingLoop(
 
   async function* save(): AsyncGenerator<TrainEvent> {
     if (run.savedStep === run.step) return;
-    await pace.aside(learner, () => run.save());
+    await pace.aside(trainer, () => run.save());
     yield { type: "checkpoint", step: run.step, path: run.checkpoint as string };
   }
 
   if (run.step > 0) yield* review();
   let ahead: Promise<unknown[]> | undefined;
   while (!isLast() && !outOfPatience(run.evaluations, config) && !(await ranks.anyAborted(signal))) {
-    const rows = await (ahead ?? rowsOfStep(learner.job, run.step));
+    const rows = await (ahead ?? rowsOfStep(trainer.job, run.step));
     // The next step's rows are read while this one runs. A fault in them counts only once they are needed.
-    ahead = rowsOfStep(learner.job, run.step + 1);
+    ahead = rowsOfStep(trainer.job, run.step + 1);
     ahead.catch(() => {});
-    const submit = (): Promise<Submitted> => learner.step(run.step, rows);
+    const submit = (): Promise<Submitted> => trainer.step(run.step, rows);
     const submitted = await (profiler?.step(run.step + 1, run.step + 1 === schedule.totalSteps, submit) ?? submit());
     const step = ++run.step;
     pace.count(submitted.tokens);
@@ -70,7 +70,7 @@ export async function* trainingLoop(
     // Reading makes the host wait for the GPU, so it is done only where something depends on how the step went.
     const isLastButOne = step === schedule.totalSteps - 1;
     const reads = logs || isLastButOne || skips.isTroubled || run.isOnTrial || (validation && isDue(config.evalEvery));
-    const measured = reads ? await learner.metrics(submitted) : undefined;
+    const measured = reads ? await trainer.metrics(submitted) : undefined;
     if (measured && isSound(measured)) await run.vouchFor(step - 1);
     if (measured && logs) {
       const { tokensPerSecond, secondsPerStep } = pace.read();
@@ -108,7 +108,7 @@ class Speedometer {
   }
 
   /** Does other work with the clock stopped. */
-  async aside<T>({ device }: Run["learner"], work: () => T | Promise<T>): Promise<T> {
+  async aside<T>({ device }: Run["trainer"], work: () => T | Promise<T>): Promise<T> {
     await device.finish();
     const start = performance.now();
     const result = await work();

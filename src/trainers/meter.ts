@@ -1,7 +1,7 @@
 // Running sums on the GPU. Programs add to them, and the host reads them all in one transfer, only when it logs.
 
 import { accumulate } from "../autograd/ops/effects.ts";
-import { residentZeros, writeValues } from "../autograd/resident.ts";
+import { persistentZeros, writeValues } from "../autograd/parameters.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import { ALIGNMENT } from "../gpu/storage.ts";
@@ -13,7 +13,7 @@ export class Meter {
     device: Device,
     private readonly names: readonly string[],
   ) {
-    this.#slots = residentZeros(device, "the metrics", [names.length, ALIGNMENT]);
+    this.#slots = persistentZeros(device, "the metrics", [names.length, ALIGNMENT]);
   }
 
   /** Call it inside a compiled function. `real` is 0 for a batch of filler, and else 1. */

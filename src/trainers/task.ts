@@ -64,7 +64,7 @@ export interface Task<Row = unknown, Batch extends Tensors = Tensors, Net extend
   /** `weight` is what the row adds to the count by which the sums are divided. */
   measure(row: Row): { tokens: number; scored: number; weight: number };
   /** The row as the model sees it: each text by name, with a 1 for each token that is scored. */
-  marked(row: Row): Record<string, { ids: Uint32Array; scored: Uint8Array }>;
+  marked(row: Row): Record<string, { ids: Uint32Array; lossMask: Uint8Array }>;
   batch(model: Net, rows: readonly Row[], context: BatchContext): Batch;
   /** Sums over the batch, never means: a mean of micro-batch means would give short rows too much weight. */
   sums(model: Net, batch: Batch): Record<string, Tensor>;

@@ -1,11 +1,11 @@
 // What the one training loop needs to know about a model: its weights by name, and their way to and from files.
 
 import type { Tensor } from "../autograd/tensor.ts";
-import type { FloatDtype } from "../formats/safetensors.ts";
-import type { Store } from "../formats/store.ts";
 import type { Device } from "../gpu/device.ts";
-import type { NamedTensor } from "../models/weights.ts";
-import type { FolderContent } from "./checkpoints.ts";
+import type { FolderContent } from "../io/folders.ts";
+import type { FloatDtype } from "../io/safetensors.ts";
+import type { Store } from "../io/store.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
 
 /** What a task runs on its batches. */
 export interface Network {
@@ -15,7 +15,7 @@ export interface Network {
 }
 
 /** A model on a device. Making one takes no GPU memory, so it can also be planned. */
-export interface Trainee {
+export interface Model {
   readonly network: Network;
   /** All of them, frozen ones too. */
   readonly weights: readonly NamedTensor[];

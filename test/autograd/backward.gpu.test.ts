@@ -4,7 +4,7 @@ import { accumulate } from "../../src/autograd/ops/effects.ts";
 import { layerNorm } from "../../src/autograd/ops/layers.ts";
 import { linear } from "../../src/autograd/ops/matmul.ts";
 import { embedding } from "../../src/autograd/ops/vocabulary.ts";
-import { residentZeros } from "../../src/autograd/resident.ts";
+import { persistentZeros } from "../../src/autograd/parameters.ts";
 import { plannedBytes } from "../../src/gpu/plan.ts";
 import { checkpoint, compile, dropout, parameter, type Tensor, tensor } from "../../src/index.ts";
 import { checkOp } from "../support/check-op.ts";
@@ -157,7 +157,7 @@ describe("fusion", () => {
 
   test("accumulates in place, also from the target's own values", async () => {
     const device = await fullDevice();
-    const [sums, x] = [residentZeros(device, "sums", [2]), tensor(device, [1, 2])];
+    const [sums, x] = [persistentZeros(device, "sums", [2]), tensor(device, [1, 2])];
     expect(launchesOf(() => void accumulate(sums, x.mul(2)))).toEqual(["mul: accumulate"]);
     const step = compile(() => {
       accumulate(sums, x.mul(2));
@@ -170,7 +170,7 @@ describe("fusion", () => {
 
   test.for(["add", "sub"] as const)("never moves an accumulation before a read by %s", async (name) => {
     const device = await fullDevice();
-    const [sums, x] = [residentZeros(device, "sums", [2]), tensor(device, [1, 2])];
+    const [sums, x] = [persistentZeros(device, "sums", [2]), tensor(device, [1, 2])];
     const step = compile(() => {
       const change = x.mul(100);
       const before = x.mul(2)[name](sums);
@@ -185,7 +185,7 @@ describe("fusion", () => {
 
   test("adds a sparse gradient to its rows alone, and clears the others only when it stands alone", async () => {
     const device = await fullDevice();
-    const [table, sums] = [parameter(device, [1, 2, 3], [3, 1]), residentZeros(device, "sums", [3])];
+    const [table, sums] = [parameter(device, [1, 2, 3], [3, 1]), persistentZeros(device, "sums", [3])];
     const gradient = () =>
       embedding([table], tensor(device, Uint32Array.of(2, 0, 2)))
         .sum()

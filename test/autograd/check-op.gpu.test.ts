@@ -2,7 +2,7 @@
 
 import { expect, test } from "vitest";
 import { launch, record, type Tensor } from "../../src/autograd/tensor.ts";
-import { eachItem } from "../../src/kernels/template.ts";
+import { eachItem } from "../../src/kernels/wgsl/template.ts";
 import { verifyOp } from "../support/check-op.ts";
 import { elementwise } from "../support/reference.ts";
 import { from } from "../support/tiers.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { writeRows } from "../../src/autograd/ops/effects.ts";
-import { residentZeros } from "../../src/autograd/resident.ts";
+import { persistentZeros } from "../../src/autograd/parameters.ts";
 import { AdamW, compile, parameter, type Tensor, tensor } from "../../src/index.ts";
 import { freshDevice, fullDevice } from "../support/devices.ts";
 
@@ -29,7 +29,7 @@ describe("compile", () => {
 
   test("calls that are not awaited run in order, each with its own data", async () => {
     const device = await fullDevice();
-    const table = residentZeros(device, "a table", [3, 2]);
+    const table = persistentZeros(device, "a table", [3, 2]);
     const step = compile((ids: Tensor, x: Tensor) => writeRows(table, ids, x));
     await Promise.all(
       [2, 0, 2].map((row, i) => step(tensor(device, Uint32Array.of(row)), tensor(device, [i, i + 10]))),

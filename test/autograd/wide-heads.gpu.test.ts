@@ -1,8 +1,12 @@
 // Attention's shaders grow with the head width and are slow to compile, so wide heads run on one adapter only.
 
 import { expect, test } from "vitest";
-import { faultOf } from "../../src/gpu/known-answer.ts";
-import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../src/kernels/attention.ts";
+import {
+  attentionForward,
+  attentionKeyBackward,
+  attentionQueryBackward,
+} from "../../src/kernels/attention/attention.ts";
+import { faultOf } from "../../src/tuning/known-answer.ts";
 import { causal, checkAttention } from "../support/check-attention.ts";
 import { fullDevice } from "../support/devices.ts";
 import { from } from "../support/tiers.ts";

@@ -3,7 +3,7 @@ import { runInChild } from "../support/child-process.ts";
 
 test("the preloaded counter reports a whole process", () => {
   const { stderr } = runInChild(
-    `import { startDawn } from "./server-runner/dawn.ts";
+    `import { startDawn } from "./server-runner/devices/dawn.ts";
     const device = await (await (await startDawn()).requestAdapter()).requestDevice();
     const make = (size) => device.createBuffer({ size, usage: GPUBufferUsage.STORAGE });
     const [kept, freed] = [make(100), make(1000)];

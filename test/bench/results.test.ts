@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { isMet } from "../../bench/figures.ts";
 import { FORMS, isProduct, operandsOf } from "../../bench/product.ts";
 import { type Measurement, objection, table } from "../../bench/results.ts";
-import { f16ToF32, f32ToF16 } from "../../src/formats/floats.ts";
+import { f16ToF32, f32ToF16 } from "../../src/io/floats.ts";
 
 function measured(name: string, losses: number[], seconds = [9, 9, 1]): Measurement {
   const steps = losses.map((loss, step) => ({

@@ -2,11 +2,11 @@
 
 import "fake-indexeddb/auto";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { startDawn } from "../../server-runner/dawn.ts";
+import { startDawn } from "../../server-runner/devices/dawn.ts";
 import { BrowserHost } from "../../src/browser/host.ts";
 import { GpuError, tensor } from "../../src/index.ts";
-import { trainOn } from "../../src/trainers/train.ts";
-import { BASE, bytesOf, metricsOf, runOn, SPECK, TEXT } from "../trainers/fixtures.ts";
+import { trainOn } from "../../src/runs/train.ts";
+import { BASE, bytesOf, metricsOf, runOn, SPECK, TEXT } from "../runs/fixtures.ts";
 
 const host = new BrowserHost();
 

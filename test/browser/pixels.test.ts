@@ -4,12 +4,12 @@ import { deflateSync } from "node:zlib";
 import type { Browser } from "playwright-core";
 import { createServer } from "vite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { loadPixels } from "../../src/data/images/pixels.ts";
-import { bytesSource } from "../../src/formats/store.ts";
-import { JPEGS, patchedJpeg } from "../formats/image-fixtures.ts";
+import { bytesSource } from "../../src/io/store.ts";
+import { loadPixels } from "../../src/vision/images/pixels.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { png, pngAround, speckle } from "../support/images.ts";
 import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
+import { JPEGS, patchedJpeg } from "../vision/image-fixtures.ts";
 
 declare global {
   /** In the page: the worker's answer. */
@@ -25,8 +25,8 @@ const APP = {
       worker.postMessage(job);
     });`,
   "worker.js": `
-    import { loadPixels } from "./node_modules/shadergrad/dist/src/data/images/pixels.js";
-    import { bytesSource } from "./node_modules/shadergrad/dist/src/formats/store.js";
+    import { loadPixels } from "./node_modules/shadergrad/dist/src/vision/images/pixels.js";
+    import { bytesSource } from "./node_modules/shadergrad/dist/src/io/store.js";
     onmessage = async ({ data: { bytes, options } }) =>
       postMessage(await loadPixels(bytesSource("cat", Uint8Array.from(bytes)), options).then((rgb) => [...rgb], String));`,
 };

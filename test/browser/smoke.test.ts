@@ -1,9 +1,9 @@
 // The quick tier's one run in a browser. The files beside it go further.
 
 import { expect, onTestFinished, test } from "vitest";
+import { SPECK, TEXT } from "../runs/fixtures.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { serveUserApp } from "../support/vite-app.ts";
-import { SPECK, TEXT } from "../trainers/fixtures.ts";
 
 test.skipIf(skipChromium)("a page trains in its worker, and a GPU that computes nothing is refused there", async () => {
   const [browser, site] = await Promise.all([launchChromium(), serveUserApp()]);

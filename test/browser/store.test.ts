@@ -8,11 +8,12 @@ import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { DurableStore } from "../../src/browser/durable-store.ts";
 import { BrowserStore } from "../../src/browser/store.ts";
 import { InputError } from "../../src/errors.ts";
-import { MemoryStore } from "../../src/formats/memory-store.ts";
-import { bytesSource, type Store } from "../../src/formats/store.ts";
-import { readText } from "../../src/formats/text.ts";
-import { pruneCheckpoints, saveCheckpoint, verifyCheckpoint, writeFolder } from "../../src/trainers/checkpoints.ts";
-import { seeded } from "../formats/fixtures.ts";
+import { writeFolder } from "../../src/io/folders.ts";
+import { MemoryStore } from "../../src/io/memory-store.ts";
+import { bytesSource, type Store } from "../../src/io/store.ts";
+import { readText } from "../../src/io/text.ts";
+import { pruneCheckpoints, saveCheckpoint, verifyCheckpoint } from "../../src/runs/folder/checkpoints.ts";
+import { seeded } from "../io/fixtures.ts";
 
 const CHUNK = 1024;
 const tab = (): BrowserStore => new BrowserStore(new DurableStore(CHUNK));

@@ -1,9 +1,9 @@
 // A Hugging Face folder with a very small Llama of made-up weights, written without a GPU.
 
 import { join } from "node:path";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { byteTokenizer } from "../../src/data/tokenizer.ts";
-import { writeSafetensors } from "../../src/formats/safetensors.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import { writeSafetensors } from "../../src/io/safetensors.ts";
 
 const WIDTH = 16;
 

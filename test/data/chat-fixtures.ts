@@ -1,6 +1,6 @@
-import { withChatTemplate } from "../../src/data/chat.ts";
-import type { Sequence } from "../../src/data/examples.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizer.ts";
+import { withChatTemplate } from "../../src/data/chat/chat.ts";
+import type { Sequence } from "../../src/data/datasets/examples.ts";
+import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
 
 export const user = (content: string) => ({ role: "user", content });
 export const assistant = (content: string) => ({ role: "assistant", content });
@@ -40,12 +40,12 @@ export function spelled(tokenizer: Tokenizer, ids: ArrayLike<number>): string {
 }
 
 /** A row's text, with what is scored «between these marks». */
-export function marked(tokenizer: Tokenizer, { ids, scored }: Sequence): string {
+export function marked(tokenizer: Tokenizer, { ids, lossMask }: Sequence): string {
   let text = "";
   for (let start = 0, end = 1; end <= ids.length; end++) {
-    if (scored[end] === scored[start]) continue;
+    if (lossMask[end] === lossMask[start]) continue;
     const run = spelled(tokenizer, ids.subarray(start, end));
-    text += scored[start] ? `«${run}»` : run;
+    text += lossMask[start] ? `«${run}»` : run;
     start = end;
   }
   return text;

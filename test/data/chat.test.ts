@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { chatPrompt, withChatTemplate } from "../../src/data/chat.ts";
-import { loadPairs, loadSequences } from "../../src/data/examples.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizer.ts";
+import { chatPrompt, withChatTemplate } from "../../src/data/chat/chat.ts";
+import { loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
+import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
 import { assistant, marked, spelled, TURNS, turnTokenizer, user, withTokens } from "./chat-fixtures.ts";
 import { llamaStyle, smallBpe, withSections } from "./fixtures.ts";
 
@@ -58,8 +58,8 @@ test("the default template ends every answer with EOS, in any vocabulary", async
     added_tokens: added_tokens.map((token: object) => ({ ...token, normalized: true })),
   });
   for (const tokenizer of [await smallBpe(), llamaStyle(), afterSpaceOnly]) {
-    const { ids, scored } = (await load(tokenizer, TWO_ANSWERS)).rows[0];
-    const targets = ids.filter((_, i) => scored[i]);
+    const { ids, lossMask } = (await load(tokenizer, TWO_ANSWERS)).rows[0];
+    const targets = ids.filter((_, i) => lossMask[i]);
     expect([count(targets, tokenizer.eosId), targets.at(-1)]).toEqual([2, tokenizer.eosId]);
     expect(tokenizer.decode(targets).replaceAll(" ", "")).toBe("ab");
     expect((await load(tokenizer, { prompt: "a", completion: "b" })).rows[0].ids.at(-1)).toBe(tokenizer.eosId);

@@ -2,11 +2,11 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { describe, expect, test } from "vitest";
-import { type Corpus, openCorpus, sliceTokens } from "../../src/data/corpus.ts";
-import { readTexts } from "../../src/data/documents.ts";
-import { byteTokenizer } from "../../src/data/tokenizer.ts";
-import { type ByteSource, bytesSource } from "../../src/formats/store.ts";
-import { collect, seeded, textSource } from "../formats/fixtures.ts";
+import { type Corpus, openCorpus, sliceTokens } from "../../src/data/datasets/corpus.ts";
+import { readTexts } from "../../src/data/datasets/documents.ts";
+import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import { type ByteSource, bytesSource } from "../../src/io/store.ts";
+import { collect, seeded, textSource } from "../io/fixtures.ts";
 import { llamaStyle } from "./fixtures.ts";
 
 const options = { tokenizer: byteTokenizer(), vocabSize: 256, tokenDtype: "u16" } as const;

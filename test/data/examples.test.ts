@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { byteLevelFiles } from "../../src/data/byte-level.ts";
-import { withChatTemplate } from "../../src/data/chat.ts";
-import { loadPairs, loadSequences } from "../../src/data/examples.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizer.ts";
-import { bytesSource } from "../../src/formats/store.ts";
+import { withChatTemplate } from "../../src/data/chat/chat.ts";
+import { loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
+import { byteLevelFiles } from "../../src/data/tokenizers/byte-level.ts";
+import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
+import { bytesSource } from "../../src/io/store.ts";
 import { assistant, marked, spelled, user, withTokens } from "./chat-fixtures.ts";
 import { llamaStyle } from "./fixtures.ts";
 
@@ -26,7 +26,7 @@ test("the whole answer is scored with one EOS, whatever BOS and the pad token ar
   for (const completion of ["b\0", `b\0${EOS}`]) {
     const { rows, stopIds } = await sft([{ prompt: "\0a", completion }], 99, tokenizer);
     expect([...rows[0].ids]).toEqual([0, 97, 98, 0, 255]);
-    expect([...rows[0].scored]).toEqual([0, 0, 1, 1, 1]);
+    expect([...rows[0].lossMask]).toEqual([0, 0, 1, 1, 1]);
     expect(stopIds).toEqual([255]);
   }
 });

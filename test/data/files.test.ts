@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { openSplits } from "../../src/data/files.ts";
-import { MemoryStore } from "../../src/formats/memory-store.ts";
+import { openSplits } from "../../src/data/datasets/files.ts";
+import { MemoryStore } from "../../src/io/memory-store.ts";
 
 const store = new MemoryStore();
 const files = [

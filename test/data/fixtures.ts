@@ -1,6 +1,6 @@
-import { trainBpe } from "../../src/data/bpe.ts";
-import { type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizer.ts";
-import { streamOf } from "../formats/fixtures.ts";
+import { trainBpe } from "../../src/data/tokenizers/bpe.ts";
+import { type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
+import { streamOf } from "../io/fixtures.ts";
 
 /** Texts on which regular expressions in JavaScript and in Rust are known to part ways. */
 export const AWKWARD_TEXTS = [

@@ -1,6 +1,6 @@
 import { Template } from "@huggingface/jinja";
 import { expect, test } from "vitest";
-import { compileJinja } from "../../src/data/jinja.ts";
+import { compileJinja } from "../../src/data/chat/jinja.ts";
 import { runCapped } from "../support/capped.ts";
 
 const repeated = (times: number, body: string) => `{% for _ in range(${times}) %}${body}{% endfor %}`;
@@ -31,8 +31,8 @@ const RUNAWAYS = {
 
 test("a template that runs away is refused, in little time and memory", () => {
   const printed = runCapped(`
-    import { chatFormat, withChatTemplate } from "./src/data/chat.ts";
-    import { byteTokenizer } from "./src/data/tokenizer.ts";
+    import { chatFormat, withChatTemplate } from "./src/data/chat/chat.ts";
+    import { byteTokenizer } from "./src/data/tokenizers/tokenizer.ts";
     const use = (source) => () => chatFormat(withChatTemplate(byteTokenizer(), source + "{{ messages[0].content }}"));
     for (const source of ${JSON.stringify(Object.values(RUNAWAYS))}) await refusal(use(source));
     await refusal(use("a".repeat(300000)));

@@ -3,11 +3,11 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { type ExampleOptions, loadPairs, loadSequences } from "../../src/data/examples.ts";
-import { byteTokenizer } from "../../src/data/tokenizer.ts";
-import { readRecords } from "../../src/formats/records.ts";
-import { collect } from "../formats/fixtures.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { type ExampleOptions, loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
+import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import { readRecords } from "../../src/io/records/records.ts";
+import { collect } from "../io/fixtures.ts";
 import { assistant, marked, spelled, system, user } from "./chat-fixtures.ts";
 
 const tokenizer = byteTokenizer();

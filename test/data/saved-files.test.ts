@@ -3,22 +3,22 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { readConfig } from "../../server-runner/config-file.ts";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { withPlainHostfile } from "../../server-runner/hostfile.ts";
-import { openSplits } from "../../src/data/files.ts";
-import { layoutReader } from "../../src/data/layouts.ts";
-import { openClips } from "../../src/data/speech/manifest.ts";
-import { readRecords } from "../../src/formats/records.ts";
-import { bytesSource } from "../../src/formats/store.ts";
-import { readJson } from "../../src/formats/text.ts";
-import { BUILT_IN_KIND } from "../../src/trainers/kinds.ts";
-import { givenOptions } from "../../src/trainers/options.ts";
-import { RUN_SCHEMA } from "../../src/trainers/schema.ts";
-import { collect } from "../formats/fixtures.ts";
+import { readConfig } from "../../server-runner/cli/config-file.ts";
+import { withPlainHostfile } from "../../server-runner/distributed/hostfile.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { openSplits } from "../../src/data/datasets/files.ts";
+import { layoutReader } from "../../src/data/datasets/layouts.ts";
+import { readRecords } from "../../src/io/records/records.ts";
+import { bytesSource } from "../../src/io/store.ts";
+import { readJson } from "../../src/io/text.ts";
+import { givenOptions } from "../../src/runs/config/options.ts";
+import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
+import { BUILT_IN_KIND } from "../../src/runs/kinds.ts";
+import { openClips } from "../../src/speech/manifest.ts";
+import { collect } from "../io/fixtures.ts";
+import { memoryHost } from "../runs/fixtures.ts";
 import { spokenFiles } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { memoryHost } from "../trainers/fixtures.ts";
 
 const crlf = (text: string): string => text.replaceAll("\n", "\r\n");
 const SAVINGS: Record<string, (text: string) => Uint8Array> = {

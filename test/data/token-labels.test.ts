@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { byteLevelFiles } from "../../src/data/byte-level.ts";
-import { tokenLabel } from "../../src/data/token-labels.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizer.ts";
+import { byteLevelFiles } from "../../src/data/tokenizers/byte-level.ts";
+import { tokenLabel } from "../../src/data/tokenizers/token-labels.ts";
+import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
 
 const labels = (tokenizer: Tokenizer, ids: number[]): string => ids.map((id) => tokenLabel(tokenizer, id)).join(" ");
 

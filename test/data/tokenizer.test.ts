@@ -1,12 +1,17 @@
 import * as library from "@huggingface/tokenizers";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { countWords, trainBpe } from "../../src/data/bpe.ts";
-import { encodeStream } from "../../src/data/encode-stream.ts";
-import { byteTokenizer, continuationDecoder, loadTokenizer, type Tokenizer } from "../../src/data/tokenizer.ts";
+import { countWords, trainBpe } from "../../src/data/tokenizers/bpe.ts";
+import { encodeStream } from "../../src/data/tokenizers/encode-stream.ts";
+import {
+  byteTokenizer,
+  continuationDecoder,
+  loadTokenizer,
+  type Tokenizer,
+} from "../../src/data/tokenizers/tokenizer.ts";
 import { InputError } from "../../src/errors.ts";
-import { MemoryStore } from "../../src/formats/memory-store.ts";
-import { collect, seeded, streamOf } from "../formats/fixtures.ts";
+import { MemoryStore } from "../../src/io/memory-store.ts";
+import { collect, seeded, streamOf } from "../io/fixtures.ts";
 import { AWKWARD_TEXTS, llamaStyle, smallBpe, withSections } from "./fixtures.ts";
 
 const bytes = byteTokenizer();

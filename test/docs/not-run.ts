@@ -7,7 +7,7 @@ export const NOT_RUN: [start: RegExp, reason: string][] = [
   [/^npm (ci|test)$/, "It is how these tests are started"],
   [/^npm start$/, "It does not end. start.test.ts runs it"],
   [/^npx vite build playground$/, "The tests of the playground run it, into a folder of their own"],
-  [/^npm run bench|^npx runner bench$/, "It takes minutes. test/trainers/speed/ runs the suite"],
+  [/^npm run bench|^npx runner bench$/, "It takes minutes. test/profiling/ runs the suite"],
   [/^npm run pack:server$|^tar -xf shadergrad-server|^shadergrad-server\/check$/, "It downloads, and takes minutes"],
   [/^(ssh|scp) /, "It needs another machine"],
   [/^(tensorboard|wandb) /, "It is a server or calls one. test/parity/tensorboard.test.ts reads the files"],

@@ -8,7 +8,7 @@ import { expect, test } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
 import { limitsTable } from "../../scripts/references/limits.ts";
 import { REFERENCES, referenceText } from "../../scripts/references/pages.ts";
-import { buildProgram } from "../../server-runner/program.ts";
+import { buildProgram } from "../../server-runner/cli/program.ts";
 import * as limits from "../../src/limits.ts";
 import { NOT_RUN } from "./not-run.ts";
 import { PAGES, snippetsOf, tokensOf, WRITTEN_PAGES } from "./pages.ts";

@@ -5,10 +5,10 @@ import { expect, test } from "vitest";
 import { assemble, type Kernel } from "../../src/gpu/kernel.ts";
 import type { NumberType } from "../../src/gpu/number-types.ts";
 import { Program } from "../../src/gpu/program.ts";
-import { Resident } from "../../src/gpu/storage.ts";
-import { readResident, writeResident } from "../../src/gpu/transfer.ts";
-import { attentionForward } from "../../src/kernels/attention.ts";
-import { matmulKernel } from "../../src/kernels/matmul.ts";
+import { Persistent } from "../../src/gpu/storage.ts";
+import { readPersistent, writePersistent } from "../../src/gpu/transfer.ts";
+import { attentionForward } from "../../src/kernels/attention/attention.ts";
+import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
 import { fullDevice } from "../support/devices.ts";
 import { from } from "../support/tiers.ts";
 
@@ -41,8 +41,8 @@ async function conflictsOf(kernel: Kernel, variant: string, type: NumberType, ch
     }`;
   const log = new Uint32Array(sites.length * (PASSES + 1) * THREADS);
   const data = [...inputs, ...outputs.map(({ expected }) => new Float32Array(expected.length)), log];
-  const regions = data.map(({ length: size }) => ({ storage: new Resident(device, "test", size), offset: 0, size }));
-  for (const [at, { storage }] of regions.entries()) await writeResident(storage, 0, data[at]);
+  const regions = data.map(({ length: size }) => ({ storage: new Persistent(device, "test", size), offset: 0, size }));
+  for (const [at, { storage }] of regions.entries()) await writePersistent(storage, 0, data[at]);
   const launch = {
     kernel: { ...small, types },
     shader: { ...shader, code, groups: 1, finish: undefined, writes: { ...shader.writes, indices: "u32" } },
@@ -51,7 +51,7 @@ async function conflictsOf(kernel: Kernel, variant: string, type: NumberType, ch
   await new Program(device, [
     { ...launch, reads: regions.slice(0, inputs.length), writes: regions.slice(inputs.length) },
   ]).run();
-  await readResident(regions[regions.length - 1].storage, 0, log);
+  await readPersistent(regions[regions.length - 1].storage, 0, log);
 
   const worst = Object.fromEntries([...arrays.keys()].map((name) => [name, 0]));
   for (const [site, name] of sites.entries()) {

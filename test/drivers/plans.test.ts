@@ -8,7 +8,7 @@ const LARGE = { ...BASELINE, bindingBytes: 2 ** 31 };
 
 const castWeights = ({ launches }) =>
   launches.flatMap(({ kernel, reads }) =>
-    kernel.name === "cast" && reads[0].storage.kind === "resident" ? reads : [],
+    kernel.name === "cast" && reads[0].storage.kind === "persistent" ? reads : [],
   );
 
 test("a micro-batch of GPT-2 124M takes at most 20 submits, and has the operations of its products", async () => {

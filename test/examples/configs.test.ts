@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { ROOT } from "../../scripts/commands.ts";
-import { nodeHost } from "../../server-runner/host.ts";
+import { nodeHost } from "../../server-runner/host/host.ts";
 import { BASELINE, Device } from "../../src/gpu/device.ts";
-import { planWithoutData } from "../../src/trainers/plan.ts";
+import { planWithoutData } from "../../src/runs/plan.ts";
 import { runner } from "../server-runner/runner-process.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 

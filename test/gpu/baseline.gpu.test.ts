@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { openDevice } from "../../server-runner/library.ts";
 import { BASELINE } from "../../src/gpu/device.ts";
-import { BASE, largestGap, memoryHost, runOn } from "../trainers/fixtures.ts";
+import { BASE, largestGap, memoryHost, runOn } from "../runs/fixtures.ts";
 
 test("a device with no optional feature and default limits trains as the full one does", async () => {
   const device = await openDevice({ baseline: true });

@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import { launch } from "../../src/autograd/tensor.ts";
 import { tensor } from "../../src/index.ts";
-import { eachItem } from "../../src/kernels/template.ts";
+import { eachItem } from "../../src/kernels/wgsl/template.ts";
 import { takeViolations } from "../support/bounds.ts";
 import { fullDevice } from "../support/devices.ts";
 

@@ -6,14 +6,14 @@ import { uploaded } from "../../src/autograd/create.ts";
 import { atSite } from "../../src/autograd/graph.ts";
 import { allGather, reduceScatter, sumOverRanks } from "../../src/autograd/ops/collectives.ts";
 import { embedding } from "../../src/autograd/ops/vocabulary.ts";
-import { frozen, residentZeros } from "../../src/autograd/resident.ts";
+import { frozen, persistentZeros } from "../../src/autograd/parameters.ts";
 import type { Device } from "../../src/gpu/device.ts";
-import { Ranks } from "../../src/gpu/ranks.ts";
-import { spread } from "../../src/gpu/shards.ts";
+import { Ranks } from "../../src/gpu/distributed/ranks.ts";
+import { shardOverRanks } from "../../src/gpu/distributed/shards.ts";
 import { shareDevice } from "../../src/gpu/transfer.ts";
+import { largestGap, sharedDevice } from "../runs/fixtures.ts";
+import { collectivesOf } from "../runs/in-one-process.ts";
 import { from } from "../support/tiers.ts";
-import { largestGap, sharedDevice } from "../trainers/fixtures.ts";
-import { collectivesOf } from "../trainers/in-one-process.ts";
 
 async function onThreeRanks<T>(work: (device: Device, rank: number) => Promise<T>): Promise<T[]> {
   const gpu = await sharedDevice();
@@ -21,7 +21,7 @@ async function onThreeRanks<T>(work: (device: Device, rank: number) => Promise<T
     collectivesOf(3).map((collective) => {
       const device = gpu.lend();
       onTestFinished(() => device.destroy());
-      shareDevice(device, new Ranks(collective), { zero: 0, narrow: false });
+      shareDevice(device, new Ranks(collective), { zero: 0, bf16: false });
       return work(device, collective.rank);
     }),
   );
@@ -33,7 +33,7 @@ test.runIf(from("ci")).each([1, 131, 2 ** 22 + 77])(
   async (size) => {
     const pattern = (factor: number) => new Float32Array(size).map((_, i) => factor * (1 + (i % 1009)));
     const results = await onThreeRanks(async (device, rank) => {
-      const x = residentZeros(device, "x", [size]);
+      const x = persistentZeros(device, "x", [size]);
       await x.write(pattern(rank + 1));
       const sum = await compile(() => {
         const whole = sumOverRanks(x);
@@ -52,7 +52,7 @@ test("a spread 16-bit table gives its rows, and the first rank can read it whole
   const values = Float32Array.from({ length: 100 * 6 }, (_, i) => i % 251);
   const results = await onThreeRanks(async (device, rank) => {
     const table = frozen(device, [100, 6], "bf16", () => values);
-    spread(table.region);
+    shardOverRanks(table.region);
     const row = await embedding([table], uploaded(device, Uint32Array.of(99 - 40 * rank), [1])).read();
     await expect(table.read()).rejects.toThrow("spread over the ranks");
     return { row: [...row], whole: await device.ranks.lead(async () => [...(await table.read())]) };
@@ -64,7 +64,7 @@ test("a spread 16-bit table gives its rows, and the first rank can read it whole
 
 test("ranks whose programs exchange different things all fail, where they would hang", async () => {
   const errors = await onThreeRanks((device, rank) =>
-    sumOverRanks(residentZeros(device, "x", [rank === 2 ? 1000 : 10]))
+    sumOverRanks(persistentZeros(device, "x", [rank === 2 ? 1000 : 10]))
       .read()
       .catch(String),
   );
@@ -74,7 +74,7 @@ test("ranks whose programs exchange different things all fail, where they would 
 test("so do ranks that would gather a layer's weights in different orders", async () => {
   const errors = await onThreeRanks((device, rank) => {
     const tables = [50, 150].map((rows) => frozen(device, [rows, 4], "f32", () => new Float32Array(4 * rows)));
-    for (const { region } of tables) spread(region);
+    for (const { region } of tables) shardOverRanks(region);
     const id = uploaded(device, Uint32Array.of(0), [1]);
     const rows = atSite({ layer: 0 }, () =>
       (rank === 2 ? tables.toReversed() : tables).map((table) => embedding([table], id)),

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { attention } from "../../src/autograd/ops/attention.ts";
 import { targetLogProbs } from "../../src/autograd/ops/vocabulary.ts";
 import { AdamW, compile, type Device, nn, parameter, type Tensor, tensor } from "../../src/index.ts";
-import { encodeMask } from "../../src/kernels/attention-mask.ts";
+import { encodeMask } from "../../src/kernels/attention/mask.ts";
 import { expectClose } from "../support/check-op.ts";
 import { freshDevice, fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";

@@ -19,12 +19,15 @@ test.for(["tanh(u)", "pow(x, 2)", "sin(x)", "x != x"])("the lint catches %s", (e
   expect(faultsIn(`let y = ${expression};`)).toHaveLength(1);
 });
 
-test.for(["kernels", "autograd/ops"])("no WGSL in src/%s uses a fragile built-in", (folder) => {
-  const url = new URL(`../../src/${folder}/`, import.meta.url);
-  const files = readdirSync(url, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".ts"));
-  expect(files.length).toBeGreaterThan(0);
-  const faults = files.flatMap((name) =>
-    faultsIn(readFileSync(new URL(name, url), "utf8")).map((rule) => `${name}: ${rule}`),
-  );
-  expect(faults).toEqual([]);
-});
+test.for(["kernels", "autograd/ops", "speech/kernels", "speech/ops"])(
+  "no WGSL in src/%s uses a fragile built-in",
+  (folder) => {
+    const url = new URL(`../../src/${folder}/`, import.meta.url);
+    const files = readdirSync(url, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".ts"));
+    expect(files.length).toBeGreaterThan(0);
+    const faults = files.flatMap((name) =>
+      faultsIn(readFileSync(new URL(name, url), "utf8")).map((rule) => `${name}: ${rule}`),
+    );
+    expect(faults).toEqual([]);
+  },
+);

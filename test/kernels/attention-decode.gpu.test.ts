@@ -3,7 +3,7 @@ import { tensor } from "../../src/autograd/create.ts";
 import { nodesFor } from "../../src/autograd/graph.ts";
 import { attention } from "../../src/autograd/ops/attention.ts";
 import { inPhase } from "../../src/autograd/phase.ts";
-import { encodeMask, type KeyRanges } from "../../src/kernels/attention-mask.ts";
+import { encodeMask, type KeyRanges } from "../../src/kernels/attention/mask.ts";
 import { expectClose, runPoisoned, verifyOp } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";

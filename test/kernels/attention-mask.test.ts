@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { encodeMask, type KeyRanges, TILE } from "../../src/kernels/attention-mask.ts";
+import { encodeMask, type KeyRanges, TILE } from "../../src/kernels/attention/mask.ts";
 
 /** For each key tile, the span of queries that needs no mask test. */
 function fullyVisible(tokens: number, rangesOf: (query: number) => KeyRanges): number[][] {

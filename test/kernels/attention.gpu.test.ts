@@ -2,9 +2,9 @@
 
 import { describe, expect, test, vi } from "vitest";
 import type { TuningProblem } from "../../src/gpu/kernel.ts";
-import { rootMeanSquare, stored } from "../../src/gpu/known-answer.ts";
-import { Trials } from "../../src/gpu/trials.ts";
-import type { KeyRanges } from "../../src/kernels/attention-mask.ts";
+import type { KeyRanges } from "../../src/kernels/attention/mask.ts";
+import { rootMeanSquare, stored } from "../../src/tuning/known-answer.ts";
+import { Trials } from "../../src/tuning/trials.ts";
 import {
   attentionInputs,
   attentionReference,

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { ctcLoss } from "../../src/autograd/ops/ctc.ts";
 import { parameter, tensor } from "../../src/index.ts";
+import { ctcLoss } from "../../src/speech/ops/ctc.ts";
 import { checkOp, expectClose, runPoisoned } from "../support/check-op.ts";
 import { baselineDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";

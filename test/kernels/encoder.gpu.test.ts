@@ -3,15 +3,15 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { checkpoint } from "../../src/autograd/backward.ts";
 import { nodesFor } from "../../src/autograd/graph.ts";
-import { batchNorm } from "../../src/autograd/ops/batch-norm.ts";
-import { depthwiseConvolution } from "../../src/autograd/ops/convolution.ts";
 import { glu } from "../../src/autograd/ops/layers.ts";
 import { linear } from "../../src/autograd/ops/matmul.ts";
-import { relativeAttention } from "../../src/autograd/ops/relative-attention.ts";
 import { InputError } from "../../src/errors.ts";
 import type { Device, Precision } from "../../src/gpu/device.ts";
 import { tuningOf } from "../../src/gpu/kernel.ts";
 import { parameter, type Tensor, tensor } from "../../src/index.ts";
+import { batchNorm } from "../../src/speech/ops/batch-norm.ts";
+import { depthwiseConvolution } from "../../src/speech/ops/convolution.ts";
+import { relativeAttention } from "../../src/speech/ops/relative-attention.ts";
 import { checkOp, type Input, runPoisoned } from "../support/check-op.ts";
 import { baselineDevice } from "../support/devices.ts";
 import * as encoder from "../support/encoder-reference.ts";

@@ -4,7 +4,7 @@ import { describe } from "vitest";
 import { tensor } from "../../src/autograd/create.ts";
 import { linear } from "../../src/autograd/ops/matmul.ts";
 import { embedding } from "../../src/autograd/ops/vocabulary.ts";
-import { frozen } from "../../src/autograd/resident.ts";
+import { frozen } from "../../src/autograd/parameters.ts";
 import type { Tensor } from "../../src/autograd/tensor.ts";
 import { decode, encode } from "../../src/gpu/number-types.ts";
 import { checkOp } from "../support/check-op.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { lstm } from "../../src/autograd/ops/lstm.ts";
 import { type Tensor, tensor } from "../../src/index.ts";
+import { lstm } from "../../src/speech/ops/lstm.ts";
 import { checkOp, expectClose } from "../support/check-op.ts";
 import { baselineDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";

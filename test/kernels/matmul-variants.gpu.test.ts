@@ -3,15 +3,15 @@
 import { describe, expect, test } from "vitest";
 import { BASELINE, type Capabilities } from "../../src/gpu/device.ts";
 import { addendsOf, assemble, type Epilogue, type Kernel } from "../../src/gpu/kernel.ts";
-import { faultOf } from "../../src/gpu/known-answer.ts";
 import { decode, encode, type NumberType } from "../../src/gpu/number-types.ts";
 import { poolOf } from "../../src/gpu/pool.ts";
 import { Program } from "../../src/gpu/program.ts";
-import { Resident, upload } from "../../src/gpu/storage.ts";
-import { readResident, writeResident } from "../../src/gpu/transfer.ts";
-import { generationKernel, matmulKernel } from "../../src/kernels/matmul.ts";
-import type { MatmulShape } from "../../src/kernels/matmul-frame.ts";
-import { matrixVariants } from "../../src/kernels/matmul-matrices.ts";
+import { Persistent, upload } from "../../src/gpu/storage.ts";
+import { readPersistent, writePersistent } from "../../src/gpu/transfer.ts";
+import type { MatmulShape } from "../../src/kernels/matmul/frame.ts";
+import { generationKernel, matmulKernel } from "../../src/kernels/matmul/matmul.ts";
+import { matrixVariants } from "../../src/kernels/matmul/tensor-cores.ts";
+import { faultOf } from "../../src/tuning/known-answer.ts";
 import { expectClose } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
@@ -37,16 +37,16 @@ async function launch(
     ...inputs.map((values, at) => encode(values, kernel.types?.reads[at] ?? "f32")),
     encode(before, written),
   ];
-  const regions = data.map(({ length: size }) => ({ storage: new Resident(device, "test", size), offset: 0, size }));
+  const regions = data.map(({ length: size }) => ({ storage: new Persistent(device, "test", size), offset: 0, size }));
   const [reads, output] = [regions.slice(0, -1), regions[inputs.length]];
   const program = new Program(device, [{ kernel, shader: kernel.shader(variant), epilogue, reads, writes: [output] }]);
-  for (const [at, { storage }] of regions.entries()) await writeResident(storage, 0, data[at]);
+  for (const [at, { storage }] of regions.entries()) await writePersistent(storage, 0, data[at]);
   for (const [slot, size] of program.plan.slots.entries()) {
     upload(device, poolOf(device).buffer(slot), 0, new Float32Array(size).fill(Number.NaN));
   }
   await program.run();
   const words = new Uint32Array(output.size);
-  await readResident(output.storage, 0, words);
+  await readPersistent(output.storage, 0, words);
   program.dispose();
   for (const { storage } of regions) storage.dispose();
   return { values: decode(words, written), dispatches: program.plan.dispatches.length };

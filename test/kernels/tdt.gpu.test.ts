@@ -1,12 +1,12 @@
 import { expect, onTestFinished, test } from "vitest";
 import { collectEffects, nodesFor } from "../../src/autograd/graph.ts";
 import { accumulate } from "../../src/autograd/ops/effects.ts";
-import { lstm } from "../../src/autograd/ops/lstm.ts";
-import { tdtLoss } from "../../src/autograd/ops/tdt.ts";
 import { build, lower } from "../../src/autograd/run.ts";
 import type { Device } from "../../src/gpu/device.ts";
 import { overlap } from "../../src/gpu/storage.ts";
 import { parameter, type Tensor } from "../../src/index.ts";
+import { lstm } from "../../src/speech/ops/lstm.ts";
+import { tdtLoss } from "../../src/speech/ops/tdt.ts";
 import { checkOp, expectClose, runPoisoned } from "../support/check-op.ts";
 import { baselineDevice, freshDevice, fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";

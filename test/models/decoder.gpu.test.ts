@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
-import { parseModelConfig } from "../../src/formats/model-config.ts";
+import { saveTensors } from "../../src/hf/weights.ts";
+import { loadModelOn } from "../../src/inference/language-model.ts";
+import { parseModelConfig } from "../../src/models/config.ts";
 import { Decoder } from "../../src/models/decoder.ts";
 import { KvCache } from "../../src/models/kv-cache.ts";
 import { namedWeights } from "../../src/models/weight-names.ts";
-import { type NamedTensor, saveTensors } from "../../src/models/weights.ts";
-import { loadModelOn } from "../../src/trainers/language-model.ts";
-import { BASE, largestGap, memoryHost, runOn, SPECK, sharedDevice } from "../trainers/fixtures.ts";
+import type { NamedTensor } from "../../src/nn/named-tensor.ts";
+import { BASE, largestGap, memoryHost, runOn, SPECK, sharedDevice } from "../runs/fixtures.ts";
 import { decoderIn, logitsOf } from "./logits.ts";
 
 const json = { ...SPECK, vocab_size: 50, initializer_range: 0.3, max_position_embeddings: 40 };

@@ -1,16 +1,16 @@
 import { expect, test, vi } from "vitest";
-import { byteTokenizer } from "../../src/data/tokenizer.ts";
-import { parseModelConfig } from "../../src/formats/model-config.ts";
+import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { Program } from "../../src/gpu/program.ts";
+import { CausalLM } from "../../src/hf/causal-lm.ts";
+import { generateText } from "../../src/inference/language-model.ts";
+import { answerLogProbs, sampleAnswers } from "../../src/inference/samples.ts";
+import { parseModelConfig } from "../../src/models/config.ts";
 import { Decoder } from "../../src/models/decoder.ts";
 import { generateIds, generateMany } from "../../src/models/generator.ts";
 import { KvCache } from "../../src/models/kv-cache.ts";
 import { GREEDY } from "../../src/models/sampling.ts";
-import { generateText } from "../../src/trainers/language-model.ts";
-import { Model } from "../../src/trainers/model.ts";
-import { answerLogProbs, sampleAnswers } from "../../src/trainers/samples.ts";
+import { largestGap, SPECK, sharedDevice } from "../runs/fixtures.ts";
 import { from } from "../support/tiers.ts";
-import { largestGap, SPECK, sharedDevice } from "../trainers/fixtures.ts";
 import { logitsOf } from "./logits.ts";
 
 // Some kernels run nowhere else, so their indices are checked here.
@@ -102,7 +102,7 @@ test("a large cache is not kept", async () => {
 
 test("answers are the texts of generate, and their log-probabilities those of the logits", async () => {
   const source = { name: "speck", origin: undefined, generation: {}, tokenizer: byteTokenizer() };
-  const model = new Model(device, { ...source, json: { ...json, vocab_size: 256 } });
+  const model = new CausalLM(device, { ...source, json: { ...json, vocab_size: 256 } });
   const requests = ["né", "", [{ role: "user", content: "Hi" }]].map((prompt, seed) => ({ prompt, seed }));
   const answers = await sampleAnswers(model, requests, { maxNewTokens: 12 });
   const logProbs = await answerLogProbs(model, answers);

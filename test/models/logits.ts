@@ -1,12 +1,12 @@
-import type { Store } from "../../src/formats/store.ts";
+import { CausalLM } from "../../src/hf/causal-lm.ts";
+import { openModelSource } from "../../src/hf/model-source.ts";
+import type { Store } from "../../src/io/store.ts";
 import type { Decoder } from "../../src/models/decoder.ts";
-import { packTokens } from "../../src/models/tokens.ts";
-import { Model } from "../../src/trainers/model.ts";
-import { openModelSource } from "../../src/trainers/model-source.ts";
-import { sharedDevice } from "../trainers/fixtures.ts";
+import { packTokens } from "../../src/models/packing.ts";
+import { sharedDevice } from "../runs/fixtures.ts";
 
 export async function decoderIn(store: Store, model: string, adapter?: string): Promise<Decoder> {
-  const loaded = new Model(
+  const loaded = new CausalLM(
     await sharedDevice(),
     await openModelSource({ store, openDevice: sharedDevice }, { model, adapter }),
   );

@@ -1,4 +1,4 @@
-// What a learner is told after a slip. Tracing needs no GPU, so these run on a device that only plans.
+// What a trainer is told after a slip. Tracing needs no GPU, so these run on a device that only plans.
 
 import { expect, test } from "vitest";
 import { BASELINE, Device } from "../../src/gpu/device.ts";

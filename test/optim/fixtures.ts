@@ -1,12 +1,12 @@
 import { onTestFinished, vi } from "vitest";
-import { openSafetensors } from "../../src/formats/safetensors.ts";
-import type { Store } from "../../src/formats/store.ts";
-import { Learner } from "../../src/trainers/learner.ts";
+import { openSafetensors } from "../../src/io/safetensors.ts";
+import type { Store } from "../../src/io/store.ts";
+import { Trainer } from "../../src/trainers/learner.ts";
 
 /** Until the test ends, the last rank's gradients overflow in these steps, which count from 1. */
 export function spoilStep(...steps: number[]): void {
-  const { step } = Learner.prototype;
-  const spy = vi.spyOn(Learner.prototype, "step").mockImplementation(async function (this: Learner, done, rows) {
+  const { step } = Trainer.prototype;
+  const spy = vi.spyOn(Trainer.prototype, "step").mockImplementation(async function (this: Trainer, done, rows) {
     const { ranks } = this.job;
     if (steps.includes(done + 1) && ranks.rank === ranks.size - 1) {
       for (const { pieces } of this.gradientTensors())

@@ -1,10 +1,10 @@
 import { expect, test, vi } from "vitest";
 import type { Device } from "../../src/gpu/device.ts";
 import type { Tensor } from "../../src/index.ts";
-import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn } from "../trainers/fixtures.ts";
-import { runOnRanks } from "../trainers/in-one-process.ts";
-import { jobOf, TASK } from "../trainers/own-fixture.ts";
-import { onRanks } from "../trainers/uneven-jobs.ts";
+import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn } from "../runs/fixtures.ts";
+import { runOnRanks } from "../runs/in-one-process.ts";
+import { jobOf, TASK } from "../runs/own-fixture.ts";
+import { onRanks } from "../runs/uneven-jobs.ts";
 import { spoilStep } from "./fixtures.ts";
 
 vi.mock("../../src/optim/loss-scale.ts", async (original) => {

@@ -1,16 +1,16 @@
 // Muon in a run. test/parity/muon.test.ts compares its numbers with PyTorch's.
 
 import { expect, test, vi } from "vitest";
-import { openSafetensors } from "../../src/formats/safetensors.ts";
-import type { Store } from "../../src/formats/store.ts";
 import { type Kernel, tuningOf } from "../../src/gpu/kernel.ts";
 import { type Device, nn } from "../../src/index.ts";
-import { Learner } from "../../src/trainers/learner.ts";
-import { planOn } from "../../src/trainers/plan.ts";
-import { BASE, bytesOf, largestGap, memoryHost, runOn } from "../trainers/fixtures.ts";
-import { runOnRanks } from "../trainers/in-one-process.ts";
-import { jobOf } from "../trainers/own-fixture.ts";
-import { onRanks } from "../trainers/uneven-jobs.ts";
+import { openSafetensors } from "../../src/io/safetensors.ts";
+import type { Store } from "../../src/io/store.ts";
+import { planOn } from "../../src/runs/plan.ts";
+import { Trainer } from "../../src/trainers/learner.ts";
+import { BASE, bytesOf, largestGap, memoryHost, runOn } from "../runs/fixtures.ts";
+import { runOnRanks } from "../runs/in-one-process.ts";
+import { jobOf } from "../runs/own-fixture.ts";
+import { onRanks } from "../runs/uneven-jobs.ts";
 import { spoilStep, tensorsIn } from "./fixtures.ts";
 
 // Some kernels run nowhere else, so their indices are checked here.
@@ -85,15 +85,15 @@ test("the plan counts one moment for its matrices, and covers the run's peak", a
 test.each(["f16", "bf16", "fp8"] as const)(
   "in %s its products stay in f32, and the tuner is told of them",
   async (precision) => {
-    const spy = vi.spyOn(Learner.prototype, "programs");
+    const spy = vi.spyOn(Trainer.prototype, "programs");
     await planOn(await memoryHost(), { ...MUON, precision });
-    const [learner] = spy.mock.contexts as Learner[];
+    const [trainer] = spy.mock.contexts as Trainer[];
     spy.mockRestore();
-    const kernels = learner.programs()[1].plan.dispatches.map(({ launch }) => launch.kernel);
+    const kernels = trainer.programs()[1].plan.dispatches.map(({ launch }) => launch.kernel);
     const products = kernels.filter(({ name }) => name === "matmul");
     expect(new Set(products.flatMap(({ types }) => types?.reads))).toEqual(new Set(["f32"]));
     const keysOf = (list: Kernel[]) => list.map((kernel) => tuningOf(kernel)?.key);
-    expect(keysOf(learner.kernels())).toEqual(expect.arrayContaining(keysOf(products)));
+    expect(keysOf(trainer.kernels())).toEqual(expect.arrayContaining(keysOf(products)));
   },
 );
 

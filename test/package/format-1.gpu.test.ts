@@ -4,11 +4,11 @@ import "fake-indexeddb/auto";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
 import { BrowserHost } from "../../src/browser/host.ts";
-import { ownTask } from "../../src/trainers/own/kind.ts";
+import { ownTask } from "../../src/runs/custom/kind.ts";
+import { largestGap, memoryHost, metricsOf, runOn, sharedDevice } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { largestGap, memoryHost, metricsOf, runOn, sharedDevice } from "../trainers/fixtures.ts";
 import { OWN_TASK } from "./format-1/own-task.ts";
 import { amended, FROZEN, filesOf, NEXT_LOSSES, restoreBrowserStore } from "./frozen.ts";
 

@@ -6,11 +6,11 @@ import { join } from "node:path";
 import ts from "typescript";
 import { expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
-import { failureOf } from "../../server-runner/failure.ts";
-import { serveRun } from "../../server-runner/serve.ts";
-import { Stopped } from "../../server-runner/signals.ts";
+import { failureOf } from "../../server-runner/cli/failure.ts";
+import { Stopped } from "../../server-runner/launch/signals.ts";
+import { serveRun } from "../../server-runner/reporters/serve.ts";
 import { GpuError, InputError } from "../../src/errors.ts";
-import { RELEASE } from "../../src/trainers/format.ts";
+import { RELEASE } from "../../src/runs/folder/format.ts";
 
 const ENTRIES = {
   shadergrad: "src/index.d.ts",

@@ -8,7 +8,7 @@ import { promisify, stripVTControlCharacters } from "node:util";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ROOT, scriptOf } from "../../scripts/commands.ts";
-import { projectLavapipe } from "../../server-runner/vulkan.ts";
+import { projectLavapipe } from "../../server-runner/devices/vulkan.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { serveFolder } from "../support/static-server.ts";
 import { from } from "../support/tiers.ts";
@@ -62,7 +62,7 @@ test("it holds the compiled code, these files and nothing else, and publint is c
     "LICENSE",
     "README.md",
     ...["index.html", "licenses.md", "monitor.css", "monitor.js"].map((name) => `dist/monitor/${name}`),
-    "dist/server-runner/cards/pin-layer.c",
+    "dist/server-runner/devices/pin-layer.c",
     "package.json",
   ]);
   expect((await node(scriptOf("publint"), installed, "--strict", "--pack", "false")).stdout).toContain("All good");

@@ -3,9 +3,9 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { withChatTemplate } from "../../src/data/chat.ts";
-import { loadPairs, loadSequences } from "../../src/data/examples.ts";
-import type { Tokenizer } from "../../src/data/tokenizer.ts";
+import { withChatTemplate } from "../../src/data/chat/chat.ts";
+import { loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
+import type { Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { assistant, marked, system, user, withTokens } from "../data/chat-fixtures.ts";
 import { llamaStyle, smallBpe, withSections } from "../data/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
@@ -69,7 +69,7 @@ test("ids and scored tokens are those of TRL", async () => {
     const sequences = await loadSequences([rows], options);
     expect
       .soft(
-        sequences.rows.map(({ ids, scored }) => [[...ids], [...scored]]),
+        sequences.rows.map(({ ids, lossMask }) => [[...ids], [...lossMask]]),
         name,
       )
       .toEqual(expected.map(({ ids, start }) => [ids, ids.map((_, i) => Number(i >= start))]));

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { E4M3_LARGEST, e4m3ToF32, f32ToE4m3, SCALED_BLOCK } from "../../src/formats/floats.ts";
+import { E4M3_LARGEST, e4m3ToF32, f32ToE4m3, SCALED_BLOCK } from "../../src/io/floats.ts";
 import { runPython } from "./python.ts";
 
 test("fp8 rounds as PyTorch's E4M3 does, ties and subnormals included", () => {

@@ -5,14 +5,14 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Compiler } from "../../src/autograd/compile.ts";
 import type { Tensor } from "../../src/autograd/tensor.ts";
+import { CausalLM } from "../../src/hf/causal-lm.ts";
+import { exportOn } from "../../src/hf/export.ts";
+import { openModelSource } from "../../src/hf/model-source.ts";
 import { generateIds } from "../../src/models/generator.ts";
 import { KvCache } from "../../src/models/kv-cache.ts";
 import { GREEDY } from "../../src/models/sampling.ts";
 import { blockLinears } from "../../src/models/weight-names.ts";
 import { AdamW } from "../../src/optim/adamw.ts";
-import { exportOn } from "../../src/trainers/export.ts";
-import { Model } from "../../src/trainers/model.ts";
-import { openModelSource } from "../../src/trainers/model-source.ts";
 import { sftTask } from "../../src/trainers/tasks/sft.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
 import { oracle } from "./oracle.ts";
@@ -27,11 +27,11 @@ const SPELLINGS = [
 
 /** Of the mean cross-entropy, by name. */
 async function ourGradients(folder: string): Promise<Record<string, number[]>> {
-  const model = new Model(await host.openDevice(), await openModelSource(host, { model: folder }), { trains: true });
+  const model = new CausalLM(await host.openDevice(), await openModelSource(host, { model: folder }), { trains: true });
   await model.load();
   const optimizer = new AdamW(model.decoder.parameters());
   const task = sftTask({ forward: {}, drops: false });
-  const row = { ids: Uint32Array.from(IDS), scored: new Uint8Array(IDS.length).fill(1, 1) };
+  const row = { ids: Uint32Array.from(IDS), lossMask: new Uint8Array(IDS.length).fill(1, 1) };
   const batch = task.batch(model.decoder, [row], { capacity: 1 });
   const program = new Compiler((packed: typeof batch) => {
     const { loss } = task.sums(model.decoder, packed);

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { loadModelOn } from "../../src/trainers/language-model.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { loadModelOn } from "../../src/inference/language-model.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
+import { largestGap, runOn, sharedDevice } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { from } from "../support/tiers.ts";
-import { largestGap, runOn, sharedDevice } from "../trainers/fixtures.ts";
 import { askLlamaOracle, llamaOracle } from "./llama.ts";
 
 const host = { store: new FileStore(), openDevice: sharedDevice };

@@ -4,11 +4,11 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { specAugment } from "../../src/data/speech/masking.ts";
-import { logMel } from "../../src/data/speech/mel.ts";
-import { resample } from "../../src/data/speech/resample.ts";
-import { openAudio } from "../../src/formats/audio.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { openAudio } from "../../src/speech/audio/audio.ts";
+import { logMel } from "../../src/speech/audio/mel.ts";
+import { resample } from "../../src/speech/audio/resample.ts";
+import { specAugment } from "../../src/speech/audio/spec-augment.ts";
 import { largestError, MEL, noise, speak } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { oracle } from "./oracle.ts";

@@ -3,8 +3,8 @@
 
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { largestGap, runOn } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { largestGap, runOn } from "../trainers/fixtures.ts";
 import { oracle } from "./oracle.ts";
 import { host, tinyModel } from "./tiny-models.ts";
 

@@ -4,7 +4,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { findManifests, projectLavapipe, withEnvironment } from "../../server-runner/vulkan.ts";
+import { findManifests, projectLavapipe, withEnvironment } from "../../server-runner/devices/vulkan.ts";
 import { BASELINE } from "../../src/gpu/device.ts";
 import { assemble, tuningOf } from "../../src/gpu/kernel.ts";
 import { freshDevice } from "../support/devices.ts";
@@ -24,8 +24,11 @@ test("Tint and naga take every variant that needs no optional feature", async ()
       kernels.set(assemble({ kernel, shader: each, epilogue }).source, kernel.name);
   }
 
-  const folder = new URL("../../src/kernels/", import.meta.url);
-  const code = readdirSync(folder).map((name) => readFileSync(new URL(name, folder), "utf8"));
+  const code = ["kernels", "speech/kernels"].flatMap((name) => {
+    const folder = new URL(`../../src/${name}/`, import.meta.url);
+    const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((file) => file.endsWith(".ts"));
+    return files.map((file) => readFileSync(new URL(file, folder), "utf8"));
+  });
   const named = [...code.join("").matchAll(/\bname: "([^"]+)"/g)].map(([, name]) => name);
   expect(named.length).toBeGreaterThan(15);
   expect(named.filter((name) => ![...kernels.values()].includes(name))).toEqual([]);

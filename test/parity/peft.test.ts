@@ -2,11 +2,11 @@
 
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { chatPrompt } from "../../src/data/chat.ts";
-import { loadTokenizer } from "../../src/data/tokenizer.ts";
-import type { TrainOptions } from "../../src/trainers/config.ts";
-import { exportOn } from "../../src/trainers/export.ts";
-import { largestGap, runOn } from "../trainers/fixtures.ts";
+import { chatPrompt } from "../../src/data/chat/chat.ts";
+import { loadTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import { exportOn } from "../../src/hf/export.ts";
+import type { TrainOptions } from "../../src/runs/config/config.ts";
+import { largestGap, runOn } from "../runs/fixtures.ts";
 import { oracle } from "./oracle.ts";
 import { expectClose, host, IDS, newPath, ourLogits, tinyModel } from "./tiny-models.ts";
 

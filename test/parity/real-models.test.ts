@@ -2,10 +2,10 @@
 
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { nodeHost } from "../../server-runner/host.ts";
+import { nodeHost } from "../../server-runner/host/host.ts";
 import { loadModel } from "../../server-runner/index.ts";
-import { fetchModel, type HubSettings } from "../../src/formats/hub.ts";
-import { Refused, Unreachable } from "../../src/formats/hub-http.ts";
+import { Refused, Unreachable } from "../../src/io/hub/http.ts";
+import { fetchModel, type HubSettings } from "../../src/io/hub/hub.ts";
 import { oracle } from "./oracle.ts";
 
 const ask = oracle("families_oracle.py");

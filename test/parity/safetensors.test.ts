@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { openSafetensors, writeSafetensors } from "../../src/formats/safetensors.ts";
-import { bytesSource } from "../../src/formats/store.ts";
-import { joinBytes, streamOf } from "../formats/fixtures.ts";
+import { openSafetensors, writeSafetensors } from "../../src/io/safetensors.ts";
+import { bytesSource } from "../../src/io/store.ts";
+import { joinBytes, streamOf } from "../io/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runPython } from "./python.ts";
 

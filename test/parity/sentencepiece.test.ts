@@ -5,10 +5,10 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { nodeHost } from "../../server-runner/host.ts";
-import { loadVocabulary, trainVocabulary, type Vocabulary } from "../../src/data/speech/vocabulary.ts";
-import { fetchModel, type HubSettings } from "../../src/formats/hub.ts";
-import { Refused, Unreachable } from "../../src/formats/hub-http.ts";
+import { nodeHost } from "../../server-runner/host/host.ts";
+import { Refused, Unreachable } from "../../src/io/hub/http.ts";
+import { fetchModel, type HubSettings } from "../../src/io/hub/hub.ts";
+import { loadVocabulary, trainVocabulary, type Vocabulary } from "../../src/speech/tokenizer/vocabulary.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { oracle } from "./oracle.ts";
 

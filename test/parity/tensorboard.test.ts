@@ -1,11 +1,11 @@
 import { appendFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { nodeHost } from "../../server-runner/host.ts";
-import { eventRecord } from "../../src/formats/tensorboard.ts";
-import { readMetrics } from "../../src/trainers/run-folder.ts";
+import { nodeHost } from "../../server-runner/host/host.ts";
+import { eventRecord } from "../../server-runner/reporters/event-file.ts";
+import { readMetrics } from "../../src/runs/folder/run-folder.ts";
+import { BASE, runOn, SPECK, sharedDevice, TEXT } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { BASE, runOn, SPECK, sharedDevice, TEXT } from "../trainers/fixtures.ts";
 import { oracle } from "./oracle.ts";
 
 type Board = Record<string, [step: number, value: number | string][]>;

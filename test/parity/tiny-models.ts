@@ -2,10 +2,10 @@
 
 import { join } from "node:path";
 import { afterAll, expect } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
+import { largestGap, sharedDevice } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { largestGap, sharedDevice } from "../trainers/fixtures.ts";
 import type { Ask } from "./oracle.ts";
 
 export const host = { store: new FileStore(), openDevice: sharedDevice };

@@ -4,12 +4,12 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { trainBpe } from "../../src/data/bpe.ts";
-import { encodeStream } from "../../src/data/encode-stream.ts";
-import { byteTokenizer, loadTokenizer, type Tokenizer } from "../../src/data/tokenizer.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { trainBpe } from "../../src/data/tokenizers/bpe.ts";
+import { encodeStream } from "../../src/data/tokenizers/encode-stream.ts";
+import { byteTokenizer, loadTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { AWKWARD_TEXTS, llamaStyle, smallBpe, withSections } from "../data/fixtures.ts";
-import { collect, streamOf } from "../formats/fixtures.ts";
+import { collect, streamOf } from "../io/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runPython } from "./python.ts";
 

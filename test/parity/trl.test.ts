@@ -1,8 +1,8 @@
 // Five steps of SFT and DPO against TRL's own trainers, from the same weights and rows.
 
 import { expect, test } from "vitest";
-import type { TrainOptions } from "../../src/trainers/config.ts";
-import { runOn } from "../trainers/fixtures.ts";
+import type { TrainOptions } from "../../src/runs/config/config.ts";
+import { runOn } from "../runs/fixtures.ts";
 import { oracle } from "./oracle.ts";
 import { expectClose, host, IDS, newPath, ourLogits, tinyModel } from "./tiny-models.ts";
 

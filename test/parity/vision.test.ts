@@ -4,17 +4,17 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { backward } from "../../src/autograd/backward.ts";
 import { Compiler } from "../../src/autograd/compile.ts";
-import { visionTokenizer } from "../../src/data/images/tokenizer.ts";
-import { openSafetensors } from "../../src/formats/safetensors.ts";
-import { parseVisionConfig, processorFiles } from "../../src/formats/vision-config.ts";
-import { packTokens } from "../../src/models/tokens.ts";
+import { exportOn } from "../../src/hf/export.ts";
+import { loadModelOn } from "../../src/inference/language-model.ts";
+import { openSafetensors } from "../../src/io/safetensors.ts";
+import { packTokens } from "../../src/models/packing.ts";
 import { asSpelledIn, isOfTower } from "../../src/models/weight-names.ts";
-import { resolveConfig, type TrainOptions } from "../../src/trainers/config.ts";
-import { exportOn } from "../../src/trainers/export.ts";
-import { loadModelOn } from "../../src/trainers/language-model.ts";
-import { openJob } from "../../src/trainers/text-job.ts";
+import { resolveConfig, type TrainOptions } from "../../src/runs/config/config.ts";
+import { openJob } from "../../src/runs/text/text-job.ts";
+import { parseVisionConfig, processorFiles } from "../../src/vision/model/config.ts";
+import { visionTokenizer } from "../../src/vision/rows/tokenizer.ts";
+import { largestGap, runOn, sharedDevice } from "../runs/fixtures.ts";
 import { png } from "../support/images.ts";
-import { largestGap, runOn, sharedDevice } from "../trainers/fixtures.ts";
 import { oracle } from "./oracle.ts";
 import { expectClose, host, newPath } from "./tiny-models.ts";
 
@@ -99,8 +99,8 @@ test.each([
     return { loss, gradients: model.trained.map(of) };
   });
   const ours = await program.run([job.task.batch(model.decoder, rows, { capacity: 3 })]);
-  const scored = rows.map((row) => [...row.scored]);
-  const loss = await ask<number>("gradients", base, adapter ?? null, chats, scored, out);
+  const lossMask = rows.map((row) => [...row.lossMask]);
+  const loss = await ask<number>("gradients", base, adapter ?? null, chats, lossMask, out);
   expectClose("loss, as a ratio", [(await ours.loss.item()) / loss], [1]);
 
   const file = await openSafetensors(await host.store.open(out));

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { ladderOf } from "../../playground/src/inside/ladder.ts";
-import { MemoryStore } from "../../src/formats/memory-store.ts";
-import { resolveConfig } from "../../src/trainers/config.ts";
-import { Learner } from "../../src/trainers/learner.ts";
-import { planningDevice } from "../../src/trainers/model.ts";
-import { stepGraph } from "../../src/trainers/step-graph.ts";
-import { openJob } from "../../src/trainers/text-job.ts";
+import { planningDevice } from "../../src/gpu/device.ts";
+import { MemoryStore } from "../../src/io/memory-store.ts";
+import { stepGraph } from "../../src/profiling/step-graph.ts";
+import { resolveConfig } from "../../src/runs/config/config.ts";
+import { openJob } from "../../src/runs/text/text-job.ts";
+import { Trainer } from "../../src/trainers/learner.ts";
 
 const PAIR = JSON.stringify({ prompt: "a", chosen: "b", rejected: "c" });
 
@@ -13,7 +13,7 @@ async function nodesOf(settings: Parameters<typeof resolveConfig>[0]) {
   const host = { store: new MemoryStore(), openDevice: async () => planningDevice() };
   const trainData = [settings.task ? new File([PAIR], "pairs.jsonl") : new File(["abcdefghijk"], "text.txt")];
   const job = await openJob(host, resolveConfig({ model: "nano", seqLen: 8, trainData, ...settings }));
-  return stepGraph(new Learner(job, planningDevice())).nodes;
+  return stepGraph(new Trainer(job, planningDevice())).nodes;
 }
 
 test.each([{}, { gradCheckpoint: true, dropout: 0.1 }, { task: "dpo", loraR: 2 }, { vocabSize: 150_000 }] as const)(

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { borrowModel, freeModels } from "../../playground/src/worker/models.ts";
 import type { Context } from "../../src/browser/internal.ts";
-import { keyOf } from "../../src/formats/memory-store.ts";
 import { Program } from "../../src/gpu/program.ts";
-import { runOn } from "../trainers/fixtures.ts";
+import { keyOf } from "../../src/io/memory-store.ts";
+import { runOn } from "../runs/fixtures.ts";
 import { hostWithStarter, STARTER } from "./starter-host.ts";
 
 test("a borrowed model is opened once, again when its run has trained further, and never freed in use", async () => {

@@ -6,12 +6,12 @@ import { rowOf } from "../../playground/src/preferences/rows.ts";
 import { sampleBatch } from "../../playground/src/preferences/samples.ts";
 import { scoreOf } from "../../playground/src/preferences/scores.ts";
 import { TOYS } from "../../playground/src/toys/toys.ts";
-import { Model } from "../../src/internal.ts";
+import { CausalLM } from "../../src/hf/index.ts";
+import { runOn } from "../runs/fixtures.ts";
 import { from } from "../support/tiers.ts";
-import { runOn } from "../trainers/fixtures.ts";
 import { hostWithStarter, modelIn, STARTER } from "./starter-host.ts";
 
-async function pairsOf(model: Model, pairing: Pairing): Promise<RulePair[]> {
+async function pairsOf(model: CausalLM, pairing: Pairing): Promise<RulePair[]> {
   let last: RulePair[] = [];
   for await (const { pairs } of makePairs(model, pairing)) last = pairs;
   return last;
@@ -72,7 +72,7 @@ test("a model that never ends an answer is cut off, and brevity says that it has
     eosId: undefined,
     decode: ({ length }: ArrayLike<number>) => "a".repeat(length),
   };
-  const babbler = new Model(decoder.device, { ...source, tokenizer, generation: { eos_token_id: [] } });
+  const babbler = new CausalLM(decoder.device, { ...source, tokenizer, generation: { eos_token_id: [] } });
   await expect(pairsOf(babbler, { rule: { name: "brevity", letter: "e" }, seed: 0 })).rejects.toThrow(
     "never ends an answer",
   );

@@ -3,8 +3,8 @@ import { pairUp } from "../../playground/src/preferences/pairing.ts";
 import { piecesOf } from "../../playground/src/preferences/rewards.ts";
 import { scoreOf } from "../../playground/src/preferences/scores.ts";
 import { installStarter, STARTER } from "../../playground/src/preferences/starter.ts";
-import { byteTokenizer, continuationDecoder } from "../../src/data/tokenizer.ts";
-import { MemoryStore } from "../../src/formats/memory-store.ts";
+import { byteTokenizer, continuationDecoder } from "../../src/data/tokenizers/tokenizer.ts";
+import { MemoryStore } from "../../src/io/memory-store.ts";
 import { serveStarter } from "./starter-host.ts";
 
 test.each([

@@ -5,15 +5,15 @@ import { join } from "node:path";
 import { strToU8, unzipSync, zipSync } from "fflate";
 import type { Locator, Page } from "playwright-core";
 import { describe, expect, inject, test } from "vitest";
-import { nodeHost } from "../../server-runner/host.ts";
+import { nodeHost } from "../../server-runner/host/host.ts";
 import { type TrainOptions, train } from "../../server-runner/index.ts";
-import { packRun } from "../../src/internal.ts";
+import { packRun } from "../../src/runs/index.ts";
+import { TASK } from "../runs/own-fixture.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 import { writeSpoken } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { from } from "../support/tiers.ts";
-import { TASK } from "../trainers/own-fixture.ts";
 import { download, openZip } from "./downloads.ts";
 
 async function serverRun(name: string, options: TrainOptions = {}) {

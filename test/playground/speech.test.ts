@@ -5,7 +5,7 @@ import type { Locator, Page } from "playwright-core";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { alignmentOf } from "../../playground/src/lessons/speech/alignment.ts";
 import { trimmed } from "../../playground/src/lessons/speech/sound.ts";
-import { writeWav } from "../../src/formats/wav.ts";
+import { writeWav } from "../../src/speech/audio/wav.ts";
 import { skipChromium } from "../support/chromium.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 import { speak, tone } from "../support/sounds.ts";

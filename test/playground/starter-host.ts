@@ -3,8 +3,10 @@
 import { readFile } from "node:fs/promises";
 import { onTestFinished, vi } from "vitest";
 import { installStarter, STARTER } from "../../playground/src/preferences/starter.ts";
-import { type Host, Model, openTrained } from "../../src/internal.ts";
-import { memoryHost } from "../trainers/fixtures.ts";
+import { CausalLM } from "../../src/hf/index.ts";
+import { openTrained } from "../../src/inference/index.ts";
+import type { Host } from "../../src/io/index.ts";
+import { memoryHost } from "../runs/fixtures.ts";
 
 export { STARTER };
 
@@ -23,8 +25,8 @@ export async function hostWithStarter(): Promise<Host> {
   return host;
 }
 
-export async function modelIn(host: Host, name: string): Promise<Model> {
-  const model = new Model(await host.openDevice(), await openTrained(host, { model: name }, {}));
+export async function modelIn(host: Host, name: string): Promise<CausalLM> {
+  const model = new CausalLM(await host.openDevice(), await openTrained(host, { model: name }, {}));
   await model.load();
   return model;
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { markAnswers } from "../../playground/src/toys/marking.ts";
 import { TOYS } from "../../playground/src/toys/toys.ts";
-import { runOn } from "../trainers/fixtures.ts";
+import { runOn } from "../runs/fixtures.ts";
 import { hostWithStarter, modelIn, STARTER } from "./starter-host.ts";
 
 test("under its settings the starter learns to sort digits that it never saw together", async () => {

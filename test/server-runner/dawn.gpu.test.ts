@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, inject, test, vi } from "vitest";
-import { findManifests } from "../../server-runner/vulkan.ts";
+import { findManifests } from "../../server-runner/devices/vulkan.ts";
 import { runInChild } from "../support/child-process.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
@@ -9,8 +9,8 @@ const { adapters } = inject("survey");
 const UNSET = { SHADERGRAD_ADAPTER: undefined, VK_DRIVER_FILES: undefined, VK_ICD_FILENAMES: undefined };
 
 const OPEN_A_DEVICE = `
-  import { adapterName } from "./server-runner/adapters.ts";
-  import { startDawn } from "./server-runner/dawn.ts";
+  import { adapterName } from "./server-runner/devices/adapters.ts";
+  import { startDawn } from "./server-runner/devices/dawn.ts";
   try {
     const adapter = await (await startDawn()).requestAdapter();
     const device = await adapter.requestDevice();
@@ -86,13 +86,13 @@ describe.runIf(process.platform === "linux")("Vulkan drivers", () => {
       const ICD = { api_version: "1.3.0", library_path: "/absent/libvulkan_lvp.so" };
       writeFileSync(manifest, JSON.stringify({ file_format_version: "1.0.0", ICD }));
       for (const name of Object.keys(UNSET)) vi.stubEnv(name, undefined);
-      vi.resetModules().doMock("../../server-runner/vulkan.ts", async (original) => ({
+      vi.resetModules().doMock("../../server-runner/devices/vulkan.ts", async (original) => ({
         ...(await original<object>()),
         findManifests: (name: string) => [name === "lavapipe" ? manifest : swiftshader],
       }));
-      onTestFinished(() => void vi.unstubAllEnvs().resetModules().doUnmock("../../server-runner/vulkan.ts"));
-      const { driversPassedOver, startDawn } = await import("../../server-runner/dawn.ts");
-      const { listAdapters } = await import("../../server-runner/adapters.ts");
+      onTestFinished(() => void vi.unstubAllEnvs().resetModules().doUnmock("../../server-runner/devices/vulkan.ts"));
+      const { driversPassedOver, startDawn } = await import("../../server-runner/devices/dawn.ts");
+      const { listAdapters } = await import("../../server-runner/devices/adapters.ts");
       await startDawn();
       const message = expect.stringMatching(
         `^The lavapipe driver of ${manifest} cannot be used: /absent/libvulkan_lvp.so`,
@@ -103,7 +103,7 @@ describe.runIf(process.platform === "linux")("Vulkan drivers", () => {
   );
 
   test("child processes do not inherit the driver that was picked", () => {
-    const source = `await (await import("./server-runner/dawn.ts")).startDawn();
+    const source = `await (await import("./server-runner/devices/dawn.ts")).startDawn();
       console.log(process.env.VK_DRIVER_FILES, process.env.VK_ICD_FILENAMES);`;
     expect(runInChild(source, { env: UNSET }).stdout).toBe("undefined undefined\n");
   });
@@ -112,8 +112,8 @@ describe.runIf(process.platform === "linux")("Vulkan drivers", () => {
     for (const name of Object.keys(UNSET)) vi.stubEnv(name, undefined);
     onTestFinished(() => void vi.unstubAllEnvs());
     vi.doMock("webgpu", () => ({ globals: {}, create: () => ({ requestAdapter: async () => null }) }));
-    const { startDawn } = await import("../../server-runner/dawn.ts");
-    const { listAdapters } = await import("../../server-runner/adapters.ts");
+    const { startDawn } = await import("../../server-runner/devices/dawn.ts");
+    const { listAdapters } = await import("../../server-runner/devices/adapters.ts");
 
     const advice = /mesa-vulkan-drivers.*Chrome or Chromium/s;
     await expect(startDawn()).rejects.toMatchObject({ name: "GpuError", message: expect.stringMatching(advice) });

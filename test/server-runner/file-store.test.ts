@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, truncateSync } from "node:fs";
 import { constants } from "node:os";
 import { expect, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
 import { InputError } from "../../src/errors.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 

@@ -3,9 +3,9 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { serveHub } from "../formats/hub-server.ts";
+import { serveHub } from "../io/hub-server.ts";
+import { BASE, bytesOf, memoryHost, runOn } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { BASE, bytesOf, memoryHost, runOn } from "../trainers/fixtures.ts";
 import { runner, TEXT } from "./runner-process.ts";
 
 const TOKEN = "hf_onlyForTheHub";

@@ -3,9 +3,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { lockRun } from "../../server-runner/run-lock.ts";
+import { lockRun } from "../../server-runner/host/run-lock.ts";
+import { skipMpi, start, userMpirun } from "./distributed/jobs.ts";
 import { ENDLESS, folderWithJob, loggedSteps, until } from "./long-run.ts";
-import { skipMpi, start, userMpirun } from "./ranks/jobs.ts";
 import { MAIN, runner } from "./runner-process.ts";
 
 function launch(cwd: string, flags: string) {

@@ -5,9 +5,9 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
+import { SPECK } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { HANG_MS } from "../support/tiers.ts";
-import { SPECK } from "../trainers/fixtures.ts";
 import { type Outcome, runner, TEXT } from "./runner-process.ts";
 
 export const JOB = "pretrain --model speck.json --train-data a.txt --seq-len 8 --batch-size 2 --tune=off --log-every 1";

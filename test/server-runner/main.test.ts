@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { stopSignal } from "../../server-runner/signals.ts";
+import { stopSignal } from "../../server-runner/launch/signals.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runner, SMALL, TEXT } from "./runner-process.ts";
 

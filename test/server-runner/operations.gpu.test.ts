@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { skipMpi } from "./distributed/jobs.ts";
 import {
   allEnd,
   descendants,
@@ -19,7 +20,6 @@ import {
   TWO,
   until,
 } from "./long-run.ts";
-import { skipMpi } from "./ranks/jobs.ts";
 import { runner } from "./runner-process.ts";
 
 const logOf = (run: string): string => readFileSync(join(run, "train.log"), "utf8");

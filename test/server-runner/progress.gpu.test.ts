@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { takeProgress } from "../../server-runner/ranks/progress.ts";
+import { takeProgress } from "../../server-runner/distributed/progress.ts";
 import { tensor } from "../../src/index.ts";
 import { freshDevice } from "../support/devices.ts";
 import { HANG_MS } from "../support/tiers.ts";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { skipStandIns, standInServer } from "./cards/stand-ins.ts";
+import { skipStandIns, standInServer } from "./devices/mocks.ts";
 import { folderWithJob, JOB } from "./long-run.ts";
 import { runner } from "./runner-process.ts";
 

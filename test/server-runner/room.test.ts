@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { checkMemory, diskNeeded } from "../../server-runner/room.ts";
-import { RUN_SCHEMA, type RunPlan } from "../../src/internal.ts";
+import { checkMemory, diskNeeded } from "../../server-runner/launch/room.ts";
+import { RUN_SCHEMA, type RunPlan } from "../../src/runs/index.ts";
 
 const GIB = 2 ** 30;
 const plan = {

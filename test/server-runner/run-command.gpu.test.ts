@@ -6,9 +6,9 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { loadWeights, train } from "../../server-runner/index.ts";
 import { openDevice } from "../../server-runner/library.ts";
+import { largestGap } from "../runs/fixtures.ts";
+import { Net, TASK } from "../runs/own-fixture.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { largestGap } from "../trainers/fixtures.ts";
-import { Net, TASK } from "../trainers/own-fixture.ts";
 import { runner } from "./runner-process.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));

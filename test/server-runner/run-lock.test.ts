@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { lockLaunch, lockRun } from "../../server-runner/run-lock.ts";
+import { lockLaunch, lockRun } from "../../server-runner/host/run-lock.ts";
 import { InputError } from "../../src/errors.ts";
 import { runInChild } from "../support/child-process.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
@@ -8,7 +8,7 @@ import { temporaryFolder } from "../support/temporary-folder.ts";
 const ownerOf = (folder: string): string => readFileSync(`${folder}/train.pid`, "utf8");
 
 const lockInChild = (folder: string, then = "") =>
-  runInChild(`await (await import("./server-runner/run-lock.ts")).lockRun(${JSON.stringify(folder)}); ${then}`);
+  runInChild(`await (await import("./server-runner/host/run-lock.ts")).lockRun(${JSON.stringify(folder)}); ${then}`);
 
 test("train.pid holds this process's id until the lock is released, and empty folders go with it", async () => {
   const parent = temporaryFolder();

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { progressBar } from "../../server-runner/run-report.ts";
-import { printable } from "../../server-runner/terminal.ts";
+import { printable } from "../../server-runner/cli/terminal.ts";
+import { progressBar } from "../../server-runner/reporters/run-report.ts";
 
 const metrics = { loss: 2.5, tokens_per_second: 12345.6 };
 const logged = { type: "step", step: 100, metrics, secondsLeft: 500 } as const;

@@ -4,13 +4,13 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { findMpi } from "../../server-runner/ranks/mpi-install.ts";
-import { startRanks } from "../../server-runner/ranks/start.ts";
+import { findMpi } from "../../server-runner/distributed/mpi-install.ts";
+import { startRanks } from "../../server-runner/distributed/start.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { largestGap, memoryHost, metricsOf, runOn, SPECK } from "../runs/fixtures.ts";
+import { JOBS, onRanks } from "../runs/uneven-jobs.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { from } from "../support/tiers.ts";
-import { largestGap, memoryHost, metricsOf, runOn, SPECK } from "../trainers/fixtures.ts";
-import { JOBS, onRanks } from "../trainers/uneven-jobs.ts";
 
 const script = fileURLToPath(new URL("uneven-ranks.mjs", import.meta.url));
 const alone = new Map<string, number[]>();

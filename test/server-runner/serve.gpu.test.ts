@@ -5,11 +5,11 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { serveRun } from "../../server-runner/serve.ts";
+import { serveRun } from "../../server-runner/reporters/serve.ts";
+import { SPECK, TEXT } from "../runs/fixtures.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { expectAccessible } from "../support/playground.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { SPECK, TEXT } from "../trainers/fixtures.ts";
 import { runner } from "./runner-process.ts";
 
 const MARKUP = "<img src=x> <b>bold</b>";

@@ -1,8 +1,8 @@
 import { type IncomingMessage, type RequestOptions, request } from "node:http";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { SERVE_FLAGS, serveRun } from "../../server-runner/serve.ts";
-import { givenOptions } from "../../src/internal.ts";
+import { SERVE_FLAGS, serveRun } from "../../server-runner/reporters/serve.ts";
+import { givenOptions } from "../../src/runs/index.ts";
 
 async function serve() {
   const monitor = await serveRun(0);

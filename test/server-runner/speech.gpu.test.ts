@@ -1,7 +1,7 @@
 // `runner asr`, and the commands that use its result, as processes.
 
 import { expect, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
 import { writeSpoken } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runner } from "./runner-process.ts";

@@ -4,10 +4,11 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { findMpi } from "../../server-runner/ranks/mpi-install.ts";
-import { checkpointSteps, hash32, jobMark, type RunRecord, readRunRecord } from "../../src/internal.ts";
-import { verifyCheckpoint } from "../../src/trainers/checkpoints.ts";
+import { findMpi } from "../../server-runner/distributed/mpi-install.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { hash32 } from "../../src/random.ts";
+import { verifyCheckpoint } from "../../src/runs/folder/checkpoints.ts";
+import { checkpointSteps, jobMark, type RunRecord, readRunRecord } from "../../src/runs/index.ts";
 import { from } from "../support/tiers.ts";
 import {
   allEnd,

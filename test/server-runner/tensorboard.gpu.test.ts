@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { FileStore } from "../../server-runner/file-store.ts";
-import { nodeHost } from "../../server-runner/host.ts";
-import { readEvents } from "../../src/formats/tensorboard.ts";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { nodeHost } from "../../server-runner/host/host.ts";
+import { readEvents } from "../../server-runner/reporters/event-file.ts";
+import { BASE, runOn, SPECK, sharedDevice, TEXT } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { BASE, runOn, SPECK, sharedDevice, TEXT } from "../trainers/fixtures.ts";
 
 test("a full disk fails the run, and the resumed run mends the file, keeps its times and leaves others alone", async () => {
   const folder = temporaryFolder();

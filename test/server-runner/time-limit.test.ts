@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { DURATION, secondsOf, TimeLimit } from "../../server-runner/time-limit.ts";
-import type { TrainEvent } from "../../src/internal.ts";
+import { DURATION, secondsOf, TimeLimit } from "../../server-runner/launch/time-limit.ts";
+import type { TrainEvent } from "../../src/runs/index.ts";
 
 test.each([
   ["45s", 45],

@@ -2,8 +2,8 @@
 // with the options of each.
 
 import { readFileSync } from "node:fs";
+import { joinRanks } from "../../dist/server-runner/distributed/join.js";
 import { nodeHost } from "../../dist/server-runner/host.js";
-import { joinRanks } from "../../dist/server-runner/ranks/join.js";
 import { trainOn } from "../../dist/src/trainers/train.js";
 
 const joined = await joinRanks();

@@ -4,7 +4,7 @@
 
 import { afterEach, expect } from "vitest";
 import { globals } from "webgpu";
-import { hash32 } from "../../src/data/random.ts";
+import { hash32 } from "../../src/random.ts";
 
 const { GPUAdapter, GPUDevice, GPUCommandEncoder, GPUBufferUsage, GPUMapMode, GPUShaderStage } = globals;
 

@@ -1,11 +1,11 @@
 import { full, tensor } from "../../src/autograd/create.ts";
 import { attention } from "../../src/autograd/ops/attention.ts";
-import { parameter } from "../../src/autograd/resident.ts";
+import { parameter } from "../../src/autograd/parameters.ts";
 import { record } from "../../src/autograd/tensor.ts";
 import type { Device } from "../../src/gpu/device.ts";
 import type { Tuning } from "../../src/gpu/kernel.ts";
-import { attentionForward } from "../../src/kernels/attention.ts";
-import { encodeMask, type KeyRanges } from "../../src/kernels/attention-mask.ts";
+import { attentionForward } from "../../src/kernels/attention/attention.ts";
+import { encodeMask, type KeyRanges } from "../../src/kernels/attention/mask.ts";
 import { type CheckOptions, checkOp, runPoisoned } from "./check-op.ts";
 import * as ref from "./reference.ts";
 

@@ -5,14 +5,14 @@
 import { expect, test } from "vitest";
 import { full, tensor } from "../../src/autograd/create.ts";
 import { nodesFor } from "../../src/autograd/graph.ts";
-import { parameter } from "../../src/autograd/resident.ts";
+import { parameter } from "../../src/autograd/parameters.ts";
 import { build, lower } from "../../src/autograd/run.ts";
 import { record, type Tensor } from "../../src/autograd/tensor.ts";
 import type { Device } from "../../src/gpu/device.ts";
 import { tuningOf } from "../../src/gpu/kernel.ts";
 import { poolOf } from "../../src/gpu/pool.ts";
-import { Resident, upload } from "../../src/gpu/storage.ts";
-import { readResident, writeResident } from "../../src/gpu/transfer.ts";
+import { Persistent, upload } from "../../src/gpu/storage.ts";
+import { readPersistent, writePersistent } from "../../src/gpu/transfer.ts";
 import { baselineDevice, fullDevice } from "./devices.ts";
 import { type Array64, count, noise } from "./reference.ts";
 import { from } from "./tiers.ts";
@@ -100,13 +100,13 @@ export async function runPoisoned(device: Device, tensors: Tensor[]): Promise<Fl
   const poison = (size: number): Float32Array => new Float32Array(size).fill(Number.NaN);
   const computed = results.filter((_, index) => tensors[index].region.storage.kind === "transient");
   const outputs = new Set(
-    computed.map(({ region }) => region.storage).filter((storage) => storage instanceof Resident),
+    computed.map(({ region }) => region.storage).filter((storage) => storage instanceof Persistent),
   );
   try {
     for (const output of outputs) {
       output.size += GUARD.length;
-      await writeResident(output, 0, poison(output.size));
-      await writeResident(output, output.size - GUARD.length, GUARD);
+      await writePersistent(output, 0, poison(output.size));
+      await writePersistent(output, output.size - GUARD.length, GUARD);
     }
     await device.guard("while poisoning the pool", () => {
       program.plan.slots.forEach((size, slot) => void upload(device, poolOf(device).buffer(slot), 0, poison(size)));
@@ -114,7 +114,7 @@ export async function runPoisoned(device: Device, tensors: Tensor[]): Promise<Fl
     await program.run();
     for (const output of outputs) {
       const guard = new Float32Array(GUARD.length);
-      await readResident(output, output.size - GUARD.length, guard);
+      await readPersistent(output, output.size - GUARD.length, guard);
       expect(guard, "the values after an output").toEqual(GUARD);
     }
     const values: Float32Array[] = [];

@@ -15,7 +15,7 @@ interface ChildOptions {
 }
 
 /**
- * Imports in `source` start at the project's root: `import { startDawn } from "./server-runner/dawn.ts"`. The product's
+ * Imports in `source` start at the project's root: `import { startDawn } from "./server-runner/devices/dawn.ts"`. The product's
  * come from dist/, unless a test's or a benchmark's file is imported too, which needs tsx.
  */
 export function runInChild(source: string, options: ChildOptions = {}): SpawnSyncReturns<string> {

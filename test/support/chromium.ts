@@ -1,7 +1,7 @@
 // Starts a headless Chrome or Chromium with WebGPU on. Without a GPU it runs on its own SwiftShader.
 
 import { type Browser, chromium } from "playwright-core";
-import { findBrowser } from "../../server-runner/browsers.ts";
+import { findBrowser } from "../../server-runner/devices/browsers.ts";
 import { HANG_MS } from "./tiers.ts";
 
 const executablePath = findBrowser();

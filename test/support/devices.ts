@@ -1,7 +1,7 @@
 // The devices of a test file. Each is opened on first use and destroyed after the file's last test.
 
 import { afterAll } from "vitest";
-import { startDawn } from "../../server-runner/dawn.ts";
+import { startDawn } from "../../server-runner/devices/dawn.ts";
 import { openDevice } from "../../server-runner/library.ts";
 import { type Capabilities, Device } from "../../src/gpu/device.ts";
 

@@ -2,20 +2,20 @@
 
 import { vi } from "vitest";
 import * as arithmetic from "../../src/autograd/ops/arithmetic.ts";
-import { batchNorm } from "../../src/autograd/ops/batch-norm.ts";
-import { depthwiseConvolution } from "../../src/autograd/ops/convolution.ts";
-import { ctcLoss } from "../../src/autograd/ops/ctc.ts";
 import { glu } from "../../src/autograd/ops/layers.ts";
-import { lstm } from "../../src/autograd/ops/lstm.ts";
-import { relativeAttention } from "../../src/autograd/ops/relative-attention.ts";
-import { tdtLoss } from "../../src/autograd/ops/tdt.ts";
 import { launch, launchMany } from "../../src/autograd/tensor.ts";
 import type { Device } from "../../src/gpu/device.ts";
 import type { Launch } from "../../src/gpu/plan.ts";
 import { Program } from "../../src/gpu/program.ts";
 import { concat, crossEntropy, parameter, type Tensor, tensor } from "../../src/index.ts";
-import { multiplyAddKernel, streamKernel } from "../../src/kernels/ceilings.ts";
-import { BASE, memoryHost, runOn, SPECK } from "../trainers/fixtures.ts";
+import { multiplyAddKernel, streamKernel } from "../../src/profiling/roofline-kernels.ts";
+import { batchNorm } from "../../src/speech/ops/batch-norm.ts";
+import { depthwiseConvolution } from "../../src/speech/ops/convolution.ts";
+import { ctcLoss } from "../../src/speech/ops/ctc.ts";
+import { lstm } from "../../src/speech/ops/lstm.ts";
+import { relativeAttention } from "../../src/speech/ops/relative-attention.ts";
+import { tdtLoss } from "../../src/speech/ops/tdt.ts";
+import { BASE, memoryHost, runOn, SPECK } from "../runs/fixtures.ts";
 
 const JOB = { ...BASE, selfTest: false };
 

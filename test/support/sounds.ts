@@ -1,9 +1,9 @@
 // Generated sound: tones, and a language whose letters are chords, which a tiny model can learn to transcribe.
 
-import { hash32 } from "../../src/data/random.ts";
-import { writeWav } from "../../src/formats/audio.ts";
-import type { MelConfig } from "../../src/formats/speech-config.ts";
-import { joinPath, type Store } from "../../src/formats/store.ts";
+import { joinPath, type Store } from "../../src/io/store.ts";
+import { hash32 } from "../../src/random.ts";
+import { writeWav } from "../../src/speech/audio/audio.ts";
+import type { MelConfig } from "../../src/speech/model/config.ts";
 
 /** Parakeet's features. */
 export const MEL: MelConfig = {

@@ -1,14 +1,14 @@
 // Speech models with random weights, as files. No GPU is needed to make one.
 
-import { trainVocabulary } from "../../src/data/speech/vocabulary.ts";
-import type { SafetensorsFile } from "../../src/formats/safetensors.ts";
-import type { SpeechConfig } from "../../src/formats/speech-config.ts";
-import type { Store } from "../../src/formats/store.ts";
-import { speechPreset } from "../../src/models/speech/presets.ts";
-import { writeFolder } from "../../src/trainers/checkpoints.ts";
-import type { Host } from "../../src/trainers/host.ts";
-import { savedTensors } from "../../src/trainers/speech/export.ts";
-import { speechFolder } from "../../src/trainers/speech/files.ts";
+import { writeFolder } from "../../src/io/folders.ts";
+import type { Host } from "../../src/io/host.ts";
+import type { SafetensorsFile } from "../../src/io/safetensors.ts";
+import type { Store } from "../../src/io/store.ts";
+import { savedTensors } from "../../src/speech/export.ts";
+import { speechFolder } from "../../src/speech/files.ts";
+import type { SpeechConfig } from "../../src/speech/model/config.ts";
+import { speechPreset } from "../../src/speech/model/presets.ts";
+import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";
 import { noise, TEN_TEXTS } from "./sounds.ts";
 
 const preset = speechPreset("conformer-tiny") as SpeechConfig;

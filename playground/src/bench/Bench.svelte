@@ -1,5 +1,5 @@
 <script lang="ts" module>
-  import { type BenchReport, benchTable, markdownOf } from "../../../src/internal.ts";
+  import { type BenchReport, benchTable, markdownOf } from "../../../src/profiling/index.ts";
 
   /** It outlasts the view, so a look at another does not lose it. */
   let report = $state.raw<BenchReport>();

@@ -1,18 +1,12 @@
 // The worker's side of images.
 
 import type { Context } from "../../../src/browser/internal.ts";
-import {
-  blobSource,
-  configOf,
-  InputError,
-  isImageName,
-  layoutReader,
-  likelyImageColumn,
-  loadPixels,
-  openModelSource,
-  PRESETS,
-  readRecords,
-} from "../../../src/internal.ts";
+import { layoutReader } from "../../../src/data/index.ts";
+import { InputError } from "../../../src/errors.ts";
+import { configOf, openModelSource } from "../../../src/hf/index.ts";
+import { blobSource, readRecords } from "../../../src/io/index.ts";
+import { PRESETS } from "../../../src/models/index.ts";
+import { isImageName, likelyImageColumn, loadPixels } from "../../../src/vision/index.ts";
 import { STARTER } from "../preferences/starter.ts";
 import { VISION_PRESET } from "../train/stages.ts";
 

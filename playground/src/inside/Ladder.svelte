@@ -1,5 +1,5 @@
 <script lang="ts">
-  import type { StepNode } from "../../../src/internal.ts";
+  import type { StepNode } from "../../../src/profiling/index.ts";
   import { captionOf, titleOf } from "./captions.ts";
   import { type Box, ladderOf } from "./ladder.ts";
 

@@ -1,5 +1,5 @@
 <script lang="ts">
-  import type { StepNode } from "../../../src/internal.ts";
+  import type { StepNode } from "../../../src/profiling/index.ts";
   import { captionOf, nameOf, shapeText, titleOf } from "./captions.ts";
 
   const { nodes, index }: { nodes: readonly StepNode[]; index: number } = $props();

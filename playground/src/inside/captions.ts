@@ -1,6 +1,6 @@
 // The words beside a node of the graph.
 
-import type { StepNode } from "../../../src/internal.ts";
+import type { StepNode } from "../../../src/profiling/index.ts";
 
 type Value = StepNode["inputs"][number];
 

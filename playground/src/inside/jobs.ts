@@ -1,18 +1,17 @@
 // The worker's side of "Look inside".
 
 import type { Context } from "../../../src/browser/internal.ts";
+import { InputError } from "../../../src/errors.ts";
 import {
   attentionMaps,
-  InputError,
   logitsAfter,
-  planOf,
   profileStep,
-  readRunRecord,
   type StepChoice,
   stepGraph,
   tokenLogProbs,
-  withScratchLearner,
-} from "../../../src/internal.ts";
+  withScratchTrainer,
+} from "../../../src/profiling/index.ts";
+import { planOf, readRunRecord } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 import { sourcesOf } from "./sources.ts";
 import { type Passage, withTokens } from "./tokens.ts";
@@ -66,20 +65,20 @@ export function mapAttention(context: Context, passage: Passage) {
 }
 
 export function traceStep({ host, signal }: Context, choice: StepChoice) {
-  return withScratchLearner(host, choice, signal, stepGraph);
+  return withScratchTrainer(host, choice, signal, stepGraph);
 }
 
 export function sizeStep({ host, signal }: Context, choice: StepChoice) {
-  return withScratchLearner(host, choice, signal, (learner) => {
-    const { batchSize, gradAccum } = learner.job.config;
-    return { rows: batchSize * gradAccum, gpuBytes: planOf(learner).gpuBytes };
+  return withScratchTrainer(host, choice, signal, (trainer) => {
+    const { batchSize, gradAccum } = trainer.job.config;
+    return { rows: batchSize * gradAccum, gpuBytes: planOf(trainer).gpuBytes };
   });
 }
 
 export function timeStep({ host, signal }: Context, choice: StepChoice) {
-  return withScratchLearner(host, choice, signal, async (learner) => ({
-    ...(await profileStep(learner, signal)),
-    adapter: learner.device.name,
-    software: learner.device.capabilities.software,
+  return withScratchTrainer(host, choice, signal, async (trainer) => ({
+    ...(await profileStep(trainer, signal)),
+    adapter: trainer.device.name,
+    software: trainer.device.capabilities.software,
   }));
 }

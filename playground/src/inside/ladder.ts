@@ -1,7 +1,7 @@
 // Lays out one part of a step as a ladder. Forward runs down the left side. Beside each of its nodes stand those that
 // work out its derivative, so backward runs up the right side.
 
-import type { StepNode } from "../../../src/internal.ts";
+import type { StepNode } from "../../../src/profiling/index.ts";
 
 export interface Box {
   /** In the graph's nodes. */

@@ -1,4 +1,4 @@
-import type { StepChoice } from "../../../src/internal.ts";
+import type { StepChoice } from "../../../src/profiling/index.ts";
 import type { Passage } from "./tokens.ts";
 
 /** What each part of the view is given. It starts afresh when the model or the task changes. */

@@ -1,6 +1,8 @@
 // Everything that opening a model, or a run's step, would read. A run names its model, and an adapter its base.
 
-import { type Host, isFetched, isJsonObject, joinPath, readRunRecord, readText } from "../../../src/internal.ts";
+import { isFetched } from "../../../src/hf/index.ts";
+import { type Host, isJsonObject, joinPath, readText } from "../../../src/io/index.ts";
+import { readRunRecord } from "../../../src/runs/index.ts";
 import { STARTER } from "../preferences/starter.ts";
 
 type Browser = Host & { absolute(path: string): string };

@@ -1,7 +1,9 @@
 // In the worker: from the page's model and text to a decoder and tokens that it can read.
 
 import type { Context } from "../../../src/browser/internal.ts";
-import { InputError, type Model, tokenLabel } from "../../../src/internal.ts";
+import { tokenLabel } from "../../../src/data/index.ts";
+import { InputError } from "../../../src/errors.ts";
+import type { CausalLM } from "../../../src/hf/index.ts";
 import { borrowModel } from "../worker/models.ts";
 
 export interface Passage {
@@ -28,7 +30,7 @@ export async function withTokens<T>(
   context: Context,
   passage: Passage,
   most: number,
-  use: (decoder: Model["decoder"], tokens: Tokens, spelling: Spelling) => Promise<T>,
+  use: (decoder: CausalLM["decoder"], tokens: Tokens, spelling: Spelling) => Promise<T>,
 ): Promise<T> {
   const { model, release } = await borrowModel(context, passage.model);
   try {

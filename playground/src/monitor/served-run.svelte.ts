@@ -1,6 +1,6 @@
 // The run of the runner that serves this page. Each connection replays it from its start.
 
-import type { MonitorEvent } from "../../../src/internal.ts";
+import type { MonitorEvent } from "../../../src/runs/index.ts";
 import { DRAW_EVERY_MS, type EventOf, RunView } from "../train/run-view.svelte.ts";
 
 export class ServedRun extends RunView {

@@ -1,5 +1,5 @@
 <script lang="ts">
-  import type { Progress } from "../../../src/internal.ts";
+  import type { Progress } from "../../../src/io/index.ts";
   import { route } from "../shell/route.svelte.ts";
   import { gpu } from "../shell/support.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";

@@ -1,6 +1,6 @@
 // The DPO stage's settings. They suit a nano model and about a hundred pairs.
 
-import type { Settings } from "../../../src/internal.ts";
+import type { Settings } from "../../../src/runs/index.ts";
 import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 
 export const DPO_DEMO: Partial<Settings> = {

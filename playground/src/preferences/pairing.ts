@@ -1,6 +1,8 @@
 // Pairs that a rule picks from a model's own samples.
 
-import { InputError, type Model, type Progress } from "../../../src/internal.ts";
+import { InputError } from "../../../src/errors.ts";
+import type { CausalLM } from "../../../src/hf/index.ts";
+import type { Progress } from "../../../src/io/index.ts";
 import type { Pair } from "./rows.ts";
 import type { Rule } from "./rules.ts";
 import { batchSizeOf, type Sample, sampleBatch } from "./samples.ts";
@@ -36,7 +38,7 @@ export function pairUp(samples: readonly Pick<Sample, "prompt" | "text" | "chat"
 
 /** Gives the pairs so far after each batch of samples. */
 export async function* makePairs(
-  model: Model,
+  model: CausalLM,
   { rule, prompts, seed }: Pairing,
   signal?: AbortSignal,
 ): AsyncGenerator<{ progress: Progress; pairs: RulePair[] }> {

@@ -1,6 +1,7 @@
 // Who picks the pairs for DPO, and from which prompts. It outlives the view.
 
-import { InputError, type Progress } from "../../../src/internal.ts";
+import { InputError } from "../../../src/errors.ts";
+import type { Progress } from "../../../src/io/index.ts";
 import { route } from "../shell/route.svelte.ts";
 import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 import { worker } from "../worker/client.ts";

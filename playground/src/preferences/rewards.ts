@@ -1,6 +1,8 @@
 // Two models on the same fresh draws, and DPO's implicit reward for what each wrote: beta * (log p_tuned - log p_reference).
 
-import { answerLogProbs, InputError, type Model } from "../../../src/internal.ts";
+import { InputError } from "../../../src/errors.ts";
+import type { CausalLM } from "../../../src/hf/index.ts";
+import { answerLogProbs } from "../../../src/inference/index.ts";
 import { type Batch, type Sample, sampleBatch } from "./samples.ts";
 
 /** How many samples of a batch get rewards, and are shown. */
@@ -32,15 +34,15 @@ export function piecesOf({ pieces, ended }: Pick<Sample, "pieces" | "ended">, lo
 }
 
 export async function compareModels(
-  reference: Model,
-  tuned: Model,
+  reference: CausalLM,
+  tuned: CausalLM,
   batch: Omit<Batch, "use">,
   signal?: AbortSignal,
 ): Promise<{ reference: Side; tuned: Side }> {
   const [first, second] = [reference, tuned].map(({ source }) => source.tokenizer?.files["tokenizer.json"]);
   if (first !== second) throw new InputError("The two models have different tokenizers, so they cannot be compared.");
 
-  async function sideOf(writer: Model): Promise<Side> {
+  async function sideOf(writer: CausalLM): Promise<Side> {
     const samples = await sampleBatch(writer, { ...batch, use: "comparing" }, signal);
     const shown = samples.filter((_, i) => i % 2 === 0).slice(0, SHOWN);
     const [before, after] = [await answerLogProbs(reference, shown), await answerLogProbs(tuned, shown)];

@@ -1,6 +1,9 @@
 // A model's own answers to the prompts, a batch at a time.
 
-import { type Answer, hasChatTemplate, hash32, type Model, sampleAnswers } from "../../../src/internal.ts";
+import { hasChatTemplate } from "../../../src/data/index.ts";
+import type { CausalLM } from "../../../src/hf/index.ts";
+import { type Answer, sampleAnswers } from "../../../src/inference/index.ts";
+import { hash32 } from "../../../src/random.ts";
 import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 
 const CHAT_PROMPTS = ["film", "book", "restaurant", "hotel"].map((it) => `Make up a one-sentence review of a ${it}.`);
@@ -25,12 +28,12 @@ export interface Sample extends Answer {
 }
 
 /** A large model's cache would not hold many, and its samples are slow. */
-export function batchSizeOf({ decoder: { config } }: Model): number {
+export function batchSizeOf({ decoder: { config } }: CausalLM): number {
   return config.width * config.layers <= 2048 ? 32 : 8;
 }
 
 /** Samples 2i and 2i + 1 answer the same prompt. */
-export async function sampleBatch(model: Model, batch: Batch, signal?: AbortSignal): Promise<Sample[]> {
+export async function sampleBatch(model: CausalLM, batch: Batch, signal?: AbortSignal): Promise<Sample[]> {
   const { tokenizer } = model.source;
   const chat = tokenizer !== undefined && hasChatTemplate(tokenizer);
   const { prompts = chat ? CHAT_PROMPTS : REVIEW_PROMPTS, use, seed, round } = batch;

@@ -3,7 +3,7 @@
 
 /// <reference types="vite/client" />
 
-import type { Store } from "../../../src/internal.ts";
+import type { Store } from "../../../src/io/index.ts";
 
 /** From each file's path in the source to its address. The build makes those right for a page and for a worker. */
 const FILES = import.meta.glob<string>("../../models/starter-*/*", {

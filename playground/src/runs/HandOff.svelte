@@ -1,5 +1,5 @@
 <script lang="ts">
-  import { flagOf } from "../../../src/internal.ts";
+  import { flagOf } from "../../../src/runs/index.ts";
   import { worker } from "../worker/client.ts";
   import Command from "./Command.svelte";
   import { resumeLine } from "./describe.ts";

@@ -1,5 +1,5 @@
 <script lang="ts">
-  import { flagOf } from "../../../src/internal.ts";
+  import { flagOf } from "../../../src/runs/index.ts";
   import { route } from "../shell/route.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import { formatBytes, formatCount } from "../ui/format.ts";

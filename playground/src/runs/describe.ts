@@ -1,6 +1,6 @@
 // Runs in words: their state, their inputs, and how their settings differ.
 
-import { flagOf, snakeCase } from "../../../src/internal.ts";
+import { flagOf, snakeCase } from "../../../src/runs/index.ts";
 import type { RunSummary } from "./jobs.ts";
 
 export const TASKS: Record<RunSummary["config"]["task"], string> = {

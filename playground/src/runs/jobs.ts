@@ -1,18 +1,9 @@
 // The worker's side of the Runs view and of the hand-off.
 
 import type { Context } from "../../../src/browser/internal.ts";
-import {
-  blobSource,
-  InputError,
-  joinPath,
-  openArchive,
-  openZip,
-  type Progress,
-  portableName,
-  readChunks,
-  reporting,
-  unpackRun,
-} from "../../../src/internal.ts";
+import { InputError } from "../../../src/errors.ts";
+import { blobSource, joinPath, openZip, type Progress, readChunks, reporting } from "../../../src/io/index.ts";
+import { openArchive, portableName, unpackRun } from "../../../src/runs/index.ts";
 import { describeRun, type RunDetails, type RunSummary } from "./summary.ts";
 import { type Download, zipOf } from "./zips.ts";
 

@@ -1,10 +1,10 @@
 // What the page is told about a run in the store.
 
 import type { Context } from "../../../src/browser/internal.ts";
+import { joinPath } from "../../../src/io/index.ts";
 import {
   checkpointSteps,
   filesUnder,
-  joinPath,
   modelFolderOf,
   portableName,
   RUN_SCHEMA,
@@ -12,7 +12,7 @@ import {
   readRunRecord,
   type Settings,
   savedConfig,
-} from "../../../src/internal.ts";
+} from "../../../src/runs/index.ts";
 import { messageOf } from "../ui/format.ts";
 
 export interface RunSummary {

@@ -1,6 +1,6 @@
 // A zip on its way out of the browser's store, or a run on its way in.
 
-import type { Progress } from "../../../src/internal.ts";
+import type { Progress } from "../../../src/io/index.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";
 import type { Arrival, Download } from "./jobs.ts";

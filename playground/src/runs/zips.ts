@@ -1,19 +1,18 @@
 // The three zips that a run can be downloaded as.
 
 import { type Context, PICKED } from "../../../src/browser/internal.ts";
+import { InputError } from "../../../src/errors.ts";
+import { exportOn } from "../../../src/hf/index.ts";
 import {
   type ByteSource,
   bytesSource,
-  exportOn,
-  InputError,
   joinPath,
-  modelFilesIn,
-  packRun,
   readText,
   type Store,
   type Watch,
   writeZip,
-} from "../../../src/internal.ts";
+} from "../../../src/io/index.ts";
+import { modelFilesIn, packRun } from "../../../src/runs/index.ts";
 import { describeRun } from "./summary.ts";
 
 /** "model" is a folder for transformers, with any adapter merged in. "adapter" is one for PEFT. */

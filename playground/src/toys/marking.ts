@@ -1,6 +1,7 @@
 // A model's greedy answers to problems that it was not trained on.
 
-import { type Model, sampleAnswers } from "../../../src/internal.ts";
+import type { CausalLM } from "../../../src/hf/index.ts";
+import { sampleAnswers } from "../../../src/inference/index.ts";
 import { type Puzzle, type Row, testProblems } from "./toys.ts";
 
 export interface Marked extends Row {
@@ -9,7 +10,12 @@ export interface Marked extends Row {
   readonly right: boolean;
 }
 
-export async function markAnswers(model: Model, puzzle: Puzzle, seed: number, signal?: AbortSignal): Promise<Marked[]> {
+export async function markAnswers(
+  model: CausalLM,
+  puzzle: Puzzle,
+  seed: number,
+  signal?: AbortSignal,
+): Promise<Marked[]> {
   const problems = testProblems(puzzle, seed);
   const maxNewTokens = Math.max(...problems.map(({ completion }) => completion.length)) + 2;
   const requests = problems.map(({ prompt }) => ({ prompt, seed }));

@@ -1,6 +1,7 @@
 // Generated data for SFT. Sorting and addition have one right answer, so a model's accuracy on them is exact.
 
-import { hash32, type Settings } from "../../../src/internal.ts";
+import { hash32 } from "../../../src/random.ts";
+import type { Settings } from "../../../src/runs/index.ts";
 import { REVIEW_PROMPTS, review } from "./reviews.ts";
 
 export interface Row {

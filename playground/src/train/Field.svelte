@@ -1,5 +1,5 @@
 <script lang="ts">
-  import { override } from "../../../src/internal.ts";
+  import { override } from "../../../src/runs/index.ts";
   import { route } from "../shell/route.svelte.ts";
 
   interface Props {

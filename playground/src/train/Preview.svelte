@@ -1,5 +1,5 @@
 <script lang="ts">
-  import type { MarkedRow } from "../../../src/internal.ts";
+  import type { MarkedRow } from "../../../src/runs/index.ts";
   import { formatCount } from "../ui/format.ts";
   import Tokens, { type Token } from "../ui/Tokens.svelte";
   import { withLabels } from "./fields.ts";

@@ -1,5 +1,5 @@
 <script lang="ts">
-  import type { RunPlan } from "../../../src/internal.ts";
+  import type { RunPlan } from "../../../src/runs/index.ts";
   import Chart from "../ui/Chart.svelte";
   import { formatBytes, formatCount, formatDuration } from "../ui/format.ts";
   import type { RunView } from "./run-view.svelte.ts";

@@ -1,6 +1,6 @@
 <script lang="ts">
   import { onDestroy, untrack } from "svelte";
-  import { CAPTION_PROMPT } from "../../../src/internal.ts";
+  import { CAPTION_PROMPT } from "../../../src/vision/index.ts";
   import { route } from "../shell/route.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import Written from "../ui/Written.svelte";

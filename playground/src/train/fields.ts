@@ -7,7 +7,7 @@ import {
   type OptionInfo,
   RUN_SCHEMA,
   snakeCase,
-} from "../../../src/internal.ts";
+} from "../../../src/runs/index.ts";
 import { messageOf } from "../ui/format.ts";
 
 export type FieldInfo = OptionInfo & { readonly label: string };

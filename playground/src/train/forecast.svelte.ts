@@ -1,6 +1,6 @@
 // What the form's run would take, and how it would read its data. It follows the form, a moment after each change.
 
-import { BUILT_IN_TEXT, type TrainOptions } from "../../../src/internal.ts";
+import { BUILT_IN_TEXT, type TrainOptions } from "../../../src/runs/index.ts";
 import { gpu } from "../shell/support.svelte.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";

@@ -1,19 +1,11 @@
 // What the worker does for the Train view.
 
 import { type Context, type Picked, withPicked } from "../../../src/browser/internal.ts";
+import type { Message } from "../../../src/data/index.ts";
 import type { Device } from "../../../src/index.ts";
-import {
-  type GenerateOptions,
-  generateText,
-  type Message,
-  openTrained,
-  type Progress,
-  planOn,
-  reporting,
-  type TrainEvent,
-  type TrainOptions,
-  trainOn,
-} from "../../../src/internal.ts";
+import { generateText, openTrained } from "../../../src/inference/index.ts";
+import { type Progress, reporting } from "../../../src/io/index.ts";
+import { type GenerateOptions, planOn, type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 import { TOYS } from "../toys/toys.ts";
 import { borrowModel, freeModels } from "../worker/models.ts";

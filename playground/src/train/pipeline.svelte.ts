@@ -2,7 +2,7 @@
 // elsewhere, and it remembers each stage's run, so a reload finds them again.
 
 import { tick, untrack } from "svelte";
-import { DEMO } from "../../../src/internal.ts";
+import { DEMO } from "../../../src/runs/index.ts";
 import { preferences } from "../preferences/preferences.svelte.ts";
 import { route } from "../shell/route.svelte.ts";
 import { gpu } from "../shell/support.svelte.ts";

@@ -1,6 +1,7 @@
 // What a page shows of a run, wherever it trains: the library's events, folded into state that the views read.
 
-import type { Progress, TrainEvent } from "../../../src/internal.ts";
+import type { Progress } from "../../../src/io/index.ts";
+import type { TrainEvent } from "../../../src/runs/index.ts";
 
 export type EventOf<Type> = Extract<TrainEvent, { type: Type }>;
 type Line = Readonly<Record<string, number>>;

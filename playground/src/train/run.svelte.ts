@@ -1,6 +1,8 @@
 // A run that trains in this tab. It trains only while its events are read, so a pause is simply not reading them.
 
-import { GpuError, type Progress, type TrainEvent, type TrainOptions } from "../../../src/internal.ts";
+import { GpuError } from "../../../src/errors.ts";
+import type { Progress } from "../../../src/io/index.ts";
+import type { TrainEvent, TrainOptions } from "../../../src/runs/index.ts";
 import { TOYS } from "../toys/toys.ts";
 import { messageOf } from "../ui/format.ts";
 import { worker } from "../worker/client.ts";

@@ -1,16 +1,11 @@
 // One stage's form, and the run that it describes. What the user has changed lives in the address, so a link is a
 // recipe. Their own text and files stay here.
 
-import {
-  givenOptions,
-  InputError,
-  isImageName,
-  override,
-  PRESETS,
-  type Progress,
-  RUN_SCHEMA,
-  type TrainOptions,
-} from "../../../src/internal.ts";
+import { InputError } from "../../../src/errors.ts";
+import type { Progress } from "../../../src/io/index.ts";
+import { PRESETS } from "../../../src/models/index.ts";
+import { givenOptions, override, RUN_SCHEMA, type TrainOptions } from "../../../src/runs/index.ts";
+import { isImageName } from "../../../src/vision/index.ts";
 import { DPO_DEMO } from "../preferences/demo.ts";
 import { STARTER } from "../preferences/starter.ts";
 import { route } from "../shell/route.svelte.ts";

@@ -1,6 +1,6 @@
 // The three stages of the pipeline, and the settings with which each starts.
 
-import { BUILT_IN_TEXT, DEMO, type TrainOptions } from "../../../src/internal.ts";
+import { BUILT_IN_TEXT, DEMO, type TrainOptions } from "../../../src/runs/index.ts";
 import { TOYS } from "../toys/toys.ts";
 
 /** Speech has a lesson instead of a stage. */

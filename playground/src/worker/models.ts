@@ -1,15 +1,10 @@
 // The models that the views sample from and look into. The latest two stay on the GPU, for a side-by-side view.
 
 import type { Context } from "../../../src/browser/internal.ts";
+import { CausalLM } from "../../../src/hf/index.ts";
 import type { Device } from "../../../src/index.ts";
-import {
-  Model,
-  modelFolderOf,
-  openTrained,
-  RUN_SCHEMA,
-  readRunRecord,
-  type TrainOptions,
-} from "../../../src/internal.ts";
+import { openTrained } from "../../../src/inference/index.ts";
+import { modelFolderOf, RUN_SCHEMA, readRunRecord, type TrainOptions } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 
 const KEPT = 2;
@@ -18,7 +13,7 @@ type Quantize = TrainOptions["quantize"];
 
 interface Entry {
   readonly device: Device;
-  readonly model: Promise<Model>;
+  readonly model: Promise<CausalLM>;
   users: number;
 }
 
@@ -26,7 +21,10 @@ interface Entry {
 const entries = new Map<string, Entry>();
 
 /** `name` is a run, a model's folder, a Hub id or `STARTER`. Release it in a `finally`. */
-export async function borrowModel({ host, signal }: Context, name: string): Promise<{ model: Model; release(): void }> {
+export async function borrowModel(
+  { host, signal }: Context,
+  name: string,
+): Promise<{ model: CausalLM; release(): void }> {
   if (name === STARTER) await installStarter(host.store);
   const { key, quantize } = await versionOf(host, name);
   let entry = usable(key);
@@ -80,8 +78,8 @@ async function versionOf(host: Context["host"], name: string): Promise<{ key: st
   return { key: JSON.stringify([folder, record]), quantize: RUN_SCHEMA.shape.quantize.parse(record?.config.quantize) };
 }
 
-async function load(device: Device, source: Model["source"], quantize: Quantize): Promise<Model> {
-  const model = new Model(device, source, { quantize });
+async function load(device: Device, source: CausalLM["source"], quantize: Quantize): Promise<CausalLM> {
+  const model = new CausalLM(device, source, { quantize });
   await model.load();
   return model;
 }

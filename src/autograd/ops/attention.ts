@@ -1,9 +1,9 @@
 // Attention over packed tokens, and the rotary embedding that tells it where they are.
 
-import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention.ts";
-import { attentionDecode, canDecode } from "../../kernels/attention-decode.ts";
-import { maskSize, reachOf } from "../../kernels/attention-mask.ts";
-import { notesLayout } from "../../kernels/attention-passes.ts";
+import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention/attention.ts";
+import { attentionDecode, canDecode } from "../../kernels/attention/decode.ts";
+import { maskSize, reachOf } from "../../kernels/attention/mask.ts";
+import { notesLayout } from "../../kernels/attention/passes.ts";
 import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
 import { currentPhase } from "../phase.ts";

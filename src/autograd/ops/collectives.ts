@@ -1,8 +1,8 @@
 // Operations between ranks. They are nodes like any other, except that the host runs them.
 
-import type { ExchangeKind } from "../../gpu/collective.ts";
+import type { ExchangeKind } from "../../gpu/distributed/collective.ts";
+import { ownShare } from "../../gpu/distributed/shards.ts";
 import type { Kernel } from "../../gpu/kernel.ts";
-import { ownShare } from "../../gpu/shards.ts";
 import { addNode } from "../graph.ts";
 import { launch, Tensor } from "../tensor.ts";
 
@@ -18,7 +18,7 @@ export function collective(exchange: ExchangeKind): Kernel {
   };
 }
 
-/** This rank's share of a flat resident tensor: a list of one, or of none if the share is empty. */
+/** This rank's share of a flat persistent tensor: a list of one, or of none if the share is empty. */
 export function sharesOf(x: Tensor): Tensor[] {
   const region = ownShare(x.region);
   return region.size > 0 ? [new Tensor(x.device, [region.size], x.dtype, region)] : [];
@@ -29,7 +29,7 @@ export function sumOverRanks(x: Tensor): Tensor {
   return launch(collective({ call: "allReduce" }), [x], x.shape);
 }
 
-/** Replaces a resident tensor by its sum over the ranks. */
+/** Replaces a persistent tensor by its sum over the ranks. */
 export function allReduce(x: Tensor, options: Options): void {
   addNode(collective({ call: "allReduce", ...options }), [x], [x]);
 }
@@ -39,7 +39,7 @@ export function reduceScatter(x: Tensor, options: Options): void {
   addNode(collective({ call: "reduceScatter", ...options }), [x], sharesOf(x));
 }
 
-/** Fills in the other ranks' shares of a resident tensor. */
+/** Fills in the other ranks' shares of a persistent tensor. */
 export function allGather(x: Tensor): void {
   addNode(collective({ call: "allGather" }), sharesOf(x), [x]);
 }

@@ -2,7 +2,7 @@
 
 import { InputError } from "../../errors.ts";
 import { MOST_BINDINGS } from "../../gpu/kernel.ts";
-import { eachItem } from "../../kernels/template.ts";
+import { eachItem } from "../../kernels/wgsl/template.ts";
 import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
 import { launch, record, Tensor } from "../tensor.ts";

@@ -1,4 +1,4 @@
-// Operations that change a resident tensor. They have no result and no derivative, and work only inside `compile`.
+// Operations that change a persistent tensor. They have no result and no derivative, and work only inside `compile`.
 
 import { writeRowsKernel } from "../../kernels/embedding.ts";
 import { accumulateKernel, fillKernel } from "../../kernels/map.ts";

@@ -3,8 +3,8 @@
 import { InputError } from "../../errors.ts";
 import { dropoutKernel } from "../../kernels/dropout.ts";
 import { type GatedShape, gatedBackward, gatedForward } from "../../kernels/gated.ts";
-import type { Activation } from "../../kernels/math.ts";
 import { gainParts, normBackward, normForward, normGainBackward } from "../../kernels/norm.ts";
+import type { Activation } from "../../kernels/wgsl/math.ts";
 import { launch, launchMany, record, type Tensor } from "../tensor.ts";
 import { sumTo } from "./broadcast.ts";
 import { checkDtype, checkShapes, sameShape, widthOf } from "./checks.ts";

@@ -1,7 +1,7 @@
 // Matrix products. The gradient of a product is two more products, with one side transposed, and the kernel reads
 // either side transposed at no cost.
 
-import { generationKernel, matmulKernel } from "../../kernels/matmul.ts";
+import { generationKernel, matmulKernel } from "../../kernels/matmul/matmul.ts";
 import { sizeOf } from "../graph.ts";
 import { currentPhase } from "../phase.ts";
 import { launch, record, type Tensor } from "../tensor.ts";

@@ -3,12 +3,11 @@
 // change, so they are worked out once and travel with the rows, and it needs no memory of its own.
 
 import type { Tensor } from "../../autograd/tensor.ts";
-import type { Pair } from "../../data/examples.ts";
+import type { Pair } from "../../data/datasets/examples.ts";
 import type { Decoder } from "../../models/decoder.ts";
-import { column } from "../../models/tokens.ts";
-import type { RunConfig } from "../config.ts";
+import { column, groupLogProbs, type Packed, Packer } from "../../models/packing.ts";
+import type { RunConfig } from "../../runs/config/config.ts";
 import type { BatchContext, Task, TaskSettings } from "../task.ts";
-import { groupLogProbs, type Packed, Packer } from "./packing.ts";
 
 type Settings = Pick<RunConfig, "beta" | "lossType" | "labelSmoothing">;
 
@@ -78,7 +77,7 @@ export function dpoTask(settings: Settings, { forward, images }: TaskSettings): 
     marked({ prompt, chosen, rejected }) {
       const after = (answer: Uint32Array) => {
         const ids = Uint32Array.from([...prompt, ...answer]);
-        return { ids, scored: new Uint8Array(ids.length).fill(1, prompt.length) };
+        return { ids, lossMask: new Uint8Array(ids.length).fill(1, prompt.length) };
       };
       return { chosen: after(chosen), rejected: after(rejected) };
     },

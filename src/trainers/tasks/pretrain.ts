@@ -1,11 +1,11 @@
 // Pretraining: predict each token of a corpus from those before it.
 
 import type { Tensor } from "../../autograd/tensor.ts";
-import { type Corpus, sliceTokens } from "../../data/corpus.ts";
-import { hash32 } from "../../data/random.ts";
+import { type Corpus, sliceTokens } from "../../data/datasets/corpus.ts";
 import { InputError } from "../../errors.ts";
-import { column, packTokens, type Tokens } from "../../models/tokens.ts";
-import type { RunConfig } from "../config.ts";
+import { column, packTokens, type Tokens } from "../../models/packing.ts";
+import { hash32 } from "../../random.ts";
+import type { RunConfig } from "../../runs/config/config.ts";
 import type { Rows, Task, TaskSettings } from "../task.ts";
 
 /** `seqLen + 1` tokens: the inputs, and one place later the targets. */
@@ -18,12 +18,12 @@ export function pretrainTask(
   eosId: number | undefined,
 ): Task<Window, Batch> {
   if (documentMask && eosId === undefined) {
-    throw new InputError("--document-mask needs to know the end token. Give a --tokenizer that has one.");
+    throw new InputError("`documentMask` needs to know the end token. Give a `tokenizer` that has one.");
   }
   return {
     metrics: ["loss"],
     measure: ({ length }) => ({ tokens: length - 1, scored: length - 1, weight: length - 1 }),
-    marked: (ids) => ({ text: { ids, scored: new Uint8Array(ids.length).fill(1, 1) } }),
+    marked: (ids) => ({ text: { ids, lossMask: new Uint8Array(ids.length).fill(1, 1) } }),
 
     batch(model, windows, { capacity, rowKeys }) {
       // An epoch's last batch is filled up, so that it runs the same program. Filler sees and scores nothing.
@@ -68,7 +68,7 @@ export function windowsOf(
   const length = (use === "training" ? Math.floor : Math.ceil)((source.length - 1) / seqLen);
   const tokens = Math.min(length * seqLen, source.length - 1);
   if (length < 1) {
-    const advice = use === "training" ? "Give more data, or a shorter --seq-len." : "Hold out more.";
+    const advice = use === "training" ? "Give more data, or a shorter `seqLen`." : "Hold out more.";
     throw new InputError(
       `${corpus.name} gives ${source.length} tokens for ${use}, and a row needs ${use === "training" ? seqLen + 1 : 2}. ${advice}`,
     );

@@ -1,7 +1,7 @@
 // The task of the run in own-task/. It is frozen with that run.
 
 import { crossEntropy, nn, type Tensor, tensor } from "../../../src/index.ts";
-import type { TrainingTask } from "../../../src/trainers/own/definition.ts";
+import type { TrainingTask } from "../../../src/runs/custom/definition.ts";
 
 export const OWN_TASK: TrainingTask<number, nn.Linear, { x: Tensor; y: Tensor }> = {
   model: (device) => new nn.Linear(device, 2, 3),

@@ -2,7 +2,7 @@
 // of its own, and either says what it found right, or throws a Mistake.
 
 import type { Device, Tensor } from "../../../../src/index.ts";
-import { hash32 } from "../../../../src/internal.ts";
+import { hash32 } from "../../../../src/random.ts";
 import type { Library } from "./library.ts";
 import type { Canvas } from "./output.ts";
 

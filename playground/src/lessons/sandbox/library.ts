@@ -1,22 +1,19 @@
 // What a lesson's code can import. It is the library itself, on a host whose files and GPU memory last for one run.
 
+import { record } from "../../../../src/autograd/index.ts";
+import { trainBpe } from "../../../../src/data/index.ts";
 import * as shadergrad from "../../../../src/index.ts";
+import { type LoadOptions, loadModelOn } from "../../../../src/inference/index.ts";
+import { type Host, MemoryStore, readText } from "../../../../src/io/index.ts";
 import {
   BUILT_IN_TEXT,
-  type Host,
-  type LoadOptions,
-  loadModelOn,
-  logMel,
-  MemoryStore,
   openInputs,
   planOn,
-  readText,
-  record,
   type TrainEvent,
   type TrainOptions,
-  trainBpe,
   trainOn,
-} from "../../../../src/internal.ts";
+} from "../../../../src/runs/index.ts";
+import { logMel } from "../../../../src/speech/index.ts";
 import { installStarter, STARTER } from "../../preferences/starter.ts";
 import { TOYS } from "../../toys/toys.ts";
 import type { Canvas } from "./output.ts";

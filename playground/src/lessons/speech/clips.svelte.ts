@@ -1,6 +1,6 @@
 // The lesson's clips. They outlive the view, and are stored nowhere, so the page asks before it is closed on them.
 
-import { logMel } from "../../../../src/internal.ts";
+import { logMel } from "../../../../src/speech/index.ts";
 import { messageOf } from "../../ui/format.ts";
 import { decode, MEL, record, trimmed, withHiss } from "./sound.ts";
 import { sing, TUNES, UNSEEN_TUNE } from "./tunes.ts";

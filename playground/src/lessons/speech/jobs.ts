@@ -1,17 +1,11 @@
 // The worker's side of the speech lesson. Its run is kept in memory, so no copy of a recording outlasts the page.
 
+import { takingTurns } from "../../../../src/autograd/index.ts";
 import type { Context } from "../../../../src/browser/internal.ts";
-import {
-  GreedyDecoder,
-  type Host,
-  InputError,
-  MemoryStore,
-  openRecognizer,
-  type TrainEvent,
-  type TrainOptions,
-  takingTurns,
-  trainOn,
-} from "../../../../src/internal.ts";
+import { InputError } from "../../../../src/errors.ts";
+import { type Host, MemoryStore } from "../../../../src/io/index.ts";
+import { type TrainEvent, type TrainOptions, trainOn } from "../../../../src/runs/index.ts";
+import { GreedyDecoder, openRecognizer } from "../../../../src/speech/index.ts";
 import { freeModels } from "../../worker/models.ts";
 
 export interface Hearing {

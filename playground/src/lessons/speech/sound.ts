@@ -1,6 +1,7 @@
 // Sound in and out of the page. The browser decodes, records and plays. Here it is all mono, at the model's rate.
 
-import { hash32, type SpeechConfig, speechPreset } from "../../../../src/internal.ts";
+import { hash32 } from "../../../../src/random.ts";
+import { type SpeechConfig, speechPreset } from "../../../../src/speech/index.ts";
 import { formatBytes } from "../../ui/format.ts";
 
 export const PRESET = "conformer-tiny";

@@ -1,6 +1,7 @@
 // The lesson's run. It outlives the view, so training goes on while the visitor looks elsewhere.
 
-import { type TrainOptions, writeWav } from "../../../../src/internal.ts";
+import type { TrainOptions } from "../../../../src/runs/index.ts";
+import { writeWav } from "../../../../src/speech/index.ts";
 import { withLabels } from "../../train/fields.ts";
 import { RunView } from "../../train/run-view.svelte.ts";
 import { keepAwake } from "../../train/wake-lock.ts";

@@ -1,0 +1,24 @@
+// `runner run TASK.mjs`: the training command, with a task that the user wrote.
+
+import { resolve } from "node:path";
+import type { Command } from "commander";
+import { InputError } from "../../src/errors.ts";
+import { OWN_SCHEMA, RUN_SCHEMA } from "../../src/runs/index.ts";
+import { addFlags, readSettings } from "./flags.ts";
+import { trainCommand } from "./train-command.ts";
+import { TRAIN_FLAGS } from "./train-flags.ts";
+
+const FOR_LANGUAGE_MODELS = [...Object.keys(RUN_SCHEMA.shape).filter((key) => !(key in OWN_SCHEMA.shape)), "showRow"];
+
+export function addRunCommand(command: Command): void {
+  addFlags(command, TRAIN_FLAGS, FOR_LANGUAGE_MODELS)
+    .addHelpText(
+      "after",
+      "\nThe task's own settings come before these defaults. Its data() gets the paths as they are.",
+    )
+    .action(async () => {
+      const file = command.args.shift();
+      if (!file) throw new InputError("Give the task's file: runner run TASK.mjs [flags].");
+      await trainCommand({ ...(await readSettings(command, TRAIN_FLAGS)), taskFile: resolve(file) });
+    });
+}

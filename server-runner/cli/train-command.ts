@@ -1,0 +1,62 @@
+// `runner` and each task's command: a run, or its plan, or one of its rows.
+
+import { loneRank } from "../../src/gpu/index.ts";
+import type { Host } from "../../src/io/index.ts";
+import { planOn, planWithoutData, rowOn, snakeCase, type TrainOptions } from "../../src/runs/index.ts";
+import { foreignJob } from "../distributed/join.ts";
+import { attendRun } from "../launch/attend-run.ts";
+import { detach, isDetached } from "../launch/detach.ts";
+import { trainAsLaunched } from "../launch/launched-rank.ts";
+import { prepareResume } from "../launch/run-zip.ts";
+import { settleRun } from "../launch/settle-run.ts";
+import { keepHandlersUntilGone, runStopper, stopSignal } from "../launch/signals.ts";
+import { supervise } from "../launch/supervisor.ts";
+import { trainRank } from "../launch/train-rank.ts";
+import { loadTask } from "./task-file.ts";
+import { print, showStatus, tell } from "./terminal.ts";
+import { type TrainFlags, trainerSettings } from "./train-flags.ts";
+
+const PREPARING = "Reading the data and preparing the model...";
+
+export async function trainCommand(flags: TrainFlags): Promise<void> {
+  try {
+    if (flags.dryRun || flags.showRow) await inspect(flags);
+    else if (foreignJob()) await trainAsLaunched(flags, runStopper());
+    else if (flags.detach && !isDetached) process.exitCode = await detach();
+    else await train(flags);
+  } finally {
+    showStatus("");
+    keepHandlersUntilGone();
+  }
+}
+
+async function inspect(flags: TrainFlags): Promise<void> {
+  const { host, options } = await prepareResume({ ...trainerSettings(flags), signal: stopSignal() }, true);
+  showStatus(PREPARING);
+  const task = await loadTask(flags);
+  if (flags.showRow) print(await rowOn(host, { ...options, task: task ?? options.task }, flags.showRow - 1));
+  else printPlan(await (task ? planOn(host, { ...options, task }) : planOfLanguageModel(host, options)));
+}
+
+function planOfLanguageModel(host: Host, options: TrainOptions): Promise<{ notes: string[] }> {
+  // With no task the demo's data applies, and with --resume PATH that run's.
+  const { task, trainData, resume = "auto" } = options;
+  const lacksData = task && task !== "asr" && !trainData && ["auto", "never"].includes(resume);
+  return (lacksData ? planWithoutData : planOn)(host, options);
+}
+
+function printPlan({ notes, ...plan }: { notes: string[] }): void {
+  for (const note of notes) tell(`Note: ${note}`);
+  print(JSON.stringify(Object.fromEntries(Object.entries(plan).map(([key, value]) => [snakeCase(key), value]))));
+}
+
+async function train(flags: TrainFlags): Promise<void> {
+  const stopper = runStopper();
+  const settings = await settleRun(flags, stopper.signal);
+  showStatus(PREPARING);
+  const alone = { collective: loneRank(), transport: "", localRank: 0, localSize: 1 };
+  const needsSupervisor = settings.gpus > 1 || settings.hostfile || settings.detach || settings.maxRestarts;
+  await attendRun(settings, stopper, (handle) =>
+    needsSupervisor ? supervise(settings, stopper.signal, handle) : trainRank(alone, settings, stopper.signal, handle),
+  );
+}

@@ -1,0 +1,27 @@
+// The server's side of a run: the file system, Dawn, a lock on the run folder, and the Hub's settings.
+
+import { join, resolve } from "node:path";
+import type { Host } from "../../src/io/index.ts";
+import { openDevice } from "../library.ts";
+import { openTensorBoard } from "../reporters/tensorboard.ts";
+import { cacheFolder } from "./cache-folder.ts";
+import { FileStore } from "./file-store.ts";
+import { lockRun } from "./run-lock.ts";
+
+export function nodeHost(): Host {
+  const cache = cacheFolder();
+  return {
+    store: new FileStore(),
+    openDevice: () => openDevice(),
+    lock: (folder) => lockRun(folder),
+    openLog: openTensorBoard,
+    absolute: (path) => resolve(path),
+    tuningCache: join(cache, "tuning.json"),
+    hub: {
+      endpoint: process.env.HF_ENDPOINT,
+      token: process.env.HF_TOKEN,
+      offline: /^(1|on|yes|true)$/i.test(process.env.HF_HUB_OFFLINE ?? ""),
+      cache: join(cache, "hub"),
+    },
+  };
+}

@@ -1,0 +1,48 @@
+// What is decided once, before any rank starts: the run's folder, its count of GPUs, and that its files are there.
+
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { checkpointSteps, openInputs, readRunRecord, resolveRun } from "../../src/runs/index.ts";
+import { loadTask } from "../cli/task-file.ts";
+import { tell } from "../cli/terminal.ts";
+import { type RunSettings, type TrainFlags, trainerSettings } from "../cli/train-flags.ts";
+import { FileStore } from "../host/file-store.ts";
+import { ownerOf } from "./run-state.ts";
+import { prepareResume } from "./run-zip.ts";
+
+const RUNS = "runs";
+
+export async function settleRun(flags: TrainFlags, signal: AbortSignal): Promise<RunSettings> {
+  const { host, options } = await prepareResume({ ...trainerSettings(flags), signal }, false);
+  const { signal: _, ...given } = options;
+  const task = await loadTask(flags);
+  const { config, out } = await resolveRun(host, given, task);
+  if (!task) await openInputs(host.store, [...(config.trainData ?? []), ...(config.valData ?? [])], config);
+  const isUnnamed = !config.out && config.resume === "auto";
+  return {
+    ...flags,
+    ...given,
+    gpus: config.gpus,
+    out: isUnnamed ? await folderFor(task ? { ...given, taskFile: flags.taskFile } : given, out) : out,
+  };
+}
+
+/**
+ * Without --out, a folder's name ends in a mark of the settings. So the same command finds the run that it left
+ * unfinished, as it would with --out, and any other command gets a fresh folder.
+ */
+async function folderFor(given: TrainFlags, fresh: string): Promise<string> {
+  const entries = Object.entries(given).sort(([a], [b]) => (a < b ? -1 : 1));
+  const mark = createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 8);
+  const store = new FileStore();
+  const name = (await store.list(RUNS)).findLast((other) => other.endsWith(`-${mark}`));
+  const last = name && `${RUNS}/${name}`;
+  if (last && (await ownerOf(last))?.alive) return last;
+  const record = last ? await readRunRecord(store, last) : undefined;
+  if (last && record && !record.outcome && (await checkpointSteps(store, last)).length > 0) {
+    tell(`Note: This command left ${last} unfinished, and continues it. For a new run, add --resume never.`);
+    return last;
+  }
+  const marked = fresh.replace(/[^-]+$/, mark);
+  return existsSync(marked) ? fresh : marked;
+}

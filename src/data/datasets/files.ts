@@ -1,0 +1,116 @@
+// From the paths that a user typed to the files they mean. The order is the same on every machine, because the order
+// of the files is the order of the data.
+
+import { InputError } from "../../errors.ts";
+import { type ByteSource, joinPath, type Store } from "../../io/store.ts";
+import { MAX_FOLDER_DEPTH } from "../../limits.ts";
+import { divideFolder } from "./splits.ts";
+
+/**
+ * Each path is a file, a folder (read recursively) or a glob. Paths keep their order, the files of each are sorted,
+ * and a file named twice counts once. Hidden files are left out unless named.
+ *
+ * A folder that holds a data set in splits gives its training and validation files apart. A test
+ * split is never trained on, and stands in for a missing validation split. Any other path is all training data.
+ */
+export async function openSplits(
+  store: Store,
+  paths: readonly string[],
+): Promise<{ train: ByteSource[]; validation: ByteSource[] }> {
+  const { train, validation } = await findSplits(store, paths);
+  return { train: await openEach(store, train), validation: await openEach(store, validation) };
+}
+
+/** The paths of those files. `choose` picks among the files of a folder or a glob. */
+export async function findSplits(
+  store: Store,
+  paths: readonly string[],
+  choose = (files: string[]): string[] => files,
+): Promise<{ train: string[]; validation: string[] }> {
+  const train: string[][] = [];
+  const validation: string[][] = [];
+  for (const path of paths) {
+    const files = await expand(store, path).then((all) => (all[0] === path ? all : choose(all)));
+    if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
+    const splits = (await store.kind(path)) === "folder" ? divideFolder(path, files) : { train: files, validation: [] };
+    train.push(splits.train);
+    validation.push(splits.validation);
+  }
+  const distinct = (files: string[][]): string[] => [
+    ...new Set(files.flat().map((path) => path.replace(/^(\.\/)+/, ""))),
+  ];
+  return { train: distinct(train), validation: distinct(validation) };
+}
+
+/** A file as it is named, or those of a folder or a glob that `isWanted` chooses. */
+export async function findFiles(store: Store, path: string, isWanted: (file: string) => boolean): Promise<string[]> {
+  return (await expand(store, path)).filter((file) => file === path || isWanted(file));
+}
+
+async function openEach(store: Store, files: readonly string[]): Promise<ByteSource[]> {
+  const sources: ByteSource[] = [];
+  for (const file of files) sources.push(await store.open(file));
+  return sources;
+}
+
+async function expand(store: Store, path: string): Promise<string[]> {
+  const exists = (await store.kind(path)) !== undefined;
+  if (!exists && !/[*?[{]/.test(path)) throw new InputError(`${path}: no such file or folder.`);
+  const files: string[] = [];
+  for (const match of exists ? [path] : await matchGlob(store, path)) {
+    for (const file of await filesAt(store, match)) files.push(file);
+  }
+  if (files.length > 0) return files;
+  throw new InputError(exists ? `${path}: the folder has no files.` : `No file matches ${path}.`);
+}
+
+/** Matches one level at a time, so that only folders which can lead to a match are listed. */
+async function matchGlob(store: Store, glob: string): Promise<string[]> {
+  // Loaded only for a glob: it is CommonJS, which a bundler's dev server does not convert for a worker.
+  const { default: picomatch } = await import("picomatch/posix.js");
+  const levels = glob.split(/[/\\]/).filter(Boolean);
+  let paths = [glob.startsWith("/") ? "/" : ""];
+  for (const [index, level] of levels.entries()) {
+    // After "**" the depth is open, so what remains of the pattern is tried on every file below.
+    const recursive = level === "**";
+    // Parentheses are plain, as in "data (1)". macOS may store an accent apart from its letter.
+    const pattern = (recursive ? levels.slice(index).join("/") : level).replace(/[()|]/g, "[$&]").normalize();
+    const matches = picomatch(pattern, { nonegate: true });
+    const found: string[] = [];
+    for (const path of paths) {
+      const folder = path || ".";
+      if ((await store.kind(folder)) !== "folder") continue;
+      // A name that exists is not a pattern, since real names hold brackets too.
+      if (!/[*?]/.test(level) && (await store.kind(joinPath(path, level)))) {
+        found.push(joinPath(path, level));
+        continue;
+      }
+      const names = recursive
+        ? (await filesAt(store, folder)).map((file) => file.slice(folder.length).replace(/^\//, ""))
+        : await store.list(folder);
+      for (const name of names) if (!isHidden(name) && matches(name.normalize())) found.push(joinPath(path, name));
+    }
+    paths = found;
+    if (recursive) break;
+  }
+  return paths;
+}
+
+async function filesAt(store: Store, path: string, depth = 0): Promise<string[]> {
+  if ((await store.kind(path)) !== "folder") return [path];
+  if (depth > MAX_FOLDER_DEPTH)
+    throw new InputError(`${path} is over ${MAX_FOLDER_DEPTH} folders deep. Does a link form a loop?`);
+  const files: string[][] = [];
+  const names = await store.list(path);
+  // A run may be written inside its own data's folder, and must not become data when it resumes.
+  if (depth > 0 && names.includes("run.json") && names.includes("metrics.jsonl")) return [];
+  for (const name of names) {
+    if (!isHidden(name)) files.push(await filesAt(store, joinPath(path, name), depth + 1));
+  }
+  return files.flat();
+}
+
+/** Dot files, and what Windows, Office and macOS leave in folders unasked. */
+function isHidden(name: string): boolean {
+  return /^(\..*|~\$.*|thumbs\.db|desktop\.ini|__MACOSX)$/i.test(name);
+}

@@ -1,0 +1,158 @@
+// A model source on a device: the decoder, its adapters, and their way to and from files.
+
+import { firstValues } from "../autograd/parameters.ts";
+import { type Device, planningDevice } from "../gpu/device.ts";
+import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
+import type { FolderContent } from "../io/folders.ts";
+import { type FloatDtype, openSafetensors, writeSafetensors } from "../io/safetensors.ts";
+import { joinPath, type Store } from "../io/store.ts";
+import { jsonText } from "../io/text.ts";
+import { WEIGHTS_FILE } from "../io/weight-files.ts";
+import { type Adapters, attachAdapters } from "../models/adapters.ts";
+import { Decoder } from "../models/decoder.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "../models/lora-config.ts";
+import { asSpelledIn, isOfTower, matchWeights, namedWeights } from "../models/weight-names.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
+import type { Model } from "../trainers/trainee.ts";
+import { processorFiles } from "../vision/model/config.ts";
+import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
+import { checkTensors, loadTensors, rowsOf, saveTensors } from "./weights.ts";
+
+interface ModelOptions {
+  readonly seed?: number;
+  readonly trains?: boolean;
+  /** The type for matrices that are not trained. By default they stay in the one that they were stored in. */
+  readonly quantize?: QuantizedType;
+  /** Without adapters, the image tower and its projector are trained with the rest. */
+  readonly trainsTower?: boolean;
+}
+
+export class CausalLM implements Model {
+  readonly decoder: Decoder;
+  readonly adapters: Adapters | undefined;
+
+  constructor(
+    device: Device,
+    readonly source: ModelSource,
+    private readonly options: ModelOptions = {},
+  ) {
+    const { seed = 0, trains = false, quantize, trainsTower } = options;
+    const { lora } = source;
+    this.decoder = new Decoder(device, configOf(source), {
+      seed,
+      frozen: trains && !lora ? undefined : (quantize ?? storedType(source)),
+      frozenTower: trains && !lora && trainsTower ? undefined : storedType(source),
+    });
+    this.adapters = lora && attachAdapters(this.decoder, lora, seed, source.adapterWeights);
+  }
+
+  get network(): Decoder {
+    return this.decoder;
+  }
+
+  get weights(): readonly NamedTensor[] {
+    return [...namedWeights(this.decoder), ...(this.adapters?.tensors ?? [])];
+  }
+
+  get base(): Model["base"] {
+    const { origin, mayChange, weights } = this.source;
+    const dtype = floatDtype(this.options.quantize && !weights ? "f32" : storedType(this.source));
+    const files = (): FolderContent => this.baseFiles(dtype, this.options.quantize && this.#unrounded(dtype));
+    return this.adapters && { origin: mayChange ? undefined : origin, files };
+  }
+
+  /** The base's weights from where they came: its file, or else its seed. The GPU has only rounded ones. */
+  async *#unrounded(dtype: FloatDtype): AsyncIterable<Uint8Array> {
+    const [{ weights }, { seed }] = [this.source, this.options];
+    const stored = await this.check();
+    const twin = new Decoder(planningDevice(), this.decoder.config, { seed, frozen: "f32", frozenTower: "f32" });
+    const tensors = namedWeights(twin).map(({ name, shape, pieces }, index) => ({
+      ...{ name, shape, dtype },
+      async *chunks(): AsyncIterable<Float32Array> {
+        yield* weights ? rowsOf(weights, stored[index]) : pieces.map(firstValues);
+      },
+    }));
+    yield* writeSafetensors(tensors);
+  }
+
+  get trained(): readonly NamedTensor[] {
+    return this.adapters?.tensors ?? this.weights.filter(({ name }) => this.options.trainsTower || !isOfTower(name));
+  }
+
+  /** Refuses files that do not fit the config. Gives the base's weights under the names that its file uses. */
+  async check(): Promise<NamedTensor[]> {
+    const { weights, adapterWeights } = this.source;
+    if (adapterWeights) checkTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights);
+    return weights ? matchWeights(this.decoder, weights) : [];
+  }
+
+  /** Loads what the source has. The rest is fresh. */
+  async load(signal?: AbortSignal): Promise<void> {
+    const { weights, adapterWeights } = this.source;
+    const base = await this.check();
+    if (weights) await loadTensors(base, weights, signal);
+    if (adapterWeights) await loadTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights, signal);
+  }
+
+  /** Loads the adapters, or else all weights, from a folder that `files` made. */
+  async restore(store: Store, folder: string, signal?: AbortSignal): Promise<void> {
+    const file = await openSafetensors(
+      await store.open(joinPath(folder, this.adapters ? ADAPTER_WEIGHTS_FILE : WEIGHTS_FILE)),
+    );
+    const saved = this.adapters?.tensors ?? this.weights;
+    checkTensors(saved, file);
+    await loadTensors(saved, file, signal);
+  }
+
+  /** A folder that transformers loads, or with adapters one that PEFT loads on top of `base`. */
+  files(dtype: FloatDtype, base: string): FolderContent {
+    if (!this.adapters) return this.baseFiles(dtype);
+    const { config } = this.decoder;
+    return {
+      ...companionFiles(this.source),
+      [ADAPTER_CONFIG_FILE]: jsonText(adapterConfigJson(this.adapters.config, base, config.naming === "gpt2")),
+      [ADAPTER_WEIGHTS_FILE]: saveTensors(this.trained, dtype, { context: String(config.context) }),
+    };
+  }
+
+  baseFiles(dtype: FloatDtype, weights = saveTensors(namedWeights(this.decoder), dtype)): FolderContent {
+    const type = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype];
+    const typed = (json: unknown): object => ({ ...(json as object), dtype: type, torch_dtype: type });
+    const { json, outer } = this.source;
+    const whole = outer && {
+      ...{ ...outer.json, architectures: ["Gemma3ForConditionalGeneration"] },
+      text_config: typed(json),
+      vision_config: { ...typed(outer.json.vision_config), vision_use_head: false },
+    };
+    const config = jsonText(typed(whole ?? json));
+    return { ...companionFiles(this.source), "config.json": config, [WEIGHTS_FILE]: weights };
+  }
+}
+
+function companionFiles(source: ModelSource): Record<string, string> {
+  const stopIds = stopIdsOf(source);
+  // With this key, transformers would take the model's config in place of the file.
+  const { _from_model_config: _, ...generation } = source.generation;
+  const ids = {
+    bos_token_id: source.json.bos_token_id ?? undefined,
+    ...generation,
+    eos_token_id: stopIds.length > 1 ? stopIds : stopIds[0],
+  };
+  const { vision } = configOf(source);
+  const files = source.tokenizer?.files;
+  return { ...files, ...(vision && processorFiles(vision, files)), "generation_config.json": jsonText(ids) };
+}
+
+/** 16 bits, if every matrix has the same such type. Without weights, the config says. */
+export function storedType({ weights, json }: ModelSource): NumberType {
+  const matrices = [...(weights?.tensors.values() ?? [])].filter(({ shape }) => shape.length === 2);
+  const [type, ...others] = weights ? new Set(matrices.map(({ dtype }) => dtype)) : [json.dtype ?? json.torch_dtype];
+  if (others.length > 0) return "f32";
+  if (type === "BF16" || type === "bfloat16") return "bf16";
+  return type === "F16" || type === "float16" ? "f16" : "f32";
+}
+
+/** The same type as safetensors spells it. */
+export function floatDtype(type: NumberType): FloatDtype {
+  return type.toUpperCase() as FloatDtype;
+}

@@ -1,0 +1,219 @@
+// From what the user gave as `model` to a config, a tokenizer and, unless they are fresh, weights. Nothing here
+// touches the GPU.
+
+import { byteTokenizer, loadTokenizer, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
+import { InputError } from "../errors.ts";
+import { readConfig } from "../io/config-json.ts";
+import type { Host } from "../io/host.ts";
+import { fetchModel, isRemoteModel } from "../io/hub/hub.ts";
+import type { Watch } from "../io/progress.ts";
+import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
+import { joinPath } from "../io/store.ts";
+import { openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
+import { parseModelConfig, refuseSpeech, textPart } from "../models/config.ts";
+import {
+  ADAPTER_CONFIG_FILE,
+  ADAPTER_WEIGHTS_FILE,
+  type LoraConfig,
+  parseAdapterConfig,
+} from "../models/lora-config.ts";
+import { PRESETS, presetConfig } from "../models/presets.ts";
+import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "../runs/folder/run-folder.ts";
+import { type ModelConfig, parseVisionConfig, processorIn } from "../vision/model/config.ts";
+
+type Json = Record<string, unknown>;
+
+export interface ModelSource {
+  /** What errors call the config. */
+  readonly name: string;
+  /** Where the base model can be found again: a Hub id or an absolute path. Undefined if its weights are fresh. */
+  readonly origin: string | undefined;
+  /** That place is in a run folder, where a later step may replace or prune it. */
+  readonly mayChange?: boolean;
+  /** config.json, or its text part. A preset's lacks the vocabulary and the context. */
+  readonly json: Json;
+  /** For a model that also reads images: the whole config.json, and the settings of its image processor. */
+  readonly outer?: { readonly json: Json; readonly processor: Json };
+  readonly generation: Json;
+  readonly weights?: SafetensorsFile;
+  readonly tokenizer?: Tokenizer;
+  readonly lora?: LoraConfig;
+  readonly adapterWeights?: SafetensorsFile;
+  /** Where those can be found again. */
+  readonly adapterOrigin?: string;
+}
+
+export interface ModelNames {
+  readonly model: string;
+  readonly tokenizer?: string;
+  readonly adapter?: string;
+}
+
+export interface Opening extends Watch {
+  /** Leaves the weights of a model on the Hub where they are, for a plan that needs only its size. */
+  readonly withoutDownload?: boolean;
+  /** Also takes a saved model's folder that lacks its weights. */
+  readonly shapeOnly?: boolean;
+}
+
+/** `model` may be an adapter, or a run that trained one. Its config then names the base. */
+export async function openModelSource(host: Host, names: ModelNames, opening: Opening = {}): Promise<ModelSource> {
+  const tokenizer = names.tokenizer === undefined ? undefined : await openTokenizer(host, names.tokenizer, opening);
+  let source = await openFolder(host, names.model, opening);
+  let adapter =
+    names.adapter === undefined
+      ? undefined
+      : await openFolder(host, names.adapter, { ...opening, withoutDownload: false });
+  if (adapter && !adapter.lora) throw new InputError(`\`adapter\`: ${names.adapter} has no ${ADAPTER_CONFIG_FILE}.`);
+  if (source.lora) {
+    if (adapter)
+      throw new InputError(
+        `${names.model} is an adapter itself. Give its base as \`model\`, or merge it with runner export.`,
+      );
+    adapter = source;
+    source = await openBaseOf(host, adapter, opening);
+  }
+  if (!adapter) return { ...source, tokenizer: tokenizer ?? source.tokenizer };
+  // An adapter of ours says how far it was trained, which may be past its base's context.
+  const context = Number(adapter.adapterWeights?.metadata.context);
+  return {
+    ...source,
+    json:
+      context > Number(source.json.max_position_embeddings)
+        ? { ...source.json, max_position_embeddings: context }
+        : source.json,
+    generation: { ...source.generation, ...adapter.generation },
+    tokenizer: tokenizer ?? adapter.tokenizer ?? source.tokenizer,
+    lora: adapter.lora,
+    adapterWeights: adapter.adapterWeights,
+    adapterOrigin: adapter.origin,
+  };
+}
+
+async function openBaseOf(
+  host: Host,
+  { name, json, origin, mayChange }: ModelSource,
+  opening: Opening,
+): Promise<ModelSource> {
+  const named = json.base_model_name_or_path;
+  // A base that is kept in the adapter's run folder moves with it.
+  const run = mayChange ? joinPath(origin ?? "", "..") : /^(.+)[/\\]inputs[/\\]adapter$/.exec(origin ?? "")?.[1];
+  const kept = run && joinPath(run, BASE_FOLDER);
+  const base = kept && (await host.store.kind(kept)) ? kept : named;
+  const found =
+    typeof base === "string" &&
+    base !== "" &&
+    ((await isFetched(host, base)) || (await host.store.kind(base)) === "folder");
+  const source = found ? await openFolder(host, base, opening) : undefined;
+  if (source?.origin && !source.lora) return source;
+  throw new InputError(
+    `${name} names the base model ${JSON.stringify(base)}, which is not there. Give the base as \`model\`, and this as \`adapter\`.`,
+  );
+}
+
+/** "owner/name" is a path if that first folder exists here, so a slip in a local path never goes to the network. */
+export async function isFetched({ store }: Host, name: string): Promise<boolean> {
+  return isRemoteModel(name) && !(await store.kind(name.includes("@") ? name : name.split("/")[0]));
+}
+
+async function folderOf(host: Host, name: string, { signal, onProgress, withoutDownload }: Opening): Promise<string> {
+  if (!host.hub || !(await isFetched(host, name))) return name;
+  return fetchModel(host.store, host.hub, name, {
+    weights: !withoutDownload,
+    signal,
+    onProgress: ({ file, done, total }) => onProgress?.({ what: `Downloading ${file}`, done, total }),
+  });
+}
+
+/** For an adapter's folder, `json` is the adapter's config. */
+async function openFolder(host: Host, model: string, opening: Opening): Promise<ModelSource> {
+  const { store, absolute = (path) => path } = host;
+  // A preset's name wins over a folder of that name, which can be written as ./tiny.
+  const preset = presetConfig(model);
+  if (preset) return { name: model, origin: undefined, ...partsOf(preset), generation: {} };
+  const path = await folderOf(host, model, opening);
+  const kind = await store.kind(path);
+  if (kind !== "folder" && (kind || !/\./.test(model))) refuseSpeech(model, [model]);
+  if (!kind)
+    throw new InputError(`${model}: no such file or folder, and no such preset (${Object.keys(PRESETS).join(", ")}).`);
+  if (kind === "file") {
+    if (!/\.json$/i.test(model))
+      throw new InputError(`${model} is a file. Give its folder, or for fresh weights a config.json.`);
+    return { name: model, origin: undefined, ...partsOf(await readObject(host, model)), generation: {} };
+  }
+
+  const folder = await modelFolderOf(store, path);
+  const names = await store.list(folder);
+  const isAdapter = names.includes(ADAPTER_CONFIG_FILE);
+  if (!isAdapter && !names.includes("config.json")) {
+    refuseSpeech(model, names);
+    throw new InputError(`${model} has no config.json, so it is not a model's folder.`);
+  }
+  const name = joinPath(folder, isAdapter ? ADAPTER_CONFIG_FILE : "config.json");
+  const json = await readObject(host, name);
+  const common = {
+    name,
+    origin: path === model ? absolute(folder) : model,
+    mayChange: (await store.kind(joinPath(folder, "..", RUN_FILE))) === "file",
+    generation: names.includes("generation_config.json")
+      ? await readObject(host, joinPath(folder, "generation_config.json"))
+      : {},
+    tokenizer: names.includes("tokenizer.json") ? await loadTokenizer(store, folder) : undefined,
+  };
+  const awaited = path !== model && opening.withoutDownload;
+  if (isAdapter) {
+    const lora = parseAdapterConfig(json, name);
+    const adapterWeights = awaited
+      ? undefined
+      : await openSafetensors(await store.open(joinPath(folder, ADAPTER_WEIGHTS_FILE)));
+    return { ...common, json, lora, adapterWeights };
+  }
+  const weights = awaited ? undefined : await openWeightFiles(store, folder);
+  const isSaved = weights || awaited || common.tokenizer || names.includes("generation_config.json");
+  if (isSaved && !weights && !awaited && !opening.shapeOnly) {
+    throw new InputError(
+      `${folder} is a saved model without its model.safetensors. For fresh weights, give ${name}.\n` +
+        "For the trained ones, give the folder or the Hub id that has them.",
+    );
+  }
+  const processors = PROCESSOR_FILES.map((file) =>
+    json.vision_config && names.includes(file) ? readObject(host, joinPath(folder, file)) : undefined,
+  );
+  return {
+    ...common,
+    origin: isSaved ? common.origin : undefined,
+    ...partsOf(json, processorIn(await Promise.all(processors))),
+    weights,
+  };
+}
+
+function partsOf(whole: Json, processor: Json = {}): Pick<ModelSource, "json" | "outer"> {
+  const json = textPart(whole);
+  return json === whole || !whole.vision_config ? { json } : { json, outer: { json: whole, processor } };
+}
+
+export async function openTokenizer(host: Host, name: string, watch: Watch = {}): Promise<Tokenizer> {
+  if (name === "bytes") return byteTokenizer();
+  const path = await folderOf(host, name, { ...watch, withoutDownload: true });
+  return loadTokenizer(
+    host.store,
+    (await host.store.kind(path)) === "folder" ? await modelFolderOf(host.store, path) : path,
+  );
+}
+
+async function readObject({ store }: Host, path: string): Promise<Json> {
+  const json = await readConfig(await store.open(path));
+  refuseSpeech(path, [json.model_type]);
+  return json;
+}
+
+export function configOf({ json, outer, name }: ModelSource): ModelConfig {
+  const config = parseModelConfig(json, name);
+  return outer ? { ...config, vision: parseVisionConfig(outer.json, outer.processor, name) } : config;
+}
+
+/** The tokens at which generation ends. */
+export function stopIdsOf({ json, generation, tokenizer }: ModelSource): number[] {
+  const ids = [generation.eos_token_id ?? json.eos_token_id, tokenizer?.eosId].flat();
+  return [...new Set(ids.filter((id) => typeof id === "number"))];
+}

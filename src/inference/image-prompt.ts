@@ -1,0 +1,28 @@
+// A prompt for generation that shows pictures. A page loads this, and the decoders behind it, only when it has some.
+
+import { type Message, withChatTemplate } from "../data/chat/chat.ts";
+import type { Tokenizer } from "../data/tokenizers/tokenizer.ts";
+import { openGiven } from "../io/given-file.ts";
+import type { Store } from "../io/store.ts";
+import { loadPixels } from "../vision/images/pixels.ts";
+import type { ShownImage, VisionConfig } from "../vision/model/config.ts";
+import { CAPTION_PROMPT, imagePrompt } from "../vision/rows/prompt.ts";
+
+/** Text is taken as a user's message. An empty one asks what captions were trained to answer. */
+export async function promptWithImages(
+  tokenizer: Tokenizer,
+  prompt: string | readonly Message[],
+  files: readonly (string | Blob)[],
+  vision: VisionConfig,
+  store?: Store,
+): Promise<{ ids: number[]; stopIds: number[]; images: ShownImage[] }> {
+  const given = typeof prompt === "string" ? [{ role: "user", content: prompt }] : prompt;
+  const last = given.at(-1);
+  const messages =
+    last?.role === "user" && !last.content ? given.with(-1, { ...last, content: CAPTION_PROMPT }) : given;
+  const { starts, ...encoded } = imagePrompt(withChatTemplate(tokenizer), messages, files.length, vision);
+  const images: ShownImage[] = [];
+  for (const [index, file] of files.entries())
+    images.push({ at: starts[index], pixels: await loadPixels(await openGiven(store, file, "An image"), vision) });
+  return { ...encoded, images };
+}

@@ -1,0 +1,13 @@
+// What the runner and the playground may import from this folder. The package does not export it.
+
+export {
+  EVALUATE_SCHEMA,
+  type EvaluateOptions,
+  generateText,
+  type LanguageModel,
+  LOAD_SCHEMA,
+  type LoadOptions,
+  loadModelOn,
+  openTrained,
+} from "./language-model.ts";
+export { type Answer, answerLogProbs, sampleAnswers } from "./samples.ts";

@@ -1,0 +1,62 @@
+// Many answers at once, and how likely a model finds each of their tokens.
+
+import { Compiler } from "../autograd/compile.ts";
+import { embedding } from "../autograd/ops/vocabulary.ts";
+import { withRecording } from "../autograd/tensor.ts";
+import type { Message } from "../data/chat/chat.ts";
+import { continuationDecoder } from "../data/tokenizers/tokenizer.ts";
+import type { CausalLM } from "../hf/causal-lm.ts";
+import { type Packed, Packer } from "../models/packing.ts";
+import { parseOptions } from "../runs/config/options.ts";
+import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/schema.ts";
+import { encodePrompt } from "./language-model.ts";
+
+export interface Answer {
+  promptIds: number[];
+  /** With the stop id, if it ended. */
+  ids: number[];
+  /** The text that each id completes. It is empty for the stop id, and inside a character. */
+  pieces: string[];
+  /** False if it was cut at `maxNewTokens`. Half a character at the cut is left out. */
+  ended: boolean;
+}
+
+/** Each answer is the one that `generateText` writes for its prompt and seed. */
+export async function sampleAnswers(
+  { decoder, source }: CausalLM,
+  requests: readonly { prompt: string | readonly Message[]; seed: number }[],
+  { signal, ...options }: Omit<GenerateOptions, "seed"> = {},
+): Promise<Answer[]> {
+  const prompts = await Promise.all(requests.map(({ prompt }) => encodePrompt(decoder, source, prompt)));
+  const starts = prompts.map(({ ids, stopIds }, i) => ({ prompt: ids, stopIds, seed: requests[i].seed }));
+  const readers = prompts.map(({ tokenizer, ids }) => continuationDecoder(tokenizer, ids));
+  const answers = prompts.map(({ ids }): Answer => ({ promptIds: ids, ids: [], pieces: [], ended: false }));
+  const settings = { ...parseOptions(GENERATE_SCHEMA, options), signal };
+  const { generateMany } = await import("../models/generator.ts");
+  for await (const { sequence, id, stops } of generateMany(decoder, starts, settings)) {
+    const answer = answers[sequence];
+    answer.ids.push(id);
+    answer.pieces.push(stops ? "" : readers[sequence].push(id));
+    answer.ended = stops;
+  }
+  signal?.throwIfAborted();
+  return answers;
+}
+
+/** For each answer, the log-probability of each of its ids. Their sum is what DPO compares. */
+export async function answerLogProbs({ decoder }: CausalLM, answers: readonly Answer[]): Promise<number[][]> {
+  const packer = new Packer();
+  for (const { promptIds, ids } of answers) {
+    const first = packer.add(Uint32Array.from([...promptIds, ...ids.slice(0, -1)]));
+    for (const [i, id] of ids.entries()) packer.score(first + promptIds.length - 1 + i, id, 0);
+  }
+  const program = new Compiler(({ tokens, picks, targets }: Packed) =>
+    withRecording(false, () => decoder.logProbs(embedding([decoder.forward(tokens)], picks), targets)),
+  );
+  try {
+    const values = [...(await (await program.run([packer.pack(decoder, 1)])).read())];
+    return answers.map(({ ids }) => values.splice(0, ids.length));
+  } finally {
+    program.dispose();
+  }
+}

@@ -1,0 +1,188 @@
+// HTTP for large files on a poor connection: back-off, a limit on silence, and downloads that go on where they were cut.
+
+import { Checksum } from "../checksum.ts";
+import { checkConfigSize } from "../config-json.ts";
+
+export interface Remote {
+  /** fetch drops the Authorization header when a redirect leaves the origin, so a CDN never sees the token. */
+  readonly token?: string;
+  readonly signal?: AbortSignal;
+  /** Tries once and briefly, because a copy in the cache can stand in. */
+  readonly impatient?: boolean;
+}
+
+export interface Expected {
+  readonly size?: number;
+  readonly sha256?: string;
+}
+
+/** A failure that may pass: no connection, a cut, silence, 429 or 5xx. */
+export class Unreachable extends Error {
+  readonly retryAfterMs: number;
+
+  constructor(url: string, reason: string, retryAfterMs = 0) {
+    super(`Cannot fetch ${url} (${reason}). Check the connection, or try again later.`);
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** The server answered, and asking again will not change its answer. */
+export class Refused extends Error {
+  readonly status: number;
+
+  constructor(url: string, status: number) {
+    super(`${url} answered with status ${status}.`);
+    this.status = status;
+  }
+}
+
+const RETRIES = 5;
+const FIRST_WAIT_MS = 250;
+/** The Hub counts requests in windows of five minutes. */
+const LONGEST_WAIT_MS = 300_000;
+const SILENCE_MS = { patient: 60_000, impatient: 10_000 };
+
+export function fetchHeaders(url: string, remote: Remote): Promise<Headers> {
+  return retrying(remote, async () => (await send(url, remote, "HEAD")).response.headers);
+}
+
+/** Undefined if the answer is not JSON. No error quotes it, since a proxy's page may repeat the request's token. */
+export async function fetchJson(url: string, remote: Remote): Promise<unknown> {
+  const text = await retrying(remote, async () => {
+    const { response, guard, close } = await send(url, remote, "GET");
+    const [reader, decoder] = [response.body?.getReader(), new TextDecoder()];
+    try {
+      for (let text = ""; ; checkConfigSize(url, text.length)) {
+        const chunk = reader && (await guard(reader.read())).value;
+        if (!chunk) return text;
+        text += decoder.decode(chunk, { stream: true });
+      }
+    } finally {
+      close();
+    }
+  });
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A file's bytes. It throws in place of ending if they are not the expected ones, so a store never commits them. */
+export async function* download(
+  url: string,
+  remote: Remote,
+  expect: (response: Response) => Expected,
+  onProgress: (done: number, total: number) => void,
+): AsyncIterable<Uint8Array> {
+  const checksum = new Checksum();
+  let first: (Expected & { total: number; stamp: string | null }) | undefined;
+  let done = 0;
+  for (let failures = 0, furthest = 0; ; ) {
+    try {
+      const { response, guard, close } = await send(url, remote, "GET", done);
+      try {
+        const { headers } = response;
+        const stamp = headers.get("last-modified") ?? headers.get("etag")?.replace(/^W\//, "") ?? null;
+        const expected = expect(response);
+        first ??= { ...expected, stamp, total: expected.size ?? Number(headers.get("content-length")) };
+        if (!first.sha256 && stamp !== first.stamp) throw new Error(`${url} changed during its download. Try again.`);
+        // A server that knows no ranges starts again from the first byte. A page may not be shown where a part starts.
+        const start = response.status === 206 ? Number(/\d+/.exec(headers.get("content-range") ?? "") ?? done) : 0;
+        if (start > done) throw arrivedDamaged(url);
+        let repeated = done - start;
+        for (const reader = response.body?.getReader(); reader; ) {
+          const { value } = await guard(reader.read());
+          if (!value) break;
+          const chunk = value.subarray(repeated);
+          repeated -= value.length - chunk.length;
+          if (first.sha256) checksum.update(chunk);
+          done += chunk.length;
+          if (done > (first.size ?? done)) throw arrivedDamaged(url);
+          onProgress(done, Math.max(done, first.total));
+          yield chunk;
+        }
+      } finally {
+        close();
+      }
+      if (done < (first.size ?? 0)) throw new Unreachable(url, `it ended after ${done} of ${first.size} bytes`);
+      break;
+    } catch (error) {
+      // Only failures in a row count, so a long download survives any number of cuts.
+      if (done > furthest) [failures, furthest] = [0, done];
+      await backOff(error, failures++, remote);
+    }
+  }
+  if (first.sha256 && checksum.hex() !== first.sha256) throw arrivedDamaged(url);
+}
+
+function arrivedDamaged(url: string): Error {
+  return new Error(`${url} arrived damaged: its size or sha256 is not the published one. It was not kept; try again.`);
+}
+
+interface Exchange {
+  readonly response: Response;
+  /** Waits for a read of the body, which fails as Unreachable if the server is cut off or stays silent. */
+  guard<T>(read: Promise<T>): Promise<T>;
+  close(): void;
+}
+
+async function send(url: string, { token, signal, impatient }: Remote, method: string, from = 0): Promise<Exchange> {
+  const controller = new AbortController();
+  const close = (): void => controller.abort();
+  async function guard<T>(work: Promise<T>): Promise<T> {
+    const timer = setTimeout(close, SILENCE_MS[impatient ? "impatient" : "patient"]);
+    signal?.addEventListener("abort", close);
+    if (signal?.aborted) close();
+    try {
+      return await work;
+    } catch (error) {
+      signal?.throwIfAborted();
+      // Node's message is always "fetch failed" or "terminated", with the reason as its cause.
+      const { message, cause } = error as Error;
+      const reason = (cause instanceof Error && cause.message) || message;
+      throw new Unreachable(url, controller.signal.aborted ? "no answer" : reason);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", close);
+    }
+  }
+
+  const headers = { ...(token && { authorization: `Bearer ${token}` }), ...(from > 0 && { range: `bytes=${from}-` }) };
+  // The store is the cache. A browser's own would hold each file a second time, and could hide a new version.
+  const response = await guard(fetch(url, { method, headers, cache: "no-store", signal: controller.signal }));
+  const { ok, status } = response;
+  if (ok) return { response, guard, close };
+  close();
+  if (status !== 408 && status !== 429 && status < 500) throw new Refused(url, status);
+  const after = response.headers.get("retry-after") ?? "";
+  const wait = /^\d+$/.test(after) ? Number(after) * 1000 : Date.parse(after) - Date.now();
+  throw new Unreachable(url, `status ${status}`, wait || 0);
+}
+
+async function retrying<T>(remote: Remote, attempt: () => Promise<T>): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      await backOff(error, failures, remote);
+    }
+  }
+}
+
+/** Waits before another try, or throws the error if there is to be none. */
+async function backOff(error: unknown, failures: number, { signal, impatient }: Remote): Promise<void> {
+  if (!(error instanceof Unreachable) || impatient || failures >= RETRIES) throw error;
+  if (error.retryAfterMs > LONGEST_WAIT_MS) throw error;
+  signal?.throwIfAborted();
+  await new Promise<void>((resolve) => {
+    const timer = setTimeout(wake, Math.max(error.retryAfterMs, FIRST_WAIT_MS * 2 ** failures));
+    function wake(): void {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    }
+    signal?.addEventListener("abort", wake);
+  });
+  signal?.throwIfAborted();
+}

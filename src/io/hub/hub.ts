@@ -1,0 +1,139 @@
+// Brings a model from the Hugging Face Hub, or from a URL, into a folder of the store.
+//
+//   CACHE/owner/name/COMMIT/           the files
+//   CACHE/owner/name/refs/main.json    the listing that a revision had when it was last fetched
+//
+// A store shows a file whole or not at all, and a commit's files never change. So there is no lock: two processes
+// that fetch at once write the same bytes.
+
+import { InputError } from "../../errors.ts";
+import { refuseSpeech } from "../../models/config.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../models/lora-config.ts";
+import { readConfig } from "../config-json.ts";
+import { joinPath, type Store } from "../store.ts";
+import { isJsonObject, jsonText, readJson } from "../text.ts";
+import { INDEX_FILE, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
+import { download, Refused, Unreachable } from "./http.ts";
+import { HUB_ID, hubSource, type Listing, type Source, TEXT_FILES, VERSION, webSource } from "./sources.ts";
+
+export interface HubSettings {
+  /** Default: https://huggingface.co. */
+  endpoint?: string;
+  /** Sent to the endpoint's origin, and nowhere else. */
+  token?: string;
+  /** Uses only what is in the cache. */
+  offline?: boolean;
+  /** A folder of the store. */
+  cache: string;
+}
+
+export interface FetchOptions {
+  /** False leaves out the safetensors. */
+  weights: boolean;
+  /** Picks a file that holds the whole model, which is then the only one to bring. */
+  archiveOf?(files: string[]): string | undefined;
+  signal?: AbortSignal;
+  /** In bytes of that file. */
+  onProgress?(progress: { file: string; done: number; total: number }): void;
+}
+
+const WEB_ADDRESS = /^https?:\/\//i;
+
+/** "owner/name", "owner/name@revision", or the URL of a folder. A path such as "configs/small.json" is none. */
+export function isRemoteModel(name: string): boolean {
+  return WEB_ADDRESS.test(name) || (HUB_ID.test(name) && !/\.(json|ya?ml|nemo)$/i.test(name));
+}
+
+/** Resolves to a folder of the store that holds the model's files, whole. */
+export async function fetchModel(
+  store: Store,
+  settings: HubSettings,
+  name: string,
+  { weights, archiveOf, signal, onProgress }: FetchOptions,
+): Promise<string> {
+  if (!isRemoteModel(name)) throw new InputError(`${name} is neither a Hub id (owner/name) nor a URL.`);
+  const source: Source = WEB_ADDRESS.test(name)
+    ? webSource(name)
+    : hubSource(name, settings.endpoint || "https://huggingface.co", settings.token?.trim());
+  const remote = { token: source.token, signal };
+  const folderOf = ({ version }: Listing): string => joinPath(settings.cache, source.key, version);
+  const ref = joinPath(settings.cache, source.key, "refs", `${encodeURIComponent(source.revision)}.json`);
+
+  /** The files to have. The shards are known only from the index, so the caller must get each before it reads on. */
+  async function* wanted(listing: Listing): AsyncIterable<string> {
+    const has = (file: string): boolean => Object.hasOwn(listing.files, file);
+    const files = Object.keys(listing.files);
+    const archive = archiveOf?.(files);
+    if (archive) return yield archive;
+    if (!has("config.json")) refuseSpeech(name, files);
+    const main = weights ? weightsFileOf(name, has) : undefined;
+    if (!TEXT_FILES.some(has)) throw new InputError(`${name} has no config.json or tokenizer.json: it is not a model.`);
+    yield* TEXT_FILES.filter(has);
+    if (main) yield main;
+    if (main !== INDEX_FILE) return;
+    const shards = shardNames(await readConfig(await store.open(joinPath(folderOf(listing), main))), `${name}/${main}`);
+    const missing = shards.find((shard) => !has(shard));
+    if (missing) throw new InputError(`${name} lacks ${missing}, which its ${INDEX_FILE} names.`);
+    yield* shards;
+  }
+
+  async function isCached(listing: Listing): Promise<boolean> {
+    for await (const file of wanted(listing)) if (!(await store.kind(joinPath(folderOf(listing), file)))) return false;
+    return true;
+  }
+
+  async function fetchFiles(listing: Listing): Promise<string> {
+    for await (const file of wanted(listing)) {
+      const path = joinPath(folderOf(listing), file);
+      if (!listing.undated && (await store.kind(path))) continue;
+      const { size, sha256 } = listing.files[file];
+      const bytes = download(
+        source.urlOf(listing.version, file),
+        remote,
+        (response) => ({ size, sha256: sha256 ?? source.sha256Of?.(response) }),
+        (done, total) => onProgress?.({ file, done, total }),
+      );
+      await store.write(path, bytes);
+    }
+    // A cache that is up to date may be read-only.
+    if (jsonText(listing) !== jsonText(known)) await store.write(ref, jsonText(listing));
+    return folderOf(listing);
+  }
+
+  const known = await readListing(store, ref);
+  // An error here says what the model lacked last time, which may have been put right since.
+  const copy = known && (await isCached(known).catch(() => false)) ? folderOf(known) : undefined;
+  if (copy && (settings.offline || VERSION.test(source.revision))) return copy;
+  if (settings.offline) {
+    throw new InputError(
+      `${name}: no such file or folder, nor is it all in ${settings.cache}, and HF_HUB_OFFLINE is set.`,
+    );
+  }
+  try {
+    return await fetchFiles(await source.list({ ...remote, impatient: copy !== undefined }));
+  } catch (error) {
+    if (error instanceof Unreachable && copy) return copy;
+    if (error instanceof Refused && [401, 403, 404].includes(error.status)) {
+      throw new InputError(source.explain(error.status), { cause: error });
+    }
+    throw error;
+  }
+}
+
+/** Undefined for a repository that holds only a tokenizer. */
+function weightsFileOf(name: string, has: (file: string) => boolean): string | undefined {
+  const choices = has(ADAPTER_CONFIG_FILE) ? [ADAPTER_WEIGHTS_FILE] : [WEIGHTS_FILE, INDEX_FILE];
+  const file = choices.find(has);
+  if (file || !(has("config.json") || has(ADAPTER_CONFIG_FILE))) return file;
+  throw new InputError(
+    `${name} has a config, but no ${choices.join(" or ")}. Only safetensors weights are read.\n` +
+      "Load the model in transformers and call save_pretrained, which writes them.",
+  );
+}
+
+/** A damaged listing is as good as none: it is fetched again. */
+async function readListing(store: Store, path: string): Promise<Listing | undefined> {
+  const json = (await store.kind(path)) && (await readJson(await store.open(path)).catch(() => undefined));
+  const valid = isJsonObject(json) && VERSION.test(String(json.version)) && isJsonObject(json.files);
+  return valid ? (json as unknown as Listing) : undefined;
+}

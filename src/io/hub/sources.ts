@@ -1,0 +1,133 @@
+// The two places that a model is fetched from: a repository of the Hub, and a folder of any web server. Each can say
+// which files it has, and name their version.
+
+import { InputError } from "../../errors.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../models/lora-config.ts";
+import { Checksum } from "../checksum.ts";
+import { isJsonObject } from "../text.ts";
+import { INDEX_FILE, PROCESSOR_FILES, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
+import { type Expected, fetchHeaders, fetchJson, Refused, type Remote } from "./http.ts";
+
+/** Every file that is read besides the weights. */
+export const TEXT_FILES = [
+  "config.json",
+  "generation_config.json",
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "chat_template.jinja",
+  ADAPTER_CONFIG_FILE,
+  ...PROCESSOR_FILES,
+];
+
+export interface Listing {
+  /** Forty hexadecimal digits that change whenever a file does. On the Hub, the commit. */
+  readonly version: string;
+  /** The server dates none of its files, so a copy may be stale under the same version. */
+  readonly undated?: boolean;
+  readonly files: Record<string, Expected>;
+}
+
+export interface Source {
+  /** Its folder in the cache. */
+  readonly key: string;
+  readonly revision: string;
+  readonly token?: string;
+  list(remote: Remote): Promise<Listing>;
+  urlOf(version: string, file: string): string;
+  /** The sha256 of a file, if its response states one. */
+  sha256Of?(response: Response): string | undefined;
+  /** What to tell the user after a 401, 403 or 404. */
+  explain(status: number): string;
+}
+
+export const HUB_ID = /^(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w./-]*))?$/;
+export const VERSION = /^[0-9a-f]{40}$/;
+
+export function hubSource(name: string, endpoint: string, token: string | undefined): Source {
+  const [, id, revision = "main"] = HUB_ID.exec(name) ?? [];
+  const root = folderUrl(endpoint, "The Hub's address (HF_ENDPOINT)");
+  // fetch would refuse it too, but with the token in its message.
+  if (token && !/^[!-~]+$/.test(token)) throw new InputError("HF_TOKEN holds a character that no token has.");
+  return {
+    key: id,
+    revision,
+    token,
+    async list(remote) {
+      const url = `${root}/api/models/${id}/revision/${encodeURIComponent(revision)}?blobs=true`;
+      const info = await fetchJson(url, remote);
+      const { sha, siblings } = isJsonObject(info) ? info : ({} as Record<string, unknown>);
+      if (typeof sha !== "string" || !VERSION.test(sha) || !Array.isArray(siblings)) {
+        throw new InputError(`${url} did not answer as a Hugging Face Hub does. Check HF_ENDPOINT.`);
+      }
+      const files = siblings.filter(isJsonObject).map(({ rfilename, size, lfs }): [string, Expected] => {
+        const sha256 = isJsonObject(lfs) && typeof lfs.sha256 === "string" ? lfs.sha256 : undefined;
+        return [String(rfilename), { size: typeof size === "number" ? size : undefined, sha256 }];
+      });
+      return { version: sha, files: Object.fromEntries(files) };
+    },
+    urlOf: (version, file) => `${root}/${id}/resolve/${version}/${encodeURIComponent(file)}`,
+    // A mirror may list no hashes, and give a large file's as its ETag. A CDN's ETag is some other hash.
+    sha256Of: ({ redirected, headers }) =>
+      redirected ? undefined : /^(?:W\/)?"([0-9a-f]{64})"$/.exec(headers.get("etag") ?? "")?.[1],
+    // To a stranger the Hub answers 401 for a model that does not exist, so as not to reveal private ones.
+    explain: (status) =>
+      `${name}: no such file or folder, and ${root} ${status === 404 ? "has no such model or revision" : "refuses it"} ` +
+      `(status ${status}).\nCheck the spelling. If the model is gated or private, get access at ${root}/${id}, and ` +
+      (token ? "check that HF_TOKEN is valid and belongs to that account." : "set HF_TOKEN."),
+  };
+}
+
+export function webSource(name: string): Source {
+  const root = folderUrl(name, "A model's URL");
+  const urlOf = (_version: string, file: string): string => `${root}/${encodeURIComponent(file)}`;
+
+  /** Buckets answer 403 for a missing file, and the hosts of single-page apps answer with their page. */
+  async function headersOf(file: string, remote: Remote): Promise<Headers | undefined> {
+    try {
+      const headers = await fetchHeaders(urlOf("", file), remote);
+      return headers.get("content-type")?.startsWith("text/html") ? undefined : headers;
+    } catch (error) {
+      if (error instanceof Refused && [403, 404].includes(error.status)) return undefined;
+      throw error;
+    }
+  }
+
+  return {
+    key: `.web/${digest(root)}`,
+    revision: "main",
+    async list(remote) {
+      const found = new Map<string, Headers>();
+      async function look(files: string[]): Promise<void> {
+        const all = await Promise.all(files.map((file) => headersOf(file, remote)));
+        for (const [index, headers] of all.entries()) if (headers) found.set(files[index], headers);
+      }
+      await look([...TEXT_FILES, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE, INDEX_FILE]);
+      if (found.has(INDEX_FILE) && !found.has(WEIGHTS_FILE)) {
+        const url = urlOf("", INDEX_FILE);
+        await look(shardNames(await fetchJson(url, remote), url));
+      }
+      const stamps = [...found].map(([file, headers]) => [file, headers.get("etag"), headers.get("last-modified")]);
+      return {
+        version: digest(JSON.stringify(stamps)),
+        undated: stamps.some(([, etag, date]) => !etag && !date),
+        files: Object.fromEntries([...found.keys()].map((file) => [file, {}])),
+      };
+    },
+    urlOf,
+    explain: (status) => `${root} answered with status ${status}. Its files must be readable without a login.`,
+  };
+}
+
+/** Without a final slash. The error does not repeat the address, which may hold a secret. */
+function folderUrl(address: string, what: string): string {
+  const url = URL.canParse(address) ? new URL(address) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search) {
+    throw new InputError(`${what} must be a folder's http or https address, with no password and no "?".`);
+  }
+  return url.origin + url.pathname.replace(/\/+$/, "");
+}
+
+function digest(text: string): string {
+  return new Checksum().update(text).hex().slice(0, 40);
+}

@@ -1,0 +1,24 @@
+// What the runner and the playground may import from this folder. The package does not export it.
+
+export type { Host, RunLog } from "./host.ts";
+export { MemoryStore } from "./memory-store.ts";
+export { reporting, type Watch } from "./progress.ts";
+export { readRecords } from "./records/records.ts";
+export {
+  type ByteSource,
+  blobSource,
+  bytesSource,
+  type Content,
+  checkRange,
+  joinPath,
+  readChunks,
+  type Store,
+} from "./store.ts";
+export { isJsonObject, readText } from "./text.ts";
+export { chooseTokenDtype, writeTokenFile } from "./token-file.ts";
+export { openZip, writeZip, type ZipEntry } from "./zip.ts";
+
+/** A page that reads no YAML must not load the parser. */
+export const loadYamlReader = (): Promise<typeof import("./yaml.ts")> => import("./yaml.ts");
+
+export type { Progress } from "./progress.ts";

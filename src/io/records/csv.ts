@@ -1,0 +1,43 @@
+// Rows from CSV and TSV. Every cell is a string.
+
+import type { ByteSource } from "../store.ts";
+import { decodeText } from "../text.ts";
+import { filledWidth, findHeader } from "./csv-header.ts";
+import { type CsvRow, CsvScanner } from "./csv-rows.ts";
+import { checkColumnNames, type DataRecord, type SkipReport } from "./shared.ts";
+
+/** `start` is the start of the file's text. */
+export async function* readCsvRecords(
+  source: ByteSource,
+  start: string,
+  report: SkipReport,
+): AsyncIterable<DataRecord> {
+  let names: string[] | undefined;
+  for await (const { where, cells, unended } of readRows(source, start)) {
+    const width = filledWidth(cells);
+    if (width === 0 || (cells.length === 1 && cells[0] === "```")) continue; // Blank, or the end of pasted Markdown.
+    if (!names) {
+      names = cells.slice(0, width).map((name, index) => name.trim() || `column ${index + 1}`);
+      checkColumnNames(where, names);
+    } else if (width > names.length) {
+      report(
+        `${where}: ${width} cells under a header of ${names.length}; a cell that holds the separator needs quotes`,
+      );
+    } else if (unended && cells.length < names.length) {
+      report(`${where}: the file ends after ${cells.length} of ${names.length} cells, so it may be cut short`);
+    } else if (cells.length === 1 && names.length > 1) {
+      report(`${where}: one cell under a header of ${names.length}; a cell that holds a line break needs quotes`);
+    } else if (names.length > 1 && names.every((name, index) => name === cells[index]?.trim())) {
+      report(`${where}: the header again`);
+    } else {
+      // Excel leaves out empty cells at the end of some rows.
+      yield { where, value: Object.fromEntries(names.map((name, index) => [name, cells[index] ?? ""])), inTable: true };
+    }
+  }
+}
+
+async function* readRows(source: ByteSource, start: string): AsyncIterable<CsvRow> {
+  const scanner = new CsvScanner(source.name, findHeader(start));
+  for await (const piece of decodeText(source)) yield* scanner.scan(piece);
+  yield* scanner.finish();
+}

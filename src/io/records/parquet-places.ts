@@ -1,0 +1,100 @@
+// Where the binary values of a Parquet file lie, so that one can be dropped and read again without its row group.
+// The library gives each as a view of what it read from the file, or of a page that it unpacked. So it is enough to
+// remember where those buffers came from.
+
+import {
+  type AsyncBuffer,
+  type CompressionCodec,
+  type Compressors,
+  type FileMetaData,
+  type ParquetReadOptions,
+  parquetSchema,
+} from "hyparquet";
+import { decompressPage } from "hyparquet/src/datapage.js";
+import { parquetPlan } from "hyparquet/src/plan.js";
+import { assembleAsync, asyncGroupToRows, readRowGroup } from "hyparquet/src/rowgroup.js";
+import { InputError } from "../../errors.ts";
+import type { ByteSource } from "../store.ts";
+import type { Reread } from "./shared.ts";
+
+interface Page {
+  readonly start: number;
+  readonly packedSize: number;
+  readonly size: number;
+  unpack(packed: Uint8Array, size: number): Uint8Array;
+}
+
+/** `start` is where the buffer's first byte lies in the page, or without one in the file. */
+type Origin = { start: number; page?: Page };
+
+export class ParquetPlaces {
+  private readonly source: ByteSource;
+  private readonly origins = new WeakMap<object, Origin>();
+  readonly file: AsyncBuffer;
+
+  constructor(source: ByteSource) {
+    this.source = source;
+    this.file = {
+      byteLength: source.size,
+      slice: async (start, end = source.size) => {
+        // Copied, because what a source returns may be a view of a larger buffer.
+        const { buffer } = new Uint8Array(await source.read(start, end - start));
+        this.origins.set(buffer, { start });
+        return buffer;
+      },
+    };
+  }
+
+  /** The rows of a file of one group. These are the steps of parquetReadObjects, less one that copies the buffers. */
+  async readGroup(
+    metadata: FileMetaData,
+    compressors: Compressors | undefined,
+    parsers: ParquetReadOptions["parsers"],
+  ): Promise<Record<string, unknown>[]> {
+    // Without `utf8: false`, an image's bytes would be decoded as text.
+    const options = { file: this.file, metadata, compressors: this.watched(compressors), parsers, utf8: false };
+    const [plan] = parquetPlan(options).groups;
+    if (!plan) return [];
+    const group = assembleAsync(readRowGroup(options, plan), parquetSchema(metadata), parsers);
+    return asyncGroupToRows(group, 0, plan.groupRows, undefined, "object");
+  }
+
+  /** The same decompressors, and the library's own for Snappy. */
+  private watched(compressors: Compressors | undefined): Compressors {
+    const codecs = ["SNAPPY", ...Object.keys(compressors ?? {})] as CompressionCodec[];
+    const entries = codecs.map((codec) => {
+      const unpack: Page["unpack"] = (packed, size) => {
+        const bytes = decompressPage(packed, size, codec, compressors);
+        // A decompressor may give a view of its input, or of memory that it uses again.
+        return bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
+      };
+      const watch: Page["unpack"] = (packed, size) => {
+        const [bytes, from] = [unpack(packed, size), this.origins.get(packed.buffer)];
+        const page = from && { start: from.start + packed.byteOffset, packedSize: packed.length, size, unpack };
+        if (page) this.origins.set(bytes.buffer, { start: 0, page });
+        return bytes;
+      };
+      return [codec, watch];
+    });
+    return Object.fromEntries(entries);
+  }
+
+  /** Undefined for a value that is not in the file in one piece, as in the DELTA_BYTE_ARRAY encoding. */
+  reread(value: Uint8Array): Reread | undefined {
+    const origin = this.origins.get(value.buffer);
+    return origin && rereader(this.source, origin.page, origin.start + value.byteOffset, value.length);
+  }
+}
+
+function rereader(source: ByteSource, page: Page | undefined, start: number, length: number): Reread {
+  if (!page) return () => source.read(start, length);
+  const unpacked = async (): Promise<Uint8Array> => {
+    const packed = await source.read(page.start, page.packedSize);
+    try {
+      return page.unpack(packed, page.size);
+    } catch (cause) {
+      throw new InputError(`${source.name} has changed since it was opened.`, { cause });
+    }
+  };
+  return async (pages) => (await pages.get(page, page.size, unpacked)).subarray(start, start + length);
+}

@@ -1,0 +1,3 @@
+// What the runner and the playground may import from this folder. The package does not export it.
+
+export { PRESETS } from "./presets.ts";

@@ -1,0 +1,87 @@
+// PEFT's adapter_config.json, for LoRA. PEFT has many variants behind further keys; one that is on is refused by name.
+
+import { z } from "zod";
+import { InputError } from "../errors.ts";
+import { MAX_WIDTH } from "../limits.ts";
+import { checked } from "./config.ts";
+
+export const ADAPTER_CONFIG_FILE = "adapter_config.json";
+export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
+
+export interface LoraConfig {
+  readonly rank: number;
+  readonly alpha: number;
+  readonly dropout: number;
+  readonly rslora: boolean;
+  readonly init: "default" | "gaussian";
+  /** The ends of module names, or one pattern for a whole name. "all-linear" is every linear layer of the blocks. */
+  readonly targets: readonly string[] | string;
+  /** Layers that are left out although `targets` names them, in the same two forms. */
+  readonly excluded?: readonly string[] | string;
+  /** It was read from an adapter's folder, whose tensors will show whether the targets were understood. */
+  readonly saved?: boolean;
+}
+
+const CONFIG = z.object({
+  peft_type: z.literal("LORA", "Only LORA can be read"),
+  task_type: z.literal("CAUSAL_LM", "It must be CAUSAL_LM").nullish(),
+  r: z.int().positive().max(MAX_WIDTH, `It is over the limit of ${MAX_WIDTH}`).default(8),
+  lora_alpha: z.number().positive().default(8),
+  lora_dropout: z.number().min(0).lt(1).default(0),
+  use_rslora: z.boolean().default(false),
+  bias: z.literal("none", 'It must be "none"').optional(),
+  // The other ways to start, such as PiSSA, also change the base model.
+  init_lora_weights: z
+    .literal([true, false, "gaussian", "eva", "orthogonal"], "It changes the base model")
+    .default(true),
+  target_modules: z.union([z.string(), z.array(z.string()).min(1)]),
+  exclude_modules: z.union([z.string(), z.array(z.string())]).nullish(),
+});
+
+/** Keys that only describe the adapter, or that matter only beside another which is refused. */
+const HARMLESS =
+  /^(base_model_name_or_path|revision|peft_version|inference_mode|auto_mapping|fan_in_fan_out|megatron_core|qalora_group_size|eva_config|runtime_config|ensure_weight_tying)$/;
+
+export function parseAdapterConfig(json: Record<string, unknown>, where: string): LoraConfig {
+  const c = checked(CONFIG, json, where);
+  for (const [key, value] of Object.entries(json)) {
+    const isOff = value === null || value === false || (typeof value === "object" && Object.keys(value).length === 0);
+    if (!(key in CONFIG.shape || HARMLESS.test(key) || isOff)) {
+      throw new InputError(`${where}: "${key}" is set, and is not supported. Only plain LoRA and rsLoRA can be read.`);
+    }
+  }
+  const init = c.init_lora_weights === "gaussian" ? "gaussian" : "default";
+  return {
+    rank: c.r,
+    alpha: c.lora_alpha,
+    dropout: c.lora_dropout,
+    rslora: c.use_rslora,
+    init,
+    targets: c.target_modules,
+    excluded: c.exclude_modules ?? undefined,
+    saved: true,
+  };
+}
+
+/** `transposed` says that the base model stores its matrices as [in, out], as GPT-2 does. */
+export function adapterConfigJson(lora: LoraConfig, base: string, transposed: boolean): Record<string, unknown> {
+  return {
+    peft_type: "LORA",
+    task_type: "CAUSAL_LM",
+    base_model_name_or_path: base,
+    r: lora.rank,
+    lora_alpha: lora.alpha,
+    lora_dropout: lora.dropout,
+    use_rslora: lora.rslora,
+    init_lora_weights: lora.init === "gaussian" ? "gaussian" : true,
+    target_modules: lora.targets,
+    exclude_modules: lora.excluded,
+    bias: "none",
+    fan_in_fan_out: transposed,
+    inference_mode: true,
+  };
+}
+
+export function loraScale({ alpha, rank, rslora }: LoraConfig): number {
+  return alpha / (rslora ? Math.sqrt(rank) : rank);
+}

@@ -1,0 +1,50 @@
+// The most arithmetic and the most memory traffic that an adapter was seen to manage. WebGPU does not tell either.
+
+import { persistentZeros, writeValues } from "../autograd/parameters.ts";
+import { launch, launchMany } from "../autograd/tensor.ts";
+import type { Device } from "../gpu/device.ts";
+import { ELEMENT_BYTES, type HostArray } from "../gpu/storage.ts";
+import { type Timing, timeChecked, withLent } from "./clock.ts";
+import { MULTIPLY_ADD, multiplyAddKernel, streamKernel } from "./roofline-kernels.ts";
+
+export interface Ceilings {
+  /** In f32, with a multiply-add as two operations. Matrix units can do more. */
+  readonly flopsPerSecond: number;
+  /** Read and written together. */
+  readonly bytesPerSecond: number;
+}
+
+/** Enough lanes to fill the largest card, and the largest copy that every adapter can bind, to outgrow its caches. */
+const SIZES = { card: { items: 2 ** 20, copied: 2 ** 25 }, software: { items: 2 ** 14, copied: 2 ** 24 } };
+
+export async function measureCeilings(device: Device, timing: Timing): Promise<Ceilings> {
+  const { items, copied } = SIZES[device.capabilities.software ? "software" : "card"];
+  return {
+    flopsPerSecond: await withLent(device, (lent) => arithmetic(lent, items, timing)),
+    bytesPerSecond: await withLent(device, (lent) => traffic(lent, copied, timing)),
+  };
+}
+
+async function arithmetic(device: Device, items: number, timing: Timing): Promise<number> {
+  const { starts, values, steps } = MULTIPLY_ADD;
+  // Each step adds 1. Such small whole numbers are exact in f32, so the sums show that every step was taken.
+  const body = () => launchMany(multiplyAddKernel(items, 1, 1), [], [[items]], device);
+  const isRight = ([sums]: HostArray[]): boolean =>
+    sums.every((sum, i) => sum === values * ((i % starts) + steps + (values - 1) / 2));
+  const [fastest] = await timeChecked(device, { what: "a multiply-add loop", body, isRight }, timing);
+  return (2 * items * values * steps) / (fastest / 1000);
+}
+
+async function traffic(device: Device, size: number, timing: Timing): Promise<number> {
+  const values = new Float32Array(size);
+  for (let i = 0; i < size; i++) values[i] = i + 1;
+  const source = persistentZeros(device, "a copy's source", [size]);
+  await writeValues(source, values);
+  const body = () => [launch(streamKernel(size), [source], [size])];
+  function isRight([copy]: HostArray[]): boolean {
+    for (let i = 0; i < size; i++) if (copy[i] !== values[i]) return false;
+    return true;
+  }
+  const [fastest] = await timeChecked(device, { what: "a copy", body, isRight }, timing);
+  return (2 * size * ELEMENT_BYTES) / (fastest / 1000);
+}

@@ -1,0 +1,59 @@
+// `profile`: times each dispatch of a few of a run's own steps. They run once and in order, so the run's results are
+// the same. Every rank times the same steps, and the first writes all of them into one trace.
+
+import type { Device } from "../gpu/device.ts";
+import { joinPath, type Store } from "../io/store.ts";
+import type { TrainEvent } from "../runs/events.ts";
+import { type Span, spanOf } from "./kernel-times.ts";
+import { type Ceilings, measureCeilings } from "./roofline.ts";
+import { markdownOf, profileTable } from "./tables.ts";
+import { clockOf, timeDispatches } from "./timer.ts";
+import { type RankProfile, traceText } from "./trace.ts";
+
+const TRACE_FILE = "profile.json";
+/** The first steps make buffers and wake the card's clock. */
+const [WARM_STEPS, TIMED_STEPS] = [2, 3];
+const CEILING_MS = 300;
+
+export class RunProfiler {
+  readonly #steps: RankProfile["steps"][number][] = [];
+  readonly #spans: Span[] = [];
+  #warm = 0;
+  #reported = false;
+
+  private constructor(
+    private readonly device: Device,
+    private readonly ceilings: Ceilings,
+    private readonly store: Store,
+    private readonly folder: string,
+  ) {}
+
+  /** Call it before any weight is loaded, while there is room for the ceilings' buffers. */
+  static async open(device: Device, store: Store, folder: string, signal?: AbortSignal): Promise<RunProfiler> {
+    const ceilings = await device.ranks.together(() => measureCeilings(device, { ms: CEILING_MS, signal }));
+    return new RunProfiler(device, ceilings, store, folder);
+  }
+
+  /** Does a step's `work`, timed if its turn has come. A run's last step does not wait for the others to warm up. */
+  async step<T>(step: number, isLast: boolean, work: () => Promise<T>): Promise<T> {
+    if (this.#reported || (this.#warm++ < WARM_STEPS && !isLast)) return work();
+    await this.device.finish();
+    const start = performance.now();
+    const result = await timeDispatches(this.device, work, (...timed) => this.#spans.push(spanOf(...timed)));
+    this.#steps.push({ step, start, ms: performance.now() - start });
+    return result;
+  }
+
+  /** Reports once: when enough steps are timed, or with what there is when the run `ends`. */
+  async *report(step: number, ends = false): AsyncGenerator<TrainEvent> {
+    if (this.#reported || this.#steps.length < (ends ? 1 : TIMED_STEPS)) return;
+    this.#reported = true;
+    const { device, ceilings, store } = this;
+    const { name: adapter, capabilities, ranks } = device;
+    const own = { adapter, software: capabilities.software, clock: clockOf(device), ceilings };
+    const all = await ranks.gather<RankProfile>({ ...own, steps: this.#steps, spans: this.#spans.splice(0) });
+    const path = joinPath(this.folder, TRACE_FILE);
+    await ranks.lead(() => store.write(path, traceText(all)));
+    yield { type: "profile", step, table: markdownOf(profileTable(all)), path };
+  }
+}

@@ -1,0 +1,76 @@
+// A training step to look at. It has a trainer of its own, so it locks no run and writes nothing.
+
+import type { CausalLM } from "../hf/causal-lm.ts";
+import { configOf } from "../hf/model-source.ts";
+import { openTrained } from "../inference/language-model.ts";
+import type { Host } from "../io/host.ts";
+import { resolveConfig, type TextTask } from "../runs/config/config.ts";
+import { readRunRecord } from "../runs/folder/run-folder.ts";
+import { rowsOfStep } from "../runs/job.ts";
+import { resolveRun, type Start } from "../runs/resume.ts";
+import { openJob } from "../runs/text/text-job.ts";
+import { Trainer } from "../trainers/learner.ts";
+import { chooseVariants } from "../tuning/cache.ts";
+import { type Profile, profile } from "./kernel-times.ts";
+
+export interface StepChoice {
+  readonly model: string;
+  /** Asks for a small step of this task. Default: a run's own step, and for any other model a pretraining one. */
+  readonly task?: TextTask;
+}
+
+const SMALL = { batchSize: 2, seqLen: 40 };
+/** Only its length matters: what a step does, and how long that takes, do not depend on what the tokens are. */
+const SENTENCE = "The sea was calm that day. ";
+const ROWS = {
+  pretrain: { text: SENTENCE.repeat(SMALL.seqLen) },
+  sft: { prompt: SENTENCE, completion: "So we sailed." },
+  dpo: { prompt: SENTENCE, chosen: "So we sailed.", rejected: "Then we sank." },
+};
+
+/** Timing goes on for this long, or for this many steps. */
+const PROFILE_MS = 2000;
+const PROFILE_STEPS = 200;
+
+/** The trainer has no weights yet, and takes no GPU memory until it gets some. */
+export async function withScratchTrainer<T>(
+  host: Host,
+  choice: StepChoice,
+  signal: AbortSignal | undefined,
+  use: (trainer: Trainer<CausalLM>) => T | Promise<T>,
+): Promise<T> {
+  const { config, from } = await startOf(host, choice, signal);
+  const job = await openJob(host, { ...config, tune: "off", gpus: 1 }, { signal });
+  const device = await host.openDevice();
+  try {
+    const trainer = new Trainer(job, device);
+    await chooseVariants(trainer, host, from?.record);
+    return await use(trainer);
+  } finally {
+    device.destroy();
+  }
+}
+
+async function startOf(host: Host, { model, task }: StepChoice, signal?: AbortSignal): Promise<Omit<Start, "out">> {
+  if (!task && (await readRunRecord(host.store, model))) return resolveRun(host, { resume: model });
+  const { context } = configOf(await openTrained(host, { model }, { signal }));
+  const rows = `${JSON.stringify(ROWS[task ?? "pretrain"])}\n`.repeat(SMALL.batchSize);
+  const trainData = [new File([rows], "rows.jsonl")];
+  const seqLen = Math.min(SMALL.seqLen, context);
+  return { config: resolveConfig({ ...SMALL, seqLen, task: task ?? "pretrain", model, trainData }) };
+}
+
+/** Times the job's first step, again and again. That changes the trainer's weights. */
+export async function profileStep(trainer: Trainer<CausalLM>, signal?: AbortSignal): Promise<Profile> {
+  const rows = await rowsOfStep(trainer.job, 0);
+  await trainer.model.load(signal);
+  // This one also compiles the shaders and makes the buffers.
+  await trainer.step(0, rows);
+  await trainer.device.finish();
+  const deadline = performance.now() + PROFILE_MS;
+  const step = (): Promise<unknown> => {
+    signal?.throwIfAborted();
+    return trainer.step(0, rows);
+  };
+  return profile(trainer.device, step, (steps) => steps < PROFILE_STEPS && performance.now() < deadline);
+}

@@ -1,0 +1,192 @@
+// A run on its way to another machine: its folder as one zip, with its inputs, and back again.
+//
+// What arrives may be a stranger's, and its run.json could name any file of this machine as data. So unpacking keeps
+// only the paths that stay inside the run folder. The others are marked as missing, for the user to give.
+
+import { InputError } from "../errors.ts";
+import { checkConfigSize } from "../io/config-json.ts";
+import { commitFolder } from "../io/folders.ts";
+import type { Host } from "../io/host.ts";
+import { isRemoteModel } from "../io/hub/hub.ts";
+import { MemoryStore } from "../io/memory-store.ts";
+import type { Watch } from "../io/progress.ts";
+import { type ByteSource, bytesSource, joinPath, type Store } from "../io/store.ts";
+import { isJsonObject, readJson } from "../io/text.ts";
+import { UNPACKED_MARK, writeZip, type ZipEntry } from "../io/zip.ts";
+import { ADAPTER_CONFIG_FILE } from "../models/lora-config.ts";
+import type { Settings } from "./config/config.ts";
+import { snakeCase } from "./config/options.ts";
+import { checkpointPath } from "./folder/checkpoints.ts";
+import {
+  BASE_FOLDER,
+  FINAL_FOLDER,
+  INPUTS_FOLDER,
+  METRICS_FILE,
+  RUN_FILE,
+  type RunRecord,
+  readRunRecord,
+  recordText,
+  writeRunRecord,
+} from "./folder/run-folder.ts";
+import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./inputs.ts";
+import { BUILT_IN_KIND } from "./kinds.ts";
+import { REFERENCE_FILE } from "./reference.ts";
+import { checkSameJob, configEntries, findCheckpoint, recordedConfig, recordOf, savedConfig } from "./resume.ts";
+import { ranked } from "./selection.ts";
+
+/** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
+const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];
+
+/** A run's files, from a zip or a picked folder. */
+export interface Archive {
+  /** It names no file outside the run. */
+  readonly record: RunRecord;
+  /** Of its newest checkpoint, or 0. */
+  readonly step: number;
+  /** The Hub ids and URLs that using the run may fetch. */
+  readonly remote: readonly string[];
+  /** Without run.json. */
+  readonly entries: readonly ZipEntry[];
+}
+
+/** The bytes of the run's zip. It has the newest whole checkpoint, and those that `keepBest` keeps. */
+export async function packRun(host: Host, folder: string, watch: Watch = {}): Promise<AsyncIterable<Uint8Array>> {
+  const { store } = host;
+  const saved = await readRunRecord(store, folder);
+  if (!saved) throw new InputError(`${folder} is not a run folder: it has no ${RUN_FILE}.`);
+  const config = recordedConfig(saved, folder);
+  const { state } = await findCheckpoint(store, { from: { folder, record: { ...saved, outcome: undefined } } });
+  const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
+  const steps = [state?.step ?? 0, ...best.map(({ step }) => step)];
+
+  const { record, files: inputs } = await inputsToPack(host, folder, saved, watch);
+  const files = new Map([[RUN_FILE, bytesSource(RUN_FILE, new TextEncoder().encode(recordText(record)))], ...inputs]);
+  // A base that is copied as it is stands in for the one that the run wrote out.
+  const parts = [...PARTS, ...(inputs.has(`${BASE_FOLDER}/config.json`) ? [] : [BASE_FOLDER])];
+  for (const part of [...parts, ...steps.map((step) => checkpointPath("", step))]) {
+    const isFile = (await store.kind(joinPath(folder, part))) === "file";
+    for (const name of isFile ? [part] : await filesUnder(store, folder, part))
+      if (!files.has(name)) files.set(name, await store.open(joinPath(folder, name)));
+  }
+  return watched(writeZip(files), "Packing the run", sizeOf([...files.values()]), watch);
+}
+
+/** The inputs outside the folder. They must be those that the run trained on, so nothing else leaves with it. */
+async function inputsToPack(host: Host, folder: string, record: RunRecord, watch: Watch) {
+  const outside = await inputsOutside(host, recordedConfig(record, folder), isCopy);
+  // Only a task of the user's own knows what it reads, so its data stays behind.
+  if (record.missing || record.own_task || outside.every(({ remote }) => remote))
+    return { record, files: new Map<string, ByteSource>() };
+  const start = { config: savedConfig(record, folder), out: folder, from: { folder, record } };
+  const job = await BUILT_IN_KIND.open(host, start.config, { ...watch, rowsPerStep: record.rows_per_step });
+  checkSameJob(start, job, await recordOf(job, host, folder));
+  return gatherInputs(host, folder, job, record);
+}
+
+/** What settings from a run.json name beyond the run's own folder. */
+export async function inputsOutside(host: Host, config: Settings, isInside = isCarried) {
+  const inputs = [];
+  for (const key of INPUT_KEYS) {
+    for (const name of namesOf(config, key).filter((path) => !isInside(path))) {
+      const place = await placeOf(host, key, name);
+      if (place !== "built in") inputs.push({ key, name, remote: place === "remote" });
+    }
+  }
+  return inputs;
+}
+
+/** Finds the run among the entries, at the top or inside one folder. `name` is for errors. */
+export async function openArchive(host: Host, name: string, all: readonly ZipEntry[]): Promise<Archive> {
+  const visible = all.filter((entry) => !/(^|\/)(\.|__MACOSX\/|train\.pid$)/.test(entry.name));
+  const records = visible.map((entry) => entry.name).filter((path) => /^([^/]+\/)?run\.json$/.test(path));
+  if (records.length === 0) throw new InputError(`${name} has no ${RUN_FILE}, so it does not hold a run.`);
+  if (records.length > 1 && !records.includes(RUN_FILE))
+    throw new InputError(`${name} holds ${records.length} runs. Give one at a time.`);
+  const top = records.includes(RUN_FILE) ? "" : records[0].slice(0, -RUN_FILE.length);
+  const entries = visible
+    .filter((entry) => entry.name.startsWith(top))
+    .map((entry) => ({ ...entry, name: entry.name.slice(top.length) }));
+
+  const configs = new MemoryStore();
+  const small = entries.filter((entry) => entry.name === RUN_FILE || entry.name.endsWith(ADAPTER_CONFIG_FILE));
+  checkConfigSize(joinPath(name, RUN_FILE), sizeOf(small));
+  for (const entry of small) await configs.write(joinPath(name, entry.name), entry.chunks());
+  const record = (await readRunRecord(configs, name)) as RunRecord;
+  const config = recordedConfig(record, name);
+  const outside = await inputsOutside(host, config);
+  const left = INPUT_KEYS.filter((key) => outside.some((input) => input.key === key && !input.remote));
+  const missing = {
+    ...record.missing,
+    ...Object.fromEntries(left.map((key) => [snakeCase(key), namesOf(config, key)])),
+  };
+  const remote = [
+    ...outside.flatMap((input) => (input.remote ? input.name : [])),
+    ...(await basesNamedIn(configs, name)).filter(isRemoteModel),
+  ];
+  return {
+    record: {
+      ...record,
+      config: configEntries({ ...config, ...Object.fromEntries(left.map((key) => [key, undefined])) }),
+      missing: Object.keys(missing).length > 0 ? missing : undefined,
+    },
+    step: entries.reduce((newest, entry) => Math.max(newest, stepOf(entry.name)), 0),
+    remote: [...new Set(remote)],
+    entries: entries.filter((entry) => entry.name !== RUN_FILE),
+  };
+}
+
+/** The base models that the adapters below a folder name. */
+export async function basesNamedIn(store: Store, folder: string): Promise<string[]> {
+  const bases: string[] = [];
+  for (const name of (await filesUnder(store, folder)).filter((path) => path.endsWith(ADAPTER_CONFIG_FILE))) {
+    const json = await readJson(await store.open(joinPath(folder, name)));
+    if (isJsonObject(json) && typeof json.base_model_name_or_path === "string")
+      bases.push(json.base_model_name_or_path);
+  }
+  return bases;
+}
+
+/** `out` must be free or empty. A failure leaves nothing behind. */
+export async function unpackRun(store: Store, { record, entries }: Archive, out: string, watch: Watch = {}) {
+  if ((await store.kind(out)) === "file" || (await store.list(out)).length > 0)
+    throw new InputError(`${out} already exists, and is not empty. Choose another \`out\`.`);
+  const total = sizeOf(entries);
+  async function fill(folder: string): Promise<void> {
+    let done = 0;
+    for (const entry of entries) {
+      await store.write(joinPath(folder, entry.name), watched(entry.chunks(), "Unpacking the run", total, watch, done));
+      done += entry.size;
+    }
+    await store.write(joinPath(folder, UNPACKED_MARK), "");
+    // Last, so that the folder is not a run until it is whole.
+    await writeRunRecord(store, folder, record);
+  }
+  if (!(await store.kind(out))) return commitFolder(store, out.replace(/[/\\]+$/, ""), fill);
+  // An empty folder may be someone's working directory, so it is filled, not replaced.
+  try {
+    await fill(out);
+  } catch (error) {
+    for (const name of new Set([UNPACKED_MARK, ...entries.map((entry) => entry.name.split("/")[0])]))
+      await store.remove(joinPath(out, name));
+    throw error;
+  }
+}
+
+/** The step of the checkpoint that a file belongs to, or 0. */
+function stepOf(name: string): number {
+  return Number(/^checkpoint-(\d{7,})\//.exec(name)?.[1] ?? 0);
+}
+
+function sizeOf(files: readonly { size: number }[]): number {
+  return files.reduce((sum, { size }) => sum + size, 0);
+}
+
+async function* watched(chunks: AsyncIterable<Uint8Array>, what: string, total: number, watch: Watch, before = 0) {
+  let done = before;
+  for await (const chunk of chunks) {
+    watch.signal?.throwIfAborted();
+    done = Math.min(total, done + chunk.length);
+    watch.onProgress?.({ what, done, total });
+    yield chunk;
+  }
+}

@@ -1,0 +1,140 @@
+// From the settings that were given to those that a run uses: the demo's, the defaults, and the checks between them.
+
+import type { z } from "zod";
+import { InputError } from "../../errors.ts";
+import { MAX_BATCH_TOKENS, MAX_GPUS } from "../../limits.ts";
+import { describeOptions, optionName } from "./options.ts";
+import { RUN_SCHEMA } from "./schema.ts";
+
+export const BUILT_IN_TEXT = "builtin:moby-dick";
+
+/** A run's settings. Two defaults depend on the model, and are left for `settle`. */
+export type Settings = z.output<typeof RUN_SCHEMA>;
+export type TextTask = Exclude<Settings["task"], "asr">;
+/** Those of a language model's run. */
+export type RunConfig = Settings & { readonly task: TextTask; readonly seqLen: number; readonly lr: number };
+
+/** Paths, globs, `File`s, or the rows themselves. */
+type Data = string | Blob | readonly (string | Blob)[] | readonly object[];
+
+/** The settings of a run, as the runner's flags in camelCase. */
+export type TrainOptions = Partial<Omit<Settings, "trainData" | "valData">> & {
+  trainData?: Data;
+  valData?: Data;
+  /** Stops the run at the end of the current step, with a checkpoint. */
+  signal?: AbortSignal;
+};
+
+/** What runs when neither a task nor data is named. */
+export const DEMO: Partial<Settings> = {
+  model: "nano",
+  trainData: [BUILT_IN_TEXT],
+  valSplit: 0.01,
+  seqLen: 32,
+  maxSteps: 750,
+  lr: 4e-3,
+  schedule: "linear",
+  warmupRatio: 0.3,
+  adamBeta2: 0.95,
+  evalEvery: 250,
+  saveEvery: 250,
+  sampleEvery: 250,
+  samplePrompt: "The whale",
+  tune: "off",
+};
+
+/** Speech has far less data than text, and is judged by its errors. */
+export const SPEECH_DEFAULTS: Partial<Settings> = {
+  model: "conformer-tiny",
+  batchSize: 16,
+  epochs: 20,
+  warmupRatio: 0.1,
+  adamBeta2: 0.98,
+  bestMetric: "eval_wer",
+  keepBest: 3,
+};
+
+/** Two ways to say one thing. */
+const RIVALS = [
+  ["maxSteps", "epochs"],
+  ["warmupSteps", "warmupRatio"],
+  ["valData", "valSplit"],
+];
+
+/** `given` over `base`. A setting also replaces the other way of saying it. */
+export function override<T extends object>(base: T, given: T): T {
+  const replaced = RIVALS.filter((pair) => pair.some((key) => key in given)).flat();
+  return { ...Object.fromEntries(Object.entries(base).filter(([key]) => !replaced.includes(key))), ...given };
+}
+
+function refuse(wrong: unknown, message: string): void {
+  if (wrong) throw new InputError(message);
+}
+
+/** The defaults and checks that hold for any model. */
+export function resolveShared(given: Partial<Settings>): Settings {
+  const config = RUN_SCHEMA.parse(given);
+  refuse(config.warmupSteps && config.warmupRatio, "Give `warmupSteps` or `warmupRatio`, not both.");
+  refuse(config.valData && config.valSplit, "Give `valData` or `valSplit`, not both.");
+  refuse(config.loadBest && config.keepBest === 0, "`loadBest` needs `keepBest` of at least 1.");
+  refuse(
+    config.optimizer === "muon" && config.zero > 0,
+    `\`optimizer: muon\` needs whole matrices, which \`zero: ${config.zero}\` cuts up. Use \`zero: 0\`, or \`optimizer: adamw\`.`,
+  );
+  refuse(config.noamDModel && config.schedule !== "noam", "`noamDModel` needs `schedule: noam`.");
+  refuse(config.gpus > MAX_GPUS, `\`gpus\` is ${config.gpus}, which is over the limit of ${MAX_GPUS}.`);
+  return config;
+}
+
+export function resolveConfig(given: Partial<Settings>): Settings {
+  const defaults = given.task === "asr" ? SPEECH_DEFAULTS : given.task || given.trainData ? {} : DEMO;
+  const config = resolveShared(override(defaults, given));
+  const { task, lossType, labelSmoothing } = config;
+  const builtIn = task === "pretrain" ? `, or ${BUILT_IN_TEXT} for the built-in text` : "";
+  refuse(!config.trainData, `There is nothing to train on. Give \`trainData\`${builtIn}.`);
+  refuse(
+    (task === "sft" || task === "dpo") && !given.model && !given.adapter,
+    `${task} starts from a model. Give \`model\`: a Hub id, a model's folder or a run folder.`,
+  );
+  for (const { key, tasks, default: fallback } of describeOptions(RUN_SCHEMA)) {
+    refuse(
+      tasks && !tasks.includes(task) && config[key as keyof Settings] !== fallback,
+      `${optionName(key)} is for ${tasks?.join(", ").replace(/, (?=\w+$)/, " and ")}, not ${task}.`,
+    );
+  }
+  refuse(config.minDuration > config.maxDuration, "`minDuration` is above `maxDuration`.");
+  refuse(labelSmoothing >= 0.5, "`labelSmoothing` must be below 0.5, where the labels would say nothing.");
+  refuse(
+    labelSmoothing > 0 && ["ipo", "hinge"].includes(lossType),
+    `\`labelSmoothing\` has no meaning for the ${lossType} loss.`,
+  );
+  // An adapter names its own base.
+  return given.adapter && !given.model ? { ...config, model: given.adapter, adapter: undefined } : config;
+}
+
+/** Fills in what depends on the model: whether it has adapters, has fresh weights, and how many positions it has. */
+export function settle(settings: Settings, model: { lora: boolean; fresh: boolean; positions: number }): RunConfig {
+  const task = settings.task as TextTask;
+  const [sft, dpo] = model.lora ? [2e-4, 1e-4] : [2e-5, 5e-6];
+  const rated = withRate(settings, task === "dpo" ? dpo : model.fresh ? 1e-3 : task === "sft" ? sft : 1e-4);
+  const { seqLen = Math.min(task === "pretrain" ? 128 : 1024, model.positions) } = settings;
+  refuse(seqLen > model.positions, `\`seqLen\` is ${seqLen}, but the model has only ${model.positions} positions.`);
+  const rows = Math.max(settings.batchSize, settings.evalBatchSize ?? 0);
+  refuse(
+    rows * (task === "pretrain" ? seqLen : 2) > MAX_BATCH_TOKENS,
+    `A micro-batch of ${rows} rows is more than any GPU holds. Lower \`batchSize\` or \`seqLen\`, and raise \`gradAccum\`.`,
+  );
+  return { ...rated, task, seqLen, gradCheckpoint: checkpointsBlocks(settings) };
+}
+
+/** With the rate that the model suggests, unless one is given. */
+export function withRate(settings: Settings, suggested: number): Settings & { readonly lr: number } {
+  const { lr = suggested, minLr } = settings;
+  refuse(minLr > lr, `\`minLr\` (${minLr}) is above \`lr\` (${lr}).`);
+  return { ...settings, lr };
+}
+
+/** ZeRO 3 is for when memory is short, and a block's weights are gathered again for backward anyway. */
+export function checkpointsBlocks({ gradCheckpoint, zero, gpus }: Settings): boolean {
+  return gradCheckpoint || (zero === 3 && gpus > 1);
+}

@@ -1,0 +1,261 @@
+// The one description of a run. The flags, `--help`, config files, the playground's form and run.json all come from it.
+
+import { z } from "zod";
+import { PRECISIONS } from "../../gpu/device.ts";
+import { QUANTIZED_TYPES } from "../../gpu/number-types.ts";
+import { encodingNamed } from "../../io/encodings.ts";
+import { PRESETS } from "../../models/presets.ts";
+import { SCHEDULES } from "../../optim/schedules.ts";
+import { optionsOf, TYPES } from "./options.ts";
+
+const {
+  count,
+  whole,
+  positive,
+  amount,
+  fraction,
+  share,
+  cadence,
+  flag,
+  text,
+  path,
+  files,
+  names,
+  pairs,
+  floatType,
+  choice,
+} = TYPES;
+const [job, data, length, rate, reports, selection] = [
+  "Job",
+  "Data",
+  "Batches",
+  "Optimizer",
+  "Reports and checkpoints",
+  "Choosing the best",
+].map((group) => optionsOf(group));
+
+const [several, preference] = ["Several GPUs", "DPO"].map((group) => optionsOf(group));
+const [PRETRAINING, TUNING, DPO, TEXT] = [["pretrain"], ["sft", "dpo"], ["dpo"], ["pretrain", "sft", "dpo"]];
+const [lora, speech] = [optionsOf("LoRA", TEXT), optionsOf("Speech", ["asr"])];
+const samples = optionsOf("Reports and checkpoints", TEXT);
+
+const presets = Object.entries(PRESETS).map(([name, { about }]) => `${name} ${about}`);
+
+/** In transformers' configs, -1 steps means that epochs decide. */
+const stepCount = {
+  ...count,
+  schema: z.preprocess((value) => (Number(value) === -1 ? undefined : value), count.schema.optional()),
+};
+
+const stage = {
+  ...whole,
+  schema: whole.schema.refine((zero) => zero <= 3),
+  expected: "0, 1, 2 or 3",
+  placeholder: "0|1|2|3",
+};
+
+const encoding = {
+  ...text,
+  schema: z.string().transform(encodingNamed).pipe(z.string()),
+  expected: "an encoding such as utf-8, windows-1252, iso-8859-2, shift_jis or gbk",
+  placeholder: "NAME",
+};
+
+export const RUN_SCHEMA = z.object({
+  task: job(choice(["pretrain", "sft", "dpo", "asr"]), "pretrain", "What to train"),
+  model: job(path, "tiny", {
+    help: `A preset (${presets.join(", ")}), a Hugging Face folder or Hub id, a run folder, or a config.json for fresh weights. For asr: conformer-tiny (the default), -small, -medium or -110m, or a .nemo file`,
+    aliases: ["model_name_or_path"],
+  }),
+  tokenizer: job(
+    path,
+    undefined,
+    'A tokenizer.json, its folder, or "bytes". Default: the model\'s, or bytes for fresh weights. For asr, also a tokenizer.model',
+  ),
+  vocabSize: job(
+    count,
+    undefined,
+    "The vocabulary of fresh weights. Default: the tokenizer's, or what a token file needs. For asr, trains a tokenizer of this size",
+  ),
+  out: job(path, undefined, { help: "The run folder. Default: a fresh one under runs/", aliases: ["output_dir"] }),
+  resume: job(path, "auto", {
+    help: "auto continues the run in `out`, never refuses to, and a run's folder, checkpoint or zip continues that one",
+    placeholder: "auto|never|PATH",
+    aliases: ["resume_from_checkpoint"],
+  }),
+  trainVision: job(flag, undefined, {
+    help: "Also trains the image tower, or with LoRA adapts it. Default: only where all weights are fresh and trained",
+    tasks: TUNING,
+  }),
+  seed: job(whole, 0, "Decides the first weights, the order of the data, dropout and samples"),
+  precision: job(
+    choice(PRECISIONS, { fp32: "f32", float32: "f32", fp16: "f16", float16: "f16", bfloat16: "bf16" }),
+    "f32",
+    "How activations and the operands of matmuls are stored. Trained weights and all sums stay in f32",
+  ),
+  tune: job(
+    choice(["auto", "off"], { true: "auto", on: "auto", false: "off" }),
+    "auto",
+    "Whether to time kernel variants first",
+  ),
+  selfTest: job(flag, true, "Checks the GPU's results first. false is only for drivers that execute nothing"),
+
+  trainData: data(files, undefined, {
+    help: "Files, folders or globs: text, JSON, CSV, Parquet, token files or manifests",
+    aliases: ["train_manifest"],
+  }),
+  valData: data(files, undefined, { help: "The same, for evaluation", aliases: ["val_manifest"] }),
+  valSplit: data(fraction, 0, "Without `valData`, holds out this share from the end of the data"),
+  encoding: data(
+    encoding,
+    "utf-8",
+    "The text encoding of data files that have no byte-order mark, such as windows-1250",
+  ),
+  tokenDtype: data(choice(["u16", "u32"], { uint16: "u16", uint32: "u32" }), undefined, {
+    help: "The width of ids in a headerless .bin file",
+    tasks: PRETRAINING,
+  }),
+  seqLen: data(count, undefined, {
+    help: "Tokens in a row, or for sft and dpo the most. Default: 128, or there 1024",
+    aliases: ["max_length", "max_seq_length"],
+    tasks: TEXT,
+  }),
+  documentMask: data(flag, false, { help: "Keeps attention from crossing the end of a document", tasks: PRETRAINING }),
+  columns: data(pairs, undefined, {
+    help: "Your names for the columns, as in chosen=good,rejected=bad",
+    tasks: TUNING,
+  }),
+  systemPrompt: data(text, undefined, { help: "For chat rows that have no system text", tasks: TUNING }),
+  chatTemplate: data(path, undefined, {
+    help: "A Jinja file to use in place of the model's chat template",
+    tasks: TUNING,
+  }),
+  shuffle: data(flag, true, "Takes the rows in a new order in each epoch"),
+
+  batchSize: length(count, 8, {
+    help: "Rows, or pairs, in a micro-batch on each GPU",
+    aliases: ["per_device_train_batch_size"],
+  }),
+  gradAccum: length(count, 1, { help: "Micro-batches in a step", aliases: ["gradient_accumulation_steps"] }),
+  gradCheckpoint: length(flag, false, {
+    help: "Saves memory by computing each block twice",
+    aliases: ["gradient_checkpointing"],
+  }),
+  epochs: length(positive, 1, {
+    help: "Passes over the data, unless `maxSteps` is set",
+    aliases: ["num_train_epochs"],
+  }),
+  maxSteps: length(stepCount, undefined, "Steps to train, over as many epochs as that takes"),
+
+  gpus: several(count, 1, "GPUs to train on, each in a process of its own"),
+  zero: several(stage, 0, "What is spread over them: 1 the optimizer's state, 2 also gradients, 3 also weights"),
+  gradDtype: several(choice(["f32", "bf16"]), "f32", "The type in which gradients travel between them"),
+
+  optimizer: rate(
+    choice(["adamw", "muon"]),
+    "adamw",
+    "With muon, AdamW keeps only embeddings, output layers and vectors",
+  ),
+  lr: rate(amount, undefined, {
+    help: "The peak learning rate. Default: 1e-3 on fresh weights (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
+    aliases: ["learning_rate"],
+  }),
+  schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {
+    help: "The rate after warm-up. For noam, `lr` is a multiplier",
+    aliases: ["lr_scheduler_type"],
+  }),
+  warmupSteps: rate(whole, undefined, "Steps over which the rate rises from 0. Default: none"),
+  warmupRatio: rate(share, undefined, "The same, as a share of all steps"),
+  minLr: rate(amount, 0, "The rate at which the schedule ends"),
+  numCycles: rate(count, 1, "Cycles of cosine_with_restarts"),
+  noamDModel: rate(count, undefined, "The width in noam's formula. Default: the model's"),
+  adamBeta1: rate(fraction, 0.9, "How long AdamW remembers gradients"),
+  adamBeta2: rate(fraction, 0.999, "How long it remembers their squares"),
+  adamEps: rate(positive, 1e-8, { help: "Added to AdamW's denominator", aliases: ["adam_epsilon"] }),
+  weightDecay: rate(amount, 0.01, "Applies to tensors of two or more dimensions"),
+  gradClip: rate(amount, 1, { help: "The largest global norm of the gradients. 0 is off", aliases: ["max_grad_norm"] }),
+  dropout: rate(fraction, 0, {
+    help: "Dropout on what each attention and MLP adds",
+    tasks: ["pretrain", "sft", "asr"],
+  }),
+
+  loraR: lora(whole, undefined, {
+    help: "Trains adapters of this rank, and freezes the model",
+    aliases: ["lora_rank"],
+  }),
+  loraAlpha: lora(positive, undefined, "Their change is scaled by alpha / rank. Default: twice the rank"),
+  loraTargets: lora(names, undefined, {
+    help: "The layers to adapt, such as q_proj,v_proj. Default: every linear layer of the blocks",
+    aliases: ["lora_target_modules"],
+  }),
+  loraDropout: lora(fraction, undefined, "Dropout on their input. dpo never drops. Default: 0"),
+  loraInit: lora(choice(["default", "gaussian"]), undefined, "How their first matrix is drawn, as in PEFT"),
+  loraRslora: lora(flag, undefined, {
+    help: "Scales by alpha / sqrt(rank) instead",
+    aliases: ["use_rslora", "rslora"],
+  }),
+  adapter: lora(path, undefined, "A PEFT folder, Hub id or run folder whose adapter to start from"),
+  quantize: lora(choice(QUANTIZED_TYPES), undefined, "Rounds the frozen matrices as they load, to save memory"),
+
+  beta: preference(positive, 0.1, { help: "How closely the model is held to the reference", tasks: DPO }),
+  lossType: preference(choice(["sigmoid", "sigmoid_norm", "ipo", "hinge", "robust"]), "sigmoid", {
+    help: "As in TRL",
+    tasks: DPO,
+  }),
+  labelSmoothing: preference(fraction, 0, {
+    help: "The share of pairs that are taken to be the wrong way round",
+    tasks: DPO,
+  }),
+
+  minDuration: speech(amount, 0.1, "Skips clips shorter than this many seconds"),
+  maxDuration: speech(positive, 20, "Skips clips longer than this"),
+  specAugment: speech(flag, true, "Hides random bands and moments of each clip in training"),
+  ctcWeight: speech(share, undefined, "The CTC head's share of the loss. Default: the model's, or 0.3"),
+
+  logEvery: reports(cadence, 10, {
+    help: "Steps between metrics. The first and last are always logged",
+    aliases: ["logging_steps"],
+  }),
+  evalEvery: reports(cadence, 500, {
+    help: "Steps between evaluations. 0 is only at the end",
+    aliases: ["eval_steps"],
+  }),
+  evalBatchSize: reports(count, undefined, { help: "Default: `batchSize`", aliases: ["per_device_eval_batch_size"] }),
+  saveEvery: reports(cadence, 500, {
+    help: "Steps between checkpoints. 0 is only at the end",
+    aliases: ["save_steps"],
+  }),
+  keepLast: reports(count, 2, "How many of the newest checkpoints to keep"),
+  sampleEvery: samples(cadence, 0, "Steps between samples of text. 0 is never"),
+  samplePrompt: samples(text, "", "What those samples continue"),
+  sampleTokens: samples(count, 120, "Their length"),
+  profile: reports(flag, false, "Times each kernel over a few steps, and writes a trace to profile.json"),
+  exportDtype: reports(floatType, "f32", "The type of the weights in final/"),
+
+  bestMetric: selection(text, "eval_loss", {
+    help: "The evaluation metric that ranks checkpoints",
+    placeholder: "NAME",
+  }),
+  keepBest: selection(whole, 1, "How many of the best checkpoints to keep as well"),
+  loadBest: selection(flag, false, "Exports the best checkpoint instead of the last"),
+  patience: selection(count, undefined, "Stops after this many evaluations in a row without improvement"),
+  minDelta: selection(amount, 0, "The least change that counts as an improvement"),
+});
+
+const sampling = optionsOf("Sampling");
+
+export const GENERATE_SCHEMA = z.object({
+  maxNewTokens: sampling(count, 200, "The most tokens to write"),
+  temperature: sampling(amount, 0.8, "Higher is more varied. 0 always takes the likeliest token"),
+  topK: sampling(whole, 0, "Keeps the k likeliest tokens. 0 keeps all"),
+  topP: sampling(share, 1, "Keeps the likeliest tokens whose probabilities add up to this"),
+  minP: sampling(share, 0, "Keeps the tokens whose probability is at least this share of the likeliest one's"),
+  repetitionPenalty: sampling(positive, 1, "Above 1, makes tokens that the prompt or the text already has less likely"),
+  seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),
+});
+
+export type GenerateOptions = Partial<z.output<typeof GENERATE_SCHEMA>> & {
+  /** PNG or JPEG files, shown before the last user's text. The prompt is then a chat, and by default asks for a caption. */
+  images?: readonly (string | Blob)[];
+  signal?: AbortSignal;
+};

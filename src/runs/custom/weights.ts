@@ -1,0 +1,56 @@
+// Any module's weights by name, and their way back from a file.
+
+import { Tensor } from "../../autograd/tensor.ts";
+import { InputError } from "../../errors.ts";
+import type { Region } from "../../gpu/storage.ts";
+import { checkTensors, loadTensors } from "../../hf/weights.ts";
+import { openSafetensors } from "../../io/safetensors.ts";
+import { joinPath, type Store } from "../../io/store.ts";
+import { WEIGHTS_FILE } from "../../io/weight-files.ts";
+import { Embedding } from "../../nn/layers.ts";
+import { Module } from "../../nn/module.ts";
+import type { NamedTensor } from "../../nn/named-tensor.ts";
+import { modelFolderOf } from "../folder/run-folder.ts";
+
+/** Each tensor that a module holds, under the path of properties that leads to it, as in "layers.0.weight". */
+export function tensorsByPath(value: unknown, path: string[] = [], visited = new Set<unknown>()): NamedTensor[] {
+  if (visited.has(value)) return [];
+  visited.add(value);
+  if (value instanceof Tensor) return [{ name: path.join("."), shape: value.shape, pieces: [value] }];
+  const holds = value instanceof Module || Array.isArray(value) || value?.constructor === Object;
+  if (!holds) return [];
+  return Object.entries(value as object).flatMap(([key, child]) => {
+    if (!(value instanceof Embedding && key === "shards")) return tensorsByPath(child, [...path, key], visited);
+    // How a table is cut up depends on the adapter, and a file must not.
+    const shape = [value.shards.reduce((rows, { shape }) => rows + shape[0], 0), value.shards[0].shape[1]];
+    return [{ name: [...path, "weight"].join("."), shape, pieces: value.shards }];
+  });
+}
+
+export function holds({ pieces }: NamedTensor, { storage, offset, size }: Region): boolean {
+  return pieces.some(
+    ({ region }) =>
+      region.storage === storage && region.offset <= offset && offset + size <= region.offset + region.size,
+  );
+}
+
+/** Those that live on the GPU. One that is tied to another, or is a slice of another, is listed once. */
+export function weightsOf(module: Module): NamedTensor[] {
+  const all = tensorsByPath(module).filter(({ pieces }) => pieces[0].region.storage.kind === "persistent");
+  const covers = (a: NamedTensor, b: NamedTensor): boolean => b.pieces.every(({ region }) => holds(a, region));
+  return all.filter(
+    (own, at) => !all.some((other, index) => index !== at && covers(other, own) && (index < at || !covers(own, other))),
+  );
+}
+
+/** `path` is a safetensors file, its folder, or a run folder. */
+export async function loadWeightsOn(store: Store, module: Module, path: string, signal?: AbortSignal): Promise<void> {
+  if (!(module instanceof Module)) throw new InputError("loadWeights needs an nn.Module, and then a path.");
+  const isFolder = (await store.kind(path)) === "folder";
+  const file = await openSafetensors(
+    await store.open(isFolder ? joinPath(await modelFolderOf(store, path), WEIGHTS_FILE) : path),
+  );
+  const weights = weightsOf(module);
+  checkTensors(weights, file, undefined, "the model");
+  await loadTensors(weights, file, signal);
+}

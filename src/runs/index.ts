@@ -1,0 +1,31 @@
+// What the runner and the playground may import from this folder. The package does not export it.
+
+export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./archive.ts";
+export { BUILT_IN_TEXT, DEMO, override, type Settings, SPEECH_DEFAULTS, type TrainOptions } from "./config/config.ts";
+export {
+  describeOptions,
+  flagOf,
+  givenOptions,
+  type OptionInfo,
+  optionName,
+  optionsOf,
+  parseOptions,
+  snakeCase,
+  TYPES,
+} from "./config/options.ts";
+export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./config/schema.ts";
+export type { TrainingTask } from "./custom/definition.ts";
+export { ownTask } from "./custom/kind.ts";
+export { OWN_SCHEMA } from "./custom/settings.ts";
+export { loadWeightsOn } from "./custom/weights.ts";
+export type { MonitorEvent, Reporter, RunPlan, TrainEvent } from "./events.ts";
+export { checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
+export { modelFilesIn, portableName } from "./folder/copies.ts";
+export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./folder/run-folder.ts";
+export { filesUnder, isCarried } from "./inputs.ts";
+export type { JobKind } from "./job.ts";
+export type { RunOptions } from "./kinds.ts";
+export { type MarkedRow, planOf, planOn, planWithoutData, rowOn } from "./plan.ts";
+export { jobMark, recordedConfig, resolveRun, runFolderOf, savedConfig } from "./resume.ts";
+export { openInputs } from "./text/datasets.ts";
+export { trainOn } from "./train.ts";

@@ -1,0 +1,176 @@
+// A run that carries its inputs. They are copied into its folder, and run.json names them from there, so the run
+// outlasts the originals and can move to another machine.
+
+import type { DataFile } from "../data/datasets/attachments.ts";
+import { isFetched, openTokenizer } from "../hf/model-source.ts";
+import type { Host } from "../io/host.ts";
+import type { Watch } from "../io/progress.ts";
+import { type ByteSource, bytesSource, joinPath, readChunks, type Store } from "../io/store.ts";
+import { presetConfig } from "../models/presets.ts";
+import { BUILT_IN_TEXT, type Settings } from "./config/config.ts";
+import { snakeCase } from "./config/options.ts";
+import { modelFilesIn, portableName } from "./folder/copies.ts";
+import { BASE_FOLDER, INPUTS_FOLDER, RUN_FILE, type RunRecord } from "./folder/run-folder.ts";
+import type { Job } from "./job.ts";
+import { openInputs, openValidation } from "./text/datasets.ts";
+
+/** The settings that name files. */
+export const INPUT_KEYS = ["model", "adapter", "tokenizer", "chatTemplate", "trainData", "valData"] as const;
+export type InputKey = (typeof INPUT_KEYS)[number];
+
+export function namesOf(config: Partial<Settings>, key: InputKey): string[] {
+  return [config[key] ?? []].flat().filter((name) => typeof name === "string");
+}
+
+/** "built in" needs no file. "remote" is a Hub id or a URL. */
+export async function placeOf(host: Host, key: InputKey, name: string): Promise<"built in" | "remote" | "store"> {
+  if (key === "trainData" || key === "valData") return name === BUILT_IN_TEXT ? "built in" : "store";
+  if (key === "chatTemplate") return "store";
+  if (key === "tokenizer" ? name === "bytes" : presetConfig(name)) return "built in";
+  if (
+    key === "model" &&
+    name.startsWith("conformer-") &&
+    (await import("../speech/model/presets.ts")).speechPreset(name)
+  )
+    return "built in";
+  return (await isFetched(host, name)) ? "remote" : "store";
+}
+
+/** Whether a path of run.json stays inside the run folder. */
+export function isCarried(path: string): boolean {
+  return path.startsWith("./") && !path.split(/[/\\]/).some((part) => /^\.[. ]+$/.test(part));
+}
+
+/** Whether it leads to one of the run's own copies. The user's files beside them are no part of the run. */
+export function isCopy(path: string): boolean {
+  return isCarried(path) && [INPUTS_FOLDER, BASE_FOLDER].includes(path.split("/")[1]);
+}
+
+/** A path as run.json holds it: from the run folder if it lies inside, and otherwise absolute. */
+export function recordedPath({ absolute = (path) => path.replace(/^(\.\/)+/, "") }: Host, run: string, path: string) {
+  const [root, whole] = [absolute(run).replace(/[/\\]+$/, ""), absolute(path)];
+  const inside = whole.startsWith(root) && /[/\\]/.test(whole.charAt(root.length));
+  return inside ? `.${whole.slice(root.length).replaceAll("\\", "/")}` : whole;
+}
+
+export interface Gathered {
+  /** With the settings turned to the copies. */
+  readonly record: RunRecord;
+  /** The copies to make, by their paths in the run folder. */
+  readonly files: ReadonlyMap<string, ByteSource>;
+}
+
+/** Finds what the job reads, other than what is built in, remote or in `run` already. It writes nothing. */
+export async function gatherInputs(host: Host, run: string, job: Job, record: RunRecord): Promise<Gathered> {
+  const { store } = host;
+  const { config, source } = job;
+  const files = new Map<string, ByteSource>();
+  const settings = { ...record.config };
+  const copiedFrom = { ...record.copied_from };
+  const isOutside = async (key: InputKey, name: string): Promise<boolean> =>
+    (await placeOf(host, key, name)) === "store" && !isCopy(recordedPath(host, run, name));
+  const point = (key: InputKey, value: unknown): void => {
+    const [name, before] = [snakeCase(key), record.config[snakeCase(key)]];
+    if (before !== undefined && `${before}` !== `${value}`) copiedFrom[name] = [before].flat().map(String);
+    settings[name] = value;
+  };
+  const add = (path: string, file: ByteSource): string => {
+    files.set(path, file);
+    return `./${path}`;
+  };
+  const addModel = async (origin: string, folder: string): Promise<string> => {
+    if (await isFetched(host, origin)) return origin;
+    if (isCopy(recordedPath(host, run, origin))) return recordedPath(host, run, origin);
+    for (const name of await modelFilesIn(store, origin))
+      add(joinPath(folder, name), await store.open(joinPath(origin, name)));
+    return `./${folder}`;
+  };
+
+  // `model` may be an adapter, whose config names a base that is outside too. So the two are named apart.
+  if (source?.origin) {
+    // Adapters look for their base in one place, which then holds the only copy.
+    point("model", await addModel(source.origin, source.lora ? BASE_FOLDER : `${INPUTS_FOLDER}/model`));
+  } else if (source && (await isOutside("model", config.model))) {
+    point("model", add(`${INPUTS_FOLDER}/model/config.json`, await store.open(source.name)));
+  }
+  if (source?.adapterOrigin) point("adapter", await addModel(source.adapterOrigin, `${INPUTS_FOLDER}/adapter`));
+  if (source && config.tokenizer && (await isOutside("tokenizer", config.tokenizer))) {
+    for (const [name, text] of Object.entries((await openTokenizer(host, config.tokenizer)).files))
+      add(`${INPUTS_FOLDER}/tokenizer/${name}`, bytesSource(name, new TextEncoder().encode(text)));
+    point("tokenizer", `./${INPUTS_FOLDER}/tokenizer`);
+  }
+  for (const { key, from, files: named, entry = "" } of (await job.copies?.()) ?? []) {
+    if (!(await isOutside(key, from))) continue;
+    for (const [name, path] of named) add(joinPath(INPUTS_FOLDER, key, name), await store.open(path));
+    point(key, `./${joinPath(INPUTS_FOLDER, key, entry)}`);
+  }
+  if (config.chatTemplate && (await isOutside("chatTemplate", config.chatTemplate)))
+    point("chatTemplate", add(`${INPUTS_FOLDER}/chat_template.jinja`, await store.open(config.chatTemplate)));
+
+  // The order of the files is the order of the data, so each is named by itself.
+  const addData = (key: InputKey, folder: string, sources: readonly (ByteSource | DataFile)[]): void => {
+    const taken = new Set<string>();
+    const paths = sources.map((data, index) => {
+      const file = "source" in data ? data.source : data;
+      const [root, name] = [`${INPUTS_FOLDER}/${folder}`, portableName(file.name)];
+      const twice = taken.has(name.toLowerCase());
+      taken.add(name.toLowerCase());
+      const path = twice ? `${root}-${index + 1}/${name}` : `${root}/${name}`;
+      if ("source" in data) for (const [place, attached] of data.copies(path)) add(place, attached);
+      return add(path, file);
+    });
+    point(key, paths);
+  };
+  for (const key of ["trainData", "valData"] as const) {
+    const inputs = config[key] ?? [];
+    const outside = await Promise.all(inputs.map((input) => input instanceof Blob || isOutside(key, input)));
+    if (!outside.includes(true)) continue;
+    if (key === "valData")
+      addData(key, "validation", job.dataFiles?.valData ?? (await openValidation(store, inputs, config)));
+    else {
+      const { train, validation } = job.dataFiles
+        ? { train: job.dataFiles.trainData, validation: job.dataFiles.valData }
+        : await openInputs(store, inputs, config);
+      addData(key, "train", train);
+      if (validation.length > 0 && !config.valData && config.valSplit === 0)
+        addData("valData", "validation", validation);
+    }
+  }
+  const named = Object.keys(copiedFrom).length > 0 ? copiedFrom : undefined;
+  return { record: { ...record, config: settings, copied_from: named }, files };
+}
+
+/** Makes the copies, and gives the record that names them. If that fails, a new run leaves none of them behind. */
+export async function keepInputs(host: Host, run: string, job: Job, record: RunRecord, watch: Watch) {
+  const { store } = host;
+  const gathered = await gatherInputs(host, run, job, record);
+  const total = [...gathered.files.values()].reduce((sum, { size }) => sum + size, 0);
+  let done = 0;
+  async function* watched(file: ByteSource): AsyncIterable<Uint8Array> {
+    for await (const chunk of readChunks(file, 2 ** 22)) {
+      watch.signal?.throwIfAborted();
+      watch.onProgress?.({ what: "Copying the inputs into the run", done, total });
+      done += chunk.length;
+      yield chunk;
+    }
+  }
+  try {
+    for (const [name, file] of gathered.files) await store.write(joinPath(run, name), watched(file));
+  } catch (error) {
+    if (!(await store.kind(joinPath(run, RUN_FILE))))
+      for (const name of gathered.files.keys()) await store.remove(joinPath(run, name));
+    throw error;
+  }
+  return gathered.record;
+}
+
+/** The files below a folder, by their paths within it. Hidden ones are being written or removed, and are left out. */
+export async function filesUnder(store: Store, root: string, folder = ""): Promise<string[]> {
+  const files: string[][] = [];
+  for (const entry of await store.list(joinPath(root, folder))) {
+    if (entry.startsWith(".")) continue;
+    const name = joinPath(folder, entry);
+    files.push((await store.kind(joinPath(root, name))) === "folder" ? await filesUnder(store, root, name) : [name]);
+  }
+  return files.flat();
+}

@@ -1,0 +1,35 @@
+// Which evaluated steps are best, and when to give up. Both follow from the list of evaluations alone, so a resumed
+// run decides as an unbroken one would.
+
+import type { Metrics } from "../trainers/evaluate.ts";
+import type { RunConfig } from "./config/config.ts";
+
+export interface Evaluation {
+  readonly step: number;
+  readonly metrics: Metrics;
+}
+
+type Rules = Pick<RunConfig, "bestMetric" | "patience" | "minDelta">;
+
+const HIGHER_IS_BETTER = /accuracy|accuracies|margins|chosen/;
+
+/** Lower is better. A metric that is missing or not finite is worst. */
+function costOf({ metrics }: Evaluation, { bestMetric }: Rules): number {
+  const value = metrics[bestMetric];
+  if (!Number.isFinite(value)) return Number.MAX_VALUE;
+  return HIGHER_IS_BETTER.test(bestMetric) ? -value : value;
+}
+
+/** Best first. Of two that are equal, the earlier wins. */
+export function ranked(evaluations: readonly Evaluation[], rules: Rules): Evaluation[] {
+  return evaluations.toSorted((a, b) => costOf(a, rules) - costOf(b, rules));
+}
+
+export function outOfPatience(evaluations: readonly Evaluation[], rules: Rules): boolean {
+  let [best, waited] = [Infinity, 0];
+  for (const evaluation of evaluations) {
+    const cost = costOf(evaluation, rules);
+    [best, waited] = cost < best - rules.minDelta ? [cost, 0] : [best, waited + 1];
+  }
+  return waited >= (rules.patience ?? Infinity);
+}

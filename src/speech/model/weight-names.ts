@@ -1,0 +1,102 @@
+// A recogniser's weights under the names, and in the shapes, that transformers' Parakeet gives them.
+
+import type { Shape } from "../../autograd/graph.ts";
+import type { Tensor } from "../../autograd/tensor.ts";
+import type { NamedTensor } from "../../nn/named-tensor.ts";
+import type { ConformerBlock, FeedForward, Subsampling } from "./conformer.ts";
+import type { Recognizer, Transducer } from "./recognizer.ts";
+
+type Layer = { readonly weight: Tensor; readonly bias?: Tensor };
+
+function named(name: string, tensor: Tensor | undefined, shape?: Shape): NamedTensor[] {
+  return tensor ? [{ name, shape: shape ?? tensor.shape, pieces: [tensor] }] : [];
+}
+
+/** A linear layer is saved as a convolution of size 1 where it has `axes` of that size. */
+function layer(name: string, { weight, bias }: Layer, axes = 0): NamedTensor[] {
+  const shape = [...weight.shape, ...Array<number>(axes).fill(1)];
+  return [...named(`${name}.weight`, weight, shape), ...named(`${name}.bias`, bias)];
+}
+
+function under(prefix: string, ...groups: NamedTensor[][]): NamedTensor[] {
+  return groups.flat().map((tensor) => ({ ...tensor, name: `${prefix}.${tensor.name}` }));
+}
+
+/** The activations between the layers are numbered too. */
+function ofSubsampling({ first, later, output }: Subsampling): NamedTensor[] {
+  const stages = later.flatMap(([depthwise, pointwise], stage) => [
+    layer(`layers.${3 * stage + 2}`, depthwise),
+    layer(`layers.${3 * stage + 3}`, pointwise, 2),
+  ]);
+  return under("encoder.subsampling", layer("layers.0", first), ...stages, layer("linear", output));
+}
+
+function ofFeedForward(name: string, { norm, up, down }: FeedForward): NamedTensor[] {
+  return [...layer(`norm_${name}`, norm), ...under(name, layer("linear1", up), layer("linear2", down))];
+}
+
+function ofBlock({ parts: [before, attention, conv, after], norm }: ConformerBlock, index: number): NamedTensor[] {
+  const { weight, bias } = attention.qkv;
+  const width = weight.shape[1];
+  const thirds = ["q_proj", "k_proj", "v_proj"].map((name, third) =>
+    layer(name, {
+      weight: weight.view([width, width], third * width * width),
+      bias: bias?.view([width], third * width),
+    }),
+  );
+  return under(
+    `encoder.layers.${index}`,
+    ofFeedForward("feed_forward1", before),
+    layer("norm_self_att", attention.norm),
+    under(
+      "self_attn",
+      ...thirds,
+      layer("relative_k_proj", attention.distanceKeys),
+      named("bias_u", attention.contentBias),
+      named("bias_v", attention.distanceBias),
+      layer("o_proj", attention.output),
+    ),
+    layer("norm_conv", conv.norm),
+    under(
+      "conv",
+      layer("pointwise_conv1", conv.up, 1),
+      layer("depthwise_conv", conv.filters),
+      layer("norm", { weight: conv.gain, bias: conv.shift }),
+      layer("pointwise_conv2", conv.down, 1),
+    ),
+    ofFeedForward("feed_forward2", after),
+    layer("norm_out", norm),
+  );
+}
+
+function ofTransducer({ heard, table, layers, predicted, joint }: Transducer): NamedTensor[] {
+  const gates = layers.flatMap((pair, index) =>
+    ["ih", "hh"].flatMap((side, at) => [
+      named(`lstm.weight_${side}_l${index}`, pair[at].weight),
+      named(`lstm.bias_${side}_l${index}`, pair[at].bias),
+    ]),
+  );
+  return [
+    ...layer("encoder_projector", heard),
+    ...under("decoder", named("embedding.weight", table), ...gates, layer("decoder_projector", predicted)),
+    ...layer("joint.head", joint),
+  ];
+}
+
+export function speechWeights({ encoder, ctc, tdt }: Recognizer): NamedTensor[] {
+  return [
+    ...ofSubsampling(encoder.subsampling),
+    ...encoder.blocks.flatMap(ofBlock),
+    ...(ctc ? layer("ctc_head", ctc, 1) : []),
+    ...(tdt ? ofTransducer(tdt) : []),
+  ];
+}
+
+/** They are saved with the weights, though no optimizer trains them. */
+export function runningStatistics({ encoder: { running } }: Recognizer): NamedTensor[] {
+  const [layers, , width] = running.shape;
+  return Array.from({ length: 2 * layers }, (_, row) => {
+    const name = `encoder.layers.${row >> 1}.conv.norm.running_${row % 2 === 0 ? "mean" : "var"}`;
+    return named(name, running.view([width], row * width));
+  }).flat();
+}

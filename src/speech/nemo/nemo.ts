@@ -1,0 +1,83 @@
+// A .nemo archive is a tar of a config, a state dict and the tokenizer's files. This reads one, under the names that
+// transformers gives the same weights. Their shapes are the same in both.
+
+import { InputError } from "../../errors.ts";
+import type { SafetensorsFile } from "../../io/safetensors.ts";
+import type { ByteSource } from "../../io/store.ts";
+import type { SpeechConfig } from "../model/config.ts";
+import { parseNemoConfig, readNemoYaml, tokenizerFileOf } from "./config.ts";
+import { openTorchFile } from "./torch-file.ts";
+
+export const NEMO_CONFIG_FILE = "model_config.yaml";
+export const NEMO_WEIGHTS_FILE = "model_weights.ckpt";
+
+/** Parts of names: NeMo's, then transformers'. Where two of NeMo's have one meaning, the first is written. */
+const NAMES = [
+  ["encoder.pre_encode.conv.", "encoder.subsampling.layers."],
+  ["encoder.pre_encode.out.", "encoder.subsampling.linear."],
+  [".self_attn.linear_q.", ".self_attn.q_proj."],
+  [".self_attn.linear_k.", ".self_attn.k_proj."],
+  [".self_attn.linear_v.", ".self_attn.v_proj."],
+  [".self_attn.linear_out.", ".self_attn.o_proj."],
+  [".self_attn.linear_pos.", ".self_attn.relative_k_proj."],
+  [".self_attn.pos_bias_", ".self_attn.bias_"],
+  [".conv.batch_norm.", ".conv.norm."],
+  ["ctc_decoder.decoder_layers.0.", "ctc_head."],
+  ["decoder.decoder_layers.0.", "ctc_head."],
+  ["decoder.prediction.embed.", "decoder.embedding."],
+  ["decoder.prediction.dec_rnn.lstm.", "decoder.lstm."],
+  ["joint.enc.", "encoder_projector."],
+  ["joint.pred.", "decoder.decoder_projector."],
+  // The joint's last layer follows the activation, and dropout if there is any.
+  ["joint.joint_net.2.", "joint.head."],
+  ["joint.joint_net.1.", "joint.head."],
+];
+
+/** A count that nothing uses, and the window and filters, which follow from the config. */
+const DERIVED = /\.num_batches_tracked$|^preprocessor\.featurizer\.(window|fb)$/;
+
+function renamed(name: string, from: number): string {
+  const pair = NAMES.find((parts) => name.includes(parts[from]));
+  return pair ? name.replace(pair[from], pair[1 - from]) : name;
+}
+
+export function nemoNameOf(name: string, { tdt }: SpeechConfig): string {
+  // Without a transducer, the CTC head is the decoder.
+  return tdt ? renamed(name, 1) : renamed(name, 1).replace(/^ctc_/, "");
+}
+
+export interface NemoModel {
+  readonly config: SpeechConfig;
+  readonly weights: SafetensorsFile;
+  /** A SentencePiece model. */
+  readonly tokenizer: ByteSource;
+}
+
+/** `files` are the names in the archive, or in the folder that it was unpacked to. */
+export async function openNemoFiles(
+  where: string,
+  files: readonly string[],
+  open: (file: string) => Promise<ByteSource>,
+): Promise<NemoModel> {
+  // Some archives have everything in one folder.
+  const root =
+    files.find((file) => `/${file}`.endsWith(`/${NEMO_CONFIG_FILE}`))?.slice(0, -NEMO_CONFIG_FILE.length) ?? "";
+  const need = (file: string): Promise<ByteSource> => {
+    if (files.includes(root + file)) return open(root + file);
+    throw new InputError(`${where} has no ${JSON.stringify(file)}, so it is not a whole NeMo model.`);
+  };
+  const yaml = await need(NEMO_CONFIG_FILE);
+  const settings = await readNemoYaml(yaml);
+  const config = parseNemoConfig(settings, yaml.name);
+  const state = await openTorchFile(await need(NEMO_WEIGHTS_FILE));
+
+  const kept = [...state.tensors].filter(([name]) => !DERIVED.test(name));
+  const storedAs = new Map(kept.map(([name]) => [renamed(name, 0), name]));
+  if (storedAs.size < kept.length) throw new InputError(`${state.name} has one weight under two names.`);
+  const weights: SafetensorsFile = {
+    ...state,
+    tensors: new Map(kept.map(([name, info]) => [renamed(name, 0), info])),
+    readFloats: (name, start, count) => state.readFloats(storedAs.get(name) ?? name, start, count),
+  };
+  return { config, weights, tokenizer: await need(tokenizerFileOf(settings)) };
+}

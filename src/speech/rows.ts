@@ -1,0 +1,112 @@
+// From clips to a task's rows. Lengths and labels are known at once, and a clip's sound is read when it is first needed.
+
+import { MAX_EXAMPLES } from "../data/datasets/skipped.ts";
+import { InputError } from "../errors.ts";
+import { Checksum } from "../io/checksum.ts";
+import { hash32 } from "../random.ts";
+import type { Rows } from "../trainers/task.ts";
+import { frameCount, logMel } from "./audio/mel.ts";
+import type { Clip, Clips as Opened } from "./manifest.ts";
+import type { SpeechConfig } from "./model/config.ts";
+import { afterStages } from "./model/input.ts";
+import type { Utterance } from "./task.ts";
+import type { Vocabulary } from "./tokenizer/vocabulary.ts";
+
+/** Features are kept up to this size, which is two hours of sound. The rest are worked out again in each epoch. */
+const KEPT_BYTES = 2 ** 28;
+
+export type Clips = Pick<Opened, "clips" | "skipped">;
+
+interface Entry {
+  readonly clip: Clip;
+  readonly ids: Uint32Array;
+  readonly frames: number;
+}
+
+/** CTC writes at most one piece a frame, and needs a blank between two that are the same. */
+function framesNeeded(ids: Uint32Array, { ctc }: SpeechConfig): number {
+  return Math.max(1, ctc ? ids.length + ids.filter((id, at) => id === ids[at - 1]).length : 0);
+}
+
+export function checkSomeLeft(kept: readonly unknown[], skipped: readonly string[], use: string): void {
+  if (kept.length === 0) throw new InputError([`No clip is left for ${use}.`, ...skipped].join("\n  "));
+}
+
+/** Training leaves out clips that are too short for their labels. Evaluation keeps them, or its rates would flatter. */
+export function utterancesOf(
+  { clips, skipped }: Clips,
+  config: SpeechConfig,
+  vocabulary: Vocabulary,
+  use: "training" | "evaluation",
+  signal?: AbortSignal,
+): Rows<Utterance> {
+  const { mel, stages } = config;
+  const entries: Entry[] = [];
+  const tooShort: string[] = [];
+  for (const clip of clips) {
+    const [ids, frames] = [Uint32Array.from(vocabulary.encode(clip.text)), frameCount(clip.samples, mel)];
+    const [has, needs] = [afterStages(frames, stages), framesNeeded(ids, config)];
+    if (use === "evaluation" || has >= needs) entries.push({ clip, ids, frames });
+    else if (has === 0) tooShort.push(`${clip.where}: too short to give one frame`);
+    else
+      tooShort.push(`${clip.where}: too short for its text, which needs ${needs} frames where the clip gives ${has}`);
+  }
+  const examples = [...tooShort.slice(0, MAX_EXAMPLES), ...skipped.examples].slice(0, MAX_EXAMPLES);
+  checkSomeLeft(entries, examples, use);
+  // Clips of a length waste the least padding.
+  if (use === "evaluation") entries.sort((a, b) => a.frames - b.frames);
+
+  const kept = new Map<number, Utterance>();
+  let keptBytes = 0;
+  async function read(index: number): Promise<Utterance> {
+    const known = kept.get(index);
+    if (known) return known;
+    const { clip, ids } = entries[index];
+    // A clip's dither is the same in each epoch, so that its features can be kept.
+    const features = logMel(await clip.load(), mel, use === "training" ? hash32(index) : undefined);
+    const row = { features, ids, text: clip.text };
+    keptBytes += features.byteLength;
+    if (keptBytes <= KEPT_BYTES) kept.set(index, row);
+    return row;
+  }
+
+  const checksum = new Checksum();
+  for (const { clip } of entries) checksum.update(JSON.stringify([clip.mark, clip.text]));
+  const lengths = entries.map(({ frames }) => frames);
+  const labelCounts = entries.map(({ ids }) => ids.length);
+  const [sum, most] = [(a: number, b: number): number => a + b, (a: number, b: number): number => Math.max(a, b)];
+  return {
+    length: entries.length,
+    read,
+    lengths,
+    fingerprint: checksum.hex(),
+    tokens: lengths.reduce(sum),
+    scoredTokens: labelCounts.reduce(sum),
+    skipped: { count: skipped.count + tooShort.length, examples },
+    largest: (count) =>
+      Array(Math.min(count, entries.length)).fill({
+        features: new Float32Array(lengths.reduce(most) * mel.mels),
+        ids: new Uint32Array(labelCounts.reduce(most)),
+        text: "",
+      }),
+    async verify() {
+      for (const { clip } of entries) {
+        signal?.throwIfAborted();
+        await clip.load();
+      }
+    },
+  };
+}
+
+/** Says which letters the vocabulary lacks, and where the first is. Undefined if it has them all. */
+export function missingLetters({ clips }: Clips, vocabulary: Vocabulary): string | undefined {
+  const places = new Map<string, string>();
+  for (const { text, where } of clips) {
+    for (const letter of vocabulary.unknownLetters(text)) if (!places.has(letter)) places.set(letter, where);
+  }
+  if (places.size === 0) return undefined;
+  const [[first, where]] = places;
+  const letters = [...places.keys()].sort();
+  const more = letters.length > 80 ? ` and ${letters.length - 80} more` : "";
+  return `${letters.slice(0, 80).join(" ")}${more} (${JSON.stringify(first)} is in ${where})`;
+}

@@ -1,0 +1,98 @@
+// Where a row's images stand in its chat. A message may name an image itself, or only mark the place for the next one
+// of the row's image column. An unusable row is an InputError whose message is a clause.
+
+import { type ImageRef, imagesIn, type Message, type Part } from "../../data/chat/chat.ts";
+import { InputError } from "../../errors.ts";
+import { isJsonObject } from "../../io/text.ts";
+
+/** What a caption is trained to answer. */
+export const CAPTION_PROMPT = "Describe this image.";
+
+/** LLaVA's and LLaMA-Factory's. */
+const MARK = "<image>";
+
+/** An image as a part or a column gives it. The `datasets` library writes {bytes, path}, and OpenAI's API {url}. */
+export function readImageRef(value: unknown, column: string): ImageRef | undefined {
+  if (value instanceof Uint8Array) return value;
+  if (typeof value === "string") return value.trim() || undefined;
+  if (value === undefined || value === null) return undefined;
+  const keys = ["bytes", "path", "url"];
+  if (isJsonObject(value) && keys.some((key) => key in value)) {
+    const inner = keys.map((key) => value[key]).find(Boolean);
+    if (inner instanceof Uint8Array || !isJsonObject(inner)) return readImageRef(inner, column);
+  }
+  throw new InputError(`"${column}" must give each image as a path, a data: URL or its bytes`);
+}
+
+export function withImagesFirst(message: Message, images: readonly (ImageRef | undefined)[]): Message {
+  const shown = images.map((image): Part => ({ type: "image", image }));
+  return { ...message, parts: shown.length > 0 ? [...shown, { type: "text", text: message.content }] : undefined };
+}
+
+/** The chats with the column's images in their places, and all their images in order. Those of a pair must agree. */
+export function placeImages(
+  given: readonly Message[][],
+  promptTurns: number,
+  column: readonly ImageRef[],
+): { chats: Message[][]; images: ImageRef[] } {
+  const chats = given.map((chat) => filled(marked(chat, column.length), column));
+  for (const chat of chats) {
+    // All that follows a pair's prompt is scored.
+    const answers = chat.filter(({ role }, turn) => role === "assistant" || (chats.length > 1 && turn >= promptTurns));
+    if (imagesIn(answers).length > 0) throw new InputError("an answer has an image, and only text can be predicted");
+  }
+  const [images, others = images] = chats.map((chat) => imagesIn(chat) as ImageRef[]);
+  if (images.length !== others.length || images.some((image, i) => !sameImage(image, others[i])))
+    throw new InputError("chosen and rejected have different images");
+  return { chats, images };
+}
+
+/** Without its images, and without the marks for them. */
+export function withoutImages(chat: readonly Message[]): Message[] {
+  return chat.map(({ parts: _, ...message }) => {
+    const { role, content } = message;
+    return { ...message, role, content: role === "assistant" ? content : content.replaceAll(MARK, "") };
+  });
+}
+
+/** Gives a chat that has no image parts some: at its marks, or else before the first user message's text, as in TRL. */
+function marked(chat: Message[], count: number): Message[] {
+  if (count === 0 || imagesIn(chat).length > 0) return chat;
+  // An answer may speak of the tag.
+  const asked = chat.map((message) => (message.role === "assistant" ? message : splitAtMarks(message)));
+  if (imagesIn(asked).length === count) return asked;
+  if (chat.some(({ content }) => content.includes(MARK))) return chat.map(splitAtMarks);
+  const first = chat.findIndex(({ role }) => role === "user");
+  return chat.map((message, turn) =>
+    turn === first ? withImagesFirst(message, Array(count).fill(undefined)) : message,
+  );
+}
+
+function splitAtMarks(message: Message): Message {
+  const texts = message.content.split(MARK);
+  const parts = texts.flatMap((text): Part[] => [{ type: "image" }, { type: "text", text }]).slice(1);
+  return texts.length > 1 ? { ...message, content: texts.join(""), parts } : message;
+}
+
+function filled(chat: Message[], column: readonly ImageRef[]): Message[] {
+  const images = imagesIn(chat);
+  const places = images.filter((image) => image === undefined).length;
+  // Some data sets name each image twice. The column is the one that may hold its bytes.
+  const isRepeated = places === 0 && images.length === column.length;
+  if (places !== column.length && !isRepeated) {
+    const counted = (count: number): string => `${count} image${count === 1 ? "" : "s"}`;
+    throw new InputError(`the messages have places for ${counted(places)}, but the row has ${counted(column.length)}`);
+  }
+  let next = 0;
+  const fill = (part: Part): Part => {
+    if (part.type === "text" || (part.image !== undefined && !isRepeated)) return part;
+    const image = column[next++];
+    return { ...part, image: typeof image === "string" ? (part.image ?? image) : image };
+  };
+  return chat.map((message) => (message.parts ? { ...message, parts: message.parts.map(fill) } : message));
+}
+
+function sameImage(a: ImageRef, b: ImageRef): boolean {
+  if (a === b || typeof a === "string" || typeof b === "string") return a === b;
+  return a.length === b.length && a.every((byte, at) => byte === b[at]);
+}

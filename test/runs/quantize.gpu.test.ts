@@ -1,0 +1,88 @@
+// Runs whose frozen weights are rounded as they load. The model's widths, 16 and 24, are no multiples of a block.
+
+import { expect, test } from "vitest";
+import { decode, encode } from "../../src/gpu/number-types.ts";
+import { CausalLM } from "../../src/hf/causal-lm.ts";
+import { exportOn } from "../../src/hf/export.ts";
+import { openModelSource } from "../../src/hf/model-source.ts";
+import { loadModelOn } from "../../src/inference/language-model.ts";
+import type { TrainOptions } from "../../src/runs/config/config.ts";
+import { planOn } from "../../src/runs/plan.ts";
+import { BASE, bytesOf, largestGap, memoryHost, runOn, SPECK, sharedDevice } from "./fixtures.ts";
+import { runOnRanks } from "./in-one-process.ts";
+
+const LORA: TrainOptions = { ...BASE, model: "first", loraR: 4, maxSteps: 4, quantize: "int4" };
+const GPT2 = { model_type: "gpt2", n_embd: 12, n_layer: 1, n_head: 3, n_positions: 9 };
+
+/** A host with a run in first/, whose model has not moved from its fresh weights. */
+async function withRun(config: object = SPECK) {
+  const host = await memoryHost({ "speck.json": JSON.stringify(config) });
+  await runOn(host, { ...BASE, maxSteps: 1, lr: 0, out: "first" });
+  return host;
+}
+
+test.each([SPECK, GPT2])("each matrix of $model_type is its file's, rounded", async (config) => {
+  const source = await openModelSource(await withRun(config), { model: "first" });
+  const model = new CausalLM(await sharedDevice(), source, { quantize: "int4" });
+  await model.load();
+  for (const { name, shape, pieces } of model.weights) {
+    const type = shape.length === 1 ? "f32" : /embed|wte|wpe/.test(name) ? "int8" : "int4";
+    const words = encode((await source.weights?.readFloats(name)) as Float32Array, type);
+    expect([name, pieces[0].dtype, await pieces[0].read()]).toEqual([name, type, decode(words as Uint32Array, type)]);
+  }
+});
+
+test("a run learns, resumes exactly, and evaluates as the loaded model does", async () => {
+  const host = await withRun();
+  const job = { ...LORA, valData: "text.txt" };
+  const { end } = await runOn(host, { ...job, out: "unbroken" });
+  await runOn(host, job, 2);
+  await expect(runOn(host, { ...job, quantize: "int8" })).rejects.toThrow("--quantize was int4, and is now int8");
+  await runOn(host, { resume: "run" });
+  const adapterOf = (run: string) => bytesOf(host.store, `${run}/final/adapter_model.safetensors`);
+  expect(await adapterOf("run")).toEqual(await adapterOf("unbroken"));
+
+  const lossOf = async (model: string, quantize?: "int4") =>
+    (await (await loadModelOn(host, { model, quantize })).evaluate({ valData: "text.txt", seqLen: 8, batchSize: 2 }))
+      .eval_loss;
+  const loss = await lossOf("run", "int4");
+  expect(loss).toBe(end.metrics?.eval_loss);
+  expect(loss).toBeLessThan((await lossOf("first", "int4")) - 0.005);
+  expect(loss).not.toBe(await lossOf("run"));
+});
+
+test.each(["first", "speck.json"])(
+  "the base that a run keeps from %s, and its merge, are not rounded",
+  async (model) => {
+    const host = await withRun();
+    // The adapters stay at zero.
+    await runOn(host, { ...LORA, model, maxSteps: 1, lr: 0 });
+    await exportOn(host, { model: "run", out: "merged" });
+    const original = await bytesOf(host.store, "first/final/model.safetensors");
+    for (const copy of ["run/base", "merged"])
+      expect(await bytesOf(host.store, `${copy}/model.safetensors`)).toEqual(original);
+  },
+);
+
+test("three ranks that spread the weights give the losses of one", async () => {
+  const host = await withRun();
+  const alone = await runOn(host, { ...LORA, gradAccum: 3, out: "alone" });
+  const spread = await runOnRanks(host, 3, { ...LORA, gpus: 3, zero: 3 });
+  for (const name of ["loss", "grad_norm"])
+    expect(largestGap(spread.column(name), alone.column(name))).toBeLessThan(1e-5);
+});
+
+test("the plan counts 9 and 5 bits a weight", async () => {
+  const host = await memoryHost();
+  const bytes = async (quantize: TrainOptions["quantize"]) =>
+    (await planOn(host, { ...LORA, model: "speck.json", quantize })).gpuBytes;
+  const [table, blocks] = [256 * 16, 2 * 16 * (32 + 16 + 48 + 24)];
+  expect((await bytes(undefined)) - (await bytes("int8"))).toBe(((table + blocks) * (32 - 9)) / 8);
+  expect((await bytes("int8")) - (await bytes("int4"))).toBe((blocks * (9 - 5)) / 8);
+});
+
+test("a run without LoRA is refused, and so is a model whose Q and K would share a block", async () => {
+  const host = await memoryHost({ "odd.json": JSON.stringify({ ...SPECK, hidden_size: 12 }) });
+  await expect(planOn(host, { ...BASE, quantize: "int8" })).rejects.toThrow("Add --lora-r");
+  await expect(planOn(host, { ...LORA, model: "odd.json" })).rejects.toThrow("Leave out --quantize");
+});

@@ -1,0 +1,105 @@
+// What is settled about a speech run before it needs a GPU.
+
+import { expect, test } from "vitest";
+import { planningDevice } from "../../src/gpu/device.ts";
+import { bytesSource } from "../../src/io/store.ts";
+import { learningRate } from "../../src/optim/schedules.ts";
+import { resolveConfig } from "../../src/runs/config/config.ts";
+import { indicesOfStep } from "../../src/runs/job.ts";
+import { planOn, rowOn } from "../../src/runs/plan.ts";
+import { openAudio, writeWav } from "../../src/speech/audio/audio.ts";
+import { piecesOf } from "../../src/speech/audio/pauses.ts";
+import { openSpeechJob } from "../../src/speech/job.ts";
+import { speechPreset } from "../../src/speech/model/presets.ts";
+import { Recognizer } from "../../src/speech/model/recognizer.ts";
+import { speechWeights } from "../../src/speech/model/weight-names.ts";
+import { tone } from "../support/sounds.ts";
+import { manifestOf, SPOKEN, spokenHost } from "./fixture.ts";
+
+test("a clip that is too short for its labels is skipped, counted and named", async () => {
+  const host = await spokenHost(["ab", "ab", "ab"]);
+  // 0.64 s are 8 frames. Each word is one piece, and CTC needs a blank between two that are the same.
+  await host.store.write("manifest.jsonl", manifestOf(["a b a b a b a b", "a a a a b", "a a a a a"]));
+  const plan = await planOn(host, SPOKEN);
+  expect(plan).toMatchObject({ rows: 2, skippedRows: 1, tokens: 128, scoredTokens: 13 });
+  expect(plan.notes.join("\n")).toMatch(/manifest.jsonl, line 3: too short .* needs 9 frames where the clip gives 8/);
+});
+
+test("durations limit the clips, and leaving none is an error", async () => {
+  const host = await spokenHost(["a", "abc", "abcdef"]);
+  expect(await planOn(host, { ...SPOKEN, minDuration: 0.5, maxDuration: 1 })).toMatchObject({
+    rows: 1,
+    skippedRows: 2,
+  });
+  await expect(planOn(host, { ...SPOKEN, minDuration: 5 })).rejects.toThrow(/No clip is left for training.*line 1/s);
+});
+
+test("a micro-batch of very long clips is refused before its graph is built", async () => {
+  const host = await spokenHost();
+  await host.store.write("clips/0.wav", writeWav(new Float32Array(200 * 16_000), 16_000));
+  await host.store.write("manifest.jsonl", manifestOf(["a b ".repeat(500)]).repeat(16));
+  await expect(planOn(host, { ...SPOKEN, maxDuration: 200 })).rejects.toThrow("16 x 200 s with 1000 pieces is too");
+});
+
+test("--show-row gives the pieces", async () => {
+  expect(await rowOn(await spokenHost(), SPOKEN, 6)).toContain("«▁în ▁zi»");
+});
+
+test.each([
+  [{ loraR: 4 }, "--lora-r is for pretrain, sft and dpo, not asr."],
+  [{ seqLen: 64 }, "--seq-len is for"],
+  [{ task: "pretrain", ctcWeight: 0.5 }, "--ctc-weight is for asr, not pretrain."],
+  [{ noamDModel: 512 }, "--noam-d-model needs --schedule noam."],
+  [{ minDuration: 30 }, "--min-duration is above --max-duration."],
+  [{ model: "tiny" }, "tiny is a language model"],
+  [{ bestMetric: "wer" }, "eval_wer, eval_cer, eval_wer_ctc, eval_cer_ctc"],
+  [{ tokenizer: "x", vocabSize: 30 }, "not both"],
+])("%j is refused", async (options, message) => {
+  await expect(planOn(await spokenHost(), { ...SPOKEN, ...options })).rejects.toThrow(message);
+});
+
+test("noam's real peak is told, and a warm-up that outlasts the run", async () => {
+  const noam = { schedule: "noam", noamDModel: 512, lr: 2e-3, warmupSteps: 2500, maxSteps: 100 } as const;
+  const notes = (await planOn(await spokenHost(), { ...SPOKEN, ...noam })).notes.join("\n");
+  expect(notes).toContain("The rate peaks at 1.77e-6.");
+  expect(notes).toContain("outlasts the run");
+});
+
+test("without --lr, noam peaks where the other schedules do", async () => {
+  const settings = resolveConfig({ task: "asr", trainData: ["manifest.jsonl"], schedule: "noam", maxSteps: 500 });
+  const { schedule } = await openSpeechJob(await spokenHost(), settings, {});
+  expect(learningRate(schedule, schedule.warmupSteps)).toBeCloseTo(2e-3, 9);
+});
+
+test("the 110M preset has 114.6 million parameters with its 1,024 pieces", () => {
+  const weights = speechWeights(new Recognizer(planningDevice(), speechPreset("conformer-110m")));
+  expect(weights.reduce((sum, { pieces }) => sum + pieces[0].size, 0) / 1e6).toBeCloseTo(114.6, 1);
+});
+
+test("an epoch takes each clip once, in steps of about one length and in no order of length", () => {
+  const lengths = Array.from({ length: 1003 }, (_, i) => (i * 7919) % 1000);
+  const job = {
+    config: { seed: 1, shuffle: true },
+    train: { length: 1003, lengths },
+    stepsPerEpoch: 126,
+    rowsPerStep: 8,
+  };
+  const epoch = (first: number) => Array.from({ length: 126 }, (_, step) => indicesOfStep(job, first + step));
+  const steps = epoch(0);
+  expect(steps.flat().sort((a, b) => a - b)).toEqual([...lengths.keys()]);
+  expect(epoch(126)).not.toEqual(steps);
+  const longest = steps.map((rows) => Math.max(...rows.map((row) => lengths[row])));
+  // Rows drawn at random would be padded to 1.78 times their length.
+  expect((8 * longest.reduce((a, b) => a + b)) / lengths.reduce((a, b) => a + b)).toBeLessThan(1.1);
+  expect(longest.filter((length, step) => length < longest[step - 1]).length).toBeGreaterThan(40);
+});
+
+test("a long recording is cut in its pauses, and nothing of it is lost", async () => {
+  const sound = tone(440, 100, 8000);
+  for (const second of [33, 70]) sound.fill(0, second * 8000, (second + 0.3) * 8000);
+  const lengths = [];
+  for await (const piece of piecesOf(await openAudio(bytesSource("long.wav", writeWav(sound, 8000))), 16_000))
+    lengths.push(piece.length / 16_000);
+  expect(lengths.map(Math.round)).toEqual([33, 37, 30]);
+  expect(lengths.reduce((a, b) => a + b)).toBeCloseTo(100, 9);
+});
