@@ -1,7 +1,7 @@
 // Cuts a text into pieces as the sentencepiece library does. The text is normalized, its spaces become word marks, and
 // then BPE merges its letters, or a unigram model finds the likeliest cut.
 
-import { Heap } from "../../data/tokenizers/heap.ts";
+import TinyQueue from "tinyqueue";
 import { replacer } from "./chars-map.ts";
 import { type Piece, type PieceModel, WORD_MARK } from "./sentencepiece.ts";
 
@@ -57,8 +57,9 @@ function splitter(pieces: readonly string[]): (text: string) => string[] {
 function merge(parts: string[], scores: Scores): string[] {
   const previous = parts.map((_, at) => at - 1);
   const next = parts.map((_, at) => at + 1);
-  const heap = new Heap<{ left: number; text: string; score: number }>(
-    (a, b) => (b.score - a.score || a.left - b.left) < 0,
+  const heap = new TinyQueue<{ left: number; text: string; score: number }>(
+    [],
+    (a, b) => b.score - a.score || a.left - b.left,
   );
   const joined = (left: number): string => (parts[left] && parts[next[left]] ? parts[left] + parts[next[left]] : "");
   function offer(left: number): void {
