@@ -11,8 +11,8 @@ import { ELEMENT_BYTES } from "../../src/gpu/storage.ts";
 import { resolveConfig, type Settings } from "../../src/runs/config/config.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
 import { STAND_IN } from "../../src/runs/text/placeholder-rows.ts";
-import { openJob } from "../../src/runs/text/text-job.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { openJob } from "../../src/runs/text/open.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 import { markdownTable, whole } from "../figures.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));

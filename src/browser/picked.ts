@@ -5,7 +5,7 @@ import { InputError } from "../errors.ts";
 import type { MemoryStore } from "../io/memory-store.ts";
 import { blobSource, joinPath } from "../io/store.ts";
 import { TYPES } from "../runs/config/options.ts";
-import { nameOfBlob } from "../runs/text/datasets.ts";
+import { nameOfBlob } from "../runs/data-files.ts";
 import { isImageName } from "../vision/rows/names.ts";
 import { PICKED } from "./store.ts";
 

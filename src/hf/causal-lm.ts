@@ -13,7 +13,7 @@ import { Decoder } from "../models/decoder.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "../models/lora-config.ts";
 import { asSpelledIn, isOfTower, matchWeights, namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
-import type { Model } from "../trainers/trainee.ts";
+import type { Model } from "../trainers/model.ts";
 import { processorFiles } from "../vision/model/config.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
 import { checkTensors, loadTensors, rowsOf, saveTensors } from "./weights.ts";

@@ -14,7 +14,7 @@ import type { Decoder } from "../models/decoder.ts";
 import { resolveConfig, settle, type TrainOptions } from "../runs/config/config.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "../runs/config/schema.ts";
-import { openEvaluation, openValidation } from "../runs/text/datasets.ts";
+import { openEvaluation, openValidation } from "../runs/data-files.ts";
 import { Evaluator, type Metrics } from "../trainers/evaluate.ts";
 import type { ShownImage } from "../vision/model/config.ts";
 

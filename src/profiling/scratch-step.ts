@@ -6,10 +6,10 @@ import { openTrained } from "../inference/language-model.ts";
 import type { Host } from "../io/host.ts";
 import { resolveConfig, type TextTask } from "../runs/config/config.ts";
 import { readRunRecord } from "../runs/folder/run-folder.ts";
-import { rowsOfStep } from "../runs/job.ts";
+import { rowsOfStep } from "../runs/setup.ts";
 import { resolveRun, type Start } from "../runs/resume.ts";
-import { openJob } from "../runs/text/text-job.ts";
-import { Trainer } from "../trainers/learner.ts";
+import { openJob } from "../runs/text/open.ts";
+import { Trainer } from "../trainers/loop.ts";
 import { chooseVariants } from "../tuning/cache.ts";
 import { type Profile, profile } from "./kernel-times.ts";
 

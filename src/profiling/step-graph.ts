@@ -5,7 +5,7 @@ import { type Node, producerOf, type Shape, type Value } from "../autograd/graph
 import { lower } from "../autograd/run.ts";
 import { assemble, type Epilogue } from "../gpu/kernel.ts";
 import { overlap, Persistent, type Storage } from "../gpu/storage.ts";
-import { graphHash, type Trainer } from "../trainers/learner.ts";
+import { graphHash, type Trainer } from "../trainers/loop.ts";
 import { variantOf } from "../tuning/tuner.ts";
 import { fullName } from "./timer.ts";
 

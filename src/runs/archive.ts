@@ -28,11 +28,11 @@ import {
   recordText,
   writeRunRecord,
 } from "./folder/run-folder.ts";
-import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./inputs.ts";
-import { BUILT_IN_KIND } from "./kinds.ts";
-import { REFERENCE_FILE } from "./reference.ts";
+import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
+import { BUILT_IN_KIND } from "./built-in.ts";
+import { REFERENCE_FILE } from "./text/reference.ts";
 import { checkSameJob, configEntries, findCheckpoint, recordedConfig, recordOf, savedConfig } from "./resume.ts";
-import { ranked } from "./selection.ts";
+import { ranked } from "./early-stopping.ts";
 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
 const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];

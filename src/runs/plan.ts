@@ -10,17 +10,17 @@ import { configOf } from "../hf/model-source.ts";
 import type { Host } from "../io/host.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { learningRate } from "../optim/schedules.ts";
-import { Trainer } from "../trainers/learner.ts";
+import { Trainer } from "../trainers/loop.ts";
 import type { ShownImage } from "../vision/model/config.ts";
 import { resolveConfig, type TrainOptions } from "./config/config.ts";
 import { givenOptions } from "./config/options.ts";
 import { RUN_SCHEMA } from "./config/schema.ts";
 import type { RunPlan } from "./events.ts";
-import type { Job } from "./job.ts";
-import { type RunOptions, readOptions } from "./kinds.ts";
+import type { Job } from "./setup.ts";
+import { type RunOptions, readOptions } from "./built-in.ts";
 import { checkSameJob, recordOf, resolveRun, type Start } from "./resume.ts";
 import { type PartialPlan, STAND_IN, standsIn, withoutDataCounts } from "./text/placeholder-rows.ts";
-import { openJob } from "./text/text-job.ts";
+import { openJob } from "./text/open.ts";
 
 async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise<{ start: Start; job: Job }> {
   const { kind, given } = readOptions(options);

@@ -6,7 +6,7 @@ import { AS_IN_RELEASE_1 } from "../io/encodings.ts";
 import { commitFolder } from "../io/folders.ts";
 import type { Host } from "../io/host.ts";
 import { joinPath, readChunks, type Store } from "../io/store.ts";
-import { graphHash } from "../trainers/learner.ts";
+import { graphHash } from "../trainers/loop.ts";
 import { override, type Settings } from "./config/config.ts";
 import { givenOptions, optionName, snakeCase } from "./config/options.ts";
 import { RUN_SCHEMA } from "./config/schema.ts";
@@ -22,10 +22,10 @@ import {
   readRunRecord,
   writeRunRecord,
 } from "./folder/run-folder.ts";
-import { INPUT_KEYS, namesOf, placeOf, recordedPath } from "./inputs.ts";
-import type { Job, JobKind } from "./job.ts";
-import { BUILT_IN_KIND } from "./kinds.ts";
-import { nameOfBlob } from "./text/datasets.ts";
+import { INPUT_KEYS, namesOf, placeOf, recordedPath } from "./copy-inputs.ts";
+import type { Job, JobKind } from "./setup.ts";
+import { BUILT_IN_KIND } from "./built-in.ts";
+import { nameOfBlob } from "./data-files.ts";
 
 /** Settings that decide the weights. Paths are compared by content instead, and the batch by its total. */
 const FIXED: readonly (keyof Settings)[] = [

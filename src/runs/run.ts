@@ -10,7 +10,7 @@ import type { Watch } from "../io/progress.ts";
 import { openSafetensors } from "../io/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../io/store.ts";
 import type { Metrics } from "../trainers/evaluate.ts";
-import { LOSS_SCALE, type Trainer } from "../trainers/learner.ts";
+import { LOSS_SCALE, type Trainer } from "../trainers/loop.ts";
 import { diverged } from "./divergence.ts";
 import {
   amendCheckpoint,
@@ -30,9 +30,9 @@ import {
   rewindMetrics,
   writeRunRecord,
 } from "./folder/run-folder.ts";
-import { attachReferences } from "./reference.ts";
+import { attachReferences } from "./text/reference.ts";
 import { jobMark } from "./resume.ts";
-import { type Evaluation, ranked } from "./selection.ts";
+import { type Evaluation, ranked } from "./early-stopping.ts";
 
 export class Run {
   /** Steps done. */

@@ -7,8 +7,8 @@ import { onAllRanks, Ranks, StoppedElsewhere } from "../gpu/distributed/ranks.ts
 import type { Host } from "../io/host.ts";
 import { reporting, type Watch } from "../io/progress.ts";
 import { joinPath } from "../io/store.ts";
-import { Trainer } from "../trainers/learner.ts";
-import { type Controls, trainingLoop } from "../trainers/loop.ts";
+import { Trainer } from "../trainers/loop.ts";
+import { type Controls, trainingLoop } from "./monitor.ts";
 import { choicesOf, chooseVariants } from "../tuning/cache.ts";
 import { selfTest } from "../tuning/self-test.ts";
 import { tensorCoreUse } from "../tuning/summary.ts";
@@ -16,13 +16,13 @@ import type { Settings } from "./config/config.ts";
 import type { TrainEvent } from "./events.ts";
 import { checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
 import { FINAL_FOLDER, type RunRecord } from "./folder/run-folder.ts";
-import { keepInputs } from "./inputs.ts";
-import type { Job, JobKind } from "./job.ts";
-import { type RunOptions, readOptions } from "./kinds.ts";
+import { keepInputs } from "./copy-inputs.ts";
+import type { Job, JobKind } from "./setup.ts";
+import { type RunOptions, readOptions } from "./built-in.ts";
 import { notesOn, planOf } from "./plan.ts";
 import { branchRun, checkSameJob, findCheckpoint, isFinished, notesOnUpgrade, recordOf, resolveRun } from "./resume.ts";
 import { Run } from "./run.ts";
-import { ranked } from "./selection.ts";
+import { ranked } from "./early-stopping.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
 export async function* trainOn(

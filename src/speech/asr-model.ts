@@ -7,7 +7,7 @@ import { type FloatDtype, openSafetensors, type SafetensorsFile } from "../io/sa
 import { joinPath, type Store } from "../io/store.ts";
 import { WEIGHTS_FILE } from "../io/weight-files.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
-import type { Model } from "../trainers/trainee.ts";
+import type { Model } from "../trainers/model.ts";
 import { isBatchCount, speechFolder } from "./files.ts";
 import { Recognizer } from "./model/recognizer.ts";
 import { runningStatistics, speechWeights } from "./model/weight-names.ts";

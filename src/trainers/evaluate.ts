@@ -4,10 +4,10 @@ import { Compiler, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import type { Program } from "../gpu/program.ts";
-import { deal, inGroups } from "./batching.ts";
+import { deal, inGroups } from "./data-loader.ts";
 import { Meter } from "./meter.ts";
 import type { Judge, Rows, Task } from "./task.ts";
-import type { Network } from "./trainee.ts";
+import type { Network } from "./model.ts";
 
 export type Metrics = Record<string, number>;
 

@@ -5,7 +5,7 @@ import type { Node } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
 import { overlap, type Storage } from "../gpu/storage.ts";
-import type { Model } from "./trainee.ts";
+import type { Model } from "./model.ts";
 
 /**
  * The trained matrices, each as its name has it, that lead to another matrix and whose rows are not looked up by index.

@@ -4,7 +4,7 @@ import type { Tensors } from "../autograd/compile.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { ForwardOptions } from "../models/block.ts";
 import type { Decoder } from "../models/decoder.ts";
-import type { Network } from "./trainee.ts";
+import type { Network } from "./model.ts";
 
 export interface Rows<Row> {
   readonly length: number;

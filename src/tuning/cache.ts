@@ -8,7 +8,7 @@ import { Checksum } from "../io/checksum.ts";
 import type { Host } from "../io/host.ts";
 import { jsonText, readJson } from "../io/text.ts";
 import type { RunRecord } from "../runs/folder/run-folder.ts";
-import type { Trainer } from "../trainers/learner.ts";
+import type { Trainer } from "../trainers/loop.ts";
 import { type Choice, tune, variantOf } from "./tuner.ts";
 
 type Choices = Record<string, string>;

@@ -6,7 +6,7 @@ import { GpuError } from "../errors.ts";
 import { onAllRanks } from "../gpu/distributed/ranks.ts";
 import { assemble, tuningOf } from "../gpu/kernel.ts";
 import { fullName } from "../profiling/timer.ts";
-import type { Trainer } from "../trainers/learner.ts";
+import type { Trainer } from "../trainers/loop.ts";
 import { faultOf } from "./known-answer.ts";
 import { variantOf } from "./tuner.ts";
 

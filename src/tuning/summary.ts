@@ -1,6 +1,6 @@
 // What a run's summary says of the GPU's tensor cores.
 
-import type { Trainer } from "../trainers/learner.ts";
+import type { Trainer } from "../trainers/loop.ts";
 
 /** Whether the run uses them and, if not, what would. Nothing for a software adapter, which only imitates them. */
 export function tensorCoreUse(trainer: Trainer): string | undefined {

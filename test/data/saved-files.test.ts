@@ -13,7 +13,7 @@ import { bytesSource } from "../../src/io/store.ts";
 import { readJson } from "../../src/io/text.ts";
 import { givenOptions } from "../../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
-import { BUILT_IN_KIND } from "../../src/runs/kinds.ts";
+import { BUILT_IN_KIND } from "../../src/runs/built-in.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { collect } from "../io/fixtures.ts";
 import { memoryHost } from "../runs/fixtures.ts";

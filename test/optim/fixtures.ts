@@ -1,7 +1,7 @@
 import { onTestFinished, vi } from "vitest";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import type { Store } from "../../src/io/store.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 
 /** Until the test ends, the last rank's gradients overflow in these steps, which count from 1. */
 export function spoilStep(...steps: number[]): void {

@@ -6,7 +6,7 @@ import { type Device, nn } from "../../src/index.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import type { Store } from "../../src/io/store.ts";
 import { planOn } from "../../src/runs/plan.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn } from "../runs/fixtures.ts";
 import { runOnRanks } from "../runs/in-one-process.ts";
 import { jobOf } from "../runs/own-fixture.ts";

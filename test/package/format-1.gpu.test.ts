@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
 import { BrowserHost } from "../../src/browser/host.ts";
-import { ownTask } from "../../src/runs/custom/kind.ts";
+import { ownTask } from "../../src/runs/custom/open.ts";
 import { largestGap, memoryHost, metricsOf, runOn, sharedDevice } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { OWN_TASK } from "./format-1/own-task.ts";

@@ -10,7 +10,7 @@ import { openSafetensors } from "../../src/io/safetensors.ts";
 import { packTokens } from "../../src/models/packing.ts";
 import { asSpelledIn, isOfTower } from "../../src/models/weight-names.ts";
 import { resolveConfig, type TrainOptions } from "../../src/runs/config/config.ts";
-import { openJob } from "../../src/runs/text/text-job.ts";
+import { openJob } from "../../src/runs/text/open.ts";
 import { parseVisionConfig, processorFiles } from "../../src/vision/model/config.ts";
 import { visionTokenizer } from "../../src/vision/rows/tokenizer.ts";
 import { largestGap, runOn, sharedDevice } from "../runs/fixtures.ts";

@@ -4,8 +4,8 @@ import { planningDevice } from "../../src/gpu/device.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import { stepGraph } from "../../src/profiling/step-graph.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
-import { openJob } from "../../src/runs/text/text-job.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { openJob } from "../../src/runs/text/open.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 
 const PAIR = JSON.stringify({ prompt: "a", chosen: "b", rejected: "c" });
 

@@ -5,8 +5,8 @@ import { profileStep, type StepChoice, withScratchTrainer } from "../../src/prof
 import { type StepGraph, stepGraph } from "../../src/profiling/step-graph.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
-import { rowsOfStep } from "../../src/runs/job.ts";
-import type { Trainer } from "../../src/trainers/learner.ts";
+import { rowsOfStep } from "../../src/runs/setup.ts";
+import type { Trainer } from "../../src/trainers/loop.ts";
 import { BASE, memoryHost, runOn } from "../runs/fixtures.ts";
 import { freshDevice } from "../support/devices.ts";
 

@@ -10,7 +10,7 @@ import { openZip } from "../../src/io/zip.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
-import { filesUnder } from "../../src/runs/inputs.ts";
+import { filesUnder } from "../../src/runs/copy-inputs.ts";
 import { BASE, bytesOf, memoryHost, runOn, sharedDevice, TEXT } from "./fixtures.ts";
 
 const PAIRS = ["One", "Two", "Three", "Four"].map((prompt) => ({ prompt, chosen: " yes", rejected: " no way" }));

@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from "vitest";
 import type { Host } from "../../src/io/host.ts";
 import { Evaluator } from "../../src/trainers/evaluate.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 import { BASE, memoryHost, runOn } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
 

@@ -10,7 +10,7 @@ import type { Store } from "../../src/io/store.ts";
 import { readText } from "../../src/io/text.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import type { TrainEvent } from "../../src/runs/events.ts";
-import type { RunOptions } from "../../src/runs/kinds.ts";
+import type { RunOptions } from "../../src/runs/built-in.ts";
 import { trainOn } from "../../src/runs/train.ts";
 
 export const SPECK = {

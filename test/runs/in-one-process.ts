@@ -4,7 +4,7 @@
 import type { Device } from "../../src/gpu/device.ts";
 import type { Collective } from "../../src/gpu/distributed/collective.ts";
 import type { Host } from "../../src/io/host.ts";
-import type { RunOptions } from "../../src/runs/kinds.ts";
+import type { RunOptions } from "../../src/runs/built-in.ts";
 import { runOn, sharedDevice } from "./fixtures.ts";
 
 type Arrays = (Float32Array | Uint8Array)[];

@@ -3,8 +3,8 @@
 
 import { type Device, dropout, nn, parameter, type Tensor, tensor } from "../../src/index.ts";
 import type { TrainingTask } from "../../src/runs/custom/definition.ts";
-import { ownTask } from "../../src/runs/custom/kind.ts";
-import type { RunOptions } from "../../src/runs/kinds.ts";
+import { ownTask } from "../../src/runs/custom/open.ts";
+import type { RunOptions } from "../../src/runs/built-in.ts";
 
 type Row = number[];
 type Batch = { ids: Tensor; wanted: Tensor; keys?: Tensor };

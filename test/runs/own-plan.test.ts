@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import { type Device, InputError, nn, parameter, type Tensor, tensor } from "../../src/index.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
-import type { RunOptions } from "../../src/runs/kinds.ts";
+import type { RunOptions } from "../../src/runs/built-in.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { jobOf, Net, rowsOf, TASK } from "./own-fixture.ts";
 

@@ -4,10 +4,10 @@ import { PRESETS } from "../../src/models/presets.ts";
 import { BUILT_IN_TEXT, resolveConfig } from "../../src/runs/config/config.ts";
 import { givenOptions } from "../../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
-import { rowsOfStep } from "../../src/runs/job.ts";
+import { rowsOfStep } from "../../src/runs/setup.ts";
 import { planOn } from "../../src/runs/plan.ts";
-import { openJob } from "../../src/runs/text/text-job.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { openJob } from "../../src/runs/text/open.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 import { BASE, memoryHost, SPECK } from "./fixtures.ts";
 
 const host = await memoryHost();

@@ -6,7 +6,7 @@ import { readPersistent } from "../../src/gpu/transfer.ts";
 import type { Host } from "../../src/io/host.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { planOn } from "../../src/runs/plan.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn, SPECK } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";

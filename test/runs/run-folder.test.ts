@@ -13,9 +13,9 @@ import {
   rewindMetrics,
   writeRunRecord,
 } from "../../src/runs/folder/run-folder.ts";
-import { readScores, writeScores } from "../../src/runs/reference.ts";
+import { readScores, writeScores } from "../../src/runs/text/reference.ts";
 import { checkSameJob, findCheckpoint, jobMark, recordOf, resolveRun } from "../../src/runs/resume.ts";
-import { openJob } from "../../src/runs/text/text-job.ts";
+import { openJob } from "../../src/runs/text/open.ts";
 import { seeded, streamOf } from "../io/fixtures.ts";
 import { BASE, bytesOf, memoryHost } from "./fixtures.ts";
 

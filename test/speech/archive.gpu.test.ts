@@ -7,7 +7,7 @@ import { keyOf, MemoryStore } from "../../src/io/memory-store.ts";
 import { openZip } from "../../src/io/zip.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
-import { filesUnder } from "../../src/runs/inputs.ts";
+import { filesUnder } from "../../src/runs/copy-inputs.ts";
 import { writeWav } from "../../src/speech/audio/audio.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";

@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { BASELINE, type Capabilities, Device } from "../../src/gpu/device.ts";
 import { tuningOf } from "../../src/gpu/kernel.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
-import { openJob } from "../../src/runs/text/text-job.ts";
-import { Trainer } from "../../src/trainers/learner.ts";
+import { openJob } from "../../src/runs/text/open.ts";
+import { Trainer } from "../../src/trainers/loop.ts";
 import { tensorCoreUse } from "../../src/tuning/summary.ts";
 import { BASE, memoryHost } from "../runs/fixtures.ts";
 

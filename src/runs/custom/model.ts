@@ -17,7 +17,7 @@ import { WEIGHTS_FILE } from "../../io/weight-files.ts";
 import { seedLayers } from "../../nn/init.ts";
 import { Module } from "../../nn/module.ts";
 import type { NamedTensor } from "../../nn/named-tensor.ts";
-import type { Model, Network } from "../../trainers/trainee.ts";
+import type { Model, Network } from "../../trainers/model.ts";
 import { type Definition, described, OTHER_COPY } from "./definition.ts";
 import { holds, loadWeightsOn, weightsOf } from "./weights.ts";
 

@@ -2,7 +2,7 @@
 
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../io/checksum.ts";
-import { heldOut } from "../../trainers/batching.ts";
+import { heldOut } from "../../trainers/data-loader.ts";
 import type { Rows } from "../../trainers/task.ts";
 import type { Settings } from "../config/config.ts";
 import { type Definition, described, type TaskRows } from "./definition.ts";

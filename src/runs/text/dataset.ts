@@ -4,7 +4,7 @@ import type { DataFile } from "../../data/datasets/attachments.ts";
 import type { ModelSource } from "../../hf/model-source.ts";
 import type { ByteSource } from "../../io/store.ts";
 import type { Rows, Task } from "../../trainers/task.ts";
-import type { Work } from "../job.ts";
+import type { Work } from "../setup.ts";
 
 /** For fine-tuning it has `rows`, which finds the images that it names. */
 export type InputFile = ByteSource & { readonly rows?: DataFile };

@@ -18,7 +18,7 @@ import { AS_IN_RELEASE_1, inEncoding } from "../../io/encodings.ts";
 import { readRecords } from "../../io/records/records.ts";
 import type { ByteSource, Store } from "../../io/store.ts";
 import { readText } from "../../io/text.ts";
-import { heldOut } from "../../trainers/batching.ts";
+import { heldOut } from "../../trainers/data-loader.ts";
 import type { Rows, Task, TaskSettings } from "../../trainers/task.ts";
 import { dpoTask } from "../../trainers/tasks/dpo.ts";
 import { sftTask } from "../../trainers/tasks/sft.ts";

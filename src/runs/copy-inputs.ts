@@ -11,8 +11,8 @@ import { BUILT_IN_TEXT, type Settings } from "./config/config.ts";
 import { snakeCase } from "./config/options.ts";
 import { modelFilesIn, portableName } from "./folder/copies.ts";
 import { BASE_FOLDER, INPUTS_FOLDER, RUN_FILE, type RunRecord } from "./folder/run-folder.ts";
-import type { Job } from "./job.ts";
-import { openInputs, openValidation } from "./text/datasets.ts";
+import type { Job } from "./setup.ts";
+import { openInputs, openValidation } from "./data-files.ts";
 
 /** The settings that name files. */
 export const INPUT_KEYS = ["model", "adapter", "tokenizer", "chatTemplate", "trainData", "valData"] as const;

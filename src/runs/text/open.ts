@@ -17,8 +17,8 @@ import type { LoraConfig } from "../../models/lora-config.ts";
 import { isOfTower } from "../../models/weight-names.ts";
 import { type RunConfig, type Settings, settle } from "../config/config.ts";
 import { optionName } from "../config/options.ts";
-import { BUILT_IN, inSteps, type Job, type JobOptions } from "../job.ts";
-import { type Dataset, openDataset, openInputs, openValidation } from "./datasets.ts";
+import { BUILT_IN, inSteps, type Job, type JobOptions } from "../setup.ts";
+import { type Dataset, openDataset, openInputs, openValidation } from "../data-files.ts";
 
 export async function openJob(
   host: Host,

@@ -4,11 +4,11 @@ import { openModelSource } from "../hf/model-source.ts";
 import { resolveConfig, type Settings, type TrainOptions } from "./config/config.ts";
 import { givenOptions } from "./config/options.ts";
 import { RUN_SCHEMA } from "./config/schema.ts";
-import { BUILT_IN, type JobKind } from "./job.ts";
-import { openJob } from "./text/text-job.ts";
+import { BUILT_IN, type JobKind } from "./setup.ts";
+import { openJob } from "./text/open.ts";
 
 /** A page loads the code for speech only when it needs it. */
-const speech = () => import("../speech/job.ts");
+const speech = () => import("../speech/open.ts");
 
 export const BUILT_IN_KIND: JobKind = {
   ...BUILT_IN,

@@ -9,7 +9,7 @@ import { planningDevice } from "../../gpu/device.ts";
 import { Checksum } from "../../io/checksum.ts";
 import type { Rows, Task } from "../../trainers/task.ts";
 import { type Settings, withRate } from "../config/config.ts";
-import { inSteps, type Job, type JobKind, type JobOptions } from "../job.ts";
+import { inSteps, type Job, type JobKind, type JobOptions } from "../setup.ts";
 import { Definition } from "./definition.ts";
 import { OwnModel } from "./model.ts";
 import { openRows, weightOf } from "./rows.ts";

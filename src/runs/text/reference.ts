@@ -3,19 +3,19 @@
 //
 // Rows are grouped as in their first use. The sums are then the same to the last bit, and the first rewards are zero.
 
-import { Compiler, type Tensors } from "../autograd/compile.ts";
-import { withRecording } from "../autograd/tensor.ts";
-import { InputError } from "../errors.ts";
-import { bytesOf } from "../gpu/distributed/collective.ts";
-import { StoppedElsewhere } from "../gpu/distributed/ranks.ts";
-import { Checksum } from "../io/checksum.ts";
-import type { Watch } from "../io/progress.ts";
-import { openSafetensors, writeSafetensors } from "../io/safetensors.ts";
-import { joinPath, type Store } from "../io/store.ts";
-import { inGroups } from "../trainers/batching.ts";
-import type { Trainer } from "../trainers/learner.ts";
-import type { Rows } from "../trainers/task.ts";
-import { indicesOfStep } from "./job.ts";
+import { Compiler, type Tensors } from "../../autograd/compile.ts";
+import { withRecording } from "../../autograd/tensor.ts";
+import { InputError } from "../../errors.ts";
+import { bytesOf } from "../../gpu/distributed/collective.ts";
+import { StoppedElsewhere } from "../../gpu/distributed/ranks.ts";
+import { Checksum } from "../../io/checksum.ts";
+import type { Watch } from "../../io/progress.ts";
+import { openSafetensors, writeSafetensors } from "../../io/safetensors.ts";
+import { joinPath, type Store } from "../../io/store.ts";
+import { inGroups } from "../../trainers/data-loader.ts";
+import type { Trainer } from "../../trainers/loop.ts";
+import type { Rows } from "../../trainers/task.ts";
+import { indicesOfStep } from "../setup.ts";
 
 export const REFERENCE_FILE = "reference.safetensors";
 /** Numbers for each row. */

@@ -1,17 +1,17 @@
 // Each task's data, opened and split into rows for training and rows for evaluation.
 
-import { type Corpus, openCorpus } from "../../data/datasets/corpus.ts";
-import { openSplits } from "../../data/datasets/files.ts";
-import { configOf, type ModelSource } from "../../hf/model-source.ts";
-import { inEncoding } from "../../io/encodings.ts";
-import { type ByteSource, blobSource, bytesSource, type Store } from "../../io/store.ts";
-import type { Rows, Task, TaskSettings } from "../../trainers/task.ts";
-import { dpoTask } from "../../trainers/tasks/dpo.ts";
-import { pretrainTask, windowsOf } from "../../trainers/tasks/pretrain.ts";
-import { sftTask } from "../../trainers/tasks/sft.ts";
-import { BUILT_IN_TEXT, type RunConfig } from "../config/config.ts";
-import type { Dataset, Files, InputFile } from "./dataset.ts";
-import { standInNotes, standInRows, standsIn } from "./placeholder-rows.ts";
+import { type Corpus, openCorpus } from "../data/datasets/corpus.ts";
+import { openSplits } from "../data/datasets/files.ts";
+import { configOf, type ModelSource } from "../hf/model-source.ts";
+import { inEncoding } from "../io/encodings.ts";
+import { type ByteSource, blobSource, bytesSource, type Store } from "../io/store.ts";
+import type { Rows, Task, TaskSettings } from "../trainers/task.ts";
+import { dpoTask } from "../trainers/tasks/dpo.ts";
+import { pretrainTask, windowsOf } from "../trainers/tasks/pretrain.ts";
+import { sftTask } from "../trainers/tasks/sft.ts";
+import { BUILT_IN_TEXT, type RunConfig } from "./config/config.ts";
+import type { Dataset, Files, InputFile } from "./text/dataset.ts";
+import { standInNotes, standInRows, standsIn } from "./text/placeholder-rows.ts";
 
 export type { Dataset };
 
@@ -25,12 +25,12 @@ export async function openInputs(
 ): Promise<Files> {
   // A page loads the readers of rows, and the template engine, only when it fine-tunes.
   if ((task === "sft" || task === "dpo") && !inputs.includes(BUILT_IN_TEXT))
-    return (await import("./example-rows.ts")).openRowFiles(store, inputs, encoding);
+    return (await import("./text/example-rows.ts")).openRowFiles(store, inputs, encoding);
   const [train, validation] = [new Map<unknown, ByteSource>(), new Map<unknown, ByteSource>()];
   for (const input of inputs) {
     if (input instanceof Blob) train.set(input, blobSource(nameOfBlob(input), input));
     else if (input === BUILT_IN_TEXT) {
-      const { mobyDick } = await import("../../generated/moby-dick.ts");
+      const { mobyDick } = await import("../generated/moby-dick.ts");
       train.set(input, bytesSource("Moby-Dick.txt", new TextEncoder().encode(mobyDick)));
     } else {
       const splits = await openSplits(store, [input]);
@@ -70,7 +70,7 @@ export async function openDataset(
   };
   if (standsIn(config)) return openStandIn(store, config, settings, source, files);
   if (config.task === "pretrain") return openWindows(config, settings, source, files, signal);
-  return (await import("./example-rows.ts")).openExamples({ store, config, settings, source, files, signal });
+  return (await import("./text/example-rows.ts")).openExamples({ store, config, settings, source, files, signal });
 }
 
 async function openStandIn(
@@ -129,7 +129,7 @@ async function openWindows(
   const open = (sources: readonly ByteSource[]): Promise<Corpus> =>
     openCorpus(sources, { tokenizer, tokenDtype, vocabSize: configOf(source).vocabSize, signal });
   const metadata = files.train.find(({ name }) => /(^|[/\\])metadata\.\w+$/.test(name));
-  if (metadata) await (await import("./example-rows.ts")).refuseCaptions(metadata);
+  if (metadata) await (await import("./text/example-rows.ts")).refuseCaptions(metadata);
   const corpus = await open(files.train);
   const split = Math.floor(corpus.length * (1 - valSplit));
   const train = windowsOf(corpus, seqLen, "training", 0, split);
