@@ -2,6 +2,7 @@
 
 import { GpuError, InputError } from "../../src/errors.ts";
 import { type Collective, isOnAllRanks } from "../../src/gpu/index.ts";
+import { withFlags } from "./with-flags.ts";
 
 /** Plain data, so that a rank can hand it to the supervisor. */
 export interface Failure {
@@ -27,5 +28,5 @@ export function failureOf(error: unknown, among?: Collective): Failure {
   const where = among && among.size > 1 && !isOnAllRanks(error) ? `On rank ${among.rank}: ` : "";
   if (!(error instanceof Error)) return { text: `Error: ${where}${error}`, exitCode };
   const foreseen = error instanceof InputError || error instanceof GpuError || error.cause;
-  return { text: foreseen ? `Error: ${where}${error.message}` : `${where}${error.stack}`, exitCode };
+  return { text: foreseen ? `Error: ${where}${withFlags(error.message)}` : `${where}${error.stack}`, exitCode };
 }

@@ -7,6 +7,7 @@ import type { z } from "zod";
 import { InputError } from "../../src/errors.ts";
 import { describeOptions, flagOf, givenOptions, type OptionInfo, override, snakeCase } from "../../src/runs/index.ts";
 import { readConfig } from "./config-file.ts";
+import { withFlags } from "./with-flags.ts";
 
 const CONFIG: OptionInfo = {
   key: "config",
@@ -39,7 +40,7 @@ class Flag extends Option {
 }
 
 function helpOf({ key, help, aliases, choices, placeholder, default: fallback }: OptionInfo): string {
-  const sentences = [help];
+  const sentences = [withFlags(help)];
   if (choices && placeholder !== choices.join("|")) sentences.push(`One of ${choices.join(", ")}`);
   if (fallback !== undefined && fallback !== "" && fallback !== false) sentences.push(`Default: ${fallback}`);
   const others = aliases.filter((alias) => alias !== snakeCase(key));
@@ -108,7 +109,11 @@ export async function readSettings<S extends z.ZodObject>(
     }
     flags[filesKey] = [...command.args, ...((flags[filesKey] as string[] | undefined) ?? [])];
   }
-  const fromFlags = givenOptions(schema, flags);
-  if (typeof config !== "string") return fromFlags;
-  return override(await readConfig(schema, config), fromFlags);
+  try {
+    const fromFlags = givenOptions(schema, flags);
+    return typeof config === "string" ? override(await readConfig(schema, config), fromFlags) : fromFlags;
+  } catch (error) {
+    // The schema also has the flags that only the runner knows, such as --serve.
+    throw error instanceof InputError ? new InputError(withFlags(error.message, [schema])) : error;
+  }
 }

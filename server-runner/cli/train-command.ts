@@ -15,6 +15,7 @@ import { trainRank } from "../launch/train-rank.ts";
 import { loadTask } from "./task-file.ts";
 import { print, showStatus, tell } from "./terminal.ts";
 import { type TrainFlags, trainerSettings } from "./train-flags.ts";
+import { withFlags } from "./with-flags.ts";
 
 const PREPARING = "Reading the data and preparing the model...";
 
@@ -46,7 +47,7 @@ function planOfLanguageModel(host: Host, options: TrainOptions): Promise<{ notes
 }
 
 function printPlan({ notes, ...plan }: { notes: string[] }): void {
-  for (const note of notes) tell(`Note: ${note}`);
+  for (const note of notes) tell(`Note: ${withFlags(note)}`);
   print(JSON.stringify(Object.fromEntries(Object.entries(plan).map(([key, value]) => [snakeCase(key), value]))));
 }
 

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { failureOf } from "../cli/failure.ts";
 import { commandLine, copyOutputTo, record, tell } from "../cli/terminal.ts";
 import type { RunSettings } from "../cli/train-flags.ts";
+import { withFlags } from "../cli/with-flags.ts";
 import { lockLaunch, STOP_FILE } from "../host/run-lock.ts";
 import { type RunEvent, RunReport } from "../reporters/run-report.ts";
 import { type Monitor, serveRun } from "../reporters/serve.ts";
@@ -46,7 +47,8 @@ export async function attendRun(
   let notedAt = Number.NEGATIVE_INFINITY;
   let leaving: NodeJS.Timeout | undefined;
   let end: (RunEvent & { type: "end" }) | undefined;
-  async function handle(event: RunEvent): Promise<void> {
+  async function handle(original: RunEvent): Promise<void> {
+    const event = eventWithFlags(original);
     limit?.observe(event);
     report.show(event);
     await monitor?.show(event);
@@ -89,6 +91,12 @@ export async function attendRun(
     await monitor?.close();
     await unlock();
   }
+}
+
+function eventWithFlags(event: RunEvent): RunEvent {
+  if (event.type === "note") return { ...event, message: withFlags(event.message) };
+  if (event.type === "start" && event.tensorCores) return { ...event, tensorCores: withFlags(event.tensorCores) };
+  return event;
 }
 
 /** Copies all output to the log, but holds it back until the result is called, so that a refused run leaves no file. */

@@ -167,7 +167,7 @@ describe.skipIf(skipChromium)("shadergrad/browser", () => {
         ].map(failureOf),
       ),
     );
-    const causes = ["--lr must be", "short.txt", "plain data", "at least one", "no config.json", "no such folder"];
+    const causes = ["`lr` must be", "short.txt", "plain data", "at least one", "no config.json", "no such folder"];
     expect(failures).toEqual(causes.map((cause) => expect.stringMatching(`^InputError: .*${cause}`)));
   });
 

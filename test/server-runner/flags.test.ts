@@ -3,12 +3,14 @@ import { join } from "node:path";
 import { Command } from "commander";
 import { expect, test } from "vitest";
 import { BENCH_FLAGS } from "../../server-runner/cli/bench-command.ts";
+import { failureOf } from "../../server-runner/cli/failure.ts";
 import { addFlags, readSettings } from "../../server-runner/cli/flags.ts";
 import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/cli/model-commands.ts";
 import { buildProgram } from "../../server-runner/cli/program.ts";
 import { TOKENIZE_FLAGS } from "../../server-runner/cli/tokenize-command.ts";
 import { TRAIN_FLAGS } from "../../server-runner/cli/train-flags.ts";
 import { recordingsIn, TRANSCRIBE_FLAGS } from "../../server-runner/cli/transcribe-command.ts";
+import { withFlags } from "../../server-runner/cli/with-flags.ts";
 import { PACK_FLAGS } from "../../server-runner/launch/run-zip.ts";
 import { InputError } from "../../src/errors.ts";
 import { EXPORT_SCHEMA } from "../../src/hf/index.ts";
@@ -93,6 +95,7 @@ test.each([
   ["--lr", undefined, "--lr needs a value."],
   ["--out --dry-run", undefined, "--out needs a value."],
   ["--lr fast", undefined, '--lr must be a number from 0 up, not "fast".'],
+  ["--time-limit soon", undefined, "--time-limit must be a duration"],
   ["--seed 1 stray", undefined, '"stray" belongs to no flag.'],
   ["--config missing.yaml", undefined, "missing.yaml: cannot read"],
   ["", "max_step: 3", 'run.yaml: There is no setting "max_step". Did you mean "max_steps"?'],
@@ -116,6 +119,24 @@ test.each([
 ])("the help of %s gives its own default for %s", (name, flag, value) => {
   const { options = [] } = buildProgram().commands.find((command) => command.name() === name) ?? {};
   expect(options.find(({ long }) => long === flag)?.description).toMatch(new RegExp(`Default: ${value}(\\.|$)`));
+});
+
+test.each([
+  ["Give `valData` or `valSplit`.", "Give --val-data or --val-split."],
+  ["Use `zero: 3`, or `columns: chosen=good,rejected=bad`.", "Use --zero 3, or --columns chosen=good,rejected=bad."],
+  ["Leave out `head`, `adapter`, `dtype` and `topK`.", "Leave out --head, --adapter, --dtype and --top-k."],
+  ["The row has `answer`, `name: x` and `constructor`.", "The row has `answer`, `name: x` and `constructor`."],
+])("the library's error %j is printed with flags", (message, printed) => {
+  expect(failureOf(new InputError(message)).text).toBe(`Error: ${printed}`);
+});
+
+test("a flag's value is quoted for the shell", () => {
+  expect(withFlags("`resume: my run`")).toMatch(/^--resume ['"]my run['"]$/);
+});
+
+test("no help text names an option as code would", () => {
+  const options = buildProgram().commands.flatMap((command) => command.options);
+  expect(options.map(({ description }) => description).filter((text) => /`\w+(: .*)?`/.test(text))).toEqual([]);
 });
 
 test("transcribe takes files, folders and globs, in the order given", async () => {

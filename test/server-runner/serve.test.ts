@@ -15,7 +15,7 @@ async function serve() {
 test("--serve is a switch or a port", () => {
   const read = (serve: unknown): unknown => givenOptions(SERVE_FLAGS, { serve }).serve;
   expect([true, "false", "0", "1", "8000", 8000].map(read)).toEqual([true, false, 0, 1, 8000, 8000]);
-  for (const wrong of ["65536", "-1", "0.0.0.0:80"]) expect(() => read(wrong)).toThrow("--serve must be a port");
+  for (const wrong of ["65536", "-1", "0.0.0.0:80"]) expect(() => read(wrong)).toThrow("`serve` must be a port");
 });
 
 test("answers only GET, on its own routes, under this machine's names", async () => {

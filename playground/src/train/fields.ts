@@ -1,13 +1,6 @@
 // The form's fields. Their names, help, defaults and checks are the config schema's.
 
-import {
-  describeOptions,
-  flagOf,
-  givenOptions,
-  type OptionInfo,
-  RUN_SCHEMA,
-  snakeCase,
-} from "../../../src/runs/index.ts";
+import { describeOptions, givenOptions, type OptionInfo, RUN_SCHEMA, snakeCase } from "../../../src/runs/index.ts";
 import { messageOf } from "../ui/format.ts";
 
 export type FieldInfo = OptionInfo & { readonly label: string };
@@ -31,11 +24,12 @@ export function fieldsOf(task: string): FieldInfo[] {
   );
 }
 
-/** The library's texts name settings by their flags, and the page by their labels. */
+/** The library names an option as code would: `seqLen`, or `seqLen: 128`. The page shows its field's label. */
 export function withLabels(message: string): string {
-  return message.replace(/--[a-z\d-]+/g, (flag) => {
-    const field = ALL.find(({ key }) => flagOf(key) === flag);
-    return field ? `“${field.label}”` : flag;
+  return message.replace(/`(\w+)(?:: ([^`\n]+))?`/g, (original, name: string, value?: string) => {
+    const field = ALL.find(({ key }) => key === name);
+    if (!field) return original;
+    return value === undefined ? `“${field.label}”` : `“${field.label}” ${value}`;
   });
 }
 
