@@ -62,7 +62,7 @@ test("a model's sizes", () => {
   };
   const cases = Object.entries(sizes).flatMap(([type, keys]) => keys.split(" ").map((key) => [type, key]));
   const printed = runCapped(`${STORE}
-    import { parseAdapterConfig } from "./src/models/lora-config.ts";
+    import { parseAdapterConfig } from "./src/hf/adapter-config.ts";
     import { planOn } from "./src/runs/plan.ts";
     async function plan(config, more) {
       const store = await storeOf({ "m.json": JSON.stringify(config), "t.txt": "a".repeat(99) });

@@ -8,13 +8,13 @@ import { type FloatDtype, openSafetensors, writeSafetensors } from "../io/safete
 import { joinPath, type Store } from "../io/store.ts";
 import { jsonText } from "../io/text.ts";
 import { WEIGHTS_FILE } from "../io/weight-files.ts";
-import { type Adapters, attachAdapters } from "../models/adapters.ts";
 import { Decoder } from "../models/decoder.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "../models/lora-config.ts";
+import { type Adapters, attachAdapters } from "../models/lora.ts";
 import { asSpelledIn, isOfTower, matchWeights, namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import type { Model } from "../trainers/model.ts";
 import { processorFiles } from "../vision/model/config.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "./adapter-config.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
 import { checkTensors, loadTensors, rowsOf, saveTensors } from "./weights.ts";
 

@@ -9,12 +9,12 @@ import type { Host } from "../io/host.ts";
 import type { Watch } from "../io/progress.ts";
 import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
-import { SpeechModelError } from "../models/config.ts";
-import { loraScale } from "../models/lora-config.ts";
+import { loraScale } from "../models/lora.ts";
 import { asSpelledIn, namedWeights } from "../models/weight-names.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { CausalLM, floatDtype } from "./causal-lm.ts";
 import type { ModelSource } from "./model-source.ts";
+import { SpeechModelError } from "./speech-models.ts";
 import { rowsOf } from "./weights.ts";
 
 const option = optionsOf("Export");

@@ -3,8 +3,8 @@
 // added only where it is left out (undefined) for every model that format 1 could load.
 
 import { Checksum } from "../io/checksum.ts";
-import type { RopeConfig, StackConfig } from "../models/config.ts";
-import type { ModelConfig, VisionConfig } from "../vision/model/config.ts";
+import type { ModelConfig, RopeConfig, StackConfig } from "../models/config.ts";
+import type { VisionConfig } from "../models/vision.ts";
 import { configOf, type ModelSource } from "./model-source.ts";
 import { markWeights } from "./weights.ts";
 

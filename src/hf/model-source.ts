@@ -10,16 +10,13 @@ import type { Watch } from "../io/progress.ts";
 import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
 import { openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
-import { parseModelConfig, refuseSpeech, textPart } from "../models/config.ts";
-import {
-  ADAPTER_CONFIG_FILE,
-  ADAPTER_WEIGHTS_FILE,
-  type LoraConfig,
-  parseAdapterConfig,
-} from "../models/lora-config.ts";
+import { type ModelConfig, parseModelConfig, textPart } from "../models/config.ts";
+import type { LoraConfig } from "../models/lora.ts";
 import { PRESETS, presetConfig } from "../models/presets.ts";
 import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "../runs/folder/run-folder.ts";
-import { type ModelConfig, parseVisionConfig, processorIn } from "../vision/model/config.ts";
+import { parseVisionConfig, processorIn } from "../vision/model/config.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, parseAdapterConfig } from "./adapter-config.ts";
+import { refuseSpeech } from "./speech-models.ts";
 
 type Json = Record<string, unknown>;
 

@@ -4,8 +4,8 @@ import { type Message, withChatTemplate } from "../data/chat/chat.ts";
 import type { Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { openGiven } from "../io/given-file.ts";
 import type { Store } from "../io/store.ts";
+import type { ShownImage, VisionConfig } from "../models/vision.ts";
 import { loadPixels } from "../vision/images/pixels.ts";
-import type { ShownImage, VisionConfig } from "../vision/model/config.ts";
 import { CAPTION_PROMPT, imagePrompt } from "../vision/rows/prompt.ts";
 
 /** Text is taken as a user's message. An empty one asks what captions were trained to answer. */

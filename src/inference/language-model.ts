@@ -11,12 +11,12 @@ import type { Host } from "../io/host.ts";
 import type { Progress, Watch } from "../io/progress.ts";
 import type { Store } from "../io/store.ts";
 import type { Decoder } from "../models/decoder.ts";
+import type { ShownImage } from "../models/vision.ts";
 import { resolveConfig, settle, type TrainOptions } from "../runs/config/config.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "../runs/config/schema.ts";
 import { openEvaluation, openValidation } from "../runs/data-files.ts";
 import { Evaluator, type Metrics } from "../trainers/evaluate.ts";
-import type { ShownImage } from "../vision/model/config.ts";
 
 const option = optionsOf("Model");
 

@@ -13,6 +13,7 @@ import {
   MAX_VOCABULARY,
   MAX_WIDTH,
 } from "../limits.ts";
+import type { VisionConfig } from "./vision.ts";
 
 type Json = Record<string, unknown>;
 
@@ -67,6 +68,11 @@ export interface DecoderConfig extends StackConfig {
   readonly embeddingScale: number;
   /** The output head is the embedding. */
   readonly tied: boolean;
+}
+
+export interface ModelConfig extends DecoderConfig {
+  /** Set if the model also reads images. */
+  readonly vision?: VisionConfig;
 }
 
 export const ACTIVATIONS: Record<string, DecoderConfig["activation"]> = {
@@ -176,20 +182,6 @@ export function textPart(json: Json): Json {
   // The head belongs to the outer model, so its config says whether it is tied.
   const tied = { tie_word_embeddings: json.tie_word_embeddings ?? true };
   return { ...outer, ...json.text_config, ...tied, model_type: "gemma3_text", architectures: ["Gemma3ForCausalLM"] };
-}
-
-/** A speech model where a language model is wanted. Callers that take either kind catch this. */
-export class SpeechModelError extends InputError {}
-
-/** `signs` are what is known of a model: its name, its files' names or its model_type. */
-export function refuseSpeech(model: string, signs: readonly unknown[]): void {
-  if (
-    signs.some(
-      (sign) => typeof sign === "string" && /^(parakeet_\w+|conformer-[\w-]+|model_config\.yaml|.*\.nemo)$/i.test(sign),
-    )
-  ) {
-    throw new SpeechModelError(`${model} is a speech model. Use it with runner asr, transcribe or eval --task asr.`);
-  }
 }
 
 /** `where` is what errors call the file. */

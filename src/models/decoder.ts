@@ -11,10 +11,9 @@ import type { NumberType } from "../gpu/number-types.ts";
 import { Embedding } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
 import { hash32 } from "../random.ts";
-import type { ModelConfig } from "../vision/model/config.ts";
 import { Tower } from "../vision/model/tower.ts";
 import { Block, type ForwardOptions, type Norm, normOf, runBlocks, type WeightOptions } from "./block.ts";
-import type { RopeConfig } from "./config.ts";
+import type { ModelConfig, RopeConfig } from "./config.ts";
 import { column, type Tokens } from "./packing.ts";
 import { ropeFrequencies } from "./positions.ts";
 

@@ -2,10 +2,10 @@
 
 import { InputError } from "../errors.ts";
 import { hash32 } from "../random.ts";
-import type { ShownImage } from "../vision/model/config.ts";
 import type { Decoder } from "./decoder.ts";
 import { KvCache } from "./kv-cache.ts";
 import type { Sampling } from "./sampling.ts";
+import type { ShownImage } from "./vision.ts";
 
 /** A model's last cache, with its programs, waits for the next call. It is freed with the device. */
 const idleCaches = new WeakMap<Decoder, KvCache>();

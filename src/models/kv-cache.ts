@@ -10,7 +10,6 @@ import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import type { KeyRanges } from "../kernels/attention/mask.ts";
 import { STEP } from "../kernels/attention/workgroup.ts";
 import type { Phase } from "../kernels/matmul/matmul.ts";
-import type { ShownImage } from "../vision/model/config.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
 import type { Decoder } from "./decoder.ts";
 import { column, packTokens, type Tokens } from "./packing.ts";
@@ -23,6 +22,7 @@ import {
   sampleTokens,
   samplingInputs,
 } from "./sampling.ts";
+import type { ShownImage } from "./vision.ts";
 
 const PREFILL_CHUNKS = [512, 128, 32];
 

@@ -9,11 +9,12 @@ import type { Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
 import { encodeMask, type KeyRanges, TILE } from "../kernels/attention/mask.ts";
 import { hash32 } from "../random.ts";
-import type { ModelConfig, ShownImage, VisionConfig } from "../vision/model/config.ts";
 import { patchesOf } from "../vision/model/patches.ts";
 import type { ForwardOptions } from "./block.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
+import type { ModelConfig } from "./config.ts";
 import type { Decoder } from "./decoder.ts";
+import type { ShownImage, VisionConfig } from "./vision.ts";
 
 /** All but the patches are u32. `localMask` is for layers with a sliding window, where the model has some. */
 export type Tokens = {

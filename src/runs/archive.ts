@@ -4,6 +4,7 @@
 // only the paths that stay inside the run folder. The others are marked as missing, for the user to give.
 
 import { InputError } from "../errors.ts";
+import { ADAPTER_CONFIG_FILE } from "../hf/adapter-config.ts";
 import { checkConfigSize } from "../io/config-json.ts";
 import { commitFolder } from "../io/folders.ts";
 import type { Host } from "../io/host.ts";
@@ -13,9 +14,11 @@ import type { Watch } from "../io/progress.ts";
 import { type ByteSource, bytesSource, joinPath, type Store } from "../io/store.ts";
 import { isJsonObject, readJson } from "../io/text.ts";
 import { UNPACKED_MARK, writeZip, type ZipEntry } from "../io/zip.ts";
-import { ADAPTER_CONFIG_FILE } from "../models/lora-config.ts";
+import { BUILT_IN_KIND } from "./built-in.ts";
 import type { Settings } from "./config/config.ts";
 import { snakeCase } from "./config/options.ts";
+import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
+import { ranked } from "./early-stopping.ts";
 import { checkpointPath } from "./folder/checkpoints.ts";
 import {
   BASE_FOLDER,
@@ -28,11 +31,8 @@ import {
   recordText,
   writeRunRecord,
 } from "./folder/run-folder.ts";
-import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
-import { BUILT_IN_KIND } from "./built-in.ts";
-import { REFERENCE_FILE } from "./text/reference.ts";
 import { checkSameJob, configEntries, findCheckpoint, recordedConfig, recordOf, savedConfig } from "./resume.ts";
-import { ranked } from "./early-stopping.ts";
+import { REFERENCE_FILE } from "./text/reference.ts";
 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
 const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];

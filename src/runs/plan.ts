@@ -8,19 +8,19 @@ import { ELEMENT_BYTES, type Persistent } from "../gpu/storage.ts";
 import { STAGING_BYTES } from "../gpu/transfer.ts";
 import { configOf } from "../hf/model-source.ts";
 import type { Host } from "../io/host.ts";
+import type { ShownImage } from "../models/vision.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { learningRate } from "../optim/schedules.ts";
 import { Trainer } from "../trainers/loop.ts";
-import type { ShownImage } from "../vision/model/config.ts";
+import { type RunOptions, readOptions } from "./built-in.ts";
 import { resolveConfig, type TrainOptions } from "./config/config.ts";
 import { givenOptions } from "./config/options.ts";
 import { RUN_SCHEMA } from "./config/schema.ts";
 import type { RunPlan } from "./events.ts";
-import type { Job } from "./setup.ts";
-import { type RunOptions, readOptions } from "./built-in.ts";
 import { checkSameJob, recordOf, resolveRun, type Start } from "./resume.ts";
-import { type PartialPlan, STAND_IN, standsIn, withoutDataCounts } from "./text/placeholder-rows.ts";
+import type { Job } from "./setup.ts";
 import { openJob } from "./text/open.ts";
+import { type PartialPlan, STAND_IN, standsIn, withoutDataCounts } from "./text/placeholder-rows.ts";
 
 async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise<{ start: Start; job: Job }> {
   const { kind, given } = readOptions(options);

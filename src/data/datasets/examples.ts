@@ -5,7 +5,7 @@ import { InputError } from "../../errors.ts";
 import { type DataRecord, readRecords } from "../../io/records/records.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { isJsonObject } from "../../io/text.ts";
-import type { ShownImage, VisionConfig } from "../../vision/model/config.ts";
+import type { ShownImage, VisionConfig } from "../../models/vision.ts";
 import type { ImageOpener, OpenImage } from "../../vision/rows/open.ts";
 import { imageStarts, imageWriter } from "../../vision/rows/tokens.ts";
 import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder, sharedLength } from "../chat/answers.ts";

@@ -7,8 +7,8 @@
 // that fetch at once write the same bytes.
 
 import { InputError } from "../../errors.ts";
-import { refuseSpeech } from "../../models/config.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../models/lora-config.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../hf/adapter-config.ts";
+import { refuseSpeech } from "../../hf/speech-models.ts";
 import { readConfig } from "../config-json.ts";
 import { joinPath, type Store } from "../store.ts";
 import { isJsonObject, jsonText, readJson } from "../text.ts";

@@ -2,7 +2,7 @@
 // which files it has, and name their version.
 
 import { InputError } from "../../errors.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../models/lora-config.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../hf/adapter-config.ts";
 import { Checksum } from "../checksum.ts";
 import { isJsonObject } from "../text.ts";
 import { INDEX_FILE, PROCESSOR_FILES, shardNames, WEIGHTS_FILE } from "../weight-files.ts";

@@ -12,13 +12,13 @@ import type { Host } from "../../io/host.ts";
 import type { ByteSource } from "../../io/store.ts";
 import type { TokenSource } from "../../io/token-file.ts";
 import { MAX_VOCABULARY } from "../../limits.ts";
-import { WITHOUT_TOWER } from "../../models/adapters.ts";
-import type { LoraConfig } from "../../models/lora-config.ts";
+import type { LoraConfig } from "../../models/lora.ts";
+import { WITHOUT_TOWER } from "../../models/lora.ts";
 import { isOfTower } from "../../models/weight-names.ts";
 import { type RunConfig, type Settings, settle } from "../config/config.ts";
 import { optionName } from "../config/options.ts";
-import { BUILT_IN, inSteps, type Job, type JobOptions } from "../setup.ts";
 import { type Dataset, openDataset, openInputs, openValidation } from "../data-files.ts";
+import { BUILT_IN, inSteps, type Job, type JobOptions } from "../setup.ts";
 
 export async function openJob(
   host: Host,

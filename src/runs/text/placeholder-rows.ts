@@ -3,8 +3,8 @@
 
 import type { Pair, Sequence } from "../../data/datasets/examples.ts";
 import type { ModelSource } from "../../hf/model-source.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 import type { Rows, Task } from "../../trainers/task.ts";
-import type { VisionConfig } from "../../vision/model/config.ts";
 import type { RunConfig, Settings } from "../config/config.ts";
 import type { RunPlan } from "../events.ts";
 

@@ -1,7 +1,7 @@
 // From an image file to the square of bytes that a model is shown.
 
 import type { ByteSource } from "../../io/store.ts";
-import type { VisionConfig } from "../model/config.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 import { decodeImage } from "./image.ts";
 import { resize } from "./resize.ts";
 

@@ -2,7 +2,7 @@
 // old ones around it, taken along the rows and down the columns, and rounded to a byte each time. To shrink, the
 // filter is widened so that every old pixel counts. The sums are in integers, and so are the same on every machine.
 
-import type { VisionConfig } from "../model/config.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 import type { RgbImage } from "./image.ts";
 
 type Resample = VisionConfig["resample"];

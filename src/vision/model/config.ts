@@ -6,40 +6,13 @@ import { InputError } from "../../errors.ts";
 import { isJsonObject, jsonText } from "../../io/text.ts";
 import { PROCESSOR_FILES, TEMPLATE_FILE } from "../../io/weight-files.ts";
 import { MAX_HEADS, MAX_LAYERS, MAX_MLP_WIDTH, MAX_PATCHES, MAX_WIDTH } from "../../limits.ts";
-import { ACTIVATIONS, activation, checked, type DecoderConfig, type StackConfig, upTo } from "../../models/config.ts";
+import { ACTIVATIONS, activation, checked, upTo } from "../../models/config.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 
 type Json = Record<string, unknown>;
 
 /** By Pillow's numbers. */
 const FILTERS = ["nearest", "lanczos", "bilinear", "bicubic"] as const;
-
-export interface VisionConfig {
-  /** Every picture is stretched to a square of this side, and cut into squares of `patchSize`. */
-  readonly imageSize: number;
-  readonly patchSize: number;
-  readonly resample: (typeof FILTERS)[number];
-  /** The tower sees (byte * rescale - mean) / std, for red, green and blue. */
-  readonly rescale: number;
-  readonly mean: readonly number[];
-  readonly std: readonly number[];
-  readonly tower: StackConfig;
-  /** The patches are averaged down to this many vectors, each of which takes a placeholder's place. */
-  readonly tokens: number;
-  readonly ids: { readonly start: number; readonly end: number; readonly placeholder: number };
-}
-
-export interface ModelConfig extends DecoderConfig {
-  /** Set if the model also reads images. */
-  readonly vision?: VisionConfig;
-}
-
-/** A picture in a row of tokens. */
-export interface ShownImage {
-  /** The index of its first placeholder. */
-  readonly at: number;
-  /** [imageSize, imageSize, 3] */
-  readonly pixels: Uint8Array;
-}
 
 const id = z.int().nonnegative();
 const channels = (number: z.ZodNumber) =>

@@ -1,7 +1,7 @@
 // The tower's input: pictures cut into patches. The patches that are averaged into one vector lie together, so that
 // pooling is a plain mean.
 
-import type { VisionConfig } from "./config.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 
 /** For each patch as the tower takes it, its place in the picture's reading order. */
 export function patchOrder({ imageSize, patchSize, tokens }: VisionConfig): number[] {

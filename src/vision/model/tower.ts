@@ -8,10 +8,10 @@ import { encodeMask } from "../../kernels/attention/mask.ts";
 import { Block, runBlocks, type WeightOptions } from "../../models/block.ts";
 import type { DecoderConfig } from "../../models/config.ts";
 import { column } from "../../models/packing.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 import { Embedding, LayerNorm, Linear, RMSNorm } from "../../nn/layers.ts";
 import { Module } from "../../nn/module.ts";
 import { hash32 } from "../../random.ts";
-import type { VisionConfig } from "./config.ts";
 import { patchOrder } from "./patches.ts";
 
 export class Tower extends Module {

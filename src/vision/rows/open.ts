@@ -9,9 +9,9 @@ import { Checksum } from "../../io/checksum.ts";
 import type { DataRecord, Reread } from "../../io/records/shared.ts";
 import { type ByteSource, bytesSource } from "../../io/store.ts";
 import { MAX_HELD_IMAGE_BYTES } from "../../limits.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 import { probeImage } from "../images/image.ts";
 import { loadPixels } from "../images/pixels.ts";
-import type { VisionConfig } from "../model/config.ts";
 import { bytesOfDataUrl, dataUrlFinder, isDataUrl } from "./data-urls.ts";
 
 export interface OpenImage {

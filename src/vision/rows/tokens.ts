@@ -4,7 +4,7 @@
 import type { Tokenizer } from "../../data/tokenizers/tokenizer.ts";
 import type { AddedToken } from "../../data/tokenizers/tokenizer-json.ts";
 import { InputError } from "../../errors.ts";
-import type { VisionConfig } from "../model/config.ts";
+import type { VisionConfig } from "../../models/vision.ts";
 
 export type ImageTokens = Pick<VisionConfig, "tokens" | "ids">;
 

@@ -3,24 +3,11 @@
 import { z } from "zod";
 import { InputError } from "../errors.ts";
 import { MAX_WIDTH } from "../limits.ts";
-import { checked } from "./config.ts";
+import { checked } from "../models/config.ts";
+import type { LoraConfig } from "../models/lora.ts";
 
 export const ADAPTER_CONFIG_FILE = "adapter_config.json";
 export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
-
-export interface LoraConfig {
-  readonly rank: number;
-  readonly alpha: number;
-  readonly dropout: number;
-  readonly rslora: boolean;
-  readonly init: "default" | "gaussian";
-  /** The ends of module names, or one pattern for a whole name. "all-linear" is every linear layer of the blocks. */
-  readonly targets: readonly string[] | string;
-  /** Layers that are left out although `targets` names them, in the same two forms. */
-  readonly excluded?: readonly string[] | string;
-  /** It was read from an adapter's folder, whose tensors will show whether the targets were understood. */
-  readonly saved?: boolean;
-}
 
 const CONFIG = z.object({
   peft_type: z.literal("LORA", "Only LORA can be read"),
@@ -80,8 +67,4 @@ export function adapterConfigJson(lora: LoraConfig, base: string, transposed: bo
     fan_in_fan_out: transposed,
     inference_mode: true,
   };
-}
-
-export function loraScale({ alpha, rank, rslora }: LoraConfig): number {
-  return alpha / (rslora ? Math.sqrt(rank) : rank);
 }

@@ -6,8 +6,25 @@ import { Lora } from "../nn/lora.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { hash32 } from "../random.ts";
 import type { Decoder } from "./decoder.ts";
-import { type LoraConfig, loraScale } from "./lora-config.ts";
 import { bareName, blockLinears, rootOf } from "./weight-names.ts";
+
+export interface LoraConfig {
+  readonly rank: number;
+  readonly alpha: number;
+  readonly dropout: number;
+  readonly rslora: boolean;
+  readonly init: "default" | "gaussian";
+  /** The ends of module names, or one pattern for a whole name. "all-linear" is every linear layer of the blocks. */
+  readonly targets: readonly string[] | string;
+  /** Layers that are left out although `targets` names them, in the same two forms. */
+  readonly excluded?: readonly string[] | string;
+  /** It was read from an adapter's folder, whose tensors will show whether the targets were understood. */
+  readonly saved?: boolean;
+}
+
+export function loraScale({ alpha, rank, rslora }: LoraConfig): number {
+  return alpha / (rslora ? Math.sqrt(rank) : rank);
+}
 
 export interface Adapters {
   /** With the layers' names in the place of "all-linear", and of an older version's paths. */
