@@ -4,11 +4,11 @@ import { loneRank } from "../../src/gpu/index.ts";
 import type { Host } from "../../src/io/index.ts";
 import { planOn, planWithoutData, rowOn, snakeCase, type TrainOptions } from "../../src/runs/index.ts";
 import { foreignJob } from "../distributed/join.ts";
-import { attendRun } from "../launch/attend-run.ts";
 import { detach, isDetached } from "../launch/detach.ts";
 import { trainAsLaunched } from "../launch/launched-rank.ts";
+import { manageRun } from "../launch/manage-run.ts";
+import { prepareRun } from "../launch/prepare-run.ts";
 import { prepareResume } from "../launch/run-zip.ts";
-import { settleRun } from "../launch/settle-run.ts";
 import { keepHandlersUntilGone, runStopper, stopSignal } from "../launch/signals.ts";
 import { supervise } from "../launch/supervisor.ts";
 import { trainRank } from "../launch/train-rank.ts";
@@ -53,11 +53,11 @@ function printPlan({ notes, ...plan }: { notes: string[] }): void {
 
 async function train(flags: TrainFlags): Promise<void> {
   const stopper = runStopper();
-  const settings = await settleRun(flags, stopper.signal);
+  const settings = await prepareRun(flags, stopper.signal);
   showStatus(PREPARING);
   const alone = { collective: loneRank(), transport: "", localRank: 0, localSize: 1 };
   const needsSupervisor = settings.gpus > 1 || settings.hostfile || settings.detach || settings.maxRestarts;
-  await attendRun(settings, stopper, (handle) =>
+  await manageRun(settings, stopper, (handle) =>
     needsSupervisor ? supervise(settings, stopper.signal, handle) : trainRank(alone, settings, stopper.signal, handle),
   );
 }

@@ -6,8 +6,8 @@ import { flagOf } from "../../src/runs/index.ts";
 import { Failed, failureOf } from "../cli/failure.ts";
 import type { TrainFlags } from "../cli/train-flags.ts";
 import { type Joined, joinRanks } from "../distributed/join.ts";
-import { attendRun } from "./attend-run.ts";
-import { settleRun } from "./settle-run.ts";
+import { manageRun } from "./manage-run.ts";
+import { prepareRun } from "./prepare-run.ts";
 import { Stopped } from "./signals.ts";
 import { trainRank } from "./train-rank.ts";
 
@@ -27,7 +27,7 @@ async function takePart(joined: Joined, flags: TrainFlags, stopper: AbortControl
   const { signal } = stopper;
   const ranks = new Ranks(joined.collective, signal);
   checkFlags(flags, ranks.size);
-  const settings = await ranks.lead(() => settleRun({ ...flags, gpus: ranks.size }, signal));
+  const settings = await ranks.lead(() => prepareRun({ ...flags, gpus: ranks.size }, signal));
   if (ranks.rank > 0) {
     await ranks.lead(async () => {}); // Until rank 0 has the lock, or has been refused.
     if (await trainRank(joined, settings, signal)) throw signal.reason ?? new Stopped("another rank");
@@ -35,7 +35,7 @@ async function takePart(joined: Joined, flags: TrainFlags, stopper: AbortControl
   }
   let isAwaited = true;
   try {
-    await attendRun(settings, stopper, async (handle) => {
+    await manageRun(settings, stopper, async (handle) => {
       isAwaited = false;
       await ranks.lead(async () => {});
       await trainRank(joined, settings, signal, handle);

@@ -3,7 +3,7 @@
 import { deserialize, serialize } from "node:v8";
 import type { Failure } from "../cli/failure.ts";
 import type { RunSettings } from "../cli/train-flags.ts";
-import type { RunEvent } from "../reporters/run-report.ts";
+import type { RunEvent } from "../reporters/reporter.ts";
 
 export type RankMessage = { event: RunEvent } | { failure: Failure; lostGpu: boolean };
 

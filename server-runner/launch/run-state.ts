@@ -7,9 +7,11 @@ import { checkpointSteps, type RunRecord, readMetrics, readRunRecord } from "../
 import { FileStore, unlessMissing } from "../host/file-store.ts";
 import { type Owner, readOwner } from "../host/pid-file.ts";
 import { PID_FILE } from "../host/run-lock.ts";
+import type { ReportedEvent, RunReporter } from "../reporters/reporter.ts";
 
 /** Holds the seconds that are left. It is there from a run's start to its orderly end, so a failure leaves it behind. */
 const PROGRESS_FILE = ".seconds-left";
+const WRITE_EVERY_MS = 1000;
 
 export interface RunState {
   /** A dead run was killed, and a failed one ended with an error. */
@@ -48,11 +50,30 @@ export async function ownerOf(folder: string): Promise<Owner | undefined> {
   return path === undefined ? undefined : readOwner(join(path, PID_FILE));
 }
 
-/** This only informs, so a failure to write it is no reason to end a run. */
-export async function noteProgress(folder: string, secondsLeft?: number): Promise<void> {
-  await writeFile(join(folder, PROGRESS_FILE), `${secondsLeft ?? ""}`).catch(() => {});
-}
+/** Keeps the time left in the run's folder, for `runner status`. */
+export class StatusFile implements RunReporter {
+  readonly #path: string;
+  #writtenAt = Number.NEGATIVE_INFINITY;
 
-export function noteOrderlyEnd(folder: string): Promise<void> {
-  return rm(join(folder, PROGRESS_FILE), { force: true });
+  constructor(folder: string) {
+    this.#path = join(folder, PROGRESS_FILE);
+  }
+
+  async report(event: ReportedEvent): Promise<void> {
+    if (event.type === "start") await this.#write("");
+    // Steps may come faster than a busy disk takes them, and events would then pile up.
+    if (event.type !== "step" || performance.now() - this.#writtenAt <= WRITE_EVERY_MS) return;
+    await this.#write(`${event.secondsLeft}`);
+    this.#writtenAt = performance.now();
+  }
+
+  /** Marks an orderly end. */
+  remove(): Promise<void> {
+    return rm(this.#path, { force: true });
+  }
+
+  /** The file only informs, so a failure to write it is no reason to end a run. */
+  #write(text: string): Promise<void> {
+    return writeFile(this.#path, text).catch(() => {});
+  }
 }

@@ -11,7 +11,7 @@ import { checkCardCount } from "../devices/claim.ts";
 import { withPlainHostfile } from "../distributed/hostfile.ts";
 import { isClean } from "../distributed/job.ts";
 import { chooseMpi, startRanks } from "../distributed/start.ts";
-import type { Handle } from "./attend-run.ts";
+import type { Handle } from "./manage-run.ts";
 import { asArguments, decode, type RankMessage } from "./rank-messages.ts";
 
 const RANK_PROGRAM = fileURLToPath(new URL(`supervised-rank${extname(import.meta.url)}`, import.meta.url));

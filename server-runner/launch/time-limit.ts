@@ -1,7 +1,7 @@
 // `--time-limit`: stops a run early enough that its last step and its checkpoint still fit.
 
 import { z } from "zod";
-import type { TrainEvent } from "../../src/runs/index.ts";
+import type { MonitorEvent, Reporter } from "../../src/runs/index.ts";
 
 const UNITS = /^(?:(\d+)d)?(?:([\d.]+)h)?(?:([\d.]+)m)?(?:([\d.]+)s)?$/;
 /** Slurm's long form. Its short ones are left out, since 1:30 means 90 seconds there and 90 minutes to most people. */
@@ -26,15 +26,15 @@ export const DURATION = {
 } as const;
 
 /** Its times are in seconds since the process started. */
-export class TimeLimit {
+export class TimeLimit implements Reporter<MonitorEvent> {
   #step = 0;
   #save = 0;
-  #last: { type: TrainEvent["type"]; at: number } | undefined;
+  #last: { type: MonitorEvent["type"]; at: number } | undefined;
 
   constructor(private readonly seconds: number) {}
 
   /** Learns from the gaps between events how long a step and a save take. */
-  observe(event: TrainEvent, at = process.uptime()): void {
+  report(event: MonitorEvent, at = process.uptime()): void {
     const gap = at - (this.#last?.at ?? at);
     // The first step's gap also holds the loading and compiling.
     const warm = ["step", "progress", "eval", "checkpoint"].includes(this.#last?.type ?? "");

@@ -12,7 +12,7 @@ import { driversPassedOver, trustKernels } from "../devices/dawn.ts";
 import { noteProgress } from "../distributed/progress.ts";
 import { nodeHost } from "../host/host.ts";
 import { lockWriting } from "../host/run-lock.ts";
-import type { Layout, RunEvent } from "../reporters/run-report.ts";
+import type { Layout, RunEvent } from "../reporters/reporter.ts";
 import { checkDisk, checkMemory } from "./room.ts";
 
 export interface Place {

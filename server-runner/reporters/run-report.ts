@@ -4,19 +4,9 @@ import type { Progress } from "../../src/io/index.ts";
 import type { TrainEvent } from "../../src/runs/index.ts";
 import { byteSize, counted, duration, grouped, metricsText } from "../cli/figures.ts";
 import { print, printable, record, showStatus, statusWidth, tell } from "../cli/terminal.ts";
-import type { Card } from "../devices/claim.ts";
+import type { Layout, ReportedEvent, RunReporter } from "./reporter.ts";
 
 type EventOf<T extends TrainEvent["type"]> = Extract<TrainEvent, { type: T }>;
-
-/** Where a job runs. `ranks` are in their order. */
-export interface Layout {
-  readonly ranks: readonly (Card & { host: string })[];
-  readonly transport: string;
-  readonly zero: number;
-}
-
-/** The trainer's events, of which the first also says where the ranks are. */
-export type RunEvent = Exclude<TrainEvent, { type: "start" }> | (EventOf<"start"> & Layout);
 
 const SPREAD = [
   "nothing",
@@ -49,14 +39,14 @@ export function progressShower(): (progress: Progress) => void {
   };
 }
 
-export class RunReport {
+export class TerminalReporter implements RunReporter {
   readonly #prepare = progressShower();
   #totalSteps = 0;
   #unit = "token";
   #logged: EventOf<"step"> | undefined;
   #drawnAt = Number.NEGATIVE_INFINITY;
 
-  show(event: RunEvent): void {
+  report(event: ReportedEvent): void {
     if (event.type === "preparing") this.#prepare(event);
     if (event.type === "start") [this.#totalSteps, this.#unit] = [event.plan.totalSteps, event.unit ?? "token"];
     if (event.type === "step") this.#logged = event;
@@ -74,7 +64,7 @@ export class RunReport {
     showStatus(progressBar(step, this.#totalSteps, this.#logged, statusWidth(), this.#unit));
   }
 
-  #textOf(event: RunEvent): string | undefined {
+  #textOf(event: ReportedEvent): string | undefined {
     const at = (step: number): string => `step ${step}/${this.#totalSteps}`;
     switch (event.type) {
       case "start":

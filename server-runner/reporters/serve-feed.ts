@@ -24,7 +24,7 @@ export class RunFeed {
     page.write(`retry: 2000\n\n${this.#past.join("")}${this.#passing}`);
   }
 
-  async show(event: MonitorEvent): Promise<void> {
+  async report(event: MonitorEvent): Promise<void> {
     if (event.type === "start") [this.#past, this.#resumed] = [[], undefined];
     await this.#sendHistory();
     this.#send(event);

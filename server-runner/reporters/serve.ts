@@ -6,7 +6,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { z } from "zod";
 import { InputError } from "../../src/errors.ts";
-import { type MonitorEvent, optionsOf, TYPES } from "../../src/runs/index.ts";
+import { type MonitorEvent, optionsOf, type Reporter, TYPES } from "../../src/runs/index.ts";
 import { hasCode } from "../host/file-store.ts";
 import { RunFeed } from "./serve-feed.ts";
 
@@ -47,9 +47,8 @@ const HEADERS = {
 /** Any site can point a name of its own at 127.0.0.1. The port is left free, since a tunnel may change it. */
 const OWN_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 
-export interface Monitor {
+export interface Monitor extends Reporter<MonitorEvent> {
   readonly url: string;
-  show(event: MonitorEvent): Promise<void>;
   /** Lets open pages take the last events, and frees the port. */
   close(): Promise<void>;
 }
@@ -69,7 +68,7 @@ export async function serveRun(port: number | true): Promise<Monitor> {
   }
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/`,
-    show: (event) => feed.show(event),
+    report: (event) => feed.report(event),
     async close() {
       server.close();
       await feed.close();

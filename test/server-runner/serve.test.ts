@@ -41,9 +41,9 @@ test("a page that comes late gets all but the passing events, and the last ones 
   const note = { type: "note", message: "a\n\ndata: b" } as const;
   const failure = { type: "failure", message: "c" } as const;
   const progress = (step: number) => ({ type: "progress", step }) as const;
-  for (const event of [progress(1), note, progress(2), progress(3)]) await monitor.show(event);
+  for (const event of [progress(1), note, progress(2), progress(3)]) await monitor.report(event);
   const body = text(await ask({ path: "/events" }));
-  await monitor.show(failure);
+  await monitor.report(failure);
   await monitor.close();
   const events = [...(await body).matchAll(/^data: (.*)$/gm)].map(([, data]) => JSON.parse(data));
   expect(events).toEqual([note, progress(3), failure]);
@@ -52,7 +52,7 @@ test("a page that comes late gets all but the passing events, and the last ones 
 test("a page that has stopped reading does not hold up the end", async () => {
   const { monitor, ask } = await serve();
   const stuck = await ask({ path: "/events" });
-  await monitor.show({ type: "note", message: "a".repeat(2 ** 25) });
+  await monitor.report({ type: "note", message: "a".repeat(2 ** 25) });
   await monitor.close();
   await expect(text(stuck)).rejects.toThrow("aborted");
 });

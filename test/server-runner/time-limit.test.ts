@@ -19,12 +19,12 @@ test.each(["", "90", "1:30", "0s", "1.2.3h", "30m1h", "soon"])("%j is no time li
 
 test("time is left for a step and a save, as estimated and then as measured", () => {
   const limit = new TimeLimit(3600);
-  limit.observe({ type: "start", plan: { checkpointBytes: 5e9 } } as TrainEvent, 10);
+  limit.report({ type: "start", plan: { checkpointBytes: 5e9 } } as TrainEvent, 10);
   expect(limit.stopAt).toBe(3600 - 202);
-  limit.observe({ type: "progress", step: 1 }, 500); // With the time to compile.
-  limit.observe({ type: "progress", step: 2 }, 520);
-  limit.observe({ type: "checkpoint", step: 2, path: "" }, 550);
+  limit.report({ type: "progress", step: 1 }, 500); // With the time to compile.
+  limit.report({ type: "progress", step: 2 }, 520);
+  limit.report({ type: "checkpoint", step: 2, path: "" }, 550);
   expect(limit.stopAt).toBe(3600 - 102);
-  limit.observe({ type: "progress", step: 3 }, 1700);
+  limit.report({ type: "progress", step: 3 }, 1700);
   expect(limit.stopAt).toBe(1800);
 });

@@ -12,7 +12,7 @@ import { prepareResume } from "./run-zip.ts";
 
 const RUNS = "runs";
 
-export async function settleRun(flags: TrainFlags, signal: AbortSignal): Promise<RunSettings> {
+export async function prepareRun(flags: TrainFlags, signal: AbortSignal): Promise<RunSettings> {
   const { host, options } = await prepareResume({ ...trainerSettings(flags), signal }, false);
   const { signal: _, ...given } = options;
   const task = await loadTask(flags);

@@ -1,5 +1,13 @@
-// What one process does for a whole job: it holds train.pid, reports the first rank's events, and says when to stop.
-// That is the supervisor, or where there is none, the first rank.
+// What one process does for a whole job: it holds train.pid, hands the first rank's events to the reporters, and says
+// when to stop. That process is the supervisor, or where there is none, the first rank.
+//
+// cli/train-command.ts launches a run in these steps:
+//   detach.ts        with --detach, the command starts again in the background
+//   prepare-run.ts   decides the folder and the number of GPUs, and with run-zip.ts unpacks a zip to resume
+//   this file        locks the folder, and stops on a signal (signals.ts), `runner stop` or time-limit.ts
+//   supervisor.ts    where one process is not enough, starts a supervised-rank.ts for each GPU, and restarts them
+//   train-rank.ts    claims a GPU, checks memory and disk (room.ts), and trains
+// Under the user's own mpirun or srun, launched-rank.ts takes the supervisor's place.
 
 import { appendFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
@@ -8,30 +16,39 @@ import { commandLine, copyOutputTo, record, tell } from "../cli/terminal.ts";
 import type { RunSettings } from "../cli/train-flags.ts";
 import { withFlags } from "../cli/with-flags.ts";
 import { lockLaunch, STOP_FILE } from "../host/run-lock.ts";
-import { type RunEvent, RunReport } from "../reporters/run-report.ts";
-import { type Monitor, serveRun } from "../reporters/serve.ts";
+import type { ReportedEvent, RunEvent, RunReporter } from "../reporters/reporter.ts";
+import { TerminalReporter } from "../reporters/run-report.ts";
+import { serveRun } from "../reporters/serve.ts";
 import { isDetached, leaveTerminal } from "./detach.ts";
-import { noteOrderlyEnd, noteProgress } from "./run-state.ts";
+import { StatusFile } from "./run-state.ts";
 import { Stopped } from "./signals.ts";
 import { secondsOf, TimeLimit } from "./time-limit.ts";
 
 const STOP_POLL_MS = 1000;
-const NOTE_EVERY_MS = 1000;
-/** The notes follow the banner at once, and a detached run shows them too. */
+/** A detached run stays on the terminal this long after its start, to show the notes that follow the opening summary. */
 const NOTES_MS = 250;
 
 export type Handle = (event: RunEvent) => Promise<void>;
 
 /** `train` hands over each event in turn. After a restart they begin anew. A run that was stopped throws `Stopped`. */
-export async function attendRun(
+export async function manageRun(
   settings: RunSettings,
   stopper: AbortController,
   train: (handle: Handle) => Promise<unknown>,
 ): Promise<void> {
-  const { out } = settings;
+  const { out, serve = false } = settings;
   const { signal } = stopper;
-  const limit = settings.timeLimit ? new TimeLimit(secondsOf(settings.timeLimit)) : undefined;
-  limit?.whenDue(() => stopper.abort(new Stopped("--time-limit")));
+  const statusFile = new StatusFile(out);
+  const reporters: RunReporter[] = [new TerminalReporter(), statusFile];
+  if (settings.timeLimit) {
+    const limit = new TimeLimit(secondsOf(settings.timeLimit));
+    limit.whenDue(() => stopper.abort(new Stopped("--time-limit")));
+    reporters.unshift(limit); // First, since it times the events.
+  }
+  async function report(event: ReportedEvent): Promise<void> {
+    for (const reporter of reporters) await reporter.report(event);
+  }
+
   const unlock = await lockLaunch(out, { signal, onWait: tell });
   const polling = setInterval(() => {
     if (existsSync(join(out, STOP_FILE))) stopper.abort(new Stopped("runner stop"));
@@ -40,24 +57,12 @@ export async function attendRun(
     tell(`Stopping with a checkpoint (${signal.reason.by}). A second SIGINT or SIGTERM ends the run without one.`);
   signal.addEventListener("abort", announce);
 
-  const report = new RunReport();
   const openLog = keepLog(join(out, "train.log"));
-  let monitor: Monitor | undefined;
   let started = false;
-  let notedAt = Number.NEGATIVE_INFINITY;
   let leaving: NodeJS.Timeout | undefined;
   let end: (RunEvent & { type: "end" }) | undefined;
-  async function handle(original: RunEvent): Promise<void> {
-    const event = eventWithFlags(original);
-    limit?.observe(event);
-    report.show(event);
-    await monitor?.show(event);
-    if (event.type === "start") await noteProgress(out, undefined);
-    // Steps may come faster than a busy disk takes them, and events would then pile up.
-    if (event.type === "step" && performance.now() - notedAt > NOTE_EVERY_MS) {
-      await noteProgress(out, event.secondsLeft);
-      notedAt = performance.now();
-    }
+  async function handle(event: RunEvent): Promise<void> {
+    await report(eventWithFlags(event));
     if (event.type === "end") end = event;
     if (event.type !== "start" || started) return;
     started = true;
@@ -66,29 +71,29 @@ export async function attendRun(
   }
 
   try {
-    if (settings.serve !== undefined && settings.serve !== false) monitor = await serveRun(settings.serve);
-    if (monitor) tell(`The run is shown at ${monitor.url}`);
+    if (serve !== false) {
+      const monitor = await serveRun(serve);
+      reporters.push(monitor);
+      tell(`The run is shown at ${monitor.url}`);
+    }
     await train(handle);
-    await noteOrderlyEnd(out);
+    await statusFile.remove();
     if (end && end.status !== "cancelled") return;
     const command = settings.taskFile ? ["run", settings.taskFile] : [];
     if (end?.checkpoint) tell(`To resume: ${commandLine(...command, "--resume", out)}`);
     else tell("Training had not begun. To start it, give the same command again.");
     throw signal.reason ?? new Stopped("a signal to one of its ranks");
   } catch (error) {
-    if (!(error instanceof Stopped)) record(failureOf(error).text);
-    if (!end)
-      await monitor?.show({
-        type: "failure",
-        message: error instanceof Stopped ? error.message : failureOf(error).text,
-      });
+    const message = error instanceof Stopped ? error.message : failureOf(error).text;
+    if (!(error instanceof Stopped)) record(message);
+    if (!end) await report({ type: "failure", message });
     throw error;
   } finally {
     signal.removeEventListener("abort", announce);
     clearInterval(polling);
     clearTimeout(leaving);
     copyOutputTo();
-    await monitor?.close();
+    for (const reporter of reporters) await reporter.close?.();
     await unlock();
   }
 }
