@@ -6,7 +6,7 @@
 #   sbatch examples/slurm.sbatch --train-data "tokens/train-*.bin" --tokenizer tokens/tokenizer.json
 #
 # `runner stop runs/pretrain-3b` saves and ends the job for good. After scancel or a failure, submit it again.
-# This script is tested with stand-ins for Slurm's commands, and has not run on a real cluster.
+# This script is tested with mocks of Slurm's commands, and has not run on a real cluster.
 
 #SBATCH --job-name=pretrain-3b
 #SBATCH --nodes=4

@@ -72,7 +72,7 @@ const besideTorch = (command: string, ...flags: string[]): Part => ({
   args: ["--import", "tsx", "bench/main.ts", command, ...flags, "--only", "shadergrad", "pytorch"],
   share: 0.25,
 });
-// On a card, most of the tests' time goes to compiling shaders, which takes a core each.
+// On a GPU, most of the tests' time goes to compiling shaders, which takes a core each.
 const workers = Math.min(8, availableParallelism());
 const parts: Part[] = [
   { title: "Adapters", args: [RUNNER, "gpus"], share: 0.1 },

@@ -9,7 +9,7 @@ import { createCondaEnvironment, isInstalled, ROOT, succeeds } from "./commands.
 
 function installSystemPackages(): void {
   const missing = [findMpi() ? [] : "openmpi-bin", spawnSync("ip", ["-V"]).status === 0 ? [] : "iproute2"].flat();
-  // The tests of several cards compile a Vulkan layer and a driver.
+  // The tests of several GPUs compile a Vulkan layer and a driver.
   if (spawnSync("cc", ["-E", "-"], { input: "#include <stdio.h>" }).status !== 0) missing.push("gcc", "libc6-dev");
   if (missing.length === 0) return;
   if (process.getuid?.() !== 0 || !isInstalled("apt-get")) {

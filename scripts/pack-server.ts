@@ -1,4 +1,4 @@
-// `npm run pack:server`: one archive with all that a bare Linux GPU server needs to check its card. It is this checkout,
+// `npm run pack:server`: one archive with all that a bare Linux GPU server needs to check its GPU. It is this checkout,
 // cut down, with Node and the libraries that Vulkan wants. So the server runs the very tests and benchmarks that we do.
 
 import { execFileSync } from "node:child_process";

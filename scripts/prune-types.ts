@@ -1,4 +1,4 @@
-// Cuts the declarations that tsc wrote down to those that the package's entry points reach. The rest name members that
+// Prunes the declarations that tsc wrote to those that the package's entry points reach. The rest name members that
 // were stripped as internal, and WebGPU's globals, so a user's compiler would report errors in them.
 
 import { readdirSync, rmSync, writeFileSync } from "node:fs";

@@ -6,7 +6,7 @@ import { noteProgress, progressUntil } from "./distributed/progress.ts";
 
 export * from "../src/index.ts";
 
-/** Opens a graphics card, or else a software adapter. */
+/** Opens a GPU, or else a software adapter. */
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const gpuKernels = wantsGpuKernels();
   // Imported here, so that a server which only renders a page never loads native code.
@@ -17,7 +17,7 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     // lavapipe compiles a shader only as it first runs it.
     if (device.capabilities.software) progressUntil(wait);
     else wait.then(noteProgress, () => {});
-    // Sleeping would also slow the exchanges between ranks. With a real card there is a core to spare for polling.
+    // Sleeping would also slow the exchanges between ranks. With a real GPU there is a core to spare for polling.
     if (device.capabilities.software || device.ranks.size === 1) dozeDuring(wait);
   };
   return device;

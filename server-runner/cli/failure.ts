@@ -10,7 +10,7 @@ export interface Failure {
   readonly exitCode: number;
 }
 
-/** A failure that was put into words in another process. */
+/** A failure whose message was already made, by a rank or for one. */
 export class Failed extends Error {
   constructor(readonly failure: Failure) {
     super(failure.text);
@@ -27,6 +27,6 @@ export function failureOf(error: unknown, among?: Collective): Failure {
   if (among?.rank && isOnAllRanks(error)) return { text: "", exitCode };
   const where = among && among.size > 1 && !isOnAllRanks(error) ? `On rank ${among.rank}: ` : "";
   if (!(error instanceof Error)) return { text: `Error: ${where}${error}`, exitCode };
-  const foreseen = error instanceof InputError || error instanceof GpuError || error.cause;
-  return { text: foreseen ? `Error: ${where}${withFlags(error.message)}` : `${where}${error.stack}`, exitCode };
+  const isExpected = error instanceof InputError || error instanceof GpuError || error.cause;
+  return { text: isExpected ? `Error: ${where}${withFlags(error.message)}` : `${where}${error.stack}`, exitCode };
 }

@@ -28,7 +28,7 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
   task: optionsOf("Data")(
     TYPES.choice(["pretrain", "sft", "asr"]),
     "pretrain",
-    "With sft, the data is prompts and answers, and only answers are scored. With asr, it is manifests of clips",
+    "With sft, the data is prompts and answers, and the loss is on the answers only. With asr, it is manifests of clips",
   ),
   ...RUN_SCHEMA.pick({ minDuration: true, maxDuration: true }).shape,
   valData: optionsOf("Data")(TYPES.files, undefined, {

@@ -2,7 +2,7 @@
 
 import type { z } from "zod";
 import { optionsOf, RUN_SCHEMA, type Settings, TYPES } from "../../src/runs/index.ts";
-import { CARD_FLAGS } from "../devices/claim.ts";
+import { GPU_FLAGS } from "../devices/claim.ts";
 import { RANK_FLAGS } from "../distributed/flags.ts";
 import { DURATION } from "../launch/time-limit.ts";
 import { SERVE_FLAGS } from "../reporters/serve.ts";
@@ -14,9 +14,9 @@ export const TRAIN_FLAGS = RUN_SCHEMA.extend({
   showRow: optionsOf("Data")(
     TYPES.count,
     undefined,
-    "Prints this row, from 1, with its scored tokens in «», and trains nothing",
+    "Prints this row, from 1, with its target tokens in «», and trains nothing",
   ),
-  ...CARD_FLAGS.shape,
+  ...GPU_FLAGS.shape,
   ...RANK_FLAGS.shape,
   ...SERVE_FLAGS.shape,
   detach: long(TYPES.flag, false, "Returns once the checks have passed, and trains in the background"),

@@ -1,7 +1,7 @@
 // The survey behind `runner gpus`: every adapter that Dawn accepts on this machine, and what is missing.
 
 import { mayHaveGpu, tryDawn, trySoftware } from "./dawn.ts";
-import { adviceOnCards } from "./pci-devices.ts";
+import { adviceOnGpus } from "./pci-devices.ts";
 import { driverSetting, HOW_TO_INSTALL, SOFTWARE_ADAPTERS, type SoftwareAdapter } from "./vulkan.ts";
 import { vulkanDevices } from "./vulkan-devices.ts";
 
@@ -18,7 +18,7 @@ export interface AdapterSummary {
 }
 
 export interface AdapterSurvey {
-  /** Graphics cards first. Identical cards are listed once, since Dawn cannot tell them apart. */
+  /** Graphics GPUs first. Identical GPUs are listed once, since Dawn cannot tell them apart. */
   adapters: AdapterSummary[];
   /** One message for each thing that was not found, with how to install it. */
   missing: string[];
@@ -31,7 +31,7 @@ export async function listAdapters(): Promise<AdapterSurvey> {
   const missing: string[] = [];
   if (adapters.length === 0) {
     const setting = driverSetting();
-    missing.push(setting ? `${setting} shows no graphics card. Unset it to try every driver.` : adviceOnCards());
+    missing.push(setting ? `${setting} shows no GPU. Unset it to try every driver.` : adviceOnGpus());
   }
   for (const selector of SOFTWARE_ADAPTERS) {
     const { attempt, failures } = await trySoftware(selector);

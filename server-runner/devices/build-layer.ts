@@ -21,7 +21,7 @@ const MANIFEST = JSON.stringify({
     library_path: "../../pin-layer.so",
     api_version: "1.4.0",
     implementation_version: "1",
-    description: "Shows a process one card",
+    description: "Shows a process one GPU",
     disable_environment: { SHADERGRAD_NO_PIN_LAYER: "1" }, // The loader ignores an implicit layer that has none.
   },
 });

@@ -1,15 +1,19 @@
-// One card for each rank. The launcher counts the cards, each rank claims one, and the ranks then compare what they
-// got. Only that last step can find a shared card for certain, since Slurm may show every rank a different "card 0".
+// One GPU for each rank. The launcher counts the GPUs, each rank claims one, and the ranks then compare what they
+// got. Only that last step can find a shared GPU for certain, since Slurm may show every rank a different "GPU 0".
+//
+// To claim one, vulkan-devices.ts lists the machine's GPUs, choose.ts applies CUDA_VISIBLE_DEVICES and --devices, pin.ts
+// hides the others behind a Vulkan layer (pin-layer.c, build-layer.ts), and dawn.ts starts WebGPU on the one that is
+// left. With no GPU, vulkan.ts and browsers.ts find a software adapter, and pci-devices.ts says if a driver is missing.
 
 import { z } from "zod";
 import { GpuError, InputError } from "../../src/errors.ts";
 import { optionsOf, TYPES } from "../../src/runs/index.ts";
 import { counted } from "../cli/figures.ts";
 import { adapterName } from "./adapters.ts";
-import { chooseCards, hidesAll, type NumberedCard, numberCards, refuseMig } from "./choose.ts";
+import { chooseGpus, hidesAll, type NumberedGpu, numberGpus, refuseMig } from "./choose.ts";
 import { forcedAdapter, startDawn, tryDawn } from "./dawn.ts";
-import { adviceOnUnseenCard } from "./pci-devices.ts";
-import { pinCard } from "./pin.ts";
+import { adviceOnUnseenGpu } from "./pci-devices.ts";
+import { pinGpu } from "./pin.ts";
 import { driverSetting } from "./vulkan.ts";
 import { type VulkanDevice, vulkanDevices } from "./vulkan-devices.ts";
 
@@ -19,15 +23,15 @@ const option = optionsOf("Job");
 const asText = (value: unknown): unknown[] =>
   [value].flat().map((item) => (typeof item === "number" ? `${item}` : item));
 
-export const CARD_FLAGS = z.object({
+export const GPU_FLAGS = z.object({
   devices: option({ ...TYPES.names, schema: z.preprocess(asText, TYPES.names.schema) }, undefined, {
-    help: "The cards to use on each machine, by their index or UUID in `runner gpus`",
+    help: "The GPUs to use on each machine, by their index or UUID in `runner gpus`",
     placeholder: "N,...",
   }),
-  oversubscribe: option(TYPES.flag, false, "Lets several ranks share a card"),
+  oversubscribe: option(TYPES.flag, false, "Lets several ranks share a GPU"),
 });
 
-export interface CardRequest {
+export interface GpuRequest {
   /** This rank's place among the ranks of its machine, and their number. */
   localRank: number;
   localSize: number;
@@ -35,7 +39,7 @@ export interface CardRequest {
   oversubscribe?: boolean;
 }
 
-export interface Card {
+export interface ClaimedGpu {
   name: string;
   /** Absent for a software adapter, and on macOS and Windows. */
   uuid?: string;
@@ -46,15 +50,15 @@ export interface Card {
   freeBytes?: number;
 }
 
-/** Starts Dawn on this rank's card, but makes no device. Call it once, before anything opens one. */
-export async function claimCard(request: CardRequest): Promise<Card> {
-  const { cards, shown } = await usableCards(request);
-  if (cards.length > 0) {
-    const card = cards[request.localRank % cards.length];
-    const { name, uuid, index, freeBytes } = card;
-    const pin = await pinCard(card, shown);
+/** Starts Dawn on this rank's GPU, but makes no device. Call it once, before anything opens one. */
+export async function claimGpu(request: GpuRequest): Promise<ClaimedGpu> {
+  const { gpus, shown } = await usableGpus(request);
+  if (gpus.length > 0) {
+    const gpu = gpus[request.localRank % gpus.length];
+    const { name, uuid, index, freeBytes } = gpu;
+    const pin = await pinGpu(gpu, shown);
     // A laptop whose integrated GPU is too old for WebGPU trains as a machine with none does.
-    const isOptional = card.kind === "integrated" && !request.devices;
+    const isOptional = gpu.kind === "integrated" && !request.devices;
     if (!isOptional || (await tryDawn(pin)).adapter) {
       await startDawn(pin);
       return { name, uuid, index, software: false, freeBytes };
@@ -65,54 +69,54 @@ export async function claimCard(request: CardRequest): Promise<Card> {
   return { name: adapterName(adapter.info), index: 0, software: adapter.info.isFallbackAdapter };
 }
 
-/** Throws if this machine has too few cards for `localSize` ranks. Does not start Dawn. */
-export async function checkCardCount(request: Omit<CardRequest, "localRank">): Promise<void> {
+/** Throws if this machine has too few GPUs for `localSize` ranks. Does not start Dawn. */
+export async function checkGpuCount(request: Omit<GpuRequest, "localRank">): Promise<void> {
   const { localSize, devices, oversubscribe } = request;
-  const { cards } = await usableCards(request);
-  const count = new Set(cards.slice(0, localSize)).size;
+  const { gpus } = await usableGpus(request);
+  const count = new Set(gpus.slice(0, localSize)).size;
   if (count === 0 || count === localSize || oversubscribe) return;
   const setting = process.env.CUDA_VISIBLE_DEVICES;
   const machine = setting === undefined ? "this machine has" : `CUDA_VISIBLE_DEVICES=${setting} leaves`;
   throw new InputError(
-    `${localSize} ranks need ${localSize} cards, but ${devices ? "--devices gives them" : machine} ${count}. ` +
-      "Lower --gpus, or let ranks share a card with --oversubscribe. `runner gpus` lists the cards.",
+    `${localSize} ranks need ${localSize} GPUs, but ${devices ? "--devices gives them" : machine} ${count}. ` +
+      "Lower --gpus, or let ranks share a GPU with --oversubscribe. `runner gpus` lists the GPUs.",
   );
 }
 
-/** Takes every rank's card, in the order of the ranks. Throws if two share one, and otherwise gives notes. */
-export function checkCards(
-  cards: (Card & { host: string })[],
+/** Takes every rank's GPU, in the order of the ranks. Throws if two share one, and otherwise gives notes. */
+export function checkGpus(
+  gpus: (ClaimedGpu & { host: string })[],
   { oversubscribe }: { oversubscribe?: boolean },
 ): string[] {
-  // Mesa makes a UUID from the PCI address, so cards of different machines may have the same one.
+  // Mesa makes a UUID from the PCI address, so GPUs of different machines may have the same one.
   const ranksOf = new Map<string, number[]>();
-  for (const [rank, { host, uuid, software }] of cards.entries()) {
+  for (const [rank, { host, uuid, software }] of gpus.entries()) {
     const key = JSON.stringify([host, uuid, software]);
     ranksOf.set(key, [...(ranksOf.get(key) ?? []), rank]);
   }
   const notes: string[] = [];
   for (const ranks of ranksOf.values()) {
-    const { host, name, uuid, index, software } = cards[ranks[0]];
-    if (software && cards.some((card) => !card.software)) {
-      notes.push(`${host} has only a software adapter, and the ranks with cards will wait for it at every step.`);
+    const { host, name, uuid, index, software } = gpus[ranks[0]];
+    if (software && gpus.some((gpu) => !gpu.software)) {
+      notes.push(`${host} has only a software adapter, and the ranks with GPUs will wait for it at every step.`);
     }
     if (ranks.length === 1) continue;
-    const sharing = `Ranks ${ranks.join(", ")} share card ${index} of ${host} (${uuid ?? name})`;
+    const sharing = `Ranks ${ranks.join(", ")} share GPU ${index} of ${host} (${uuid ?? name})`;
     if (software) notes.push(`${counted(ranks.length, "rank")} share a software adapter, and so the CPU, on ${host}.`);
     else if (oversubscribe) notes.push(`${sharing}, its memory and its time.`);
     else {
       throw new InputError(
-        `${sharing}. Start no more ranks on a machine than it has cards, or allow this with --oversubscribe.`,
+        `${sharing}. Start no more ranks on a machine than it has GPUs, or allow this with --oversubscribe.`,
       );
     }
   }
   return notes;
 }
 
-/** The cards that the job may use here, and all that Vulkan shows. With no cards, the choice is left to Dawn. */
-async function usableCards(
-  request: Omit<CardRequest, "localRank">,
-): Promise<{ cards: NumberedCard[]; shown: VulkanDevice[] }> {
+/** The GPUs that the job may use here, and all that Vulkan shows. With no GPUs, the choice is left to Dawn. */
+async function usableGpus(
+  request: Omit<GpuRequest, "localRank">,
+): Promise<{ gpus: NumberedGpu[]; shown: VulkanDevice[] }> {
   const { localSize, devices, oversubscribe } = request;
   if (process.platform !== "linux") {
     const limit = "On macOS and Windows the runner uses one GPU, which the system chooses.";
@@ -121,22 +125,22 @@ async function usableCards(
       throw new InputError(`${limit} Use --gpus 1, or let ${localSize} ranks share it with --oversubscribe.`);
     }
   }
-  if (process.platform !== "linux" || forcedAdapter()) return { cards: [], shown: [] };
+  if (process.platform !== "linux" || forcedAdapter()) return { gpus: [], shown: [] };
 
   delete process.env.DISPLAY; // For good, since the driver may read it again when it makes a device.
   const setting = process.env.CUDA_VISIBLE_DEVICES;
   refuseMig(setting);
   const shown = await vulkanDevices();
-  const all = numberCards(shown);
+  const all = numberGpus(shown);
   const isOnPurpose = hidesAll(setting) || namesOnlySoftware(driverSetting()) || (devices && all.length > 0);
-  const advice = isOnPurpose ? undefined : adviceOnUnseenCard(all);
+  const advice = isOnPurpose ? undefined : adviceOnUnseenGpu(all);
   if (advice) {
     const drivers = driverSetting() ? `Vulkan is held to the drivers in ${driverSetting()}.` : [];
     const instead = "To train on the CPU on purpose, set CUDA_VISIBLE_DEVICES=-1.";
     const integrated = all.length > 0 ? `To train on ${all[0].name}, add --devices 0.` : [];
     throw new GpuError([advice, drivers, instead, integrated].flat().join("\n"));
   }
-  return { cards: chooseCards(all, setting, devices), shown };
+  return { gpus: chooseGpus(all, setting, devices), shown };
 }
 
 function namesOnlySoftware(drivers: string | undefined): boolean {

@@ -1,11 +1,11 @@
-// Starts Dawn, the WebGPU of Chrome as a Node module, on the best adapter that this machine has: a graphics card,
+// Starts Dawn, the WebGPU of Chrome as a Node module, on the best adapter that this machine has: a GPU,
 // or else a software adapter that is already installed.
 
 import { GpuError, InputError } from "../../src/errors.ts";
-import { chooseCards, hidesAll, numberCards } from "./choose.ts";
+import { chooseGpus, hidesAll, numberGpus } from "./choose.ts";
 import { stderrCapture } from "./native-stderr.ts";
-import { adviceOnCards } from "./pci-devices.ts";
-import { type Pin, pinCard } from "./pin.ts";
+import { adviceOnGpus } from "./pci-devices.ts";
+import { type Pin, pinGpu } from "./pin.ts";
 import {
   driverSetting,
   findManifests,
@@ -20,7 +20,7 @@ import { type VulkanDevice, vulkanDevices } from "./vulkan-devices.ts";
 
 /** Dawn hides subgroup matrices, and f16 on NVIDIA's GPUs, unless it is asked for them. */
 const ENABLED = ["allow_unsafe_apis", "vulkan_enable_f16_on_nvidia"];
-/** It would round timestamps as a browser does, to more than most kernels take on a GPU. */
+/** By default Dawn rounds timestamps as a browser does, in steps that are longer than most kernels take on a GPU. */
 const DISABLED = ["timestamp_quantization"];
 
 let isRobust = true;
@@ -50,25 +50,25 @@ export interface Attempt {
 /**
  * The process's `GPU`, which has an adapter. Also installs WebGPU's globals, such as `GPUBufferUsage`.
  * `SHADERGRAD_ADAPTER` forces a software adapter; otherwise `VK_DRIVER_FILES` or `VK_ICD_FILENAMES` is obeyed, and
- * so is `CUDA_VISIBLE_DEVICES`. The first call may give the card to use.
+ * so is `CUDA_VISIBLE_DEVICES`. The first call may give the GPU to use.
  */
 export function startDawn(pin?: Pin): Promise<GPU> {
-  if (pin && started) throw new GpuError("A device was opened before this process was given its card.");
-  started ??= (pin ? startOnCard(pin) : chooseGpu()).catch((error: unknown) => {
+  if (pin && started) throw new GpuError("A device was opened before this process was given its GPU.");
+  started ??= (pin ? startOnGpu(pin) : startOnBestAdapter()).catch((error: unknown) => {
     started = undefined;
     throw error;
   });
   return started;
 }
 
-async function startOnCard(pin: Pin): Promise<GPU> {
+async function startOnGpu(pin: Pin): Promise<GPU> {
   const { gpu, adapter, complaint } = await tryDawn(pin);
   if (adapter) return gpu;
   const advice = "Update its driver. To use the CPU instead, set CUDA_VISIBLE_DEVICES=-1.";
   throw new GpuError(`Vulkan shows ${pin.name}, but WebGPU cannot use it. ${advice}\n${complaint}`.trim());
 }
 
-async function chooseGpu(): Promise<GPU> {
+async function startOnBestAdapter(): Promise<GPU> {
   const forced = forcedAdapter();
   if (forced) {
     const { attempt, failures } = await trySoftware(forced);
@@ -80,14 +80,14 @@ async function chooseGpu(): Promise<GPU> {
 
   const visible = process.platform === "linux" ? process.env.CUDA_VISIBLE_DEVICES : undefined;
   const devices = await vulkanDevices();
-  const [card] = visible === undefined ? [] : chooseCards(numberCards(devices), visible);
-  if (card) return startOnCard(await pinCard(card, devices));
+  const [first] = visible === undefined ? [] : chooseGpus(numberGpus(devices), visible);
+  if (first) return startOnGpu(await pinGpu(first, devices));
 
   const onCpu = devices.find(({ kind }) => kind === "software")?.name ?? "(a software adapter)";
   const trySystem = (): Promise<Attempt> =>
     tryDawn(hidesAll(visible) ? { name: onCpu } : {}, hidesAll(visible) || !mayHaveGpu(devices));
   const setting = driverSetting();
-  const hidden = hidesAll(visible) ? `CUDA_VISIBLE_DEVICES=${visible} hides every card.` : undefined;
+  const hidden = hidesAll(visible) ? `CUDA_VISIBLE_DEVICES=${visible} hides every GPU.` : undefined;
   if (setting) {
     const { adapter, gpu, complaint } = await trySystem();
     if (adapter) return gpu;
@@ -106,7 +106,7 @@ async function chooseGpu(): Promise<GPU> {
   system ??= await trySystem();
   if (system.adapter) return system.gpu;
   const software = process.platform === "linux" ? [...passedOver, ...Object.values(HOW_TO_INSTALL)] : [];
-  throw new GpuError(["There is no WebGPU adapter to run on.", hidden ?? adviceOnCards(), ...software].join("\n"));
+  throw new GpuError(["There is no WebGPU adapter to run on.", hidden ?? adviceOnGpus(), ...software].join("\n"));
 }
 
 /**

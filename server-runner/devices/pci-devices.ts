@@ -1,4 +1,4 @@
-// What Linux knows of the machine's cards, whether or not Vulkan shows them. It tells a machine with no card from one
+// What Linux knows of the machine's GPUs, whether or not Vulkan shows them. It tells a machine with no GPU from one
 // that lacks a driver.
 
 import { readFileSync } from "node:fs";
@@ -11,35 +11,35 @@ const AMD = 0x1002;
 const INTEL = 0x8086;
 
 /** Less than this is the share of main memory that an integrated AMD GPU is given. */
-const AMD_CARD_BYTES = 2 ** 31;
+const AMD_DISCRETE_BYTES = 2 ** 31;
 
-/** If the machine has a card worth training on and Vulkan has `shown` none, says what is missing. */
-export function adviceOnUnseenCard(shown: VulkanDevice[], root = "/"): string | undefined {
-  // Some of NVIDIA's cards share the processor's memory, and so count as integrated.
+/** If the machine has a GPU worth training on and Vulkan has `shown` none, says what is missing. */
+export function adviceOnUnseenGpu(shown: VulkanDevice[], root = "/"): string | undefined {
+  // Some of NVIDIA's GPUs share the processor's memory, and so count as integrated.
   if (shown.some(({ kind, vendor }) => kind === "discrete" || vendor === NVIDIA)) return undefined;
-  const makers = filesIn(join(root, "sys/bus/pci/devices"), /./).map(makerOfCard);
+  const vendors = filesIn(join(root, "sys/bus/pci/devices"), /./).map(vendorOfDiscreteGpu);
   const nvidiaFiles = [
     ...filesIn(join(root, "dev"), /^nvidia\d+$/),
     ...filesIn(join(root, "proc/driver/nvidia/gpus"), /./),
   ];
-  if (nvidiaFiles.length > 0 || makers.includes(NVIDIA)) {
+  if (nvidiaFiles.length > 0 || vendors.includes(NVIDIA)) {
     return (
-      "This machine has an NVIDIA card, but Vulkan does not show it. Start a container with --gpus all and " +
+      "This machine has an NVIDIA GPU, but Vulkan does not show it. Start a container with --gpus all and " +
       "NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics. Install the Vulkan loader and EGL (libvulkan1, libegl1, " +
       "libxext6) and, outside a container, the driver's graphics libraries with nvidia_icd.json (libnvidia-gl or " +
       "nvidia-vulkan-icd)."
     );
   }
-  if (!makers.some(Boolean)) return undefined;
+  if (!vendors.some(Boolean)) return undefined;
   return (
-    `This machine has an ${makers.includes(AMD) ? "AMD" : "Intel"} card, but Vulkan does not show it. Install ` +
+    `This machine has an ${vendors.includes(AMD) ? "AMD" : "Intel"} GPU, but Vulkan does not show it. Install ` +
     "libvulkan1 and mesa-vulkan-drivers, and join the group that owns /dev/dri/renderD*. Start a container with " +
     "--device /dev/dri."
   );
 }
 
-/** Nothing for a server's management chip, a virtual display, an integrated GPU, or a card lent to a virtual machine. */
-function makerOfCard(folder: string): number | undefined {
+/** Undefined for a server's management chip, a virtual display, an integrated GPU, or a GPU lent to a virtual machine. */
+function vendorOfDiscreteGpu(folder: string): number | undefined {
   const read = (name: string): string => {
     try {
       return readFileSync(join(folder, name), "utf8");
@@ -49,20 +49,18 @@ function makerOfCard(folder: string): number | undefined {
   };
   const isDisplayOrAccelerator = /^0x(03|12)/.test(read("class"));
   if (!isDisplayOrAccelerator || /^DRIVER=vfio-pci$/m.test(read("uevent"))) return undefined;
-  const maker = Number(read("vendor"));
-  if (maker === AMD) return Number(read("mem_info_vram_total")) > AMD_CARD_BYTES ? AMD : undefined;
+  const vendor = Number(read("vendor"));
+  if (vendor === AMD) return Number(read("mem_info_vram_total")) > AMD_DISCRETE_BYTES ? AMD : undefined;
   // Intel's integrated GPUs all have this one address.
-  if (maker === INTEL) return read("class").startsWith("0x03") && !/:00:02\.\d$/.test(folder) ? INTEL : undefined;
-  return maker === NVIDIA ? NVIDIA : undefined;
+  if (vendor === INTEL) return read("class").startsWith("0x03") && !/:00:02\.\d$/.test(folder) ? INTEL : undefined;
+  return vendor === NVIDIA ? NVIDIA : undefined;
 }
 
-/** What to do when Dawn shows no graphics card. */
-export function adviceOnCards(): string {
-  if (process.platform !== "linux") return "No graphics card supports WebGPU here. Update the graphics driver.";
+/** What to do when Dawn shows no GPU. */
+export function adviceOnGpus(): string {
+  if (process.platform !== "linux") return "No GPU supports WebGPU here. Update the graphics driver.";
   const integrated =
     "This machine has a graphics device, but Vulkan does not show it. For AMD or Intel, install " +
     "mesa-vulkan-drivers and join the group that owns /dev/dri/renderD*.";
-  return (
-    adviceOnUnseenCard([]) ?? (filesIn("/dev/dri", /^renderD/).length > 0 ? integrated : "No graphics card was found.")
-  );
+  return adviceOnUnseenGpu([]) ?? (filesIn("/dev/dri", /^renderD/).length > 0 ? integrated : "No GPU was found.");
 }

@@ -1,4 +1,4 @@
-// A Vulkan layer that shows one card: the one whose UUID is in SHADERGRAD_CARD, as 32 hex digits. A layer sits between
+// A Vulkan layer that shows one GPU: the one whose UUID is in SHADERGRAD_CARD, as 32 hex digits. A layer sits between
 // a program and the drivers, and may answer any call in their place. This one answers the two calls that list devices.
 //
 // It is built on the user's machine, which may have no Vulkan headers, so it declares the little that it needs from
@@ -91,7 +91,7 @@ static void destroy_instance(Instance instance, const void *allocator) {
 }
 
 // The first device with the wanted UUID, or NULL.
-static Device find_card(Instance instance) {
+static Device find_gpu(Instance instance) {
   State *state = find_state(instance, 0);
   Device devices[MAX_DEVICES];
   uint32_t count = MAX_DEVICES;
@@ -109,14 +109,14 @@ static Device find_card(Instance instance) {
 
 // A caller asks for the count by passing no array. With an array, *count is its room, and becomes the number written.
 static int enumerate_devices(Instance instance, uint32_t *count, Device *devices) {
-  Device card = find_card(instance);
-  if (card && devices && *count == 0) return INCOMPLETE;
-  if (card && devices) devices[0] = card;
-  *count = card ? 1 : 0;
+  Device gpu = find_gpu(instance);
+  if (gpu && devices && *count == 0) return INCOMPLETE;
+  if (gpu && devices) devices[0] = gpu;
+  *count = gpu ? 1 : 0;
   return SUCCESS;
 }
 
-// Linked cards form a group, through which a program could reach the others. Here the card is a group of its own.
+// Linked GPUs form a group, through which a program could reach the others. Here the GPU is a group of its own.
 static int enumerate_groups(Instance instance, uint32_t *count, Group *groups) {
   int result = enumerate_devices(instance, count, groups ? groups->devices : NULL);
   if (groups && *count == 1) {

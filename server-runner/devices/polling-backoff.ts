@@ -1,5 +1,5 @@
-// Dawn waits for the GPU by polling on every turn of the event loop, which keeps a core busy. With a software adapter
-// that core is taken from the very work that is awaited. So during a wait, each turn also sleeps for a moment.
+// Polling back-off. Dawn waits for the GPU by polling on every turn of the event loop, which keeps a core busy. With a
+// software adapter that core is taken from the very work that is awaited. So during a wait, each turn also sleeps.
 
 /**
  * A sleep is this share of the oldest wait so far, so a short wait ends on time, and other callbacks are never held for
@@ -11,19 +11,19 @@ const [SHORTEST_MS, LONGEST_MS] = [0.1, 1];
 const nothing = new Int32Array(new SharedArrayBuffer(4));
 /** When each wait began. */
 const waits = new Map<Promise<unknown>, number>();
-let dozing = false;
+let isBackingOff = false;
 
 export function dozeDuring(wait: Promise<unknown>): void {
   waits.set(wait, performance.now());
   const end = (): boolean => waits.delete(wait);
   wait.then(end, end);
-  if (!dozing) doze();
+  if (!isBackingOff) sleepOneTurn();
 }
 
-function doze(): void {
-  dozing = waits.size > 0;
-  if (!dozing) return;
+function sleepOneTurn(): void {
+  isBackingOff = waits.size > 0;
+  if (!isBackingOff) return;
   const sleep = Math.min(LONGEST_MS, (performance.now() - Math.min(...waits.values())) * SHARE);
   if (sleep >= SHORTEST_MS) Atomics.wait(nothing, 0, 0, sleep);
-  setImmediate(doze);
+  setImmediate(sleepOneTurn);
 }

@@ -1,4 +1,4 @@
-// Asks Vulkan itself for its devices, since WebGPU tells neither a card's UUID nor its memory. The offsets are those
+// Asks Vulkan itself for its devices, since WebGPU tells neither a GPU's UUID nor its memory. The offsets are those
 // of the structs in vulkan_core.h on a 64-bit, little-endian machine, which is all that Dawn runs on.
 
 import { stderrCapture } from "./native-stderr.ts";
@@ -46,7 +46,7 @@ export async function vulkanDevices(environment: Environment = {}): Promise<Vulk
   const getProperties = loader.func("void vkGetPhysicalDeviceProperties2(uint64_t, void *)");
   const getMemory = loader.func("void vkGetPhysicalDeviceMemoryProperties2(uint64_t, void *)");
 
-  // A bare address does not keep its buffer from being collected, so every struct is cut from one that is in use.
+  // A bare address does not keep its buffer from being collected, so every struct is a view of one that is in use.
   const structs = (...names: (keyof typeof STRUCTS)[]): Buffer[] => {
     const block = new ArrayBuffer(1024 * names.length);
     return names.map((name, place) => {
@@ -101,7 +101,7 @@ function pciAddress(pci: Buffer): string | undefined {
   return `${hex(16, 4)}:${hex(20, 2)}:${hex(24, 2)}.${hex(28, 1)}`;
 }
 
-/** The card's own memory. Its budget is what this process may take, given what other processes hold. */
+/** The GPU's own memory. Its budget is what this process may take, given what other processes hold. */
 function largestHeap(memory: Buffer, budget: Buffer): { totalBytes: number; freeBytes: number } {
   let largest = { totalBytes: 0, freeBytes: 0 };
   for (let heap = 0; heap < memory.readUInt32LE(276); heap++) {

@@ -77,7 +77,7 @@ export function onlyDriver(manifest: string): Environment {
 
 /**
  * Sets variables for the loader while `action` looks for devices, so child processes do not inherit them. DISPLAY is
- * removed too: where it names another maker's X server, as under `ssh -X`, NVIDIA's driver shows only its first card.
+ * removed too: where it names another maker's X server, as under `ssh -X`, NVIDIA's driver shows only its first GPU.
  */
 export function withEnvironment<T>(environment: Environment, action: () => T): T {
   const changes = { DISPLAY: undefined, ...environment };

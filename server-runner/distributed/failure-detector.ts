@@ -1,4 +1,5 @@
-// Decides from the ranks' reports how a job has ended, and whose fault that was.
+// The launcher's failure detector. From the ranks' heartbeats and exit codes it decides when a job has failed, and which
+// rank caused that.
 
 import { constants } from "node:os";
 import { type Activity, isClean, nameOfRank, type Report, stallMessage, ticksIn } from "./job.ts";
@@ -9,7 +10,7 @@ export interface Ending {
   message?: string;
 }
 
-/** How long the others get to follow a rank that has left: if they wait for it, and if it failed while they are busy. */
+/** After one rank has exited, how long the others get to exit too: if they are waiting for it, and if they are busy. */
 const [GRACE_TICKS, BUSY_GRACE_TICKS] = [ticksIn(5), ticksIn(15)];
 /** Watchdogs name a stalled rank. The checks here are for what they cannot see, so they come this much later. */
 const MARGIN_TICKS = ticksIn(30);
@@ -17,17 +18,17 @@ const MARGIN_TICKS = ticksIn(30);
 interface Rank {
   host?: string;
   activity?: Activity;
-  /** The tick of its latest pulse. */
+  /** The tick of its latest heartbeat. */
   heardAt: number;
   stranded?: boolean;
   code?: number;
 }
 
-export class Referee {
+export class FailureDetector {
   /** Set once the job must be ended. */
   verdict: Ending | undefined;
   readonly #ranks: Rank[];
-  /** Those that left of their own accord, earliest first. */
+  /** The ranks that exited by themselves, and not for having lost another. Earliest first. */
   readonly #leavers: number[] = [];
   #now = 0;
   #workedAt = 0;
@@ -44,7 +45,7 @@ export class Referee {
   hear(report: Report): void {
     const rank = this.#ranks[report.rank];
     if (!rank || this.verdict || report.type === "message") return;
-    if (report.type === "pulse") {
+    if (report.type === "heartbeat") {
       Object.assign(rank, { host: report.host, activity: report.activity, heardAt: this.#now });
       if (report.activity === "working") this.#workedAt = this.#now;
     } else if (report.type === "stalled") {

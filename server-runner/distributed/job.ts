@@ -17,16 +17,16 @@ export interface Job {
 /** mpirun passes standard input to rank 0 alone. Open MPI's forwards this signal to all, and sets no deadline. */
 export const RELAYED_STOP = "SIGUSR2";
 
-/** The orders. The end of the input is one too, to die at once, so no rank outlives the launcher. */
+/** What the launcher writes to a rank's standard input. If that input closes, the rank is killed, so none outlives it. */
 export type StopSignal = "SIGINT" | "SIGTERM";
 
-/** `waiting` is for the other ranks. `idle` is neither that nor progress. */
+/** A rank is `waiting` while it waits for other ranks, and `idle` if it neither waits nor makes progress. */
 export type Activity = "working" | "waiting" | "idle";
 
 export type Report =
-  | { type: "pulse"; rank: number; host: string; activity: Activity }
+  | { type: "heartbeat"; rank: number; host: string; activity: Activity }
   | { type: "stalled"; rank: number; host: string }
-  /** It has lost another rank or its launcher, so its own failure is no news. */
+  /** The rank has lost another rank or its launcher, so its own failure is a consequence, and not the cause. */
   | { type: "stranded"; rank: number }
   /** From the rank's own program, for the launcher's. */
   | { type: "message"; rank: number; text: string }
@@ -54,7 +54,7 @@ export function stallMessage(rank: number, host: string | undefined, seconds: nu
   return `${nameOfRank(rank, host)} has stalled: it made no progress for ${seconds} s. ${advice}`;
 }
 
-/** The time between two looks at a rank. Deadlines count these, so a job that was suspended whole has not stalled. */
+/** The time between two checks on a rank. Timeouts count ticks, not seconds, so suspending a whole job trips none. */
 export const TICK_MS = 500;
 
 export function ticksIn(seconds: number): number {

@@ -4,7 +4,7 @@ import { hostname } from "node:os";
 import { InputError } from "../../src/errors.ts";
 import { type Collective, onAllRanks, Ranks } from "../../src/gpu/index.ts";
 import { DEFAULT_STALL_TIMEOUT, type RankSettings } from "./flags.ts";
-import { Pulser } from "./heartbeat.ts";
+import { Heartbeat } from "./heartbeat.ts";
 import { encodeReport, isClean, JOB_VARIABLE, type Job, RELAYED_STOP, type Report } from "./job.ts";
 import { LocalCollective } from "./local.ts";
 import { openMesh } from "./mesh.ts";
@@ -17,9 +17,6 @@ export interface Joined {
   /** This rank's place among those on its host, and their number. */
   localRank: number;
   localSize: number;
-  hostname: string;
-  /** By `startRanks`, and not by the user's mpirun or srun. */
-  launchedByUs: boolean;
   /** "local", or the MPI library's name and version. */
   transport: string;
   /** Call it when no more calls will be made. It never waits: MPI itself ends as the process exits. */
@@ -64,21 +61,21 @@ export async function joinRanks(settings: RankSettings = {}): Promise<Joined | u
   }
   // The launcher sends this once every watchdog has reported. Rank 0 is told on standard input.
   if (job && !job.local) process.on(RELAYED_STOP, () => rank > 0 && starting.then((it) => it.order("SIGTERM")));
-  const starting = Pulser.start({
+  const starting = Heartbeat.start({
     rank,
     stallTimeout: job?.stallTimeout ?? settings.stallTimeout ?? DEFAULT_STALL_TIMEOUT,
     reports: job !== undefined,
     obeys: job !== undefined && (rank === 0 || job.local !== undefined),
   });
-  const pulser = await starting;
+  const heartbeat = await starting;
   const { collective: bare, ...connection } = job?.local
-    ? await pulser.waitFor(() => connectLocally(job.local?.place ?? "", rank, job.size))
-    : await connectMpi(pulser, job);
+    ? await heartbeat.waitFor(() => connectLocally(job.local?.place ?? "", rank, job.size))
+    : await connectMpi(heartbeat, job);
 
   let closed = false;
   const collective = around(bare, (call) =>
-    pulser.waitFor(call).catch((error: Error) => {
-      // A rank that fails may close while a bucket is still on its way. It is then the cause, and no victim.
+    heartbeat.waitFor(call).catch((error: Error) => {
+      // A rank that fails may close while a bucket is still on its way. It is then the cause of the failure.
       if (!closed) report({ type: "stranded", rank });
       throw job ? onAllRanks(error) : error;
     }),
@@ -94,8 +91,6 @@ export async function joinRanks(settings: RankSettings = {}): Promise<Joined | u
     collective,
     localRank: neighbours.indexOf(collective.rank),
     localSize: neighbours.length,
-    hostname: hostname(),
-    launchedByUs: job !== undefined,
   };
 }
 
@@ -107,10 +102,10 @@ async function connectLocally(place: string, rank: number, size: number): Promis
   return { collective: new LocalCollective(rank, links), transport: "local", close };
 }
 
-async function connectMpi(pulser: Pulser, job: Job | undefined): Promise<Connection> {
+async function connectMpi(heartbeat: Heartbeat, job: Job | undefined): Promise<Connection> {
   const foreign = foreignJob();
   const library = await loadMpi(job?.libraries ?? librariesOf(foreign?.family, findMpi()));
-  const collective = pulser.blockFor(() => new MpiCollective(library));
+  const collective = heartbeat.blockFor(() => new MpiCollective(library));
 
   // Node prints an uncaught error only after the exit handlers, so those must not wait.
   let crashed = false;
@@ -119,7 +114,7 @@ async function connectMpi(pulser: Pulser, job: Job | undefined): Promise<Connect
   });
   process.on("exit", (code) => {
     if (crashed) return;
-    if (job) pulser.blockFor(() => collective.leave(Number.POSITIVE_INFINITY));
+    if (job) heartbeat.blockFor(() => collective.leave(Number.POSITIVE_INFINITY));
     else collective.leave(isClean(code) ? Number.POSITIVE_INFINITY : PATIENCE_MS);
   });
 

@@ -15,7 +15,7 @@ const LONGEST_TMPDIR = 64;
 const READ_BYTES = 2 ** 18;
 const RETRY_MS = 20;
 
-export class RankLost extends Error {
+class RankLost extends Error {
   constructor(rank: number, cause: unknown) {
     super(`Rank ${rank} has left the job.`, { cause });
   }

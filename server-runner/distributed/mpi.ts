@@ -17,12 +17,12 @@ const THREAD_SERIALIZED = 2;
 
 const nothing = new Int32Array(new SharedArrayBuffer(4));
 
-export class MpiFailure extends Error {}
+class MpiFailure extends Error {}
 
 export class MpiCollective implements Collective {
   readonly rank: number;
   readonly size: number;
-  /** A second communicator, so that a rank's goodbye is never taken for a part of another's call. */
+  /** A second communicator, so that one rank's exit is never matched with another rank's collective call. */
   readonly #farewell: unknown;
   readonly #request = new BigUint64Array(1);
   readonly #answer = new Int32Array(1);

@@ -1,4 +1,4 @@
-// A rank that lives but gets nowhere has stalled. Whatever shows that it gets somewhere says so here: a collective call,
+// A rank that is alive but makes no progress has stalled. Progress is noted here, for the heartbeat: a collective call,
 // a result from the GPU, a shader being compiled, a piece of a file read or written.
 
 /** A compiler shows no progress of its own. One that has not answered after this long is taken to hang. */

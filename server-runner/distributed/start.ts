@@ -1,4 +1,10 @@
 // Starts copies of this program as the ranks of one job, and sees to it that they all end.
+//
+// In the launcher, this file spawns the ranks, itself or through mpirun.ts. relay.ts separates their reports (job.ts)
+// from their output, and failure-detector.ts decides from those when the job has failed.
+// In a rank, join.ts connects to the others, and gives the collectives (all-reduce and the rest): over sockets on one
+// machine (local.ts, mesh.ts), or over MPI (mpi.ts, with mpi-install.ts and mpi-library.ts to find and load it).
+// Beside each rank runs watchdog.ts, which kills it when its heartbeat (heartbeat.ts, progress.ts) shows a stall.
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { statSync } from "node:fs";
@@ -6,7 +12,7 @@ import { constants, hostname } from "node:os";
 import { resolve } from "node:path";
 import { InputError } from "../../src/errors.ts";
 import { print, tell } from "../cli/terminal.ts";
-import { type Ending, Referee } from "./failure-detector.ts";
+import { type Ending, FailureDetector } from "./failure-detector.ts";
 import { DEFAULT_STALL_TIMEOUT, type RankSettings } from "./flags.ts";
 import { JOB_VARIABLE, type Job, RELAYED_STOP, type Report, type StopSignal, TICK_MS } from "./job.ts";
 import { makePlace } from "./mesh.ts";
@@ -57,13 +63,13 @@ export function startRanks(options: StartOptions): StartedRanks {
     children.push(spawnApart(command, { ...process.env, ...envOf({ local: { rank, place: sockets.place } }) }));
   }
 
-  const referee = new Referee(count, stallTimeout, hostfile ? undefined : hostname());
+  const detector = new FailureDetector(count, stallTimeout, hostfile ? undefined : hostname());
   let killing = false;
   let stopToRelay = false;
   function kill(): void {
     if (killing) return;
     killing = true;
-    referee.verdict ??= { code: 128 + constants.signals.SIGKILL };
+    detector.verdict ??= { code: 128 + constants.signals.SIGKILL };
     for (const child of children) {
       child.stdin.end(); // Each watchdog now kills its rank, wherever that is.
       if (!mpi) child.kill("SIGKILL");
@@ -73,17 +79,17 @@ export function startRanks(options: StartOptions): StartedRanks {
   }
   function hear(report: Report): void {
     options.onReport?.(report);
-    referee.hear(report);
-    if (referee.verdict) kill();
+    detector.hear(report);
+    if (detector.verdict) kill();
   }
   const clock = setInterval(() => {
-    referee.tick();
-    if (referee.verdict) kill();
+    detector.tick();
+    if (detector.verdict) kill();
     // The signal would kill a rank that does not listen for it yet.
-    else if (stopToRelay && referee.allHaveJoined()) stopToRelay = !children[0].kill(RELAYED_STOP);
+    else if (stopToRelay && detector.allHaveJoined()) stopToRelay = !children[0].kill(RELAYED_STOP);
   }, TICK_MS);
 
-  // Once a job is being killed, all that still comes is complaints about that.
+  // Once a job is being killed, its remaining output is only errors about that.
   const isNews = (line: string): boolean => !killing && !/^\w+: Forwarding signal \d+ to job$/.test(line);
   const codes = children.map(async (child, rank) => {
     relay(child.stderr, (line) => isNews(line) && tell(line), hear);
@@ -95,7 +101,7 @@ export function startRanks(options: StartOptions): StartedRanks {
   const ended = Promise.all(codes).then(([code]) => {
     clearInterval(clock);
     sockets?.remove();
-    return referee.ending() ?? { code: 1, message: `mpirun ended before the ranks did, with exit code ${code}.` };
+    return detector.ending() ?? { code: 1, message: `mpirun ended before the ranks did, with exit code ${code}.` };
   });
   const stop = (signal: StopSignal = "SIGTERM"): void => {
     for (const child of children) child.stdin.write(`${signal}\n`);

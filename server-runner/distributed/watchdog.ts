@@ -1,5 +1,5 @@
 // A small process beside each rank. A rank that is stopped, or stuck in a driver, can do nothing about it, and the
-// ranks that wait for it cannot tell who is late. So each rank sends a pulse here, and is killed when that says for too
+// ranks that wait for it cannot tell who is late. So each rank sends a heartbeat here, and is killed when that says for too
 // long that it neither works nor waits for the others. This also passes on the launcher's orders.
 
 import { writeSync } from "node:fs";
@@ -17,12 +17,12 @@ export interface WatchSettings {
   obeys: boolean;
 }
 
-/** `blocked` announces a wait for the others in native code, during which no pulse can come. */
-export type Pulse = Activity | "blocked";
+/** `blocked` announces a wait for the others in native code, during which no heartbeat can come. */
+export type Beat = Activity | "blocked";
 
 const { pid, rank, stallTimeout, reports, obeys }: WatchSettings = JSON.parse(process.argv[2]);
 const host = hostname();
-let latest: Pulse = "working";
+let latest: Beat = "working";
 let activity: Activity = "working";
 let idleTicks = 0;
 
@@ -47,7 +47,7 @@ function tick(): void {
     say(reports ? encodeReport({ type: "stalled", rank, host }) : `Error: ${stallMessage(rank, host, stallTimeout)}\n`);
     killRank();
   }
-  if (reports) say(encodeReport({ type: "pulse", rank, host, activity }));
+  if (reports) say(encodeReport({ type: "heartbeat", rank, host, activity }));
   activity = "idle";
 }
 
@@ -55,9 +55,9 @@ function tick(): void {
 for (const signal of ["SIGHUP", "SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"]) process.on(signal, () => {});
 process.on("uncaughtException", () => process.exit()); // The rank went just as it was to be killed or told.
 process.on("disconnect", () => process.exit());
-process.on("message", (pulse: Pulse) => {
-  latest = pulse;
-  if (activity !== "working" && pulse !== "idle") activity = pulse === "blocked" ? "waiting" : pulse;
+process.on("message", (beat: Beat) => {
+  latest = beat;
+  if (activity !== "working" && beat !== "idle") activity = beat === "blocked" ? "waiting" : beat;
 });
 if (!process.connected) process.exit();
 if (obeys) {

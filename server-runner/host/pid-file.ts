@@ -11,9 +11,9 @@ import { z } from "zod";
 import { FileStore, hasCode, unlessMissing } from "./file-store.ts";
 
 const BEAT_MS = 2000;
-/** An owner elsewhere counts as dead after this long without a beat. That leaves room for a busy one, and for clocks. */
+/** An owner elsewhere counts as dead after this long without a heartbeat. That leaves room for a busy one, and for clocks. */
 export const LAPSE_MS = 120_000;
-/** A turn takes milliseconds. One that has lasted this long belongs to a process that was killed during it. */
+/** Replacing the file takes milliseconds. A process that has been at it this long was killed meanwhile. */
 const ABANDONED_TURN_MS = 10_000;
 
 /** Containers on one machine may share its name, but each has its own `namespace` of ids. */

@@ -1,6 +1,7 @@
 // Keeps two runs out of one folder, with two locks. `train.pid` names the process to signal, and a second launch is
 // refused. The other names the process that writes checkpoints. That one may outlive a supervisor that was killed, so
 // the next run waits for it. A killed process leaves its file behind, and the next one takes it over.
+// pid-file.ts implements one such lock.
 
 import { mkdir, realpath, rm, rmdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";

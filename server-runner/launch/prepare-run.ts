@@ -28,14 +28,14 @@ export async function prepareRun(flags: TrainFlags, signal: AbortSignal): Promis
 }
 
 /**
- * Without --out, a folder's name ends in a mark of the settings. So the same command finds the run that it left
- * unfinished, as it would with --out, and any other command gets a fresh folder.
+ * Without --out, a folder's name ends in a hash of the settings. So the same command finds the run that it left
+ * unfinished, as it would with --out, and any other command gets a new folder.
  */
-async function folderFor(given: TrainFlags, fresh: string): Promise<string> {
+async function folderFor(given: TrainFlags, unused: string): Promise<string> {
   const entries = Object.entries(given).sort(([a], [b]) => (a < b ? -1 : 1));
-  const mark = createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 8);
+  const hash = createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 8);
   const store = new FileStore();
-  const name = (await store.list(RUNS)).findLast((other) => other.endsWith(`-${mark}`));
+  const name = (await store.list(RUNS)).findLast((other) => other.endsWith(`-${hash}`));
   const last = name && `${RUNS}/${name}`;
   if (last && (await ownerOf(last))?.alive) return last;
   const record = last ? await readRunRecord(store, last) : undefined;
@@ -43,6 +43,6 @@ async function folderFor(given: TrainFlags, fresh: string): Promise<string> {
     tell(`Note: This command left ${last} unfinished, and continues it. For a new run, add --resume never.`);
     return last;
   }
-  const marked = fresh.replace(/[^-]+$/, mark);
-  return existsSync(marked) ? fresh : marked;
+  const hashed = unused.replace(/[^-]+$/, hash);
+  return existsSync(hashed) ? unused : hashed;
 }

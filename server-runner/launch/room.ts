@@ -1,4 +1,4 @@
-// Whether a run fits: its plan in each card's free memory, and its checkpoints on the run folder's disk.
+// Whether a run fits: its plan in each GPU's free memory, and its checkpoints on the run folder's disk.
 
 import { readdir, stat, statfs } from "node:fs/promises";
 import { join } from "node:path";
@@ -7,19 +7,19 @@ import { checkpointSteps, type RunPlan, type Settings } from "../../src/runs/ind
 import { byteSize, counted } from "../cli/figures.ts";
 import { explained, FileStore } from "../host/file-store.ts";
 
-/** `sharers` is the number of ranks on the card. */
-export function checkMemory(plan: RunPlan, config: Settings, card: string, free: number, sharers: number): void {
+/** `sharers` is the number of ranks on the GPU. */
+export function checkMemory(plan: RunPlan, config: Settings, gpu: string, free: number, sharers: number): void {
   if (plan.gpuBytes * sharers <= free) return;
   const each = sharers > 1 ? ` for each of the ${sharers} ranks that share it` : "";
-  const isSpread = plan.gpus > 1 && config.zero === 3;
+  const isFullySharded = plan.gpus > 1 && config.zero === 3;
   const advice = [
-    !isSpread && (plan.gpus > 1 ? `a higher --zero than ${config.zero}` : "more --gpus with --zero"),
-    !isSpread && !config.gradCheckpoint && "--grad-checkpoint",
+    !isFullySharded && (plan.gpus > 1 ? `a higher --zero than ${config.zero}` : "more --gpus with --zero"),
+    !isFullySharded && !config.gradCheckpoint && "--grad-checkpoint",
     config.batchSize > 1 && "a lower --batch-size with a higher --grad-accum",
     "a lower --seq-len",
   ];
   throw new InputError(
-    `${card} has ${byteSize(free)} of memory free, and the run needs ${byteSize(plan.gpuBytes)}${each}.\n` +
+    `${gpu} has ${byteSize(free)} of memory free, and the run needs ${byteSize(plan.gpuBytes)}${each}.\n` +
       `Try ${advice.filter(Boolean).join(", or ")}.`,
   );
 }

@@ -1,4 +1,4 @@
-// Runs that travel: `runner pack`, and `--resume` with a zip.
+// Moves a run between machines as a zip: `runner pack` writes one, and `--resume` unpacks it.
 
 import { readdir, realpath } from "node:fs/promises";
 import { basename, join, resolve, sep } from "node:path";

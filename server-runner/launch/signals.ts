@@ -32,7 +32,7 @@ export function stopSignal(controller = new AbortController()): AbortSignal {
   return controller.signal;
 }
 
-/** A run also stops on a warning, however often it comes, and outlives its terminal. */
+/** A run also stops on SIGUSR1 or SIGUSR2, which never kill it however often they come, and ignores SIGHUP. */
 export function runStopper(): AbortController {
   const controller = patientStopper(WARNINGS);
   stopSignal(controller);

@@ -1,5 +1,5 @@
 // The process that the user started, when the training goes on in others. It opens no GPU. It starts the ranks, hands on
-// their events, tells them when to stop, and starts them again after an accident.
+// their events, tells them when to stop, and starts them again after a transient failure.
 
 import { existsSync } from "node:fs";
 import { extname, join } from "node:path";
@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { Failed, type Failure } from "../cli/failure.ts";
 import { showStatus, tell } from "../cli/terminal.ts";
 import type { RunSettings } from "../cli/train-flags.ts";
-import { checkCardCount } from "../devices/claim.ts";
+import { checkGpuCount } from "../devices/claim.ts";
 import { withPlainHostfile } from "../distributed/hostfile.ts";
 import { isClean } from "../distributed/job.ts";
 import { chooseMpi, startRanks } from "../distributed/start.ts";
@@ -16,8 +16,8 @@ import { asArguments, decode, type RankMessage } from "./rank-messages.ts";
 
 const RANK_PROGRAM = fileURLToPath(new URL(`supervised-rank${extname(import.meta.url)}`, import.meta.url));
 
-/** An accident is a failure that need not happen again. */
-type Breakdown = Failure & { readonly isAccident: boolean };
+/** A transient failure, such as a lost GPU or a killed rank, need not happen again after a restart. */
+type Breakdown = Failure & { readonly isTransient: boolean };
 
 export async function supervise(settings: RunSettings, signal: AbortSignal, handle: Handle): Promise<void> {
   chooseMpi(settings);
@@ -27,7 +27,7 @@ export async function supervise(settings: RunSettings, signal: AbortSignal, hand
 
 async function runWithRestarts(settings: RunSettings, signal: AbortSignal, handle: Handle): Promise<void> {
   const { out, gpus, hostfile, maxRestarts = 0, resume = "auto" } = settings;
-  if (!hostfile) await checkCardCount({ ...settings, localSize: gpus });
+  if (!hostfile) await checkGpuCount({ ...settings, localSize: gpus });
   // One rank has nobody to talk to, and so no use for MPI.
   const transport = gpus === 1 && !hostfile ? (settings.transport ?? "local") : settings.transport;
   for (let restarts = 0; !signal.aborted; restarts++) {
@@ -35,7 +35,7 @@ async function runWithRestarts(settings: RunSettings, signal: AbortSignal, handl
     const isBegun = restarts > 0 && resume !== "auto" && existsSync(join(out, "run.json"));
     const breakdown = await runRanks({ ...settings, transport, resume: isBegun ? out : resume }, signal, handle);
     if (!breakdown) return;
-    if (!breakdown.isAccident || restarts === maxRestarts || signal.aborted) throw new Failed(breakdown);
+    if (!breakdown.isTransient || restarts === maxRestarts || signal.aborted) throw new Failed(breakdown);
     showStatus("");
     tell(`${breakdown.text}\nRestarting from the last checkpoint (${restarts + 1} of ${maxRestarts}).`);
   }
@@ -66,9 +66,9 @@ async function runRanks(settings: RunSettings, signal: AbortSignal, handle: Hand
   signal.removeEventListener("abort", stop);
   await handled;
 
-  // A rank that has lost another fails too, which is no news.
+  // A rank that has lost another fails too, but is not the cause.
   const cause = [...failures].find(([rank]) => !stranded.has(rank))?.[1];
-  if (cause) return { ...cause.failure, isAccident: cause.lostGpu };
+  if (cause) return { ...cause.failure, isTransient: cause.lostGpu };
   if (isClean(code) && !message) return undefined;
-  return { text: `Error: ${message ?? `The ranks ended with exit code ${code}.`}`, exitCode: 1, isAccident: true };
+  return { text: `Error: ${message ?? `The ranks ended with exit code ${code}.`}`, exitCode: 1, isTransient: true };
 }

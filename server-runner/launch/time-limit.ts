@@ -7,7 +7,7 @@ const UNITS = /^(?:(\d+)d)?(?:([\d.]+)h)?(?:([\d.]+)m)?(?:([\d.]+)s)?$/;
 /** Slurm's long form. Its short ones are left out, since 1:30 means 90 seconds there and 90 minutes to most people. */
 const CLOCK = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/;
 
-/** A slow network disk. It stands in until a save has been timed. */
+/** A slow network disk. This estimate holds until a save has been timed. */
 const SAVED_BYTES_PER_SECOND = 50e6;
 const EXIT_SECONDS = 2;
 const POLL_MS = 200;
@@ -44,7 +44,7 @@ export class TimeLimit implements Reporter<MonitorEvent> {
     this.#last = { type: event.type, at };
   }
 
-  /** Twice what the ending should take is kept free, but never over half the time, so that each launch gets on. */
+  /** Twice what the ending should take is kept free, but never over half the time, so that each launch trains. */
   get stopAt(): number {
     return this.seconds - Math.min(this.seconds / 2, 2 * (this.#step + this.#save) + EXIT_SECONDS);
   }

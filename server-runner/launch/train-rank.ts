@@ -1,4 +1,4 @@
-// One rank's part in a run: take a card, check that there is room, and train. A single GPU is a world of one rank.
+// One rank's part in a run: take a GPU, check that there is room, and train. A single GPU is a world of one rank.
 
 import { hostname } from "node:os";
 import { type Collective, onAllRanks, Ranks } from "../../src/gpu/index.ts";
@@ -7,7 +7,7 @@ import { resolveRun, trainOn } from "../../src/runs/index.ts";
 import { loadTask } from "../cli/task-file.ts";
 import { tell } from "../cli/terminal.ts";
 import { type RunSettings, trainerSettings } from "../cli/train-flags.ts";
-import { checkCards, claimCard } from "../devices/claim.ts";
+import { checkGpus, claimGpu } from "../devices/claim.ts";
 import { driversPassedOver, trustKernels } from "../devices/dawn.ts";
 import { noteProgress } from "../distributed/progress.ts";
 import { nodeHost } from "../host/host.ts";
@@ -36,23 +36,23 @@ export async function trainRank(
   // A user's task may bring its own WGSL.
   if (!task) trustKernels();
   const base = nodeHost();
-  // One rank takes its card as late as it can, so that bad input is found where there is no adapter.
-  let taken = collective.size > 1 ? await takeCards(place, settings) : undefined;
+  // One rank takes its GPU as late as it can, so that bad input is found where there is no adapter.
+  let taken = collective.size > 1 ? await takeGpus(place, settings) : undefined;
   let layout: Layout | undefined;
   const host: Host = {
     ...base,
     collective,
     lock: (folder) => lockWriting(folder, { signal, onWait: tell }),
     async openDevice() {
-      taken ??= await takeCards(place, settings);
+      taken ??= await takeGpus(place, settings);
       return base.openDevice();
     },
     async checkRoom(plan, folder) {
       const { config } = await resolveRun(base, options, task);
-      const { cards } = taken as Taken;
-      layout = { ranks: cards, transport, zero: config.zero };
-      const { host, uuid, index, name, freeBytes } = cards[collective.rank];
-      const sharers = cards.filter((card) => card.host === host && card.uuid === uuid).length;
+      const { gpus } = taken as Taken;
+      layout = { ranks: gpus, transport, zero: config.zero };
+      const { host, uuid, index, name, freeBytes } = gpus[collective.rank];
+      const sharers = gpus.filter((gpu) => gpu.host === host && gpu.uuid === uuid).length;
       if (freeBytes !== undefined) checkMemory(plan, config, `GPU ${index} (${name}) of ${host}`, freeBytes, sharers);
       if (collective.rank === 0) await checkDisk(plan, config, folder);
     },
@@ -71,17 +71,17 @@ export async function trainRank(
 
 interface Taken {
   /** Every rank's, in their order. */
-  readonly cards: Layout["ranks"];
+  readonly gpus: Layout["ranks"];
   readonly notes: string[];
 }
 
-async function takeCards({ collective, localRank, localSize }: Place, settings: RunSettings): Promise<Taken> {
+async function takeGpus({ collective, localRank, localSize }: Place, settings: RunSettings): Promise<Taken> {
   const { devices, oversubscribe } = settings;
   const ranks = new Ranks(collective);
-  const card = await ranks.together(() => claimCard({ localRank, localSize, devices, oversubscribe }));
-  const cards = await ranks.gather({ ...card, host: hostname() });
+  const gpu = await ranks.together(() => claimGpu({ localRank, localSize, devices, oversubscribe }));
+  const gpus = await ranks.gather({ ...gpu, host: hostname() });
   try {
-    return { cards, notes: [...driversPassedOver(), ...checkCards(cards, { oversubscribe })] };
+    return { gpus, notes: [...driversPassedOver(), ...checkGpus(gpus, { oversubscribe })] };
   } catch (error) {
     throw error instanceof Error ? onAllRanks(error) : error;
   }

@@ -4,11 +4,11 @@
 // started from code has it too.
 
 import type { MonitorEvent, Reporter, TrainEvent } from "../../src/runs/index.ts";
-import type { Card } from "../devices/claim.ts";
+import type { ClaimedGpu } from "../devices/claim.ts";
 
 /** Where a job runs. `ranks` are in their order. */
 export interface Layout {
-  readonly ranks: readonly (Card & { host: string })[];
+  readonly ranks: readonly (ClaimedGpu & { host: string })[];
   readonly transport: string;
   readonly zero: number;
 }

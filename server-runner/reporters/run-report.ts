@@ -8,7 +8,7 @@ import type { Layout, ReportedEvent, RunReporter } from "./reporter.ts";
 
 type EventOf<T extends TrainEvent["type"]> = Extract<TrainEvent, { type: T }>;
 
-const SPREAD = [
+const SHARDED = [
   "nothing",
   "optimizer state",
   "optimizer state and gradients",
@@ -106,15 +106,15 @@ function opening({
   const unit = start.unit ?? "token";
   const several = ranks.length > 1;
   const places = ranks.map(({ host, name, index, uuid, software }, rank) => {
-    const card = software ? "the software adapter" : `GPU ${index}, ${name}${uuid ? `, ${uuid}` : ""}`;
-    return [`Rank ${rank}`, `${host}, ${card}`];
+    const gpu = software ? "the software adapter" : `GPU ${index}, ${name}${uuid ? `, ${uuid}` : ""}`;
+    return [`Rank ${rank}`, `${host}, ${gpu}`];
   });
   const trained = plan.trainableParameters < plan.parameters ? `, ${grouped(plan.trainableParameters)} trained` : "";
-  const scored = plan.scoredTokens < plan.tokens ? `, ${grouped(plan.scoredTokens)} of them scored` : "";
+  const targets = plan.scoredTokens < plan.tokens ? `, ${grouped(plan.scoredTokens)} of them targets` : "";
   return table({
     Model: `${model}, ${counted(plan.parameters, "parameter")}${trained}`,
     Data: {
-      token: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${scored}`,
+      token: `${counted(plan.tokens, "token")} in ${counted(plan.rows, "row")}${targets}`,
       frame: `${counted(plan.tokens, "frame")} in ${counted(plan.rows, "clip")}`,
       row: counted(plan.rows, "row"),
     }[unit],
@@ -123,7 +123,7 @@ function opening({
     "Tensor cores": start.tensorCores,
     Ranks: several ? `${ranks.length}, transport: ${transport}` : undefined,
     ...Object.fromEntries(places),
-    ZeRO: several ? `stage ${zero}, which spreads ${SPREAD[zero]}` : undefined,
+    ZeRO: several ? `stage ${zero}, which shards ${SHARDED[zero]}` : undefined,
     Plan: `${counted(plan.totalSteps, "step")}, ${byteSize(plan.gpuBytes)} of GPU memory${several ? " a rank" : ""}`,
     [{ token: "Tokens", frame: "Frames", row: "Rows" }[unit]]:
       `${grouped(plan.tokensPerStep)} a step, ${grouped(plan.totalTokens)} in all`,

@@ -8,20 +8,20 @@ import { FileStore } from "../host/file-store.ts";
 import { readSamples } from "./tensorboard.ts";
 
 /** How long a page gets to take the last events. One that has stopped reading must not hold up the exit. */
-const FAREWELL_MS = 1000;
+const FLUSH_MS = 1000;
 
 export class RunFeed {
   readonly #pages = new Set<ServerResponse>();
   /** Since the latest start. */
   #past: string[] = [];
   /** The latest event, if it only said how far the run is. */
-  #passing = "";
+  #progress = "";
   /** Set until the steps from before a resume have been found. */
   #resumed: { out: string; step: number } | undefined;
 
   add(page: ServerResponse): void {
     this.#pages.add(page.on("close", () => this.#pages.delete(page)));
-    page.write(`retry: 2000\n\n${this.#past.join("")}${this.#passing}`);
+    page.write(`retry: 2000\n\n${this.#past.join("")}${this.#progress}`);
   }
 
   async report(event: MonitorEvent): Promise<void> {
@@ -36,16 +36,16 @@ export class RunFeed {
   async close(): Promise<void> {
     const sent = Promise.allSettled([...this.#pages].map((page) => finished(page.end())));
     const waiting = new AbortController();
-    await Promise.race([sent, sleep(FAREWELL_MS, undefined, waiting)]);
+    await Promise.race([sent, sleep(FLUSH_MS, undefined, waiting)]);
     waiting.abort();
   }
 
   #send(event: MonitorEvent): void {
     const message = `data: ${JSON.stringify(event)}\n\n`;
-    const passes = event.type === "progress" || event.type === "preparing";
-    this.#passing = passes ? message : "";
-    if (!passes) this.#past.push(message);
-    for (const page of this.#pages) if (!(passes && page.writableNeedDrain)) page.write(message);
+    const isProgress = event.type === "progress" || event.type === "preparing";
+    this.#progress = isProgress ? message : "";
+    if (!isProgress) this.#past.push(message);
+    for (const page of this.#pages) if (!(isProgress && page.writableNeedDrain)) page.write(message);
   }
 
   /** At its start a run may still be copying or rewriting its files. The next event then tries again. */

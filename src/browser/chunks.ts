@@ -1,4 +1,4 @@
-// A file's bytes on their way into the database, and out again.
+// Splits a file into the chunks that IndexedDB stores, and reads byte ranges back from them.
 
 import { promisifyRequest } from "idb-keyval";
 import { InputError } from "../errors.ts";
@@ -42,7 +42,7 @@ export function sourceOf(database: Database, name: string, { id, size, tail }: E
   };
 }
 
-/** Chunks that no file has yet. A lock tells other tabs that their writer is alive. */
+/** A write in progress: chunks that belong to no file until `commit`. A lock tells other tabs that the writer is alive. */
 export class Draft {
   readonly id = newId();
   /** Bytes that are in chunks. */

@@ -5,7 +5,7 @@ import { type Remote, wrap } from "comlink";
 import { GpuError, InputError } from "../errors.ts";
 import type { Context, Jobs, Service } from "./service.ts";
 
-/** `call` is a fresh number, by which the work can be aborted and its results are asked for. */
+/** `call` is a new number, by which the work can be aborted and its results are asked for. */
 type Request<T> = (worker: Remote<Service>, call: number) => Promise<T>;
 
 type ArgumentsOf<Job> = Job extends (context: Context, ...args: infer Args) => unknown ? Args : never;

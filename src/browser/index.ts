@@ -1,5 +1,9 @@
 // "shadergrad/browser": training and inference in a worker. This side only passes messages, so a page's own bundle
 // holds none of the trainer, and nothing runs until a function is called.
+//
+// connection.ts posts each call to the worker, where service.ts runs it from the table in jobs.ts, on the Host of
+// host.ts. That host's files are in store.ts: in IndexedDB (durable-store.ts, over chunks.ts and database.ts), or in
+// memory if the user picked them (picked.ts) or the quota is full. locks.ts keeps tabs out of each other's runs.
 
 import type { LanguageModel } from "../inference/language-model.ts";
 import type { Progress } from "../io/progress.ts";
@@ -37,7 +41,7 @@ export type SpeechLoadOptions = Pick<LoadOptions, "model" | "signal" | "onProgre
 
 /** The settings of a run, as the runner's flags in camelCase. */
 export type TrainOptions = Omit<HostOptions, "model" | "adapter" | "tokenizer" | "chatTemplate"> & {
-  /** What `loadModel` takes, or for fresh weights a preset or a picked config.json. */
+  /** What `loadModel` takes, or for random initialization a preset or a picked config.json. */
   model?: string | Picked;
   adapter?: LoadOptions["adapter"];
   tokenizer?: LoadOptions["tokenizer"];

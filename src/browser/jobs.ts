@@ -5,10 +5,10 @@ import { InputError } from "../errors.ts";
 import { type LanguageModel, type LoadOptions, loadModelOn } from "../inference/language-model.ts";
 import type { Host } from "../io/host.ts";
 import { keyOf } from "../io/memory-store.ts";
-import type { Preparing } from "../io/progress.ts";
-import { reporting } from "../io/progress.ts";
-import { joinPath, readChunks, type Store } from "../io/store.ts";
+import { type Preparing, reporting } from "../io/progress.ts";
+import { joinPath, readChunks } from "../io/store.ts";
 import type { GenerateOptions } from "../runs/config/schema.ts";
+import { filesUnder } from "../runs/copy-inputs.ts";
 import type { TrainEvent } from "../runs/events.ts";
 import { trainOn } from "../runs/train.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
@@ -96,7 +96,14 @@ export async function dispose(_: Context, id: number): Promise<void> {
 
 export async function readFolder({ host: { store } }: Context, path: string): Promise<File[]> {
   if ((await store.kind(path)) !== "folder") throw new InputError(`${path}: no such folder.`);
-  return filesIn(store, path, "");
+  const files: File[] = [];
+  for (const name of await filesUnder(store, path)) {
+    const source = await store.open(joinPath(path, name));
+    const parts: Blob[] = [];
+    for await (const chunk of readChunks(source, 2 ** 24)) parts.push(new Blob([chunk as BlobPart]));
+    files.push(new File(parts, name));
+  }
+  return files;
 }
 
 export async function listFolder({ host: { store } }: Context, path: string): Promise<string[]> {
@@ -105,20 +112,4 @@ export async function listFolder({ host: { store } }: Context, path: string): Pr
 
 export function removeFolder({ host }: Context, path: string): Promise<void> {
   return host.removeFolder(path);
-}
-
-async function filesIn(store: Store, root: string, folder: string): Promise<File[]> {
-  const files: File[] = [];
-  for (const entry of await store.list(joinPath(root, folder))) {
-    if (entry.startsWith(".")) continue; // A checkpoint that is being written or removed.
-    const name = joinPath(folder, entry);
-    const path = joinPath(root, name);
-    if ((await store.kind(path)) === "folder") files.push(...(await filesIn(store, root, name)));
-    else {
-      const parts: Blob[] = [];
-      for await (const chunk of readChunks(await store.open(path), 2 ** 24)) parts.push(new Blob([chunk as BlobPart]));
-      files.push(new File(parts, name));
-    }
-  }
-  return files;
 }

@@ -15,7 +15,7 @@ export const PICKED = "picked";
 
 export class BrowserStore implements Store {
   readonly #memory = new MemoryStore();
-  /** The files and folders that are in memory, each with what IndexedDB has in its place. */
+  /** The files and folders that are only in memory, each with a snapshot of the older version that IndexedDB has. */
   readonly #unkept = new Map<string, Snapshot | undefined>([[keyOf(PICKED), undefined]]);
   /** The folders of this worker's runs, each with the end of its queue of changes. */
   readonly #runs = new Map<string, Promise<unknown>>();

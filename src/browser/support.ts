@@ -3,7 +3,7 @@
 import { openDevice } from "../gpu/device.ts";
 
 export type Support =
-  /** `software` is true when the CPU stands in for a GPU, which works, slowly. */
+  /** `software` is true when WebGPU runs on the CPU, which works, slowly. */
   | { supported: true; adapter: string; software: boolean }
   /** Both are sentences that a page can show as they are. */
   | { supported: false; reason: string; fix: string };

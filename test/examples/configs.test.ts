@@ -16,7 +16,7 @@ async function dryRun(name: string, flags = ""): Promise<Record<string, number>>
   return JSON.parse(stdout);
 }
 
-test("the 3B pretraining is planned without data, and fits cards of 80 GB", async () => {
+test("the 3B pretraining is planned without data, and fits GPUs of 80 GB", async () => {
   const plan = await dryRun("pretrain-3b");
   const block = 3072 * (2 * 3072 + 2 * 1024 + 3 * 8192 + 2);
   const parameters = 128_256 * 3072 + 28 * block + 3072;
@@ -52,7 +52,7 @@ test.each(["pretrain-3b", "gemma3-4b-lora"])("%s binds nothing of 2 GiB", async 
     planWithoutData(
       nodeHost(),
       { ...config, model: join(ROOT, config.model) },
-      new Device("a card", { ...BASELINE, bindingBytes }),
+      new Device("a GPU", { ...BASELINE, bindingBytes }),
     );
   await expect(planFor(2 ** 31 - 4)).resolves.toHaveProperty("gpuBytes");
   await expect(planFor(2 ** 25)).rejects.toThrow(/bind/);

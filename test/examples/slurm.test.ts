@@ -1,4 +1,4 @@
-// The Slurm script, with stand-ins for Slurm's commands that note how they were called.
+// The Slurm script, with mocks of Slurm's commands that note how they were called.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";

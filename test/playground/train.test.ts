@@ -97,8 +97,8 @@ describe.skipIf(skipChromium)("the Train view", () => {
 
     const preview = page.getByRole("region", { name: "as the model sees it" });
     await preview.getByText("9 rows").waitFor();
-    expect(await preview.getByTitle("Not scored").first().innerText()).toBe("Question 0");
-    expect(await preview.getByTitle("Scored", { exact: true }).first().innerText()).toBe(`${MARKUP}<|endoftext|>`);
+    expect(await preview.getByTitle("Not a target").first().innerText()).toBe("Question 0");
+    expect(await preview.getByTitle("Target", { exact: true }).first().innerText()).toBe(`${MARKUP}<|endoftext|>`);
     expect(await page.getByLabel("LoRA rank").inputValue()).toBe("8");
 
     await page.getByText("More settings").click();

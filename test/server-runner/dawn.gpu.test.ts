@@ -28,7 +28,7 @@ function startWith(env: Record<string, string>): string {
   return stdout.trim();
 }
 
-test("with no setting it takes a card, or else the fastest software adapter", () => {
+test("with no setting it takes a GPU, or else the fastest software adapter", () => {
   const best = adapters.filter(({ kind }, index) => kind === "gpu" || index === 0);
   expect(best.map(({ name }) => name)).toContain(startWith({}));
 });

@@ -79,7 +79,7 @@ test("a missing path has no kind, lists nothing and can be removed", async () =>
   await store.remove(path);
 });
 
-test("a file that is cut after it was opened gives an error, not zeros", async () => {
+test("a file that is truncated after it was opened gives an error, not zeros", async () => {
   const path = `${temporaryFolder()}/tokens`;
   await store.write(path, "12345678");
   const source = await store.open(path);

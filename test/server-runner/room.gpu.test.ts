@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { skipStandIns, standInServer } from "./devices/mocks.ts";
+import { mockServer, skipMockGpus } from "./devices/mocks.ts";
 import { folderWithJob, JOB } from "./long-run.ts";
 import { runner } from "./runner-process.ts";
 
-test.skipIf(skipStandIns)("a run is refused on a card that others have filled", async () => {
-  standInServer([79]); // Card N has 79 - N GiB free.
+test.skipIf(skipMockGpus)("a run is refused on a GPU that others have filled", async () => {
+  mockServer([79]); // GPU N has 79 - N GiB free.
   const folder = folderWithJob();
   expect(await runner(folder, JOB)).toMatchObject({
     code: 2,

@@ -13,7 +13,7 @@ const plan = {
   tokensPerStep: 10,
 } as RunPlan;
 
-test("ranks that share a card add up, and the advice leaves out what is already done", () => {
+test("ranks that share a GPU add up, and the advice leaves out what is already done", () => {
   const check = (settings: object, sharers: number) => () =>
     checkMemory(plan, RUN_SCHEMA.parse(settings), "GPU 0", 16 * GIB, sharers);
   expect(check({}, 1)).not.toThrow();

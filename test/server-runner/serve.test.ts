@@ -36,7 +36,7 @@ test("answers only GET, on its own routes, under this machine's names", async ()
   }
 });
 
-test("a page that comes late gets all but the passing events, and the last ones before the port closes", async () => {
+test("a page that comes late gets all but the old progress events, and the last ones before the port closes", async () => {
   const { monitor, ask } = await serve();
   const note = { type: "note", message: "a\n\ndata: b" } as const;
   const failure = { type: "failure", message: "c" } as const;

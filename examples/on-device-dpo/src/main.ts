@@ -116,6 +116,8 @@ addEventListener("beforeunload", (event) => choices.length > 0 && event.preventD
 input("model").value = new URLSearchParams(location.search).get("model") ?? input("model").value;
 const support = await checkSupport();
 if (support.supported) {
-  showStatus(support.software ? "No GPU was found, so the CPU stands in, slowly." : `Running on ${support.adapter}.`);
+  showStatus(
+    support.software ? "No GPU was found, so this runs on the CPU, slowly." : `Running on ${support.adapter}.`,
+  );
   refresh();
 } else showStatus(`${support.reason} ${support.fix}`, true);

@@ -66,7 +66,7 @@
         <p class="hint">
           On {adapter}, over {repeats} {repeats === 1 ? "step" : "steps"}.
           {#if software}
-            <strong>This is a software adapter: the CPU stands in, and a GPU's times and shares would differ.</strong>
+            <strong>This is a software adapter: it runs on the CPU, and a GPU's times and shares would differ.</strong>
           {/if}
           {#if clock === "timestamps"}
             Measured with the adapter's timestamp queries.

@@ -15,13 +15,13 @@
   const { nodes, part, active, onpoint, onopen }: Props = $props();
 
   /** In rem. */
-  const [SLOT, HEIGHT, LANE] = [3.7, 2.6, 0.45];
+  const [SLOT, HEIGHT, TRACK] = [3.7, 2.6, 0.45];
 
   const ladder = $derived(ladderOf(nodes, part));
   const sources = $derived(new Set(nodes[active ?? -1]?.inputs.map(({ from }) => from)));
   const [left, right] = $derived(
     [0, 1].map(
-      (side) => 0.4 + LANE * Math.max(0, ...ladder.edges.map(({ to, lane }) => (to.side === side ? lane : 0))),
+      (side) => 0.4 + TRACK * Math.max(0, ...ladder.edges.map(({ to, track }) => (to.side === side ? track : 0))),
     ),
   );
   const middle = ({ slot }: Box): number => SLOT * slot + HEIGHT / 2;
@@ -38,14 +38,14 @@
     return `${title}${count > 1 ? ` × ${count}` : ""}${node.phase === "again" ? ", again" : ""}`;
   }
 
-  function pathOf({ from, to, lane }: (typeof ladder.edges)[number]): string {
+  function pathOf({ from, to, track }: (typeof ladder.edges)[number]): string {
     const toward = Math.sign(to.slot - from.slot);
-    if (lane === 0) {
+    if (track === 0) {
       return `M${leftOf(from.side) + boxWidth / 2} ${middle(from) + (toward * HEIGHT) / 2} V${middle(to) - (toward * HEIGHT) / 2}`;
     }
     const [edge, outward] = from.side === 0 ? [left, -1] : [width - right, 1];
     const [start, end] = [middle(from) + 0.4 * toward, middle(to) - 0.4 * toward];
-    return `M${edge} ${start} h${outward * (0.3 + LANE * lane)} V${end} H${edge}`;
+    return `M${edge} ${start} h${outward * (0.3 + TRACK * track)} V${end} H${edge}`;
   }
 </script>
 

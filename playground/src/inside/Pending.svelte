@@ -1,7 +1,7 @@
 <script lang="ts">
   interface Props {
     answer: { readonly problem?: string; readonly value: unknown };
-    /** What stands until the first value arrives. */
+    /** What is shown until the first value arrives. */
     waiting: string;
   }
 

@@ -16,7 +16,7 @@ export interface Passage {
 interface Tokens {
   readonly ids: number[];
   readonly labels: string[];
-  /** How many there were before the cut. */
+  /** How many there were before truncation. */
   readonly total: number;
 }
 

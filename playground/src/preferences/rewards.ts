@@ -1,4 +1,4 @@
-// Two models on the same fresh draws, and DPO's implicit reward for what each wrote: beta * (log p_tuned - log p_reference).
+// Two models on the same new random numbers, and DPO's implicit reward for what each wrote: beta * (log p_tuned - log p_reference).
 
 import { InputError } from "../../../src/errors.ts";
 import type { CausalLM } from "../../../src/hf/index.ts";
@@ -20,7 +20,7 @@ export interface Side {
   readonly shown: { prompt: string; chat: boolean; pieces: Piece[] }[];
 }
 
-/** A character that spans tokens is one piece, with their sum. The stop token is shown as "∎", and a cut as "…". */
+/** A character that spans tokens is one piece, with their sum. The stop token is shown as "∎", and truncation as "…". */
 export function piecesOf({ pieces, ended }: Pick<Sample, "pieces" | "ended">, logRatios: readonly number[]): Piece[] {
   const merged: Piece[] = [];
   let logRatio = 0;

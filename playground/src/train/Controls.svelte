@@ -24,7 +24,7 @@
   const extensible = $derived(run?.phase === "finished" && !run.stranded && run.step === run.totalSteps);
   const next = $derived(run?.phase === "finished" && route.shows("stages") && TASKS[TASKS.indexOf(pipeline.task) + 1]);
 
-  // One button takes every part, so that it keeps the keyboard's focus.
+  // One button starts, pauses and resumes, so that it keeps the keyboard's focus.
   const label = $derived.by(() => {
     if (run?.busy) return "Pause";
     if (resting) return "Resume";

@@ -7,11 +7,11 @@
 
   const { forecast }: { forecast: Forecast } = $props();
 
-  /** Of a long stretch, the start and the end tell the most. */
+  /** A longer stretch of text is shown by its start and its end. */
   const MOST_CHARACTERS = 400;
   /** The place after the count that a row's text has for an image's tokens. */
   const PLACEHOLDERS = /(?<=\[\d+ × <\w+>\])/;
-  const outlook = $derived(forecast.standIn ? undefined : forecast.outlook);
+  const outlook = $derived(forecast.usesPlaceholder ? undefined : forecast.outlook);
 
   function shortened(text: string): string {
     if (text.length <= MOST_CHARACTERS) return text;
@@ -22,7 +22,7 @@
     let shown = 0;
     return stretches.flatMap(({ text, scored }) =>
       text.split(PLACEHOLDERS).flatMap((piece): Token[] => {
-        const token = { text: shortened(piece), shade: scored ? 0.6 : 0, title: scored ? "Scored" : "Not scored" };
+        const token = { text: shortened(piece), shade: scored ? 0.6 : 0, title: scored ? "Target" : "Not a target" };
         const image = PLACEHOLDERS.test(piece) && images[shown++];
         return image ? [token, { text: `Image ${shown} of row ${row + 1}`, image }] : [token];
       }),
@@ -36,7 +36,8 @@
       <h2 id="preview">The data, as the model sees it</h2>
       <p class="hint">
         {formatCount(outlook.rows)} rows with {formatCount(outlook.tokens)} tokens, of which
-        {formatCount(outlook.scoredTokens)} are scored. Those are <span class="scored">marked</span>.
+        {formatCount(outlook.scoredTokens)} are target tokens, which count in the loss. Those are
+        <span class="target">marked</span>.
       </p>
     </div>
     {#each outlook.notes as note (note)}
@@ -56,7 +57,7 @@
 {/if}
 
 <style>
-  .scored {
+  .target {
     padding: 0.1em 0.2em;
     background: color-mix(in srgb, var(--accent) 23%, transparent);
     color: var(--ink);

@@ -47,7 +47,7 @@
     writing.run(async (signal) => {
       written = { prompt: prompt && (chat || image) ? `${prompt}\n` : prompt, text: "" };
       const given = chat ? [{ role: "user", content: prompt }] : prompt;
-      // Of an image, the likeliest answer tells the most.
+      // For an image, greedy decoding shows best what the model has learned.
       const options = image ? { images: [image], temperature: 0 } : {};
       const shown = written;
       for await (const piece of worker.follow("write", [model, given, options], signal)) shown.text += piece;

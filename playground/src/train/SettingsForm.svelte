@@ -13,7 +13,7 @@
   const plain = $derived(STAGES[form.task].plain.flatMap((key) => fields.filter((field) => field.key === key)));
   const folded = $derived(fields.filter((field) => !plain.includes(field)));
   const groups = $derived([...new Set(folded.map(({ group }) => group))]);
-  /** What the visitor cannot see, they could not set again. */
+  /** Hidden settings survive a reset, since the visitor could not set them again. */
   const hidden = $derived(
     Object.entries(route.params).filter(
       ([key]) => !route.shows(key) || (!route.shows("more") && folded.some((field) => field.key === key)),

@@ -1,4 +1,4 @@
-// What this adapter can take. WebGPU tells neither a card's speed nor its memory, so both are tried out.
+// How large a model this WebGPU adapter can train. WebGPU tells neither a GPU's speed nor its memory, so both are tried out.
 
 import { compile, type Device, GpuError, parameter } from "../../../src/index.ts";
 

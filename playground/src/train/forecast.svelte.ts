@@ -13,8 +13,8 @@ const TYPING_MS = 300;
 
 export class Forecast {
   outlook = $state.raw<Outlook>();
-  /** The data is not there yet, so rows of a usual size stood in for it. The memory is right, and the counts are not. */
-  standIn = $state(false);
+  /** The data is not there yet, so the plan is for placeholder rows. Its memory is right, and its counts are not. */
+  usesPlaceholder = $state(false);
   readonly #action = new Action();
 
   /** Make it while a component is set up. */
@@ -36,15 +36,15 @@ export class Forecast {
       const timer = setTimeout(() => {
         this.#action.run(async (signal) => {
           await findImages(form(), options, signal);
-          const standIn = standInFor(options, source);
+          const placeholder = placeholderData(options, source);
           const trainData = toy
             ? await worker.ask("toyFile", [toy, options.seed ?? 0])
-            : (standIn ?? options.trainData);
+            : (placeholder ?? options.trainData);
           const outlook = await worker.ask("outlook", [{ ...options, trainData }], signal).catch((error: unknown) => {
             if (!signal.aborted) this.outlook = undefined;
             throw error;
           });
-          if (!signal.aborted) [this.outlook, this.standIn] = [outlook, standIn !== undefined];
+          if (!signal.aborted) [this.outlook, this.usesPlaceholder] = [outlook, placeholder !== undefined];
         });
       }, TYPING_MS);
       return () => {
@@ -72,7 +72,7 @@ async function findImages(form: Settings, { model = "", trainData }: TrainOption
 }
 
 /** The built-in book is not downloaded, and pairs are not made, until a run starts. */
-function standInFor(
+function placeholderData(
   { trainData, seqLen = 128, batchSize = 8 }: TrainOptions,
   source: string,
 ): TrainOptions["trainData"] {

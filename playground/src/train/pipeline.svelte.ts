@@ -152,7 +152,7 @@ class Pipeline {
     }
   }
 
-  /** Forgets a start that came to nothing, since the form has changed. The run that it displaced comes back. */
+  /** Forgets a run that failed to start, since the form has changed. The run that it displaced comes back. */
   dismiss(): void {
     const run = this.runs[this.task];
     this.problem = undefined;

@@ -125,23 +125,23 @@ export class Run extends RunView {
         const event = next.value;
         await this.#apply(event);
         if (event.type === "end") ending = event.status;
-        if (event.type === "progress" && event.paused) return this.#settle("paused");
+        if (event.type === "progress" && event.paused) return this.#stopAs("paused");
       }
       this.#live = undefined;
-      this.#settle(ending === "cancelled" ? "paused" : "finished");
+      this.#stopAs(ending === "cancelled" ? "paused" : "finished");
     } catch (error) {
       this.#live = undefined;
-      if (controller.signal.aborted) return this.#settle("paused");
+      if (controller.signal.aborted) return this.#stopAs("paused");
       if (error instanceof GpuError && error.reason === "lost" && this.folder && this.step > lostAt) {
         this.note("The GPU was lost. Training went back to the last checkpoint, on a new device.");
         return this.#read(this.step);
       }
       this.error = withLabels(messageOf(error));
-      this.#settle("failed");
+      this.#stopAs("failed");
     }
   }
 
-  #settle(phase: Run["phase"]): void {
+  #stopAs(phase: Run["phase"]): void {
     [this.phase, this.pausing, this.progress] = [phase, false, undefined];
     this.draw();
   }

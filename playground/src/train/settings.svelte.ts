@@ -211,7 +211,7 @@ export class Settings {
       options = { ...ADAPTING, trainData: options.trainData, loraR: inherits ? undefined : LORA_RANK };
       if (this.hasImages && !this.missesImages) options = { ...options, seqLen: SEQ_LEN_WITH_IMAGES };
     }
-    // The base that had to be rounded for one stage would not fit unrounded in the next.
+    // The base that had to be quantized for one stage would not fit unquantized in the next.
     if (inherits) options = { ...options, quantize: this.around.runs[origin as Task]?.options.quantize };
     if (toy) options = { ...options, samplePrompt: TOYS[toy].prompt };
     if (own) {

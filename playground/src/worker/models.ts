@@ -68,8 +68,8 @@ function usable(key: string): Entry | undefined {
 }
 
 /**
- * A path in a run gets other weights when the run trains further, or a new one takes its name. Its record tells.
- * A run's base is rounded as it was in training, since it may not fit otherwise.
+ * A path in a run gets other weights when the run trains further, or a new one takes its name. The run's record shows which.
+ * A run's base is quantized as it was in training, since it may not fit otherwise.
  */
 async function versionOf(host: Context["host"], name: string): Promise<{ key: string; quantize: Quantize }> {
   const folder = host.absolute(await modelFolderOf(host.store, name));

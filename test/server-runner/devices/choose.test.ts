@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { chooseCards, NVIDIA, numberCards } from "../../../server-runner/devices/choose.ts";
-import { CARD_FLAGS, checkCards } from "../../../server-runner/devices/claim.ts";
+import { chooseGpus, NVIDIA, numberGpus } from "../../../server-runner/devices/choose.ts";
+import { checkGpus, GPU_FLAGS } from "../../../server-runner/devices/claim.ts";
 import type { VulkanDevice } from "../../../server-runner/devices/vulkan-devices.ts";
 
 function device(uuid: string, bus?: string, more: Partial<VulkanDevice> = {}): VulkanDevice {
@@ -9,7 +9,7 @@ function device(uuid: string, bus?: string, more: Partial<VulkanDevice> = {}): V
 }
 
 const INTEGRATED = device("GPU-1111", "00", { name: "UHD", kind: "integrated", vendor: 0x8086 });
-const CARDS = numberCards([
+const GPUS = numberGpus([
   INTEGRATED,
   device("GPU-aa02", "c1"),
   device("GPU-0000", undefined, { name: "llvmpipe", kind: "software" }),
@@ -18,21 +18,21 @@ const CARDS = numberCards([
 ]);
 
 const chosen = (setting?: string, devices?: string) =>
-  chooseCards(CARDS, setting, devices?.split(",")).map(({ index }) => index);
+  chooseGpus(GPUS, setting, devices?.split(",")).map(({ index }) => index);
 
 describe("numbering", () => {
   test("is in PCI order, with an integrated GPU last and no software adapter", () => {
-    expect(CARDS.map(({ uuid }) => uuid)).toEqual(["GPU-ff00", "GPU-aa01", "GPU-aa02", "GPU-1111"]);
+    expect(GPUS.map(({ uuid }) => uuid)).toEqual(["GPU-ff00", "GPU-aa01", "GPU-aa02", "GPU-1111"]);
   });
 
-  test("keeps nvidia-smi's indices beside another maker's card", () => {
-    const cards = numberCards([device("GPU-a", "01", { vendor: 0x1002 }), device("GPU-b", "02")]);
-    expect(cards.map(({ uuid }) => uuid)).toEqual(["GPU-b", "GPU-a"]);
+  test("keeps nvidia-smi's indices beside another maker's GPU", () => {
+    const gpus = numberGpus([device("GPU-a", "01", { vendor: 0x1002 }), device("GPU-b", "02")]);
+    expect(gpus.map(({ uuid }) => uuid)).toEqual(["GPU-b", "GPU-a"]);
   });
 
-  test("counts a card once though two drivers list it", () => {
-    expect(numberCards([device("GPU-a", "01"), device("GPU-b", "01"), device("GPU-c", "02")])).toHaveLength(2);
-    expect(numberCards([device("GPU-a"), device("GPU-a"), device("GPU-c")])).toHaveLength(2);
+  test("counts a GPU once though two drivers list it", () => {
+    expect(numberGpus([device("GPU-a", "01"), device("GPU-b", "01"), device("GPU-c", "02")])).toHaveLength(2);
+    expect(numberGpus([device("GPU-a"), device("GPU-a"), device("GPU-c")])).toHaveLength(2);
   });
 });
 
@@ -53,45 +53,45 @@ test.for<[string | undefined, string | undefined, number[]]>([
 });
 
 test.for<[string | undefined, string | undefined, RegExp]>([
-  ["7", undefined, /CUDA_VISIBLE_DEVICES=7 names no card/],
-  ["GPU-aa", undefined, /names no card/],
-  ["1,GPU-aa01", undefined, /card 1 twice/],
-  ["MIG-aa01", undefined, /MIG instance.*whole card/],
-  [undefined, "4", /--devices 4 .* has 4 cards/],
+  ["7", undefined, /CUDA_VISIBLE_DEVICES=7 names no GPU/],
+  ["GPU-aa", undefined, /names no GPU/],
+  ["1,GPU-aa01", undefined, /GPU 1 twice/],
+  ["MIG-aa01", undefined, /MIG instance.*whole GPU/],
+  [undefined, "4", /--devices 4 .* has 4 GPUs/],
   [undefined, "first", /--devices first/],
-  ["2,0", "2", /CUDA_VISIBLE_DEVICES=2,0 leaves 2 cards/],
-  ["2,0", "GPU-aa01", /leaves 2 cards/],
-  ["", "0", /leaves 0 cards/],
+  ["2,0", "2", /CUDA_VISIBLE_DEVICES=2,0 leaves 2 GPUs/],
+  ["2,0", "GPU-aa01", /leaves 2 GPUs/],
+  ["", "0", /leaves 0 GPUs/],
 ])("CUDA_VISIBLE_DEVICES=%s with --devices %s is refused", ([setting, devices, message]) => {
   expect(() => chosen(setting, devices)).toThrow(message);
 });
 
-test("an integrated GPU is used where it is the only one, and no card at all means software", () => {
-  expect(chooseCards(numberCards([INTEGRATED]))).toHaveLength(1);
-  expect(chooseCards([], "0")).toEqual([]);
+test("an integrated GPU is used where it is the only one, and no GPU at all means software", () => {
+  expect(chooseGpus(numberGpus([INTEGRATED]))).toHaveLength(1);
+  expect(chooseGpus([], "0")).toEqual([]);
 });
 
 test.for([["0, 2"], [[0, 2]], [["0", "2"]]])("devices may be given as %j", ([devices]) => {
-  expect(CARD_FLAGS.parse({ devices }).devices).toEqual(["0", "2"]);
+  expect(GPU_FLAGS.parse({ devices }).devices).toEqual(["0", "2"]);
 });
 
-describe("comparing the ranks' cards", () => {
-  const card = (host: string, uuid: string) => ({ host, uuid, name: "H100", index: 0, software: false });
+describe("comparing the ranks' GPUs", () => {
+  const gpu = (host: string, uuid: string) => ({ host, uuid, name: "H100", index: 0, software: false });
   const software = (host: string) => ({ host, name: "llvmpipe", index: 0, software: true });
-  const SHARED = [card("a", "GPU-1"), card("a", "GPU-2"), card("a", "GPU-1")];
+  const SHARED = [gpu("a", "GPU-1"), gpu("a", "GPU-2"), gpu("a", "GPU-1")];
 
   test("goes by host and UUID, not by the index that Slurm makes 0 for all", () => {
-    expect(checkCards([card("a", "GPU-1"), card("a", "GPU-2"), card("b", "GPU-1")], {})).toEqual([]);
+    expect(checkGpus([gpu("a", "GPU-1"), gpu("a", "GPU-2"), gpu("b", "GPU-1")], {})).toEqual([]);
   });
 
-  test("refuses a shared card, unless it is allowed", () => {
-    expect(() => checkCards(SHARED, {})).toThrow(/Ranks 0, 2 share card 0 of a \(GPU-1\).*--oversubscribe/);
-    expect(checkCards(SHARED, { oversubscribe: true })).toEqual([expect.stringMatching(/^Ranks 0, 2 share/)]);
+  test("refuses a shared GPU, unless it is allowed", () => {
+    expect(() => checkGpus(SHARED, {})).toThrow(/Ranks 0, 2 share GPU 0 of a \(GPU-1\).*--oversubscribe/);
+    expect(checkGpus(SHARED, { oversubscribe: true })).toEqual([expect.stringMatching(/^Ranks 0, 2 share/)]);
   });
 
-  test("notes a software adapter that is shared, or that holds cards back", () => {
-    expect(checkCards([software("a")], {})).toEqual([]);
-    expect(checkCards([software("a"), software("a")], {})).toEqual([expect.stringMatching(/2 ranks share a software/)]);
-    expect(checkCards([card("a", "GPU-1"), software("b")], {})).toEqual([expect.stringMatching(/^b has only a soft/)]);
+  test("notes a software adapter that is shared, or that holds GPUs back", () => {
+    expect(checkGpus([software("a")], {})).toEqual([]);
+    expect(checkGpus([software("a"), software("a")], {})).toEqual([expect.stringMatching(/2 ranks share a software/)]);
+    expect(checkGpus([gpu("a", "GPU-1"), software("b")], {})).toEqual([expect.stringMatching(/^b has only a soft/)]);
   });
 });

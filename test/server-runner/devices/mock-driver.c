@@ -1,5 +1,5 @@
-// A Vulkan driver that presents lavapipe as one card of a server, and logs each device that is made on it. It is built
-// once for each card, with these defined: LAVAPIPE (the library's path), CARD (from 0), NAME, and TYPE (1 for an
+// A Vulkan driver that presents lavapipe as one GPU of a server, and logs each device that is made on it. It is built
+// once for each GPU, with these defined: LAVAPIPE (the library's path), GPU_INDEX (from 0), NAME, and TYPE (1 for an
 // integrated GPU, 2 for a discrete one). Structs are reached by their offsets in vulkan_core.h, in 32-bit words.
 
 #include <dlfcn.h>
@@ -28,18 +28,18 @@ static int (*real_extensions)(void *, const char *, uint32_t *, Extension *);
 static int (*real_create_device)(void *, const void *, const void *, void *);
 
 // STAND_IN_MESA imitates what Mesa's device-select layer does with its variables, where that layer is not installed.
-// Version 25 shows the card at the address in DRI_PRIME. Version 22 shows another one.
+// Version 25 shows the GPU at the address in DRI_PRIME. Version 22 shows another one.
 static int is_hidden_by_mesa(void) {
   const char *version = getenv("STAND_IN_MESA"), *wanted = getenv("DRI_PRIME");
   if (!version || !wanted || !getenv("MESA_VK_DEVICE_SELECT_FORCE_DEFAULT_DEVICE")) return 0;
   char address[32];
-  sprintf(address, "pci-0000_%02x_00_0", 0x1a + CARD + (atoi(version) < 25));
+  sprintf(address, "pci-0000_%02x_00_0", 0x1a + GPU_INDEX + (atoi(version) < 25));
   return strcmp(address, wanted) != 0;
 }
 
-// Like NVIDIA's driver under another maker's X server, it shows only the first card while DISPLAY is set.
+// Like NVIDIA's driver under another maker's X server, it shows only the first GPU while DISPLAY is set.
 static int devices(void *instance, uint32_t *count, void *out) {
-  if ((CARD == 0 || !getenv("DISPLAY")) && !is_hidden_by_mesa()) return real_devices(instance, count, out);
+  if ((GPU_INDEX == 0 || !getenv("DISPLAY")) && !is_hidden_by_mesa()) return real_devices(instance, count, out);
   *count = 0;
   return 0;
 }
@@ -59,18 +59,18 @@ static void properties2(void *device, Chained *out) {
   disguise(out->words);
   for (Chained *more = out->next; more; more = more->next) {
     // The UUIDs fall as the addresses rise, so that a test can tell which of them gave the order.
-    if (more->type == ID_PROPERTIES) memset(more->words, 0xaf - CARD, 16);
-    if (more->type == PCI_PROPERTIES) memcpy(more->words, (uint32_t[]){0, 0x1a + CARD, 0, 0}, 16);
+    if (more->type == ID_PROPERTIES) memset(more->words, 0xaf - GPU_INDEX, 16);
+    if (more->type == PCI_PROPERTIES) memcpy(more->words, (uint32_t[]){0, 0x1a + GPU_INDEX, 0, 0}, 16);
   }
 }
 
-// The card has 80 GiB. Other processes hold CARD GiB of that, and this one holds 1 GiB.
+// The GPU has 80 GiB. Other processes hold GPU_INDEX GiB of that, and this one holds 1 GiB.
 static void memory2(void *device, Chained *out) {
   real_memory2(device, out);
   memcpy(&out->words[66], &(uint64_t){80ull << 30}, 8);
   for (Chained *more = out->next; more; more = more->next) {
     if (more->type != BUDGET_PROPERTIES) continue;
-    memcpy(&more->words[0], &(uint64_t){(80ull - CARD) << 30}, 8);
+    memcpy(&more->words[0], &(uint64_t){(80ull - GPU_INDEX) << 30}, 8);
     memcpy(&more->words[32], &(uint64_t){1ull << 30}, 8);
   }
 }
@@ -85,7 +85,7 @@ static int extensions(void *device, const char *layer, uint32_t *count, Extensio
 
 static int create_device(void *device, const void *info, const void *allocator, void *out) {
   FILE *log = fopen(getenv("STAND_IN_LOG"), "a");
-  fprintf(log, "%d %d\n", getpid(), CARD);
+  fprintf(log, "%d %d\n", getpid(), GPU_INDEX);
   fclose(log);
   return real_create_device(device, info, allocator, out);
 }

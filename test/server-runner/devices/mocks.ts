@@ -1,4 +1,4 @@
-// A server with several identical cards, made of lavapipe. See mock-driver.c.
+// A server with several identical GPUs, made of lavapipe. See mock-driver.c.
 
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
@@ -12,10 +12,10 @@ const hasLavapipe = inject("survey").adapters.some(({ selector }) => selector ==
 const hasCompiler = spawnSync("cc", ["--version"]).status === 0;
 
 /** In CI the tests run, and fail, without what they need. */
-export const skipStandIns = process.platform !== "linux" || (!(hasLavapipe && hasCompiler) && !process.env.CI);
+export const skipMockGpus = process.platform !== "linux" || (!(hasLavapipe && hasCompiler) && !process.env.CI);
 
-export function uuidOf(card: number): string {
-  const byte = (0xaf - card).toString(16);
+export function uuidOf(gpu: number): string {
+  const byte = (0xaf - gpu).toString(16);
   return `GPU-${[4, 2, 2, 2, 6].map((bytes) => byte.repeat(bytes)).join("-")}`;
 }
 
@@ -32,17 +32,17 @@ function lavapipeLibrary(): string {
 
 interface Server {
   folder: string;
-  /** The card of each device that was made, by the id of its process, from the drivers' own log. */
-  devicesMade(): { pid: number; card: number }[];
+  /** The GPU of each device that was made, by the id of its process, from the drivers' own log. */
+  devicesMade(): { pid: number; gpu: number }[];
 }
 
-/** Until the test ends, child processes see these cards and no others, and have an empty cache. */
-export function standInServer(cards: number[], integrated: number[] = []): Server {
+/** Until the test ends, child processes see these GPUs and no others, and have an empty cache. */
+export function mockServer(gpus: number[], integrated: number[] = []): Server {
   const folder = temporaryFolder();
-  const manifests = cards.map((card, driver) => {
-    const kind = integrated.includes(card) ? { TYPE: 1, NAME: "Stand-in Graphics" } : { TYPE: 2, NAME: "Stand-in GPU" };
+  const manifests = gpus.map((gpu, driver) => {
+    const kind = integrated.includes(gpu) ? { TYPE: 1, NAME: "Mock Graphics" } : { TYPE: 2, NAME: "Mock GPU" };
     const [library, manifest] = ["so", "json"].map((ending) => join(folder, `driver-${driver}.${ending}`));
-    compile("mock-driver.c", library, { LAVAPIPE: lavapipeLibrary(), CARD: card, ...kind });
+    compile("mock-driver.c", library, { LAVAPIPE: lavapipeLibrary(), GPU_INDEX: gpu, ...kind });
     const ICD = { api_version: "1.3.0", library_path: library };
     writeFileSync(manifest, JSON.stringify({ file_format_version: "1.0.0", ICD }));
     return manifest;
@@ -57,9 +57,9 @@ export function standInServer(cards: number[], integrated: number[] = []): Serve
   onTestFinished(() => void vi.unstubAllEnvs());
 
   const devicesMade = () =>
-    [...(existsSync(log) ? readFileSync(log, "utf8") : "").matchAll(/(\d+) (\d+)/g)].map(([, pid, card]) => ({
+    [...(existsSync(log) ? readFileSync(log, "utf8") : "").matchAll(/(\d+) (\d+)/g)].map(([, pid, gpu]) => ({
       pid: Number(pid),
-      card: Number(card),
+      gpu: Number(gpu),
     }));
   return { folder, devicesMade };
 }

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import type { CardRequest } from "../../../server-runner/devices/claim.ts";
+import type { GpuRequest } from "../../../server-runner/devices/claim.ts";
 import { runInChild } from "../../support/child-process.ts";
-import { compile, skipStandIns, standInServer, uuidOf } from "./mocks.ts";
+import { compile, mockServer, skipMockGpus, uuidOf } from "./mocks.ts";
 
 type Variables = Record<string, string | undefined>;
 
@@ -18,34 +18,34 @@ function printedBy(source: string, env: Variables = {}): string {
 
 const OPEN = `const device = await (await import("./server-runner/library.ts")).openDevice(); device.destroy();`;
 
-function claim(request: Partial<CardRequest>, env?: Variables): string {
+function claim(request: Partial<GpuRequest>, env?: Variables): string {
   const whole = JSON.stringify({ localRank: 0, localSize: 1, ...request });
-  const source = `const card = await (await import("./server-runner/devices/claim.ts")).claimCard(${whole});`;
-  return printedBy(`${source} ${OPEN} console.log(JSON.stringify(card));`, env);
+  const source = `const claimed = await (await import("./server-runner/devices/claim.ts")).claimGpu(${whole});`;
+  return printedBy(`${source} ${OPEN} console.log(JSON.stringify(claimed));`, env);
 }
 
-describe.skipIf(skipStandIns)("on stand-in cards", () => {
+describe.skipIf(skipMockGpus)("on mock GPUs", () => {
   const SECOND = { localRank: 1, localSize: 2 };
-  const server = (...args: Parameters<typeof standInServer>) => {
-    const { folder, devicesMade } = standInServer(...args);
-    return { folder, used: () => devicesMade().map(({ card }) => card) };
+  const server = (...args: Parameters<typeof mockServer>) => {
+    const { folder, devicesMade } = mockServer(...args);
+    return { folder, used: () => devicesMade().map(({ gpu }) => gpu) };
   };
 
-  test("a rank gets its card and that card's free memory, even with DISPLAY set", () => {
+  test("a rank gets its GPU and that GPU's free memory, even with DISPLAY set", () => {
     const { used } = server([2, 0, 1]);
-    const card = JSON.parse(claim({ localRank: 2, localSize: 3 }, { DISPLAY: ":99" }));
-    expect(card).toEqual({ name: "Stand-in GPU", uuid: uuidOf(2), index: 2, software: false, freeBytes: 77 * 2 ** 30 });
+    const gpu = JSON.parse(claim({ localRank: 2, localSize: 3 }, { DISPLAY: ":99" }));
+    expect(gpu).toEqual({ name: "Mock GPU", uuid: uuidOf(2), index: 2, software: false, freeBytes: 77 * 2 ** 30 });
     expect(used()).toEqual([2]);
   });
 
-  test("a card with two drivers counts once, and --devices counts within CUDA_VISIBLE_DEVICES", () => {
+  test("a GPU with two drivers counts once, and --devices counts within CUDA_VISIBLE_DEVICES", () => {
     const { used } = server([0, 0, 1, 2]);
     claim(SECOND);
     claim({ devices: ["1"] }, { CUDA_VISIBLE_DEVICES: `0,${uuidOf(2).slice(0, 8)}` });
     expect(used()).toEqual([1, 2]);
   });
 
-  test("a rank that is shown only its own card takes it, with no layer", () => {
+  test("a rank that is shown only its own GPU takes it, with no layer", () => {
     const { folder, used } = server([5]);
     claim({ localRank: 5, localSize: 8 }, { CUDA_VISIBLE_DEVICES: "0" });
     expect(used()).toEqual([5]);
@@ -71,14 +71,14 @@ describe.skipIf(skipStandIns)("on stand-in cards", () => {
     const { used } = server([0, 1]);
     const drivers = { VK_ICD_FILENAMES: undefined, VK_ADD_DRIVER_FILES: process.env.VK_ICD_FILENAMES };
     expect(JSON.parse(claim({}, { ...drivers, CUDA_VISIBLE_DEVICES: "-1" }))).toMatchObject({ software: true });
-    expect(claim({}, { CUDA_VISIBLE_DEVICES: "-1" })).toMatch(/^GpuError.*hides every card/s);
+    expect(claim({}, { CUDA_VISIBLE_DEVICES: "-1" })).toMatch(/^GpuError.*hides every GPU/s);
     expect(used()).toEqual([]);
   });
 
   test("a layer that does not load is caught before a device is made", () => {
     const { used } = server([0, 1]);
     // This compiler succeeds and writes nothing.
-    expect(claim(SECOND, { CC: "true" })).toMatch(/^GpuError: Card 1 .*shows 2 devices.*Install a C compiler/s);
+    expect(claim(SECOND, { CC: "true" })).toMatch(/^GpuError: GPU 1 .*shows 2 devices.*Install a C compiler/s);
     expect(used()).toEqual([]);
   });
 
@@ -94,7 +94,7 @@ describe.skipIf(skipStandIns)("on stand-in cards", () => {
     expect(readdirSync(folder).filter((name) => name.includes("pin-layer"))).toEqual([]);
   });
 
-  test("with no compiler Mesa's layer is tried, and refused if it shows the wrong card", () => {
+  test("with no compiler Mesa's layer is tried, and refused if it shows the wrong GPU", () => {
     const { used } = server([0, 1]);
     const refusal = claim(SECOND, { ...NO_COMPILER, STAND_IN_MESA: "22" });
     expect(refusal).toContain("there is no C compiler");
@@ -116,14 +116,14 @@ describe.skipIf(skipStandIns)("on stand-in cards", () => {
     expect(readFileSync(log, "utf8")).toMatch(/^free\npinned\npinned\n/); // The list, the check, and Dawn.
   });
 
-  test("instances that live together each keep their card, as a device and as a group", () => {
+  test("instances that live together each keep their GPU, as a device and as a group", () => {
     server([0, 1, 2]);
     const source = `
       const { default: koffi } = await import("koffi");
       const { loadLoader, withEnvironment } = await import("./server-runner/devices/vulkan.ts");
       const { vulkanDevices } = await import("./server-runner/devices/vulkan-devices.ts");
-      const { numberCards } = await import("./server-runner/devices/choose.ts");
-      const { pinCard } = await import("./server-runner/devices/pin.ts");
+      const { numberGpus } = await import("./server-runner/devices/choose.ts");
+      const { pinGpu } = await import("./server-runner/devices/pin.ts");
       const vulkan = await loadLoader();
       const struct = (type, size) => Buffer.from(new ArrayBuffer(size)).fill(Buffer.from(Uint32Array.of(type).buffer), 0, 4);
       const [application, info] = [struct(0, 48), struct(1, 64)];
@@ -132,8 +132,8 @@ describe.skipIf(skipStandIns)("on stand-in cards", () => {
 
       const shown = await vulkanDevices();
       const instances = [];
-      for (const card of numberCards(shown)) {
-        const { environment } = await pinCard(card, shown);
+      for (const claimed of numberGpus(shown)) {
+        const { environment } = await pinGpu(claimed, shown);
         const instance = new BigUint64Array(1);
         withEnvironment(environment, () => vulkan.func("int vkCreateInstance(void *, void *, void *)")(info, null, instance));
         instances.push(instance[0]);
@@ -144,9 +144,9 @@ describe.skipIf(skipStandIns)("on stand-in cards", () => {
         const result = vulkan.func("int vkEnumeratePhysicalDeviceGroups(uint64_t, void *, void *)")(instance, count, group);
         properties.writeBigUInt64LE(koffi.address(id), 8);
         vulkan.func("void vkGetPhysicalDeviceProperties2(uint64_t, void *)")(group.readBigUInt64LE(24), properties);
-        console.log(result, count[0], group.readUInt32LE(16), "card", 0xaf - id[16]);
+        console.log(result, count[0], group.readUInt32LE(16), "GPU", 0xaf - id[16]);
       }
       void application;`;
-    expect(printedBy(source, { XDG_RUNTIME_DIR: "/tmp", FORCE_COLOR: undefined })).toBe("0 1 1 card 0\n0 1 1 card 2");
+    expect(printedBy(source, { XDG_RUNTIME_DIR: "/tmp", FORCE_COLOR: undefined })).toBe("0 1 1 GPU 0\n0 1 1 GPU 2");
   });
 });

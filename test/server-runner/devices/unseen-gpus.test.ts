@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { checkCardCount, claimCard } from "../../../server-runner/devices/claim.ts";
-import { adviceOnUnseenCard } from "../../../server-runner/devices/pci-devices.ts";
+import { checkGpuCount, claimGpu } from "../../../server-runner/devices/claim.ts";
+import { adviceOnUnseenGpu } from "../../../server-runner/devices/pci-devices.ts";
 import type { VulkanDevice } from "../../../server-runner/devices/vulkan-devices.ts";
 import { temporaryFolder } from "../../support/temporary-folder.ts";
 
@@ -11,7 +11,7 @@ const machine = vi.hoisted(() => ({ root: "", shown: [] as VulkanDevice[] }));
 vi.mock("../../../server-runner/devices/vulkan-devices.ts", () => ({ vulkanDevices: async () => machine.shown }));
 vi.mock("../../../server-runner/devices/pci-devices.ts", async (original) => {
   const real = await original<typeof import("../../../server-runner/devices/pci-devices.ts")>();
-  return { ...real, adviceOnUnseenCard: (shown: VulkanDevice[]) => real.adviceOnUnseenCard(shown, machine.root) };
+  return { ...real, adviceOnUnseenGpu: (shown: VulkanDevice[]) => real.adviceOnUnseenGpu(shown, machine.root) };
 });
 
 function pretend(files: Record<string, string>, shown: VulkanDevice[] = []): void {
@@ -34,18 +34,18 @@ beforeEach(() => {
 });
 afterEach(() => void vi.unstubAllEnvs());
 
-describe.runIf(process.platform === "linux")("a card that Vulkan does not show", () => {
+describe.runIf(process.platform === "linux")("a GPU that Vulkan does not show", () => {
   const NVIDIA_FIX = /NVIDIA_DRIVER_CAPABILITIES.*libvulkan1.*nvidia_icd\.json/;
 
   test.for<[string, Record<string, string>, RegExp]>([
     ["NVIDIA's device file", { "dev/nvidia3": "" }, NVIDIA_FIX],
     ["NVIDIA's kernel module", { "proc/driver/nvidia/gpus/0000:3b:00.0/information": "" }, NVIDIA_FIX],
-    ["an NVIDIA card with no driver", pci("0x10de", { class: "0x030200" }), NVIDIA_FIX],
-    ["an AMD card", pci("0x1002", { mem_info_vram_total: `${24 * 2 ** 30}` }), /AMD.*mesa-vulkan-drivers/],
-    ["an Intel card", pci("0x8086"), /Intel.*mesa-vulkan-drivers/],
+    ["an NVIDIA GPU with no driver", pci("0x10de", { class: "0x030200" }), NVIDIA_FIX],
+    ["an AMD GPU", pci("0x1002", { mem_info_vram_total: `${24 * 2 ** 30}` }), /AMD.*mesa-vulkan-drivers/],
+    ["an Intel GPU", pci("0x8086"), /Intel.*mesa-vulkan-drivers/],
   ])("is known by %s", ([, files, advice]) => {
     pretend(files);
-    expect(adviceOnUnseenCard([])).toMatch(advice);
+    expect(adviceOnUnseenGpu([])).toMatch(advice);
   });
 
   test.for<[string, Record<string, string>]>([
@@ -55,27 +55,27 @@ describe.runIf(process.platform === "linux")("a card that Vulkan does not show",
     ["Intel's integrated GPU", pci("0x8086", {}, "0000:00:02.0")],
     ["AMD's integrated GPU", pci("0x1002", { mem_info_vram_total: `${2 ** 29}` })],
     ["an NVIDIA bridge", pci("0x10de", { class: "0x068000" })],
-    ["a card lent to a virtual machine", pci("0x10de", { uevent: "DRIVER=vfio-pci" })],
+    ["a GPU lent to a virtual machine", pci("0x10de", { uevent: "DRIVER=vfio-pci" })],
   ])("is not %s", ([, files]) => {
     pretend(files);
-    expect(adviceOnUnseenCard([])).toBeUndefined();
+    expect(adviceOnUnseenGpu([])).toBeUndefined();
   });
 
   test("fails a run, with the fix and the way around it", async () => {
     pretend({ "dev/nvidia0": "" });
     const message = /NVIDIA_DRIVER_CAPABILITIES.*CUDA_VISIBLE_DEVICES=-1/s;
-    await expect(claimCard({ localRank: 0, localSize: 1 })).rejects.toThrow(message);
+    await expect(claimGpu({ localRank: 0, localSize: 1 })).rejects.toThrow(message);
     vi.stubEnv("VK_ICD_FILENAMES", "/icd.d/nvidia_icd.json:/icd.d/lvp_icd.json");
-    await expect(checkCardCount({ localSize: 8 })).rejects.toThrow(/held to the drivers in VK_ICD_FILENAMES/);
+    await expect(checkGpuCount({ localSize: 8 })).rejects.toThrow(/held to the drivers in VK_ICD_FILENAMES/);
     vi.stubEnv("CUDA_VISIBLE_DEVICES", "MIG-1234");
-    await expect(checkCardCount({ localSize: 8 })).rejects.toThrow(/MIG instance/);
+    await expect(checkGpuCount({ localSize: 8 })).rejects.toThrow(/MIG instance/);
   });
 
   test("is not replaced in silence by an integrated GPU", async () => {
     const integrated = { name: "UHD", vendor: 0x8086, uuid: "GPU-1", totalBytes: 8, freeBytes: 8 };
     pretend({ "dev/nvidia0": "" }, [{ ...integrated, kind: "integrated" }]);
-    await expect(checkCardCount({ localSize: 1 })).rejects.toThrow(/To train on UHD, add --devices 0/);
-    await expect(checkCardCount({ localSize: 1, devices: ["0"] })).resolves.toBeUndefined();
+    await expect(checkGpuCount({ localSize: 1 })).rejects.toThrow(/To train on UHD, add --devices 0/);
+    await expect(checkGpuCount({ localSize: 1, devices: ["0"] })).resolves.toBeUndefined();
   });
 
   test.for([
@@ -85,7 +85,7 @@ describe.runIf(process.platform === "linux")("a card that Vulkan does not show",
   ])("is no obstacle with %s=%s", async ([name, value]) => {
     pretend({ "dev/nvidia0": "" });
     vi.stubEnv(name, value);
-    await expect(checkCardCount({ localSize: 8 })).resolves.toBeUndefined();
+    await expect(checkGpuCount({ localSize: 8 })).resolves.toBeUndefined();
   });
 });
 
@@ -93,8 +93,8 @@ test.for(["darwin", "win32"])("on %s, several ranks need --oversubscribe", async
   const real = process.platform;
   Object.defineProperty(process, "platform", { value: platform });
   onTestFinished(() => void Object.defineProperty(process, "platform", { value: real }));
-  await expect(checkCardCount({ localSize: 2 })).rejects.toThrow(/one GPU.*--oversubscribe/);
-  await expect(checkCardCount({ localSize: 1, devices: ["1"] })).rejects.toThrow(/Leave out --devices/);
-  await expect(checkCardCount({ localSize: 2, oversubscribe: true })).resolves.toBeUndefined();
-  await expect(checkCardCount({ localSize: 1 })).resolves.toBeUndefined();
+  await expect(checkGpuCount({ localSize: 2 })).rejects.toThrow(/one GPU.*--oversubscribe/);
+  await expect(checkGpuCount({ localSize: 1, devices: ["1"] })).rejects.toThrow(/Leave out --devices/);
+  await expect(checkGpuCount({ localSize: 2, oversubscribe: true })).resolves.toBeUndefined();
+  await expect(checkGpuCount({ localSize: 1 })).resolves.toBeUndefined();
 });

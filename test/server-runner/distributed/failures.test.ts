@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { describe, expect, test } from "vitest";
-import { Referee } from "../../../server-runner/distributed/failure-detector.ts";
+import { FailureDetector } from "../../../server-runner/distributed/failure-detector.ts";
 import { type Report, ticksIn } from "../../../server-runner/distributed/job.ts";
 import { from } from "../../support/tiers.ts";
 import { skipMpi, skipMpich, startJob, TRANSPORTS, userMpirun, WITH_MPICH } from "./jobs.ts";
@@ -17,7 +17,7 @@ test("a rank that fails with a call under way is named, though that call fails t
 });
 
 describe.skipIf(process.platform === "win32").each(TRANSPORTS)("%s", (transport) => {
-  // The watchdog and the referee are the same under both transports.
+  // The watchdog and the failure detector are the same under both transports.
   const everyScene = transport === "local" || from("full");
 
   test("a killed rank ends the job, and no rank is left, not even a stopped one", async () => {
@@ -89,13 +89,13 @@ test.each([
   ["a host that falls silent", [0], "Rank 1 (node1) does not answer"],
   ["a broken link", [0, 1], "all waiting for each other"],
 ])("%s ends the job, a little after the timeout", (_, heard, message) => {
-  const referee = new Referee(2, 60);
-  const pulse = (rank: number): Report => ({ type: "pulse", rank, host: `node${rank}`, activity: "waiting" });
-  referee.hear(pulse(1));
+  const detector = new FailureDetector(2, 60);
+  const heartbeat = (rank: number): Report => ({ type: "heartbeat", rank, host: `node${rank}`, activity: "waiting" });
+  detector.hear(heartbeat(1));
   for (let tick = 0; tick < ticksIn(100); tick++) {
-    if (tick === ticksIn(60)) expect(referee.verdict).toBeUndefined();
-    for (const rank of heard) referee.hear(pulse(rank));
-    referee.tick();
+    if (tick === ticksIn(60)) expect(detector.verdict).toBeUndefined();
+    for (const rank of heard) detector.hear(heartbeat(rank));
+    detector.tick();
   }
-  expect(referee.verdict?.message).toContain(message);
+  expect(detector.verdict?.message).toContain(message);
 });

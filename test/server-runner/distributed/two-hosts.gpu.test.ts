@@ -1,4 +1,4 @@
-// Two network namespaces stand in for two machines. They share the file system, and one cable joins them.
+// Two network namespaces play two machines. They share the file system, and one cable joins them.
 
 import { execFileSync, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
@@ -57,12 +57,12 @@ exec env -i PATH="$PATH" HOME="$HOME" MESA_SHADER_CACHE_DIR="$MESA_SHADER_CACHE_
       OMPI_MCA_pml: "ob1",
       OMPI_MCA_btl: "self,tcp",
     };
-    const spread = await start(["ip", "netns", "exec", first, ...command, "--out", "two", "--hostfile", "hosts"], {
+    const twoHosts = await start(["ip", "netns", "exec", first, ...command, "--out", "two", "--hostfile", "hosts"], {
       cwd,
       env,
     }).ended();
-    expect(spread.code, spread.stderr).toBe(0);
-    expect(spread.stderr).toContain("far-host");
+    expect(twoHosts.code, twoHosts.stderr).toBe(0);
+    expect(twoHosts.stderr).toContain("far-host");
 
     // A sum of two terms has only one order, so even the bits agree.
     const [one, two] = ["one", "two"].map((run) => readFileSync(join(cwd, run, "final/model.safetensors")));

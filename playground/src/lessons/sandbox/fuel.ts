@@ -1,7 +1,7 @@
 // Nothing can stop a shader once it runs, and one that never ends hangs the GPU. So a learner's kernel first runs as
 // a copy in which each loop counts its turns, and gives up when they run out.
 //
-// A barrier must be reached by all lanes together, and WGSL's compiler must be able to prove it. It can for a counter
+// A barrier must be reached by all threads together, and WGSL's compiler must be able to prove it. It can for a counter
 // that is local to `main` and belongs to one loop. The counters of other functions have to outlast a call, so they
 // are private variables, and a loop there cannot hold a barrier.
 
@@ -25,7 +25,7 @@ export function withoutComments(code: string): string {
   return result;
 }
 
-/** `source` must compile. In each lane, each loop may turn `turns` times in all. */
+/** `source` must compile. In each thread, each loop may turn `turns` times in all. */
 export function withFuel(source: string, turns: number): Fuelled {
   const code = withoutComments(source);
   const loops: { line: number; inMain: boolean }[] = [];

@@ -10,7 +10,7 @@ export interface Problem {
   readonly outputSize: number;
   readonly sizes: readonly number[];
   readonly groups: readonly [x: number, y?: number];
-  /** The turns that one loop may take in one lane. */
+  /** The turns that one loop may take in one thread. */
   readonly fuel: number;
 }
 
@@ -43,7 +43,7 @@ export class Launch {
     const stray = words.findIndex((word, at) => at >= problem.outputSize && word !== POISON);
     demand(
       stray < 0,
-      `The kernel wrote element ${stray}, but the output has only ${problem.outputSize}. Spare lanes must not write.`,
+      `The kernel wrote element ${stray}, but the output has only ${problem.outputSize}. Spare threads must not write.`,
     );
     return new Launch(device, code, problem, new Float32Array(words.buffer, 0, problem.outputSize));
   }
@@ -74,7 +74,7 @@ export async function timePerRun(repeat: (runs: number) => Promise<void>): Promi
 }
 
 export function adapterOf({ name, capabilities }: Device): string {
-  return capabilities.software ? `${name}, a software adapter: the CPU stands in for a GPU` : name;
+  return capabilities.software ? `${name}, a software adapter: it runs on the CPU` : name;
 }
 
 async function compile(device: Device, code: string): Promise<GPUShaderModule> {

@@ -13,8 +13,8 @@ const MOST_BYTES = 4e6;
 const QUIET_SHARE = 0.05;
 const HISS = 0.002;
 
-/** Its errors follow the sound's name. With `cuts`, a long sound loses its end instead of being refused. */
-export async function decode(file: Blob, cuts = false): Promise<Float32Array> {
+/** Its errors follow the sound's name. With `truncate`, a long sound loses its end instead of being refused. */
+export async function decode(file: Blob, truncate = false): Promise<Float32Array> {
   if (file.size > MOST_BYTES) {
     throw new Error(`is over ${formatBytes(MOST_BYTES)}. Cut it to ${MOST_SECONDS} seconds or less.`);
   }
@@ -25,7 +25,7 @@ export async function decode(file: Blob, cuts = false): Promise<Float32Array> {
     .catch((cause: unknown) => {
       throw new Error("has no sound that this browser can read. WAV, FLAC and MP3 files work.", { cause });
     });
-  if (sound.duration < LEAST_SECONDS || (sound.duration > MOST_SECONDS && !cuts)) {
+  if (sound.duration < LEAST_SECONDS || (sound.duration > MOST_SECONDS && !truncate)) {
     throw new Error(`lasts ${sound.duration.toFixed(2)} s. A clip takes from ${LEAST_SECONDS} to ${MOST_SECONDS} s.`);
   }
   const channels = Array.from({ length: sound.numberOfChannels }, (_, channel) => sound.getChannelData(channel));

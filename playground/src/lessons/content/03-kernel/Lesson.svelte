@@ -11,13 +11,13 @@
 
 <p>
   Every tensor operation ends as a <em>kernel</em>: a small function that the GPU runs thousands of times at once. Each
-  copy, a <em>lane</em>, gets only its own index, and works out from that which element is its job. WebGPU's kernels are
-  written in WGSL.
+  copy, a <em>thread</em>, gets only its own index, and works out from that which element is its job. WebGPU's kernels
+  are written in WGSL, which calls a thread an <em>invocation</em>.
 </p>
 <p>
-  Lanes start in <em>workgroups</em>, here of 64. So 1,001 elements take 16 workgroups, which is 1,024 lanes, and the
-  last 23 must do nothing. This kernel computes SiLU, <Formula tex={String.raw`x / (1 + \exp(-x))`} />, the activation
-  in Llama.
+  Threads start in <em>workgroups</em>, here of 64. So 1,001 elements take 16 workgroups, which is 1,024 threads, and
+  the last 23 must do nothing. This kernel computes SiLU, <Formula tex={String.raw`x / (1 + \exp(-x))`} />, the
+  activation in Llama.
 </p>
 <Cell name="example" label="SiLU in WGSL" />
 <p>
@@ -34,7 +34,7 @@
 <p>A shader cannot be interrupted, so the page first runs yours with a bound on every loop.</p>
 <Exercise>
   <p>
-    Write RMSNorm, which comes before each attention and MLP in Llama. Each lane takes one row, and divides it by its
+    Write RMSNorm, which comes before each attention and MLP in Llama. Each thread takes one row, and divides it by its
     root mean square:
   </p>
   <Formula block tex={String.raw`y_j = \frac{x_j}{\sqrt{\frac1n \sum_k x_k^2 + 10^{-5}}}`} />

@@ -2,11 +2,11 @@ import type { Device } from "../../../../../src/index.ts";
 import { type Check, noise, sumOver } from "../../sandbox/check.ts";
 import { adapterOf, Launch, type Problem } from "../../sandbox/kernels.ts";
 
-const LANES = 64;
+const THREADS = 64;
 const TIMED = 2 ** 20;
 
 function problemOf(x: number[], ...sizes: number[]): Problem {
-  return { inputs: [x], outputSize: x.length, sizes, groups: [Math.ceil(sizes[0] / LANES)], fuel: 10_000 };
+  return { inputs: [x], outputSize: x.length, sizes, groups: [Math.ceil(sizes[0] / THREADS)], fuel: 10_000 };
 }
 
 async function speedOf(device: Device, launch: Launch): Promise<string> {

@@ -13,21 +13,21 @@
 <Formula block tex={String.raw`C_{ij} = \sum_{s} A_{is} B_{sj}`} />
 <p>
   With A of <code>[m, k]</code> and B of <code>[k, n]</code>, that is <Formula tex="2mnk" /> floating-point operations,
-  or FLOPs. The plain kernel gives each lane one element of C. It loads two numbers for each multiplication, and a GPU
+  or FLOPs. The plain kernel gives each thread one element of C. It loads two numbers for each multiplication, and a GPU
   multiplies far faster than it loads. (The page starts one workgroup for each <code>TILE</code> ×
   <code>TILE</code> square of C.)
 </p>
 <Cell name="example" label="Naive matmul" />
 <h2>Use each load more often</h2>
 <p>
-  Give each lane a 4 × 4 block of C, kept in its registers. It loads four numbers of A and four of B, and does 16
+  Give each thread a 4 × 4 block of C, kept in its registers. It loads four numbers of A and four of B, and does 16
   multiplications with them: a quarter of the loads for the same work.
 </p>
 <Cell name="registers" label="Matmul in registers" />
 <p>
-  Lanes can also share. A workgroup has a small, fast memory of its own. Its 16 × 16 lanes each fetch one element of A
-  and one of B, wait for each other at a <em>barrier</em>, and then all read both tiles. Each number fetched is used 16
-  times. The library has both methods, and times them on your adapter to choose.
+  Threads can also share. A workgroup has a small, fast memory of its own. Its 16 × 16 threads each fetch one element of
+  A and one of B, wait for each other at a <em>barrier</em>, and then all read both tiles. Each number fetched is used
+  16 times. The library has both methods, and times them on your adapter to choose.
 </p>
 <p>
   A software adapter has no such memory, and its barriers are slow. There, sharing may well lose to the naive kernel.
@@ -39,7 +39,7 @@
     lies outside a matrix must count as zero.
   </p>
   {#snippet hint()}
-    This lane fetches row <code>start + lane.y</code> and column <code>column</code> of B. Call
+    This thread fetches row <code>start + local.y</code> and column <code>column</code> of B. Call
     <code>workgroupBarrier()</code> after the tiles are written, so that they are whole, and again after they are read,
     before the next turn overwrites them.
   {/snippet}

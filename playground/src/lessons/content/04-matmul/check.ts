@@ -41,7 +41,7 @@ async function race({ code, draw, openDevice }: Attempt): Promise<string> {
     ...(code !== NAIVE.trimEnd() && { naive: await rateOf(NAIVE) }),
     "the library's": rate(await timeLibrary(device, side)),
   });
-  const caveat = device.capabilities.software ? " A graphics card may rank these kernels otherwise." : "";
+  const caveat = device.capabilities.software ? " A GPU may rank these kernels otherwise." : "";
   return `It matches float64 at [37, 41] × [41, 53]. Timed on ${adapterOf(device)}.${caveat}`;
 }
 
@@ -54,7 +54,7 @@ export const exercise: Check = async (attempt) => {
   const barriers = withoutComments(attempt.code).match(/\bworkgroupBarrier\b/g) ?? [];
   demand(
     barriers.length >= 2,
-    "The result is right here, but lanes that share tiles need both barriers to be sure of it.",
+    "The result is right here, but threads that share tiles need both barriers to be sure of it.",
   );
   return result;
 };

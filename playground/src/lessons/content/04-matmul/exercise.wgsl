@@ -12,19 +12,19 @@ var<workgroup> tileB: array<array<f32, TILE>, TILE>;
 @compute @workgroup_size(TILE, TILE)
 fn main(
   @builtin(global_invocation_id) id: vec3u,
-  @builtin(local_invocation_id) lane: vec3u,
+  @builtin(local_invocation_id) local: vec3u,
 ) {
-  // No lane may return early: all must reach each barrier.
+  // No thread may return early: all must reach each barrier.
   let row = id.y;
   let column = id.x;
   var sum = 0.0;
   for (var start = 0u; start < size.k; start += TILE) {
-    let inA = row < size.m && start + lane.x < size.k;
-    tileA[lane.y][lane.x] = select(0.0, a[row * size.k + start + lane.x], inA);
-    tileB[lane.y][lane.x] = 0.0; // Fetch this lane's element of B.
+    let inA = row < size.m && start + local.x < size.k;
+    tileA[local.y][local.x] = select(0.0, a[row * size.k + start + local.x], inA);
+    tileB[local.y][local.x] = 0.0; // Fetch this thread's element of B.
 
     for (var s = 0u; s < TILE; s++) {
-      sum += tileA[lane.y][s] * tileB[s][lane.x];
+      sum += tileA[local.y][s] * tileB[s][local.x];
     }
   }
   if (row < size.m && column < size.n) {

@@ -12,21 +12,21 @@ var<workgroup> tileB: array<array<f32, TILE>, TILE>;
 @compute @workgroup_size(TILE, TILE)
 fn main(
   @builtin(global_invocation_id) id: vec3u,
-  @builtin(local_invocation_id) lane: vec3u,
+  @builtin(local_invocation_id) local: vec3u,
 ) {
-  // No lane may return early: all must reach each barrier.
+  // No thread may return early: all must reach each barrier.
   let row = id.y;
   let column = id.x;
   var sum = 0.0;
   for (var start = 0u; start < size.k; start += TILE) {
-    let inA = row < size.m && start + lane.x < size.k;
-    tileA[lane.y][lane.x] = select(0.0, a[row * size.k + start + lane.x], inA);
-    let inB = start + lane.y < size.k && column < size.n;
-    tileB[lane.y][lane.x] = select(0.0, b[(start + lane.y) * size.n + column], inB);
+    let inA = row < size.m && start + local.x < size.k;
+    tileA[local.y][local.x] = select(0.0, a[row * size.k + start + local.x], inA);
+    let inB = start + local.y < size.k && column < size.n;
+    tileB[local.y][local.x] = select(0.0, b[(start + local.y) * size.n + column], inB);
     workgroupBarrier(); // Both tiles are whole before anyone reads them.
 
     for (var s = 0u; s < TILE; s++) {
-      sum += tileA[lane.y][s] * tileB[s][lane.x];
+      sum += tileA[local.y][s] * tileB[s][local.x];
     }
     workgroupBarrier(); // Everyone has read them before they are overwritten.
   }

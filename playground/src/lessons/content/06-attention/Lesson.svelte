@@ -31,7 +31,7 @@
 </p>
 <Formula block tex={String.raw`\operatorname{softmax}\!\left(\frac{Q K^\top}{\sqrt d} + M\right) V`} />
 <p>
-  The library's kernel computes this in tiles, and never stores the square of scores.
+  The library's kernel computes this in tiles, and never stores the square of scores. That is <em>FlashAttention</em>.
   <a href={route.to("inside")}>Look inside</a> shows the maps that a trained model has learned.
 </p>
 <Exercise>

@@ -30,7 +30,8 @@
 <Exercise>
   <p>
     The learning rate is the setting that matters most. Too low, and nothing happens. Too high, and each step wrecks
-    what the last one built. Find one that takes a fresh model's validation loss below 2.7 in 60 steps.
+    what the last one built. Find one that takes the validation loss from random initialization to below 2.7 in 60
+    steps.
   </p>
   {#snippet hint()}
     Search by factors of ten, not by small changes. A model this small takes a rate that would ruin a large one: go past

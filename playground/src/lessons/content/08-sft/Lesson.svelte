@@ -11,8 +11,9 @@
 
 <p>
   <em>Supervised fine-tuning</em> (SFT) goes on training a model, on pairs of a prompt and the answer that you want. The
-  loss is pretraining's, but only the answer is scored: the model should learn to reply, not to ask. The answer ends
-  with an end token, which is scored too, or the model would never learn to stop.
+  loss is pretraining's, but a <em>loss mask</em> keeps only the answer's tokens as <em>targets</em>: the model should
+  learn to reply, not to ask. The answer ends with an end token, which is a target too, or the model would never learn
+  to stop.
 </p>
 <p>
   <em>LoRA</em> freezes each weight matrix <Formula tex="W" />, and learns a change to it as the product of two thin

@@ -14,7 +14,7 @@ const { firstRows, parameters, trainableParameters } = await plan(job);
 const { stretches } = firstRows[0][0];
 const pieces = stretches.map(({ text }) => text);
 const shades = stretches.map(({ scored }) => Number(scored));
-tokens("The first row, with what is scored marked", pieces, shades);
+tokens("The first row, with its target tokens marked", pieces, shades);
 bars("Parameters", { all: parameters, trained: trainableParameters });
 
 const loss = [];

@@ -13,7 +13,7 @@
 <p>
   The gradient of a sum is the sum of the gradients. So eight GPUs, called <em>ranks</em>, can each hold a copy of the
   model and take a shard of the batch. They add their gradients together, in an <em>all-reduce</em>, and all make the
-  same update. That is <em>data parallelism</em>.
+  same update. That is <em>data parallelism</em>, which PyTorch calls DDP.
 </p>
 <p>
   There is one trap. The loss is a mean over tokens, and shards hold different numbers of them. If each rank takes its
@@ -31,7 +31,8 @@
 <p>
   With AdamW in f32, a parameter takes 16 bytes: 4 for itself, 4 for its gradient and 8 for two running averages. Eight
   copies of all that are wasteful, so <em>ZeRO</em> gives each rank an eighth: of the averages in stage 1, also of the
-  gradients in stage 2, and also of the weights in stage 3. The price is more traffic between the ranks.
+  gradients in stage 2, and also of the weights in stage 3, as PyTorch's FSDP does. The price is more traffic between
+  the ranks.
 </p>
 <p>
   The library plans a step's memory without running it. This divides up such a plan, and leaves out the buffers that the

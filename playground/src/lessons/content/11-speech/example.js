@@ -2,8 +2,8 @@ import { heatmap } from "lesson";
 import { logMel } from "shadergrad/internal";
 
 // Each column looks at 400 samples, and starts 160 after the one before.
-const cutting = { sampleRate: 16_000, window: 400, hop: 160, fftSize: 512 };
-const mel = { ...cutting, mels: 20, preemphasis: 0.97 };
+const framing = { sampleRate: 16_000, window: 400, hop: 160, fftSize: 512 };
+const mel = { ...framing, mels: 20, preemphasis: 0.97 };
 
 const samples = new Float32Array(0.4 * mel.sampleRate);
 let angle = 0;
