@@ -5,9 +5,6 @@ import { type Remote, wrap } from "comlink";
 import { GpuError, InputError } from "../errors.ts";
 import type { Context, Jobs, Service } from "./service.ts";
 
-/** `call` is a new number, by which the work can be aborted and its results are asked for. */
-type Request<T> = (worker: Remote<Service>, call: number) => Promise<T>;
-
 type ArgumentsOf<Job> = Job extends (context: Context, ...args: infer Args) => unknown ? Args : never;
 type ValueOf<Stream> = Stream extends AsyncGenerator<infer Value> ? Value : never;
 
@@ -23,8 +20,7 @@ export class Client<Table extends Jobs> {
     args: ArgumentsOf<Table[Name]>,
     signal?: AbortSignal,
   ): Promise<Awaited<ReturnType<Table[Name]>>> {
-    const result = await this.#connect().call(signal, (worker, call) => worker.run(call, job, plain(args)));
-    return result as Awaited<ReturnType<Table[Name]>>;
+    return (await this.#connect().call(job, plain(args), signal)) as Awaited<ReturnType<Table[Name]>>;
   }
 
   /** For a job that is a generator. */
@@ -33,7 +29,7 @@ export class Client<Table extends Jobs> {
     args: ArgumentsOf<Table[Name]>,
     signal?: AbortSignal,
   ): AsyncGenerator<ValueOf<ReturnType<Table[Name]>>> {
-    yield* this.#connect().stream(signal, (worker, call) => worker.open(call, job, plain(args)));
+    yield* this.#connect().stream(job, plain(args), signal);
   }
 
   #connect(): Connection {
@@ -47,32 +43,26 @@ export class Client<Table extends Jobs> {
 
 class Connection {
   failure: Error | undefined;
-  readonly #worker: Worker;
   readonly #remote: Remote<Service>;
   readonly #waiting = new Set<(error: Error) => void>();
+  /** Each call gets a number, by which it is aborted and its results are asked for. */
   #calls = 0;
 
-  constructor(worker: Worker) {
-    this.#worker = worker;
-    this.#remote = wrap<Service>(this.#worker);
+  constructor(private readonly worker: Worker) {
+    this.#remote = wrap<Service>(worker);
     this.#watch();
   }
 
-  async call<T>(signal: AbortSignal | undefined, request: Request<T>): Promise<T> {
+  async call(job: string, args: unknown[], signal?: AbortSignal): Promise<unknown> {
     const call = ++this.#calls;
-    const result = this.#send(() => request(this.#remote, call), signal);
-    const unlink = this.#link(signal, call);
-    try {
-      return await result;
-    } finally {
-      unlink();
-    }
+    const result = this.#send(() => this.#remote.run(call, job, args), signal);
+    return result.finally(this.#link(signal, call));
   }
 
   /** Reads a generator in the worker one value at a time, so it runs only while it is read, as a local one does. */
-  async *stream<T>(signal: AbortSignal | undefined, open: Request<void>): AsyncGenerator<T> {
+  async *stream<T>(job: string, args: unknown[], signal?: AbortSignal): AsyncGenerator<T> {
     const call = ++this.#calls;
-    await this.#send(() => open(this.#remote, call));
+    await this.#send(() => this.#remote.open(call, job, args));
     const unlink = this.#link(signal, call);
     try {
       for (;;) {
@@ -110,9 +100,9 @@ class Connection {
       const cause = event instanceof ErrorEvent ? event.message : "its script did not load";
       this.#fail(`The worker could not start (${cause}). Check the connection, and that the page allows workers.`);
     };
-    this.#worker.addEventListener("error", onError);
+    this.worker.addEventListener("error", onError);
     const lock = await this.#remote.holdLifeLock();
-    this.#worker.removeEventListener("error", onError);
+    this.worker.removeEventListener("error", onError);
     if (!lock) return;
     await navigator.locks.request(lock, () => {
       this.#fail("The worker has died, and the runs and models that it held are gone. It may have run out of memory.");
@@ -121,7 +111,7 @@ class Connection {
 
   #fail(message: string): void {
     this.failure ??= new Error(message);
-    this.#worker.terminate();
+    this.worker.terminate();
     for (const reject of this.#waiting) reject(this.failure);
     this.#waiting.clear();
   }
