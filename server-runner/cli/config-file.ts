@@ -3,7 +3,7 @@
 import type { z } from "zod";
 import { InputError } from "../../src/errors.ts";
 import { isJsonObject, loadYamlReader } from "../../src/io/index.ts";
-import { MAX_CONFIG_LENGTH } from "../../src/limits.ts";
+import { MAX_CONFIG_BYTES } from "../../src/limits.ts";
 import { describeOptions, flagOf, givenOptions } from "../../src/runs/index.ts";
 import { FileStore } from "../host/file-store.ts";
 
@@ -24,7 +24,7 @@ export async function readConfig<S extends z.ZodObject>(schema: S, path: string)
 /** Values stay text, as those of flags do, so YAML never takes the folder `007` for the number 7. */
 export async function readConfigFile(path: string): Promise<Record<string, unknown>> {
   const { readYaml } = await loadYamlReader();
-  const settings = await readYaml(await new FileStore().open(path), MAX_CONFIG_LENGTH, "text");
+  const settings = await readYaml(await new FileStore().open(path), MAX_CONFIG_BYTES, "text");
   if (isJsonObject(settings)) return settings;
   throw new InputError(`${path} holds no settings. Write one on each line, as in "max_steps: 100".`);
 }

@@ -1,8 +1,8 @@
 // The runner's commands, each with its flags. `--help` and docs/flags.md are written from this.
 //
 // A command's flags are a zod schema, which flags.ts turns into Commander's options and reads back, together with a
-// config-file.ts. The work is in the *-command(s).ts files. They print through terminal.ts, with numbers from figures.ts,
-// and an error reaches the user through failure.ts, with the library's option names as flags (with-flags.ts).
+// config-file.ts. The work is in the *-command(s).ts files. They print through terminal.ts, with numbers from
+// figures.ts. An error reaches the user through failure.ts, with the library's option names as flags (with-flags.ts).
 
 import { existsSync, readFileSync } from "node:fs";
 import { Command } from "commander";

@@ -18,7 +18,7 @@ export interface AdapterSummary {
 }
 
 export interface AdapterSurvey {
-  /** Graphics GPUs first. Identical GPUs are listed once, since Dawn cannot tell them apart. */
+  /** GPUs first. Identical ones are listed once, since Dawn cannot tell them apart. */
   adapters: AdapterSummary[];
   /** One message for each thing that was not found, with how to install it. */
   missing: string[];

@@ -38,7 +38,7 @@ export function adviceOnUnseenGpu(shown: VulkanDevice[], root = "/"): string | u
   );
 }
 
-/** Undefined for a server's management chip, a virtual display, an integrated GPU, or a GPU lent to a virtual machine. */
+/** Undefined for a server's management chip, a virtual display, an integrated GPU, or a GPU lent to a VM. */
 function vendorOfDiscreteGpu(folder: string): number | undefined {
   const read = (name: string): string => {
     try {

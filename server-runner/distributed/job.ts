@@ -17,7 +17,7 @@ export interface Job {
 /** mpirun passes standard input to rank 0 alone. Open MPI's forwards this signal to all, and sets no deadline. */
 export const RELAYED_STOP = "SIGUSR2";
 
-/** What the launcher writes to a rank's standard input. If that input closes, the rank is killed, so none outlives it. */
+/** What the launcher writes to a rank's standard input. If that closes, the rank is killed, so none is orphaned. */
 export type StopSignal = "SIGINT" | "SIGTERM";
 
 /** A rank is `waiting` while it waits for other ranks, and `idle` if it neither waits nor makes progress. */

@@ -1,6 +1,6 @@
 // A small process beside each rank. A rank that is stopped, or stuck in a driver, can do nothing about it, and the
-// ranks that wait for it cannot tell who is late. So each rank sends a heartbeat here, and is killed when that says for too
-// long that it neither works nor waits for the others. This also passes on the launcher's orders.
+// ranks that wait for it cannot tell who is late. So each rank sends a heartbeat here, and is killed when that says
+// for too long that it neither works nor waits for the others. This also passes on the launcher's orders.
 
 import { writeSync } from "node:fs";
 import { hostname } from "node:os";

@@ -11,7 +11,7 @@ import { z } from "zod";
 import { FileStore, hasCode, unlessMissing } from "./file-store.ts";
 
 const BEAT_MS = 2000;
-/** An owner elsewhere counts as dead after this long without a heartbeat. That leaves room for a busy one, and for clocks. */
+/** An owner elsewhere counts as dead after this long without a heartbeat. It allows for load and for clock skew. */
 export const LAPSE_MS = 120_000;
 /** Replacing the file takes milliseconds. A process that has been at it this long was killed meanwhile. */
 const ABANDONED_TURN_MS = 10_000;

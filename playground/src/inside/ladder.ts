@@ -72,7 +72,7 @@ export function ladderOf(nodes: readonly StepNode[], part: string): Ladder {
   return { boxes: inOrder, rungs: placed, edges: withLanes(links, inOrder), slots };
 }
 
-/** The head goes through a large vocabulary in chunks, which share one set of boxes. Maps each node to the one shown for it. */
+/** The output head's vocabulary chunks share one set of boxes. Maps each node to the one shown for it. */
 function foldRepeats(nodes: readonly StepNode[], part: string): Map<number, number> {
   const firsts = new Map<string, number>();
   const shownAs = new Map<number, number>();

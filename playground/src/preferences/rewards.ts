@@ -1,4 +1,5 @@
-// Two models on the same new random numbers, and DPO's implicit reward for what each wrote: beta * (log p_tuned - log p_reference).
+// Samples two models with the same random numbers, and gives DPO's implicit reward for what each wrote:
+// beta * (log p_tuned - log p_reference).
 
 import { InputError } from "../../../src/errors.ts";
 import type { CausalLM } from "../../../src/hf/index.ts";
@@ -20,7 +21,7 @@ export interface Side {
   readonly shown: { prompt: string; chat: boolean; pieces: Piece[] }[];
 }
 
-/** A character that spans tokens is one piece, with their sum. The stop token is shown as "∎", and truncation as "…". */
+/** A character that spans tokens is one piece, with their sum. The stop token shows as "∎", and truncation as "…". */
 export function piecesOf({ pieces, ended }: Pick<Sample, "pieces" | "ended">, logRatios: readonly number[]): Piece[] {
   const merged: Piece[] = [];
   let logRatio = 0;

@@ -1,4 +1,5 @@
-// How large a model this WebGPU adapter can train. WebGPU tells neither a GPU's speed nor its memory, so both are tried out.
+// How large a model this WebGPU adapter can train. WebGPU tells neither a GPU's speed nor its memory, so both are
+// tried out.
 
 import { compile, type Device, GpuError, parameter } from "../../../src/index.ts";
 

@@ -67,7 +67,7 @@ export function pretraining(model: string): TrainOptions {
 /** The one preset that reads images. */
 export const VISION_PRESET = "vision-tiny";
 
-/** With these settings it learns short captions from random weights. A sample would be written with no image to describe. */
+/** With these settings it learns short captions from random weights. Samples are off, since they have no image. */
 export const CAPTIONING: TrainOptions = {
   seqLen: 256,
   batchSize: 8,

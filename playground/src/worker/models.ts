@@ -68,7 +68,7 @@ function usable(key: string): Entry | undefined {
 }
 
 /**
- * A path in a run gets other weights when the run trains further, or a new one takes its name. The run's record shows which.
+ * A path in a run gets other weights when the run trains further or is replaced, which the run's record shows.
  * A run's base is quantized as it was in training, since it may not fit otherwise.
  */
 async function versionOf(host: Context["host"], name: string): Promise<{ key: string; quantize: Quantize }> {
