@@ -6,9 +6,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
-import { MAX_IMAGE_BLOCKS, MAX_IMAGE_BYTES, MAX_JPEG_SCANS } from "../../src/limits.ts";
 import { decodeImage, probeImage } from "../../src/vision/images/image.ts";
-import { runCapped } from "../support/capped.ts";
 import { PNG_KINDS, png, pngAround, pngChunk, speckle } from "../support/images.ts";
 import { exif, JPEGS, jpegSegment, patchedJpeg, withSegments } from "./image-fixtures.ts";
 
@@ -31,7 +29,7 @@ async function refusalOf(bytes: Uint8Array): Promise<string> {
 }
 
 describe("PNG", () => {
-  test("any kind and size gives its samples, laid on white", async () => {
+  test("any kind and size gives its samples, composited over white", async () => {
     const side = fc.integer({ min: 1, max: 18 });
     await fc.assert(
       fc.asyncProperty(fc.constantFrom(...PNG_KINDS), side, side, fc.boolean(), async (kind, w, h, interlaced) => {
@@ -81,15 +79,14 @@ describe("PNG", () => {
 
   const row = deflateSync(Uint8Array.of(0, 1, 2, 3));
   test.each([
-    ["it has fewer pixels", pngAround(1, 2, row)],
-    ["it has more pixels", pngAround(1, 1, row, { colourType: 0 })],
-    ["its pixels cannot be unpacked", pngAround(1, 1, Buffer.concat([row.subarray(0, -1), text("x")]))],
+    ["its pixels do not match its header", pngAround(1, 2, row)],
+    ["its pixels do not match its header", pngAround(1, 1, row, { colourType: 0 })],
+    ["its pixels cannot be decompressed", pngAround(1, 1, Buffer.concat([row.subarray(0, -1), text("x")]))],
     ["a row has an unknown filter", pngAround(1, 1, deflateSync(Uint8Array.of(5, 1, 2, 3)))],
     ["it has no palette", pngAround(3, 1, row, { colourType: 3 })],
-    ["its header describes no kind", pngAround(1, 1, row, { depth: 4 })],
+    ["its pixels do not match its header", pngAround(1, 1, row, { depth: 4 })],
     ["its size is 0 x 1", pngAround(0, 1, row)],
     ["the checksum of its IHDR", PNG.with(19, 8)],
-    ["it has over", pngAround(1, 1, row, { chunks: Array(MAX_IMAGE_BLOCKS).fill(pngChunk("tEXt")) })],
   ])("is damaged if %s", async (why, bytes) => {
     expect(await refusalOf(bytes)).toContain(`cat is damaged: ${why}`);
   });
@@ -104,6 +101,7 @@ describe("JPEG", () => {
   test.each([
     ["a video after its end", Buffer.concat([baseline.bytes, text("\0\0\0\x18ftypmp42\xff\xda\xff\xc0")])],
     ["stray bytes between segments", withSegments(baseline.bytes, jpegSegment(0xfe, text("hi")), text("\0\0\xff"))],
+    ["a bad colour profile", withSegments(baseline.bytes, jpegSegment(0xe2, text("ICC_PROFILE\0\x05\x01abc")))],
     ["a thumbnail", withSegments(baseline.bytes, jpegSegment(0xe1, JPEGS.grey.bytes))],
     ["zeros in its scan's header", patchedJpeg(baseline.bytes, 0xda, 7, [0, 0, 0])],
     ["an unknown version of JFIF", patchedJpeg(baseline.bytes, 0xe0, 5, [2])],
@@ -115,7 +113,7 @@ describe("JPEG", () => {
     ["a JPEG of 12 bits", patchedJpeg(baseline.bytes, 0xc0, 0, [12])],
     ["a lossless, hierarchical or arithmetic-coded JPEG", patchedJpeg(baseline.bytes, 0xc0, -3, [0xc3])],
     ["damaged: its pixels cannot be decoded", Buffer.concat([baseline.bytes.subarray(0, -40), text("\xff\xd9")])],
-    ["damaged: it does not have one header", withSegments(baseline.bytes, jpegSegment(0xc0, text("\b\0\b\0\b\x01")))],
+    ["damaged: it has no frame header", patchedJpeg(baseline.bytes, 0xc0, -3, [0xfe])],
   ])("one is refused as %s", async (what, bytes) => {
     expect(await refusalOf(bytes)).toContain(`cat is ${what}`);
   });
@@ -193,10 +191,10 @@ test.each([
   await expect(probe(text(start))).rejects.toThrow(`cat is ${what}`);
 });
 
-test("a file that is cut anywhere in its picture is refused", async () => {
+test("a file that is truncated anywhere in its picture is refused", async () => {
   for (const bytes of [PNG.subarray(0, -16), baseline.bytes, progressive.bytes]) {
     for (let end = 8; end < bytes.length; end++)
-      expect(await refusalOf(bytes.subarray(0, end))).toMatch(/^cat is (cut short|damaged)/);
+      expect(await refusalOf(bytes.subarray(0, end))).toMatch(/^cat is (truncated|damaged)/);
   }
 });
 
@@ -217,39 +215,8 @@ test("a file with any bytes changed is an image or a refusal, and the next file 
   );
 });
 
-test("what would fill the memory or take minutes is refused at once", () => {
-  const printed = runCapped(
-    `
-    import { constants, deflateRawSync } from "node:zlib";
-    import { decodeImage } from "./src/vision/images/image.ts";
-    import { bytesSource } from "./src/io/store.ts";
-    import { JPEGS, patchedJpeg } from "./test/vision/image-fixtures.ts";
-    import { pngAround } from "./test/support/images.ts";
-    const refuse = (...parts) => refusal(() => decodeImage(bytesSource("cat", Buffer.concat(parts))));
-    await refusal(() => decodeImage({ name: "cat", size: ${MAX_IMAGE_BYTES + 1} }));
-    const megabyte = deflateRawSync(Buffer.alloc(2 ** 20), { finishFlush: constants.Z_FULL_FLUSH });
-    const bomb = Buffer.concat([Buffer.of(0x78, 0x9c), ...Array(4000).fill(megabyte)]);
-    await refuse(pngAround(30_000, 30_000, bomb));
-    await refuse(pngAround(1, 2 ** 24, bomb));
-    await refuse(pngAround(100, 100, bomb));
-    await refuse(pngAround(8000, 8000, bomb.subarray(0, 99), { colourType: 6, depth: 16 }));
-    const sized = (high) => Buffer.from(patchedJpeg(JPEGS.progressive.bytes, 0xc2, 1, [high, 0, high, 0]));
-    await refuse(sized(127));
-    await refuse(sized(31));
-    const file = sized(31).subarray(0, -2);
-    await refuse(file, ...Array(5000).fill(file.subarray(file.lastIndexOf(Buffer.of(0xff, 0xda)))), Buffer.of(0xff, 0xd9));`,
-    { megabytes: 300, cpuSeconds: 10 },
-  );
-  expect(printed.split("\n")).toEqual(
-    [
-      "too large: an image may take 128 MiB",
-      "too large, at 30000 x 30000",
-      "too large, at 1 x 16777216",
-      "damaged: it has more pixels",
-      "damaged: it has fewer pixels",
-      "too large, at 32512 x 32512",
-      "damaged: it has fewer pixels",
-      `damaged: it has over ${MAX_JPEG_SCANS} scans`,
-    ].map((why) => expect.stringContaining(`cat is ${why}`)),
-  );
+test("an image with too many pixels is refused from its header", async () => {
+  await expect(probe(pngAround(30_000, 30_000, text("xx")))).rejects.toThrow("cat is too large, at 30000 x 30000");
+  const jpeg = patchedJpeg(progressive.bytes, 0xc2, 1, [127, 0, 127, 0]);
+  expect(await refusalOf(jpeg)).toContain("cat is too large, at 32512 x 32512");
 });

@@ -1,24 +1,21 @@
-// From an image file to upright RGB pixels. The content tells the format. No canvas is used, since a canvas gives
-// other bytes in each browser, and Node has none.
+// Decodes an image file to upright RGB pixels. The format is recognised by its magic bytes, not by the file's name. A
+// canvas would be simpler, but it gives different bytes in each browser, and Node has none.
 
 import { InputError } from "../../errors.ts";
 import { latin1 } from "../../io/encodings.ts";
 import type { ByteSource } from "../../io/store.ts";
-import { MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MAX_IMAGE_SIDE } from "../../limits.ts";
-import { turnUpright, uprightSize } from "./exif.ts";
+import { MAX_IMAGE_PIXELS } from "../../limits.ts";
+import { applyOrientation, orientedSize } from "./exif.ts";
 import { parseJpeg } from "./jpeg.ts";
 import { parsePng } from "./png.ts";
 import {
-  cutImage,
   damagedImage,
-  type ImageParser,
   type ParsedImage,
   type RgbImage,
   type Size,
-  unreadImage,
+  truncatedImage,
+  unsupportedImage,
 } from "./shared.ts";
-
-export type { RgbImage };
 
 export interface ImageInfo extends Size {
   readonly type: "image/png" | "image/jpeg";
@@ -27,10 +24,10 @@ export interface ImageInfo extends Size {
 /** Most headers fit in this, and so take one read. */
 const HEAD_BYTES = 2 ** 16;
 
-const PARSERS: Record<ImageInfo["type"], ImageParser> = { "image/png": parsePng, "image/jpeg": parseJpeg };
+const PARSERS = { "image/png": parsePng, "image/jpeg": parseJpeg };
 
-/** Other formats, by their first bytes. DICOM comes first, since its preamble may be a TIFF header. */
-const UNREAD: [RegExp, string][] = [
+/** Formats that an error can name. DICOM comes first, since its preamble may be a TIFF header. */
+const UNSUPPORTED: [RegExp, string][] = [
   [/^.{128}DICM/s, "DICOM"],
   [/^RIFF.{4}WEBP/s, "WebP"],
   [/^GIF8[79]a/, "a GIF"],
@@ -44,38 +41,32 @@ const UNREAD: [RegExp, string][] = [
   [/^(\xef\xbb\xbf)?\s*</, "SVG or a web page"],
 ];
 
-/** Reads only the start of the file, so damage further on is not seen. */
+/** The size and type, from the header alone. Damage further on is not seen. */
 export async function probeImage(source: ByteSource): Promise<ImageInfo> {
   const { image, type } = await parse(source, HEAD_BYTES);
-  return { ...uprightSize(image, image.orientation), type };
+  return { ...orientedSize(image, image.orientation), type };
 }
 
-/** What is transparent is laid on white. Colour profiles and gamma are ignored, as transformers ignores them. */
+/** Transparency is composited over white. Colour profiles and gamma are ignored, as transformers ignores them. */
 export async function decodeImage(source: ByteSource): Promise<RgbImage> {
   const { image } = await parse(source, source.size);
-  return turnUpright({ width: image.width, height: image.height, rgb: await image.decode() }, image.orientation);
+  return applyOrientation({ width: image.width, height: image.height, rgb: await image.decode() }, image.orientation);
 }
 
 /** Reads `length` bytes, and more if the header is longer. */
 async function parse(source: ByteSource, length: number): Promise<{ image: ParsedImage; type: ImageInfo["type"] }> {
   const { name, size } = source;
   if (size === 0) throw new InputError(`${name} is empty.`);
-  if (size > MAX_IMAGE_BYTES)
-    throw new InputError(`${name} is too large: an image may take ${MAX_IMAGE_BYTES / 2 ** 20} MiB. Scale it down.`);
   const bytes = await source.read(0, Math.min(length, size));
   const type = typeOf(name, latin1(bytes.subarray(0, 132)));
   const image = PARSERS[type](name, bytes);
-  if (!image && length >= size) throw cutImage(name);
+  if (!image && length >= size) throw truncatedImage(name);
   if (!image) return parse(source, 8 * length);
 
   const { width, height } = image;
   if (width === 0 || height === 0) throw damagedImage(name, `its size is ${width} x ${height}`);
-  if (width * height > MAX_IMAGE_PIXELS || Math.max(width, height) > MAX_IMAGE_SIDE) {
-    throw new InputError(
-      `${name} is too large, at ${width} x ${height}: an image may have ${MAX_IMAGE_PIXELS} pixels, ` +
-        `and ${MAX_IMAGE_SIDE} on a side. Scale it down.`,
-    );
-  }
+  if (width * height > MAX_IMAGE_PIXELS)
+    throw new InputError(`${name} is too large, at ${width} x ${height}: the limit is ${MAX_IMAGE_PIXELS} pixels.`);
   return { image, type };
 }
 
@@ -84,5 +75,8 @@ function typeOf(name: string, magic: string): ImageInfo["type"] {
   if (magic.startsWith("\xff\xd8\xff")) return "image/jpeg";
   if (magic.startsWith("version https://git-lfs"))
     throw new InputError(`${name} is a Git LFS pointer, not the image. Fetch that with: git lfs pull`);
-  throw unreadImage(name, UNREAD.find(([pattern]) => pattern.test(magic))?.[1] ?? "not an image of a known kind");
+  throw unsupportedImage(
+    name,
+    UNSUPPORTED.find(([pattern]) => pattern.test(magic))?.[1] ?? "not an image of a known kind",
+  );
 }

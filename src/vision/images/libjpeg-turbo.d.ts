@@ -1,7 +1,7 @@
 declare module "@cornerstonejs/codec-libjpeg-turbo-8bit/decode" {
-  /** Its buffers are views of the library's memory, and hold until the next call. */
+  /** Its buffers are views of the library's heap, and are valid until the next call. */
   export interface JpegDecoder {
-    /** Room for the file. */
+    /** A buffer to copy the file into. */
     getEncodedBuffer(length: number): Uint8Array;
     /** Throws the address of a C++ exception, for a warning too. */
     decode(): void;
@@ -13,6 +13,6 @@ declare module "@cornerstonejs/codec-libjpeg-turbo-8bit/decode" {
     readonly JPEGDecoder: new () => JpegDecoder;
     readonly HEAPU8: Uint8Array;
   }
-  /** Each call gives a copy of the library with a memory of its own. */
+  /** Each call makes an instance with its own heap. */
   export default function start(): Promise<Libjpeg>;
 }

@@ -1,11 +1,11 @@
-// From an image file to the square of bytes that a model is shown.
+// Image preprocessing: decodes a file and resizes it to the square that the vision tower takes.
 
 import type { ByteSource } from "../../io/store.ts";
 import type { VisionConfig } from "../../models/vision.ts";
 import { decodeImage } from "./image.ts";
 import { resize } from "./resize.ts";
 
-/** [imageSize, imageSize, 3]. The model rescales and normalises them. */
+/** [imageSize, imageSize, 3] bytes. The model itself rescales and normalises them. */
 export async function loadPixels(
   source: ByteSource,
   { imageSize, resample }: Pick<VisionConfig, "imageSize" | "resample">,

@@ -1,25 +1,25 @@
-// Resizing as Pillow does it, since that is what the models were trained on. Each new pixel is a weighted mean of the
-// old ones around it, taken along the rows and down the columns, and rounded to a byte each time. To shrink, the
-// filter is widened so that every old pixel counts. The sums are in integers, and so are the same on every machine.
+// Pillow's Image.resize, byte for byte, since that is what the models were trained on. It is a separable convolution: a
+// horizontal and a vertical pass, each rounded to bytes. Downscaling widens the filter, so that every input pixel
+// counts (antialiasing). The sums are in fixed point, and so are the same on every machine.
 
 import type { VisionConfig } from "../../models/vision.ts";
-import type { RgbImage } from "./image.ts";
+import type { RgbImage } from "./shared.ts";
 
 type Resample = VisionConfig["resample"];
 
-/** What one new pixel is made of: a run of old ones. */
+/** The filter taps of one output pixel: weights for the input pixels from `first` on. */
 interface Taps {
   readonly first: number;
   readonly weights: Int32Array;
 }
 
-/** A weight's bits after the point. A byte and the filter's overshoot take the rest of 32. */
-const BITS = 22;
-const HALF = 1 << (BITS - 1);
+/** A weight's fractional bits. Of 32, the rest are for a byte and the filter's overshoot. */
+const PRECISION_BITS = 22;
+const HALF = 1 << (PRECISION_BITS - 1);
 
 const sinc = (x: number): number => (x === 0 ? 1 : Math.sin(Math.PI * x) / (Math.PI * x));
 
-/** The weight at a distance below the radius. */
+/** Each filter's kernel, for distances below its radius. */
 const FILTERS: Record<Exclude<Resample, "nearest">, { radius: number; weight: (x: number) => number }> = {
   bilinear: { radius: 1, weight: (x) => 1 - x },
   bicubic: { radius: 2, weight: (x) => (x < 1 ? (1.5 * x - 2.5) * x * x + 1 : -0.5 * (((x - 5) * x + 8) * x - 4)) },
@@ -29,43 +29,43 @@ const FILTERS: Record<Exclude<Resample, "nearest">, { radius: number; weight: (x
 /** Stretches an image to [side, side, 3]. */
 export function resize({ width, height, rgb }: RgbImage, side: number, resample: Resample): Uint8Array {
   const across = (bytes: Uint8Array): Uint8Array =>
-    width === side ? bytes : alongRows(bytes, width, tapsOf(width, side, resample));
+    width === side ? bytes : horizontalPass(bytes, width, tapsOf(width, side, resample));
   const down = (bytes: Uint8Array): Uint8Array =>
-    height === side ? bytes : downColumns(bytes, bytes.length / height, tapsOf(height, side, resample));
-  // Pillow starts with the columns where they shrink much more. The order shows, since each pass clips its overshoot.
+    height === side ? bytes : verticalPass(bytes, bytes.length / height, tapsOf(height, side, resample));
+  // Pillow runs the vertical pass first if the height shrinks much more. The order matters, since each pass clips.
   return height - side > 2 * Math.max(0, width - side) ? across(down(rgb)) : down(across(rgb));
 }
 
 function tapsOf(from: number, to: number, resample: Resample): Taps[] {
   const scale = from / to;
   if (resample === "nearest") {
-    // Pillow adds up its steps, and their rounding decides where a centre falls between two pixels.
+    // Pillow accumulates the step, and the rounding error decides when a centre falls between two pixels.
     let centre = -scale / 2;
     return Array.from({ length: to }, () => {
       centre += scale;
-      return { first: Math.floor(centre), weights: Int32Array.of(1 << BITS) };
+      return { first: Math.floor(centre), weights: Int32Array.of(1 << PRECISION_BITS) };
     });
   }
   const { radius, weight } = FILTERS[resample];
-  const widening = Math.max(scale, 1);
+  const filterScale = Math.max(scale, 1);
   return Array.from({ length: to }, (_, i) => {
     const centre = (i + 0.5) * scale;
-    const first = Math.max(0, Math.round(centre - radius * widening));
-    const end = Math.min(from, Math.round(centre + radius * widening));
+    const first = Math.max(0, Math.round(centre - radius * filterScale));
+    const end = Math.min(from, Math.round(centre + radius * filterScale));
     const weights = Array.from({ length: end - first }, (_, k) => {
-      const distance = Math.abs(first + k + 0.5 - centre) / widening;
+      const distance = Math.abs(first + k + 0.5 - centre) / filterScale;
       return distance < radius ? weight(distance) : 0;
     });
     const total = weights.reduce((sum, value) => sum + value);
-    return { first, weights: Int32Array.from(weights, (value) => Math.round((value / total) * 2 ** BITS)) };
+    return { first, weights: Int32Array.from(weights, (value) => Math.round((value / total) * 2 ** PRECISION_BITS)) };
   });
 }
 
 function toByte(sum: number): number {
-  return Math.max(0, Math.min(255, sum >> BITS));
+  return Math.max(0, Math.min(255, sum >> PRECISION_BITS));
 }
 
-function alongRows(rgb: Uint8Array, width: number, taps: readonly Taps[]): Uint8Array {
+function horizontalPass(rgb: Uint8Array, width: number, taps: readonly Taps[]): Uint8Array {
   const result = new Uint8Array((rgb.length / width) * taps.length);
   for (let row = 0, to = 0; row < rgb.length; row += 3 * width) {
     for (const { first, weights } of taps) {
@@ -85,7 +85,7 @@ function alongRows(rgb: Uint8Array, width: number, taps: readonly Taps[]): Uint8
   return result;
 }
 
-function downColumns(rgb: Uint8Array, rowBytes: number, taps: readonly Taps[]): Uint8Array {
+function verticalPass(rgb: Uint8Array, rowBytes: number, taps: readonly Taps[]): Uint8Array {
   const result = new Uint8Array(rowBytes * taps.length);
   let to = 0;
   for (const { first, weights } of taps) {

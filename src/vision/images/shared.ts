@@ -1,4 +1,4 @@
-// What the readers of image files share.
+// The types and errors that the PNG and JPEG readers share.
 
 import { InputError } from "../../errors.ts";
 
@@ -12,25 +12,22 @@ export interface RgbImage extends Size {
   readonly rgb: Uint8Array;
 }
 
-/** One format's view of a file, or of its first bytes. Nothing large is allocated yet. */
+/** An image whose header has been read. Its size and pixels are as stored, before the orientation is applied. */
 export interface ParsedImage extends Size {
-  /** As EXIF numbers it, from 1 to 8. The size and the pixels are as stored. */
+  /** The EXIF orientation, from 1 to 8. */
   readonly orientation: number;
-  /** Only for a whole file, whose size is already checked. */
+  /** Needs the parser to have been given the whole file. */
   decode(): Promise<Uint8Array>;
 }
-
-/** Undefined if the bytes end before the header does. */
-export type ImageParser = (name: string, bytes: Uint8Array) => ParsedImage | undefined;
 
 export function damagedImage(name: string, why: string): InputError {
   return new InputError(`${name} is damaged: ${why}. Copy or save it again.`);
 }
 
-export function cutImage(name: string): InputError {
-  return new InputError(`${name} is cut short: it ends before the image does. Copy or download it again.`);
+export function truncatedImage(name: string): InputError {
+  return new InputError(`${name} is truncated: it ends before the image does. Copy or download it again.`);
 }
 
-export function unreadImage(name: string, what: string): InputError {
+export function unsupportedImage(name: string, what: string): InputError {
   return new InputError(`${name} is ${what}. Save it as an ordinary PNG or JPEG, in RGB or grey.`);
 }

@@ -1,31 +1,24 @@
-// From a PNG's unpacked rows to RGB. Each row starts with the number of a filter, and holds how far each byte is from
-// that filter's guess. An interlaced image is seven small images, which fill ever finer grids.
+// From a PNG's inflated scanlines to RGB. Each scanline starts with a filter type, and stores each byte as its
+// difference from that filter's prediction. An Adam7-interlaced image is seven sub-images, or passes, on ever finer
+// grids.
 
 import { damagedImage, type Size } from "./shared.ts";
 
 export interface PngLayout extends Size {
-  /** Bits in a sample. */
+  /** Bits per sample. */
   readonly depth: number;
-  /** Samples in a pixel. With 2 or 4, the last is alpha. */
+  /** Samples per pixel. With 2 or 4, the last is alpha. */
   readonly channels: number;
   readonly interlaced: boolean;
   readonly palette: Uint8Array | undefined;
-  /** An alpha for each colour of the palette, or else the 16-bit samples of the one colour that is transparent. */
+  /** The tRNS chunk: an alpha for each palette entry, or else the 16-bit samples of the one transparent colour. */
   readonly transparency: Uint8Array | undefined;
 }
 
-interface Pass extends Size {
-  readonly left: number;
-  readonly top: number;
-  readonly stepX: number;
-  readonly stepY: number;
-  readonly rowBytes: number;
-}
-
 /** Writes one row's pixels into `rgb`, from the index `to` on, and `step` bytes apart. */
-type Painter = (samples: Uint16Array, rgb: Uint8Array, to: number, step: number) => void;
+type RowWriter = (samples: Uint16Array, rgb: Uint8Array, to: number, step: number) => void;
 
-/** Left, top, and the steps across and down. */
+/** Each pass's left, top, and steps across and down. */
 const WHOLE = [[0, 0, 1, 1]];
 const ADAM7 = [
   [0, 0, 8, 8],
@@ -37,7 +30,7 @@ const ADAM7 = [
   [0, 1, 1, 2],
 ];
 
-export function passesOf(layout: PngLayout): Pass[] {
+function passesOf(layout: PngLayout) {
   return (layout.interlaced ? ADAM7 : WHOLE)
     .map(([left, top, stepX, stepY]) => {
       const [width, height] = [Math.ceil((layout.width - left) / stepX), Math.ceil((layout.height - top) / stepY)];
@@ -47,9 +40,11 @@ export function passesOf(layout: PngLayout): Pass[] {
     .filter(({ width, height }) => width > 0 && height > 0);
 }
 
-/** Overwrites `bytes`. */
-export function rowsToRgb(name: string, bytes: Uint8Array, layout: PngLayout): Uint8Array {
+/** Unfilters `bytes` in place. */
+export function scanlinesToRgb(name: string, bytes: Uint8Array, layout: PngLayout): Uint8Array {
   const { width, height, depth, channels } = layout;
+  const length = passesOf(layout).reduce((sum, pass) => sum + pass.height * (1 + pass.rowBytes), 0);
+  if (bytes.length !== length) throw damagedImage(name, "its pixels do not match its header");
   let at = 0;
   const passes = passesOf(layout).map((pass) => {
     let above: Uint8Array = new Uint8Array(pass.rowBytes);
@@ -64,22 +59,23 @@ export function rowsToRgb(name: string, bytes: Uint8Array, layout: PngLayout): U
     return { ...pass, rows };
   });
 
-  // Of 16 bits, the high byte is kept. Pillow clips plain grey to 255 instead, and is followed where that clips nothing.
-  const isSmall = (row: Uint8Array): boolean => row.every((byte, i) => i % 2 === 1 || byte === 0);
-  const fitsByte = depth === 16 && channels === 1 && passes.every(({ rows }) => rows.every(isSmall));
-  const paint = layout.palette ? fromPalette(layout.palette, layout) : fromSamples(layout, fitsByte ? 8 : depth);
+  // A 16-bit sample keeps its high byte. Pillow instead clips 16-bit grey to 255, and we follow it if nothing would
+  // clip.
+  const hasNoHighBytes = (row: Uint8Array): boolean => row.every((byte, i) => i % 2 === 1 || byte === 0);
+  const fitsInByte = depth === 16 && channels === 1 && passes.every(({ rows }) => rows.every(hasNoHighBytes));
+  const write = layout.palette ? fromPalette(layout.palette, layout) : fromSamples(layout, fitsInByte ? 8 : depth);
   const rgb = new Uint8Array(3 * width * height);
   for (const pass of passes) {
     const samples = new Uint16Array(pass.width * channels);
     for (const [y, row] of pass.rows.entries()) {
       readSamples(row, depth, samples);
-      paint(samples, rgb, 3 * ((pass.top + y * pass.stepY) * width + pass.left), 3 * pass.stepX);
+      write(samples, rgb, 3 * ((pass.top + y * pass.stepY) * width + pass.left), 3 * pass.stepX);
     }
   }
   return rgb;
 }
 
-/** The guess is nothing, the byte to the left, the one above, their mean, or Paeth's. Sums wrap around. */
+/** Filters 0 to 4 predict zero, the byte to the left, the byte above, their mean, or `paeth`. Sums wrap modulo 256. */
 function unfilter(filter: number, row: Uint8Array, above: Uint8Array, pixelBytes: number): void {
   if (filter === 0) return;
   for (let i = 0; i < row.length; i++) {
@@ -91,7 +87,7 @@ function unfilter(filter: number, row: Uint8Array, above: Uint8Array, pixelBytes
   }
 }
 
-/** The neighbour that is nearest to left + up - corner. */
+/** The Paeth predictor: whichever neighbour is nearest to left + up - corner. */
 function paeth(left: number, up: number, corner: number): number {
   const toLeft = Math.abs(up - corner);
   const toUp = Math.abs(left - corner);
@@ -109,14 +105,15 @@ function readSamples(row: Uint8Array, depth: number, samples: Uint16Array): void
   }
 }
 
-function onWhite(level: number, alpha: number): number {
+/** Alpha compositing over a white background. */
+function overWhite(level: number, alpha: number): number {
   return alpha === 255 ? level : Math.round((level * alpha) / 255) + 255 - alpha;
 }
 
 /** An index past the palette's end is black. */
-function fromPalette(palette: Uint8Array, { transparency }: PngLayout): Painter {
+function fromPalette(palette: Uint8Array, { transparency }: PngLayout): RowWriter {
   const colours = new Uint8Array(3 * 256).map((_, i) =>
-    onWhite(palette[i] ?? 0, transparency?.[Math.floor(i / 3)] ?? 255),
+    overWhite(palette[i] ?? 0, transparency?.[Math.floor(i / 3)] ?? 255),
   );
   return (samples, rgb, start, step) => {
     for (let i = 0, to = start; i < samples.length; i++, to += step) {
@@ -125,22 +122,22 @@ function fromPalette(palette: Uint8Array, { transparency }: PngLayout): Painter 
   };
 }
 
-function fromSamples({ channels, transparency }: PngLayout, bits: number): Painter {
+function fromSamples({ channels, transparency }: PngLayout, bits: number): RowWriter {
   const [shift, scale] = bits === 16 ? [8, 1] : [0, 255 / (2 ** bits - 1)];
   const [green, blue] = channels < 3 ? [0, 0] : [1, 2];
   const hasAlpha = channels % 2 === 0;
   const key = transparency?.length === 2 * channels ? transparency : undefined;
-  const [clearR, clearG, clearB] = [0, green, blue].map((c) => (key ? (key[2 * c] << 8) | key[2 * c + 1] : -1));
+  const [keyR, keyG, keyB] = [0, green, blue].map((c) => (key ? (key[2 * c] << 8) | key[2 * c + 1] : -1));
   return (samples, rgb, start, step) => {
     for (let i = 0, to = start; i < samples.length; i += channels, to += step) {
       const r = samples[i];
       const g = samples[i + green];
       const b = samples[i + blue];
-      const isClear = r === clearR && g === clearG && b === clearB;
-      const alpha = hasAlpha ? samples[i + channels - 1] >> shift : isClear ? 0 : 255;
-      rgb[to] = onWhite((r >> shift) * scale, alpha);
-      rgb[to + 1] = onWhite((g >> shift) * scale, alpha);
-      rgb[to + 2] = onWhite((b >> shift) * scale, alpha);
+      const isTransparent = r === keyR && g === keyG && b === keyB;
+      const alpha = hasAlpha ? samples[i + channels - 1] >> shift : isTransparent ? 0 : 255;
+      rgb[to] = overWhite((r >> shift) * scale, alpha);
+      rgb[to + 1] = overWhite((g >> shift) * scale, alpha);
+      rgb[to + 2] = overWhite((b >> shift) * scale, alpha);
     }
   };
 }
