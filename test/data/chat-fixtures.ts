@@ -39,7 +39,7 @@ export function spelled(tokenizer: Tokenizer, ids: ArrayLike<number>): string {
   return text + tokenizer.decode(run);
 }
 
-/** A row's text, with what is scored «between these marks». */
+/** A row's text, with its target tokens «between these marks». */
 export function marked(tokenizer: Tokenizer, { ids, lossMask }: Sequence): string {
   let text = "";
   for (let start = 0, end = 1; end <= ids.length; end++) {

@@ -11,7 +11,7 @@ const promptText = (tokenizer: Tokenizer) => spelled(tokenizer, chatPrompt(token
 const count = (ids: ArrayLike<number>, id?: number) => Array.from(ids).filter((other) => other === id).length;
 const TWO_ANSWERS = { messages: [user("q"), assistant("a"), user("r"), assistant("b")] };
 
-describe("the template in force", () => {
+describe("the chat template", () => {
   const saying = (word: string): string => `${word}{{ messages[0].content }}`;
   const configured = (chat_template: unknown): Tokenizer => withTokens(byteTokenizer(), [], { chat_template });
 
@@ -31,7 +31,7 @@ describe("the template in force", () => {
   });
 
   test("is refused when it is not a template", () => {
-    expect(() => withChatTemplate(byteTokenizer(), "{% for m in messages %}")).toThrow(/--chat-template/);
+    expect(() => withChatTemplate(byteTokenizer(), "{% for m in messages %}")).toThrow(/`chatTemplate`/);
     expect(() => withChatTemplate(byteTokenizer(), "chatml")).toThrow(/never reads "messages"/);
   });
 
@@ -112,7 +112,7 @@ test("control-token text in a message stays text", async () => {
   }
 });
 
-describe("every answer is scored, and nothing else", () => {
+describe("the loss mask covers every answer, and nothing else", () => {
   test("when the template trims text and drops the reasoning of earlier turns", async () => {
     const tokenizer = turnTokenizer(`{% for m in messages %}<turn>{{ m.role }}:
       {%- if loop.last and m.role == 'assistant' %}({{ m.reasoning_content }}){% endif %}{{ m.content | trim }}<end>

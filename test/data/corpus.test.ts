@@ -84,7 +84,7 @@ describe("text", () => {
 
   test("needs a tokenizer, and can be cancelled midway", async () => {
     const source = textSource("a.txt", "word ".repeat(200_000));
-    await expect(openCorpus([source], { vocabSize: 256 })).rejects.toThrow("--tokenizer");
+    await expect(openCorpus([source], { vocabSize: 256 })).rejects.toThrow("`tokenizer`");
     const stop = new AbortController();
     const read: ByteSource["read"] = (offset, length) => {
       if (offset > 0) stop.abort(new Error("stopped"));
@@ -93,7 +93,7 @@ describe("text", () => {
     await expect(openCorpus([{ ...source, read }], { ...options, signal: stop.signal })).rejects.toThrow("stopped");
   });
 
-  test("a tokenizer's training text is cut between words", async () => {
+  test("a tokenizer's training text is split between words", async () => {
     const text = " seven.".repeat(100_000);
     const texts = await collect(readTexts([textSource("a.txt", text)], () => {}));
     expect(texts.join("")).toBe(text);
@@ -136,7 +136,7 @@ describe("token files", () => {
   });
 });
 
-test("the fingerprint follows content and order, not names", async () => {
+test("the fingerprint depends on content and order, not names", async () => {
   const print = async (...sources: ByteSource[]): Promise<string> => (await open(...sources)).fingerprint;
   const large = new Uint16Array(1_000_000);
   const [a, b] = [textSource("a.txt", "one"), shard("b.bin", large)];

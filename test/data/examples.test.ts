@@ -15,13 +15,13 @@ const dpo = (rows: object[], seqLen = 99, tokenizer = bytes) => loadPairs([rows]
 const parts = (pair: object, tokenizer: Tokenizer = bytes) => Object.values(pair).map((ids) => spelled(tokenizer, ids));
 const file = (...lines: string[]) => bytesSource("pairs.jsonl", new TextEncoder().encode(lines.join("\n")));
 
-test("a token that spans the end of the prompt is scored, and both answers share the rest", async () => {
+test("a token that spans the end of the prompt is a target, and both answers share the rest", async () => {
   const tokenizer = tokenizerFromFiles(byteLevelFiles([[0x20, 0x24]]));
   const { rows } = await dpo([{ prompt: "a ", chosen: "4", rejected: "$4" }], 99, tokenizer);
   expect(Object.values(rows[0]).map((ids) => [...ids])).toEqual([[97], [32, 52, 255], [256, 52, 255]]);
 });
 
-test("the whole answer is scored with one EOS, whatever BOS and the pad token are", async () => {
+test("the whole answer is a target, with one EOS, whatever BOS and the pad token are", async () => {
   const tokenizer = withTokens(bytes, [], { bos_token: null, pad_token: EOS });
   for (const completion of ["b\0", `b\0${EOS}`]) {
     const { rows, stopIds } = await sft([{ prompt: "\0a", completion }], 99, tokenizer);
@@ -39,18 +39,18 @@ test("an answer with no prompt token follows BOS, or else EOS", async () => {
   expect(parts((await dpo([{ chosen: "a", rejected: "b" }])).rows[0])).toEqual([EOS, `a${EOS}`, `b${EOS}`]);
 });
 
-describe("cutting", () => {
-  test("takes the start of the prompt, then the end of the answer, and spares a row that fits", async () => {
+describe("truncation", () => {
+  test("drops the start of the prompt, then the end of the answer, and spares a row that fits", async () => {
     const rows = ["a", "abcde", "0123456789"].map((prompt) => ({ prompt, completion: "xy" }));
-    const cut = await sft([...rows, { prompt: "ab", completion: "0123456789" }, { text: "0123456789" }], 8);
-    expect(cut.rows.map((row) => marked(bytes, row))).toEqual([
+    const loaded = await sft([...rows, { prompt: "ab", completion: "0123456789" }, { text: "0123456789" }], 8);
+    expect(loaded.rows.map((row) => marked(bytes, row))).toEqual([
       `a«xy${EOS}»`,
       `abcde«xy${EOS}»`,
       `56789«xy${EOS}»`,
       "b«0123456»",
       "0«1234567»",
     ]);
-    expect(cut.truncated).toBe(3);
+    expect(loaded.truncated).toBe(3);
   });
 
   test("keeps BOS", async () => {
@@ -59,13 +59,13 @@ describe("cutting", () => {
     expect(parts(rows[0], tokenizer)).toEqual(["<s>89", "x</s>", "yz</s>"]);
   });
 
-  test("takes a chat's first turns, and what follows its last answer", async () => {
+  test("drops a chat's first turns, and what follows its last answer", async () => {
     const messages = [user("q"), assistant("abc"), user("r"), assistant("d"), user("a long goodbye")];
     const { rows } = await sft([{ messages }], 24);
     expect(marked(bytes, rows[0])).toBe(`b«c${EOS}»User:\nr\nAssistant:\n«d${EOS}»`);
   });
 
-  test("leaves no part of a pair empty, and cuts no more than it must", async () => {
+  test("leaves no part of a pair empty, and drops no more than it must", async () => {
     const length = fc.integer({ min: 1, max: 20 });
     const property = fc.asyncProperty(length, length, length, length, async (p, c, r, spare) => {
       const seqLen = spare + 1;
@@ -115,13 +115,13 @@ test("a template's date is not today's, so the ids stay the same from day to day
 test("a file with no usable row is an error that shows its keys, even beside a good one", async () => {
   const sources = [[{ prompt: "q", chosen: "a", rejected: "b" }], file('{"prompt": "q", "good": "a", "bad": "b"}')];
   await expect(loadPairs(sources, { tokenizer: bytes, seqLen: 8 })).rejects.toThrow(
-    /pairs.jsonl, line 1: "chosen" is missing \(the row has "prompt", "good", "bad"\).\nName your columns with --columns/,
+    /pairs.jsonl, line 1: "chosen" is missing \(the row has "prompt", "good", "bad"\).\nName your columns with `columns: /,
   );
   await expect(sft([])).rejects.toThrow("no usable row");
-  await expect(sft([{ text: "a" }], 1)).rejects.toThrow("--seq-len");
+  await expect(sft([{ text: "a" }], 1)).rejects.toThrow("`seqLen`");
 });
 
-test("loading lets the event loop run, and stops when asked", async () => {
+test("loading yields to the event loop, and stops when asked", async () => {
   const controller = new AbortController();
   setTimeout(() => controller.abort(new Error("stopped")));
   const rows = Array(1e6).fill({ question: "q", chosen: "a", rejected: "b" });

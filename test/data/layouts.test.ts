@@ -106,7 +106,7 @@ test("columns map our names to theirs, and win over ours", async () => {
     CHAT,
   );
   expect(await sft({ prompt: "x", body: "ab" }, { columns: { text: "body" } })).toBe("a«b$»");
-  await expect(dpo(row, { columns: { good: "chosen" } })).rejects.toThrow(/--columns good=chosen: .* one of text/);
+  await expect(dpo(row, { columns: { good: "chosen" } })).rejects.toThrow(/`columns: good=chosen`: .* one of text/);
   await expect(dpo(row, { columns: { prompt: "query", rejected: "bad" } })).rejects.toThrow('"query" is missing');
 });
 

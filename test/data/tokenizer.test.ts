@@ -114,7 +114,7 @@ describe("streaming", () => {
     );
   });
 
-  test.each(all)("%s: a text without words is still cut, and none of it is lost", async (_, tokenizer) => {
+  test.each(all)("%s: a text without words is still split, and none of it is lost", async (_, tokenizer) => {
     for (const text of ["😀".repeat(999), "ab".repeat(999), " ".repeat(1999)]) {
       const blocks = await collect(encodeStream(tokenizer, [text], 200));
       expect(blocks.length).toBeGreaterThan(2);

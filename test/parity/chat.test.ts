@@ -30,7 +30,7 @@ const TOOL_ROWS = [
   { prompt: [user("q"), call, { role: "tool", content: "1" }], completion: [assistant("a")], tools },
 ];
 
-test("ids and scored tokens are those of TRL", async () => {
+test("ids and loss masks are those of TRL", async () => {
   const pre_tokenizer = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: false };
   const bpe = withSections(await smallBpe(), { pre_tokenizer });
   const chatml = withTokens(bpe, ["<|im_start|>", "<|im_end|>"], {}, ["<think>", "</think>", "<tool_call>"]);

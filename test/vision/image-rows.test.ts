@@ -1,4 +1,4 @@
-// Rows with images: their layouts, their tokens, their cut, and where their pixels come from.
+// Rows with images: their layouts, their tokens, their truncation, and where their pixels come from.
 
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
@@ -135,7 +135,7 @@ describe("layouts", () => {
     await expect(sft({ image: null, text: "a" })).rejects.toThrow('"image" is empty');
     await expect(sft({ file_name: "1.svg", text: "a" })).rejects.toThrow('"file_name" names no image');
     const { notes } = await loadSequences([[{ scan: "1.png", question: "q", answer: "a" }]], OPTIONS);
-    expect(notes).toEqual([expect.stringContaining("--columns image=scan")]);
+    expect(notes).toEqual([expect.stringContaining("`columns: image=scan`")]);
   });
 
   test("a model that reads no images refuses them, unless they are to be ignored", async () => {
@@ -145,7 +145,7 @@ describe("layouts", () => {
     await expect(sft(rows[1], { tokenizer: byteTokenizer() })).rejects.toThrow(/^The tokenizer lacks/);
   });
 
-  test("any row gives whole, unscored images, or our error", async () => {
+  test("any row gives whole images outside the loss mask, or our error", async () => {
     const some = (...values: unknown[]) => fc.constantFrom(...values);
     const image = fc.oneof(some(A, FILES[1], { bytes: FILES[2] }, [A, B], "x.png", "data:,", null), fc.jsonValue());
     const text = some("q", "<image>", "<start_of_", "image>", IMAGE, "", "long ".repeat(20));
@@ -198,7 +198,7 @@ describe("tokens", () => {
     await expect(sft(row, { tokenizer: forgetful })).rejects.toThrow("writes 0 images where there are 1");
   });
 
-  test("generation is asked as training was", async () => {
+  test("the prompt for generation is the prompt of training", async () => {
     const [row] = (await loadSequences([[{ images: [A, B], prompt: "q", completion: "a" }]], OPTIONS)).rows;
     const { ids, starts, stopIds } = imagePrompt(tokenizer, [user("q")], 2, vision);
     expect(ids).toEqual([...row.ids.subarray(0, row.lossMask.indexOf(1))]);
@@ -206,14 +206,14 @@ describe("tokens", () => {
   });
 });
 
-describe("cutting", () => {
+describe("truncation", () => {
   const long = "0123456789".repeat(9);
-  test("takes the text around an image", async () => {
+  test("drops the text around an image", async () => {
     const row = { image: A, prompt: `${long}<image>${long}`, completion: "a" };
     expect(await sft(row, { seqLen: 40 })).toBe(`${IMAGE}${long.slice(-21)}][model «a»]`);
   });
 
-  test("spares a short question, and takes the answer's end", async () => {
+  test("spares a short question, and drops the answer's end", async () => {
     expect(await sft({ image: A, prompt: "q", completion: long }, { seqLen: 60 })).toBe(
       `[user (0)q][model «${long.slice(0, 33)}»`,
     );
@@ -224,7 +224,7 @@ describe("cutting", () => {
     const { rows, skipped } = await loadSequences([[row, { text: "abc" }]], { ...OPTIONS, seqLen: 10 });
     expect([rows.length, skipped.examples]).toEqual([
       1,
-      [expect.stringMatching(/^Row 1: its 2 images.*--seq-len 40\.$/)],
+      [expect.stringMatching(/^Row 1: its 2 images.*`seqLen: 40`\.$/)],
     ]);
     await expect(sft(row, { seqLen: 39 })).rejects.toThrow("no usable row");
     expect(await sft(row, { seqLen: 40 })).toContain("[user (0)(1)q][model «a");

@@ -1,13 +1,14 @@
-// Conversations to token ids, through the Jinja template that a model was tuned with.
+// Chat templates: turns a conversation into token ids through the Jinja template that the model was tuned with, as
+// transformers' apply_chat_template does. Unlike there, a control token that a user typed stays ordinary text.
 
 import { InputError } from "../../errors.ts";
 import { isJsonObject, jsonText } from "../../io/text.ts";
 import { TEMPLATE_FILE } from "../../io/weight-files.ts";
 import { type ImageTokens, type ImageWriter, imageTokensOf, imageWriter } from "../../vision/rows/tokens.ts";
+import { memoize } from "../tokenizers/memoize.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
 import { type AddedToken, ESCAPE } from "../tokenizers/tokenizer-json.ts";
 import { compileJinja } from "./jinja.ts";
-import { RunawayTemplate } from "./jinja-meter.ts";
 
 /** A path, a URL, or the bytes of a file. */
 export type ImageRef = string | Uint8Array;
@@ -19,19 +20,19 @@ export interface Message {
   role: string;
   content: string;
   tool_calls?: readonly unknown[];
-  /** @internal Where there are images: they and the pieces of `content`, in order. */
+  /** @internal Only in a message with images: the images and the pieces of `content`, in order. */
   parts?: readonly Part[];
   /** The template sees every other field too, such as `name` or `reasoning_content`. */
   [field: string]: unknown;
 }
 
-/** What a template sees beside the messages: `tools`, and a row's chat_template_kwargs. */
+/** The template's variables beside `messages`: `tools`, and a row's chat_template_kwargs. */
 export type Variables = Record<string, unknown>;
 
 export interface ChatFormat {
-  /** With `prompt`, the ids end where the assistant's next answer would begin. */
-  encode(messages: readonly Message[], variables: Variables, prompt: boolean): number[];
-  /** The token with which the template closes an answer, if it has one. */
+  /** With `addGenerationPrompt`, the ids end where the assistant's next answer would begin. */
+  encode(messages: readonly Message[], variables: Variables, addGenerationPrompt: boolean): number[];
+  /** The end-of-turn token, such as <|im_end|>, if the template has one. */
   readonly terminatorId?: number;
   readonly stopIds: number[];
   readonly controlIds: ReadonlySet<number>;
@@ -40,14 +41,15 @@ export interface ChatFormat {
 
 const CONFIG_FILE = "tokenizer_config.json";
 const CACHED_TURNS = 2048;
+const SAMPLE_PARTS = [{ type: "image" }, { type: "text", text: "turn0" }];
 
-/** The same tokenizer, whose files carry the template in force: the given one, else its own, else the default. */
+/** The same tokenizer, with a chat template in its files: the given one, else its own, else the default. */
 export function withChatTemplate(tokenizer: Tokenizer, template?: string): Tokenizer {
   if (template !== undefined) compile(template);
-  const own = templatesOf(tokenizer);
-  if (template === undefined && own.default !== undefined && Object.keys(own).length > 1) return tokenizer;
+  const builtIn = templatesOf(tokenizer);
+  if (template === undefined && builtIn.default !== undefined && Object.keys(builtIn).length > 1) return tokenizer;
   const { chat_template: _, ...config } = JSON.parse(tokenizer.files[CONFIG_FILE]);
-  const text = template ?? own.default ?? defaultTemplate(tokenizer);
+  const text = template ?? builtIn.default ?? defaultTemplate(tokenizer);
   return { ...tokenizer, files: { ...tokenizer.files, [CONFIG_FILE]: jsonText(config), [TEMPLATE_FILE]: text } };
 }
 
@@ -65,50 +67,52 @@ export function chatPrompt(tokenizer: Tokenizer, messages: readonly Message[]): 
   return { ids: format.encode(messages, {}, true), stopIds: format.stopIds };
 }
 
-/** Only with `vision` may messages have images. */
+/** Messages may have images only if `vision` is given. */
 export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatFormat {
   const sources = templatesOf(withChatTemplate(tokenizer));
   const toolSource = sources.tool_use ?? sources.default;
-  const [usual, withTools] = [sources.default, toolSource].map(compile);
+  const [plainTemplate, toolTemplate] = [sources.default, toolSource].map(compile);
   const constants = { ...namedTokens(tokenizer), tools: null, documents: null };
 
-  function render(messages: unknown, variables: Variables, prompt: boolean): string {
+  function render(messages: unknown, variables: Variables, addGenerationPrompt: boolean): string {
     try {
-      const template = variables.tools ? withTools : usual;
-      return template({ ...constants, ...variables, messages, add_generation_prompt: prompt });
+      const template = variables.tools ? toolTemplate : plainTemplate;
+      return template({ ...constants, ...variables, messages, add_generation_prompt: addGenerationPrompt });
     } catch (cause) {
-      if (cause instanceof RunawayTemplate) throw cause;
       throw new InputError(`The chat template refuses these messages: ${(cause as Error).message}`, { cause });
     }
   }
 
-  /** What the template writes after the last of these turns, if it writes that turn at all. */
-  function textAfter(...roles: string[]): string | undefined {
-    const last = `turn${roles.length - 1}`;
+  /** Templates declare nothing about themselves, so they are probed with sample chats. A refusal gives "". */
+  function probe(messages: unknown): string {
     try {
-      const messages = roles.map((role, i) => ({ role, content: `turn${i}` }));
-      return render(messages, {}, false).split(last)[1];
-    } catch (error) {
-      if (error instanceof RunawayTemplate) throw error;
-      return undefined;
+      return render(messages, {}, false);
+    } catch {
+      return "";
     }
   }
 
-  const closing = textAfter("user", "assistant") ?? "";
+  /** What the template writes after the last of these turns, if it writes that turn at all. */
+  const textAfter = (...roles: string[]): string | undefined =>
+    probe(roles.map((role, i) => ({ role, content: `turn${i}` }))).split(`turn${roles.length - 1}`)[1];
+
+  const afterAnswer = textAfter("user", "assistant") ?? "";
   const visible = tokenizer.addedTokens.filter(({ content }) => content.trim());
   const terminator = tokenizer
-    .encode(`a${closing}`, { addSpecialTokens: false })
-    .map((id) => visible.find((token) => token.id === id && closing.includes(token.content)))
+    .encode(`a${afterAnswer}`, { addSpecialTokens: false })
+    .map((id) => visible.find((token) => token.id === id && afterAnswer.includes(token.content)))
     .find(Boolean);
   const controls = visible.filter((token) => token.special || token === terminator);
   const stopIds = [...new Set([tokenizer.eosId, terminator?.id])].filter((id) => id !== undefined);
   const stops = visible.filter(({ id }) => stopIds.includes(id));
-  const hideControls = controlHider([...controls, ...imageTokensOf(tokenizer, vision)]);
+  const escapeControls = controlEscaper([...controls, ...imageTokensOf(tokenizer, vision)]);
   const encodeTurns = turnEncoder(tokenizer, terminator);
   const writesCalls = toolSource.includes("tool_calls");
   const hasToolRole = writesCalls || textAfter("user", "assistant", "tool") !== undefined;
 
-  /** Spells a message in the terms that this template knows, so that it drops nothing and closes nothing twice. */
+  /**
+   * Rewrites a message in terms that this template knows, so that no tool call is dropped and no stop token doubled.
+   */
   function adapt(message: Message): Message {
     if (message.role === "tool" && !hasToolRole) return { ...message, role: "user" };
     if (message.role !== "assistant") return message;
@@ -119,34 +123,23 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatForm
     return { ...message, content: [content, ...written].filter(Boolean).join("\n") };
   }
 
-  /** Whether the template writes the marker for an image among typed parts. */
-  function takesParts(marker: string): boolean {
-    try {
-      const content = [{ type: "image" }, { type: "text", text: "turn0" }];
-      return render([{ role: "user", content }], {}, false).includes(marker);
-    } catch (error) {
-      if (error instanceof RunawayTemplate) throw error;
-      return false;
-    }
-  }
-
   let writer: ImageWriter | undefined;
-  let isTyped: boolean | undefined;
+  let takesTypedParts: boolean | undefined;
 
-  /** A message with images, as this template takes it. One that knows no typed parts gets the markers in the text. */
+  /** A message with images, as typed parts. A template that takes only strings gets the markers in the text. */
   function withParts({ parts, ...message }: Message, marker: string): unknown {
-    if (!parts) return hideControls(message);
+    if (!parts) return escapeControls(message);
     const typed = parts.map((part, i) => {
       if (part.type === "image") return { type: "image", text: undefined };
-      // The halves of a control token must not meet either.
+      // A control token split over two text parts must not be joined by the template either.
       const text = parts[i + 1]?.type === "text" ? part.text.replace(/\S(?=\s*$)/u, `$&${ESCAPE}`) : part.text;
-      return { type: "text", text: hideControls(text) };
+      return { type: "text", text: escapeControls(text) };
     });
-    isTyped ??= takesParts(marker);
-    const content = isTyped
+    takesTypedParts ??= probe([{ role: "user", content: SAMPLE_PARTS }]).includes(marker);
+    const content = takesTypedParts
       ? typed.map(({ type, text }) => (text === undefined ? { type } : { type, text }))
       : typed.map(({ text = marker }) => text).join("");
-    return { ...(hideControls({ ...message, content: "" }) as object), content };
+    return { ...(escapeControls({ ...message, content: "" }) as object), content };
   }
 
   return {
@@ -154,26 +147,27 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatForm
     stopIds,
     controlIds: new Set(controls.map(({ id }) => id)),
     readsTools: /\btools\b/.test(toolSource),
-    encode(messages, variables, prompt) {
-      const shown = variables.tools ? { ...variables, tools: hideControls(variables.tools) } : variables;
+    encode(messages, variables, addGenerationPrompt) {
+      const escaped = variables.tools ? { ...variables, tools: escapeControls(variables.tools) } : variables;
       const count = vision ? imagesIn(messages).length : 0;
-      if (!vision || count === 0) return encodeTurns(render(hideControls(messages.map(adapt)), shown, prompt));
+      if (!vision || count === 0)
+        return encodeTurns(render(escapeControls(messages.map(adapt)), escaped, addGenerationPrompt));
       writer ??= imageWriter(tokenizer, vision);
       const { marker } = writer;
       const turns = messages.map((message) => withParts(adapt(message), marker));
-      return writer.encode(render(turns, shown, prompt), count, encodeTurns);
+      return writer.encode(render(turns, escaped, addGenerationPrompt), count, encodeTurns);
     },
   };
 }
 
-/** By name. As in transformers, the file wins over the config, which holds one template or a list of named ones. */
+/** The tokenizer's templates by name. As in transformers, chat_template.jinja wins over tokenizer_config.json. */
 function templatesOf({ files }: Tokenizer): Record<string, string> {
-  const own: unknown = files[TEMPLATE_FILE] ?? JSON.parse(files[CONFIG_FILE]).chat_template;
-  if (Array.isArray(own)) return Object.fromEntries(own.map((entry) => [entry?.name, entry?.template]));
-  return typeof own === "string" && own ? { default: own } : {};
+  const builtIn: unknown = files[TEMPLATE_FILE] ?? JSON.parse(files[CONFIG_FILE]).chat_template;
+  if (Array.isArray(builtIn)) return Object.fromEntries(builtIn.map((entry) => [entry?.name, entry?.template]));
+  return typeof builtIn === "string" && builtIn ? { default: builtIn } : {};
 }
 
-/** Plain words and EOS, so it needs no token that a vocabulary might lack. */
+/** For a base model. It uses only plain words and EOS, so it works with any vocabulary. */
 function defaultTemplate(tokenizer: Tokenizer): string {
   const { bos_token: bos, eos_token: eos = "" } = namedTokens(tokenizer);
   const start = bos && leadingIds(tokenizer).length > 0 ? "{{- bos_token }}\n" : "";
@@ -200,8 +194,8 @@ function compile(source: string): (variables: Variables) => string {
 }
 
 /** Escapes control tokens in every string of a value. Only the template may open or close a turn. */
-export function controlHider(controls: readonly AddedToken[]): (value: unknown) => unknown {
-  const pattern = new RegExp(`(?=${controls.map(({ content }) => literal(content)).join("|") || "(?!)"}).`, "gsu");
+export function controlEscaper(controls: readonly AddedToken[]): (value: unknown) => unknown {
+  const pattern = new RegExp(`(?=${controls.map(({ content }) => escapeRegExp(content)).join("|") || "(?!)"}).`, "gsu");
   return function hide(value): unknown {
     if (typeof value === "string") return value.replace(pattern, `$&${ESCAPE}`);
     if (Array.isArray(value)) return value.map(hide);
@@ -211,29 +205,21 @@ export function controlHider(controls: readonly AddedToken[]): (value: unknown) 
 }
 
 /**
- * A row is rendered several times, with more or fewer turns. No token spans a terminator, so the text is cut before
- * each one and a turn is encoded once. The template writes BOS itself, so the tokenizer adds nothing.
+ * The loss mask renders a chat once for each turn. No token spans a terminator, so the text is split before each one
+ * and every turn is tokenized only once. The template writes BOS itself, so the tokenizer adds no special tokens.
  */
 function turnEncoder(tokenizer: Tokenizer, terminator?: AddedToken): (text: string) => number[] {
   const encode = (text: string): number[] => tokenizer.encode(text, { addSpecialTokens: false, escaped: true });
   if (!terminator) return encode;
   const end = terminator.content;
   const turnsOf = (text: string): string[] => text.split(end).map((turn, i) => (i > 0 ? end + turn : turn));
-  const probe = `a${end}a ${end} a`;
-  if (`${turnsOf(probe).flatMap(encode)}` !== `${encode(probe)}`) return encode; // It swallows the space before it.
-  const cache = new Map<string, number[]>();
-  return (text) => {
-    if (cache.size > CACHED_TURNS) cache.clear();
-    const ids: number[] = [];
-    for (const turn of turnsOf(text)) {
-      const known = cache.get(turn) ?? encode(turn);
-      cache.set(turn, known);
-      for (const id of known) ids.push(id);
-    }
-    return ids;
-  };
+  // Splitting would change the ids if the terminator absorbs the space before it.
+  const sample = `a${end}a ${end} a`;
+  if (`${turnsOf(sample).flatMap(encode)}` !== `${encode(sample)}`) return encode;
+  const encodeTurn = memoize(encode, CACHED_TURNS);
+  return (text) => turnsOf(text).flatMap(encodeTurn);
 }
 
-function literal(text: string): string {
+function escapeRegExp(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }

@@ -1,4 +1,4 @@
-// How a prompt and an answer make one conversation, and where two answers to one prompt part.
+// Joins a prompt and an answer into one conversation, and finds the implicit prompt of a preference pair.
 
 import { InputError } from "../../errors.ts";
 import { imagesIn, type Message } from "./chat.ts";
@@ -25,8 +25,8 @@ export function joinTurns(prompt: Message[], reply: Message[]): Message[] {
 }
 
 /** How many turns come before the answers: those that a pair shares, or all up to the user's last. */
-export function sharedTurns([first, second]: Message[][]): number {
-  if (!second) return first.map(({ role }) => role).lastIndexOf("user") + 1;
+export function countPromptTurns([first, second]: Message[][]): number {
+  if (!second) return first.findLastIndex(({ role }) => role === "user") + 1;
   let count = 0;
   while (count < Math.min(first.length, second.length) - 1 && sameMessage(first[count], second[count])) count++;
   if ([first, second].some((chat) => chat[count].role !== "assistant" && count < chat.length - 1)) {
@@ -35,11 +35,12 @@ export function sharedTurns([first, second]: Message[][]): number {
   return count;
 }
 
-/** The length of an implicit prompt, by TRL's rule: a space before the first difference goes to the answers. */
-export function sharedText(a: string, b: string): number {
+/** The common prefix of two texts, by TRL's rule: a space before the first difference goes to the answers. */
+export function implicitPromptLength(a: string, b: string): number {
   const limit = Math.min(a.length, b.length);
   let length = 0;
   while (length < limit && a[length] === b[length]) length++;
   if (length > 0 && (length === limit || a[length - 1] === " ")) length--;
+  // A surrogate pair is not split.
   return /[\uD800-\uDBFF]/.test(a.charAt(length - 1)) ? length - 1 : length;
 }

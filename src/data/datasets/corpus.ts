@@ -1,22 +1,26 @@
-// A pretraining corpus: one long sequence of token ids, read by range. Text is tokenized once into memory, at the
-// narrowest width that holds its ids. Token files stay where they are, so they may be larger than memory.
+// A pretraining corpus: all documents concatenated into one sequence of token ids, which is read by range. Text is
+// tokenized once into memory, in the smallest integer type that holds its ids. Token files are read in place, so they
+// may be larger than memory.
 
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../io/checksum.ts";
+import type { SkipReport } from "../../io/records/records.ts";
 import { type ByteSource, checkRange } from "../../io/store.ts";
 import { openTokenFile, type TokenDtype, type TokenSource } from "../../io/token-file.ts";
 import { encodeStream } from "../tokenizers/encode-stream.ts";
 import { leadingIds, type Tokenizer } from "../tokenizers/tokenizer.ts";
-import { isTokenFile, readDocuments, type SkipReport } from "./documents.ts";
-import { countSkip } from "./skipped.ts";
+import { isTokenFile, readDocuments } from "./documents.ts";
+import { countSkip, type Skipped } from "./skipped.ts";
 
 export { isTokenFile };
 
 export interface Corpus extends TokenSource {
-  /** Follows the tokens, not the paths. Of a large token file it covers the length and evenly spread samples. */
+  /**
+   * A hash of the tokens, whatever their paths. Of a large token file it covers the length and evenly spaced samples.
+   */
   readonly fingerprint: string;
-  /** Rows and files without text, and where the first few are. */
-  readonly skipped: { count: number; examples: string[] };
+  /** Rows and files that have no text. */
+  readonly skipped: Skipped;
   /** Reads every token, so that a bad id is found now and not hours into a run. */
   verify(): Promise<void>;
 }
@@ -26,19 +30,19 @@ export interface CorpusOptions {
   tokenizer?: Tokenizer;
   /** The width of headerless token files. */
   tokenDtype?: TokenDtype;
-  /** The model's. An id from here up has no embedding. */
+  /** The model's vocabulary size. An id from here up has no embedding. */
   vocabSize: number;
   signal?: AbortSignal;
 }
 
 const BLOCK_TOKENS = 1 << 16;
-/** A token file is fingerprinted through this many windows of this many tokens. A shorter one is covered whole. */
+/** A token file's fingerprint covers this many windows of this many tokens. A shorter file is covered whole. */
 const SAMPLES = 64;
 const SAMPLE_TOKENS = 4096;
 
 /**
- * The tokens of texts and rows, in blocks. A document starts as a prompt does, with BOS if the tokenizer adds
- * one. EOS follows each row and stands between files, unless the text has just written it.
+ * Tokenizes text files and rows, in blocks. A document starts with BOS if the tokenizer adds one, as a prompt does. EOS
+ * follows each row and separates files, unless the text already ends with it.
  */
 export async function* tokenizeSources(
   sources: readonly ByteSource[],
@@ -65,18 +69,18 @@ async function* tokenizeDocuments(
   report: SkipReport,
 ): AsyncIterable<number[]> {
   const { eosId } = tokenizer;
-  const opening = leadingIds(tokenizer);
-  let closing: number[] = []; // What the document before still needs.
+  const bos = leadingIds(tokenizer);
+  let pendingEos: number[] = []; // The EOS that the previous document still needs.
   for (const source of sources) {
     for await (const document of readDocuments(source, report)) {
       let first = true;
       for await (const ids of encodeStream(tokenizer, document.pieces)) {
         if (ids.length === 0) continue;
-        yield first ? [...closing, ...(ids[0] === opening[0] ? [] : opening), ...ids] : ids;
-        closing = eosId === undefined || ids.at(-1) === eosId ? [] : [eosId];
+        yield first ? [...pendingEos, ...(ids[0] === bos[0] ? [] : bos), ...ids] : ids;
+        pendingEos = eosId === undefined || ids.at(-1) === eosId ? [] : [eosId];
         first = false;
       }
-      if (document.kind === "row") yield closing.splice(0);
+      if (document.kind === "row") yield pendingEos.splice(0);
     }
   }
 }
@@ -85,16 +89,14 @@ export async function openCorpus(sources: readonly ByteSource[], options: Corpus
   const { tokenizer, tokenDtype, vocabSize, signal } = options;
   const parts: TokenSource[] = [];
   const checksum = new Checksum();
-  const skipped: Corpus["skipped"] = { count: 0, examples: [] };
-  const report: SkipReport = (message) => {
-    countSkip(skipped, message);
-  };
+  const skipped: Skipped = { count: 0, examples: [] };
+  const report: SkipReport = (message) => countSkip(skipped, message);
 
   for (const group of groupTextFiles(sources)) {
     signal?.throwIfAborted();
     if (isTokenFile(group[0])) {
       const file = await openTokenFile(group[0], tokenDtype);
-      await addSamples(checksum, file);
+      await hashSamples(checksum, file);
       parts.push(withIdsChecked(file, vocabSize));
       continue;
     }
@@ -103,7 +105,7 @@ export async function openCorpus(sources: readonly ByteSource[], options: Corpus
     const blocks: TokenSource[] = [];
     for await (const ids of tokenizeSources(group, tokenizer, report)) {
       signal?.throwIfAborted();
-      const compact = narrow(ids, tokenizer.vocabSize);
+      const compact = downcast(ids, tokenizer.vocabSize);
       checksum.update(compact);
       blocks.push(inMemory(compact));
     }
@@ -154,7 +156,7 @@ function nameOf(sources: readonly ByteSource[]): string {
   return sources.length > 1 ? `${sources[0].name} and ${sources.length - 1} more` : (sources[0]?.name ?? "The data");
 }
 
-function narrow(ids: Uint32Array, vocabSize: number): Uint8Array | Uint16Array | Uint32Array {
+function downcast(ids: Uint32Array, vocabSize: number): Uint8Array | Uint16Array | Uint32Array {
   if (vocabSize <= 2 ** 8) return new Uint8Array(ids);
   return vocabSize <= 2 ** 16 ? new Uint16Array(ids) : ids;
 }
@@ -167,7 +169,7 @@ function inMemory(ids: Uint8Array | Uint16Array | Uint32Array): TokenSource {
   };
 }
 
-/** The GPU would read some other row for an id beyond the embedding, without complaint. */
+/** On the GPU, an id beyond the embedding table would silently read the wrong row. */
 function withIdsChecked(source: TokenSource, vocabSize: number): TokenSource {
   return {
     ...source,
@@ -215,7 +217,7 @@ function lastAtOrBelow(sorted: readonly number[], limit: number): number {
   return low;
 }
 
-async function addSamples(checksum: Checksum, file: TokenSource): Promise<void> {
+async function hashSamples(checksum: Checksum, file: TokenSource): Promise<void> {
   checksum.update(`${file.length} tokens:`);
   if (file.length <= SAMPLES * SAMPLE_TOKENS) {
     checksum.update(await file.read(0, file.length));

@@ -1,21 +1,18 @@
-// The documents of a pretraining corpus. A text file is one document, however large, and comes in pieces.
-// In a file of rows, the "text" of each row is one.
+// Reads the documents of a pretraining corpus. A text file is one document, however large, and is streamed in pieces.
+// In a file of rows, each row's "text" is one document.
 
 import { InputError } from "../../errors.ts";
 import { readRecords, type SkipReport, sniffFormat } from "../../io/records/records.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { decodeText } from "../../io/text.ts";
+import { ROW_FILE } from "./files.ts";
 
 export interface Document {
-  /** A row is a finished text. A file may be a slice of a longer one. */
+  /** A row is a complete text, so EOS follows it. A file may be a slice of a longer text. */
   readonly kind: "row" | "file";
-  /** The text, cut at arbitrary characters. */
+  /** The text, split at arbitrary characters. */
   readonly pieces: AsyncIterable<string> | Iterable<string>;
 }
-
-export type { SkipReport };
-
-const NAME_OF_ROWS = /\.(jsonl?|ndjson|jsonlines|csv|tsv|parquet)(\.gz)?$/i;
 
 export function isTokenFile(source: ByteSource): boolean {
   return /\.bin$/i.test(source.name);
@@ -24,10 +21,10 @@ export function isTokenFile(source: ByteSource): boolean {
 export async function* readDocuments(source: ByteSource, report: SkipReport): AsyncIterable<Document> {
   if (isTokenFile(source)) throw new InputError(`${source.name} holds tokens, not text. Give text or JSONL files.`);
   const { format, start } = await sniffFormat(source);
-  // Rows under another name must not be trained on with their braces and escapes.
-  const unnamedRows = format === "parquet" || (/^(\[\s*)?\{\s*"/.test(start) && /"text"\s*:/i.test(start));
+  // JSON in a .txt file must not be trained on with its braces and escapes.
+  const looksLikeRows = format === "parquet" || (/^(\[\s*)?\{\s*"/.test(start) && /"text"\s*:/i.test(start));
   if (format === "empty") report(`${source.name}: the file is empty`);
-  else if (unnamedRows || NAME_OF_ROWS.test(source.name)) yield* readRows(source, report);
+  else if (looksLikeRows || ROW_FILE.test(source.name)) yield* readRows(source, report);
   else yield { kind: "file", pieces: decodeText(source) };
 }
 
@@ -35,14 +32,14 @@ export async function* readDocuments(source: ByteSource, report: SkipReport): As
 export async function* readTexts(sources: readonly ByteSource[], report: SkipReport): AsyncIterable<string> {
   for (const source of sources) {
     for await (const document of readDocuments(source, report)) {
-      let held = "";
+      let pending = "";
       for await (const piece of document.pieces) {
         const wordEnd = piece.search(/(?<=\S)[ \n]/);
-        const cut = wordEnd < 0 ? piece.length : wordEnd;
-        if (held) yield held + piece.slice(0, cut);
-        held = held ? piece.slice(cut) : piece;
+        const split = wordEnd < 0 ? piece.length : wordEnd;
+        if (pending) yield pending + piece.slice(0, split);
+        pending = pending ? piece.slice(split) : piece;
       }
-      if (held) yield held;
+      if (pending) yield pending;
     }
   }
 }

@@ -1,5 +1,5 @@
-// From rows to the token ids that SFT and DPO train on: read the layout, encode, cut to length, and account for
-// every row that is left out.
+// The data pipeline of SFT and DPO: recognise each row's layout, tokenize it, find its loss mask and truncate it to
+// `seqLen`. Rows that cannot be used are skipped and counted.
 
 import { InputError } from "../../errors.ts";
 import { type DataRecord, readRecords } from "../../io/records/records.ts";
@@ -7,16 +7,17 @@ import type { ByteSource } from "../../io/store.ts";
 import { isJsonObject } from "../../io/text.ts";
 import type { ShownImage, VisionConfig } from "../../models/vision.ts";
 import type { ImageOpener, OpenImage } from "../../vision/rows/open.ts";
-import { imageStarts, imageWriter } from "../../vision/rows/tokens.ts";
-import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder, sharedLength } from "../chat/answers.ts";
-import { RunawayTemplate } from "../chat/jinja-meter.ts";
+import { imageWriter } from "../../vision/rows/tokens.ts";
+import { type ChatEncoder, chatEncoder, commonPrefixLength, type Encoded, plainEncoder } from "../chat/loss-mask.ts";
 import type { Tokenizer } from "../tokenizers/tokenizer.ts";
 import type { DataFile } from "./attachments.ts";
-import { layoutReader, MissingColumn } from "./layouts.ts";
+import { MissingColumn } from "./columns.ts";
+import { layoutReader } from "./layouts.ts";
 import { resting } from "./rest.ts";
-import { countSkip } from "./skipped.ts";
-import { type Cut, cutTo } from "./truncation.ts";
+import { countSkip, type Skipped } from "./skipped.ts";
+import { planTruncation } from "./truncation.ts";
 
+/** One SFT example. */
 export interface Sequence {
   ids: Uint32Array;
   /** 1 where the id is a target. The first id never is. */
@@ -24,16 +25,16 @@ export interface Sequence {
   images?: readonly ShownImage[];
 }
 
-/** None is empty. An answer ends with its stop token, unless it was cut. */
+/** One DPO example. No part is empty. An answer ends with its stop token, unless it was truncated. */
 export interface Pair {
   prompt: Uint32Array;
   chosen: Uint32Array;
   rejected: Uint32Array;
-  /** They are in the prompt. */
+  /** Images are always in the prompt. */
   images?: readonly ShownImage[];
 }
 
-/** A row in memory. Its images have no pixels yet. */
+/** A tokenized row whose images are not decoded yet. `at` is the index of an image's first placeholder token. */
 export type Waiting<Row> = Row & { unread?: { at: number; image: OpenImage }[] };
 
 export interface ExampleOptions {
@@ -42,18 +43,17 @@ export interface ExampleOptions {
   seqLen: number;
   /** From our column names to those of the data. */
   columns?: Record<string, string>;
-  /** For chats that have no system text. */
+  /** For chats that have no system message. */
   systemPrompt?: string;
-  /** Of a model that reads images. */
+  /** Only for a vision-language model. */
   vision?: Pick<VisionConfig, "imageSize" | "resample" | "tokens" | "ids">;
   signal?: AbortSignal;
 }
 
 export interface Examples<Row> {
   rows: Waiting<Row>[];
-  /** The first few are located and explained. */
-  skipped: { count: number; examples: string[] };
-  /** How many of `rows` were cut. */
+  skipped: Skipped;
+  /** How many of `rows` were truncated. */
   truncated: number;
   usesTemplate: boolean;
   /** The ids that end an answer, for generation. */
@@ -62,7 +62,7 @@ export interface Examples<Row> {
   notes: string[];
 }
 
-/** Each is a file, one whose rows may name other files, or rows given in code. */
+/** Each is a file, a file whose rows may name other files, or rows given in code. */
 type Sources = readonly (ByteSource | DataFile | readonly object[])[];
 
 /** Llama 3.2's template would write today's date, and a run could then not resume tomorrow. This is Llama 3.1's. */
@@ -70,15 +70,15 @@ const FIXED_DATE = { date_string: "26 Jul 2024" };
 
 export function loadSequences(sources: Sources, options: ExampleOptions): Promise<Examples<Sequence>> {
   return load(sources, options, false, ([{ ids, spans }]) => {
-    // In a chat of many turns, all before the last answer is that answer's prompt.
+    // In a multi-turn chat, truncation treats everything before the last answer as the prompt.
     const [promptLength, answerEnd] = spans[spans.length - 1];
-    const hasIdleImage = options.vision && ids.includes(options.vision.ids.placeholder, answerEnd);
-    const whole = ids.length > options.seqLen || hasIdleImage ? ids.slice(0, answerEnd) : ids;
+    const hasTrailingImage = options.vision && ids.includes(options.vision.ids.placeholder, answerEnd);
+    const whole = ids.length > options.seqLen || hasTrailingImage ? ids.slice(0, answerEnd) : ids;
     const lossMask = whole.map(() => 0);
     for (const [start, end] of spans) lossMask.fill(1, start, end);
-    const { kept, starts } = cutter(whole, promptLength, whole.length, options);
+    const { truncate, starts } = planTruncation(whole, promptLength, whole.length, options);
     return {
-      row: { ids: Uint32Array.from(kept(whole)), lossMask: Uint8Array.from(kept(lossMask)).fill(0, 0, 1) },
+      row: { ids: Uint32Array.from(truncate(whole)), lossMask: Uint8Array.from(truncate(lossMask)).fill(0, 0, 1) },
       starts,
     };
   });
@@ -86,35 +86,28 @@ export function loadSequences(sources: Sources, options: ExampleOptions): Promis
 
 export async function loadPairs(sources: Sources, options: ExampleOptions): Promise<Examples<Pair>> {
   const examples = await load(sources, options, true, ([chosen, rejected]) => {
-    const start = Math.min(chosen.spans[0][0], rejected.spans[0][0], sharedLength(chosen.ids, rejected.ids));
+    const start = Math.min(chosen.spans[0][0], rejected.spans[0][0], commonPrefixLength(chosen.ids, rejected.ids));
     if (start === 0) throw new InputError("chosen and rejected answer different prompts");
-    const { kept, starts } = cutter(chosen.ids, start, Math.max(chosen.ids.length, rejected.ids.length), options);
-    const prompt = Uint32Array.from(kept(chosen.ids.slice(0, start)));
-    const [better, worse] = [chosen, rejected].map(({ ids }) => Uint32Array.from(kept(ids).slice(prompt.length)));
-    return { row: { prompt, chosen: better, rejected: worse }, starts };
+    const { truncate, starts } = planTruncation(
+      chosen.ids,
+      start,
+      Math.max(chosen.ids.length, rejected.ids.length),
+      options,
+    );
+    const prompt = Uint32Array.from(truncate(chosen.ids.slice(0, start)));
+    const answers = [chosen, rejected].map(({ ids }) => Uint32Array.from(truncate(ids).slice(prompt.length)));
+    return { row: { prompt, chosen: answers[0], rejected: answers[1] }, starts };
   });
-  // They stay, as in TRL, so that a step has the same rows and the metrics the same denominator.
+  // Ties are kept, as in TRL, so that each step has TRL's rows and the metrics TRL's denominator.
   const ties = examples.rows.filter(({ chosen, rejected }) => same(chosen, rejected)).length;
-  const cut = examples.truncated > 0 ? ` (as given, or once cut to \`seqLen: ${options.seqLen}\`)` : "";
-  const found = `In ${ties} of ${examples.rows.length} pairs, chosen and rejected are the same${cut}`;
+  const when = examples.truncated > 0 ? ` (as given, or once truncated to \`seqLen: ${options.seqLen}\`)` : "";
+  const found = `In ${ties} of ${examples.rows.length} pairs, chosen and rejected are the same${when}`;
   if (ties === examples.rows.length) throw new InputError(`${found}, so there is no preference to learn.`);
-  if (ties > 0) examples.notes.push(`${found}. Those teach nothing.`);
+  if (ties > 0) examples.notes.push(`${found}. Those give no gradient.`);
   return examples;
 }
 
-function cutter(
-  ids: number[],
-  promptLength: number,
-  length: number,
-  { tokenizer, seqLen, vision }: ExampleOptions,
-): Cut {
-  const [starts, imageTokens] = vision ? [imageStarts(ids, vision), vision.tokens] : [[], 0];
-  if (starts.some((start) => start + imageTokens >= promptLength))
-    throw new InputError("the chat template puts an image after the prompt");
-  return cutTo(seqLen, { length, promptLength, hasBos: ids[0] === tokenizer.bosId, starts, imageTokens });
-}
-
-/** `build` also says where the row's images now start. It may leave out the last ones. */
+/** `build` makes a row from its encoded answers, and says where its images start. It may drop the last images. */
 async function load<Row extends object>(
   sources: Sources,
   options: ExampleOptions,
@@ -128,22 +121,22 @@ async function load<Row extends object>(
     throw new InputError('The tokenizer has no token to end an answer with. Set "eos_token" in tokenizer_config.json.');
   }
   const rows: Waiting<Row>[] = [];
-  const skipped: Examples<Row>["skipped"] = { count: 0, examples: [] };
+  const skipped: Skipped = { count: 0, examples: [] };
   const notes = new Set<string>();
   const encodePlain = plainEncoder(tokenizer, eosId, vision);
   let chat: ChatEncoder | undefined;
   let opener: ImageOpener | undefined;
   let usesTemplate = false;
-  let [truncated, promptless] = [0, 0];
-  const rest = resting(signal);
+  let [truncated, overlong] = [0, 0];
+  const yieldToEventLoop = resting(signal);
 
   for (const input of sources) {
     const [source, file] = "attach" in input ? [input.source, input] : [input];
     signal?.throwIfAborted();
     const rowsBefore = rows.length;
-    let firstFault: string | undefined;
+    let firstProblem: string | undefined;
     const skip = (message: string, hint = ""): void => {
-      firstFault ??= message + hint;
+      firstProblem ??= message + hint;
       countSkip(skipped, message);
     };
     const read = layoutReader({
@@ -155,13 +148,13 @@ async function load<Row extends object>(
 
     for await (const record of "read" in source ? readRecords(source, skip) : numbered(source)) {
       const { where, value, inTable, reread } = record;
-      await rest();
-      /** A fault of this row alone skips it. */
+      await yieldToEventLoop();
+      /** Skips the row if `step` throws an InputError. */
       const attempt = <T>(step: () => T): T | undefined => {
         try {
           return step();
         } catch (error) {
-          if (!(error instanceof InputError) || error instanceof RunawayTemplate) throw error;
+          if (!(error instanceof InputError)) throw error;
           const example = pairs ? "prompt=query,chosen=good,rejected=bad" : "prompt=query,completion=reply";
           const hint = error instanceof MissingColumn ? `\nName your columns with \`columns: ${example}\`.` : "";
           skip(`${where}: ${error.message.replace(/\.?$/, ".")}`, hint);
@@ -169,7 +162,7 @@ async function load<Row extends object>(
       };
       const row = attempt(() => read(asObject(value), inTable));
       if (!row) continue;
-      // A broken template is no row's fault, nor is a model that has no use for images.
+      // Outside `attempt`: a broken template, or a model without vision, stops the run and does not just skip a row.
       if ("chats" in row) chat ??= chatEncoder(tokenizer, eosId, vision);
       const images = ("chats" in row && row.images) || [];
       if (images.length > 0) opener ??= await imageOpener(where, options);
@@ -178,11 +171,10 @@ async function load<Row extends object>(
           "chats" in row
             ? (chat as ChatEncoder).encodeRow({ ...row, variables: { ...FIXED_DATE, ...row.variables } }, pairs)
             : encodePlain(row);
-        const opened = answers.some(({ spans }) => spans[0][0] === 0) ? withFirst(bosId ?? eosId, answers) : answers;
-        const result = build(opened);
-        if (opened.some(({ ids }) => ids.length > seqLen)) truncated++;
-        if (images.length === 0 && opened.some(({ spans }) => lengthOf(spans[spans.length - 1]) >= seqLen))
-          promptless++;
+        const encoded = answers.some(({ spans }) => spans[0][0] === 0) ? prepend(bosId ?? eosId, answers) : answers;
+        const result = build(encoded);
+        if (encoded.some(({ ids }) => ids.length > seqLen)) truncated++;
+        if (images.length === 0 && encoded.some(({ spans }) => lengthOf(spans[spans.length - 1]) >= seqLen)) overlong++;
         if (!("chats" in row)) return result;
         usesTemplate = true;
         if (row.variables.tools && !chat?.readsTools) notes.add('The chat template ignores the rows\' "tools".');
@@ -198,16 +190,16 @@ async function load<Row extends object>(
     }
     if (rows.length === rowsBefore) {
       const name = "read" in source ? source.name : "The data";
-      throw new InputError(`${name} has no usable row.${firstFault ? `\n${firstFault}` : ""}`);
+      throw new InputError(`${name} has no usable row.${firstProblem ? `\n${firstProblem}` : ""}`);
     }
   }
   if (rows.length === 0) throw new InputError("There is no data to read.");
   if (chat && chat.terminatorId === undefined) {
     notes.add("The chat template closes answers with no stop token of this vocabulary, so EOS is added to each row.");
   }
-  if (promptless > 0) {
+  if (overlong > 0) {
     notes.add(
-      `In ${promptless} of ${rows.length} rows an answer alone fills \`seqLen: ${seqLen}\`, so it loses its end and all of its prompt. Raise \`seqLen\`.`,
+      `In ${overlong} of ${rows.length} rows an answer alone fills \`seqLen: ${seqLen}\`, so truncation drops its end and all of its prompt. Raise \`seqLen\`.`,
     );
   }
   const stopIds = chat && usesTemplate ? chat.stopIds : [eosId];
@@ -221,12 +213,12 @@ async function imageOpener(where: string, { tokenizer, vision }: ExampleOptions)
         "Use one that does, such as Gemma 3 4B or vision-tiny. To train on the text alone, add `columns: image=none`.",
     );
   }
-  imageWriter(tokenizer, vision); // It refuses a tokenizer that has no tokens for them.
+  imageWriter(tokenizer, vision); // Throws if the tokenizer has no image tokens.
   return new (await import("../../vision/rows/open.ts")).ImageOpener(vision);
 }
 
-/** The first token of an answer needs one before it to be predicted from. */
-function withFirst(id: number, answers: Encoded[]): Encoded[] {
+/** An answer's first token needs a token before it to be predicted from. */
+function prepend(id: number, answers: Encoded[]): Encoded[] {
   return answers.map(({ ids, spans }) => ({ ids: [id, ...ids], spans: spans.map(([a, b]) => [a + 1, b + 1]) }));
 }
 
@@ -235,7 +227,7 @@ function lengthOf([start, end]: readonly number[]): number {
 }
 
 function same(a: ArrayLike<number>, b: ArrayLike<number>): boolean {
-  return a.length === b.length && sharedLength(a, b) === a.length;
+  return a.length === b.length && commonPrefixLength(a, b) === a.length;
 }
 
 function* numbered(rows: readonly object[]): Iterable<Omit<DataRecord, "value"> & { value: unknown }> {

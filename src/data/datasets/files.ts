@@ -1,17 +1,22 @@
-// From the paths that a user typed to the files they mean. The order is the same on every machine, because the order
-// of the files is the order of the data.
+// Expands paths, folders and globs into data files. Their order is the order of the training data, so it is the same on
+// every machine.
 
 import { InputError } from "../../errors.ts";
 import { type ByteSource, joinPath, type Store } from "../../io/store.ts";
-import { MAX_FOLDER_DEPTH } from "../../limits.ts";
 import { divideFolder } from "./splits.ts";
 
+/** Deeper than this, a symbolic link almost surely leads back to its own folder. */
+const MAX_FOLDER_DEPTH = 32;
+
+/** The extensions of files of rows. */
+export const ROW_FILE = /\.(jsonl?|ndjson|jsonlines|csv|tsv|parquet)(\.gz)?$/i;
+
 /**
- * Each path is a file, a folder (read recursively) or a glob. Paths keep their order, the files of each are sorted,
- * and a file named twice counts once. Hidden files are left out unless named.
+ * Each path is a file, a folder (read recursively) or a glob. Paths keep their order, the files of each are sorted, and
+ * a file named twice counts once. Hidden files are left out unless named.
  *
- * A folder that holds a data set in splits gives its training and validation files apart. A test
- * split is never trained on, and stands in for a missing validation split. Any other path is all training data.
+ * A folder with splits gives its training and validation files separately. A test split is never trained on, and serves
+ * as the validation split if there is none. Any other path is all training data.
  */
 export async function openSplits(
   store: Store,
@@ -21,7 +26,7 @@ export async function openSplits(
   return { train: await openEach(store, train), validation: await openEach(store, validation) };
 }
 
-/** The paths of those files. `choose` picks among the files of a folder or a glob. */
+/** Like `openSplits`, but gives paths. `choose` filters the files of a folder or a glob. */
 export async function findSplits(
   store: Store,
   paths: readonly string[],
@@ -42,7 +47,7 @@ export async function findSplits(
   return { train: distinct(train), validation: distinct(validation) };
 }
 
-/** A file as it is named, or those of a folder or a glob that `isWanted` chooses. */
+/** The file at `path`, or the files of a folder or a glob that pass `isWanted`. */
 export async function findFiles(store: Store, path: string, isWanted: (file: string) => boolean): Promise<string[]> {
   return (await expand(store, path)).filter((file) => file === path || isWanted(file));
 }
@@ -57,9 +62,8 @@ async function expand(store: Store, path: string): Promise<string[]> {
   const exists = (await store.kind(path)) !== undefined;
   if (!exists && !/[*?[{]/.test(path)) throw new InputError(`${path}: no such file or folder.`);
   const files: string[] = [];
-  for (const match of exists ? [path] : await matchGlob(store, path)) {
+  for (const match of exists ? [path] : await matchGlob(store, path))
     for (const file of await filesAt(store, match)) files.push(file);
-  }
   if (files.length > 0) return files;
   throw new InputError(exists ? `${path}: the folder has no files.` : `No file matches ${path}.`);
 }
@@ -71,9 +75,9 @@ async function matchGlob(store: Store, glob: string): Promise<string[]> {
   const levels = glob.split(/[/\\]/).filter(Boolean);
   let paths = [glob.startsWith("/") ? "/" : ""];
   for (const [index, level] of levels.entries()) {
-    // After "**" the depth is open, so what remains of the pattern is tried on every file below.
+    // "**" matches any depth, so the rest of the pattern is tried on every file below.
     const recursive = level === "**";
-    // Parentheses are plain, as in "data (1)". macOS may store an accent apart from its letter.
+    // Parentheses are literal, as in "data (1)". macOS may store names in decomposed Unicode.
     const pattern = (recursive ? levels.slice(index).join("/") : level).replace(/[()|]/g, "[$&]").normalize();
     const matches = picomatch(pattern, { nonegate: true });
     const found: string[] = [];

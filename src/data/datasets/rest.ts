@@ -1,20 +1,21 @@
-// Work that never waits for a disk would keep out a request to stop. So a long loop rests now and then.
+// A loop that awaits only resolved promises blocks the event loop, so a request to stop never reaches it. Long loops
+// therefore yield to the event loop now and then.
 
 const BUSY_MS = 50;
 
-/** A function to await in each turn of a loop. It throws once the signal is aborted. */
+/** Returns a function to await in each iteration. It yields every BUSY_MS, and throws once the signal is aborted. */
 export function resting(signal?: AbortSignal): () => Promise<void> {
-  let rested = performance.now();
+  let lastYield = performance.now();
   return async () => {
-    if (performance.now() - rested > BUSY_MS) {
+    if (performance.now() - lastYield > BUSY_MS) {
       await nextTask();
-      rested = performance.now();
+      lastYield = performance.now();
     }
     signal?.throwIfAborted();
   };
 }
 
-/** Lets messages and signals in. A timer would do too, but a hidden tab holds each one back for a second. */
+/** Resolves in a new macrotask. setTimeout would do too, but a hidden tab throttles timers to one a second. */
 function nextTask(): Promise<void> {
   const { port1, port2 } = new MessageChannel();
   return new Promise((resolve) => {

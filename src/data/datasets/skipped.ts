@@ -1,7 +1,13 @@
-// The account of rows and files that could not be used: all are counted, and the first few are located and explained.
+// The tally of rows and files that could not be used. All are counted, and the first few keep their messages.
 
 export const MAX_EXAMPLES = 5;
 
-export function countSkip(skipped: { count: number; examples: string[] }, message: string): void {
+export interface Skipped {
+  count: number;
+  /** Where the first few are, and why they were skipped. */
+  examples: string[];
+}
+
+export function countSkip(skipped: Skipped, message: string): void {
   if (++skipped.count <= MAX_EXAMPLES) skipped.examples.push(message);
 }

@@ -1,5 +1,5 @@
-// Which files of a data set's folder are for training, by the names that Hugging Face gives to splits:
-// train.jsonl, data/train-00000-of-00002.parquet, train/0000.parquet, test_prefs-00000-of-00001.parquet.
+// Divides a dataset's folder into training and validation files, by Hugging Face's naming of splits: train.jsonl,
+// data/train-00000-of-00002.parquet, train/0000.parquet, test_prefs-00000-of-00001.parquet.
 
 import { InputError } from "../../errors.ts";
 
@@ -13,7 +13,7 @@ const SPLIT_WORDS: [Split, RegExp][] = [
 
 const DATA_FORMATS = ["", ".txt", ".md", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".bin"];
 
-/** What describes a data set and is no part of it. */
+/** Files that describe a dataset and are not part of it. */
 export const NOT_DATA =
   /(^|\/)((readme|licen[cs]e|copying|notice|citation)(\.(md|txt|rst|cff))?|(dataset_(infos?|dict)|state)\.json)$/i;
 
@@ -25,11 +25,11 @@ export function divideFolder(folder: string, files: readonly string[]): { train:
   const [train, validation, test] = [inSplit("train"), inSplit("validation"), inSplit("test")];
   if (train.length === 0) return { train: [...files], validation: [] };
 
-  // Scripts and pictures lie beside the splits too, and are no data.
+  // Scripts and pictures may lie beside the splits, so only data formats count.
   const formats = new Set([...DATA_FORMATS, ...train.map(extensionOf)]);
   const others = inSplit(undefined).filter((file) => formats.has(extensionOf(file)));
   if (others.length === 0) return { train, validation: validation.length > 0 ? validation : test };
-  // With nothing to hold out, "train" is just a word in a name, as in "training-log.txt".
+  // With no validation or test split, "train" is just a word in a name, as in "training-log.txt".
   if (validation.length + test.length === 0)
     return { train: data.filter((file) => formats.has(extensionOf(file))), validation: [] };
   throw new InputError(
@@ -38,11 +38,11 @@ export function divideFolder(folder: string, files: readonly string[]): { train:
   );
 }
 
-/** A folder named for a split decides. Otherwise the last such word does: those before may be the data set's name. */
+/** A folder named for a split decides. Otherwise the path's last such word does: earlier ones may name the dataset. */
 function splitOf(path: string): Split | undefined {
-  const lastNamed = (words: string[]): Split | undefined =>
+  const lastSplit = (words: string[]): Split | undefined =>
     words.flatMap((word) => SPLIT_WORDS.filter(([, pattern]) => pattern.test(word))).at(-1)?.[0];
-  return lastNamed(path.split("/")) ?? lastNamed(path.split(/[-._/\d]+/));
+  return lastSplit(path.split("/")) ?? lastSplit(path.split(/[-._/\d]+/));
 }
 
 function extensionOf(file: string): string {

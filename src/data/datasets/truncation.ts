@@ -1,45 +1,49 @@
-// Fits a row to `seqLen`. The prompt loses its start before the answer loses its end. Images stay whole.
+// Truncates a row to `seqLen`. The prompt is truncated from the left first, and only then the answer from the right,
+// so that as many target tokens as possible survive. BOS and the tokens of images are never dropped.
 
 import { InputError } from "../../errors.ts";
+import { type ImageTokens, imageStarts } from "../../vision/rows/tokens.ts";
+import type { Tokenizer } from "../tokenizers/tokenizer.ts";
 
 /** With less room than this for text, a row would teach nothing about its images. */
-const LEAST_TEXT = 32;
+const MIN_TEXT_TOKENS = 32;
 
-export interface Cut {
-  /** What is kept of the row's ids, or of anything that has an item for each. */
-  kept(items: readonly number[]): number[];
-  /** Where each image's first placeholder is then. */
+export interface Truncation {
+  /** Truncates the row's ids, or anything parallel to them, such as the loss mask. */
+  truncate(items: readonly number[]): number[];
+  /** The index of each image's first placeholder token after truncation. */
   readonly starts: number[];
 }
 
-export interface Uncut {
-  readonly length: number;
-  readonly promptLength: number;
-  readonly hasBos: boolean;
-  /** Each image's first placeholder. They are all in the prompt. */
-  readonly starts: readonly number[];
-  /** Placeholders for each. */
-  readonly imageTokens: number;
-}
+/** `length` is that of `ids`, or for a preference pair that of the prompt with the longer answer. */
+export function planTruncation(
+  ids: readonly number[],
+  promptLength: number,
+  length: number,
+  { tokenizer, seqLen, vision }: { tokenizer: Tokenizer; seqLen: number; vision?: ImageTokens },
+): Truncation {
+  const [starts, imageTokens] = vision ? [imageStarts(ids, vision), vision.tokens] : [[], 0];
+  if (starts.some((start) => start + imageTokens >= promptLength))
+    throw new InputError("the chat template puts an image after the prompt");
 
-export function cutTo(seqLen: number, { length, promptLength, hasBos, starts, imageTokens }: Uncut): Cut {
-  const isFixed = new Uint8Array(promptLength).fill(1, 0, hasBos ? 1 : 0);
-  // With the start and the end token.
-  for (const start of starts) isFixed.fill(1, start - 1, start + imageTokens + 1);
-  const fixed = isFixed.reduce((sum, flag) => sum + flag, 0);
-  const room = seqLen - fixed;
-  if (starts.length > 0 && length > seqLen && room < LEAST_TEXT) {
+  const isProtected = new Uint8Array(promptLength).fill(1, 0, ids[0] === tokenizer.bosId ? 1 : 0);
+  // An image is its start token, its placeholders and its end token.
+  for (const start of starts) isProtected.fill(1, start - 1, start + imageTokens + 1);
+  const protectedCount = isProtected.reduce((sum, flag) => sum + flag, 0);
+  const room = seqLen - protectedCount;
+  if (starts.length > 0 && length > seqLen && room < MIN_TEXT_TOKENS) {
     const images = starts.length > 1 ? `its ${starts.length} images take` : "its image takes";
     throw new InputError(
-      `${images} ${starts.length * (imageTokens + 2)} tokens, and images are never cut. The row needs \`seqLen: ${length}\``,
+      `${images} ${starts.length * (imageTokens + 2)} tokens, and images are never truncated. ` +
+        `The row needs \`seqLen: ${length}\``,
     );
   }
-  // A text's prompt may shrink to one token. Beside an image, the question keeps up to half of the room.
-  const least = starts.length > 0 ? fixed + Math.floor(room / 2) : 1;
-  let left = Math.min(length - seqLen, promptLength - least);
-  const isDropped = isFixed.map((flag) => Number(!flag && left-- > 0));
+  // A text-only prompt may shrink to one token. Beside an image, the question keeps up to half of the room.
+  const minPromptLength = starts.length > 0 ? protectedCount + Math.floor(room / 2) : 1;
+  let excess = Math.min(length - seqLen, promptLength - minPromptLength);
+  const isDropped = isProtected.map((flag) => Number(!flag && excess-- > 0));
   return {
-    kept: (items) => items.filter((_, at) => !isDropped[at]).slice(0, seqLen),
+    truncate: (items) => items.filter((_, at) => !isDropped[at]).slice(0, seqLen),
     starts: starts.map((start) => isDropped.subarray(0, start).reduce((at, flag) => at - flag, start)),
   };
 }

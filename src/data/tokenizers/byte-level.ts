@@ -1,4 +1,4 @@
-// Byte-level vocabularies, as GPT-2 introduced them: text is cut into words, and tokens are runs of a word's UTF-8
+// Byte-level vocabularies, as GPT-2 introduced them: text is split into words, and tokens are runs of a word's UTF-8
 // bytes, so no text is ever unknown. The byte tokenizer and trained BPE tokenizers share this layout:
 //
 //   0 to 254   the bytes
@@ -8,7 +8,7 @@
 export const END_OF_TEXT = "<|endoftext|>";
 export const END_OF_TEXT_ID = 255;
 
-/** GPT-2's words. It says White_Space because JavaScript's \s differs from Unicode's at U+0085 and U+FEFF. */
+/** GPT-2's pre-tokenizer. It uses White_Space because JavaScript's \s differs from Unicode's at U+0085 and U+FEFF. */
 export const WORD_PATTERN =
   /'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+/gu;
 
@@ -19,7 +19,7 @@ export const GENERIC_CONFIG = {
   model_input_names: ["input_ids", "attention_mask"],
 };
 
-const BYTE_CHARACTERS = byteCharacters();
+export const BYTE_CHARACTERS = byteCharacters();
 const encoder = new TextEncoder();
 
 /** A word as tokenizer.json spells it: one character for each of its bytes. */
@@ -60,7 +60,7 @@ export function byteLevelFiles(merges: readonly Merge[]): Record<string, string>
   };
 }
 
-/** How tokenizer.json spells each byte: a printable one as itself, the others from U+0100 on (a space is "Ġ"). */
+/** GPT-2's bytes_to_unicode: a printable byte is itself, and the others map to U+0100 and up (a space is "Ġ"). */
 function byteCharacters(): string[] {
   let spare = 0x100;
   return Array.from({ length: 256 }, (_, byte) => {

@@ -1,12 +1,12 @@
-// Tokenizes a text of any length in bounded memory, with the ids that it would get in one call.
+// Tokenizes a text of any length in bounded memory, with the same ids as a single call would give.
 //
-// Cutting anywhere would change them: a token may span the cut, and many tokenizers put a space before each text.
-// So a cut is tried first on the text around it, and taken only if a token ends there. The next piece is then encoded
-// behind the end of this one, whose tokens are dropped again. This needs no knowledge of the tokenizer's rules.
+// Splitting just anywhere would change the ids: a token may span the split, and many tokenizers prepend a space. So a
+// split is first tried on the text around it, and accepted only if a token ends there. The next chunk is then encoded
+// with the end of this one as context, whose tokens are dropped. This needs no knowledge of the tokenizer's rules.
 
 import type { Tokenizer } from "./tokenizer.ts";
 
-/** Characters on each side of a cut that are taken to decide it. Far longer than any usual token. */
+/** How many characters on each side of a split are tested. Far more than any usual token has. */
 const CONTEXT = 128;
 const TRIES = 32;
 
@@ -31,26 +31,26 @@ export async function* encodeStream(
   for await (const piece of pieces) {
     pending += piece;
     while (pending.length >= 2 * stepLength + CONTEXT) {
-      const before = (cut: number): string => pending.slice(Math.max(0, cut - CONTEXT), cut);
-      const cuts = candidateCuts(pending, stepLength, 2 * stepLength);
-      const cut = cuts.find((at) => encodeAfter(before(at), pending.slice(at, at + CONTEXT))) ?? cuts[0];
-      const text = pending.slice(0, cut);
-      // Where no cut was clean, the text starts afresh: other tokens, but none of it is lost.
+      const before = (split: number): string => pending.slice(Math.max(0, split - CONTEXT), split);
+      const candidates = candidateSplits(pending, stepLength, 2 * stepLength);
+      const split = candidates.find((at) => encodeAfter(before(at), pending.slice(at, at + CONTEXT))) ?? candidates[0];
+      const text = pending.slice(0, split);
+      // If no split was clean, the chunk is encoded without context. Its tokens may differ, but no text is lost.
       yield encodeAfter(context, text) ?? encode(text);
-      context = before(cut);
-      pending = pending.slice(cut);
+      context = before(split);
+      pending = pending.slice(split);
     }
   }
   if (pending) yield encodeAfter(context, pending) ?? encode(pending);
 }
 
 /** Best first: where a word meets a space, then where letters end, then between any two characters. */
-function candidateCuts(text: string, from: number, to: number): number[] {
-  const cuts: number[] = [];
+function candidateSplits(text: string, from: number, to: number): number[] {
+  const candidates: number[] = [];
   const head = text.slice(0, to + 2);
   for (const pattern of [/\S(?=\s)/gu, /[\p{L}\p{M}](?=[^\p{L}\p{M}])/gu, /.(?=.)/gsu]) {
     pattern.lastIndex = from;
-    for (let tries = 0; tries < TRIES && pattern.test(head); tries++) cuts.push(pattern.lastIndex);
+    for (let tries = 0; tries < TRIES && pattern.test(head); tries++) candidates.push(pattern.lastIndex);
   }
-  return cuts;
+  return candidates;
 }

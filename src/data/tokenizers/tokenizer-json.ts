@@ -1,10 +1,14 @@
 // Runs a tokenizer.json through @huggingface/tokenizers. Models were trained with the Rust library, and the JavaScript
-// one departs from it in a few places without saying so. Here each of those is corrected, or refused at load.
+// one silently differs from it in a few places. Each difference is patched here, or refused at load.
 
 import * as library from "@huggingface/tokenizers";
 import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
 import { spellBytes, WORD_PATTERN } from "./byte-level.ts";
+import { memoize } from "./memoize.ts";
+
+const CACHED_WORDS = 2 ** 16;
+const MAX_CACHED_WORD_LENGTH = 64;
 
 /** What we use of the library's Tokenizer. Its own declarations do not resolve under Node's module rules. */
 export interface Pipeline {
@@ -29,7 +33,7 @@ interface Bpe {
   merges: [left: string, right: string][];
   max_length_to_cache: number;
   bpe(word: string): string[];
-  /** Queues a token of a word, if it merges with the next. The lowest score goes first. */
+  /** Queues a token if it can merge with the next. The lowest score, which is the merge's rank, goes first. */
   add_node(queue: { push(node: BpeNode): void }, node: BpeNode): void;
 }
 
@@ -57,8 +61,8 @@ export function buildPipeline(name: string, json: unknown): Pipeline {
     for (const token of pipeline.get_added_tokens_decoder().values()) {
       if (token.single_word) unsupported(`single_word on the added token ${token.content}`);
     }
-    if (pipeline.pre_tokenizer) correct(pipeline, pipeline.pre_tokenizer, json.pre_tokenizer as Json);
-    if (pipeline.model.bpe) hasten(pipeline.model as Bpe);
+    if (pipeline.pre_tokenizer) patchPreTokenizer(pipeline, pipeline.pre_tokenizer, json.pre_tokenizer as Json);
+    if (pipeline.model.bpe) speedUpBpe(pipeline.model as Bpe);
     for (const step of pipeline.decoder?.decoders ?? []) {
       step.text_decoder &&= new TextDecoder("utf-8", { ignoreBOM: true }); // ByteFallback would drop U+FEFF.
     }
@@ -68,14 +72,16 @@ export function buildPipeline(name: string, json: unknown): Pipeline {
   }
 }
 
-/** Put inside the text of an added token, it hides that token. Unicode reserves U+FDD0 for such internal use. */
+/**
+ * Inserted into an added token's text, it stops that token from matching. U+FDD0 is a noncharacter, for internal use.
+ */
 export const ESCAPE = "\uFDD0";
 
 export function withoutEscapes(text: string): string {
   return text.replaceAll(ESCAPE, "");
 }
 
-/** Drops each ESCAPE between two stages: after added tokens have been looked for, before the text is split into words. */
+/** Removes each ESCAPE between two stages: after added tokens are matched, and before pre-tokenization. */
 export function encodeEscaped(pipeline: Pipeline, text: string, options: { add_special_tokens: boolean }) {
   if (!text.includes(ESCAPE)) return pipeline.encode(text, options);
   const original = pipeline.pre_tokenizer;
@@ -89,18 +95,18 @@ export function encodeEscaped(pipeline: Pipeline, text: string, options: { add_s
   }
 }
 
-/** Makes one pre-tokenizer, or each in a sequence, split as its Rust namesake does. */
-function correct(pipeline: Pipeline, splitter: Splitter, config: Json): void {
+/** Makes a pre-tokenizer, or each one of a sequence, split text as the Rust library does. */
+function patchPreTokenizer(pipeline: Pipeline, splitter: Splitter, config: Json): void {
   const usePattern = (pattern: RegExp): void => void Object.assign(splitter, { pattern });
   const original = splitter.pre_tokenize_text.bind(splitter);
   switch (config.type) {
     case "Sequence":
       for (const [i, inner] of (splitter.tokenizers ?? []).entries()) {
-        correct(pipeline, inner, (config.pretokenizers as Json[])[i]);
+        patchPreTokenizer(pipeline, inner, (config.pretokenizers as Json[])[i]);
       }
       break;
     case "ByteLevel": {
-      const spell = remembered(spellBytes);
+      const spell = memoize(spellBytes, CACHED_WORDS, MAX_CACHED_WORD_LENGTH);
       splitter.pre_tokenize_text = (text) => {
         const spaced = config.add_prefix_space && !text.startsWith(" ") ? ` ${text}` : text;
         return (config.use_regex === false ? [spaced] : (spaced.match(WORD_PATTERN) ?? [])).map(spell);
@@ -140,8 +146,8 @@ function correct(pipeline: Pipeline, splitter: Splitter, config: Json): void {
 const WORD_CHARACTERS = String.raw`\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}`;
 const WORDS_AND_SYMBOLS = new RegExp(`[${WORD_CHARACTERS}]+|[^${WORD_CHARACTERS}\\p{White_Space}]+`, "gu");
 
-/** The same merges in less time. The library writes each pair as JSON to look it up, and its cache is slow to evict. */
-function hasten(model: Bpe): void {
+/** The same merges, faster. The library serialises each pair to JSON to look it up, and its cache is slow to evict. */
+function speedUpBpe(model: Bpe): void {
   const ranks = new Map<string, Map<string, number>>();
   for (const [rank, [left, right]] of model.merges.entries()) {
     ranks.set(left, (ranks.get(left) ?? new Map<string, number>()).set(right, rank));
@@ -153,20 +159,7 @@ function hasten(model: Bpe): void {
     queue.push(node);
   };
   model.max_length_to_cache = 0;
-  model.bpe = remembered(model.bpe.bind(model));
-}
-
-/** Most words have been met before, and looking one up here costs far less than the library's own cache does. */
-function remembered<T>(compute: (word: string) => T): (word: string) => T {
-  const known = new Map<string, T>();
-  return (word) => {
-    let result = known.get(word);
-    if (result !== undefined) return result;
-    result = compute(word);
-    if (known.size >= 2 ** 16) known.clear();
-    if (word.length < 64) known.set(word, result);
-    return result;
-  };
+  model.bpe = memoize(model.bpe.bind(model), CACHED_WORDS, MAX_CACHED_WORD_LENGTH);
 }
 
 function hasPrecompiled(normalizer: unknown): boolean {

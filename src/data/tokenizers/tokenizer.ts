@@ -12,7 +12,7 @@ export interface Tokenizer {
   readonly vocabSize: number;
   readonly bosId?: number;
   readonly eosId?: number;
-  /** The tokens that are found whole in a text before the rest is split. */
+  /** Tokens that are matched whole in a text before the rest is split, such as special tokens. */
   readonly addedTokens: readonly AddedToken[];
   /**
    * As in transformers, `addSpecialTokens` is on by default. It adds what tokenizer.json asks for, such as BOS.
@@ -27,8 +27,8 @@ export interface Tokenizer {
 
 const COMPANION_FILES = ["tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"];
 
-/** For a tokenizer that does not name its end token, as GPT-2's does not. */
-const USUAL_END_TOKENS = [END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]"];
+/** For a tokenizer whose config names no EOS token, such as GPT-2's. */
+const COMMON_EOS_TOKENS = [END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]"];
 
 /** One token for each UTF-8 byte, except that the text "<|endoftext|>" is the end token, 255. */
 export function byteTokenizer(): Tokenizer {
@@ -58,7 +58,7 @@ export async function loadTokenizer(store: Store, path: string): Promise<Tokeniz
     throw new InputError(`${file}: no such file. A tokenizer is a tokenizer.json, or a folder that holds one.`);
   }
   const files: Record<string, string> = { "tokenizer.json": await readText(await store.open(file)) };
-  // Under another name it is a file on its own, and its neighbours may belong to another tokenizer.
+  // A file with another name stands alone: the configs beside it may belong to another tokenizer.
   for (const name of /(^|[\\/])tokenizer\.json$/.test(file) ? COMPANION_FILES : []) {
     const companion = sibling(file, name);
     if ((await store.kind(companion)) === "file") files[name] = await readText(await store.open(companion));
@@ -75,9 +75,10 @@ export function tokenizerFromFiles(files: Record<string, string>, path = "tokeni
   const named = parseConfig(files, path, "special_tokens_map.json");
   const addedTokens = new Set([...added.values()].map((token) => token.content));
   const bos = contentOf(config.bos_token ?? named.bos_token);
-  const eos = contentOf(config.eos_token ?? named.eos_token) ?? USUAL_END_TOKENS.find((end) => addedTokens.has(end));
+  const eos = contentOf(config.eos_token ?? named.eos_token) ?? COMMON_EOS_TOKENS.find((end) => addedTokens.has(end));
 
-  // Under a model's own class, such as LlamaTokenizer, transformers puts that class's rules in place of the file's.
+  // With a class such as LlamaTokenizer, transformers would override the file's rules, so exports name the generic
+  // class.
   const exported = { ...GENERIC_CONFIG, ...config, tokenizer_class: GENERIC_CONFIG.tokenizer_class };
   const configText = `${JSON.stringify({ ...exported, bos_token: bos, eos_token: eos }, null, 2)}\n`;
   const tokenizer: Tokenizer = {
@@ -90,15 +91,16 @@ export function tokenizerFromFiles(files: Record<string, string>, path = "tokeni
       const options = { add_special_tokens: addSpecialTokens };
       const { ids } = escaped ? encodeEscaped(pipeline, text, options) : pipeline.encode(text, options);
       if (ids.some((id) => id === undefined)) {
-        throw new InputError(`${path} has no token for part of the text, and no unknown token to stand for it.`);
+        throw new InputError(`${path} has no token for part of the text, and no unknown token to replace it.`);
       }
       return ids;
     },
     decode(ids) {
-      const shown = Array.from(ids).filter((id) => pipeline.id_to_token(id) !== undefined && !added.get(id)?.special);
-      return shown.length > 0 ? pipeline.decode(shown, { clean_up_tokenization_spaces: false }) : "";
+      const known = Array.from(ids).filter((id) => pipeline.id_to_token(id) !== undefined && !added.get(id)?.special);
+      return known.length > 0 ? pipeline.decode(known, { clean_up_tokenization_spaces: false }) : "";
     },
   };
+  // An exported byte tokenizer gets its fast path back.
   const bytes = byteTokenizer();
   const isBytes = files["tokenizer.json"] === bytes.files["tokenizer.json"];
   return isBytes ? { ...tokenizer, encode: bytes.encode, decode: bytes.decode } : tokenizer;
@@ -117,30 +119,30 @@ export interface ContinuationDecoder {
  */
 export function continuationDecoder(tokenizer: Tokenizer, promptIds: ArrayLike<number>): ContinuationDecoder {
   let context = Array.from(promptIds);
-  let fresh: number[] = [];
-  let shown = tokenizer.decode(context).length;
+  let pending: number[] = [];
+  let emitted = tokenizer.decode(context).length;
 
   function take(holdPartial: boolean): string {
-    const text = tokenizer.decode([...context, ...fresh]);
+    const text = tokenizer.decode([...context, ...pending]);
     const partial = holdPartial && text.endsWith("\uFFFD");
-    const added = text.slice(shown, partial ? -1 : undefined);
-    shown += added.length;
-    // Whole characters are context enough, so the cost of a token does not grow with the text.
-    const alone = partial ? "" : tokenizer.decode(fresh);
-    if (alone) [context, fresh, shown] = [fresh, [], alone.length];
+    const added = text.slice(emitted, partial ? -1 : undefined);
+    emitted += added.length;
+    // The last complete characters are enough context, so the cost of a token does not grow with the text.
+    const alone = partial ? "" : tokenizer.decode(pending);
+    if (alone) [context, pending, emitted] = [pending, [], alone.length];
     return added;
   }
 
   return {
     push(id) {
-      fresh.push(id);
+      pending.push(id);
       return take(true);
     },
     flush: () => take(false),
   };
 }
 
-/** What transformers hands to a chat template: bos_token, eos_token, pad_token and so on. */
+/** The special tokens that transformers passes to a chat template: bos_token, eos_token, pad_token and so on. */
 export function namedTokens({ files }: Tokenizer): Record<string, string> {
   const named: Record<string, string> = {};
   for (const name of ["special_tokens_map.json", "tokenizer_config.json"]) {

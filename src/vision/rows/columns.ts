@@ -1,7 +1,7 @@
-// The columns that hold a row's images.
+// Finds a row's images in its columns.
 
 import type { ImageRef } from "../../data/chat/chat.ts";
-import { textOf, unpacked } from "../../data/chat/messages.ts";
+import { parseCell, textOf } from "../../data/chat/messages.ts";
 import { isJsonObject } from "../../io/text.ts";
 import { isImageName } from "./names.ts";
 import { readImageRef } from "./parts.ts";
@@ -10,22 +10,22 @@ import { readImageRef } from "./parts.ts";
 export const NO_IMAGES = "none";
 
 /**
- * `found` are the row's fields, and `value` that of its image column. An image folder's metadata has `file_name`
- * instead. That counts only where it names an image, since rows of source code have one too.
+ * `value` is the row's image column, and `isMapped` says that `columns` named it. An ImageFolder's metadata has
+ * `file_name` instead, which counts only if it names an image: rows of source code have that column too.
  */
-export function columnImages(found: Record<string, unknown>, value: unknown, isNamed: boolean): ImageRef[] {
-  const listOf = (cell: unknown): unknown[] => [unpacked(cell) ?? []].flat();
-  const [listed, files] = [listOf(value), isNamed ? [] : listOf(found.file_name ?? found.file_names)];
-  const isOwn = (image: unknown): boolean =>
+export function columnImages(fields: Record<string, unknown>, value: unknown, isMapped: boolean): ImageRef[] {
+  const listOf = (cell: unknown): unknown[] => [parseCell(cell) ?? []].flat();
+  const [listed, files] = [listOf(value), isMapped ? [] : listOf(fields.file_name ?? fields.file_names)];
+  const isLocalImage = (image: unknown): boolean =>
     typeof image === "object" || (looksLikeImage(image) && !/^http/.test(`${image}`));
-  const images = files.some(isImageName) && !listed.some(isOwn) ? files : listed;
+  const images = files.some(isImageName) && !listed.some(isLocalImage) ? files : listed;
   return images.flatMap((image) => readImageRef(image, "image") ?? []);
 }
 
 /** The first column that seems to hold an image. */
-export function likelyImageColumn(found: Record<string, unknown>): string | undefined {
-  return Object.keys(found).find((key) =>
-    [found[key]].flat().some((value) => looksLikeImage(value) && !/\s/.test(textOf(value) ?? "")),
+export function likelyImageColumn(fields: Record<string, unknown>): string | undefined {
+  return Object.keys(fields).find((key) =>
+    [fields[key]].flat().some((value) => looksLikeImage(value) && !/\s/.test(textOf(value) ?? "")),
   );
 }
 

@@ -1,15 +1,15 @@
-// Where a row's images stand in its chat. A message may name an image itself, or only mark the place for the next one
-// of the row's image column. An unusable row is an InputError whose message is a clause.
+// Places a row's images in its chat. A message may name an image itself, or have an empty slot that the next image of
+// the row's image column fills. An unusable row throws an InputError, to which the caller adds the file and line.
 
 import { type ImageRef, imagesIn, type Message, type Part } from "../../data/chat/chat.ts";
 import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
 
-/** What a caption is trained to answer. */
+/** The prompt for rows that have only an image and a caption. */
 export const CAPTION_PROMPT = "Describe this image.";
 
-/** LLaVA's and LLaMA-Factory's. */
-const MARK = "<image>";
+/** How LLaVA's and LLaMA-Factory's data marks an image's slot in the text. */
+const IMAGE_TAG = "<image>";
 
 /** An image as a part or a column gives it. The `datasets` library writes {bytes, path}, and OpenAI's API {url}. */
 export function readImageRef(value: unknown, column: string): ImageRef | undefined {
@@ -25,19 +25,22 @@ export function readImageRef(value: unknown, column: string): ImageRef | undefin
 }
 
 export function withImagesFirst(message: Message, images: readonly (ImageRef | undefined)[]): Message {
-  const shown = images.map((image): Part => ({ type: "image", image }));
-  return { ...message, parts: shown.length > 0 ? [...shown, { type: "text", text: message.content }] : undefined };
+  const imageParts = images.map((image): Part => ({ type: "image", image }));
+  return {
+    ...message,
+    parts: imageParts.length > 0 ? [...imageParts, { type: "text", text: message.content }] : undefined,
+  };
 }
 
-/** The chats with the column's images in their places, and all their images in order. Those of a pair must agree. */
+/** Returns the chats with their slots filled, and all their images in order. A pair's two chats must have the same. */
 export function placeImages(
   given: readonly Message[][],
   promptTurns: number,
   column: readonly ImageRef[],
 ): { chats: Message[][]; images: ImageRef[] } {
-  const chats = given.map((chat) => filled(marked(chat, column.length), column));
+  const chats = given.map((chat) => fillImageSlots(withImageSlots(chat, column.length), column));
   for (const chat of chats) {
-    // All that follows a pair's prompt is scored.
+    // In a preference pair, everything after the prompt is a target.
     const answers = chat.filter(({ role }, turn) => role === "assistant" || (chats.length > 1 && turn >= promptTurns));
     if (imagesIn(answers).length > 0) throw new InputError("an answer has an image, and only text can be predicted");
   }
@@ -47,41 +50,41 @@ export function placeImages(
   return { chats, images };
 }
 
-/** Without its images, and without the marks for them. */
+/** Removes the image parts and the prompts' image tags. */
 export function withoutImages(chat: readonly Message[]): Message[] {
   return chat.map(({ parts: _, ...message }) => {
     const { role, content } = message;
-    return { ...message, role, content: role === "assistant" ? content : content.replaceAll(MARK, "") };
+    return { ...message, role, content: role === "assistant" ? content : content.replaceAll(IMAGE_TAG, "") };
   });
 }
 
-/** Gives a chat that has no image parts some: at its marks, or else before the first user message's text, as in TRL. */
-function marked(chat: Message[], count: number): Message[] {
+/** Gives slots to a chat that has no image parts: at its tags, or else before the first user message, as TRL does. */
+function withImageSlots(chat: Message[], count: number): Message[] {
   if (count === 0 || imagesIn(chat).length > 0) return chat;
-  // An answer may speak of the tag.
-  const asked = chat.map((message) => (message.role === "assistant" ? message : splitAtMarks(message)));
-  if (imagesIn(asked).length === count) return asked;
-  if (chat.some(({ content }) => content.includes(MARK))) return chat.map(splitAtMarks);
+  // An answer may mention the tag as text, so the prompts' tags are tried first.
+  const inPrompts = chat.map((message) => (message.role === "assistant" ? message : splitAtTags(message)));
+  if (imagesIn(inPrompts).length === count) return inPrompts;
+  if (chat.some(({ content }) => content.includes(IMAGE_TAG))) return chat.map(splitAtTags);
   const first = chat.findIndex(({ role }) => role === "user");
   return chat.map((message, turn) =>
     turn === first ? withImagesFirst(message, Array(count).fill(undefined)) : message,
   );
 }
 
-function splitAtMarks(message: Message): Message {
-  const texts = message.content.split(MARK);
+function splitAtTags(message: Message): Message {
+  const texts = message.content.split(IMAGE_TAG);
   const parts = texts.flatMap((text): Part[] => [{ type: "image" }, { type: "text", text }]).slice(1);
   return texts.length > 1 ? { ...message, content: texts.join(""), parts } : message;
 }
 
-function filled(chat: Message[], column: readonly ImageRef[]): Message[] {
+function fillImageSlots(chat: Message[], column: readonly ImageRef[]): Message[] {
   const images = imagesIn(chat);
-  const places = images.filter((image) => image === undefined).length;
+  const slots = images.filter((image) => image === undefined).length;
   // Some data sets name each image twice. The column is the one that may hold its bytes.
-  const isRepeated = places === 0 && images.length === column.length;
-  if (places !== column.length && !isRepeated) {
+  const isRepeated = slots === 0 && images.length === column.length;
+  if (slots !== column.length && !isRepeated) {
     const counted = (count: number): string => `${count} image${count === 1 ? "" : "s"}`;
-    throw new InputError(`the messages have places for ${counted(places)}, but the row has ${counted(column.length)}`);
+    throw new InputError(`the messages have places for ${counted(slots)}, but the row has ${counted(column.length)}`);
   }
   let next = 0;
   const fill = (part: Part): Part => {

@@ -4,9 +4,9 @@ import { byteLevelFiles, END_OF_TEXT, END_OF_TEXT_ID } from "../../data/tokenize
 import { type Tokenizer, tokenizerFromFiles } from "../../data/tokenizers/tokenizer.ts";
 import { jsonText } from "../../io/text.ts";
 
-/** By the names under which transformers' Gemma3Processor looks for them. */
+/** Keyed as transformers' Gemma3Processor expects them in tokenizer_config.json. */
 const IMAGE_TOKENS = { boi_token: "<start_of_image>", eoi_token: "<end_of_image>", image_token: "<image_soft_token>" };
-/** They follow the bytes, from 256 on. */
+/** Their ids follow the bytes, from 256 on. */
 const ADDED = [...Object.values(IMAGE_TOKENS), "<start_of_turn>", "<end_of_turn>", "<bos>"];
 
 const TEMPLATE = String.raw`{{- bos_token }}

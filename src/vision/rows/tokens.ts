@@ -1,5 +1,6 @@
-// How an image stands among the tokens, as transformers' Gemma3Processor has it. The chat template writes one marker
-// for it. That becomes two newlines, the start token, the placeholders, the end token and two newlines.
+// Image tokens, as transformers' Gemma3Processor writes them. The chat template writes one marker for each image. It
+// expands to two newlines, the start token, the placeholder tokens, the end token and two newlines. The model later
+// replaces the placeholders' embeddings with the vision tower's output.
 
 import type { Tokenizer } from "../../data/tokenizers/tokenizer.ts";
 import type { AddedToken } from "../../data/tokenizers/tokenizer-json.ts";
@@ -8,7 +9,7 @@ import type { VisionConfig } from "../../models/vision.ts";
 
 export type ImageTokens = Pick<VisionConfig, "tokens" | "ids">;
 
-/** Those of the start, the placeholder and the end that the tokenizer has, in that order. */
+/** The start, placeholder and end tokens, in that order. Any that the tokenizer lacks is left out. */
 export function imageTokensOf({ addedTokens }: Tokenizer, vision?: ImageTokens): AddedToken[] {
   const ids = vision ? [vision.ids.start, vision.ids.placeholder, vision.ids.end] : [];
   return ids.flatMap((id) => addedTokens.find((token) => token.id === id) ?? []);
@@ -17,7 +18,7 @@ export function imageTokensOf({ addedTokens }: Tokenizer, vision?: ImageTokens):
 export interface ImageWriter {
   /** What a template writes for an image. */
   readonly marker: string;
-  /** The ids of a text that should have `count` markers. */
+  /** Tokenizes a text that must have `count` markers, and expands each. */
   encode(text: string, count: number, encodeText: (text: string) => number[]): number[];
 }
 
@@ -32,7 +33,8 @@ export function imageWriter(tokenizer: Tokenizer, vision: ImageTokens): ImageWri
   return {
     marker: start,
     encode(text, count, encodeText) {
-      // The newlines go in as text, since they merge with their neighbours. One placeholder stands for all till then.
+      // The newlines go in as text, since BPE merges them with their neighbours. The placeholder is repeated
+      // afterwards.
       const ids = encodeText(text.split(start).join(`\n\n${start}${placeholder}${end}\n\n`));
       const written = ids.filter(isPlaceholder).length;
       if (written !== count)

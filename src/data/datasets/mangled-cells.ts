@@ -1,10 +1,13 @@
-// What a program leaves in a cell in place of its value. It must not be trained on as text. But text may be about JSON,
-// Python or spreadsheets, so each check asks for more than a likeness.
+// Recognises cells that PowerShell, a spreadsheet or pandas mangled when it saved them, so that the debris is not
+// trained on. Real text may be about JSON, Python or spreadsheets, so each check needs more than a resemblance.
 
 const SPEAKER = "(human|gpt|bot|model|system|user|assistant)";
 
-/** What happened to a column's value, as a clause, if it was lost. `inTable` is for CSV and TSV. */
-export function lossOf(value: unknown, inTable: boolean): string | undefined {
+/**
+ * What happened to the value, worded to follow its column's name. Undefined if it is intact. `inTable` means CSV or
+ * TSV.
+ */
+export function describeMangling(value: unknown, inTable: boolean): string | undefined {
   const text: unknown = Array.isArray(value) ? value[0] : value;
   if (typeof text !== "string") return undefined;
   const isTypeName = (inTable || text !== value) && /^System\.(Object\[\]|Collections\.[\w.`[\], ]+)$/i.test(text);
@@ -16,17 +19,18 @@ export function lossOf(value: unknown, inTable: boolean): string | undefined {
   }
   const quote = /^\[\s*\{\s*(["'])(role|from|content|value)\1/.exec(text)?.[1];
   if (!quote || !hasMessageKeys(text, (key) => `${quote}${key}${quote}\\s*:\\s*${quote}?`)) return undefined;
+  // The text without its quoted strings.
   const outline = text.replace(/\\./gs, "").replace(/"[^"]*"?|'[^']*'?/g, "");
   const isOpen = outline.split("[").length > outline.split("]").length;
   const hasProse = /\p{L}/u.test(outline.replace(/:\s*[\w.+-]+/g, ""));
-  const isCut = isOpen && !hasProse;
-  if (quote === "'" && (isCut || outline.trimEnd().endsWith("}]"))) {
+  const isTruncated = isOpen && !hasProse;
+  if (quote === "'" && (isTruncated || outline.trimEnd().endsWith("}]"))) {
     return "holds messages as Python prints them. Save the rows with to_json()";
   }
-  return isCut ? "holds messages that are cut short. Excel keeps 32,767 characters" : undefined;
+  return isTruncated ? "holds messages that are cut short. Excel keeps 32,767 characters" : undefined;
 }
 
-/** `written` gives the pattern of a key, up to its value. */
+/** `written` gives the regular expression for a key, up to its value. */
 function hasMessageKeys(text: string, written: (key: string) => string): boolean {
   const has = (key: string, value = ""): boolean => new RegExp(written(key) + value, "i").test(text);
   return (has("role") && has("content")) || (has("from", `${SPEAKER}\\b`) && has("value"));
