@@ -2,7 +2,6 @@
 
 import { z } from "zod";
 import { InputError } from "../errors.ts";
-import { MAX_WIDTH } from "../limits.ts";
 import { checked } from "../models/config.ts";
 import type { LoraConfig } from "../models/lora.ts";
 
@@ -12,12 +11,12 @@ export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
 const CONFIG = z.object({
   peft_type: z.literal("LORA", "Only LORA can be read"),
   task_type: z.literal("CAUSAL_LM", "It must be CAUSAL_LM").nullish(),
-  r: z.int().positive().max(MAX_WIDTH, `It is over the limit of ${MAX_WIDTH}`).default(8),
+  r: z.int().positive().default(8),
   lora_alpha: z.number().positive().default(8),
   lora_dropout: z.number().min(0).lt(1).default(0),
   use_rslora: z.boolean().default(false),
   bias: z.literal("none", 'It must be "none"').optional(),
-  // The other ways to start, such as PiSSA, also change the base model.
+  // The other initializations, such as PiSSA, also change the base model.
   init_lora_weights: z
     .literal([true, false, "gaussian", "eva", "orthogonal"], "It changes the base model")
     .default(true),
@@ -51,7 +50,7 @@ export function parseAdapterConfig(json: Record<string, unknown>, where: string)
 }
 
 /** `transposed` says that the base model stores its matrices as [in, out], as GPT-2 does. */
-export function adapterConfigJson(lora: LoraConfig, base: string, transposed: boolean): Record<string, unknown> {
+export function adapterConfigJson(lora: LoraConfig, base: string, transposed = false): Record<string, unknown> {
   return {
     peft_type: "LORA",
     task_type: "CAUSAL_LM",

@@ -1,4 +1,5 @@
-// A model source on a device: the decoder, its adapters, and their way to and from files.
+// A causal language model on a device, like transformers' AutoModelForCausalLM: the decoder, its vision tower and its
+// LoRA adapters, and how they are loaded and saved.
 
 import { firstValues } from "../autograd/parameters.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
@@ -8,22 +9,25 @@ import { type FloatDtype, openSafetensors, writeSafetensors } from "../io/safete
 import { joinPath, type Store } from "../io/store.ts";
 import { jsonText } from "../io/text.ts";
 import { WEIGHTS_FILE } from "../io/weight-files.ts";
+import type { ModelConfig } from "../models/config.ts";
 import { Decoder } from "../models/decoder.ts";
 import { type Adapters, attachAdapters } from "../models/lora.ts";
-import { asSpelledIn, isOfTower, matchWeights, namedWeights } from "../models/weight-names.ts";
+import { isOfTower, namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import type { Model } from "../trainers/model.ts";
-import { processorFiles } from "../vision/model/config.ts";
+import { multimodalJson, processorFiles } from "../vision/model/config.ts";
+import { SiglipTower } from "../vision/model/tower.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "./adapter-config.ts";
+import { asSpelledIn, matchWeights } from "./match-weights.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
 import { checkTensors, loadTensors, rowsOf, saveTensors } from "./weights.ts";
 
 interface ModelOptions {
   readonly seed?: number;
   readonly trains?: boolean;
-  /** The type for matrices that are not trained. By default they stay in the one that they were stored in. */
+  /** Quantizes the frozen matrices, which with LoRA is QLoRA. By default they keep their file's type. */
   readonly quantize?: QuantizedType;
-  /** Without adapters, the image tower and its projector are trained with the rest. */
+  /** Without LoRA, the vision tower and its projector are trained with the rest. */
   readonly trainsTower?: boolean;
 }
 
@@ -37,13 +41,11 @@ export class CausalLM implements Model {
     private readonly options: ModelOptions = {},
   ) {
     const { seed = 0, trains = false, quantize, trainsTower } = options;
-    const { lora } = source;
-    this.decoder = new Decoder(device, configOf(source), {
-      seed,
-      frozen: trains && !lora ? undefined : (quantize ?? storedType(source)),
-      frozenTower: trains && !lora && trainsTower ? undefined : storedType(source),
-    });
-    this.adapters = lora && attachAdapters(this.decoder, lora, seed, source.adapterWeights);
+    const { lora, adapterWeights } = source;
+    const frozen = trains && !lora ? undefined : (quantize ?? storedType(source));
+    const frozenTower = trains && !lora && trainsTower ? undefined : storedType(source);
+    this.decoder = createDecoder(device, configOf(source), seed, frozen, frozenTower);
+    this.adapters = lora && attachAdapters(this.decoder, lora, seed, [...(adapterWeights?.tensors.keys() ?? [])]);
   }
 
   get network(): Decoder {
@@ -57,15 +59,15 @@ export class CausalLM implements Model {
   get base(): Model["base"] {
     const { origin, mayChange, weights } = this.source;
     const dtype = floatDtype(this.options.quantize && !weights ? "f32" : storedType(this.source));
-    const files = (): FolderContent => this.baseFiles(dtype, this.options.quantize && this.#unrounded(dtype));
+    const files = (): FolderContent => this.baseFiles(dtype, this.options.quantize && this.#unquantized(dtype));
     return this.adapters && { origin: mayChange ? undefined : origin, files };
   }
 
-  /** The base's weights from where they came: its file, or else its seed. The GPU has only rounded ones. */
-  async *#unrounded(dtype: FloatDtype): AsyncIterable<Uint8Array> {
-    const [{ weights }, { seed }] = [this.source, this.options];
+  /** The base's weights from where they came: its file, or else its seed. The GPU has only quantized ones. */
+  async *#unquantized(dtype: FloatDtype): AsyncIterable<Uint8Array> {
+    const [{ weights }, { seed = 0 }] = [this.source, this.options];
     const stored = await this.check();
-    const twin = new Decoder(planningDevice(), this.decoder.config, { seed, frozen: "f32", frozenTower: "f32" });
+    const twin = createDecoder(planningDevice(), this.decoder.config, seed, "f32", "f32");
     const tensors = namedWeights(twin).map(({ name, shape, pieces }, index) => ({
       ...{ name, shape, dtype },
       async *chunks(): AsyncIterable<Float32Array> {
@@ -86,7 +88,7 @@ export class CausalLM implements Model {
     return weights ? matchWeights(this.decoder, weights) : [];
   }
 
-  /** Loads what the source has. The rest is fresh. */
+  /** Loads what the source has. The rest stays randomly initialized. */
   async load(signal?: AbortSignal): Promise<void> {
     const { weights, adapterWeights } = this.source;
     const base = await this.check();
@@ -110,25 +112,34 @@ export class CausalLM implements Model {
     const { config } = this.decoder;
     return {
       ...companionFiles(this.source),
-      [ADAPTER_CONFIG_FILE]: jsonText(adapterConfigJson(this.adapters.config, base, config.naming === "gpt2")),
+      [ADAPTER_CONFIG_FILE]: jsonText(adapterConfigJson(this.adapters.config, base, config.names.transposed)),
       [ADAPTER_WEIGHTS_FILE]: saveTensors(this.trained, dtype, { context: String(config.context) }),
     };
   }
 
   baseFiles(dtype: FloatDtype, weights = saveTensors(namedWeights(this.decoder), dtype)): FolderContent {
     const type = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype];
-    const typed = (json: unknown): object => ({ ...(json as object), dtype: type, torch_dtype: type });
+    const typed = { dtype: type, torch_dtype: type };
     const { json, outer } = this.source;
-    const whole = outer && {
-      ...{ ...outer.json, architectures: ["Gemma3ForConditionalGeneration"] },
-      text_config: typed(json),
-      vision_config: { ...typed(outer.json.vision_config), vision_use_head: false },
-    };
-    const config = jsonText(typed(whole ?? json));
+    const config = jsonText(outer ? multimodalJson(outer.json, json, typed) : { ...json, ...typed });
     return { ...companionFiles(this.source), "config.json": config, [WEIGHTS_FILE]: weights };
   }
 }
 
+/** Weights that are frozen are stored in the given type. */
+function createDecoder(
+  device: Device,
+  config: ModelConfig,
+  seed: number,
+  frozen?: NumberType,
+  frozenTower?: NumberType,
+) {
+  const { vision, width } = config;
+  const createTower = vision && (() => new SiglipTower(device, vision, width, { seed, frozen: frozenTower }));
+  return new Decoder(device, config, { seed, frozen, createTower });
+}
+
+/** The files of the tokenizer, the image processor and generation's defaults. */
 function companionFiles(source: ModelSource): Record<string, string> {
   const stopIds = stopIdsOf(source);
   // With this key, transformers would take the model's config in place of the file.

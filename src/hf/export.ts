@@ -1,5 +1,5 @@
-// Writes a model as a plain Hugging Face folder, with its adapter merged in and in the type that is asked for. It
-// streams from file to file, and needs no GPU. Speech models are handed on to speech/export.ts.
+// Writes a model as a plain Hugging Face folder, with its LoRA adapter merged in and in the type that is asked for.
+// It streams from file to file, and needs no GPU. Speech models are handed on to speech/export.ts.
 
 import { InputError } from "../errors.ts";
 import { planningDevice } from "../gpu/device.ts";
@@ -10,9 +10,10 @@ import type { Watch } from "../io/progress.ts";
 import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
 import { loraScale } from "../models/lora.ts";
-import { asSpelledIn, namedWeights } from "../models/weight-names.ts";
+import { namedWeights } from "../models/weight-names.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { CausalLM, floatDtype } from "./causal-lm.ts";
+import { asSpelledIn } from "./match-weights.ts";
 import type { ModelSource } from "./model-source.ts";
 import { SpeechModelError } from "./speech-models.ts";
 import { rowsOf } from "./weights.ts";
@@ -77,11 +78,11 @@ async function mergedFiles(source: ModelSource, dtype: FloatDtype, watch: Watch)
     async *chunks(): AsyncIterable<Float32Array> {
       watch.onProgress?.({ what: "Writing tensors", done: index, total: stored.length });
       const [, width = 1] = shape;
-      const addChange = await changeTo(model, name);
+      const merge = await loraMerger(model, name);
       let row = 0;
       for await (const values of rowsOf(source.weights as SafetensorsFile, stored[index])) {
         watch.signal?.throwIfAborted();
-        addChange?.(values, row, width);
+        merge?.(values, row, width);
         row += values.length / width;
         yield values;
       }
@@ -90,8 +91,8 @@ async function mergedFiles(source: ModelSource, dtype: FloatDtype, watch: Watch)
   return model.baseFiles(dtype, writeSafetensors(tensors));
 }
 
-/** A function that adds scale * B A to some rows of the weight, if it has an adapter. */
-async function changeTo({ adapters, source, decoder }: CausalLM, weight: string) {
+/** A function that adds scale * B A to some rows of the weight, if it has a LoRA adapter. */
+async function loraMerger({ adapters, source, decoder }: CausalLM, weight: string) {
   const pair = adapters?.adapted.indexOf(weight) ?? -1;
   const file = source.adapterWeights;
   if (!adapters || !file || pair < 0) return undefined;
@@ -99,9 +100,9 @@ async function changeTo({ adapters, source, decoder }: CausalLM, weight: string)
   const [a, b] = await Promise.all(factors.map(({ name }) => file.readFloats(name)));
   const [{ rank }, scale] = [adapters.config, loraScale(adapters.config)];
   const [inputs, outputs] = [a.length / rank, b.length / rank];
-  // Both factors are laid out with the rank first. GPT-2 stores the transpose, so there they swap.
+  // Both factors are laid out with the rank first. For a weight that is stored transposed, they swap.
   const bByRank = b.map((_, at) => b[(at % outputs) * rank + Math.floor(at / outputs)]);
-  const [left, height, right] = decoder.config.naming === "gpt2" ? [a, inputs, bByRank] : [bByRank, outputs, a];
+  const [left, height, right] = decoder.config.names.transposed ? [a, inputs, bByRank] : [bByRank, outputs, a];
   return (values: Float32Array, firstRow: number, width: number): void => {
     const change = new Float64Array(width);
     for (let row = 0; row < values.length / width; row++) {

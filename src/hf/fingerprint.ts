@@ -3,7 +3,8 @@
 // added only where it is left out (undefined) for every model that format 1 could load.
 
 import { Checksum } from "../io/checksum.ts";
-import type { ModelConfig, RopeConfig, StackConfig } from "../models/config.ts";
+import type { ModelConfig, StackConfig } from "../models/config.ts";
+import type { RopeConfig } from "../models/rope.ts";
 import type { VisionConfig } from "../models/vision.ts";
 import { configOf, type ModelSource } from "./model-source.ts";
 import { markWeights } from "./weights.ts";
@@ -18,7 +19,7 @@ export async function fingerprintOf(source: ModelSource): Promise<string> {
 export function describeDecoder(config: ModelConfig): object {
   const { local, vision } = config;
   return {
-    naming: config.naming,
+    naming: config.names.scheme,
     vocabSize: config.vocabSize,
     width: config.width,
     layers: config.layers,
@@ -28,12 +29,12 @@ export function describeDecoder(config: ModelConfig): object {
     hidden: config.hidden,
     activation: config.activation,
     gatedMlp: config.gatedMlp,
-    // The context follows the run, so it does not count.
+    // A run may extend the context length, so it is left out.
     context: 0,
     norm: config.norm,
     normEps: config.normEps,
-    headNorms: config.headNorms,
-    outputNorms: config.outputNorms,
+    headNorms: config.qkNorm,
+    outputNorms: config.postNorms,
     rope: config.rope && describeRope(config.rope),
     local: local && { layers: local.layers, window: local.window, rope: describeRope(local.rope) },
     paddingId: config.paddingId,
@@ -65,7 +66,7 @@ function describeVision(vision: VisionConfig): object {
     mean: vision.mean,
     std: vision.std,
     tower: {
-      naming: tower.naming,
+      naming: tower.names.scheme,
       width: tower.width,
       layers: tower.layers,
       hidden: tower.hidden,
@@ -76,8 +77,8 @@ function describeVision(vision: VisionConfig): object {
       gatedMlp: tower.gatedMlp,
       norm: tower.norm,
       normEps: tower.normEps,
-      headNorms: tower.headNorms,
-      outputNorms: tower.outputNorms,
+      headNorms: tower.qkNorm,
+      outputNorms: tower.postNorms,
       bias: describeBias(tower),
       attentionScale: tower.attentionScale,
       initStd: tower.initStd,

@@ -1,5 +1,5 @@
-// From what the user gave as `model` to a config, a tokenizer and, unless they are fresh, weights. Nothing here
-// touches the GPU.
+// Resolves what the user gave as `model` (a preset, a config.json, a folder, a run or a Hub id) to a config, a tokenizer
+// and weight files. Without weight files the model is randomly initialized. Nothing here touches the GPU.
 
 import { byteTokenizer, loadTokenizer, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { InputError } from "../errors.ts";
@@ -10,7 +10,8 @@ import type { Watch } from "../io/progress.ts";
 import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
 import { openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
-import { type ModelConfig, parseModelConfig, textPart } from "../models/config.ts";
+import type { Json, ModelConfig } from "../models/config.ts";
+import { parseModelConfig, textPart } from "../models/families/index.ts";
 import type { LoraConfig } from "../models/lora.ts";
 import { PRESETS, presetConfig } from "../models/presets.ts";
 import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "../runs/folder/run-folder.ts";
@@ -18,12 +19,10 @@ import { parseVisionConfig, processorIn } from "../vision/model/config.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, parseAdapterConfig } from "./adapter-config.ts";
 import { refuseSpeech } from "./speech-models.ts";
 
-type Json = Record<string, unknown>;
-
 export interface ModelSource {
   /** What errors call the config. */
   readonly name: string;
-  /** Where the base model can be found again: a Hub id or an absolute path. Undefined if its weights are fresh. */
+  /** Where the base model can be found again: a Hub id or an absolute path. Undefined if it is randomly initialized. */
   readonly origin: string | undefined;
   /** That place is in a run folder, where a later step may replace or prune it. */
   readonly mayChange?: boolean;
@@ -71,7 +70,7 @@ export async function openModelSource(host: Host, names: ModelNames, opening: Op
     source = await openBaseOf(host, adapter, opening);
   }
   if (!adapter) return { ...source, tokenizer: tokenizer ?? source.tokenizer };
-  // An adapter of ours says how far it was trained, which may be past its base's context.
+  // Our adapters record the context length that they were trained at, which may be longer than their base's.
   const context = Number(adapter.adapterWeights?.metadata.context);
   return {
     ...source,
@@ -108,7 +107,7 @@ async function openBaseOf(
   );
 }
 
-/** "owner/name" is a path if that first folder exists here, so a slip in a local path never goes to the network. */
+/** "owner/name" is a path if that first folder exists here, so a typo in a local path never goes to the network. */
 export async function isFetched({ store }: Host, name: string): Promise<boolean> {
   return isRemoteModel(name) && !(await store.kind(name.includes("@") ? name : name.split("/")[0]));
 }
@@ -135,7 +134,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
     throw new InputError(`${model}: no such file or folder, and no such preset (${Object.keys(PRESETS).join(", ")}).`);
   if (kind === "file") {
     if (!/\.json$/i.test(model))
-      throw new InputError(`${model} is a file. Give its folder, or for fresh weights a config.json.`);
+      throw new InputError(`${model} is a file. Give its folder, or a config.json to train from scratch.`);
     return { name: model, origin: undefined, ...partsOf(await readObject(host, model)), generation: {} };
   }
 
@@ -157,19 +156,19 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
       : {},
     tokenizer: names.includes("tokenizer.json") ? await loadTokenizer(store, folder) : undefined,
   };
-  const awaited = path !== model && opening.withoutDownload;
+  const notDownloaded = path !== model && opening.withoutDownload;
   if (isAdapter) {
     const lora = parseAdapterConfig(json, name);
-    const adapterWeights = awaited
+    const adapterWeights = notDownloaded
       ? undefined
       : await openSafetensors(await store.open(joinPath(folder, ADAPTER_WEIGHTS_FILE)));
     return { ...common, json, lora, adapterWeights };
   }
-  const weights = awaited ? undefined : await openWeightFiles(store, folder);
-  const isSaved = weights || awaited || common.tokenizer || names.includes("generation_config.json");
-  if (isSaved && !weights && !awaited && !opening.shapeOnly) {
+  const weights = notDownloaded ? undefined : await openWeightFiles(store, folder);
+  const isSaved = weights || notDownloaded || common.tokenizer || names.includes("generation_config.json");
+  if (isSaved && !weights && !notDownloaded && !opening.shapeOnly) {
     throw new InputError(
-      `${folder} is a saved model without its model.safetensors. For fresh weights, give ${name}.\n` +
+      `${folder} is a saved model without its model.safetensors. To train from scratch, give ${name}.\n` +
         "For the trained ones, give the folder or the Hub id that has them.",
     );
   }

@@ -1,5 +1,5 @@
 // Streams tensors between the GPU and safetensors files, a small piece at a time. A file holds whole tensors under
-// their usual names, however the GPU has them joined or cut up.
+// their usual names, however the GPU has them fused or sharded.
 
 import { sizeOf } from "../autograd/graph.ts";
 import { loadValues } from "../autograd/parameters.ts";
@@ -19,11 +19,11 @@ function* transfers({ pieces }: NamedTensor): Iterable<Tensor> {
   }
 }
 
-/** The file must hold just these tensors, besides any that are `spare`. One that silently did not load would look like success. */
+/** The file must hold just these tensors, besides any that are `ignored`. One that silently did not load would look like success. */
 export function checkTensors(
   tensors: readonly NamedTensor[],
   file: SafetensorsFile,
-  spare = (_name: string): boolean => false,
+  ignored = (_name: string): boolean => false,
   owner = "its config",
 ): void {
   for (const { name, shape } of tensors) {
@@ -33,7 +33,7 @@ export function checkTensors(
       throw new InputError(`${file.name}: "${name}" is [${stored}], but ${owner} says [${shape}].`);
   }
   const wanted = new Set(tensors.map(({ name }) => name));
-  const stray = [...file.tensors.keys()].find((name) => !wanted.has(name) && !spare(name));
+  const stray = [...file.tensors.keys()].find((name) => !wanted.has(name) && !ignored(name));
   if (stray) throw new InputError(`${file.name} has the tensor "${stray}", which ${owner} has no place for.`);
 }
 

@@ -1,4 +1,4 @@
-// A prompt for generation that shows pictures. A page loads this, and the decoders behind it, only when it has some.
+// A prompt for generation with images in it. A page loads this file and the image decoders only when a prompt has some.
 
 import { type Message, withChatTemplate } from "../data/chat/chat.ts";
 import type { Tokenizer } from "../data/tokenizers/tokenizer.ts";
@@ -8,7 +8,7 @@ import type { ShownImage, VisionConfig } from "../models/vision.ts";
 import { loadPixels } from "../vision/images/pixels.ts";
 import { CAPTION_PROMPT, imagePrompt } from "../vision/rows/prompt.ts";
 
-/** Text is taken as a user's message. An empty one asks what captions were trained to answer. */
+/** Text is taken as a user's message. An empty one becomes the prompt that captions are trained with. */
 export async function promptWithImages(
   tokenizer: Tokenizer,
   prompt: string | readonly Message[],

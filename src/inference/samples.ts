@@ -1,12 +1,11 @@
-// Many answers at once, and how likely a model finds each of their tokens.
+// Samples many answers in one batch, and computes the log-probability of each of their tokens.
 
 import { Compiler } from "../autograd/compile.ts";
-import { embedding } from "../autograd/ops/vocabulary.ts";
 import { withRecording } from "../autograd/tensor.ts";
 import type { Message } from "../data/chat/chat.ts";
 import { continuationDecoder } from "../data/tokenizers/tokenizer.ts";
 import type { CausalLM } from "../hf/causal-lm.ts";
-import { type Packed, Packer } from "../models/packing.ts";
+import { type Packed, Packer, packedLogProbs } from "../models/packing.ts";
 import { parseOptions } from "../runs/config/options.ts";
 import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/schema.ts";
 import { encodePrompt } from "./language-model.ts";
@@ -17,7 +16,7 @@ export interface Answer {
   ids: number[];
   /** The text that each id completes. It is empty for the stop id, and inside a character. */
   pieces: string[];
-  /** False if it was cut at `maxNewTokens`. Half a character at the cut is left out. */
+  /** False if it was truncated at `maxNewTokens`. An incomplete character at the end is then left out. */
   ended: boolean;
 }
 
@@ -50,9 +49,7 @@ export async function answerLogProbs({ decoder }: CausalLM, answers: readonly An
     const first = packer.add(Uint32Array.from([...promptIds, ...ids.slice(0, -1)]));
     for (const [i, id] of ids.entries()) packer.score(first + promptIds.length - 1 + i, id, 0);
   }
-  const program = new Compiler(({ tokens, picks, targets }: Packed) =>
-    withRecording(false, () => decoder.logProbs(embedding([decoder.forward(tokens)], picks), targets)),
-  );
+  const program = new Compiler((packed: Packed) => withRecording(false, () => packedLogProbs(decoder, packed)));
   try {
     const values = [...(await (await program.run([packer.pack(decoder, 1)])).read())];
     return answers.map(({ ids }) => values.splice(0, ids.length));

@@ -1,17 +1,18 @@
-// One transformer block, for every family and for the image tower: they differ only in their config.
+// One layer of a transformer: a mixer, which moves information between tokens, and then a feed-forward MLP, which works
+// on each token alone. Each reads a normalized copy of the residual stream (pre-norm), and adds its result to the stream.
 
 import { checkpoint } from "../autograd/backward.ts";
 import { atSite } from "../autograd/graph.ts";
-import { attention, rope, splitHeads } from "../autograd/ops/attention.ts";
-import { writeRows } from "../autograd/ops/effects.ts";
-import { dropout, gated } from "../autograd/ops/layers.ts";
+import { dropout } from "../autograd/ops/layers.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import type { NumberType } from "../gpu/number-types.ts";
 import { LayerNorm, Linear, RMSNorm } from "../nn/layers.ts";
-import { Module } from "../nn/module.ts";
+import { CHILDREN, Module } from "../nn/module.ts";
 import { hash32 } from "../random.ts";
-import type { StackConfig } from "./config.ts";
+import { Attention } from "./attention.ts";
+import type { MixerType, StackConfig } from "./config.ts";
+import { Mlp } from "./mlp.ts";
 
 export type Norm = RMSNorm | LayerNorm;
 
@@ -22,112 +23,109 @@ export interface WeightOptions {
 }
 
 export interface ForwardOptions {
-  /** One key for each token. Without them nothing is dropped, in the blocks or in their adapters. */
+  /** A random key for each token. Without them there is no dropout, in the blocks or in their LoRA adapters. */
   readonly dropoutKeys?: Tensor;
-  /** The rate of dropout on what each attention and MLP adds to the stream. */
+  /** The rate of dropout on what each mixer and MLP adds to the residual stream. */
   readonly dropout?: number;
-  /** Computes each block again in backward, instead of keeping its activations. */
+  /** Gradient checkpointing: backward computes each block again, instead of keeping its activations. */
   readonly checkpoint?: boolean;
-  /** Each layer's keys and values so far. The tokens are written to `slots`, and the masks refer to those. */
-  readonly cache?: { readonly layers: readonly (readonly [keys: Tensor, values: Tensor])[]; readonly slots: Tensor };
-  /** Is shown what goes into each layer's attention, and what comes out. */
+  /** For generation: what each layer's `createCache` made, and the slot in it of each token. Masks then count slots. */
+  readonly cache?: { readonly layers: readonly (readonly Tensor[])[]; readonly slots: Tensor };
+  /** Is called with the inputs and the output of each layer's attention. */
   observe?(attention: Record<"q" | "k" | "v" | "mask" | "mixed", Tensor>): void;
 }
 
-/** What a block knows of where its tokens are. */
-export interface Places {
+/** How the tokens relate to one another: the attention mask, and RoPE's angles if the model has RoPE. */
+export interface TokenLayout {
   readonly mask: Tensor;
-  readonly angles: Tensor | undefined;
+  readonly angles?: Tensor;
+  /** The same, for the layers with a sliding window. */
+  readonly local?: TokenLayout;
 }
 
-export function normOf(
-  device: Device,
-  { norm, normEps: eps }: StackConfig,
-  width: number,
-  { frozen }: WeightOptions,
-): Norm {
-  if (norm === "layer") return new LayerNorm(device, width, { eps, frozen });
-  return new RMSNorm(device, width, { eps, frozen, offset: norm === "rmsFromZero" ? 1 : 0 });
+/** A mixer or an MLP. It lists its weights by role, and a family's `names.block` says what files call each role. */
+export interface Sublayer extends Module {
+  /** `fused` has the output widths of the projections that one matrix holds side by side. */
+  projections(): Record<string, { linear: Linear; fused?: readonly number[] }>;
+  otherWeights?(): Record<string, { weight: Tensor; bias?: Tensor } | undefined>;
 }
+
+/** Attention is one. A convolution or a recurrence over the tokens fits the same interface. */
+export interface Mixer extends Sublayer {
+  /** From [tokens, width] to the same. */
+  forward(x: Tensor, layout: TokenLayout, options: ForwardOptions): Tensor;
+  /** What it remembers of earlier tokens during generation, with room for `slots` tokens of `sequences` sequences. */
+  createCache(device: Device, size: { slots: number; sequences: number }): Tensor[];
+}
+
+/** Makes one block's layers. `site` tells its matrices apart, so that each has its own seed. */
+export interface LayerFactory {
+  linear(site: number, inputs: number, outputs: number, bias: boolean): Linear;
+  norm(width: number): Norm;
+}
+
+const MIXERS: Record<MixerType, new (config: StackConfig, layer: number, make: LayerFactory) => Mixer> = {
+  attention: Attention,
+};
 
 export class Block extends Module {
-  readonly attentionNorm: Norm;
-  /** Q, K and V in one matrix, and the MLP's gate and up in another: one wide matmul is faster than several. */
-  readonly qkv: Linear;
-  readonly headNorms?: readonly [queries: Norm, keys: Norm];
-  readonly output: Linear;
+  readonly mixerNorm: Norm;
+  readonly mixer: Mixer;
   readonly mlpNorm: Norm;
-  readonly up: Linear;
-  readonly down: Linear;
-  readonly outputNorms?: readonly [attention: Norm, mlp: Norm];
+  readonly mlp: Mlp;
+  readonly postNorms?: readonly [mixer: Norm, mlp: Norm];
 
   constructor(
     device: Device,
-    private readonly config: StackConfig,
-    private readonly index: number,
-    options: WeightOptions,
+    config: StackConfig,
+    private readonly layer: number,
+    { seed = 0, frozen }: WeightOptions,
   ) {
     super();
-    const { width, heads, kvHeads, headWidth, hidden, bias, initStd: std } = config;
-    const norm = (size: number): Norm => normOf(device, config, size, options);
-    const layer = (site: number, inputs: number, outputs: number, bias: boolean): Linear => {
-      const seed = hash32(options.seed ?? 0, index, site);
-      return new Linear(device, inputs, outputs, { ...options, seed, std, bias, transposed: config.naming === "gpt2" });
+    const shared = { frozen, std: config.initStd, transposed: config.names.transposed };
+    const make: LayerFactory = {
+      linear: (site, inputs, outputs, bias) =>
+        new Linear(device, inputs, outputs, { ...shared, bias, seed: hash32(seed, layer, site) }),
+      norm: (width) => createNorm(device, config, width, frozen),
     };
-    this.attentionNorm = norm(width);
-    this.qkv = layer(0, width, (heads + 2 * kvHeads) * headWidth, bias.qkv);
-    if (config.headNorms) this.headNorms = [norm(headWidth), norm(headWidth)];
-    this.output = layer(1, heads * headWidth, width, bias.output);
-    this.mlpNorm = norm(width);
-    this.up = layer(2, width, config.gatedMlp ? 2 * hidden : hidden, bias.mlp);
-    this.down = layer(3, hidden, width, bias.mlp);
-    if (config.outputNorms) this.outputNorms = [norm(width), norm(width)];
+    this.mixerNorm = make.norm(config.width);
+    this.mixer = new MIXERS[config.mixers[layer]](config, layer, make);
+    this.mlpNorm = make.norm(config.width);
+    this.mlp = new Mlp(config, make);
+    if (config.postNorms) this.postNorms = [make.norm(config.width), make.norm(config.width)];
   }
 
   /** From [tokens, width] to the same. */
-  forward(stream: Tensor, places: Places, options: ForwardOptions): Tensor {
-    const { dropoutKeys: keys, dropout: rate = 0 } = options;
-    const join = (x: Tensor, branch: Tensor, site: number): Tensor => {
-      const normed = this.outputNorms?.[site].forward(branch) ?? branch;
-      return x.add(keys ? dropout(normed, rate, keys, 2 * this.index + site) : normed);
-    };
-    const x = join(stream, this.attend(this.attentionNorm.forward(stream), places, options), 0);
-    const wide = this.up.forward(this.mlpNorm.forward(x), keys);
-    const { gatedMlp, activation } = this.config;
-    return join(x, this.down.forward(gatedMlp ? gated(wide, activation) : wide[activation](), keys), 1);
+  forward(x: Tensor, layout: TokenLayout, options: ForwardOptions): Tensor {
+    const mixer = (input: Tensor) => this.#finish(0, this.mixer.forward(input, layout, options), options);
+    const mlp = (input: Tensor) => this.#finish(1, this.mlp.forward(input, options), options);
+
+    const h = x.add(mixer(this.mixerNorm.forward(x)));
+    return h.add(mlp(this.mlpNorm.forward(h)));
   }
 
-  private attend(x: Tensor, { mask, angles }: Places, { cache, dropoutKeys, observe }: ForwardOptions): Tensor {
-    const [q, ...fresh] = this.headsOf(this.qkv.forward(x, dropoutKeys), angles);
-    const past = cache?.layers[this.index];
-    for (const [which, table] of past?.entries() ?? []) writeRows(table, cache?.slots as Tensor, fresh[which]);
-    const [k, v] = past ?? fresh;
-    const mixed = attention(q, k, v, mask, this.config.attentionScale);
-    observe?.({ q, k, v, mask, mixed });
-    return this.output.forward(mixed.reshape([x.shape[0], -1]), dropoutKeys);
+  /** The post-norm and the dropout of a sublayer's output, where there are any. */
+  #finish(sublayer: 0 | 1, output: Tensor, { dropoutKeys, dropout: rate = 0 }: ForwardOptions): Tensor {
+    const normed = this.postNorms?.[sublayer].forward(output) ?? output;
+    return dropoutKeys ? dropout(normed, rate, dropoutKeys, 2 * this.layer + sublayer) : normed;
   }
 
-  /** Q, K and V as [tokens, heads, head width]. Where no norm comes between, one kernel splits and turns them. */
-  private headsOf(qkv: Tensor, angles: Tensor | undefined): Tensor[] {
-    const { heads, kvHeads, headWidth } = this.config;
-    const counts = [heads, kvHeads, kvHeads];
-    if (angles && !this.headNorms) return rope(qkv, angles, counts, 2);
-    return splitHeads(qkv, headWidth, counts).map((part, which) => {
-      const norm = this.headNorms?.[which];
-      return norm && angles ? rope(norm.forward(part), angles, [counts[which]])[0] : part;
-    });
+  /** `parameters()` lists the sublayers' layers as the block's own. Stored runs were trained in that order. */
+  override [CHILDREN](): unknown[] {
+    return [this.mixerNorm, ...this.mixer[CHILDREN](), this.mlpNorm, ...this.mlp[CHILDREN](), this.postNorms];
   }
 }
 
+export function createNorm(device: Device, config: StackConfig, width: number, frozen?: NumberType): Norm {
+  const options = { eps: config.normEps, frozen };
+  if (config.norm === "layer") return new LayerNorm(device, width, options);
+  return new RMSNorm(device, width, { ...options, offset: config.norm === "rmsFromZero" ? 1 : 0 });
+}
+
 /** Passes [tokens, width] through the blocks in turn. */
-export function runBlocks(
-  blocks: readonly Block[],
-  first: Tensor,
-  placesOf: (layer: number) => Places,
-  options: ForwardOptions,
-): Tensor {
+export function runBlocks(blocks: readonly Block[], x: Tensor, layout: TokenLayout, options: ForwardOptions): Tensor {
   return blocks.reduce((stream, block, layer) => {
-    const run = (): Tensor => atSite({ layer }, () => block.forward(stream, placesOf(layer), options));
+    const run = (): Tensor => atSite({ layer }, () => block.forward(stream, layout, options));
     return options.checkpoint ? checkpoint(run) : run();
-  }, first);
+  }, x);
 }

@@ -1,4 +1,4 @@
-// A program is built for one shape, so lengths are rounded up to a few sizes.
+// Length bucketing: a program is compiled for one shape, so lengths are padded up to a few sizes.
 
 export function roundUp(count: number, step: number): number {
   return Math.ceil(Math.max(1, count) / step) * step;

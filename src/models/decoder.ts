@@ -1,5 +1,5 @@
-// The decoder-only transformer, for every family: Llama, Qwen, Gemma and GPT-2 differ only in their config. It has no
-// batch axis. Rows are packed end to end into one list of tokens, and the attention mask keeps them apart.
+// The decoder-only transformer, for every family: a token embedding, a list of layers (block.ts), a final norm and an
+// output head. It has no batch axis. Sequences are packed end to end, and the attention mask keeps them apart (packing.ts).
 
 import { ropeAngles } from "../autograd/ops/attention.ts";
 import { linear } from "../autograd/ops/matmul.ts";
@@ -7,29 +7,37 @@ import { concat } from "../autograd/ops/shape.ts";
 import { embedding, targetLogProbs } from "../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
-import type { NumberType } from "../gpu/number-types.ts";
 import { Embedding } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
 import { hash32 } from "../random.ts";
-import { Tower } from "../vision/model/tower.ts";
-import { Block, type ForwardOptions, type Norm, normOf, runBlocks, type WeightOptions } from "./block.ts";
-import type { ModelConfig, RopeConfig } from "./config.ts";
+import {
+  Block,
+  createNorm,
+  type ForwardOptions,
+  type Norm,
+  runBlocks,
+  type TokenLayout,
+  type WeightOptions,
+} from "./block.ts";
+import type { ModelConfig } from "./config.ts";
 import { column, type Tokens } from "./packing.ts";
-import { ropeFrequencies } from "./positions.ts";
+import { type RopeConfig, ropeFrequencies } from "./rope.ts";
+import type { VisionTower } from "./vision.ts";
 
 export interface DecoderOptions extends WeightOptions {
-  /** As `frozen`, for the image tower. */
-  readonly frozenTower?: NumberType;
+  /** For a model that reads images. It is called last, so that the tower's parameters lie after the decoder's. */
+  readonly createTower?: () => VisionTower;
 }
 
 export class Decoder extends Module {
   readonly embedding: Embedding;
+  /** Learned position embeddings, for a model without RoPE. */
   readonly positions?: Embedding;
   readonly blocks: readonly Block[];
   readonly norm: Norm;
   /** The output head has an embedding's shape, and is the embedding itself when they are tied. */
   readonly head: Embedding;
-  readonly tower?: Tower;
+  readonly tower?: VisionTower;
 
   constructor(
     readonly device: Device,
@@ -38,51 +46,51 @@ export class Decoder extends Module {
   ) {
     super();
     const { vocabSize, width, layers, context, tied, initStd: std } = config;
-    // An error in the head goes straight into the logits, so the tables keep at least 8 bits.
+    // Quantization error in the head goes straight into the logits, so embeddings keep at least 8 bits.
     const frozen = options.frozen === "int4" ? "int8" : options.frozen;
     const table = (site: number, rows: number): Embedding =>
       new Embedding(device, rows, width, { frozen, seed: hash32(options.seed ?? 0, site), std });
     this.embedding = table(0, vocabSize);
     if (!config.rope) this.positions = table(2, context);
-    this.blocks = Array.from({ length: layers }, (_, index) => new Block(device, config, index, options));
-    this.norm = normOf(device, config, width, options);
+    this.blocks = Array.from({ length: layers }, (_, layer) => new Block(device, config, layer, options));
+    this.norm = createNorm(device, config, width, options.frozen);
     this.head = tied ? this.embedding : table(1, vocabSize);
-    if (config.vision)
-      this.tower = new Tower(device, config.vision, config, { ...options, frozen: options.frozenTower });
+    this.tower = options.createTower?.();
   }
 
-  /** What the model makes of each token: [tokens, width]. */
-  forward({ ids, positions, mask, localMask = mask, images }: Tokens, options: ForwardOptions = {}): Tensor {
-    const { rope, local, headWidth, embeddingScale } = this.config;
-    const anglesOf = (settings?: RopeConfig): Tensor | undefined =>
-      settings && ropeAngles(positions, column(this.device, ropeFrequencies(settings, headWidth)));
-    const everywhere = { mask, angles: anglesOf(rope) };
-    const nearby = { mask: localMask, angles: anglesOf(local?.rope) };
-
-    let first = embedding(this.embedding.shards, ids, this.config.paddingId);
-    if (embeddingScale !== 1) first = first.mul(embeddingScale);
-    if (this.positions) first = first.add(this.positions.forward(positions));
-    if (images && this.tower)
-      first = embedding([concat([first, this.tower.forward(images.patches, options.checkpoint)])], images.picks);
-    const last = runBlocks(
-      this.blocks,
-      first,
-      (layer) => (local?.layers.includes(layer) ? nearby : everywhere),
-      options,
-    );
-    return this.norm.forward(last);
+  /** Each token's last hidden state: [tokens, width]. */
+  forward(tokens: Tokens, options: ForwardOptions = {}): Tensor {
+    const layout = this.#layout(tokens);
+    const x = this.#embed(tokens, options);
+    return this.norm.forward(runBlocks(this.blocks, x, layout, options));
   }
 
-  /** The log-probability of each token's target: [tokens]. This is how training uses the head. */
+  /** RoPE's angles are computed once, for all layers. */
+  #layout({ positions, mask, localMask = mask }: Tokens): TokenLayout {
+    const { rope, local, headWidth } = this.config;
+    const angles = (settings: RopeConfig): Tensor =>
+      ropeAngles(positions, column(this.device, ropeFrequencies(settings, headWidth)));
+    return { mask, angles: rope && angles(rope), local: local && { mask: localMask, angles: angles(local.rope) } };
+  }
+
+  #embed({ ids, positions, images }: Tokens, { checkpoint }: ForwardOptions): Tensor {
+    const { paddingId, embeddingScale } = this.config;
+    let x = embedding(this.embedding.shards, ids, paddingId);
+    if (embeddingScale !== 1) x = x.mul(embeddingScale);
+    if (this.positions) x = x.add(this.positions.forward(positions));
+    if (!images || !this.tower) return x;
+    // The tower's vectors replace the embeddings of the images' placeholder tokens. `embedding` gathers rows.
+    return embedding([concat([x, this.tower.forward(images.patches, checkpoint)])], images.rows);
+  }
+
+  /** The log-probability of each token's target: [tokens]. Training uses this, which never holds all the logits at once. */
   logProbs(states: Tensor, targets: Tensor): Tensor {
     return targetLogProbs(states, this.head.shards, targets);
   }
 
   /** [tokens, vocabulary]. For a few tokens only. */
   logits(states: Tensor): Tensor {
-    return concat(
-      this.head.shards.map((shard) => linear(states, shard)),
-      -1,
-    );
+    const parts = this.head.shards.map((shard) => linear(states, shard));
+    return concat(parts, -1);
   }
 }

@@ -1,4 +1,5 @@
-// Generation: prefill reads the prompts, and then each decode step adds a token to every sequence that has not ended.
+// Batched generation. Prefill reads the prompts into the KV cache, and then each decode step samples one more token for
+// every sequence that has not ended.
 
 import { InputError } from "../errors.ts";
 import { hash32 } from "../random.ts";
@@ -7,10 +8,10 @@ import { KvCache } from "./kv-cache.ts";
 import type { Sampling } from "./sampling.ts";
 import type { ShownImage } from "./vision.ts";
 
-/** A model's last cache, with its programs, waits for the next call. It is freed with the device. */
+/** A model's last KV cache is kept for the next call, with its compiled programs. It is freed with the device. */
 const idleCaches = new WeakMap<Decoder, KvCache>();
-/** A larger one would keep memory from other work, and is filled for so long that making it again hardly counts. */
-const MOST_IDLE_BYTES = 2 ** 28;
+/** A larger cache is freed: it holds memory that other work needs, and compiling again costs little beside filling it. */
+const MAX_IDLE_BYTES = 2 ** 28;
 
 export interface Generation extends Sampling {
   readonly maxNewTokens: number;
@@ -26,7 +27,7 @@ export interface Start {
   readonly stopIds: readonly number[];
 }
 
-/** Gives each token as it is drawn, with the index of its sequence. `stops` marks a stop id. */
+/** Yields each token as it is sampled, with the index of its sequence. `stops` marks a stop id. */
 export async function* generateMany(
   model: Decoder,
   starts: readonly Start[],
@@ -52,7 +53,7 @@ export async function* generateMany(
     throw error;
   } finally {
     // After a failure it may hold NaNs, which no mask hides.
-    if (hasFailed || cache.bytes > MOST_IDLE_BYTES || idleCaches.has(model)) cache.dispose();
+    if (hasFailed || cache.bytes > MAX_IDLE_BYTES || idleCaches.has(model)) cache.dispose();
     else idleCaches.set(model, cache);
   }
 }
@@ -78,7 +79,7 @@ export async function* generateIds(
     if (!stops) yield id;
 }
 
-/** Learned positions end, where rotary ones go on. */
+/** How many tokens can follow. Learned position embeddings end at the context length, but RoPE has no end. */
 function roomAfter({ positions, config }: Decoder, prompt: readonly number[]): number {
   const room = positions ? config.context + 1 - prompt.length : Infinity;
   if (room >= 1) return room;

@@ -1,9 +1,10 @@
-// The KV cache. Each layer keeps the keys and values of the tokens so far, so a new token costs one row of work. Many
-// sequences share it: each has a stretch of slots, their new tokens are packed together, and the mask keeps them apart.
+// The KV cache. Each layer keeps the keys and values of the tokens so far, so a new token costs one row of work. Prefill
+// reads a prompt in large chunks, and a decode step reads one new token of each sequence. Many sequences share the cache:
+// each has a range of slots, their new tokens are packed together, and the attention mask keeps them apart.
 
 import { Compiler } from "../autograd/compile.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
-import { dispose, persistentZeros } from "../autograd/parameters.ts";
+import { dispose } from "../autograd/parameters.ts";
 import { inPhase } from "../autograd/phase.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
@@ -26,7 +27,7 @@ import type { ShownImage } from "./vision.ts";
 
 const PREFILL_CHUNKS = [512, 128, 32];
 
-/** The largest chunk that so many tokens fill to three quarters, or else the smallest. */
+/** The largest chunk that would be at least three quarters full, or else the smallest. */
 function chunkFor(tokens: number): number {
   return PREFILL_CHUNKS.find((size) => 0.75 * size <= tokens) ?? Math.min(...PREFILL_CHUNKS);
 }
@@ -37,7 +38,7 @@ interface Entry {
   readonly id: number;
   readonly position: number;
   readonly last: boolean;
-  /** Of the image whose first placeholder this is. */
+  /** Set on an image's first placeholder token. */
   readonly pixels?: Uint8Array;
 }
 
@@ -46,30 +47,31 @@ type Outputs = { logits: Tensor; ids: Tensor };
 type Inputs = [chunk: Tokens, slots: Tensor, lasts: Tensor, sampling: SamplingInputs];
 type Images = readonly (readonly ShownImage[] | undefined)[];
 
-/** In attention's whole steps, so that it adds up a sequence's keys in the same order wherever that lies. */
+/** Each sequence starts at a multiple of attention's STEP, so its sums round alike wherever in the cache it lies. */
 const slotsFor = (sizes: readonly number[]): number => sizes.reduce((sum, size) => sum + roundUp(size, STEP), 0);
 
 export class KvCache {
-  readonly #layers: (readonly [Tensor, Tensor])[];
+  /** What each layer's mixer keeps. */
+  readonly #layers: Tensor[][];
   readonly #programs: Record<Phase, Compiler<Inputs, Outputs>>;
-  /** The slots from here on take a chunk's padding, which nothing sees. */
-  readonly #spare: number;
+  /** The slots from here on take a chunk's padding, which no token attends to. */
+  readonly #paddingStart: number;
   readonly #slots: number;
   /** Each sequence's first slot, and how many tokens it has. */
   #firsts: number[] = [];
   #lengths: number[] = [];
   readonly #seen: SeenIds;
 
-  /** `sizes` has the most tokens of each sequence. */
+  /** `sizes` has each sequence's maximum length. */
   constructor(
     private readonly model: Decoder,
     sizes: readonly number[],
   ) {
     const { device, config } = model;
-    this.#spare = bucketOf(slotsFor(sizes), STEP);
-    this.#slots = this.#spare + Math.max(chunkFor(this.#spare), sizes.length);
-    const table = (): Tensor => persistentZeros(device, "a KV cache", [this.#slots, config.kvHeads, config.headWidth]);
-    this.#layers = model.blocks.map(() => [table(), table()]);
+    this.#paddingStart = bucketOf(slotsFor(sizes), STEP);
+    this.#slots = this.#paddingStart + Math.max(chunkFor(this.#paddingStart), sizes.length);
+    const size = { slots: this.#slots, sequences: sizes.length };
+    this.#layers = model.blocks.map(({ mixer }) => mixer.createCache(device, size));
     this.#programs = { prefill: this.#program("prefill"), decode: this.#program("decode") };
     this.#seen = new SeenIds(sizes.length, config.vocabSize);
     this.restart(sizes);
@@ -82,7 +84,7 @@ export class KvCache {
       const logits = inPhase("decode", () => model.logits(embedding([states], lasts)));
       return { logits, ids: sampleTokens(logits, sampling) };
     };
-    // Casting every weight for each new token would cost more than it saves.
+    // No mixed precision: downcasting every weight for each new token would cost more than it saves.
     return new Compiler((...inputs: Inputs) => withRecording(false, () => body(...inputs)), "f32");
   }
 
@@ -92,7 +94,7 @@ export class KvCache {
 
   /** Whether `restart` can take these sequences. */
   fits(sizes: readonly number[]): boolean {
-    return sizes.length === this.#lengths.length && slotsFor(sizes) <= this.#spare;
+    return sizes.length === this.#lengths.length && slotsFor(sizes) <= this.#paddingStart;
   }
 
   /** Begins new sequences. Their masks hide what the old ones left. */
@@ -102,7 +104,7 @@ export class KvCache {
     this.#seen.clear();
   }
 
-  /** Reads more tokens of each sequence, with the images among them. For each that has some, it draws the next token. */
+  /** Reads more tokens of each sequence, with the images among them. For each that has some, it samples the next token. */
   async sample(
     more: readonly (readonly number[])[],
     sampling: Sampling,
@@ -115,7 +117,7 @@ export class KvCache {
     return new Map([...found].map(([sequence, [id]]) => [sequence, checkedId(id)]));
   }
 
-  /** The same, but it gives the logits from which that token would be drawn. */
+  /** The same, but it gives the logits from which that token would be sampled. */
   extend(more: readonly (readonly number[])[]): Promise<Map<number, Float32Array>> {
     const draws = this.#lengths.map(() => 0);
     return this.#extend(more, [], samplingInputs(this.model.device, GREEDY, draws, this.#seen), "logits");
@@ -129,7 +131,10 @@ export class KvCache {
   ): Promise<Map<number, Float32Array>> {
     const entries = more.flatMap((ids, sequence) =>
       ids.map((id, i) => ({
-        ...{ sequence, id, position: this.#lengths[sequence]++, last: i === ids.length - 1 },
+        sequence,
+        id,
+        position: this.#lengths[sequence]++,
+        last: i === ids.length - 1,
         pixels: images[sequence]?.find(({ at }) => at === i)?.pixels,
       })),
     );
@@ -147,7 +152,7 @@ export class KvCache {
     return found;
   }
 
-  /** Prefill's next entries, and their count with padding. An image's tokens see one another, so they are one chunk. */
+  /** Prefill's next entries, and their count with padding. An image's tokens attend to one another, so share a chunk. */
   #chunkAt(entries: readonly Entry[], at: number): { chunk: Entry[]; size: number } {
     const { vision } = this.model.config;
     if (vision && entries[at].pixels) return { chunk: entries.slice(at, at + vision.tokens), size: vision.tokens };
@@ -161,18 +166,18 @@ export class KvCache {
   #inputs(chunk: readonly Entry[], size: number, sampling: SamplingInputs): Inputs {
     const { device, config } = this.model;
     const [ids, positions] = [new Uint32Array(size), new Uint32Array(size)];
-    const slots = ids.map((_, i) => this.#spare + i);
+    const slots = ids.map((_, i) => this.#paddingStart + i);
     const lasts = new Uint32Array(this.#lengths.length);
     const ranges: KeyRanges[] = [];
     for (const [i, { sequence, id, position }] of chunk.entries()) {
       const first = this.#firsts[sequence];
       [ids[i], positions[i], slots[i], lasts[sequence]] = [id, position, first + position, i];
-      // Past the context that it was trained on, a token sees only the latest ones, at distances that it knows.
+      // Past the model's context length the window slides, so RoPE sees only distances that it was trained on.
       ranges.push([Math.max(first, slots[i] + 1 - config.context), slots[i] + 1]);
     }
     const [{ pixels }] = chunk;
-    const seen = { keys: this.#slots, images: pixels && [{ at: 0, pixels }] };
-    const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], seen);
+    const options = { keys: this.#slots, images: pixels && [{ at: 0, pixels }] };
+    const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], options);
     return [tokens, column(device, slots), column(device, lasts), sampling];
   }
 

@@ -1,12 +1,11 @@
-// LoRA on a decoder, with PEFT's rules for choosing layers and PEFT's names for their matrices.
+// Attaches LoRA adapters (nn/lora.ts) to a decoder, with PEFT's rules for choosing layers and its names for their matrices.
 
 import { InputError } from "../errors.ts";
-import type { SafetensorsFile } from "../io/safetensors.ts";
 import { Lora } from "../nn/lora.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { hash32 } from "../random.ts";
 import type { Decoder } from "./decoder.ts";
-import { bareName, blockLinears, rootOf } from "./weight-names.ts";
+import { bareName, blockLinears, multimodalNames, rootOf } from "./weight-names.ts";
 
 export interface LoraConfig {
   readonly rank: number;
@@ -22,12 +21,13 @@ export interface LoraConfig {
   readonly saved?: boolean;
 }
 
+/** rsLoRA (rank-stabilized LoRA) divides by the square root of the rank. */
 export function loraScale({ alpha, rank, rslora }: LoraConfig): number {
   return alpha / (rslora ? Math.sqrt(rank) : rank);
 }
 
 export interface Adapters {
-  /** With the layers' names in the place of "all-linear", and of an older version's paths. */
+  /** Its targets are ready to be saved: "all-linear" is spelled out, and an older transformers' paths are updated. */
   readonly config: LoraConfig;
   /** A and B of each adapted layer, in turn. */
   readonly tensors: readonly NamedTensor[];
@@ -37,51 +37,43 @@ export interface Adapters {
 
 type Rule = (path: string) => boolean;
 /** A layer's path in each version of transformers, and in the model's file. */
-type Named = { readonly paths: readonly string[]; readonly stored: string };
+type LayerNames = { readonly paths: readonly string[]; readonly stored: string };
 
-/** What the targets mean in one version. `all` are the names on offer, and `idle` the targets that match no layer. */
-type Reading = { all: string[]; targets: LoraConfig["targets"]; taken: Set<Named>; idle: string[] };
+/** What the targets select in one version of transformers. `all` are the layers' short names. */
+type Selection = { all: string[]; targets: LoraConfig["targets"]; taken: Set<LayerNames>; unmatched: string[] };
 
 /** Layers outside the blocks, which PEFT can adapt and we cannot. */
 const TABLES = /(^|\.)(lm_head|embed_tokens|wte|wpe)$/;
 
-/** PEFT's pattern for leaving out an image tower, whose layers have the same names as the decoder's. */
+/** PEFT's pattern for leaving out a vision tower, whose layers have the same names as the decoder's. */
 export const WITHOUT_TOWER = ".*vision_tower.*";
 
-/**
- * PEFT names a layer by its place in transformers' model, which for Gemma 3 is not its name in the file. These are the
- * places of the decoder and the tower in transformers 5, in 4.52 and before that. The first are the ones that are written.
- */
-const GEMMA_ROOTS = [
-  ["model.language_model.", "model.vision_tower."],
-  ["model.language_model.", "model.vision_tower.vision_model."],
-  ["language_model.model.", "vision_tower.vision_model."],
-];
-
-/** `file` has a saved adapter's matrices. They tell for which version of transformers its targets were written. */
-export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, file?: SafetensorsFile): Adapters {
-  const [stacks, roots] = model.tower ? [[model, model.tower], GEMMA_ROOTS] : [[model], [[rootOf(model)]]];
-  const layers = stacks.flatMap((stack, index) =>
+/** `savedNames` are the tensors of a saved adapter. They tell for which version of transformers its targets were written. */
+export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, savedNames: string[] = []): Adapters {
+  const { tower } = model;
+  const fileRoots = [rootOf(model), tower?.config.names.roots[0]];
+  const roots = multimodalNames(model)?.peftRoots ?? [[rootOf(model)]];
+  const layers = (tower ? [model, tower] : [model]).flatMap((stack, index) =>
     blockLinears(stack).map(({ parts, ...layer }) => ({
       ...layer,
       parts: parts.map((part) => ({
         ...part,
         paths: roots.map((each) => each[index] + part.path),
-        stored: rootOf(stack) + part.path,
+        stored: fileRoots[index] + part.path,
       })),
     })),
   );
   const named = layers.flatMap(({ parts }) => parts);
-  const readings = roots.map((_, version) => readTargets(lora, named, version));
-  const inFile = new Set([...(file?.tensors.keys() ?? [])].map(bareName));
-  const fitsFile = ({ taken }: Reading): boolean =>
+  const selections = roots.map((_, version) => selectLayers(lora, named, version));
+  const inFile = new Set(savedNames.map(bareName));
+  const fitsFile = ({ taken }: Selection): boolean =>
     inFile.size === 2 * taken.size && [...taken].every((part) => inFile.has(bareName(keyOf(part, 0))));
-  const usable = readings.filter(({ taken }) => taken.size > 0);
-  const reading = usable.find(fitsFile) ?? usable[0] ?? readings[0];
-  const { all, targets, taken, idle } = reading;
+  const usable = selections.filter(({ taken }) => taken.size > 0);
+  const selection = usable.find(fitsFile) ?? usable[0] ?? selections[0];
+  const { all, targets, taken, unmatched } = selection;
 
-  // PEFT passes over a name that the model lacks, so a saved list may hold other families' names. A user's is a typo.
-  const wrong = lora.saved && taken.size > 0 ? idle.find((name) => TABLES.test(name)) : idle[0];
+  // PEFT ignores a target that matches nothing, so a saved list may have other families' names. In options, it is a typo.
+  const wrong = lora.saved && taken.size > 0 ? unmatched.find((name) => TABLES.test(name)) : unmatched[0];
   if (wrong !== undefined) {
     throw new InputError(`LoRA: "${wrong}" is no linear layer of the blocks. This model has ${all.join(", ")}.`);
   }
@@ -101,21 +93,21 @@ export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, f
   }
   // Targets of an older version would not name the matrices that are written.
   const listed = { targets: [...taken].map(({ paths }) => paths[0]), excluded: undefined };
-  return { config: { ...lora, ...(reading === readings[0] ? { targets } : listed) }, tensors, adapted };
+  return { config: { ...lora, ...(selection === selections[0] ? { targets } : listed) }, tensors, adapted };
 }
 
-function keyOf({ paths }: Named, which: number): string {
+function keyOf({ paths }: LayerNames, which: number): string {
   return `base_model.model.${paths[0]}.lora_${"AB"[which]}.weight`;
 }
 
-function readTargets(lora: LoraConfig, parts: readonly Named[], version: number): Reading {
+function selectLayers(lora: LoraConfig, parts: readonly LayerNames[], version: number): Selection {
   const exceptions = rulesOf(lora.excluded ?? []);
   const offered = parts.filter(({ paths }) => !exceptions.some((rule) => rule(paths[version])));
   const all = [...new Set(offered.map(({ stored }) => stored.slice(stored.lastIndexOf(".") + 1)))];
   const targets = [lora.targets].flat().includes("all-linear") ? all : lora.targets;
   const matches = rulesOf(targets).map((rule) => offered.filter(({ paths }) => rule(paths[version])));
-  const idle = [targets].flat().filter((_, index) => matches[index].length === 0);
-  return { all, targets, taken: new Set(matches.flat()), idle };
+  const unmatched = [targets].flat().filter((_, index) => matches[index].length === 0);
+  return { all, targets, taken: new Set(matches.flat()), unmatched };
 }
 
 function rulesOf(names: LoraConfig["targets"]): Rule[] {

@@ -1,6 +1,12 @@
-// The decoder's input: tokens, each with its position and the keys that it sees.
-// Sequence packing: rows of any length lie end to end, with no padding between them. A program is built for one token
-// count, so the count is rounded up to one of four sizes in each doubling. That padding sees no key and has no loss.
+// Sequence packing: a batch's sequences lie end to end in one list of tokens, with no padding between them. Each token
+// has its position in its own sequence, and the ranges of keys that it may attend to:
+//
+//   ids        a0  a1  a2  b0  b1  padding
+//   positions  0   1   2   0   1   0
+//   keys       0   0-1 0-2 3   3-4 none
+//
+// `packTokens` uploads such a list as the decoder's input. `Packer` builds one a sequence at a time, together with the
+// target tokens, and `groupLogProbs` runs the decoder on it.
 
 import { uploaded } from "../autograd/create.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
@@ -9,83 +15,66 @@ import type { Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
 import { encodeMask, type KeyRanges, TILE } from "../kernels/attention/mask.ts";
 import { hash32 } from "../random.ts";
-import { patchesOf } from "../vision/model/patches.ts";
 import type { ForwardOptions } from "./block.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
-import type { ModelConfig } from "./config.ts";
 import type { Decoder } from "./decoder.ts";
-import type { ShownImage, VisionConfig } from "./vision.ts";
+import type { ShownImage } from "./vision.ts";
 
-/** All but the patches are u32. `localMask` is for layers with a sliding window, where the model has some. */
+/** The decoder's input. All but the patches are u32. */
 export type Tokens = {
   readonly ids: Tensor;
   readonly positions: Tensor;
   readonly mask: Tensor;
+  /** The mask of the layers with a sliding window, if the model has any. */
   readonly localMask?: Tensor;
-  /** `picks` says where each token's first vector is, among the embeddings followed by the tower's vectors. */
-  readonly images?: { readonly patches: Tensor; readonly picks: Tensor };
+  /** `rows` has each token's row in the token embeddings followed by the vision tower's output. */
+  readonly images?: { readonly patches: Tensor; readonly rows: Tensor };
 };
 
+/** A batch for fine-tuning: the decoder's input, and the target tokens that count in the loss. */
+export type Packed = {
+  tokens: Tokens;
+  dropoutKeys: Tensor | undefined;
+  /** Each target's id, and the index of the input token that predicts it. */
+  targets: Tensor;
+  predictors: Tensor;
+  /** [groups, targets], with a 1 where a target belongs to a group. SFT has one group, and DPO one for each answer. */
+  membership: Tensor;
+};
+
+/** Uploads an array as a tensor with one axis. */
 export function column(device: Device, data: HostArray): Tensor {
   return uploaded(device, data, [data.length]);
 }
 
 /**
- * `rangesOf` gives a token's keys in the order of their positions, ending with itself. Filler has none. An image's
- * placeholders also see the rest of that image. An image that lies outside the tokens is computed, and not used.
+ * `rangesOf` gives the keys that a token attends to, in the order of their positions and ending with the token itself.
+ * Padding has none. There are more `keys` than tokens when they are in a KV cache.
  */
 export function packTokens(
-  { device, config }: { device: Device; config: ModelConfig },
+  { device, config, tower }: Decoder,
   ids: Uint32Array,
   positions: Uint32Array,
   rangesOf: (token: number) => KeyRanges,
   { keys = ids.length, images = [] }: { keys?: number; images?: readonly ShownImage[] } = {},
 ): Tokens {
-  const vision = config.vision as VisionConfig;
-  const [known, picks, ahead] = [ids.slice(), ids.map((_, token) => token), new Uint32Array(ids.length)];
-  for (const [image, { at }] of images.entries()) {
-    if (at + vision.tokens > ids.length) continue;
-    for (let i = 0; i < vision.tokens; i++) {
-      // A placeholder's id may be past the end of the embedding.
-      [known[at + i], picks[at + i], ahead[at + i]] = [
-        0,
-        ids.length + image * vision.tokens + i,
-        vision.tokens - 1 - i,
-      ];
-    }
-  }
-  const mask = (window: number): Tensor =>
-    column(
-      device,
-      encodeMask(ids.length, keys, (token) => extended(latest(rangesOf(token), window), ahead[token])),
-    );
-  const patches = (): Tensor => {
-    const [values, width] = [
-      patchesOf(
-        vision,
-        images.map(({ pixels }) => pixels),
-      ),
-      3 * vision.patchSize ** 2,
-    ];
-    return uploaded(device, values, [values.length / width, width]);
+  const { textIds, rows, lookahead } = placeImages(ids, images, config.vision?.tokens ?? 0);
+  const mask = (window: number): Tensor => {
+    const visible = (token: number): KeyRanges => withNextKeys(lastKeys(rangesOf(token), window), lookahead[token]);
+    return column(device, encodeMask(ids.length, keys, visible));
   };
+  const pixels = images.map((image) => image.pixels);
   return {
-    ids: column(device, known),
+    ids: column(device, textIds),
     positions: column(device, positions),
     mask: mask(Infinity),
     localMask: config.local && mask(config.local.window),
-    ...(images.length > 0 && { images: { patches: patches(), picks: column(device, picks) } }),
+    ...(tower && pixels.length > 0 && { images: { patches: tower.patchesOf(pixels), rows: column(device, rows) } }),
   };
 }
 
-/** With the `count` keys that follow. */
-function extended(ranges: KeyRanges, count: number): KeyRanges {
-  if (ranges.length === 0 || count === 0) return ranges;
-  return ranges.length === 2 ? [ranges[0], ranges[1] + count] : [ranges[0], ranges[1], ranges[2], ranges[3] + count];
-}
-
-/** The last `count` keys of the ranges. So a window counts positions, whatever lies between the two ranges. */
-function latest(ranges: KeyRanges, count: number): KeyRanges {
+/** A sliding window: the last `count` keys of the ranges. It counts positions, whatever lies between the two ranges. */
+function lastKeys(ranges: KeyRanges, count: number): KeyRanges {
   if (ranges.length === 0) return ranges;
   if (ranges.length === 2) return [Math.max(ranges[0], ranges[1] - count), ranges[1]];
   const [start, end, nextStart, nextEnd] = ranges;
@@ -93,93 +82,103 @@ function latest(ranges: KeyRanges, count: number): KeyRanges {
   return [Math.max(start, end - left), end, Math.max(nextStart, nextEnd - count), nextEnd];
 }
 
-export type Packed = {
-  tokens: Tokens;
-  dropoutKeys: Tensor | undefined;
-  /** For each scored token: the input that predicts it, and its id. */
-  picks: Tensor;
-  targets: Tensor;
-  /** [groups, scored tokens], with a 1 where a token counts in a group. */
-  members: Tensor;
-};
+function withNextKeys(ranges: KeyRanges, count: number): KeyRanges {
+  if (ranges.length === 0 || count === 0) return ranges;
+  return ranges.length === 2 ? [ranges[0], ranges[1] + count] : [ranges[0], ranges[1], ranges[2], ranges[3] + count];
+}
 
-interface Placing {
+/** Attention within an image is bidirectional: `lookahead` counts the later keys that a placeholder also attends to. */
+function placeImages(ids: Uint32Array, images: readonly ShownImage[], tokensPerImage: number) {
+  const textIds = ids.slice();
+  const rows = ids.map((_, token) => token);
+  const lookahead = new Uint32Array(ids.length);
+  for (const [image, { at }] of images.entries()) {
+    // An image that lies outside the tokens goes through the tower, but its vectors are not used.
+    if (at + tokensPerImage > ids.length) continue;
+    for (let i = 0; i < tokensPerImage; i++) {
+      textIds[at + i] = 0; // The placeholder's id may be past the end of the embedding.
+      rows[at + i] = ids.length + image * tokensPerImage + i;
+      lookahead[at + i] = tokensPerImage - 1 - i;
+    }
+  }
+  return { textIds, rows, lookahead };
+}
+
+interface SequenceOptions {
+  /** The [start, end) of tokens that this sequence continues. So DPO's two answers share one copy of their prompt. */
   readonly after?: readonly [number, number];
+  /** Seeds the sequence's dropout, which thus does not depend on where it is packed. */
   readonly rowKey?: number;
   readonly images?: readonly ShownImage[];
 }
 
 export class Packer {
-  readonly #inputs: { id: number; position: number; ranges: KeyRanges; key: number | undefined }[] = [];
-  readonly #scored: { pick: number; target: number; group: number }[] = [];
+  readonly #inputs: { id: number; position: number; ranges: KeyRanges; dropoutKey: number | undefined }[] = [];
+  readonly #targets: { predictor: number; id: number; group: number }[] = [];
   readonly #images: ShownImage[] = [];
 
-  /** `seesImages` says that some rows of the run have images, whether or not these do. */
-  constructor(private readonly seesImages = false) {}
+  /** `runHasImages` says that some rows of the dataset have images, whether or not this batch does. */
+  constructor(private readonly runHasImages = false) {}
 
-  /**
-   * Appends a run of tokens, and returns the index of its first. Each sees those before it in the run, and also the
-   * `after` range, which it continues.
-   */
-  add(ids: Uint32Array, { after, rowKey, images = [] }: Placing = {}): number {
+  /** Appends a sequence with causal attention, and returns the index of its first token. */
+  add(ids: Uint32Array, { after, rowKey, images = [] }: SequenceOptions = {}): number {
     const start = this.#inputs.length;
     for (const { at, pixels } of images) this.#images.push({ at: at < ids.length ? start + at : Infinity, pixels });
     for (const [i, id] of ids.entries()) {
       const position = (after ? after[1] - after[0] : 0) + i;
       const own = [start, start + i + 1] as const;
-      const key = rowKey === undefined ? undefined : hash32(rowKey, position);
-      this.#inputs.push({ id, position, key, ranges: after ? [...after, ...own] : own });
+      const dropoutKey = rowKey === undefined ? undefined : hash32(rowKey, position);
+      this.#inputs.push({ id, position, dropoutKey, ranges: after ? [...after, ...own] : own });
     }
     return start;
   }
 
-  /** Counts the log-probability of `target` after the input `pick` in a group's sum. */
-  score(pick: number, target: number, group: number): void {
-    this.#scored.push({ pick, target, group });
+  /** Adds a target: the log-probability of `id` after the input token at index `predictor` counts in a group's sum. */
+  score(predictor: number, id: number, group: number): void {
+    this.#targets.push({ predictor, id, group });
   }
 
+  /** A program is compiled for one shape, so inputs and targets are padded to a few sizes. Padding has no loss. */
   pack(model: Decoder, groups: number): Packed {
-    const [inputs, scored] = [this.#inputs, this.#scored];
-    const size = bucketOf(inputs.length, TILE);
-    const scoredSize = roundUp(scored.length, Math.max(TILE, size / 4));
-    const fill = (length: number, valueAt: (index: number) => number | undefined): Uint32Array =>
-      Uint32Array.from({ length }, (_, index) => valueAt(index) ?? 0);
-    const members = new Float32Array(groups * scoredSize);
-    for (const [index, { group }] of scored.entries()) members[group * scoredSize + index] = 1;
+    const { device } = model;
+    const [inputs, targets] = [this.#inputs, this.#targets];
+    const inputCount = bucketOf(inputs.length, TILE);
+    const targetCount = roundUp(targets.length, Math.max(TILE, inputCount / 4));
+    const membership = new Float32Array(groups * targetCount);
+    for (const [index, { group }] of targets.entries()) membership[group * targetCount + index] = 1;
 
-    const { device, config } = model;
-    // Where the tower's weights or gradients are spread, every rank must run it in every round.
-    const { zero } = device.sharing;
-    const needsBlank =
-      this.seesImages && this.#images.length === 0 && (zero === 3 || (zero === 2 && model.tower?.isTrained));
-    const blank = { at: Infinity, pixels: new Uint8Array(needsBlank ? 3 * (config.vision?.imageSize ?? 0) ** 2 : 0) };
-    const images = needsBlank ? [blank] : this.#images;
-    const [ids, positions] = [fill(size, (i) => inputs[i]?.id), fill(size, (i) => inputs[i]?.position)];
+    const [ids, positions] = [padded(inputs, "id", inputCount), padded(inputs, "position", inputCount)];
+    const hasDropout = inputs[0].dropoutKey !== undefined;
     return {
-      tokens: packTokens(model, ids, positions, (i) => inputs[i]?.ranges ?? [], { images }),
-      dropoutKeys:
-        inputs[0].key === undefined
-          ? undefined
-          : column(
-              device,
-              fill(size, (i) => inputs[i]?.key),
-            ),
-      picks: column(
-        device,
-        fill(scoredSize, (i) => scored[i]?.pick),
-      ),
-      targets: column(
-        device,
-        fill(scoredSize, (i) => scored[i]?.target),
-      ),
-      members: column(device, members).reshape([groups, scoredSize]),
+      tokens: packTokens(model, ids, positions, (i) => inputs[i]?.ranges ?? [], { images: this.#imagesFor(model) }),
+      dropoutKeys: hasDropout ? column(device, padded(inputs, "dropoutKey", inputCount)) : undefined,
+      predictors: column(device, padded(targets, "predictor", targetCount)),
+      targets: column(device, padded(targets, "id", targetCount)),
+      membership: column(device, membership).reshape([groups, targetCount]),
     };
+  }
+
+  /** If ZeRO shards the tower's weights or gradients, all ranks must run it together: a rank with no image gets a blank. */
+  #imagesFor({ device, config: { vision }, tower }: Decoder): ShownImage[] {
+    if (!vision || !this.runHasImages || this.#images.length > 0) return this.#images;
+    const { zero } = device.sharing;
+    const isSharded = zero === 3 || (zero === 2 && tower?.isTrained);
+    return isSharded ? [{ at: Infinity, pixels: new Uint8Array(3 * vision.imageSize ** 2) }] : [];
   }
 }
 
-/** Each group's sum of log-probabilities: [groups]. The head, which is the widest layer, runs on scored tokens only. */
+/** One field of each item, followed by zeros. */
+function padded<K extends string>(items: Record<NoInfer<K>, number | undefined>[], field: K, length: number) {
+  return Uint32Array.from({ length }, (_, index) => items[index]?.[field] ?? 0);
+}
+
+/** Each target's log-probability: [targets]. The head, which is the widest layer, runs only where there is a target. */
+export function packedLogProbs(model: Decoder, packed: Packed, options: ForwardOptions = {}): Tensor {
+  const states = model.forward(packed.tokens, { ...options, dropoutKeys: packed.dropoutKeys });
+  return model.logProbs(embedding([states], packed.predictors), packed.targets);
+}
+
+/** The sum of the log-probabilities of each group's targets: [groups]. */
 export function groupLogProbs(model: Decoder, packed: Packed, options: ForwardOptions): Tensor {
-  const { tokens, dropoutKeys, picks, targets, members } = packed;
-  const states = model.forward(tokens, { ...options, dropoutKeys });
-  return members.matmul(model.logProbs(embedding([states], picks), targets));
+  return packed.membership.matmul(packedLogProbs(model, packed, options));
 }

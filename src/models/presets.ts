@@ -1,4 +1,5 @@
-// Ready-made sizes of Llama, and a small Gemma 3 that reads images. Each is just a config.json; the tokenizer decides the vocabulary.
+// Ready-made sizes of Llama, and a small Gemma 3 that reads images. Each is just a config.json, whose vocabulary size
+// the tokenizer decides.
 
 /** Parameters are counted with the byte tokenizer. With GPT-2's 50,257 tokens, "medium" has 124 million. */
 export const PRESETS = {
@@ -22,10 +23,10 @@ export function presetConfig(name: string): Record<string, unknown> | undefined 
   };
   if (name === "vision-tiny") {
     const attention = { num_key_value_heads: heads, head_dim: width / heads, query_pre_attn_scalar: width / heads };
-    const reach = { max_position_embeddings: 1024, sliding_window: 512, sliding_window_pattern: 2 };
+    const context = { max_position_embeddings: 1024, sliding_window: 512, sliding_window_pattern: 2 };
     return {
       model_type: "gemma3",
-      text_config: { ...sizes, ...attention, ...reach, vocab_size: undefined },
+      text_config: { ...sizes, ...attention, ...context, vocab_size: undefined },
       vision_config: { ...sizes, image_size: 32, patch_size: 4 },
       mm_tokens_per_image: 16,
     };

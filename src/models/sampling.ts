@@ -1,4 +1,4 @@
-// From logits to tokens, on the GPU. `kernels/sample.ts` has the method.
+// Sampling the next token from the logits, on the GPU. kernels/sample.ts has the algorithm.
 
 import { tensor } from "../autograd/create.ts";
 import { launch, type Tensor } from "../autograd/tensor.ts";
@@ -8,11 +8,11 @@ import { sampleKernel } from "../kernels/sample.ts";
 import { column } from "./packing.ts";
 
 export interface Sampling {
-  /** 0 always takes the likeliest token. */
+  /** 0 is greedy decoding: it always takes the likeliest token. */
   readonly temperature: number;
   /** Keeps the k likeliest tokens, and any that tie with the last of them. 0 keeps all. */
   readonly topK: number;
-  /** Keeps the fewest likeliest tokens whose probabilities add up to this. */
+  /** Nucleus sampling: keeps the fewest likeliest tokens whose probabilities add up to this. */
   readonly topP: number;
   /** Keeps the tokens whose probability is at least this share of the likeliest one's. */
   readonly minP: number;
@@ -22,7 +22,7 @@ export interface Sampling {
 
 export const GREEDY: Sampling = { temperature: 0, topK: 0, topP: 1, minP: 0, repetitionPenalty: 1 };
 
-/** The ids in each sequence, as a row of one bit for each id. */
+/** For the repetition penalty: a bit set of the ids that each sequence has so far. */
 export class SeenIds {
   readonly bits: Uint32Array;
   readonly words: number;

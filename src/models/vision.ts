@@ -1,26 +1,40 @@
-// What the decoder knows of images.
+// What the decoder knows of images. An image is a run of placeholder tokens in the text, and a vision tower gives the
+// vectors that replace their embeddings. src/vision implements the tower.
 
+import type { Tensor } from "../autograd/tensor.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
 import type { StackConfig } from "./config.ts";
+import type { Stack } from "./weight-names.ts";
 
 export interface VisionConfig {
-  /** Every picture is stretched to a square of this side, and cut into squares of `patchSize`. */
+  /** Every image is resized to a square of this side, and split into square patches of `patchSize`. */
   readonly imageSize: number;
   readonly patchSize: number;
   readonly resample: "nearest" | "lanczos" | "bilinear" | "bicubic";
-  /** The tower sees (byte * rescale - mean) / std, for red, green and blue. */
+  /** The tower's input is (byte * rescale - mean) / std, for red, green and blue. */
   readonly rescale: number;
   readonly mean: readonly number[];
   readonly std: readonly number[];
   readonly tower: StackConfig;
-  /** The patches are averaged down to this many vectors, each of which takes a placeholder's place. */
+  /** The number of placeholder tokens for one image. */
   readonly tokens: number;
   readonly ids: { readonly start: number; readonly end: number; readonly placeholder: number };
 }
 
-/** A picture in a row of tokens. */
+/** An image in a sequence of tokens. */
 export interface ShownImage {
   /** The index of its first placeholder. */
   readonly at: number;
   /** [imageSize, imageSize, 3] */
   readonly pixels: Uint8Array;
+}
+
+export interface VisionTower extends Stack {
+  /** Whether its weights, or LoRA adapters on them, are trained. */
+  readonly isTrained: boolean;
+  /** The input of `forward`, from the pixels of some images. */
+  patchesOf(images: readonly Uint8Array[]): Tensor;
+  /** A vector for each placeholder of those images: [images * tokens, the decoder's width]. */
+  forward(patches: Tensor, checkpoint?: boolean): Tensor;
+  namedWeights(): NamedTensor[];
 }

@@ -1,5 +1,5 @@
-// First values for weights. Each is a hash of a seed and its own index, so a weight starts the same on any adapter,
-// however it is cut into shards.
+// Weight initialization. Each value is a hash of a seed and its own index, so a weight starts the same on any GPU,
+// however it is sharded.
 
 import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
 import { hash32, mix } from "../random.ts";
@@ -21,7 +21,7 @@ export function seedLayers(device: Device, seed: number): void {
 }
 
 /** Strictly between 0 and 1. */
-function draw(key: number, index: number): number {
+function random01(key: number, index: number): number {
   return ((mix(key ^ mix(index + 1)) >>> 0) + 0.5) / 2 ** 32;
 }
 
@@ -35,14 +35,15 @@ function fromIndex(valueAt: (index: number) => number): Init {
 
 export function uniform(bound: number, seed: number): Init {
   const key = hash32(seed);
-  return fromIndex((index) => (2 * draw(key, index) - 1) * bound);
+  return fromIndex((index) => (2 * random01(key, index) - 1) * bound);
 }
 
 /** By the Box-Muller transform. */
 export function normal(deviation: number, seed: number): Init {
   const [radius, angle] = [hash32(seed, 0), hash32(seed, 1)];
   return fromIndex(
-    (index) => deviation * Math.sqrt(-2 * Math.log(draw(radius, index))) * Math.cos(2 * Math.PI * draw(angle, index)),
+    (index) =>
+      deviation * Math.sqrt(-2 * Math.log(random01(radius, index))) * Math.cos(2 * Math.PI * random01(angle, index)),
   );
 }
 

@@ -15,13 +15,13 @@ import { constant, type Init, nextSeed, normal, uniform } from "./init.ts";
 import type { Lora } from "./lora.ts";
 import { Module } from "./module.ts";
 
-interface Storing {
+interface FrozenOptions {
   /** @internal The weights are not trained, and matrices are stored in this type. */
   frozen?: NumberType;
 }
 
-export interface InitOptions extends Storing {
-  /** Decides the first weights. Default: the number of layers made before on the device. */
+export interface InitOptions extends FrozenOptions {
+  /** Seeds the random initialization. Default: the number of layers made before on the device. */
   seed?: number;
   /** Draws the weights from a normal distribution with this standard deviation, and starts any bias at zero. */
   std?: number;
@@ -34,19 +34,19 @@ export interface LinearOptions extends InitOptions {
   transposed?: boolean;
 }
 
-export interface NormOptions extends Storing {
+export interface NormOptions extends FrozenOptions {
   /** Default 1e-5. */
   eps?: number;
   /** @internal The gain is this plus the weight. */
   offset?: number;
 }
 
-/** Vectors are too small to be worth fewer bits. In 16 bits, a row of odd length would not end on a word. */
+/** Vectors stay in f32, being small. So does a 16-bit matrix whose odd-length rows would not end on a 32-bit word. */
 function typeOf(shape: Shape, type: NumberType): NumberType {
   return shape.length > 1 && (blockOf(type) !== 2 || shape[1] % 2 === 0) ? type : "f32";
 }
 
-function weight(device: Device, shape: Shape, init: Init, options: Storing, start = 0): Tensor {
+function weight(device: Device, shape: Shape, init: Init, options: FrozenOptions, start = 0): Tensor {
   const values = (): Float32Array => init(sizeOf(shape), start);
   return options.frozen
     ? frozen(device, shape, typeOf(shape, options.frozen), values)
@@ -58,7 +58,7 @@ export class Linear extends Module {
   /** [outputs, inputs] */
   readonly weight: Tensor;
   readonly bias: Tensor | undefined;
-  /** @internal */
+  /** @internal A LoRA adapter, whose output is added to the layer's. */
   adapter: Lora | undefined;
   /** @internal */
   readonly transposed: boolean;
@@ -67,15 +67,15 @@ export class Linear extends Module {
     super();
     const { bias = true, seed = nextSeed(device), std, transposed = false } = options;
     const bound = inputs ** -0.5;
-    const [first, firstBias] =
+    const [init, biasInit] =
       std === undefined ? [uniform(bound, seed), uniform(bound, hash32(seed))] : [normal(std, seed), constant(0)];
     this.transposed = transposed;
-    this.weight = weight(device, transposed ? [inputs, outputs] : [outputs, inputs], first, options);
-    if (bias) this.bias = weight(device, [outputs], firstBias, options);
+    this.weight = weight(device, transposed ? [inputs, outputs] : [outputs, inputs], init, options);
+    if (bias) this.bias = weight(device, [outputs], biasInit, options);
   }
 
   forward(x: Tensor): Tensor;
-  /** @internal The keys are for the adapter's dropout. */
+  /** @internal The keys are for the LoRA adapter's dropout. */
   forward(x: Tensor, dropoutKeys: Tensor | undefined): Tensor;
   forward(x: Tensor, dropoutKeys?: Tensor): Tensor {
     const base = linear(x, this.weight, this.transposed);
@@ -86,7 +86,7 @@ export class Linear extends Module {
 
 /** A vector for each id: from u32 [...] to [..., width]. */
 export class Embedding extends Module {
-  /** @internal The table's rows, in as many pieces as the adapter's largest buffer demands. Usually that is one. */
+  /** @internal The table's rows, in as many pieces as the GPU's largest buffer demands. Usually that is one. */
   readonly shards: readonly Tensor[];
 
   constructor(device: Device, count: number, width: number, options: InitOptions = {}) {
@@ -95,7 +95,7 @@ export class Embedding extends Module {
     checkShape([count, width]);
     const rowBytes = wordsFor(width, typeOf([count, width], options.frozen ?? "f32")) * ELEMENT_BYTES;
     const fitting = device.capabilities.bindingBytes / rowBytes;
-    // A power of two, so that the head's chunks, which never span two shards, are the same on every adapter.
+    // A power of two, so that the head's chunks, which never span two shards, are the same on every GPU.
     const rows = count <= fitting ? count : 2 ** Math.floor(Math.log2(Math.max(1, fitting)));
     this.shards = Array.from({ length: Math.ceil(count / rows) }, (_, shard) =>
       weight(device, [Math.min(rows, count - shard * rows), width], normal(std, seed), options, shard * rows * width),
@@ -107,6 +107,7 @@ export class Embedding extends Module {
   }
 }
 
+/** y = x / sqrt(mean(x²) + eps) * weight, over the last axis. */
 export class RMSNorm extends Module {
   readonly weight: Tensor;
   readonly #eps: number;
@@ -123,6 +124,7 @@ export class RMSNorm extends Module {
   }
 }
 
+/** y = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, over the last axis. */
 export class LayerNorm extends Module {
   readonly weight: Tensor;
   readonly bias: Tensor;

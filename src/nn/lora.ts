@@ -1,8 +1,9 @@
-// LoRA: beside a frozen matrix W, a trained change of low rank. y = x W^T + scale * (x A^T) B^T, where A is
-// [rank, inputs] and B is [outputs, rank]. B starts at zero, so the model starts as it was.
+// LoRA (Hu et al., 2021): beside a frozen matrix W, a trained update of low rank. y = x W^T + scale * (x A^T) B^T, where
+// A is [rank, inputs] and B is [outputs, rank]. B starts at zero, so the model starts as it was. With W quantized to
+// 4 or 8 bits this is QLoRA (Dettmers et al., 2023).
 //
-// One Linear may stand for several layers, as for Q, K and V. Their As are stacked, and their Bs are laid along the
-// diagonal of one matrix, so all of them together still take two matmuls.
+// One Linear may fuse several layers, such as Q, K and V. Their As are stacked, and their Bs form one block-diagonal
+// matrix, so all of them together still take two matmuls.
 
 import { dropout } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
@@ -21,7 +22,7 @@ export interface LoraSettings {
   readonly seed: number;
 }
 
-/** The outputs of one adapted layer. */
+/** The rows of a fused matrix that belong to one adapted layer. */
 export interface Part {
   readonly first: number;
   readonly rows: number;
@@ -44,8 +45,8 @@ export class Lora extends Module {
   ) {
     super();
     const { rank, scale, init, seed } = settings;
-    const first = init === "gaussian" ? normal(1 / rank, seed) : uniform(inputs ** -0.5, seed);
-    this.a = parameter(device, () => first(parts.length * rank * inputs, 0), [parts.length * rank, inputs]);
+    const initA = init === "gaussian" ? normal(1 / rank, seed) : uniform(inputs ** -0.5, seed);
+    this.a = parameter(device, () => initA(parts.length * rank * inputs, 0), [parts.length * rank, inputs]);
     this.b = zeroParameter(device, [outputs, rank]);
     this.diagonal = frozen(device, [outputs, parts.length, 1], "f32", () =>
       Float32Array.from({ length: outputs * parts.length }, (_, at) => {
@@ -55,7 +56,7 @@ export class Lora extends Module {
     );
   }
 
-  /** What to add to the layer's output. Without `dropoutKeys` nothing is dropped. */
+  /** What to add to the layer's output. Without `dropoutKeys` there is no dropout. */
   forward(x: Tensor, dropoutKeys?: Tensor): Tensor {
     const input = dropoutKeys ? dropout(x, this.settings.dropout, dropoutKeys, this.settings.seed) : x;
     const [a, b] = this.operands();

@@ -3,6 +3,9 @@
 import "../autograd/methods.ts";
 import { Tensor } from "../autograd/tensor.ts";
 
+/** @internal A symbol, so that it cannot clash with a property of a user's module. */
+export const CHILDREN = Symbol("children");
+
 export class Module {
   /** The tensors that an optimizer should train. One that is used in two places is listed once. */
   parameters(): Tensor[] {
@@ -17,18 +20,25 @@ export class Module {
     );
   }
 
+  /** @internal Where to look for the module's tensors. */
+  [CHILDREN](): unknown[] {
+    return Object.values(this);
+  }
+
   /** Frees the module's weights. */
   dispose(): void {
     for (const tensor of tensorsIn(this)) tensor.dispose();
   }
 }
 
+/** Breadth first. */
 function tensorsIn(module: Module): Tensor[] {
   const found = new Set<unknown>([module]);
   // A Set's iterator also visits what is added on the way.
   for (const value of found) {
-    const holds = value instanceof Module || Array.isArray(value) || value?.constructor === Object;
-    if (holds) for (const child of Object.values(value as object)) found.add(child);
+    const isContainer = Array.isArray(value) || value?.constructor === Object;
+    const children = value instanceof Module ? value[CHILDREN]() : isContainer ? Object.values(value as object) : [];
+    for (const child of children) found.add(child);
   }
   return [...found].filter((value) => value instanceof Tensor);
 }

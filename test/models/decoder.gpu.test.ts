@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { saveTensors } from "../../src/hf/weights.ts";
 import { loadModelOn } from "../../src/inference/language-model.ts";
-import { parseModelConfig } from "../../src/models/config.ts";
 import { Decoder } from "../../src/models/decoder.ts";
+import { parseModelConfig } from "../../src/models/families/index.ts";
 import { KvCache } from "../../src/models/kv-cache.ts";
 import { namedWeights } from "../../src/models/weight-names.ts";
 import type { NamedTensor } from "../../src/nn/named-tensor.ts";

@@ -44,7 +44,7 @@ test("layers compute what their weights say", async () => {
   expectClose(await new nn.RMSNorm(device, 8).forward(x).read(), ref.norm(input, ones, false).data);
 });
 
-test("first weights have PyTorch's distributions, and differ from layer to layer", async () => {
+test("initial weights have PyTorch's distributions, and differ from layer to layer", async () => {
   const device = await fullDevice();
   const [first, second] = await Promise.all([0, 1].map(() => new nn.Linear(device, 400, 100).weight.read()));
   const table = await new nn.Embedding(device, 400, 100).shards[0].read();

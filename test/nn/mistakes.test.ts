@@ -1,4 +1,4 @@
-// What a trainer is told after a slip. Tracing needs no GPU, so these run on a device that only plans.
+// The errors that common mistakes give. Tracing needs no GPU, so these run on a device that only plans.
 
 import { expect, test } from "vitest";
 import { BASELINE, Device } from "../../src/gpu/device.ts";
@@ -63,8 +63,8 @@ test.for<[RegExp, () => unknown]>([
   [/inside a function that was passed to compile/, () => new AdamW(model.parameters()).step(loss.backward())],
   [/takes and returns tensors, not Number/, () => compile((y) => y)(untyped(3))],
   [/cannot be async/, () => compile(untyped(async () => x))()],
-])("%s", async ([message, slip]) => {
-  const attempt = (async () => slip())();
+])("%s", async ([message, mistake]) => {
+  const attempt = (async () => mistake())();
   await expect(attempt).rejects.toThrow(InputError);
   await expect(attempt).rejects.toThrow(message);
 });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { type Tensor, withRecording } from "../../src/autograd/tensor.ts";
-import { parseModelConfig } from "../../src/models/config.ts";
 import { Decoder } from "../../src/models/decoder.ts";
+import { parseModelConfig } from "../../src/models/families/index.ts";
 import { attachAdapters } from "../../src/models/lora.ts";
 import { attentionMaps, causalTokens, logitsAfter, tokenLogProbs } from "../../src/profiling/inspect.ts";
 import { logitsOf } from "../models/logits.ts";

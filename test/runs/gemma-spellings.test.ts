@@ -1,4 +1,4 @@
-// Small stand-ins for Gemma 3's files as they are published, and for adapters from each version of transformers.
+// Small mocks of Gemma 3's files as they are published, and of LoRA adapters from each version of transformers.
 
 import { describe, expect, test } from "vitest";
 import { planningDevice } from "../../src/gpu/device.ts";

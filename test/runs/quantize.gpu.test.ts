@@ -1,4 +1,4 @@
-// Runs whose frozen weights are rounded as they load. The model's widths, 16 and 24, are no multiples of a block.
+// Runs whose frozen weights are quantized as they load. The model's widths, 16 and 24, are no multiples of a block.
 
 import { expect, test } from "vitest";
 import { decode, encode } from "../../src/gpu/number-types.ts";
@@ -14,14 +14,14 @@ import { runOnRanks } from "./in-one-process.ts";
 const LORA: TrainOptions = { ...BASE, model: "first", loraR: 4, maxSteps: 4, quantize: "int4" };
 const GPT2 = { model_type: "gpt2", n_embd: 12, n_layer: 1, n_head: 3, n_positions: 9 };
 
-/** A host with a run in first/, whose model has not moved from its fresh weights. */
+/** A host with a run in first/, whose model has not moved from its random initialization. */
 async function withRun(config: object = SPECK) {
   const host = await memoryHost({ "speck.json": JSON.stringify(config) });
   await runOn(host, { ...BASE, maxSteps: 1, lr: 0, out: "first" });
   return host;
 }
 
-test.each([SPECK, GPT2])("each matrix of $model_type is its file's, rounded", async (config) => {
+test.each([SPECK, GPT2])("each matrix of $model_type is its file's, quantized", async (config) => {
   const source = await openModelSource(await withRun(config), { model: "first" });
   const model = new CausalLM(await sharedDevice(), source, { quantize: "int4" });
   await model.load();
@@ -52,7 +52,7 @@ test("a run learns, resumes exactly, and evaluates as the loaded model does", as
 });
 
 test.each(["first", "speck.json"])(
-  "the base that a run keeps from %s, and its merge, are not rounded",
+  "the base that a run keeps from %s, and its merge, are not quantized",
   async (model) => {
     const host = await withRun();
     // The adapters stay at zero.
@@ -64,12 +64,12 @@ test.each(["first", "speck.json"])(
   },
 );
 
-test("three ranks that spread the weights give the losses of one", async () => {
+test("three ranks that shard the weights give the losses of one", async () => {
   const host = await withRun();
   const alone = await runOn(host, { ...LORA, gradAccum: 3, out: "alone" });
-  const spread = await runOnRanks(host, 3, { ...LORA, gpus: 3, zero: 3 });
+  const sharded = await runOnRanks(host, 3, { ...LORA, gpus: 3, zero: 3 });
   for (const name of ["loss", "grad_norm"])
-    expect(largestGap(spread.column(name), alone.column(name))).toBeLessThan(1e-5);
+    expect(largestGap(sharded.column(name), alone.column(name))).toBeLessThan(1e-5);
 });
 
 test("the plan counts 9 and 5 bits a weight", async () => {

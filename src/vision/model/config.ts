@@ -1,17 +1,31 @@
-// The part of a Gemma 3 that reads images: the SigLIP tower, how pictures are prepared for it, and the tokens that
-// stand for them in the text.
+// The config of the part of a Gemma 3 that reads images: the SigLIP vision tower, the preprocessing of images for it, and
+// the placeholder tokens that stand for them in the text.
 
 import { z } from "zod";
 import { InputError } from "../../errors.ts";
 import { isJsonObject, jsonText } from "../../io/text.ts";
 import { PROCESSOR_FILES, TEMPLATE_FILE } from "../../io/weight-files.ts";
-import { MAX_HEADS, MAX_LAYERS, MAX_MLP_WIDTH, MAX_PATCHES, MAX_WIDTH } from "../../limits.ts";
-import { ACTIVATIONS, activation, checked, upTo } from "../../models/config.ts";
+import { checked, type Json } from "../../models/config.ts";
+import { activation, count, layerCount, positive, unsupported } from "../../models/families/keys.ts";
 import type { VisionConfig } from "../../models/vision.ts";
+import type { StackNames } from "../../models/weight-names.ts";
 
-type Json = Record<string, unknown>;
+const SIGLIP_NAMES: StackNames = {
+  scheme: "siglip",
+  roots: ["vision_tower.vision_model."],
+  blocks: "encoder.layers",
+  block: {
+    mixerNorm: "layer_norm1",
+    qkv: ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    output: "self_attn.out_proj",
+    mlpNorm: "layer_norm2",
+    up: "mlp.fc1",
+    down: "mlp.fc2",
+  },
+  norm: "post_layernorm",
+};
 
-/** By Pillow's numbers. */
+/** Resampling filters, in the order of Pillow's numbers for them. */
 const FILTERS = ["nearest", "lanczos", "bilinear", "bicubic"] as const;
 
 const id = z.int().nonnegative();
@@ -19,21 +33,21 @@ const channels = (number: z.ZodNumber) =>
   z.union([number.transform((value) => [value, value, value]), z.array(number).length(3)]).default([0.5, 0.5, 0.5]);
 
 const OUTER = z.object({
-  mm_tokens_per_image: upTo(MAX_PATCHES).default(256),
+  mm_tokens_per_image: count.default(256),
   boi_token_index: id.default(255_999),
   eoi_token_index: id.default(256_000),
   image_token_index: id.default(262_144),
   vision_config: z.object({
     model_type: z.literal("siglip_vision_model").optional(),
-    hidden_size: upTo(MAX_WIDTH).default(768),
-    intermediate_size: upTo(MAX_MLP_WIDTH).default(3072),
-    num_hidden_layers: upTo(MAX_LAYERS).default(12),
-    num_attention_heads: upTo(MAX_HEADS).default(12),
+    hidden_size: count.default(768),
+    intermediate_size: count.default(3072),
+    num_hidden_layers: layerCount.default(12),
+    num_attention_heads: count.default(12),
     num_channels: z.literal(3).optional(),
-    image_size: upTo(4096).default(224),
-    patch_size: upTo(128).default(16),
-    hidden_act: activation.default("gelu_pytorch_tanh"),
-    layer_norm_eps: z.number().positive().default(1e-6),
+    image_size: count.default(224),
+    patch_size: count.default(16),
+    hidden_act: activation.prefault("gelu_pytorch_tanh"),
+    layer_norm_eps: positive.default(1e-6),
   }),
 });
 
@@ -44,14 +58,11 @@ const PROCESSOR = z.object({
     .max(FILTERS.length - 1)
     .default(2),
   do_rescale: z.boolean().default(true),
-  rescale_factor: z
-    .number()
-    .positive()
-    .default(1 / 255),
+  rescale_factor: positive.default(1 / 255),
   do_normalize: z.boolean().default(true),
   image_mean: channels(z.number()),
-  image_std: channels(z.number().positive()),
-  do_pan_and_scan: z.literal([false, null], "It must be off").optional(),
+  image_std: channels(positive),
+  do_pan_and_scan: unsupported,
 });
 
 /** `json` is the whole config.json. The processor's own size is not read: the tower takes only one. */
@@ -62,23 +73,35 @@ export function parseVisionConfig(json: Json, processor: Json, where: string): V
   const p = checked(PROCESSOR, processor, `The image processor of ${where}`);
   const [side, headWidth] = [Math.floor(c.image_size / c.patch_size), c.hidden_size / c.num_attention_heads];
   const tokensASide = Math.sqrt(outer.mm_tokens_per_image);
-  if (side < 1 || side * side > MAX_PATCHES || !Number.isInteger(tokensASide) || side % tokensASide !== 0) {
+  if (side < 1 || !Number.isInteger(tokensASide) || side % tokensASide !== 0) {
     throw new InputError(
       `${where}: ${side} x ${side} patches cannot be pooled into mm_tokens_per_image (${outer.mm_tokens_per_image}). ` +
-        `That must be a square whose side divides theirs, and there may be ${MAX_PATCHES} patches.`,
+        "That must be a square whose side divides theirs.",
     );
   }
   if (headWidth % 2 !== 0) throw new InputError(`${where}: in vision_config, a head's width must be even.`);
   return {
-    ...{ imageSize: c.image_size, patchSize: c.patch_size, resample: FILTERS[p.resample] },
+    imageSize: c.image_size,
+    patchSize: c.patch_size,
+    resample: FILTERS[p.resample],
     rescale: p.do_rescale ? p.rescale_factor : 1,
     ...(p.do_normalize ? { mean: p.image_mean, std: p.image_std } : { mean: [0, 0, 0], std: [1, 1, 1] }),
     tower: {
-      naming: "siglip",
-      ...{ width: c.hidden_size, layers: c.num_hidden_layers, hidden: c.intermediate_size },
-      ...{ heads: c.num_attention_heads, kvHeads: c.num_attention_heads, headWidth },
-      ...{ activation: ACTIVATIONS[c.hidden_act], gatedMlp: false, norm: "layer", normEps: c.layer_norm_eps },
-      ...{ headNorms: false, outputNorms: false, bias: { qkv: true, output: true, mlp: true } },
+      names: SIGLIP_NAMES,
+      width: c.hidden_size,
+      layers: c.num_hidden_layers,
+      mixers: Array(c.num_hidden_layers).fill("attention"),
+      heads: c.num_attention_heads,
+      kvHeads: c.num_attention_heads,
+      headWidth,
+      qkNorm: false,
+      hidden: c.intermediate_size,
+      activation: c.hidden_act,
+      gatedMlp: false,
+      norm: "layer",
+      normEps: c.layer_norm_eps,
+      postNorms: false,
+      bias: { qkv: true, output: true, mlp: true },
       attentionScale: 1 / Math.sqrt(headWidth),
       initStd: 1 / Math.sqrt(c.hidden_size),
     },
@@ -87,12 +110,23 @@ export function parseVisionConfig(json: Json, processor: Json, where: string): V
   };
 }
 
+/** The config.json to save: the one that was read, with the language model's config in it, and `dtype` in every part. */
+export function multimodalJson(whole: Json, text: Json, dtype: Json): Json {
+  return {
+    ...whole,
+    architectures: ["Gemma3ForConditionalGeneration"],
+    text_config: { ...text, ...dtype },
+    vision_config: { ...(whole.vision_config as Json), ...dtype, vision_use_head: false },
+    ...dtype,
+  };
+}
+
 /** The image processor's settings, from the contents of PROCESSOR_FILES. */
 export function processorIn([newer, older]: readonly (Json | undefined)[]): Json {
   return isJsonObject(newer?.image_processor) ? newer.image_processor : (older ?? {});
 }
 
-/** The files from which transformers makes a processor that prepares pictures as we do, beside those of a tokenizer. */
+/** The files from which transformers makes a processor that prepares images as we do, beside those of a tokenizer. */
 export function processorFiles(
   { imageSize, resample, rescale, mean, std, tokens }: VisionConfig,
   tokenizerFiles: Record<string, string> = {},

@@ -1,9 +1,9 @@
-// The tower's input: pictures cut into patches. The patches that are averaged into one vector lie together, so that
-// pooling is a plain mean.
+// The vision tower's input: images split into patches. The patches that are averaged into one vector lie together, so
+// that pooling is a plain mean.
 
 import type { VisionConfig } from "../../models/vision.ts";
 
-/** For each patch as the tower takes it, its place in the picture's reading order. */
+/** For each patch as the tower takes it, its place in the image's row-major order. */
 export function patchOrder({ imageSize, patchSize, tokens }: VisionConfig): number[] {
   const [side, pools] = [Math.floor(imageSize / patchSize), Math.sqrt(tokens)];
   const span = side / pools;

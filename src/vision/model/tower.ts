@@ -1,21 +1,24 @@
-// Gemma 3's eye. SigLIP is a transformer over the patches of a picture, made of the decoder's own blocks, in which every
-// patch sees every other. Its outputs are averaged down to a few vectors and projected to the width of the text.
+// Gemma 3's vision tower. SigLIP is a vision transformer (ViT): the decoder's own blocks over an image's patches, with
+// bidirectional attention. Its outputs are average-pooled to a few vectors, and projected to the decoder's width.
 
+import { uploaded } from "../../autograd/create.ts";
 import { inPhase } from "../../autograd/phase.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
 import type { Device } from "../../gpu/device.ts";
 import { encodeMask } from "../../kernels/attention/mask.ts";
 import { Block, runBlocks, type WeightOptions } from "../../models/block.ts";
-import type { DecoderConfig } from "../../models/config.ts";
 import { column } from "../../models/packing.ts";
-import type { VisionConfig } from "../../models/vision.ts";
+import type { VisionConfig, VisionTower } from "../../models/vision.ts";
+import { layerWeights, stackWeights, tableWeight } from "../../models/weight-names.ts";
 import { Embedding, LayerNorm, Linear, RMSNorm } from "../../nn/layers.ts";
 import { Module } from "../../nn/module.ts";
+import type { NamedTensor } from "../../nn/named-tensor.ts";
 import { hash32 } from "../../random.ts";
-import { patchOrder } from "./patches.ts";
+import { patchesOf, patchOrder } from "./patches.ts";
 
-export class Tower extends Module {
+export class SiglipTower extends Module implements VisionTower {
   readonly config: VisionConfig["tower"];
+  /** The patch embedding. transformers has it as a convolution whose stride is its size, which is the same thing. */
   readonly patches: Linear;
   readonly positions: Embedding;
   readonly blocks: readonly Block[];
@@ -26,13 +29,13 @@ export class Tower extends Module {
   constructor(
     readonly device: Device,
     readonly vision: VisionConfig,
-    text: Pick<DecoderConfig, "width">,
-    { seed: first = 0, frozen }: WeightOptions,
+    textWidth: number,
+    { seed: modelSeed = 0, frozen }: WeightOptions,
   ) {
     super();
     const { width, layers, normEps: eps, initStd: std } = vision.tower;
-    // The decoder's own tables have the sites below this.
-    const seed = hash32(first, 3);
+    // The decoder's embeddings and head are seeded with 0, 1 and 2.
+    const seed = hash32(modelSeed, 3);
     const inputs = 3 * vision.patchSize ** 2;
     this.config = vision.tower;
     this.patches = new Linear(device, inputs, width, { frozen, seed: hash32(seed, 0), std: 1 / Math.sqrt(inputs) });
@@ -41,35 +44,48 @@ export class Tower extends Module {
     this.norm = new LayerNorm(device, width, { eps, frozen });
     this.projectorNorm = new RMSNorm(device, width, { eps, frozen, offset: 1 });
     const stored = { bias: false, transposed: true };
-    this.projector = new Linear(device, width, text.width, { ...stored, frozen, seed: hash32(seed, 2), std: 0.02 });
+    this.projector = new Linear(device, width, textWidth, { ...stored, frozen, seed: hash32(seed, 2), std: 0.02 });
   }
 
-  /** Its own weights, or adapters on them. */
   get isTrained(): boolean {
     return this.parameters().length > 0;
   }
 
-  /** From what `patchesOf` gives to [images * vision.tokens, the text's width]. */
+  patchesOf(images: readonly Uint8Array[]): Tensor {
+    const [values, width] = [patchesOf(this.vision, images), 3 * this.vision.patchSize ** 2];
+    return uploaded(this.device, values, [values.length / width, width]);
+  }
+
   forward(patches: Tensor, checkpoint = false): Tensor {
     const { device, vision } = this;
     const [order, count] = [patchOrder(vision), patches.shape[0]];
-    const imageOf = (patch: number): number => patch - (patch % order.length);
-    const mask = column(
-      device,
-      encodeMask(count, count, (patch) => [imageOf(patch), imageOf(patch) + order.length]),
-    );
-    const places = Uint32Array.from({ length: count }, (_, patch) => order[patch % order.length]);
-    // There are many patches, even while text is written a token at a time.
+    const patchesOfSameImage = (patch: number): [number, number] => {
+      const first = patch - (patch % order.length);
+      return [first, first + order.length];
+    };
+    const mask = column(device, encodeMask(count, count, patchesOfSameImage));
+    const positions = Uint32Array.from({ length: count }, (_, patch) => order[patch % order.length]);
+    // Even during generation there are many patches, so the kernels for prefill and decoding do not suit.
     return inPhase(undefined, () => {
-      const first = this.patches.forward(patches).add(this.positions.forward(column(device, places)));
-      const last = runBlocks(this.blocks, first, () => ({ mask, angles: undefined }), {
-        checkpoint: checkpoint && this.isTrained,
-      });
-      const pooled = this.norm
-        .forward(last)
-        .reshape([-1, order.length / vision.tokens, this.config.width])
-        .mean(1);
+      const x = this.patches.forward(patches).add(this.positions.forward(column(device, positions)));
+      const states = this.norm.forward(
+        runBlocks(this.blocks, x, { mask }, { checkpoint: checkpoint && this.isTrained }),
+      );
+      const pooled = states.reshape([-1, order.length / vision.tokens, this.config.width]).mean(1);
       return this.projector.forward(this.projectorNorm.forward(pooled));
     });
+  }
+
+  namedWeights(): NamedTensor[] {
+    const [[root], { patchSize }, projector] = [this.config.names.roots, this.vision, this.projector.weight];
+    const [filters, bias] = layerWeights(`${root}embeddings.patch_embedding`, this.patches);
+    return [
+      { ...filters, shape: [this.config.width, 3, patchSize, patchSize] },
+      bias,
+      tableWeight(`${root}embeddings.position_embedding`, this.positions),
+      ...stackWeights(this, root),
+      ...layerWeights("multi_modal_projector.mm_soft_emb_norm", this.projectorNorm),
+      { name: "multi_modal_projector.mm_input_projection_weight", shape: projector.shape, pieces: [projector] },
+    ];
   }
 }

@@ -1,0 +1,49 @@
+// The model families. A family is one file with a function from its config.json to a ModelConfig, which has its sizes,
+// its layers and its weights' names. An absent key has transformers' default. To add a family, add a line to FAMILIES.
+
+import { InputError } from "../../errors.ts";
+import { MAX_PARAMETERS } from "../../limits.ts";
+import type { Json, ModelConfig } from "../config.ts";
+import { gemma3, gemma3TextPart } from "./gemma.ts";
+import { gpt2 } from "./gpt2.ts";
+import { llama } from "./llama.ts";
+import { qwen2, qwen3 } from "./qwen.ts";
+
+/** By model_type. */
+const FAMILIES = new Map<unknown, (json: Json, where: string) => ModelConfig>([
+  ["llama", llama],
+  ["qwen2", qwen2],
+  ["qwen3", qwen3],
+  ["gemma3_text", gemma3],
+  ["gpt2", gpt2],
+]);
+
+/** The model_types of multimodal models, whose config.json has the language model's inside it. */
+const TEXT_PARTS = new Map<unknown, (json: Json) => Json>([["gemma3", gemma3TextPart]]);
+
+/** The language model's config, which for a text-only model is `json` itself. */
+export function textPart(json: Json): Json {
+  return TEXT_PARTS.get(json.model_type)?.(json) ?? json;
+}
+
+/** `where` is what errors call the file. */
+export function parseModelConfig(json: Json, where: string): ModelConfig {
+  const refusal = (why: string): InputError => new InputError(`${where}: ${why}.`);
+  const family = FAMILIES.get(json.model_type);
+  if (!family) {
+    const known = [...FAMILIES.keys()].join(", ");
+    throw refusal(`the model_type ${JSON.stringify(json.model_type)} is not supported. These are: ${known}`);
+  }
+  const other = [json.architectures ?? []].flat().find((name) => !/(ForCausalLM|LMHeadModel)$/.test(String(name)));
+  if (other) throw refusal(`the architecture ${other} is not supported. It must be a causal language model`);
+
+  const config = family(json, where);
+  const { width, layers, heads, kvHeads, headWidth, hidden, vocabSize, rope, context } = config;
+  if (heads % kvHeads !== 0) throw refusal("num_attention_heads must be a multiple of num_key_value_heads");
+  if (headWidth % 2 !== 0) throw refusal("a head's width (head_dim, or the model's width over its heads) must be even");
+  const rows = layers * (2 * (heads + kvHeads) * headWidth + 3 * hidden) + 2 * vocabSize + (rope ? 0 : context);
+  if (width * rows > MAX_PARAMETERS) {
+    throw refusal(`its sizes come to over ${MAX_PARAMETERS / 1e9} billion parameters, which is the limit`);
+  }
+  return config;
+}

@@ -1,0 +1,151 @@
+// What stored runs depend on in each family. test/parity/families.test.ts compares the numbers with transformers'.
+
+import { expect, test } from "vitest";
+import { planningDevice } from "../../src/gpu/device.ts";
+import { CausalLM } from "../../src/hf/causal-lm.ts";
+import { fingerprintOf } from "../../src/hf/fingerprint.ts";
+import { openModelSource } from "../../src/hf/model-source.ts";
+import { MemoryStore } from "../../src/io/memory-store.ts";
+
+const SIZES = {
+  vocab_size: 50,
+  hidden_size: 16,
+  intermediate_size: 24,
+  num_hidden_layers: 3,
+  num_attention_heads: 4,
+  num_key_value_heads: 2,
+};
+
+async function sourceOf(config: object) {
+  const store = new MemoryStore();
+  await store.write("config.json", JSON.stringify(config));
+  return openModelSource({ store, openDevice: async () => planningDevice() }, { model: "config.json" });
+}
+
+test.each([
+  [
+    "Llama with biases and linear RoPE scaling",
+    {
+      model_type: "llama",
+      ...SIZES,
+      attention_bias: true,
+      mlp_bias: true,
+      pad_token_id: -1,
+      hidden_act: "gelu",
+      rope_scaling: { type: "linear", factor: 2 },
+      sliding_window: 4,
+    },
+    "28f58205b02d6172",
+  ],
+  [
+    "Llama 3",
+    {
+      model_type: "llama",
+      ...SIZES,
+      tie_word_embeddings: true,
+      rope_scaling: null,
+      rope_parameters: { rope_type: "llama3", rope_theta: 5e5, factor: 32 },
+    },
+    "025343946a10ab19",
+  ],
+  [
+    "Qwen 2 with its window off",
+    { model_type: "qwen2", ...SIZES, sliding_window: 4, max_window_layers: 1 },
+    "f2974d1029476d7f",
+  ],
+  [
+    "Qwen 2 with a window",
+    { model_type: "qwen2", ...SIZES, use_sliding_window: true, sliding_window: 4, max_window_layers: 1 },
+    "e3b2edbe24ca5e2f",
+  ],
+  ["Qwen 3", { model_type: "qwen3", ...SIZES, mlp_bias: true, attention_bias: true }, "7fc60b851a01b630"],
+  [
+    "Qwen 3 with layer_types",
+    {
+      model_type: "qwen3",
+      ...SIZES,
+      head_dim: null,
+      use_sliding_window: true,
+      layer_types: ["sliding_attention", "full_attention", "sliding_attention"],
+    },
+    "0aa9bb66608ef4ea",
+  ],
+  [
+    "Gemma 3 from transformers 4",
+    {
+      model_type: "gemma3_text",
+      ...SIZES,
+      sliding_window: 4,
+      sliding_window_pattern: 2,
+      rope_local_base_freq: 500,
+      rope_scaling: { rope_type: "linear", factor: 8 },
+    },
+    "4b20ab064c3c6a83",
+  ],
+  [
+    "Gemma 3 from transformers 5",
+    {
+      model_type: "gemma3_text",
+      ...SIZES,
+      pad_token_id: null,
+      rope_parameters: {
+        full_attention: { rope_type: "linear", factor: 8, rope_theta: 7e5 },
+        sliding_attention: { rope_type: "default", rope_theta: 300 },
+      },
+    },
+    "9df62bb4df07b658",
+  ],
+  [
+    "Gemma 3 with a vision tower",
+    {
+      model_type: "gemma3",
+      tie_word_embeddings: false,
+      text_config: { ...SIZES, sliding_window: 3 },
+      vision_config: { ...SIZES, image_size: 8, patch_size: 2 },
+      mm_tokens_per_image: 4,
+    },
+    "64de77ecefeb27ec",
+  ],
+  [
+    "GPT-2, untied and unscaled",
+    {
+      model_type: "gpt2",
+      vocab_size: 50,
+      n_embd: 16,
+      n_layer: 2,
+      n_head: 2,
+      n_inner: 20,
+      scale_attn_weights: false,
+      tie_word_embeddings: false,
+    },
+    "303475a4f0d841e4",
+  ],
+])("%s keeps its fingerprint", async (_, config, start) => {
+  expect((await fingerprintOf(await sourceOf(config))).slice(0, 16)).toBe(start);
+});
+
+test("parameters keep their order", async () => {
+  const source = await sourceOf({ model_type: "gemma3_text", ...SIZES, num_hidden_layers: 1 });
+  const { decoder, weights } = new CausalLM(planningDevice(), source, { trains: true });
+  // A fused matrix goes by the name of its first part.
+  const names = decoder.parameters().map(({ region }) => {
+    const weight = weights.find(
+      ({ pieces: [piece] }) => piece.region.storage === region.storage && piece.region.offset === region.offset,
+    );
+    return weight?.name.split(".").at(-2);
+  });
+  expect(names.join(" ")).toBe(
+    "norm embed_tokens input_layernorm q_proj o_proj pre_feedforward_layernorm gate_proj down_proj " +
+      "q_norm k_norm post_attention_layernorm post_feedforward_layernorm",
+  );
+});
+
+test.each([
+  [{ model_type: "constructor" }, "These are: llama, qwen2, qwen3, gemma3_text, gpt2."],
+  [{ model_type: "llama", hidden_act: "relu" }, '"hidden_act" is not supported'],
+  [{ model_type: "qwen2", rope_scaling: { type: "yarn", factor: 4 } }, '"yarn" is not default, linear or llama3'],
+  [{ model_type: "qwen3", num_key_value_heads: 5 }, "must be a multiple of num_key_value_heads"],
+  [{ model_type: "llama", hidden_size: 2 ** 30 }, "1000 billion parameters"],
+])("the config %j is refused", async (config, message) => {
+  await expect(async () => fingerprintOf(await sourceOf(config))).rejects.toThrow(message);
+});
