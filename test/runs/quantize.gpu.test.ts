@@ -37,7 +37,7 @@ test("a run learns, resumes exactly, and evaluates as the loaded model does", as
   const job = { ...LORA, valData: "text.txt" };
   const { end } = await runOn(host, { ...job, out: "unbroken" });
   await runOn(host, job, 2);
-  await expect(runOn(host, { ...job, quantize: "int8" })).rejects.toThrow("--quantize was int4, and is now int8");
+  await expect(runOn(host, { ...job, quantize: "int8" })).rejects.toThrow("`quantize` was int4, and is now int8");
   await runOn(host, { resume: "run" });
   const adapterOf = (run: string) => bytesOf(host.store, `${run}/final/adapter_model.safetensors`);
   expect(await adapterOf("run")).toEqual(await adapterOf("unbroken"));
@@ -83,6 +83,6 @@ test("the plan counts 9 and 5 bits a weight", async () => {
 
 test("a run without LoRA is refused, and so is a model whose Q and K would share a block", async () => {
   const host = await memoryHost({ "odd.json": JSON.stringify({ ...SPECK, hidden_size: 12 }) });
-  await expect(planOn(host, { ...BASE, quantize: "int8" })).rejects.toThrow("Add --lora-r");
-  await expect(planOn(host, { ...LORA, model: "odd.json" })).rejects.toThrow("Leave out --quantize");
+  await expect(planOn(host, { ...BASE, quantize: "int8" })).rejects.toThrow("Add `loraR`");
+  await expect(planOn(host, { ...LORA, model: "odd.json" })).rejects.toThrow("Leave out `quantize`");
 });
