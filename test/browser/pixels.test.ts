@@ -55,7 +55,7 @@ async function expectNodesAnswers(browser: Browser, url: string): Promise<void> 
   }
 }
 
-describe.skipIf(skipChromium)("a worker in Chromium gives Node's bytes, and Node's refusals", () => {
+describe.skipIf(skipChromium)("a worker in Chromium gives Node's bytes, and Node's errors", () => {
   let browser: Browser;
   let site: BuiltSite;
   beforeAll(async () => {

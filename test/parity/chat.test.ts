@@ -38,7 +38,7 @@ test("ids and loss masks are those of TRL", async () => {
   const llama = withTokens(bpe, headers, { bos_token: headers[0] });
   const gemma = withTokens(bpe, ["<bos>", "<start_of_turn>", "<end_of_turn>"], { bos_token: "<bos>" }, ["\n", "\n\n"]);
   const first = turns[1].content;
-  /** The tokenizer, whether the template knows tools, and what is scored in a chat of two answers. */
+  /** The tokenizer, whether the template knows tools, and the target text of a chat of two answers. */
   const families: Record<string, [Tokenizer, boolean, string[]]> = {
     smollm2: [chatml, false, [`${first}<|im_end|>\n`, "four<|im_end|>\n"]],
     qwen2_5: [chatml, true, [`${first}<|im_end|>\n`, "four<|im_end|>\n"]],

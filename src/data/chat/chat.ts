@@ -96,6 +96,7 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatForm
   const textAfter = (...roles: string[]): string | undefined =>
     probe(roles.map((role, i) => ({ role, content: `turn${i}` }))).split(`turn${roles.length - 1}`)[1];
 
+  // The terminator is the first added token that the template writes after an answer.
   const afterAnswer = textAfter("user", "assistant") ?? "";
   const visible = tokenizer.addedTokens.filter(({ content }) => content.trim());
   const terminator = tokenizer
@@ -110,9 +111,7 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatForm
   const writesCalls = toolSource.includes("tool_calls");
   const hasToolRole = writesCalls || textAfter("user", "assistant", "tool") !== undefined;
 
-  /**
-   * Rewrites a message in terms that this template knows, so that no tool call is dropped and no stop token doubled.
-   */
+  /** Rewrites a message in this template's terms, so that no tool call is dropped and no stop token doubled. */
   function adapt(message: Message): Message {
     if (message.role === "tool" && !hasToolRole) return { ...message, role: "user" };
     if (message.role !== "assistant") return message;
