@@ -1,22 +1,21 @@
-// What one row of a manifest says, under NeMo's names or Hugging Face's.
+// One row of a manifest, with NeMo's keys or those of Hugging Face's AudioFolder.
 
 import type { DataRecord } from "../io/records/records.ts";
-import { MAX_TRANSCRIPT_LENGTH } from "../limits.ts";
 
 export interface ManifestRow {
   readonly where: string;
   readonly path: string;
   readonly text: string | { readonly path: string };
-  /** In seconds. With an offset, the duration selects a stretch. Without one, it is only a claim. */
+  /** In seconds. With an offset, the duration selects a segment. Without one, the file's own duration is used. */
   readonly offset?: number;
   readonly duration?: number;
 }
 
-/** Of each list, the first that a row has counts. */
+/** In order of preference. */
 const PATH_KEYS = ["audio_filepath", "audio_filename", "file_name"];
 const TEXT_KEYS = ["text", "text_filepath", "normalized_text", "transcription", "sentence"];
 
-/** The row, or what is wrong with it. A missing transcript is a fault, and an empty one means that nothing is said. */
+/** The row, or what is wrong with it. A missing transcript is an error, and an empty one means no speech. */
 export function readManifestRow({ where, value: given }: DataRecord): ManifestRow | string {
   // A spreadsheet's header may say "File Name". A key that is spelt exactly wins.
   const plain = Object.entries(given).map(([key, cell]) => [key.trim().toLowerCase().replaceAll(" ", "_"), cell]);
@@ -31,7 +30,6 @@ export function readManifestRow({ where, value: given }: DataRecord): ManifestRo
   const [path, text] = [value[pathKey], value[textKey]];
   if (typeof path !== "string" || path === "") return `"${pathKey}" must be the path of a file`;
   if (typeof text !== "string") return `"${textKey}" must be a string`;
-  if (text.length > MAX_TRANSCRIPT_LENGTH) return `"${textKey}" has over ${MAX_TRANSCRIPT_LENGTH} characters`;
 
   const [offset, duration] = [secondsOf(value.offset), secondsOf(value.duration)];
   if (Number.isNaN(offset)) return '"offset" must be a number of seconds, from 0 up';
@@ -45,7 +43,7 @@ export function readManifestRow({ where, value: given }: DataRecord): ManifestRo
   };
 }
 
-/** NaN if it is no time. A table's cells are text, perhaps with a decimal comma. */
+/** NaN if it is not a time. A table's cells are text, perhaps with a decimal comma. */
 function secondsOf(cell: unknown): number | undefined {
   const value = typeof cell === "string" ? cell.trim().replace(",", ".") : cell;
   if (value === undefined || value === null || value === "") return undefined;

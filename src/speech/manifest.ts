@@ -1,5 +1,5 @@
-// NeMo's manifests: a row names a sound file and gives its transcript. Hugging Face's metadata.jsonl is read as well.
-// Every file's header is opened before training starts, so a missing clip is found at once and every length is true.
+// NeMo's manifests: each row names an audio file and gives its transcript. Hugging Face's metadata.jsonl is read too.
+// Every file's header is read before training starts, so a missing file is found at once and every duration is exact.
 
 import { type Attachment, type DataFile, located, openDataFiles } from "../data/datasets/attachments.ts";
 import { resting } from "../data/datasets/rest.ts";
@@ -10,7 +10,6 @@ import { inEncoding } from "../io/encodings.ts";
 import { type DataRecord, readRecords } from "../io/records/records.ts";
 import type { ByteSource, Store } from "../io/store.ts";
 import { readText } from "../io/text.ts";
-import { MAX_TRANSCRIPT_LENGTH } from "../limits.ts";
 import { type Audio, checkClipLength, openAudio } from "./audio/audio.ts";
 import { loadSamples, resampledLength } from "./audio/resample.ts";
 import { type ManifestRow, readManifestRow } from "./manifest-row.ts";
@@ -19,9 +18,9 @@ export interface Clip {
   /** Such as "train.jsonl, line 4". */
   readonly where: string;
   readonly text: string;
-  /** How many `load` gives. */
+  /** The length of the waveform that `load` returns. */
   readonly samples: number;
-  /** Follows the content, not the path. */
+  /** Identifies the audio by its content, not its path. It is part of a run's fingerprint. */
   readonly mark: string;
   readonly attachment: Attachment;
   load(): Promise<Float32Array>;
@@ -42,10 +41,10 @@ export interface ClipOptions {
 
 export interface Clips {
   readonly clips: Clip[];
-  /** The first few are located and explained. */
+  /** The first few come with their line and the reason. */
   readonly skipped: { count: number; examples: string[] };
   readonly notes: string[];
-  /** The manifests, for a run that carries its inputs. They also know the files of the clips that were skipped. */
+  /** The manifests, for a run that copies its inputs. They list the audio files of skipped rows too. */
   readonly files: DataFile[];
   /** The paths of the validation manifests that a folder in splits has, if they were left out. */
   readonly heldOut: string[];
@@ -54,7 +53,7 @@ export interface Clips {
 const OPEN_AT_ONCE = 16;
 /** A stated time may be off by this many seconds, since people round them. */
 const ROUNDING = 0.1;
-/** So much of a file's middle stands for it. Reading all would take as long as an epoch. */
+/** A file is identified by this much of its middle. Hashing all of it would take as long as an epoch. */
 const MARK_BYTES = 1024;
 
 interface Recording {
@@ -66,7 +65,7 @@ interface Recording {
 interface Entry {
   readonly row: ManifestRow;
   readonly file: DataFile;
-  /** Shared by a manifest's rows, of which many may be stretches of one file. */
+  /** Shared by a manifest's rows, of which many may be segments of one file. */
   readonly recordings: Map<string, Promise<Recording>>;
 }
 
@@ -82,9 +81,7 @@ export async function openClips(
     throw new InputError("None of the files is a manifest. Add a .jsonl file that names each clip and its text.");
 
   const skipped: Clips["skipped"] = { count: 0, examples: [] };
-  const skip = (message: string): void => {
-    countSkip(skipped, message);
-  };
+  const skip = (message: string): void => void countSkip(skipped, message);
   const pause = resting(options.signal);
   const entries = await readEntries(files, skip, pause);
   const opened = await openAll(entries, options, pause);
@@ -102,28 +99,25 @@ export async function openClips(
       clips.push(clip);
     }
   }
-  const notes = misstated
-    .slice(0, 1)
-    .map(
-      (first) =>
-        `${misstated.length} of ${opened.length} stated durations are off, so the files' own are used (${first}).`,
-    );
-  const silent = clips.filter(({ text }) => text.trim() === "");
-  if (silent.length > 0)
-    notes.push(
-      `${silent.length} of ${clips.length} transcripts are empty, so nothing is taken to be said (${silent[0].where}).`,
-    );
+  const empty = clips.filter(({ text }) => text.trim() === "");
+  const notes: string[] = [];
+  if (misstated.length > 0) {
+    const count = `${misstated.length} of ${opened.length}`;
+    notes.push(`${count} stated durations are off, so the files' own are used (${misstated[0]}).`);
+  }
+  if (empty.length > 0)
+    notes.push(`${empty.length} of ${clips.length} transcripts are empty, which means no speech (${empty[0].where}).`);
   return { clips, skipped, notes, files, heldOut: files === train ? validation.map(({ path }) => path) : [] };
 }
 
-/** A faulty row is skipped. A file with no other rows is no manifest. */
+/** An invalid row is skipped. A file with no valid row is an error. */
 async function readEntries(files: DataFile[], skip: (message: string) => void, pause: () => Promise<void>) {
   const entries: Entry[] = [];
   for (const file of files) {
     const [before, recordings] = [entries.length, new Map<string, Promise<Recording>>()];
-    let firstFault: string | undefined;
+    let firstError: string | undefined;
     const report = (message: string): void => {
-      firstFault ??= message;
+      firstError ??= message;
       skip(message);
     };
     for await (const record of recordsOf(file.source, report)) {
@@ -132,20 +126,20 @@ async function readEntries(files: DataFile[], skip: (message: string) => void, p
       if (typeof row === "string") report(`${record.where}: ${row}.`);
       else entries.push({ row, file, recordings });
     }
-    if (entries.length === before) throw new InputError(firstFault ?? `${file.source.name} has no rows.`);
+    if (entries.length === before) throw new InputError(firstError ?? `${file.source.name} has no rows.`);
   }
   return entries;
 }
 
 function recordsOf(source: ByteSource, report: (message: string) => void): AsyncIterable<DataRecord> {
   if (!/\.(wav|flac|mp3|ogg|opus|m4a|sph)$/i.test(source.name)) return readRecords(source, report);
-  throw new InputError(`${source.name} is a sound file. Give a manifest, whose rows name each clip and its text.`);
+  throw new InputError(`${source.name} is an audio file. Give a manifest, whose rows name each clip and its text.`);
 }
 
-/** A few at a time. It goes on after a fault, to say how many there are. */
+/** Opens a few files at a time. It continues after an error, to report how many files are unreadable. */
 async function openAll(entries: Entry[], { sampleRate, onProgress }: ClipOptions, pause: () => Promise<void>) {
   const opened: { clip: Clip; seconds: number }[] = [];
-  const faults: string[] = [];
+  const errors: string[] = [];
   for (let done = 0; done < entries.length; done += OPEN_AT_ONCE) {
     await pause();
     onProgress?.({ what: "Opening the clips", done, total: entries.length });
@@ -153,13 +147,13 @@ async function openAll(entries: Entry[], { sampleRate, onProgress }: ClipOptions
     const results = group.map((entry) => located(entry.row.where, openClip(entry, sampleRate)));
     for (const result of await Promise.allSettled(results)) {
       if (result.status === "fulfilled") opened.push(result.value);
-      else if (result.reason instanceof InputError) faults.push(result.reason.message);
+      else if (result.reason instanceof InputError) errors.push(result.reason.message);
       else throw result.reason;
     }
   }
-  if (faults.length === 0) return opened;
-  const others = faults.length > 1 ? `\n${faults.length - 1} more of the ${entries.length} clips cannot be read.` : "";
-  throw new InputError(faults[0] + others);
+  if (errors.length === 0) return opened;
+  const others = errors.length > 1 ? `\n${errors.length - 1} more of the ${entries.length} clips cannot be read.` : "";
+  throw new InputError(errors[0] + others);
 }
 
 async function openClip({ row, file, recordings }: Entry, sampleRate: number) {
@@ -168,13 +162,13 @@ async function openClip({ row, file, recordings }: Entry, sampleRate: number) {
   recordings.set(path, recording);
   const { attachment, audio, mark } = await recording;
 
-  // NeMo cuts by these times, rounding down, before it resamples. There a duration of 0 means "to the end".
+  // NeMo selects the segment before it resamples, and rounds down. A duration of 0 means "to the end".
   const start = Math.floor((offset ?? 0) * audio.sampleRate);
   const rest = audio.length - start;
   const wanted = offset !== undefined && duration ? Math.floor(duration * audio.sampleRate) : rest;
   if (start > 0 && (rest <= 0 || wanted - rest > ROUNDING * audio.sampleRate)) {
-    const stretch = `from ${offset} s${duration ? ` for ${duration} s` : ""}`;
-    throw new InputError(`${path} lasts ${audio.length / audio.sampleRate} s, so it has no stretch ${stretch}.`);
+    const span = `from ${offset} s${duration ? ` for ${duration} s` : ""}`;
+    throw new InputError(`${path} lasts ${audio.length / audio.sampleRate} s, so it has no segment ${span}.`);
   }
   const count = Math.min(wanted, rest);
   const text = typeof row.text === "string" ? row.text : await readTranscript(file, row.text.path);
@@ -199,10 +193,9 @@ async function openRecording(file: DataFile, path: string): Promise<Recording> {
   return { attachment, audio, mark };
 }
 
-/** NeMo drops the line ends, which joins two lines' words. Here they stay apart. */
+/** Line ends become spaces. NeMo drops them, which joins the words on either side. */
 async function readTranscript(file: DataFile, path: string): Promise<string> {
   const { source } = await file.attach(path);
-  return (await readText(inEncoding(source, file.source.encoding), MAX_TRANSCRIPT_LENGTH))
-    .trim()
-    .replace(/[\r\n]+/g, " ");
+  const text = await readText(inEncoding(source, file.source.encoding));
+  return text.trim().replace(/[\r\n]+/g, " ");
 }

@@ -47,7 +47,7 @@ const SHAPES = {
   ),
 };
 
-/** A fresh model in a folder. With `noisy`, no weight keeps a value that could hide a fault, such as 0 or 1. */
+/** A randomly initialized model in a folder. With `noisy`, no weight keeps a value that could hide a fault, such as 0 or 1. */
 async function made(shape, manifest: string, pieces: number, noisy: boolean) {
   const options = { sampleRate: 16_000, minDuration: 0, maxDuration: 20 };
   const clips = await openClips(host.store, [manifest], options);

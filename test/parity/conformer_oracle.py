@@ -1,4 +1,4 @@
-"""transformers' Parakeet, with both heads on one encoder, from the sound to the losses and their gradients."""
+"""transformers' Parakeet, with both heads on one encoder, from the audio to the losses and their gradients."""
 
 from pathlib import Path
 from unittest.mock import patch

@@ -1,4 +1,4 @@
-// From a sound file to masked features, each step against what NeMo uses for it.
+// From an audio file to masked features, each step against what NeMo uses for it.
 // SHADERGRAD_TEST_DATA names a folder with real recordings in speech/librispeech.
 
 import { existsSync } from "node:fs";

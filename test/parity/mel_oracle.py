@@ -1,4 +1,4 @@
-"""Sound files as libsndfile writes and reads them, librosa's resampling, and the features of NeMo and transformers."""
+"""Audio files as libsndfile writes and reads them, librosa's resampling, and the features of NeMo and transformers."""
 
 import librosa
 import numpy as np

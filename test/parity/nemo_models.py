@@ -95,7 +95,7 @@ def tiny_nemo_model(folder: Path, heads: str = "both", changes: dict | None = No
     torch.manual_seed(seed)
     model = {"both": EncDecHybridRNNTCTCBPEModel, "tdt": EncDecRNNTBPEModel, "ctc": EncDecCTCModelBPE}[heads](config)
 
-    # Fresh norms, biases and statistics are all ones or zeros, which would hide a mix-up between them.
+    # Norms, biases and statistics start as all ones or zeros, which would hide a mix-up between them.
     for name, tensor in model.state_dict().items():
         if name.endswith("running_var"):
             tensor.uniform_(0.5, 1.5)

@@ -1,4 +1,4 @@
-// Sound files in the forms that libsndfile does not write. Those that it writes are in test/parity/mel.test.ts.
+// Audio files in the forms that libsndfile does not write. Those that it writes are in test/parity/mel.test.ts.
 
 export const little = (value: number, bytes: number) =>
   Buffer.from(Array.from({ length: bytes }, (_, i) => Math.floor(value / 256 ** i) & 255));

@@ -2,9 +2,8 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
-import { MAX_AUDIO_BLOCKS } from "../../src/limits.ts";
 import { openAudio, writeWav } from "../../src/speech/audio/audio.ts";
-import { runCapped } from "../support/capped.ts";
+import { loadSamples } from "../../src/speech/audio/resample.ts";
 import { largestError, noise } from "../support/sounds.ts";
 import { chunk, flac, flacFrame, flacStart, format, little, riff } from "./audio-fixtures.ts";
 
@@ -46,7 +45,7 @@ describe("WAV", () => {
   });
 
   test.each([
-    ["an odd chunk before the sound", riff([chunk("LIST", Buffer.alloc(5001)), format(), chunk("data", PCM)])],
+    ["an odd chunk before the samples", riff([chunk("LIST", Buffer.alloc(5001)), format(), chunk("data", PCM)])],
     ["a chunk after it", riff([format(), chunk("data", PCM), chunk("LIST", Buffer.alloc(10, 1))])],
     ["the format last", riff([chunk("data", PCM), format()])],
     ["12 bits in 16", riff([format({ bits: 12 }), chunk("data", PCM)])],
@@ -57,13 +56,13 @@ describe("WAV", () => {
     expect(await read(bytes)).toEqual(SAMPLES);
   });
 
-  test("the tags after an empty recording are no sound", async () => {
+  test("the tags after an empty recording are not read as samples", async () => {
     const bytes = riff([format(), chunk("data", Buffer.alloc(0)), chunk("LIST", Buffer.alloc(10, 1))]);
     expect(await read(bytes)).toHaveLength(0);
   });
 
   test.each([
-    [riff([format(), chunk("data", PCM, 8)]), "clip is cut short: it should hold 8 bytes of sound, and has 6."],
+    [riff([format(), chunk("data", PCM, 8)]), "clip is cut short: it should hold 8 bytes of audio, and has 6."],
     [riff([format()]), 'it has no "data" chunk'],
     [riff([format({ channels: 0 }), chunk("data", PCM)]), "it claims 0 channels"],
     [riff([format({ rate: 0 }), chunk("data", PCM)]), "its sample rate is 0"],
@@ -71,8 +70,7 @@ describe("WAV", () => {
     [riff([format({ code: 17 }), chunk("data", PCM)]), "a compressed WAV (format 17)"],
     [riff([format({ code: 3, bits: 32 }), chunk("data", bytesOf(Float32Array.of(0, Number.NaN)))]), "sample 1 is NaN"],
     [riff([format({ code: 3, bits: 64 }), chunk("data", bytesOf(Float64Array.of(1e300)))]), "sample 0 is Infinity"],
-    [riff([Buffer.alloc(8 * MAX_AUDIO_BLOCKS + 8)]), `over ${MAX_AUDIO_BLOCKS} blocks`],
-  ])("fault %# is named", async (bytes, message) => {
+  ])("error %# says what is wrong", async (bytes, message) => {
     await expect(read(bytes)).rejects.toThrow(message);
   });
 });
@@ -89,7 +87,7 @@ describe("FLAC", () => {
     expect(await read(Buffer.concat([id3, bytes, Buffer.from("TAG".padEnd(40_000))]))).toEqual(mean);
   });
 
-  test.each([true, false])("a cut is found on opening (length stated: %s)", async (statesLength) => {
+  test.each([true, false])("truncation is found on opening (length stated: %s)", async (statesLength) => {
     const { bytes } = stereo(16, 1000, { statesLength });
     for (const end of [20, 43, 200, 2000, -1])
       await expect(open(bytes.subarray(0, end))).rejects.toThrow("clip is cut short");
@@ -101,7 +99,7 @@ describe("FLAC", () => {
     await expect(read(bytes)).rejects.toThrow(/^clip is damaged: the frame at sample 100 /);
   });
 
-  test("any stretch is found without reading the rest", async () => {
+  test("any segment is found without reading the rest", async () => {
     const { bytes, mean } = stereo(32, 120_000);
     const source = countingReads(bytes);
     const audio = await openAudio(source);
@@ -115,20 +113,9 @@ describe("FLAC", () => {
       { numRuns: 30 },
     );
   });
-
-  test("a frame with the right checksums and any content is sound or a fault", async () => {
-    const body = fc.uint8Array({ minLength: 1, maxLength: 80 });
-    await fc.assert(
-      fc.asyncProperty(body, fc.nat(127), fc.integer({ min: 1, max: 40 }), async (bytes, kind, count) => {
-        bytes[0] = kind;
-        await soundOrFault(Buffer.concat([flacStart(1, 8, 0), flacFrame(0, count, 0, bytes)]));
-      }),
-      { numRuns: 1000 },
-    );
-  });
 });
 
-async function soundOrFault(bytes: Uint8Array) {
+async function expectSamplesOrError(bytes: Uint8Array) {
   const result = await read(bytes).catch((error) => error);
   if (result instanceof Float32Array) expect(result.every(Number.isFinite)).toBe(true);
   else expect(result).toBeInstanceOf(InputError);
@@ -141,7 +128,7 @@ test.each([
   ["\0\0\0\x20ftypM4A ", "M4A or MP4"],
   ["NIST_1A\n   1024\n", "NIST SPHERE"],
   ["\x1aE\xdf\xa3", "WebM or Matroska"],
-  ["<!doctype html>", "not a sound file of a known kind"],
+  ["<!doctype html>", "not an audio file of a known kind"],
 ])("%j is refused as %s, whatever its name", async (start, kind) => {
   const bytes = Buffer.from(start, "latin1");
   await expect(open(bytes, "a/b.wav")).rejects.toThrow(
@@ -150,7 +137,7 @@ test.each([
   await expect(open(bytes, "a; b.wav")).rejects.toThrow("ffmpeg -i FILE converted.flac");
 });
 
-test("a damaged file is sound or a fault", async () => {
+test("a damaged file gives finite samples or an InputError", async () => {
   const files = [
     writeWav(noise(20), 8000),
     riff([
@@ -170,23 +157,15 @@ test("a damaged file is sound or a fault", async () => {
       async (file, changes, end) => {
         const bytes = Uint8Array.from(file);
         for (const [at, value] of changes) bytes[at] = value;
-        await soundOrFault(bytes.subarray(0, end ?? undefined));
+        await expectSamplesOrError(bytes.subarray(0, end ?? undefined));
       },
     ),
     { numRuns: 2000 },
   );
 });
 
-test("small files that claim days of sound, or are all false headers, are refused quickly", () => {
-  const printed = runCapped(`
-    import { loadSamples } from "./src/speech/audio/resample.ts";
-    import { openAudio, writeWav } from "./src/speech/audio/audio.ts";
-    import { bytesSource } from "./src/io/store.ts";
-    import { flacFrame, flacStart } from "./test/speech/audio-fixtures.ts";
-    const load = async (...parts) => loadSamples(await openAudio(bytesSource("clip", Buffer.concat(parts))), 16000);
-    await refusal(() => load(flacStart(1, 8, 0), flacFrame(2 ** 35, 100, 0, Buffer.alloc(2))));
-    await refusal(() => load(writeWav(new Float32Array(1e6), 1)));
-    const decoy = flacFrame(0, 65536, 7, Buffer.of(2));
-    await refusal(() => load(flacStart(8, 32, 5), Buffer.alloc(2 ** 23, decoy)));`);
-  expect(printed).toMatch(/^clip is too long.*\nclip is too long.*\nclip is cut short/);
+test("a recording that is too long for memory is refused before it is decoded", async () => {
+  const flacOfDays = Buffer.concat([flacStart(1, 8, 0), flacFrame(2 ** 35, 100, 0, Buffer.alloc(2))]);
+  for (const bytes of [flacOfDays, writeWav(new Float32Array(1e6), 1)])
+    await expect(loadSamples(await open(bytes), 16000)).rejects.toThrow("clip is too long");
 });

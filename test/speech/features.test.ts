@@ -1,4 +1,4 @@
-// Resampling, log-mel features and masks. test/parity/mel.test.ts compares them with NeMo's.
+// Resampling, log-mel features and SpecAugment. test/parity/mel.test.ts compares them with NeMo's.
 
 import { expect, test } from "vitest";
 import { frameCount, logMel } from "../../src/speech/audio/mel.ts";
@@ -18,7 +18,7 @@ test.each([8000, 11025, 15999, 22050, 44100, 44101, 48000, 192000])(
   },
 );
 
-test.each([22050, 44101, 48000])("what 16 kHz cannot hold of %i Hz is removed, not folded down", (rate) => {
+test.each([22050, 44101, 48000])("what 16 kHz cannot hold of %i Hz is removed, not aliased", (rate) => {
   for (const hertz of [8010, 11000])
     expect(largestError(middle(resample(tone(hertz, 0.25, rate), rate, 16000)), new Float32Array(2000))).toBeLessThan(
       2e-6,
@@ -69,7 +69,7 @@ test("dither follows its key, leaves the samples alone, and is as loud as the co
   expect(lift(logMel(halfHiss, { ...MEL, dither: 0.01 }, 3))).toBeCloseTo(lift(logMel(stepped, MEL)), 1);
 });
 
-test.each([0, 1, 7, 200])("masks on %i frames hide whole frames and bands, within their widths", (frames) => {
+test.each([0, 1, 7, 200])("masks on %i frames cover whole frames and bands, within their widths", (frames) => {
   const masked = (key: number, frequencyMasks: number, timeMasks: number) => {
     const features = new Float32Array(frames * 10).fill(1);
     specAugment(features, 10, { frequencyMasks, frequencyWidth: 4, timeMasks, timeWidth: 0.05 }, key);

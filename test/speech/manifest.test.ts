@@ -65,7 +65,7 @@ test("the transcript has several names, and may be empty but not missing", async
   ];
   const found = await open(rows, { "set/a.txt": "\ufeffîn\r\nzi\r\n" });
   expect(texts(found)).toEqual(["", "în zi", "țară"]);
-  expect(found.notes).toEqual(["1 of 3 transcripts are empty, so nothing is taken to be said (set/m.json, line 1)."]);
+  expect(found.notes).toEqual(["1 of 3 transcripts are empty, which means no speech (set/m.json, line 1)."]);
   expect(found.skipped.examples).toEqual([
     'set/m.json, line 4: "text" is missing (the row has "audio_filepath", "words").',
     'set/m.json, line 5: "text" must be a string.',
@@ -87,7 +87,7 @@ test("a path is tried from the manifest's folder, then as given", async () => {
   ).toEqual([1, 3, 2, 3, 4, 5]);
 });
 
-test("an offset selects a stretch, and without one the file's own duration counts", async () => {
+test("an offset selects a segment, and without one the file's own duration counts", async () => {
   const times = [{ offset: 0.25, duration: 0.5 }, { offset: 0, duration: 0.25 }, { offset: 0.5 }, { duration: 0.5 }];
   const found = await open(times.map((time) => row("a.wav", time)));
   expect(seconds(found)).toEqual([0.5, 0.25, 0.5, 1]);
@@ -98,17 +98,17 @@ test("an offset selects a stretch, and without one the file's own duration count
   expect(new Set(found.clips.map(({ mark }) => mark)).size).toBe(4);
   expect(seconds(await open([row("a.wav", { offset: 0.5, duration: 0.51 })]))).toEqual([0.5]);
   for (const time of [{ offset: 1 }, { offset: 0.5, duration: 2 }])
-    await expect(open([row("a.wav", time)])).rejects.toThrow("line 1: a.wav lasts 1 s, so it has no stretch from");
+    await expect(open([row("a.wav", time)])).rejects.toThrow("line 1: a.wav lasts 1 s, so it has no segment from");
 });
 
-test("clips that are too short or too long are counted, and their files still travel", async () => {
+test("clips that are too short or too long are counted, and their files are still copied", async () => {
   const files = { "set/b.wav": wav(0), "set/c.wav": wav(1.5) };
   const rows = ["a", "b", "c", "c", "c", "c", "c"].map((name) => row(`${name}.wav`));
   const found = await open(rows, files, { minDuration: 1, maxDuration: 1 });
   expect([found.clips.length, found.skipped.count, found.skipped.examples.length]).toEqual([1, 6, 5]);
   expect(found.skipped.examples.slice(0, 2)).toEqual([
-    "set/m.json, line 2: b.wav lasts 0 s, which is under --min-duration 1.",
-    "set/m.json, line 3: c.wav lasts 1.5 s, which is over --max-duration 1.",
+    "set/m.json, line 2: b.wav lasts 0 s, which is under `minDuration: 1`.",
+    "set/m.json, line 3: c.wav lasts 1.5 s, which is over `maxDuration: 1`.",
   ]);
   expect(found.files[0].copies("copy.json").size).toBe(3);
 });
@@ -126,14 +126,14 @@ test("the first unreadable clip is named, and the others are counted", async () 
   await expect(open([row("cut.wav")], files)).rejects.toThrow(/^set\/m.json, line 1: set\/cut.wav is cut short/);
 });
 
-test("sound files alone are no data", async () => {
+test("audio files without a manifest are refused", async () => {
   const store = await storeOf({ "set/a.wav": wav(1) });
   await expect(openClips(store, ["set"], OPTIONS)).rejects.toThrow("set has no file of rows");
-  await expect(openClips(store, ["set/a.wav"], OPTIONS)).rejects.toThrow("set/a.wav is a sound file. Give a manifest");
+  await expect(openClips(store, ["set/a.wav"], OPTIONS)).rejects.toThrow("set/a.wav is an audio file. Give a manifest");
   await expect(openClips(store, [new File([], "a.wav")], OPTIONS)).rejects.toThrow("None of the files is a manifest");
 });
 
-test("a mark follows the sound, not the path", async () => {
+test("a mark depends on the audio, not the path", async () => {
   const files = { "set/same.wav": wav(1), "set/other.wav": wav(1, 16000, 1) };
   const { clips } = await open(
     ["a", "same", "other"].map((name) => row(`${name}.wav`)),
@@ -186,7 +186,7 @@ test("opening reports progress, and stops when asked", async () => {
   expect(seen).toEqual([0, 16, 32]);
 });
 
-test("any rows give clips of the stated length, or a fault", async () => {
+test("any rows give clips of the stated length, or an InputError", async () => {
   const any = (...likely: unknown[]) => fc.oneof({ arbitrary: fc.constantFrom(...likely), weight: 4 }, fc.jsonValue());
   const time = fc.oneof(any(0, 0.01, "0,02", 1e308), fc.double({ min: 0, max: 0.06 }));
   const fields = { audio_filepath: any("a.wav", "m.json", ".", "\0"), text: any("da"), offset: time, duration: time };

@@ -1,4 +1,4 @@
-// Generated sound: tones, and a language whose letters are chords, which a tiny model can learn to transcribe.
+// Synthetic audio: tones, and a language whose characters are chords, which a tiny model can learn to transcribe.
 
 import { joinPath, type Store } from "../../src/io/store.ts";
 import { hash32 } from "../../src/random.ts";
@@ -27,14 +27,14 @@ export function noise(length: number, seed = 0, level = 0.5): Float32Array {
   return Float32Array.from({ length }, (_, i) => level * (hash32(seed, i) / 2 ** 31 - 1));
 }
 
-/** Each letter is two tones of its own for 0.16 s. A space is a pause, and so are both ends. `seed` picks the hiss. */
+/** Each character is two tones of its own for 0.16 s. A space is a pause, and so are both ends. `seed` seeds the noise. */
 export function speak(text: string, sampleRate = 16000, seed = 0): Float32Array {
-  const letters = [...` ${text} `];
+  const characters = [...` ${text} `];
   const each = Math.round(0.16 * sampleRate);
-  const samples = noise(letters.length * each, seed, 0.003);
-  for (const [place, letter] of letters.entries()) {
-    if (letter === " ") continue;
-    const code = letter.codePointAt(0) ?? 0;
+  const samples = noise(characters.length * each, seed, 0.003);
+  for (const [place, character] of characters.entries()) {
+    if (character === " ") continue;
+    const code = character.codePointAt(0) ?? 0;
     for (const hertz of [250 + 110 * (code % 11), 1600 + 140 * (code % 13)]) {
       for (const [i, value] of tone(hertz, 0.16, sampleRate, 0.3).entries())
         samples[place * each + i] += value * Math.sin((Math.PI * i) / each);
@@ -48,16 +48,16 @@ export function spokenFiles(texts: readonly string[] = TEN_TEXTS, sampleRate = 1
   const clips = texts.map((text, index) => ({
     text,
     path: `clips/${index}.wav`,
-    sound: speak(text, sampleRate, index),
+    samples: speak(text, sampleRate, index),
   }));
-  const rows = clips.map(({ text, path, sound }) => ({
+  const rows = clips.map(({ text, path, samples }) => ({
     audio_filepath: path,
-    duration: sound.length / sampleRate,
+    duration: samples.length / sampleRate,
     text,
   }));
   return new Map([
     ["manifest.jsonl", new TextEncoder().encode(rows.map((row) => `${JSON.stringify(row)}\n`).join(""))],
-    ...clips.map(({ path, sound }) => [path, writeWav(sound, sampleRate)] as const),
+    ...clips.map(({ path, samples }) => [path, writeWav(samples, sampleRate)] as const),
   ]);
 }
 

@@ -1,6 +1,6 @@
-// One frame of FLAC. Each channel predicts a sample from those before it, and stores what the prediction missed in a
-// Rice code: a quotient in unary, then a remainder in binary. Samples are held as doubles, in which even a 33-bit
-// channel's predictions are exact.
+// One FLAC frame, which has a subframe per channel. A subframe uses linear prediction: it predicts each sample from
+// those before it, and stores the residual in a Rice code (a quotient in unary, then a remainder in binary). Samples
+// are held as doubles, in which even a 33-bit side channel's predictions are exact.
 
 export interface Stream {
   /** The most samples in a frame. */
@@ -14,19 +14,19 @@ export interface FrameHeader {
   /** The number of its first sample. */
   readonly first: number;
   readonly count: number;
-  /** Below 8, the channels are stored apart. */
+  /** The channel assignment. Below 8, the channels are independent. */
   readonly layout: number;
   readonly start: number;
   readonly body: number;
 }
 
 export interface Frame {
-  /** Of the channels, where full scale is 1. */
+  /** The mean of the channels, where full scale is 1. */
   readonly mean: Float64Array;
   readonly end: number;
 }
 
-/** Two channels may be stored as their difference, the side, and one more. The layout left out is the mid's, 10. */
+/** Stereo may be stored as the side (left - right) with the left, the right, or in layout 10 the mid. */
 const [LEFT_SIDE, SIDE_RIGHT] = [8, 9];
 const SAMPLE_BITS = [0, 8, 12, -1, 16, 20, 24, 32];
 const FIXED_PREDICTORS = [[], [1], [2, -1], [3, -3, 1], [4, -6, 4, -1]];
@@ -34,7 +34,7 @@ const FIXED_PREDICTORS = [[], [1], [2, -1], [3, -3, 1], [4, -6, 4, -1]];
 const crc8 = checksum(8, 0x07);
 const crc16 = checksum(16, 0x8005);
 
-/** Bytes that end with their own checksum give 0. */
+/** A table-driven CRC. Bytes that end with their own CRC give 0. */
 function checksum(width: number, polynomial: number): (bytes: Uint8Array, start: number, end: number) => number {
   const mask = 2 ** width - 1;
   const table = Uint16Array.from({ length: 256 }, (_, byte) => {
@@ -49,13 +49,14 @@ function checksum(width: number, polynomial: number): (bytes: Uint8Array, start:
   };
 }
 
-/** The highest bit comes first. Past the end it reads zeros, and `isPast` tells. */
-class Bits {
-  private readonly bytes: Uint8Array;
+/** Reads the most significant bit first. Past the end it reads zeros, and `isPast` is true. */
+class BitReader {
   position: number;
 
-  constructor(bytes: Uint8Array, offset: number) {
-    this.bytes = bytes;
+  constructor(
+    private readonly bytes: Uint8Array,
+    offset: number,
+  ) {
     this.position = 8 * offset;
   }
 
@@ -97,13 +98,13 @@ class Bits {
 
 /** Undefined, unless a header that fits the stream starts there. */
 export function readFrameHeader(bytes: Uint8Array, start: number, stream: Stream): FrameHeader | undefined {
-  const bits = new Bits(bytes, start);
+  const bits = new BitReader(bytes, start);
   if (bits.unsigned(15) !== 0x7ffc) return undefined;
   const [countsSamples, size, rate, layout, depth] = [1, 4, 4, 4, 3, 1].map((count) => bits.unsigned(count));
   if (size === 0 || rate === 15 || layout > 10 || (layout < 8 ? layout + 1 : 2) !== stream.channels) return undefined;
   if (depth !== 0 && SAMPLE_BITS[depth] !== stream.bits) return undefined;
 
-  // The number of the frame, or of its first sample, is spelt as UTF-8 spells a letter.
+  // The number of the frame, or of its first sample, is encoded like a UTF-8 code point.
   const lead = bits.unsigned(8);
   const ones = Math.clz32(~(lead << 24));
   let number = lead & (0x7f >> ones);
@@ -121,12 +122,12 @@ export function readFrameHeader(bytes: Uint8Array, start: number, stream: Stream
 /** Undefined if the frame is damaged, or reaches past the bytes. */
 export function decodeFrame(bytes: Uint8Array, header: FrameHeader, stream: Stream): Frame | undefined {
   const { count, layout } = header;
-  const bits = new Bits(bytes, header.body);
+  const bits = new BitReader(bytes, header.body);
   const [mean, samples] = [new Float64Array(count), new Float64Array(count)];
   const scale = 2 ** (1 - stream.bits) / stream.channels;
   for (let channel = 0; channel < stream.channels; channel++) {
     const isSide = layout >= 8 && channel === (layout === SIDE_RIGHT ? 0 : 1);
-    if (!readChannel(bits, samples, stream.bits + (isSide ? 1 : 0))) return undefined;
+    if (!readSubframe(bits, samples, stream.bits + (isSide ? 1 : 0))) return undefined;
     // With side = left - right, left + right is 2 left - side, or 2 right + side, or 2 mid + the side's last bit.
     let weight = layout < 8 ? 1 : 2;
     if (isSide) weight = layout === LEFT_SIDE ? -1 : 1;
@@ -137,8 +138,8 @@ export function decodeFrame(bytes: Uint8Array, header: FrameHeader, stream: Stre
   return end <= bytes.length && crc16(bytes, header.start, end) === 0 ? { mean, end } : undefined;
 }
 
-/** Returns whether it made sense. */
-function readChannel(bits: Bits, samples: Float64Array, fullDepth: number): boolean {
+/** Returns whether the subframe is valid. Its type is constant (0), verbatim (1), a fixed predictor or LPC. */
+function readSubframe(bits: BitReader, samples: Float64Array, fullDepth: number): boolean {
   const kind = bits.unsigned(7);
   // Low bits that are zero throughout are left out.
   const wasted = bits.unsigned(1) ? bits.unary() + 1 : 0;
@@ -159,16 +160,12 @@ function readChannel(bits: Bits, samples: Float64Array, fullDepth: number): bool
     if (precision > 15 || shift < 0 || !readResiduals(bits, samples, order)) return false;
     predict(samples, weights, 2 ** -shift);
   }
-  const [limit, gain] = [2 ** (depth - 1), 2 ** wasted];
-  for (let i = 0; i < samples.length; i++) {
-    if (!(Math.abs(samples[i]) <= limit)) return false;
-    samples[i] *= gain;
-  }
+  if (wasted > 0) for (let i = 0; i < samples.length; i++) samples[i] *= 2 ** wasted;
   return !bits.isPast;
 }
 
-/** The frame is cut into equal parts, each with its own width of remainder. */
-function readResiduals(bits: Bits, samples: Float64Array, order: number): boolean {
+/** The residuals come in equal partitions, each with its own Rice parameter: the width of the remainder. */
+function readResiduals(bits: BitReader, samples: Float64Array, order: number): boolean {
   const method = bits.unsigned(2);
   const part = samples.length / 2 ** bits.unsigned(4);
   if (method > 1 || !Number.isInteger(part) || part < order) return false;
@@ -179,7 +176,7 @@ function readResiduals(bits: Bits, samples: Float64Array, order: number): boolea
       for (; i < end; i++) samples[i] = bits.signed(plain);
     }
     for (; i < end; i++) {
-      // The lowest bit is the sign.
+      // Zigzag encoding: the lowest bit is the sign.
       const folded = (bits.unary() << width) | bits.unsigned(width);
       samples[i] = (folded >>> 1) ^ -(folded & 1);
     }

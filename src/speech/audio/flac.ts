@@ -1,18 +1,18 @@
-// FLAC (RFC 9639): blocks of metadata, then frames that each decode by themselves and say which sample they start at.
-// So the last frame tells whether the file is whole, and a stretch is found by bisection. The libraries for it decode
-// only from the start, and the well-kept one brings a parser under the LGPL.
+// FLAC (RFC 9639): metadata blocks, then frames that each decode on their own and state their first sample. So the
+// last frame tells whether the file is complete, and a segment is found by binary search.
+//
+// The library for it, @wasm-audio-decoders/flac, cannot seek, ends silently at a damaged frame, and bundles a parser
+// under the LGPL.
 
 import type { ByteSource } from "../../io/store.ts";
 import { viewOf } from "../../io/words.ts";
 import { decodeFrame, type Frame, type FrameHeader, readFrameHeader, type Stream } from "./flac-frame.ts";
-import { checkBlockCount, cutShort, damaged, type HeaderReader, type Sound } from "./shared.ts";
+import { type AudioDecoder, damaged, type HeaderReader, truncated } from "./format.ts";
 
-/** Above the largest frame: 65,535 samples of 32 bits in each of 8 channels. */
+/** A frame does not state its size, so it is read through a growing window. The largest holds any frame. */
 const WIDEST_WINDOW = 2 ** 22;
 const NARROWEST_WINDOW = 2 ** 14;
 const CHUNK_BYTES = 2 ** 18;
-/** By chance, a header with the right checksum appears about once in a hundred megabytes. */
-const FALSE_HEADERS = 4;
 
 interface FlacFile extends Stream {
   readonly source: ByteSource;
@@ -20,19 +20,18 @@ interface FlacFile extends Stream {
   readonly offset: number;
 }
 
-/** `start` is just after the four letters that open the file. */
-export async function openFlac(source: ByteSource, header: HeaderReader, start: number): Promise<Sound> {
+/** `start` is just after the "fLaC" marker. */
+export async function openFlac(source: ByteSource, header: HeaderReader, start: number): Promise<AudioDecoder> {
   const { name } = source;
   const info = viewOf(await header(start, 38));
-  if ((info.getUint32(0) & 0x7fffffff) !== 34) throw damaged(name, "it does not open with its stream's description");
+  if ((info.getUint32(0) & 0x7fffffff) !== 34) throw damaged(name, "it does not start with a STREAMINFO block");
   let offset = start;
-  for (let blocks = 1, isLast = false; !isLast; blocks++) {
-    checkBlockCount(name, blocks);
+  for (let isLast = false; !isLast; ) {
     const word = viewOf(await header(offset, 4)).getUint32(0);
     isLast = word >>> 31 === 1;
     offset += 4 + (word & 0xffffff);
   }
-  if (offset > source.size) throw cutShort(name, "it ends inside its header");
+  if (offset > source.size) throw truncated(name, "it ends inside its header");
 
   const packed = info.getUint32(14);
   const file: FlacFile = {
@@ -46,40 +45,32 @@ export async function openFlac(source: ByteSource, header: HeaderReader, start: 
   const stated = (packed & 15) * 2 ** 32 + info.getUint32(18);
   const last = await findFrame(file, "last");
   const length = last ? last.first + last.count : 0;
-  // An encoder that writes to a pipe states no length. Then only a frame's remains show that the file was cut.
-  if (stated === 0 && (await hasRemains(source, last?.end ?? offset))) throw cutShort(name, "it ends inside a frame");
-  if (length < stated) throw cutShort(name, `it should hold ${stated} samples, and has ${length}`);
+  // An encoder that writes to a pipe states no length. Truncation then shows as a sync byte after the last whole frame.
+  const end = last?.end ?? offset;
+  if (stated === 0 && end < source.size && (await source.read(end, 1))[0] === 0xff)
+    throw truncated(name, "it ends inside a frame");
+  if (length < stated) throw truncated(name, `it should hold ${stated} samples, and has ${length}`);
   if (stated > 0 && length > stated) throw damaged(name, `it should hold ${stated} samples, and has ${length}`);
-  return soundOf(file, length);
-}
-
-/** A frame starts with a byte of ones, and a tag with a letter. */
-async function hasRemains(source: ByteSource, end: number): Promise<boolean> {
-  return end < source.size && (await source.read(end, 1))[0] === 0xff;
-}
-
-function soundOf(file: FlacFile, length: number): Sound {
   const { sampleRate, channels } = file;
-  return { sampleRate, channels, length, fill: (samples, start) => fill(file, samples, start) };
+  return { sampleRate, channels, length, decode: (samples, start) => decode(file, samples, start) };
 }
 
-type Place = Pick<FrameHeader, "first" | "count"> & { readonly offset: number; readonly end: number };
+type FrameLocation = Pick<FrameHeader, "first" | "count"> & { readonly offset: number; readonly end: number };
 
-/** The first whole frame from an offset on, or the file's last. Tags may follow that. */
-async function findFrame(file: FlacFile, from: number | "last"): Promise<Place | undefined> {
+/** The first valid frame at or after a byte offset, or the file's last frame, which tags may follow. */
+async function findFrame(file: FlacFile, from: number | "last"): Promise<FrameLocation | undefined> {
   const { source } = file;
   const room = source.size - (from === "last" ? file.offset : from);
   for (let window = NARROWEST_WINDOW; window <= WIDEST_WINDOW; window *= 4) {
     const size = Math.min(window, room);
     const base = from === "last" ? source.size - size : from;
     const bytes = await source.read(base, size);
-    for (let i = 0, failures = 0; i < size && failures < FALSE_HEADERS; i++) {
+    for (let i = 0; i < size; i++) {
       const at = from === "last" ? size - 1 - i : i;
       const header = bytes[at] === 0xff && readFrameHeader(bytes, at, file);
       if (!header) continue;
       const frame = decodeFrame(bytes, header, file);
       if (frame) return { first: header.first, count: header.count, offset: base + at, end: base + frame.end };
-      failures++;
     }
     if (size === room) break;
   }
@@ -98,7 +89,7 @@ async function seek(file: FlacFile, sample: number): Promise<{ offset: number; f
   return low;
 }
 
-async function fill(file: FlacFile, samples: Float32Array, start: number): Promise<void> {
+async function decode(file: FlacFile, samples: Float32Array, start: number): Promise<void> {
   const { source } = file;
   let { offset, first } = await seek(file, start);
   let bytes: Uint8Array = new Uint8Array(0);
@@ -108,7 +99,7 @@ async function fill(file: FlacFile, samples: Float32Array, start: number): Promi
   };
   while (first < start + samples.length) {
     let frame = next();
-    // A frame that fails may only reach past what has been read.
+    // A frame that fails to decode may just extend past the bytes read so far.
     for (let window = CHUNK_BYTES; !frame && window <= WIDEST_WINDOW; window *= 4) {
       bytes = await source.read(offset, Math.min(window, source.size - offset));
       frame = next();

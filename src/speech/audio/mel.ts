@@ -1,6 +1,6 @@
-// What the model hears. Every hop, a short window of sound is split into frequencies, their power is pooled into bands
-// that widen with pitch as the ear's do (mels), and the logarithm is taken. Each band is then normalised over the clip.
-// The numbers are those of NeMo's AudioToMelSpectrogramPreprocessor.
+// The model's input, a log-mel spectrogram: dither, pre-emphasis, a short-time Fourier transform (STFT), a mel
+// filterbank over the power spectrum, and the logarithm. Each mel bin is then normalised over the utterance.
+// The results match NeMo's AudioToMelSpectrogramPreprocessor.
 
 import { fft } from "fourier-transform";
 import { hash32, mix } from "../../random.ts";
@@ -10,29 +10,29 @@ import type { MelConfig } from "../model/config.ts";
 const POWER_FLOOR = 2 ** -24;
 const DEVIATION_FLOOR = 1e-5;
 
-/** A triangle over a few neighbouring frequencies. */
-interface Band {
+/** One triangular mel filter: its weights for the FFT bins from `first` on. */
+interface MelFilter {
   readonly first: number;
   readonly weights: Float64Array;
 }
 
-const tables = new WeakMap<MelConfig, { window: Float64Array; bands: Band[] }>();
+const tables = new WeakMap<MelConfig, { window: Float64Array; bands: MelFilter[] }>();
 
 export function frameCount(samples: number, mel: MelConfig): number {
   return Math.floor(samples / mel.hop);
 }
 
-/** [frameCount, mels]. With a key, faint noise is added first, as in training. `fftSize` is a power of two. */
+/** [frameCount, mels]. Training gives a key, which seeds the dither. `fftSize` is a power of two. */
 export function logMel(samples: Float32Array, mel: MelConfig, ditherKey?: number): Float32Array {
   const { hop, fftSize, mels } = mel;
   const { window, bands } = tables.get(mel) ?? { window: hannWindow(mel.window), bands: melBands(mel) };
   tables.set(mel, { window, bands });
 
-  const signal = emphasised(samples, mel, ditherKey);
+  const signal = preemphasise(samples, mel, ditherKey);
   const features = new Float32Array(frameCount(samples.length, mel) * mels);
   const frame = new Float64Array(fftSize);
   const power = new Float64Array(fftSize / 2 + 1);
-  // A window that is shorter than the transform lies in its middle.
+  // As in torch.stft, a window that is shorter than the FFT is centred in it.
   const margin = Math.floor((fftSize - window.length) / 2);
   for (let row = 0, start = margin; row < features.length; row += mels, start += hop) {
     for (let i = 0; i < window.length; i++) frame[i] = signal[start + i] * window[i];
@@ -49,18 +49,18 @@ export function logMel(samples: Float32Array, mel: MelConfig, ditherKey?: number
   return features;
 }
 
-/** Taking most of the last sample from each lifts the high frequencies. Silence around it centres the frames. */
-function emphasised(samples: Float32Array, { fftSize, preemphasis, dither }: MelConfig, key?: number): Float32Array {
+/** Pre-emphasis, x[i] - a * x[i - 1], boosts high frequencies. Zero padding at both ends centres the frames. */
+function preemphasise(samples: Float32Array, { fftSize, preemphasis, dither }: MelConfig, key?: number): Float32Array {
   const padded = new Float32Array(samples.length + fftSize);
   const signal = padded.subarray(fftSize / 2, fftSize / 2 + samples.length);
   signal.set(samples);
-  if (key !== undefined && dither > 0) addNoise(signal, dither, key);
+  if (key !== undefined && dither > 0) addDither(signal, dither, key);
   for (let i = signal.length - 1; i > 0; i--) signal[i] -= preemphasis * signal[i - 1];
   return padded;
 }
 
-/** The sum of a hash's four bytes is near enough to normal, and a window sums hundreds of those. */
-function addNoise(signal: Float32Array, deviation: number, key: number): void {
+/** The noise is the sum of a hash's four bytes, which is close enough to Gaussian for dither. */
+function addDither(signal: Float32Array, deviation: number, key: number): void {
   const seed = hash32(key) | 0;
   const scale = deviation / Math.sqrt((4 * (256 ** 2 - 1)) / 12);
   for (let i = 0; i < signal.length; i++) {
@@ -69,7 +69,7 @@ function addNoise(signal: Float32Array, deviation: number, key: number): void {
   }
 }
 
-/** A band that never changes becomes 0, as does a clip of one frame. */
+/** NeMo's "per_feature": zero mean and unit variance in each mel bin. A constant bin becomes 0. */
 function normalise(features: Float32Array, mels: number): void {
   const frames = features.length / mels;
   const [sums, squares] = [new Float64Array(mels), new Float64Array(mels)];
@@ -88,8 +88,8 @@ export function hannWindow(length: number): Float64Array {
   return Float64Array.from({ length }, (_, i) => (length > 1 ? Math.sin((Math.PI * i) / (length - 1)) ** 2 : 1));
 }
 
-/** librosa's filters: corners evenly spaced in mels up to the Nyquist frequency, and each triangle of area 1. */
-export function melBands({ sampleRate, fftSize, mels }: MelConfig): Band[] {
+/** librosa's mel filterbank: triangles of area 1, evenly spaced in mels up to the Nyquist frequency. */
+export function melBands({ sampleRate, fftSize, mels }: MelConfig): MelFilter[] {
   // Slaney's scale is linear up to 1 kHz, which is 15 mels, and logarithmic from there.
   const step = Math.log(6.4) / 27;
   const toMels = (hertz: number): number => (hertz < 1000 ? hertz * 0.015 : 15 + Math.log(hertz / 1000) / step);

@@ -1,20 +1,19 @@
-// Changes the sample rate, in two stages as soxr does. First a sharp low-pass filter keeps only what both rates can
-// hold. It has hundreds of weights, so it is applied as a product of spectra. What is left changes slowly from sample to
-// sample, so a short filter can then tell its value at any instant. Instants fall at a few places between two samples,
-// the phases, and each phase's weights are computed once.
+// Resampling, in two stages as in soxr. First a sharp low-pass filter keeps only the frequencies that both rates can
+// hold. It has hundreds of taps, so it is applied by FFT convolution. The result is smooth enough for a short polyphase
+// filter to interpolate. A phase is an output's position between two input samples, and each has precomputed taps.
 
 import { fft, ifft } from "fourier-transform";
 import { type Audio, checkClipLength } from "./audio.ts";
 
 /** As in soxr's "HQ", which librosa and so NeMo use: flat up to this share of the lower Nyquist frequency. */
 const PASSBAND = 0.913;
-/** From that frequency on, in decibels. */
+/** Of the stopband, which starts at that Nyquist frequency. In decibels. */
 const ATTENUATION = 120;
 /** Of the second stage. It is enough for a signal that fills at most half of its band. */
 const TAPS = 20;
-/** An awkward ratio has more, and is interpolated between these. */
+/** A ratio that needs more phases, such as 44101 to 16000, interpolates between these. */
 const MOST_PHASES = 1024;
-const KEPT_FILTERS = 16;
+const CACHED_FILTERS = 16;
 
 interface Filters {
   /** 2 where the first stage doubles the rate, by a zero after each sample, to leave half of the band free. */
@@ -27,9 +26,9 @@ interface Filters {
   readonly weights: Float64Array;
 }
 
-const designed = new Map<string, Filters>();
+const cache = new Map<string, Filters>();
 
-/** A stretch of a file at `sampleRate`. `start` and `count` are in the file's own samples. */
+/** A segment of a file at `sampleRate`. `start` and `count` are in the file's own samples. */
 export async function loadSamples(
   audio: Audio,
   sampleRate: number,
@@ -44,7 +43,7 @@ export function resampledLength(count: number, from: number, to: number): number
   return Math.ceil((count * to) / from);
 }
 
-/** Both rates are whole numbers. Beyond its ends, the input counts as silence. */
+/** Both rates are whole numbers. Beyond its ends, the input is padded with zeros. */
 export function resample(samples: Float32Array, from: number, to: number): Float32Array {
   if (from === to) return samples;
   const filters = filtersFor(from, to);
@@ -62,7 +61,7 @@ export function resample(samples: Float32Array, from: number, to: number): Float
   return output;
 }
 
-/** Block by block (overlap-save). The result starts TAPS / 2 - 1 samples early, for the second stage. */
+/** FFT convolution by overlap-save. The result starts TAPS / 2 - 1 samples early, for the second stage. */
 function lowPass(samples: Float32Array, { factor, reach, spectrum: [filterReal, filterImaginary] }: Filters) {
   const smooth = new Float32Array(samples.length * factor + TAPS);
   const block = new Float64Array(2 * (filterReal.length - 1));
@@ -77,7 +76,7 @@ function lowPass(samples: Float32Array, { factor, reach, spectrum: [filterReal, 
       real[i] = a[i] * filterReal[i] - b[i] * filterImaginary[i];
       imaginary[i] = a[i] * filterImaginary[i] + b[i] * filterReal[i];
     }
-    // The product wraps around, which spoils the block's start.
+    // The convolution is circular, so the block's first outputs are discarded.
     smooth.set(ifft(real, imaginary).subarray(2 * reach, 2 * reach + smooth.length - done), done);
   }
   return smooth;
@@ -91,9 +90,9 @@ function dot(samples: Float32Array, start: number, weights: Float64Array, first:
 
 function filtersFor(from: number, to: number): Filters {
   const key = `${from} ${to}`;
-  const filters = designed.get(key) ?? design(from, to);
-  if (designed.size >= KEPT_FILTERS && !designed.has(key)) designed.clear();
-  designed.set(key, filters);
+  const filters = cache.get(key) ?? design(from, to);
+  if (cache.size >= CACHED_FILTERS && !cache.has(key)) cache.clear();
+  cache.set(key, filters);
   return filters;
 }
 
@@ -105,7 +104,7 @@ function design(from: number, to: number): Filters {
   const sharp = new Float64Array(2 ** Math.ceil(Math.log2(8 * reach)));
   for (let i = 0; i <= 2 * reach; i++) sharp[i] = factor * windowedSinc(i - reach, (band * (1 + PASSBAND)) / 2, reach);
 
-  const phases = Math.min(to / greatestDivisor(from * factor, to), MOST_PHASES);
+  const phases = Math.min(to / gcd(from * factor, to), MOST_PHASES);
   const weights = new Float64Array((phases + 1) * TAPS).map((_, i) =>
     windowedSinc((i % TAPS) - (TAPS / 2 - 1) - Math.floor(i / TAPS) / phases, 1, TAPS / 2),
   );
@@ -130,6 +129,6 @@ function bessel(x: number): number {
   return sum;
 }
 
-function greatestDivisor(a: number, b: number): number {
-  return b === 0 ? a : greatestDivisor(b, a % b);
+function gcd(a: number, b: number): number {
+  return b === 0 ? a : gcd(b, a % b);
 }

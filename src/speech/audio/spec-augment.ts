@@ -1,10 +1,10 @@
-// SpecAugment: training hides random stretches of time and bands of frequency, so that the model leans on no one of
-// them. Widths and places are drawn as NeMo draws them. A hidden value is 0, the mean of normalised features.
+// SpecAugment (Park et al., 2019): training masks random spans of time and bands of frequency, so that the model
+// relies on none of them. Masks are drawn as NeMo draws them. A masked value is 0, the mean of normalised features.
 
 import { hash32 } from "../../random.ts";
 import type { Masking } from "../model/config.ts";
 
-/** In place, on one clip's [frames, mels]. The same key hides the same places. */
+/** In place, on one utterance's [frames, mels]. The same key gives the same masks. */
 export function specAugment(features: Float32Array, mels: number, masking: Masking, key: number): void {
   const frames = features.length / mels;
   const draw = (axis: number, mask: number, widest: number, length: number): [start: number, end: number] => {
