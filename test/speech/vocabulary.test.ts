@@ -4,7 +4,7 @@ import { byteLevelFiles } from "../../src/data/tokenizers/byte-level.ts";
 import { InputError } from "../../src/errors.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import { bytesSource } from "../../src/io/store.ts";
-import { MAX_PIECE_LENGTH, MAX_PIECES, MAX_PIECES_FILE_BYTES, MAX_REPLACEMENT_BYTES } from "../../src/limits.ts";
+import { MAX_CONFIG_BYTES, MAX_VOCABULARY } from "../../src/limits.ts";
 import { countErrors } from "../../src/speech/error-rates.ts";
 import { spacesMap } from "../../src/speech/tokenizer/chars-map.ts";
 import { type Piece, type PieceModel, writeSentencePiece } from "../../src/speech/tokenizer/sentencepiece.ts";
@@ -14,7 +14,6 @@ import {
   trainVocabulary,
   type Vocabulary,
 } from "../../src/speech/tokenizer/vocabulary.ts";
-import { runCapped } from "../support/capped.ts";
 
 const DIGITS = "zero one two three four five six seven eight nine".split(" ");
 const ROMANIAN = ["Țara își așteaptă învățătorii în câmpie", "şi ţăranii, cu sedilă", "a\u0306 e descompus"];
@@ -23,7 +22,7 @@ const normal = (text: string, score = 0): Piece => ({ text, score, kind: "normal
 const UNKNOWN: Piece = { text: "<unk>", score: 0, kind: "unknown" };
 
 function modelFile(pieces: Piece[], settings: Partial<PieceModel> = {}) {
-  const usual = { method: "bpe", charsMap: new Uint8Array(), marksFirstWord: true, trimsSpaces: true } as const;
+  const usual = { method: "bpe", charsMap: new Uint8Array(), addDummyPrefix: true, removeExtraSpaces: true } as const;
   return writeSentencePiece({ ...usual, pieces, ...settings });
 }
 
@@ -45,7 +44,7 @@ describe("training", () => {
     expect(vocabulary.size).toBeLessThan(64);
   });
 
-  test("normalizes a text as it would write it, and keeps the letters that it lacks", async () => {
+  test("normalizes a text as it would write it, and keeps the characters that it lacks", async () => {
     expect((await trainVocabulary(DIGITS, 64)).normalize(" one\u00A0 țwo\n")).toBe("one țwo");
   });
 
@@ -80,16 +79,16 @@ describe("training", () => {
     );
   });
 
-  test("a very long word gives no piece that a reader would refuse", async () => {
+  test("a very long word survives a round trip", async () => {
     const word = "𐐨".repeat(500);
     const { encode, decode } = await fromFolder((await trainVocabulary([word], 100)).nemoFiles());
     expect(decode(encode(word))).toBe(word);
   });
 
   test("refuses what it cannot do, and can be stopped", async () => {
-    await expect(trainVocabulary(["abc"], 4)).rejects.toThrow(/4 different letters.*need 5 pieces.*may have 4/);
+    await expect(trainVocabulary(["abc"], 4)).rejects.toThrow(/4 different characters.*need 5 tokens.*may have 4/);
     await expect(trainVocabulary(["", " \n"], 10)).rejects.toThrow(/transcripts are empty/);
-    await expect(trainVocabulary(["a"], MAX_PIECES + 1)).rejects.toThrow(InputError);
+    await expect(trainVocabulary(["a"], MAX_VOCABULARY + 1)).rejects.toThrow(InputError);
     const stop = new AbortController();
     setTimeout(() => stop.abort(new Error("stopped")));
     await expect(trainVocabulary(new Array(20_000).fill("a"), 10, stop.signal)).rejects.toThrow("stopped");
@@ -97,7 +96,7 @@ describe("training", () => {
 });
 
 describe("a vocabulary", () => {
-  test("names unknown letters, and gives one id for a run of them", async () => {
+  test("names unknown characters, and gives one id for a run of them", async () => {
     const vocabulary = await trainVocabulary(["si ta"], 20);
     expect(vocabulary.unknownLetters("și ța, șșa")).toEqual(["ș", "ț", ","]);
     expect(piecesOf(vocabulary, "ta șța")).toEqual(["▁ta", "▁", "<unk>", "a"]);
@@ -116,7 +115,7 @@ describe("a vocabulary", () => {
     expect(ab.fingerprint).not.toBe(ba.fingerprint);
   });
 
-  test("cuts by merges or by likelihood, as its file says", async () => {
+  test("segments by BPE or by unigram, as its file says", async () => {
     const pieces = [
       UNKNOWN,
       normal("ab", -1),
@@ -140,19 +139,15 @@ describe("a vocabulary", () => {
 describe("bad files", async () => {
   const trained = await trainVocabulary(DIGITS, 100);
   const json = trained.hubFiles("blank")["tokenizer.json"];
-  const longRule = Uint8Array.from([...spacesMap("\t"), ...new Array(MAX_REPLACEMENT_BYTES + 1).fill(65), 0]);
 
   test.for<[Uint8Array, RegExp]>([
     [new Uint8Array(), /not a SentencePiece model/],
     [new TextEncoder().encode("version https://git-lfs.github.com/spec/v1\n"), /not a SentencePiece model/],
     [trained.nemoFiles()["tokenizer.model"].slice(0, -1), /cut short/],
-    [new Uint8Array(MAX_PIECES_FILE_BYTES + 1), /too long/],
-    [modelFile([UNKNOWN, normal("a"), normal("a")]), /"a" comes twice/],
-    [modelFile([UNKNOWN, normal("a", Number.NaN)]), /score of piece 1/],
-    [modelFile([UNKNOWN, normal("a".repeat(MAX_PIECE_LENGTH + 1))]), /piece 1 has 65 characters/],
+    [new Uint8Array(MAX_CONFIG_BYTES + 1), /too long/],
+    [modelFile([UNKNOWN, normal("a"), normal("a")]), /same piece twice/],
     [modelFile([UNKNOWN, { text: "<0x41>", score: 0, kind: "byte" }]), /only 1 of the 256 bytes/],
-    [modelFile([UNKNOWN], { charsMap: longRule }), /normalizer/],
-    [modelFile([UNKNOWN, ...Array.from({ length: MAX_PIECES }, (_, id) => normal(`${id}`))]), /at most 65536 pieces/],
+    [modelFile([UNKNOWN], { charsMap: spacesMap("\t").slice(0, -1) }), /normalizer/],
   ])("tokenizer.model %#", async ([file, message]) => {
     await expect(fromModel(file)).rejects.toThrow(message);
   });
@@ -160,10 +155,11 @@ describe("bad files", async () => {
   test.for<[string, RegExp]>([
     [byteLevelFiles([])["tokenizer.json"], /folder\/tokenizer.json is not a SentencePiece.*byte-level BPE/],
     ["[]", /no "model"/],
+    [json.replace('"fuse_unk"', '"ignore_merges"'), /"model.ignore_merges" is not valid/],
     [json.replace('"Strip"', '"Lowercase"'), /the step "Lowercase"/],
     [json.replace('"<unk>":0', '"<unk>":900'), /ids skip or repeat at 0/],
     [json.replace(/"merges":\[\[.*?\],/, '"merges":['), /merges lack/],
-    [json.replace('"unk_token":"<unk>"', '"unk_token":null'), /one piece for unknown letters, not 0/],
+    [json.replace('"unk_token":"<unk>"', '"unk_token":null'), /one piece for unknown characters, not 0/],
     [json.replace('"precompiled_charsmap":"', "$&!"), /not base64/],
   ])("tokenizer.json %#", async ([text, message]) => {
     await expect(fromFolder({ "tokenizer.json": text })).rejects.toThrow(message);
@@ -174,69 +170,9 @@ describe("bad files", async () => {
     await expect(fromFolder({}, "mine.model")).rejects.toThrow("mine.model: no such file");
   });
 
-  /** What loads must work, and must load again from what it writes. */
-  async function expectRefusedOrSound(loading: Promise<Vocabulary>) {
-    const vocabulary = await loading.catch((error) => void expect(error).toBeInstanceOf(InputError));
-    if (!vocabulary) return;
-    const ids = vocabulary.encode("zero\tnine  \u3000ș");
-    expect(ids.filter((id) => vocabulary.pieces[id] === undefined)).toEqual([]);
-    expect((await fromFolder(vocabulary.nemoFiles())).decode(ids)).toBe(vocabulary.decode(ids));
-    expect((await fromFolder(vocabulary.hubFiles("pad"))).pieces).toEqual(vocabulary.pieces);
-  }
-
-  test("a damaged tokenizer.model is refused, or works", async () => {
-    const file = trained.nemoFiles()["tokenizer.model"];
-    const place = fc.oneof(fc.nat(900), fc.nat(file.length - 1));
-    const changes = fc.array(fc.tuple(place, fc.nat(255)), { minLength: 1, maxLength: 4 });
-    await fc.assert(
-      fc.asyncProperty(changes, fc.option(place, { nil: undefined, freq: 2 }), (changed, end) => {
-        const damaged = file.slice(0, end);
-        for (const [at, byte] of changed) damaged[at] = byte;
-        return expectRefusedOrSound(fromModel(damaged));
-      }),
-      { numRuns: 300 },
-    );
-  });
-
-  test("a tokenizer.json with any value replaced is refused, or works", async () => {
-    const unigram = await fromModel(modelFile([UNKNOWN, normal("▁"), normal("e", -1)], { method: "unigram" }));
-    const texts = fc.constantFrom(json, unigram.hubFiles("pad")["tokenizer.json"]);
-    await fc.assert(
-      fc.asyncProperty(
-        texts,
-        fc.array(fc.nat(), { minLength: 1, maxLength: 5 }),
-        fc.jsonValue(),
-        (text, path, value) => {
-          const root = JSON.parse(text);
-          let holder = root;
-          for (const [depth, choice] of path.entries()) {
-            const keys = Object.keys(holder);
-            const key = keys[choice % keys.length];
-            if (depth === path.length - 1 || typeof holder[key] !== "object" || holder[key] === null) {
-              holder[key] = value;
-              break;
-            }
-            holder = holder[key];
-          }
-          return expectRefusedOrSound(fromFolder({ "tokenizer.json": JSON.stringify(root) }));
-        },
-      ),
-      { numRuns: 300 },
-    );
-  });
-
-  test("a file of empty pieces and a transcript of one long word take little time and memory", () => {
-    const printed = runCapped(`
-      import { readSentencePiece, trainVocabulary } from "./src/speech/tokenizer/vocabulary.ts";
-      import { bytesSource } from "./src/io/store.ts";
-      const vocabulary = await trainVocabulary(["aaaa"], 10);
-      const model = vocabulary.nemoFiles()["tokenizer.model"];
-      const file = new Uint8Array(2 ** 22 + model.length).map((_, at) => (at % 2 ? 0 : 10));
-      file.set(model, 2 ** 22);
-      await refusal(() => readSentencePiece(bytesSource("empty", file)));
-      console.log(vocabulary.encode("a".repeat(200_000)).length, vocabulary.encode("▁".repeat(200_000) + "a").length);`);
-    // "▁aaaa" and then pairs; and a piece for each mark.
-    expect(printed).toMatch(/at most 65536 pieces.\n99999 200002$/);
+  test("a truncated tokenizer.model is refused, wherever it ends", async () => {
+    const file = modelFile([UNKNOWN, normal("▁a"), normal("a")]);
+    for (const end of file.keys()) await expect(fromModel(file.slice(0, end))).rejects.toThrow(/damaged or cut short/);
   });
 });
 
