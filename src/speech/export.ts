@@ -1,6 +1,7 @@
 // Writes a speech model as a .nemo archive or as a folder for transformers. It streams from file to file, and needs no
-// GPU. Neither library can state every shape. A layer that one cannot is widened with zeros, which changes no result.
+// GPU. Where the target's config cannot express a layer's size, the layer is zero-padded, which changes no output.
 
+import { sizeOf } from "../autograd/graph.ts";
 import { InputError } from "../errors.ts";
 import { planningDevice } from "../gpu/device.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
@@ -45,7 +46,7 @@ export async function exportSpeech(
   };
   const config = form === "nemo" ? fitNemo(kept) : fitTransformers(kept);
   const tensors = savedTensors(config).map(({ name, shape }, done, { length: total }): TorchTensor => {
-    const read = readerOf(weights, name, shape);
+    const read = paddedReader(weights, name, shape);
     return {
       ...{ name, shape, dtype },
       read(start, count) {
@@ -66,7 +67,7 @@ export function savedTensors(config: SpeechConfig): NamedTensor[] {
   return [...speechWeights(network), ...runningStatistics(network)];
 }
 
-/** In transformers, the predictor and the joint have one width. */
+/** In transformers, the prediction network and the joint network have the same width. */
 function fitTransformers({ tdt, ...config }: SpeechConfig): SpeechConfig {
   const [{ mels }, factor] = [config.mel, 2 ** config.stages];
   if (mels % factor !== 0) {
@@ -80,11 +81,11 @@ function fitTransformers({ tdt, ...config }: SpeechConfig): SpeechConfig {
 }
 
 /** Reads a tensor as if it had `shape`, with zeros where the file has nothing. Only matrices and biases ever grow. */
-function readerOf(file: SafetensorsFile, name: string, shape: readonly number[]): TorchTensor["read"] {
+function paddedReader(file: SafetensorsFile, name: string, shape: readonly number[]): TorchTensor["read"] {
   const stored = file.tensors.get(name)?.shape;
   if (!stored) return async (_, count) => new Float32Array(count);
   if (`${stored}` === `${shape}`) return (start, count) => file.readFloats(name, start, count);
-  // An LSTM's four gates lie one below the other, and each grows.
+  // An LSTM's four gates are stacked by rows, and each is padded.
   const gates = name.startsWith("decoder.lstm.") ? 4 : 1;
   const [[rows, columns = 1], [storedRows, storedColumns = 1]] = [shape, stored];
   const [height, storedHeight] = [rows / gates, storedRows / gates];
@@ -99,7 +100,7 @@ function readerOf(file: SafetensorsFile, name: string, shape: readonly number[])
 }
 
 function inChunks({ read, ...tensor }: TorchTensor): TensorToWrite {
-  const size = tensor.shape.reduce((product, length) => product * length, 1);
+  const size = sizeOf(tensor.shape);
   return {
     ...tensor,
     async *chunks() {
@@ -109,7 +110,7 @@ function inChunks({ read, ...tensor }: TorchTensor): TensorToWrite {
   };
 }
 
-/** NeMo saves its window and mel filters with the weights, and misses them if they are not there. */
+/** NeMo saves its window and mel filters with the weights, and fails to load without them. */
 function preprocessorBuffers(mel: MelConfig): TorchTensor[] {
   const bins = mel.fftSize / 2 + 1;
   const filters = new Float32Array(mel.mels * bins);

@@ -1,4 +1,4 @@
-// A speech model as a folder, which transformers loads and which we read back without loss.
+// Writes a speech model as a Hugging Face folder, which transformers loads and which we read back without loss.
 
 import type { FolderContent } from "../io/folders.ts";
 import { type TensorToWrite, writeSafetensors } from "../io/safetensors.ts";

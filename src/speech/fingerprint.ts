@@ -1,4 +1,4 @@
-// A speech model's description for its fingerprint. It is a stored format, under the rules of `../fingerprint.ts`.
+// A speech model's description for its fingerprint. It is a stored format, under the rules of hf/fingerprint.ts.
 
 import type { SpeechConfig } from "./model/config.ts";
 

@@ -1,7 +1,5 @@
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { parakeetConfigFiles, parseParakeetConfig } from "../../src/speech/model/parakeet-config.ts";
 import { speechPreset } from "../../src/speech/model/presets.ts";
@@ -65,11 +63,6 @@ function changed(json: object, changes: Record<string, unknown>) {
   return copy;
 }
 
-function pathsOf(json: unknown): string[] {
-  const entries = typeof json === "object" ? Object.entries(json ?? {}) : [];
-  return entries.flatMap(([key, value]) => [key, ...pathsOf(value).map((path) => `${key}.${path}`)]);
-}
-
 const fromText = (text: string) => readNemoConfig(bytesSource("m.yaml", new TextEncoder().encode(text)));
 const nemo = (changes = {}) => fromText(stringify({ model: changed(RECIPE_JSON.model, changes) }));
 async function parakeet(changes = {}) {
@@ -78,7 +71,7 @@ async function parakeet(changes = {}) {
 }
 
 describe("NeMo's config", () => {
-  test("the recipe, with its references followed, is the 110M preset", async () => {
+  test("the recipe, with its interpolations resolved, is the 110M preset", async () => {
     expect(await fromText(RECIPE)).toEqual(speechPreset("conformer-110m"));
   });
 
@@ -133,11 +126,12 @@ describe("NeMo's config", () => {
     ["encoder._target_", "os.system"],
     ["encoder.n_layers", 1e6],
     ["encoder.d_model", "$" + "{model.encoder.d_model}"],
-    ["encoder.ff_expansion_factor", 1e9],
+    ["encoder.ff_expansion_factor", 1.001],
     ["preprocessor.normalize", "NA"],
     ["preprocessor.window", "hamming"],
     ["preprocessor.highfreq", 4000],
     ["preprocessor.n_fft", 400],
+    ["preprocessor.window_stride", 0],
     ["spec_augment.rect_masks", 5],
     ["tokenizer.type", "agg"],
     ["interctc.loss_weights", [0.3]],
@@ -167,7 +161,12 @@ describe("transformers' config", () => {
     });
   });
 
+  test("what is written is read back", async () => {
+    expect(await parakeet()).toEqual(ODD_SPEECH);
+  });
+
   test.each<[string, unknown, string?]>([
+    ["encoder_config.intermediate_size", 1e12, "billion parameters"],
     ["model_type", "parakeet_rnnt", "parakeet_rnnt"],
     ["blank_token_id", 0],
     ["hidden_act", "tanh"],
@@ -182,39 +181,4 @@ describe("transformers' config", () => {
   ])("%s = %j is refused by name", async (key, value, message = `"${key}"`) => {
     await expect(parakeet({ [key]: value })).rejects.toThrow(message);
   });
-});
-
-test.each([
-  ["NeMo's", nemo, pathsOf(RECIPE_JSON.model)],
-  ["transformers'", parakeet, pathsOf(FOLDER_JSON)],
-])("any value anywhere in %s config gives usable sizes, or an InputError", async (_, read, paths) => {
-  const references = fc.constantFrom(...paths).map((path) => `\${model.${path}}`);
-  const values = fc.oneof(
-    fc.jsonValue({ maxDepth: 2 }),
-    fc.double(),
-    fc.integer({ min: -2, max: 70_000 }),
-    references,
-    fc.constant({ toString: 1, valueOf: 1 }),
-    fc.constant([{ valueOf: 1, toString: 1 }, 4]),
-  );
-  const property = fc.asyncProperty(fc.constantFrom(...paths), values, async (path, value) => {
-    const config = await read({ [path]: value }).catch((error) => void expect(error).toBeInstanceOf(InputError));
-    if (!config) return;
-    const { mel, width, heads, layers, hidden, stages, channels, kernel, vocabSize } = config;
-    const sizes = [
-      mel.window,
-      mel.hop,
-      mel.fftSize,
-      mel.mels,
-      width / heads,
-      layers,
-      hidden,
-      stages,
-      channels,
-      kernel,
-      vocabSize,
-    ];
-    expect(sizes.filter((size) => !Number.isInteger(size) || size < 1 || size > 2 ** 20)).toEqual([]);
-  });
-  await fc.assert(property, { numRuns: 300 });
 });

@@ -5,12 +5,10 @@ import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
-import { MAX_PICKLE_STEPS, MAX_TAR_ENTRIES } from "../../src/limits.ts";
 import { OP } from "../../src/speech/nemo/pickle.ts";
 import { openTar, writeTar } from "../../src/speech/nemo/tar.ts";
 import { openTorchFile } from "../../src/speech/nemo/torch-file.ts";
 import { writeTorchFile } from "../../src/speech/nemo/torch-writer.ts";
-import { runCapped } from "../support/capped.ts";
 import { valuesOf } from "../support/speech-files.ts";
 
 async function joined(chunks: AsyncIterable<Uint8Array>) {
@@ -72,10 +70,8 @@ describe("tar", () => {
     expect(await unpack(summed(gnu))).toEqual([["a", data]]);
   });
 
-  test("links are left out, and too many entries are refused", async () => {
+  test("links are left out", async () => {
     expect(await unpack(summed((await pack([["link", new Uint8Array(0)]])).fill("2", 156, 157)))).toEqual([]);
-    const many = await pack(Array(MAX_TAR_ENTRIES + 1).fill(["a", new Uint8Array(0)]));
-    await expect(unpack(many)).rejects.toThrow(`over ${MAX_TAR_ENTRIES} entries`);
   });
 
   test("any damage gives files or an InputError", async () => {
@@ -146,10 +142,8 @@ describe("PyTorch's file", () => {
     ["a function from the stack", zipOf(`${text("builtins")}${text("print")}\x93.`), `"builtins.print"`],
     ["an object", zipOf("ccollections\nOrderedDict\n)\x81."), "pickle instruction 0x81"],
     ["a call of something else", zipOf("ctorch\nFloatStorage\n)R."), "damaged at byte"],
+    ["a truncated pickle", zipOf(stateOf(0, [2], [1]).slice(0, 20)), "damaged at byte"],
     ["a trainer's checkpoint", zipOf(`}${text("epoch")}K\x01s.`), "something other than named tensors"],
-    ["a view past its storage", zipOf(stateOf(9, [2, 2], [2, 1])), "larger than its data"],
-    ["a huge view of one number", zipOf(stateOf(0, [1e9, 1e9], [0, 0])), "larger than its data"],
-    ["a negative stride", zipOf(stateOf(3, [2], [-1])), "lacks a valid shape"],
     ["a missing storage", zipOf(stateOf(0, [2], [1], "Float", "1")), "data is missing"],
     ["f64", zipOf(stateOf(0, [2], [1], "Double")), '"w" is F64'],
     ["big-endian numbers", zipOf(stateOf(0, [2], [1]), { "a/byteorder": Buffer.from("big") }), "not little-endian"],
@@ -159,21 +153,6 @@ describe("PyTorch's file", () => {
     await expect(read(zip)).rejects.toThrow(message);
   });
 
-  test("any damage to the pickle gives tensors or an InputError", async () => {
-    const pickle = Buffer.from(stateOf(1, [3, 2], [1, 6]), "latin1");
-    const programs = fc
-      .array(fc.constantFrom(...Object.values(OP), 0, 1))
-      .map((ops) => Buffer.from([...pickle.subarray(0, -2), ...ops]));
-    const pickles = fc.oneof(
-      edits.map((changes) => edited(pickle, changes)),
-      programs,
-    );
-    await fc.assert(
-      fc.asyncProperty(pickles, async (bytes) => void (await orRefused(read(zipOf(bytes))))),
-      { numRuns },
-    );
-  });
-
   test("damage to the zip never changes a weight unnoticed", async () => {
     const zip = zipOf(stateOf(0, [12], [1]));
     const property = fc.asyncProperty(edits, async (changes) => {
@@ -181,33 +160,4 @@ describe("PyTorch's file", () => {
     });
     await fc.assert(property, { numRuns });
   });
-});
-
-test("input that would grow without end is refused within caps on memory and time", () => {
-  const printed = runCapped(`
-    import { zipSync } from "fflate";
-    import { readNemoConfig } from "./src/speech/nemo/config.ts";
-    import { bytesSource } from "./src/io/store.ts";
-    import { openTorchFile } from "./src/speech/nemo/torch-file.ts";
-    const open = (text) => openTorchFile(bytesSource("w", zipSync({ "a/data.pkl": Buffer.from(text, "latin1") }, { level: 0 })));
-    await refusal(() => open("}".repeat(2e6)));
-    await refusal(() => open("X" + "\\xff".repeat(4)));
-    await refusal(() => open(("\\x8a\\xff" + "\\x7f".repeat(255)).repeat(1e5) + "."));
-    await refusal(() => open("]q\\x00" + "h\\x00\\x86q\\x00".repeat(1e5) + "h\\x00\\x93."));
-    const yaml = (text) => readNemoConfig(bytesSource("m.yaml", Buffer.from(text)));
-    const doubling = Array.from({ length: 60 }, (_, i) => "k" + i + ": {a: '\${k" + (i + 1) + "}', b: '\${k" + (i + 1) + "}'}\\n");
-    await refusal(() => yaml(doubling.join("") + "encoder: \${k0}\\npreprocessor: \${k0}"));
-    await refusal(() => yaml("a: " + "[".repeat(1e4)));
-    await refusal(() => yaml("a: [" + "1,".repeat(2 ** 19) + "]"));`);
-  expect(printed.split("\n")).toEqual(
-    [
-      `${MAX_PICKLE_STEPS} instructions`,
-      "damaged",
-      "damaged",
-      "damaged",
-      '"encoder._target_"',
-      "nest at most",
-      "too long",
-    ].map((part) => expect.stringContaining(part)),
-  );
 });

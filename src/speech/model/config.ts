@@ -1,4 +1,4 @@
-// The shape of a FastConformer speech recogniser, and of the features that it hears. NeMo's and transformers' configs
+// The shape of a FastConformer speech recogniser, and of its log-mel input features. NeMo's and transformers' configs
 // are both read into this, and written from it.
 
 /** Lengths are in samples. */
@@ -13,7 +13,7 @@ export interface MelConfig {
   readonly dither: number;
 }
 
-/** SpecAugment, as NeMo counts it. A `timeWidth` below 1 is a share of the clip. */
+/** SpecAugment's masks. Widths are upper bounds, and a `timeWidth` below 1 is a fraction of the utterance. */
 export interface Masking {
   readonly frequencyMasks: number;
   readonly frequencyWidth: number;
@@ -21,20 +21,20 @@ export interface Masking {
   readonly timeWidth: number;
 }
 
-/** The transducer: an LSTM that predicts from the text so far, and a joint network that adds what is heard. */
+/** The token-and-duration transducer (TDT): an LSTM prediction network, and a joint network. */
 export interface TdtConfig {
   readonly predictorWidth: number;
   readonly predictorLayers: number;
   readonly jointWidth: number;
-  /** How many frames a token may last, rising. */
+  /** The numbers of encoder frames that a step may advance by, in rising order. */
   readonly durations: readonly number[];
-  /** Taken off each token's log-probability, which favours paths of few steps. */
+  /** Logit under-normalisation: subtracted from each token's log-probability, which favours longer durations. */
   readonly sigma: number;
-  /** The chance that a clip is scored by the plain RNN-T loss instead. */
+  /** The probability that an utterance is trained with the plain RNN-T loss instead. */
   readonly omega: number;
-  /** The most tokens that greedy decoding writes on one frame. */
+  /** The most tokens that greedy decoding emits on one frame. */
   readonly maxSymbols: number;
-  /** The loss is a mean over tokens (NeMo's mean_volume), and otherwise over clips (mean_batch). */
+  /** The loss is a mean over tokens (NeMo's mean_volume), and otherwise over utterances (mean_batch). */
   readonly perToken: boolean;
 }
 
@@ -43,20 +43,22 @@ export interface SpeechConfig {
   readonly masking: Masking;
   /** Each stage of subsampling halves the frames and the mel bins, rounding up. */
   readonly stages: number;
+  /** Of the subsampling convolutions. */
   readonly channels: number;
   /** The encoder's input is multiplied by sqrt(width). */
   readonly scaleInput: boolean;
   readonly width: number;
   readonly layers: number;
   readonly heads: number;
+  /** The feed-forward modules' inner width. */
   readonly hidden: number;
-  /** Frames in the depthwise convolution. It is odd. */
+  /** The depthwise convolution's kernel size, in frames. It is odd. */
   readonly kernel: number;
   /** Whether the blocks' linear layers, and their convolutions, have biases. */
   readonly bias: { readonly linear: boolean; readonly convolution: boolean };
-  /** Pieces of text. The blank comes after them, so this is also its id. */
+  /** Subword tokens. The blank comes after them, so this is also its id. */
   readonly vocabSize: number;
-  /** A model has at least one of the two heads. With both, the transducer's weight is the rest of 1. */
+  /** A model has at least one of the two heads. With both, the transducer's loss has the weight 1 - ctc.weight. */
   readonly ctc?: { readonly weight: number };
   readonly tdt?: TdtConfig;
 }

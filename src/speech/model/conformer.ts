@@ -1,5 +1,5 @@
-// The FastConformer encoder. Convolutions first shorten the sound eightfold. Each block then mixes frames twice:
-// attention reaches across the clip, and a convolution looks at the neighbours.
+// The FastConformer encoder (Rekesh et al., 2023). Strided convolutions subsample the spectrogram, usually 8 times.
+// In each Conformer block, self-attention gives global context and a depthwise convolution gives local context.
 
 import { checkpoint } from "../../autograd/backward.ts";
 import { uploaded } from "../../autograd/create.ts";
@@ -27,66 +27,68 @@ const MOMENTUM = 0.1;
 export interface EncodeOptions {
   /** Set in training, where batch norm uses the batch's own statistics. */
   readonly training?: {
-    /** One for each clip. */
+    /** One for each utterance. */
     readonly dropoutKeys: Tensor;
-    /** 0 for a rank's filler, which must not move the running statistics, and otherwise 1. */
+    /** 0 for a batch that only pads out a rank's share and must not update the running statistics, otherwise 1. */
     readonly real: Tensor;
   };
-  /** The rate of dropout on what each part of a block adds to the stream. */
+  /** The dropout rate on each residual branch. */
   readonly dropout?: number;
   readonly checkpoint?: boolean;
 }
 
-/** What a block is told besides its input. */
+/** A block's arguments besides its input. */
 interface Context {
   readonly lengths: Tensor;
-  readonly distances: Tensor;
+  /** The relative positional encoding. */
+  readonly positions: Tensor;
   /** The batch norm's running statistics, outside training. */
   readonly running: Tensor | undefined;
-  /** Is given the batch's own. */
-  measured(statistics: Tensor): void;
+  /** Receives this batch's mean and variance. */
+  onStatistics(statistics: Tensor): void;
   drop(branch: Tensor, site: number): Tensor;
 }
 
-/** A filter for each channel, over frames or over frames and bins. */
-export class Filters extends Module {
+/** The weights of a depthwise convolution: one filter per channel, over time or over time and frequency. */
+export class DepthwiseFilters extends Module {
   readonly weight: Tensor;
   readonly bias: Tensor | undefined;
 
   constructor(device: Device, channels: number, size: readonly number[], bias = true) {
     super();
-    const drawn = (shape: number[]): Tensor => {
+    const random = (shape: number[]): Tensor => {
       const init = uniform(sizeOf(size) ** -0.5, nextSeed(device));
       return parameter(device, () => init(sizeOf(shape), 0), shape);
     };
-    this.weight = drawn([channels, 1, ...size]);
-    if (bias) this.bias = drawn([channels]);
+    this.weight = random([channels, 1, ...size]);
+    if (bias) this.bias = random([channels]);
   }
 }
 
+/** NeMo's "dw_striding": a convolution and then depthwise-separable ones, each with stride 2. */
 export class Subsampling extends Module {
-  readonly first: Filters;
-  readonly later: readonly (readonly [depthwise: Filters, pointwise: Linear])[];
+  readonly first: DepthwiseFilters;
+  readonly later: readonly (readonly [depthwise: DepthwiseFilters, pointwise: Linear])[];
   readonly output: Linear;
 
   constructor(device: Device, { stages, channels, mel, width }: SpeechConfig) {
     super();
-    const filters = (): Filters => new Filters(device, channels, [3, 3]);
+    const filters = (): DepthwiseFilters => new DepthwiseFilters(device, channels, [3, 3]);
     this.first = filters();
     this.later = Array.from({ length: stages - 1 }, () => [filters(), new Linear(device, channels, channels)]);
     this.output = new Linear(device, channels * afterStages(mel.mels, stages), width);
   }
 
   forward({ features, lengths }: Sound): Tensor {
-    const halve = (x: Tensor, { weight, bias }: Filters, stage: number): Tensor =>
+    const halve = (x: Tensor, { weight, bias }: DepthwiseFilters, stage: number): Tensor =>
       depthwiseConvolution(x, weight, bias, lengths[stage], { stride: 2, relu: stage === 0 });
     const maps = this.later.reduce(
       (x, [depthwise, pointwise], stage) => pointwise.forward(halve(x, depthwise, stage + 1)).relu(),
       halve(features.reshape([...features.shape, 1]), this.first, 0),
     );
-    // The last layer takes a frame's numbers channel by channel.
-    const [clips, frames] = maps.shape;
-    return this.output.forward(maps.transpose().reshape([clips, frames, -1]));
+    // Flatten each frame to [channels * mel bins], channel-major as in PyTorch.
+    const [batch, frames] = maps.shape;
+    return this.output.forward(maps.transpose().reshape([batch, frames, -1]));
   }
 }
 
@@ -102,43 +104,43 @@ export class FeedForward extends Module {
     this.down = new Linear(device, hidden, width, { bias: bias.linear });
   }
 
-  /** A block has two of these, and each counts half. */
   forward(x: Tensor): Tensor {
-    return this.down.forward(this.up.forward(this.norm.forward(x)).silu()).mul(0.5);
+    return this.down.forward(this.up.forward(this.norm.forward(x)).silu());
   }
 }
 
-/** Transformer-XL's attention: a score has one term for what the key says, and one for how far away it is. */
+/** Self-attention with Transformer-XL's relative positions: a score is a content term plus a position term. */
 export class Attention extends Module {
   readonly norm: LayerNorm;
   readonly qkv: Linear;
-  readonly distanceKeys: Linear;
-  /** What is added to a query for each of the two terms. */
+  readonly positionKeys: Linear;
+  /** The paper's u and v, which are added to the query in the two terms. */
   readonly contentBias: Tensor;
-  readonly distanceBias: Tensor;
+  readonly positionBias: Tensor;
   readonly output: Linear;
 
   constructor(device: Device, { width, heads, bias }: SpeechConfig) {
     super();
     this.norm = new LayerNorm(device, width);
     this.qkv = new Linear(device, width, 3 * width, { bias: bias.linear });
-    this.distanceKeys = new Linear(device, width, width, { bias: false });
+    this.positionKeys = new Linear(device, width, width, { bias: false });
     this.contentBias = zeroParameter(device, [heads, width / heads]);
-    this.distanceBias = zeroParameter(device, [heads, width / heads]);
+    this.positionBias = zeroParameter(device, [heads, width / heads]);
     this.output = new Linear(device, width, width, { bias: bias.linear });
   }
 
-  forward(x: Tensor, { distances, lengths }: Context): Tensor {
-    const [qkv, keys] = [this.qkv.forward(this.norm.forward(x)), this.distanceKeys.forward(distances)];
-    return this.output.forward(relativeAttention(qkv, keys, this.contentBias, this.distanceBias, lengths));
+  forward(x: Tensor, { positions, lengths }: Context): Tensor {
+    const [qkv, keys] = [this.qkv.forward(this.norm.forward(x)), this.positionKeys.forward(positions)];
+    return this.output.forward(relativeAttention(qkv, keys, this.contentBias, this.positionBias, lengths));
   }
 }
 
+/** The convolution module: pointwise convolution, GLU, depthwise convolution, batch norm, SiLU, pointwise. */
 export class Convolution extends Module {
   readonly norm: LayerNorm;
   readonly up: Linear;
-  readonly filters: Filters;
-  /** The batch norm's. */
+  readonly filters: DepthwiseFilters;
+  /** The batch norm's weight and bias. */
   readonly gain: Tensor;
   readonly shift: Tensor;
   readonly down: Linear;
@@ -147,40 +149,45 @@ export class Convolution extends Module {
     super();
     this.norm = new LayerNorm(device, width);
     this.up = new Linear(device, width, 2 * width, { bias: bias.convolution });
-    this.filters = new Filters(device, width, [kernel], bias.convolution);
+    this.filters = new DepthwiseFilters(device, width, [kernel], bias.convolution);
     this.gain = parameter(device, () => constant(1)(width, 0), [width]);
     this.shift = zeroParameter(device, [width]);
     this.down = new Linear(device, width, width, { bias: bias.convolution });
   }
 
-  forward(x: Tensor, { lengths, running, measured }: Context): Tensor {
+  forward(x: Tensor, { lengths, running, onStatistics }: Context): Tensor {
     const { weight, bias } = this.filters;
     const mixed = depthwiseConvolution(glu(this.up.forward(this.norm.forward(x))), weight, bias, lengths);
     const { y, statistics } = batchNorm(mixed, this.gain, this.shift, lengths, running);
-    measured(statistics);
+    onStatistics(statistics);
     return this.down.forward(y.silu());
   }
 }
 
 export class ConformerBlock extends Module {
-  readonly parts: readonly [FeedForward, Attention, Convolution, FeedForward];
+  readonly feedForward1: FeedForward;
+  readonly attention: Attention;
+  readonly convolution: Convolution;
+  readonly feedForward2: FeedForward;
   readonly norm: LayerNorm;
 
   constructor(device: Device, config: SpeechConfig) {
     super();
-    this.parts = [
-      new FeedForward(device, config),
-      new Attention(device, config),
-      new Convolution(device, config),
-      new FeedForward(device, config),
-    ];
+    this.feedForward1 = new FeedForward(device, config);
+    this.attention = new Attention(device, config);
+    this.convolution = new Convolution(device, config);
+    this.feedForward2 = new FeedForward(device, config);
     this.norm = new LayerNorm(device, config.width);
   }
 
-  forward(stream: Tensor, context: Context): Tensor {
-    return this.norm.forward(
-      this.parts.reduce((x, part, site) => x.add(context.drop(part.forward(x, context), site)), stream),
-    );
+  /** The "macaron" layout: two half-step feed-forward modules around attention and convolution. */
+  forward(input: Tensor, context: Context): Tensor {
+    const { drop } = context;
+    let x = input.add(drop(this.feedForward1.forward(input).mul(0.5), 0));
+    x = x.add(drop(this.attention.forward(x, context), 1));
+    x = x.add(drop(this.convolution.forward(x, context), 2));
+    x = x.add(drop(this.feedForward2.forward(x).mul(0.5), 3));
+    return this.norm.forward(x);
   }
 }
 
@@ -203,21 +210,22 @@ export class Conformer extends Module {
     );
   }
 
-  /** [clips, frames after subsampling, width] */
-  forward(sound: Sound, options: EncodeOptions = {}): Tensor {
+  /** [batch, frames after subsampling, width] */
+  forward(input: Sound, options: EncodeOptions = {}): Tensor {
     const { training, dropout: rate = 0 } = options;
     const { width, scaleInput } = this.config;
-    const subsampled = this.subsampling.forward(sound);
-    const lengths = sound.lengths[sound.lengths.length - 1];
-    const distances = distanceTable(this.device, subsampled.shape[1], width);
+    const subsampled = this.subsampling.forward(input);
+    const lengths = input.lengths[input.lengths.length - 1];
+    const positions = relativePositions(this.device, subsampled.shape[1], width);
     const statistics: Tensor[] = [];
     const encoded = this.blocks.reduce(
       (stream, block, layer) => {
         const context: Context = {
-          ...{ lengths, distances },
+          lengths,
+          positions,
           running: training ? undefined : this.running.slice(layer, layer + 1).reshape([2, width]),
-          // A block that is computed again in backward must not count twice.
-          measured: (own) => {
+          // Gradient checkpointing runs a block again in backward, which must not count twice.
+          onStatistics: (own) => {
             statistics[layer] ??= own;
           },
           drop: (x, site) => (training ? dropout(x, rate, training.dropoutKeys, 4 * layer + site) : x),
@@ -227,12 +235,12 @@ export class Conformer extends Module {
       },
       scaleInput ? subsampled.mul(Math.sqrt(width)) : subsampled,
     );
-    if (training) this.#follow(concat(statistics).reshape(this.running.shape), training.real);
+    if (training) this.#updateRunning(concat(statistics).reshape(this.running.shape), training.real);
     return encoded;
   }
 
-  /** Moves the running statistics towards the mean over the ranks. A batch that has overflowed leaves them as they are. */
-  #follow(statistics: Tensor, real: Tensor): void {
+  /** Moves batch norm's running statistics towards their mean over the ranks, unless the batch has overflowed. */
+  #updateRunning(statistics: Tensor, real: Tensor): void {
     const overRanks = (x: Tensor): Tensor => (this.device.ranks.size > 1 ? sumOverRanks(x) : x);
     const [sum, count] = [statistics, real].map((x) => overRanks(map("weigh", "x * real", { x, real })));
     const formula = "select(0, momentum * (sum / count - running), isFinite(sum))";
@@ -240,8 +248,8 @@ export class Conformer extends Module {
   }
 }
 
-/** [2 * frames - 1, width]: sines and cosines of each distance between two frames, from the largest down. */
-function distanceTable(device: Device, frames: number, width: number): Tensor {
+/** [2 * frames - 1, width]: the sinusoidal encoding of each relative position, from frames - 1 down to 1 - frames. */
+function relativePositions(device: Device, frames: number, width: number): Tensor {
   const values = Float32Array.from({ length: (2 * frames - 1) * width }, (_, index) => {
     const [distance, channel] = [frames - 1 - Math.floor(index / width), index % width];
     const angle = distance / 10_000 ** ((channel - (channel % 2)) / width);

@@ -1,51 +1,52 @@
-// Greedy decoding: the likeliest choice at each turn, with either head.
+// Greedy decoding, with the CTC head or the transducer.
 //
-// The transducer's predictor changes only when a piece is written. So each round runs it once for every clip, scores
-// a window of frames against it, and the host walks through those until the next piece.
+// The prediction network's output changes only when a token is emitted. So each round runs it once per utterance and
+// evaluates the joint network on a window of frames. The host then skips that window's blanks up to the next token.
+// NeMo calls this label-looping.
 
 import { Compiler } from "../../autograd/compile.ts";
 import { uploaded } from "../../autograd/create.ts";
 import { type Tensor, withRecording } from "../../autograd/tensor.ts";
 import type { TdtConfig } from "./config.ts";
 import { afterStages, packSound, type Sound } from "./input.ts";
-import type { Memory, Recognizer, Transducer } from "./recognizer.ts";
+import type { LstmState, Recognizer, Transducer } from "./recognizer.ts";
 
 export type Head = "tdt" | "ctc";
 
-/** What the encoder makes of one clip, for each head that the model has. */
-export interface Heard {
+/** One utterance's encoder output, projected for each head that the model has. */
+export interface Encoded {
   readonly frames: number;
-  /** The logits: [frames, pieces + 1]. */
+  /** The logits: [frames, vocabSize + 1]. */
   readonly ctc?: Float32Array;
-  /** The joint's input: [frames, joint width]. */
+  /** The joint network's input: [frames, joint width]. */
   readonly tdt?: Float32Array;
 }
 
 const WINDOW = 8;
 
-/** One clip's way through the transducer. */
-interface Walk {
+/** One utterance's transcript so far, and the frame that decoding has reached. */
+interface Hypothesis {
   readonly ids: number[];
   readonly frames: number;
   frame: number;
-  /** Pieces written on this frame. */
-  written: number;
+  /** Tokens emitted on this frame. */
+  emitted: number;
 }
 
 export class GreedyDecoder {
-  readonly #listen: Compiler<[Sound], Partial<Record<Head, Tensor>>>;
-  readonly #score: Compiler<[ids: Tensor, before: Memory[], window: Tensor], { logits: Tensor; after: Memory[] }>;
+  readonly #encoder: Compiler<[Sound], Partial<Record<Head, Tensor>>>;
+  readonly #step: Compiler<[ids: Tensor, before: LstmState[], window: Tensor], { logits: Tensor; after: LstmState[] }>;
   #shape = "";
 
   constructor(private readonly model: Recognizer) {
     const { encoder, ctc, tdt } = model;
-    this.#listen = new Compiler((sound: Sound) =>
+    this.#encoder = new Compiler((input: Sound) =>
       withRecording(false, () => {
-        const encoded = encoder.forward(sound);
-        return { ctc: ctc?.forward(encoded), tdt: tdt?.heard.forward(encoded) };
+        const output = encoder.forward(input);
+        return { ctc: ctc?.forward(output), tdt: tdt?.heard.forward(output) };
       }),
     );
-    this.#score = new Compiler((ids: Tensor, before: Memory[], window: Tensor) =>
+    this.#step = new Compiler((ids: Tensor, before: LstmState[], window: Tensor) =>
       withRecording(false, () => {
         const { predicted, after } = (tdt as Transducer).predict(ids, before);
         return { logits: (tdt as Transducer).logits(window, predicted), after };
@@ -53,93 +54,95 @@ export class GreedyDecoder {
     );
   }
 
-  /** Each clip is [frames, mels]. */
-  async listen(clips: readonly Float32Array[]): Promise<Heard[]> {
+  /** Runs the encoder. Each utterance is [frames, mels]. */
+  async listen(utterances: readonly Float32Array[]): Promise<Encoded[]> {
     const { stages, mel } = this.model.config;
-    const sound = packSound(this.model, clips);
+    const input = packSound(this.model, utterances);
     // A program keeps its results, which are large here, so only the latest is kept.
-    if (this.#shape !== `${sound.features.shape}`) this.#listen.dispose();
-    this.#shape = `${sound.features.shape}`;
-    const outputs = await this.#listen.run([sound]);
+    if (this.#shape !== `${input.features.shape}`) this.#encoder.dispose();
+    this.#shape = `${input.features.shape}`;
+    const outputs = await this.#encoder.run([input]);
     const [ctc, tdt] = await Promise.all([outputs.ctc?.read(), outputs.tdt?.read()]);
-    const padded = afterStages(sound.features.shape[1], stages);
-    return clips.map(({ length }, clip) => {
+    const padded = afterStages(input.features.shape[1], stages);
+    return utterances.map(({ length }, row) => {
       const frames = afterStages(length / mel.mels, stages);
-      const own = (all: ArrayLike<number> | undefined): Float32Array | undefined =>
-        all &&
-        rowOf(all as Float32Array, clip, clips.length).subarray(0, (frames * all.length) / clips.length / padded);
-      return { frames, ctc: own(ctc), tdt: own(tdt) };
+      function unpadded(all: Float32Array): Float32Array {
+        const own = rowOf(all, row, utterances.length);
+        return own.subarray(0, (frames * own.length) / padded);
+      }
+      return { frames, ctc: ctc && unpadded(ctc as Float32Array), tdt: tdt && unpadded(tdt as Float32Array) };
     });
   }
 
-  /** Each clip's pieces. On several ranks, all must call it together. */
-  async decode(heard: readonly Heard[], head: Head): Promise<number[][]> {
+  /** Each utterance's token ids. On several ranks, all must call it together. */
+  async decode(encoded: readonly Encoded[], head: Head): Promise<number[][]> {
     const { vocabSize: blank } = this.model.config;
-    if (head === "tdt") return this.#transduce(heard);
-    return heard.map(({ frames, ctc }) => {
+    if (head === "tdt") return this.#transduce(encoded);
+    return encoded.map(({ frames, ctc }) => {
       const path = Array.from({ length: frames }, (_, frame) => argmax(rowOf(ctc as Float32Array, frame, frames)));
+      // CTC collapses repeats, and then drops blanks.
       return path.filter((id, frame) => id !== blank && id !== path[frame - 1]);
     });
   }
 
   dispose(): void {
-    this.#listen.dispose();
-    this.#score.dispose();
+    this.#encoder.dispose();
+    this.#step.dispose();
   }
 
-  async #transduce(heard: readonly Heard[]): Promise<number[][]> {
+  async #transduce(encoded: readonly Encoded[]): Promise<number[][]> {
     const { device, config } = this.model;
     const tdt = config.tdt as TdtConfig;
-    const [clips, width] = [heard.length, tdt.jointWidth];
-    const walks = heard.map(({ frames }): Walk => ({ ids: [], frames, frame: 0, written: 0 }));
-    // What the predictor remembered before each clip's latest piece.
-    const memories = Array.from(
-      { length: 2 * tdt.predictorLayers },
-      () => new Float32Array(clips * tdt.predictorWidth),
-    );
-    const memoryOf = (index: number): Tensor => uploaded(device, memories[index], [clips, tdt.predictorWidth]);
-    const before = Array.from(
-      { length: tdt.predictorLayers },
-      (_, i): Memory => [memoryOf(2 * i), memoryOf(2 * i + 1)],
-    );
+    const [batch, width] = [encoded.length, tdt.jointWidth];
+    const hypotheses = encoded.map(({ frames }): Hypothesis => ({ ids: [], frames, frame: 0, emitted: 0 }));
+    // The LSTM's state before each utterance's latest token.
+    const zeros = (): Float32Array => new Float32Array(batch * tdt.predictorWidth);
+    const states = Array.from({ length: 2 * tdt.predictorLayers }, zeros);
+    const stateOf = (index: number): Tensor => uploaded(device, states[index], [batch, tdt.predictorWidth]);
+    const layers = [...Array(tdt.predictorLayers).keys()];
+    const before = layers.map((layer): LstmState => [stateOf(2 * layer), stateOf(2 * layer + 1)]);
 
-    // Weights may be spread over the ranks, so all go on until the last is done.
-    while ((await device.ranks.sum([Number(walks.some(({ frame, frames }) => frame < frames))]))[0] > 0) {
-      const latest = Uint32Array.from(walks, ({ ids }) => ids.at(-1) ?? config.vocabSize);
-      const windows = new Float32Array(clips * WINDOW * width);
-      for (const [clip, { frame }] of walks.entries())
+    // Weights may be sharded over the ranks, so all continue until the last is done.
+    while ((await device.ranks.sum([Number(hypotheses.some(({ frame, frames }) => frame < frames))]))[0] > 0) {
+      const latest = Uint32Array.from(hypotheses, ({ ids }) => ids.at(-1) ?? config.vocabSize);
+      const windows = new Float32Array(batch * WINDOW * width);
+      for (const [row, { frame }] of hypotheses.entries())
         windows.set(
-          (heard[clip].tdt as Float32Array).subarray(frame * width, (frame + WINDOW) * width),
-          clip * WINDOW * width,
+          (encoded[row].tdt as Float32Array).subarray(frame * width, (frame + WINDOW) * width),
+          row * WINDOW * width,
         );
-      const results = await this.#score.run([
-        uploaded(device, latest, [clips, 1]),
+      const results = await this.#step.run([
+        uploaded(device, latest, [batch, 1]),
         before,
-        uploaded(device, windows, [clips, WINDOW, width]),
+        uploaded(device, windows, [batch, WINDOW, width]),
       ]);
       const [logits, ...after] = (await Promise.all(
         [results.logits, ...results.after.flat()].map((result) => result.read()),
       )) as Float32Array[];
-      for (const [clip, walk] of walks.entries()) {
-        if (!advance(walk, rowOf(logits, clip, clips), config.vocabSize, tdt)) continue;
-        for (const [index, memory] of memories.entries())
-          rowOf(memory, clip, clips).set(rowOf(after[index], clip, clips));
+      for (const [row, hypothesis] of hypotheses.entries()) {
+        if (!advance(hypothesis, rowOf(logits, row, batch), config.vocabSize, tdt)) continue;
+        for (const [index, state] of states.entries()) rowOf(state, row, batch).set(rowOf(after[index], row, batch));
       }
     }
-    return walks.map(({ ids }) => ids);
+    return hypotheses.map(({ ids }) => ids);
   }
 }
 
-/** Walks through a window's logits. It stops at the first piece, and says whether there was one. */
-function advance(walk: Walk, window: Float32Array, blank: number, { durations, maxSymbols }: TdtConfig): boolean {
-  const start = walk.frame;
-  while (walk.frame < Math.min(walk.frames, start + WINDOW)) {
-    const logits = rowOf(window, walk.frame - start, WINDOW);
+/** Advances through a window's logits up to the first token, and returns whether it emitted one. */
+function advance(
+  hypothesis: Hypothesis,
+  window: Float32Array,
+  blank: number,
+  { durations, maxSymbols }: TdtConfig,
+): boolean {
+  const start = hypothesis.frame;
+  while (hypothesis.frame < Math.min(hypothesis.frames, start + WINDOW)) {
+    const logits = rowOf(window, hypothesis.frame - start, WINDOW);
     const [id, duration] = [argmax(logits.subarray(0, blank + 1)), durations[argmax(logits.subarray(blank + 1))]];
-    const stays = duration === 0 && id !== blank && ++walk.written < maxSymbols;
-    if (!stays) [walk.frame, walk.written] = [walk.frame + Math.max(1, duration), 0];
+    const stays = duration === 0 && id !== blank && ++hypothesis.emitted < maxSymbols;
+    if (!stays) [hypothesis.frame, hypothesis.emitted] = [hypothesis.frame + Math.max(1, duration), 0];
     if (id === blank) continue;
-    walk.ids.push(id);
+    hypothesis.ids.push(id);
     return true;
   }
   return false;

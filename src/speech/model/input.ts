@@ -1,4 +1,4 @@
-// The encoder's input: clips of log-mel features, padded to one length.
+// The encoder's input: a batch of log-mel spectrograms, padded to one length.
 
 import { uploaded } from "../../autograd/create.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
@@ -8,9 +8,9 @@ import { column } from "../../models/packing.ts";
 import type { SpeechConfig } from "./config.ts";
 
 export type Sound = {
-  /** [clips, frames, mels] */
+  /** [batch, frames, mels] */
   readonly features: Tensor;
-  /** Each clip's real frames, as u32: before each stage of subsampling, and after the last. */
+  /** Each utterance's length without padding, as u32: before each stage of subsampling, and after the last. */
   readonly lengths: readonly Tensor[];
 };
 
@@ -18,24 +18,24 @@ export function afterStages(length: number, stages: number): number {
   return Math.ceil(length / 2 ** stages);
 }
 
-/** Each clip is [frames, mels]. `change` may alter its copy. */
+/** Each utterance is [frames, mels]. `augment` may change its copy in place. */
 export function packSound(
   { device, config }: { device: Device; config: SpeechConfig },
-  clips: readonly Float32Array[],
-  change?: (copy: Float32Array, clip: number) => void,
+  utterances: readonly Float32Array[],
+  augment?: (copy: Float32Array, index: number) => void,
 ): Sound {
   const { stages, mel } = config;
-  const counts = Uint32Array.from(clips, ({ length }) => length / mel.mels);
+  const counts = Uint32Array.from(utterances, ({ length }) => length / mel.mels);
   const frames = bucketOf(afterStages(Math.max(...counts), stages), 2) * 2 ** stages;
-  const padded = new Float32Array(clips.length * frames * mel.mels);
-  for (const [index, clip] of clips.entries()) {
+  const padded = new Float32Array(utterances.length * frames * mel.mels);
+  for (const [index, features] of utterances.entries()) {
     const start = index * frames * mel.mels;
-    padded.set(clip, start);
-    change?.(padded.subarray(start, start + clip.length), index);
+    padded.set(features, start);
+    augment?.(padded.subarray(start, start + features.length), index);
   }
   const lengthsAfter = (stage: number): Uint32Array => counts.map((count) => afterStages(count, stage));
   return {
-    features: uploaded(device, padded, [clips.length, frames, mel.mels]),
+    features: uploaded(device, padded, [utterances.length, frames, mel.mels]),
     lengths: Array.from({ length: stages + 1 }, (_, stage) => column(device, lengthsAfter(stage))),
   };
 }

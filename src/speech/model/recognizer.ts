@@ -1,5 +1,6 @@
-// A speech recogniser: the encoder, and two ways from its frames to text. The CTC head names a piece, or the blank, for
-// each frame alone. The transducer (TDT) also knows the text so far, and says how many frames to move on.
+// A speech recogniser: the encoder, and two heads that turn its frames into subword tokens. The CTC head predicts a
+// token or the blank for each frame independently. The token-and-duration transducer (TDT; Xu et al., 2023) also
+// conditions on the tokens so far, through its prediction network, and predicts how many frames to advance.
 
 import { embedding } from "../../autograd/ops/vocabulary.ts";
 import { parameter } from "../../autograd/parameters.ts";
@@ -12,17 +13,18 @@ import { lstm } from "../ops/lstm.ts";
 import type { SpeechConfig, TdtConfig } from "./config.ts";
 import { Conformer } from "./conformer.ts";
 
-/** What one layer of the predictor remembers. Both are [clips, width]. */
-export type Memory = readonly [hidden: Tensor, cell: Tensor];
+/** The state of one LSTM layer. Both are [batch, width]. */
+export type LstmState = readonly [hidden: Tensor, cell: Tensor];
 
 export class Transducer extends Module {
-  /** From the encoder's width to the joint's. */
+  /** Projects the encoder's output to the joint network's width. */
   readonly heard: Linear;
-  /** The blank's row stands for the start of the text, and stays zero. */
-  readonly table: Tensor;
+  /** The prediction network's embedding. The blank's row is the start of the transcript, and stays zero. */
+  readonly embedding: Tensor;
   readonly layers: readonly (readonly [input: Linear, recurrent: Linear])[];
+  /** Projects the prediction network's output to the joint network's width. */
   readonly predicted: Linear;
-  /** The logits of the pieces, the blank and the durations. */
+  /** The joint network's output layer: logits for the tokens, the blank and the durations. */
   readonly joint: Linear;
 
   constructor(
@@ -35,29 +37,29 @@ export class Transducer extends Module {
     const init = normal(1, nextSeed(device));
     const gates = (): Linear => new Linear(device, width, 4 * width);
     this.heard = new Linear(device, encoderWidth, jointWidth);
-    this.table = parameter(device, () => init((vocabSize + 1) * width, 0).fill(0, -width), [vocabSize + 1, width]);
+    this.embedding = parameter(device, () => init((vocabSize + 1) * width, 0).fill(0, -width), [vocabSize + 1, width]);
     this.layers = Array.from({ length: predictorLayers }, () => [gates(), gates()]);
     this.predicted = new Linear(device, width, jointWidth);
     this.joint = new Linear(device, jointWidth, vocabSize + 1 + durations.length);
   }
 
-  /** From u32 [clips, steps] to [clips, steps, joint width]. `after` is each layer's outputs and last cell. */
-  predict(ids: Tensor, before?: readonly Memory[]): { predicted: Tensor; after: Memory[] } {
-    const after: Memory[] = [];
+  /** The prediction network: u32 [batch, steps] to [batch, steps, joint width]. `after` has each layer's new state. */
+  predict(ids: Tensor, before?: readonly LstmState[]): { predicted: Tensor; after: LstmState[] } {
+    const after: LstmState[] = [];
     const top = this.layers.reduce(
       (x, [input, { weight, bias }], layer) => {
         const { outputs, cell } = lstm(input.forward(x).add(bias as Tensor), weight, before?.[layer]);
         after.push([outputs, cell]);
         return outputs;
       },
-      embedding([this.table], ids, this.table.shape[0] - 1),
+      embedding([this.embedding], ids, this.embedding.shape[0] - 1),
     );
     return { predicted: this.predicted.forward(top), after };
   }
 
-  /** For a few frames only. Training never holds all the logits: see `tdtLoss`. */
-  logits(heard: Tensor, predicted: Tensor): Tensor {
-    return this.joint.forward(heard.add(predicted).relu());
+  /** The joint network, for decoding. Training never materialises all the logits: see `tdtLoss`. */
+  logits(encoded: Tensor, predicted: Tensor): Tensor {
+    return this.joint.forward(encoded.add(predicted).relu());
   }
 }
 

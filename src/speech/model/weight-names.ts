@@ -12,7 +12,7 @@ function named(name: string, tensor: Tensor | undefined, shape?: Shape): NamedTe
   return tensor ? [{ name, shape: shape ?? tensor.shape, pieces: [tensor] }] : [];
 }
 
-/** A linear layer is saved as a convolution of size 1 where it has `axes` of that size. */
+/** A pointwise convolution is a Linear here. It is saved with `axes` trailing axes of size 1. */
 function layer(name: string, { weight, bias }: Layer, axes = 0): NamedTensor[] {
   const shape = [...weight.shape, ...Array<number>(axes).fill(1)];
   return [...named(`${name}.weight`, weight, shape), ...named(`${name}.bias`, bias)];
@@ -22,7 +22,7 @@ function under(prefix: string, ...groups: NamedTensor[][]): NamedTensor[] {
   return groups.flat().map((tensor) => ({ ...tensor, name: `${prefix}.${tensor.name}` }));
 }
 
-/** The activations between the layers are numbered too. */
+/** The indices are those of an nn.Sequential, which counts the activations too. */
 function ofSubsampling({ first, later, output }: Subsampling): NamedTensor[] {
   const stages = later.flatMap(([depthwise, pointwise], stage) => [
     layer(`layers.${3 * stage + 2}`, depthwise),
@@ -35,10 +35,11 @@ function ofFeedForward(name: string, { norm, up, down }: FeedForward): NamedTens
   return [...layer(`norm_${name}`, norm), ...under(name, layer("linear1", up), layer("linear2", down))];
 }
 
-function ofBlock({ parts: [before, attention, conv, after], norm }: ConformerBlock, index: number): NamedTensor[] {
+function ofBlock(block: ConformerBlock, index: number): NamedTensor[] {
+  const { attention, convolution: conv } = block;
   const { weight, bias } = attention.qkv;
   const width = weight.shape[1];
-  const thirds = ["q_proj", "k_proj", "v_proj"].map((name, third) =>
+  const projections = ["q_proj", "k_proj", "v_proj"].map((name, third) =>
     layer(name, {
       weight: weight.view([width, width], third * width * width),
       bias: bias?.view([width], third * width),
@@ -46,14 +47,14 @@ function ofBlock({ parts: [before, attention, conv, after], norm }: ConformerBlo
   );
   return under(
     `encoder.layers.${index}`,
-    ofFeedForward("feed_forward1", before),
+    ofFeedForward("feed_forward1", block.feedForward1),
     layer("norm_self_att", attention.norm),
     under(
       "self_attn",
-      ...thirds,
-      layer("relative_k_proj", attention.distanceKeys),
+      ...projections,
+      layer("relative_k_proj", attention.positionKeys),
       named("bias_u", attention.contentBias),
-      named("bias_v", attention.distanceBias),
+      named("bias_v", attention.positionBias),
       layer("o_proj", attention.output),
     ),
     layer("norm_conv", conv.norm),
@@ -64,12 +65,12 @@ function ofBlock({ parts: [before, attention, conv, after], norm }: ConformerBlo
       layer("norm", { weight: conv.gain, bias: conv.shift }),
       layer("pointwise_conv2", conv.down, 1),
     ),
-    ofFeedForward("feed_forward2", after),
-    layer("norm_out", norm),
+    ofFeedForward("feed_forward2", block.feedForward2),
+    layer("norm_out", block.norm),
   );
 }
 
-function ofTransducer({ heard, table, layers, predicted, joint }: Transducer): NamedTensor[] {
+function ofTransducer({ heard, embedding, layers, predicted, joint }: Transducer): NamedTensor[] {
   const gates = layers.flatMap((pair, index) =>
     ["ih", "hh"].flatMap((side, at) => [
       named(`lstm.weight_${side}_l${index}`, pair[at].weight),
@@ -78,7 +79,7 @@ function ofTransducer({ heard, table, layers, predicted, joint }: Transducer): N
   );
   return [
     ...layer("encoder_projector", heard),
-    ...under("decoder", named("embedding.weight", table), ...gates, layer("decoder_projector", predicted)),
+    ...under("decoder", named("embedding.weight", embedding), ...gates, layer("decoder_projector", predicted)),
     ...layer("joint.head", joint),
   ];
 }
@@ -92,7 +93,7 @@ export function speechWeights({ encoder, ctc, tdt }: Recognizer): NamedTensor[] 
   ];
 }
 
-/** They are saved with the weights, though no optimizer trains them. */
+/** Batch norm's running means and variances: buffers that are saved with the weights, but not trained. */
 export function runningStatistics({ encoder: { running } }: Recognizer): NamedTensor[] {
   const [layers, , width] = running.shape;
   return Array.from({ length: 2 * layers }, (_, row) => {

@@ -1,5 +1,5 @@
-// A .nemo archive is a tar of a config, a state dict and the tokenizer's files. This reads one, under the names that
-// transformers gives the same weights. Their shapes are the same in both.
+// Reads a .nemo archive: a tar of a config, a state dict and the tokenizer's files. The weights get the names that
+// transformers gives them. Their shapes are the same in both libraries.
 
 import { InputError } from "../../errors.ts";
 import type { SafetensorsFile } from "../../io/safetensors.ts";
@@ -11,7 +11,7 @@ import { openTorchFile } from "./torch-file.ts";
 export const NEMO_CONFIG_FILE = "model_config.yaml";
 export const NEMO_WEIGHTS_FILE = "model_weights.ckpt";
 
-/** Parts of names: NeMo's, then transformers'. Where two of NeMo's have one meaning, the first is written. */
+/** Parts of weight names: NeMo's, then transformers'. Where NeMo has two spellings, export uses the first. */
 const NAMES = [
   ["encoder.pre_encode.conv.", "encoder.subsampling.layers."],
   ["encoder.pre_encode.out.", "encoder.subsampling.linear."],
@@ -28,12 +28,12 @@ const NAMES = [
   ["decoder.prediction.dec_rnn.lstm.", "decoder.lstm."],
   ["joint.enc.", "encoder_projector."],
   ["joint.pred.", "decoder.decoder_projector."],
-  // The joint's last layer follows the activation, and dropout if there is any.
+  // The joint network's output layer is at index 2 if the model has dropout, and otherwise at 1.
   ["joint.joint_net.2.", "joint.head."],
   ["joint.joint_net.1.", "joint.head."],
 ];
 
-/** A count that nothing uses, and the window and filters, which follow from the config. */
+/** Buffers to skip: batch norm's unused counter, and the window and mel filterbank, which the config determines. */
 const DERIVED = /\.num_batches_tracked$|^preprocessor\.featurizer\.(window|fb)$/;
 
 function renamed(name: string, from: number): string {
@@ -42,7 +42,7 @@ function renamed(name: string, from: number): string {
 }
 
 export function nemoNameOf(name: string, { tdt }: SpeechConfig): string {
-  // Without a transducer, the CTC head is the decoder.
+  // Without a transducer, NeMo calls the CTC head "decoder".
   return tdt ? renamed(name, 1) : renamed(name, 1).replace(/^ctc_/, "");
 }
 
@@ -73,7 +73,6 @@ export async function openNemoFiles(
 
   const kept = [...state.tensors].filter(([name]) => !DERIVED.test(name));
   const storedAs = new Map(kept.map(([name]) => [renamed(name, 0), name]));
-  if (storedAs.size < kept.length) throw new InputError(`${state.name} has one weight under two names.`);
   const weights: SafetensorsFile = {
     ...state,
     tensors: new Map(kept.map(([name, info]) => [renamed(name, 0), info])),

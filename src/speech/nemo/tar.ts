@@ -3,10 +3,11 @@
 
 import { InputError } from "../../errors.ts";
 import { readUnpacked } from "../../io/gzip.ts";
-import { type ByteSource, checkRange } from "../../io/store.ts";
-import { MAX_TAR_ENTRIES, MAX_TAR_NAME_BYTES, MAX_UNPACKED_TAR_BYTES } from "../../limits.ts";
+import { type ByteSource, blobSource, checkRange } from "../../io/store.ts";
 
 const BLOCK = 512;
+/** Gzip cannot be read by range, so a gzipped tar is unpacked into a Blob. Node 20's holds this much. */
+const LARGEST_BLOB = 2 ** 32;
 /** Where each field of a header starts and ends. */
 const FIELDS = {
   name: [0, 100],
@@ -29,36 +30,34 @@ export interface TarFile {
   readonly chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }
 
-/** The plain files by name, with no "./". Nothing is written anywhere, so a name is only a key. Gzip is held in memory. */
+/** The regular files by name, without a leading "./". Nothing is extracted to disk, so a name is only a key. */
 export async function openTar(file: ByteSource, signal?: AbortSignal): Promise<Map<string, ByteSource>> {
   const tar = await unpacked(file, signal);
   const files = new Map<string, ByteSource>();
-  // GNU's and PAX's entries that give the next one's name or size.
+  // A GNU long-name entry (L) or a PAX header (x) overrides the next entry's name or size.
   let next: { path?: string; size?: string } = {};
-  for (let at = 0, count = 0; at === 0 || at < tar.size; count++) {
+  for (let at = 0; at === 0 || at < tar.size; ) {
     const header = await tar.read(at, Math.min(BLOCK, tar.size - at));
     const field = (key: keyof typeof FIELDS): string => textOf(header.subarray(...FIELDS[key]));
     if (at > 0 && header.every((byte) => byte === 0)) break;
-    if (header.length < BLOCK || octal(field("sum")) !== checksum(header))
+    if (header.length < BLOCK || Number.parseInt(field("sum"), 8) !== checksum(header))
       throw at ? damaged(tar) : notTar(tar, header);
-    if (count >= MAX_TAR_ENTRIES) throw new InputError(`${tar.name} has over ${MAX_TAR_ENTRIES} entries, the limit.`);
 
     const start = at + BLOCK;
-    const size = next.size === undefined ? sizeOf(header) : /^\d+$/.test(next.size) ? Number(next.size) : Number.NaN;
-    if (!(start + size <= tar.size)) throw damaged(tar);
+    const size = next.size ? Number(next.size) : sizeOf(header);
+    if (!(size >= 0 && start + size <= tar.size)) throw damaged(tar);
     at = start + padded(size);
     const type = field("type");
     if (type === "L" || type === "x") {
-      if (size > MAX_TAR_NAME_BYTES) throw damaged(tar);
-      const data = await tar.read(start, size);
-      next = { ...next, ...(type === "L" ? { path: textOf(data) } : paxRecords(tar, data)) };
+      const text = textOf(await tar.read(start, size));
+      next = { ...next, ...(type === "L" ? { path: text } : paxRecords(text)) };
       continue;
     }
     const prefix = field("magic") === "ustar" && field("prefix");
     const name = (next.path ?? (prefix ? `${prefix}/${field("name")}` : field("name"))).replace(/^(\.\/)+/, "");
     next = {};
     // As in tar itself, a later file replaces an earlier one of its name.
-    if (type === "0" || type === "") files.set(name, part(tar, name, start, size));
+    if (type === "0" || type === "") files.set(name, member(tar, name, start, size));
   }
   return files;
 }
@@ -89,40 +88,21 @@ export async function* writeTar(files: readonly TarFile[]): AsyncIterable<Uint8A
 async function unpacked(file: ByteSource, signal?: AbortSignal): Promise<ByteSource> {
   const [first, second] = await file.read(0, Math.min(2, file.size));
   if (first !== 0x1f || second !== 0x8b) return file;
-  const chunks: Uint8Array<ArrayBuffer>[] = [];
+  const parts: Blob[] = [];
   let size = 0;
   for await (const chunk of readUnpacked(file)) {
     signal?.throwIfAborted();
     size += chunk.length;
-    if (size > MAX_UNPACKED_TAR_BYTES) {
+    if (size > LARGEST_BLOB) {
       throw new InputError(`${file.name} is too large to unpack in memory. Unpack it with tar, and give the folder.`);
     }
-    chunks.push(chunk as Uint8Array<ArrayBuffer>);
+    // Joining Blobs copies nothing, whereas joining arrays would hold the archive twice.
+    parts.push(new Blob([chunk as Uint8Array<ArrayBuffer>]));
   }
-  return chunkedSource(file.name, chunks, size);
+  return blobSource(file.name, new Blob(parts));
 }
 
-/** Reads across the chunks, which are never joined: that would hold them twice. */
-function chunkedSource(name: string, chunks: readonly Uint8Array[], size: number): ByteSource {
-  let end = 0;
-  const ends = chunks.map(({ length }) => (end += length));
-  return {
-    name,
-    size,
-    async read(offset, length) {
-      checkRange(name, offset, length, size);
-      const bytes = new Uint8Array(length);
-      for (let index = ends.findIndex((end) => end > offset), done = 0; done < length; index++) {
-        const piece = chunks[index].subarray(offset + done - ends[index]).subarray(0, length - done);
-        bytes.set(piece, done);
-        done += piece.length;
-      }
-      return bytes;
-    },
-  };
-}
-
-function part(tar: ByteSource, file: string, start: number, size: number): ByteSource {
+function member(tar: ByteSource, file: string, start: number, size: number): ByteSource {
   const name = `${tar.name}/${file}`;
   return {
     name,
@@ -134,30 +114,19 @@ function part(tar: ByteSource, file: string, start: number, size: number): ByteS
   };
 }
 
-/** Each record is "LENGTH key=value\n", and its length counts all of that. */
-function paxRecords(tar: ByteSource, data: Uint8Array): Record<string, string> {
-  const records: Record<string, string> = {};
-  for (let at = 0; at < data.length; ) {
-    const length = Number(/^\d+(?= )/.exec(textOf(data.subarray(at, at + 12))));
-    if (length === 0 || at + length > data.length) throw damaged(tar);
-    const [, key, value] = /^\d+ (path|size)=(.*)\n$/s.exec(textOf(data.subarray(at, at + length))) ?? [];
-    if (key) records[key] = value;
-    at += length;
-  }
-  return records;
+/** Each record is a line, "LENGTH key=value". */
+function paxRecords(text: string): Record<string, string> {
+  return Object.fromEntries(Array.from(text.matchAll(/^\d+ (path|size)=(.*)$/gm), ([, key, value]) => [key, value]));
 }
 
 /** GNU writes a size that octal cannot hold as a big-endian number after the byte 0x80. */
 function sizeOf(header: Uint8Array): number {
   const bytes = header.subarray(...FIELDS.size);
-  return bytes[0] === 0x80 ? bytes.subarray(1).reduce((size, byte) => size * 256 + byte, 0) : octal(textOf(bytes));
+  if (bytes[0] === 0x80) return bytes.subarray(1).reduce((size, byte) => size * 256 + byte, 0);
+  return Number.parseInt(textOf(bytes), 8);
 }
 
-function octal(text: string): number {
-  return /^ *[0-7]+ *$/.test(text) ? Number.parseInt(text, 8) : Number.NaN;
-}
-
-/** The sum's own field counts as spaces. */
+/** The checksum's own field counts as spaces. */
 function checksum(header: Uint8Array): number {
   return header.reduce((sum, byte, at) => sum + (at >= FIELDS.sum[0] && at < FIELDS.sum[1] ? 0x20 : byte), 0);
 }

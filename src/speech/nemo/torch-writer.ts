@@ -1,5 +1,6 @@
-// Writes a state dict that torch.load reads, with weights_only too. torch-file.ts describes the format.
+// Writes a state dict that torch.load reads, even with weights_only=True. torch-file.ts describes the format.
 
+import { sizeOf } from "../../autograd/graph.ts";
 import { f32ToBf16, f32ToF16 } from "../../io/floats.ts";
 import type { FloatDtype } from "../../io/safetensors.ts";
 import { type ByteSource, bytesSource } from "../../io/store.ts";
@@ -69,8 +70,4 @@ function pickleOf(tensors: readonly TorchTensor[]): Uint8Array {
     return [...text(name), ...call(global("torch._utils", "_rebuild_tensor_v2"), ...args)];
   });
   return Uint8Array.from([OP.PROTO, 2, ...emptyDict, OP.MARK, ...items, OP.SETITEMS, OP.STOP]);
-}
-
-function sizeOf(shape: readonly number[]): number {
-  return shape.reduce((product, length) => product * length, 1);
 }

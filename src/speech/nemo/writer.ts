@@ -4,6 +4,7 @@ import { stringify } from "yaml";
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../io/checksum.ts";
 import type { SpeechConfig, TdtConfig } from "../model/config.ts";
+import { ENCODER, MASKING, PREPROCESSOR } from "./config.ts";
 import { NEMO_CONFIG_FILE, NEMO_WEIGHTS_FILE, nemoNameOf } from "./nemo.ts";
 import { type TarFile, writeTar } from "./tar.ts";
 import { bytesOf, type TorchTensor, writeTorchFile } from "./torch-writer.ts";
@@ -11,13 +12,13 @@ import { bytesOf, type TorchTensor, writeTorchFile } from "./torch-writer.ts";
 type Json = Record<string, unknown>;
 type TokenizerFiles = Record<"tokenizer.model" | "tokenizer.vocab" | "vocab.txt", Uint8Array>;
 
-/** What our zips hold, less room for their headers. */
+/** The largest zip without ZIP64, less room for its headers. */
 const MOST_BYTES = 4.29e9;
 const [MODELS, MODULES] = ["nemo.collections.asr.models", "nemo.collections.asr.modules"];
-/** The recipe's, for those who train on in NeMo. It also decides the name of the joint's last layer. */
+/** As in NVIDIA's recipe, for further training in NeMo. Having dropout also sets the joint's output layer's name. */
 const TRANSDUCER_DROPOUT = 0.2;
 
-/** NeMo's feed-forward width is a multiple of the model's, and one setting gives all the blocks' biases. */
+/** NeMo's feed-forward width is a multiple of the model's, and one setting turns all of a block's biases on or off. */
 export function fitNemo(config: SpeechConfig): SpeechConfig {
   const { width, hidden, bias } = config;
   const any = bias.linear || bias.convolution;
@@ -37,7 +38,7 @@ export function writeNemo(
         "Give `dtype: bf16`, or a folder as `out`.",
     );
   }
-  // NeMo starts each such name with 32 random digits. These follow the content, so an export can be repeated exactly.
+  // NeMo starts each such name with 32 random digits. Ours are a hash, so an export is reproducible.
   const nameOf = (file: keyof TokenizerFiles) => `${new Checksum().update(tokenizer[file]).hex().slice(0, 32)}_${file}`;
   const settings = {
     ...settingsOf(config),
@@ -58,9 +59,10 @@ export function writeNemo(
   ]);
 }
 
-/** NeMo fills in the lists of pieces from the tokenizer. */
+/** NeMo fills in the vocabulary lists from the tokenizer. */
 function settingsOf(config: SpeechConfig): Json {
-  const { mel, masking, width, vocabSize, ctc, tdt } = config;
+  const { mel, masking, width, hidden, bias, vocabSize, ctc, tdt } = config;
+  const [{ timeWidth }, subsampling] = [masking, 2 ** config.stages];
   // NeMo multiplies by the rate and rounds down, which can lose a sample.
   const seconds = (samples: number): number =>
     (samples + ((samples / mel.sampleRate) * mel.sampleRate < samples ? 1e-6 : 0)) / mel.sampleRate;
@@ -78,40 +80,22 @@ function settingsOf(config: SpeechConfig): Json {
     validation_ds: { ...data, shuffle: false },
     preprocessor: {
       _target_: `${MODULES}.AudioToMelSpectrogramPreprocessor`,
-      sample_rate: mel.sampleRate,
-      window_size: seconds(mel.window),
-      window_stride: seconds(mel.hop),
+      ...PREPROCESSOR.write({ ...mel, windowSeconds: seconds(mel.window), hopSeconds: seconds(mel.hop) }),
       window: "hann",
-      n_fft: mel.fftSize,
-      features: mel.mels,
       normalize: "per_feature",
-      preemph: mel.preemphasis,
-      dither: mel.dither,
       pad_to: 0,
     },
     spec_augment: {
       _target_: `${MODULES}.SpectrogramAugmentation`,
-      freq_masks: masking.frequencyMasks,
-      freq_width: masking.frequencyWidth,
-      time_masks: masking.timeMasks,
-      // A whole number counts frames, and any other is a share of the clip.
-      time_width: masking.timeWidth < 1 ? masking.timeWidth : Math.floor(masking.timeWidth),
+      // NeMo reads a whole time_width as frames, and any other as a fraction of the utterance.
+      ...MASKING.write({ ...masking, timeWidth: timeWidth < 1 ? timeWidth : Math.floor(timeWidth) }),
     },
     encoder: {
       _target_: `${MODULES}.ConformerEncoder`,
-      feat_in: mel.mels,
-      n_layers: config.layers,
-      d_model: width,
-      n_heads: config.heads,
-      ff_expansion_factor: config.hidden / width,
+      ...ENCODER.write({ ...config, mels: mel.mels, expansion: hidden / width, subsampling, bias: bias.linear }),
       subsampling: "dw_striding",
-      subsampling_factor: 2 ** config.stages,
-      subsampling_conv_channels: config.channels,
       self_attention_model: "rel_pos",
-      xscaling: config.scaleInput,
-      conv_kernel_size: config.kernel,
       conv_norm_type: "batch_norm",
-      use_bias: config.bias.linear,
       dropout_emb: 0,
       dropout_att: 0.1,
     },
