@@ -1,3 +1,5 @@
+// The two kinds of error that the library throws on purpose. Any other is a bug.
+
 /** The caller's files, settings or arguments are wrong. The message says where, what, and what to do. */
 export class InputError extends Error {
   override name = "InputError";
@@ -6,7 +8,7 @@ export class InputError extends Error {
 /** The GPU is missing, refused the work, ran out of memory or was lost. No result of that work can be trusted. */
 export class GpuError extends Error {
   override name = "GpuError";
-  /** Set where a program may want to act: on a new device, with a smaller batch, or with a lower learning rate. */
+  /** Set when a retry may help: on a new device, with a smaller batch, or with a lower learning rate. */
   readonly reason: "lost" | "out-of-memory" | "diverged" | undefined;
 
   constructor(message?: string, options?: { reason?: GpuError["reason"]; cause?: unknown }) {

@@ -1,5 +1,5 @@
-// Random numbers without state. Each is a hash of what it is for (the seed, the epoch, a position), so a resumed run
-// or another rank draws the same number without replaying the ones before it.
+// Counter-based random numbers, as in JAX: there is no generator state. Each number is a hash of its coordinates (the
+// seed, the epoch, a position), so a resumed run or another rank draws the same number without replaying earlier ones.
 
 /** 32 well-mixed bits from any safe integers. Their order and their count both matter. */
 export function hash32(...words: number[]): number {

@@ -1,5 +1,5 @@
-// Reverse-mode differentiation. It knows no operation: it takes the latest origin whose outputs have a gradient, lets
-// it pass that gradient on to its inputs, and repeats until only leaves remain.
+// Backpropagation (reverse-mode autodiff). It knows no operation: it takes the latest origin whose outputs have a
+// gradient, lets it pass that gradient on to its inputs, and repeats until only leaves remain.
 
 import { InputError } from "../errors.ts";
 import { full } from "./create.ts";
@@ -22,7 +22,7 @@ export class Gradients {
     if (!parameter?.needsGradient || parameter.origin) throw new InputError("Only a parameter has a gradient.");
     const { storage, offset, size } = parameter.region;
     const parts = this.flows.flatMap(([{ region }, gradient]) => {
-      // Either may be a slice of the other.
+      // The parameter or the leaf may be a slice of the other, so only their overlap counts.
       const [start, end] = [Math.max(offset, region.offset), Math.min(offset + size, region.offset + region.size)];
       if (region.storage !== storage || start >= end) return [];
       const shared = slice(gradient.view([region.size]), start - region.offset, end - region.offset);
@@ -32,7 +32,7 @@ export class Gradients {
   }
 }
 
-/** With a `factor`, it gives the gradients of the loss times that. */
+/** The gradients of `loss`, times `factor` if there is one, as for loss scaling. */
 export function backward(loss: Tensor, factor?: Tensor): Gradients {
   if (loss.size !== 1) {
     throw new InputError(`backward needs one number, not the shape [${loss.shape}]. Take the sum() or mean() first.`);
@@ -56,7 +56,7 @@ export function backward(loss: Tensor, factor?: Tensor): Gradients {
   withRecording(false, () => {
     send([loss, factor?.view(loss.shape) ?? full(loss.device, loss.shape, 1)]);
     while (waiting.size > 0) {
-      // Whatever used the latest origin's outputs came later still, and is done: their gradients are whole.
+      // Reverse topological order: every user of the latest origin's outputs is done, so their gradients are complete.
       const [origin, gradients] = [...waiting].reduce((a, b) => (a[0].id > b[0].id ? a : b));
       waiting.delete(origin);
       atSite({ derives: origin.outputs[0] }, () => origin.backward(gradients).forEach(send));
@@ -65,7 +65,7 @@ export function backward(loss: Tensor, factor?: Tensor): Gradients {
   return new Gradients(atLeaves);
 }
 
-/** Trades time for memory: the values inside `block` are not kept for backward, but computed again when it arrives. */
+/** Activation checkpointing: the values inside `block` are not kept for backward, which computes them again. */
 export function checkpoint(block: () => Tensor): Tensor {
   if (!isRecording()) return block();
   const result = withRecording(false, block);

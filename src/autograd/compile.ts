@@ -1,4 +1,5 @@
-// `compile` traces a function once for each set of argument shapes, and replays the program from then on.
+// `compile` is like `jax.jit` or `torch.compile`: it traces a function once for each set of argument shapes, and from
+// then on replays the program.
 
 import { InputError } from "../errors.ts";
 import type { Device, Precision } from "../gpu/device.ts";
@@ -35,17 +36,19 @@ export function listTensors(tree: unknown): Tensor[] {
 interface Trace<Result> {
   readonly device: Device;
   readonly nodes: readonly Node[];
-  /** Stand-ins for the arguments. Each run points them at its own data. */
+  /** Placeholders for the arguments. Each run points them at its own data. */
   readonly inputs: readonly Upload[];
   readonly result: Result;
   built?: Built;
 }
 
-/** A function and its programs. Tracing, building and running are apart, so a run can be tuned and planned first. */
+/**
+ * A function and its programs. Tracing, building and running are separate, so that autotuning can come between them.
+ */
 export class Compiler<Args extends Tensors[], Result extends Tensors> {
   readonly #traces = new Map<string, Trace<Result>>();
 
-  /** Without a precision of its own, it takes the device's. */
+  /** `precision` defaults to the device's. */
   constructor(
     private readonly body: (...args: Args) => Result,
     private readonly precision?: Precision,
@@ -53,24 +56,24 @@ export class Compiler<Args extends Tensors[], Result extends Tensors> {
 
   trace(args: Args, device: Device | undefined = listTensors(args)[0]?.device): Trace<Result> {
     const key = JSON.stringify(mapTensors(args, ({ dtype, shape }) => `${dtype} ${shape}`));
-    const known = this.#traces.get(key);
-    if (known) return known;
-    const standIns = mapTensors(args, ({ device, dtype, size, shape, region: { storage, offset } }) => {
-      // A plan that never runs can then still count attention's work from its mask.
+    const cached = this.#traces.get(key);
+    if (cached) return cached;
+    const placeholders = mapTensors(args, ({ device, dtype, size, shape, region: { storage, offset } }) => {
+      // The data is kept so that a dry run can count attention's FLOPs from the mask.
       if (storage.kind === "upload") return uploaded(device, storage.data.subarray(offset, offset + size), shape);
       return uploaded(device, dtype === "u32" ? new Uint32Array(size) : new Float32Array(size), shape);
     });
-    const { result, effects } = collectEffects(() => this.body(...standIns));
+    const { result, effects } = collectEffects(() => this.body(...placeholders));
     const results = listTensors(result);
     const owner = device ?? results[0]?.device ?? (effects[0]?.outputs[0] as Tensor | undefined)?.device;
     if (!owner) throw new InputError("A compiled function must return a tensor or change a parameter.");
-    const inputs = listTensors(standIns).map(({ region }) => region.storage as Upload);
+    const inputs = listTensors(placeholders).map(({ region }) => region.storage as Upload);
     const trace = { device: owner, nodes: nodesFor(results, effects), inputs, result };
     this.#traces.set(key, trace);
     return trace;
   }
 
-  /** For the tuner, which must choose before the program is built. */
+  /** For the autotuner, which must choose their variants before the program is built. */
   kernels(args: Args): Kernel[] {
     const { device, nodes, result } = this.trace(args);
     return lower(device, nodes, listTensors(result), this.precision).map(({ kernel }) => kernel);
@@ -98,19 +101,21 @@ export class Compiler<Args extends Tensors[], Result extends Tensors> {
   }
 }
 
-/** Call the result after submitting a step: it waits for the step before. So at most two are ever in flight. */
+/**
+ * Keeps the host at most two steps ahead of the GPU. Call the result after each submit: it awaits the previous step.
+ */
 export function pacer(): (device: Device) => Promise<void> {
   let previous: Promise<void> | undefined;
   return async (device) => {
     const before = previous;
     previous = device.finish();
-    // If nobody comes to wait for it, a failure shows in the next use of the device.
+    // If it is never awaited, a failure shows in the next use of the device.
     previous.catch(() => {});
     await before;
   };
 }
 
-/** Gives a function that starts each piece of work once the one before has ended, well or not. */
+/** A mutex: the returned function starts each piece of work once the previous one has finished or failed. */
 export function takingTurns(): <T>(work: () => Promise<T>) => Promise<T> {
   let queue: Promise<unknown> = Promise.resolve();
   return (work) => {
@@ -136,7 +141,7 @@ export function compile<Args extends Tensors[] = Tensor[], Result extends Tensor
 ): Compiled<Args, Result> {
   const compiler = new Compiler(body);
   const pace = pacer();
-  // Calls that were not awaited take turns, since they share the stand-ins.
+  // Overlapping calls take turns, since they share the placeholders.
   const inTurn = takingTurns();
   const call = (...args: Args): Promise<Result> =>
     inTurn(async () => {

@@ -1,4 +1,4 @@
-// Tensors from numbers on the host.
+// Creates tensors from numbers on the host.
 
 import { InputError } from "../errors.ts";
 import { checkDevice, type Device } from "../gpu/device.ts";
@@ -38,7 +38,7 @@ export function tensor(device: Device, data: TensorData, shape: Shape = [data?.l
   return uploaded(device, hostArray(data, shape), shape);
 }
 
-/** Like `tensor`, but it keeps `data` itself: each run sees what the array then holds. */
+/** Like `tensor`, but without the copy: each run uploads what `data` holds at that time. */
 export function uploaded(device: Device, data: HostArray, shape: Shape): Tensor {
   const region = { storage: { kind: "upload", data } as const, offset: 0, size: data.length };
   return new Tensor(device, [...shape], data instanceof Float32Array ? "f32" : "u32", region);

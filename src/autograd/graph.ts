@@ -1,10 +1,12 @@
-// The graph: plain data that says which kernel makes which tensor. Most nodes make new values, and run only if
-// something needs them. A node that changes a persistent tensor, such as a weight, is an *effect*, and always runs.
+// The computation graph: plain data that says which kernel writes which tensor. Most nodes make new values, and run
+// only if something needs them. A node that changes a persistent tensor, such as a weight, is an *effect*: it always
+// runs.
 
 import { InputError } from "../errors.ts";
 import type { Epilogue, Kernel } from "../gpu/kernel.ts";
 import type { NumberType } from "../gpu/number-types.ts";
 import { Persistent, type Region, type Storage, tick } from "../gpu/storage.ts";
+import { Context } from "./context.ts";
 
 export type Shape = readonly number[];
 
@@ -22,15 +24,17 @@ export interface Value {
   readonly region: Region;
 }
 
-/** What was being traced when a node was added. It changes no result, and is there to draw the graph by. */
+/**
+ * Where in the model a node was traced. It changes no result. FSDP groups weights by it, and the graph is drawn by it.
+ */
 export interface Site {
   readonly layer?: number;
-  /** In backward, the forward value whose derivative this is part of. */
+  /** In backward: the output of the forward operation that is being differentiated. */
   readonly derives?: Value;
 }
 
 export interface Node {
-  /** Later nodes have higher ids, so sorting by id gives an order in which they can run. */
+  /** Later nodes have higher ids, so sorting by id is a topological sort. */
   readonly id: number;
   readonly kernel: Kernel;
   readonly inputs: readonly Value[];
@@ -39,10 +43,10 @@ export interface Node {
   readonly site: Site;
 }
 
-/** Most values have one. Several nodes may each write a part of a value, and then all of them run if it is needed. */
+/** The nodes that write each storage: usually one. If several each write a part, all run when the value is needed. */
 const producers = new WeakMap<Storage, Node[]>();
-let effects: Node[] | undefined;
-let site: Site = {};
+const effects = new Context<Node[] | undefined>(undefined);
+const site = new Context<Site>({});
 
 export function addNode(
   kernel: Kernel,
@@ -50,47 +54,35 @@ export function addNode(
   outputs: readonly Value[],
   epilogue?: Epilogue,
 ): void {
-  const node = { id: tick(), kernel, inputs, outputs, epilogue: epilogue ?? (kernel.stores && "write"), site };
-  for (const { region } of outputs) {
-    if (region.storage instanceof Persistent) continue;
-    if (!producers.has(region.storage)) producers.set(region.storage, []);
-    producers.get(region.storage)?.push(node);
-  }
-  // A rank with no share of a collective's result must still take part in it.
-  if (outputs.length > 0 && !outputs.some(({ region }) => region.storage instanceof Persistent)) return;
-  if (!effects) throw new InputError("Weights can only be changed inside a function that was passed to compile().");
-  effects.push(node);
+  epilogue ??= kernel.stores && "write";
+  const node = { id: tick(), kernel, inputs, outputs, epilogue, site: site.value };
+  const storages = outputs.map(({ region }) => region.storage);
+  const transients = storages.filter((storage) => !(storage instanceof Persistent));
+  for (const storage of transients) producers.set(storage, [...(producers.get(storage) ?? []), node]);
+  // A node with no output is an effect too: a rank must join a collective even if its shard of the result is empty.
+  if (outputs.length > 0 && transients.length === outputs.length) return;
+  if (!effects.value)
+    throw new InputError("Weights can only be changed inside a function that was passed to compile().");
+  effects.value.push(node);
 }
 
 /** Runs `trace`, and returns the effects that it added. */
 export function collectEffects<T>(trace: () => T): { result: T; effects: Node[] } {
-  const outer = effects;
   const collected: Node[] = [];
-  effects = collected;
-  try {
-    return { result: trace(), effects: collected };
-  } finally {
-    effects = outer;
-  }
+  return { result: effects.with(collected, trace), effects: collected };
 }
 
-/** The last node that writes a value, unless that is a persistent or an upload. */
+/** The last node that writes a value. Persistent and uploaded values have none. */
 export function producerOf({ region }: Value): Node | undefined {
   return producers.get(region.storage)?.at(-1);
 }
 
-/** Runs `trace`, and notes `inner` on the nodes that it adds. */
+/** Runs `trace`, and tags the nodes that it adds with `inner`. */
 export function atSite<T>(inner: Site, trace: () => T): T {
-  const outer = site;
-  site = { ...outer, ...inner };
-  try {
-    return trace();
-  } finally {
-    site = outer;
-  }
+  return site.with({ ...site.value, ...inner }, trace);
 }
 
-/** The nodes that these results and effects need, in order. */
+/** The nodes that these results and effects need, in order. Leaving out the rest is dead-code elimination. */
 export function nodesFor(results: readonly Value[], wanted: readonly Node[] = []): Node[] {
   const needed = new Set(wanted);
   const need = ({ region }: Value): void => {

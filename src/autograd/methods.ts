@@ -1,5 +1,5 @@
-// Lets operations be chained, as in `a.mul(b).sum()`. Operations are built on Tensor, so the class cannot import them;
-// they are attached here instead.
+// Attaches the operations to Tensor as methods, so that they chain: `a.mul(b).sum()`. The class cannot import them
+// itself, because they import it.
 
 import { InputError } from "../errors.ts";
 import { backward, type Gradients } from "./backward.ts";

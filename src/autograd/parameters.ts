@@ -1,5 +1,5 @@
-// Tensors that stay on the GPU. Parameters are packed side by side into a few large blocks, so that the optimizer
-// updates thousands of them in one dispatch, and gradients and moments can mirror their layout.
+// Tensors that stay on the GPU: parameters, frozen weights and optimizer state. Parameters are packed into a few flat
+// buffers, so that the optimizer updates thousands in one dispatch, and gradients and moments can mirror their layout.
 
 import { InputError } from "../errors.ts";
 import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
@@ -11,9 +11,11 @@ import { checkShape, hostArray, type TensorData } from "./create.ts";
 import { type Dtype, type Shape, sizeOf } from "./graph.ts";
 import { Tensor } from "./tensor.ts";
 
-/** Matrices decay and vectors do not, so they are kept apart. */
-const openBlocks = perDevice(() => new Map<string, Persistent>());
-const tenants = new WeakMap<Persistent, Set<Region>>();
+/**
+ * The flat buffers that are being filled. Weight decay applies to matrices but not vectors, so each kind has its own.
+ */
+const openBuffers = perDevice(() => new Map<string, Persistent>());
+const liveRegions = new WeakMap<Persistent, Set<Region>>();
 
 export function alignedSize(size: number): number {
   return Math.ceil(size / ALIGNMENT) * ALIGNMENT;
@@ -37,13 +39,13 @@ export function zeroParameter(device: Device, shape: Shape): Tensor {
   const size = alignedSize(sizeOf(shape));
   checkBindable(`A parameter of shape [${shape}]`, size, device.capabilities);
   const kind = shape.length > 1 ? "matrices" : "vectors";
-  let block = openBlocks(device).get(kind);
-  if (!block?.canGrow || (block.size + size) * ELEMENT_BYTES > device.capabilities.bindingBytes) {
-    block = new Persistent(device, "a parameter", 0);
-    openBlocks(device).set(kind, block);
+  let buffer = openBuffers(device).get(kind);
+  if (!buffer?.canGrow || (buffer.size + size) * ELEMENT_BYTES > device.capabilities.bindingBytes) {
+    buffer = new Persistent(device, "a parameter", 0);
+    openBuffers(device).set(kind, buffer);
   }
-  const result = settle(block, block.size, shape);
-  block.size += size;
+  const result = allocate(buffer, buffer.size, shape);
+  buffer.size += size;
   result.needsGradient = true;
   return result;
 }
@@ -53,10 +55,10 @@ export function frozen(device: Device, shape: Shape, type: NumberType, values: (
   const storage = new Persistent(device, "a weight", wordsFor(sizeOf(shape), type));
   checkBindable(`A weight of shape [${shape}]`, storage.size, device.capabilities);
   storage.initializers.set(0, () => encode(values(), type));
-  return settle(storage, 0, shape, type);
+  return allocate(storage, 0, shape, type);
 }
 
-/** The values with which an unused f32 weight from `frozen`, or a part of one, would start. It needs no GPU. */
+/** The initial values of a `frozen` f32 weight that has not been used yet, or of a slice of one. It needs no GPU. */
 export function firstValues({ region: { storage, offset, size } }: Tensor): Float32Array {
   const values = (storage as Persistent).initializers.get(0) as () => Float32Array;
   return values().subarray(offset, offset + size);
@@ -64,20 +66,20 @@ export function firstValues({ region: { storage, offset, size } }: Tensor): Floa
 
 /** Zeros in a buffer of their own, for state that is not trained. */
 export function persistentZeros(device: Device, label: string, shape: Shape): Tensor {
-  return settle(new Persistent(device, label, sizeOf(shape)), 0, shape);
+  return allocate(new Persistent(device, label, sizeOf(shape)), 0, shape);
 }
 
-function settle(storage: Persistent, offset: number, shape: Shape, dtype: Dtype = "f32"): Tensor {
+function allocate(storage: Persistent, offset: number, shape: Shape, dtype: Dtype = "f32"): Tensor {
   const region = { storage, offset, size: wordsFor(sizeOf(shape), dtype) };
-  tenants.set(storage, (tenants.get(storage) ?? new Set<Region>()).add(region));
+  liveRegions.set(storage, (liveRegions.get(storage) ?? new Set<Region>()).add(region));
   return new Tensor(storage.device, shape, dtype, region);
 }
 
-/** A block is freed with its last tenant. Other tensors own no memory, so for them this does nothing. */
+/** A flat buffer is freed with its last parameter. Tensors that are not persistent own no memory, and are ignored. */
 export function dispose(x: Tensor): void {
   const { region } = x;
   if (!(region.storage instanceof Persistent)) return;
-  const remaining = tenants.get(region.storage);
+  const remaining = liveRegions.get(region.storage);
   if (!remaining?.delete(region)) return;
   if (remaining.size === 0) region.storage.dispose();
   else region.storage.disposePart(region);
@@ -87,15 +89,15 @@ export function dispose(x: Tensor): void {
 export async function write(x: Tensor, data: TensorData): Promise<void> {
   const values = new Float32Array(hostArray(data, x.shape));
   const { storage } = x.region;
-  const isPart = storage instanceof Persistent && !tenants.get(storage)?.has(x.region);
-  // Both begin at once, so the write is in the queue before any step that is called after it.
+  const isSlice = storage instanceof Persistent && !liveRegions.get(storage)?.has(x.region);
+  // Both start before any await, so the write is queued ahead of a step that is called next.
   await Promise.all([
-    isPart && x.device.guard(`while writing ${storage.label}`, () => storage.initialize()),
+    isSlice && x.device.guard(`while writing ${storage.label}`, () => storage.initialize()),
     writeValues(x, values),
   ]);
 }
 
-/** Overwrites part of a persistent tensor. Its parameter's first values are dropped, so the caller must write them all. */
+/** Overwrites a persistent tensor or a slice. It cancels the initializer, so the caller must write every slice. */
 export async function writeValues({ region, dtype }: Tensor, values: Float32Array): Promise<void> {
   const { storage, offset } = region;
   if (!(storage instanceof Persistent)) throw new InputError("Only a parameter can be written to.");
@@ -103,7 +105,7 @@ export async function writeValues({ region, dtype }: Tensor, values: Float32Arra
   return writePersistent(storage, offset, encode(values, dtype));
 }
 
-/** The same, with values that are costly to get. They are not asked for if all of them are other ranks' to keep. */
+/** `writeValues` for loading a checkpoint. `values` is not called if the whole tensor lies in other ranks' shards. */
 export async function loadValues(x: Tensor, values: () => Promise<Float32Array>): Promise<void> {
   const storage = x.region.storage as Persistent;
   const own = storage.shardAt(x.region.offset)?.own ?? x.region;

@@ -1,21 +1,16 @@
-// Generation has two phases, each with kernels of its own. *Prefill* reads a prompt, many tokens at a time. *Decode* adds
-// one token to each sequence. In both, a row's result does not depend on the rows beside it.
+// Generation has two phases, each with kernels of its own. *Prefill* reads a prompt, many tokens at a time. *Decode*
+// adds one token to each sequence. Both are batch-invariant: a row's result does not depend on the other rows.
 
 import type { Phase } from "../kernels/matmul/matmul.ts";
+import { Context } from "./context.ts";
 
-let current: Phase | undefined;
+const phase = new Context<Phase | undefined>(undefined);
 
-/** Nothing while a training step or an evaluation is traced. */
+/** Undefined while a training step or an evaluation is traced. */
 export function currentPhase(): Phase | undefined {
-  return current;
+  return phase.value;
 }
 
-export function inPhase<T>(phase: Phase | undefined, trace: () => T): T {
-  const before = current;
-  current = phase;
-  try {
-    return trace();
-  } finally {
-    current = before;
-  }
+export function inPhase<T>(inner: Phase | undefined, trace: () => T): T {
+  return phase.with(inner, trace);
 }

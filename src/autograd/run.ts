@@ -1,9 +1,9 @@
-// From a graph to a program, and from a tensor to numbers on the host. Reading a tensor and running a compiled step
-// take this same path; a read just takes it once.
+// The compiler's pipeline: graph -> fusion -> mixed precision -> sharding -> kernel variants -> program. Reading a
+// tensor and running a compiled step take this same path. A read just takes it once.
 
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
-import { type Exchange, exchangesOf } from "../gpu/distributed/exchange.ts";
+import { type Exchange, exchangesOf } from "../gpu/distributed/messages.ts";
 import { decode, type NumberType } from "../gpu/number-types.ts";
 import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
@@ -13,7 +13,7 @@ import { variantOf } from "../tuning/tuner.ts";
 import { type Node, nodesFor, type Value } from "./graph.ts";
 import { fuse } from "./passes/fuse.ts";
 import { fuseProducts } from "./passes/fuse-products.ts";
-import { narrow } from "./passes/mixed-precision.ts";
+import { autocast } from "./passes/mixed-precision.ts";
 import { distribute } from "./passes/zero.ts";
 import { Tensor } from "./tensor.ts";
 
@@ -24,7 +24,7 @@ export interface Built {
   dispose(): void;
 }
 
-/** The nodes as they will run: fused, narrowed, and with kernels that know the types of their tensors. */
+/** The nodes as they will run: fused, downcast, and with kernels that know the types of their tensors. */
 export function lower(
   device: Device,
   nodes: readonly Node[],
@@ -32,8 +32,9 @@ export function lower(
   precision = device.precision,
 ): Node[] {
   const typeOf = ({ dtype = "f32" }: Value): NumberType => (dtype === "u32" ? "f32" : dtype);
-  const mixed = narrow(fuse(nodes, results), results, precision);
-  // A CPU gains nothing from it. It moves a weight's use, and under ZeRO-3 a CPU's rank and a GPU's must keep one order.
+  const mixed = autocast(fuse(nodes, results), results, precision);
+  // Fusing LoRA's matmul gains nothing on a CPU. It also changes the order in which weights are used, which under
+  // ZeRO-3 must be the same on all ranks, even if only some of them are GPUs.
   const fusesProducts = device.capabilities.kernels === "gpu" && device.sharing.zero < 3;
   return (fusesProducts ? fuseProducts(mixed, results) : mixed).map((node) => ({
     ...node,
@@ -92,7 +93,7 @@ export async function read(tensor: Tensor): Promise<HostArray> {
   }
 }
 
-/** A tensor is computed when it is read. If its weights have changed since, that would give another tensor's value. */
+/** Tensors are lazy, so a read after their weights have changed would silently give a different value. */
 function checkFresh({ id, kernel, inputs }: Node): void {
   if (!inputs.some(({ region: { storage } }) => storage instanceof Persistent && storage.changedAt > id)) return;
   throw new InputError(

@@ -1,29 +1,30 @@
-// A tensor is a shape and a place where its numbers are, or will be. Operations compute nothing: each adds a node to
-// the graph, and notes how to send a gradient back through itself. The graph runs when a result is read.
+// A tensor is a shape and a place where its numbers are, or will be. Tensors are lazy: an operation computes nothing,
+// but adds a node to the graph and records how to send a gradient back. The graph runs when a result is read.
 
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
 import { blockOf, wordsFor } from "../gpu/number-types.ts";
-import { type Region, tick } from "../gpu/storage.ts";
+import { type Region, tick, transient } from "../gpu/storage.ts";
+import { Context } from "./context.ts";
 import { addNode, type Dtype, type Shape, sizeOf } from "./graph.ts";
 
-/** Part of the gradient of a tensor. */
+/** One contribution to a tensor's gradient. A tensor that is used twice gets two. */
 export type Flow = readonly [tensor: Tensor, gradient: Tensor];
 
-/** How an operation's outputs came about, as far as `backward` needs to know. */
+/** The operation that made a tensor, as `backward` sees it. PyTorch calls this `grad_fn`. */
 export interface Origin {
   /** Later operations have higher ids. */
   readonly id: number;
   readonly outputs: readonly Tensor[];
-  /** From the outputs' gradients to the inputs'. An output that the loss does not depend on has none. */
+  /** The vector-Jacobian product, from the outputs' gradients to the inputs'. An unused output has no gradient. */
   backward(gradients: readonly (Tensor | undefined)[]): Flow[];
 }
 
 export class Tensor {
   /** @internal Absent on a *leaf*: a parameter, or a tensor that needs no gradient. */
   origin: Origin | undefined;
-  /** @internal */
+  /** @internal PyTorch's `requires_grad`. */
   needsGradient = false;
 
   /** @internal Tensors come from `tensor`, `parameter` and operations. */
@@ -54,21 +55,15 @@ export class Tensor {
   }
 }
 
-let recording = true;
+const recording = new Context(true);
 
-/** Runs `trace` with the recording of origins on or off. */
+/** Runs `trace` with the recording of origins on or off. Off is `torch.no_grad()`. */
 export function withRecording<T>(on: boolean, trace: () => T): T {
-  const before = recording;
-  recording = on;
-  try {
-    return trace();
-  } finally {
-    recording = before;
-  }
+  return recording.with(on, trace);
 }
 
 export function isRecording(): boolean {
-  return recording;
+  return recording.value;
 }
 
 export function setOrigin(outputs: readonly Tensor[], backward: Origin["backward"]): void {
@@ -77,21 +72,21 @@ export function setOrigin(outputs: readonly Tensor[], backward: Origin["backward
 }
 
 /**
- * Gives `outputs` a derivative. `backward` returns a gradient for each input, or `undefined`. It need not ask which
- * are wanted: a gradient that nothing uses is traced but never run.
+ * Gives `outputs` a derivative, like `torch.autograd.Function`. `backward` returns a gradient for each input, or
+ * `undefined`. It need not check which are wanted: a gradient that nothing uses is traced but never run.
  */
 export function differentiable(
   inputs: readonly Tensor[],
   outputs: readonly Tensor[],
   backward: (...gradients: (Tensor | undefined)[]) => readonly (Tensor | undefined)[],
 ): void {
-  if (!recording || !inputs.some((input) => input.needsGradient)) return;
+  if (!isRecording() || !inputs.some((input) => input.needsGradient)) return;
   setOrigin(outputs, (gradients) =>
     backward(...gradients).flatMap((gradient, index): Flow[] => (gradient ? [[inputs[index], gradient]] : [])),
   );
 }
 
-/** The same for the usual case of one output, which it returns. */
+/** `differentiable` for the usual case of one output, which it returns. */
 export function record(
   inputs: readonly Tensor[],
   output: Tensor,
@@ -101,10 +96,9 @@ export function record(
   return output;
 }
 
-/** Room for a result. The nodes that have it as an output must write all of it between them, before any reads it. */
+/** Like `torch.empty`. The nodes that have it as an output must together write all of it before anything reads it. */
 export function unwritten(device: Device, shape: Shape): Tensor {
-  const size = sizeOf(shape);
-  return new Tensor(device, shape, "f32", { storage: { kind: "transient", size }, offset: 0, size });
+  return new Tensor(device, shape, "f32", transient(sizeOf(shape)));
 }
 
 /** Adds a kernel to the graph, and returns its outputs: one for each shape. */

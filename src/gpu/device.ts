@@ -1,11 +1,11 @@
-// A WebGPU device that does not fail in silence. WebGPU's own answer to a bad command, a full memory or a lost
-// device is to drop the work and read back zeros, so everything here that touches the GPU runs inside `guard`.
+// A WebGPU device that does not fail silently. After an invalid command, a failed allocation or a lost device, WebGPU
+// drops the work and reads back zeros. So every call that touches the GPU runs inside `guard`, which throws instead.
 
 import { GpuError, InputError } from "../errors.ts";
 import { Ranks } from "./distributed/ranks.ts";
 import { MATRIX_FEATURE, type MatrixUnit, matrixUnits } from "./tensor-cores.ts";
 
-/** What kernels and plans may assume of an adapter. */
+/** The limits and features of a WebGPU adapter that kernels and memory plans depend on. */
 export interface Capabilities {
   /** The largest range of a buffer that one kernel can see, in bytes. */
   readonly bindingBytes: number;
@@ -16,27 +16,27 @@ export interface Capabilities {
   /** The smallest subgroup the adapter may use, or 0 when it has no subgroups. */
   readonly minSubgroup: number;
   readonly maxSubgroup: number;
-  /** The products with f32 sums that a subgroup can do in one instruction, in the adapter's order of preference. */
+  /** The tensor-core (subgroup matrix) shapes that accumulate in f32, in the adapter's order of preference. */
   readonly matrices: readonly MatrixUnit[];
-  /** True when a CPU stands in for the GPU. */
+  /** True for a software adapter, which emulates a GPU on the CPU. */
   readonly software: boolean;
-  /** Which processor's variants the kernels take. A software adapter takes the CPU's, unless it is asked not to. */
+  /** Which kernel variants to use. A software adapter takes the CPU's, unless it is opened with `gpuKernels`. */
   readonly kernels: "gpu" | "cpu";
 }
 
-/** How a run is shared between ranks. */
+/** The settings of data parallelism. */
 export interface Sharing {
-  /** The ZeRO stage. With one rank it is 0. */
+  /** The ZeRO stage: 0 is DDP, and 3 is FSDP. With one rank it is 0. */
   readonly zero: number;
-  /** Gradients travel as bf16. */
+  /** Gradients are sent between ranks as bf16. */
   readonly bf16: boolean;
 }
 
-/** How narrowly a device's programs store their values. `autograd/narrow.ts` says which. */
+/** All but f32 are mixed precision. `autograd/passes/mixed-precision.ts` decides which values are downcast. */
 export const PRECISIONS = ["f32", "f16", "bf16", "fp8"] as const;
 export type Precision = (typeof PRECISIONS)[number];
 
-/** What WebGPU promises of every adapter. */
+/** WebGPU's default limits, which every adapter meets. */
 export const BASELINE: Capabilities = {
   bindingBytes: 2 ** 27,
   maxGroups: 65_535,
@@ -50,101 +50,107 @@ export const BASELINE: Capabilities = {
 
 /** Kernels index with 32-bit integers, so a larger binding would gain nothing. */
 const MAX_BINDING_BYTES = 2 ** 31;
-/** Taken where the adapter has them. */
+/** Requested if the adapter has them. */
 const OPTIONAL_FEATURES: readonly GPUFeatureName[] = ["subgroups", "timestamp-query", "shader-f16", MATRIX_FEATURE];
 const ERROR_KINDS: readonly GPUErrorFilter[] = ["validation", "out-of-memory", "internal"];
 
 const DESTROYED = "This device was destroyed.";
 
-/** What a device shares with those that it lends. Dawn crashes if `gpu` is collected before its device, so both are held. */
-interface Link {
+/** Shared by all `Device`s on one GPU. It holds `gpu` because Dawn crashes if that is collected before its device. */
+interface Connection {
   handles: { gpu: GPU; device: GPUDevice } | undefined;
   failure: string;
   isLost?: boolean;
   peakFlops?: number;
 }
 
-function linkTo(handles: Link["handles"]): Link {
-  const link: Link = { handles, failure: handles ? "" : "This device only plans; it has no GPU to run on." };
+function connect(handles: Connection["handles"]): Connection {
+  const connection: Connection = {
+    handles,
+    failure: handles ? "" : "This device only plans; it has no GPU to run on.",
+  };
   handles?.device.lost.then((info) => {
-    link.isLost = !link.failure;
-    link.failure ||= `The GPU device was lost (${info.message.trim() || info.reason}).`;
+    connection.isLost = !connection.failure;
+    connection.failure ||= `The GPU device was lost (${info.message.trim() || info.reason}).`;
   });
-  return link;
+  return connection;
 }
 
 export class Device {
-  /** The adapter's name. */
+  /** The WebGPU adapter's name. */
   readonly name: string;
   /** @internal */
   readonly capabilities: Capabilities;
   /** @internal The variant that each tunable kernel uses, by tuning key. Absent keys take the default. */
   readonly variants = new Map<string, string>();
-  /** @internal As much as is known of the versions of the driver and the browser. */
+  /** @internal What is known of the driver's and the browser's versions. */
   readonly driver: string;
-  /** @internal Both are set before any weight is made. */
+  /** @internal Set before any weight is created, as are `sharing` and `precision`. */
   ranks = new Ranks();
   /** @internal */
   sharing: Sharing = { zero: 0, bf16: false };
-  /** @internal Set before any weight is made. */
+  /** @internal */
   precision: Precision = "f32";
   /** @internal Tells the host that the GPU is being waited for. */
   onWait: ((wait: Promise<unknown>) => void) | undefined;
   /** @internal Tells the host that a shader is being compiled. */
   onCompile: ((compiling: Promise<unknown>) => void) | undefined;
-  readonly #link: Link;
+  readonly #connection: Connection;
   readonly #borrowed: boolean;
   readonly #buffers = new Set<GPUBuffer>();
   #destroyed = false;
   #liveBytes = 0;
   #peakBytes = 0;
 
-  /** @internal Without `handles` it only plans. Given another device, it borrows that one's GPU. */
-  constructor(name: string, capabilities: Capabilities, handles?: Link["handles"] | Device, driver = "") {
+  /**
+   * @internal Without `handles` it can only plan, like PyTorch's meta device. Given a `Device`, it shares that one's
+   * GPU.
+   */
+  constructor(name: string, capabilities: Capabilities, handles?: Connection["handles"] | Device, driver = "") {
     this.name = name;
     this.driver = driver;
     this.capabilities = capabilities;
     this.#borrowed = handles instanceof Device;
-    this.#link = handles instanceof Device ? handles.#link : linkTo(handles);
+    this.#connection = handles instanceof Device ? handles.#connection : connect(handles);
   }
 
-  /** @internal Another device on the same GPU. It shares the compiled shaders, and destroying it frees only its buffers. */
+  /** @internal A second `Device` on the same GPU. It shares the shader cache, but has its own buffers to destroy. */
   lend(): Device {
     const { onWait, onCompile } = this;
     return Object.assign(new Device(this.name, this.capabilities, this, this.driver), { onWait, onCompile });
   }
 
-  /** Bytes in GPU buffers: now, and the most there have been. */
+  /** Bytes allocated in GPU buffers: now, and at the peak. */
   get memory(): { live: number; peak: number } {
     return { live: this.#liveBytes, peak: this.#peakBytes };
   }
 
-  /** @internal The GPU's f32 operations a second, once they have been measured. */
+  /** @internal The GPU's f32 FLOP/s, once it has been measured. */
   get peakFlops(): number | undefined {
-    return this.#link.peakFlops;
+    return this.#connection.peakFlops;
   }
 
   /** @internal */
   set peakFlops(flops: number) {
-    this.#link.peakFlops = flops;
+    this.#connection.peakFlops = flops;
   }
 
-  /** @internal Why it cannot be used, or nothing. */
+  /** @internal Why the device cannot be used. Empty while it works. */
   get failure(): string {
-    return this.#destroyed ? DESTROYED : this.#link.failure;
+    return this.#destroyed ? DESTROYED : this.#connection.failure;
   }
 
   #unusable(): GpuError {
-    return new GpuError(this.failure, { reason: this.#link.isLost && !this.#destroyed ? "lost" : undefined });
+    return new GpuError(this.failure, { reason: this.#connection.isLost && !this.#destroyed ? "lost" : undefined });
   }
 
   /** @internal */
   get raw(): GPUDevice {
-    if (this.failure || !this.#link.handles) throw this.#unusable();
-    return this.#link.handles.device;
+    if (this.failure || !this.#connection.handles) throw this.#unusable();
+    return this.#connection.handles.device;
   }
 
-  /** @internal Runs `work` at once, and rejects if the GPU refused any part of it. */
+  /** @internal Runs `work` synchronously inside WebGPU's error scopes, and rejects if the GPU refused any of it. */
   async guard<T>(what: string, work: (raw: GPUDevice) => T): Promise<T> {
     const raw = this.raw;
     for (const kind of ERROR_KINDS) raw.pushErrorScope(kind);
@@ -155,7 +161,7 @@ export class Device {
     } finally {
       reports = Promise.all(ERROR_KINDS.map(() => raw.popErrorScope().catch(() => null)));
     }
-    // Running out of memory also makes every later use of the buffer invalid, so it is the one to name.
+    // Running out of memory also causes validation errors in every later use of the buffer, so it is reported first.
     const [internal, outOfMemory, invalid] = await reports;
     if (outOfMemory) {
       const held = Math.round(this.#liveBytes / 1e6);
@@ -168,7 +174,7 @@ export class Device {
     return result;
   }
 
-  /** @internal Waits for a promise of WebGPU's, and names a lost device as the cause when it is. */
+  /** @internal Awaits a WebGPU promise. If the device was lost meanwhile, that is the error. */
   async wait<T>(promise: Promise<T>): Promise<T> {
     this.onWait?.(promise);
     const outcome = await promise.then(
@@ -180,7 +186,29 @@ export class Device {
     return outcome.value;
   }
 
-  /** Resolves when all work submitted so far is done. */
+  /** @internal Records commands and submits them. Call inside `guard`. */
+  submit(record: (encoder: GPUCommandEncoder) => void): void {
+    const encoder = this.raw.createCommandEncoder();
+    record(encoder);
+    this.raw.queue.submit([encoder.finish()]);
+  }
+
+  /** @internal Submits one compute pass. Call inside `guard`. */
+  submitPass(record: (pass: GPUComputePassEncoder) => void, options?: GPUComputePassDescriptor): void {
+    this.submit((encoder) => {
+      const pass = encoder.beginComputePass(options);
+      record(pass);
+      pass.end();
+    });
+  }
+
+  /** @internal Binds `resources` as @binding(0), @binding(1) and so on. */
+  createBindGroup(label: string, layout: GPUBindGroupLayout, resources: readonly GPUBufferBinding[]): GPUBindGroup {
+    const entries = resources.map((resource, binding) => ({ binding, resource }));
+    return this.raw.createBindGroup({ label, layout, entries });
+  }
+
+  /** Resolves when all work submitted so far is done, like `torch.cuda.synchronize()`. */
   async finish(): Promise<void> {
     await this.wait(this.raw.queue.onSubmittedWorkDone());
   }
@@ -206,9 +234,9 @@ export class Device {
     this.#destroyed = true;
     for (const buffer of this.#buffers) this.destroyBuffer(buffer);
     if (this.#borrowed) return;
-    this.#link.failure ||= DESTROYED;
-    this.#link.handles?.device.destroy();
-    this.#link.handles = undefined;
+    this.#connection.failure ||= DESTROYED;
+    this.#connection.handles?.device.destroy();
+    this.#connection.handles = undefined;
   }
 }
 
@@ -240,7 +268,7 @@ export interface DeviceOptions {
   gpuKernels?: boolean;
 }
 
-/** Opens the fastest adapter, with the largest buffers that it allows. */
+/** Opens the fastest WebGPU adapter, with the largest buffers that it allows. */
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const gpu = options.gpu ?? globalThis.navigator?.gpu;
   if (!gpu) throw new GpuError("WebGPU is not available. It needs a recent browser, and a page on https or localhost.");
@@ -250,9 +278,11 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   }
   const { info, limits } = adapter;
   const features = options.baseline ? [] : OPTIONAL_FEATURES.filter((feature) => adapter.features.has(feature));
-  const largest = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, MAX_BINDING_BYTES);
-  const bindingBytes = options.baseline ? BASELINE.bindingBytes : largest;
-  const workgroupBytes = options.baseline ? BASELINE.workgroupBytes : limits.maxComputeWorkgroupStorageSize;
+  const best = {
+    bindingBytes: Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, MAX_BINDING_BYTES),
+    workgroupBytes: limits.maxComputeWorkgroupStorageSize,
+  };
+  const { bindingBytes, workgroupBytes } = options.baseline ? BASELINE : best;
   const device = await adapter.requestDevice({
     requiredFeatures: features,
     requiredLimits: {
@@ -267,28 +297,20 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     [info.vendor, info.architecture].join(" ").trim() ||
     "unnamed adapter";
   const software = info.isFallbackAdapter || /llvmpipe|swiftshader|basic render/i.test(`${name} ${info.architecture}`);
-  const [minSubgroup, maxSubgroup] = features.includes("subgroups")
-    ? [info.subgroupMinSize ?? 4, info.subgroupMaxSize ?? 128]
-    : [0, 0];
-  const matrices = await matrixUnits(info, device);
-  const kernels = software && !options.gpuKernels ? "cpu" : "gpu";
-  const capabilities = {
+  const subgroups = { minSubgroup: info.subgroupMinSize ?? 4, maxSubgroup: info.subgroupMaxSize ?? 128 };
+  const capabilities: Capabilities = {
     ...BASELINE,
+    ...(features.includes("subgroups") && subgroups),
     bindingBytes,
     workgroupBytes,
-    minSubgroup,
-    maxSubgroup,
-    matrices,
+    matrices: await matrixUnits(info, device),
     software,
-    kernels,
-  } as const;
-  return new Device(
-    // Tuning results are kept by name, and those for the CPU's kernels must not apply.
-    software && kernels === "gpu" ? `${name}, with a GPU's kernels` : name,
-    capabilities,
-    { gpu, device },
-    `${info.description} ${globalThis.navigator?.userAgent ?? ""}`,
-  );
+    kernels: software && !options.gpuKernels ? "cpu" : "gpu",
+  };
+  // Autotuning results are cached by name, and those for the CPU's kernels must not apply to the GPU's.
+  const suffix = software && options.gpuKernels ? ", with a GPU's kernels" : "";
+  const driver = `${info.description} ${globalThis.navigator?.userAgent ?? ""}`;
+  return new Device(name + suffix, capabilities, { gpu, device }, driver);
 }
 
 /** A device with no GPU behind it and no limit on a binding, on which any model can be traced and planned. */

@@ -1,4 +1,4 @@
-// Compiles each distinct WGSL module once for a device and those that it lends.
+// The shader cache: each distinct WGSL module is compiled once for each GPU.
 
 import { GpuError } from "../errors.ts";
 import type { Device } from "./device.ts";
@@ -16,7 +16,7 @@ export function pipelineFor(device: Device, name: string, module: Module): Promi
   caches.set(device.raw, cache);
   const pipeline = cache.get(module.source) ?? createPipeline(device, name, module);
   cache.set(module.source, pipeline);
-  // The cause may be a borrower that was destroyed meanwhile, so the next one tries again.
+  // Failures are not cached: the `Device` that asked may just have been destroyed, while others still use the GPU.
   pipeline.catch(() => cache.delete(module.source));
   return pipeline;
 }

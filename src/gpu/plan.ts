@@ -1,15 +1,16 @@
-// The memory plan. A value needs a buffer only from the launch that writes it to the last launch that reads it, so
-// values whose lifetimes do not meet take turns in one *slot*. The slots' sizes are the program's peak memory, known
-// before anything runs.
+// Static memory planning, in place of a caching allocator. A value needs a buffer only from the launch that writes it
+// to the last launch that reads it, so values whose lifetimes do not overlap share one buffer, called a *slot*. The
+// slots' sizes add up to the program's peak memory, which is therefore known before anything runs.
 //
-// A slot is a whole buffer, not a range of a big one: WebGPU forbids a dispatch to read one range of a buffer and
-// write another.
+// A slot is a whole buffer, not a range of a big one: WebGPU forbids a dispatch to read one range of a buffer and write
+// another.
 
 import { InputError } from "../errors.ts";
 import type { Capabilities } from "./device.ts";
-import { type Exchange, exchangeMemory } from "./distributed/exchange.ts";
+import { exchangeMemory } from "./distributed/exchange.ts";
+import type { Exchange } from "./distributed/messages.ts";
 import type { Chosen } from "./kernel.ts";
-import { ELEMENT_BYTES, Persistent, type Region, type Storage } from "./storage.ts";
+import { ELEMENT_BYTES, Persistent, type Region, type Storage, transient } from "./storage.ts";
 
 /** A kernel in its chosen variant, with the memory that it reads and writes. */
 export interface Launch extends Chosen {
@@ -26,7 +27,7 @@ export interface Dispatch {
 
 export interface Plan {
   readonly dispatches: readonly Dispatch[];
-  /** Each with the number of dispatches that come before it. */
+  /** The collectives. `after` is the number of dispatches that precede one. */
   readonly exchanges: readonly (Exchange & { readonly after: number })[];
   /** Sizes in elements, largest first. */
   readonly slots: readonly number[];
@@ -34,7 +35,7 @@ export interface Plan {
   readonly persistents: ReadonlySet<Persistent>;
 }
 
-/** Each dispatch has its own parameters, at the alignment that uniform buffers demand. */
+/** The stride of the dispatches' parameters in their uniform buffer, which is WebGPU's offset alignment. */
 export const PARAMETER_BYTES = 256;
 
 export function planLaunches(launches: readonly (Launch | Exchange)[], capabilities: Capabilities): Plan {
@@ -42,40 +43,43 @@ export function planLaunches(launches: readonly (Launch | Exchange)[], capabilit
   const persistents = new Set<Persistent>();
   const dispatches: Dispatch[] = [];
   const exchanges: Plan["exchanges"][number][] = [];
-  launches.flatMap(inStages).forEach((launch, time) => {
+  launches.flatMap(splitStages).forEach((launch, time) => {
     if ("call" in launch) exchanges.push({ ...launch, after: dispatches.length });
-    else dispatches.push(...cut(launch, capabilities));
+    else dispatches.push(...splitDispatches(launch, capabilities));
     for (const region of [...launch.reads, ...launch.writes]) {
-      if ("kernel" in launch)
+      if ("kernel" in launch) {
         checkBindable(`A tensor of the operation "${launch.kernel.name}"`, region.size, capabilities);
+      }
       const { storage } = region;
       if (storage instanceof Persistent) persistents.add(storage);
-      else lifetimes.set(storage, { ...(lifetimes.get(storage) ?? birth(storage, time)), last: time });
+      // Uploads are all written before the first launch.
+      else if (storage.kind === "upload") lifetimes.set(storage, { size: storage.data.length, first: 0, last: time });
+      else lifetimes.set(storage, { size: storage.size, first: lifetimes.get(storage)?.first ?? time, last: time });
     }
   });
   return { dispatches, exchanges, persistents, ...assignSlots(lifetimes) };
 }
 
-/** A shader with a `finish` is two launches. The second one gets the epilogue, with its inputs. */
-function inStages(launch: Launch | Exchange): (Launch | Exchange)[] {
+/** A shader with a `finish`, such as a split-K matmul, is two launches. The second gets the epilogue and its inputs. */
+function splitStages(launch: Launch | Exchange): (Launch | Exchange)[] {
   if ("call" in launch || !launch.shader.finish) return [launch];
   const { kernel, shader, reads } = launch;
   const { scratch: size, shader: second } = launch.shader.finish;
-  const scratch: Region = { storage: { kind: "transient", size }, offset: 0, size };
-  const own = Object.keys(shader.reads).length;
+  const scratch = transient(size);
+  const kernelReads = Object.keys(shader.reads).length;
   return [
     {
       kernel: { ...kernel, typed: { ...kernel.typed, writes: [] } },
       shader,
       epilogue: "write",
-      reads: reads.slice(0, own),
+      reads: reads.slice(0, kernelReads),
       writes: [scratch],
     },
     {
       ...launch,
       kernel: { ...kernel, name: `${kernel.name} sum`, typed: { ...kernel.typed, reads: [] } },
       shader: second,
-      reads: [scratch, ...reads.slice(own)],
+      reads: [scratch, ...reads.slice(kernelReads)],
     },
   ];
 }
@@ -95,28 +99,23 @@ interface Lifetime {
   readonly last: number;
 }
 
-function birth(storage: Exclude<Storage, Persistent>, time: number): Omit<Lifetime, "last"> {
-  // Uploads are all written before the first launch.
-  return storage.kind === "upload" ? { size: storage.data.length, first: 0 } : { size: storage.size, first: time };
-}
-
-/** Largest value first, each into the smallest slot that is free for its whole life. */
+/** Greedy by size: the largest value first, each into the smallest slot that is free for its whole lifetime. */
 function assignSlots(lifetimes: ReadonlyMap<Storage, Lifetime>): Pick<Plan, "slots" | "slotOf"> {
-  const tenants: Lifetime[][] = [];
+  const occupants: Lifetime[][] = [];
   const slotOf = new Map<Storage, number>();
   for (const [storage, life] of [...lifetimes].sort(([, a], [, b]) => b.size - a.size)) {
-    let slot = tenants.findLastIndex((others) =>
+    let slot = occupants.findLastIndex((others) =>
       others.every(({ first, last }) => last < life.first || first > life.last),
     );
-    if (slot < 0) slot = tenants.push([]) - 1;
-    tenants[slot].push(life);
+    if (slot < 0) slot = occupants.push([]) - 1;
+    occupants[slot].push(life);
     slotOf.set(storage, slot);
   }
-  return { slots: tenants.map(([largest]) => largest.size), slotOf };
+  return { slots: occupants.map(([largest]) => largest.size), slotOf };
 }
 
-/** Cuts a launch with too many groups for one dispatch. `submits.ts` cuts by work, as the program runs. */
-function cut(launch: Launch, { maxGroups }: Capabilities): Dispatch[] {
+/** Splits a launch that exceeds WebGPU's limit on workgroups in a dispatch. `submits.ts` splits further, by time. */
+function splitDispatches(launch: Launch, { maxGroups }: Capabilities): Dispatch[] {
   const { groups } = launch.shader;
   const count = Math.ceil(groups / maxGroups);
   const even = Math.ceil(groups / count);
@@ -127,7 +126,7 @@ function cut(launch: Launch, { maxGroups }: Capabilities): Dispatch[] {
   }));
 }
 
-/** The slots of a pool that all these plans share: they run one at a time, so each slot serves its largest use. */
+/** The slot sizes when these plans share one pool. They run one at a time, so each slot fits its largest use. */
 export function sharedSlots(plans: Iterable<Plan>): number[] {
   const sizes: number[] = [];
   for (const { slots } of plans) {

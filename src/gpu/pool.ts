@@ -5,7 +5,7 @@ import { type Plan, sharedSlots } from "./plan.ts";
 import { createStorageBuffer, ELEMENT_BYTES } from "./storage.ts";
 
 class Pool {
-  /** Goes up when a buffer is replaced, which makes the bind groups of every program stale. */
+  /** Incremented when a buffer is replaced, which makes every program's bind groups stale. */
   generation = 0;
   readonly #plans = new Set<Plan>();
   readonly #buffers: (GPUBuffer | undefined)[] = [];
@@ -28,7 +28,7 @@ class Pool {
     return this.#buffers[slot];
   }
 
-  /** Frees the buffers whose size is no longer right. Their successors are made on first use. */
+  /** Frees the buffers whose size has changed. Their replacements are allocated on first use. */
   #resize(): void {
     this.#sizes = sharedSlots(this.#plans);
     this.#buffers.forEach((buffer, slot) => {

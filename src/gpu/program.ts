@@ -1,34 +1,28 @@
-// Replay. Pipelines, parameters and bind groups are made once; after that a run uploads its inputs, encodes the same
-// dispatches again and submits them. It makes no buffer and reads nothing back.
+// A program is a fixed list of dispatches that is replayed, like a CUDA graph. Pipelines, parameters and bind groups
+// are created once. After that, a run only uploads its inputs, encodes the dispatches and submits them. It allocates no
+// buffer and reads nothing back.
 
 import { InputError } from "../errors.ts";
 import { timePass, timerOf } from "../profiling/timer.ts";
 import type { Device } from "./device.ts";
-import { type Exchange, exchangerOf } from "./distributed/exchange.ts";
+import { checkRanksAgree, exchangerOf } from "./distributed/exchange.ts";
+import type { Exchange } from "./distributed/messages.ts";
+import { type Segment, segmentsOf } from "./distributed/segments.ts";
 import { assemble, writeParameters } from "./kernel.ts";
 import { type Pipeline, pipelineFor } from "./pipelines.ts";
 import { type Launch, PARAMETER_BYTES, type Plan, planLaunches } from "./plan.ts";
 import { poolOf } from "./pool.ts";
-import { ELEMENT_BYTES, overlap, Persistent, type Region, type Storage, tick, upload } from "./storage.ts";
+import { ELEMENT_BYTES, Persistent, type Region, type Storage, tick, upload } from "./storage.ts";
 import { inSubmits, measureIfNeeded, type Slice } from "./submits.ts";
 
-type Encode = (pass: GPUComputePassEncoder, slice: Slice) => void;
-
-/** Dispatches that are submitted together, and then perhaps an exchange. On one rank, a program is a single leg. */
-interface Leg {
-  /** The latest exchange whose result it needs, or -1. */
-  readonly needs: number;
-  readonly first: number;
-  end: number;
-  exchange?: number;
-}
+type Encode = (pass: GPUComputePassEncoder, slices: readonly Slice[]) => void;
 
 export class Program {
   readonly plan: Plan;
   readonly launches: readonly Launch[];
-  readonly #legs: readonly Leg[];
-  readonly #changes: ReadonlySet<Persistent>;
-  /** What each dispatch's parameters now hold. */
+  readonly #segments: readonly Segment[];
+  readonly #mutated: ReadonlySet<Persistent>;
+  /** The `firstGroup` that each dispatch's parameters currently hold on the GPU. */
   readonly #firstGroups: number[];
   #pipelines: Promise<Pipeline[]> | undefined;
   #parameters: GPUBuffer | undefined;
@@ -41,14 +35,14 @@ export class Program {
   ) {
     this.plan = planLaunches(launches, device.capabilities);
     this.launches = launches.filter((launch) => "kernel" in launch);
-    this.#legs = legsOf(this.plan);
+    this.#segments = segmentsOf(this.plan);
     this.#firstGroups = this.plan.dispatches.map(({ firstGroup }) => firstGroup);
     const written = launches.flatMap((launch) => launch.writes.map((region) => region.storage));
-    this.#changes = new Set(written.filter((storage) => storage instanceof Persistent));
+    this.#mutated = new Set(written.filter((storage) => storage instanceof Persistent));
     poolOf(device).join(this.plan);
   }
 
-  /** Compiles the shaders and measures the GPU's speed, if that is still to do. */
+  /** Compiles the shaders and measures the GPU's speed, on the first call. */
   prepare(): Promise<Pipeline[]> {
     this.#pipelines ??= Promise.all(
       this.plan.dispatches.map(({ launch }) => pipelineFor(this.device, launch.kernel.name, assemble(launch))),
@@ -66,7 +60,7 @@ export class Program {
     this.launches.forEach(checkLive);
     this.launches.forEach(checkIndices);
     const { device, plan } = this;
-    // Billions of first weights take minutes. Between parameters the host gets a turn, to show that it is alive.
+    // Initializing billions of weights takes minutes. Yield between tensors, so that the host stays responsive.
     for (const persistent of plan.persistents) {
       while (persistent.isSlowToInitialize) {
         await device.guard(`while writing ${persistent.label}`, () => persistent.initializeNext());
@@ -74,35 +68,39 @@ export class Program {
       }
     }
     const timer = timerOf(device);
-    const due = new Set(plan.exchanges.filter(({ when }) => when?.() ?? true));
-    if (due.size > 0) exchangerOf(device).checkAgreement([...due]);
+    const active = new Set(plan.exchanges.filter(({ when }) => when?.() ?? true));
+    if (active.size > 0) checkRanksAgree(device, [...active]);
     const arrivals: Promise<void>[] = [];
-    let encode: Encode | undefined;
+    let encode: Encode;
 
-    for (const { needs, first, end, exchange = -1 } of this.#legs) {
-      // Exchanges end in order, so the latest stands for all before it.
-      if (needs >= 0) await arrivals.findLast((arrival, index) => arrival !== undefined && index <= needs);
+    for (const { waitsFor, first, end, exchange = -1 } of this.#segments) {
+      // Exchanges finish in order, so it is enough to wait for the latest that was not skipped.
+      if (waitsFor >= 0) await arrivals.findLast((arrival, index) => arrival !== undefined && index <= waitsFor);
       const submits = inSubmits(plan.dispatches, first, end, device.peakFlops);
-      await device.guard("while running a step", (raw) => {
-        encode ??= this.#begin(raw, pipelines);
-        if (!timer) for (const slices of submits) submit(raw, encode, slices);
+      await device.guard("while running a step", () => {
+        encode ??= this.#begin(pipelines);
+        if (!timer) for (const slices of submits) device.submitPass((pass) => encode(pass, slices));
       });
-      const timed = timer ? submits.flat() : [];
-      await timer?.(timed, (pass, index) => encode?.(pass, timed[index]));
-      if (!due.has(plan.exchanges[exchange])) continue;
-      const { done } = await exchangerOf(device).start(plan.exchanges[exchange], (storage) => this.#bufferOf(storage));
+      // While profiling, the timer submits each dispatch by itself.
+      await timer?.(submits.flat(), (pass, slice) => encode(pass, [slice]));
+      if (!active.has(plan.exchanges[exchange])) continue;
+      const { done } = await exchangerOf(device).start({
+        ...plan.exchanges[exchange],
+        device,
+        bufferOf: this.#bufferOf,
+      });
       arrivals[exchange] = done;
     }
     await arrivals.at(-1);
   }
 
-  /** Milliseconds for one run, from a single pass that holds `repeats` of them. It is for programs with no exchange. */
+  /** Milliseconds for one run, averaged over `repeats` runs in one pass. The program must have no collectives. */
   async time(repeats: number): Promise<number> {
     const pipelines = await this.prepare();
-    const encode = await this.device.guard("while timing a kernel", (raw) => this.#begin(raw, pipelines));
+    const encode = await this.device.guard("while timing a kernel", () => this.#begin(pipelines));
     const slices = this.plan.dispatches.map((dispatch, index) => ({ ...dispatch, index }));
     const ms = await timePass(this.device, (pass) => {
-      for (let done = 0; done < repeats; done++) for (const slice of slices) encode(pass, slice);
+      for (let done = 0; done < repeats; done++) encode(pass, slices);
     });
     return ms / repeats;
   }
@@ -114,42 +112,45 @@ export class Program {
     this.#parameters = undefined;
   }
 
-  /** Uploads the inputs, and gives the way to encode a dispatch. */
-  #begin(raw: GPUDevice, pipelines: readonly Pipeline[]): Encode {
+  /** Uploads the inputs, and returns the function that encodes dispatches. */
+  #begin(pipelines: readonly Pipeline[]): Encode {
     for (const persistent of this.plan.persistents) persistent.initialize();
     for (const storage of this.plan.slotOf.keys()) {
       if (storage.kind === "upload") upload(this.device, this.#bufferOf(storage), 0, storage.data);
     }
-    const groups = this.#bindGroups(raw, pipelines);
-    for (const persistent of this.#changes) persistent.changedAt = tick();
-    return (pass, { index, firstGroup, groups: count }) => {
-      // The slices of a dispatch share its parameters. They are in different submits, and the queue keeps its order.
-      if (this.#firstGroups[index] !== firstGroup) {
-        upload(
-          this.device,
-          this.#parameters as GPUBuffer,
-          (index * PARAMETER_BYTES) / ELEMENT_BYTES,
-          Uint32Array.of(firstGroup),
-        );
-        this.#firstGroups[index] = firstGroup;
+    const groups = this.#bindGroups(pipelines);
+    for (const persistent of this.#mutated) persistent.changedAt = tick();
+    return (pass, slices) => {
+      for (const { index, firstGroup, groups: count } of slices) {
+        this.#setFirstGroup(index, firstGroup);
+        pass.setPipeline(pipelines[index].pipeline);
+        pass.setBindGroup(0, groups[index]);
+        pass.dispatchWorkgroups(count);
       }
-      pass.setPipeline(pipelines[index].pipeline);
-      pass.setBindGroup(0, groups[index]);
-      pass.dispatchWorkgroups(count);
     };
+  }
+
+  /** The slices of a dispatch share its parameters. That is safe: they are in different submits, which run in order. */
+  #setFirstGroup(index: number, firstGroup: number): void {
+    if (this.#firstGroups[index] === firstGroup) return;
+    const offset = (index * PARAMETER_BYTES) / ELEMENT_BYTES;
+    upload(this.device, this.#parameters as GPUBuffer, offset, Uint32Array.of(firstGroup));
+    this.#firstGroups[index] = firstGroup;
   }
 
   /** What each submit would hold, with the inputs that the program now has. */
   submits(): Slice[][] {
-    return this.#legs.flatMap(({ first, end }) => inSubmits(this.plan.dispatches, first, end, this.device.peakFlops));
+    return this.#segments.flatMap(({ first, end }) =>
+      inSubmits(this.plan.dispatches, first, end, this.device.peakFlops),
+    );
   }
 
-  #bufferOf(storage: Storage): GPUBuffer {
-    if (storage instanceof Persistent) return storage.buffer;
-    return poolOf(this.device).buffer(this.plan.slotOf.get(storage) as number);
-  }
+  readonly #bufferOf = (storage: Storage): GPUBuffer =>
+    storage instanceof Persistent
+      ? storage.buffer
+      : poolOf(this.device).buffer(this.plan.slotOf.get(storage) as number);
 
-  #bindGroups(raw: GPUDevice, pipelines: readonly Pipeline[]): GPUBindGroup[] {
+  #bindGroups(pipelines: readonly Pipeline[]): GPUBindGroup[] {
     const { generation } = poolOf(this.device);
     if (this.#bound?.generation === generation) return this.#bound.groups;
     this.#parameters ??= this.#createParameters();
@@ -160,10 +161,9 @@ export class Program {
       size: size * ELEMENT_BYTES,
     });
     const groups = this.plan.dispatches.map(({ launch }, index) => {
-      const own = { buffer: parameters, offset: index * PARAMETER_BYTES, size: PARAMETER_BYTES };
-      const resources = [...launch.reads.map(bind), ...launch.writes.map(bind), own];
-      const entries = resources.map((resource, binding) => ({ binding, resource }));
-      return raw.createBindGroup({ label: launch.kernel.name, layout: pipelines[index].layout, entries });
+      const uniforms = { buffer: parameters, offset: index * PARAMETER_BYTES, size: PARAMETER_BYTES };
+      const resources = [...launch.reads.map(bind), ...launch.writes.map(bind), uniforms];
+      return this.device.createBindGroup(launch.kernel.name, pipelines[index].layout, resources);
     });
     this.#bound = { generation, groups };
     return groups;
@@ -181,51 +181,13 @@ export class Program {
   }
 }
 
-function submit(raw: GPUDevice, encode: Encode, slices: readonly Slice[]): void {
-  const encoder = raw.createCommandEncoder();
-  const pass = encoder.beginComputePass();
-  for (const slice of slices) encode(pass, slice);
-  pass.end();
-  raw.queue.submit([encoder.finish()]);
-}
-
-function legsOf({ dispatches, exchanges }: Plan): Leg[] {
-  const legs: Leg[] = [{ needs: -1, first: 0, end: 0 }];
-  const arriving = new Map<Storage, { region: Region; exchange: number }[]>();
-  /** The leg that can take this next. A new one begins after an exchange, and where a result must be waited for. */
-  function legFor(regions: readonly Region[]): Leg {
-    const last = legs[legs.length - 1];
-    // A planned buffer passes to another value after its last use, so by then all of it must have arrived.
-    const latest = (used: Region): number =>
-      arriving.get(used.storage)?.findLast(({ region }) => used.storage.kind === "transient" || overlap(region, used))
-        ?.exchange ?? -1;
-    const needs = Math.max(last.needs, ...regions.map(latest));
-    if (last.exchange !== undefined || needs > last.needs) legs.push({ needs, first: last.end, end: last.end });
-    return legs[legs.length - 1];
-  }
-  for (let at = 0, next = 0; at <= dispatches.length; at++) {
-    for (; exchanges[next]?.after === at; next++) {
-      // Results arrive in order, so one may set out while an earlier one is still to write the same range.
-      legFor(exchanges[next].reads).exchange = next;
-      for (const region of exchanges[next].writes) {
-        const list = arriving.get(region.storage) ?? [];
-        list.push({ region, exchange: next });
-        arriving.set(region.storage, list);
-      }
-    }
-    const launch = dispatches[at]?.launch;
-    if (launch) legFor([...launch.reads, ...launch.writes]).end++;
-  }
-  return legs;
-}
-
 function checkLive({ reads, writes }: Launch): void {
   for (const { storage, offset, size } of [...reads, ...writes]) {
     if (storage instanceof Persistent) storage.checkLive(offset, size);
   }
 }
 
-/** A GPU reads some other element when an index is out of range, so indices are checked while still on the host. */
+/** An out-of-range index raises no error on a GPU, so indices such as token ids are checked on the host. */
 function checkIndices({ kernel: { name, indices }, reads }: Launch): void {
   if (!indices) return;
   const { storage, offset, size } = reads[indices.input];

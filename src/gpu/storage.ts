@@ -1,16 +1,16 @@
 // The three places where a tensor's numbers can be:
 //   persistent   a GPU buffer that lives until it is disposed (weights, optimizer state, a KV cache);
 //   upload     an array on the host, copied to the GPU each time a program runs (a batch, a learning rate);
-//   transient  a result that exists only while a program needs it, in a buffer that the memory plan lends it.
+//   transient  a result that exists only while a program needs it, in a buffer that the memory plan assigns.
 
 import { InputError } from "../errors.ts";
 import type { Device } from "./device.ts";
 
 export type HostArray = Float32Array | Uint32Array;
 
-/** Every element is an f32 or a u32. */
+/** Storage is counted in 32-bit words: an f32, a u32, or several smaller numbers packed together. */
 export const ELEMENT_BYTES = 4;
-/** A kernel can only be shown a range that starts at a multiple of this many elements (256 bytes). */
+/** WebGPU can only bind a range that starts at a multiple of this many elements (256 bytes). */
 export const ALIGNMENT = 64;
 
 export interface Upload {
@@ -32,11 +32,16 @@ export interface Region {
   readonly size: number;
 }
 
+/** All of a new transient storage. */
+export function transient(size: number): Region {
+  return { storage: { kind: "transient", size }, offset: 0, size };
+}
+
 export function overlap(a: Region, b: Region): boolean {
   return a.storage === b.storage && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
 }
 
-/** A range of a persistent that is spread over the ranks. This rank keeps `own`, its share of `whole`, in `part`. */
+/** The range `whole` is sharded across ranks. This rank owns the sub-range `own`, and stores it in `part`. */
 export interface Shard {
   readonly whole: Region;
   readonly own: Region;
@@ -45,7 +50,7 @@ export interface Shard {
 
 let ticks = 0;
 
-/** A clock that orders everything that is traced and every change to a persistent. */
+/** A logical clock, which orders traced operations and writes to persistent storage. */
 export function tick(): number {
   return ++ticks;
 }
@@ -55,10 +60,10 @@ export function createStorageBuffer(device: Device, label: string, size: number)
   return device.createBuffer(label, size * ELEMENT_BYTES, usage);
 }
 
-/** Its buffer is made on first use, filled with zeros, so a model can be traced and planned without any memory. */
+/** The buffer is allocated on first use, filled with zeros. So a model can be traced and planned without any memory. */
 export class Persistent {
   readonly kind = "persistent";
-  /** First values by offset, written when the buffer is made. Loading other values there cancels them. */
+  /** Lazy initial values, by offset. Loading a weight deletes its initializer, which then never runs. */
   readonly initializers = new Map<number, () => HostArray>();
   readonly shards: Shard[] = [];
   changedAt = 0;
@@ -70,11 +75,11 @@ export class Persistent {
     readonly device: Device,
     readonly label: string,
     public size: number,
-    /** The persistent of which this holds one rank's share. */
+    /** For a shard: the full storage, which has the initializers. */
     private readonly whole?: Persistent,
   ) {}
 
-  /** Until its buffer is made, a persistent may still grow. */
+  /** A storage may grow until its buffer is allocated. */
   get canGrow(): boolean {
     return !this.#buffer && !this.#disposed;
   }
@@ -93,12 +98,12 @@ export class Persistent {
     throw new InputError(`A tensor (${this.label}) was used after it was disposed.`);
   }
 
-  /** Runs the initializers that are still due. Call inside `device.guard`, before anything reads the buffer. */
+  /** Runs the pending initializers. Call inside `device.guard`, before anything reads the buffer. */
   initialize(): void {
     while (this.initializeNext());
   }
 
-  /** Runs one of them, and says whether there was one. */
+  /** Runs one initializer. Returns false if none was pending. */
   initializeNext(): boolean {
     if (this.whole) return this.whole.initializeNext();
     for (const [offset, values] of this.initializers) {
@@ -108,7 +113,7 @@ export class Persistent {
     return false;
   }
 
-  /** Whether its first values would take long enough to hold up the host. */
+  /** Whether `initialize` would block the host for long. */
   get isSlowToInitialize(): boolean {
     return this.whole?.isSlowToInitialize ?? (this.initializers.size > 0 && this.size > 2 ** 22);
   }
@@ -117,14 +122,14 @@ export class Persistent {
     return this.shards.find(({ whole }) => whole.offset <= offset && offset < whole.offset + whole.size);
   }
 
-  /** Of a range that is spread, only this rank's share is kept. Call inside `device.guard`. */
+  /** In a sharded range, only the elements that this rank owns are written. Call inside `device.guard`. */
   upload(offset: number, data: HostArray): void {
     const { own, part } = this.shardAt(offset) ?? { own: { offset: 0, size: this.size }, part: this };
     const [start, end] = [Math.max(offset, own.offset), Math.min(offset + data.length, own.offset + own.size)];
     if (start < end) upload(this.device, part.buffer, start - own.offset, data.subarray(start - offset, end - offset));
   }
 
-  /** Ends the life of one of several tensors that share the buffer. */
+  /** Disposes of one of the tensors that share this buffer. */
   disposePart(part: Region): void {
     this.#disposedParts.push(part);
     this.initializers.delete(part.offset);
@@ -141,12 +146,7 @@ export class Persistent {
 /** Queues a copy of `data` into `buffer`. The array may be changed as soon as this returns. */
 export function upload(device: Device, buffer: GPUBuffer, offset: number, data: HostArray): void {
   // Dawn crashes on a view of a SharedArrayBuffer.
-  const own = Object.prototype.toString.call(data.buffer) === "[object SharedArrayBuffer]" ? data.slice() : data;
-  device.raw.queue.writeBuffer(
-    buffer,
-    offset * ELEMENT_BYTES,
-    own.buffer as ArrayBuffer,
-    own.byteOffset,
-    own.byteLength,
-  );
+  const isShared = Object.prototype.toString.call(data.buffer) === "[object SharedArrayBuffer]";
+  const { buffer: bytes, byteOffset, byteLength } = isShared ? data.slice() : data;
+  device.raw.queue.writeBuffer(buffer, offset * ELEMENT_BYTES, bytes as ArrayBuffer, byteOffset, byteLength);
 }

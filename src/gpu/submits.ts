@@ -1,6 +1,7 @@
-// How a program's dispatches are divided among submits. A long submit freezes the screen, and after about 2 seconds the
-// driver's watchdog resets the GPU. A short one wastes a large GPU, since the slices of a launch write one buffer and so
-// run one after another. So submits are sized by the adapter's speed, which is measured.
+// Groups a program's dispatches into submits of about 75 ms. A long submit freezes the screen, and after about 2
+// seconds the driver's watchdog resets the GPU. A very short one underuses a large GPU, because the slices of a launch
+// write the same buffer and so run one after another. The right size depends on the GPU's speed, which a probe
+// measures.
 
 import { timePass } from "../profiling/timer.ts";
 import type { Device } from "./device.ts";
@@ -8,11 +9,11 @@ import { pipelineFor } from "./pipelines.ts";
 import type { Dispatch } from "./plan.ts";
 
 const SUBMIT_SECONDS = 0.075;
-/** The share of an adapter's peak arithmetic that kernels are taken to reach. */
+/** The fraction of peak FLOP/s that kernels are assumed to reach. */
 const EFFICIENCY = 1 / 3;
-/** In FLOP/s. A slow laptop's is assumed until there is a program too large for one submit at that speed. */
+/** In FLOP/s. A slow laptop's speed is assumed until some program needs more than one submit at that speed. */
 const [ASSUMED_PEAK, HIGHEST_PEAK] = [3e11, 1e14];
-/** Moving an element through memory takes about as long as this many operations. */
+/** Reading or writing one element takes about as long as this many FLOPs. */
 const WORK_PER_ELEMENT = 32;
 
 /** Some of the workgroups of the plan's dispatch at `index`. */
@@ -26,38 +27,39 @@ function workPerGroup({ launch: { shader, reads, writes } }: Dispatch): number {
   return Math.max(shader.work?.() ?? 0, moved * WORK_PER_ELEMENT) / shader.groups;
 }
 
+/** The FLOPs that fit in one submit. */
 export function submitWork(peakFlops = ASSUMED_PEAK): number {
   return SUBMIT_SECONDS * EFFICIENCY * peakFlops;
 }
 
 /** The submits for the dispatches from `first` to `end`. No submit has two slices of one dispatch. */
 export function inSubmits(dispatches: readonly Dispatch[], first: number, end: number, peakFlops?: number): Slice[][] {
-  const most = submitWork(peakFlops);
+  const budget = submitWork(peakFlops);
   const submits: Slice[][] = [];
   let room = 0;
   for (let index = first; index < end; index++) {
     const { launch, firstGroup, groups } = dispatches[index];
-    const each = workPerGroup(dispatches[index]);
-    const size = Math.ceil(groups / Math.ceil((groups * each) / most));
+    const groupWork = workPerGroup(dispatches[index]);
+    const size = Math.ceil(groups / Math.ceil((groups * groupWork) / budget));
     for (let done = 0; done < groups; done += size) {
       const slice = { launch, index, firstGroup: firstGroup + done, groups: Math.min(size, groups - done) };
-      if (done > 0 || slice.groups * each > room) {
+      if (done > 0 || slice.groups * groupWork > room) {
         submits.push([]);
-        room = most;
+        room = budget;
       }
       submits[submits.length - 1].push(slice);
-      room -= slice.groups * each;
+      room -= slice.groups * groupWork;
     }
   }
   return submits;
 }
 
-/** Programs that are prepared together share one measurement, since two at once would slow each other. */
+/** Programs that are prepared together share one measurement, since two probes at once would slow each other down. */
 const measurements = new WeakMap<GPUDevice, Promise<number>>();
 
 /**
- * Sets `device.peakFlops`, if it is unknown and would matter to these dispatches. A software adapter is not measured: it
- * has no watchdog, and its speed changes with the machine's other work.
+ * Sets `device.peakFlops`, if it is unknown and would matter to these dispatches. A software adapter is not measured:
+ * it has no watchdog, and its speed changes with the machine's load.
  */
 export async function measureIfNeeded(device: Device, dispatches: readonly Dispatch[]): Promise<void> {
   if (device.peakFlops !== undefined || device.capabilities.software) return;
@@ -71,7 +73,9 @@ export async function measureIfNeeded(device: Device, dispatches: readonly Dispa
 
 const [THREADS, ROUNDS, PROBE_MS] = [256, 2048, 10];
 
-/** Sixteen independent chains of multiply-adds. They never reach zero, but no compiler can know that. */
+/**
+ * Sixteen independent chains of multiply-adds. The store never happens, but it keeps the compiler from removing them.
+ */
 const PROBE = `@group(0) @binding(0) var<storage, read_write> result: vec4f;
 
 @compute @workgroup_size(${THREADS})
@@ -87,16 +91,16 @@ fn main(@builtin(local_invocation_index) thread: u32) {
   }
 }`;
 
-/** f32 operations a second. The probe grows until it takes a few milliseconds. Any disturbance makes the figure lower. */
+/**
+ * Peak f32 FLOP/s. The probe grows until it takes `PROBE_MS`. Noise can only lower the result, which is the safe side.
+ */
 async function measurePeak(device: Device): Promise<number> {
   const { pipeline, layout } = await pipelineFor(device, "speed probe", { source: PROBE, reads: 0, writes: 1 });
-  const [result, parameters] = [GPUBufferUsage.STORAGE, GPUBufferUsage.UNIFORM].map((usage) =>
-    device.createBuffer("speed probe", 16, usage),
-  );
+  const { STORAGE, UNIFORM } = GPUBufferUsage;
+  const bindings = [STORAGE, UNIFORM].map((usage) => ({ buffer: device.createBuffer("speed probe", 16, usage) }));
   try {
-    const entries = [result, parameters].map((buffer, binding) => ({ binding, resource: { buffer } }));
-    const bound = await device.guard("while measuring the GPU's speed", (raw) =>
-      raw.createBindGroup({ layout, entries }),
+    const bound = await device.guard("while measuring the GPU's speed", () =>
+      device.createBindGroup("speed probe", layout, bindings),
     );
     async function time(groups: number): Promise<number> {
       await device.finish();
@@ -111,13 +115,13 @@ async function measurePeak(device: Device): Promise<number> {
     // Some drivers compile a shader only as it first runs.
     await time(1);
     for (let groups = 4; ; groups = Math.min(4 * groups, device.capabilities.maxGroups)) {
-      // A hiccup must not end the search, so a time that is long enough is taken twice.
+      // A long time is measured twice, so that one stall does not end the search early.
       const first = await time(groups);
       const ms = first < PROBE_MS ? first : Math.min(first, await time(groups));
       if (ms < PROBE_MS && groups < device.capabilities.maxGroups) continue;
       return Math.min(HIGHEST_PEAK, (groups * THREADS * ROUNDS * 32) / (ms / 1000));
     }
   } finally {
-    for (const buffer of [result, parameters]) device.destroyBuffer(buffer);
+    for (const { buffer } of bindings) device.destroyBuffer(buffer);
   }
 }

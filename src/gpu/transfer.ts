@@ -1,5 +1,6 @@
-// Moves numbers between the host and persistent buffers. Reading goes through a few small staging buffers that are
-// reused: that is several times faster than making them, and saving a model costs no more memory than logging a loss.
+// Copies between the host and persistent storage. The host cannot map a storage buffer, so reads go through small
+// staging buffers. Reusing those is several times faster than creating them, and saving a model then needs no more GPU
+// memory than logging a loss.
 
 import { type Device, perDevice, type Sharing } from "./device.ts";
 import type { Ranks } from "./distributed/ranks.ts";
@@ -10,7 +11,7 @@ const SMALL_STAGING = 1024;
 /** The most elements that one copy moves. Callers that stream use pieces of this size. */
 export const TRANSFER_SIZE = 2 ** 19;
 
-/** What reading holds: one buffer of each size. */
+/** The GPU memory that reading needs: one staging buffer of each size. */
 export const STAGING_BYTES = (SMALL_STAGING + TRANSFER_SIZE) * ELEMENT_BYTES;
 
 const idleStaging = perDevice((): GPUBuffer[] => []);
@@ -23,7 +24,7 @@ function takeStaging(device: Device, size: number): GPUBuffer {
   return device.createBuffer("staging", bytes, GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST);
 }
 
-/** Fills `into` with the persistent's elements from `offset` on. */
+/** Fills `into` with the storage's elements from `offset` on. */
 export async function readPersistent(persistent: Persistent, offset: number, into: HostArray): Promise<void> {
   const { device } = persistent;
   persistent.checkLive(offset, into.length);
@@ -33,13 +34,11 @@ export async function readPersistent(persistent: Persistent, offset: number, int
   for (let done = 0; done < into.length; done += TRANSFER_SIZE) {
     const size = Math.min(TRANSFER_SIZE, into.length - done);
     const bytes = size * ELEMENT_BYTES;
-    const staging = await device.guard("while reading a result", (raw) => {
+    const staging = await device.guard("while reading a result", () => {
       persistent.initialize();
-      const source = persistent.buffer;
       const buffer = takeStaging(device, size);
-      const encoder = raw.createCommandEncoder();
-      encoder.copyBufferToBuffer(source, (offset + done) * ELEMENT_BYTES, buffer, 0, bytes);
-      raw.queue.submit([encoder.finish()]);
+      const start = (offset + done) * ELEMENT_BYTES;
+      device.submit((encoder) => encoder.copyBufferToBuffer(persistent.buffer, start, buffer, 0, bytes));
       return buffer;
     });
     await device.wait(staging.mapAsync(GPUMapMode.READ, 0, bytes));
@@ -49,7 +48,7 @@ export async function readPersistent(persistent: Persistent, offset: number, int
   }
 }
 
-/** Overwrites the persistent's elements from `offset` on. */
+/** Overwrites the storage's elements from `offset` on. */
 export async function writePersistent(persistent: Persistent, offset: number, data: HostArray): Promise<void> {
   persistent.checkLive(offset, data.length);
   await persistent.device.guard(`while writing ${persistent.label}`, (raw) => {
@@ -60,8 +59,9 @@ export async function writePersistent(persistent: Persistent, offset: number, da
   });
 }
 
-/** Makes the device one of several ranks. Call it before any weight is made. */
+/** Makes the device one rank of a data-parallel run. Call it before any weight is created. */
 export function shareDevice(device: Device, ranks: Ranks, sharing: Sharing): void {
-  [device.ranks, device.sharing] = [ranks, ranks.size > 1 ? sharing : { zero: 0, bf16: false }];
+  device.ranks = ranks;
+  device.sharing = ranks.size > 1 ? sharing : { zero: 0, bf16: false };
   serveShards(device, readPersistent);
 }

@@ -1,40 +1,41 @@
-// AdamW, as PyTorch has it, with clipping by the global norm. A step whose gradient is not finite changes nothing.
+// AdamW, matching PyTorch's, with gradient clipping by the global norm. A step whose gradients are not finite is
+// skipped. The arithmetic is in `kernels/adamw.ts`, and `buckets.ts` explains the ZeRO stages.
 
 import { Gradients } from "../autograd/backward.ts";
 import { full, uploaded } from "../autograd/create.ts";
 import { addNode } from "../autograd/graph.ts";
 import { add } from "../autograd/ops/arithmetic.ts";
 import { reduce } from "../autograd/ops/broadcast.ts";
-import { allGather, allReduce, reduceScatter, sharesOf, sumOverRanks } from "../autograd/ops/collectives.ts";
+import { allGather, allReduce, localShards, reduceScatter, sumOverRanks } from "../autograd/ops/collectives.ts";
 import { accumulate, clear } from "../autograd/ops/effects.ts";
 import { dispose, persistentZeros } from "../autograd/parameters.ts";
 import { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
 import { ADAM_STATE, type AdamSettings, updateKernel, verdictKernel } from "../kernels/adamw.ts";
+import { type Bucket, bucketsOf } from "./buckets.ts";
 import type { LossScale } from "./loss-scale.ts";
 import type { Muon } from "./muon.ts";
-import { type Span, spansOf } from "./spans.ts";
 
 export interface AdamWOptions {
-  /** Default 1e-3. */
+  /** The learning rate. Default 1e-3. */
   lr?: number;
-  /** Default 0.9. */
+  /** The decay of the gradient's moving average. Default 0.9. */
   beta1?: number;
-  /** Default 0.999. */
+  /** The decay of the squared gradient's moving average. Default 0.999. */
   beta2?: number;
   /** Default 1e-8. */
   eps?: number;
   /** Applies to tensors of two or more dimensions. Default 0.01. */
   weightDecay?: number;
-  /** The largest norm of all gradients together. Default 0, which is no limit. */
+  /** Clips the global norm of the gradients, like `clip_grad_norm_`. Default 0, which is no clipping. */
   gradClip?: number;
 }
 
 /** @internal What a run may add to AdamW. */
-export interface Companions {
-  /** What the loss was multiplied by. */
+export interface Extensions {
+  /** Gradient scaling, for f16. */
   readonly lossScale?: LossScale;
-  /** Updates the matrices that it takes. It needs them whole, so it works only at ZeRO stage 0. */
+  /** Updates the hidden matrices in AdamW's place. It needs them whole, so it works only at ZeRO stage 0. */
   readonly muon?: Muon;
 }
 
@@ -45,19 +46,19 @@ export class AdamW {
   readonly skippedSteps: Tensor;
   /** @internal See `ADAM_STATE`. */
   readonly state: Tensor;
-  readonly #spans: Span[];
+  readonly #buckets: Bucket[];
   readonly #settings: AdamSettings;
-  readonly #companions: Companions;
+  readonly #extensions: Extensions;
   readonly #lr = new Float32Array(1);
 
   constructor(parameters: readonly Tensor[], options?: AdamWOptions);
   /** @internal */
-  constructor(parameters: readonly Tensor[], options: AdamWOptions, companions: Companions);
-  constructor(parameters: readonly Tensor[], options: AdamWOptions = {}, companions: Companions = {}) {
+  constructor(parameters: readonly Tensor[], options: AdamWOptions, extensions: Extensions);
+  constructor(parameters: readonly Tensor[], options: AdamWOptions = {}, extensions: Extensions = {}) {
     const { lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, weightDecay = 0.01, gradClip = 0, ...unknown } = options;
     const [stray] = Object.keys(unknown);
-    if (stray)
-      throw new InputError(`AdamW has no option "${stray}": it has lr, beta1, beta2, eps, weightDecay, gradClip.`);
+    const known = "lr, beta1, beta2, eps, weightDecay, gradClip";
+    if (stray) throw new InputError(`AdamW has no option "${stray}": it has ${known}.`);
     const isParameter = (p: Tensor): boolean => p instanceof Tensor && p.needsGradient && !p.origin;
     if (!Array.isArray(parameters) || parameters.length === 0 || !parameters.every(isParameter)) {
       throw new InputError("AdamW needs a list of parameters, such as model.parameters().");
@@ -68,12 +69,12 @@ export class AdamW {
     this.#settings = { beta1, beta2, eps, weightDecay, gradClip };
     for (const [name, value] of Object.entries(this.#settings))
       checkRange(name, value, name.startsWith("beta") ? 1 : Infinity);
-    // The padding between parameters has no gradient, and would get 0 / 0. GPUs may round anything smaller to 0.
+    // The padding between parameters has zero gradients, and would get 0 / 0 if the GPU flushed a tiny eps to zero.
     if (eps < 1e-37) throw new InputError("AdamW: eps must be at least 1e-37.");
     this.lr = lr;
     const { device } = parameters[0];
-    this.#companions = companions;
-    this.#spans = spansOf(parameters, (parameter) => companions.muon?.takes(parameter) ?? false);
+    this.#extensions = extensions;
+    this.#buckets = bucketsOf(parameters, (parameter) => extensions.muon?.takes(parameter) ?? false);
     this.state = persistentZeros(device, "the optimizer", [ADAM_STATE.length]);
     this.gradNorm = persistentZeros(device, "the optimizer", []);
     this.skippedSteps = persistentZeros(device, "the optimizer", []);
@@ -89,7 +90,7 @@ export class AdamW {
     this.#lr[0] = rate;
   }
 
-  /** Adds to the gradients that the next `step` will apply. Call it inside `compile`. */
+  /** Gradient accumulation: adds to the gradients that the next `step` will apply. Call it inside `compile`. */
   accumulate(gradients: Gradients): void {
     if (!(gradients instanceof Gradients)) throw new InputError("AdamW needs gradients: pass it loss.backward().");
     for (const [leaf, gradient] of gradients.flows) {
@@ -99,58 +100,63 @@ export class AdamW {
   }
 
   /**
-   * @internal Sums the ranks' gradients, in those runs for which `when` holds. Call it after `accumulate`. The order is
-   * the one in which backward finishes them: matrices from the last on, and then the vectors.
+   * @internal Sums the gradients over the ranks, in the micro-batches for which `when` holds. Call it after
+   * `accumulate`. Buckets go in the order in which backward finishes them: matrices from last to first, and then the
+   * vectors.
    */
   exchange(when: () => boolean): void {
     const { ranks, sharing } = this.state.device;
-    // From stage 2 on, a gradient goes to its owner as soon as it is made.
+    // From stage 2 on, `passes/zero.ts` reduce-scatters each gradient as soon as it is computed.
     if (ranks.size === 1 || sharing.zero >= 2) return;
-    for (const { gradients } of this.#spans.toReversed().sort((a, b) => Number(b.decays) - Number(a.decays)))
-      (sharing.zero === 0 ? allReduce : reduceScatter)(gradients, { when, bf16: sharing.bf16 });
+    const sum = sharing.zero === 0 ? allReduce : reduceScatter;
+    const inOrder = this.#buckets.toReversed().sort((a, b) => Number(b.decays) - Number(a.decays));
+    for (const { gradients } of inOrder) sum(gradients, { when, bf16: sharing.bf16 });
   }
 
-  /** Applies `gradients` and whatever was accumulated. Call it inside `compile`. */
+  /** Applies `gradients` and whatever was accumulated, and then zeroes the gradients. Call it inside `compile`. */
   step(gradients?: Gradients): void {
     if (gradients) this.accumulate(gradients);
     const { device } = this.state;
     const { zero } = device.sharing;
-    const { lossScale, muon } = this.#companions;
-    const own = (x: Tensor): Tensor[] => (zero > 0 ? sharesOf(x) : [x]);
-    const parts = this.#spans.flatMap((span) => own(span.gradients)).map((part) => reduce("sumOfSquares", part, 0));
+    const { lossScale, muon } = this.#extensions;
+    const local = (x: Tensor): Tensor[] => (zero > 0 ? localShards(x) : [x]);
+
+    // From the global norm, one small kernel decides how much to clip and whether to skip the step.
+    const parts = this.#buckets.flatMap(({ gradients }) => local(gradients)).map((x) => reduce("sumOfSquares", x, 0));
     const squares = parts.length > 0 ? parts.reduce(add) : full(device, [1], 0);
-    const report = [this.state, this.gradNorm, this.skippedSteps];
-    const evidence = [zero > 0 ? sumOverRanks(squares) : squares, ...(lossScale ? [lossScale.value] : [])];
-    addNode(verdictKernel(this.#settings, lossScale !== undefined), evidence, report);
+    const inputs = [zero > 0 ? sumOverRanks(squares) : squares, ...(lossScale ? [lossScale.value] : [])];
+    const outputs = [this.state, this.gradNorm, this.skippedSteps];
+    addNode(verdictKernel(this.#settings, lossScale !== undefined), inputs, outputs);
     lossScale?.update(this.state);
+
     const lr = uploaded(device, this.#lr, []);
-    for (const span of this.#spans) {
-      if (!span.squares) {
-        muon?.update(span, this.state, lr, this.#settings.weightDecay);
+    for (const bucket of this.#buckets) {
+      if (!bucket.squares) {
+        muon?.update(bucket, this.state, lr, this.#settings.weightDecay);
         continue;
       }
-      const buffers = [span.weights, span.gradients, span.means, span.squares].flatMap(own);
-      const settings = { ...this.#settings, ...(span.decays ? {} : { weightDecay: 0 }) };
+      const buffers = [bucket.weights, bucket.gradients, bucket.means, bucket.squares].flatMap(local);
+      const settings = { ...this.#settings, ...(bucket.decays ? {} : { weightDecay: 0 }) };
       if (buffers.length > 0) addNode(updateKernel(buffers[0].size, settings), [this.state, lr], buffers);
-      // The update clears the gradients that it reads, which here are only a share of those that the rank holds.
-      if (zero === 1) clear(span.gradients);
-      if (zero === 1 || zero === 2) allGather(span.weights);
+      // The update zeroes only this rank's shard of the gradients, but at stage 1 the rank holds all of them.
+      if (zero === 1) clear(bucket.gradients);
+      if (zero === 1 || zero === 2) allGather(bucket.weights);
     }
   }
 
-  /** @internal The gradients or moments of a parameter or part of one, if this optimizer trains it. */
+  /** @internal A view of the gradients or moments of a parameter or a slice of one, if this optimizer trains it. */
   mirror({ region, shape }: Tensor, buffer: "gradients" | "means" | "squares"): Tensor | undefined {
-    for (const span of this.#spans) {
-      const { storage, offset, size } = span.weights.region;
+    for (const bucket of this.#buckets) {
+      const { storage, offset, size } = bucket.weights.region;
       const start = region.offset - offset;
-      if (storage === region.storage && start >= 0 && start < size) return span[buffer]?.view(shape, start);
+      if (storage === region.storage && start >= 0 && start < size) return bucket[buffer]?.view(shape, start);
     }
     return undefined;
   }
 
   /** Frees the gradients and moments. The parameters stay. */
   dispose(): void {
-    const buffers = this.#spans.flatMap(({ gradients, means, squares }) => [gradients, means, squares ?? []].flat());
+    const buffers = this.#buckets.flatMap(({ gradients, means, squares }) => [gradients, means, squares ?? []].flat());
     [...buffers, this.state, this.gradNorm, this.skippedSteps].forEach(dispose);
   }
 }

@@ -1,6 +1,6 @@
-// Dynamic loss scaling, as PyTorch's GradScaler has it. In f16 small gradients round to zero, so the loss is multiplied
-// by a power of two, which the optimizer takes out again. The best scale is the largest at which nothing overflows: it
-// is halved after a step that does, and doubled after many that do not. All of that happens on the GPU.
+// Dynamic loss scaling (gradient scaling), like PyTorch's GradScaler. In f16 small gradients underflow to zero, so the
+// loss is multiplied by a power of two, and the optimizer divides the gradients by it. The scale is halved after a step
+// that overflows, and doubled after `growthInterval` steps that do not. All of that happens on the GPU.
 
 import { addNode } from "../autograd/graph.ts";
 import { persistentZeros } from "../autograd/parameters.ts";
@@ -9,7 +9,7 @@ import type { Device } from "../gpu/device.ts";
 import type { Persistent } from "../gpu/storage.ts";
 import { rescaleKernel } from "../kernels/adamw.ts";
 
-const FIRST_SCALE = 2 ** 16;
+const INITIAL_SCALE = 2 ** 16;
 
 export class LossScale {
   /** The scale, and the steps since it last changed. */
@@ -22,12 +22,12 @@ export class LossScale {
     private readonly growthInterval = 2000,
   ) {
     this.state = persistentZeros(device, "the loss scale", [2]);
-    (this.state.region.storage as Persistent).initializers.set(0, () => Float32Array.of(FIRST_SCALE, 0));
+    (this.state.region.storage as Persistent).initializers.set(0, () => Float32Array.of(INITIAL_SCALE, 0));
     this.value = this.state.view([]);
   }
 
-  /** Follows the verdict in an optimizer's state, which is the same on all ranks. */
-  update(verdict: Tensor): void {
-    addNode(rescaleKernel(this.growthInterval), [verdict], [this.state]);
+  /** Reads from the optimizer's state whether the step was skipped, which is the same on all ranks. */
+  update(optimizerState: Tensor): void {
+    addNode(rescaleKernel(this.growthInterval), [optimizerState], [this.state]);
   }
 }

@@ -1,8 +1,7 @@
-// Muon, as PyTorch has it with adjust_lr_fn="match_rms_adamw", but in f32. A matrix moves along its momentum with all
-// singular values brought near 1, so that no direction drowns the others.
+// Muon, matching PyTorch's with adjust_lr_fn="match_rms_adamw", but in f32. A matrix's update is its momentum,
+// orthogonalised: all singular values are brought near 1, so that no direction dominates.
 //
-// It is a rule for some matrices, and AdamW runs it beside its own: the gradients, their clipping and the verdict on
-// a step are AdamW's, and so is every other weight.
+// Muon updates only the hidden matrices. AdamW calls it, and handles clipping, skipped steps and every other weight.
 
 import { uploaded } from "../autograd/create.ts";
 import { addNode } from "../autograd/graph.ts";
@@ -12,15 +11,15 @@ import { product } from "../autograd/ops/matmul.ts";
 import { launch, type Tensor } from "../autograd/tensor.ts";
 import { overlap } from "../gpu/storage.ts";
 import { batchKernel, descentKernel, momentumKernel, polynomialKernel } from "../kernels/muon.ts";
-import type { Span } from "./spans.ts";
+import type { Bucket } from "./buckets.ts";
 
 const MOMENTUM = 0.95;
-const ROUNDS = 5;
-/** A round turns each singular value s into a s + b s^3 + c s^5. */
+const NEWTON_SCHULZ_STEPS = 5;
+/** One Newton-Schulz step turns each singular value s into a s + b s^3 + c s^5. */
 const COEFFICIENTS = { a: 3.4445, b: -4.775, c: 2.0315 };
-const SMALLEST_NORM = 1e-7;
-/** In elements. A larger batch would only cost memory: this one keeps a GPU busy. */
-const LARGEST_BATCH = 2 ** 22;
+const MIN_NORM = 1e-7;
+/** In elements. This is enough to keep a GPU busy, so a larger batch would only cost memory. */
+const MAX_BATCH_SIZE = 2 ** 22;
 
 export class Muon {
   /** Each of `matrices` is orthogonalised by itself. It may be a slice of a parameter, as Q, K and V are. */
@@ -30,18 +29,18 @@ export class Muon {
     return this.matrices.some((matrix) => overlap(matrix.region, region));
   }
 
-  /** Updates a span that it takes, as the verdict in `state` says, and clears its gradients. */
-  update({ weights, gradients, means }: Span, state: Tensor, lr: Tensor, weightDecay: number): void {
+  /** Updates a bucket of its matrices, unless AdamW's `state` says to skip the step, and zeroes its gradients. */
+  update({ weights, gradients, means }: Bucket, state: Tensor, lr: Tensor, weightDecay: number): void {
     addNode(momentumKernel(means.size, MOMENTUM), [state], [gradients, means]);
     for (const matrices of inBatches(this.matrices.filter(({ region }) => overlap(region, weights.region)))) {
       const [{ shape, size }] = matrices;
       const batch = { count: matrices.length, size };
       const offsets = Uint32Array.from(matrices, ({ region }) => region.offset - weights.region.offset);
       const starts = uploaded(weights.device, offsets, [batch.count]);
-      const steps = orthogonalise(launch(batchKernel(batch), [gradients, starts], [batch.count, ...shape]));
-      // A step is then about as large as AdamW's, so one rate serves both.
+      const updates = orthogonalise(launch(batchKernel(batch), [gradients, starts], [batch.count, ...shape]));
+      // This matches the RMS of AdamW's update, so one learning rate serves both.
       const gain = 0.2 * Math.sqrt(Math.max(...shape));
-      addNode(descentKernel(batch, { gain, weightDecay }), [state, lr, starts, steps], [weights]);
+      addNode(descentKernel(batch, { gain, weightDecay }), [state, lr, starts, updates], [weights]);
     }
     clear(gradients);
   }
@@ -52,9 +51,9 @@ function orthogonalise(matrices: Tensor): Tensor {
   const [count, rows, columns] = matrices.shape;
   const isTall = rows > columns;
   const squares = reduce("sumOfSquares", matrices.view([count, rows * columns, 1]), 1);
-  // No singular value is above the norm, so they now lie between 0 and 1.
-  let x = map("normalise", "x / sqrt(max(squares, least))", { x: matrices, squares, least: SMALLEST_NORM ** 2 });
-  for (let round = 0; round < ROUNDS; round++) {
+  // No singular value exceeds the Frobenius norm, so dividing by it puts them all between 0 and 1.
+  let x = map("normalise", "x / sqrt(max(squares, least))", { x: matrices, squares, least: MIN_NORM ** 2 });
+  for (let round = 0; round < NEWTON_SCHULZ_STEPS; round++) {
     const gram = product(x, x, isTall ? "TN" : "NT");
     const polynomial = polynomialKernel(count, Math.min(rows, columns), COEFFICIENTS);
     const factor = launch(polynomial, [gram, product(gram, gram, "NN")], gram.shape);
@@ -68,7 +67,7 @@ function inBatches(matrices: readonly Tensor[]): Tensor[][] {
   const batches: Tensor[][] = [];
   for (const matrix of matrices) {
     const batch = batches.findLast(([{ shape }]) => `${shape}` === `${matrix.shape}`);
-    if (batch && (batch.length + 1) * matrix.size <= LARGEST_BATCH) batch.push(matrix);
+    if (batch && (batch.length + 1) * matrix.size <= MAX_BATCH_SIZE) batch.push(matrix);
     else batches.push([matrix]);
   }
   return batches;

@@ -1,4 +1,4 @@
-// Learning-rate schedules, as transformers and NeMo define them. A rate depends on nothing but the step, so a resumed
+// Learning-rate schedules, as transformers and NeMo define them. The rate is a pure function of the step, so a resumed
 // run has no scheduler state to restore.
 
 export const SCHEDULES = ["constant", "linear", "cosine", "cosine_with_restarts", "noam"] as const;
@@ -16,7 +16,7 @@ export interface Schedule {
   readonly modelWidth: number;
 }
 
-/** The rate of the update that follows `done` others. During a warm-up the first is 0, except for "noam". */
+/** The learning rate after `done` steps. Warm-up starts from 0, except for "noam". */
 export function learningRate(settings: Schedule, done: number): number {
   const { schedule, lr, minLr, warmupSteps, totalSteps, numCycles, modelWidth } = settings;
   if (schedule === "noam") {

@@ -87,7 +87,7 @@ describe("gradients", () => {
   });
 });
 
-describe("checkpoint", () => {
+describe("activation checkpointing", () => {
   checkOp(
     "nested",
     (x, w) => checkpoint(() => checkpoint(() => x.mul(w).exp()).mul(w)).add(x),
@@ -111,7 +111,7 @@ describe("checkpoint", () => {
   });
 });
 
-describe("fusion", () => {
+describe("epilogue fusion", () => {
   test("folds an addition into the kernel before it, unless that result is wanted too", async () => {
     const x = tensor(await fullDevice(), [1, 2, 3]);
     expect(launchesOf(() => x.mul(2).add(x))).toEqual(["mul: add"]);
@@ -133,7 +133,7 @@ describe("fusion", () => {
     expect(launchesOf(() => layerNorm(x, b).add(b))).toEqual(["layerNorm: bias"]);
   });
 
-  // Rows, a column, rows of an odd length, and a row that must itself be stretched.
+  // Rows, a column, rows of an odd length, and a row that must itself be broadcast.
   for (const [shape, bias] of [
     [[2, 3, 8], [8]],
     [

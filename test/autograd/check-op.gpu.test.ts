@@ -1,4 +1,4 @@
-// The kernels' tests are worth only as much as their helper's power to fail.
+// Tests `verifyOp`, which the kernel tests rely on: it must catch a wrong kernel.
 
 import { expect, test } from "vitest";
 import { launch, record, type Tensor } from "../../src/autograd/tensor.ts";
@@ -22,7 +22,7 @@ function copy(x: Tensor, body: string, rivalBody = body): Tensor {
 const RIGHT = "y[i] = x[i];";
 const zeros = { shape: [9], values: () => 0 };
 
-test("it passes a right kernel", async () => {
+test("it passes a correct kernel", async () => {
   await expect(verifyOp((x) => copy(x, RIGHT), same, [[9]])).resolves.toBeUndefined();
 });
 

@@ -67,7 +67,7 @@ describe("a tensor whose weights have changed", () => {
 });
 
 describe("write and dispose", () => {
-  test.for([0, 1])("writing row %i of a fresh parameter keeps the other", async (row) => {
+  test.for([0, 1])("writing row %i of a parameter that is not initialized yet keeps the other", async (row) => {
     const w = parameter(await fullDevice(), Array(128).fill(1), [2, 64]);
     await w.slice(row, row + 1).write(Array(64).fill(2));
     expect(await numbers(w)).toEqual(

@@ -1,4 +1,4 @@
-// Mixed precision: how numbers are rounded, which values are narrowed, and what that does to a run.
+// Mixed precision: how numbers are rounded, which values are downcast, and what that does to a run.
 
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Compiler } from "../../src/autograd/compile.ts";
@@ -124,7 +124,7 @@ test("a kernel that stores an f32 operand writes its 16-bit copy too", async () 
   expect([(await wide.read())[0], (await product.read())[0]]).toEqual([-1 - 2 ** -10, -10]);
 });
 
-test("a value that a product reads stays f32 for a logarithm that reads it too", async () => {
+test("a value that a matmul reads stays f32 for a logarithm that reads it too", async () => {
   const device = await deviceIn("f16");
   const p = tensor(device, [0, -1, -20, -40], [1, 4]).exp();
   const sum = linear(p, tensor(device, new Float32Array(16), [4, 4])).add(p.log());
@@ -132,7 +132,7 @@ test("a value that a product reads stays f32 for a logarithm that reads it too",
 });
 
 describe.runIf(from("ci"))("a run", () => {
-  // With its usual small first weights, Gemma's gradients are so large that f16 begins by skipping steps.
+  // With its usual small initial weights, Gemma's gradients are so large that f16 begins by skipping steps.
   const GEMMA = { ...SPECK, model_type: "gemma3_text", head_dim: 8, initializer_range: 0.5 };
   const ODD = { model_type: "gpt2", n_embd: 18, n_inner: 21, n_layer: 1, n_head: 3, n_positions: 64 };
   const TOLERANCE = { f16: 2e-3, bf16: 2e-2, fp8: 4e-2 };

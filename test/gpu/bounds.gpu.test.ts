@@ -1,4 +1,4 @@
-// The check of indices is worth only as much as its power to fail.
+// Tests the bounds checker that the kernel tests rely on: it must catch out-of-range indices.
 
 import { expect, test } from "vitest";
 import { launch } from "../../src/autograd/tensor.ts";

@@ -48,7 +48,7 @@ describe("no failure reads back as zeros", () => {
     const { raw } = device;
     const pop = raw.popErrorScope.bind(raw);
     const push = vi.spyOn(raw, "pushErrorScope");
-    // Filling the real memory would endanger the machine, so the driver's report is played instead.
+    // Filling the real memory would endanger the machine, so the driver's report is mocked instead.
     vi.spyOn(raw, "popErrorScope").mockImplementation(() => {
       const [kind] = push.mock.calls.pop() ?? [];
       return pop().then((error) => (kind === "out-of-memory" ? ({ message: "no room" } as GPUError) : error));
@@ -72,7 +72,7 @@ describe("no failure reads back as zeros", () => {
   });
 });
 
-test("a launch is cut into submits by the GPU's speed, with the same result however it is cut", async () => {
+test("a launch is split into submits by the GPU's speed, with the same result for any split", async () => {
   const device = await freshDevice();
   const [a, b] = [0, 1].map((seed) => tensor(device, noise(6 * 64, seed), [6, 8, 8]));
   const kernel = matmulKernel({ batch: 6, m: 8, n: 8, k: 8, transposeA: false, transposeB: false });

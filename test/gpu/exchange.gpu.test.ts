@@ -27,9 +27,9 @@ async function onThreeRanks<T>(work: (device: Device, rank: number) => Promise<T
   );
 }
 
-// The smallest leaves two ranks without a share, and the largest takes two messages.
+// The smallest leaves two ranks without a shard, and the largest takes two messages.
 test.runIf(from("ci")).each([1, 131, 2 ** 22 + 77])(
-  "%i numbers are summed whole, or scattered and gathered again",
+  "%i numbers: all-reduce equals reduce-scatter then all-gather",
   async (size) => {
     const pattern = (factor: number) => new Float32Array(size).map((_, i) => factor * (1 + (i % 1009)));
     const results = await onThreeRanks(async (device, rank) => {
@@ -48,13 +48,13 @@ test.runIf(from("ci")).each([1, 131, 2 ** 22 + 77])(
   },
 );
 
-test("a spread 16-bit table gives its rows, and the first rank can read it whole", async () => {
+test("a sharded 16-bit table gives its rows, and rank 0 can read it whole", async () => {
   const values = Float32Array.from({ length: 100 * 6 }, (_, i) => i % 251);
   const results = await onThreeRanks(async (device, rank) => {
     const table = frozen(device, [100, 6], "bf16", () => values);
     shardOverRanks(table.region);
     const row = await embedding([table], uploaded(device, Uint32Array.of(99 - 40 * rank), [1])).read();
-    await expect(table.read()).rejects.toThrow("spread over the ranks");
+    await expect(table.read()).rejects.toThrow("sharded across ranks");
     return { row: [...row], whole: await device.ranks.lead(async () => [...(await table.read())]) };
   });
   expect(results).toEqual(
@@ -62,7 +62,7 @@ test("a spread 16-bit table gives its rows, and the first rank can read it whole
   );
 });
 
-test("ranks whose programs exchange different things all fail, where they would hang", async () => {
+test("ranks whose collectives differ all fail instead of hanging", async () => {
   const errors = await onThreeRanks((device, rank) =>
     sumOverRanks(persistentZeros(device, "x", [rank === 2 ? 1000 : 10]))
       .read()
@@ -71,7 +71,7 @@ test("ranks whose programs exchange different things all fail, where they would 
   expect(errors).toEqual(Array(3).fill(expect.stringContaining("cannot be exchanged")));
 });
 
-test("so do ranks that would gather a layer's weights in different orders", async () => {
+test("ranks that all-gather a layer's weights in different orders all fail", async () => {
   const errors = await onThreeRanks((device, rank) => {
     const tables = [50, 150].map((rows) => frozen(device, [rows, 4], "f32", () => new Float32Array(4 * rows)));
     for (const { region } of tables) shardOverRanks(region);

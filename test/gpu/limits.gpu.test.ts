@@ -1,4 +1,4 @@
-// Sizes at which a GPU stops doing what it is asked, without saying so.
+// Sizes at which a GPU silently gives wrong results, unless the engine splits the work.
 
 import { describe, expect, test } from "vitest";
 import { attention } from "../../src/autograd/ops/attention.ts";
@@ -78,7 +78,7 @@ describe("a table larger than a binding trains in shards", () => {
     await checkTiedTable(await freshDevice({}), [50_257, 768], [50_256, 32_767, 50_256, 7], [0, 32_768, 50_256, 4096]);
   });
 
-  test("its first values do not depend on the shards", async () => {
+  test("its initial values do not depend on the shards", async () => {
     const devices = [await freshDevice({ bindingBytes: 1024 }), await fullDevice()];
     const [cut, whole] = devices.map((device) => joined(new nn.Embedding(device, 129, 8, { seed: 3 }).shards));
     expect(await cut).toEqual(await whole);
@@ -99,7 +99,7 @@ test("more groups than one dispatch can start", async () => {
 });
 
 // Some releases of Mesa end a shader's loops after 65,535 rounds.
-describe("one lane loops more than 65,535 times", () => {
+describe("one thread loops more than 65,535 times", () => {
   test("in a matmul", async () => {
     const device = await fullDevice();
     expect([

@@ -2,10 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { BASELINE } from "../../src/gpu/device.ts";
 import { type Launch, planLaunches, sharedSlots } from "../../src/gpu/plan.ts";
-import type { Region } from "../../src/gpu/storage.ts";
+import { type Region, transient } from "../../src/gpu/storage.ts";
 import { inSubmits, submitWork } from "../../src/gpu/submits.ts";
 
-const transient = (size: number): Region => ({ storage: { kind: "transient", size }, offset: 0, size });
 const uploaded = (size: number): Region => ({
   storage: { kind: "upload", data: new Float32Array(size) },
   offset: 0,

@@ -23,7 +23,7 @@ const ratios = (a: number[], b: number[]) => a.map((value, step) => value / b[st
 /** The rows' losses are divided by so many tokens that no gradient comes near f16's limit. */
 const WIDE = { ...onRanks("pretrain", 1), trainData: [{ text: "Call me Ishmael. ".repeat(200) }], dropout: 0 };
 
-test("the scale halves and doubles as GradScaler's does, and a resumed run goes on alike", async () => {
+test("the scale halves and doubles as GradScaler's does, and a resumed run continues the same way", async () => {
   const options = { ...WIDE, precision: "f16", maxSteps: 7 } as const;
   const [whole, broken] = [await memoryHost(), await memoryHost()];
   spoilStep(2);
@@ -64,7 +64,7 @@ test.each([1e-7, 100])("a user's own loss, times %d, finds a scale at which it h
   expect(largestGap(ratios(ours, theirs), [0])).toBeLessThan(1e-2);
 });
 
-test("finding the scale is no divergence, even if it takes all of a short run", async () => {
+test("steps skipped to find the scale do not count as divergence, even in a short run", async () => {
   spoilStep(1, 2, 3, 4);
   const notesOf = async (maxSteps: number) => {
     const { end, all } = await runOn(await memoryHost(), { ...F16, maxSteps });
@@ -82,7 +82,7 @@ test("a scale that collapses ends the run, which can go on in another precision 
   await expect(runOn(host, options)).rejects.toThrow(/loss scale has collapsed.*--precision bf16/s);
   const wider = await runOn(host, { ...options, precision: "bf16", logEvery: 1 }, 21);
   expect(wider.column("grad_norm").at(-1)).toBeLessThan(100);
-  // The steps that were skipped before it resumed are no news.
+  // The steps that were skipped before it resumed are not reported again.
   expect(wider.all("note").filter(({ message }) => message.includes("skipped"))).toEqual([]);
   expect((await runOn(host, { ...options, logEvery: 1 }, 22)).column("loss_scale")).toEqual([2 ** 16]);
 });

@@ -26,7 +26,7 @@ async function takenByMuon(store: Store): Promise<string[]> {
   return names.filter((name) => !tensors.has(`${name}.squares`));
 }
 
-test.each(["pretrain", "dpo"])("%s on 2 and 3 ranks follows one rank", async (task) => {
+test.each(["pretrain", "dpo"])("%s on 2 and 3 ranks matches one rank", async (task) => {
   const resultOn = async (ranks: number) => {
     const host = await memoryHost();
     const { column } = await runOnRanks(host, ranks, { ...onRanks(task, ranks), optimizer: "muon" });
@@ -38,7 +38,7 @@ test.each(["pretrain", "dpo"])("%s on 2 and 3 ranks follows one rank", async (ta
   for (const ranks of [2, 3]) expect(largestGap(await resultOn(ranks), alone)).toBeLessThan(1e-4);
 });
 
-test("a resumed run has the unbroken run's bytes, and cannot change its optimizer", async () => {
+test("a resumed run has the same bytes as an uninterrupted one, and cannot change its optimizer", async () => {
   const [whole, broken] = [await memoryHost(), await memoryHost()];
   await runOn(whole, MUON);
   await runOn(broken, MUON, 2);
@@ -64,7 +64,7 @@ test("a step that is not finite changes no weight and no moment, and leaves noth
   expect(column("skipped_steps")).toEqual([undefined, 1, 1, 1]);
 });
 
-test("of a user's own model it takes neither the table nor the output layer", async () => {
+test("in a custom model it skips the embedding and the output layer", async () => {
   const host = await memoryHost();
   const { all } = await runOn(host, jobOf({}, { optimizer: "muon" }));
   expect(await takenByMuon(host.store)).toEqual(["layers.0.weight"]);
@@ -82,22 +82,19 @@ test("the plan counts one moment for its matrices, and covers the run's peak", a
   expect(devices[0].memory.peak).toBeLessThanOrEqual(muon.gpuBytes);
 });
 
-test.each(["f16", "bf16", "fp8"] as const)(
-  "in %s its products stay in f32, and the tuner is told of them",
-  async (precision) => {
-    const spy = vi.spyOn(Trainer.prototype, "programs");
-    await planOn(await memoryHost(), { ...MUON, precision });
-    const [trainer] = spy.mock.contexts as Trainer[];
-    spy.mockRestore();
-    const kernels = trainer.programs()[1].plan.dispatches.map(({ launch }) => launch.kernel);
-    const products = kernels.filter(({ name }) => name === "matmul");
-    expect(new Set(products.flatMap(({ types }) => types?.reads))).toEqual(new Set(["f32"]));
-    const keysOf = (list: Kernel[]) => list.map((kernel) => tuningOf(kernel)?.key);
-    expect(keysOf(trainer.kernels())).toEqual(expect.arrayContaining(keysOf(products)));
-  },
-);
+test.each(["f16", "bf16", "fp8"] as const)("in %s its matmuls stay in f32, and are autotuned", async (precision) => {
+  const spy = vi.spyOn(Trainer.prototype, "programs");
+  await planOn(await memoryHost(), { ...MUON, precision });
+  const [trainer] = spy.mock.contexts as Trainer[];
+  spy.mockRestore();
+  const kernels = trainer.programs()[1].plan.dispatches.map(({ launch }) => launch.kernel);
+  const products = kernels.filter(({ name }) => name === "matmul");
+  expect(new Set(products.flatMap(({ types }) => types?.reads))).toEqual(new Set(["f32"]));
+  const keysOf = (list: Kernel[]) => list.map((kernel) => tuningOf(kernel)?.key);
+  expect(keysOf(trainer.kernels())).toEqual(expect.arrayContaining(keysOf(products)));
+});
 
-test("refuses ZeRO, and a model with nothing for it", async () => {
+test("refuses ZeRO, and a model with no hidden matrix", async () => {
   const host = await memoryHost();
   await expect(planOn(host, { ...MUON, gpus: 2, zero: 1 })).rejects.toThrow("Use --zero 0, or --optimizer adamw");
   const shallow = {

@@ -5,7 +5,9 @@ import { map, sumTo } from "./broadcast.ts";
 
 export type Operand = Tensor | number;
 
-/** Evaluates a gradient's formula, binding only the tensors that it names: the others need not be kept for it. */
+/**
+ * Evaluates a gradient's formula. It binds only the tensors that the formula names, so no other is saved for backward.
+ */
 function gradient(name: string, formula: string, known: Record<string, Operand>, dy: Tensor): Tensor {
   if (formula === "dy") return dy;
   const named = Object.entries({ ...known, dy }).filter(([key]) => new RegExp(`(?<![.\\w])${key}\\b`).test(formula));

@@ -1,4 +1,4 @@
-// Attention over packed tokens, and the rotary embedding that tells it where they are.
+// Scaled dot-product attention over packed tokens (FlashAttention), and rotary position embeddings (RoPE).
 
 import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention/attention.ts";
 import { attentionDecode, canDecode } from "../../kernels/attention/decode.ts";
@@ -11,8 +11,8 @@ import { differentiable, launch, launchMany, record, type Tensor } from "../tens
 import { checkDtype, checkShapes, sameShape, widthOf } from "./checks.ts";
 
 /**
- * `q` is [queries, heads, width], and so is the result. `k` and `v` are [keys, kvHeads, width]. `mask` holds what
- * `encodeMask` gives for these counts.
+ * softmax(q k^T * scale) v. `q` and the result are [queries, heads, width]. `k` and `v` are [keys, kvHeads, width],
+ * with fewer heads for grouped-query attention (GQA). `mask` comes from `encodeMask`.
  */
 export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale = widthOf(q) ** -0.5): Tensor {
   checkDtype("attention", "f32", q, k, v);
@@ -20,31 +20,20 @@ export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale =
   const [[queries, heads, width], [keys, kvHeads]] = [q.shape, k.shape];
   const fits =
     q.shape.length === 3 && heads % kvHeads === 0 && [k, v].every((x) => sameShape(x.shape, [keys, kvHeads, width]));
-  checkShapes(
-    fits,
-    "attention",
-    "q is [queries, heads, width], and k and v are [keys, a divisor of heads, width]",
-    q,
-    k,
-    v,
-  );
+  const rule = "q is [queries, heads, width], and k and v are [keys, a divisor of heads, width]";
+  checkShapes(fits, "attention", rule, q, k, v);
   checkShapes(mask.size === maskSize(queries, keys), "attention", "the mask must be made for these counts", q, k, mask);
 
   const { storage, offset } = mask.region;
   const reach = storage.kind === "upload" ? () => reachOf(storage.data.subarray(offset), queries) : undefined;
   const shape = { queries, keys, heads, kvHeads, width, scale, reach };
   if (currentPhase() === "decode" && canDecode(width)) return launch(attentionDecode(shape), [q, k, v, mask], q.shape);
-  const [o, notes] = launchMany(
-    attentionForward(shape),
-    [q, k, v, mask],
-    [q.shape, [notesLayout(queries, heads).size]],
-  );
+  // Backward rebuilds the probabilities from `saved`, which holds each row's log-sum-exp.
+  const savedShape = [notesLayout(queries, heads).size];
+  const [o, saved] = launchMany(attentionForward(shape), [q, k, v, mask], [q.shape, savedShape]);
   return record([q, k, v], o, (dO) => {
-    const [dQ, statistics] = launchMany(
-      attentionQueryBackward(shape),
-      [q, k, v, dO, o, notes],
-      [q.shape, [queries, heads, 2]],
-    );
+    const shapes = [q.shape, [queries, heads, 2]];
+    const [dQ, statistics] = launchMany(attentionQueryBackward(shape), [q, k, v, dO, o, saved], shapes);
     return [dQ, ...launchMany(attentionKeyBackward(shape), [q, k, v, dO, mask, statistics], [k.shape, v.shape])];
   });
 }
@@ -57,18 +46,18 @@ export function ropeAngles(positions: Tensor, frequencies: Tensor): Tensor {
 }
 
 /**
- * Splits [tokens, all heads * width] into parts of [tokens, heads[i], width], and turns the first `turned` parts by
- * their tokens' angles. For Q, K and V side by side, `heads` has three entries and `turned` is 2.
+ * Splits [tokens, all heads * width] into parts of [tokens, heads[i], width], and applies RoPE to the first `rotated`
+ * parts. For a fused QKV projection, `heads` has three entries and `rotated` is 2.
  */
-export function rope(x: Tensor, angles: Tensor, heads: readonly number[], turned = heads.length): Tensor[] {
+export function rope(x: Tensor, angles: Tensor, heads: readonly number[], rotated = heads.length): Tensor[] {
   checkDtype("rope", "f32", x, angles);
   const [tokens, headWidth] = angles.shape;
   const fits = x.shape[0] === tokens && x.size === tokens * headWidth * heads.reduce((sum, count) => sum + count);
   checkShapes(fits, "rope", `the input holds ${heads.join(" + ")} heads for each token of the angles`, x, angles);
-  return split(x, { tokens, headWidth, heads, turned }, turned > 0 ? [angles] : []);
+  return split(x, { tokens, headWidth, heads, turned: rotated }, rotated > 0 ? [angles] : []);
 }
 
-/** The same split, with nothing turned. */
+/** The same split, without RoPE. */
 export function splitHeads(x: Tensor, headWidth: number, heads: readonly number[]): Tensor[] {
   return split(x, { tokens: x.shape[0], headWidth, heads, turned: 0 }, []);
 }

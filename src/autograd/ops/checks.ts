@@ -1,4 +1,4 @@
-// What operations ask of their arguments. A kernel given the wrong shape would not fail; it would give wrong numbers.
+// Checks of operations' arguments. A kernel that is given the wrong shape does not fail: it gives wrong numbers.
 
 import { InputError } from "../../errors.ts";
 import type { Around } from "../../kernels/axis.ts";
@@ -22,9 +22,8 @@ export function checkWeight(operation: string, weight: Tensor): void {
 /** Fails unless `fits`. `rule` says what the shapes must be. */
 export function checkShapes(fits: boolean, operation: string, rule: string, ...tensors: Tensor[]): void {
   if (fits) return;
-  throw new InputError(
-    `${operation}: ${rule}, but got ${tensors.map(({ shape }) => `[${shape.join(", ")}]`).join(" and ")}.`,
-  );
+  const shapes = tensors.map(({ shape }) => `[${shape.join(", ")}]`).join(" and ");
+  throw new InputError(`${operation}: ${rule}, but got ${shapes}.`);
 }
 
 export function sameShape(a: Shape, b: Shape): boolean {
@@ -33,11 +32,12 @@ export function sameShape(a: Shape, b: Shape): boolean {
 
 /** Negative axes count from the end. */
 export function axisOf(operation: string, { shape }: Tensor, axis: number): number {
-  if (Number.isInteger(axis) && axis >= -shape.length && axis < shape.length)
-    return (axis + shape.length) % shape.length;
+  const { length } = shape;
+  if (Number.isInteger(axis) && axis >= -length && axis < length) return (axis + length) % length;
   throw new InputError(`${operation}: the shape [${shape.join(", ")}] has no axis ${axis}.`);
 }
 
+/** Any shape as three axes: those before `axis`, `axis` itself, and those after it. */
 export function around(shape: Shape, axis: number): Around {
   return { outer: sizeOf(shape.slice(0, axis)), length: shape[axis], inner: sizeOf(shape.slice(axis + 1)) };
 }

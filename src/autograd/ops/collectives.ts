@@ -1,7 +1,7 @@
-// Operations between ranks. They are nodes like any other, except that the host runs them.
+// Collectives as graph nodes. They are scheduled like kernels, but the host runs them. None has a derivative.
 
 import type { ExchangeKind } from "../../gpu/distributed/collective.ts";
-import { ownShare } from "../../gpu/distributed/shards.ts";
+import { localShard } from "../../gpu/distributed/shards.ts";
 import type { Kernel } from "../../gpu/kernel.ts";
 import { addNode } from "../graph.ts";
 import { launch, Tensor } from "../tensor.ts";
@@ -18,13 +18,13 @@ export function collective(exchange: ExchangeKind): Kernel {
   };
 }
 
-/** This rank's share of a flat persistent tensor: a list of one, or of none if the share is empty. */
-export function sharesOf(x: Tensor): Tensor[] {
-  const region = ownShare(x.region);
+/** This rank's shard of a flat persistent tensor: a list of one, or an empty list if the shard is empty. */
+export function localShards(x: Tensor): Tensor[] {
+  const region = localShard(x.region);
   return region.size > 0 ? [new Tensor(x.device, [region.size], x.dtype, region)] : [];
 }
 
-/** It has no derivative. */
+/** An all-reduce into a new tensor. */
 export function sumOverRanks(x: Tensor): Tensor {
   return launch(collective({ call: "allReduce" }), [x], x.shape);
 }
@@ -34,12 +34,12 @@ export function allReduce(x: Tensor, options: Options): void {
   addNode(collective({ call: "allReduce", ...options }), [x], [x]);
 }
 
-/** The same, but only this rank's share of it is replaced. */
+/** Replaces only this rank's shard of a persistent tensor by its sum over the ranks. */
 export function reduceScatter(x: Tensor, options: Options): void {
-  addNode(collective({ call: "reduceScatter", ...options }), [x], sharesOf(x));
+  addNode(collective({ call: "reduceScatter", ...options }), [x], localShards(x));
 }
 
-/** Fills in the other ranks' shares of a persistent tensor. */
+/** Fills in the other ranks' shards of a persistent tensor. */
 export function allGather(x: Tensor): void {
-  addNode(collective({ call: "allGather" }), sharesOf(x), [x]);
+  addNode(collective({ call: "allGather" }), localShards(x), [x]);
 }

@@ -1,4 +1,4 @@
-// Operations that users define: WGSL for one element of the result, and a derivative that is made of operations.
+// Custom operations: the user gives WGSL for one element of the result, and a derivative made of other operations.
 
 import { InputError } from "../../errors.ts";
 import { MOST_BINDINGS } from "../../gpu/kernel.ts";
@@ -24,11 +24,11 @@ export interface OperationDefinition {
 }
 
 /** One binding is the result's. */
-const MOST_INPUTS = MOST_BINDINGS - 1;
+const MAX_INPUTS = MOST_BINDINGS - 1;
 /** The names in the WGSL that is written around the user's. */
-const TAKEN = ["p", "result", "element", "item", "run", "main", "Parameters", "firstGroup", "itemCount"];
+const RESERVED = ["p", "result", "element", "item", "run", "main", "Parameters", "firstGroup", "itemCount"];
 
-/** Gives a function of tensors. Its WGSL is compiled when a result is first needed, and a mistake there is a GpuError. */
+/** Returns a function of tensors. Its WGSL is compiled when a result is first needed, and a mistake is a GpuError. */
 export function defineOperation(definition: OperationDefinition): (...inputs: Tensor[]) => Tensor {
   const { name, inputs: names, wgsl, shape: shapeOf, sizes: sizesOf, backward, ...unknown } = { ...definition };
   if (typeof name !== "string" || !name) throw new InputError("defineOperation needs { name, inputs, wgsl }.");
@@ -37,13 +37,16 @@ export function defineOperation(definition: OperationDefinition): (...inputs: Te
   }
   function checkNames(list: readonly string[]): void {
     for (const [at, word] of list.entries()) {
-      const isFree = /^[a-z]\w*$/i.test(word) && !TAKEN.includes(word) && list.indexOf(word) === at;
-      refuse(!isFree, `"${word}" cannot be a name. Each must be a WGSL identifier, and none of ${TAKEN.join(", ")}.`);
+      const isFree = /^[a-z]\w*$/i.test(word) && !RESERVED.includes(word) && list.indexOf(word) === at;
+      refuse(
+        !isFree,
+        `"${word}" cannot be a name. Each must be a WGSL identifier, and none of ${RESERVED.join(", ")}.`,
+      );
     }
   }
   const [stray] = Object.keys(unknown);
   refuse(stray, `an operation has no "${stray}". It has name, inputs, wgsl, shape, sizes and backward.`);
-  refuse(!Array.isArray(names) || !names[0] || names[MOST_INPUTS], `inputs must be 1 to ${MOST_INPUTS} names.`);
+  refuse(!Array.isArray(names) || !names[0] || names[MAX_INPUTS], `inputs must be 1 to ${MAX_INPUTS} names.`);
   checkNames(names);
   refuse(!/\bfn\s+element\b/.test(wgsl), "the wgsl must define fn element(i: u32) -> f32.");
   const code = `${wgsl}\nfn item(i: u32) { result[i] = element(i); }`;
@@ -62,18 +65,16 @@ export function defineOperation(definition: OperationDefinition): (...inputs: Te
 
     const reads = Object.fromEntries(names.map((input, at) => [input, inputs[at].dtype]));
     const shader = () => eachItem(sizeOf(shape), { reads, writes: { result: "f32" }, sizes, code });
-    // The engine knows some of its own kernels by name, and must not take this for one of them.
+    // The prefix keeps the passes from mistaking this for a built-in kernel such as "add".
     const y = launch({ name: `own ${name}`, settings: { wgsl, sizes }, shader }, inputs, [...shape]);
     return record(inputs, y, (dy) => {
       refuse(!backward, "a gradient must pass through it, but it has no backward.");
       const gradients = backward?.(dy, inputs, y) ?? [];
       refuse(gradients.length !== inputs.length, "backward must give an array, with a gradient for each input.");
       for (const [at, gradient] of gradients.entries()) {
-        const isRight = gradient instanceof Tensor && sameShape(gradient.shape, inputs[at].shape);
-        refuse(
-          gradient !== undefined && !isRight,
-          `the gradient of ${names[at]} must be a tensor of [${inputs[at].shape}].`,
-        );
+        const { shape } = inputs[at];
+        const fits = gradient === undefined || (gradient instanceof Tensor && sameShape(gradient.shape, shape));
+        refuse(!fits, `the gradient of ${names[at]} must be a tensor of [${shape}].`);
       }
       return gradients;
     });

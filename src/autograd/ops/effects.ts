@@ -1,4 +1,4 @@
-// Operations that change a persistent tensor. They have no result and no derivative, and work only inside `compile`.
+// In-place operations on persistent tensors. They have no result and no derivative, and work only inside `compile`.
 
 import { writeRowsKernel } from "../../kernels/embedding.ts";
 import { accumulateKernel, fillKernel } from "../../kernels/map.ts";
@@ -16,7 +16,7 @@ export function clear(target: Tensor): void {
   addNode(fillKernel([target.size], 0), [], [target]);
 }
 
-/** table[ids[i]] = x[i], for ids that all differ. */
+/** table[ids[i]] = x[i], as for a KV cache. The ids must all differ. */
 export function writeRows(table: Tensor, ids: Tensor, x: Tensor): void {
   const [rows] = table.shape;
   const width = table.size / rows;

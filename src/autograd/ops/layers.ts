@@ -1,4 +1,4 @@
-// The fused operations of a transformer block, besides attention.
+// The fused operations of a transformer block, besides attention: norms, gated activations and dropout.
 
 import { InputError } from "../../errors.ts";
 import { dropoutKernel } from "../../kernels/dropout.ts";
@@ -21,12 +21,14 @@ function norm(name: string, x: Tensor, gain: Tensor, epsilon: number, centre: bo
   });
 }
 
-/** Scales each row of [..., width] to a root mean square of 1, and multiplies it by `gain`, which is [width]. */
+/**
+ * RMSNorm: scales each row of [..., width] to a root mean square of 1, and multiplies it by `gain`, which is [width].
+ */
 export function rmsNorm(x: Tensor, gain: Tensor, epsilon = 1e-5): Tensor {
   return norm("rmsNorm", x, gain, epsilon, false);
 }
 
-/** The same, after taking off each row's mean. A bias is a separate addition. */
+/** LayerNorm: RMSNorm after subtracting each row's mean. The bias is a separate addition. */
 export function layerNorm(x: Tensor, gain: Tensor, epsilon = 1e-5): Tensor {
   return norm("layerNorm", x, gain, epsilon, true);
 }
@@ -39,12 +41,14 @@ function gate(name: string, x: Tensor, activation: GatedShape["activation"]): Te
   return record([x], y, (dy) => [launch(gatedBackward(shape), [x, dy], x.shape)]);
 }
 
-/** activation(gate) * up, where `x` is [..., 2 * width]: gate, then up. With SiLU this is SwiGLU. */
+/**
+ * activation(gate) * up, where `x` is [..., 2 * width]: gate, then up. With SiLU this is SwiGLU, with GELU it is GeGLU.
+ */
 export function gated(x: Tensor, activation: Activation = "silu"): Tensor {
   return gate("gated", x, activation);
 }
 
-/** The first half of the last axis, times the sigmoid of the second. */
+/** A gated linear unit (GLU): the first half of the last axis, times the sigmoid of the second. */
 export function glu(x: Tensor): Tensor {
   return gate("glu", x, "glu");
 }

@@ -1,5 +1,5 @@
-// Matrix products. The gradient of a product is two more products, with one side transposed, and the kernel reads
-// either side transposed at no cost.
+// Matrix multiplication. For C = A B, the gradients are two more matmuls: dA = dC B^T and dB = A^T dC. The kernel reads
+// either operand transposed, so no transpose is ever stored.
 
 import { generationKernel, matmulKernel } from "../../kernels/matmul/matmul.ts";
 import { sizeOf } from "../graph.ts";
@@ -9,7 +9,10 @@ import { broadcastShape, expand } from "./broadcast.ts";
 import { checkDtype, checkShapes, checkWeight, widthOf } from "./checks.ts";
 import { reshape } from "./shape.ts";
 
-/** "NT" is a b^T, and "TN" is a^T b. Both sides have the same leading axes. In backward, one is `saved` from forward. */
+/**
+ * A batched matmul of operands with the same leading axes. `form` is as in BLAS: "NT" is a b^T, and "TN" is a^T b. In
+ * backward, `saved` says which operand was saved by forward.
+ */
 export function product(a: Tensor, b: Tensor, form: "NN" | "NT" | "TN" | "TT", saved?: 0 | 1): Tensor {
   const [transposeA, transposeB] = [form[0] === "T", form[1] === "T"];
   const [m, k] = transposeA ? a.shape.slice(-2).reverse() : a.shape.slice(-2);

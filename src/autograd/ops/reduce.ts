@@ -20,16 +20,9 @@ function reduction(name: string, apply: (x: Tensor, kept: Shape) => Tensor) {
   return (x: Tensor, axes?: Axes, { keepDims = false }: ReduceOptions = {}): Tensor => {
     checkDtype(name, "f32", x);
     const chosen = [axes ?? [...x.shape.keys()]].flat().map((axis) => axisOf(name, x, axis));
-    const y = apply(
-      x,
-      x.shape.map((length, axis) => (chosen.includes(axis) ? 1 : length)),
-    );
-    return keepDims
-      ? y
-      : reshape(
-          y,
-          x.shape.filter((_, axis) => !chosen.includes(axis)),
-        );
+    const kept = x.shape.map((length, axis) => (chosen.includes(axis) ? 1 : length));
+    const squeezed = x.shape.filter((_, axis) => !chosen.includes(axis));
+    return keepDims ? apply(x, kept) : reshape(apply(x, kept), squeezed);
   };
 }
 
@@ -50,7 +43,7 @@ export const mean = reduction("mean", (x, kept) => {
   return div(sums, x.size / sums.size);
 });
 
-/** Softmax ignores a shift, so the maximum is taken off, as a constant, to keep exp from overflowing. */
+/** Softmax is invariant to a shift, so the maximum is subtracted, as a constant, to keep exp from overflowing. */
 function shifted(x: Tensor, axis: number): Tensor {
   return sub(x, max(x.view(x.shape), axis, { keepDims: true }));
 }

@@ -1,5 +1,5 @@
-// Operations that move numbers without changing them. Tensors are always dense and row-major, so a reshape is free,
-// and so is a slice of whole rows that starts where a kernel can bind it. The others copy.
+// Operations that move numbers without changing them. Tensors are always contiguous and row-major, so a reshape is a
+// free view, and so is a slice of whole rows that starts at an aligned offset. The others copy.
 
 import { InputError } from "../../errors.ts";
 import { wordsFor } from "../../gpu/number-types.ts";
@@ -31,12 +31,8 @@ export function permute(x: Tensor, order: readonly number[]): Tensor {
   const shape = axes.map((axis) => x.shape[axis]);
   const strides = axes.map((axis) => denseStrides(x.shape)[axis]);
   const y = launch(mapKernel("permute", "x", shape, { x: { offset: 0, strides } }), [x], shape);
-  return record([x], y, (dy) => [
-    permute(
-      dy,
-      axes.map((_, axis) => axes.indexOf(axis)),
-    ),
-  ]);
+  const inverse = axes.map((_, axis) => axes.indexOf(axis));
+  return record([x], y, (dy) => [permute(dy, inverse)]);
 }
 
 /** Swaps two axes: by default the last two. */
@@ -68,7 +64,7 @@ export function slice(x: Tensor, start: number, end?: number, alongAxis = 0): Te
   return record([x], y, (dy) => [pad(dy, axis, from, length)]);
 }
 
-/** Indices stay on the host, where they can be checked, so they are also cut there: anew for each run. */
+/** Indices stay on the host, where they can be bounds-checked, so they are also sliced there, again for each run. */
 function sliceIndices(x: Tensor, axis: number, from: number, shape: Shape): Tensor {
   const { length, inner } = around(x.shape, axis);
   const [size, run] = [sizeOf(shape), shape[axis] * inner];

@@ -1,5 +1,6 @@
-// The two ends of a language model: from ids to vectors, and from vectors to the log-probabilities of ids. Both take
-// a table of [vocabulary, width] as a list of shards, whole rows each, since it may be larger than one binding.
+// The two ends of a language model: the embedding, from ids to vectors, and the output head, from vectors to
+// log-probabilities. Both take their [vocabulary, width] table as a list of shards of whole rows, because it may be
+// larger than one WebGPU binding. These shards are all on one GPU.
 
 import { ELEMENT_BYTES } from "../../gpu/storage.ts";
 import { embeddingBackward, embeddingForward, linkKernel } from "../../kernels/embedding.ts";
@@ -27,7 +28,7 @@ function checkTable(operation: string, shards: readonly Tensor[], ids: Tensor): 
   checkShapes(fits, operation, "the table is [rows, width]", ...shards);
 }
 
-/** The table's rows for u32 `ids` of any shape: [..., width]. As in PyTorch, looking up `paddingId` gives no gradient. */
+/** The table's rows for u32 `ids` of any shape: [..., width]. `paddingId` gets no gradient, as in PyTorch. */
 export function embedding(shards: readonly Tensor[], ids: Tensor, paddingId?: number): Tensor {
   checkTable("embedding", shards, ids);
   const [tokens, width, starts] = [ids.size, widthOf(shards[0]), firstIds(shards)];
@@ -40,16 +41,17 @@ export function embedding(shards: readonly Tensor[], ids: Tensor, paddingId?: nu
   return parts.reduce(add);
 }
 
-function cut(x: Tensor, rows: number): Tensor[] {
+/** Like `torch.split`, along the first axis. */
+function splitRows(x: Tensor, rows: number): Tensor[] {
   const [length] = x.shape;
-  return Array.from({ length: Math.ceil(length / rows) }, (_, i) =>
-    slice(x, i * rows, Math.min(length, (i + 1) * rows)),
-  );
+  const starts = Array.from({ length: Math.ceil(length / rows) }, (_, i) => i * rows);
+  return starts.map((start) => slice(x, start, Math.min(length, start + rows)));
 }
 
 /**
- * log softmax(hidden table^T)[target] for each token: [tokens, width] and u32 [tokens] give [tokens]. The logits
- * exist only a chunk at a time, and backward computes each chunk again.
+ * log softmax(hidden table^T)[target] for each token: [tokens, width] and u32 [tokens] give [tokens].
+ * This is chunked (fused linear) cross-entropy. The [tokens, vocabulary] logits would be a step's largest tensor, so
+ * they exist only one chunk at a time: forward keeps a running log-sum-exp, and backward computes each chunk again.
  */
 export function targetLogProbs(hidden: Tensor, shards: readonly Tensor[], targets: Tensor): Tensor {
   checkTable("targetLogProbs", shards, targets);
@@ -57,20 +59,16 @@ export function targetLogProbs(hidden: Tensor, shards: readonly Tensor[], target
   const fits = targets.shape.length === 1 && sameShape(hidden.shape, [targets.size, widthOf(shards[0])]);
   const rule = "the input is [tokens, width], the table [ids, width] and the targets [tokens]";
   checkShapes(fits, "targetLogProbs", rule, hidden, shards[0], targets);
-  const room = hidden.device.capabilities.bindingBytes / ELEMENT_BYTES / Math.min(CHUNK, targets.size);
-  const chunks = shards.flatMap((shard) => cut(shard, Math.min(CHUNK, Math.floor(room))));
-  const targetParts = cut(targets, CHUNK);
-  return concat(cut(hidden, CHUNK).map((part, index) => chunkedLogProbs(part, chunks, targetParts[index])));
+  const maxIds = hidden.device.capabilities.bindingBytes / ELEMENT_BYTES / Math.min(CHUNK, targets.size);
+  const chunks = shards.flatMap((shard) => splitRows(shard, Math.min(CHUNK, Math.floor(maxIds))));
+  const targetParts = splitRows(targets, CHUNK);
+  return concat(splitRows(hidden, CHUNK).map((part, index) => chunkedLogProbs(part, chunks, targetParts[index])));
 }
 
 function chunkedLogProbs(hidden: Tensor, chunks: readonly Tensor[], targets: Tensor): Tensor {
   const [tokens, starts] = [targets.size, firstIds(chunks)];
-  const shapes = chunks.map(({ shape }, i) => ({
-    tokens,
-    firstId: starts[i],
-    width: shape[0],
-    vocabSize: starts[chunks.length],
-  }));
+  const vocabSize = starts[chunks.length];
+  const shapes = chunks.map(({ shape }, i) => ({ tokens, firstId: starts[i], width: shape[0], vocabSize }));
   const logitsOf = (chunk: Tensor): Tensor => withRecording(false, () => product(hidden, chunk, "NT"));
 
   let outputs: Tensor[] = [];

@@ -1,86 +1,76 @@
-// Fusion. An addition reads two values and writes a third, and does almost nothing with them. Where a kernel's result
-// is only ever added to something, the kernel can do that as it stores the result. This one rewrite removes the
-// additions of biases, adapters and the residual stream, the sums of backward, and the copies of gradients into the
-// optimizer's buffers.
+// Epilogue fusion. An addition is memory-bound: it reads two values and writes a third, with almost no arithmetic. If a
+// kernel's result is only ever added to something, the kernel can add as it stores, in its *epilogue*. This one rewrite
+// removes the additions of biases, LoRA adapters and residuals, the sums in backward, and gradient accumulation.
 
 import { addendsOf, MOST_BINDINGS } from "../../gpu/kernel.ts";
 import { Persistent, type Storage } from "../../gpu/storage.ts";
 import { fillKernel } from "../../kernels/map.ts";
 import type { Node, Value } from "../graph.ts";
-
-/** A result counts as read. */
-export function countReaders(graph: readonly Node[], results: readonly Value[]): Map<Storage, number> {
-  const readers = new Map<Storage, number>();
-  for (const { region } of [...graph.flatMap((node) => node.inputs), ...results]) {
-    readers.set(region.storage, (readers.get(region.storage) ?? 0) + 1);
-  }
-  return readers;
-}
+import { Rewrite, readOnce } from "./rewrite.ts";
 
 export function fuse(graph: readonly Node[], results: readonly Value[]): Node[] {
-  const readers = countReaders(graph, results);
-  const nodes: Node[] = [];
-  /** Places in `nodes`: where each storage was last written, and last used by anything but an accumulation. */
-  const written = new Map<Storage, number>();
-  const used = new Map<Storage, number>();
-  const writtenAt = (value: Value): number => written.get(value.region.storage) ?? -1;
+  const isReadOnce = readOnce(graph, results);
+  const fused = new Rewrite();
+  /** The position of each storage's last use, not counting accumulations into it, whose order is free. */
+  const lastUse = new Map<Storage, number>();
+  const usedAt = ({ region }: Value): number => lastUse.get(region.storage) ?? -1;
 
-  /** Whether the node that makes `value` could store it elsewhere, since nothing else reads it. */
-  function isFree(value: Value): boolean {
-    const producer = nodes[writtenAt(value)];
+  /** The node that writes `value`, if it has an epilogue and could store elsewhere because nothing else reads it. */
+  function fusableWriter(value: Value): Node | undefined {
+    const writer = fused.writerOf(value);
     const { storage, size } = value.region;
-    if (!producer?.epilogue || producer.epilogue === "accumulate") return false;
-    if (storage instanceof Persistent || readers.get(storage) !== 1) return false;
-    return producer.outputs[0].region.storage === storage && producer.outputs[0].region.size === size;
+    if (!writer?.epilogue || writer.epilogue === "accumulate") return;
+    if (storage instanceof Persistent || !isReadOnce(value)) return;
+    const { region } = writer.outputs[0];
+    return region.storage === storage && region.size === size ? writer : undefined;
   }
 
-  function tryToFuse(node: Node): boolean {
-    const [output] = node.outputs;
-    const isSum = node.kernel.name === "add" && node.inputs.length === 2;
-    if (!isSum && node.epilogue !== "accumulate") return false;
-    const [latest, other] = node.inputs.toSorted((a, b) => writtenAt(b) - writtenAt(a));
-    if (!isFree(latest) || latest.region.size !== output.region.size) return false;
-    const at = writtenAt(latest);
-    const fused = isSum ? withAddend(nodes[at], other, output) : withAccumulation(nodes[at]);
-    // Neither may move up past something that it has to wait for.
-    if (!fused || (isSum ? writtenAt(other) === at : (used.get(output.region.storage) ?? -1) >= at)) return false;
-    nodes[at] = { ...fused, outputs: fused.outputs.with(0, output) };
-    if (isSum) used.set(other.region.storage, Math.max(at, used.get(other.region.storage) ?? -1));
-    written.set(output.region.storage, Math.max(at, writtenAt(output)));
+  /** Moves `output = latest + other`, or `output += latest`, into the epilogue of the node that writes `latest`. */
+  function tryToFuse({ kernel, inputs, outputs: [output], epilogue }: Node): boolean {
+    const isSum = kernel.name === "add" && inputs.length === 2;
+    if (!isSum && epilogue !== "accumulate") return false;
+    const [latest, other] = inputs.toSorted((a, b) => fused.writtenAt(b) - fused.writtenAt(a));
+    const [writer, at] = [fusableWriter(latest), fused.writtenAt(latest)];
+    if (!writer || latest.region.size !== output.region.size) return false;
+    // A sum needs `other` to be ready by then. An accumulation must not move up past a use of its target.
+    if (isSum ? fused.writtenAt(other) === at : usedAt(output) >= at) return false;
+    const node = isSum ? withAddend(writer, other, output) : withAccumulation(writer);
+    if (!node) return false;
+    fused.replace(at, { ...node, outputs: node.outputs.with(0, output) });
+    if (isSum) lastUse.set(other.region.storage, Math.max(at, usedAt(other)));
     return true;
   }
 
   for (const node of graph) {
     if (tryToFuse(node)) continue;
-    const at = nodes.push(node) - 1;
-    for (const { region } of node.outputs) written.set(region.storage, at);
+    const at = fused.append(node);
     const uses = node.epilogue === "accumulate" ? node.inputs : [...node.inputs, ...node.outputs];
-    for (const { region } of uses) used.set(region.storage, at);
+    for (const { region } of uses) lastUse.set(region.storage, at);
   }
-  return nodes.flatMap(clearIfSparse);
+  return fused.nodes().flatMap(clearIfSparse);
 }
 
-function withAccumulation(producer: Node): Node | undefined {
-  return producer.epilogue === "write" ? { ...producer, epilogue: "accumulate" } : undefined;
+function withAccumulation(writer: Node): Node | undefined {
+  return writer.epilogue === "write" ? { ...writer, epilogue: "accumulate" } : undefined;
 }
 
-function withAddend(producer: Node, addend: Value, sum: Value): Node | undefined {
-  const { kernel, inputs, outputs, epilogue } = producer;
+function withAddend(writer: Node, addend: Value, sum: Value): Node | undefined {
+  const { kernel, inputs, outputs, epilogue } = writer;
   const { storage, offset, size } = addend.region;
   const kind = size === sum.region.size ? "add" : isRowOf(addend, sum) && "bias";
-  // Whether it can be fused may depend on the batch, and spread weights must be used in one order on all ranks.
-  const isSpread = storage instanceof Persistent && storage.shardAt(offset);
-  if (!kind || isSpread || kernel.stores === "sparse" || inputs.length + outputs.length === MOST_BINDINGS) return;
-  return { ...producer, inputs: [...inputs, addend], epilogue: [...addendsOf(epilogue), kind] };
+  // Fusion may depend on the batch's shape, but all ranks must use sharded weights in the same order.
+  const isSharded = storage instanceof Persistent && storage.shardAt(offset);
+  if (!kind || isSharded || kernel.stores === "sparse" || inputs.length + outputs.length === MOST_BINDINGS) return;
+  return { ...writer, inputs: [...inputs, addend], epilogue: [...addendsOf(epilogue), kind] };
 }
 
-/** Kernels may store four numbers at a time, and those must lie in one row. */
+/** Whether a value is a bias for `whole`. Kernels may store a vec4f at a time, which must lie within one row. */
 function isRowOf({ shape, region }: Value, whole: Value): boolean {
   const row = shape.slice(shape.findIndex((length) => length > 1));
   return region.size % 4 === 0 && row.every((length, axis) => length === whole.shape.at(axis - row.length));
 }
 
-/** A kernel that stores only some elements needs zeros in the others. */
+/** A sparse kernel, such as the embedding's backward, stores only some elements. The others must be zeroed first. */
 function clearIfSparse(node: Node): Node[] {
   if (node.kernel.stores !== "sparse" || node.epilogue !== "write") return [node];
   const [output] = node.outputs;

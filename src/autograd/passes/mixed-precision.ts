@@ -1,31 +1,32 @@
-// Mixed precision, as a rewrite of the fused graph. It knows no model, so every task gets it.
+// Automatic mixed precision, like `torch.autocast`, as a rewrite of the fused graph. It knows no model.
 //
-//   1. A value that goes into or comes out of a product is stored in 16 bits, if its maker and all its readers can.
-//      Norms, softmax and arithmetic read only f32. So the residual stream and the logits stay wide, and cannot overflow.
-//   2. An operand that is still f32, such as a trained weight, is cast once. Gradients are still added up in f32.
-//   3. With fp8, an activation that waits for backward does so as a scaled 8-bit copy. Everything else is bf16.
+//   1. The inputs and outputs of matmuls and attention are stored in 16 bits when every kernel that touches them
+//      supports it. Norms, softmax and arithmetic read only f32, so the residual stream and the logits cannot overflow.
+//   2. An operand that is still f32, such as a master weight, is downcast once. Gradients are accumulated in f32.
+//   3. With fp8, activations that are saved for backward are kept as scaled 8-bit copies. Everything else is bf16.
 
 import type { Precision } from "../../gpu/device.ts";
 import { type Kernel, MOST_BINDINGS } from "../../gpu/kernel.ts";
 import { type NumberType, wordsFor } from "../../gpu/number-types.ts";
-import { ALIGNMENT, Persistent, type Storage, tick } from "../../gpu/storage.ts";
+import { ALIGNMENT, Persistent, type Storage, tick, transient } from "../../gpu/storage.ts";
 import { castKernel, scaledCastKernel } from "../../kernels/cast.ts";
 import { type Node, sizeOf, type Value } from "../graph.ts";
+import { isWholeOutput, Rewrite } from "./rewrite.ts";
 
-export function narrow(nodes: readonly Node[], results: readonly Value[], precision: Precision): readonly Node[] {
+export function autocast(nodes: readonly Node[], results: readonly Value[], precision: Precision): readonly Node[] {
   if (precision === "f32") return nodes;
   const type = precision === "f16" ? "f16" : "bf16";
-  const mixed = withCastOperands(withNarrowValues(nodes, results, type), type);
+  const mixed = withCastOperands(withDowncastValues(nodes, results, type), type);
   return precision === "fp8" ? withSavedInFp8(mixed) : mixed;
 }
 
-function withNarrowValues(nodes: readonly Node[], results: readonly Value[], type: NumberType): Node[] {
+function withDowncastValues(nodes: readonly Node[], results: readonly Value[], type: NumberType): Node[] {
   const wanted = new Set<Storage>();
-  const wide = new Set(results.map(({ region }) => region.storage));
-  function visit({ region: { storage, offset, size } }: Value, isWanted = false, isPossible = false): void {
+  const mustStayF32 = new Set(results.map(({ region }) => region.storage));
+  function visit({ region: { storage, offset, size } }: Value, isWanted = false, isSupported = false): void {
     if (isWanted) wanted.add(storage);
-    // Part of a value must still start where a binding can.
-    if (!isPossible || size % 4 !== 0 || offset % (2 * ALIGNMENT) !== 0) wide.add(storage);
+    // A slice must still start at an aligned offset once offsets are halved.
+    if (!isSupported || size % 4 !== 0 || offset % (2 * ALIGNMENT) !== 0) mustStayF32.add(storage);
   }
   for (const { kernel, inputs, outputs } of nodes) {
     const { reads, writes, operands } = kernel.typed ?? {};
@@ -34,8 +35,8 @@ function withNarrowValues(nodes: readonly Node[], results: readonly Value[], typ
   }
   const moved = new Map<Storage, Storage>();
   for (const storage of wanted) {
-    if (storage.kind === "transient" && !wide.has(storage))
-      moved.set(storage, { kind: "transient", size: wordsFor(storage.size, type) });
+    if (storage.kind !== "transient" || mustStayF32.has(storage)) continue;
+    moved.set(storage, transient(wordsFor(storage.size, type)).storage);
   }
   function move(value: Value): Value {
     const { storage, offset, size } = value.region;
@@ -48,25 +49,19 @@ function withNarrowValues(nodes: readonly Node[], results: readonly Value[], typ
 
 function withCastOperands(graph: readonly Node[], type: NumberType): Node[] {
   const copies = new Copies(castKernel, type);
-  const nodes: Node[] = [];
-  /** The place in `nodes` of the one that wrote each storage last. */
-  const written = new Map<Storage, number>();
+  const mixed = new Rewrite();
 
   function cast(input: Value, reader: Node): Value {
     const { storage, offset } = input.region;
-    // Under ZeRO-3 no rank may keep all the weights, so those are cast anew for each use.
-    const known = storage instanceof Persistent && storage.shardAt(offset) ? undefined : copies.find(input);
-    if (known) return known;
+    // Keeping copies of sharded weights would undo ZeRO-3's saving, so those are cast again for each use.
+    const cached = storage instanceof Persistent && storage.shardAt(offset) ? undefined : copies.find(input);
+    if (cached) return cached;
     const node = copies.make(input, reader);
-    const at = written.get(storage) ?? -1;
-    const maker = nodes[at];
-    if (canStoreCopy(maker, input)) {
-      nodes[at] = {
-        ...maker,
-        kernel: { ...maker.kernel, storesCopy: true },
-        outputs: [...maker.outputs, ...node.outputs],
-      };
-    } else nodes.push(node);
+    const writer = mixed.writerOf(input);
+    if (writer && canStoreCopy(writer, input)) {
+      const kernel = { ...writer.kernel, storesCopy: true };
+      mixed.replace(mixed.writtenAt(input), { ...writer, kernel, outputs: [...writer.outputs, ...node.outputs] });
+    } else mixed.append(node);
     return node.outputs[0];
   }
 
@@ -74,25 +69,22 @@ function withCastOperands(graph: readonly Node[], type: NumberType): Node[] {
     const inputs = node.inputs.map((input, at) =>
       node.kernel.typed?.operands?.includes(at) && (input.dtype ?? "f32") === "f32" ? cast(input, node) : input,
     );
-    nodes.push({ ...node, inputs });
-    for (const { region } of node.outputs) {
-      copies.forget(region.storage);
-      written.set(region.storage, nodes.length - 1);
-    }
+    mixed.append({ ...node, inputs });
+    for (const { region } of node.outputs) copies.forget(region.storage);
   }
-  return nodes;
+  return mixed.nodes();
 }
 
-/** Whether `maker` can write the copy as it stores `value`, as for the residual stream's gradient. That saves a launch. */
-function canStoreCopy(maker: Node | undefined, { region: { storage, size } }: Value): boolean {
-  if (!maker || storage.kind !== "transient" || maker.epilogue === "accumulate") return false;
-  const { kernel, inputs, outputs } = maker;
-  // The self-test would have to compile another shader for a kernel that has a known answer.
+/** Whether the cast can be fused into the kernel that writes `value`, as for the residual stream's gradient. */
+function canStoreCopy(writer: Node, value: Value): boolean {
+  const { kernel, inputs, outputs, epilogue } = writer;
+  // A kernel with a known-answer test is left alone, or the self-test would have to compile another shader.
   const isAble = kernel.stores === "dense" && kernel.typed?.writes?.includes(0) === true && !kernel.knownAnswer;
-  const isWhole = storage.size === size && outputs[0].region.storage === storage && outputs[0].region.size === size;
-  return isAble && isWhole && inputs.length + outputs.length < MOST_BINDINGS;
+  const hasRoom = inputs.length + outputs.length < MOST_BINDINGS;
+  return isAble && hasRoom && epilogue !== "accumulate" && isWholeOutput(writer, value);
 }
 
+/** Copies each saved activation to fp8 after its last use in forward, which frees the 16-bit value. */
 function withSavedInFp8(nodes: readonly Node[]): Node[] {
   const lastOtherUse = new Map<Storage, number>();
   for (const [time, { kernel, inputs }] of nodes.entries()) {
@@ -101,21 +93,18 @@ function withSavedInFp8(nodes: readonly Node[]): Node[] {
     }
   }
   const isPersistent = ({ region }: Value): boolean => region.storage instanceof Persistent;
-  const weights = new Set(
-    nodes.flatMap(({ inputs, outputs }) =>
-      inputs.every(isPersistent) ? outputs.map(({ region }) => region.storage) : [],
-    ),
-  );
+  const weightCasts = nodes.filter(({ inputs }) => inputs.every(isPersistent));
+  const weights = new Set(weightCasts.flatMap(({ outputs }) => outputs.map(({ region }) => region.storage)));
   const copies = new Copies(scaledCastKernel, "fp8");
   const after = nodes.map((): Node[] => []);
   const changed = nodes.map((node, time) => {
     const { saved } = node.kernel.typed ?? {};
     if (saved === undefined) return node;
     const value = node.inputs[saved];
-    const free = lastOtherUse.get(value.region.storage) ?? Infinity;
+    const lastUse = lastOtherUse.get(value.region.storage) ?? Infinity;
     // A copy saves nothing while the value itself has to stay.
-    if (free >= time || isPersistent(value) || weights.has(value.region.storage)) return node;
-    if (!copies.find(value)) after[free].push(copies.make(value, nodes[free]));
+    if (lastUse >= time || isPersistent(value) || weights.has(value.region.storage)) return node;
+    if (!copies.find(value)) after[lastUse].push(copies.make(value, nodes[lastUse]));
     return { ...node, inputs: node.inputs.with(saved, copies.find(value) as Value) };
   });
   return changed.flatMap((node, time) => [node, ...after[time]]);
@@ -135,7 +124,7 @@ class Copies {
     return found && { ...found.copy, shape };
   }
 
-  /** After a write to it, as by the optimizer. */
+  /** A write to a storage, such as the optimizer's, makes its copies stale. */
   forget(storage: Storage): void {
     this.#made.delete(storage);
   }
@@ -143,11 +132,7 @@ class Copies {
   make(of: Value, { site }: Node): Node {
     const count = sizeOf(of.shape);
     const size = wordsFor(Math.ceil(count / 4) * 4, this.type);
-    const copy: Value = {
-      shape: of.shape,
-      dtype: this.type,
-      region: { storage: { kind: "transient", size }, offset: 0, size },
-    };
+    const copy: Value = { shape: of.shape, dtype: this.type, region: transient(size) };
     this.#made.set(of.region.storage, [...(this.#made.get(of.region.storage) ?? []), { of, copy }]);
     return { id: tick(), kernel: this.kernelFor(count), inputs: [of], outputs: [copy], site };
   }

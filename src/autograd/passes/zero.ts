@@ -1,33 +1,40 @@
-// Fits a graph to several ranks, after fusion. It knows no model, so any graph can be spread.
+// DDP, ZeRO and FSDP, as a rewrite of the fused graph. It knows no model. `optim/buckets.ts` decides what is sharded.
 //
-// - A collective moves up to where its input is complete. Backward finishes the last layer's gradients first, so
-//   those travel while the earlier layers are still being worked on.
-// - A spread weight is gathered into a planned buffer just for the stretch of nodes that use it. As in FSDP, the weights
-//   of one layer travel in one all-gather, and the next layer's are prefetched while this one is computed.
-// - A spread gradient is added up in such a buffer, and then scattered to its owners.
+// - Overlap, as in DDP: each collective moves up to where its input is complete. Backward finishes the last layer's
+//   gradients first, so those are sent while the earlier layers are still being computed.
+// - Sharded weights (ZeRO-3) are all-gathered into a temporary buffer, just for the nodes that use them. As in FSDP,
+//   one all-gather carries a layer's weights, and the next layer's are prefetched while this one is computed.
+// - Sharded gradients (ZeRO-2) are accumulated in a temporary buffer, and then reduce-scattered to their owners.
 
 import { InputError } from "../../errors.ts";
-import { overlap, Persistent, type Region, type Shard, type Transient } from "../../gpu/storage.ts";
+import { overlap, Persistent, type Region, type Shard, transient } from "../../gpu/storage.ts";
 import { accumulateKernel, fillKernel } from "../../kernels/map.ts";
 import type { Node, Value } from "../graph.ts";
 import { collective } from "../ops/collectives.ts";
 
-/** A stretch ends when this many other shards have been used since. That spans a block's recomputation and backward. */
-const REACH = 6;
+/** A buffer is released once this many other shards have been used. That spans a block's recomputation and backward. */
+const MAX_OPEN = 6;
 
-/** In words: 256 MiB, which holds a layer of a 4B model in bf16. */
-const GATHER_SIZE = 2 ** 26;
+/** The largest all-gather message, in words: 256 MiB, which holds one layer of a 4B model in bf16. */
+const ALL_GATHER_SIZE = 2 ** 26;
 
-/** The nodes, from `first` to `last`, that use one buffer in a shard's place. */
-interface Stretch {
+/** A full-size temporary buffer that replaces a sharded range in the nodes from `first` to `last`. */
+interface Unsharded {
   readonly shard: Shard;
-  readonly buffer: Transient;
+  readonly buffer: Value;
   readonly first: number;
   last: number;
 }
 
+const flat = (region: Region): Value => ({ shape: [region.size], region });
+
+/** This rank's shard: a list of one value, or an empty list if the shard is empty. */
+function localShards({ part, own }: Shard): Value[] {
+  return own.size > 0 ? [flat({ storage: part, offset: 0, size: own.size })] : [];
+}
+
 export function distribute(nodes: readonly Node[], bf16: boolean): Node[] {
-  return withShardsInBuffers(withEarlyCollectives(nodes), bf16);
+  return withUnshardedBuffers(withEarlyCollectives(nodes), bf16);
 }
 
 /** Collectives keep their order, which is then the same on every rank. */
@@ -43,92 +50,82 @@ function withEarlyCollectives(nodes: readonly Node[]): Node[] {
   return ordered;
 }
 
-/** Follows the uses of shards through a graph, and gives each a value in its stretch's buffer. */
-class Stretches {
-  readonly all: Stretch[] = [];
-  /** From the least recently used on. */
-  #open: Stretch[] = [];
+/** Redirects each use of a sharded range to a temporary buffer, and opens a new one if there is none. */
+class Unsharder {
+  readonly all: Unsharded[] = [];
+  /** Least recently used first. */
+  #open: Unsharded[] = [];
 
   redirect(value: Value, at: number): Value {
     const { storage, offset, size } = value.region;
     const shard = storage instanceof Persistent && storage.shardAt(offset);
     if (!shard) return value;
-    let stretch = this.#open.find((open) => open.shard === shard);
-    if (!stretch) {
-      stretch = { shard, buffer: { kind: "transient", size: shard.whole.size }, first: at, last: at };
-      this.all.push(stretch);
+    let unsharded = this.#open.find((open) => open.shard === shard);
+    if (!unsharded) {
+      unsharded = { shard, buffer: flat(transient(shard.whole.size)), first: at, last: at };
+      this.all.push(unsharded);
     }
-    stretch.last = at;
-    this.#open = [...this.#open.filter((open) => open !== stretch), stretch].slice(-REACH);
-    const { shape, dtype } = value;
-    return { shape, dtype, region: { storage: stretch.buffer, offset: offset - shard.whole.offset, size } };
+    unsharded.last = at;
+    this.#open = [...this.#open.filter((open) => open !== unsharded), unsharded].slice(-MAX_OPEN);
+    const region = { storage: unsharded.buffer.region.storage, offset: offset - shard.whole.offset, size };
+    return { shape: value.shape, dtype: value.dtype, region };
   }
 }
 
-/** Runs of stretches in one layer. Backward's nodes name no layer, so there a shard has the one in which it was last used. */
-function byLayer(stretches: readonly Stretch[], nodes: readonly Node[]): Stretch[][] {
+/** Groups consecutive buffers by layer. Backward's nodes name no layer, so a shard keeps that of its last use. */
+function byLayer(buffers: readonly Unsharded[], nodes: readonly Node[]): Unsharded[][] {
   const layerOf = new Map<Shard, number | undefined>();
-  const runs: Stretch[][] = [];
+  const layers: Unsharded[][] = [];
   let previous: number | undefined;
-  for (const stretch of stretches) {
-    const layer = nodes[stretch.first].site.layer ?? layerOf.get(stretch.shard);
-    layerOf.set(stretch.shard, layer);
-    if (layer === undefined || layer !== previous) runs.push([]);
-    runs[runs.length - 1].push(stretch);
+  for (const unsharded of buffers) {
+    const layer = nodes[unsharded.first].site.layer ?? layerOf.get(unsharded.shard);
+    layerOf.set(unsharded.shard, layer);
+    if (layer === undefined || layer !== previous) layers.push([]);
+    layers[layers.length - 1].push(unsharded);
     previous = layer;
   }
-  return runs;
+  return layers;
 }
 
-function withShardsInBuffers(nodes: readonly Node[], bf16: boolean): Node[] {
-  const [weights, gradients] = [new Stretches(), new Stretches()];
+function withUnshardedBuffers(nodes: readonly Node[], bf16: boolean): Node[] {
+  const [weights, gradients] = [new Unsharder(), new Unsharder()];
   const places = nodes.map((node, at) => {
     const inputs = node.inputs.map((value) => weights.redirect(value, at));
     const outputs = node.outputs.map((value) => gradients.redirect(value, at));
     if (node.epilogue !== "accumulate" && outputs.some((value, index) => value !== node.outputs[index])) {
       throw new InputError(
-        `"${node.kernel.name}" writes to a tensor that is spread over the ranks. Use a lower \`zero\`.`,
+        `"${node.kernel.name}" writes to a tensor that is sharded across ranks. Use a lower \`zero\`.`,
       );
     }
     return { before: [] as Node[], node: { ...node, inputs, outputs }, after: [] as Node[] };
   });
-  const flat = (storage: Region["storage"], size: number): Value => ({
-    shape: [size],
-    region: { storage, offset: 0, size },
-  });
-  const ownOf = ({ part, own }: Shard): Value[] => (own.size > 0 ? [flat(part, own.size)] : []);
-  const added = (at: number, node: Pick<Node, "kernel" | "inputs" | "outputs" | "epilogue">): Node => ({
-    ...{ id: nodes[at].id, site: nodes[at].site },
-    ...node,
-  });
+  function insert(side: "before" | "after", at: number, node: Omit<Node, "id" | "site">): void {
+    places[at][side].push({ ...node, id: nodes[at].id, site: nodes[at].site });
+  }
 
-  const gather = collective({ call: "allGather", messageSize: GATHER_SIZE });
+  // Prefetch: a layer's all-gather starts when the previous layer does.
+  const allGather = collective({ call: "allGather", messageSize: ALL_GATHER_SIZE });
   const layers = byLayer(weights.all, nodes);
-  for (const [index, stretches] of layers.entries()) {
-    const at = (layers[index - 1] ?? stretches)[0].first;
-    const inputs = stretches.flatMap(({ shard }) => ownOf(shard));
-    const outputs = stretches.map(({ buffer }) => flat(buffer, buffer.size));
-    places[at].before.push(added(at, { kernel: gather, inputs, outputs }));
+  for (const [index, layer] of layers.entries()) {
+    const inputs = layer.flatMap(({ shard }) => localShards(shard));
+    const outputs = layer.map(({ buffer }) => buffer);
+    insert("before", (layers[index - 1] ?? layer)[0].first, { kernel: allGather, inputs, outputs });
   }
 
   const byEnd = gradients.all.toSorted((a, b) => a.last - b.last);
-  const scatter = collective({ call: "reduceScatter", bf16 });
+  const reduceScatter = collective({ call: "reduceScatter", bf16 });
   const sums = byEnd.map(({ shard, buffer, first, last }) => {
-    const whole = flat(buffer, buffer.size);
-    const fill = fillKernel(whole.shape, 0);
-    places[first].before.push(added(first, { kernel: fill, inputs: [], outputs: [whole], epilogue: "write" }));
-    const outputs = ownOf(shard).map(({ region: { size } }) => flat({ kind: "transient", size }, size));
-    places[last].after.push(added(last, { kernel: scatter, inputs: [whole], outputs }));
+    insert("before", first, { kernel: fillKernel(buffer.shape, 0), inputs: [], outputs: [buffer], epilogue: "write" });
+    const outputs = localShards(shard).map(({ region }) => flat(transient(region.size)));
+    insert("after", last, { kernel: reduceScatter, inputs: [buffer], outputs });
     return outputs;
   });
   for (const [index, [sum]] of sums.entries()) {
     if (!sum) continue;
-    // By the end of the next stretch it has arrived, and the GPU need not wait for it.
+    // The sum is added to this rank's shard only after the next buffer is complete, so the GPU need not wait for it.
     const at = byEnd[index + 1]?.last ?? nodes.length - 1;
-    const kernel = accumulateKernel(sum.region.size);
-    places[at].after.push(
-      added(at, { kernel, inputs: [sum], outputs: ownOf(byEnd[index].shard), epilogue: "accumulate" }),
-    );
+    const outputs = localShards(byEnd[index].shard);
+    insert("after", at, { kernel: accumulateKernel(sum.region.size), inputs: [sum], outputs, epilogue: "accumulate" });
   }
   return places.flatMap(({ before, node, after }) => [...before, node, ...after]);
 }

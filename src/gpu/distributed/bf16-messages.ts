@@ -1,16 +1,51 @@
-// Gradients that travel as bf16. The GPU rounds them before they leave and widens them when they are back, so half as many
-// bytes cross the bus. No transport can add bf16: each rank collects its part from all, and adds those up in f32.
+// Gradient compression, like DDP's bf16_compress_hook. The GPU downcasts gradients before they leave and upcasts the
+// result, which halves the traffic. No transport can add bf16 numbers, so each rank collects its part from every rank
+// with an all-to-all, and sums those in f32.
 
 import { f32ToBf16 } from "../../io/floats.ts";
-import type { Device } from "../device.ts";
+import { type Device, perDevice } from "../device.ts";
 import { assemble, type Module, type Types } from "../kernel.ts";
 import { type Pipeline, pipelineFor } from "../pipelines.ts";
-import { createStorageBuffer } from "../storage.ts";
+import { createStorageBuffer, upload } from "../storage.ts";
 import { bytesOf, type Collective } from "./collective.ts";
+import { copy, type MessageFormat, uploadResult } from "./messages.ts";
 
 const THREADS = 256;
 
-function conversion(types: Types): Module {
+export const BF16_MESSAGES: MessageFormat = {
+  staged: ({ size }) => [{ at: 0, size: size / 2 }],
+  scratchSize: ({ size }) => size + size / 2,
+  prepare: ({ device, size }) => casterOf(device).reserve(size),
+
+  stage({ device, size, reads, bufferOf }, encoder, staging) {
+    const caster = casterOf(device);
+    for (const piece of reads)
+      copy(encoder, [bufferOf(piece.storage), piece.offset], [caster.f32, piece.at], piece.size);
+    caster.cast(encoder, "down", size);
+    copy(encoder, [caster.bf16, 0], [staging, 0], size / 2);
+  },
+
+  async send(exchange, collective, message) {
+    const { device, call, size, partSize, writes, bufferOf } = exchange;
+    const pairs = message.subarray(0, size / 2);
+    const sums = await reduceScatterBf16(collective, pairs);
+    if (call === "reduceScatter") return () => uploadResult(exchange, sums, collective.rank * partSize);
+    // An all-reduce is a reduce-scatter followed by an all-gather.
+    const rounded = bytesOf(f32ToBf16(sums));
+    bytesOf(pairs).set(rounded, collective.rank * rounded.length);
+    await collective.allGather(bytesOf(pairs));
+    return () => {
+      const caster = casterOf(device);
+      upload(device, caster.bf16, 0, pairs);
+      device.submit((encoder) => {
+        caster.cast(encoder, "up", size);
+        for (const to of writes) copy(encoder, [caster.f32, to.at], [bufferOf(to.storage), to.offset], to.size);
+      });
+    };
+  },
+};
+
+function castModule(types: Types): Module {
   const code = `fn run(group: u32, thread: u32) {
     let i = group * ${THREADS} + thread;
     if (i < arrayLength(&x)) {
@@ -24,53 +59,51 @@ function conversion(types: Types): Module {
   });
 }
 
-/** A message on the GPU in both types. Each use lies within one submit, so all messages can share it. */
-export class Converter {
-  readonly floats: GPUBuffer;
-  readonly halves: GPUBuffer;
-  readonly #parameters: GPUBuffer;
+/** One message on the GPU, in both types. It is filled and emptied within one submit, so all messages share it. */
+class Caster {
+  f32!: GPUBuffer;
+  bf16!: GPUBuffer;
+  #parameters!: GPUBuffer;
+  #pipelines!: Record<"down" | "up", Pipeline>;
+  #size = 0;
 
-  /** `size` counts elements, and is a multiple of 4. Call inside `device.guard`. */
-  constructor(
-    private readonly device: Device,
-    private readonly pipelines: Record<"round" | "widen", Pipeline>,
-    readonly size: number,
-  ) {
-    this.floats = createStorageBuffer(device, "exchange", size);
-    this.halves = createStorageBuffer(device, "exchange", size / 2);
-    this.#parameters = device.createBuffer("exchange", 16, GPUBufferUsage.UNIFORM);
-  }
+  constructor(private readonly device: Device) {}
 
-  static async compile(device: Device): Promise<Converter["pipelines"]> {
-    return {
-      round: await pipelineFor(device, "cast", conversion({ reads: ["f32"], writes: ["bf16"] })),
-      widen: await pipelineFor(device, "cast", conversion({ reads: ["bf16"], writes: ["f32"] })),
+  /** Makes room for `size` elements, a multiple of 4. Call it before any other use. */
+  async reserve(size: number): Promise<void> {
+    if (size <= this.#size) return;
+    const { device } = this;
+    this.#pipelines = {
+      down: await pipelineFor(device, "cast", castModule({ reads: ["f32"], writes: ["bf16"] })),
+      up: await pipelineFor(device, "cast", castModule({ reads: ["bf16"], writes: ["f32"] })),
     };
+    await device.guard("while sending to the other ranks", () => {
+      if (this.#size > 0) for (const buffer of [this.f32, this.bf16]) device.destroyBuffer(buffer);
+      this.f32 = createStorageBuffer(device, "exchange", size);
+      this.bf16 = createStorageBuffer(device, "exchange", size / 2);
+      this.#parameters ??= device.createBuffer("exchange", 16, GPUBufferUsage.UNIFORM);
+      this.#size = size;
+    });
   }
 
-  /** The first `count` elements, a multiple of 4. */
-  encode(encoder: GPUCommandEncoder, direction: "round" | "widen", count: number): void {
-    const { pipeline, layout } = this.pipelines[direction];
-    const sides = [
-      { buffer: this.floats, size: 4 * count },
-      { buffer: this.halves, size: 2 * count },
-    ];
-    const resources = [...(direction === "round" ? sides : sides.reverse()), { buffer: this.#parameters }];
-    const entries = resources.map((resource, binding) => ({ binding, resource }));
+  /** Casts the first `count` elements, a multiple of 4. */
+  cast(encoder: GPUCommandEncoder, direction: "down" | "up", count: number): void {
+    const { pipeline, layout } = this.#pipelines[direction];
+    const f32 = { buffer: this.f32, size: 4 * count };
+    const bf16 = { buffer: this.bf16, size: 2 * count };
+    const resources = [...(direction === "down" ? [f32, bf16] : [bf16, f32]), { buffer: this.#parameters }];
     const pass = encoder.beginComputePass();
     pass.setPipeline(pipeline);
-    pass.setBindGroup(0, this.device.raw.createBindGroup({ layout, entries }));
+    pass.setBindGroup(0, this.device.createBindGroup("cast", layout, resources));
     pass.dispatchWorkgroups(Math.ceil(count / 4 / THREADS));
     pass.end();
   }
-
-  dispose(): void {
-    for (const buffer of [this.floats, this.halves, this.#parameters]) this.device.destroyBuffer(buffer);
-  }
 }
 
-/** Gives the f32 sums of this rank's part, in the ranks' order. `pairs` has two bf16 to a word, and is overwritten. */
-export async function reduceScatterBf16(collective: Collective, pairs: Uint32Array): Promise<Float32Array> {
+const casterOf = perDevice((device) => new Caster(device));
+
+/** The f32 sums of this rank's part, added in rank order. `pairs` has two bf16 in each word, and is overwritten. */
+async function reduceScatterBf16(collective: Collective, pairs: Uint32Array): Promise<Float32Array> {
   await collective.allToAll(bytesOf(pairs));
   const words = pairs.length / collective.size;
   const sums = new Float32Array(2 * words);
@@ -85,11 +118,4 @@ export async function reduceScatterBf16(collective: Collective, pairs: Uint32Arr
     }
   }
   return sums;
-}
-
-/** Replaces `pairs` by their sums over the ranks, rounded once. */
-export async function allReduceBf16(collective: Collective, pairs: Uint32Array): Promise<void> {
-  const own = f32ToBf16(await reduceScatterBf16(collective, pairs));
-  bytesOf(pairs).set(bytesOf(own), collective.rank * own.byteLength);
-  await collective.allGather(bytesOf(pairs));
 }
