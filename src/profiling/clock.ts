@@ -1,5 +1,5 @@
-// Times work by the host's clock, from the first submit until the GPU has finished. A shader that fails runs very fast,
-// so nothing is timed before its result has been checked.
+// Wall-clock benchmarking, from the first submit until the GPU has finished. A broken shader runs very fast, so nothing
+// is timed until its result has been checked.
 
 import { Compiler } from "../autograd/compile.ts";
 import type { Tensor } from "../autograd/tensor.ts";
@@ -8,36 +8,32 @@ import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
 import type { HostArray } from "../gpu/storage.ts";
 
-/** A round repeats the work until it is this long, so that the one wait at its end does not count. */
+/** A round repeats the work for at least this long, so that the wait at its end is negligible. */
 const ROUND_MS = 100;
 
 export interface Timing {
-  /** Rounds go on for about this long. */
+  /** The time budget for all rounds. */
   readonly ms: number;
   readonly signal?: AbortSignal;
-  /** Chooses the variants of these kernels. Default: each takes its first. */
+  /** Autotunes these kernels. Without it, each uses its default variant. */
   tune?(kernels: Kernel[]): Promise<void>;
 }
 
-/** Milliseconds for one go of `work` in each round, the fastest first. There is at least one. */
-export async function timeRounds(
-  device: Device,
-  work: () => Promise<unknown>,
-  { ms, signal }: Timing,
-): Promise<number[]> {
+/** Milliseconds for one call of `work` in each round, fastest first. There is at least one round. */
+export async function timeRounds(device: Device, work: () => Promise<unknown>, timing: Timing): Promise<number[]> {
   await device.finish();
-  const deadline = performance.now() + ms;
+  const deadline = performance.now() + timing.ms;
   const rounds: number[] = [];
-  for (let goes = 1; rounds.length === 0 || performance.now() < deadline; ) {
+  for (let calls = 1; rounds.length === 0 || performance.now() < deadline; ) {
     const start = performance.now();
-    for (let go = 0; go < goes; go++) {
-      signal?.throwIfAborted();
+    for (let call = 0; call < calls; call++) {
+      timing.signal?.throwIfAborted();
       await work();
     }
     await device.finish();
     const elapsed = performance.now() - start;
-    if (elapsed < ROUND_MS) goes *= 2;
-    else rounds.push(elapsed / goes);
+    if (elapsed < ROUND_MS) calls *= 2;
+    else rounds.push(elapsed / calls);
   }
   return rounds.sort((a, b) => a - b);
 }
@@ -47,17 +43,17 @@ export function median(sorted: readonly number[]): number {
 }
 
 export function checkResult(isRight: boolean, what: string): void {
-  if (!isRight) throw new GpuError(`The adapter gave a wrong result for ${what}, so it was not timed.`);
+  if (!isRight) throw new GpuError(`The GPU gave a wrong result for ${what}, so it was not timed.`);
 }
 
-/** A function of tensors that stay on the GPU, and the way to tell that its results are right. */
+/** A computation to benchmark, and a check of its results. */
 export interface Checked {
   readonly what: string;
   body(): Tensor[];
   isRight(results: HostArray[]): boolean;
 }
 
-/** Tunes, checks, and then times. What it makes on the device stays there, for the caller to destroy. */
+/** Tunes, checks, and then times. The buffers that it allocates stay on the device, for the caller to destroy. */
 export async function timeChecked(device: Device, checked: Checked, timing: Timing): Promise<number[]> {
   const compiler = new Compiler<[], Tensor[]>(checked.body);
   await timing.tune?.(compiler.kernels([]));
@@ -67,7 +63,7 @@ export async function timeChecked(device: Device, checked: Checked, timing: Timi
   return timeRounds(device, () => compiler.run([]), timing);
 }
 
-/** Runs `use` on another device of the same GPU, whose buffers are counted apart and freed afterwards. */
+/** Runs `use` on a second `Device` of the same GPU, whose memory is counted separately and freed afterwards. */
 export async function withLent<T>(device: Device, use: (lent: Device) => Promise<T>): Promise<T> {
   const lent = device.lend();
   try {

@@ -1,4 +1,4 @@
-// What a decoder makes of one text: how likely it finds each token, what it expects next, and where its heads look.
+// Interpretability for one text: a decoder's log-probabilities, its next-token logits, and its attention maps.
 
 import { Compiler } from "../autograd/compile.ts";
 import { uploaded } from "../autograd/create.ts";
@@ -25,10 +25,10 @@ export async function logitsAfter(model: Decoder, ids: readonly number[]): Promi
 }
 
 /**
- * By layer and head, how much each token attends to each: [queries, keys].
+ * The attention probabilities, [queries, keys], by layer and head.
  *
- * The kernel never stores these probabilities. But it gives their product with V, so with columns of the identity
- * matrix in V's place, it gives the probabilities themselves: as many keys at a time as a head is wide.
+ * FlashAttention never stores these, but it returns their product with V. With columns of the identity matrix in place
+ * of V, that product is the probabilities themselves, `headWidth` keys at a time.
  */
 export async function attentionMaps(model: Decoder, ids: readonly number[]): Promise<Float32Array[][]> {
   const { heads, kvHeads, headWidth, attentionScale } = model.config;
@@ -58,7 +58,7 @@ export async function attentionMaps(model: Decoder, ids: readonly number[]): Pro
   );
 }
 
-/** Filled up to whole tiles. As in generation, a token past the model's context sees only the latest ones. */
+/** Padded to whole attention tiles. As in generation, a token past the model's context sees only the latest tokens. */
 export function causalTokens(model: Decoder, ids: readonly number[]): Tokens {
   const length = Math.ceil(ids.length / TILE) * TILE;
   return packTokens(

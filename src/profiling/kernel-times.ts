@@ -1,4 +1,4 @@
-// What each kernel cost and what it did for that: its time beside its arithmetic and its memory traffic.
+// Each kernel's time beside its FLOPs and its memory traffic, which is what a roofline analysis needs.
 
 import type { Device } from "../gpu/device.ts";
 import { assemble } from "../gpu/kernel.ts";
@@ -9,13 +9,15 @@ import { type Clock, clockOf, fullName, type Interval, timeDispatches } from "./
 /** One dispatch, as plain data. */
 export interface Span extends Interval {
   readonly name: string;
-  /** Those of matmuls, attention and convolutions. Other kernels do little besides moving their elements, and have 0. */
+  /** Counted for matmuls, attention and convolutions. The other kernels are memory-bound, and have 0. */
   readonly flops: number;
-  /** Each tensor that it binds, once. A tile that is read again counts nothing, and a table counts whole. */
+  /**
+   * Each bound tensor counts once and in full, even if it is read twice (a matmul's tiles) or in part (an embedding).
+   */
   readonly bytes: number;
 }
 
-/** Counts and times are for one go of the work. */
+/** Totals for one kernel name, averaged over the repeats. */
 export interface KernelTime extends Omit<Span, "start"> {
   readonly dispatches: number;
 }
@@ -23,11 +25,11 @@ export interface KernelTime extends Omit<Span, "start"> {
 export interface Profile {
   readonly clock: Clock;
   readonly repeats: number;
-  /** The slowest first, with the WGSL of each form that it ran in. */
+  /** Slowest first, each with the WGSL of every shader that ran under its name. */
   readonly kernels: readonly (KernelTime & { readonly shaders: readonly string[] })[];
 }
 
-/** Call it as the dispatch is timed, when the mask is that of its run. */
+/** Call it right after the dispatch is timed: attention's FLOPs depend on the mask of that run. */
 export function spanOf({ launch, groups }: Dispatch, interval: Interval): Span {
   const { kernel, shader, epilogue, reads, writes } = launch;
   const moved = [...reads, ...writes, ...(epilogue === "accumulate" ? [writes[0]] : [])];
@@ -36,7 +38,7 @@ export function spanOf({ launch, groups }: Dispatch, interval: Interval): Span {
   return { ...interval, name: fullName(kernel), flops: share * (shader.flops?.() ?? 0), bytes: share * bytes };
 }
 
-/** The slowest first. `spans` are from this many goes of the work. */
+/** Slowest first. `spans` cover `repeats` runs of the work. */
 export function byKernel(spans: readonly Span[], repeats: number): KernelTime[] {
   return [...new Set(spans.map(({ name }) => name))]
     .map((name) => {
@@ -47,7 +49,7 @@ export function byKernel(spans: readonly Span[], repeats: number): KernelTime[] 
     .sort((a, b) => b.ms - a.ms);
 }
 
-/** Times what `work` runs on the device, as `timeDispatches` does, and repeats it for as long as `again` says. */
+/** Times every dispatch that `work` runs on the device, and repeats it while `again` returns true. */
 export async function profile(
   device: Device,
   work: () => Promise<unknown>,
@@ -55,12 +57,12 @@ export async function profile(
 ): Promise<Profile> {
   const spans: Span[] = [];
   const launches = new Set<Launch>();
-  function see(dispatch: Dispatch, interval: Interval): void {
+  function onDispatch(dispatch: Dispatch, interval: Interval): void {
     spans.push(spanOf(dispatch, interval));
     launches.add(dispatch.launch);
   }
   let repeats = 0;
-  do await timeDispatches(device, work, see);
+  do await timeDispatches(device, work, onDispatch);
   while (again(++repeats));
 
   const kernels = byKernel(spans, repeats).map((time) => {

@@ -1,4 +1,4 @@
-// The two operations that take most of a step's time, each checked against float64 on the host and then timed alone.
+// Benchmarks of matmul and attention, which take most of a step. Each is checked against float64 on the host first.
 
 import { uploaded } from "../autograd/create.ts";
 import { attention } from "../autograd/ops/attention.ts";
@@ -12,7 +12,7 @@ import { hash32 } from "../random.ts";
 import { attentionReference } from "../tuning/attention-reference.ts";
 import { median, type Timing, timeChecked } from "./clock.ts";
 
-/** For one go of the work. */
+/** For one run of the benchmark. */
 export interface Measurement {
   readonly ms: number;
   readonly flops?: number;
@@ -26,7 +26,7 @@ function noise(size: number, seed: number): Float32Array {
   return values;
 }
 
-/** No error is above a thousandth of the largest expected value. */
+/** Whether every error is within a thousandth of the largest expected value. */
 export function agrees(actual: ArrayLike<number>, expected: Float32Array | Float64Array): boolean {
   const largest = Float64Array.from(expected).reduce((most, value) => Math.max(most, Math.abs(value)), 0);
   return largest > 0 && expected.every((value, i) => Math.abs(actual[i] - value) <= 1e-3 * largest);
@@ -35,16 +35,13 @@ export function agrees(actual: ArrayLike<number>, expected: Float32Array | Float
 export interface MatmulSize {
   readonly size: number;
   readonly form: Parameters<typeof product>[2];
-  /** That of both operands. Sums and the result are f32. */
+  /** The operands' type. The accumulator and the result are f32. */
   readonly type: "f32" | "f16";
 }
 
-/** A product of two square matrices. */
-export async function timeMatmul(
-  device: Device,
-  { size, form, type }: MatmulSize,
-  timing: Timing,
-): Promise<Measurement> {
+/** A matmul of two square matrices. */
+export async function timeMatmul(device: Device, matmul: MatmulSize, timing: Timing): Promise<Measurement> {
+  const { size, form, type } = matmul;
   const [a, b, probe] = [noise(size * size, 1), noise(size * size, 2), noise(size, 3)];
   function times(matrix: HostArray, transposed: boolean, vector: ArrayLike<number>): Float64Array {
     const [rowStep, columnStep] = transposed ? [1, size] : [size, 1];
@@ -54,7 +51,7 @@ export async function timeMatmul(
       return sum;
     });
   }
-  // Freivalds's check: (A B) r against A (B r) looks at every element, and takes the host no matrix product.
+  // Freivalds's check: comparing (A B) r with A (B r) covers every element, and needs no matmul on the host.
   const isRight = ([c]: HostArray[]): boolean =>
     agrees(times(c, false, probe), times(a, form[0] === "T", times(b, form[1] === "T", probe)));
   const [left, right] = [a, b].map((values) => frozen(device, [size, size], type, () => values));
@@ -69,7 +66,7 @@ export interface AttentionSize {
   readonly headWidth: number;
 }
 
-/** Two products forward and four backward, over the pairs that a causal mask leaves. Scores made again do not count. */
+/** Two matmuls forward and four backward, over the pairs that a causal mask leaves. Recomputed scores do not count. */
 export function attentionFlops({ rows, length, heads, headWidth }: AttentionSize): number {
   return 6 * rows * length * (length + 1) * heads * headWidth;
 }
@@ -83,7 +80,7 @@ export async function timeAttention(device: Device, size: AttentionSize, timing:
   const ranges = encodeMask(tokens, tokens, (at) => [at - (at % length), at + 1]);
   function body(): Tensor[] {
     const o = attention(q, k, v, uploaded(device, ranges, [ranges.length]));
-    // Straight from the derivative, so that no kernel of a loss is timed with it.
+    // The derivative is called directly, so that no loss kernel is timed with it.
     const flows = o.origin?.backward([dO]) ?? [];
     return [o, ...flows.map(([, gradient]) => gradient)];
   }

@@ -1,17 +1,16 @@
-// Two kernels that do as much as an adapter can of one thing each: arithmetic with no loads, and loads with no
-// arithmetic. No real kernel beats either, so they show how much room one has left.
+// The two kernels that measure the roofline: one does arithmetic with no loads, and the other loads with no arithmetic.
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { eachItem, unroll } from "../kernels/wgsl/template.ts";
 
-/** Vectors that do not wait for each other. More would not fit a CPU's registers. */
+/** Independent chains, for instruction-level parallelism. More would not fit in a CPU's registers. */
 const CHAINS = 3;
 const [ROUNDS, UNROLLED] = [64, 16];
 
-/** An item starts with `i % MULTIPLY_ADD.starts` plus 0, 1, 2 and so on, and gives the sum of what becomes of those. */
+/** Item i runs `steps` multiply-adds on `values` numbers, which count up from `i % starts`, and stores their sum. */
 export const MULTIPLY_ADD = { starts: 1024, values: 4 * CHAINS, steps: ROUNDS * UNROLLED };
 
-/** Each step makes `x * factor + addend` of every value. Both come at run time, so a compiler cannot skip any. */
+/** Each step is `x = x * factor + addend`. Both are run-time values, so that a compiler cannot fold the steps away. */
 export function multiplyAddKernel(items: number, factor: number, addend: number): Kernel {
   const code = `
     fn item(i: u32) {

@@ -1,4 +1,5 @@
-// The most arithmetic and the most memory traffic that an adapter was seen to manage. WebGPU does not tell either.
+// The two peaks of the roofline model: FLOP/s and memory bandwidth. A kernel near the first is compute-bound, and one
+// near the second is memory-bound. WebGPU reports neither, so they are measured.
 
 import { persistentZeros, writeValues } from "../autograd/parameters.ts";
 import { launch, launchMany } from "../autograd/tensor.ts";
@@ -8,24 +9,27 @@ import { type Timing, timeChecked, withLent } from "./clock.ts";
 import { MULTIPLY_ADD, multiplyAddKernel, streamKernel } from "./roofline-kernels.ts";
 
 export interface Ceilings {
-  /** In f32, with a multiply-add as two operations. Matrix units can do more. */
+  /** In f32, counting a multiply-add as two operations. Tensor cores can exceed it. */
   readonly flopsPerSecond: number;
   /** Read and written together. */
   readonly bytesPerSecond: number;
 }
 
-/** Enough lanes to fill the largest card, and the largest copy that every adapter can bind, to outgrow its caches. */
-const SIZES = { card: { items: 2 ** 20, copied: 2 ** 25 }, software: { items: 2 ** 14, copied: 2 ** 24 } };
+/**
+ * Enough threads to fill the largest GPU. The copy is the largest that every adapter can bind, so that it misses the
+ * caches.
+ */
+const SIZES = { gpu: { items: 2 ** 20, copied: 2 ** 25 }, software: { items: 2 ** 14, copied: 2 ** 24 } };
 
 export async function measureCeilings(device: Device, timing: Timing): Promise<Ceilings> {
-  const { items, copied } = SIZES[device.capabilities.software ? "software" : "card"];
+  const { items, copied } = SIZES[device.capabilities.software ? "software" : "gpu"];
   return {
-    flopsPerSecond: await withLent(device, (lent) => arithmetic(lent, items, timing)),
-    bytesPerSecond: await withLent(device, (lent) => traffic(lent, copied, timing)),
+    flopsPerSecond: await withLent(device, (lent) => peakFlops(lent, items, timing)),
+    bytesPerSecond: await withLent(device, (lent) => peakBandwidth(lent, copied, timing)),
   };
 }
 
-async function arithmetic(device: Device, items: number, timing: Timing): Promise<number> {
+async function peakFlops(device: Device, items: number, timing: Timing): Promise<number> {
   const { starts, values, steps } = MULTIPLY_ADD;
   // Each step adds 1. Such small whole numbers are exact in f32, so the sums show that every step was taken.
   const body = () => launchMany(multiplyAddKernel(items, 1, 1), [], [[items]], device);
@@ -35,7 +39,7 @@ async function arithmetic(device: Device, items: number, timing: Timing): Promis
   return (2 * items * values * steps) / (fastest / 1000);
 }
 
-async function traffic(device: Device, size: number, timing: Timing): Promise<number> {
+async function peakBandwidth(device: Device, size: number, timing: Timing): Promise<number> {
   const values = new Float32Array(size);
   for (let i = 0; i < size; i++) values[i] = i + 1;
   const source = persistentZeros(device, "a copy's source", [size]);

@@ -1,5 +1,5 @@
-// `profile`: times each dispatch of a few of a run's own steps. They run once and in order, so the run's results are
-// the same. Every rank times the same steps, and the first writes all of them into one trace.
+// A run's `profile` option, like `torch.profiler`: it times each dispatch of a few training steps, without changing
+// their results. Every rank times the same steps, and rank 0 writes them all into one trace.
 
 import type { Device } from "../gpu/device.ts";
 import { joinPath, type Store } from "../io/store.ts";
@@ -11,14 +11,14 @@ import { clockOf, timeDispatches } from "./timer.ts";
 import { type RankProfile, traceText } from "./trace.ts";
 
 const TRACE_FILE = "profile.json";
-/** The first steps make buffers and wake the card's clock. */
-const [WARM_STEPS, TIMED_STEPS] = [2, 3];
-const CEILING_MS = 300;
+/** The first steps are slow: they allocate buffers, and the GPU's clock is still ramping up. */
+const [WARMUP_STEPS, TIMED_STEPS] = [2, 3];
+const ROOFLINE_MS = 300;
 
 export class RunProfiler {
   readonly #steps: RankProfile["steps"][number][] = [];
   readonly #spans: Span[] = [];
-  #warm = 0;
+  #stepsSeen = 0;
   #reported = false;
 
   private constructor(
@@ -28,15 +28,17 @@ export class RunProfiler {
     private readonly folder: string,
   ) {}
 
-  /** Call it before any weight is loaded, while there is room for the ceilings' buffers. */
+  /** Call it before any weight is loaded, while there is memory free for measuring the roofline. */
   static async open(device: Device, store: Store, folder: string, signal?: AbortSignal): Promise<RunProfiler> {
-    const ceilings = await device.ranks.together(() => measureCeilings(device, { ms: CEILING_MS, signal }));
+    const ceilings = await device.ranks.together(() => measureCeilings(device, { ms: ROOFLINE_MS, signal }));
     return new RunProfiler(device, ceilings, store, folder);
   }
 
-  /** Does a step's `work`, timed if its turn has come. A run's last step does not wait for the others to warm up. */
+  /**
+   * Runs a step's `work`, and times it once the warm-up is over. A run's last step is timed even during the warm-up.
+   */
   async step<T>(step: number, isLast: boolean, work: () => Promise<T>): Promise<T> {
-    if (this.#reported || (this.#warm++ < WARM_STEPS && !isLast)) return work();
+    if (this.#reported || (this.#stepsSeen++ < WARMUP_STEPS && !isLast)) return work();
     await this.device.finish();
     const start = performance.now();
     const result = await timeDispatches(this.device, work, (...timed) => this.#spans.push(spanOf(...timed)));

@@ -1,5 +1,5 @@
-// A training step as plain data to draw: its nodes after fusion, which is how they run. Each has its place in the
-// model, the names of the weights that it touches, and its WGSL.
+// A training step as plain data, for the playground to draw: its nodes after fusion, which is how they run. Each has
+// its place in the model, the names of the weights that it touches, and its WGSL.
 
 import { type Node, producerOf, type Shape, type Value } from "../autograd/graph.ts";
 import { lower } from "../autograd/run.ts";
@@ -11,7 +11,7 @@ import { fullName } from "./timer.ts";
 
 export interface StepValue {
   readonly shape: Shape;
-  /** What a value that lives outside the graph is. */
+  /** For a persistent or uploaded value, what it is: "weights", "gradients" and so on. */
   readonly name?: string;
   /** The weights that it holds, or holds the gradients or moments of. */
   readonly weights: readonly string[];
@@ -25,7 +25,7 @@ export interface StepNode {
   readonly epilogue?: Epilogue;
   /** "Embedding", "Layer 1" and on, "Output head", "Loss" or "Update". */
   readonly part: string;
-  /** "again" is a forward node that backward repeats, with gradient checkpointing. */
+  /** "again" is a forward node that is recomputed in backward, with activation checkpointing. */
   readonly phase: "forward" | "again" | "backward" | "update";
   /** For a backward node, the index of the node whose derivative it is part of. Absent if that one is never run. */
   readonly of?: number;
@@ -46,10 +46,8 @@ type Place = Pick<StepNode, "part" | "phase" | "of">;
 
 export function stepGraph(trainer: Trainer): StepGraph {
   const graphs = trainer.graphs();
-  const [gradients, update] = [
-    lower(trainer.device, graphs.gradients, []),
-    lower(trainer.device, graphs.update, [], "f32"),
-  ];
+  const gradients = lower(trainer.device, graphs.gradients, []);
+  const update = lower(trainer.device, graphs.update, [], "f32");
   const places = [...placesOf(gradients), ...update.map((): Place => ({ part: "Update", phase: "update" }))];
   const describe = describer(trainer);
   const shaders = new Map<string, number>();
@@ -71,17 +69,17 @@ function placesOf(nodes: readonly Node[]): Place[] {
   const indices = new Map<number | undefined, number>(nodes.map(({ id }, index) => [id, index]));
   const firstLayer = nodes.findIndex(({ site }) => site.layer !== undefined);
   const lastHead = nodes.findLastIndex(({ kernel }) => kernel.name === "head");
-  const turn = nodes.findIndex(({ site }) => site.derives);
+  const firstBackward = nodes.findIndex(({ site }) => site.derives);
   const places: Place[] = [];
 
   function placeOf({ site: { layer, derives }, inputs }: Node, index: number): Place {
     if (layer !== undefined) return { part: `Layer ${layer + 1}`, phase: derives ? "again" : "forward" };
-    if (index < turn) {
+    if (index < firstBackward) {
       return { part: index < firstLayer ? "Embedding" : index <= lastHead ? "Output head" : "Loss", phase: "forward" };
     }
-    // A node that only adds a gradient to the optimizer's goes with the one that worked it out.
-    if (!derives) return places[writers.get(inputs[0]?.region.storage) ?? turn];
-    // Fusion keeps a node's id but may change its output. A fused addition has only its output left.
+    // A node that only accumulates a gradient is placed with the one that computed it.
+    if (!derives) return places[writers.get(inputs[0]?.region.storage) ?? firstBackward];
+    // Fusion keeps a node's id but may change its output. An addition that was fused away is found by its output.
     const producer = producerOf(derives);
     const of = indices.get(producer?.id) ?? writers.get(derives.region.storage);
     if (of !== undefined) return { part: places[of].part, phase: "backward", of };

@@ -16,20 +16,22 @@ export interface Table {
 }
 
 const SOFTWARE = "This is a software adapter: the CPU stands in for a GPU. These are not a GPU's figures.";
+const NO_TIMESTAMPS = "The WebGPU adapter has no timestamp queries, so each time includes a wait for the GPU.";
 
-/** Three digits, or all those of a whole number, and none past the thousandths. */
+/** Three significant digits, but the whole integer part, and at most three decimals. */
 function figure(value: number | undefined, unit = 1): string {
   if (!value || !Number.isFinite(value)) return "";
   const decimals = [100, 10, 1].filter((limit) => value / unit < limit).length;
   return (value / unit).toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 
-function share(part: number | undefined, whole: number | undefined): string {
+function percent(part: number | undefined, whole: number | undefined): string {
   return part && whole && Number.isFinite(part) ? `${((100 * part) / whole).toFixed(1)}%` : "";
 }
 
-function ceilingsLine({ flopsPerSecond, bytesPerSecond }: Ceilings): string {
-  return `Ceilings: ${figure(flopsPerSecond, 1e9)} GFLOP/s in an f32 multiply-add loop, ${figure(bytesPerSecond, 1e9)} GB/s in a copy.`;
+function peaksLine({ flopsPerSecond, bytesPerSecond }: Ceilings): string {
+  const [flops, bytes] = [figure(flopsPerSecond, 1e9), figure(bytesPerSecond, 1e9)];
+  return `Roofline peaks: ${flops} GFLOP/s in an f32 multiply-add loop, ${bytes} GB/s in a copy.`;
 }
 
 export function benchTable({ adapter, software, features, ceilings, results, running }: BenchReport): Table {
@@ -37,7 +39,7 @@ export function benchTable({ adapter, software, features, ceilings, results, run
     const label = [result.test, result.size, result.precision];
     if (result.status !== "ok") return [...label, result.status, "", "", "", ""];
     const { ms, tokensPerSecond, flopsPerSecond: flops, peakBytes } = result;
-    const arithmetic = [figure(flops, 1e9), share(flops, ceilings?.flopsPerSecond)];
+    const arithmetic = [figure(flops, 1e9), percent(flops, ceilings?.flopsPerSecond)];
     return [...label, figure(ms), figure(tokensPerSecond), ...arithmetic, figure(peakBytes, 1e6)];
   });
   const missing = results.filter((result) => result.status !== "ok");
@@ -49,27 +51,28 @@ export function benchTable({ adapter, software, features, ceilings, results, run
     before: [
       `Adapter: ${adapter}. Features in use: ${features.join(", ") || "none"}.`,
       ...(software ? [SOFTWARE] : []),
-      ...(ceilings ? [ceilingsLine(ceilings)] : []),
+      ...(ceilings ? [peaksLine(ceilings)] : []),
     ],
-    head: ["Test", "Size", "Precision", "ms", "Tokens/s", "GFLOP/s", "Of ceiling", "Peak MB"],
+    head: ["Test", "Size", "Precision", "ms", "Tokens/s", "GFLOP/s", "% of peak", "Peak MB"],
     labels: 3,
     rows,
     after: [...reasons, ...(running ? [`Not finished: it ends before ${running}.`] : [])],
   };
 }
 
-/** The first rank's kernels, and a line for each rank. */
+/** Rank 0's kernels, and a summary line for each rank. */
 export function profileTable(ranks: readonly RankProfile[]): Table {
   const [{ adapter, software, clock, ceilings, steps, spans }] = ranks;
   const total = (intervals: readonly { ms: number }[]): number => intervals.reduce((sum, { ms }) => sum + ms, 0);
   const perStep = (intervals: readonly { ms: number }[]): string => figure(total(intervals) / steps.length) || "0";
   const rows = byKernel(spans, steps.length).map(({ name, dispatches, ms, flops, bytes }) => {
-    const against = (count: number, ceiling: number): string[] => [
-      figure(count / (ms / 1000), 1e9),
-      share(count / (ms / 1000), ceiling),
+    const against = (perSecond: number, peak: number): string[] => [figure(perSecond, 1e9), percent(perSecond, peak)];
+    const seconds = ms / 1000;
+    const time = [figure(ms), percent(ms * steps.length, total(spans))];
+    const rates = [
+      ...against(flops / seconds, ceilings.flopsPerSecond),
+      ...against(bytes / seconds, ceilings.bytesPerSecond),
     ];
-    const time = [figure(ms), share(ms * steps.length, total(spans))];
-    const rates = [...against(flops, ceilings.flopsPerSecond), ...against(bytes, ceilings.bytesPerSecond)];
     return [name, `${Math.round(10 * dispatches) / 10}`, ...time, ...rates];
   });
   const sums = ranks.map((own, rank) => {
@@ -82,12 +85,10 @@ export function profileTable(ranks: readonly RankProfile[]): Table {
     before: [
       `${which}, on ${ranks.length > 1 ? "rank 0, " : ""}${adapter}.`,
       ...(software ? [SOFTWARE] : []),
-      ...(clock === "submits"
-        ? ["The adapter has no timestamp queries, so each time includes a wait for the GPU."]
-        : []),
-      ceilingsLine(ceilings),
+      ...(clock === "submits" ? [NO_TIMESTAMPS] : []),
+      peaksLine(ceilings),
     ],
-    head: ["Kernel", "Count", "ms", "Share", "GFLOP/s", "Of ceiling", "GB/s", "Of ceiling"],
+    head: ["Kernel", "Count", "ms", "Share", "GFLOP/s", "% of peak", "GB/s", "% of peak"],
     labels: 1,
     rows,
     after: sums,

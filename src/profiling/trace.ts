@@ -5,7 +5,7 @@ import type { Span } from "./kernel-times.ts";
 import type { Ceilings } from "./roofline.ts";
 import type { Clock, Interval } from "./timer.ts";
 
-/** What one rank saw. */
+/** One rank's measurements. */
 export interface RankProfile {
   readonly adapter: string;
   readonly software: boolean;
@@ -23,7 +23,7 @@ const GAP_NS = 2;
 
 export function traceText(ranks: readonly RankProfile[]): string {
   const events = ranks.flatMap(({ adapter, steps, spans }, rank) => {
-    // Perfetto keeps the id 0 for the system, and takes a thread's id to be unique among all processes.
+    // Perfetto reserves the id 0, and needs thread ids to be unique across processes.
     const pid = 1 + 2 * rank;
     // The ranks' clocks differ, but they begin a step together.
     const zero = steps[0].start;

@@ -50,7 +50,7 @@ test("a run that is stopped reports the steps that it has timed", async () => {
   expect((await slicesOf("stopped/profile.json")).steps).toHaveLength(2);
 });
 
-test("a product that is cut into several dispatches counts its operations and bytes once", async () => {
+test("a matmul that is split into several dispatches counts its FLOPs and bytes once", async () => {
   const device = await baselineDevice();
   const [a, b] = [300, 200].map((rows) => parameter(device, new Float32Array(rows * 200), [rows, 200]));
   const [{ dispatches, flops, bytes }] = (await profile(device, () => a.matmul(b).read())).kernels;
