@@ -79,7 +79,7 @@ test("a scale that collapses ends the run, which can go on in another precision 
   const host = await memoryHost();
   const options = { ...F16, maxSteps: 60, logEvery: 5, saveEvery: 15 };
   spoilStep(...from(1, 19));
-  await expect(runOn(host, options)).rejects.toThrow(/loss scale has collapsed.*--precision bf16/s);
+  await expect(runOn(host, options)).rejects.toThrow(/loss scale has collapsed.*`precision: bf16`/s);
   const wider = await runOn(host, { ...options, precision: "bf16", logEvery: 1 }, 21);
   expect(wider.column("grad_norm").at(-1)).toBeLessThan(100);
   // The steps that were skipped before it resumed are not reported again.
@@ -89,6 +89,6 @@ test("a scale that collapses ends the run, which can go on in another precision 
 
 test("a forward pass that overflows ends even a short run", async () => {
   await expect(runOn(await memoryHost(), { ...F16, lr: 1e30, maxSteps: 6 })).rejects.toThrow(
-    /diverged.*--precision bf16/s,
+    /diverged.*`precision: bf16`/s,
   );
 });

@@ -43,7 +43,7 @@ test("a resumed run has the same bytes as an uninterrupted one, and cannot chang
   await runOn(whole, MUON);
   await runOn(broken, MUON, 2);
   await expect(runOn(broken, { ...MUON, optimizer: "adamw" })).rejects.toThrow(
-    "--optimizer was muon, and is now adamw",
+    "`optimizer` was muon, and is now adamw",
   );
   await runOn(broken, { resume: "run" });
   for (const file of [STATE, "run/final/model.safetensors"])
@@ -96,7 +96,7 @@ test.each(["f16", "bf16", "fp8"] as const)("in %s its matmuls stay in f32, and a
 
 test("refuses ZeRO, and a model with no hidden matrix", async () => {
   const host = await memoryHost();
-  await expect(planOn(host, { ...MUON, gpus: 2, zero: 1 })).rejects.toThrow("Use --zero 0, or --optimizer adamw");
+  await expect(planOn(host, { ...MUON, gpus: 2, zero: 1 })).rejects.toThrow("Use `zero: 0`, or `optimizer: adamw`");
   const shallow = {
     model: (device: Device) => new nn.Linear(device, 1, 1),
     loss: (model, { wanted }) => model.forward(wanted).sum(),
