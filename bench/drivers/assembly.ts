@@ -5,11 +5,11 @@ import type { Driver } from "./mesa.ts";
 export const INSTRUCTION_KINDS = ["fma", "mma", "shared", "global", "barrier"] as const;
 type Kind = (typeof INSTRUCTION_KINDS)[number];
 
-/** Instructions as they stand in the code, so an inner loop's count once. */
+/** Static counts, so an inner loop's instructions count once. */
 export type Mix = Record<Kind | "all", number>;
 
 export interface Statistics {
-  /** For each thread, of 32 bits. */
+  /** 32-bit registers per thread. */
   readonly registers: number;
   readonly spills: number;
   /** NVIDIA: warps on an SM. AMD: waves on a SIMD. Apple: SIMD groups on a core. */

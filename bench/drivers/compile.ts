@@ -15,7 +15,7 @@ import { type Driver, nodeOn } from "./mesa.ts";
 
 export const RESULT = "Result: ";
 
-/** A browser always has WebGPU's robustness on. The runner is as it trains a built-in task. */
+/** A browser always has WebGPU's robustness (bounds checks) on. The runner turns it off for built-in tasks. */
 export const HOSTS = ["browser", "runner"] as const;
 export type Host = (typeof HOSTS)[number];
 

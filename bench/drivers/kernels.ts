@@ -22,7 +22,7 @@ export interface Row {
 
 const HEAD_WIDTHS = [64, 128, 256];
 
-/** The default variant in bf16 and, for matmul, in f32, and the tensor cores' first in each type that has one. */
+/** The default variant in bf16 (and in f32 for matmul), and the first tensor-core variant in each type. */
 function inEachType(name: string, kernel: Kernel, capabilities: Capabilities): Row[] {
   const types: NumberType[] = kernel.name === "matmul" ? ["f32", "bf16", "f16"] : ["bf16", "f16"];
   return types.flatMap((type) => {

@@ -10,13 +10,13 @@ import type { Program } from "../../src/gpu/program.ts";
 import { ELEMENT_BYTES } from "../../src/gpu/storage.ts";
 import { resolveConfig, type Settings } from "../../src/runs/config/config.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
-import { STAND_IN } from "../../src/runs/text/placeholder-rows.ts";
 import { openJob } from "../../src/runs/text/open.ts";
+import { STAND_IN } from "../../src/runs/text/placeholder-rows.ts";
 import { Trainer } from "../../src/trainers/loop.ts";
 import { markdownTable, whole } from "../figures.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-/** About an H100's f32 operations a second, without tensor cores. */
+/** An H100's approximate f32 FLOP/s, without tensor cores. */
 const H100_PEAK = 5e13;
 const LORA_DPO = { task: "dpo", loraR: 16, batchSize: 4, seqLen: 512, precision: "bf16" } as const;
 
@@ -65,7 +65,7 @@ export interface Counts {
   readonly submits: number;
   /** In workgroups. */
   readonly smallestLarge: number | undefined;
-  /** Of the dispatches that are only a part of their launch. */
+  /** The same, among the dispatches that are only part of a split launch. */
   readonly smallestCut: number | undefined;
   readonly allGathers: number;
 }
@@ -73,7 +73,7 @@ export interface Counts {
 const smallest = (dispatches: readonly Dispatch[]): number | undefined =>
   dispatches.map(({ groups }) => groups).sort((a, b) => a - b)[0];
 
-/** A launch that is cut binds its bytes, and does its operations, once. */
+/** A launch that is split into several dispatches counts its bytes and FLOPs once. */
 export function countsOf(program: Program): Counts {
   const submits = program.submits();
   const dispatches = submits.flat();

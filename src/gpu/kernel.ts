@@ -1,9 +1,12 @@
-// What the engine needs to know about a kernel, and the WGSL that it writes around the kernel's own code.
+// What the engine needs to know about a kernel, and the WGSL module that it assembles around the kernel's own code.
 //
-// Vocabulary: a *workgroup* (here: group) is a team of threads that share fast memory; a *lane* is one thread's
-// index in it; a *dispatch* starts many groups; a *subgroup* is the lanes that the hardware runs in lockstep.
+// WebGPU's terms, with CUDA's:
+//   invocation  a thread, which is what this code calls it
+//   workgroup   a thread block. Its threads share `var<workgroup>` (shared) memory, and sync at `workgroupBarrier()`
+//   subgroup    a warp: the threads that run in lockstep. A *lane* is a thread's index in its subgroup
+//   dispatch    a kernel launch, over a grid of workgroups ("groups" in names)
 
-import type { Capabilities } from "./device.ts";
+import type { Capabilities, Device } from "./device.ts";
 import type { ExchangeKind } from "./distributed/collective.ts";
 import { elementOf, type NumberType, reader, storedReader, writer } from "./number-types.ts";
 import type { HostArray } from "./storage.ts";
@@ -14,35 +17,36 @@ export interface Shader {
   /** The tensors that it reads and writes, in order: each name is declared as an array of the given WGSL type. */
   readonly reads: Readonly<Record<string, string>>;
   readonly writes: Readonly<Record<string, string>>;
-  /** Run-time u32 and f32 values, seen as `p.name`. Unlike values baked into `code`, new ones compile nothing. */
+  /** Kernel arguments, u32 and f32, which the WGSL reads as `p.name`. Changing them needs no recompilation. */
   readonly sizes?: Readonly<Record<string, number>>;
   readonly scalars?: Readonly<Record<string, number>>;
+  /** Threads per workgroup, and the number of workgroups: CUDA's block size and grid size. */
   readonly lanes: number;
   readonly groups: number;
   /**
-   * Roughly how many operations it would take if all groups were as busy as the busiest, where that is far more than
-   * one an element. It sizes the submits.
+   * An estimate of the operations if every workgroup were as busy as the busiest. The planner sizes submits by it. Only
+   * kernels that do far more than one operation per element give it.
    */
   readonly work?: () => number;
-  /** The operations of a product, exactly. For attention they depend on the mask that is about to be uploaded. */
+  /** The exact FLOPs of a matmul or attention. Attention's depend on the mask that is about to be uploaded. */
   readonly flops?: () => number;
   /** Turns on subgroup operations, and sets `subgroupLane`. */
   readonly subgroups?: boolean;
   /**
-   * Turns on subgroups, f16 and subgroup matrices, and sets `subgroupId`, `subgroupSize` and `subgroupLane`.
-   * `lanes` must be a multiple of the adapter's largest subgroup.
+   * Turns on tensor cores (subgroup matrices), f16 and subgroups, and sets `subgroupId`, `subgroupSize` and
+   * `subgroupLane`. The workgroup size must be a multiple of the GPU's largest subgroup size.
    */
   readonly matrices?: boolean;
-  /** Makes it two launches. This one stores `scratch` f32 values, which `shader` reads to store the result. */
+  /** A second launch, as in split-K: this shader writes `scratch` f32 partial results, and `shader` reduces them. */
   readonly finish?: { readonly scratch: number; readonly shader: Shader };
-  /** Defines `fn run(group: u32, lane: u32)`. */
+  /** Defines `fn run(group: u32, thread: u32)`. */
   readonly code: string;
 }
 
-/** An operation's work on the GPU, before a variant is chosen for it. */
+/** An operation's work on the GPU. It may have several *variants*: implementations that the tuner chooses among. */
 export interface Kernel {
   readonly name: string;
-  /** Whatever, besides the shapes, decides the result. It goes into the graph's hash. */
+  /** Everything besides the shapes that affects the result. It is part of the graph's hash. */
   readonly settings?: Readonly<Record<string, unknown>>;
   /**
    * Set when the first output is written through `store(index, value)`, so that an addition can be fused into it.
@@ -56,11 +60,11 @@ export interface Kernel {
   readonly typed?: Typed;
   /** What its inputs and outputs are stored in. It is filled in as a program is built, and absent entries are f32. */
   readonly types?: Types;
-  /** Given the types of the inputs. Ask through `tuningOf`. */
+  /** Its variants, given the types of its inputs. Read it through `tuningOf`. */
   readonly tuning?: (inputs: readonly NumberType[]) => Tuning;
-  /** For the self-test and the tuner. See `known-answer.ts`. */
-  readonly knownAnswer?: (types: Types) => KnownAnswer;
-  /** For a matmul: the kernel that also does `other`, and adds the results. Nothing if they do not fit together. */
+  /** Names its test in `tuning/known-answers.ts`, and gives what the test needs to build a small copy of it. */
+  readonly knownAnswer?: { readonly test: string; readonly shape?: unknown };
+  /** For a matmul: a fused kernel that computes this product plus `other`, or undefined if they cannot be fused. */
   plusProduct?(other: Kernel, sameTypes: boolean): Kernel | undefined;
   /** Set for a collective, which has no shader. */
   readonly exchange?: ExchangeKind;
@@ -73,9 +77,9 @@ export interface Typed {
   readonly reads?: readonly number[];
   /** Those that it declares as "vec4f", and writes only through `store` or `write_<name>(i, value)`. */
   readonly writes?: readonly number[];
-  /** For a product, the reads that mixed precision always stores narrowly. */
+  /** The matmul operands, which mixed precision always stores in low precision. */
   readonly operands?: readonly number[];
-  /** In backward, the operand that was kept from forward. */
+  /** In backward, the operand that was saved from forward. */
   readonly saved?: number;
 }
 
@@ -84,46 +88,42 @@ export interface Types {
   readonly writes?: readonly NumberType[];
 }
 
-/** A launch with the same WGSL as the kernel's, that is small enough for the host to work out in float64. */
-export interface KnownAnswer {
-  readonly kernel: Kernel;
-  /** In the types in which the kernel reads them. */
-  readonly inputs: readonly HostArray[];
-  readonly outputs: readonly {
-    /** Infinity stands for any value that is not finite, and NaN for an element that is not checked. */
-    readonly expected: ArrayLike<number>;
-    /** For an output that is also read. */
-    readonly initial?: Float32Array;
-  }[];
-}
-
 export function tuningOf({ tuning, types }: Kernel): Tuning | undefined {
   return tuning?.(types?.reads ?? []);
 }
 
+/** The variant that was chosen for a kernel on this device, or else its default. */
+export function variantOf(device: Pick<Device, "capabilities" | "variants">, kernel: Kernel): string {
+  const tuning = tuningOf(kernel);
+  if (!tuning) return "";
+  // A choice from a cache or another machine may name a variant that this GPU cannot run.
+  const variants = tuning.variants(device.capabilities);
+  return variants.find((variant) => variant === device.variants.get(tuning.key)) ?? variants[0];
+}
+
 export interface Tuning {
-  /** Kernels with one key share a choice. It names widths, never a token count. */
+  /** Kernels with the same key share one choice of variant. A key names widths, never a token count. */
   readonly key: string;
-  /** The variants that the adapter can run. The first is the default. */
+  /** The variants that this GPU can run. The first is the default. */
   variants(capabilities: Capabilities): string[];
-  /** A problem with these widths, small enough to time on this adapter. Without one, the default is always used. */
+  /** A problem with these widths that is small enough to time. Without one, the default is always used. */
   sample?(capabilities: Capabilities): TuningProblem | undefined;
 }
 
 export interface TuningProblem {
-  /** The launches to time together. Each binds all `inputs` that it names by index, and writes fresh outputs. */
+  /** The launches to time together. Each reads the problem's `inputs` at the given indices, and writes new outputs. */
   readonly launches: readonly { kernel: Kernel; inputs: readonly number[]; outputSizes: readonly number[] }[];
-  /** Given values, or a count to fill with noise, in the type that the first kernel to read it has for it. */
+  /** Each is either the values, or a number of random values, stored in the type that their first reader expects. */
   readonly inputs: readonly (HostArray | number)[];
 }
 
 /**
- * What `store` does: write the value, add it to what the output holds, or write it plus some extra inputs. Of those, an
- * "add" is as large as the output, and a "bias" is one row, which repeats.
+ * The epilogue fused into `store`: write the value, add it to the output, or write it plus extra inputs. An "add" input
+ * has the output's size, as a residual does. A "bias" input is one row, which is broadcast.
  */
 export type Epilogue = "write" | "accumulate" | readonly ("add" | "bias")[];
 
-/** WebGPU promises a shader this many storage buffers. */
+/** WebGPU's default limit on a shader's storage buffers. */
 export const MOST_BINDINGS = 8;
 
 export function addendsOf(epilogue: Epilogue | undefined): readonly ("add" | "bias")[] {
@@ -154,6 +154,7 @@ export interface Chosen {
   readonly epilogue?: Epilogue;
 }
 
+/** Wraps a shader's code in its bindings, its typed `read_` and `write_` functions, its epilogue and an entry point. */
 export function assemble({ kernel: { typed, types, storesCopy }, shader, epilogue }: Chosen): Module {
   const writes = Object.entries(shader.writes);
   const [output, outputType] = writes[0];
@@ -204,11 +205,11 @@ ${shader.code}
 @compute @workgroup_size(${shader.lanes})
 fn main(
   @builtin(workgroup_id) groupId: vec3u,
-  @builtin(local_invocation_index) lane: u32,
+  @builtin(local_invocation_index) thread: u32,
   ${builtins.map(([, builtin]) => `@builtin(${builtin}) ${builtin}: u32,`).join("\n  ")}
 ) {
   ${builtins.map(([name, builtin]) => `${name} = ${builtin};`).join("\n  ")}
-  run(p.firstGroup + groupId.x, lane);
+  run(p.firstGroup + groupId.x, thread);
 }`;
   return { source, reads: reads.length, writes: writes.length + (copyType ? 1 : 0) };
 }

@@ -1,10 +1,10 @@
-// The types in which a tensor's numbers can be stored, and the WGSL that reads and writes each. A kernel calls
-// `read_x(i)` and gets f32, whatever `x` holds. So no type needs an optional feature, and all arithmetic stays in f32.
+// The types in which a tensor can be stored, and the WGSL that reads and writes each. A kernel calls `read_x(i)` and
+// gets f32, whatever type `x` has. So no type needs an optional WebGPU feature, and all arithmetic is in f32.
 //
-//   f32         one number to a word
-//   bf16, f16   two to a word
-//   fp8         blocks of 32: an f32 scale, then four E4M3 numbers to a word
-//   int8, int4  blocks of 32: a grid's lowest point and its step, then four or eight codes to a word
+//   f32         one number per 32-bit word
+//   bf16, f16   two per word
+//   fp8         blocks of 32 numbers: an f32 scale, then four E4M3 numbers per word
+//   int8, int4  blocks of 32 numbers: a bf16 minimum and scale, then four or eight integer codes per word
 
 import { bf16ToF32, e4m3ToF32, f16ToF32, f32ToBf16, f32ToE4m3, f32ToF16, SCALED_BLOCK } from "../io/floats.ts";
 import { type CodeBits, dequantize, quantize, wordsInBlock } from "../io/quantize.ts";
@@ -12,29 +12,29 @@ import type { HostArray } from "./storage.ts";
 
 export type NumberType = "f32" | "f16" | "bf16" | "fp8" | QuantizedType;
 
-/** The types for frozen weights alone. The host writes them, and no kernel does. */
+/** Quantized types, for frozen weights (QLoRA). Only the host writes them. */
 export const QUANTIZED_TYPES = ["int8", "int4"] as const;
 export type QuantizedType = (typeof QUANTIZED_TYPES)[number];
 
 interface Codec {
-  /** So many numbers take so many words. */
+  /** The smallest unit of storage: this many numbers take this many words. */
   readonly block: readonly [numbers: number, words: number];
   encode(values: Float32Array): Uint32Array;
   decode(words: Uint32Array): Float32Array;
-  /** How the shader declares a tensor that it takes four numbers at a time (`wide`), or one. */
-  element(wide: boolean): string;
+  /** The WGSL element type, for a tensor that the kernel reads as vec4f or as f32. */
+  element(isVec4: boolean): string;
   /** The body of `read_<tensor>(i)`. */
-  read(tensor: string, wide: boolean): string;
-  /** For a type with two numbers to a word, that word as a vec2f. */
+  read(tensor: string, isVec4: boolean): string;
+  /** For 16-bit types: unpacks a word into a vec2f. */
   readonly pair?: (word: string) => string;
-  /** The statements that turn `bits`, of four f32, into four `halves`. Other types are written a block at a time. */
+  /** For 16-bit types: WGSL that rounds the `bits` of four f32 into four 16-bit `halves`. */
   readonly round?: string;
 }
 
 const bf16Pair = (word: string): string => `bitcast<vec2f>(vec2u(${word} << 16, ${word} & 0xffff0000u))`;
 
 function sixteenBits(
-  widen: (word: string) => string,
+  unpack: (word: string) => string,
   [toHalves, fromHalves]: [(values: Float32Array) => Uint16Array, (halves: Uint16Array) => Float32Array],
   round: string,
 ): Codec {
@@ -42,41 +42,41 @@ function sixteenBits(
     block: [2, 1],
     encode: (values) => new Uint32Array(toHalves(values).buffer),
     decode: (words) => fromHalves(new Uint16Array(words.buffer, words.byteOffset, 2 * words.length)),
-    element: (wide) => (wide ? "vec2u" : "u32"),
-    read: (tensor, wide) =>
-      wide
-        ? `let words = ${tensor}[i];\nreturn vec4f(${widen("words.x")}, ${widen("words.y")});`
-        : `let word = ${tensor}[i / 2];\nlet pair = ${widen("word")};\nreturn select(pair.x, pair.y, i % 2 == 1);`,
-    pair: widen,
+    element: (isVec4) => (isVec4 ? "vec2u" : "u32"),
+    read: (tensor, isVec4) =>
+      isVec4
+        ? `let words = ${tensor}[i];\nreturn vec4f(${unpack("words.x")}, ${unpack("words.y")});`
+        : `let word = ${tensor}[i / 2];\nlet pair = ${unpack("word")};\nreturn select(pair.x, pair.y, i % 2 == 1);`,
+    pair: unpack,
     round,
   };
 }
 
-/** `widen` turns four `codes` and their block's first word, `header`, into four `values`. */
-function inBlocks(bits: CodeBits, encode: Codec["encode"], decode: Codec["decode"], widen: string): Codec {
+/** A block-scaled type. `unpack` is WGSL that turns four `codes` and their block's `header` into four `values`. */
+function blockScaled(bits: CodeBits, encode: Codec["encode"], decode: Codec["decode"], unpack: string): Codec {
   const [words, perWord] = [wordsInBlock(bits), 32 / bits];
   return {
     block: [SCALED_BLOCK, words],
     encode,
     decode,
     element: () => "u32",
-    read: (tensor, wide) => `let first = ${wide ? "4 * i" : "i"};
+    read: (tensor, isVec4) => `let first = ${isVec4 ? "4 * i" : "i"};
       let start = first / ${SCALED_BLOCK} * ${words};
       let header = ${tensor}[start];
       let word = ${tensor}[start + 1 + first % ${SCALED_BLOCK} / ${perWord}] >> (first % ${perWord} * ${bits});
       let codes = (vec4u(word) >> (vec4u(0, 1, 2, 3) * ${bits})) & vec4u(${2 ** bits - 1});
-      ${widen}
-      return values${wide ? "" : ".x"};`,
+      ${unpack}
+      return values${isVec4 ? "" : ".x"};`,
   };
 }
 
 function integers(bits: CodeBits): Codec {
-  return inBlocks(
+  return blockScaled(
     bits,
     (values) => quantize(values, bits),
     (words) => dequantize(words, bits),
-    `let grid = ${bf16Pair("header")};
-      let values = grid.x + grid.y * vec4f(codes);`,
+    `let minAndScale = ${bf16Pair("header")};
+      let values = minAndScale.x + minAndScale.y * vec4f(codes);`,
   );
 }
 
@@ -93,20 +93,20 @@ const CODECS = {
   f16: sixteenBits(
     (word) => `unpack2x16float(${word})`,
     [f32ToF16, f16ToF32],
-    `let size = bits & vec4u(0x7fffffff);
-    let normal = (size - (112 << 23) + 0xfff + ((size >> vec4u(13)) & vec4u(1))) >> vec4u(13);
-    let subnormal = vec4u(round(bitcast<vec4f>(min(size, vec4u(113 << 23))) * 0x1p24));
-    let finite = select(min(normal, vec4u(0x7c00)), subnormal, size < vec4u(113 << 23));
-    let halves = select(finite, vec4u(0x7e00), size > vec4u(0x7f800000)) | ((bits >> vec4u(16)) & vec4u(0x8000));`,
+    `let magnitude = bits & vec4u(0x7fffffff);
+    let normal = (magnitude - (112 << 23) + 0xfff + ((magnitude >> vec4u(13)) & vec4u(1))) >> vec4u(13);
+    let subnormal = vec4u(round(bitcast<vec4f>(min(magnitude, vec4u(113 << 23))) * 0x1p24));
+    let finite = select(min(normal, vec4u(0x7c00)), subnormal, magnitude < vec4u(113 << 23));
+    let halves = select(finite, vec4u(0x7e00), magnitude > vec4u(0x7f800000)) | ((bits >> vec4u(16)) & vec4u(0x8000));`,
   ),
 
-  fp8: inBlocks(
+  fp8: blockScaled(
     8,
     f32ToE4m3,
     e4m3ToF32,
     `let code = codes & vec4u(0x7f);
-      let size = select(bitcast<vec4f>((code << vec4u(20)) + (120 << 23)), vec4f(code) / 512, code < vec4u(8));
-      let values = select(size, -size, codes > vec4u(0x7f)) * bitcast<f32>(header);`,
+      let magnitude = select(bitcast<vec4f>((code << vec4u(20)) + (120 << 23)), vec4f(code) / 512, code < vec4u(8));
+      let values = select(magnitude, -magnitude, codes > vec4u(0x7f)) * bitcast<f32>(header);`,
   ),
 
   int8: integers(8),
@@ -116,13 +116,13 @@ const CODECS = {
 const codecOf = (type: NumberType | "u32"): Codec | undefined =>
   type === "f32" || type === "u32" ? undefined : CODECS[type];
 
-/** Regions count 32-bit words. */
+/** The number of 32-bit words that this many elements take. */
 export function wordsFor(elements: number, type: NumberType | "u32"): number {
   const [numbers, words] = codecOf(type)?.block ?? [1, 1];
   return Math.ceil(elements / numbers) * words;
 }
 
-/** Numbers that are stored together, so that a tensor can be cut only between two such blocks. */
+/** The number of elements in a block. A tensor can be split only between blocks. */
 export function blockOf(type: NumberType | "u32"): number {
   return codecOf(type)?.block[0] ?? 1;
 }
@@ -131,7 +131,7 @@ export function encode(values: Float32Array, type: NumberType | "u32"): HostArra
   return codecOf(type)?.encode(values) ?? values;
 }
 
-/** A block's padding comes back too. */
+/** The result includes the padding of the last block. */
 export function decode(words: Uint32Array, type: NumberType): Float32Array {
   return codecOf(type)?.decode(words) ?? new Float32Array(words.buffer, words.byteOffset, words.length);
 }
@@ -149,8 +149,8 @@ export function reader(tensor: string, type: NumberType, seenAs: string): string
 }
 
 /**
- * For tensor cores, which need no f32 on the way: `stored_<tensor>(i)` gives four numbers as a `Stored_<tensor>`, which
- * for 16-bit types is their bits. `widen_<tensor>` makes f32 of that, and `halves_<tensor>` f16.
+ * For tensor cores, which need no detour through f32. `stored_<tensor>(i)` gives four numbers as they are stored, which
+ * for 16-bit types is their bits. `toF32_<tensor>` and `toF16_<tensor>` convert them.
  */
 export function storedReader(tensor: string, type: NumberType): string {
   const pair = codecOf(type)?.pair;
@@ -160,20 +160,20 @@ export function storedReader(tensor: string, type: NumberType): string {
     return ${pair ? `${tensor}[i]` : `read_${tensor}(i)`};
   }
 
-  fn widen_${tensor}(stored: Stored_${tensor}) -> vec4f {
+  fn toF32_${tensor}(stored: Stored_${tensor}) -> vec4f {
     return ${pair ? `vec4f(${pair("stored.x")}, ${pair("stored.y")})` : "stored"};
   }
 
-  fn halves_${tensor}(stored: Stored_${tensor}) -> vec4h {
-    return ${type === "f16" ? "bitcast<vec4h>(stored)" : `vec4h(widen_${tensor}(stored))`};
+  fn toF16_${tensor}(stored: Stored_${tensor}) -> vec4h {
+    return ${type === "f16" ? "bitcast<vec4h>(stored)" : `vec4h(toF32_${tensor}(stored))`};
   }`;
 }
 
-/** Defines `write_<tensor>(i, value)`. Lanes must not share a word, so 16 bits are only written as "vec4f". */
+/** Defines `write_<tensor>(i, value)`. Threads must not share a word, so 16-bit types are written as "vec4f". */
 export function writer(tensor: string, type: NumberType, seenAs: string): string {
   const round = codecOf(type)?.round;
-  const narrowly = `let bits = bitcast<vec4u>(value);\n${round}\n${tensor}[i] = halves.xz | (halves.yw << vec2u(16));`;
+  const packed = `let bits = bitcast<vec4u>(value);\n${round}\n${tensor}[i] = halves.xz | (halves.yw << vec2u(16));`;
   return `fn write_${tensor}(i: u32, value: ${seenAs}) {
-    ${round ? narrowly : `${tensor}[i] = value;`}
+    ${round ? packed : `${tensor}[i] = value;`}
   }`;
 }

@@ -1,9 +1,9 @@
-// Which matrix units a device has. Subgroup matrices are Dawn's own feature: they are not in the standard yet, nor in
-// WebGPU's types, and their WGSL has changed between versions.
+// Detects a GPU's tensor cores. WebGPU exposes them as *subgroup matrices*, an experimental feature of Dawn. It is not
+// in the standard yet, nor in WebGPU's TypeScript types, and its WGSL has changed between versions.
 
 export const MATRIX_FEATURE = "chromium-experimental-subgroup-matrix" as GPUFeatureName;
 
-/** [m, k] times [k, n], with f32 sums. NVIDIA's cards take f16. Apple's give f32 sums only from f32. */
+/** One tensor-core instruction: [m, k] times [k, n], accumulated in f32. NVIDIA's take f16 inputs, Apple's f32. */
 export interface MatrixUnit {
   readonly input: "f16" | "f32";
   readonly m: number;
@@ -17,7 +17,7 @@ export const MATRIX_DIRECTIVES = [
   "diagnostic(off, chromium.subgroup_matrix_uniformity);",
 ];
 
-/** The forms that the kernels use. A browser that spells them otherwise counts as having no matrix units. */
+/** Uses the same syntax as the kernels. A browser that cannot compile it counts as having no tensor cores. */
 const PROBE = `${MATRIX_DIRECTIVES.join("\n")}
 var<workgroup> numbers: array<vec4f, 64>;
 

@@ -1,8 +1,7 @@
-// Kernels that work along one axis. Whatever its rank, a tensor is then [outer, length, inner]: the axes before that
-// one, the axis itself, and the axes after it.
+// Reductions, padding and gather along one axis. Whatever its rank, the tensor is viewed as [outer, length, inner]: the
+// axes before that one, the axis itself, and the axes after it.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { squaresAnswer } from "../tuning/known-answers.ts";
 import { ceilDiv, eachItem, floatsPerLoad, wgsl } from "./wgsl/template.ts";
 
 export type Around = { readonly outer: number; readonly length: number; readonly inner: number };
@@ -16,7 +15,7 @@ const REDUCTIONS = {
 
 export type Reduction = keyof typeof REDUCTIONS;
 
-/** A long axis is reduced in rounds, which keeps many lanes busy and rounding errors small. */
+/** A long axis is reduced in rounds, which keeps many threads busy and rounding errors small. */
 export function lengthAfterRound(length: number): number {
   return ceilDiv(length, 128);
 }
@@ -25,20 +24,20 @@ export function lengthAfterRound(length: number): number {
 export function reduceKernel(reduction: Reduction, { outer, length, inner }: Around): Kernel {
   const parts = lengthAfterRound(length);
   const { count, type, alias } = floatsPerLoad(inner);
-  // A bias's gradient sums the rows of its layer's output gradient, which the products want in 16 bits.
-  const takesNarrow = reduction === "sum" && outer === 1 && count > 1;
-  const element = (at: string): string => (takesNarrow ? `read_x(${at})` : `x[${at}]`);
+  // A bias's gradient sums the rows of its layer's output gradient, which mixed precision stores in 16 bits.
+  const reads16Bits = reduction === "sum" && outer === 1 && count > 1;
+  const element = (at: string): string => (reads16Bits ? `read_x(${at})` : `x[${at}]`);
   const code = wgsl`
     ${alias}
     alias Bits = ${count > 1 ? "vec4u" : "u32"};
 
-    fn term(x: F) -> F {
+    fn term(x: Floats) -> Floats {
       return ${REDUCTIONS[reduction].term};
     }
 
     fn item(i: u32) {
       let line = i / p.inner / p.parts * p.length * p.inner + i % p.inner;
-      // The parts interleave, so that neighbouring lanes read neighbouring numbers.
+      // The parts interleave, so that neighbouring threads' loads are coalesced.
       let part = i / p.inner % p.parts;
       var a = term(${element("line + part * p.inner")});
       for (var at = part + p.parts; at < p.length; at += p.parts) {
@@ -51,13 +50,10 @@ export function reduceKernel(reduction: Reduction, { outer, length, inner }: Aro
   return {
     name: reduction,
     stores: "dense",
-    typed: { reads: takesNarrow ? [0] : [] },
+    typed: { reads: reads16Bits ? [0] : [] },
     shader: () =>
       eachItem((outer * parts * inner) / count, { reads: { x: type }, writes: { result: type }, sizes, code }),
-    knownAnswer:
-      reduction === "sumOfSquares"
-        ? () => squaresAnswer(reduceKernel(reduction, { outer: 2, length: 2, inner: 1 }))
-        : undefined,
+    knownAnswer: reduction === "sumOfSquares" ? { test: reduction } : undefined,
   };
 }
 
@@ -102,7 +98,7 @@ export function gatherForward({ outer, length, inner }: Around, count: number): 
   };
 }
 
-/** An index may repeat, and WGSL has no f32 atomics, so each lane owns a whole line of dx and adds in order. */
+/** A scatter-add. Indices may repeat and WGSL has no f32 atomics, so one thread owns a whole line of dx. */
 export function gatherBackward({ outer, length, inner }: Around, count: number): Kernel {
   const code = wgsl`
     fn item(i: u32) {

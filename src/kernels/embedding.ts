@@ -1,7 +1,7 @@
-// Rows of a table, by id. A table too large for one binding comes in shards, and each kernel here sees one of them.
+// Embedding lookup. A table that is too large for one binding is split into shards, and each launch sees one shard.
 //
-// Backward adds each token's gradient to its id's row. Ids repeat and WGSL has no f32 atomics, so the tokens of one
-// id are first linked into a chain. The chain's first token then sums it, always in the same order.
+// Backward adds each token's gradient to its id's row. Ids repeat and WGSL has no f32 atomics, so the tokens with the
+// same id are first put in a linked list. The list's first token then sums it, in a fixed order.
 
 import type { Kernel, Shader } from "../gpu/kernel.ts";
 import { eachItem, floatsPerLoad, wgsl } from "./wgsl/template.ts";
@@ -15,8 +15,8 @@ export interface LookupShape {
   readonly vocabSize: number;
 }
 
-/** Runs `body` for each `token` and `column`. `row` is the token's row, and is not below `p.rows` outside the shard. */
-function eachCell(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes" | "sizes">, body: string): Shader {
+/** Runs `body` for each `token` and `column`. `row` is the token's row, or at least `p.rows` in another shard. */
+function eachElement(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes" | "sizes">, body: string): Shader {
   const { tokens, width, firstId, rows } = shape;
   const { count, alias } = floatsPerLoad(width);
   const code = wgsl`
@@ -37,10 +37,10 @@ function eachCell(shape: LookupShape, bindings: Pick<Shader, "reads" | "writes" 
 
 /** Tokens of other shards get zeros, so the shards' results add up to the whole. */
 export function embeddingForward(shape: LookupShape): Kernel {
-  const body = "store(i, select(F(), read_table(min(row, p.rows - 1) * p.columns + column), row < p.rows));";
-  const shader = eachCell(
+  const body = "store(i, select(Floats(), read_table(min(row, p.rows - 1) * p.columns + column), row < p.rows));";
+  const shader = eachElement(
     shape,
-    { reads: { ids: "u32", table: floatsPerLoad(shape.width).type }, writes: { result: "F" } },
+    { reads: { ids: "u32", table: floatsPerLoad(shape.width).type }, writes: { result: "Floats" } },
     body,
   );
   return {
@@ -71,7 +71,7 @@ export function linkKernel(tokens: number): Kernel {
   return { name: "embedding links", shader: () => eachItem(tokens, shader) };
 }
 
-/** The row of `paddingId`, if there is one, gets nothing. */
+/** As with PyTorch's `padding_idx`, the row of `paddingId` gets no gradient. */
 export function embeddingBackward(shape: LookupShape, paddingId = shape.vocabSize): Kernel {
   const body = wgsl`
     if (row >= p.rows || ids[token] == p.paddingId || links[token].x == 0) {
@@ -82,20 +82,20 @@ export function embeddingBackward(shape: LookupShape, paddingId = shape.vocabSiz
       sum += dy[next * p.columns + column];
     }
     store(row * p.columns + column, sum);`;
-  const bindings = { reads: { ids: "u32", links: "vec2u", dy: "F" }, writes: { dTable: "F" } };
+  const bindings = { reads: { ids: "u32", links: "vec2u", dy: "Floats" }, writes: { dTable: "Floats" } };
   return {
     name: "embedding backward",
     stores: "sparse",
-    shader: () => eachCell(shape, { ...bindings, sizes: { paddingId } }, body),
+    shader: () => eachElement(shape, { ...bindings, sizes: { paddingId } }, body),
   };
 }
 
 /** The opposite of a lookup, for the KV cache: table[ids[token]] = x[token]. The ids must differ. */
 export function writeRowsKernel(shape: LookupShape): Kernel {
-  const bindings = { reads: { ids: "u32", x: "F" }, writes: { table: "F" } };
+  const bindings = { reads: { ids: "u32", x: "Floats" }, writes: { table: "Floats" } };
   return {
     name: "write rows",
     indices: { input: 0, below: shape.vocabSize },
-    shader: () => eachCell(shape, bindings, "table[row * p.columns + column] = x[i];"),
+    shader: () => eachElement(shape, bindings, "table[row * p.columns + column] = x[i];"),
   };
 }

@@ -1,10 +1,10 @@
-// The gated activation of a transformer's MLP: activation(gate) * up. One matmul makes both halves, so the input is
-// [rows, 2 * width], each row's gate followed by its up. The result is [rows, width].
-// The original gated linear unit, "glu", has a sigmoid for its activation, and its gate comes second.
+// The gated activation of a transformer's MLP, activation(gate) * up: SwiGLU with SiLU, and GeGLU with GELU. One matmul
+// computes both halves, so the input is [rows, 2 * width], with each row's gate first. The result is [rows, width]. The
+// original gated linear unit, "glu", uses a sigmoid and has its gate second.
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { type Activation, MATH } from "./wgsl/math.ts";
-import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./wgsl/template.ts";
+import { eachItem, floatsPerLoad, ifVec4, unroll, wgsl } from "./wgsl/template.ts";
 
 export interface GatedShape {
   readonly rows: number;
@@ -31,8 +31,8 @@ function gatedKernel(name: string, shape: GatedShape, inputs: readonly string[],
       let gate = read_x(gateAt);
       let up = read_x(upAt);
       ${unroll(count, (c) => `let a${c} = ${activation}(${count > 1 ? `gate[${c}]` : "gate"});`)}
-      let value = F(${unroll(count, (c) => `a${c}.x,`)});
-      let slope = F(${unroll(count, (c) => `a${c}.y,`)});
+      let activated = Floats(${unroll(count, (c) => `a${c}.x,`)});
+      let derivative = Floats(${unroll(count, (c) => `a${c}.y,`)});
       ${body}
     }`;
   const reads = Object.fromEntries(inputs.map((input) => [input, type]));
@@ -41,19 +41,19 @@ function gatedKernel(name: string, shape: GatedShape, inputs: readonly string[],
     name,
     settings: { activation },
     stores: "dense",
-    typed: { reads: [...inputs.keys()], writes: ifWide(type, 0) },
+    typed: { reads: [...inputs.keys()], writes: ifVec4(type, 0) },
     shader: () => eachItem((rows * width) / count, shader),
   };
 }
 
 export function gatedForward(shape: GatedShape): Kernel {
-  return gatedKernel("gated", shape, ["x"], "store(i, value * up);");
+  return gatedKernel("gated", shape, ["x"], "store(i, activated * up);");
 }
 
 export function gatedBackward(shape: GatedShape): Kernel {
   const body = wgsl`
     let g = read_dy(i);
-    store(gateAt, g * up * slope);
-    store(upAt, g * value);`;
+    store(gateAt, g * up * derivative);
+    store(upAt, g * activated);`;
   return gatedKernel("gated backward", shape, ["x", "dy"], body);
 }

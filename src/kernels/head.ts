@@ -1,9 +1,9 @@
-// The log-softmax of the output head, one chunk of the vocabulary at a time. Each token carries a running summary of
-// the logits so far: their maximum, the sum of exp(logit - maximum), and the target's logit once it has come by.
+// Cross-entropy for the output head, one chunk of the vocabulary at a time, so that the full logits never exist. It is
+// an online softmax: each token carries a *summary* of (maximum logit, sum of exp(logit - maximum), target's logit).
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { eachRow, rowTuning } from "./wgsl/rows.ts";
-import { eachItem, floatsPerLoad, ifWide, wgsl } from "./wgsl/template.ts";
+import { eachItem, floatsPerLoad, ifVec4, wgsl } from "./wgsl/template.ts";
 
 export interface ChunkShape {
   readonly tokens: number;
@@ -13,41 +13,42 @@ export interface ChunkShape {
   readonly vocabSize: number;
 }
 
-/** Numbers in a token's summary. The fourth is spare. */
+/** Numbers in a token's summary. The fourth is padding. */
 export const SUMMARY_WIDTH = 4;
 
-/** Takes a chunk into the summaries. After the last chunk, the second output is each target's log-probability. */
+/** Updates the summaries with one chunk. After the last chunk, `logProbs` has each target's log-probability. */
 export function headForward({ tokens, firstId, width, vocabSize }: ChunkShape): Kernel {
-  const { count, alias } = floatsPerLoad(width);
+  const { count, alias, maxOf, sumOf } = floatsPerLoad(width);
   const code = wgsl`
     ${alias}
 
-    fn row(token: u32, first: u32, live: bool) {
+    fn row(token: u32, first: u32, inBounds: bool) {
       let start = token * p.columns;
-      let before = ${firstId > 0 ? "earlier[token]" : "vec4f(-3e38, 0, 0, 0)"};
-      var highs = F(before.x);
-      for (var c = first; c < p.columns; c += TEAM) {
-        highs = max(highs, logits[start + c]);
+      let previous = ${firstId > 0 ? "previousSummaries[token]" : "vec4f(-3e38, 0, 0, 0)"};
+      var threadMax = Floats(previous.x);
+      for (var c = first; c < p.columns; c += THREADS_PER_ROW) {
+        threadMax = max(threadMax, logits[start + c]);
       }
-      let high = teamMax(vec2f(${count > 1 ? "max(max(highs.x, highs.y), max(highs.z, highs.w))" : "highs"})).x;
-      var sums = F();
-      for (var c = first; c < p.columns; c += TEAM) {
-        sums += exp(logits[start + c] - high);
+      let maxLogit = rowMax(vec2f(${maxOf("threadMax")})).x;
+      var threadSum = Floats();
+      for (var c = first; c < p.columns; c += THREADS_PER_ROW) {
+        threadSum += exp(logits[start + c] - maxLogit);
       }
-      let sum = teamSum(vec2f(${count > 1 ? "dot(sums, F(1))" : "sums"})).x + before.y * exp(max(before.x - high, -100));
-      if (!live || first != 0) {
+      // The earlier chunks' sum was relative to their own maximum.
+      let sumExp = rowSum(vec2f(${sumOf("threadSum")})).x + previous.y * exp(max(previous.x - maxLogit, -100));
+      if (!inBounds || first != 0) {
         return;
       }
-      var wanted = before.z;
+      var targetLogit = previous.z;
       let at = targets[token] - p.firstId;
       if (at < p.columns * ${count}) {
-        wanted = ${count > 1 ? "logits[start + at / 4][at % 4]" : "logits[start + at]"};
+        targetLogit = ${count > 1 ? "logits[start + at / 4][at % 4]" : "logits[start + at]"};
       }
-      summaries[token] = vec4f(high, sum, wanted, 0);
-      logProbs[token] = wanted - high - log(sum);
+      summaries[token] = vec4f(maxLogit, sumExp, targetLogit, 0);
+      logProbs[token] = targetLogit - maxLogit - log(sumExp);
     }`;
   const shader = {
-    reads: { targets: "u32", logits: "F", ...(firstId > 0 && { earlier: "vec4f" }) },
+    reads: { targets: "u32", logits: "Floats", ...(firstId > 0 && { previousSummaries: "vec4f" }) },
     writes: { summaries: "vec4f", logProbs: "f32" },
     sizes: { columns: width / count, firstId },
     code,
@@ -60,7 +61,7 @@ export function headForward({ tokens, firstId, width, vocabSize }: ChunkShape): 
   };
 }
 
-/** The gradient of a chunk's logits: dy * (1 at the target - softmax). */
+/** The gradient of a chunk's logits: dy * (one-hot target - softmax). */
 export function headBackward({ tokens, firstId, width }: ChunkShape): Kernel {
   const { count, type, alias } = floatsPerLoad(width);
   const code = wgsl`
@@ -71,17 +72,19 @@ export function headBackward({ tokens, firstId, width }: ChunkShape): Kernel {
       let id = p.firstId + i % p.columns * ${count};
       let isTarget = ${count > 1 ? "id + vec4u(0, 1, 2, 3) == vec4u(targets[token])" : "id == targets[token]"};
       let summary = summaries[token];
-      write_dLogits(i, dy[token] * (F(isTarget) - exp(logits[i] - summary.x) / summary.y));
+      let maxLogit = summary.x;
+      let sumExp = summary.y;
+      write_dLogits(i, dy[token] * (Floats(isTarget) - exp(logits[i] - maxLogit) / sumExp));
     }`;
   const shader = {
-    reads: { targets: "u32", logits: "F", summaries: "vec4f", dy: "f32" },
+    reads: { targets: "u32", logits: "Floats", summaries: "vec4f", dy: "f32" },
     writes: { dLogits: type },
     sizes: { columns: width / count, firstId },
     code,
   };
   return {
     name: "head backward",
-    typed: { writes: ifWide(type, 0) },
+    typed: { writes: ifVec4(type, 0) },
     shader: () => eachItem((tokens * width) / count, shader),
   };
 }

@@ -1,8 +1,9 @@
-// LoRA's two matrices as its products take them. A layer may have several adapted parts, such as Q, K and V, whose Bs then
-// lie along the diagonal of one matrix. `diagonal` is [outputs, parts]: the scale where an output belongs to a part, else 0.
+// Lays out LoRA's A and B for their matmuls. A fused layer may have several adapted parts, such as Q, K and V, whose Bs
+// then form one block-diagonal matrix. `diagonal` is [outputs, parts]: LoRA's scale where an output belongs to a part,
+// and 0 elsewhere.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { eachItem, floatsPerLoad, ifWide, wgsl } from "./wgsl/template.ts";
+import { eachItem, floatsPerLoad, ifVec4, wgsl } from "./wgsl/template.ts";
 
 export interface LoraShape {
   readonly inputs: number;
@@ -11,7 +12,7 @@ export interface LoraShape {
   readonly rank: number;
 }
 
-/** B [outputs, rank] becomes [outputs, parts * rank]. A is copied along, so that mixed precision needs no cast for either. */
+/** B [outputs, rank] becomes [outputs, parts * rank]. A is copied too, so mixed precision needs no separate casts. */
 export function loraMatrices({ inputs, outputs, parts, rank }: LoraShape): Kernel {
   const { count, type } = floatsPerLoad(rank);
   const sizes = { parts, columns: rank / count, sizeOfA: (parts * rank * inputs) / count };
@@ -28,7 +29,7 @@ export function loraMatrices({ inputs, outputs, parts, rank }: LoraShape): Kerne
   const shader = { reads: { a: type, b: type, diagonal: "f32" }, writes: { copyOfA: type, blocks: type }, sizes, code };
   return {
     name: "LoRA matrices",
-    typed: { writes: ifWide(type, 0, 1) },
+    typed: { writes: ifVec4(type, 0, 1) },
     shader: () => eachItem((parts * rank * (inputs + outputs)) / count, shader),
   };
 }

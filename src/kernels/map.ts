@@ -1,9 +1,9 @@
-// One output element from one element of each operand. Operands are read through strides, so this one kernel is all
-// of arithmetic, and also broadcasting (a stride of 0), transposing (strides swapped) and slicing (an offset).
+// The elementwise kernel. Operands are read through strides, so this one kernel does all arithmetic, and also
+// broadcasting (a stride of 0), transposing (swapped strides) and slicing (an offset).
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { MATH } from "./wgsl/math.ts";
-import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./wgsl/template.ts";
+import { eachItem, floatsPerLoad, ifVec4, unroll, wgsl } from "./wgsl/template.ts";
 
 /** Where an operand keeps the element for the output's index (i, j, ...): at offset + i * strides[0] + ... */
 export interface Layout {
@@ -15,8 +15,8 @@ export function denseStrides(shape: readonly number[]): number[] {
   return shape.map((_, axis) => shape.slice(axis + 1).reduce((product, size) => product * size, 1));
 }
 
-/** In mixed precision only these read 16 bits. A logarithm or a quotient needs what rounding would lose. */
-const TAKES_NARROW = /^(relu|silu|gelu|geluTanh)( backward)?$/;
+/** Under mixed precision only activations read 16 bits. Logarithms and quotients need full precision. */
+const READS_16_BITS = /^(relu|silu|gelu|geluTanh)( backward)?$/;
 
 /** `formula` is WGSL in the operands' names. An operand that is a number is a constant; the others are tensors. */
 export function mapKernel(
@@ -31,15 +31,15 @@ export function mapKernel(
   const scalars: Record<string, number> = {};
   const sizes: Record<string, number> = {};
   const tensors: string[] = [];
-  const takesNarrow = TAKES_NARROW.test(name);
+  const reads16Bits = READS_16_BITS.test(name);
 
   const loads = Object.entries(operands).map(([operand, layout]) => {
     if (typeof layout === "number") {
       scalars[operand] = layout;
-      return `F(p.${operand})`;
+      return `Floats(p.${operand})`;
     }
     tensors.push(`${operand}Values`);
-    const element = (at: string): string => (takesNarrow ? `read_${operand}Values(${at})` : `${operand}Values[${at}]`);
+    const element = (at: string): string => (reads16Bits ? `read_${operand}Values(${at})` : `${operand}Values[${at}]`);
     if (layout.offset === 0 && axes.every((axis) => layout.strides[axis] === dense[axis])) return element("i");
     sizes[`${operand}Offset`] = layout.offset;
     const steps = axes.map((axis, n) => {
@@ -63,13 +63,13 @@ export function mapKernel(
 
     fn item(i: u32) {
       ${unroll(names.length, (n) => `let ${names[n]} = ${loads[n]};`)}
-      store(i, F(${unroll(count, (c) => `apply(${names.map((operand) => (count > 1 ? `${operand}[${c}]` : operand))}),`)}));
+      store(i, Floats(${unroll(count, (c) => `apply(${names.map((operand) => (count > 1 ? `${operand}[${c}]` : operand))}),`)}));
     }`;
   return {
     name,
     settings: { formula, operands },
     stores: "dense",
-    typed: { reads: takesNarrow ? [...tensors.keys()] : [], writes: ifWide(type, 0) },
+    typed: { reads: reads16Bits ? [...tensors.keys()] : [], writes: ifVec4(type, 0) },
     shader: () => eachItem(size / count, { reads, writes: { result: type }, sizes, scalars, code }),
   };
 }
@@ -78,7 +78,7 @@ export function fillKernel(shape: readonly number[], value: number): Kernel {
   return mapKernel("fill", "value", shape, { value });
 }
 
-/** Passes its input on. It is the "accumulate" epilogue that adds it to the output. */
+/** Copies its input. The "accumulate" epilogue is what adds it to the output. */
 export function accumulateKernel(size: number): Kernel {
   return mapKernel("accumulate", "x", [size], { x: { offset: 0, strides: [1] } });
 }

@@ -1,13 +1,12 @@
-// Rotary position embedding. Channel c of a head and channel c + width / 2 form a point, which is turned by an angle
-// that grows with the token's position. A query's product with a key then depends only on how far apart they are.
+// Rotary position embedding (RoPE). Channels c and c + width / 2 of a head form a 2D point, which is rotated by an
+// angle proportional to the token's position. A query's dot product with a key then depends only on their distance.
 //
-// One matmul makes Q, K and V side by side. They have to be pulled apart anyway, so the same pass turns Q and K.
-// Backward is the mirror image: it turns the other way and puts the parts together.
+// One fused matmul computes Q, K and V side by side. They must be split anyway, so the same pass rotates Q and K.
+// Backward rotates the other way, and concatenates the parts.
 
 import type { Kernel } from "../gpu/kernel.ts";
-import { anglesAnswer } from "../tuning/known-answers.ts";
 import { MATH } from "./wgsl/math.ts";
-import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "./wgsl/template.ts";
+import { eachItem, floatsPerLoad, ifVec4, unroll, wgsl } from "./wgsl/template.ts";
 
 /** Positions [tokens] and frequencies [half] give [tokens, 2, half]: each token's cosines, then its sines. */
 export function anglesKernel(tokens: number, half: number): Kernel {
@@ -16,24 +15,24 @@ export function anglesKernel(tokens: number, half: number): Kernel {
 
     fn item(i: u32) {
       let token = i / p.half;
-      let turn = cosSin(f32(positions[token]) * frequencies[i % p.half]);
-      angles[i + token * p.half] = turn.x;
-      angles[i + (token + 1) * p.half] = turn.y;
+      let rotation = cosSin(f32(positions[token]) * frequencies[i % p.half]);
+      angles[i + token * p.half] = rotation.x;
+      angles[i + (token + 1) * p.half] = rotation.y;
     }`;
   const shader = { reads: { positions: "u32", frequencies: "f32" }, writes: { angles: "f32" }, sizes: { half }, code };
   return {
     name: "rope angles",
     shader: () => eachItem(tokens * half, shader),
-    knownAnswer: () => anglesAnswer(anglesKernel),
+    knownAnswer: { test: "angles" },
   };
 }
 
 export interface RopeShape {
   readonly tokens: number;
   readonly headWidth: number;
-  /** The number of heads in each part. */
+  /** The number of heads in each part, such as Q, K and V. */
   readonly heads: readonly number[];
-  /** This many parts, from the first on, are turned. The others are only copied. With 0 there are no angles. */
+  /** How many of the parts are rotated, from the first on. The others are only copied. With 0 there are no angles. */
   readonly turned: number;
 }
 
@@ -41,18 +40,18 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
   const forward = direction === "forward";
   const { count, type, alias } = floatsPerLoad(headWidth / 2);
   const half = headWidth / 2 / count;
-  const before = (part: number): number => heads.slice(0, part).reduce((sum, size) => sum + size, 0);
-  const allHeads = before(heads.length);
+  const firstHeadOf = (part: number): number => heads.slice(0, part).reduce((sum, size) => sum + size, 0);
+  const allHeads = firstHeadOf(heads.length);
 
   const movePart = (part: number): string => {
-    const [whole, piece] = [
-      { tensor: "whole", at: "wholeAt" },
+    const [fused, piece] = [
+      { tensor: "fused", at: "fusedAt" },
       { tensor: `part${part}`, at: "at" },
     ];
-    const [source, target] = forward ? [whole, piece] : [piece, whole];
+    const [source, target] = forward ? [fused, piece] : [piece, fused];
     return wgsl`
-      if (head >= ${before(part)} && head < ${before(part + 1)}) {
-        let at = (token * ${heads[part]} + head - ${before(part)}) * ${2 * half} + channel;
+      if (head >= ${firstHeadOf(part)} && head < ${firstHeadOf(part + 1)}) {
+        let at = (token * ${heads[part]} + head - ${firstHeadOf(part)}) * ${2 * half} + channel;
         let a = read_${source.tensor}(${source.at});
         let b = read_${source.tensor}(${source.at} + ${half});
         write_${target.tensor}(${target.at}, ${part < turned ? "a * cosine - b * sine" : "a"});
@@ -66,7 +65,7 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
       let channel = i % ${half};
       let head = i / ${half} % ${allHeads};
       let token = i / ${half * allHeads};
-      let wholeAt = 2 * i - channel;
+      let fusedAt = 2 * i - channel;
       #if ${turned > 0}
         let cosine = angles[token * ${2 * half} + channel];
         let sine = ${forward ? "" : "-"}angles[token * ${2 * half} + ${half} + channel];
@@ -74,16 +73,20 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
       ${unroll(heads.length, movePart)}
     }`;
   const parts = Object.fromEntries(heads.map((_, part) => [`part${part}`, type]));
-  const [reads, writes] = forward ? [{ whole: type }, parts] : [parts, { whole: type }];
+  const [reads, writes] = forward ? [{ fused: type }, parts] : [parts, { fused: type }];
   return {
     name: forward ? "rope" : "rope backward",
     settings: { turned },
     typed: {
       reads: Object.keys(reads).map((_, at) => (turned > 0 ? at + 1 : at)),
-      writes: ifWide(type, ...Object.keys(writes).keys()),
+      writes: ifVec4(type, ...Object.keys(writes).keys()),
     },
     shader: () =>
-      eachItem(tokens * allHeads * half, { reads: { ...(turned > 0 && { angles: "F" }), ...reads }, writes, code }),
+      eachItem(tokens * allHeads * half, {
+        reads: { ...(turned > 0 && { angles: "Floats" }), ...reads },
+        writes,
+        code,
+      }),
   };
 }
 

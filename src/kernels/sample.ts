@@ -1,9 +1,9 @@
-// Draws a token from each row of logits, so that only its id has to leave the GPU. The order is that of transformers:
-// repetition penalty, temperature, top-k, top-p, min-p. A workgroup serves a row, and each thread a stretch of the
-// vocabulary.
+// Samples a token from each row of logits, so that only its id has to leave the GPU. The steps are in the order of
+// transformers: repetition penalty, temperature, top-k, top-p, min-p. A workgroup serves one row, and each thread a
+// contiguous range of the vocabulary.
 //
-// Nothing is sorted. Each filter keeps the logits from some threshold up. For top-k and top-p, radix select finds that
-// threshold a byte at a time, from a histogram. Its counts are integers, so the order of adding does not matter.
+// Nothing is sorted. Each filter keeps the logits at or above a threshold. For top-k and top-p, radix select finds that
+// threshold one byte at a time, from a histogram. Its counts are integers, so the atomics are deterministic.
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { MATH } from "./wgsl/math.ts";
@@ -15,16 +15,16 @@ const CODE = wgsl`
 
   var<workgroup> histogram: array<atomic<u32>, 256>;
   var<workgroup> partials: array<f32, THREADS>;
-  // The largest key, how far before the end the first id with that key lies, and whether any logit is not finite.
-  var<workgroup> highest: atomic<u32>;
-  var<workgroup> beforeEnd: atomic<u32>;
-  var<workgroup> isDamaged: atomic<u32>;
-  // Of radix select: the threshold's bytes so far, and the amount that is still to find.
+  // For the argmax: the largest key, and its first id, counted from the row's end.
+  var<workgroup> maxKey: atomic<u32>;
+  var<workgroup> argmaxFromEnd: atomic<u32>;
+  var<workgroup> anyNonFinite: atomic<u32>;
+  // Radix select's state: the threshold's bytes so far, and the amount that remains to be found.
   var<workgroup> found: vec2u;
 
   // This thread's logits: the indices from x up to y.
-  var<private> own: vec2u;
-  var<private> top: f32;
+  var<private> range: vec2u;
+  var<private> maxLogit: f32;
   // Where this row starts, in "logits" and in "seen".
   var<private> starts: vec2u;
 
@@ -44,20 +44,21 @@ const CODE = wgsl`
     return select(bits | 0x80000000u, ~bits, bits >= 0x80000000u);
   }
 
+  // The unnormalized probability, or 0 below the threshold.
   fn weightOf(logit: f32, threshold: u32) -> f32 {
     // The quotient could overflow, and exp(-200) is zero too.
-    let weight = exp(max(logit - top, -200 * settings[0].temperature) / settings[0].temperature);
+    let weight = exp(max(logit - maxLogit, -200 * settings[0].temperature) / settings[0].temperature);
     return select(0, weight, keyOf(logit) >= threshold);
   }
 
-  // The weight of all logits from the threshold up. Each thread's share stays in "partials".
+  // The total weight of the logits at or above the threshold. Each thread's share stays in "partials".
   fn totalFrom(threshold: u32, thread: u32) -> f32 {
     var sum = 0.0;
-    for (var i = own.x; i < own.y; i++) {
+    for (var i = range.x; i < range.y; i++) {
       sum += weightOf(logitAt(i), threshold);
     }
     partials[thread] = sum;
-    // Every share is there before any is read.
+    // Every thread has written its share before any is read.
     workgroupBarrier();
     var total = 0.0;
     for (var other = 0u; other < THREADS; other++) {
@@ -66,18 +67,18 @@ const CODE = wgsl`
     return total;
   }
 
-  // The largest key from which the amounts add up to "wanted". A logit's amount is its weight times "unit", or with a unit
-  // of 0 it is 1.
-  fn radixSelect(wanted: u32, unit: f32, floor: u32, thread: u32) -> u32 {
+  // The largest threshold at which the logits' amounts add up to "wanted". For top-p a logit's amount is its weight
+  // times "unit". For top-k "unit" is 0, and each logit counts as 1.
+  fn radixSelect(wanted: u32, unit: f32, minKey: u32, thread: u32) -> u32 {
     var state = vec2u(0, wanted);
     for (var shift = 24; shift >= 0; shift -= 8) {
-      for (var i = own.x; i < own.y; i++) {
+      for (var i = range.x; i < range.y; i++) {
         let bytes = keyOf(logitAt(i)) >> u32(shift);
         if (bytes >> 8 == state.x) {
-          atomicAdd(&histogram[bytes & 255], select(u32(round(unit * weightOf(logitAt(i), floor))), 1, unit == 0));
+          atomicAdd(&histogram[bytes & 255], select(u32(round(unit * weightOf(logitAt(i), minKey))), 1, unit == 0));
         }
       }
-      // The histogram is whole before it is read.
+      // The histogram is complete before it is read.
       workgroupBarrier();
       if (thread == 0) {
         var byte = 255u;
@@ -90,7 +91,7 @@ const CODE = wgsl`
       for (var bin = thread; bin < 256; bin += THREADS) {
         atomicStore(&histogram[bin], 0);
       }
-      // It is empty before anyone adds to it again.
+      // The histogram is cleared before any thread adds to it again.
       workgroupBarrier();
     }
     return state.x;
@@ -99,49 +100,49 @@ const CODE = wgsl`
   fn run(row: u32, thread: u32) {
     let start = row * p.vocabulary;
     starts = vec2u(start, row * ((p.vocabulary + 31) / 32));
-    own = start + min(vec2u(thread, thread + 1) * p.stretch, vec2u(p.vocabulary));
+    range = start + min(vec2u(thread, thread + 1) * p.idsPerThread, vec2u(p.vocabulary));
     var best = vec2u(0, start);
-    for (var i = own.x; i < own.y; i++) {
+    for (var i = range.x; i < range.y; i++) {
       best = select(best, vec2u(keyOf(logitAt(i)), i), keyOf(logitAt(i)) > best.x);
       if (!isFinite(logits[i])) {
-        atomicStore(&isDamaged, 1);
+        atomicStore(&anyNonFinite, 1);
       }
     }
-    atomicMax(&highest, best.x);
-    // Every thread has offered its largest.
+    atomicMax(&maxKey, best.x);
+    // Every thread has contributed its maximum.
     workgroupBarrier();
-    if (best.x == atomicLoad(&highest)) {
-      atomicMax(&beforeEnd, start + p.vocabulary - 1 - best.y);
+    if (best.x == atomicLoad(&maxKey)) {
+      atomicMax(&argmaxFromEnd, start + p.vocabulary - 1 - best.y);
     }
-    // Of equal logits, the first has won.
+    // Every tie is settled, in favour of the lowest id, before the argmax is read.
     workgroupBarrier();
-    var chosen = start + p.vocabulary - 1 - atomicLoad(&beforeEnd);
-    top = logitAt(chosen);
+    var chosen = start + p.vocabulary - 1 - atomicLoad(&argmaxFromEnd);
+    maxLogit = logitAt(chosen);
 
-    let s = settings[0];
-    if (s.temperature > 0) {
+    let sampling = settings[0];
+    if (sampling.temperature > 0) {
       var threshold = 0u;
-      if (s.topK > 0) {
-        threshold = radixSelect(u32(s.topK), 0, 0, thread);
+      if (sampling.topK > 0) {
+        threshold = radixSelect(u32(sampling.topK), 0, 0, thread);
       }
-      if (s.topP < 1) {
+      if (sampling.topP < 1) {
         // Probabilities count in steps of 2^-31. A sum that misses top-p by its rounding alone still reaches it.
         let unit = 0x1p31 / totalFrom(threshold, thread);
-        threshold = max(threshold, radixSelect(max(1, u32(s.topP * 0.999999 * 0x1p31)), unit, threshold, thread));
+        threshold = max(threshold, radixSelect(max(1, u32(sampling.topP * 0.999999 * 0x1p31)), unit, threshold, thread));
       }
-      if (s.minP > 0) {
-        threshold = max(threshold, keyOf(min(top, top + max(s.temperature * log(s.minP), -1e37))));
+      if (sampling.minP > 0) {
+        threshold = max(threshold, keyOf(min(maxLogit, maxLogit + max(sampling.temperature * log(sampling.minP), -1e37))));
       }
-      // Inverse transform sampling: first the stretch in which the draw falls, and then the id.
+      // Inverse transform sampling: first the thread's range in which the draw falls, and then the id.
       var rest = draws[row] * totalFrom(threshold, thread);
       if (thread == 0) {
         var first = start;
         for (var other = 0u; other < THREADS && rest >= 0; other++) {
-          first = select(first, start + other * p.stretch, partials[other] > 0);
+          first = select(first, start + other * p.idsPerThread, partials[other] > 0);
           rest -= partials[other];
         }
-        rest = max(0, rest + partials[(first - start) / p.stretch]);
-        for (var i = first; i < min(first + p.stretch, start + p.vocabulary) && rest >= 0; i++) {
+        rest = max(0, rest + partials[(first - start) / p.idsPerThread]);
+        for (var i = first; i < min(first + p.idsPerThread, start + p.vocabulary) && rest >= 0; i++) {
           let weight = weightOf(logitAt(i), threshold);
           chosen = select(chosen, i, weight > 0);
           rest -= weight;
@@ -149,11 +150,13 @@ const CODE = wgsl`
       }
     }
     if (thread == 0) {
-      ids[row] = select(f32(chosen - start), -1, atomicLoad(&isDamaged) == 1);
+      ids[row] = select(f32(chosen - start), -1, atomicLoad(&anyNonFinite) == 1);
     }
   }`;
 
-/** Logits [rows, vocabulary], the settings, and each row's draw and seen ids give its id: -1 if a logit is not finite. */
+/**
+ * Gives each row's id, from its logits, uniform random draw and bitset of seen ids. It is -1 if a logit is not finite.
+ */
 export function sampleKernel(rows: number, vocabulary: number): Kernel {
   return {
     name: "sample",
@@ -162,7 +165,7 @@ export function sampleKernel(rows: number, vocabulary: number): Kernel {
     shader: (threads) => ({
       reads: { logits: "f32", settings: "Settings", draws: "f32", seen: "u32" },
       writes: { ids: "f32" },
-      sizes: { vocabulary, stretch: ceilDiv(vocabulary, Number(threads)) },
+      sizes: { vocabulary, idsPerThread: ceilDiv(vocabulary, Number(threads)) },
       lanes: Number(threads),
       groups: rows,
       code: `const THREADS = ${threads}u;\n${CODE}`,

@@ -1,4 +1,4 @@
-// Attention and its gradients on the host in float64, as the formulas have them. Kernels are checked against this.
+// Naive attention and its gradients, on the host in float64: the reference that the kernels are checked against.
 
 import type { KeyRanges } from "../kernels/attention/mask.ts";
 import type { AttentionShape } from "../kernels/attention/passes.ts";

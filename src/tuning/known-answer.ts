@@ -1,37 +1,18 @@
-// A known-answer test: one small launch, compared with the host's result in float64. A driver that miscompiles a shader
-// reports no error, so this is the only way to find out. The self-test and the tuner both rely on it.
+// Runs a known-answer test: one small launch, compared with the host's result in float64. A driver that miscompiles a
+// shader reports no error, so this is the only way to find out. The self-test and the tuner both rely on it.
 
 import { GpuError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
-import { addendsOf, type Epilogue, type Kernel, type KnownAnswer, type Types } from "../gpu/kernel.ts";
-import { decode, encode, type NumberType } from "../gpu/number-types.ts";
+import { addendsOf, type Epilogue, type Kernel, type Types } from "../gpu/kernel.ts";
+import { decode, type NumberType } from "../gpu/number-types.ts";
 import { Program } from "../gpu/program.ts";
 import { type HostArray, Persistent, type Region } from "../gpu/storage.ts";
 import { readPersistent, writePersistent } from "../gpu/transfer.ts";
-import { hash32 } from "../random.ts";
+import { type KnownAnswer, knownAnswerOf, noise, stored } from "./known-answers.ts";
 
-/** As a share of a value's size plus its tensor's RMS. With 16-bit types, a kernel may round on the way. */
+/** Relative to a value's magnitude plus its tensor's RMS. With 16-bit types, a kernel may round intermediate values. */
 const TOLERANCE = { f32: 1e-4, mixed: 1e-2 };
 const BIAS_LENGTH = 12;
-
-/** Values as a tensor of this type stores them, and what they are after that rounding. */
-export function stored(
-  values: ArrayLike<number>,
-  type: NumberType = "f32",
-): { words: HostArray; values: Float32Array } {
-  // Two 16-bit numbers share a word.
-  const padded = new Float32Array(values.length + (type === "f32" ? 0 : values.length % 2));
-  padded.set(values);
-  const words = encode(padded, type);
-  return { words, values: decode(new Uint32Array(words.buffer), type).subarray(0, values.length) };
-}
-
-/** Uniform between -1 and 1. */
-export function noise(size: number, seed: number): Float32Array {
-  const values = new Float32Array(size);
-  for (let i = 0; i < size; i++) values[i] = hash32(seed, i) / 2 ** 31 - 1;
-  return values;
-}
 
 export function rootMeanSquare(values: Iterable<number>): number {
   let [sum, count] = [0, 0];
@@ -47,7 +28,7 @@ export async function faultOf(
   epilogue: Epilogue | undefined = kernel.stores && "write",
 ): Promise<string | undefined> {
   const types = kernel.types ?? { reads: [] };
-  const test = kernel.knownAnswer?.(types);
+  const test = knownAnswerOf(kernel, types);
   if (!test) return undefined;
   const { inputs, outputs } = withEpilogue(test, epilogue);
   const lent = device.lend();
@@ -66,7 +47,7 @@ export async function faultOf(
 
 type Operands = Pick<KnownAnswer, "inputs" | "outputs">;
 
-/** Adds noise to the first output, in the way that the epilogue does. */
+/** Adds the epilogue's extra inputs, filled with noise, and adds them to the first expected output. */
 function withEpilogue({ inputs, outputs }: Operands, epilogue: Epilogue | undefined): Operands {
   const { length } = outputs[0].expected;
   const addends = addendsOf(epilogue).map((kind, at) => noise(kind === "bias" ? BIAS_LENGTH : length, 100 + at));
@@ -114,10 +95,10 @@ function mismatch(
 ): string | undefined {
   const tolerance = [...reads, ...writes].every((type) => type === "f32") ? TOLERANCE.f32 : TOLERANCE.mixed;
   const values = Array.from(expected);
-  const usual = rootMeanSquare(values);
+  const rms = rootMeanSquare(values);
   const at = values.findIndex((value, i) =>
     Number.isFinite(value)
-      ? !(Math.abs(actual[i] - value) <= tolerance * (usual + Math.abs(value)))
+      ? !(Math.abs(actual[i] - value) <= tolerance * (rms + Math.abs(value)))
       : value === Infinity && Number.isFinite(actual[i]),
   );
   if (at < 0) return undefined;

@@ -1,4 +1,4 @@
-// Runs the variants of one tuning problem on the same inputs. Each is checked, and then timed.
+// Runs the variants of one tuning problem on the same inputs: each is checked for correctness, and then timed.
 
 import { GpuError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
@@ -8,12 +8,13 @@ import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
 import { Persistent, type Region } from "../gpu/storage.ts";
 import { readPersistent, writePersistent } from "../gpu/transfer.ts";
-import { faultOf, noise, rootMeanSquare } from "./known-answer.ts";
+import { faultOf, rootMeanSquare } from "./known-answer.ts";
+import { noise } from "./known-answers.ts";
 
 /** The work is repeated, in one submit, until that takes this long. */
 const TIMING_MS = 15;
-/** For a driver that executes nothing, where no count would take that long. */
-const MOST_REPEATS = 4096;
+/** Bounds the repeats on a broken driver that executes nothing, and so never takes that long. */
+const MAX_REPEATS = 4096;
 /** A variant whose first timing is this many times the best is not timed again. */
 const HOPELESS = 3;
 
@@ -32,7 +33,7 @@ export class Trials {
     private readonly problem: TuningProblem,
   ) {}
 
-  /** It is "late" if its shaders are not compiled by the deadline, and "wrong" also if they do not compile. */
+  /** Gives "late" if the shaders do not compile by the deadline, and "wrong" if they fail to, or give wrong results. */
   async run(
     variant: string,
     { deadline, toBeat = Infinity }: { deadline: number; toBeat?: number },
@@ -73,12 +74,14 @@ export class Trials {
     }
   }
 
-  /** With 16-bit inputs a variant may round to f16 on the way, which costs a share of the outputs' usual size. */
+  /** With 16-bit inputs a variant may round intermediate values to f16, so the tolerance is relative to the RMS. */
   #agree(actual: readonly Float32Array[], expected: readonly Float32Array[]): boolean {
     const isMixed = this.problem.launches.some(({ kernel }) => kernel.types?.reads.some((type) => type !== "f32"));
     return expected.every((values, index) => {
-      const [tolerance, usual] = isMixed ? [4e-3, rootMeanSquare(values)] : [1e-3, 1];
-      return values.every((value, at) => Math.abs(actual[index][at] - value) <= tolerance * (usual + Math.abs(value)));
+      const [tolerance, typical] = isMixed ? [4e-3, rootMeanSquare(values)] : [1e-3, 1];
+      return values.every(
+        (value, at) => Math.abs(actual[index][at] - value) <= tolerance * (typical + Math.abs(value)),
+      );
     });
   }
 
@@ -90,20 +93,15 @@ export class Trials {
     for (const [index, input] of this.problem.inputs.entries()) {
       const first = this.problem.launches.find(({ inputs }) => inputs.includes(index));
       const type = first?.kernel.types?.reads[first.inputs.indexOf(index)] ?? "f32";
-      const values =
-        typeof input === "number"
-          ? encode(
-              noise(input, index).map((value) => value / 2),
-              type,
-            )
-          : input;
+      const halved = (size: number): Float32Array => noise(size, index).map((value) => value / 2);
+      const values = typeof input === "number" ? encode(halved(input), type) : input;
       this.#inputs.push(new Persistent(this.device, "tuning input", values.length));
       await writePersistent(this.#inputs[index], 0, values);
     }
   }
 }
 
-/** A compiler cannot be stopped, but it need not be waited for. */
+/** Whether `work` ends by the deadline. A compilation cannot be cancelled, so a late one is left running. */
 async function endsBy(work: Promise<unknown>, deadline: number): Promise<boolean> {
   let timer: ReturnType<typeof setTimeout> | undefined;
   const late = new Promise<boolean>((resolve) => {
@@ -112,15 +110,15 @@ async function endsBy(work: Promise<unknown>, deadline: number): Promise<boolean
   return Promise.race([work.then(() => true), late]).finally(() => clearTimeout(timer));
 }
 
-/** Milliseconds of the GPU's time for one run. The host's clock bounds the repeats, since the GPU's may be coarse. */
+/** The GPU time of one run, in ms. The host's clock decides the number of repeats, since the GPU's may be coarse. */
 async function time(program: Program, toBeat: number): Promise<number> {
   for (let repeats = 1; ; ) {
     const start = performance.now();
     const ms = await program.time(repeats);
     const elapsed = performance.now() - start;
-    if (elapsed >= TIMING_MS || repeats === MOST_REPEATS) {
+    if (elapsed >= TIMING_MS || repeats === MAX_REPEATS) {
       return ms < HOPELESS * toBeat ? Math.min(ms, await program.time(repeats)) : ms;
     }
-    repeats = Math.min(MOST_REPEATS, Math.ceil(repeats * Math.max(2, TIMING_MS / Math.max(elapsed, 0.5))));
+    repeats = Math.min(MAX_REPEATS, Math.ceil(repeats * Math.max(2, TIMING_MS / Math.max(elapsed, 0.5))));
   }
 }

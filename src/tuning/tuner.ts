@@ -1,16 +1,16 @@
-// Autotuning: picks each kernel's variant by timing them on this adapter, since no tile shape is best on every GPU. A
-// shader that fails runs very fast. So a variant, even the default, is timed only after it has passed its known-answer
-// test. On the larger problem that is timed, it must also agree with the first variant that passed.
+// Autotuning: picks each kernel's variant by timing the candidates on this GPU, since no tile shape is best everywhere.
+// A broken shader can run very fast, so every candidate, even the default, must pass its known-answer test before it is
+// timed. On the larger problem that is timed, it must also agree with the first candidate that passed.
 
 import { BASELINE, type Device } from "../gpu/device.ts";
 import { type Kernel, type Tuning, tuningOf } from "../gpu/kernel.ts";
 import { type Outcome, Trials } from "./trials.ts";
 
-/** No trial begins after this long. */
+/** Autotuning starts no trial after this long. */
 const BUDGET_MS = 20_000;
-/** The share of the remaining time that one key may use, once it has a variant that works. */
+/** One tuning key may use this share of the remaining time, once it has a variant that works. */
 const KEY_SHARE = 1 / 3;
-/** A candidate must be this much faster than the default, so that noise does not decide. So again for each extra dispatch. */
+/** A candidate must beat the default by this factor, so that noise does not decide, and again per extra dispatch. */
 const MARGIN = 0.9;
 
 /** The best variant so far. It is final once no other is left to try. */
@@ -19,13 +19,7 @@ export interface Choice {
   readonly untried: readonly string[];
 }
 
-export function variantOf(device: Device, kernel: Kernel): string {
-  const tuning = tuningOf(kernel);
-  if (!tuning) return "";
-  // A choice from a cache or another machine may name a variant that this adapter cannot run.
-  const variants = tuning.variants(device.capabilities);
-  return variants.find((variant) => variant === device.variants.get(tuning.key)) ?? variants[0];
-}
+export { variantOf } from "../gpu/kernel.ts";
 
 /**
  * Times the kernels that have no choice in `device.variants` yet, puts the winners there, and returns them by key.
@@ -37,10 +31,10 @@ export async function tune(
   { signal, earlier }: { signal?: AbortSignal; earlier?: ReadonlyMap<string, Choice> } = {},
 ): Promise<Map<string, Choice>> {
   const choices = new Map<string, Choice>();
-  // A software adapter that was asked for a GPU's kernels would pick the CPU's again.
+  // On a software driver that was told to use a GPU's kernels, tuning would only pick the CPU's again.
   if (device.capabilities.software && device.capabilities.kernels === "gpu") return choices;
   const deadline = performance.now() + BUDGET_MS;
-  /** By kernel name. What fails at one key is not trusted at another, even when no time is left to try it. */
+  /** Failed variants, by kernel name. One that fails for one key is not trusted for any other. */
   const faulty = new Map<string, Set<string>>();
   for (const kernel of kernels) {
     const tuning = tuningOf(kernel);
@@ -78,7 +72,7 @@ async function choose(device: Device, tuning: Tuning, { deadline, failed, signal
   const scoreOf = (variant: string, { ms, dispatches }: Outcome): number =>
     ms / MARGIN ** (dispatches + (variant === offered[0] ? 0 : 1));
   const trials = new Trials(device, problem);
-  /** The best so far may have been timed at a bad moment, so it gets a second try before it is replaced. */
+  /** The best so far may have been timed at a noisy moment, so it is timed again before it is replaced. */
   async function staysAhead(score: number, best: string): Promise<boolean> {
     const again = await trials.run(best, { deadline });
     return typeof again === "string" || score < scoreOf(best, again);
@@ -102,6 +96,6 @@ async function choose(device: Device, tuning: Tuning, { deadline, failed, signal
     trials.dispose();
   }
   if (best) return { variant: best.variant, untried };
-  // Nothing was seen to work, so nothing is settled.
+  // No candidate passed in time, so all of them stay open for a later call.
   return { variant: open.find((variant) => !failed.has(variant)) ?? fallback, untried: open };
 }

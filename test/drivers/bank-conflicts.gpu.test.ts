@@ -9,6 +9,7 @@ import { Persistent } from "../../src/gpu/storage.ts";
 import { readPersistent, writePersistent } from "../../src/gpu/transfer.ts";
 import { attentionForward } from "../../src/kernels/attention/attention.ts";
 import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
+import { knownAnswerOf } from "../../src/tuning/known-answers.ts";
 import { fullDevice } from "../support/devices.ts";
 import { from } from "../support/tiers.ts";
 
@@ -20,7 +21,7 @@ const [PASSES, THREADS] = [8, 256];
 async function conflictsOf(kernel: Kernel, variant: string, type: NumberType, change = (code: string) => code) {
   const device = await fullDevice();
   const types = { reads: Array<NumberType>(4).fill(type) };
-  const { kernel: small, inputs, outputs } = kernel.knownAnswer?.(types) ?? expect.unreachable();
+  const { kernel: small, inputs, outputs } = knownAnswerOf(kernel, types) ?? expect.unreachable();
   const shader = small.shader(variant);
   const arrays = new Map(
     [...shader.code.matchAll(/var<workgroup> (\w+): array<(vec4\S+),/g)].map(([, name, of]) => [name, BYTES[of]]),
@@ -87,7 +88,7 @@ test.for<[string, string, NumberType]>([
   ["attention", "matrix-8x8x8-subgroups4-staged1", "f16"],
 ] as never)("%s, %s has no bank conflicts", async ([form, variant, type], { skip }) => {
   const { matrices } = (await fullDevice()).capabilities;
-  skip(variant.startsWith("matrix") && !matrices.some(({ m }) => m === 8), "The adapter has no fragments of 8 x 8.");
+  skip(variant.startsWith("matrix") && !matrices.some(({ m }) => m === 8), "This GPU has no fragments of 8 x 8.");
   const worst = await conflictsOf(form === "attention" ? attention : matmul(form), variant, type);
   expect(worst).toEqual(Object.fromEntries(Object.keys(worst).map((name) => [name, 1])));
   expect(worst).not.toEqual({});
@@ -95,5 +96,5 @@ test.for<[string, string, NumberType]>([
 
 test("without its swizzle, the matmul's conflicts are found", async () => {
   const unswizzled = (code: string): string => code.replaceAll(/\(at \^ \(depth \* \d\)\)/g, "at");
-  expect(await conflictsOf(matmul("NT"), "workgroup-64x64", "f32", unswizzled)).toEqual({ slice_a: 8, slice_b: 8 });
+  expect(await conflictsOf(matmul("NT"), "workgroup-64x64", "f32", unswizzled)).toEqual({ shared_a: 8, shared_b: 8 });
 });

@@ -41,13 +41,13 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
     const sums = Array.from({ length: 8 }, (_, i) => `sum${i}`);
     const source = `@group(0) @binding(0) var<storage, read> x: array<vec4f>;
       @group(0) @binding(1) var<storage, read_write> y: array<vec4f>;
-      @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) lane: u32) {
-        ${sums.map((sum, i) => `var ${sum} = y[lane + ${64 * i}];`).join("\n")}
-        for (var i = lane; i < arrayLength(&x); i += 64) {
+      @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) thread: u32) {
+        ${sums.map((sum, i) => `var ${sum} = y[thread + ${64 * i}];`).join("\n")}
+        for (var i = thread; i < arrayLength(&x); i += 64) {
           let value = x[i];
           ${sums.map((sum) => `${sum} = fma(${sum}, value, value);`).join("\n")}
         }
-        ${sums.map((sum, i) => `y[lane + ${64 * i}] = ${sum};`).join("\n")}
+        ${sums.map((sum, i) => `y[thread + ${64 * i}] = ${sum};`).join("\n")}
       }`;
     const [measured] = await measure(driver, [{ name: "loop", module: { source, reads: 1, writes: 1 } }], ["runner"]);
     expect(measured).toMatchObject({ spills: 0, mainLoop: { fma: 32, mma: 0, shared: 0, barrier: 0 } });
@@ -109,7 +109,7 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
     expect([JOB, "run task.mjs"].map(isRobust)).toEqual([false, true]);
   });
 
-  test("a training on one of them is refused, unless the self-test is off", () => {
+  test("training on one of them is refused, unless the self-test is off", () => {
     const cwd = folderWithJob();
     const { command, env } = nodeOn("amd");
     const train = (flags: string) =>

@@ -10,7 +10,7 @@ const SHAPES = [[7, 9], [2101], [63, 101], [3]];
 const fromBits = (...bits: number[]) => new Float32Array(Uint32Array.from(bits).buffer);
 const gradientsAt = (seed: number) => SHAPES.map((shape, i) => noise(count(shape), 10 * seed + i + 10));
 
-/** An optimizer whose gradients are given outright, beside its float64 twin. */
+/** An optimizer whose gradients are given outright, beside a float64 reference. */
 function setUp(device: Device, options: AdamWOptions) {
   const weights = SHAPES.map((shape, seed) => parameter(device, noise(count(shape), seed), shape));
   const optimizer = new AdamW(weights, options);
@@ -89,7 +89,7 @@ describe.for([
   });
 });
 
-test("isFinite goes by the bits", async () => {
+test("isFinite tests the bits", async () => {
   const x = tensor(await fullDevice(), fromBits(0x7fc00000, 0x7fffffff, 0x7f800000, 0xff800000, 0x7f7fffff));
   expect([...(await map("isFinite", "f32(isFinite(x))", { x }).read())]).toEqual([0, 0, 0, 0, 1]);
 });

@@ -3,7 +3,8 @@
 import { describe, expect, test, vi } from "vitest";
 import type { TuningProblem } from "../../src/gpu/kernel.ts";
 import type { KeyRanges } from "../../src/kernels/attention/mask.ts";
-import { rootMeanSquare, stored } from "../../src/tuning/known-answer.ts";
+import { rootMeanSquare } from "../../src/tuning/known-answer.ts";
+import { stored } from "../../src/tuning/known-answers.ts";
 import { Trials } from "../../src/tuning/trials.ts";
 import {
   attentionInputs,
@@ -42,14 +43,14 @@ describe.for(from("ci") ? [6, 16] : [16])("head width %i", (width) => {
 const device = await fullDevice();
 const offered = (width: number, type: "f32" | "f16" | "bf16", kernels = device.capabilities.kernels) =>
   attentionTuning(width, type).variants({ ...device.capabilities, kernels });
-/** Two pieces of channels, of which the second is mostly past the edge. */
+/** Two chunks of channels, of which the second is mostly past the edge. */
 const UNIT_WIDTH = 72;
 const onTensorCores = (type: "f32" | "f16" | "bf16") =>
   offered(UNIT_WIDTH, type, "gpu").find((variant) => variant.startsWith("matrix"));
 const scaled = from("ci") && onTensorCores("bf16");
 const hasNonFinite = (values: Float32Array) => !values.every(Number.isFinite);
 
-// A masked score has a weight of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.
+// A masked score has a probability of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.
 test.for([
   ...offered(16, "f32")
     .slice(0, from("ci") ? undefined : 1)
@@ -82,7 +83,7 @@ test.for([
 describe.skipIf(!scaled)("on tensor cores", () => {
   const same = (x: number): number => x;
 
-  /** `changes` gets each of Q, K, V and dO, with its row. An error counts as a share of its result's size and RMS. */
+  /** `changes` gets each of Q, K, V and dO, with its row. Errors are relative to a result's magnitude plus the RMS. */
   async function check(type: "f16" | "bf16", counts: number[], rangesOf, changes = [same, same, same, same]) {
     const sizes = [...counts, UNIT_WIDTH];
     const inputs = attentionInputs(sizes).map((values, at) => {
@@ -94,20 +95,20 @@ describe.skipIf(!scaled)("on tensor cores", () => {
     const results = await runAttention(device, [type, onTensorCores(type) as string], sizes, rangesOf, inputs);
     for (const [at, expected] of attentionReference(sizes, rangesOf, inputs).entries()) {
       const unit = rootMeanSquare(expected) || 1;
-      // The weights are rounded to f16, which has 11 bits.
+      // The probabilities are rounded to f16, which has 11 bits.
       const inUnits = (values: ArrayLike<number>) => Array.from(values, (x) => x / unit);
       expectClose(inUnits(results[at]), inUnits(expected), RESULTS[at], 2 ** -8);
     }
   }
 
-  test("f32 is not offered them, and bf16 only with scaling", () => {
+  test("f32 is not offered tensor cores, and bf16 only with scaling", () => {
     expect([onTensorCores("f32"), scaled]).toEqual([undefined, `${onTensorCores("f16")}-scaled`]);
   });
 
   describe.for(from("full") ? (["bf16", "f16"] as const) : (["bf16"] as const))("in %s", (type) => {
     test.for(CASES.slice(1))("%s agrees with float64", ([, counts, rangesOf]) => check(type, counts, rangesOf));
 
-    test("scores that grow from step to step, by little and by much, get new maxima", () => {
+    test("scores that grow from step to step, by little and by much, update the running maximum", () => {
       const growing = (x: number, key: number): number => x * 1.015 ** key;
       return check(type, [5, 260, 1, 1], () => [0, 260], [same, growing, same, same]);
     });
@@ -123,7 +124,7 @@ test.runIf(from("full"))(
   "the tuner's sample runs all three passes, and its check tells right from wrong in each",
   async () => {
     const tuning = attentionTuning(16, "f32");
-    // A CPU has none at this width, so this is a card's.
+    // A CPU has none at this width, so this is a GPU's.
     const sample = tuning.sample?.({ ...device.capabilities, software: false }) as TuningProblem;
     expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
     const trials = new Trials(device, sample);

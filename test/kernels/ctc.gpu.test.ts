@@ -37,7 +37,7 @@ checkCtc(
   131,
 );
 // The loss is about 2,700, and the gradient is held to the same bound as anywhere else.
-checkCtc("a long clip with more states than lanes", ctc, [{ frames: 500, labels: said(141, 28) }], 501, 29, 12);
+checkCtc("a long clip with more states than threads", ctc, [{ frames: 500, labels: said(141, 28) }], 501, 29, 12);
 
 async function lossAndGradient(logits: Float32Array, shape: number[], clips: Clip[], padding = 0) {
   const device = await baselineDevice();
@@ -46,7 +46,7 @@ async function lossAndGradient(logits: Float32Array, shape: number[], clips: Cli
   return runPoisoned(device, [losses, losses.sum().backward().of(x)]);
 }
 
-test("with even odds, a repeat needs a frame for the blank between", async () => {
+test("with uniform probabilities, a repeat needs a frame for the blank between", async () => {
   const clips = [2, 3].map((frames) => ({ frames, labels: [0, 0] }));
   const [losses] = await lossAndGradient(new Float32Array(27), [3, 3, 3], [...clips, { frames: 2, labels: [] }]);
   expectClose(losses, [0, 3.295837, 2.197225], "losses", 1e-6);

@@ -51,7 +51,7 @@ describe("gated", () => {
 });
 
 describe("rope", () => {
-  /** Two heads of Q, one of K and one of V, which is not turned. `used` picks the parts that reach the result. */
+  /** Two heads of Q, one of K and one of V, which is not rotated. `used` picks the parts that reach the result. */
   function checkRope(tokens: number, half: number, used = [0, 1, 2]): void {
     const positions = ref.randomIds(tokens, 100_000);
     // Powers of two keep each angle exact in f32.
@@ -100,7 +100,7 @@ describe("dropout", () => {
     );
   }
 
-  test("drops its share, and independently for another key or site", async () => {
+  test("drops the given fraction, and independently for another key or site", async () => {
     const device = await fullDevice();
     const ones = tensor(device, new Float32Array(40_000).fill(1));
     const dropped = (key: number, site: number): Tensor =>

@@ -13,7 +13,7 @@ const TWO_OF_THREE: Part[] = [
   { first: 20, rows: 12 },
 ];
 
-// A depth of 160 is enough for the first product's threads to share it out. A rank of 3 takes the scalar paths.
+// A depth of 160 is enough for the down-projection's threads to split k. A rank of 3 takes the scalar paths.
 test.for([
   [4, TWO_OF_THREE],
   [3, [{ first: 0, rows: 32 }]],

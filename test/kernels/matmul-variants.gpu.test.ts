@@ -10,7 +10,7 @@ import { Persistent, upload } from "../../src/gpu/storage.ts";
 import { readPersistent, writePersistent } from "../../src/gpu/transfer.ts";
 import type { MatmulShape } from "../../src/kernels/matmul/frame.ts";
 import { generationKernel, matmulKernel } from "../../src/kernels/matmul/matmul.ts";
-import { matrixVariants } from "../../src/kernels/matmul/tensor-cores.ts";
+import { tensorCoreVariants } from "../../src/kernels/matmul/tensor-cores.ts";
 import { faultOf } from "../../src/tuning/known-answer.ts";
 import { expectClose } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
@@ -94,7 +94,7 @@ describe.for(["workgroup-128x128", "workgroup-64x64", "workgroup-64x16", "workgr
 });
 
 test("subgroup-32x16, in which a lane holds two of the shared blocks", async ({ skip }) => {
-  skip((await fullDevice()).capabilities.minSubgroup < 4, "The adapter has no subgroups.");
+  skip((await fullDevice()).capabilities.minSubgroup < 4, "This GPU has no subgroups.");
   await check("subgroup-32x16", shapeOf("NT", [2, 67, 20, 72]));
 });
 
@@ -109,7 +109,7 @@ describe("panel", () => {
     ["TN", [1, 12, 68, 68], { reads: ["bf16", "fp8"] }],
   ])("%s %j %j", ([form, sizes, options]) => check("panel", shapeOf(form, sizes), options));
 
-  // lavapipe has been known to end a shader's loops after 65,535 turns in all.
+  // lavapipe has been known to end a shader's loops after 65,535 iterations in all.
   test("a long k is summed to its end", async () => {
     const [m, k, n] = [256, 2 ** 15, 4];
     const inputs = [m * k, k * n].map((size) => new Float32Array(size).fill(1));
@@ -141,11 +141,11 @@ describe("split-K", () => {
   });
 });
 
-describe("matrix units", () => {
+describe("tensor cores", () => {
   async function offered(skip: (why: string) => never, change: Partial<Capabilities> = {}): Promise<string[]> {
     const capabilities = { ...(await fullDevice()).capabilities, ...change };
-    const variants = [...matrixVariants(capabilities, "f16"), ...matrixVariants(capabilities, "f32")];
-    return capabilities.matrices.length > 0 ? variants : skip("The adapter has no matrix units.");
+    const variants = [...tensorCoreVariants(capabilities, "f16"), ...tensorCoreVariants(capabilities, "f32")];
+    return capabilities.matrices.length > 0 ? variants : skip("This GPU has no tensor cores.");
   }
   const reads: NumberType[] = ["f16", "f16"];
   /** The same code with fewer fragments, which a CPU takes seconds less to compile. */
@@ -181,15 +181,15 @@ describe("matrix units", () => {
   ])("%s with a second product, in %s and %s", async ([form, a, b], { skip }) => {
     await offered(skip);
     const device = await fullDevice();
-    const [variant] = matrixVariants(device.capabilities, "f16", true).slice(-1).map(small);
+    const [variant] = tensorCoreVariants(device.capabilities, "f16", true).slice(-1).map(small);
     const kernel = matmulKernel({ ...shapeOf(form, [1, 68, 96, 72]), second: { k: 12, sameTypes: a === b } });
     expect(await faultOf(device, { ...kernel, types: { reads: [a, b, a, a] } }, variant, ["add"])).toBeUndefined();
   });
 
   describe("bf16, scaled into f16", () => {
     const variantOf = async (skip: (why: string) => never) => {
-      const [variant] = matrixVariants((await fullDevice()).capabilities, "f16", true).slice(-1);
-      return variant ? small(variant) : skip("The adapter has no tensor cores that take f16.");
+      const [variant] = tensorCoreVariants((await fullDevice()).capabilities, "f16", true).slice(-1);
+      return variant ? small(variant) : skip("This GPU has no tensor cores that take f16.");
     };
 
     test("agrees with float64, with ragged edges, epilogues and split-K", async ({ skip }) => {
@@ -244,7 +244,7 @@ describe("matrix units", () => {
     });
   });
 
-  test("subgroups may be smaller than the largest that the adapter names", async ({ skip }) => {
+  test("subgroups may be smaller than the largest that the GPU reports", async ({ skip }) => {
     const [variant] = (await offered(skip, { maxSubgroup: 128 })).map(small);
     await check(variant, shapeOf("NT", [1, 68, 44, 72]), { reads });
   });
@@ -263,19 +263,19 @@ describe("matrix units", () => {
     expect([...values]).toEqual([...Array(4).fill(240_000), ...Array(4).fill(Infinity)]);
   });
 
-  const CARDS: [string, Partial<Capabilities>][] = [
+  const GPUS: [string, Partial<Capabilities>][] = [
     ["NVIDIA", { maxSubgroup: 32, matrices: [16, 8].map((n) => ({ input: "f16", m: 16, n, k: 16 })) }],
     ["AMD", { maxSubgroup: 64, matrices: [{ input: "f16", m: 16, n: 16, k: 16 }] }],
     ["Intel", { maxSubgroup: 32, matrices: [{ input: "f16", m: 8, n: 16, k: 16 }] }],
     ["Apple", { maxSubgroup: 32, matrices: [{ input: "f32", m: 8, n: 8, k: 8 }] }],
   ];
 
-  // Only a pipeline is held against the adapter's own sizes, so a module can be checked at any.
-  test.for(CARDS)(
+  // Only a pipeline is held against the GPU's own fragment sizes, so a module can be checked at any.
+  test.for(GPUS)(
     "at the sizes of %s they are offered, valid, and within the default limits",
-    async ([, card], { skip }) => {
+    async ([, gpu], { skip }) => {
       await offered(skip);
-      const [device, capabilities] = [await fullDevice(), { ...BASELINE, ...card }];
+      const [device, capabilities] = [await fullDevice(), { ...BASELINE, ...gpu }];
       for (const form of FORMS) {
         const kernel = { ...matmulKernel(shapeOf(form, [1, 512, 512, 512])), types: { reads } };
         const variants = kernel.tuning?.(reads).variants(capabilities) ?? [];

@@ -24,7 +24,7 @@ describe("every tiling", () => {
   }
 });
 
-describe("wide loads beside narrow ones", () => {
+describe("vector loads beside scalar ones", () => {
   checkProduct("NT", [1, 5, 8, 12], { only: "none" });
   checkProduct("NN", [1, 8, 12, 5], { only: "none" });
 });

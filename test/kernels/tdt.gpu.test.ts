@@ -53,7 +53,7 @@ checkTdt(
   [7, 5].map((frames) => ({ frames, labels: said(frames - 3, 65) })),
   [7, 71],
 );
-checkTdt("more labels than lanes", tdt, [{ frames: 2, labels: said(261, 4) }], [3, 10]);
+checkTdt("more labels than threads", tdt, [{ frames: 2, labels: said(261, 4) }], [3, 10]);
 checkTdt("a long clip", tdt, [{ frames: 500, labels: said(2, 4) }], [1, 10], { ...USUAL, sigma: 20 });
 
 /** The losses, and the gradient of their sum for each input. */
@@ -69,7 +69,7 @@ function traced(
   return [losses, ...inputs.map((input) => gradients.of(input))];
 }
 
-test("with even odds, one frame costs what a count by hand gives", async () => {
+test("with uniform probabilities, one frame costs what a count by hand gives", async () => {
   const device = await baselineDevice();
   const clips = [[], [0]].map((labels) => ({ frames: 1, labels }));
   const loss = (inputs: Tensor[]) => lossOf(inputs, clips, { durations: [0, 1, 2], sigma: 0.02 });
@@ -133,7 +133,7 @@ test("at the 110M model's shape, the plan needs a small part of what the joint's
   dispose();
 });
 
-test("the head and its gradients are used in one order, whatever the batch, as spread weights need", async () => {
+test("the head and its gradients are used in one order, whatever the batch, as sharded weights need", async () => {
   const device = await baselineDevice();
   const orders = [1, 300, 9000].map((frames) => {
     const clips = [{ frames, labels: [1] }];
@@ -157,7 +157,7 @@ test.runIf(from("ci")).for([
   const clips = [9, 4, 8].map((frames) => ({ frames, labels: said(frames - 3, 65) }));
   const shapes = [...shapesOf(clips, width, 71).with(1, [3, 7, 4 * width]), [4 * width, width]];
   const loss = (inputs: Tensor[]) => lossOf(inputs.with(1, lstm(inputs[1], inputs[4]).outputs), clips, USUAL);
-  // What is heard is far from zero, so that no rounding switches a relu.
+  // The encoder's output is far from zero, so that no rounding switches a relu.
   const values = (xs: Float32Array, at: number) => (at === 0 ? xs.map((x) => x + Math.sign(x)) : xs);
   const exact = await runPoisoned(lender, traced(lender, shapes, loss, values));
   const device = Object.assign(lender.lend(), { precision });

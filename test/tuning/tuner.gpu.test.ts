@@ -2,7 +2,7 @@ import "fake-indexeddb/auto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { BrowserHost } from "../../src/browser/host.ts";
 import { BASELINE, Device } from "../../src/gpu/device.ts";
-import { type Kernel, type Tuning, tuningOf } from "../../src/gpu/kernel.ts";
+import { type Kernel, type Tuning, tuningOf, variantOf } from "../../src/gpu/kernel.ts";
 import { Program } from "../../src/gpu/program.ts";
 import { Persistent } from "../../src/gpu/storage.ts";
 import { readPersistent } from "../../src/gpu/transfer.ts";
@@ -10,7 +10,8 @@ import { attentionForward } from "../../src/kernels/attention/attention.ts";
 import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
 import { eachItem } from "../../src/kernels/wgsl/template.ts";
 import { tuneWithCache } from "../../src/tuning/cache.ts";
-import { tune, variantOf } from "../../src/tuning/tuner.ts";
+import * as knownAnswers from "../../src/tuning/known-answers.ts";
+import { tune } from "../../src/tuning/tuner.ts";
 import { freshDevice, fullDevice } from "../support/devices.ts";
 
 const RIGHT = "y[i] = x[i];";
@@ -19,10 +20,10 @@ const NINE = Float32Array.from({ length: 9 }, (_, i) => i + 1);
 const SUBMIT_MS = 0.2;
 
 /**
- * Variants of a copy: the milliseconds that each takes on a pretend clock, and its WGSL. One whose name ends in
+ * Variants of a copy: the milliseconds that each takes on a fake clock, and its WGSL. One whose name ends in
  * "Feature" is not offered to a baseline adapter, and one that ends in "Split" is two launches.
  */
-function contest(key: string, variants: Record<string, [ms: number, body: string]>): Kernel {
+function candidates(key: string, variants: Record<string, [ms: number, body: string]>): Kernel {
   let [now, cost] = [0, 0];
   vi.spyOn(performance, "now").mockImplementation(() => now);
   vi.spyOn(Program.prototype, "time").mockImplementation(async (repeats) => {
@@ -41,7 +42,6 @@ function contest(key: string, variants: Record<string, [ms: number, body: string
       });
       return variant.endsWith("Split") ? { ...shader, finish: { scratch: 9, shader } } : shader;
     },
-    knownAnswer: () => ({ kernel, inputs: [NINE], outputs: [{ expected: NINE }] }),
     tuning: () => ({
       key,
       variants: ({ minSubgroup }) =>
@@ -49,6 +49,8 @@ function contest(key: string, variants: Record<string, [ms: number, body: string
       sample: () => ({ inputs: [9], launches: [{ kernel, inputs: [0], outputSizes: [9] }] }),
     }),
   };
+  const copy = { inputs: [NINE], outputs: [{ expected: NINE }] };
+  vi.spyOn(knownAnswers, "knownAnswerOf").mockImplementation((kernel) => ({ kernel, ...copy }));
   return kernel;
 }
 
@@ -69,7 +71,7 @@ test.for<[string, Record<string, [number, string]>]>([
   ["whole", { whole: [10, RIGHT], fasterSplit: [8.5, RIGHT] }],
   ["muchFasterSplit", { whole: [10, RIGHT], muchFasterSplit: [7, RIGHT] }],
 ])("the variant called %s wins", async ([winner, variants]) => {
-  const [device, kernel] = [await fullDevice(), contest(winner, variants)];
+  const [device, kernel] = [await fullDevice(), candidates(winner, variants)];
   await tune(device, [kernel]);
   expect(variantOf(device, kernel)).toBe(winner);
   // Only one small staging buffer stays.
@@ -77,7 +79,7 @@ test.for<[string, Record<string, [number, string]>]>([
 });
 
 test("a choice that was made is kept, and one that cannot run here gives way to the default", async () => {
-  const [device, kernel] = [await fullDevice(), contest("kept", { first: [1, RIGHT], slow: [9, RIGHT] })];
+  const [device, kernel] = [await fullDevice(), candidates("kept", { first: [1, RIGHT], slow: [9, RIGHT] })];
   device.variants.set("kept", "slow");
   await tune(device, [kernel]);
   expect(variantOf(device, kernel)).toBe("slow");
@@ -87,7 +89,7 @@ test("a choice that was made is kept, and one that cannot run here gives way to 
 
 test("one key cannot take all the time, and what failed at one key is not the default of a later one", async () => {
   const device = await fullDevice();
-  const kernel = contest("slow", { wrongFeature: [1, ""], slow: [4000, RIGHT], tooLate: [1, RIGHT] });
+  const kernel = candidates("slow", { wrongFeature: [1, ""], slow: [4000, RIGHT], tooLate: [1, RIGHT] });
   const keyed = (key: string): Kernel => ({ ...kernel, tuning: () => ({ ...(tuningOf(kernel) as Tuning), key }) });
   const kernels = ["a", "b", "c", "d", "e", "f"].map(keyed);
   const choices = await tune(device, kernels);
@@ -105,7 +107,7 @@ test("a compiler that never answers is left behind", async () => {
   // The first variant's two timings leave the other a few milliseconds.
   const [device, kernel] = [
     await fullDevice(),
-    contest("hung", { first: [3330, RIGHT], hung: [1, `${RIGHT} // hangs`] }),
+    candidates("hung", { first: [3330, RIGHT], hung: [1, `${RIGHT} // hangs`] }),
   ];
   const compile = device.raw.createComputePipelineAsync.bind(device.raw);
   const [modules, compiles] = [
@@ -120,8 +122,8 @@ test("a compiler that never answers is left behind", async () => {
 
 test("a browser keeps the choices in IndexedDB, until the driver or a variant's code changes", async () => {
   const real = await fullDevice();
-  const variants: Parameters<typeof contest>[1] = { first: [10, RIGHT], fast: [2, RIGHT] };
-  const kernel = contest("cached", variants);
+  const variants: Parameters<typeof candidates>[1] = { first: [10, RIGHT], fast: [2, RIGHT] };
+  const kernel = candidates("cached", variants);
   /** As after a reload: the host and the device are new. */
   async function visit(driver: string): Promise<[variant: string, wasTimed: boolean]> {
     const [device, before] = [new Device(real.name, real.capabilities, real, driver), performance.now()];
@@ -141,7 +143,7 @@ test("a browser keeps the choices in IndexedDB, until the driver or a variant's 
 
 test("a search that ran out of time is not final: the next run goes on with the variants that are left", async () => {
   const real = await fullDevice();
-  const kernel = contest("unfinished", { first: [10, RIGHT], slow: [8500, RIGHT], fast: [1, RIGHT] });
+  const kernel = candidates("unfinished", { first: [10, RIGHT], slow: [8500, RIGHT], fast: [1, RIGHT] });
   const host = new BrowserHost();
   async function visit(): Promise<[variant: string, seconds: number]> {
     const [device, before] = [real.lend(), performance.now()];
@@ -157,7 +159,7 @@ test("a search that ran out of time is not final: the next run goes on with the 
 });
 
 test("where no variant works, nothing is settled", async () => {
-  const choices = await tune(await fullDevice(), [contest("none", { idle: [1, ""], alsoIdle: [1, " "] })]);
+  const choices = await tune(await fullDevice(), [candidates("none", { idle: [1, ""], alsoIdle: [1, " "] })]);
   expect(choices.get("none")).toEqual({ variant: "idle", untried: ["idle", "alsoIdle"] });
 });
 
@@ -188,14 +190,14 @@ test("a trial's repeats are one submit, timed by the GPU where it has timestamps
 
 test("a software adapter with a GPU's kernels keeps the GPU's defaults", async () => {
   const device = await freshDevice({ software: true, kernels: "gpu" });
-  const kernel = contest("untuned", { first: [9, RIGHT], fast: [1, RIGHT] });
+  const kernel = candidates("untuned", { first: [9, RIGHT], fast: [1, RIGHT] });
   await tune(device, [kernel]);
   expect(variantOf(device, kernel)).toBe("first");
 });
 
 test("a stopped tuner records nothing", async () => {
   const device = await fullDevice();
-  await tune(device, [contest("stopped", { first: [9, RIGHT], fast: [1, RIGHT] })], { signal: AbortSignal.abort() });
+  await tune(device, [candidates("stopped", { first: [9, RIGHT], fast: [1, RIGHT] })], { signal: AbortSignal.abort() });
   expect(device.variants.has("stopped")).toBe(false);
 });
 

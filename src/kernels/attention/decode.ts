@@ -1,33 +1,37 @@
-// Attention for decoding (Flash-Decoding), where each query has many keys of its own. A tile of 32 queries would share
-// nothing, so a workgroup serves one query of one head, and its threads share out the keys. A few sequences would still
-// leave most of a GPU idle, so long rows of keys are split among workgroups, and a second launch joins their partial
-// softmaxes. Where a row is split depends only on its own length. It has no backward.
+// Flash-Decoding: attention for generation, where each query has its own long KV cache. A tile of 32 queries would
+// share nothing, so a workgroup serves one query of one head, and its threads divide the keys. A small batch would
+// still leave most of a GPU idle, so long sequences are also split among workgroups, and a second launch merges their
+// partial softmaxes. The splits depend only on a sequence's own length, so results are batch-invariant.
 
 import type { Kernel, Shader } from "../../gpu/kernel.ts";
 import { ceilDiv, eachItem, wgsl } from "../wgsl/template.ts";
 import { type AttentionShape, attentionWork } from "./passes.ts";
 
 const THREADS = 128;
-const [MOST_SPLITS, FEWEST_KEYS] = [8, 2 * THREADS];
+const [MAX_SPLITS, MIN_KEYS] = [8, 2 * THREADS];
 
 /** Each thread sums four channels. */
 export function canDecode(width: number): boolean {
   return width % 4 === 0 && width <= 4 * THREADS;
 }
 
-const PARTS = wgsl`
-  // A softmax over some keys: their highest score, and measured against it, the sums of weights and of weighted values.
-  struct Part { high: f32, total: f32, sum: vec4f }
+const PARTIAL_SOFTMAX = wgsl`
+  // A softmax over some of the keys: their maximum score, the sum of exp(score - maximum), and V weighted by those.
+  struct Partial { maxScore: f32, sumExp: f32, output: vec4f }
 
-  fn join(a: Part, b: Part) -> Part {
-    let high = max(a.high, b.high);
-    let shrink = exp(vec2f(a.high, b.high) - high);
-    return Part(high, a.total * shrink.x + b.total * shrink.y, a.sum * shrink.x + b.sum * shrink.y);
+  fn merge(a: Partial, b: Partial) -> Partial {
+    let maxScore = max(a.maxScore, b.maxScore);
+    let correction = exp(vec2f(a.maxScore, b.maxScore) - maxScore);
+    return Partial(
+      maxScore,
+      a.sumExp * correction.x + b.sumExp * correction.y,
+      a.output * correction.x + b.output * correction.y
+    );
   }
 
-  // A query that sees no key has a total of zero.
-  fn resultOf(part: Part) -> vec4f {
-    return part.sum / select(part.total, 1, part.total == 0);
+  // A query that sees no key has a sum of zero.
+  fn resultOf(partial: Partial) -> vec4f {
+    return partial.output / select(partial.sumExp, 1, partial.sumExp == 0);
   }`;
 
 export function attentionDecode(shape: AttentionShape): Kernel {
@@ -44,17 +48,17 @@ export function attentionDecode(shape: AttentionShape): Kernel {
 function decodeShader(shape: AttentionShape, isSplit: boolean): Shader {
   const { queries, keys, heads, kvHeads, width, scale } = shape;
   const columns = width / 4;
-  const [threads, splits] = isSplit ? [THREADS, Math.min(MOST_SPLITS, ceilDiv(keys, FEWEST_KEYS))] : [columns, 1];
+  const [threads, splits] = isSplit ? [THREADS, Math.min(MAX_SPLITS, ceilDiv(keys, MIN_KEYS))] : [columns, 1];
   const vectors = queries * heads * columns;
   const code = wgsl`
     const THREADS = ${threads}u;
     const COLUMNS = ${columns}u;
     // COLUMNS threads read one row of V, so the workgroup reads this many rows at once.
     const ROWS = THREADS / COLUMNS;
-    ${PARTS}
+    ${PARTIAL_SOFTMAX}
 
     var<workgroup> scores: array<f32, THREADS>;
-    var<workgroup> parts: array<Part, THREADS>;
+    var<workgroup> partials: array<Partial, THREADS>;
 
     // Where the nth key in these ranges starts, in K or V.
     fn startOf(n: u32, ranges: vec4u, kvHead: u32) -> u32 {
@@ -72,11 +76,11 @@ function decodeShader(shape: AttentionShape, isSplit: boolean): Shader {
         ranges = vec4u(min(ranges.x, ranges.z), max(ranges.y, ranges.w), 0, 0);
       }
       let count = ranges.y - ranges.x + ranges.w - ranges.z;
-      let share = ${isSplit ? `(count + ${MOST_SPLITS * FEWEST_KEYS - 1}) / ${MOST_SPLITS * FEWEST_KEYS} * ${FEWEST_KEYS}` : "count"};
-      let end = min(count, (split + 1) * share);
+      let keysPerSplit = ${isSplit ? `(count + ${MAX_SPLITS * MIN_KEYS - 1}) / ${MAX_SPLITS * MIN_KEYS} * ${MIN_KEYS}` : "count"};
+      let end = min(count, (split + 1) * keysPerSplit);
       let row = thread / COLUMNS;
-      var part = Part(-1e30, 0, vec4f());
-      for (var first = split * share; first < end; first += THREADS) {
+      var partial = Partial(-1e30, 0, vec4f());
+      for (var first = split * keysPerSplit; first < end; first += THREADS) {
         if (first + thread < end) {
           let start = startOf(first + thread, ranges, kvHead);
           var products = vec4f();
@@ -85,27 +89,27 @@ function decodeShader(shape: AttentionShape, isSplit: boolean): Shader {
           }
           scores[thread] = dot(products, vec4f(p.scale));
         }
-        // Every score is there before any is used.
+        // Every score is written before any is read.
         workgroupBarrier();
         for (var n = row; n < min(THREADS, end - first) && row < ROWS; n += ROWS) {
-          part = join(part, Part(scores[n], 1, read_v(startOf(first + n, ranges, kvHead) + thread % COLUMNS)));
+          partial = merge(partial, Partial(scores[n], 1, read_v(startOf(first + n, ranges, kvHead) + thread % COLUMNS)));
         }
-        // Everyone has used them before the next ones overwrite them.
+        // Every thread has read the scores before the next ones overwrite them.
         workgroupBarrier();
       }
-      parts[thread] = part;
-      // Every part is there before the first threads join them.
+      partials[thread] = partial;
+      // Every partial softmax is written before the first row's threads merge them.
       workgroupBarrier();
       if (row == 0) {
         for (var other = 1u; other < ROWS; other++) {
-          part = join(part, parts[other * COLUMNS + thread]);
+          partial = merge(partial, partials[other * COLUMNS + thread]);
         }
         let at = queryHead * COLUMNS + thread;
         #if ${splits > 1}
-          write_o(2 * (at * p.splits + split), vec4f(part.high, part.total, 0, 0));
-          write_o(2 * (at * p.splits + split) + 1, part.sum);
+          write_o(2 * (at * p.splits + split), vec4f(partial.maxScore, partial.sumExp, 0, 0));
+          write_o(2 * (at * p.splits + split) + 1, partial.output);
         #else
-          write_o(at, resultOf(part));
+          write_o(at, resultOf(partial));
         #endif
       }
     }`;
@@ -116,26 +120,26 @@ function decodeShader(shape: AttentionShape, isSplit: boolean): Shader {
     scalars: { scale },
     lanes: threads,
     groups: queries * heads * splits,
-    finish: splits > 1 ? { scratch: 8 * vectors * splits, shader: joinSplits(vectors, splits) } : undefined,
+    finish: splits > 1 ? { scratch: 8 * vectors * splits, shader: mergeSplits(vectors, splits) } : undefined,
     ...attentionWork(shape, 2),
     code,
   };
 }
 
-function joinSplits(vectors: number, splits: number): Shader {
+function mergeSplits(vectors: number, splits: number): Shader {
   const code = wgsl`
-    ${PARTS}
+    ${PARTIAL_SOFTMAX}
 
     fn item(i: u32) {
-      var part = parts[i * p.splits];
+      var partial = partials[i * p.splits];
       for (var split = 1u; split < p.splits; split++) {
-        let other = parts[i * p.splits + split];
-        // A short row leaves the later splits empty, and its result is then that of one launch, to the bit.
-        if (other.total != 0) {
-          part = join(part, other);
+        let other = partials[i * p.splits + split];
+        // A short sequence leaves the later splits empty. Skipping them keeps its result bit-identical to one launch's.
+        if (other.sumExp != 0) {
+          partial = merge(partial, other);
         }
       }
-      write_o(i, resultOf(part));
+      write_o(i, resultOf(partial));
     }`;
-  return eachItem(vectors, { reads: { parts: "Part" }, writes: { o: "vec4f" }, sizes: { splits }, code });
+  return eachItem(vectors, { reads: { partials: "Partial" }, writes: { o: "vec4f" }, sizes: { splits }, code });
 }

@@ -1,10 +1,10 @@
-// Attention's one mask. Each query sees up to two ranges of keys. That is enough for causal order, document
-// boundaries, sliding windows and a prompt shared by two answers.
+// Attention's only kind of mask: each query sees up to two ranges of keys. That is enough for causal attention, packed
+// documents, sliding windows, and a prompt that two answers share.
 //
-// The host also works out which tiles of the score matrix have anything in them, so that kernels skip the others.
-// Everything travels in one array of four-word entries:
+// As in block-sparse attention, the host also works out which tiles of the score matrix are empty, so that kernels skip
+// them. It is all one array of four-word entries:
 //   for each query       its two ranges;
-//   for each query tile  two spans of whole key tiles, apart from each other, that cover its queries' ranges;
+//   for each query tile  two disjoint spans of whole key tiles, which cover its queries' ranges;
 //   for each key tile    the span of whole query tiles that see any of it, and a span of queries that see all of it.
 
 import { InputError } from "../../errors.ts";
@@ -55,22 +55,22 @@ export function encodeMask(queries: number, keys: number, rangesOf: (query: numb
   return mask;
 }
 
-/** Adds the queries from `first` to `end` to the second span of each key tile that all of them see whole, if they adjoin it. */
+/** For each key tile that the queries from `first` to `end` all see in full, extends its second span over them. */
 function noteFullyVisible(mask: Uint32Array, querySpans: Uint32Array, first: number, end: number): void {
   for (const side of [0, 2]) {
-    let [low, high] = [0, Infinity];
+    let [low, runningMax] = [0, Infinity];
     for (let at = 4 * first + side; at < 4 * end; at += 4) {
       low = Math.max(low, mask[at]);
-      high = Math.min(high, mask[at + 1]);
+      runningMax = Math.min(runningMax, mask[at + 1]);
     }
-    for (let at = 4 * ceilDiv(low, TILE) + 2; at < 4 * Math.floor(high / TILE); at += 4) {
+    for (let at = 4 * ceilDiv(low, TILE) + 2; at < 4 * Math.floor(runningMax / TILE); at += 4) {
       if (querySpans[at + 1] === 0) querySpans.set([first, end], at);
       else if (querySpans[at + 1] === first) querySpans[at + 1] = end;
     }
   }
 }
 
-/** The pairs of a query and a key that a mask leaves, and the most keys that one query sees. */
+/** The number of query-key pairs that a mask leaves visible, and the most keys that any one query sees. */
 export interface Reach {
   readonly pairs: number;
   readonly widest: number;

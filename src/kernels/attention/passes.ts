@@ -1,21 +1,22 @@
-// softmax(Q K^T * scale) V, without ever storing the scores. Forward owns a tile of queries and streams the keys past
-// it, keeping a running maximum and sum for each query (the "online softmax" of FlashAttention).
+// FlashAttention: O = softmax(Q K^T * scale) V, without ever storing the matrix of scores. In forward, a workgroup owns
+// a tile of queries and streams the keys past it, keeping a running maximum and sum per query (the online softmax).
 //
-// Backward is two passes. WGSL has no f32 atomics, so one pass owns a tile of queries and writes dQ, and the other
-// owns a tile of keys and writes dK and dV. Both rebuild the probabilities P from the saved log-sum-exp, and use
+// Backward is two passes. WGSL has no f32 atomics, so one pass owns a tile of queries and writes dQ, and the other owns
+// a tile of keys and writes dK and dV. Both recompute the probabilities P from the saved log-sum-exp, and use
 //   dScores = P * (dO V^T - delta) * scale,   where delta is each query's dO . O.
 //
-// A shader may bind only eight tensors, so each pass joins what it leaves for the next:
-//   notes       from forward: the mask's entries for queries and query tiles, then for each four queries and each head,
-//               their log-sum-exps. The dQ pass takes these as its mask.
-//   statistics  from the dQ pass: for each query and head, the log-sum-exp and delta.
+// A shader can bind only eight buffers, so each pass packs what it leaves for the next into one:
+//   saved       from forward: the mask's entries for queries and query tiles, then a vector of log-sum-exps for each
+//               four queries and each head. The dQ pass binds this as its mask.
+//   statistics  from the dQ pass: the log-sum-exp and delta of each query and head.
 
 import type { Shader } from "../../gpu/kernel.ts";
+import { blockOf } from "../wgsl/blocks.ts";
 import { ceilDiv, unroll, wgsl } from "../wgsl/template.ts";
 import { type Reach, TILE } from "./mask.ts";
-import type { Tiles } from "./tiles.ts";
+import type { Products } from "./products.ts";
 
-/** Q is [queries, heads, width]. K and V are [keys, kvHeads, width], each head serving heads / kvHeads of Q's. */
+/** Q is [queries, heads, width]. K and V are [keys, kvHeads, width]. With fewer kvHeads than heads, it is GQA. */
 export interface AttentionShape {
   readonly queries: number;
   readonly keys: number;
@@ -23,26 +24,18 @@ export interface AttentionShape {
   readonly kvHeads: number;
   readonly width: number;
   readonly scale: number;
-  /** That of the mask which is about to be uploaded. Default: every query sees every key. */
+  /** How much the mask that is about to be uploaded leaves visible. By default every query sees every key. */
   readonly reach?: () => Reach;
 }
 
-/** For a kernel with this many matrix products for each score. */
-export function attentionWork(
-  {
-    queries,
-    keys,
-    heads,
-    width,
-    reach = () => ({ pairs: queries * keys, widest: keys }),
-  }: Omit<AttentionShape, "kvHeads" | "scale">,
-  products: number,
-): Pick<Shader, "work" | "flops"> {
+/** The FLOPs of a pass with this many matrix products. */
+export function attentionWork(shape: AttentionShape, products: number): Pick<Shader, "work" | "flops"> {
+  const { queries, keys, heads, width, reach = () => ({ pairs: queries * keys, widest: keys }) } = shape;
   const perPair = 2 * products * heads * width;
   return { work: () => perPair * queries * reach().widest, flops: () => perPair * reach().pairs };
 }
 
-/** Where the log-sum-exps start in the notes, where one of them is, and the notes' size, in words. */
+/** The layout of `saved`, in words: where its log-sum-exps start, where each one is, and its size. */
 export function notesLayout(
   queries: number,
   heads: number,
@@ -53,9 +46,9 @@ export function notesLayout(
   return { logSums, at, size: logSums + tiles * TILE * heads };
 }
 
-/** What a pass is written with: the products, and its accumulators, of which each lane has a few blocks. */
-export interface Writer extends Tiles {
-  eachSum(line: (j: number) => string): string;
+/** What a pass is written with: the variant's products, and a thread's blocks of accumulators. */
+export interface Writer extends Products {
+  eachAccumulator(line: (j: number) => string): string;
   /** Writes the accumulators `sums_j`, each times the vector `factor`, to the owned rows of a tensor. */
   save(tensor: string, sums: string, factor: string): string;
 }
@@ -63,29 +56,28 @@ export interface Writer extends Tiles {
 export interface Pass {
   readonly name: string;
   readonly owns: "queries" | "keys";
-  /** The tensors whose owned rows go into its products. */
-  readonly holds: readonly string[];
+  /** The owned tensors that are operands of its products. */
+  readonly preloads: readonly string[];
   /** Matrix products for each tile of scores. */
   readonly products: number;
-  /** Tensors with one row for each query, and for each key. */
+  /** Tensors with a row per query or per key. The extra ones have other layouts, and give their WGSL type. */
   readonly reads: readonly string[];
   readonly writes: readonly string[];
   readonly extraReads?: Record<string, string>;
   readonly extraWrites?: Record<string, string>;
-  /** The body, in which `head` is the owned rows' head and `owned` is the lane's first row. */
+  /** The body, in which `head` is the owned rows' head and `owned` is the thread's first row. */
   body(writer: Writer): string;
 }
 
 const rows = (line: (j: number) => string): string => unroll(4, line);
-const blockOf = (line: (j: number) => string): string => `Block(${rows((j) => `${line(j)},`)})`;
 
-/** Streams the keys that the owned queries see. `step` gets their `scores`, of which those that are not seen are MASKED. */
-function eachKeyStep({ across, dots }: Writer, step: string): string {
+/** The loop over the keys that the owned queries see. `step` gets their `scores`, with hidden ones set to MASKED. */
+function eachKeyStep({ threadsPerRow, dots }: Writer, step: string): string {
   const ranges = rows((i) => `let ranges_${i} = rangesOf(owned + ${i});`);
   const bounds = rows((bound) => `let bound_${bound} = vec4u(${rows((i) => `ranges_${i}[${bound}],`)});`);
-  // A long step loads the mask only where it needs it, which frees sixteen registers. It may also pass the span's end,
-  // where the keys may belong to the other span.
-  const isLong = 4 * across > TILE;
+  // A step that is longer than a tile loads the mask only where it needs it, which frees sixteen registers. It can also
+  // run past the span's end, into keys that belong to the other span.
+  const isLong = 4 * threadsPerRow > TILE;
   const key = (own: string): string => (isLong ? `select(p.keys, ${own}, ${own} < end)` : own);
   return wgsl`
     ${isLong ? "" : ranges + bounds}
@@ -93,12 +85,12 @@ function eachKeyStep({ across, dots }: Writer, step: string): string {
     for (var side = 0u; side < 2; side++) {
       let span = select(spans.xy, spans.zw, side == 1);
       let end = min(span.y, p.keys);
-      let seenByAll = keysOfAll(owned, side, end);
-      for (var at = span.x; at < end; at += ${4 * across}) {
+      let unmasked = unmaskedKeys(owned, side, end);
+      for (var at = span.x; at < end; at += ${4 * threadsPerRow}) {
         ${dots("dots", "q", "k")}
         var scores = dots * p.scale;
-        let firstKey = at + 4 * place.y;
-        if (firstKey < seenByAll.x || firstKey + 4 > seenByAll.y) {
+        let firstKey = at + 4 * position.y;
+        if (firstKey < unmasked.x || firstKey + 4 > unmasked.y) {
           ${isLong ? ranges + bounds : ""}
           ${rows((j) => `scores[${j}] = masked(scores[${j}], sees(vec4u(${key(`firstKey + ${j}`)}), bound_0, bound_1, bound_2, bound_3));`)}
         }
@@ -110,44 +102,45 @@ function eachKeyStep({ across, dots }: Writer, step: string): string {
 export const FORWARD: Pass = {
   name: "attention",
   owns: "queries",
-  holds: ["q"],
+  preloads: ["q"],
   products: 2,
   reads: ["q", "k", "v"],
   writes: ["o"],
-  extraWrites: { notes: "vec4u" },
+  extraWrites: { saved: "vec4u" },
   body: (w) => wgsl`
-    ${w.eachSum((j) => w.sums.declare(`sums_${j}`))}
-    var high = vec4f(FLOOR);
-    var total = vec4f();
+    ${w.eachAccumulator((j) => w.sums.declare(`sums_${j}`))}
+    var runningMax = vec4f(FLOOR);
+    var runningSum = vec4f();
     ${eachKeyStep(
       w,
       wgsl`
-        let top = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
-        if (${w.sums.needRescaling}) {
-          let newHigh = max(high, rowMax(top));
-          // What was summed so far was measured against the old maximum.
-          let shrink = exp(high - newHigh);
-          high = newHigh;
-          total *= shrink;
-          ${w.eachSum((j) => w.sums.rescale(`sums_${j}`, "shrink"))}
+        let stepMax = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
+        if (${w.sums.needsNewMax}) {
+          let newMax = max(runningMax, rowMax(stepMax));
+          // The sums so far are relative to the old maximum.
+          let correction = exp(runningMax - newMax);
+          runningMax = newMax;
+          runningSum *= correction;
+          ${w.eachAccumulator((j) => w.sums.rescale(`sums_${j}`, "correction"))}
         }
-        let weights = ${blockOf((j) => `exp(scores[${j}] - high)`)};
-        total = total + weights[0] + weights[1] + weights[2] + weights[3];
-        ${w.gather("sums", "weights", "v")}`,
+        let probs = ${blockOf((j) => `exp(scores[${j}] - runningMax)`)};
+        runningSum = runningSum + probs[0] + probs[1] + probs[2] + probs[3];
+        ${w.accumulate("sums", "probs", "v")}`,
     )}
-    total = rowSum(total);
-    // A query that sees no key has a total of zero.
-    total = select(total, vec4f(1), total == vec4f());
-    ${w.save("o", "sums", "1 / total")}
-    let logSum = high + log(total);
-    if (place.y == 0) {
-      notes[logSumAt(owned, head)] = bitcast<vec4u>(logSum);
+    runningSum = rowSum(runningSum);
+    // A query that sees no key has a sum of zero.
+    runningSum = select(runningSum, vec4f(1), runningSum == vec4f());
+    ${w.save("o", "sums", "1 / runningSum")}
+    let logSumExp = runningMax + log(runningSum);
+    // Save the log-sum-exps for backward, behind a copy of the mask.
+    if (position.y == 0) {
+      saved[logSumExpAt(owned, head)] = bitcast<vec4u>(logSumExp);
       if (head == 0) {
         for (var query = owned; query < min(owned + 4, p.queries); query++) {
-          notes[query] = mask[query];
+          saved[query] = mask[query];
         }
-        if (place.x == 0) {
-          notes[p.queries + tile] = spans;
+        if (position.x == 0) {
+          saved[p.queries + tile] = spans;
         }
       }
     }`,
@@ -156,57 +149,60 @@ export const FORWARD: Pass = {
 export const QUERY_BACKWARD: Pass = {
   name: "attention dQ",
   owns: "queries",
-  holds: ["q", "dO"],
+  preloads: ["q", "dO"],
   products: 3,
   reads: ["q", "k", "v", "dO", "o"],
   writes: ["dQ"],
   extraWrites: { statistics: "vec2f" },
   body: (w) => wgsl`
-    let logSum = bitcast<vec4f>(mask[logSumAt(owned, head)]);
+    let logSumExp = bitcast<vec4f>(mask[logSumExpAt(owned, head)]);
     var delta = vec4f();
-    for (var column = 4 * place.y; column < WIDTH; column += ${4 * w.across}) {
+    for (var column = 4 * position.y; column < WIDTH; column += ${4 * w.threadsPerRow}) {
       let a = load_o(qHead, owned, column);
       let b = load_dO(qHead, owned, column);
       delta += vec4f(${rows((i) => `dot(a[${i}], b[${i}]),`)});
     }
     delta = rowSum(delta);
-    for (var i = 0u; i < 4 && owned + i < p.queries && place.y == 0; i++) {
-      statistics[(owned + i) * p.heads + head] = vec2f(logSum[i], delta[i]);
+    for (var i = 0u; i < 4 && owned + i < p.queries && position.y == 0; i++) {
+      statistics[(owned + i) * p.heads + head] = vec2f(logSumExp[i], delta[i]);
     }
-    ${w.eachSum((j) => w.sums.declare(`sums_${j}`))}
+    ${w.eachAccumulator((j) => w.sums.declare(`sums_${j}`))}
     ${eachKeyStep(
       w,
       wgsl`
-        let weights = ${blockOf((j) => `exp(scores[${j}] - logSum)`)};
-        ${w.dots("dWeights", "dO", "v")}
-        let dScores = ${blockOf((j) => `weights[${j}] * (dWeights[${j}] - delta)`)};
-        ${w.gather("sums", "dScores", "k")}`,
+        let probs = ${blockOf((j) => `exp(scores[${j}] - logSumExp)`)};
+        ${w.dots("dProbs", "dO", "v")}
+        let dScores = ${blockOf((j) => `probs[${j}] * (dProbs[${j}] - delta)`)};
+        ${w.accumulate("sums", "dScores", "k")}`,
     )}
     ${w.save("dQ", "sums", "vec4f(p.scale)")}`,
 };
 
-const statistics = (j: number): string => `statistics[min(firstQuery + ${j}, end - 1) * p.heads + queryHead]`;
+const statisticsOf = (j: number): string => `statistics[min(firstQuery + ${j}, end - 1) * p.heads + queryHead]`;
+const logSumExpOf = (j: number): string => `${statisticsOf(j)}.x`;
+const deltaOf = (j: number): string => `${statisticsOf(j)}.y`;
 
 export const KEY_BACKWARD: Pass = {
   name: "attention dK dV",
   owns: "keys",
-  holds: ["v", "k"],
+  preloads: ["v", "k"],
   products: 4,
   reads: ["q", "k", "v", "dO"],
   writes: ["dK", "dV"],
   extraReads: { statistics: "vec2f" },
   body: (w) => wgsl`
-    ${w.eachSum((j) => w.sums.declare(`keySums_${j}`) + w.sums.declare(`valueSums_${j}`))}
+    ${w.eachAccumulator((j) => w.sums.declare(`dKSums_${j}`) + w.sums.declare(`dVSums_${j}`))}
     let span = mask[p.queries + (p.queries + ${TILE - 1}) / ${TILE} + tile];
     let end = min(span.y, p.queries);
-    let sharing = p.heads / p.kvHeads;
-    for (var queryHead = head * sharing; queryHead < (head + 1) * sharing; queryHead++) {
+    // GQA: dK and dV sum over all the query heads that share this head.
+    let groupSize = p.heads / p.kvHeads;
+    for (var queryHead = head * groupSize; queryHead < (head + 1) * groupSize; queryHead++) {
       let qHead = headOf(queryHead, p.heads, p.queries);
       let dOHead = qHead;
-      for (var at = span.x; at < end; at += ${4 * w.across}) {
+      for (var at = span.x; at < end; at += ${4 * w.threadsPerRow}) {
         ${w.dots("dots", "k", "q")}
         var scores = dots * p.scale;
-        let firstQuery = at + 4 * place.y;
+        let firstQuery = at + 4 * position.y;
         if (firstQuery < span.z || firstQuery + 4 > span.w) {
           ${rows(
             (j) => wgsl`{
@@ -215,29 +211,30 @@ export const KEY_BACKWARD: Pass = {
             }`,
           )}
         }
-        let weights = ${blockOf((j) => `exp(scores[${j}] - ${statistics(j)}.x)`)};
-        ${w.gather("valueSums", "weights", "dO")}
-        ${w.dots("dWeights", "v", "dO")}
-        // Reading the weights back frees sixteen registers during that product.
-        let dScores = ${blockOf((j) => `${w.keptWeights?.(j) ?? `weights[${j}]`} * (dWeights[${j}] - ${statistics(j)}.y)`)};
-        ${w.gather("keySums", "dScores", "q")}
+        let probs = ${blockOf((j) => `exp(scores[${j}] - ${logSumExpOf(j)})`)};
+        ${w.accumulate("dVSums", "probs", "dO")}
+        ${w.dots("dProbs", "v", "dO")}
+        // Reading the probabilities back frees sixteen registers during that product.
+        let dScores = ${blockOf((j) => `${w.storedProbs?.(j) ?? `probs[${j}]`} * (dProbs[${j}] - ${deltaOf(j)})`)};
+        ${w.accumulate("dKSums", "dScores", "q")}
       }
     }
-    ${w.save("dK", "keySums", "vec4f(p.scale)")}
-    ${w.save("dV", "valueSums", "vec4f(1)")}`,
+    ${w.save("dK", "dKSums", "vec4f(p.scale)")}
+    ${w.save("dV", "dVSums", "vec4f(1)")}`,
 };
 
+/** The declarations that all passes use. */
 export const HELPERS = wgsl`
-  // A row's maximum starts at FLOOR. A masked score is so far below even that one that its weight is zero.
+  // A row's maximum starts at FLOOR. A masked score is so far below even that one that its probability is zero.
   const FLOOR = -1e30;
   const MASKED = -2e30;
-  var<private> place: vec2u; // the lane's four owned rows, and its place among the lanes that serve them
+  var<private> position: vec2u; // x picks the thread's four owned rows, and y is its index among their threads
 
   fn rangesOf(query: u32) -> vec4u {
     return select(vec4u(), mask[min(query, p.queries - 1)], query < p.queries);
   }
 
-  fn logSumAt(query: u32, head: u32) -> u32 {
+  fn logSumExpAt(query: u32, head: u32) -> u32 {
     return p.queries + (p.queries + ${TILE - 1}) / ${TILE} + query / 4 * p.heads + head;
   }
 
@@ -247,7 +244,7 @@ export const HELPERS = wgsl`
   }
 
   // The keys before "end" that four queries all see in their first ranges, or in their second. They need no mask test.
-  fn keysOfAll(first: u32, side: u32, end: u32) -> vec2u {
+  fn unmaskedKeys(first: u32, side: u32, end: u32) -> vec2u {
     var keys = vec2u(0, end);
     for (var query = first; query < first + 4; query++) {
       let ranges = rangesOf(query);

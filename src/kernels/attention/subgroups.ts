@@ -1,66 +1,67 @@
-// Attention's products for a CPU at wide heads. 4 or 8 lanes of a subgroup serve the same owned rows, and each keeps a
-// share of their channels in registers. They swap partial sums and weights directly, so there is no barrier.
+// Attention's products for wide heads on a CPU. 4 or 8 lanes of a subgroup serve the same owned rows, and each keeps a
+// share of their channels in registers. They exchange partial sums and weights by shuffles, so the loop has no barrier.
 
+import { blockOf } from "../wgsl/blocks.ts";
 import { ceilDiv, unroll, wgsl } from "../wgsl/template.ts";
-import { IN_REGISTERS, rowFunctions, type Tiles } from "./tiles.ts";
+import { IN_REGISTERS, type Products, rowReductions } from "./products.ts";
 
-/** Any subgroup of at least `team` lanes will do. */
-export function subgroup(width: number, team: number): Tiles {
+/** Runs on any subgroup size of at least `threadsPerRow`. */
+export function inSubgroups(width: number, threadsPerRow: number): Products {
   const eachBlock = (line: (j: number, column: string) => string): string =>
-    unroll(ceilDiv(width, 4 * team), (j) => line(j, `4 * (place.y + ${j * team})`));
-  const blockOf = (row: (i: number) => string): string => `Block(${unroll(4, (i) => `${row(i)},`)})`;
+    unroll(ceilDiv(width, 4 * threadsPerRow), (j) => line(j, `4 * (position.y + ${j * threadsPerRow})`));
   return {
-    across: team,
+    threadsPerRow,
     sums: IN_REGISTERS,
-    place: "joinTeam()",
+    position: "claimRows()",
     features: { subgroups: true },
     shared: wgsl`
-      var<workgroup> teams: atomic<u32>;
+      var<workgroup> claimed: atomic<u32>;
 
-      fn firstOfTeam() -> u32 {
-        return subgroupLane - subgroupLane % ${team};
+      fn firstLane() -> u32 {
+        return subgroupLane - subgroupLane % ${threadsPerRow};
       }
 
-      // WebGPU does not say which lanes share a subgroup, so each team draws a number. Results do not depend on it.
-      fn joinTeam() -> vec2u {
-        // The counter is zero before anyone draws. Without a barrier, SwiftShader gives every team the number 0.
+      // WebGPU does not say which threads share a subgroup, so each set of lanes claims its rows from a counter. The
+      // results do not depend on the order.
+      fn claimRows() -> vec2u {
+        // The counter is zeroed before any thread uses it. Without this barrier, SwiftShader gives every set 0.
         workgroupBarrier();
-        var number = 0u;
-        if (subgroupLane == firstOfTeam()) {
-          number = atomicAdd(&teams, 1);
+        var rows = 0u;
+        if (subgroupLane == firstLane()) {
+          rows = atomicAdd(&claimed, 1);
         }
-        return vec2u(subgroupShuffle(number, firstOfTeam()), subgroupLane % ${team});
+        return vec2u(subgroupShuffle(rows, firstLane()), subgroupLane % ${threadsPerRow});
       }
 
       // Past the last channel a load may repeat numbers.
-      fn within(column: u32, block: Block) -> Block {
+      fn zeroPadded(column: u32, block: Block) -> Block {
         return ${blockOf((i) => `select(vec4f(), block[${i}], column < ${width})`)};
       }
 
-      ${rowFunctions(
-        (joined) => wgsl`
-          var a = mine;
-          ${unroll(Math.log2(team), (bit) => `{\nlet b = subgroupShuffleXor(a, ${2 ** bit}u);\na = ${joined};\n}`)}
+      ${rowReductions(
+        (combined) => wgsl`
+          var a = value;
+          ${unroll(Math.log2(threadsPerRow), (bit) => `{\nlet b = subgroupShuffleXor(a, ${2 ** bit}u);\na = ${combined};\n}`)}
           return a;`,
       )}`,
-    hold: (own) =>
+    preload: (own) =>
       eachBlock(
-        (j, column) => `let ${own}_${j} = transpose(within(${column}, load_${own}(${own}Head, owned, ${column})));`,
+        (j, column) => `let ${own}_${j} = transpose(zeroPadded(${column}, load_${own}(${own}Head, owned, ${column})));`,
       ),
-    // At each turn the lanes pair up anew. Each sums its own channels for its partner's rows, and they swap.
+    // In each step the lanes pair up differently. Each sums its channels for its partner's rows, and they swap.
     dots: (name, own, x) => wgsl`
       var ${name} = Block();
-      for (var turn = 0u; turn < ${team}; turn++) {
-        let row = at + 4 * (place.y ^ turn);
+      for (var step = 0u; step < ${threadsPerRow}; step++) {
+        let row = at + 4 * (position.y ^ step);
         var part = Block();
         ${eachBlock((j, column) => `part = multiplyAdd(load_${x}(${x}Head, row, ${column}), ${own}_${j}, part);`)}
-        ${name} += ${blockOf((i) => `subgroupShuffle(part[${i}], subgroupLane ^ turn)`)};
+        ${name} += ${blockOf((i) => `subgroupShuffle(part[${i}], subgroupLane ^ step)`)};
       }`,
-    gather: (sums, weights, x) => wgsl`
-      for (var turn = 0u; turn < ${team}; turn++) {
-        let theirs = ${blockOf((i) => `subgroupShuffle(${weights}[${i}], firstOfTeam() + turn)`)};
+    accumulate: (sums, weights, x) => wgsl`
+      for (var step = 0u; step < ${threadsPerRow}; step++) {
+        let theirs = ${blockOf((i) => `subgroupShuffle(${weights}[${i}], firstLane() + step)`)};
         ${eachBlock((j, column) => {
-          const streamed = `transpose(load_${x}(${x}Head, at + 4 * turn, ${column}))`;
+          const streamed = `transpose(load_${x}(${x}Head, at + 4 * step, ${column}))`;
           return `${sums}_${j} = multiplyAdd(${streamed}, theirs, ${sums}_${j});`;
         })}
       }`,

@@ -1,34 +1,35 @@
-// FlashAttention's products on a GPU without tensor cores. A workgroup of 8 x 16 threads owns 32 rows, and takes 64
-// streamed rows at a step, so each thread has a 4 x 4 block of the scores. Operands pass through workgroup memory:
-//   streamed  a piece of the streamed rows, as they lie in the tensor;
-//   scratch   in turn a piece of the owned rows, the offers for a row's maximum or sum, and the weights;
-//   staged_*  the owned rows, copied once, where the adapter has room for them beside WebGPU's default 16 KiB.
-// Owned rows and weights lie transposed, as a vector for each four owned rows. Eight neighbouring threads differ only in
-// those rows, so they touch eight vectors in a row or all the same one, and there are no bank conflicts.
+// FlashAttention's products on a GPU without tensor cores. A workgroup of 8 x 16 threads owns 32 rows, and streams 64
+// rows per step, so each thread has a 4 x 4 block of the scores. Operands pass through workgroup (shared) memory:
+//   streamed  a chunk of the streamed rows, in the tensor's layout;
+//   scratch   at different times: a chunk of the owned rows, a row reduction's partial results, and the weights;
+//   staged_*  the owned rows, copied once, if the GPU has room for them beyond WebGPU's default 16 KiB.
+// Owned rows and weights are stored transposed, as one vector per four owned rows. Eight neighbouring threads differ
+// only in those rows, so they access eight consecutive vectors or all the same one: there are no bank conflicts.
 //
-// Every product ends with a barrier, so the next one may overwrite that memory at once.
+// Every product ends with a barrier, so the next one can overwrite that memory at once.
 
+import { blockOf } from "../wgsl/blocks.ts";
 import { ceilDiv, unroll, wgsl } from "../wgsl/template.ts";
 import { TILE } from "./mask.ts";
-import { IN_REGISTERS, rowFunctions, SIDE, type Tiles } from "./tiles.ts";
+import { IN_REGISTERS, type Products, rowReductions, SIDE } from "./products.ts";
 
-export const ACROSS = 16;
-export const [THREADS, STEP] = [SIDE * ACROSS, 4 * ACROSS];
+export const THREADS_PER_ROW = 16;
+export const [THREADS, STEP] = [SIDE * THREADS_PER_ROW, 4 * THREADS_PER_ROW];
 /** Vectors in `streamed`, and in `scratch`. */
-const PIECE = SIDE * STEP;
+const CHUNK = SIDE * STEP;
 
 /** The workgroup memory that a pass needs with this many owned tensors staged. */
 export function workgroupBytes(width: number, staged: number): number {
-  return 16 * (2 * PIECE + staged * SIDE * TILE * ceilDiv(width, TILE));
+  return 16 * (2 * CHUNK + staged * SIDE * TILE * ceilDiv(width, TILE));
 }
 
-/** Fills `streamed` from the tensor `x`, with rows of `columns` vectors. It repeats the last row, and pads it with zeros. */
+/** Fills `streamed` from `x`, in rows of `columns` vectors. Extra rows repeat the last, and extra channels are 0. */
 function stream(x: string, firstRow: string, firstColumn: string | number, columns: number): string {
   return wgsl`
-    for (var turn = 0u; turn < ${PIECE / THREADS}; turn++) {
-      let row = min(${firstRow} + turn * ${THREADS / columns} + lane / ${columns}, end - 1);
-      let column = ${firstColumn} + 4 * (lane % ${columns});
-      streamed[turn * ${THREADS} + lane] = select(vec4f(), loadRow_${x}(${x}Head, row, column), column < WIDTH);
+    for (var i = 0u; i < ${CHUNK / THREADS}; i++) {
+      let row = min(${firstRow} + i * ${THREADS / columns} + thread / ${columns}, end - 1);
+      let column = ${firstColumn} + 4 * (thread % ${columns});
+      streamed[i * ${THREADS} + thread] = select(vec4f(), loadRow_${x}(${x}Head, row, column), column < WIDTH);
     }`;
 }
 
@@ -36,78 +37,81 @@ function stream(x: string, firstRow: string, firstColumn: string | number, colum
 function transposeInto(buffer: string, own: string, channel: string, row: string): string {
   return wgsl`
     let block = transpose(load_${own}(${own}Head, owned, ${channel}));
-    ${unroll(4, (r) => `${buffer}[(${row} + ${r}) * ${SIDE} + place.x] = block[${r}];`)}`;
+    ${unroll(4, (r) => `${buffer}[(${row} + ${r}) * ${SIDE} + position.x] = block[${r}];`)}`;
 }
 
-/** Defines `rowMax` and `rowSum`, whose offers go through `buffer`. */
-export function rowsThrough(buffer: string): string {
-  return rowFunctions(
-    (joined) => wgsl`
-      ${buffer}[place.y * ${SIDE} + place.x] = mine;
-      // Every offer is made before any is taken.
+/** Defines `rowMax` and `rowSum`, whose partial results go through `buffer`. */
+export function reductionsThrough(buffer: string): string {
+  return rowReductions(
+    (combined) => wgsl`
+      ${buffer}[position.y * ${SIDE} + position.x] = value;
+      // Every thread has written its partial result before any is read.
       workgroupBarrier();
-      var a = ${buffer}[place.x];
-      for (var other = 1u; other < ${ACROSS}; other++) {
-        let b = ${buffer}[other * ${SIDE} + place.x];
-        a = ${joined};
+      var a = ${buffer}[position.x];
+      for (var other = 1u; other < ${THREADS_PER_ROW}; other++) {
+        let b = ${buffer}[other * ${SIDE} + position.x];
+        a = ${combined};
       }
+      // Every thread has read them before the buffer is reused.
       workgroupBarrier();
       return a;`,
   );
 }
 
 /** `staged` names the owned tensors that are copied once. */
-export function workgroup(width: number, staged: readonly string[]): Tiles {
+export function inWorkgroupMemory(width: number, staged: readonly string[]): Products {
   const channels = TILE * ceilDiv(width, TILE);
-  const hold: Tiles["hold"] = (own) => wgsl`
-    for (var channel = 4 * place.y; channel < ${channels}; channel += ${4 * ACROSS}) {
+  const preload: Products["preload"] = (own) => wgsl`
+    for (var channel = 4 * position.y; channel < ${channels}; channel += ${4 * THREADS_PER_ROW}) {
       ${transposeInto(`staged_${own}`, own, "channel", "channel")}
     }`;
   const ownedRow = (own: string, r: number): string =>
     staged.includes(own)
-      ? `staged_${own}[(channel + 4 * column + ${r}) * ${SIDE} + place.x]`
-      : `scratch[(4 * column + ${r}) * ${SIDE} + place.x]`;
+      ? `staged_${own}[(channel + 4 * column + ${r}) * ${SIDE} + position.x]`
+      : `scratch[(4 * column + ${r}) * ${SIDE} + position.x]`;
   return {
-    across: ACROSS,
+    threadsPerRow: THREADS_PER_ROW,
     sums: IN_REGISTERS,
-    place: `vec2u(lane % ${SIDE}, lane / ${SIDE})`,
+    position: `vec2u(thread % ${SIDE}, thread / ${SIDE})`,
     shared: wgsl`
-      var<workgroup> streamed: array<vec4f, ${PIECE}>;
-      var<workgroup> scratch: array<vec4f, ${PIECE}>;
+      var<workgroup> streamed: array<vec4f, ${CHUNK}>;
+      var<workgroup> scratch: array<vec4f, ${CHUNK}>;
       ${staged.map((own) => `var<workgroup> staged_${own}: array<vec4f, ${SIDE * channels}>;`).join("\n")}
 
-      ${rowsThrough("scratch")}`,
-    hold: (own) => (staged.includes(own) ? hold(own) : ""),
-    keptWeights: staged.length > 0 ? (j) => `scratch[(4 * place.y + ${j}) * ${SIDE} + place.x]` : undefined,
+      ${reductionsThrough("scratch")}`,
+    preload: (own) => (staged.includes(own) ? preload(own) : ""),
+    storedProbs: staged.length > 0 ? (j) => `scratch[(4 * position.y + ${j}) * ${SIDE} + position.x]` : undefined,
     dots: (name, own, x) => wgsl`
       var ${name} = Block();
       for (var channel = 0u; channel < ${channels}; channel += ${TILE}) {
         ${stream(x, "at", "channel", SIDE)}
         #if ${!staged.includes(own)}
-          if (place.y < ${SIDE}) {
-            ${transposeInto("scratch", own, "channel + 4 * place.y", "4 * place.y")}
+          if (position.y < ${SIDE}) {
+            ${transposeInto("scratch", own, "channel + 4 * position.y", "4 * position.y")}
           }
         #endif
-        // Both operands are whole before anyone reads them.
+        // Both operands are complete before any thread reads them.
         workgroupBarrier();
         for (var column = 0u; column < ${Math.min(SIDE, ceilDiv(width, 4))}; column++) {
-          let mine = Block(${unroll(4, (r) => `${ownedRow(own, r)},`)});
-          ${unroll(4, (j) => `${name}[${j}] = rowTimes(streamed[(4 * place.y + ${j}) * ${SIDE} + column], mine, ${name}[${j}]);`)}
+          let ownedBlock = ${blockOf((r) => ownedRow(own, r))};
+          ${unroll(4, (j) => `${name}[${j}] = rowTimes(streamed[(4 * position.y + ${j}) * ${SIDE} + column], ownedBlock, ${name}[${j}]);`)}
         }
+        // Every thread has finished reading this chunk before it is overwritten.
         workgroupBarrier();
       }`,
-    gather: (sums, weights, x) => wgsl`
-      ${unroll(4, (j) => `scratch[(4 * place.y + ${j}) * ${SIDE} + place.x] = ${weights}[${j}];`)}
+    accumulate: (sums, weights, x) => wgsl`
+      ${unroll(4, (j) => `scratch[(4 * position.y + ${j}) * ${SIDE} + position.x] = ${weights}[${j}];`)}
       ${unroll(
-        ceilDiv(width, 4 * ACROSS),
+        ceilDiv(width, 4 * THREADS_PER_ROW),
         (j) => wgsl`
           for (var first = 0u; first < min(${STEP}, end - at); first += ${TILE}) {
-            ${stream(x, "at + first", 4 * ACROSS * j, ACROSS)}
-            // The weights and this piece are whole before anyone reads them.
+            ${stream(x, "at + first", 4 * THREADS_PER_ROW * j, THREADS_PER_ROW)}
+            // The weights and this chunk are complete before any thread reads them.
             workgroupBarrier();
             for (var row = 0u; row < ${TILE}; row += 4) {
-              ${unroll(4, (r) => `${sums}_${j} = addOuterProduct(streamed[(row + ${r}) * ${ACROSS} + place.y], scratch[(first + row + ${r}) * ${SIDE} + place.x], ${sums}_${j});`)}
+              ${unroll(4, (r) => `${sums}_${j} = addOuterProduct(streamed[(row + ${r}) * ${THREADS_PER_ROW} + position.y], scratch[(first + row + ${r}) * ${SIDE} + position.x], ${sums}_${j});`)}
             }
+            // Every thread has finished reading this chunk before it is overwritten.
             workgroupBarrier();
           }`,
       )}`,

@@ -1,27 +1,27 @@
-// Matmul for a CPU, whose lanes are those of a vector instruction. There a load from a different address in each lane
-// is taken apart into single loads, and a large tile of sums does not fit the sixteen registers.
+// Matmul for a CPU, where a subgroup's lanes are those of a SIMD instruction. A load from a different address in each
+// lane becomes separate scalar loads, and a large tile of accumulators does not fit in sixteen registers.
 //
-// So B stays, instead of C. Each lane holds a *panel* of it, 64 deep and 8 wide, which the compiler keeps in cache, and
-// the rows of A stream past. All lanes read the same number of A, which is one load, and only eight sums are live. The
-// products are added in the same order as in `matmul-tiles.ts`.
+// So this method keeps B stationary instead of C. Each thread holds a *panel* of B, 64 deep and 8 wide, which stays in
+// cache while the rows of A stream past. All threads read the same element of A, which is one load, and only eight
+// accumulators are live. Products are added in the same order as in `tiles.ts`.
 
 import { unroll, wgsl } from "../wgsl/template.ts";
 import type { MatmulShape, Method } from "./frame.ts";
 
-const LANES = 8;
-/** A panel, in 4 x 4 blocks. Those of all lanes fill half of a 32 KiB cache. */
+const THREADS = 8;
+/** A panel's size, in 4 x 4 blocks. All the threads' panels together fill half of a 32 KiB L1 cache. */
 const [DEEP, WIDE] = [16, 2];
-/** Enough to pay for loading a panel. */
+/** Rows in a tile: enough to pay for loading a panel. */
 const ROWS = 256;
 
 export function panelMethod({ transposeA }: MatmulShape): Method {
   const eachColumn = (line: (j: number) => string): string => unroll(WIDE, line);
   return {
-    tile: [ROWS, 4 * WIDE * LANES],
-    lanes: LANES,
-    singleA: transposeA,
+    tile: [ROWS, 4 * WIDE * THREADS],
+    lanes: THREADS,
+    scalarA: transposeA,
     code: wgsl`
-      // A's numbers from k on. Past the end they repeat, and meet zeros in the panel.
+      // Four elements of A, from k on. Past the end they repeat, and are multiplied by zeros in the panel.
       fn fourOfA(row: u32, k: u32) -> vec4f {
         #if ${transposeA}
           let at = matrixA.start + row + min(k + vec4u(0, 1, 2, 3), vec4u(p.k - 1)) * matrixA.stride;
@@ -31,27 +31,28 @@ export function panelMethod({ transposeA }: MatmulShape): Method {
         #endif
       }
 
-      fn tile(lane: u32, first: u32, end: u32) {
+      fn tile(thread: u32, kStart: u32, kEnd: u32) {
         var panel: array<Block, ${DEEP * WIDE}>;
         var sums: array<vec4f, ${ROWS * WIDE}>;
-        let rows = min(${ROWS}, p.m - corner.x);
-        let column = corner.y + 4 * lane;
-        for (var k = first; k < end; k += ${4 * DEEP}) {
+        let rows = min(${ROWS}, p.m - origin.x);
+        let column = origin.y + 4 * thread;
+        for (var k = kStart; k < kEnd; k += ${4 * DEEP}) {
           for (var depth = k; depth < k + ${4 * DEEP}; depth += 4) {
-            ${eachColumn((j) => `panel[(depth - k) / 4 * ${WIDE} + ${j}] = blockOfB(depth, column + ${4 * LANES * j}) * f32(depth < end);`)}
+            ${eachColumn((j) => `panel[(depth - k) / 4 * ${WIDE} + ${j}] = blockOfB(depth, column + ${4 * THREADS * j}) * f32(depth < kEnd);`)}
           }
           ${unroll(DEEP * WIDE, (at) => `let b_${at} = panel[${at}];`)}
           for (var i = 0u; i < rows; i++) {
-            let row = corner.x + i;
+            let row = origin.x + i;
             ${eachColumn((j) => `var sum_${j} = sums[${WIDE} * i + ${j}];`)}
             ${unroll(DEEP, (d) => `let a_${d} = fourOfA(row, k + ${4 * d});\n${eachColumn((j) => `sum_${j} = rowTimes(a_${d}, b_${d * WIDE + j}, sum_${j});`)}`)}
-            // Always 0. Left alone, LLVM works out each sum just before it is stored, as one long chain of waits.
+            // "zero" is always 0, but depends on all the sums. Without it LLVM computes each sum just before its store,
+            // as one long dependency chain.
             let bits = ${eachColumn((j) => `bitcast<vec4u>(sum_${j}) |`)} vec4u();
-            let together = (bits.x | bits.y | bits.z | bits.w) & (p.k >> 31);
-            if (k + ${4 * DEEP} < end) {
-              ${eachColumn((j) => `sums[${WIDE} * (i + together) + ${j}] = sum_${j};`)}
+            let zero = (bits.x | bits.y | bits.z | bits.w) & (p.k >> 31);
+            if (k + ${4 * DEEP} < kEnd) {
+              ${eachColumn((j) => `sums[${WIDE} * (i + zero) + ${j}] = sum_${j};`)}
             } else {
-              ${eachColumn((j) => `saveRow_c(matrixC, row + together, column + ${4 * LANES * j}, sum_${j});`)}
+              ${eachColumn((j) => `storeRow_c(matrixC, row + zero, column + ${4 * THREADS * j}, sum_${j});`)}
             }
           }
         }

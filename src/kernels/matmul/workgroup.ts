@@ -1,22 +1,24 @@
-// The GPU's matmul without tensor cores. A workgroup copies a slice of A and a slice of B, a few steps of k deep, into
-// workgroup memory. Each thread then multiplies its own rows and columns of them, into sums that stay in registers.
+// The classic GPU matmul, tiled through workgroup (shared) memory. A workgroup copies a *slice* of A and of B, a few
+// steps of k deep, into workgroup memory. Each thread then sums outer products for its part of C, in registers.
 //
-// Global memory is slow to answer, so the next slices are loaded into registers while these are being multiplied.
-// The products are added in the same order as in `matmul-tiles.ts`.
+// To hide the latency of global memory, the next slices are prefetched into registers while the current ones are
+// multiplied. Products are added in the same order as in `tiles.ts`.
 
-import { unroll, wgsl } from "../wgsl/template.ts";
+import { unroll, unrollGrid, wgsl } from "../wgsl/template.ts";
 import type { Method } from "./frame.ts";
 
-/** Threads down and across, the 4 x 4 blocks of C that each has down and across, and the blocks of k in a slice. */
 export interface WorkgroupTiling {
+  /** The workgroup's rows and columns of threads. */
   readonly threads: readonly [number, number];
+  /** Each thread's rows and columns of 4 x 4 blocks of C. */
   readonly blocks: readonly [number, number];
+  /** A slice's length along k, in blocks. */
   readonly depth: number;
 }
 
 type Operand = "a" | "b";
 
-/** None needs more than WebGPU's default 16 KiB. The square ones have one block of a slice for each thread to load. */
+/** All fit WebGPU's default 16 KiB. In the square ones, each thread loads exactly one block per slice. */
 export const WORKGROUP_TILINGS: Record<string, WorkgroupTiling> = {
   "workgroup-128x128": { threads: [16, 16], blocks: [2, 2], depth: 4 },
   "workgroup-64x64": { threads: [16, 16], blocks: [1, 1], depth: 8 },
@@ -25,21 +27,21 @@ export const WORKGROUP_TILINGS: Record<string, WorkgroupTiling> = {
 };
 
 /**
- * A slice holds a row of vectors for each k. Eight neighbouring threads store or load a vector each at the same time,
- * and are served at once only if those lie in different banks: at different indices modulo 8.
+ * One operand's slice, which has a row of vec4f for each k. Eight neighbouring threads access workgroup memory at once,
+ * and there is a bank conflict unless their indices differ modulo 8.
  */
 function sliceOf(name: Operand, across: number, depth: number, alongK: boolean): string {
-  const block = name === "a" ? "transpose(blockOfA(corner.x + 4 * job.y, k))" : "blockOfB(k, corner.y + 4 * job.y)";
+  const block = name === "a" ? "transpose(blockOfA(origin.x + 4 * slot.y, k))" : "blockOfB(k, origin.y + 4 * slot.y)";
   return wgsl`
-    var<workgroup> slice_${name}: array<vec4f, ${4 * depth * across}>;
+    var<workgroup> shared_${name}: array<vec4f, ${4 * depth * across}>;
 
-    // The block of the slice that a thread loads: its depth, and its place across. Neighbours load neighbouring memory.
-    fn job_${name}(thread: u32) -> vec2u {
+    // Which block of the slice a thread loads: (along k, across). Neighbouring threads get coalesced loads.
+    fn slotOf_${name}(thread: u32) -> vec2u {
       return ${alongK ? `vec2u(thread % ${depth}, thread / ${depth})` : `vec2u(thread / ${across}, thread % ${across})`};
     }
 
-    // Where row "row" of that block lies. Where the operand runs along k, neighbours store to different depths, and an XOR
-    // swizzle moves those to different banks. A narrow slice has its depths side by side.
+    // The index of one row of that block. If the operand is contiguous along k, neighbouring threads store to different
+    // depths, and an XOR swizzle moves those to different banks. A narrow slice interleaves its depths.
     fn index_${name}(depth: u32, row: u32, at: u32) -> u32 {
       #if ${across < 8}
         return (row * ${depth} + depth) * ${across} + (at ^ (depth & 2));
@@ -48,16 +50,16 @@ function sliceOf(name: Operand, across: number, depth: number, alongK: boolean):
       #endif
     }
 
-    fn fetch_${name}(job: vec2u, first: u32, end: u32) -> Block {
-      let k = first + 4 * job.x;
-      if (k >= end) {
+    fn fetch_${name}(slot: vec2u, kStart: u32, kEnd: u32) -> Block {
+      let k = kStart + 4 * slot.x;
+      if (k >= kEnd) {
         return Block();
       }
       return ${block};
     }
 
-    fn stage_${name}(job: vec2u, block: Block) {
-      ${unroll(4, (row) => `slice_${name}[index_${name}(job.x, ${row}, job.y)] = block[${row}];`)}
+    fn stage_${name}(slot: vec2u, block: Block) {
+      ${unroll(4, (row) => `shared_${name}[index_${name}(slot.x, ${row}, slot.y)] = block[${row}];`)}
     }`;
 }
 
@@ -66,15 +68,13 @@ export function workgroupMethod(
   { transposeA, transposeB }: { transposeA: boolean; transposeB: boolean },
 ): Method {
   const [down, across] = [threads[0] * blocks[0], threads[1] * blocks[1]];
-  // Where there are threads enough, some load A and the others B. Then one block's registers do for both.
-  const takeSides = (down + across) * depth <= threads[0] * threads[1];
-  const [firstOfB, nextB] = takeSides ? [down * depth, "next"] : [0, "nextB"];
-  const eachBlock = (line: (i: number, j: number) => string): string =>
-    unroll(blocks[0], (i) => unroll(blocks[1], (j) => line(i, j)));
+  // With enough threads, some load A and the others B, so each needs registers for only one prefetched block.
+  const splitLoads = (down + across) * depth <= threads[0] * threads[1];
+  const [firstLoaderOfB, nextB] = splitLoads ? [down * depth, "next"] : [0, "nextB"];
   const outerProducts = (row: number): string => wgsl`{
-    ${unroll(blocks[0], (i) => `let a_${i} = slice_a[index_a(depth, ${row}, place.x + ${i * threads[0]})];`)}
-    ${unroll(blocks[1], (j) => `let b_${j} = slice_b[index_b(depth, ${row}, place.y + ${j * threads[1]})];`)}
-    ${eachBlock((i, j) => `sum_${i}_${j} = addOuterProduct(a_${i}, b_${j}, sum_${i}_${j});`)}
+    ${unroll(blocks[0], (i) => `let a_${i} = shared_a[index_a(depth, ${row}, position.x + ${i * threads[0]})];`)}
+    ${unroll(blocks[1], (j) => `let b_${j} = shared_b[index_b(depth, ${row}, position.y + ${j * threads[1]})];`)}
+    ${unrollGrid(...blocks, (i, j) => `sum_${i}_${j} = addOuterProduct(a_${i}, b_${j}, sum_${i}_${j});`)}
   }`;
   return {
     tile: [4 * down, 4 * across],
@@ -83,40 +83,40 @@ export function workgroupMethod(
       ${sliceOf("a", down, depth, !transposeA)}
       ${sliceOf("b", across, depth, transposeB)}
 
-      fn tile(thread: u32, first: u32, end: u32) {
-        let place = vec2u(thread / ${threads[1]}, thread % ${threads[1]});
+      fn tile(thread: u32, kStart: u32, kEnd: u32) {
+        let position = vec2u(thread / ${threads[1]}, thread % ${threads[1]});
         let loadsA = thread < ${down * depth};
-        let loadsB = thread - ${firstOfB} < ${across * depth};
-        let jobA = job_a(thread);
-        let jobB = job_b(thread - ${firstOfB});
-        ${eachBlock((i, j) => `var sum_${i}_${j} = Block();`)}
-        // Each turn loads the slices at k, and meanwhile multiplies those before them.
-        for (var k = first; k < end + ${4 * depth}; k += ${4 * depth}) {
+        let loadsB = thread - ${firstLoaderOfB} < ${across * depth};
+        let slotA = slotOf_a(thread);
+        let slotB = slotOf_b(thread - ${firstLoaderOfB});
+        ${unrollGrid(...blocks, (i, j) => `var sum_${i}_${j} = Block();`)}
+        // Each iteration prefetches the slices at k, and meanwhile multiplies the previous ones.
+        for (var k = kStart; k < kEnd + ${4 * depth}; k += ${4 * depth}) {
           var next = Block();
           var nextB = Block();
           if (loadsA) {
-            next = fetch_a(jobA, k, end);
+            next = fetch_a(slotA, k, kEnd);
           }
           if (loadsB) {
-            ${nextB} = fetch_b(jobB, k, end);
+            ${nextB} = fetch_b(slotB, k, kEnd);
           }
-          if (k > first) {
+          if (k > kStart) {
             for (var depth = 0u; depth < ${depth}; depth++) {
               ${unroll(4, outerProducts)}
             }
           }
-          // Everyone has read the slices before the next ones overwrite them.
+          // Every thread has finished reading the slices before they are overwritten.
           workgroupBarrier();
           if (loadsA) {
-            stage_a(jobA, next);
+            stage_a(slotA, next);
           }
           if (loadsB) {
-            stage_b(jobB, ${nextB});
+            stage_b(slotB, ${nextB});
           }
-          // Both slices are whole before anyone reads them.
+          // Both slices are complete before any thread reads them.
           workgroupBarrier();
         }
-        ${eachBlock((i, j) => `save_c(matrixC, corner.x + 4 * (place.x + ${i * threads[0]}), corner.y + 4 * (place.y + ${j * threads[1]}), sum_${i}_${j});`)}
+        ${unrollGrid(...blocks, (i, j) => `store_c(matrixC, origin.x + 4 * (position.x + ${i * threads[0]}), origin.y + 4 * (position.y + ${j * threads[1]}), sum_${i}_${j});`)}
       }`,
   };
 }

@@ -1,11 +1,12 @@
-// Matmul and attention both work in 4 x 4 blocks: four loads bring sixteen numbers that are each used four times,
-// and transposing a block in registers is free. A block is a `mat4x4f` whose element `[i]` is its row i.
+// Register tiling. Matmul and attention both work on 4 x 4 blocks: four vector loads bring sixteen numbers that are
+// each used four times, and a transpose in registers is free. A `Block` is a `mat4x4f` whose element `[i]` is row i.
 
 import { unroll, wgsl } from "./template.ts";
 
 export const BLOCK_MATH = wgsl`
   alias Block = mat4x4f;
 
+  // sum + a b, for a row a
   fn rowTimes(a: vec4f, b: Block, sum: vec4f) -> vec4f {
     return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
   }
@@ -24,15 +25,20 @@ export const BLOCK_MATH = wgsl`
   struct Matrix { start: u32, stride: u32, rows: u32, columns: u32 }
 `;
 
-/** How a kernel declares a tensor that it takes in blocks. */
+/** The WGSL for a block, given that of each row. */
+export function blockOf(row: (i: number) => string): string {
+  return `Block(${unroll(4, (i) => `${row(i)},`)})`;
+}
+
+/** The WGSL element type of a tensor that is read or written in blocks. */
 export function blockElement(aligned: boolean): string {
   return aligned ? "vec4f" : "f32";
 }
 
 /**
- * Defines `load_<tensor>(matrix, row, column)`: the block whose corner is there. This is the one place where matmul
- * and attention read memory. `aligned` says that all rows start at a multiple of four.
- * Past the edge an aligned load repeats numbers, which costs no branch; the other gives 0.
+ * Defines `load_<tensor>(matrix, row, column)`, which loads the block that starts there. `aligned` means that every row
+ * starts at a multiple of four. Out of bounds, an aligned load repeats the edge, which needs no branch, and an
+ * unaligned load gives 0.
  */
 export function blockLoader(tensor: string, aligned: boolean): string {
   return wgsl`
@@ -49,14 +55,14 @@ export function blockLoader(tensor: string, aligned: boolean): string {
     }
 
     fn load_${tensor}(m: Matrix, row: u32, column: u32) -> Block {
-      return Block(${unroll(4, (i) => `loadRow_${tensor}(m, row + ${i}, column),`)});
+      return ${blockOf((i) => `loadRow_${tensor}(m, row + ${i}, column)`)};
     }`;
 }
 
-/** Defines `save_<tensor>(matrix, row, column, block)`, which writes the part of the block inside the matrix. */
-export function blockSaver(tensor: string, aligned: boolean, write: (at: string, value: string) => string): string {
+/** Defines `store_<tensor>(matrix, row, column, block)`, which writes the part of the block that is in bounds. */
+export function blockStorer(tensor: string, aligned: boolean, write: (at: string, value: string) => string): string {
   return wgsl`
-    fn saveRow_${tensor}(m: Matrix, row: u32, column: u32, values: vec4f) {
+    fn storeRow_${tensor}(m: Matrix, row: u32, column: u32, values: vec4f) {
       if (row >= m.rows || column >= m.columns) {
         return;
       }
@@ -70,8 +76,8 @@ export function blockSaver(tensor: string, aligned: boolean, write: (at: string,
       #endif
     }
 
-    fn save_${tensor}(m: Matrix, row: u32, column: u32, block: Block) {
-      ${unroll(4, (i) => `saveRow_${tensor}(m, row + ${i}, column, block[${i}]);`)}
+    fn store_${tensor}(m: Matrix, row: u32, column: u32, block: Block) {
+      ${unroll(4, (i) => `storeRow_${tensor}(m, row + ${i}, column, block[${i}]);`)}
     }`;
 }
 

@@ -1,5 +1,5 @@
-// Scalar functions that are right on every GPU. WGSL's own are not: tanh overflows on Metal, pow has no negative
-// base, sin is only promised to eleven bits, and a compiler may assume that NaN does not exist.
+// Scalar functions that are accurate on every GPU. WGSL's built-ins are not: tanh overflows on Metal, pow takes no
+// negative base, sin is guaranteed to only eleven bits, and a compiler may assume that NaN never occurs.
 
 import { wgsl } from "./template.ts";
 
@@ -13,7 +13,7 @@ export const MATH = wgsl`
     return bitcast<f32>(bits);
   }
 
-  // A built-in may make an ordinary number of a NaN, which would hide a run that has diverged.
+  // A built-in may turn a NaN into an ordinary number, which would hide that a run has diverged.
   fn keepNaN(x: f32, result: f32) -> f32 {
     return select(result, x, (bitcast<u32>(x) << 1) > 0xff000000u);
   }
@@ -43,8 +43,8 @@ export const MATH = wgsl`
   }
 
   fn power(x: f32, y: f32) -> f32 {
-    let whole = y == round(y);
-    if (whole && abs(y) <= 64) {
+    let isInteger = y == round(y);
+    if (isInteger && abs(y) <= 64) {
       var result = 1.0;
       var square = x;
       for (var bits = u32(abs(y)); bits > 0; bits >>= 1) {
@@ -56,7 +56,7 @@ export const MATH = wgsl`
     if (x == 0) {
       return select(fromBits(0x7f800000u), 0, y > 0);
     }
-    if (x < 0 && !whole) {
+    if (x < 0 && !isInteger) {
       return fromBits(0x7fc00000u);
     }
     return pow(abs(x), y) * select(1.0, -1.0, x < 0 && y % 2 != 0);
@@ -78,32 +78,32 @@ export const MATH = wgsl`
     let size = mantissa * turnBits(first) + u32(f32(mantissa) * f32(turnBits(first + 32)) * 0x1p-32);
     let phase = select(size, 0 - size, x < 0);
     let isSmall = abs(x) < 0.785;
-    let quarter = select((phase + (1u << 29)) >> 30, 0, isSmall);
-    let reduced = select(f32(bitcast<i32>(phase - (quarter << 30))) * (6.283185307179586 * 0x1p-32), x, isSmall);
+    let quadrant = select((phase + (1u << 29)) >> 30, 0, isSmall);
+    let reduced = select(f32(bitcast<i32>(phase - (quadrant << 30))) * (6.283185307179586 * 0x1p-32), x, isSmall);
     let r = select(fromBits(0x7fc00000u), reduced, isFinite(x));
     let z = r * r;
     let c = 1 + z * (-0.5 + z * (1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320))));
     let s = r + r * z * (-1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z * (1.0 / 362880))));
-    return select(vec2f(c, s), vec2f(-s, c), (quarter & 1) == 1) * select(1.0, -1.0, quarter >= 2);
+    return select(vec2f(c, s), vec2f(-s, c), (quadrant & 1) == 1) * select(1.0, -1.0, quadrant >= 2);
   }
 
-  // Each activation returns its value and its slope.
+  // Each activation returns (value, derivative).
   fn silu(x: f32) -> vec2f {
     let s = sigmoid(x);
     return vec2f(x * s, s * (1 + x * (1 - s)));
   }
 
-  // x times the normal distribution function, whose tail is formula 7.1.26 of Abramowitz and Stegun.
+  // Exact GELU: x times the normal CDF, whose tail comes from formula 7.1.26 of Abramowitz and Stegun.
   fn gelu(x: f32) -> vec2f {
     let z = min(abs(x), 20);
-    let bell = exp(-0.5 * z * z);
+    let gaussian = exp(-0.5 * z * z);
     let t = 1 / (1 + 0.2316418883 * z);
-    let tail = bell * t * (0.127414796 + t * (-0.142248368 + t * (0.7107068705 + t * (-0.7265760135 + t * 0.5307027145))));
-    let below = select(1 - tail, tail, x < 0);
-    return vec2f(x * below, below + x * bell * 0.3989422804);
+    let tail = gaussian * t * (0.127414796 + t * (-0.142248368 + t * (0.7107068705 + t * (-0.7265760135 + t * 0.5307027145))));
+    let cdf = select(1 - tail, tail, x < 0);
+    return vec2f(x * cdf, cdf + x * gaussian * 0.3989422804);
   }
 
-  // GELU's usual approximation, written with (1 + tanh u) / 2 = sigmoid 2u.
+  // GELU's tanh approximation, written with (1 + tanh u) / 2 = sigmoid 2u.
   fn geluTanh(x: f32) -> vec2f {
     let z = clamp(x, -20, 20);
     let s = sigmoid(1.5957691216 * z * (1 + 0.044715 * z * z));

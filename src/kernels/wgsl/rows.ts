@@ -1,12 +1,12 @@
-// The launch geometry of kernels that sum over a row, such as a norm or a softmax. A *team* of lanes shares each row.
-// On a GPU the team is 32 lanes, whose reads fall side by side. On a CPU a barrier costs more than the sums do, so
-// there a team is one lane.
+// The launch of kernels that reduce over a row, such as a norm or a softmax. On a GPU 32 threads share each row, so
+// their loads are coalesced. On a CPU a barrier costs more than the sums do, so each row has one thread.
 
 import type { Shader, Tuning } from "../../gpu/kernel.ts";
 import { ceilDiv, wgsl } from "./template.ts";
 
-const LANES = 64;
-const TEAMS: Record<string, number> = { "team-32": 32, "team-1": 1 };
+const THREADS = 64;
+/** Threads per row, by variant. */
+const VARIANTS: Record<string, number> = { "team-32": 32, "team-1": 1 };
 
 export const rowTuning = (): Tuning => ({
   key: "rows",
@@ -14,23 +14,24 @@ export const rowTuning = (): Tuning => ({
 });
 
 /**
- * The shader's code defines `fn row(r: u32, first: u32, live: bool)`, which visits columns `first`, `first + TEAM`
- * and so on, and combines them with `teamSum` and `teamMax`. Spare lanes must reach those barriers too: they repeat
- * the last row with `live` false, and write nothing.
+ * The shader's code defines `fn row(r: u32, first: u32, inBounds: bool)`. It visits every THREADS_PER_ROW-th column
+ * from `first` on, and reduces with `rowSum` and `rowMax`, each over two values at once. Threads past the last row must
+ * reach the barriers too, so they repeat that row with `inBounds` false, and write nothing.
  */
 export function eachRow(rows: number, variant: string, shader: Omit<Shader, "lanes" | "groups">): Shader {
-  const team = TEAMS[variant];
-  const combiner = (name: string, combine: string): string => wgsl`
-    fn ${name}(mine: vec2f) -> vec2f {
-      var a = mine;
-      #if ${team > 1}
-        for (var distance = TEAM / 2; distance > 0; distance /= 2) {
-          offers[myLane] = a;
-          // Every offer is made before any is taken.
+  const threadsPerRow = VARIANTS[variant];
+  // A butterfly reduction through workgroup memory, which leaves the result in all of the row's threads.
+  const reduction = (name: string, combine: string): string => wgsl`
+    fn ${name}(value: vec2f) -> vec2f {
+      var a = value;
+      #if ${threadsPerRow > 1}
+        for (var distance = THREADS_PER_ROW / 2; distance > 0; distance /= 2) {
+          partials[threadIndex] = a;
+          // Every thread has written its partial result before any is read.
           workgroupBarrier();
-          let b = offers[myLane ^ distance];
+          let b = partials[threadIndex ^ distance];
           a = ${combine};
-          // Every offer is taken before the next is made.
+          // Every thread has read its partner's before the next round overwrites it.
           workgroupBarrier();
         }
       #endif
@@ -39,20 +40,20 @@ export function eachRow(rows: number, variant: string, shader: Omit<Shader, "lan
   return {
     ...shader,
     sizes: { ...shader.sizes, rows },
-    lanes: LANES,
-    groups: ceilDiv(rows * team, LANES),
+    lanes: THREADS,
+    groups: ceilDiv(rows * threadsPerRow, THREADS),
     code: wgsl`
-      const TEAM = ${team}u;
-      var<workgroup> offers: array<vec2f, ${LANES}>;
-      var<private> myLane: u32;
-      ${combiner("teamSum", "a + b")}
-      ${combiner("teamMax", "max(a, b)")}
+      const THREADS_PER_ROW = ${threadsPerRow}u;
+      var<workgroup> partials: array<vec2f, ${THREADS}>;
+      var<private> threadIndex: u32;
+      ${reduction("rowSum", "a + b")}
+      ${reduction("rowMax", "max(a, b)")}
       ${shader.code}
 
-      fn run(group: u32, lane: u32) {
-        myLane = lane;
-        let r = group * ${LANES / team} + lane / TEAM;
-        row(min(r, p.rows - 1), lane % TEAM, r < p.rows);
+      fn run(group: u32, thread: u32) {
+        threadIndex = thread;
+        let r = group * ${THREADS / threadsPerRow} + thread / THREADS_PER_ROW;
+        row(min(r, p.rows - 1), thread % THREADS_PER_ROW, r < p.rows);
       }`,
   };
 }

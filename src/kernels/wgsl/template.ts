@@ -1,4 +1,4 @@
-// The little that kernels share for writing WGSL: the preprocessor's `#if`, unrolling, and one-lane-an-item launches.
+// Helpers for writing WGSL: `#if`, loop unrolling, vectorized loads, and launches with one thread per element.
 
 import { wgsl as preprocess } from "wgsl-preprocessor/wgsl-preprocessor.js";
 import type { Shader } from "../../gpu/kernel.ts";
@@ -6,40 +6,62 @@ import type { Shader } from "../../gpu/kernel.ts";
 /** A template tag that understands `#if ${condition}`, `#elif`, `#else` and `#endif`. */
 export const wgsl: (strings: TemplateStringsArray, ...values: (string | number | boolean)[]) => string = preprocess;
 
-/** Writes a loop out in full. Values stay in registers only if every index is a constant. */
+/** Unrolls a loop. A compiler keeps an array in registers only if all its indices are constants. */
 export function unroll(count: number, body: (index: number) => string): string {
   return Array.from({ length: count }, (_, index) => body(index)).join("\n");
+}
+
+/** Unrolls two nested loops. */
+export function unrollGrid(rows: number, columns: number, body: (i: number, j: number) => string): string {
+  return unroll(rows, (i) => unroll(columns, (j) => body(i, j)));
 }
 
 export function ceilDiv(a: number, b: number): number {
   return Math.ceil(a / b);
 }
 
-/** Declares `F` as four floats where all the widths allow it, since wide loads are faster, and as one float elsewhere. */
-export function floatsPerLoad(...widths: number[]): { count: number; type: string; alias: string } {
-  const wide = widths.every((width) => width % 4 === 0);
-  const type = wide ? "vec4f" : "f32";
-  return { count: wide ? 4 : 1, type, alias: `alias F = ${type};` };
+/** Vectorized loads, like CUDA's float4. A kernel counts a row's `columns` in the WGSL type `Floats`. */
+export interface Floats {
+  readonly count: number;
+  readonly type: "vec4f" | "f32";
+  /** Declares `Floats`. */
+  readonly alias: string;
+  /** Each reduces one `Floats` to an f32. */
+  sumOf(x: string): string;
+  maxOf(x: string): string;
 }
 
-/** For `Typed.writes`: these outputs can be narrow only if they are written four numbers at a time. */
-export function ifWide(type: string, ...outputs: number[]): number[] {
+/** Four floats at a time if all the widths are multiples of four, and otherwise one. */
+export function floatsPerLoad(...widths: number[]): Floats {
+  const isVec4 = widths.every((width) => width % 4 === 0);
+  const type = isVec4 ? "vec4f" : "f32";
+  return {
+    count: isVec4 ? 4 : 1,
+    type,
+    alias: `alias Floats = ${type};`,
+    sumOf: (x) => (isVec4 ? `dot(${x}, Floats(1))` : x),
+    maxOf: (x) => (isVec4 ? `max(max(${x}.x, ${x}.y), max(${x}.z, ${x}.w))` : x),
+  };
+}
+
+/** For `Typed.writes`: these outputs can be stored in 16 bits only if they are written as vec4f. */
+export function ifVec4(type: string, ...outputs: number[]): number[] {
   return type === "vec4f" ? outputs : [];
 }
 
-const ITEM_LANES = 128;
+const ITEM_THREADS = 128;
 
-/** A shader whose lanes work alone. Its code defines `fn item(i: u32)`, which runs once for each `i` below `count`. */
+/** One thread per item. The shader's code defines `fn item(i: u32)`, which runs once for each `i` below `count`. */
 export function eachItem(count: number, shader: Omit<Shader, "lanes" | "groups">): Shader {
   return {
     ...shader,
     sizes: { ...shader.sizes, itemCount: count },
-    lanes: ITEM_LANES,
-    groups: ceilDiv(count, ITEM_LANES),
+    lanes: ITEM_THREADS,
+    groups: ceilDiv(count, ITEM_THREADS),
     code: `${shader.code}
 
-      fn run(group: u32, lane: u32) {
-        let i = group * ${ITEM_LANES} + lane;
+      fn run(group: u32, thread: u32) {
+        let i = group * ${ITEM_THREADS} + thread;
         if (i < p.itemCount) {
           item(i);
         }

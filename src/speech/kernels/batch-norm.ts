@@ -1,6 +1,6 @@
-// Batch norm. Each channel is normalised over all the real frames of all clips, and padding takes no part:
-//   normed = (x - mean) / sqrt(variance + epsilon),   y = normed * gain + bias.
-// A *row* is one frame of one clip. Sums over rows are made in parts, so that many lanes share them.
+// Batch norm. Each channel is normalised over the real frames of all clips, leaving out padding:
+//   rstd = 1 / sqrt(variance + epsilon),   normed = (x - mean) * rstd,   y = normed * gain + bias.
+// A *row* is one frame of one clip. Sums over rows are split into parts, so that many threads share the work.
 // The *moments* are [2, channels]: mean and variance. A batch's own have a third row, 1 / the number of real frames.
 
 import type { Kernel, Shader } from "../../gpu/kernel.ts";
@@ -12,7 +12,7 @@ export interface BatchNormShape {
   readonly channels: number;
 }
 
-/** One lane joins a channel's parts, so there are never more than 256. */
+/** One thread merges a channel's parts, so there are at most 256. */
 function rowsPerPart({ clips, frames }: BatchNormShape): number {
   return Math.max(16, ceilDiv(clips * frames, 256));
 }
@@ -27,15 +27,15 @@ const IS_REAL = wgsl`
   }`;
 
 const NORMED = wgsl`
-  fn scaleOf(column: u32) -> F {
+  fn rstdOf(column: u32) -> Floats {
     return 1 / sqrt(moments[p.columns + column] + 1e-5);
   }
 
-  fn normed(at: u32, column: u32) -> F {
-    return (x[at] - moments[column]) * scaleOf(column);
+  fn normed(at: u32, column: u32) -> Floats {
+    return (x[at] - moments[column]) * rstdOf(column);
   }`;
 
-/** Runs `body` for each real row of part `i / p.columns`, with `at` as the place of the lane's column in it. */
+/** Runs `body` for each real row of part `i / p.columns`, with `at` as the index of the thread's column in that row. */
 function eachRealRow(body: string): string {
   return wgsl`
     for (var row = i / p.columns * p.rowsPerPart; row < min((i / p.columns + 1) * p.rowsPerPart, p.rows); row++) {
@@ -46,12 +46,12 @@ function eachRealRow(body: string): string {
     }`;
 }
 
-/** A lane for each column of channels in each of `lines` rows or parts. All tensors but `lengths` hold floats. */
+/** One thread per column of each of `lines` rows or parts. All tensors but `lengths` hold floats. */
 function eachColumn(shape: BatchNormShape, lines: number, reads: string[], writes: string[], code: string): Shader {
   const { clips, frames, channels } = shape;
   const { count, alias } = floatsPerLoad(channels);
   const declare = (names: string[]): Record<string, string> =>
-    Object.fromEntries(names.map((name) => [name, name === "lengths" ? "u32" : "F"]));
+    Object.fromEntries(names.map((name) => [name, name === "lengths" ? "u32" : "Floats"]));
   const columns = channels / count;
   return eachItem(lines * columns, {
     reads: declare(reads),
@@ -61,25 +61,25 @@ function eachColumn(shape: BatchNormShape, lines: number, reads: string[], write
   });
 }
 
-/** [parts, 3, channels]: each part's count of real rows, their mean, and their squared distances from that mean. */
+/** [parts, 3, channels]: each part's count of real rows, their mean, and their sum of squared deviations. */
 export function batchPartsKernel(shape: BatchNormShape): Kernel {
   // Welford's update, since E[x^2] - E[x]^2 loses its digits when the mean is large.
   const update = wgsl`
-    let distance = x[at] - mean;
+    let delta = x[at] - mean;
     count += 1;
-    mean += distance / count;
-    squares += distance * distance * ((count - 1) / count);`;
+    mean += delta / count;
+    squares += delta * delta * ((count - 1) / count);`;
   const code = wgsl`
     ${IS_REAL}
 
     fn item(i: u32) {
       let column = i % p.columns;
       var count = 0.0;
-      var mean = F();
-      var squares = F();
+      var mean = Floats();
+      var squares = Floats();
       ${eachRealRow(update)}
       let start = i / p.columns * 3 * p.columns + column;
-      parts[start] = F(count);
+      parts[start] = Floats(count);
       parts[start + p.columns] = mean;
       parts[start + 2 * p.columns] = squares;
     }`;
@@ -89,26 +89,26 @@ export function batchPartsKernel(shape: BatchNormShape): Kernel {
   };
 }
 
-/** Joins the parts into the moments, and into the statistics, whose variance is unbiased. */
+/** Merges the parts (Chan's parallel algorithm) into the moments, and the statistics, whose variance is unbiased. */
 export function batchMomentsKernel(shape: BatchNormShape): Kernel {
   const code = wgsl`
     fn item(i: u32) {
-      var count = F();
-      var mean = F();
-      var squares = F();
+      var count = Floats();
+      var mean = Floats();
+      var squares = Floats();
       for (var part = 0u; part < p.parts; part++) {
         let start = part * 3 * p.columns + i;
-        let share = parts[start] / max(count + parts[start], F(1));
-        let distance = parts[start + p.columns] - mean;
-        mean += distance * share;
-        squares += parts[start + 2 * p.columns] + count * share * distance * distance;
+        let share = parts[start] / max(count + parts[start], Floats(1));
+        let delta = parts[start + p.columns] - mean;
+        mean += delta * share;
+        squares += parts[start + 2 * p.columns] + count * share * delta * delta;
         count += parts[start];
       }
       moments[i] = mean;
-      moments[p.columns + i] = squares / max(count, F(1));
-      moments[2 * p.columns + i] = 1 / max(count, F(1));
+      moments[p.columns + i] = squares / max(count, Floats(1));
+      moments[2 * p.columns + i] = 1 / max(count, Floats(1));
       statistics[i] = mean;
-      statistics[p.columns + i] = squares / max(count - 1, F(1));
+      statistics[p.columns + i] = squares / max(count - 1, Floats(1));
     }`;
   return { name: "batch norm moments", shader: () => eachColumn(shape, 1, ["parts"], ["moments", "statistics"], code) };
 }
@@ -120,7 +120,7 @@ export function batchNormForward(shape: BatchNormShape): Kernel {
 
     fn item(i: u32) {
       let column = i % p.columns;
-      store(i, select(F(), normed(i, column) * gain[column] + bias[column], isReal(i / p.columns)));
+      store(i, select(Floats(), normed(i, column) * gain[column] + bias[column], isReal(i / p.columns)));
     }`;
   const reads = ["x", "lengths", "moments", "gain", "bias"];
   return {
@@ -138,11 +138,11 @@ export function batchNormGainBackward(shape: BatchNormShape): Kernel {
 
     fn item(i: u32) {
       let column = i % p.columns;
-      var alongNormed = F();
-      var alongOnes = F();
-      ${eachRealRow("alongNormed += dy[at] * normed(at, column);\nalongOnes += dy[at];")}
-      dGain[i] = alongNormed;
-      dBias[i] = alongOnes;
+      var gainSum = Floats();
+      var biasSum = Floats();
+      ${eachRealRow("gainSum += dy[at] * normed(at, column);\nbiasSum += dy[at];")}
+      dGain[i] = gainSum;
+      dBias[i] = biasSum;
     }`;
   const reads = ["x", "lengths", "moments", "dy"];
   return {
@@ -152,8 +152,8 @@ export function batchNormGainBackward(shape: BatchNormShape): Kernel {
 }
 
 /**
- * dx = (dy - mean(dy) - normed * mean(dy * normed)) * gain / deviation. The means come from the gradients of the bias
- * and the gain. They are there only if the moments are the batch's `own`, and so move with x.
+ * dx = (dy - mean(dy) - normed * mean(dy * normed)) * gain * rstd. The two means come from the gradients of the bias
+ * and the gain. They apply only in training mode, where the moments are the batch's `own` and so depend on x.
  */
 export function batchNormBackward(shape: BatchNormShape, own: boolean): Kernel {
   const code = wgsl`
@@ -166,7 +166,7 @@ export function batchNormBackward(shape: BatchNormShape, own: boolean): Kernel {
       #if ${own}
         g -= (dBias[column] + normed(i, column) * dGain[column]) * moments[2 * p.columns + column];
       #endif
-      store(i, select(F(), g * gain[column] * scaleOf(column), isReal(i / p.columns)));
+      store(i, select(Floats(), g * gain[column] * rstdOf(column), isReal(i / p.columns)));
     }`;
   const reads = ["x", "lengths", "moments", "dy", "gain", ...(own ? ["dGain", "dBias"] : [])];
   return {

@@ -1,11 +1,11 @@
-// Depthwise convolution: each channel has a small filter of its own, which slides over frames and bins. Channels are
-// last, so neighbouring lanes read neighbouring numbers. A convolution over time alone has one bin.
+// Depthwise convolution: each channel has its own small filter, which slides over frames and frequency bins. The layout
+// is channels-last, so neighbouring threads' loads are coalesced. A 1D convolution over time has one bin.
 //
-// A *line* is all the bins of one output frame. A lane takes up to four channels along a line, so that it loads their
-// filters once, and keeps the inputs that one bin shares with the next.
+// A *line* is all the bins of one output frame. A thread takes up to four channels along a line, so it loads their
+// filters once, and keeps in registers the inputs that one bin shares with the next.
 
 import type { Kernel, Shader } from "../../gpu/kernel.ts";
-import { ceilDiv, eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "../../kernels/wgsl/template.ts";
+import { ceilDiv, eachItem, floatsPerLoad, ifVec4, unroll, wgsl } from "../../kernels/wgsl/template.ts";
 
 export interface ConvolutionShape {
   readonly clips: number;
@@ -26,7 +26,7 @@ function lineCount({ clips, frames, stride }: ConvolutionShape): number {
   return clips * ceilDiv(frames, stride);
 }
 
-/** A shader for `items` lines, or runs of lines, with a lane for each column of channels. */
+/** A shader for `items` lines, or runs of lines, with a thread for each column of channels. */
 function eachLine(shape: ConvolutionShape, items: number, shader: Pick<Shader, "reads" | "writes" | "code">): Shader {
   const { frames, bins, channels, height, width, stride } = shape;
   const { count, alias } = floatsPerLoad(channels);
@@ -59,26 +59,26 @@ function eachLine(shape: ConvolutionShape, items: number, shader: Pick<Shader, "
   return eachItem(items * columns, { ...shader, sizes, work, flops: work, code });
 }
 
-/** Sets `w0`, `w1` and so on: one tap each, of all the lane's channels. In memory one channel's taps lie together. */
+/** Sets `w0`, `w1` and so on: one tap each, of all the thread's channels. In memory, a channel's taps are contiguous. */
 function loadFilters({ channels, height, width }: ConvolutionShape): string {
   const { count } = floatsPerLoad(channels);
   const taps = height * width;
   const number = (at: number): string => (count > 1 ? `stored${at >> 2}[${at % 4}],` : `stored${at},`);
   return wgsl`
     ${unroll(taps, (t) => `let stored${t} = weight[line.column * ${taps} + ${t}];`)}
-    ${unroll(taps, (t) => `let w${t} = F(${unroll(count, (c) => number(c * taps + t))});`)}`;
+    ${unroll(taps, (t) => `let w${t} = Floats(${unroll(count, (c) => number(c * taps + t))});`)}`;
 }
 
-/** Declares `input`, whose place is counted from the corner of the padding. All but a clip's real frames read as zero. */
+/** Defines `input`, which takes coordinates in the zero-padded input. Frames past a clip's length also read as zero. */
 function inputReader({ shared, height, width }: ConvolutionShape): string {
   return wgsl`
-    fn input(line: Line, paddedFrame: u32, paddedBin: u32) -> F {
+    fn input(line: Line, paddedFrame: u32, paddedBin: u32) -> Floats {
       // Before the start these wrap around, so one comparison checks both ends.
       let frame = paddedFrame - ${height >> 1};
       let bin = paddedBin - ${width >> 1};
       let inside = frame < line.length && bin < p.bins;
       let place = select(0, (line.clip * p.frames + frame) * p.bins + bin, inside);
-      return select(F(), ${shared ? "F(x[place])" : "x[place * p.columns + line.column]"}, inside);
+      return select(Floats(), ${shared ? "Floats(x[place])" : "x[place * p.columns + line.column]"}, inside);
     }`;
 }
 
@@ -103,15 +103,15 @@ export function convolutionForward(shape: ConvolutionShape, biased: boolean): Ke
     var sum = start;
     ${unroll(height * width, (t) => `sum += w${t} * x${t};`)}
     #if ${relu}
-      sum = select(sum, F(), sum < F());
+      sum = select(sum, Floats(), sum < Floats());
     #endif
-    store(outputAt(line, line.frame, bin), select(F(), sum, line.frame < line.outLength));`;
+    store(outputAt(line, line.frame, bin), select(Floats(), sum, line.frame < line.outLength));`;
   const code = wgsl`
     ${inputReader(shape)}
 
     fn item(i: u32) {
       let line = lineAt(i / p.columns, i % p.columns);
-      let start = ${biased ? "bias[line.column]" : "F()"};
+      let start = ${biased ? "bias[line.column]" : "Floats()"};
       ${loadFilters(shape)}
       ${slide(shape, body)}
     }`;
@@ -121,7 +121,7 @@ export function convolutionForward(shape: ConvolutionShape, biased: boolean): Ke
     name: "convolution",
     settings: { stride, relu },
     stores: "dense",
-    typed: { writes: ifWide(type, 0) },
+    typed: { writes: ifVec4(type, 0) },
     shader: () => eachLine(shape, lineCount(shape), { reads, writes: { y: type }, code }),
   };
 }
@@ -130,8 +130,8 @@ export function convolutionForward(shape: ConvolutionShape, biased: boolean): Ke
 function gradientReader({ channels, relu }: ConvolutionShape): Pick<Shader, "reads" | "code"> {
   const { type } = floatsPerLoad(channels);
   const code = wgsl`
-    fn gradientAt(at: u32) -> F {
-      return ${relu ? "select(F(), read_dy(at), y[at] > F())" : "read_dy(at)"};
+    fn gradientAt(at: u32) -> Floats {
+      return ${relu ? "select(Floats(), read_dy(at), y[at] > Floats())" : "read_dy(at)"};
     }`;
   return { reads: { lengths: "u32", dy: type, ...(relu && { y: type }) }, code };
 }
@@ -143,8 +143,8 @@ function tapsAt(phase: number, extent: number, stride: number): { tap: number; o
 }
 
 /**
- * The input's gradient, with a channel for each filter. For each output a lane writes a cell of stride x stride inputs.
- * Which taps touch each place in a cell is then known when the shader is written.
+ * The input's gradient (a transposed convolution), with a channel for each filter. For each output, a thread writes a
+ * cell of stride x stride inputs, so the taps that touch each of them are known at compile time.
  */
 export function convolutionBackward(shape: ConvolutionShape): Kernel {
   const { channels, height, width, stride, relu } = shape;
@@ -160,22 +160,22 @@ export function convolutionBackward(shape: ConvolutionShape): Kernel {
         return `w${row.tap * width + tap} * ${neighbours.get(load)}`;
       }),
     );
-    return `put(line, line.frame * ${stride} + ${down}, bin * ${stride} + ${across}, ${terms.join(" + ") || "F()"});`;
+    return `storeInput(line, line.frame * ${stride} + ${down}, bin * ${stride} + ${across}, ${terms.join(" + ") || "Floats()"});`;
   });
   const code = wgsl`
     ${gradient.code}
 
-    fn neighbour(line: Line, centre: u32, down: i32, across: i32) -> F {
+    fn neighbour(line: Line, centre: u32, down: i32, across: i32) -> Floats {
       let frame = u32(i32(line.frame) + down);
       let bin = u32(i32(centre) + across);
       let inside = frame < line.outLength && bin < p.outBins;
-      return select(F(), gradientAt(select(0, outputAt(line, frame, bin), inside)), inside);
+      return select(Floats(), gradientAt(select(0, outputAt(line, frame, bin), inside)), inside);
     }
 
-    fn put(line: Line, frame: u32, bin: u32, value: F) {
+    fn storeInput(line: Line, frame: u32, bin: u32, value: Floats) {
       if (frame < p.frames && bin < p.bins) {
         let at = ((line.clip * p.frames + frame) * p.bins + bin) * p.columns + line.column;
-        store(at, select(F(), value, frame < line.length));
+        store(at, select(Floats(), value, frame < line.length));
       }
     }
 
@@ -211,7 +211,7 @@ export function convolutionFilterBackward(shape: ConvolutionShape): Kernel {
   const gradient = gradientReader(shape);
   const body = wgsl`
     let g = gradientAt(outputAt(line, line.frame, bin));
-    total += g;
+    biasSum += g;
     ${unroll(taps, (t) => `sum${t} += g * x${t};`)}`;
   const number = (at: number): string => (count > 1 ? `sum${at % taps}[${Math.floor(at / taps)}],` : `sum${at},`);
   const code = wgsl`
@@ -219,8 +219,8 @@ export function convolutionFilterBackward(shape: ConvolutionShape): Kernel {
     ${inputReader(shape)}
 
     fn item(i: u32) {
-      var total = F();
-      ${unroll(taps, (t) => `var sum${t} = F();`)}
+      var biasSum = Floats();
+      ${unroll(taps, (t) => `var sum${t} = Floats();`)}
       let first = i / p.columns * ${LINES_PER_PART};
       for (var index = first; index < min(first + ${LINES_PER_PART}, p.lines); index++) {
         let line = lineAt(index, i % p.columns);
@@ -228,8 +228,8 @@ export function convolutionFilterBackward(shape: ConvolutionShape): Kernel {
           ${slide(shape, body)}
         }
       }
-      ${unroll(taps, (t) => `dWeight[i * ${taps} + ${t}] = F(${unroll(count, (c) => number(t * count + c))});`)}
-      dBias[i] = total;
+      ${unroll(taps, (t) => `dWeight[i * ${taps} + ${t}] = Floats(${unroll(count, (c) => number(t * count + c))});`)}
+      dBias[i] = biasSum;
     }`;
   const reads = { ...gradient.reads, x: shared ? "f32" : type };
   return {

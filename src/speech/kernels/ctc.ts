@@ -1,14 +1,14 @@
-// Connectionist temporal classification (Graves and others, 2006). A clip's *states* are its labels with a blank before,
-// between and after them. On each frame a path stays in its state, moves to the next, or skips a blank that parts two
-// different labels. `lattice.ts` says how the paths are summed.
+// Connectionist temporal classification (CTC; Graves and others, 2006). A clip's *states* are its labels with a blank
+// before, between and after them. At each frame a path stays in its state, moves to the next, or skips a blank between
+// two different labels. `lattice.ts` explains how the paths are summed.
 
 import type { Kernel } from "../../gpu/kernel.ts";
 import { MATH } from "../../kernels/wgsl/math.ts";
 import { eachRow, rowTuning } from "../../kernels/wgsl/rows.ts";
 import { eachItem, wgsl } from "../../kernels/wgsl/template.ts";
-import { CONCLUDE, LATTICE_LANES, NORMALIZER, SCORES } from "./lattice.ts";
+import { LATTICE_THREADS, NORMALIZER, SCORES, WRITE_LOSS } from "./lattice.ts";
 
-/** With padding. The last of the `classes` is the blank. */
+/** Sizes include padding. The last of the `classes` is the blank. */
 export type CtcShape = {
   readonly clips: number;
   readonly frames: number;
@@ -16,9 +16,9 @@ export type CtcShape = {
   readonly classes: number;
 };
 
-/** The lattice is [clips, 2 directions, frames, 2 * labels + 1]. Both directions count the frame's own emission. */
+/** The lattice is [clips, 2, frames, 2 * labels + 1]: alpha, then beta. Both include the frame's own emission. */
 const LAYOUT = wgsl`
-  fn place(clip: u32, direction: u32, frame: u32, state: u32) -> u32 {
+  fn latticeIndex(clip: u32, direction: u32, frame: u32, state: u32) -> u32 {
     return ((clip * 2 + direction) * p.frames + frame) * (2 * p.labels + 1) + state;
   }
 
@@ -26,15 +26,15 @@ const LAYOUT = wgsl`
     return logits[row * p.classes + id] - normalizers[row].x - normalizers[row].y;
   }`;
 
-/** Two numbers a frame, which turn its logits into log-probabilities. */
+/** Each frame's log-softmax normalizer. */
 export function ctcNormalizers({ clips, frames, classes }: CtcShape): Kernel {
   const code = wgsl`
     ${MATH}
     ${NORMALIZER}
 
-    fn row(r: u32, first: u32, live: bool) {
+    fn row(r: u32, first: u32, inBounds: bool) {
       let result = normalizer(r * p.classes, p.classes, first);
-      if (live && first == 0) {
+      if (inBounds && first == 0) {
         normalizers[r] = result;
       }
     }`;
@@ -42,11 +42,11 @@ export function ctcNormalizers({ clips, frames, classes }: CtcShape): Kernel {
   return { name: "ctc softmax", tuning: rowTuning, shader: (variant) => eachRow(clips * frames, variant, shader) };
 }
 
-/** The lanes share out the states. The way back is the way forward with frames and states mirrored. */
+/** The threads divide the states. Beta's recursion is alpha's, with frames and states mirrored. */
 export function ctcLattice(shape: CtcShape): Kernel {
   const code = wgsl`
     ${SCORES}
-    ${CONCLUDE}
+    ${WRITE_LOSS}
     ${LAYOUT}
 
     fn idOf(clip: u32, state: u32) -> u32 {
@@ -60,7 +60,7 @@ export function ctcLattice(shape: CtcShape): Kernel {
       return select(index, count - 1 - index, direction == 1);
     }
 
-    fn run(group: u32, lane: u32) {
+    fn run(group: u32, thread: u32) {
       let clip = group / 2;
       let direction = group % 2;
       let frames = min(frameCounts[clip], p.frames);
@@ -68,12 +68,12 @@ export function ctcLattice(shape: CtcShape): Kernel {
       let states = 2 * labels + 1;
       for (var t = 0u; t < frames; t++) {
         let frame = mirrored(direction, t, frames);
-        for (var s = lane; s < states; s += ${LATTICE_LANES}) {
+        for (var s = thread; s < states; s += ${LATTICE_THREADS}) {
           let state = mirrored(direction, s, states);
           let id = idOf(clip, state);
           var sum = select(NEVER, CERTAIN, s < 2);
           if (t > 0) {
-            let before = place(clip, direction, mirrored(direction, t - 1, frames), 0);
+            let before = latticeIndex(clip, direction, mirrored(direction, t - 1, frames), 0);
             sum = lattice[before + state];
             if (s > 0) {
               sum = plus(sum, lattice[before + mirrored(direction, s - 1, states)]);
@@ -83,21 +83,21 @@ export function ctcLattice(shape: CtcShape): Kernel {
               sum = plus(sum, lattice[before + skipFrom]);
             }
           }
-          lattice[place(clip, direction, frame, state)] = times(sum, logProb(clip * p.frames + frame, id));
+          lattice[latticeIndex(clip, direction, frame, state)] = times(sum, logProb(clip * p.frames + frame, id));
         }
-        // A frame is whole before the next one reads it.
+        // A frame is complete before the next one reads it.
         storageBarrier();
       }
-      if (direction == 0 && lane == 0) {
+      if (direction == 0 && thread == 0) {
         var total = NEVER;
         if (frames > 0) {
-          let last = place(clip, 0, frames - 1, states - 1);
+          let last = latticeIndex(clip, 0, frames - 1, states - 1);
           total = lattice[last];
           if (labels > 0) {
             total = plus(total, lattice[last - 1]);
           }
         }
-        conclude(clip, total, frames, labels);
+        writeLoss(clip, total, frames, labels);
       }
     }`;
   const { clips, ...sizes } = shape;
@@ -108,14 +108,14 @@ export function ctcLattice(shape: CtcShape): Kernel {
       reads: { logits: "f32", normalizers: "vec2f", targets: "u32", frameCounts: "u32", labelCounts: "u32" },
       writes: { losses: "f32", outcomes: "vec4f", lattice: "vec2f" },
       sizes,
-      lanes: LATTICE_LANES,
+      lanes: LATTICE_THREADS,
       groups: 2 * clips,
       code,
     }),
   };
 }
 
-/** dy * (softmax - the share of paths that emit this id here). A lane owns one logit, and adds its states in order. */
+/** dy * (softmax - the posterior of this id at this frame). One thread per logit adds up the id's states in order. */
 export function ctcBackward(shape: CtcShape): Kernel {
   const code = wgsl`
     ${SCORES}
@@ -131,17 +131,17 @@ export function ctcBackward(shape: CtcShape): Kernel {
         dLogits[i] = 0;
         return;
       }
-      let own = logProb(row, id);
+      let emission = logProb(row, id);
       let isBlank = id == p.classes - 1;
-      var share = 0.0;
+      var posterior = 0.0;
       for (var label = 0u; label < u32(outcome.w) + u32(isBlank); label++) {
         if (isBlank || targets[clip * p.labels + label] == id) {
           let state = 2 * label + u32(!isBlank);
-          let through = lattice[place(clip, 0, frame, state)] + times(lattice[place(clip, 1, frame, state)], -own);
-          share += ratio(through, outcome.xy);
+          let alphaBeta = lattice[latticeIndex(clip, 0, frame, state)] + times(lattice[latticeIndex(clip, 1, frame, state)], -emission);
+          posterior += ratio(alphaBeta, outcome.xy);
         }
       }
-      dLogits[i] = dy[clip] * (exp(own) - share);
+      dLogits[i] = dy[clip] * (exp(emission) - posterior);
     }`;
   const { clips, ...sizes } = shape;
   const count = clips * shape.frames * shape.classes;

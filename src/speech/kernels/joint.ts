@@ -1,12 +1,12 @@
-// A transducer's joint network, head(relu(heard + predicted)), but for the head's matmul. It has a row for each cell of
-// the lattice (`tdt.ts`), which is far too many to hold. So these kernels see a *chunk* of consecutive cells, which may
-// begin and end anywhere in a clip, and write their part of a result that serves the whole batch.
+// A transducer's joint network, head(relu(encoded + predicted)), except for the head's matmul. It has a row for each
+// cell of the lattice (`tdt.ts`), which is far too many to store. So these kernels work on a *chunk* of consecutive
+// cells, which may begin and end anywhere in a clip, and write their part of a result for the whole batch.
 
 import type { Kernel } from "../../gpu/kernel.ts";
 import type { Around } from "../../kernels/axis.ts";
 import { MATH } from "../../kernels/wgsl/math.ts";
 import { eachRow, rowTuning } from "../../kernels/wgsl/rows.ts";
-import { ceilDiv, eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "../../kernels/wgsl/template.ts";
+import { ceilDiv, eachItem, floatsPerLoad, ifVec4, unroll, wgsl } from "../../kernels/wgsl/template.ts";
 import { NORMALIZER } from "./lattice.ts";
 import { recordLayout, type TdtShape } from "./tdt.ts";
 
@@ -14,7 +14,7 @@ export interface JointChunk extends TdtShape {
   readonly firstCell: number;
   readonly cells: number;
   readonly width: number;
-  /** A cell's logits are those of `tokens`, of which the blank is the last, then the durations', then spare ones. */
+  /** A cell's logits are those of `tokens`, of which the blank is the last, then the durations', then padding. */
   readonly tokens: number;
   /** A multiple of four. */
   readonly outputs: number;
@@ -27,7 +27,7 @@ const NEXT_LABEL = wgsl`
     return targets[cell / p.positions / p.frames * labels + min(cell % p.positions, labels - 1)];
   }`;
 
-/** relu(heard + predicted), [cells, width]. It is zero in padding, whatever that holds. */
+/** relu(encoded + predicted), [cells, width]. Padding cells are zero, whatever their inputs hold. */
 export function jointHidden({ firstCell, cells, frames, positions, width }: JointChunk): Kernel {
   const { count, type, alias } = floatsPerLoad(width);
   const code = wgsl`
@@ -39,14 +39,14 @@ export function jointHidden({ firstCell, cells, frames, positions, width }: Join
       let row = cell / p.positions;
       let clip = row / p.frames;
       let u = cell % p.positions;
-      var sum = F();
+      var sum = Floats();
       if (row % p.frames < frameCounts[clip] && u <= labelCounts[clip]) {
-        sum = heard[row * p.columns + column] + predicted[(clip * p.positions + u) * p.columns + column];
+        sum = encoded[row * p.columns + column] + predicted[(clip * p.positions + u) * p.columns + column];
       }
-      write_hidden(i, select(sum, F(), sum < F()));
+      write_hidden(i, select(sum, Floats(), sum < Floats()));
     }`;
   const shader = {
-    reads: { heard: "F", predicted: "F", frameCounts: "u32", labelCounts: "u32" },
+    reads: { encoded: "Floats", predicted: "Floats", frameCounts: "u32", labelCounts: "u32" },
     writes: { hidden: type },
     sizes: { firstCell, frames, positions, columns: width / count },
     code,
@@ -54,12 +54,12 @@ export function jointHidden({ firstCell, cells, frames, positions, width }: Join
   return {
     name: "joint",
     indices: { input: 2, below: frames + 1 },
-    typed: { writes: ifWide(type, 0) },
+    typed: { writes: ifVec4(type, 0) },
     shader: () => eachItem((cells * width) / count, shader),
   };
 }
 
-/** Boils each cell's logits down to its record. Tokens and durations have a softmax each. */
+/** Reduces each cell's logits to its record. Tokens and durations have separate softmaxes. */
 export function jointRecords(chunk: JointChunk): Kernel {
   const { firstCell, cells, frames, positions, tokens, outputs } = chunk;
   const code = wgsl`
@@ -68,17 +68,17 @@ export function jointRecords(chunk: JointChunk): Kernel {
     ${NEXT_LABEL}
     ${recordLayout(chunk)}
 
-    fn row(r: u32, first: u32, live: bool) {
+    fn row(r: u32, first: u32, inBounds: bool) {
       let start = r * p.outputs;
       let ofTokens = normalizer(start, p.tokens, first);
       let ofDurations = normalizer(start + p.tokens, DURATIONS, first);
-      if (!live || first != 0) {
+      if (!inBounds || first != 0) {
         return;
       }
       let at = (p.firstCell + r) * RECORD;
       records[at + BLANK] = logits[start + p.tokens - 1] - ofTokens.x - ofTokens.y;
       records[at + LABEL] = logits[start + nextLabel(p.firstCell + r)] - ofTokens.x - ofTokens.y;
-      records[at + HIGH] = ofTokens.x;
+      records[at + MAX_LOGIT] = ofTokens.x;
       records[at + LOG_SUM] = ofTokens.y;
       for (var choice = 0u; choice < DURATIONS; choice++) {
         records[at + DURATION + choice] = logits[start + p.tokens + choice] - ofDurations.x - ofDurations.y;
@@ -98,7 +98,7 @@ export function jointRecords(chunk: JointChunk): Kernel {
   };
 }
 
-/** A token's logit gets its softmax times all that flows through the cell, less what leaves with that token. */
+/** A token logit's gradient is its softmax times the cell's total flow, minus the flow that leaves with that token. */
 export function jointRecordsBackward(chunk: JointChunk): Kernel {
   const { firstCell, cells, frames, positions, tokens, outputs } = chunk;
   const code = wgsl`
@@ -111,16 +111,16 @@ export function jointRecordsBackward(chunk: JointChunk): Kernel {
       let at = cell * RECORD;
       let blank = flows[at + BLANK];
       let label = flows[at + LABEL];
-      var slopes = (blank + label) * exp(min(logits[i] - flows[at + HIGH], vec4f()) - flows[at + LOG_SUM]);
-      slopes -= blank * vec4f(ids == vec4u(p.tokens - 1)) + label * vec4f(ids == vec4u(nextLabel(cell)));
+      var gradients = (blank + label) * exp(min(logits[i] - flows[at + MAX_LOGIT], vec4f()) - flows[at + LOG_SUM]);
+      gradients -= blank * vec4f(ids == vec4u(p.tokens - 1)) + label * vec4f(ids == vec4u(nextLabel(cell)));
       if (ids.w >= p.tokens) {
         // A token's id wraps around here, so one comparison finds the durations.
         let choices = ids - p.tokens;
         let places = at + DURATION + min(choices, vec4u(DURATIONS - 1));
         let ofDurations = vec4f(${unroll(4, (c) => `flows[places[${c}]],`)});
-        slopes = select(select(vec4f(), ofDurations, choices < vec4u(DURATIONS)), slopes, ids < vec4u(p.tokens));
+        gradients = select(select(vec4f(), ofDurations, choices < vec4u(DURATIONS)), gradients, ids < vec4u(p.tokens));
       }
-      write_dLogits(i, slopes);
+      write_dLogits(i, gradients);
     }`;
   const shader = {
     reads: { logits: "vec4f", targets: "u32", flows: "f32" },
@@ -136,8 +136,8 @@ export function jointRecordsBackward(chunk: JointChunk): Kernel {
 }
 
 /**
- * Takes dHidden back through the relu, and sums it over the axis of cells along which an input was repeated. The chunk
- * in which a block of [length, inner] cells begins starts its sums, and later chunks add to them.
+ * Backpropagates dHidden through the ReLU, and sums over the axis along which an input was broadcast. The chunk in
+ * which a block of [length, inner] cells begins initializes its sums, and later chunks add to them.
  */
 export function jointHiddenBackward({ firstCell, cells, width }: JointChunk, axis: Omit<Around, "outer">): Kernel {
   const { length, inner } = axis;
@@ -153,14 +153,14 @@ export function jointHiddenBackward({ firstCell, cells, width }: JointChunk, axi
       let blockStart = line / p.inner * p.length * p.inner;
       let end = min(blockStart + p.length * p.inner, p.firstCell + p.cells);
       var cell = blockStart + line % p.inner;
-      var sum = F();
+      var sum = Floats();
       if (blockStart < p.firstCell) {
         sum = dx[line * p.columns + column];
         cell += (p.firstCell + p.inner - 1 - cell) / p.inner * p.inner;
       }
       for (; cell < end; cell += p.inner) {
         let at = (cell - p.firstCell) * p.columns + column;
-        sum += select(F(), read_dHidden(at), read_hidden(at) > F());
+        sum += select(Floats(), read_dHidden(at), read_hidden(at) > Floats());
       }
       dx[line * p.columns + column] = sum;
     }`;

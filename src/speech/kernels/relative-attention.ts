@@ -1,12 +1,12 @@
-// What relative attention needs around its matrix products: heads moved to the front and back again, and the softmax.
+// The kernels around relative-position attention's matmuls: the transposes to and from heads-first, and the softmax.
 //
-// With heads first, [heads, clips, padded frames, head width], one product scores a head's queries of all clips against
-// its one table of positions. Frames are padded to a multiple of four, so that the products always load four numbers
-// at a time, and a new length needs no new shader.
+// With heads first, [heads, clips, padded frames, head width], one matmul scores a head's queries from all clips
+// against its table of positions. Frames are padded to a multiple of four, so the matmuls always use vector loads, and
+// a new clip length needs no new shader.
 
-import type { Kernel } from "../../gpu/kernel.ts";
+import type { Kernel, Shader } from "../../gpu/kernel.ts";
 import { eachRow, rowTuning } from "../../kernels/wgsl/rows.ts";
-import { eachItem, floatsPerLoad, ifWide, unroll, wgsl } from "../../kernels/wgsl/template.ts";
+import { eachItem, floatsPerLoad, ifVec4, unroll, wgsl } from "../../kernels/wgsl/template.ts";
 
 export interface HeadsShape {
   readonly clips: number;
@@ -17,8 +17,8 @@ export interface HeadsShape {
 }
 
 /**
- * A row may hold several *sections* side by side, as Q, K and V. This names the section for each tensor that has its
- * heads first. Two may come from one.
+ * A row may hold several *sections* side by side, such as Q, K and V. This lists the section of each heads-first
+ * tensor. Two tensors may come from the same section.
  */
 export type Sections = readonly number[];
 
@@ -50,19 +50,19 @@ export function toHeadsKernel(shape: HeadsShape, sections: Sections, biases: num
       let width = p.heads * p.columns;
       let real = frame < ${masked ? "min(lengths[clip], p.frames)" : "p.frames"};
       let at = select(0, clip * p.frames + frame, real) * ${Math.max(...sections) + 1} * width + column;
-      ${unroll(sections.length, (n) => `write_y${n}(i, select(F(), ${value(n)}, real));`)}
+      ${unroll(sections.length, (n) => `write_y${n}(i, select(Floats(), ${value(n)}, real));`)}
     }`;
   const reads = { x: type, ...numbered("offset", biases, type), ...(masked && { lengths: "u32" }) };
   const shader = { reads, writes: numbered("y", sections.length, type), sizes: headSizes(shape), code };
   return {
     name: "to heads",
     settings: { sections },
-    typed: { reads: [0], writes: ifWide(type, ...sections.keys()) },
+    typed: { reads: [0], writes: ifVec4(type, ...sections.keys()) },
     shader: () => eachItem((heads * clips * padded * headWidth) / count, shader),
   };
 }
 
-/** The way back. Inputs of one section are added. */
+/** The inverse of `toHeadsKernel`. Inputs that belong to the same section are added. */
 export function fromHeadsKernel(shape: HeadsShape, sections: Sections): Kernel {
   const { clips, frames, heads, headWidth } = shape;
   const { count, type } = floatsPerLoad(headWidth);
@@ -83,13 +83,13 @@ export function fromHeadsKernel(shape: HeadsShape, sections: Sections): Kernel {
     name: "from heads",
     settings: { sections },
     stores: "dense",
-    typed: { reads: [...sections.keys()], writes: ifWide(type, 0) },
+    typed: { reads: [...sections.keys()], writes: ifVec4(type, 0) },
     shader: () => eachItem((clips * frames * heads * headWidth) / count, shader),
   };
 }
 
-// A row of scores belongs to one query. It has `padded` scores by content, one for each key, and twice as many by
-// position, from a distance of frames - 1 down. So key j finds its distance at j + frames - 1 - query.
+// A row of scores belongs to one query. It has `padded` content scores, one per key, and twice as many position scores,
+// from a distance of frames - 1 down. Key j's is at j + frames - 1 - query: Transformer-XL's relative shift.
 const QUERY = wgsl`
   struct Query {
     row: u32,
@@ -104,12 +104,8 @@ const QUERY = wgsl`
     return Query(row, select(0, length, frame < length), p.frames - 1 - frame);
   }`;
 
-function scoreSizes({
-  clips,
-  frames,
-  padded,
-  headWidth,
-}: HeadsShape): Record<"sizes" | "scalars", Record<string, number>> {
+function scoreSizes(shape: HeadsShape): Pick<Shader, "sizes" | "scalars"> {
+  const { clips, frames, padded, headWidth } = shape;
   return { sizes: { clips, frames, padded }, scalars: { scale: headWidth ** -0.5 } };
 }
 
@@ -123,22 +119,22 @@ export function relativeSoftmaxForward(shape: HeadsShape): Kernel {
       return (content[start + key] + position[2 * start + key + q.shift]) * p.scale;
     }
 
-    fn row(r: u32, first: u32, live: bool) {
+    fn row(r: u32, first: u32, inBounds: bool) {
       let q = queryAt(r);
-      var most = -3e38;
-      for (var key = first; key < q.keys; key += TEAM) {
-        most = max(most, score(q, key));
+      var maxScore = -3e38;
+      for (var key = first; key < q.keys; key += THREADS_PER_ROW) {
+        maxScore = max(maxScore, score(q, key));
       }
-      most = teamMax(vec2f(most)).x;
+      maxScore = rowMax(vec2f(maxScore)).x;
       var sum = 0.0;
-      for (var key = first; key < q.keys; key += TEAM) {
-        sum += exp(score(q, key) - most);
+      for (var key = first; key < q.keys; key += THREADS_PER_ROW) {
+        sum += exp(score(q, key) - maxScore);
       }
-      sum = teamSum(vec2f(sum)).x;
-      for (var key = 4 * first; live && key < p.padded; key += 4 * TEAM) {
-        var four = vec4f();
-        ${unroll(4, (n) => `if (key + ${n} < q.keys) { four[${n}] = exp(score(q, key + ${n}) - most) / sum; }`)}
-        store((r * p.padded + key) / 4, four);
+      sum = rowSum(vec2f(sum)).x;
+      for (var key = 4 * first; inBounds && key < p.padded; key += 4 * THREADS_PER_ROW) {
+        var values = vec4f();
+        ${unroll(4, (n) => `if (key + ${n} < q.keys) { values[${n}] = exp(score(q, key + ${n}) - maxScore) / sum; }`)}
+        store((r * p.padded + key) / 4, values);
       }
     }`;
   const reads = { content: "f32", position: "f32", lengths: "u32" };
@@ -157,27 +153,27 @@ export function relativeSoftmaxBackward(shape: HeadsShape): Kernel {
   const code = wgsl`
     ${QUERY}
 
-    // Of four keys. One that is before the first has wrapped around, so one comparison checks both ends.
-    fn gradients(q: Query, key: u32, along: f32) -> vec4f {
+    // Four scores' gradients. An index before the first key wraps around, so one comparison checks both ends.
+    fn gradients(q: Query, key: u32, delta: f32) -> vec4f {
       let at = q.row * p.padded + key;
-      var four = vec4f();
-      ${unroll(4, (n) => `if (key + ${n} < q.keys) { four[${n}] = read_weights(at + ${n}) * (dy[at + ${n}] - along); }`)}
-      return four * p.scale;
+      var values = vec4f();
+      ${unroll(4, (n) => `if (key + ${n} < q.keys) { values[${n}] = read_weights(at + ${n}) * (dy[at + ${n}] - delta); }`)}
+      return values * p.scale;
     }
 
-    fn row(r: u32, first: u32, live: bool) {
+    fn row(r: u32, first: u32, inBounds: bool) {
       let q = queryAt(r);
       let start = r * p.padded;
-      var along = 0.0;
-      for (var key = first; key < q.keys; key += TEAM) {
-        along += read_weights(start + key) * dy[start + key];
+      var delta = 0.0;
+      for (var key = first; key < q.keys; key += THREADS_PER_ROW) {
+        delta += read_weights(start + key) * dy[start + key];
       }
-      along = teamSum(vec2f(along)).x;
-      for (var key = 4 * first; live && key < p.padded; key += 4 * TEAM) {
-        write_dContent((start + key) / 4, gradients(q, key, along));
+      delta = rowSum(vec2f(delta)).x;
+      for (var key = 4 * first; inBounds && key < p.padded; key += 4 * THREADS_PER_ROW) {
+        write_dContent((start + key) / 4, gradients(q, key, delta));
       }
-      for (var place = 4 * first; live && place < 2 * p.padded; place += 4 * TEAM) {
-        write_dPosition((2 * start + place) / 4, gradients(q, place - q.shift, along));
+      for (var place = 4 * first; inBounds && place < 2 * p.padded; place += 4 * THREADS_PER_ROW) {
+        write_dPosition((2 * start + place) / 4, gradients(q, place - q.shift, delta));
       }
     }`;
   const reads = { weights: "f32", dy: "f32", lengths: "u32" };

@@ -1,14 +1,14 @@
-// The lattice of the token-and-duration transducer (Xu and others, 2023). A *cell* is a frame of a clip, with a count of
-// the labels written so far. From a cell a path emits the next label or a blank, and moves on by one of the durations.
-// A blank lasts at least a frame, and a path ends with a blank that lands just past the last frame, with all labels
-// written. In a *plain* clip, as in RNN-T, a label lasts no frame and a blank one, and durations are not scored.
-// `lattice.ts` says how the paths are summed, and `joint.ts` where the cells' numbers come from.
+// The lattice of the token-and-duration transducer (TDT; Xu and others, 2023). A *cell* (t, u) is frame t with u labels
+// emitted so far. From a cell, a path emits the next label or a blank, and advances by one of the durations. A blank
+// lasts at least one frame. A path ends with a blank that lands just past the last frame, with all labels emitted. A
+// *plain* clip uses RNN-T's rules: a label takes no frame, a blank takes one, and durations are ignored. `lattice.ts`
+// explains how the paths are summed, and `joint.ts` where the cells' probabilities come from.
 
 import type { Kernel } from "../../gpu/kernel.ts";
 import { eachItem, wgsl } from "../../kernels/wgsl/template.ts";
-import { CONCLUDE, LATTICE_LANES, SCORES } from "./lattice.ts";
+import { LATTICE_THREADS, SCORES, WRITE_LOSS } from "./lattice.ts";
 
-/** With padding. */
+/** Sizes include padding. */
 export interface TdtShape {
   readonly clips: number;
   readonly frames: number;
@@ -27,14 +27,14 @@ export function recordLayout(shape: TdtShape): string {
   return wgsl`
     const BLANK = 0u;
     const LABEL = 1u;
-    const HIGH = 2u;
+    const MAX_LOGIT = 2u;
     const LOG_SUM = 3u;
     const DURATION = 4u;
     const DURATIONS = ${shape.durations.length}u;
     const RECORD = ${recordWidth(shape)}u;`;
 }
 
-/** The lattice is [clips, 2 directions, frames, positions]. */
+/** The lattice is [clips, 2, frames, positions]: alpha, then beta. */
 function moves(shape: TdtShape): string {
   return wgsl`
     ${SCORES}
@@ -43,7 +43,7 @@ function moves(shape: TdtShape): string {
 
     struct Clip { index: u32, frames: u32, labels: u32, isPlain: bool }
 
-    fn place(clip: Clip, direction: u32, t: u32, u: u32) -> u32 {
+    fn latticeIndex(clip: Clip, direction: u32, t: u32, u: u32) -> u32 {
       return ((clip.index * 2 + direction) * p.frames + t) * p.positions + u;
     }
 
@@ -51,7 +51,7 @@ function moves(shape: TdtShape): string {
       return select(DURATIONS, 1, clip.isPlain);
     }
 
-    // A move is a token, BLANK or LABEL, with a choice of duration. The token is also the count of labels it writes.
+    // A move is a token, BLANK or LABEL, with a choice of duration. The token is also the number of labels it emits.
     fn framesOf(clip: Clip, token: u32, choice: u32) -> u32 {
       return select(durations[choice], 1 - token, clip.isPlain);
     }
@@ -61,14 +61,14 @@ function moves(shape: TdtShape): string {
       return records[at + token] + select(records[at + DURATION + choice] - p.sigma, 0, clip.isPlain);
     }
 
-    // All the ways to the end that leave a cell by this move.
+    // One term of beta: the paths that leave a cell by this move, and go on to the end.
     fn leaving(clip: Clip, t: u32, u: u32, token: u32, choice: u32) -> Score {
       let landing = t + framesOf(clip, token, choice);
-      var rest = select(NEVER, CERTAIN, token == BLANK && landing == clip.frames && u == clip.labels);
+      var beta = select(NEVER, CERTAIN, token == BLANK && landing == clip.frames && u == clip.labels);
       if (landing < clip.frames && u + token <= clip.labels && (token == LABEL || landing > t)) {
-        rest = lattice[place(clip, 1, landing, u + token)];
+        beta = lattice[latticeIndex(clip, 1, landing, u + token)];
       }
-      return times(rest, logProb(clip, t, u, token, choice));
+      return times(beta, logProb(clip, t, u, token, choice));
     }`;
 }
 
@@ -76,29 +76,29 @@ function parametersOf({ frames, positions, sigma }: TdtShape) {
   return { sizes: { frames, positions }, scalars: { sigma } };
 }
 
-/** Every move raises frame + labels. So the cells of one such diagonal need only earlier ones, and lanes share them. */
+/** A wavefront: every move increases t + u, so the threads compute one anti-diagonal of cells at a time. */
 export function tdtLattice(shape: TdtShape): Kernel {
   const code = wgsl`
     ${moves(shape)}
-    ${CONCLUDE}
+    ${WRITE_LOSS}
 
-    // All the ways from the start that reach a cell by this move.
+    // One term of alpha: the paths from the start that reach a cell by this move.
     fn arriving(clip: Clip, t: u32, u: u32, token: u32, choice: u32) -> Score {
       let span = framesOf(clip, token, choice);
       if (span > t || token > u || span + token == 0) {
         return NEVER;
       }
-      return times(lattice[place(clip, 0, t - span, u - token)], logProb(clip, t - span, u - token, token, choice));
+      return times(lattice[latticeIndex(clip, 0, t - span, u - token)], logProb(clip, t - span, u - token, token, choice));
     }
 
-    fn run(group: u32, lane: u32) {
+    fn run(group: u32, thread: u32) {
       let index = group / 2;
       let direction = group % 2;
       let clip = Clip(index, min(frameCounts[index], p.frames), min(labelCounts[index], p.positions - 1), plain[index] != 0);
       let diagonals = clip.frames + clip.labels;
       for (var done = 0u; done < diagonals; done++) {
         let diagonal = select(done, diagonals - 1 - done, direction == 1);
-        for (var u = lane; u <= min(diagonal, clip.labels); u += ${LATTICE_LANES}) {
+        for (var u = thread; u <= min(diagonal, clip.labels); u += ${LATTICE_THREADS}) {
           let t = diagonal - u;
           if (t >= clip.frames) {
             continue;
@@ -111,13 +111,13 @@ export function tdtLattice(shape: TdtShape): Kernel {
               sum = plus(sum, plus(leaving(clip, t, u, BLANK, choice), leaving(clip, t, u, LABEL, choice)));
             }
           }
-          lattice[place(clip, direction, t, u)] = sum;
+          lattice[latticeIndex(clip, direction, t, u)] = sum;
         }
-        // A diagonal is whole before a later one reads it.
+        // A diagonal is complete before a later one reads it.
         storageBarrier();
       }
-      if (direction == 1 && lane == 0) {
-        conclude(index, select(NEVER, lattice[place(clip, 1, 0, 0)], clip.frames > 0), clip.frames, clip.labels);
+      if (direction == 1 && thread == 0) {
+        writeLoss(index, select(NEVER, lattice[latticeIndex(clip, 1, 0, 0)], clip.frames > 0), clip.frames, clip.labels);
       }
     }`;
   return {
@@ -128,7 +128,7 @@ export function tdtLattice(shape: TdtShape): Kernel {
       reads: { records: "f32", frameCounts: "u32", labelCounts: "u32", plain: "u32" },
       writes: { losses: "f32", outcomes: "vec4f", lattice: "vec2f" },
       ...parametersOf(shape),
-      lanes: LATTICE_LANES,
+      lanes: LATTICE_THREADS,
       groups: 2 * shape.clips,
       code,
     }),
@@ -136,8 +136,8 @@ export function tdtLattice(shape: TdtShape): Kernel {
 }
 
 /**
- * The *flows* are laid out as the records are. At BLANK and LABEL is dy times the share of all paths that leave the
- * cell with that token, and at each duration its logit's gradient. The normalizer is passed on.
+ * The *flows* have the records' layout. BLANK and LABEL hold dy times the posterior of leaving the cell with that
+ * token, and each duration holds its logit's gradient. The normalizer is copied along.
  */
 export function tdtBackward(shape: TdtShape): Kernel {
   const code = wgsl`
@@ -153,20 +153,20 @@ export function tdtBackward(shape: TdtShape): Kernel {
       var byToken = vec2f();
       var byDuration = array<f32, DURATIONS>();
       for (var choice = 0u; isReal && choice < choices(clip); choice++) {
-        let reach = lattice[place(clip, 0, t, u)];
-        let blank = ratio(reach + leaving(clip, t, u, BLANK, choice), outcome.xy);
-        let label = ratio(reach + leaving(clip, t, u, LABEL, choice), outcome.xy);
+        let alpha = lattice[latticeIndex(clip, 0, t, u)];
+        let blank = ratio(alpha + leaving(clip, t, u, BLANK, choice), outcome.xy);
+        let label = ratio(alpha + leaving(clip, t, u, LABEL, choice), outcome.xy);
         byToken += dy[index] * vec2f(blank, label);
         byDuration[choice] = dy[index] * (blank + label);
       }
       let at = cell * RECORD;
       flows[at + BLANK] = byToken.x;
       flows[at + LABEL] = byToken.y;
-      flows[at + HIGH] = records[at + HIGH];
+      flows[at + MAX_LOGIT] = records[at + MAX_LOGIT];
       flows[at + LOG_SUM] = records[at + LOG_SUM];
       for (var choice = 0u; choice < DURATIONS; choice++) {
-        let slope = (byToken.x + byToken.y) * exp(records[at + DURATION + choice]) - byDuration[choice];
-        flows[at + DURATION + choice] = select(slope, 0, clip.isPlain);
+        let gradient = (byToken.x + byToken.y) * exp(records[at + DURATION + choice]) - byDuration[choice];
+        flows[at + DURATION + choice] = select(gradient, 0, clip.isPlain);
       }
     }`;
   const shader = {

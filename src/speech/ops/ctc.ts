@@ -5,7 +5,9 @@ import { launch, launchMany, record, type Tensor } from "../../autograd/tensor.t
 import { ctcBackward, ctcLattice, ctcNormalizers } from "../kernels/ctc.ts";
 import { OUTCOME_WIDTH, SCORE_WIDTH } from "../kernels/lattice.ts";
 
-/** What a batch of clips says. All are u32. The blank is the id after the last piece, and is never a target. */
+/**
+ * The transcripts of a batch of clips. All are u32. The blank is the id after the last piece, and is never a target.
+ */
 export interface Labels {
   /** [clips, labels], padded with any piece's id. */
   readonly targets: Tensor;
@@ -29,8 +31,8 @@ export function checkLabels(operation: string, input: Tensor, { targets, frames,
 }
 
 /**
- * -log of the probability of all the ways to spell each clip's labels: logits of [clips, frames, pieces + 1] give
- * [clips]. A clip with fewer frames than labels and repeats has no way, and gives 0 and no gradient.
+ * The negative log-likelihood of each clip's labels, over all alignments: logits of [clips, frames, pieces + 1] give
+ * [clips]. A clip with too few frames for its labels has no alignment, and gives 0 and no gradient.
  */
 export function ctcLoss(logits: Tensor, labels: Labels): Tensor {
   checkLabels("ctcLoss", logits, labels);

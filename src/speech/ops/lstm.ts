@@ -1,5 +1,5 @@
-// One layer of an LSTM. Only the recurrence has to go step by step, at a matmul and one kernel each. The input's
-// projection is the caller's, and like the recurrent weight's gradient it is one product over all steps.
+// One layer of an LSTM. Only the recurrence must run step by step, with one matmul and one kernel per step. The caller
+// projects the input, which like the recurrent weight's gradient is one matmul over all steps.
 
 import { full } from "../../autograd/create.ts";
 import { addNode } from "../../autograd/graph.ts";
@@ -48,9 +48,9 @@ export function lstm(gates: Tensor, recurrent: Tensor, state?: LstmState): { out
     const dGates = unwritten(device, gates.shape);
     let [dHidden, dCell] = [zeros, zeros];
     for (let step = steps - 1; step >= 0; step--) {
-      const [dFedBack, dCellBefore] = [ofStep(4 * width), ofStep(width)];
-      addNode(lstmBackward(shape, step), [tape, dy, dHidden, dCell], [dFedBack, dCellBefore, dGates]);
-      [dHidden, dCell] = [product(dFedBack, weight, "NN"), dCellBefore];
+      const [dRecurrent, dCellBefore] = [ofStep(4 * width), ofStep(width)];
+      addNode(lstmBackward(shape, step), [tape, dy, dHidden, dCell], [dRecurrent, dCellBefore, dGates]);
+      [dHidden, dCell] = [product(dRecurrent, weight, "NN"), dCellBefore];
     }
     const history = launch(lstmHistory(shape), [state?.[0] ?? zeros, outputs], [clips * steps, width]);
     return [dGates, product(dGates.view([clips * steps, 4 * width]), history, "TN")];

@@ -1,4 +1,4 @@
-// Transformer-XL's attention, as a Conformer uses it. Query i scores key j by what it holds and by how far away it is:
+// Transformer-XL's attention, as a Conformer uses it. Query i scores key j by its content and by its distance:
 //   score = ((q[i] + u) . k[j] + (q[i] + v) . position[i - j]) / sqrt(head width).
 // A clip has a few hundred frames, so the scores are stored, and the products are ordinary matmuls.
 

@@ -1,6 +1,6 @@
-// The loss of a token-and-duration transducer, with its joint network. The joint has logits for every frame at every
-// count of labels. They exist only a chunk at a time: forward keeps a few numbers of each, and backward computes the
-// chunk again.
+// The loss of a token-and-duration transducer (TDT), fused with its joint network. The joint has logits for every pair
+// of a frame and a label position, so they exist only a chunk at a time: forward keeps a few numbers per pair, and
+// backward recomputes the chunk.
 
 import { tensor } from "../../autograd/create.ts";
 import { addNode } from "../../autograd/graph.ts";
@@ -35,85 +35,92 @@ export interface JointHead {
 export interface TdtOptions {
   /** How many frames a token may last. */
   readonly durations: readonly number[];
-  /** Taken off each token's log-probability. */
+  /** TDT's logit under-normalization: it is subtracted from each token's log-probability. */
   readonly sigma: number;
   /** u32 [clips]. A clip with a 1 gets the RNN-T loss of its tokens' logits instead, with no sigma. */
   readonly plain?: Tensor;
 }
 
 /**
- * -log of the probability of all the ways to write each clip's labels, where the logits are head(relu(heard +
- * predicted)): [clips, frames, width] and [clips, labels + 1, width] give [clips]. A clip that has no way gives 0 and no
- * gradient.
+ * The negative log-likelihood of each clip's labels, over all alignments. The logits are head(relu(encoded +
+ * predicted)), from the encoder's [clips, frames, width] and the prediction network's [clips, labels + 1, width]. The
+ * result is [clips]. A clip with no alignment gives 0 and no gradient.
  */
 export function tdtLoss(
-  heard: Tensor,
+  encoded: Tensor,
   predicted: Tensor,
   head: JointHead,
   labels: Labels,
   options: TdtOptions,
 ): Tensor {
-  checkJoint(heard, predicted, head, labels, options);
-  const { device } = heard;
-  const [clips, frames, width] = heard.shape;
+  checkJoint(encoded, predicted, head, labels, options);
+  const { device } = encoded;
+  const [clips, frames, width] = encoded.shape;
   const positions = predicted.shape[1];
   const shape: TdtShape = { clips, frames, positions, durations: options.durations, sigma: options.sigma };
   const plain = options.plain ?? tensor(device, new Uint32Array(clips));
 
-  // The chunks use a copy of the head with a multiple of four outputs, which matmul reads faster. So the head itself is
-  // read once and gets one gradient, however many chunks a rank has, and spread weights travel in one order on all.
+  // The chunks use a copy of the head that is padded to a multiple of four outputs, which matmul reads faster. The head
+  // itself is then read once and gets one gradient, however many chunks a rank has, so with sharded weights all ranks
+  // make the same collective calls.
   const outputs = 4 * ceilDiv(head.bias.size, 4);
   const [weight, bias] = [head.weight, head.bias].map((x) =>
     launch(padKernel(around(x.shape, 0), 0, outputs), [x], x.shape.with(0, outputs)),
   );
   const total = clips * frames * positions;
-  const most = Math.min(CHUNK, Math.floor(device.capabilities.bindingBytes / ELEMENT_BYTES / Math.max(width, outputs)));
+  const cellsPerBinding = Math.floor(device.capabilities.bindingBytes / ELEMENT_BYTES / Math.max(width, outputs));
+  const cellsPerChunk = Math.min(CHUNK, cellsPerBinding);
   const tokens = head.bias.size - shape.durations.length;
-  const chunks = Array.from({ length: ceilDiv(total, most) }, (_, index): JointChunk => {
-    const firstCell = index * most;
-    return { ...shape, width, tokens, outputs, firstCell, cells: Math.min(most, total - firstCell) };
+  const chunks = Array.from({ length: ceilDiv(total, cellsPerChunk) }, (_, index): JointChunk => {
+    const firstCell = index * cellsPerChunk;
+    return { ...shape, width, tokens, outputs, firstCell, cells: Math.min(cellsPerChunk, total - firstCell) };
   });
-  function join(chunk: JointChunk): { hidden: Tensor; logits: Tensor } {
-    const hidden = launch(jointHidden(chunk), [heard, predicted, labels.frames, labels.lengths], [chunk.cells, width]);
+  function joint(chunk: JointChunk): { hidden: Tensor; logits: Tensor } {
+    const hidden = launch(
+      jointHidden(chunk),
+      [encoded, predicted, labels.frames, labels.lengths],
+      [chunk.cells, width],
+    );
     return { hidden, logits: add(product(hidden, weight, "NT"), bias) };
   }
 
   const records = unwritten(device, [clips, frames, positions, recordWidth(shape)]);
-  for (const chunk of chunks) addNode(jointRecords(chunk), [join(chunk).logits, labels.targets], [records]);
+  for (const chunk of chunks) addNode(jointRecords(chunk), [joint(chunk).logits, labels.targets], [records]);
   const [losses, outcomes, lattice] = launchMany(
     tdtLattice(shape),
     [records, labels.frames, labels.lengths, plain],
     [[clips], [clips, OUTCOME_WIDTH], [clips, 2, frames, positions, SCORE_WIDTH]],
   );
 
-  return record([heard, predicted, head.weight, head.bias], losses, (dy) => {
+  return record([encoded, predicted, head.weight, head.bias], losses, (dy) => {
     const flows = launch(tdtBackward(shape), [records, outcomes, lattice, plain, dy], records.shape);
-    const [dHeard, dPredicted] = [unwritten(device, heard.shape), unwritten(device, predicted.shape)];
+    const [dEncoded, dPredicted] = [unwritten(device, encoded.shape), unwritten(device, predicted.shape)];
     let dHead: Tensor[] = [];
     for (const chunk of chunks) {
-      const { hidden, logits } = join(chunk);
+      const { hidden, logits } = joint(chunk);
       const dLogits = launch(jointRecordsBackward(chunk), [logits, labels.targets, flows], logits.shape);
       const dHidden = product(dLogits, weight, "NN");
-      addNode(jointHiddenBackward(chunk, { length: positions, inner: 1 }), [hidden, dHidden], [dHeard]);
+      addNode(jointHiddenBackward(chunk, { length: positions, inner: 1 }), [hidden, dHidden], [dEncoded]);
       addNode(jointHiddenBackward(chunk, { length: frames, inner: positions }), [hidden, dHidden], [dPredicted]);
       const parts = [product(dLogits, hidden, "TN"), sumTo(dLogits, bias.shape)];
       dHead = parts.map((part, at) => (dHead[at] ? add(dHead[at], part) : part));
     }
     const trimmed = [head.weight, head.bias].map(({ shape }, at) => map("slice", "x", { x: dHead[at].view(shape) }));
-    return [dHeard, dPredicted, ...trimmed];
+    return [dEncoded, dPredicted, ...trimmed];
   });
 }
 
-function checkJoint(heard: Tensor, predicted: Tensor, head: JointHead, labels: Labels, options: TdtOptions): void {
+function checkJoint(encoded: Tensor, predicted: Tensor, head: JointHead, labels: Labels, options: TdtOptions): void {
   const { weight, bias } = head;
   const { durations, plain = labels.frames } = options;
-  checkLabels("tdtLoss", heard, labels);
+  checkLabels("tdtLoss", encoded, labels);
   checkDtype("tdtLoss", "f32", predicted, weight, bias);
   checkDtype("tdtLoss", "u32", plain);
-  const [clips, , width] = heard.shape;
+  const [clips, , width] = encoded.shape;
   const follows = sameShape(predicted.shape, [clips, labels.targets.shape[1] + 1, width]);
-  const rule = "what is heard is [clips, frames, width], and what is predicted [clips, labels + 1, width]";
-  checkShapes(follows, "tdtLoss", rule, heard, predicted);
+  const rule =
+    "the encoder's output is [clips, frames, width], and the prediction network's [clips, labels + 1, width]";
+  checkShapes(follows, "tdtLoss", rule, encoded, predicted);
   const fits =
     sameShape(weight.shape, [...bias.shape, width]) && durations.length > 0 && bias.size > durations.length + 1;
   checkShapes(fits, "tdtLoss", `the head is [pieces + 1 + ${durations.length} durations, ${width}]`, weight, bias);
