@@ -16,7 +16,7 @@ const CHECK = `
 @group(1) @binding(0) var<storage, read_write> outOfBounds: array<u32>;
 var<private> faultySite: u32;
 
-fn inBounds(index: u32, length: u32, site: u32) -> u32 {
+fn boundsChecked(index: u32, length: u32, site: u32) -> u32 {
   faultySite = select(faultySite, site, index >= length);
   return index;
 }`;
@@ -38,7 +38,7 @@ function instrumented(code: string, label: string): string {
     const site = 1 + (hash32(...Buffer.from(label + name)) % (MOST_SITES - 1));
     sites.set(site, `${label}: ${name}`);
     closers.push(`), ${lengths.get(name)}, ${site})]`);
-    return `${name}[inBounds(u32(`;
+    return `${name}[boundsChecked(u32(`;
   });
   // A module ends with its entry point.
   return checked.replace(/}\s*$/, "outOfBounds[faultySite] = 1;\n}") + CHECK;
