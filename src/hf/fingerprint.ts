@@ -1,6 +1,6 @@
-// What a run records of its model, so that it never resumes with another. The descriptions here are stored formats: their
-// keys, their order and their values are those of format 1, whatever the configs come to call them. A new setting may be
-// added only where it is left out (undefined) for every model that format 1 could load.
+// What a run records of its model, so that it never resumes with another. The descriptions here are stored formats:
+// their keys, their order and their values are those of format 1, whatever the configs come to call them. A new setting
+// may be added only where it is left out (undefined) for every model that format 1 could load.
 
 import { Checksum } from "../io/checksum.ts";
 import type { ModelConfig, StackConfig } from "../models/config.ts";

@@ -1,4 +1,5 @@
-// Matches a decoder's weights to the tensors of a file, whose names depend on the version of transformers that saved it.
+// Matches a decoder's weights to the tensors of a file, whose names depend on the version of transformers that saved
+// it.
 
 import { sizeOf } from "../autograd/graph.ts";
 import { InputError } from "../errors.ts";

@@ -1,5 +1,5 @@
-// Resolves what the user gave as `model` (a preset, a config.json, a folder, a run or a Hub id) to a config, a tokenizer
-// and weight files. Without weight files the model is randomly initialized. Nothing here touches the GPU.
+// Resolves what the user gave as `model` (a preset, a config.json, a folder, a run or a Hub id) to a config, a
+// tokenizer and weight files. Without weight files the model is randomly initialized. Nothing here touches the GPU.
 
 import { byteTokenizer, loadTokenizer, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { InputError } from "../errors.ts";

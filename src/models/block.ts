@@ -1,5 +1,6 @@
 // One layer of a transformer: a mixer, which moves information between tokens, and then a feed-forward MLP, which works
-// on each token alone. Each reads a normalized copy of the residual stream (pre-norm), and adds its result to the stream.
+// on each token alone. Each reads a normalized copy of the residual stream (pre-norm), and adds its result to the
+// stream.
 
 import { checkpoint } from "../autograd/backward.ts";
 import { atSite } from "../autograd/graph.ts";

@@ -1,5 +1,6 @@
 // The decoder-only transformer, for every family: a token embedding, a list of layers (block.ts), a final norm and an
-// output head. It has no batch axis. Sequences are packed end to end, and the attention mask keeps them apart (packing.ts).
+// output head. It has no batch axis. Sequences are packed end to end, and the attention mask keeps them apart
+// (packing.ts).
 
 import { ropeAngles } from "../autograd/ops/attention.ts";
 import { linear } from "../autograd/ops/matmul.ts";

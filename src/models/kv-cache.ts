@@ -1,6 +1,6 @@
-// The KV cache. Each layer keeps the keys and values of the tokens so far, so a new token costs one row of work. Prefill
-// reads a prompt in large chunks, and a decode step reads one new token of each sequence. Many sequences share the cache:
-// each has a range of slots, their new tokens are packed together, and the attention mask keeps them apart.
+// The KV cache. Each layer keeps the keys and values of the tokens so far, so a new token costs one row of work.
+// Prefill reads a prompt in large chunks, and a decode step reads one new token of each sequence. Many sequences share
+// the cache: each has a range of slots, their new tokens are packed together, and the attention mask keeps them apart.
 
 import { Compiler } from "../autograd/compile.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";

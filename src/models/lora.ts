@@ -1,4 +1,5 @@
-// Attaches LoRA adapters (nn/lora.ts) to a decoder, with PEFT's rules for choosing layers and its names for their matrices.
+// Attaches LoRA adapters (nn/lora.ts) to a decoder, with PEFT's rules for choosing layers and its names for their
+// matrices.
 
 import { InputError } from "../errors.ts";
 import { Lora } from "../nn/lora.ts";
@@ -72,7 +73,8 @@ export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, s
   const selection = usable.find(fitsFile) ?? usable[0] ?? selections[0];
   const { all, targets, taken, unmatched } = selection;
 
-  // PEFT ignores a target that matches nothing, so a saved list may have other families' names. In options, it is a typo.
+  // PEFT ignores a target that matches nothing, so a saved list may have other families' names. In options, it is a
+  // typo.
   const wrong = lora.saved && taken.size > 0 ? unmatched.find((name) => TABLES.test(name)) : unmatched[0];
   if (wrong !== undefined) {
     throw new InputError(`LoRA: "${wrong}" is no linear layer of the blocks. This model has ${all.join(", ")}.`);

@@ -1,6 +1,6 @@
-// LoRA (Hu et al., 2021): beside a frozen matrix W, a trained update of low rank. y = x W^T + scale * (x A^T) B^T, where
-// A is [rank, inputs] and B is [outputs, rank]. B starts at zero, so the model starts as it was. With W quantized to
-// 4 or 8 bits this is QLoRA (Dettmers et al., 2023).
+// LoRA (Hu et al., 2021): beside a frozen matrix W, a trained update of low rank. y = x W^T + scale * (x A^T) B^T,
+// where A is [rank, inputs] and B is [outputs, rank]. B starts at zero, so the model starts as it was. With W quantized
+// to 4 or 8 bits this is QLoRA (Dettmers et al., 2023).
 //
 // One Linear may fuse several layers, such as Q, K and V. Their As are stacked, and their Bs form one block-diagonal
 // matrix, so all of them together still take two matmuls.

@@ -1,5 +1,5 @@
-// Gemma 3: Llama with GeGLU, QK-norm, a norm after the mixer and the MLP as well as before, and sliding-window attention
-// in five layers of six. From 4B up it is multimodal, and src/vision/model has its vision tower.
+// Gemma 3: Llama with GeGLU, QK-norm, a norm after the mixer and the MLP as well as before, and sliding-window
+// attention in five layers of six. From 4B up it is multimodal, and src/vision/model has its vision tower.
 
 import { z } from "zod";
 import { checked, type Json, type ModelConfig } from "../config.ts";

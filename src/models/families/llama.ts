@@ -1,5 +1,5 @@
-// Llama 1 to 3, and models of the same architecture, such as SmolLM2: RMSNorm, RoPE, GQA and SwiGLU. Most other families
-// start from this one and change a few things.
+// Llama 1 to 3, and models of the same architecture, such as SmolLM2: RMSNorm, RoPE, GQA and SwiGLU. Most other
+// families start from this one and change a few things.
 
 import { z } from "zod";
 import { checked, type Json, type ModelConfig } from "../config.ts";

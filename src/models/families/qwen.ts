@@ -1,5 +1,5 @@
-// Qwen 2 and 2.5 are Llama with biases on Q, K and V. Qwen 3 has QK-norm in their place. Both have Llama's weight names,
-// and may use sliding-window attention in their later layers.
+// Qwen 2 and 2.5 are Llama with biases on Q, K and V. Qwen 3 has QK-norm in their place. Both have Llama's weight
+// names, and may use sliding-window attention in their later layers.
 
 import { z } from "zod";
 import { checked, type Json, type ModelConfig } from "../config.ts";

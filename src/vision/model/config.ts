@@ -1,5 +1,5 @@
-// The config of the part of a Gemma 3 that reads images: the SigLIP vision tower, the preprocessing of images for it, and
-// the placeholder tokens that stand for them in the text.
+// The config of the part of a Gemma 3 that reads images: the SigLIP vision tower, the preprocessing of images for it,
+// and the placeholder tokens that stand for them in the text.
 
 import { z } from "zod";
 import { InputError } from "../../errors.ts";
