@@ -3,8 +3,8 @@
 // may be added only where it is left out (undefined) for every model that format 1 could load.
 
 import { Checksum } from "../io/checksum.ts";
-import type { ModelConfig, StackConfig } from "../models/config.ts";
-import type { RopeConfig } from "../models/rope.ts";
+import type { ModelConfig } from "../models/config.ts";
+import type { RopeConfig, StackConfig } from "../models/stack-config.ts";
 import type { VisionConfig } from "../models/vision.ts";
 import { configOf, type ModelSource } from "./model-source.ts";
 import { markWeights } from "./weights.ts";

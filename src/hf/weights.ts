@@ -19,7 +19,7 @@ function* transfers({ pieces }: NamedTensor): Iterable<Tensor> {
   }
 }
 
-/** The file must hold just these tensors, besides any that are `ignored`. One that silently did not load would look like success. */
+/** Like PyTorch's strict load_state_dict: the file must hold exactly these tensors, besides any that are `ignored`. */
 export function checkTensors(
   tensors: readonly NamedTensor[],
   file: SafetensorsFile,

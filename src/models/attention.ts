@@ -8,8 +8,8 @@ import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import type { Linear } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
-import type { ForwardOptions, LayerFactory, Mixer, Norm, TokenLayout } from "./block.ts";
-import type { StackConfig } from "./config.ts";
+import type { StackConfig } from "./stack-config.ts";
+import type { ForwardOptions, LayerFactory, Mixer, Norm, TokenLayout } from "./sublayer.ts";
 
 export class Attention extends Module implements Mixer {
   /** The projections to Q, K and V in one matrix: one wide matmul is faster than three. */

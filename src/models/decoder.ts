@@ -2,6 +2,7 @@
 // output head. It has no batch axis. Sequences are packed end to end, and the attention mask keeps them apart
 // (packing.ts).
 
+import { uploaded } from "../autograd/create.ts";
 import { ropeAngles } from "../autograd/ops/attention.ts";
 import { linear } from "../autograd/ops/matmul.ts";
 import { concat } from "../autograd/ops/shape.ts";
@@ -10,20 +11,35 @@ import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import { Embedding } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
 import { hash32 } from "../random.ts";
-import {
-  Block,
-  createNorm,
-  type ForwardOptions,
-  type Norm,
-  runBlocks,
-  type TokenLayout,
-  type WeightOptions,
-} from "./block.ts";
+import { Block, createNorm, runBlocks, type Stack, type WeightOptions } from "./block.ts";
 import type { ModelConfig } from "./config.ts";
-import { column, type Tokens } from "./packing.ts";
-import { type RopeConfig, ropeFrequencies } from "./rope.ts";
-import type { VisionTower } from "./vision.ts";
+import { ropeFrequencies } from "./rope.ts";
+import type { RopeConfig } from "./stack-config.ts";
+import type { ForwardOptions, Norm, TokenLayout } from "./sublayer.ts";
+
+/** The decoder's input, which `packTokens` makes. All but the patches are u32. */
+export type Tokens = {
+  readonly ids: Tensor;
+  readonly positions: Tensor;
+  readonly mask: Tensor;
+  /** The mask of the layers with a sliding window, if the model has any. */
+  readonly localMask?: Tensor;
+  /** `rows` has each token's row in the token embeddings followed by the vision tower's output. */
+  readonly images?: { readonly patches: Tensor; readonly rows: Tensor };
+};
+
+/** Turns images into vectors that take the place of token embeddings. */
+export interface VisionTower extends Stack {
+  /** Whether its weights, or LoRA adapters on them, are trained. */
+  readonly isTrained: boolean;
+  /** The input of `forward`, from the pixels of some images. */
+  patchesOf(images: readonly Uint8Array[]): Tensor;
+  /** A vector for each placeholder of those images: [images * tokens, the decoder's width]. */
+  forward(patches: Tensor, checkpoint?: boolean): Tensor;
+  namedWeights(): NamedTensor[];
+}
 
 export interface DecoderOptions extends WeightOptions {
   /** For a model that reads images. It is called last, so that the tower's parameters lie after the decoder's. */
@@ -70,7 +86,7 @@ export class Decoder extends Module {
   #layout({ positions, mask, localMask = mask }: Tokens): TokenLayout {
     const { rope, local, headWidth } = this.config;
     const angles = (settings: RopeConfig): Tensor =>
-      ropeAngles(positions, column(this.device, ropeFrequencies(settings, headWidth)));
+      ropeAngles(positions, uploaded(this.device, ropeFrequencies(settings, headWidth), [headWidth / 2]));
     return { mask, angles: rope && angles(rope), local: local && { mask: localMask, angles: angles(local.rope) } };
   }
 
@@ -84,7 +100,7 @@ export class Decoder extends Module {
     return embedding([concat([x, this.tower.forward(images.patches, checkpoint)])], images.rows);
   }
 
-  /** The log-probability of each token's target: [tokens]. Training uses this, which never holds all the logits at once. */
+  /** The log-probability of each token's target: [tokens]. It never holds all the logits at once. */
   logProbs(states: Tensor, targets: Tensor): Tensor {
     return targetLogProbs(states, this.head.shards, targets);
   }

@@ -10,7 +10,7 @@ import type { ShownImage } from "./vision.ts";
 
 /** A model's last KV cache is kept for the next call, with its compiled programs. It is freed with the device. */
 const idleCaches = new WeakMap<Decoder, KvCache>();
-/** A larger cache is freed: it holds memory that other work needs, and compiling again costs little beside filling it. */
+/** A larger cache is freed: other work needs its memory, and compiling again costs little beside filling it. */
 const MAX_IDLE_BYTES = 2 ** 28;
 
 export interface Generation extends Sampling {

@@ -104,7 +104,7 @@ export class KvCache {
     this.#seen.clear();
   }
 
-  /** Reads more tokens of each sequence, with the images among them. For each that has some, it samples the next token. */
+  /** Reads more tokens and images of each sequence, and samples the next token of each that had some. */
   async sample(
     more: readonly (readonly number[])[],
     sampling: Sampling,
@@ -152,7 +152,7 @@ export class KvCache {
     return found;
   }
 
-  /** Prefill's next entries, and their count with padding. An image's tokens attend to one another, so share a chunk. */
+  /** Prefill's next chunk, and its padded size. An image is one chunk, since its tokens attend to one another. */
   #chunkAt(entries: readonly Entry[], at: number): { chunk: Entry[]; size: number } {
     const { vision } = this.model.config;
     if (vision && entries[at].pixels) return { chunk: entries.slice(at, at + vision.tokens), size: vision.tokens };

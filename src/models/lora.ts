@@ -49,7 +49,7 @@ const TABLES = /(^|\.)(lm_head|embed_tokens|wte|wpe)$/;
 /** PEFT's pattern for leaving out a vision tower, whose layers have the same names as the decoder's. */
 export const WITHOUT_TOWER = ".*vision_tower.*";
 
-/** `savedNames` are the tensors of a saved adapter. They tell for which version of transformers its targets were written. */
+/** `savedNames` are a saved adapter's tensors. They show which version of transformers its targets refer to. */
 export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, savedNames: string[] = []): Adapters {
   const { tower } = model;
   const fileRoots = [rootOf(model), tower?.config.names.roots[0]];

@@ -5,8 +5,8 @@ import { gated } from "../autograd/ops/layers.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Linear } from "../nn/layers.ts";
 import { Module } from "../nn/module.ts";
-import type { ForwardOptions, LayerFactory, Sublayer } from "./block.ts";
-import type { StackConfig } from "./config.ts";
+import type { StackConfig } from "./stack-config.ts";
+import type { ForwardOptions, LayerFactory, Sublayer } from "./sublayer.ts";
 
 export class Mlp extends Module implements Sublayer {
   /** If the MLP is gated, this one matrix holds the gate projection and then the up projection. */

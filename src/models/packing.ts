@@ -15,21 +15,12 @@ import type { Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
 import { encodeMask, type KeyRanges, TILE } from "../kernels/attention/mask.ts";
 import { hash32 } from "../random.ts";
-import type { ForwardOptions } from "./block.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
-import type { Decoder } from "./decoder.ts";
+import type { Decoder, Tokens } from "./decoder.ts";
+import type { ForwardOptions } from "./sublayer.ts";
 import type { ShownImage } from "./vision.ts";
 
-/** The decoder's input. All but the patches are u32. */
-export type Tokens = {
-  readonly ids: Tensor;
-  readonly positions: Tensor;
-  readonly mask: Tensor;
-  /** The mask of the layers with a sliding window, if the model has any. */
-  readonly localMask?: Tensor;
-  /** `rows` has each token's row in the token embeddings followed by the vision tower's output. */
-  readonly images?: { readonly patches: Tensor; readonly rows: Tensor };
-};
+export type { Tokens };
 
 /** A batch for fine-tuning: the decoder's input, and the target tokens that count in the loss. */
 export type Packed = {
@@ -158,7 +149,7 @@ export class Packer {
     };
   }
 
-  /** If ZeRO shards the tower's weights or gradients, all ranks must run it together: a rank with no image gets a blank. */
+  /** If ZeRO shards the tower's weights or gradients, every rank must run it, if only on a blank image. */
   #imagesFor({ device, config: { vision }, tower }: Decoder): ShownImage[] {
     if (!vision || !this.runHasImages || this.#images.length > 0) return this.#images;
     const { zero } = device.sharing;

@@ -3,14 +3,7 @@
 
 import { z } from "zod";
 import { checked, type Json } from "./config.ts";
-
-export interface RopeConfig {
-  readonly theta: number;
-  /** Lowers frequencies by `factor`, for a longer context than the model was first trained on. */
-  readonly scaling?:
-    | { readonly type: "linear"; readonly factor: number }
-    | ({ readonly type: "llama3" } & Readonly<Record<"factor" | "low" | "high" | "context", number>>);
-}
+import type { RopeConfig } from "./stack-config.ts";
 
 /** In radians a position, for each pair of a head's channels. */
 export function ropeFrequencies({ theta, scaling }: RopeConfig, headWidth: number): Float32Array {

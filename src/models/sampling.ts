@@ -16,7 +16,7 @@ export interface Sampling {
   readonly topP: number;
   /** Keeps the tokens whose probability is at least this share of the likeliest one's. */
   readonly minP: number;
-  /** As in CTRL: an id that the sequence already has gets its logit divided by this, or multiplied if that is negative. */
+  /** As in CTRL: divides the logit of each id that the sequence already has, or multiplies it if it is negative. */
   readonly repetitionPenalty: number;
 }
 

@@ -4,44 +4,10 @@
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Embedding, Linear } from "../nn/layers.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
-import type { Block, Norm, Sublayer } from "./block.ts";
-import type { StackConfig } from "./config.ts";
+import type { Stack } from "./block.ts";
+import type { DecoderNames } from "./config.ts";
 import type { Decoder } from "./decoder.ts";
-
-/** A weight's name is like "model." + "layers" + ".0." + "mlp.down_proj" + ".weight": root, blocks, index, block. */
-export interface StackNames {
-  /** Identifies these names in a run's fingerprint. */
-  readonly scheme: string;
-  /** Files have any of these prefixes. The first is the one that is written. */
-  readonly roots: readonly string[];
-  readonly blocks: string;
-  /** By role. A list has the names of a fused matrix's parts, where files keep them apart. */
-  readonly block: Readonly<Record<string, string | readonly string[]>>;
-  readonly norm: string;
-  /** The blocks' matrices are stored as [inputs, outputs]. */
-  readonly transposed?: boolean;
-}
-
-export interface DecoderNames extends StackNames {
-  readonly embedding: string;
-  readonly positions?: string;
-  /** The endings of tensors that files may have, but that are not weights. */
-  readonly buffers?: readonly string[];
-  /** What changes when the model has a vision tower. */
-  readonly multimodal?: {
-    readonly root: string;
-    readonly head: string;
-    /** PEFT uses the modules' paths, not the file's names. Each version of transformers has its own, newest first. */
-    readonly peftRoots: readonly (readonly [decoder: string, tower: string])[];
-  };
-}
-
-/** The decoder, or its vision tower. */
-export interface Stack {
-  readonly config: StackConfig;
-  readonly blocks: readonly Block[];
-  readonly norm: Norm;
-}
+import type { Sublayer } from "./sublayer.ts";
 
 /** One of our Linears, and the layers of transformers that it holds. Their paths start below the root. */
 export interface BlockLinear {

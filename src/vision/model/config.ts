@@ -7,8 +7,8 @@ import { isJsonObject, jsonText } from "../../io/text.ts";
 import { PROCESSOR_FILES, TEMPLATE_FILE } from "../../io/weight-files.ts";
 import { checked, type Json } from "../../models/config.ts";
 import { activation, count, layerCount, positive, unsupported } from "../../models/families/keys.ts";
+import type { StackNames } from "../../models/stack-config.ts";
 import type { VisionConfig } from "../../models/vision.ts";
-import type { StackNames } from "../../models/weight-names.ts";
 
 const SIGLIP_NAMES: StackNames = {
   scheme: "siglip",
@@ -110,7 +110,7 @@ export function parseVisionConfig(json: Json, processor: Json, where: string): V
   };
 }
 
-/** The config.json to save: the one that was read, with the language model's config in it, and `dtype` in every part. */
+/** The config.json to save: the one that was read, with the language model's config, and `dtype` in every part. */
 export function multimodalJson(whole: Json, text: Json, dtype: Json): Json {
   return {
     ...whole,

@@ -14,7 +14,7 @@ export function patchOrder({ imageSize, patchSize, tokens }: VisionConfig): numb
   });
 }
 
-/** [images * patches, 3 * patchSize²], normalised. A patch is laid out as a convolution's filter: colour, row, column. */
+/** [images * patches, 3 * patchSize²], normalised. A patch has a convolution filter's layout: colour, row, column. */
 export function patchesOf(vision: VisionConfig, images: readonly Uint8Array[]): Float32Array {
   const { imageSize, patchSize, rescale, mean, std } = vision;
   const [order, side] = [patchOrder(vision), Math.floor(imageSize / patchSize)];
