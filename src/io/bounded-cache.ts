@@ -1,30 +1,19 @@
-// Bytes that take long to make, kept while there is room. What was used longest ago goes first.
+// A least-recently-used cache of bytes that are slow to compute, such as decoded images.
+
+import type { LRUCache } from "lru-cache";
 
 export class BoundedCache {
-  private readonly room: number;
-  private readonly kept = new Map<object, { size: number; bytes: Promise<Uint8Array> }>();
-  private size = 0;
+  private entries?: Promise<LRUCache<object, Promise<Uint8Array>>>;
 
-  /** The newest entry stays even if it is larger than `room`. */
-  constructor(room: number) {
-    this.room = room;
-  }
+  /** The newest entry stays even if it is larger than `maxBytes`. */
+  constructor(private readonly maxBytes: number) {}
 
-  /** `make` gives `size` bytes. They are shared, so nobody may change them. */
-  get(key: object, size: number, make: () => Promise<Uint8Array>): Promise<Uint8Array> {
-    const entry = this.kept.get(key) ?? { size, bytes: make() };
-    this.remove(key);
-    for (const oldest of this.kept.keys()) {
-      if (this.size + size <= this.room) break;
-      this.remove(oldest);
-    }
-    this.kept.set(key, entry);
-    this.size += size;
-    return entry.bytes;
-  }
-
-  private remove(key: object): void {
-    this.size -= this.kept.get(key)?.size ?? 0;
-    this.kept.delete(key);
+  /** `compute` gives `size` bytes. They are shared, so nobody may change them. */
+  async get(key: object, size: number, compute: () => Promise<Uint8Array>): Promise<Uint8Array> {
+    this.entries ??= import("lru-cache").then(({ LRUCache }) => new LRUCache({ maxSize: this.maxBytes }));
+    const entries = await this.entries;
+    const bytes = entries.get(key) ?? compute();
+    entries.set(key, bytes, { size: Math.min(size || 1, this.maxBytes) });
+    return bytes;
   }
 }

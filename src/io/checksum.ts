@@ -1,20 +1,23 @@
-// SHA-256 over a stream. The platform's crypto.subtle takes only a whole message, and a checkpoint is never whole
-// in memory.
+// Incremental SHA-256. crypto.subtle takes only a whole message, and a checkpoint is never whole in memory.
+// So Node hashes with its own crypto module, and a browser in JavaScript, which is several times slower.
 
 import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import { asBytes } from "./words.ts";
 
+/** Undefined in a browser. It is not an import, so a bundler has nothing of Node's to resolve. */
+const nodeCrypto = globalThis.process?.getBuiltinModule?.("node:crypto");
+
 export class Checksum {
-  private readonly hash = sha256.create();
+  private readonly hash = nodeCrypto ? nodeCrypto.createHash("sha256") : sha256.create();
 
   update(data: string | ArrayBufferView): this {
     this.hash.update(typeof data === "string" ? utf8ToBytes(data) : asBytes(data));
     return this;
   }
 
-  /** What `sha256sum` prints for everything given so far. */
+  /** What `sha256sum` prints for everything given so far. More may be added afterwards. */
   hex(): string {
-    return bytesToHex(this.hash.clone().digest());
+    return bytesToHex(("copy" in this.hash ? this.hash.copy() : this.hash.clone()).digest());
   }
 }

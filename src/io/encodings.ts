@@ -8,7 +8,7 @@ import type { ByteSource } from "./store.ts";
 // Node 20's own decoder takes Windows-1252 for Latin-1. In a browser this is the platform's.
 export { TextDecoder };
 
-/** Release 0.1 read a file that was not UTF-8 as Windows-1252. Its runs go on with this in place of an encoding. */
+/** Release 0.1 read a file that was not UTF-8 as Windows-1252. Its runs resume with this in place of an encoding. */
 export const AS_IN_RELEASE_1 = "utf-8-or-windows-1252";
 
 /** WHATWG's name for a label such as "cp1250" or "latin1". Python's spellings, such as "latin-1", count too. */

@@ -1,4 +1,4 @@
-// The narrow float formats, to and from f32. Narrowing rounds to the nearest value and ties to even, as PyTorch does.
+// The low-precision float formats, to and from f32. Downcasting rounds to the nearest value and ties to even, as PyTorch does.
 //
 //   F32   1 sign, 8 exponent, 23 fraction bits
 //   BF16  1 sign, 8 exponent,  7 fraction bits: the top half of an F32, with its range

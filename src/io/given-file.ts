@@ -1,4 +1,4 @@
-// A recording or a picture that a caller hands to a loaded model.
+// An audio clip or an image that a caller hands to a loaded model.
 
 import { InputError } from "../errors.ts";
 import { type ByteSource, blobSource, type Store } from "./store.ts";

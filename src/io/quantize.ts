@@ -1,4 +1,5 @@
-// Weights as small integers. Each block of 32 numbers has a grid of its own, so an outlier spoils only its neighbours:
+// Blockwise affine quantization of weights to 4 or 8 bits. Each block of 32 numbers has its own grid of levels, given
+// by a minimum and a scale, so an outlier spoils only its neighbours:
 //
 //   number = low + step * code
 //
@@ -15,11 +16,11 @@ export function wordsInBlock(bits: CodeBits): number {
 
 /** A block that holds an infinity or a NaN gives only NaN, so that the fault still shows. */
 export function quantize(numbers: Float32Array, bits: CodeBits): Uint32Array {
-  const values = inWholeBlocks(numbers);
+  const values = padToBlocks(numbers);
   const [blocks, top] = [values.length / SCALED_BLOCK, 2 ** bits - 1];
   const exact = new Float32Array(2 * blocks);
   for (let block = 0; block < blocks; block++) {
-    spanGrid(values, block, top, exact);
+    minMaxGrid(values, block, top, exact);
     // With 256 levels there is little to gain, and rounding the grid to bf16 would undo it.
     if (bits === 4) refitGrid(values, block, top, exact);
   }
@@ -51,8 +52,8 @@ export function dequantize(words: Uint32Array, bits: CodeBits): Float32Array {
   });
 }
 
-/** Repeats the last number, which does not widen its block's grid. */
-function inWholeBlocks(values: Float32Array): Float32Array {
+/** Pads by repeating the last number, which does not widen its block's grid. */
+function padToBlocks(values: Float32Array): Float32Array {
   if (values.length % SCALED_BLOCK === 0) return values;
   const whole = new Float32Array(Math.ceil(values.length / SCALED_BLOCK) * SCALED_BLOCK);
   whole.set(values);
@@ -64,8 +65,8 @@ function nearestCode(steps: number, top: number): number {
   return Math.max(0, Math.min(top, (steps + 0.5) | 0));
 }
 
-/** The grid from the block's least number to its greatest. */
-function spanGrid(values: Float32Array, block: number, top: number, grids: Float32Array): void {
+/** Min-max quantization: the grid runs from the block's least number to its greatest. */
+function minMaxGrid(values: Float32Array, block: number, top: number, grids: Float32Array): void {
   let low = Number.POSITIVE_INFINITY;
   let high = Number.NEGATIVE_INFINITY;
   let sum = 0;
@@ -95,9 +96,9 @@ function refitGrid(values: Float32Array, block: number, top: number, grids: Floa
     heights += height;
     products += code * height;
   }
-  const spread = SCALED_BLOCK * squares - codes * codes;
-  if (spread === 0) return;
-  const step = (SCALED_BLOCK * products - codes * heights) / spread;
+  const determinant = SCALED_BLOCK * squares - codes * codes;
+  if (determinant === 0) return;
+  const step = (SCALED_BLOCK * products - codes * heights) / determinant;
   grids[2 * block] = low + (heights - step * codes) / SCALED_BLOCK;
   grids[2 * block + 1] = step;
 }

@@ -3,7 +3,7 @@
 // model is never whole in host memory.
 
 import { InputError } from "../errors.ts";
-import { MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_HEADER_VALUES, MAX_TENSORS } from "../limits.ts";
+import { MAX_HEADER_BYTES } from "../limits.ts";
 import { bf16ToF32, f16ToF32, f32ToBf16, f32ToF16 } from "./floats.ts";
 import { type ByteSource, checkRange } from "./store.ts";
 import { isJsonObject, parseJson } from "./text.ts";
@@ -20,7 +20,7 @@ export interface SafetensorsFile {
   readonly name: string;
   readonly tensors: Map<string, TensorInfo>;
   readonly metadata: Record<string, string>;
-  /** `count` elements from `start` in row-major order, widened to f32. By default, the whole tensor. */
+  /** `count` elements from `start` in row-major order, upcast to f32. By default, the whole tensor. */
   readFloats(name: string, start?: number, count?: number): Promise<Float32Array>;
 }
 
@@ -28,7 +28,7 @@ export interface TensorToWrite {
   readonly name: string;
   readonly shape: readonly number[];
   readonly dtype: FloatDtype;
-  /** The values in row-major order, in pieces of any size. Called when the tensor's turn comes. */
+  /** The values in row-major order, in chunks of any size. Called when the tensor's turn comes. */
   chunks(): AsyncIterable<Float32Array>;
 }
 
@@ -53,7 +53,6 @@ export async function openSafetensors(source: ByteSource): Promise<SafetensorsFi
   if (metadata != null && !(isJsonObject(metadata) && Object.values(metadata).every((v) => typeof v === "string"))) {
     throw damaged(source, "__metadata__ must map strings to strings");
   }
-  if (Object.keys(described).length > MAX_TENSORS) throw overLimit(source, `${MAX_TENSORS} tensors`);
   const entries = new Map(Object.entries(described).map(([name, value]) => [name, parseEntry(source, name, value)]));
   checkCoverage(source, entries, source.size - dataStart);
 
@@ -78,12 +77,12 @@ export async function openSafetensors(source: ByteSource): Promise<SafetensorsFi
   };
 }
 
-/** The default metadata is the mark that transformers looks for. */
+/** transformers requires the default metadata. */
 export async function* writeSafetensors(
   tensors: readonly TensorToWrite[],
   metadata: Record<string, string> = { format: "pt" },
 ): AsyncIterable<Uint8Array> {
-  // Widest first, after a header padded to 8 bytes: every tensor is then aligned for a reader that maps the file.
+  // Widest first, after a header padded to 8 bytes: every tensor is then aligned for a reader that memory-maps the file.
   const ordered = tensors.toSorted((a, b) => bitsOf(b.dtype) - bitsOf(a.dtype));
   const header = new Map<string, unknown>([["__metadata__", metadata]]);
   let offset = 0;
@@ -120,7 +119,7 @@ async function readHeader(source: ByteSource): Promise<{ header: Record<string, 
   }
   const length = Number(new DataView(first.buffer, first.byteOffset).getBigUint64(0, true));
   if (first[8] !== "{".charCodeAt(0)) throw damaged(source, "it does not start with a JSON header");
-  if (length > MAX_HEADER_BYTES) throw overLimit(source, `${MAX_HEADER_BYTES} bytes`);
+  if (length > MAX_HEADER_BYTES) throw damaged(source, `its header is over the limit of ${MAX_HEADER_BYTES} bytes`);
   if (8 + length > source.size) throw damaged(source, "it ends inside its header");
 
   const bytes = await source.read(8, length);
@@ -130,36 +129,7 @@ async function readHeader(source: ByteSource): Promise<{ header: Record<string, 
   } catch {
     throw damaged(source, "its header is not UTF-8");
   }
-  checkKeys(source, text);
   return { header: parseJson(`${source.name}, header`, text) as Record<string, unknown>, dataStart: 8 + length };
-}
-
-/** JSON.parse keeps the last of two equal keys and has no limits, so the text is scanned for both first. */
-function checkKeys(source: ByteSource, json: string): void {
-  const open: Set<unknown>[] = [];
-  let lastString = "";
-  let values = 0;
-  for (let at = 0; at < json.length; at++) {
-    const character = json[at];
-    if (character === '"') {
-      const start = at++;
-      while (at < json.length && json[at] !== '"') at += json[at] === "\\" ? 2 : 1;
-      lastString = json.slice(start, at + 1);
-    } else if (character === "{" || character === "[") {
-      open.push(new Set());
-      if (open.length > MAX_HEADER_DEPTH) throw damaged(source, `its header nests over ${MAX_HEADER_DEPTH} deep`);
-    } else if (character === "}" || character === "]") {
-      open.pop();
-    } else if (character === ":") {
-      const key = parseJson(`${source.name}, header`, lastString);
-      if (open.at(-1)?.has(key)) throw damaged(source, `its header has the key ${lastString} twice`);
-      open.at(-1)?.add(key);
-      lastString = "";
-    }
-    if (",:[{".includes(character) && ++values > MAX_HEADER_VALUES) {
-      throw overLimit(source, `${MAX_HEADER_VALUES} values`);
-    }
-  }
 }
 
 function parseEntry(source: ByteSource, name: string, value: unknown): Entry {
@@ -188,10 +158,6 @@ function checkCoverage(source: ByteSource, entries: Map<string, Entry>, dataByte
 
 function damaged(source: ByteSource, reason: string): InputError {
   return new InputError(`${source.name} is not a valid safetensors file: ${reason}. Download or export it again.`);
-}
-
-function overLimit(source: ByteSource, limit: string): InputError {
-  return new InputError(`${source.name}: its header is over the limit of ${limit}. It is damaged, or is no model.`);
 }
 
 function isSizes(value: unknown): value is number[] {

@@ -1,4 +1,4 @@
-// The port through which the library reads and writes files. A host supplies it: the file system on a server,
+// The interface through which the library reads and writes files. A host supplies it: the file system on a server,
 // memory in a tab. Paths are joined with "/".
 
 import { InputError } from "../errors.ts";
@@ -8,7 +8,7 @@ export interface ByteSource {
   /** What error messages call it. */
   readonly name: string;
   readonly size: number;
-  /** The one that was declared for its text, if it is a data file. */
+  /** The text encoding that the user declared, if it is a data file. */
   readonly encoding?: string;
   /** Exactly `length` bytes, or an error. It holds no open handle, so there is nothing to close. */
   read(offset: number, length: number): Promise<Uint8Array>;
@@ -67,14 +67,14 @@ function rangedSource(
   };
 }
 
-/** A read outside its source is a fault in the caller, since readers check a file's size when they open it. */
+/** A read outside its source is a bug in the caller, since readers check a file's size when they open it. */
 export function checkRange(name: string, start: number, count: number, length: number): void {
   if (!Number.isInteger(start) || !Number.isInteger(count) || start < 0 || count < 0 || start + count > length) {
     throw new RangeError(`${name}: cannot read ${count} from position ${start}; the length is ${length}.`);
   }
 }
 
-/** A whole file from start to end, a piece at a time. */
+/** A whole file from start to end, a chunk at a time. */
 export async function* readChunks(source: ByteSource, chunkBytes = 1 << 18): AsyncIterable<Uint8Array> {
   for (let offset = 0; offset < source.size; offset += chunkBytes) {
     yield source.read(offset, Math.min(chunkBytes, source.size - offset));

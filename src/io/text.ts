@@ -2,22 +2,22 @@
 // so a file means the same whichever system saved it. Bytes that are not text are refused, never replaced.
 
 import { InputError } from "../errors.ts";
-import { MAX_JSON_VALUES, MAX_NESTING, MAX_TEXT_LENGTH } from "../limits.ts";
+import { MAX_TEXT_LENGTH } from "../limits.ts";
 import { encodingOf, TextDecoder } from "./encodings.ts";
 import { readUnpacked } from "./gzip.ts";
 import type { ByteSource } from "./store.ts";
 
 const START_LENGTH = 1 << 16;
 
-/** What people and other languages put in JSON, which the parser's own message does not name. */
-const JSON_SLIPS: [RegExp, string][] = [
+/** Common mistakes in JSON, which JSON.parse's own message does not name. */
+const JSON_MISTAKES: [RegExp, string][] = [
   [/^[ \t]*(\/[/*]|#)/m, "JSON allows no comments."],
   [/,\s*[}\]]/, "JSON allows no comma before a closing bracket."],
   [/: *(NaN|-?Infinity|None)\s*[,}]/, "JSON has no NaN, Infinity or None: write null."],
   [/^\s*\{\s*['“]/, "JSON needs straight double quotes."],
 ];
 
-/** Plain or gzip, in pieces that never end inside a character. */
+/** Plain or gzip, in chunks that never end inside a character. */
 export async function* decodeText(source: ByteSource, chunkBytes?: number): AsyncIterable<string> {
   const encoding = await encodingOf(source);
   const decoder = new TextDecoder(encoding, { fatal: true });
@@ -71,7 +71,7 @@ async function validText(source: ByteSource, encoding: string, offset: number, c
       at += bytes.length;
     }
   } catch {
-    // That is the fault which was looked for.
+    // This is the invalid byte.
   }
   return text;
 }
@@ -80,8 +80,8 @@ export async function readText(source: ByteSource, limit = MAX_TEXT_LENGTH): Pro
   const tooLong = (): InputError => new InputError(`${source.name} is too long: it may have at most ${limit} bytes.`);
   if (source.size > limit) throw tooLong();
   let text = "";
-  for await (const piece of decodeText(source)) {
-    text += piece;
+  for await (const chunk of decodeText(source)) {
+    text += chunk;
     if (text.length > limit) throw tooLong();
   }
   return text;
@@ -90,8 +90,8 @@ export async function readText(source: ByteSource, limit = MAX_TEXT_LENGTH): Pro
 /** Enough of a text to tell its format, without the blank space before it. Empty if the whole file is blank. */
 export async function readStart(source: ByteSource): Promise<string> {
   let start = "";
-  for await (const piece of decodeText(source, START_LENGTH)) {
-    start += start ? piece : piece.trimStart();
+  for await (const chunk of decodeText(source, START_LENGTH)) {
+    start += start ? chunk : chunk.trimStart();
     if (start.length >= START_LENGTH) break;
   }
   return start.slice(0, START_LENGTH);
@@ -102,33 +102,11 @@ export async function readJson(source: ByteSource): Promise<unknown> {
 }
 
 export function parseJson(where: string, text: string): unknown {
-  checkJsonSize(where, text);
   try {
     return JSON.parse(text);
   } catch (cause) {
-    const slip = JSON_SLIPS.find(([pattern]) => pattern.test(text))?.[1] ?? "";
-    throw new InputError(`${where}: not valid JSON (${(cause as Error).message}). ${slip}`.trimEnd(), { cause });
-  }
-}
-
-/** JSON.parse has no limits of its own. */
-function checkJsonSize(where: string, text: string): void {
-  let [depth, values, inString] = [0, 0, false];
-  for (let at = 0; at < text.length; at++) {
-    const char = text[at];
-    if (char === '"') inString = !inString;
-    else if (inString) at += char === "\\" ? 1 : 0;
-    else if (char === "}" || char === "]") depth--;
-    else if (char === "{" || char === "[" || char === ",") {
-      if (char !== "," && ++depth > MAX_NESTING) {
-        throw new InputError(`${where}: JSON may nest at most ${MAX_NESTING} levels deep.`);
-      }
-      if (++values > MAX_JSON_VALUES) {
-        throw new InputError(
-          `${where}: one JSON text may hold at most ${MAX_JSON_VALUES} values. Write one row a line.`,
-        );
-      }
-    }
+    const hint = JSON_MISTAKES.find(([pattern]) => pattern.test(text))?.[1] ?? "";
+    throw new InputError(`${where}: not valid JSON (${(cause as Error).message}). ${hint}`.trimEnd(), { cause });
   }
 }
 
@@ -142,7 +120,7 @@ export function countLineEnds(text: string): number {
   return count;
 }
 
-/** JSON as our files hold it. */
+/** Indented JSON with a final newline. */
 export function jsonText(value: unknown): string {
   return `${JSON.stringify(value, null, 2)}\n`;
 }

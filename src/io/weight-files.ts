@@ -1,14 +1,13 @@
 // The weights of a Hugging Face folder: one safetensors file, or several and an index.
 
 import { InputError } from "../errors.ts";
-import { MAX_SHARDS, MAX_TENSORS } from "../limits.ts";
 import { readConfig } from "./config-json.ts";
 import { openSafetensors, type SafetensorsFile } from "./safetensors.ts";
 import { joinPath, type Store } from "./store.ts";
 import { isJsonObject } from "./text.ts";
 
 export const WEIGHTS_FILE = "model.safetensors";
-/** Where transformers 5 and 4 keep the settings of features or pixels. */
+/** Where transformers 5 and 4 keep the settings of an audio or image processor. */
 export const PROCESSOR_FILES = ["processor_config.json", "preprocessor_config.json"];
 export const TEMPLATE_FILE = "chat_template.jinja";
 export const INDEX_FILE = "model.safetensors.index.json";
@@ -39,7 +38,6 @@ async function openShards(store: Store, folder: string): Promise<SafetensorsFile
       if (fileOf.has(tensor)) throw new InputError(`${folder}: the tensor "${tensor}" is in two shards.`);
       fileOf.set(tensor, shard);
     }
-    if (fileOf.size > MAX_TENSORS) throw new InputError(`${folder} is over the limit of ${MAX_TENSORS} tensors.`);
   }
   return {
     name: folder,
@@ -56,11 +54,7 @@ async function openShards(store: Store, folder: string): Promise<SafetensorsFile
 /** The files that an index names. Each must be a plain name, so that none lies outside the folder. */
 export function shardNames(index: unknown, where: string): string[] {
   const map = isJsonObject(index) ? index.weight_map : undefined;
-  const places = isJsonObject(map) ? Object.values(map) : [];
-  const names = [...new Set(places)];
-  if (places.length > MAX_TENSORS || names.length > MAX_SHARDS) {
-    throw new InputError(`${where} is over the limit of ${MAX_TENSORS} tensors or ${MAX_SHARDS} shards.`);
-  }
+  const names = [...new Set(isJsonObject(map) ? Object.values(map) : [])];
   if (names.length > 0 && names.every((name) => typeof name === "string" && SHARD_NAME.test(name))) {
     return names as string[];
   }

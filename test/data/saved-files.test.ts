@@ -11,9 +11,9 @@ import { layoutReader } from "../../src/data/datasets/layouts.ts";
 import { readRecords } from "../../src/io/records/records.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { readJson } from "../../src/io/text.ts";
+import { BUILT_IN_KIND } from "../../src/runs/built-in.ts";
 import { givenOptions } from "../../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
-import { BUILT_IN_KIND } from "../../src/runs/built-in.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { collect } from "../io/fixtures.ts";
 import { memoryHost } from "../runs/fixtures.ts";
@@ -23,8 +23,8 @@ import { temporaryFolder } from "../support/temporary-folder.ts";
 const crlf = (text: string): string => text.replaceAll("\n", "\r\n");
 const SAVINGS: Record<string, (text: string) => Uint8Array> = {
   "UTF-8": (text) => Buffer.from(text),
-  "UTF-8 with a mark": (text) => Buffer.from(`\uFEFF${crlf(text)}`),
-  "UTF-8 with returns": (text) => Buffer.from(text.replaceAll("\n", "\r")),
+  "UTF-8 with a BOM": (text) => Buffer.from(`\uFEFF${crlf(text)}`),
+  "UTF-8 with CR line ends": (text) => Buffer.from(text.replaceAll("\n", "\r")),
   "UTF-16": (text) => Buffer.from(`\uFEFF${crlf(text)}`, "utf16le"),
   "UTF-16 BE": (text) => Buffer.from(`\uFEFF${crlf(text)}`, "utf16le").swap16(),
 };

@@ -1,4 +1,4 @@
-// A stand-in for the Hub on loopback, with a second origin for its CDN. It also serves the files as a plain folder.
+// A mock of the Hub on loopback, with a second origin for its CDN. It also serves the files as a plain folder.
 
 import { createHash } from "node:crypto";
 import { once } from "node:events";
@@ -8,7 +8,7 @@ import { onTestFinished } from "vitest";
 
 type Handler = (request: IncomingMessage, response: ServerResponse) => void;
 
-export interface StandIn {
+export interface MockHub {
   /** Has the repository "owner/model", and the same files under /folder. */
   readonly url: string;
   readonly files: Record<string, string | Buffer>;
@@ -24,7 +24,7 @@ export interface StandIn {
 const hash = (kind: string, text: string | Buffer): string => createHash(kind).update(text).digest("hex");
 const isLarge = (file: string): boolean => file.endsWith(".safetensors");
 
-export async function serveHub(files: Record<string, string | Buffer>): Promise<StandIn> {
+export async function serveHub(files: Record<string, string | Buffer>): Promise<MockHub> {
   const intercepts: [RegExp, Handler][] = [];
 
   function answer(cdn: boolean, request: IncomingMessage, response: ServerResponse): unknown {
@@ -55,7 +55,7 @@ export async function serveHub(files: Record<string, string | Buffer>): Promise<
   const servers = [false, true].map((cdn) => createServer((request, response) => answer(cdn, request, response)));
   await Promise.all(servers.map((server) => once(server.listen(0, "127.0.0.1"), "listening")));
   const [url, cdnUrl] = servers.map((server) => `http://127.0.0.1:${(server.address() as AddressInfo).port}`);
-  const hub: StandIn = {
+  const hub: MockHub = {
     url,
     files,
     requests: [],

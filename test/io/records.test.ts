@@ -7,7 +7,7 @@ import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { encodingNamed, inEncoding } from "../../src/io/encodings.ts";
 import { findHeader } from "../../src/io/records/csv-header.ts";
-import { CsvScanner } from "../../src/io/records/csv-rows.ts";
+import { CsvParser } from "../../src/io/records/csv-rows.ts";
 import { readRecords } from "../../src/io/records/records.ts";
 import { type ByteSource, bytesSource } from "../../src/io/store.ts";
 import { collect, seeded } from "./fixtures.ts";
@@ -91,7 +91,7 @@ describe("what is written is read back", () => {
     );
   });
 
-  test("wherever the pieces of the text end", async () => {
+  test("wherever the chunks of the text end", async () => {
     // The reader's chunks have a fixed size, so blank space before the rows moves the cut.
     const forms = fc.constantFrom<(rows: Row[]) => string>(...jsonForms, csv);
     await fc.assert(
@@ -109,9 +109,16 @@ describe("what is written is read back", () => {
     fc.assert(
       fc.property(tables, fc.constantFrom(...",;\t|"), fc.integer({ min: 1, max: 5 }), (rows, delimiter, size) => {
         const text = `\nTitle\n${csv(rows, delimiter)}`;
-        const scanner = new CsvScanner("a", findHeader(text));
-        const pieces = text.match(new RegExp(`.{1,${size}}`, "gs")) ?? [];
-        const found = [...pieces.flatMap((piece) => [...scanner.scan(piece)]), ...scanner.finish()];
+        const header = findHeader(text);
+        const parser = new CsvParser("a", header, header.titleLines);
+        const found = [];
+        let rest = "";
+        for (const chunk of text.match(new RegExp(`.{1,${size}}`, "gs")) ?? []) {
+          const parsing = parser.parse(rest + chunk, false);
+          let step = parsing.next();
+          for (; !step.done; step = parsing.next()) found.push(step.value);
+          rest = step.value;
+        }
         expect(found.map(({ cells }) => cells)).toEqual([Object.keys(rows[0]), ...rows.map(Object.values)]);
       }),
       seeded,
@@ -259,6 +266,13 @@ test.each([
   [",a,b\n0,x,y\n", [{ "column 1": "0", a: "x", b: "y" }]],
   ['a, b\nx, "y, z"\n', [{ a: "x", b: "y, z" }]],
   ['a\tb\n"Go," he said\ta 5" disk\n', [{ a: '"Go," he said', b: 'a 5" disk' }]],
+  [
+    'a,b\nx,y\n\uFEFF"z",w\n',
+    [
+      { a: "x", b: "y" },
+      { a: "z", b: "w" },
+    ],
+  ],
   ["a,b,c\nx,y\n", [{ a: "x", b: "y", c: "" }]],
   ['#TYPE System.Object\n"A","B"\n"x","y"\n', [{ A: "x", B: "y" }]],
 ])("%j is %j", async (text, rows) => {
@@ -284,7 +298,7 @@ describe("code pages", () => {
   ])("%s is read where it is declared, and refused where it is not", async (label, hex, text) => {
     expect(await rowsOf(inEncoding(csvWith(hex), encodingNamed(label)))).toEqual([{ a: "x", b: text }]);
     await expect(rowsOf(inEncoding(csvWith(hex), "utf-8"))).rejects.toThrow(
-      "f, line 2: the bytes are not valid UTF-8. Name the file's encoding with --encoding",
+      "f, line 2: the bytes are not valid UTF-8. Name the file's encoding with `encoding`",
     );
   });
 
@@ -293,7 +307,7 @@ describe("code pages", () => {
     expect(await rowsOf(inEncoding(source, "windows-1250"))).toEqual([{ a: "x", b: "ă" }]);
   });
 
-  test("a fault is found on its line, however late it comes", async () => {
+  test("an invalid byte is found on its line, however late it comes", async () => {
     const source = bytesSource(
       "f",
       Buffer.concat([Buffer.from(`a,b\n${"x,é\r\n".repeat(70_000)}x,`), Buffer.of(0xe9, 10)]),

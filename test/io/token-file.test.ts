@@ -42,7 +42,7 @@ test("ids above 65,535 never wrap", async () => {
 
 test("a headerless file needs a width that divides its size", async () => {
   const source = bytesSource("t.bin", new Uint8Array(6));
-  await expect(openTokenFile(source)).rejects.toThrow("--token-dtype");
+  await expect(openTokenFile(source)).rejects.toThrow("`tokenDtype: u16`");
   await expect(openTokenFile(source, "u32")).rejects.toThrow("not a whole number");
 });
 

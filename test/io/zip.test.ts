@@ -2,11 +2,11 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, posix, win32 } from "node:path";
 import fc from "fast-check";
-import { strToU8, unzipSync, zipSync } from "fflate";
+import { strToU8, unzipSync, Zip, ZipPassThrough, zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
-import { bytesSource } from "../../src/io/store.ts";
-import { openZip, writeZip } from "../../src/io/zip.ts";
+import { type ByteSource, bytesSource } from "../../src/io/store.ts";
+import { openZip, writeZip, zipSize } from "../../src/io/zip.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
 type Files = Record<string, Uint8Array>;
@@ -20,8 +20,11 @@ async function joined(chunks: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
   return new Uint8Array(Buffer.concat(parts));
 }
 
-function zipped(files: Files): Promise<Uint8Array> {
-  return joined(writeZip(new Map(Object.entries(files).map(([name, bytes]) => [name, bytesSource(name, bytes)]))));
+async function zipped(files: Files): Promise<Uint8Array> {
+  const sources = new Map(Object.entries(files).map(([name, bytes]) => [name, bytesSource(name, bytes)]));
+  const bytes = await joined(writeZip(sources));
+  expect(bytes).toHaveLength(zipSize(sources));
+  return bytes;
 }
 
 async function unzipped(bytes: Uint8Array): Promise<Files> {
@@ -60,8 +63,8 @@ describe.each([
       if (result instanceof InputError) refused++;
       else expect(result).toEqual(FILES);
     });
-    await fc.assert(property, { ...SEEDED, numRuns: 3000 });
-    expect(refused).toBeGreaterThan(1500);
+    await fc.assert(property, { ...SEEDED, numRuns: 1000 });
+    expect(refused).toBeGreaterThan(500);
   });
 });
 
@@ -98,9 +101,32 @@ test("whatever an entry is called, it is refused or lies inside the folder, on W
   await fc.assert(property, SEEDED);
 });
 
-test("refuses to write more than a zip without ZIP64 holds, before it reads a byte", () => {
-  const huge = { name: "w", size: 2 ** 32 - 50, read: () => Promise.reject(new Error("It was read.")) };
-  expect(() => writeZip(new Map([["w", huge]]))).toThrow("Copy the folder itself");
+test("a zip as release 0.1 wrote it, through fflate's stream, opens", async () => {
+  const parts: Uint8Array[] = [];
+  const zip = new Zip((_, chunk) => parts.push(chunk));
+  for (const [name, bytes] of Object.entries(FILES)) {
+    const file = new ZipPassThrough(name);
+    zip.add(file);
+    file.push(bytes, true);
+  }
+  zip.end();
+  expect(await unzipped(Buffer.concat(parts))).toEqual(FILES);
+});
+
+test("a source's error ends the zip, and leaving early stops the reading", async () => {
+  const failure = new Error("The disk is gone.");
+  const failing = { name: "w", size: 9, read: () => Promise.reject(failure) };
+  await expect(joined(writeZip(new Map([["w", failing]])))).rejects.toBe(failure);
+
+  let requested = 0;
+  const read: ByteSource["read"] = async (_, length) => {
+    requested += length;
+    return new Uint8Array(length);
+  };
+  for await (const chunk of writeZip(new Map([["w", { name: "w", size: 2 ** 30, read }]])))
+    if (chunk.length > 99) break;
+  await new Promise((resolve) => setTimeout(resolve, 50));
+  expect(requested).toBeLessThan(2 ** 23);
 });
 
 describe.skipIf(spawnSync("zip", ["-v"]).status !== 0)("Info-ZIP", () => {

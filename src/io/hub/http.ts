@@ -1,14 +1,14 @@
-// HTTP for large files on a poor connection: back-off, a limit on silence, and downloads that go on where they were cut.
+// HTTP for large files on a poor connection: exponential back-off, an idle timeout, and downloads that resume by range.
+// @huggingface/hub does none of these, checks no sha256, and can send the token to a CDN.
 
 import { Checksum } from "../checksum.ts";
-import { checkConfigSize } from "../config-json.ts";
 
 export interface Remote {
   /** fetch drops the Authorization header when a redirect leaves the origin, so a CDN never sees the token. */
   readonly token?: string;
   readonly signal?: AbortSignal;
-  /** Tries once and briefly, because a copy in the cache can stand in. */
-  readonly impatient?: boolean;
+  /** One attempt with a short timeout, for when a cached copy can be used instead. */
+  readonly failFast?: boolean;
 }
 
 export interface Expected {
@@ -16,13 +16,14 @@ export interface Expected {
   readonly sha256?: string;
 }
 
-/** A failure that may pass: no connection, a cut, silence, 429 or 5xx. */
+/** A transient failure: no connection, a dropped one, a timeout, 429 or 5xx. */
 export class Unreachable extends Error {
-  readonly retryAfterMs: number;
-
-  constructor(url: string, reason: string, retryAfterMs = 0) {
+  constructor(
+    url: string,
+    reason: string,
+    readonly retryAfterMs = 0,
+  ) {
     super(`Cannot fetch ${url} (${reason}). Check the connection, or try again later.`);
-    this.retryAfterMs = retryAfterMs;
   }
 }
 
@@ -40,7 +41,7 @@ const RETRIES = 5;
 const FIRST_WAIT_MS = 250;
 /** The Hub counts requests in windows of five minutes. */
 const LONGEST_WAIT_MS = 300_000;
-const SILENCE_MS = { patient: 60_000, impatient: 10_000 };
+const IDLE_TIMEOUT_MS = { normal: 60_000, failFast: 10_000 };
 
 export function fetchHeaders(url: string, remote: Remote): Promise<Headers> {
   return retrying(remote, async () => (await send(url, remote, "HEAD")).response.headers);
@@ -49,17 +50,8 @@ export function fetchHeaders(url: string, remote: Remote): Promise<Headers> {
 /** Undefined if the answer is not JSON. No error quotes it, since a proxy's page may repeat the request's token. */
 export async function fetchJson(url: string, remote: Remote): Promise<unknown> {
   const text = await retrying(remote, async () => {
-    const { response, guard, close } = await send(url, remote, "GET");
-    const [reader, decoder] = [response.body?.getReader(), new TextDecoder()];
-    try {
-      for (let text = ""; ; checkConfigSize(url, text.length)) {
-        const chunk = reader && (await guard(reader.read())).value;
-        if (!chunk) return text;
-        text += decoder.decode(chunk, { stream: true });
-      }
-    } finally {
-      close();
-    }
+    const { response, guard } = await send(url, remote, "GET");
+    return guard(response.text());
   });
   try {
     return JSON.parse(text);
@@ -68,7 +60,7 @@ export async function fetchJson(url: string, remote: Remote): Promise<unknown> {
   }
 }
 
-/** A file's bytes. It throws in place of ending if they are not the expected ones, so a store never commits them. */
+/** A file's bytes. If their size or sha256 is wrong it throws instead of ending, so a store never commits them. */
 export async function* download(
   url: string,
   remote: Remote,
@@ -76,18 +68,19 @@ export async function* download(
   onProgress: (done: number, total: number) => void,
 ): AsyncIterable<Uint8Array> {
   const checksum = new Checksum();
-  let first: (Expected & { total: number; stamp: string | null }) | undefined;
+  let first: (Expected & { total: number; validator: string | null }) | undefined;
   let done = 0;
   for (let failures = 0, furthest = 0; ; ) {
     try {
       const { response, guard, close } = await send(url, remote, "GET", done);
       try {
         const { headers } = response;
-        const stamp = headers.get("last-modified") ?? headers.get("etag")?.replace(/^W\//, "") ?? null;
+        const validator = headers.get("last-modified") ?? headers.get("etag")?.replace(/^W\//, "") ?? null;
         const expected = expect(response);
-        first ??= { ...expected, stamp, total: expected.size ?? Number(headers.get("content-length")) };
-        if (!first.sha256 && stamp !== first.stamp) throw new Error(`${url} changed during its download. Try again.`);
-        // A server that knows no ranges starts again from the first byte. A page may not be shown where a part starts.
+        first ??= { ...expected, validator, total: expected.size ?? Number(headers.get("content-length")) };
+        if (!first.sha256 && validator !== first.validator)
+          throw new Error(`${url} changed during its download. Try again.`);
+        // A server without range support starts again from the first byte. CORS may hide Content-Range.
         const start = response.status === 206 ? Number(/\d+/.exec(headers.get("content-range") ?? "") ?? done) : 0;
         if (start > done) throw arrivedDamaged(url);
         let repeated = done - start;
@@ -108,7 +101,7 @@ export async function* download(
       if (done < (first.size ?? 0)) throw new Unreachable(url, `it ended after ${done} of ${first.size} bytes`);
       break;
     } catch (error) {
-      // Only failures in a row count, so a long download survives any number of cuts.
+      // Only consecutive failures count, so a long download survives any number of dropped connections.
       if (done > furthest) [failures, furthest] = [0, done];
       await backOff(error, failures++, remote);
     }
@@ -122,16 +115,16 @@ function arrivedDamaged(url: string): Error {
 
 interface Exchange {
   readonly response: Response;
-  /** Waits for a read of the body, which fails as Unreachable if the server is cut off or stays silent. */
+  /** Waits for a read of the body, which fails as Unreachable if the connection drops or times out. */
   guard<T>(read: Promise<T>): Promise<T>;
   close(): void;
 }
 
-async function send(url: string, { token, signal, impatient }: Remote, method: string, from = 0): Promise<Exchange> {
+async function send(url: string, { token, signal, failFast }: Remote, method: string, from = 0): Promise<Exchange> {
   const controller = new AbortController();
   const close = (): void => controller.abort();
   async function guard<T>(work: Promise<T>): Promise<T> {
-    const timer = setTimeout(close, SILENCE_MS[impatient ? "impatient" : "patient"]);
+    const timer = setTimeout(close, IDLE_TIMEOUT_MS[failFast ? "failFast" : "normal"]);
     signal?.addEventListener("abort", close);
     if (signal?.aborted) close();
     try {
@@ -170,9 +163,9 @@ async function retrying<T>(remote: Remote, attempt: () => Promise<T>): Promise<T
   }
 }
 
-/** Waits before another try, or throws the error if there is to be none. */
-async function backOff(error: unknown, failures: number, { signal, impatient }: Remote): Promise<void> {
-  if (!(error instanceof Unreachable) || impatient || failures >= RETRIES) throw error;
+/** Waits before a retry, or throws the error if there is to be none. */
+async function backOff(error: unknown, failures: number, { signal, failFast }: Remote): Promise<void> {
+  if (!(error instanceof Unreachable) || failFast || failures >= RETRIES) throw error;
   if (error.retryAfterMs > LONGEST_WAIT_MS) throw error;
   signal?.throwIfAborted();
   await new Promise<void>((resolve) => {

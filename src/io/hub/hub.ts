@@ -1,9 +1,9 @@
-// Brings a model from the Hugging Face Hub, or from a URL, into a folder of the store.
+// Downloads a model from the Hugging Face Hub, or from a URL, into a folder of the store.
 //
 //   CACHE/owner/name/COMMIT/           the files
 //   CACHE/owner/name/refs/main.json    the listing that a revision had when it was last fetched
 //
-// A store shows a file whole or not at all, and a commit's files never change. So there is no lock: two processes
+// A store writes a file atomically, and a commit's files never change. So there is no lock: two processes
 // that fetch at once write the same bytes.
 
 import { InputError } from "../../errors.ts";
@@ -30,7 +30,7 @@ export interface HubSettings {
 export interface FetchOptions {
   /** False leaves out the safetensors. */
   weights: boolean;
-  /** Picks a file that holds the whole model, which is then the only one to bring. */
+  /** Picks a file that holds the whole model, which is then the only one to download. */
   archiveOf?(files: string[]): string | undefined;
   signal?: AbortSignal;
   /** In bytes of that file. */
@@ -59,7 +59,7 @@ export async function fetchModel(
   const folderOf = ({ version }: Listing): string => joinPath(settings.cache, source.key, version);
   const ref = joinPath(settings.cache, source.key, "refs", `${encodeURIComponent(source.revision)}.json`);
 
-  /** The files to have. The shards are known only from the index, so the caller must get each before it reads on. */
+  /** The files to download. Only the index names the shards, so the caller must fetch each file before the next. */
   async function* wanted(listing: Listing): AsyncIterable<string> {
     const has = (file: string): boolean => Object.hasOwn(listing.files, file);
     const files = Object.keys(listing.files);
@@ -101,7 +101,7 @@ export async function fetchModel(
   }
 
   const known = await readListing(store, ref);
-  // An error here says what the model lacked last time, which may have been put right since.
+  // An error here says what the model lacked last time, which may have been fixed since.
   const copy = known && (await isCached(known).catch(() => false)) ? folderOf(known) : undefined;
   if (copy && (settings.offline || VERSION.test(source.revision))) return copy;
   if (settings.offline) {
@@ -110,7 +110,7 @@ export async function fetchModel(
     );
   }
   try {
-    return await fetchFiles(await source.list({ ...remote, impatient: copy !== undefined }));
+    return await fetchFiles(await source.list({ ...remote, failFast: copy !== undefined }));
   } catch (error) {
     if (error instanceof Unreachable && copy) return copy;
     if (error instanceof Refused && [401, 403, 404].includes(error.status)) {
@@ -131,7 +131,7 @@ function weightsFileOf(name: string, has: (file: string) => boolean): string | u
   );
 }
 
-/** A damaged listing is as good as none: it is fetched again. */
+/** A damaged listing is ignored, and fetched again. */
 async function readListing(store: Store, path: string): Promise<Listing | undefined> {
   const json = (await store.kind(path)) && (await readJson(await store.open(path)).catch(() => undefined));
   const valid = isJsonObject(json) && VERSION.test(String(json.version)) && isJsonObject(json.files);

@@ -23,7 +23,7 @@ export const TEXT_FILES = [
 export interface Listing {
   /** Forty hexadecimal digits that change whenever a file does. On the Hub, the commit. */
   readonly version: string;
-  /** The server dates none of its files, so a copy may be stale under the same version. */
+  /** Some file has no ETag or Last-Modified, so a cached copy may be stale under the same version. */
   readonly undated?: boolean;
   readonly files: Record<string, Expected>;
 }
@@ -70,7 +70,7 @@ export function hubSource(name: string, endpoint: string, token: string | undefi
     // A mirror may list no hashes, and give a large file's as its ETag. A CDN's ETag is some other hash.
     sha256Of: ({ redirected, headers }) =>
       redirected ? undefined : /^(?:W\/)?"([0-9a-f]{64})"$/.exec(headers.get("etag") ?? "")?.[1],
-    // To a stranger the Hub answers 401 for a model that does not exist, so as not to reveal private ones.
+    // Without a token the Hub answers 401 for a model that does not exist, so as not to reveal private ones.
     explain: (status) =>
       `${name}: no such file or folder, and ${root} ${status === 404 ? "has no such model or revision" : "refuses it"} ` +
       `(status ${status}).\nCheck the spelling. If the model is gated or private, get access at ${root}/${id}, and ` +
@@ -107,10 +107,10 @@ export function webSource(name: string): Source {
         const url = urlOf("", INDEX_FILE);
         await look(shardNames(await fetchJson(url, remote), url));
       }
-      const stamps = [...found].map(([file, headers]) => [file, headers.get("etag"), headers.get("last-modified")]);
+      const validators = [...found].map(([file, headers]) => [file, headers.get("etag"), headers.get("last-modified")]);
       return {
-        version: digest(JSON.stringify(stamps)),
-        undated: stamps.some(([, etag, date]) => !etag && !date),
+        version: digest(JSON.stringify(validators)),
+        undated: validators.some(([, etag, date]) => !etag && !date),
         files: Object.fromEntries([...found.keys()].map((file) => [file, {}])),
       };
     },

@@ -1,10 +1,9 @@
 // Rows from CSV and TSV. Every cell is a string.
 
 import type { ByteSource } from "../store.ts";
-import { decodeText } from "../text.ts";
 import { filledWidth, findHeader } from "./csv-header.ts";
-import { type CsvRow, CsvScanner } from "./csv-rows.ts";
-import { checkColumnNames, type DataRecord, type SkipReport } from "./shared.ts";
+import { CsvParser } from "./csv-rows.ts";
+import { checkColumnNames, type DataRecord, type SkipReport, streamRows } from "./shared.ts";
 
 /** `start` is the start of the file's text. */
 export async function* readCsvRecords(
@@ -12,8 +11,10 @@ export async function* readCsvRecords(
   start: string,
   report: SkipReport,
 ): AsyncIterable<DataRecord> {
+  const header = findHeader(start);
+  const parser = new CsvParser(source.name, header, header.titleLines);
   let names: string[] | undefined;
-  for await (const { where, cells, unended } of readRows(source, start)) {
+  for await (const { where, cells, unterminated } of streamRows(source, parser)) {
     const width = filledWidth(cells);
     if (width === 0 || (cells.length === 1 && cells[0] === "```")) continue; // Blank, or the end of pasted Markdown.
     if (!names) {
@@ -23,7 +24,7 @@ export async function* readCsvRecords(
       report(
         `${where}: ${width} cells under a header of ${names.length}; a cell that holds the separator needs quotes`,
       );
-    } else if (unended && cells.length < names.length) {
+    } else if (unterminated && cells.length < names.length) {
       report(`${where}: the file ends after ${cells.length} of ${names.length} cells, so it may be cut short`);
     } else if (cells.length === 1 && names.length > 1) {
       report(`${where}: one cell under a header of ${names.length}; a cell that holds a line break needs quotes`);
@@ -34,10 +35,4 @@ export async function* readCsvRecords(
       yield { where, value: Object.fromEntries(names.map((name, index) => [name, cells[index] ?? ""])), inTable: true };
     }
   }
-}
-
-async function* readRows(source: ByteSource, start: string): AsyncIterable<CsvRow> {
-  const scanner = new CsvScanner(source.name, findHeader(start));
-  for await (const piece of decodeText(source)) yield* scanner.scan(piece);
-  yield* scanner.finish();
 }

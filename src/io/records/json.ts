@@ -2,12 +2,10 @@
 // follows strings and brackets to find where each row ends, and JSON.parse reads one row at a time.
 
 import { InputError } from "../../errors.ts";
-import { MAX_NESTING, MAX_TEXT_LENGTH } from "../../limits.ts";
+import { MAX_NESTING } from "../../limits.ts";
 import type { ByteSource } from "../store.ts";
-import { decodeText, isJsonObject, parseJson } from "../text.ts";
-import { type DataRecord, rowTooLong, type SkipReport } from "./shared.ts";
-
-const STRING_STOP = /["\\\n]/g;
+import { countLineEnds, isJsonObject, parseJson } from "../text.ts";
+import { type DataRecord, type RowParser, type SkipReport, streamRows } from "./shared.ts";
 
 interface RowText {
   readonly where: string;
@@ -18,25 +16,18 @@ interface RowText {
 }
 
 export async function* readJsonRecords(source: ByteSource, report: SkipReport): AsyncIterable<DataRecord> {
-  const scanner = new RowScanner(source.name);
   let count = 0;
-  let wrapper: DataRecord | undefined; // The first row, while it may prove to be the only one and hold the others.
-
-  function* read(rows: Iterable<RowText>): Iterable<DataRecord> {
-    for (const { where, text, keys, inArray } of rows) {
-      if (wrapper) yield wrapper;
-      wrapper = undefined;
-      count++;
-      const value = parseJson(where, text);
-      if (!isJsonObject(value)) report(`${where}: not a JSON object`);
-      else if (Object.keys(value).length < keys) report(`${where}: the row has the same key twice`);
-      else if (count === 1 && !inArray) wrapper = { where, value };
-      else yield { where, value };
-    }
+  let wrapper: DataRecord | undefined; // The first row is held back: if it is the only one, it may hold the real rows.
+  for await (const { where, text, keys, inArray } of streamRows(source, new JsonSplitter(source.name))) {
+    if (wrapper) yield wrapper;
+    wrapper = undefined;
+    count++;
+    const value = parseJson(where, text);
+    if (!isJsonObject(value)) report(`${where}: not a JSON object`);
+    else if (Object.keys(value).length < keys) report(`${where}: the row has the same key twice`);
+    else if (count === 1 && !inArray) wrapper = { where, value };
+    else yield { where, value };
   }
-
-  for await (const piece of decodeText(source)) yield* read(scanner.scan(piece));
-  yield* read(scanner.finish());
   if (wrapper) yield* unwrap(source.name, wrapper, report);
 }
 
@@ -71,110 +62,66 @@ function* readColumns(name: string, table: Record<string, unknown>): Generator<D
   return true;
 }
 
-/** Cuts a text that comes in pieces into the values at its top, or in the arrays at its top. */
-class RowScanner {
-  private readonly name: string;
-  private line = 1;
+/** Splits a text into its top-level values, or the items of its top-level arrays. */
+class JsonSplitter implements RowParser<RowText> {
+  line = 1;
   private rows = 0;
   private lastRowLine = 0;
   /** The line of the bracket that opened the array of rows, while it is open. */
   private arrayLine = 0;
   private hasArrays = false;
-  /** In the "```json" that comes with rows pasted from a chat. */
-  private inFence = false;
 
-  // The row that is being read. `where` is empty between rows.
-  private where = "";
-  private text = "";
-  private keys = 0;
-  private depth = 0;
-  private inString = false;
-  private escaped = false;
+  constructor(private readonly name: string) {}
 
-  constructor(name: string) {
-    this.name = name;
-  }
-
-  *scan(piece: string): Iterable<RowText> {
-    for (let at = 0; at < piece.length; ) {
-      if (!this.where && !this.opensRow(piece[at])) {
-        at++;
-        continue;
+  *parse(text: string, atEnd: boolean): Generator<RowText, string> {
+    for (let at = 0; at < text.length; at++) {
+      const char = text[at];
+      if (char === "\n") this.line++;
+      else if (char === "[" && !this.arrayLine && (this.hasArrays || this.rows === 0)) {
+        this.hasArrays = true;
+        this.arrayLine = this.lastRowLine = this.line;
+      } else if (char === "]" && this.arrayLine) this.arrayLine = 0;
+      else if (!/[\s,]/.test(char)) {
+        const where = `${this.name}, line ${this.line}${this.line === this.lastRowLine ? `, row ${this.rows + 1}` : ""}`;
+        const value = scanValue(where, text, at, atEnd);
+        if (!value) return text.slice(at);
+        at += value.text.length - 1;
+        if (char === "`") continue; // A Markdown fence around pasted rows.
+        yield { where, ...value, inArray: this.arrayLine > 0 };
+        this.rows++;
+        this.lastRowLine = this.line;
+        this.line += countLineEnds(value.text);
       }
-      const end = this.findEnd(piece, at);
-      this.text += piece.slice(at, end);
-      if (this.text.length > MAX_TEXT_LENGTH) throw rowTooLong(this.where, MAX_TEXT_LENGTH);
-      if (end === undefined) return;
-      yield this.take();
-      at = end;
+    }
+    if (!atEnd || !this.arrayLine) return "";
+    const problem = `the array from line ${this.arrayLine} is never closed. Is the file cut short?`;
+    throw new InputError(`${this.name}, line ${this.line}: ${problem}`);
+  }
+}
+
+/** The value that starts at `from`, or undefined if more text is needed. */
+function scanValue(
+  where: string,
+  text: string,
+  from: number,
+  atEnd: boolean,
+): Pick<RowText, "text" | "keys"> | undefined {
+  const invalid = (problem: string): Error => new InputError(`${where}: not valid JSON (${problem}).`);
+  let [depth, keys, inString] = [0, 0, false];
+  for (let at = from; at < text.length; at++) {
+    const char = text[at];
+    if (inString) {
+      if (char === "\n") throw invalid("a string is still open at the end of a line");
+      if (char === "\\") at++;
+      inString = char !== '"';
+    } else if (depth === 0 && at > from && /[\s,[\]{]/.test(char)) return { text: text.slice(from, at), keys };
+    else if (char === '"') inString = true;
+    else if (char === ":" && depth === 1) keys++;
+    else if ((char === "}" || char === "]") && --depth <= 0) return { text: text.slice(from, at + 1), keys };
+    else if ((char === "{" || char === "[") && ++depth > MAX_NESTING) {
+      throw new InputError(`${where}: a row may nest at most ${MAX_NESTING} levels deep. Is a bracket left open?`);
     }
   }
-
-  *finish(): Iterable<RowText> {
-    if (this.depth > 0 || this.inString) this.refuse("the row is never closed; is the file cut short?");
-    if (this.arrayLine) {
-      throw new InputError(
-        `${this.name}, line ${this.line}: the array from line ${this.arrayLine} is never closed. Is the file cut short?`,
-      );
-    }
-    if (this.where) yield this.take();
-  }
-
-  /** Takes one character between rows. Commas may be there or not, since either way the rows are the same. */
-  private opensRow(char: string): boolean {
-    this.inFence = char === "`" || (this.inFence && /\w/.test(char));
-    if (this.inFence) return false;
-    if (char === "\n") this.line++;
-    else if (char === "[" && !this.arrayLine && (this.hasArrays || this.rows === 0)) {
-      this.hasArrays = true;
-      this.arrayLine = this.lastRowLine = this.line;
-    } else if (char === "]" && this.arrayLine) this.arrayLine = 0;
-    else if (!/[\s,]/.test(char)) {
-      this.rows++;
-      this.where = `${this.name}, line ${this.line}${this.line === this.lastRowLine ? `, row ${this.rows}` : ""}`;
-      this.lastRowLine = this.line;
-    }
-    return this.where !== "";
-  }
-
-  /** The index after the row's last character, if that is in this piece. */
-  private findEnd(piece: string, from: number): number | undefined {
-    for (let at = from; at < piece.length; at++) {
-      if (this.inString && !this.escaped) {
-        STRING_STOP.lastIndex = at;
-        if (!STRING_STOP.test(piece)) return undefined;
-        at = STRING_STOP.lastIndex - 1;
-      }
-      const char = piece[at];
-      if (this.inString) {
-        if (char === "\n") this.refuse(`a string is still open at the end of line ${this.line}`);
-        if (this.escaped) this.escaped = false;
-        else if (char === "\\") this.escaped = true;
-        else if (char === '"') this.inString = false;
-      } else if (this.depth === 0 && (at > from || this.text) && /[\s,\]]/.test(char)) {
-        return at; // The end of a bare value.
-      } else if (char === '"') this.inString = true;
-      else if (char === "\n") this.line++;
-      else if (char === ":" && this.depth === 1) this.keys++;
-      else if (char === "{" || char === "[") this.open();
-      else if ((char === "}" || char === "]") && --this.depth <= 0) return at + 1;
-    }
-    return undefined;
-  }
-
-  private open(): void {
-    if (++this.depth <= MAX_NESTING) return;
-    throw new InputError(`${this.where}: a row may nest at most ${MAX_NESTING} levels deep. Is a bracket left open?`);
-  }
-
-  private take(): RowText {
-    const row = { where: this.where, text: this.text, keys: this.keys, inArray: this.arrayLine > 0 };
-    this.where = this.text = "";
-    this.keys = this.depth = 0;
-    return row;
-  }
-
-  private refuse(problem: string): never {
-    throw new InputError(`${this.where}: not valid JSON (${problem}).`);
-  }
+  if (atEnd && (depth > 0 || inString)) throw invalid("the row is never closed; is the file cut short?");
+  return atEnd ? { text: text.slice(from), keys } : undefined;
 }

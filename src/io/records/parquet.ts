@@ -2,23 +2,21 @@
 
 import type { Compressors, FileMetaData } from "hyparquet";
 import { InputError } from "../../errors.ts";
-import { MAX_GROUP_BYTES, MAX_GROUP_ROWS, MAX_GROUP_VALUES } from "../../limits.ts";
+import { MAX_GROUP_BYTES } from "../../limits.ts";
 import type { ByteSource } from "../store.ts";
 import { checkColumnNames, type DataRecord } from "./shared.ts";
 
 export async function* readParquetRecords(source: ByteSource): AsyncIterable<DataRecord> {
   const { parquetMetadataAsync, parquetSchema } = await import("hyparquet");
-  const { checkPages } = await import("./parquet-pages.ts");
-  const { ParquetPlaces } = await import("./parquet-places.ts");
-  const places = new ParquetPlaces(source);
-  const { file } = places;
-  const reread: DataRecord["reread"] = (bytes) => places.reread(bytes);
+  const { ParquetLocator } = await import("./parquet-locator.ts");
+  const locator = new ParquetLocator(source);
+  const reread: DataRecord["reread"] = (bytes) => locator.reread(bytes);
   const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
   const parsers = { stringFromBytes: (bytes: Uint8Array): string => bytes && utf8.decode(bytes) };
 
   let where = source.name;
   try {
-    const metadata = await parquetMetadataAsync(file);
+    const metadata = await parquetMetadataAsync(locator.file);
     const columns = parquetSchema(metadata).children.map(({ element }) => element.name);
     checkColumnNames(where, columns);
     const compressors = await compressorsFor(metadata);
@@ -27,19 +25,15 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
     for (const group of metadata.row_groups) {
       const count = Number(group.num_rows);
       where = `${source.name}, rows ${done + 1} to ${done + count}`;
-      const values = group.columns.reduce((sum, { meta_data }) => sum + Number(meta_data?.num_values ?? 0), 0);
-      if (group.total_byte_size > MAX_GROUP_BYTES || count > MAX_GROUP_ROWS || values > MAX_GROUP_VALUES) {
-        throw new InputError(
-          `${where}: a row group may have at most ${MAX_GROUP_BYTES} bytes, ${MAX_GROUP_ROWS} rows and ${MAX_GROUP_VALUES} values. ` +
-            "Write the file again with a smaller row_group_size.",
-        );
+      if (group.total_byte_size > MAX_GROUP_BYTES) {
+        const advice = "Write the file again with a smaller row_group_size.";
+        throw new InputError(`${where}: a row group may have at most ${MAX_GROUP_BYTES} bytes. ${advice}`);
       }
-      await checkPages(file, group, metadata.schema, compressors);
-      // Shown only this group, the library does not walk all the others for each one.
+      // Given the whole list of row groups, hyparquet would walk it again for each one.
       const part = { ...metadata, num_rows: group.num_rows, row_groups: [group] };
-      const rows = await places.readGroup(part, compressors, parsers);
+      const rows = await locator.readGroup(part, compressors, parsers);
       if (rows.length !== count) throw new Error(`${rows.length} rows were found`);
-      for (const row of rows) yield { where: `${source.name}, row ${++done}`, value: likeJson(row), reread };
+      for (const row of rows) yield { where: `${source.name}, row ${++done}`, value: toJsonValues(row), reread };
     }
     if (done !== Number(metadata.num_rows)) throw new Error(`the file should have ${metadata.num_rows} rows`);
   } catch (cause) {
@@ -57,11 +51,11 @@ async function compressorsFor({ row_groups }: FileMetaData): Promise<Compressors
 }
 
 /** Changes a row in place to what JSON would give: numbers for 64-bit integers, and null for what is absent. */
-function likeJson(row: Record<string, unknown>): Record<string, unknown> {
+function toJsonValues(row: Record<string, unknown>): Record<string, unknown> {
   for (const [key, value] of Object.entries(row)) {
     if (value === undefined) row[key] = null;
     else if (typeof value === "bigint") row[key] = Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
-    else if (value && typeof value === "object" && !ArrayBuffer.isView(value)) likeJson(value as typeof row);
+    else if (value && typeof value === "object" && !ArrayBuffer.isView(value)) toJsonValues(value as typeof row);
   }
   return row;
 }

@@ -1,4 +1,4 @@
-// From a data file to its rows. The content tells the format, and the name only settles what the content leaves open.
+// From a data file to its rows. The content tells the format, and the extension only breaks ties.
 
 import { InputError } from "../../errors.ts";
 import { latin1 } from "../encodings.ts";
@@ -8,8 +8,8 @@ import type { DataRecord, SkipReport } from "./shared.ts";
 
 export type { DataRecord, SkipReport };
 
-/** Files that people take for data, by their first bytes, with what to do instead. */
-const UNREAD: [RegExp, string][] = [
+/** The magic numbers of formats that people bring but that are not read, with what to do instead. */
+const UNSUPPORTED: [RegExp, string][] = [
   [/^PK\cC\cD/, "a zip archive or a workbook. Unpack it, or save the sheet as CSV"],
   [/^\xd0\xcf\cQ\xe0/, "an Excel workbook. Save the sheet as CSV"],
   [/^(ARROW1|\xff{4})/, "an Arrow file. Save the data set with to_parquet() or to_json()"],
@@ -20,7 +20,7 @@ const UNREAD: [RegExp, string][] = [
 /** The rows of a file. `report` is told where each skipped row is, and why it was skipped. */
 export async function* readRecords(source: ByteSource, report: SkipReport): AsyncIterable<DataRecord> {
   const { format, start } = await sniffFormat(source);
-  // A page fetches a reader only when it needs it.
+  // Dynamic imports: a web page downloads only the reader that it needs.
   if (format === "parquet") yield* (await import("./parquet.ts")).readParquetRecords(source);
   else if (format === "json") yield* (await import("./json.ts")).readJsonRecords(source, report);
   else if (format === "csv") yield* (await import("./csv.ts")).readCsvRecords(source, start, report);
@@ -32,8 +32,8 @@ export async function sniffFormat(
 ): Promise<{ format: "parquet" | "json" | "csv" | "empty"; start: string }> {
   const magic = latin1(await source.read(0, Math.min(32, source.size)));
   if (magic.startsWith("PAR1") && /[^\t\n\r -\xff]/.test(magic)) return { format: "parquet", start: "" };
-  const unread = UNREAD.find(([pattern]) => pattern.test(magic));
-  if (unread) throw new InputError(`${source.name} is ${unread[1]}.`);
+  const unsupported = UNSUPPORTED.find(([pattern]) => pattern.test(magic));
+  if (unsupported) throw new InputError(`${source.name} is ${unsupported[1]}.`);
 
   const start = await readStart(source);
   if (!start) return { format: "empty", start };

@@ -1,9 +1,12 @@
-// What every reader of rows shares.
+// What the readers of CSV, JSON and Parquet share.
 
 import { InputError } from "../../errors.ts";
+import { MAX_TEXT_LENGTH } from "../../limits.ts";
 import type { BoundedCache } from "../bounded-cache.ts";
+import type { ByteSource } from "../store.ts";
+import { decodeText } from "../text.ts";
 
-/** Reads some bytes of a data file again. `pages` keeps what had to be unpacked for that. */
+/** Reads some bytes of a data file again. `pages` caches the Parquet pages that had to be decompressed for that. */
 export type Reread = (pages: BoundedCache) => Promise<Uint8Array>;
 
 export interface DataRecord {
@@ -20,14 +23,31 @@ export interface DataRecord {
 /** Told where each skipped row is, and why it was skipped. */
 export type SkipReport = (message: string) => void;
 
-export function rowTooLong(where: string, limit: number): InputError {
-  return new InputError(`${where}: a row may have at most ${limit} characters. Is a quote or bracket left open?`);
+export interface RowParser<Row> {
+  /** The line on which the next row starts. */
+  readonly line: number;
+  /** Yields the complete rows at the start of `text`, and returns the rest. */
+  parse(text: string, atEnd: boolean): Generator<Row, string>;
+}
+
+/** Streams a file through a parser. A row that spans chunks is parsed again once its text has doubled. */
+export async function* streamRows<Row>(source: ByteSource, parser: RowParser<Row>): AsyncIterable<Row> {
+  let [text, retryAt] = ["", 0];
+  for await (const chunk of decodeText(source)) {
+    text += chunk;
+    if (text.length <= retryAt) continue;
+    text = yield* parser.parse(text, false);
+    retryAt = Math.min(2 * text.length, MAX_TEXT_LENGTH);
+    if (text.length > MAX_TEXT_LENGTH) {
+      const problem = `a row may have at most ${MAX_TEXT_LENGTH} characters. Is a quote or bracket left open?`;
+      throw new InputError(`${source.name}, line ${parser.line}: ${problem}`);
+    }
+  }
+  yield* parser.parse(text, true);
 }
 
 export function checkColumnNames(where: string, names: readonly string[]): void {
-  const seen = new Set<string>();
-  for (const name of names) {
-    if (seen.has(name)) throw new InputError(`${where}: two columns are named ${JSON.stringify(name)}. Rename one.`);
-    seen.add(name);
-  }
+  const twice = names.toSorted().find((name, index, sorted) => name === sorted[index + 1]);
+  if (twice !== undefined)
+    throw new InputError(`${where}: two columns are named ${JSON.stringify(twice)}. Rename one.`);
 }

@@ -1,5 +1,5 @@
-// Where the binary values of a Parquet file lie, so that one can be dropped and read again without its row group.
-// The library gives each as a view of what it read from the file, or of a page that it unpacked. So it is enough to
+// Locates the binary values of a Parquet file, so that an image can be dropped from memory and read again without its
+// row group. hyparquet returns each value as a view of a buffer that it read or decompressed, so it is enough to
 // remember where those buffers came from.
 
 import {
@@ -10,6 +10,7 @@ import {
   type ParquetReadOptions,
   parquetSchema,
 } from "hyparquet";
+// These inner modules may change in any release, so package.json pins hyparquet to one version.
 import { decompressPage } from "hyparquet/src/datapage.js";
 import { parquetPlan } from "hyparquet/src/plan.js";
 import { assembleAsync, asyncGroupToRows, readRowGroup } from "hyparquet/src/rowgroup.js";
@@ -19,21 +20,19 @@ import type { Reread } from "./shared.ts";
 
 interface Page {
   readonly start: number;
-  readonly packedSize: number;
+  readonly compressedSize: number;
   readonly size: number;
-  unpack(packed: Uint8Array, size: number): Uint8Array;
+  decompress(compressed: Uint8Array, size: number): Uint8Array;
 }
 
 /** `start` is where the buffer's first byte lies in the page, or without one in the file. */
 type Origin = { start: number; page?: Page };
 
-export class ParquetPlaces {
-  private readonly source: ByteSource;
+export class ParquetLocator {
   private readonly origins = new WeakMap<object, Origin>();
   readonly file: AsyncBuffer;
 
-  constructor(source: ByteSource) {
-    this.source = source;
+  constructor(private readonly source: ByteSource) {
     this.file = {
       byteLength: source.size,
       slice: async (start, end = source.size) => {
@@ -52,29 +51,34 @@ export class ParquetPlaces {
     parsers: ParquetReadOptions["parsers"],
   ): Promise<Record<string, unknown>[]> {
     // Without `utf8: false`, an image's bytes would be decoded as text.
-    const options = { file: this.file, metadata, compressors: this.watched(compressors), parsers, utf8: false };
+    const options = { file: this.file, metadata, compressors: this.tracking(compressors), parsers, utf8: false };
     const [plan] = parquetPlan(options).groups;
     if (!plan) return [];
     const group = assembleAsync(readRowGroup(options, plan), parquetSchema(metadata), parsers);
     return asyncGroupToRows(group, 0, plan.groupRows, undefined, "object");
   }
 
-  /** The same decompressors, and the library's own for Snappy. */
-  private watched(compressors: Compressors | undefined): Compressors {
+  /** Wraps the decompressors, and hyparquet's own for Snappy, to record the page that each output came from. */
+  private tracking(compressors: Compressors | undefined): Compressors {
     const codecs = ["SNAPPY", ...Object.keys(compressors ?? {})] as CompressionCodec[];
     const entries = codecs.map((codec) => {
-      const unpack: Page["unpack"] = (packed, size) => {
-        const bytes = decompressPage(packed, size, codec, compressors);
+      const decompress: Page["decompress"] = (compressed, size) => {
+        const bytes = decompressPage(compressed, size, codec, compressors);
         // A decompressor may give a view of its input, or of memory that it uses again.
         return bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
       };
-      const watch: Page["unpack"] = (packed, size) => {
-        const [bytes, from] = [unpack(packed, size), this.origins.get(packed.buffer)];
-        const page = from && { start: from.start + packed.byteOffset, packedSize: packed.length, size, unpack };
+      const track: Page["decompress"] = (compressed, size) => {
+        const [bytes, from] = [decompress(compressed, size), this.origins.get(compressed.buffer)];
+        const page = from && {
+          start: from.start + compressed.byteOffset,
+          compressedSize: compressed.length,
+          size,
+          decompress,
+        };
         if (page) this.origins.set(bytes.buffer, { start: 0, page });
         return bytes;
       };
-      return [codec, watch];
+      return [codec, track];
     });
     return Object.fromEntries(entries);
   }
@@ -88,13 +92,13 @@ export class ParquetPlaces {
 
 function rereader(source: ByteSource, page: Page | undefined, start: number, length: number): Reread {
   if (!page) return () => source.read(start, length);
-  const unpacked = async (): Promise<Uint8Array> => {
-    const packed = await source.read(page.start, page.packedSize);
+  const decompressed = async (): Promise<Uint8Array> => {
+    const compressed = await source.read(page.start, page.compressedSize);
     try {
-      return page.unpack(packed, page.size);
+      return page.decompress(compressed, page.size);
     } catch (cause) {
       throw new InputError(`${source.name} has changed since it was opened.`, { cause });
     }
   };
-  return async (pages) => (await pages.get(page, page.size, unpacked)).subarray(start, start + length);
+  return async (pages) => (await pages.get(page, page.size, decompressed)).subarray(start, start + length);
 }
