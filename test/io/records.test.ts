@@ -109,8 +109,7 @@ describe("what is written is read back", () => {
     fc.assert(
       fc.property(tables, fc.constantFrom(...",;\t|"), fc.integer({ min: 1, max: 5 }), (rows, delimiter, size) => {
         const text = `\nTitle\n${csv(rows, delimiter)}`;
-        const header = findHeader(text);
-        const parser = new CsvParser("a", header, header.titleLines);
+        const parser = new CsvParser("a", findHeader(text));
         const found = [];
         let rest = "";
         for (const chunk of text.match(new RegExp(`.{1,${size}}`, "gs")) ?? []) {

@@ -1,9 +1,10 @@
 // Finds a CSV file's header and its delimiter. Spreadsheets choose the delimiter by locale, and people put titles above
 // the header, so both are found together: the header is the first line of names whose width the rows below share.
 
-import { type CsvDialect, parseLines } from "./csv-rows.ts";
-
-interface CsvHeader extends CsvDialect {
+export interface CsvHeader {
+  readonly delimiter: string;
+  /** Whether it is typed as "a, b, c", so that the space after a delimiter is no part of a cell. */
+  readonly spaced: boolean;
   /** How many non-blank lines are above it. */
   readonly titleLines: number;
 }
@@ -70,16 +71,11 @@ function delimiterBesideOneName(line = ""): string | undefined {
 }
 
 function asHeader(lines: readonly string[], index: number, delimiter: string): Candidate | undefined {
-  const rowsOf = (text: string): string[][] => parseLines(`${text}\n`, { delimiter, spaced: true }).rows;
   const line = lines[index] ?? "";
-  const names = rowsOf(line)[0]?.map((name) => name.trim()) ?? [];
+  const [names] = sampleRows(line, delimiter);
   if (names.filter((name) => /\p{L}/u.test(name)).length < 2 || names.some((name) => name.length > 100)) return;
   const width = filledWidth(names);
-  const below = lines.slice(index + 1).join("\n");
-  // The sample may end inside a quoted cell, which the added quote closes.
-  const rows = rowsOf(parseLines(`${below}\n`, { delimiter, spaced: true }).rest ? `${below}"` : below)
-    .slice(0, SAMPLE_ROWS)
-    .filter((row) => filledWidth(row) > 0);
+  const rows = sampleRows(lines.slice(index + 1).join("\n"), delimiter).filter((row) => filledWidth(row) > 0);
   // A truncated last row does not count against a header on the first line.
   const isTruncated = (at: number): boolean => index === 0 && at === rows.length - 1;
   const fitting = rows.filter((row, at) => (row.length >= width || isTruncated(at)) && filledWidth(row) <= width);
@@ -98,4 +94,16 @@ function asHeader(lines: readonly string[], index: number, delimiter: string): C
 /** How many cells a row has without the empty ones at its end, with which a spreadsheet pads it. */
 export function filledWidth(cells: readonly string[]): number {
   return cells.findLastIndex((cell) => cell.trim()) + 1;
+}
+
+/** Enough to count cells. With a wrong delimiter or below a title, a real parser would merge rows at a stray quote. */
+function sampleRows(text: string, delimiter: string): string[][] {
+  const quoted = new RegExp(
+    `(?<=(?:^|\\u{${delimiter.codePointAt(0)?.toString(16)}}) ?)"((?:[^"]|"")*)(?:"|(?![^]))`,
+    "gmu",
+  );
+  return text
+    .replace(quoted, (_, cell: string) => cell.replaceAll(delimiter, " ").replaceAll("\n", " "))
+    .split("\n", SAMPLE_ROWS)
+    .map((row) => row.split(delimiter).map((cell) => cell.trim()));
 }

@@ -3,13 +3,8 @@
 import Papa from "papaparse";
 import { InputError } from "../../errors.ts";
 import { countLineEnds } from "../text.ts";
+import type { CsvHeader } from "./csv-header.ts";
 import type { RowParser } from "./shared.ts";
-
-export interface CsvDialect {
-  readonly delimiter: string;
-  /** Whether it is typed as "a, b, c", so that the space after a delimiter is no part of a cell. */
-  readonly spaced: boolean;
-}
 
 interface CsvRow {
   readonly where: string;
@@ -20,12 +15,14 @@ interface CsvRow {
 
 export class CsvParser implements RowParser<CsvRow> {
   line = 1;
+  private titlesLeft: number;
 
   constructor(
     private readonly name: string,
-    private readonly dialect: CsvDialect,
-    private titlesLeft: number,
-  ) {}
+    private readonly header: CsvHeader,
+  ) {
+    this.titlesLeft = header.titleLines;
+  }
 
   *parse(text: string, atEnd: boolean): Generator<CsvRow, string> {
     // Titles follow no quoting rule, so they are skipped line by line.
@@ -36,7 +33,11 @@ export class CsvParser implements RowParser<CsvRow> {
     }
     const unterminated = atEnd && !text.endsWith("\n");
     const lines = unterminated ? `${text}\n` : text.slice(0, text.lastIndexOf("\n") + 1);
-    const { rows, malformed, rest } = parseLines(lines, this.dialect);
+    const standard = toStandardCsv(lines, this.header);
+    const parser = new Papa.Parser({ delimiter: this.header.delimiter, newline: "\n" });
+    // `true` leaves an incomplete last row unparsed.
+    const { data: rows, errors, meta }: Papa.ParseResult<string[]> = parser.parse(standard, 0, true);
+    const [malformed, rest] = [errors.at(0)?.row, standard.slice(meta.cursor)];
     for (const [index, cells] of rows.slice(0, malformed).entries()) {
       yield { where: this.where, cells, unterminated: unterminated && !rest && index === rows.length - 1 };
       this.line += cells.reduce((count, cell) => count + countLineEnds(cell), 1);
@@ -56,19 +57,11 @@ export class CsvParser implements RowParser<CsvRow> {
   }
 }
 
-/** `malformed` is the index of the first row with a stray quote, and `rest` is the text of an incomplete last row. */
-export function parseLines(lines: string, dialect: CsvDialect): { rows: string[][]; malformed?: number; rest: string } {
-  const text = toStandardCsv(lines, dialect);
-  const parser = new Papa.Parser({ delimiter: dialect.delimiter, newline: "\n" });
-  const { data, errors, meta }: Papa.ParseResult<string[]> = parser.parse(text, 0, true);
-  return { rows: data, malformed: errors[0]?.row, rest: text.slice(meta.cursor) };
-}
-
 /**
  * Rewrites three habits that Papa Parse would misread: spaces before a cell, the byte-order mark of a file that was
  * appended to another, and TSV with no quoting, where a cell may be `"Go," he said`.
  */
-function toStandardCsv(text: string, { delimiter, spaced }: CsvDialect): string {
+function toStandardCsv(text: string, { delimiter, spaced }: CsvHeader): string {
   if (!spaced && delimiter !== "\t" && !text.includes("\uFEFF")) return text;
   const ends = `\\n\\u${delimiter.charCodeAt(0).toString(16).padStart(4, "0")}`;
   const padding = `(?:(?<=^|\\n)\\uFEFF+)?${spaced ? " *" : ""}`;

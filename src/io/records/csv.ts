@@ -11,8 +11,7 @@ export async function* readCsvRecords(
   start: string,
   report: SkipReport,
 ): AsyncIterable<DataRecord> {
-  const header = findHeader(start);
-  const parser = new CsvParser(source.name, header, header.titleLines);
+  const parser = new CsvParser(source.name, findHeader(start));
   let names: string[] | undefined;
   for await (const { where, cells, unterminated } of streamRows(source, parser)) {
     const width = filledWidth(cells);
