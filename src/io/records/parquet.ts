@@ -8,6 +8,7 @@ import { checkColumnNames, type DataRecord } from "./shared.ts";
 
 export async function* readParquetRecords(source: ByteSource): AsyncIterable<DataRecord> {
   const { parquetMetadataAsync, parquetSchema } = await import("hyparquet");
+  const { checkPageHeaders } = await import("./parquet-pages.ts");
   const { ParquetLocator } = await import("./parquet-locator.ts");
   const locator = new ParquetLocator(source);
   const reread: DataRecord["reread"] = (bytes) => locator.reread(bytes);
@@ -29,6 +30,7 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
         const advice = "Write the file again with a smaller row_group_size.";
         throw new InputError(`${where}: a row group may have at most ${MAX_GROUP_BYTES} bytes. ${advice}`);
       }
+      await checkPageHeaders(locator.file, group);
       // Given the whole list of row groups, hyparquet would walk it again for each one.
       const part = { ...metadata, num_rows: group.num_rows, row_groups: [group] };
       const rows = await locator.readGroup(part, compressors, parsers);
