@@ -96,7 +96,7 @@ function checkName(name: string, where: string): void {
 /** Release 0.1's zips have other flags in a local header than in the directory, so only the names must agree. */
 async function extract(entry: FileEntry, output: WritableStream): Promise<void> {
   await entry.getData(output, { checkCrc32: true, checkLocalDirectory: false, checkLocalFilename: true });
-  if (String(entry.localDirectory?.rawFilename) !== String(entry.rawFilename)) throw new Error("Wrong name");
+  if (entry.localDirectory?.rawFilename?.join() !== entry.rawFilename.join()) throw new Error("Wrong name");
 }
 
 /** The data follows the local header: 30 bytes that end in the lengths of a name and an extra field, then those two. */
