@@ -13,11 +13,7 @@ export async function* readUnpacked(source: ByteSource, chunkBytes?: number): As
   if (first !== 0x1f || second !== 0x8b) return yield* readChunks(source, chunkBytes);
 
   let total = 0;
-  const damaged = (cause: unknown): Error =>
-    new InputError(`${source.name}: the gzip data is damaged or cut short. Copy it again, or unpack it first.`, {
-      cause,
-    });
-  for await (const bytes of decompress(source, "gzip", damaged)) {
+  for await (const bytes of gunzip(source)) {
     total += bytes.length;
     checkExpansion(source, total);
     yield bytes;
@@ -33,15 +29,12 @@ export function checkExpansion({ name, size }: ByteSource, unpackedBytes: number
 }
 
 /** Not pipeThrough: Node's DecompressionStream applies backpressure only after 16,384 chunks, on each side. */
-export async function* decompress(
-  source: ByteSource,
-  format: CompressionFormat,
-  toError: (cause: unknown) => Error,
-): AsyncIterable<Uint8Array> {
-  const { readable, writable } = new DecompressionStream(format);
+async function* gunzip(source: ByteSource): AsyncIterable<Uint8Array> {
+  const { readable, writable } = new DecompressionStream("gzip");
   const [reader, writer] = [readable.getReader(), writable.getWriter()];
   const damaged = (cause: unknown): never => {
-    throw toError(cause);
+    const problem = "the gzip data is damaged or cut short. Copy it again, or unpack it first.";
+    throw new InputError(`${source.name}: ${problem}`, { cause });
   };
   // A failed write also fails the next read, which reports it.
   const ignore = (): undefined => undefined;

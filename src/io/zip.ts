@@ -51,20 +51,9 @@ export function zipSize(files: ReadonlyMap<string, ByteSource>): number {
 
 /** The files of a zip, without its folders. A symbolic link comes out as a plain file that holds its target's name. */
 export async function openZip(zip: ByteSource): Promise<ZipEntry[]> {
-  const { ZipReader } = await loadZipJs();
-  // File names are left to checkName, which knows Windows too.
-  const options = {
-    ...CODEC,
-    strictness: "strict",
-    filenameValidation: "tolerant",
-    filenameEncoding: "utf-8",
-  } as const;
-  const listed = await new ZipReader(await readerOf(zip), options)
-    .getEntries()
-    .catch(reportAs(`${zip.name} is not a zip, or is cut short or damaged`));
-
+  const listed = await listEntries(zip).catch(reportAs(`${zip.name} is not a zip, or is cut short or damaged`));
   const entries: ZipEntry[] = [];
-  for (const entry of listed as FileEntry[]) {
+  for (const entry of listed) {
     // Windows PowerShell writes backslashes, and tar starts each name with "./".
     const name = entry.filename.replaceAll("\\", "/").replace(/^(\.\/)+(?=.)/, "");
     if (name.endsWith("/")) continue;
@@ -84,6 +73,20 @@ export async function openZip(zip: ByteSource): Promise<ZipEntry[]> {
   const paths = entries.map(({ name }) => `${name}/`).sort();
   const twice = paths.find((path, index) => paths[index + 1]?.startsWith(path));
   if (twice) throw new InputError(`${zip.name} has ${twice.slice(0, -1)} twice.`);
+  return entries;
+}
+
+async function listEntries(zip: ByteSource): Promise<FileEntry[]> {
+  const { ZipReader } = await loadZipJs();
+  // File names are left to checkName, which knows Windows too. `strictness: "strict"` would refuse torch.save's zips.
+  const options = { ...CODEC, filenameValidation: "tolerant", filenameEncoding: "utf-8" } as const;
+  const reader = new ZipReader(await readerOf(zip), options);
+  const entries = (await reader.getEntries()) as FileEntry[];
+  // If the count of entries is damaged, those that are listed do not fill the directory.
+  const lengths = entries.map(
+    (entry) => entry.rawFilename.length + entry.rawExtraField.length + entry.rawComment.length,
+  );
+  if (lengths.reduce((sum, length) => sum + 46 + length, 0) !== reader.directoryLength) throw new Error("Wrong count");
   return entries;
 }
 

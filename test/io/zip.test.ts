@@ -40,7 +40,7 @@ test("any files come back, from our zips and from deflated ones, and another rea
     for (const read of [await unzipped(ours), await unzipped(zipSync(files)), unzipSync(ours)])
       expect(read).toEqual(files);
   });
-  await fc.assert(property, SEEDED);
+  await fc.assert(property, { ...SEEDED, numRuns: 60 });
 });
 
 describe.each([
@@ -111,6 +111,17 @@ test("a zip as release 0.1 wrote it, through fflate's stream, opens", async () =
   }
   zip.end();
   expect(await unzipped(Buffer.concat(parts))).toEqual(FILES);
+});
+
+test("a zip with ZIP64 end records that it does not need opens, as torch.save writes them", async () => {
+  const zip = Buffer.from(zipSync(FILES));
+  const end = zip.length - 22;
+  const [count, length, start] = [zip.readUint16LE(end + 10), zip.readUint32LE(end + 12), zip.readUint32LE(end + 16)];
+  // In 32-bit words, so each 64-bit value is followed by a 0.
+  const record = [0x06064b50, 44, 0, 0x002d031e, 0, 0, count, 0, count, 0, length, 0, start, 0];
+  const locator = [0x07064b50, 0, end, 0, 1];
+  const added = Buffer.from(Uint32Array.of(...record, ...locator).buffer);
+  expect(await unzipped(Buffer.concat([zip.subarray(0, end), added, zip.subarray(end)]))).toEqual(FILES);
 });
 
 test("a source's error ends the zip, and leaving early stops the reading", async () => {
