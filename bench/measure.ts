@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { create, globals } from "webgpu";
 import { adapterName } from "../server-runner/devices/adapters.ts";
 import { startDawn } from "../server-runner/devices/dawn.ts";
-import { dozeDuring } from "../server-runner/devices/polling-backoff.ts";
+import { backOffDuring } from "../server-runner/devices/polling-backoff.ts";
 import { median } from "./figures.ts";
 import { counts, queues } from "./gpu-counter.ts";
 import { FORMS, isProduct, operandsOf, type StartProducts } from "./product.ts";
@@ -38,7 +38,7 @@ function dozeInEveryWait(): void {
     const original: (...args: unknown[]) => Promise<unknown> = Reflect.get(prototype, name);
     Reflect.set(prototype, name, function (this: unknown, ...args: unknown[]): Promise<unknown> {
       const wait = original.apply(this, args);
-      dozeDuring(wait);
+      backOffDuring(wait);
       return wait;
     });
   }

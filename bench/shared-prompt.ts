@@ -5,16 +5,15 @@
 import { openDevice } from "../server-runner/library.ts";
 import { mobyDick } from "../src/generated/moby-dick.ts";
 import { MemoryStore } from "../src/io/memory-store.ts";
+import type { Decoder } from "../src/models/decoder.ts";
 import { Packer } from "../src/models/packing.ts";
 import { resolveConfig } from "../src/runs/config/config.ts";
 import { givenOptions } from "../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../src/runs/config/schema.ts";
-import { rowsOfStep } from "../src/runs/setup.ts";
-import { attachReferences } from "../src/runs/text/reference.ts";
-import { openJob } from "../src/runs/text/open.ts";
-import { Trainer } from "../src/trainers/loop.ts";
+import { makeTrainer } from "../src/runs/setup.ts";
+import { openText } from "../src/runs/text/open.ts";
 import type { Task } from "../src/trainers/task.ts";
-import type { ScoredPair } from "../src/trainers/tasks/dpo.ts";
+import type { Pair } from "../src/trainers/tasks/dpo.ts";
 import { chooseVariants } from "../src/tuning/cache.ts";
 
 const [ANSWER, PAIRS, STEPS, UNTIMED] = [32, 4, 42, 2];
@@ -22,15 +21,18 @@ const [ANSWER, PAIRS, STEPS, UNTIMED] = [32, 4, 42, 2];
 function computingTwice(task: Task): Task {
   return {
     ...task,
-    batch(model, pairs, context) {
+    batch(device, pairs, context) {
       const packer = new Packer();
-      for (const [row, { prompt, chosen, rejected }] of (pairs as ScoredPair[]).entries()) {
+      for (const [row, { prompt, chosen, rejected }] of (pairs as Pair[]).entries()) {
         for (const [side, answer] of [chosen, rejected].entries()) {
           const first = packer.add(Uint32Array.of(...prompt, ...answer.subarray(0, -1))) + prompt.length - 1;
-          for (const [i, id] of answer.entries()) packer.score(first + i, id, 2 * row + side);
+          for (const [i, id] of answer.entries()) packer.addTarget(first + i, id, 2 * row + side);
         }
       }
-      return { ...(task.batch(model, pairs, context) as object), packed: packer.pack(model, 2 * context.capacity) };
+      return {
+        ...(task.batch(device, pairs, context) as object),
+        packed: packer.pack(context.model as Decoder, 2 * context.batchSize),
+      };
     },
   };
 }
@@ -44,10 +46,10 @@ const trainData = Array.from({ length: PAIRS * STEPS }, (_, row) => {
 const device = await openDevice();
 const host = { store: new MemoryStore(), openDevice };
 const options = { task: "dpo", model: "tiny", trainData, batchSize: PAIRS, lr: 1e-4 };
-const job = await openJob(host, resolveConfig(givenOptions(RUN_SCHEMA, options)));
-const trainers = [new Trainer(job, device), new Trainer({ ...job, task: computingTwice(job.task) }, device)];
-await chooseVariants(trainers[0], host, undefined);
-await attachReferences(trainers[0], host.store, "run", "bench", {});
+const job = await openText(host, resolveConfig(givenOptions(RUN_SCHEMA, options)));
+const trainers = [makeTrainer(job, device), makeTrainer({ ...job, task: computingTwice(job.task) }, device)];
+await chooseVariants(trainers[0], host, { tune: "auto" });
+await job.precompute?.(trainers[0], { store: host.store, folder: "run", mark: "bench" }, {});
 
 const seconds = [0, 0];
 let gap = 0;
@@ -55,7 +57,7 @@ for (let done = 0; done < STEPS; done++) {
   const losses: number[] = [];
   for (const [which, trainer] of trainers.entries()) {
     const began = performance.now();
-    losses.push((await trainer.metrics(await trainer.step(done, await rowsOfStep(job, done)))).loss);
+    losses.push((await trainer.metrics(await trainer.step(done, await job.loader.read(done)))).loss);
     if (done >= UNTIMED) seconds[which] += (performance.now() - began) / 1000;
   }
   gap = Math.max(gap, Math.abs(losses[0] - losses[1]));

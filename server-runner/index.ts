@@ -3,8 +3,8 @@
 import type { nn } from "../src/index.ts";
 import { type LanguageModel, type LoadOptions, loadModelOn } from "../src/inference/index.ts";
 import {
+  customTask,
   loadWeightsOn,
-  ownTask,
   type TrainOptions as Settings,
   type TrainEvent,
   type TrainingTask,
@@ -23,7 +23,7 @@ export type TrainOptions = Omit<Settings, "task"> & { task?: Settings["task"] | 
 
 /** Trains while its events are read. Leaving the loop early stops the run, with a checkpoint. */
 export async function* train({ task, ...options }: TrainOptions = {}): AsyncGenerator<TrainEvent> {
-  yield* trainOn(nodeHost(), { ...options, task: task && typeof task === "object" ? ownTask(task) : task });
+  yield* trainOn(nodeHost(), { ...options, task: task && typeof task === "object" ? customTask(task) : task });
 }
 
 /** Gives a model of your own the weights that a run saved. `path` is a run folder, a folder in one, or a safetensors file. */

@@ -1,7 +1,7 @@
 // "shadergrad" as Node sees it: the same library, with Dawn in the place of `navigator.gpu`.
 
 import { type Device, type DeviceOptions, InputError, openDevice as openOn } from "../src/index.ts";
-import { dozeDuring } from "./devices/polling-backoff.ts";
+import { backOffDuring } from "./devices/polling-backoff.ts";
 import { noteProgress, progressUntil } from "./distributed/progress.ts";
 
 export * from "../src/index.ts";
@@ -18,7 +18,7 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     if (device.capabilities.software) progressUntil(wait);
     else wait.then(noteProgress, () => {});
     // Sleeping would also slow the exchanges between ranks. With a real GPU there is a core to spare for polling.
-    if (device.capabilities.software || device.ranks.size === 1) dozeDuring(wait);
+    if (device.capabilities.software || device.ranks.size === 1) backOffDuring(wait);
   };
   return device;
 }

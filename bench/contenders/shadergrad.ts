@@ -5,11 +5,11 @@ import { Compiler } from "../../src/autograd/compile.ts";
 import { product } from "../../src/autograd/ops/matmul.ts";
 import { parameter } from "../../src/autograd/parameters.ts";
 import type { Tensor } from "../../src/autograd/tensor.ts";
+import { presetConfig } from "../../src/hf/presets.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
-import { presetConfig } from "../../src/models/presets.ts";
 import { BUILT_IN_TEXT, resolveConfig } from "../../src/runs/config/config.ts";
-import { openJob } from "../../src/runs/text/open.ts";
-import { Trainer } from "../../src/trainers/loop.ts";
+import { makeTrainer } from "../../src/runs/setup.ts";
+import { openText } from "../../src/runs/text/open.ts";
 import { chooseVariants } from "../../src/tuning/cache.ts";
 import { tune } from "../../src/tuning/tuner.ts";
 import type { StartProducts } from "../product.ts";
@@ -40,8 +40,8 @@ export const start: StartContender = async (gpu, weights, { model, shape: { rows
     gradClip: 0,
     tune: tuning,
   });
-  const trainer = new Trainer(await openJob(host, config), await host.openDevice());
-  await chooseVariants(trainer, host, undefined);
+  const trainer = makeTrainer(await openText(host, config), await host.openDevice());
+  await chooseVariants(trainer, host, config);
   for (const { name, pieces } of trainer.model.trained) await pieces[0].write(weights.get(name) ?? []);
 
   let done = 0;
@@ -50,7 +50,8 @@ export const start: StartContender = async (gpu, weights, { model, shape: { rows
       const windows = Array.from({ length: rows }, (_, row) =>
         Uint32Array.of(inputs[row * length], ...targets.subarray(row * length, (row + 1) * length)),
       );
-      return (await trainer.metrics(await trainer.step(done++, windows))).loss;
+      const microBatch = { rows: windows, keys: new Uint32Array(rows), isPadding: false };
+      return (await trainer.metrics(await trainer.step(done++, [microBatch]))).loss;
     },
   };
 };

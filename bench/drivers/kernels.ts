@@ -29,7 +29,7 @@ function inEachType(name: string, kernel: Kernel, capabilities: Capabilities): R
     const all = Array<NumberType>(8).fill(type);
     const typed = { ...kernel, types: { reads: all, writes: all } };
     const variants = tuningOf(typed)?.variants(capabilities) ?? [];
-    const onTensorCores = variants.filter((each) => typed.shader(each).matrices).slice(0, 1);
+    const onTensorCores = variants.filter((each) => typed.shader(each).tensorCores).slice(0, 1);
     return [...(type === "f16" ? [] : [variants[0]]), ...onTensorCores].map((variant) => ({
       name: `${name}, ${type}, ${variant}`,
       module: assemble({ kernel: typed, shader: typed.shader(variant), epilogue: kernel.stores && "write" }),

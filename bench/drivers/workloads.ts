@@ -10,9 +10,9 @@ import type { Program } from "../../src/gpu/program.ts";
 import { ELEMENT_BYTES } from "../../src/gpu/storage.ts";
 import { resolveConfig, type Settings } from "../../src/runs/config/config.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
-import { openJob } from "../../src/runs/text/open.ts";
-import { STAND_IN } from "../../src/runs/text/placeholder-rows.ts";
-import { Trainer } from "../../src/trainers/loop.ts";
+import { makeTrainer } from "../../src/runs/setup.ts";
+import { openText } from "../../src/runs/text/open.ts";
+import { PLACEHOLDER_DATA } from "../../src/runs/text/placeholder-rows.ts";
 import { markdownTable, whole } from "../figures.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -48,11 +48,11 @@ export async function programsOf(
   const { file, ...own }: Entry = WORKLOADS[workload];
   const given = { ...(file ? await readConfig(RUN_SCHEMA, join(ROOT, file)) : {}), ...own };
   const model = join(ROOT, given.model ?? "");
-  const config = resolveConfig({ ...given, ...changes, model, trainData: [STAND_IN] });
-  const job = await openJob(nodeHost(), config, { withoutDownload: true, shapeOnly: true });
+  const config = resolveConfig({ ...given, ...changes, model, trainData: [PLACEHOLDER_DATA] });
+  const job = await openText(nodeHost(), config, { withoutDownload: true, shapeOnly: true });
   const device = new Device("a planned GPU", capabilities);
   device.peakFlops = H100_PEAK;
-  return new Trainer(job, device).programs();
+  return makeTrainer(job, device).programs();
 }
 
 /** A dispatch is large if its launch has this many operations: a fifth of a millisecond of an H100 in f32. */

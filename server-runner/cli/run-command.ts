@@ -3,12 +3,15 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import { InputError } from "../../src/errors.ts";
-import { OWN_SCHEMA, RUN_SCHEMA } from "../../src/runs/index.ts";
+import { CUSTOM_SCHEMA, RUN_SCHEMA } from "../../src/runs/index.ts";
 import { addFlags, readSettings } from "./flags.ts";
 import { trainCommand } from "./train-command.ts";
 import { TRAIN_FLAGS } from "./train-flags.ts";
 
-const FOR_LANGUAGE_MODELS = [...Object.keys(RUN_SCHEMA.shape).filter((key) => !(key in OWN_SCHEMA.shape)), "showRow"];
+const FOR_LANGUAGE_MODELS = [
+  ...Object.keys(RUN_SCHEMA.shape).filter((key) => !(key in CUSTOM_SCHEMA.shape)),
+  "showRow",
+];
 
 export function addRunCommand(command: Command): void {
   addFlags(command, TRAIN_FLAGS, FOR_LANGUAGE_MODELS)

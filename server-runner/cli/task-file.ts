@@ -5,7 +5,7 @@ import { register } from "node:module";
 import { basename, extname } from "node:path";
 import { pathToFileURL } from "node:url";
 import { InputError } from "../../src/errors.ts";
-import { type JobKind, ownTask } from "../../src/runs/index.ts";
+import { customTask, type TaskSetup } from "../../src/runs/index.ts";
 
 /** A hook for Node's module loader, which runs in a thread of its own and so is given as text. */
 const REDIRECT = `
@@ -29,7 +29,7 @@ function redirectImports(): void {
 }
 
 /** Undefined for a command that has no such task. */
-export async function loadTask({ taskFile }: { taskFile?: string }): Promise<JobKind | undefined> {
+export async function loadTask({ taskFile }: { taskFile?: string }): Promise<TaskSetup | undefined> {
   if (taskFile === undefined) return undefined;
   if (!statSync(taskFile, { throwIfNoEntry: false })?.isFile())
     throw new InputError(`${taskFile}: no such file. runner run needs a JavaScript module, such as task.mjs.`);
@@ -43,5 +43,5 @@ export async function loadTask({ taskFile }: { taskFile?: string }): Promise<Job
   });
   if (loaded.default === undefined)
     throw new InputError(`${name} has no default export. End it with: export default { model, data, batch, loss };`);
-  return ownTask(loaded.default, name);
+  return customTask(loaded.default, name);
 }

@@ -1,7 +1,7 @@
 // `runner` and each task's command: a run, or its plan, or one of its rows.
 
 import { loneRank } from "../../src/gpu/index.ts";
-import type { Host } from "../../src/io/index.ts";
+import type { Host } from "../../src/host.ts";
 import { planOn, planWithoutData, rowOn, snakeCase, type TrainOptions } from "../../src/runs/index.ts";
 import { foreignJob } from "../distributed/join.ts";
 import { detach, isDetached } from "../launch/detach.ts";

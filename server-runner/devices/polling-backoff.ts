@@ -13,7 +13,7 @@ const nothing = new Int32Array(new SharedArrayBuffer(4));
 const waits = new Map<Promise<unknown>, number>();
 let isBackingOff = false;
 
-export function dozeDuring(wait: Promise<unknown>): void {
+export function backOffDuring(wait: Promise<unknown>): void {
   waits.set(wait, performance.now());
   const end = (): boolean => waits.delete(wait);
   wait.then(end, end);

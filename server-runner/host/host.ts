@@ -1,7 +1,7 @@
 // The server's side of a run: the file system, Dawn, a lock on the run folder, and the Hub's settings.
 
 import { join, resolve } from "node:path";
-import type { Host } from "../../src/io/index.ts";
+import type { Host } from "../../src/host.ts";
 import { openDevice } from "../library.ts";
 import { openTensorBoard } from "../reporters/tensorboard.ts";
 import { cacheFolder } from "./cache-folder.ts";
@@ -14,7 +14,7 @@ export function nodeHost(): Host {
     store: new FileStore(),
     openDevice: () => openDevice(),
     lock: (folder) => lockRun(folder),
-    openLog: openTensorBoard,
+    reporters: [openTensorBoard],
     absolute: (path) => resolve(path),
     tuningCache: join(cache, "tuning.json"),
     hub: {

@@ -4,7 +4,8 @@ import { readdir, realpath } from "node:fs/promises";
 import { basename, join, resolve, sep } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../src/errors.ts";
-import { type Host, MemoryStore, openZip, type Store, type Watch } from "../../src/io/index.ts";
+import type { Host } from "../../src/host.ts";
+import { MemoryStore, openZip, type Store, type Watch } from "../../src/io/index.ts";
 import {
   type Archive,
   basesNamedIn,
@@ -12,7 +13,6 @@ import {
   flagOf,
   inputsOutside,
   isCarried,
-  jobMark,
   openArchive,
   optionsOf,
   packRun,
@@ -20,6 +20,7 @@ import {
   readRunRecord,
   recordedConfig,
   runFolderOf,
+  runMark,
   type Settings,
   TYPES,
   unpackRun,
@@ -84,7 +85,7 @@ export async function prepareResume<Given extends Partial<Settings> & Watch>(
 
 async function checkSameRun(store: Store, out: string, present: RunRecord, zip: string, archive: Archive) {
   const { record } = archive;
-  if (present.created !== record.created || jobMark(present) !== jobMark(record))
+  if (present.created !== record.created || runMark(present) !== runMark(record))
     throw new InputError(`${out} holds another run than ${zip} does. Choose another --out.`);
   const [step = 0] = await checkpointSteps(store, out);
   if (step < archive.step) {

@@ -2,8 +2,8 @@
 
 import { hostname } from "node:os";
 import { type Collective, onAllRanks, Ranks } from "../../src/gpu/index.ts";
-import type { Host } from "../../src/io/index.ts";
-import { resolveRun, trainOn } from "../../src/runs/index.ts";
+import type { Host } from "../../src/host.ts";
+import { trainOn } from "../../src/runs/index.ts";
 import { loadTask } from "../cli/task-file.ts";
 import { tell } from "../cli/terminal.ts";
 import { type RunSettings, trainerSettings } from "../cli/train-flags.ts";
@@ -47,8 +47,7 @@ export async function trainRank(
       taken ??= await takeGpus(place, settings);
       return base.openDevice();
     },
-    async checkRoom(plan, folder) {
-      const { config } = await resolveRun(base, options, task);
+    async checkRoom(plan, config, folder) {
       const { gpus } = taken as Taken;
       layout = { ranks: gpus, transport, zero: config.zero };
       const { host, uuid, index, name, freeBytes } = gpus[collective.rank];

@@ -3,8 +3,7 @@
 // that were trained in a browser. Only the times and the samples come from the file itself.
 
 import { join } from "node:path";
-import type { RunLog } from "../../src/io/index.ts";
-import { readMetrics } from "../../src/runs/index.ts";
+import { type Reporter, readMetrics } from "../../src/runs/index.ts";
 import { FileStore } from "../host/file-store.ts";
 import { type BoardEvent, eventFileHeader, eventRecord, readEvents } from "./event-file.ts";
 
@@ -24,7 +23,7 @@ const store = new FileStore();
 const now = (): number => Date.now() / 1000;
 
 /** `step` is where the run goes on from, and metrics.jsonl must already end there. */
-export async function openTensorBoard(run: string, step: number): Promise<RunLog> {
+export async function openTensorBoard(run: string, step: number): Promise<Reporter> {
   const old = await newestFile(run);
   const earlier = old ? readEvents(old.bytes) : [];
   const keyOf = ({ step, values }: Omit<BoardEvent, "time">): string => `${step} ${Object.keys(values)[0]}`;
@@ -40,10 +39,11 @@ export async function openTensorBoard(run: string, step: number): Promise<RunLog
   const append = (step: number, values: BoardEvent["values"]): Promise<void> =>
     store.append(path, eventRecord({ time: now(), step, values }));
   return {
-    metrics: (step, metrics) => append(step, tagged(metrics)),
-    async sample(step, text) {
-      // A resumed run writes the sample of its first step again.
-      if (step !== samples.at(-1)?.step) await append(step, { [SAMPLE_TAG]: text });
+    async report(event) {
+      if (event.type === "step" || event.type === "eval") await append(event.step, tagged(event.metrics));
+      // A resumed run generates the sample of its first step again.
+      if (event.type === "sample" && event.step !== samples.at(-1)?.step)
+        await append(event.step, { [SAMPLE_TAG]: event.prompt + event.text });
     },
   };
 }

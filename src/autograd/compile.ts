@@ -116,7 +116,7 @@ export function pacer(): (device: Device) => Promise<void> {
 }
 
 /** A mutex: the returned function starts each piece of work once the previous one has finished or failed. */
-export function takingTurns(): <T>(work: () => Promise<T>) => Promise<T> {
+export function mutex(): <T>(work: () => Promise<T>) => Promise<T> {
   let queue: Promise<unknown> = Promise.resolve();
   return (work) => {
     const result = queue.then(work);
@@ -142,7 +142,7 @@ export function compile<Args extends Tensors[] = Tensor[], Result extends Tensor
   const compiler = new Compiler(body);
   const pace = pacer();
   // Overlapping calls take turns, since they share the placeholders.
-  const inTurn = takingTurns();
+  const inTurn = mutex();
   const call = (...args: Args): Promise<Result> =>
     inTurn(async () => {
       const tensors = await compiler.run(args);

@@ -1,4 +1,4 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export { takingTurns } from "./compile.ts";
+export { mutex } from "./compile.ts";
 export { record } from "./tensor.ts";

@@ -59,7 +59,7 @@ export function frozen(device: Device, shape: Shape, type: NumberType, values: (
 }
 
 /** The initial values of a `frozen` f32 weight that has not been used yet, or of a slice of one. It needs no GPU. */
-export function firstValues({ region: { storage, offset, size } }: Tensor): Float32Array {
+export function initialValues({ region: { storage, offset, size } }: Tensor): Float32Array {
   const values = (storage as Persistent).initializers.get(0) as () => Float32Array;
   return values().subarray(offset, offset + size);
 }

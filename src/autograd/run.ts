@@ -4,12 +4,12 @@
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import { type Exchange, exchangesOf } from "../gpu/distributed/messages.ts";
+import { variantOf } from "../gpu/kernel.ts";
 import { decode, type NumberType } from "../gpu/number-types.ts";
 import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
 import { type HostArray, Persistent, type Region, type Storage } from "../gpu/storage.ts";
 import { readPersistent } from "../gpu/transfer.ts";
-import { variantOf } from "../tuning/tuner.ts";
 import { type Node, nodesFor, type Value } from "./graph.ts";
 import { fuse } from "./passes/fuse.ts";
 import { fuseProducts } from "./passes/fuse-products.ts";
@@ -35,7 +35,7 @@ export function lower(
   const mixed = autocast(fuse(nodes, results), results, precision);
   // Fusing LoRA's matmul gains nothing on a CPU. It also changes the order in which weights are used, which under
   // ZeRO-3 must be the same on all ranks, even if only some of them are GPUs.
-  const fusesProducts = device.capabilities.kernels === "gpu" && device.sharing.zero < 3;
+  const fusesProducts = device.capabilities.kernels === "gpu" && device.parallelism.zero < 3;
   return (fusesProducts ? fuseProducts(mixed, results) : mixed).map((node) => ({
     ...node,
     kernel: { ...node.kernel, types: { reads: node.inputs.map(typeOf), writes: node.outputs.map(typeOf) } },
@@ -54,7 +54,7 @@ export function build(
   }
   const place = ({ region }: Value): Region => ({ ...region, storage: kept.get(region.storage) ?? region.storage });
   const lowered = lower(device, nodes, results, precision);
-  const graph = device.ranks.size > 1 ? distribute(lowered, device.sharing.bf16) : lowered;
+  const graph = device.ranks.size > 1 ? distribute(lowered, device.parallelism.bf16) : lowered;
   const launches = graph.flatMap(({ kernel, inputs, outputs, epilogue }): (Launch | Exchange)[] => {
     const [reads, writes] = [inputs.map(place), outputs.map(place)];
     if (kernel.exchange) return exchangesOf(device, kernel.exchange, reads, writes);

@@ -2,7 +2,7 @@
 
 import { InputError } from "../errors.ts";
 import { type Device, openDevice } from "../gpu/device.ts";
-import type { Host } from "../io/host.ts";
+import type { Host } from "../host.ts";
 import { keyOf, overlap } from "../io/memory-store.ts";
 import { heldLocks, tryLock } from "./locks.ts";
 import { BrowserStore } from "./store.ts";

@@ -2,8 +2,8 @@
 
 import type { Message } from "../data/chat/chat.ts";
 import { InputError } from "../errors.ts";
+import type { Host } from "../host.ts";
 import { type LanguageModel, type LoadOptions, loadModelOn } from "../inference/language-model.ts";
-import type { Host } from "../io/host.ts";
 import { keyOf } from "../io/memory-store.ts";
 import { type Preparing, reporting } from "../io/progress.ts";
 import { joinPath, readChunks } from "../io/store.ts";

@@ -3,7 +3,7 @@
 
 import { GpuError, InputError } from "../errors.ts";
 import { Ranks } from "./distributed/ranks.ts";
-import { MATRIX_FEATURE, type MatrixUnit, matrixUnits } from "./tensor-cores.ts";
+import { TENSOR_CORE_FEATURE, type TensorCoreShape, tensorCoreShapes } from "./tensor-cores.ts";
 
 /** The limits and features of a WebGPU adapter that kernels and memory plans depend on. */
 export interface Capabilities {
@@ -17,7 +17,7 @@ export interface Capabilities {
   readonly minSubgroup: number;
   readonly maxSubgroup: number;
   /** The tensor-core (subgroup matrix) shapes that accumulate in f32, in the adapter's order of preference. */
-  readonly matrices: readonly MatrixUnit[];
+  readonly matrices: readonly TensorCoreShape[];
   /** True for a software adapter, which emulates a GPU on the CPU. */
   readonly software: boolean;
   /** Which kernel variants to use. A software adapter takes the CPU's, unless it is opened with `gpuKernels`. */
@@ -25,7 +25,7 @@ export interface Capabilities {
 }
 
 /** The settings of data parallelism. */
-export interface Sharing {
+export interface Parallelism {
   /** The ZeRO stage: 0 is DDP, and 3 is FSDP. With one rank it is 0. */
   readonly zero: number;
   /** Gradients are sent between ranks as bf16. */
@@ -51,7 +51,12 @@ export const BASELINE: Capabilities = {
 /** Kernels index with 32-bit integers, so a larger binding would gain nothing. */
 const MAX_BINDING_BYTES = 2 ** 31;
 /** Requested if the adapter has them. */
-const OPTIONAL_FEATURES: readonly GPUFeatureName[] = ["subgroups", "timestamp-query", "shader-f16", MATRIX_FEATURE];
+const OPTIONAL_FEATURES: readonly GPUFeatureName[] = [
+  "subgroups",
+  "timestamp-query",
+  "shader-f16",
+  TENSOR_CORE_FEATURE,
+];
 const ERROR_KINDS: readonly GPUErrorFilter[] = ["validation", "out-of-memory", "internal"];
 
 const DESTROYED = "This device was destroyed.";
@@ -88,7 +93,7 @@ export class Device {
   /** @internal Set before any weight is created, as are `sharing` and `precision`. */
   ranks = new Ranks();
   /** @internal */
-  sharing: Sharing = { zero: 0, bf16: false };
+  parallelism: Parallelism = { zero: 0, bf16: false };
   /** @internal */
   precision: Precision = "f32";
   /** @internal Tells the host that the GPU is being waited for. */
@@ -303,7 +308,7 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     ...(features.includes("subgroups") && subgroups),
     bindingBytes,
     workgroupBytes,
-    matrices: await matrixUnits(info, device),
+    matrices: await tensorCoreShapes(info, device),
     software,
     kernels: software && !options.gpuKernels ? "cpu" : "gpu",
   };

@@ -10,7 +10,7 @@ import type { Capabilities, Device } from "./device.ts";
 import type { ExchangeKind } from "./distributed/collective.ts";
 import { elementOf, type NumberType, reader, storedReader, writer } from "./number-types.ts";
 import type { HostArray } from "./storage.ts";
-import { MATRIX_DIRECTIVES } from "./tensor-cores.ts";
+import { TENSOR_CORE_DIRECTIVES } from "./tensor-cores.ts";
 
 /** One way to run a kernel at one shape. */
 export interface Shader {
@@ -21,7 +21,7 @@ export interface Shader {
   readonly sizes?: Readonly<Record<string, number>>;
   readonly scalars?: Readonly<Record<string, number>>;
   /** Threads per workgroup, and the number of workgroups: CUDA's block size and grid size. */
-  readonly lanes: number;
+  readonly threads: number;
   readonly groups: number;
   /**
    * An estimate of the operations if every workgroup were as busy as the busiest. The planner sizes submits by it. Only
@@ -36,7 +36,7 @@ export interface Shader {
    * Turns on tensor cores (subgroup matrices), f16 and subgroups, and sets `subgroupId`, `subgroupSize` and
    * `subgroupLane`. The workgroup size must be a multiple of the GPU's largest subgroup size.
    */
-  readonly matrices?: boolean;
+  readonly tensorCores?: boolean;
   /** A second launch, as in split-K: this shader writes `scratch` f32 partial results, and `shader` reduces them. */
   readonly finish?: { readonly scratch: number; readonly shader: Shader };
   /** Defines `fn run(group: u32, thread: u32)`. */
@@ -124,7 +124,7 @@ export interface TuningProblem {
 export type Epilogue = "write" | "accumulate" | readonly ("add" | "bias")[];
 
 /** WebGPU's default limit on a shader's storage buffers. */
-export const MOST_BINDINGS = 8;
+export const MAX_BINDINGS = 8;
 
 export function addendsOf(epilogue: Epilogue | undefined): readonly ("add" | "bias")[] {
   return typeof epilogue === "object" ? epilogue : [];
@@ -134,8 +134,8 @@ export function addendsOf(epilogue: Epilogue | undefined): readonly ("add" | "bi
 const FEATURES = {
   none: { directives: [], builtins: {} },
   subgroups: { directives: ["enable subgroups;"], builtins: { subgroupLane: "subgroup_invocation_id" } },
-  matrices: {
-    directives: MATRIX_DIRECTIVES,
+  tensorCores: {
+    directives: TENSOR_CORE_DIRECTIVES,
     builtins: { subgroupLane: "subgroup_invocation_id", subgroupId: "subgroup_id", subgroupSize: "subgroup_size" },
   },
 };
@@ -169,7 +169,7 @@ export function assemble({ kernel: { typed, types, storesCopy }, shader, epilogu
   const accessors = [
     ...(typed?.reads ?? []).map((at) => reader(reads[at][0], readType(at), reads[at][1])),
     ...(typed?.reads ?? []).flatMap((at) =>
-      shader.matrices && reads[at][1] === "vec4f" ? storedReader(reads[at][0], readType(at)) : [],
+      shader.tensorCores && reads[at][1] === "vec4f" ? storedReader(reads[at][0], readType(at)) : [],
     ),
     ...(typed ? writes.map(([name, seenAs], at) => writer(name, writeType(at), seenAs)) : []),
     ...(copyType ? [writer("copy", copyType, outputType)] : []),
@@ -192,7 +192,7 @@ export function assemble({ kernel: { typed, types, storesCopy }, shader, epilogu
   const store = `fn store(index: u32, value: ${outputType}) {
   ${typed ? `write_${output}(index, ${stored})` : `${output}[index] = ${stored}`};${copyType ? `\nwrite_copy(index, ${stored});` : ""}
 }`;
-  const feature = FEATURES[shader.matrices ? "matrices" : shader.subgroups ? "subgroups" : "none"];
+  const feature = FEATURES[shader.tensorCores ? "tensorCores" : shader.subgroups ? "subgroups" : "none"];
   const builtins = Object.entries(feature.builtins);
   const source = `${feature.directives.join("\n")}
 ${builtins.map(([name]) => `var<private> ${name}: u32;`).join("\n")}
@@ -202,7 +202,7 @@ ${accessors.join("\n")}
 ${epilogue ? store : ""}
 ${shader.code}
 
-@compute @workgroup_size(${shader.lanes})
+@compute @workgroup_size(${shader.threads})
 fn main(
   @builtin(workgroup_id) groupId: vec3u,
   @builtin(local_invocation_index) thread: u32,

@@ -1,24 +1,24 @@
 // Detects a GPU's tensor cores. WebGPU exposes them as *subgroup matrices*, an experimental feature of Dawn. It is not
 // in the standard yet, nor in WebGPU's TypeScript types, and its WGSL has changed between versions.
 
-export const MATRIX_FEATURE = "chromium-experimental-subgroup-matrix" as GPUFeatureName;
+export const TENSOR_CORE_FEATURE = "chromium-experimental-subgroup-matrix" as GPUFeatureName;
 
 /** One tensor-core instruction: [m, k] times [k, n], accumulated in f32. NVIDIA's take f16 inputs, Apple's f32. */
-export interface MatrixUnit {
+export interface TensorCoreShape {
   readonly input: "f16" | "f32";
   readonly m: number;
   readonly n: number;
   readonly k: number;
 }
 
-export const MATRIX_DIRECTIVES = [
+export const TENSOR_CORE_DIRECTIVES = [
   "enable f16, subgroups, chromium_experimental_subgroup_matrix;",
   // The compiler cannot see that an offset made from `subgroupId` is the same in all lanes of a subgroup.
   "diagnostic(off, chromium.subgroup_matrix_uniformity);",
 ];
 
 /** Uses the same syntax as the kernels. A browser that cannot compile it counts as having no tensor cores. */
-const PROBE = `${MATRIX_DIRECTIVES.join("\n")}
+const PROBE = `${TENSOR_CORE_DIRECTIVES.join("\n")}
 var<workgroup> numbers: array<vec4f, 64>;
 
 @compute @workgroup_size(64)
@@ -37,8 +37,8 @@ interface MatrixInfo extends GPUAdapterInfo {
   }>;
 }
 
-export async function matrixUnits(info: MatrixInfo, device: GPUDevice): Promise<MatrixUnit[]> {
-  if (!device.features.has(MATRIX_FEATURE)) return [];
+export async function tensorCoreShapes(info: MatrixInfo, device: GPUDevice): Promise<TensorCoreShape[]> {
+  if (!device.features.has(TENSOR_CORE_FEATURE)) return [];
   device.pushErrorScope("validation");
   device.createShaderModule({ code: PROBE });
   if (await device.popErrorScope()) return [];

@@ -2,7 +2,7 @@
 // staging buffers. Reusing those is several times faster than creating them, and saving a model then needs no more GPU
 // memory than logging a loss.
 
-import { type Device, perDevice, type Sharing } from "./device.ts";
+import { type Device, type Parallelism, perDevice } from "./device.ts";
 import type { Ranks } from "./distributed/ranks.ts";
 import { readShard, serveShards } from "./distributed/shards.ts";
 import { ELEMENT_BYTES, type HostArray, type Persistent, tick } from "./storage.ts";
@@ -60,8 +60,8 @@ export async function writePersistent(persistent: Persistent, offset: number, da
 }
 
 /** Makes the device one rank of a data-parallel run. Call it before any weight is created. */
-export function shareDevice(device: Device, ranks: Ranks, sharing: Sharing): void {
+export function attachRanks(device: Device, ranks: Ranks, parallelism: Parallelism): void {
   device.ranks = ranks;
-  device.sharing = ranks.size > 1 ? sharing : { zero: 0, bf16: false };
+  device.parallelism = ranks.size > 1 ? parallelism : { zero: 0, bf16: false };
   serveShards(device, readPersistent);
 }

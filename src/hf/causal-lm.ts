@@ -1,12 +1,11 @@
 // A causal language model on a device, like transformers' AutoModelForCausalLM: the decoder, its vision tower and its
 // LoRA adapters, and how they are loaded and saved.
 
-import { firstValues } from "../autograd/parameters.ts";
+import { initialValues } from "../autograd/parameters.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
 import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
 import type { FolderContent } from "../io/folders.ts";
-import { type FloatDtype, openSafetensors, writeSafetensors } from "../io/safetensors.ts";
-import { joinPath, type Store } from "../io/store.ts";
+import { type FloatDtype, writeSafetensors } from "../io/safetensors.ts";
 import { jsonText } from "../io/text.ts";
 import { WEIGHTS_FILE } from "../io/weight-files.ts";
 import type { ModelConfig } from "../models/config.ts";
@@ -14,12 +13,12 @@ import { Decoder } from "../models/decoder.ts";
 import { type Adapters, attachAdapters } from "../models/lora.ts";
 import { isOfTower, namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
-import type { Model } from "../trainers/model.ts";
 import { multimodalJson, processorFiles } from "../vision/model/config.ts";
 import { SiglipTower } from "../vision/model/tower.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "./adapter-config.ts";
 import { asSpelledIn, matchWeights } from "./match-weights.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
+import { type SavedWeights, StoredModel } from "./stored-model.ts";
 import { checkTensors, loadTensors, rowsOf, saveTensors } from "./weights.ts";
 
 interface ModelOptions {
@@ -31,7 +30,7 @@ interface ModelOptions {
   readonly trainsTower?: boolean;
 }
 
-export class CausalLM implements Model {
+export class CausalLM extends StoredModel<Decoder> {
   readonly decoder: Decoder;
   readonly adapters: Adapters | undefined;
 
@@ -40,6 +39,7 @@ export class CausalLM implements Model {
     readonly source: ModelSource,
     private readonly options: ModelOptions = {},
   ) {
+    super(device);
     const { seed = 0, trains = false, quantize, trainsTower } = options;
     const { lora, adapterWeights } = source;
     const frozen = trains && !lora ? undefined : (quantize ?? storedType(source));
@@ -48,7 +48,7 @@ export class CausalLM implements Model {
     this.adapters = lora && attachAdapters(this.decoder, lora, seed, [...(adapterWeights?.tensors.keys() ?? [])]);
   }
 
-  get network(): Decoder {
+  get module(): Decoder {
     return this.decoder;
   }
 
@@ -56,7 +56,7 @@ export class CausalLM implements Model {
     return [...namedWeights(this.decoder), ...(this.adapters?.tensors ?? [])];
   }
 
-  get base(): Model["base"] {
+  override get base(): StoredModel["base"] {
     const { origin, mayChange, weights } = this.source;
     const dtype = floatDtype(this.options.quantize && !weights ? "f32" : storedType(this.source));
     const files = (): FolderContent => this.baseFiles(dtype, this.options.quantize && this.#unquantized(dtype));
@@ -71,7 +71,7 @@ export class CausalLM implements Model {
     const tensors = namedWeights(twin).map(({ name, shape, pieces }, index) => ({
       ...{ name, shape, dtype },
       async *chunks(): AsyncIterable<Float32Array> {
-        yield* weights ? rowsOf(weights, stored[index]) : pieces.map(firstValues);
+        yield* weights ? rowsOf(weights, stored[index]) : pieces.map(initialValues);
       },
     }));
     yield* writeSafetensors(tensors);
@@ -82,28 +82,23 @@ export class CausalLM implements Model {
   }
 
   /** Refuses files that do not fit the config. Gives the base's weights under the names that its file uses. */
-  async check(): Promise<NamedTensor[]> {
+  override async check(): Promise<NamedTensor[]> {
     const { weights, adapterWeights } = this.source;
     if (adapterWeights) checkTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights);
     return weights ? matchWeights(this.decoder, weights) : [];
   }
 
   /** Loads what the source has. The rest stays randomly initialized. */
-  async load(signal?: AbortSignal): Promise<void> {
+  override async load(signal?: AbortSignal): Promise<void> {
     const { weights, adapterWeights } = this.source;
     const base = await this.check();
     if (weights) await loadTensors(base, weights, signal);
     if (adapterWeights) await loadTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights, signal);
   }
 
-  /** Loads the adapters, or else all weights, from a folder that `files` made. */
-  async restore(store: Store, folder: string, signal?: AbortSignal): Promise<void> {
-    const file = await openSafetensors(
-      await store.open(joinPath(folder, this.adapters ? ADAPTER_WEIGHTS_FILE : WEIGHTS_FILE)),
-    );
-    const saved = this.adapters?.tensors ?? this.weights;
-    checkTensors(saved, file);
-    await loadTensors(saved, file, signal);
+  /** With LoRA, only the adapters are saved. */
+  protected override get saved(): SavedWeights {
+    return this.adapters ? { file: ADAPTER_WEIGHTS_FILE, tensors: this.adapters.tensors } : super.saved;
   }
 
   /** A folder that transformers loads, or with adapters one that PEFT loads on top of `base`. */

@@ -3,9 +3,9 @@
 
 import { InputError } from "../errors.ts";
 import { planningDevice } from "../gpu/device.ts";
+import type { Host } from "../host.ts";
 import { LOAD_SCHEMA, openTrained } from "../inference/language-model.ts";
 import { type FolderContent, writeFolder } from "../io/folders.ts";
-import type { Host } from "../io/host.ts";
 import type { Watch } from "../io/progress.ts";
 import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";

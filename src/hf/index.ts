@@ -3,3 +3,4 @@
 export { CausalLM } from "./causal-lm.ts";
 export { EXPORT_SCHEMA, exportOn } from "./export.ts";
 export { configOf, isFetched, type ModelSource, openModelSource, openTokenizer } from "./model-source.ts";
+export { PRESETS } from "./presets.ts";

@@ -3,8 +3,8 @@
 
 import { byteTokenizer, loadTokenizer, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { InputError } from "../errors.ts";
+import type { Host } from "../host.ts";
 import { readConfig } from "../io/config-json.ts";
-import type { Host } from "../io/host.ts";
 import { fetchModel, isRemoteModel } from "../io/hub/hub.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
@@ -13,10 +13,10 @@ import { openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
 import type { Json, ModelConfig } from "../models/config.ts";
 import { parseModelConfig, textPart } from "../models/families/index.ts";
 import type { LoraConfig } from "../models/lora.ts";
-import { PRESETS, presetConfig } from "../models/presets.ts";
 import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "../runs/folder/run-folder.ts";
 import { parseVisionConfig, processorIn } from "../vision/model/config.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, parseAdapterConfig } from "./adapter-config.ts";
+import { PRESETS, presetConfig } from "./presets.ts";
 import { refuseSpeech } from "./speech-models.ts";
 
 export interface ModelSource {

@@ -1,4 +1,4 @@
-// A trained model in use: it writes text, and it is evaluated.
+// A trained model in use: generation and evaluation.
 
 import { z } from "zod";
 import type { Message } from "../data/chat/chat.ts";
@@ -7,16 +7,18 @@ import { InputError } from "../errors.ts";
 import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import { CausalLM } from "../hf/causal-lm.ts";
 import { type ModelSource, openModelSource, stopIdsOf } from "../hf/model-source.ts";
-import type { Host } from "../io/host.ts";
+import type { Host } from "../host.ts";
 import type { Progress, Watch } from "../io/progress.ts";
 import type { Store } from "../io/store.ts";
 import type { Decoder } from "../models/decoder.ts";
 import type { ShownImage } from "../models/vision.ts";
-import { resolveConfig, settle, type TrainOptions } from "../runs/config/config.ts";
+import { resolveConfig, type TrainOptions, withRate, withSeqLen } from "../runs/config/config.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "../runs/config/schema.ts";
-import { openEvaluation, openValidation } from "../runs/data-files.ts";
-import { Evaluator, type Metrics } from "../trainers/evaluate.ts";
+import { openValidation } from "../runs/data-files.ts";
+import { RECIPES } from "../runs/text/recipes.ts";
+import { evaluate } from "../trainers/evaluate.ts";
+import type { Metrics } from "../trainers/meter.ts";
 
 const option = optionsOf("Model");
 
@@ -27,7 +29,7 @@ export const LOAD_SCHEMA = z.object({
   }),
   adapter: option(TYPES.path, undefined, "A PEFT folder, Hub id or run folder whose LoRA adapter to apply"),
   tokenizer: option(TYPES.path, undefined, 'A tokenizer.json, its folder, or "bytes". Default: the model\'s'),
-  quantize: option(TYPES.choice(QUANTIZED_TYPES), undefined, "Rounds the matrices as they load, to save memory"),
+  quantize: option(TYPES.choice(QUANTIZED_TYPES), undefined, "Quantizes the matrices as they load, to save memory"),
 });
 
 export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
@@ -55,7 +57,7 @@ export interface LoadOptions {
   model: string;
   adapter?: string;
   tokenizer?: string;
-  /** Rounds the matrices as they load, to save memory. */
+  /** Quantizes the matrices as they load, to save memory. */
   quantize?: QuantizedType;
   signal?: AbortSignal;
   /** Called during a download. */
@@ -75,7 +77,7 @@ export interface LanguageModel {
   dispose(): Promise<void>;
 }
 
-/** A model that has weights. An adapter may be given alone, since it names its base. */
+/** A model that has weights. A LoRA adapter may be given alone, since it names its base. */
 export async function openTrained(
   host: Host,
   names: Partial<z.output<typeof LOAD_SCHEMA>>,
@@ -99,7 +101,7 @@ export async function loadModelOn(host: Host, { signal, onProgress, ...options }
     const model = loaded.decoder;
     return {
       generate: (prompt, settings) => generateText(model, source, prompt, settings, host.store),
-      evaluate: (settings) => evaluateText(host, model, source, settings),
+      evaluate: (settings) => evaluateText(host, loaded, settings),
       dispose: async () => device.destroy(),
     };
   } catch (error) {
@@ -172,29 +174,22 @@ function openingOf(tokenizer: Tokenizer, prompt: string): number[] {
 }
 
 async function evaluateText(
-  host: Host,
-  model: Decoder,
-  source: ModelSource,
+  { store }: Host,
+  model: CausalLM,
   { signal, ...options }: EvaluateOptions,
 ): Promise<Metrics> {
-  const { context, rope } = model.config;
+  const { source } = model;
+  const { context, rope } = model.decoder.config;
   const { valData, seqLen = Math.min(context, 1024), ...settings } = parseOptions(EVALUATE_SCHEMA, options);
   if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
   const given = resolveConfig({ ...settings, seqLen, model: source.name, trainData: valData });
-  const config = settle(given, { lora: false, fresh: false, positions: rope ? Infinity : context });
-  const { task, rows } = await openEvaluation(
-    host.store,
-    config,
-    source,
-    await openValidation(host.store, valData, config),
-    signal,
-  );
-  const evaluator = new Evaluator(model, task, Math.min(config.batchSize, rows.length));
-  try {
-    const metrics = await evaluator.evaluate(rows, signal);
-    if (!metrics) throw signal?.reason;
-    return { ...metrics, eval_perplexity: Math.exp(metrics.eval_loss), eval_tokens: rows.scoredTokens };
-  } finally {
-    evaluator.dispose();
-  }
+  const recipe = RECIPES[settings.task];
+  const config = withSeqLen(withRate(given, 0), recipe.seqLen, rope ? Infinity : context);
+  const files = { train: await openValidation(store, valData, config), validation: [] };
+  const reading = { store, config, source, files, signal };
+  const opened = await recipe.openEvaluation?.(reading);
+  const { train: data, hasImages } = opened ? { train: opened.data, hasImages: false } : await recipe.openData(reading);
+  const task = recipe.task({ ...config, seqLen: opened?.seqLen ?? seqLen }, { hasImages }, source);
+  const metrics = await evaluate(model, task, data, { batchSize: config.batchSize, signal });
+  return { ...metrics, eval_perplexity: Math.exp(metrics.eval_loss), eval_tokens: data.targetTokens };
 }

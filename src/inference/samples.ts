@@ -47,7 +47,7 @@ export async function answerLogProbs({ decoder }: CausalLM, answers: readonly An
   const packer = new Packer();
   for (const { promptIds, ids } of answers) {
     const first = packer.add(Uint32Array.from([...promptIds, ...ids.slice(0, -1)]));
-    for (const [i, id] of ids.entries()) packer.score(first + promptIds.length - 1 + i, id, 0);
+    for (const [i, id] of ids.entries()) packer.addTarget(first + promptIds.length - 1 + i, id, 0);
   }
   const program = new Compiler((packed: Packed) => withRecording(false, () => packedLogProbs(decoder, packed)));
   try {

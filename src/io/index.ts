@@ -1,6 +1,5 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export type { Host, RunLog } from "./host.ts";
 export { MemoryStore } from "./memory-store.ts";
 export { reporting, type Watch } from "./progress.ts";
 export { readRecords } from "./records/records.ts";

@@ -166,7 +166,7 @@ export function sampleKernel(rows: number, vocabulary: number): Kernel {
       reads: { logits: "f32", settings: "Settings", draws: "f32", seen: "u32" },
       writes: { ids: "f32" },
       sizes: { vocabulary, idsPerThread: ceilDiv(vocabulary, Number(threads)) },
-      lanes: Number(threads),
+      threads: Number(threads),
       groups: rows,
       code: `const THREADS = ${threads}u;\n${CODE}`,
     }),

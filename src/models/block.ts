@@ -16,8 +16,6 @@ import { Mlp } from "./mlp.ts";
 import type { MixerType, StackConfig } from "./stack-config.ts";
 import type { ForwardOptions, LayerFactory, Mixer, Norm, TokenLayout } from "./sublayer.ts";
 
-export type { ForwardOptions };
-
 export interface WeightOptions {
   readonly seed?: number;
   /** The weights are not trained, and the matrices are stored in this type. */

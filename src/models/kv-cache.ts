@@ -12,8 +12,8 @@ import type { KeyRanges } from "../kernels/attention/mask.ts";
 import { STEP } from "../kernels/attention/workgroup.ts";
 import type { Phase } from "../kernels/matmul/matmul.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
-import type { Decoder } from "./decoder.ts";
-import { column, packTokens, type Tokens } from "./packing.ts";
+import type { Decoder, Tokens } from "./decoder.ts";
+import { column, packTokens } from "./packing.ts";
 import {
   checkedId,
   GREEDY,

@@ -20,8 +20,6 @@ import type { Decoder, Tokens } from "./decoder.ts";
 import type { ForwardOptions } from "./sublayer.ts";
 import type { ShownImage } from "./vision.ts";
 
-export type { Tokens };
-
 /** A batch for fine-tuning: the decoder's input, and the target tokens that count in the loss. */
 export type Packed = {
   tokens: Tokens;
@@ -125,7 +123,7 @@ export class Packer {
   }
 
   /** Adds a target: the log-probability of `id` after the input token at index `predictor` counts in a group's sum. */
-  score(predictor: number, id: number, group: number): void {
+  addTarget(predictor: number, id: number, group: number): void {
     this.#targets.push({ predictor, id, group });
   }
 
@@ -152,7 +150,7 @@ export class Packer {
   /** If ZeRO shards the tower's weights or gradients, every rank must run it, if only on a blank image. */
   #imagesFor({ device, config: { vision }, tower }: Decoder): ShownImage[] {
     if (!vision || !this.runHasImages || this.#images.length > 0) return this.#images;
-    const { zero } = device.sharing;
+    const { zero } = device.parallelism;
     const isSharded = zero === 3 || (zero === 2 && tower?.isTrained);
     return isSharded ? [{ at: Infinity, pixels: new Uint8Array(3 * vision.imageSize ** 2) }] : [];
   }

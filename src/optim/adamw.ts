@@ -105,19 +105,19 @@ export class AdamW {
    * vectors.
    */
   exchange(when: () => boolean): void {
-    const { ranks, sharing } = this.state.device;
+    const { ranks, parallelism } = this.state.device;
     // From stage 2 on, `passes/zero.ts` reduce-scatters each gradient as soon as it is computed.
-    if (ranks.size === 1 || sharing.zero >= 2) return;
-    const sum = sharing.zero === 0 ? allReduce : reduceScatter;
+    if (ranks.size === 1 || parallelism.zero >= 2) return;
+    const sum = parallelism.zero === 0 ? allReduce : reduceScatter;
     const inOrder = this.#buckets.toReversed().sort((a, b) => Number(b.decays) - Number(a.decays));
-    for (const { gradients } of inOrder) sum(gradients, { when, bf16: sharing.bf16 });
+    for (const { gradients } of inOrder) sum(gradients, { when, bf16: parallelism.bf16 });
   }
 
   /** Applies `gradients` and whatever was accumulated, and then zeroes the gradients. Call it inside `compile`. */
   step(gradients?: Gradients): void {
     if (gradients) this.accumulate(gradients);
     const { device } = this.state;
-    const { zero } = device.sharing;
+    const { zero } = device.parallelism;
     const { lossScale, muon } = this.#extensions;
     const local = (x: Tensor): Tensor[] => (zero > 0 ? localShards(x) : [x]);
 

@@ -47,14 +47,14 @@ export function bucketsOf(parameters: readonly Tensor[], oneMoment: (parameter: 
     const [weights, gradients] = [first.view([size]), flat()];
     const moments = oneMoment(first) ? [flat()] : [flat(), flat()];
     const shardedAtStage = [[], moments, [gradients], [weights]];
-    for (const { region } of shardedAtStage.slice(0, first.device.sharing.zero + 1).flat()) shardOverRanks(region);
+    for (const { region } of shardedAtStage.slice(0, first.device.parallelism.zero + 1).flat()) shardOverRanks(region);
     return { weights, gradients, means: moments[0], squares: moments.at(1), decays: first.shape.length > 1 };
   });
 }
 
 function maxBucketSize(parameters: readonly Tensor[]): number {
-  const { ranks, sharing } = parameters[0].device;
+  const { ranks, parallelism } = parameters[0].device;
   if (ranks.size === 1) return Infinity;
   const total = parameters.reduce((sum, { size }) => sum + size, 0);
-  return Math.min(MAX_BUCKET_SIZE, total / BUCKETS_BY_STAGE[sharing.zero]);
+  return Math.min(MAX_BUCKET_SIZE, total / BUCKETS_BY_STAGE[parallelism.zero]);
 }

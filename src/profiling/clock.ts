@@ -64,7 +64,7 @@ export async function timeChecked(device: Device, checked: Checked, timing: Timi
 }
 
 /** Runs `use` on a second `Device` of the same GPU, whose memory is counted separately and freed afterwards. */
-export async function withLent<T>(device: Device, use: (lent: Device) => Promise<T>): Promise<T> {
+export async function withSharedGpu<T>(device: Device, use: (lent: Device) => Promise<T>): Promise<T> {
   const lent = device.lend();
   try {
     return await use(lent);

@@ -6,8 +6,8 @@ import { attention } from "../autograd/ops/attention.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import { TILE } from "../kernels/attention/mask.ts";
-import type { Decoder } from "../models/decoder.ts";
-import { column, packTokens, type Tokens } from "../models/packing.ts";
+import type { Decoder, Tokens } from "../models/decoder.ts";
+import { column, packTokens } from "../models/packing.ts";
 
 /** For each token after the first, its log-probability given those before it. */
 export async function tokenLogProbs(model: Decoder, ids: readonly number[]): Promise<Float32Array> {

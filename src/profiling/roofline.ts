@@ -5,10 +5,10 @@ import { persistentZeros, writeValues } from "../autograd/parameters.ts";
 import { launch, launchMany } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import { ELEMENT_BYTES, type HostArray } from "../gpu/storage.ts";
-import { type Timing, timeChecked, withLent } from "./clock.ts";
+import { type Timing, timeChecked, withSharedGpu } from "./clock.ts";
 import { MULTIPLY_ADD, multiplyAddKernel, streamKernel } from "./roofline-kernels.ts";
 
-export interface Ceilings {
+export interface RooflinePeaks {
   /** In f32, counting a multiply-add as two operations. Tensor cores can exceed it. */
   readonly flopsPerSecond: number;
   /** Read and written together. */
@@ -21,11 +21,11 @@ export interface Ceilings {
  */
 const SIZES = { gpu: { items: 2 ** 20, copied: 2 ** 25 }, software: { items: 2 ** 14, copied: 2 ** 24 } };
 
-export async function measureCeilings(device: Device, timing: Timing): Promise<Ceilings> {
+export async function measureRoofline(device: Device, timing: Timing): Promise<RooflinePeaks> {
   const { items, copied } = SIZES[device.capabilities.software ? "software" : "gpu"];
   return {
-    flopsPerSecond: await withLent(device, (lent) => peakFlops(lent, items, timing)),
-    bytesPerSecond: await withLent(device, (lent) => peakBandwidth(lent, copied, timing)),
+    flopsPerSecond: await withSharedGpu(device, (lent) => peakFlops(lent, items, timing)),
+    bytesPerSecond: await withSharedGpu(device, (lent) => peakBandwidth(lent, copied, timing)),
   };
 }
 

@@ -5,7 +5,7 @@ import type { Device } from "../gpu/device.ts";
 import { joinPath, type Store } from "../io/store.ts";
 import type { TrainEvent } from "../runs/events.ts";
 import { type Span, spanOf } from "./kernel-times.ts";
-import { type Ceilings, measureCeilings } from "./roofline.ts";
+import { measureRoofline, type RooflinePeaks } from "./roofline.ts";
 import { markdownOf, profileTable } from "./tables.ts";
 import { clockOf, timeDispatches } from "./timer.ts";
 import { type RankProfile, traceText } from "./trace.ts";
@@ -23,14 +23,14 @@ export class RunProfiler {
 
   private constructor(
     private readonly device: Device,
-    private readonly ceilings: Ceilings,
+    private readonly ceilings: RooflinePeaks,
     private readonly store: Store,
     private readonly folder: string,
   ) {}
 
   /** Call it before any weight is loaded, while there is memory free for measuring the roofline. */
   static async open(device: Device, store: Store, folder: string, signal?: AbortSignal): Promise<RunProfiler> {
-    const ceilings = await device.ranks.together(() => measureCeilings(device, { ms: ROOFLINE_MS, signal }));
+    const ceilings = await device.ranks.together(() => measureRoofline(device, { ms: ROOFLINE_MS, signal }));
     return new RunProfiler(device, ceilings, store, folder);
   }
 

@@ -2,14 +2,14 @@
 
 import type { CausalLM } from "../hf/causal-lm.ts";
 import { configOf } from "../hf/model-source.ts";
+import type { Host } from "../host.ts";
 import { openTrained } from "../inference/language-model.ts";
-import type { Host } from "../io/host.ts";
 import { resolveConfig, type TextTask } from "../runs/config/config.ts";
 import { readRunRecord } from "../runs/folder/run-folder.ts";
-import { rowsOfStep } from "../runs/setup.ts";
-import { resolveRun, type Start } from "../runs/resume.ts";
-import { openJob } from "../runs/text/open.ts";
-import { Trainer } from "../trainers/loop.ts";
+import { type ResolvedRun, resolveRun } from "../runs/resolve.ts";
+import { makeTrainer, type RunInputs } from "../runs/setup.ts";
+import { openText } from "../runs/text/open.ts";
+import type { Trainer } from "../trainers/loop.ts";
 import { chooseVariants } from "../tuning/cache.ts";
 import { type Profile, profile } from "./kernel-times.ts";
 
@@ -37,21 +37,25 @@ export async function withScratchTrainer<T>(
   host: Host,
   choice: StepChoice,
   signal: AbortSignal | undefined,
-  use: (trainer: Trainer<CausalLM>) => T | Promise<T>,
+  use: (trainer: Trainer<CausalLM>, inputs: RunInputs) => T | Promise<T>,
 ): Promise<T> {
   const { config, from } = await startOf(host, choice, signal);
-  const job = await openJob(host, { ...config, tune: "off", gpus: 1 }, { signal });
+  const inputs = await openText(host, { ...config, tune: "off", gpus: 1 }, { signal });
   const device = await host.openDevice();
   try {
-    const trainer = new Trainer(job, device);
-    await chooseVariants(trainer, host, from?.record);
-    return await use(trainer);
+    const trainer = makeTrainer(inputs, device);
+    await chooseVariants(trainer, host, { tune: "off", earlier: from?.record });
+    return await use(trainer, inputs);
   } finally {
     device.destroy();
   }
 }
 
-async function startOf(host: Host, { model, task }: StepChoice, signal?: AbortSignal): Promise<Omit<Start, "out">> {
+async function startOf(
+  host: Host,
+  { model, task }: StepChoice,
+  signal?: AbortSignal,
+): Promise<Pick<ResolvedRun, "config" | "from">> {
   if (!task && (await readRunRecord(host.store, model))) return resolveRun(host, { resume: model });
   const { context } = configOf(await openTrained(host, { model }, { signal }));
   const rows = `${JSON.stringify(ROWS[task ?? "pretrain"])}\n`.repeat(SMALL.batchSize);
@@ -60,17 +64,17 @@ async function startOf(host: Host, { model, task }: StepChoice, signal?: AbortSi
   return { config: resolveConfig({ ...SMALL, seqLen, task: task ?? "pretrain", model, trainData }) };
 }
 
-/** Times the job's first step, again and again. That changes the trainer's weights. */
+/** Times the run's first step, again and again. That changes the trainer's weights. */
 export async function profileStep(trainer: Trainer<CausalLM>, signal?: AbortSignal): Promise<Profile> {
-  const rows = await rowsOfStep(trainer.job, 0);
+  const microBatches = await trainer.loader.read(0);
   await trainer.model.load(signal);
   // This one also compiles the shaders and makes the buffers.
-  await trainer.step(0, rows);
+  await trainer.step(0, microBatches);
   await trainer.device.finish();
   const deadline = performance.now() + PROFILE_MS;
   const step = (): Promise<unknown> => {
     signal?.throwIfAborted();
-    return trainer.step(0, rows);
+    return trainer.step(0, microBatches);
   };
   return profile(trainer.device, step, (steps) => steps < PROFILE_STEPS && performance.now() < deadline);
 }

@@ -3,10 +3,12 @@
 
 import { type Node, producerOf, type Shape, type Value } from "../autograd/graph.ts";
 import { lower } from "../autograd/run.ts";
-import { assemble, type Epilogue } from "../gpu/kernel.ts";
+import { assemble, type Epilogue, variantOf } from "../gpu/kernel.ts";
 import { overlap, Persistent, type Storage } from "../gpu/storage.ts";
-import { graphHash, type Trainer } from "../trainers/loop.ts";
-import { variantOf } from "../tuning/tuner.ts";
+import { gradientTensors, optimizerTensors } from "../runs/optimizer-state.ts";
+import { graphHash } from "../runs/record.ts";
+import type { RunInputs } from "../runs/setup.ts";
+import type { Trainer } from "../trainers/loop.ts";
 import { fullName } from "./timer.ts";
 
 export interface StepValue {
@@ -44,7 +46,7 @@ export interface StepGraph {
 
 type Place = Pick<StepNode, "part" | "phase" | "of">;
 
-export function stepGraph(trainer: Trainer): StepGraph {
+export function stepGraph(trainer: Trainer, inputs: RunInputs): StepGraph {
   const graphs = trainer.graphs();
   const gradients = lower(trainer.device, graphs.gradients, []);
   const update = lower(trainer.device, graphs.update, [], "f32");
@@ -61,7 +63,7 @@ export function stepGraph(trainer: Trainer): StepGraph {
     const names = { name: kernel.name, fullName: fullName(kernel) };
     return { ...names, epilogue, ...places[index], inputs: read, outputs: outputs.map(describe), shader };
   });
-  return { hash: graphHash(trainer.job), nodes, shaders: [...shaders.keys()] };
+  return { hash: graphHash(inputs), nodes, shaders: [...shaders.keys()] };
 }
 
 function placesOf(nodes: readonly Node[]): Place[] {
@@ -91,10 +93,10 @@ function placesOf(nodes: readonly Node[]): Place[] {
 }
 
 function describer(trainer: Trainer): (value: Value) => StepValue {
-  const moments = (kind: string) => trainer.optimizerTensors().filter(({ name }) => name.endsWith(`.${kind}`));
+  const moments = (kind: string) => optimizerTensors(trainer).filter(({ name }) => name.endsWith(`.${kind}`));
   const kinds = Object.entries({
     weights: trainer.model.weights,
-    gradients: trainer.gradientTensors(),
+    gradients: gradientTensors(trainer),
     "running means": moments("means"),
     "running squares": moments("squares"),
   });

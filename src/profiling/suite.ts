@@ -1,14 +1,14 @@
-// What `runner bench` and the playground measure. Sizes are fixed, so that one card's table compares with another's.
+// What `runner bench` and the playground measure. Sizes are fixed, so that one GPU's table compares with another's.
 
 import { GpuError, InputError } from "../errors.ts";
 import { type Device, PRECISIONS, type Precision } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
-import type { Host } from "../io/host.ts";
-import { PRESETS } from "../models/presets.ts";
+import { PRESETS } from "../hf/presets.ts";
+import type { Host } from "../host.ts";
 import { tuneWithCache } from "../tuning/cache.ts";
-import { type Timing, withLent } from "./clock.ts";
+import { type Timing, withSharedGpu } from "./clock.ts";
 import { type Measurement, timeAttention, timeMatmul } from "./operations.ts";
-import { type Ceilings, measureCeilings } from "./roofline.ts";
+import { measureRoofline, type RooflinePeaks } from "./roofline.ts";
 import { timeDecoding, timeTraining, type Workload } from "./workloads.ts";
 
 interface Label {
@@ -29,7 +29,7 @@ export interface BenchReport {
   readonly software: boolean;
   /** The optional features that the device was opened with. */
   readonly features: readonly string[];
-  readonly ceilings?: Ceilings;
+  readonly ceilings?: RooflinePeaks;
   readonly results: readonly BenchResult[];
   /** What is being measured now. The last report has nothing here. */
   readonly running?: string;
@@ -93,12 +93,12 @@ function testsOf(host: Host, { matmul, workloads }: Suite): Test[] {
     precision: "f32",
     measure: (device, timing) => timeDecoding(host, device, workload, timing),
   });
-  const narrow = PRECISIONS.filter((precision) => precision !== "f32");
+  const mixed = PRECISIONS.filter((precision) => precision !== "f32");
   return [
     ...products("f32"),
     attention,
     ...workloads.flatMap((workload) => [training(workload, "f32"), decoding(workload)]),
-    ...workloads.flatMap((workload) => narrow.map((precision) => training(workload, precision))),
+    ...workloads.flatMap((workload) => mixed.map((precision) => training(workload, precision))),
     ...products("f16"),
   ];
 }
@@ -115,7 +115,7 @@ export async function* benchOn(host: Host, signal?: AbortSignal, given?: Suite):
     const features = [...device.raw.features].filter((name) => name !== "core-features-and-limits").sort();
     let report: BenchReport = { adapter: device.name, software, features, results: [] };
     yield { ...report, running: "the ceilings" };
-    report = { ...report, ceilings: await measureCeilings(device, timing) };
+    report = { ...report, ceilings: await measureRoofline(device, timing) };
     for (const { measure, ...label } of testsOf(host, suite)) {
       yield { ...report, running: `${label.test} (${label.size}, ${label.precision})` };
       signal?.throwIfAborted();
@@ -126,7 +126,7 @@ export async function* benchOn(host: Host, signal?: AbortSignal, given?: Suite):
               status: "skipped",
               reason: "The suite's time was up. Tuning is kept, so a second go gets further.",
             }
-          : await withLent(device, (lent) =>
+          : await withSharedGpu(device, (lent) =>
               attempt(label, lent, () => measure(lent, { ...timing, tune: tunerOf(host, lent, signal) })),
             );
       report = { ...report, results: [...report.results, result] };
@@ -140,7 +140,7 @@ export async function* benchOn(host: Host, signal?: AbortSignal, given?: Suite):
 /** As a run tunes, and with its cache. The trials have a device of their own, so they add nothing to the peak. */
 function tunerOf(host: Host, device: Device, signal?: AbortSignal): Timing["tune"] {
   return (kernels: Kernel[]) =>
-    withLent(device, async (lent) => {
+    withSharedGpu(device, async (lent) => {
       await tuneWithCache(lent, kernels, host, signal);
       for (const [key, variant] of lent.variants) device.variants.set(key, variant);
     });

@@ -1,7 +1,7 @@
 // Measurements as text: tables in Markdown, padded so that they also read well in a terminal.
 
 import { byKernel } from "./kernel-times.ts";
-import type { Ceilings } from "./roofline.ts";
+import type { RooflinePeaks } from "./roofline.ts";
 import type { BenchReport } from "./suite.ts";
 import type { RankProfile } from "./trace.ts";
 
@@ -29,7 +29,7 @@ function percent(part: number | undefined, whole: number | undefined): string {
   return part && whole && Number.isFinite(part) ? `${((100 * part) / whole).toFixed(1)}%` : "";
 }
 
-function peaksLine({ flopsPerSecond, bytesPerSecond }: Ceilings): string {
+function peaksLine({ flopsPerSecond, bytesPerSecond }: RooflinePeaks): string {
   const [flops, bytes] = [figure(flopsPerSecond, 1e9), figure(bytesPerSecond, 1e9)];
   return `Roofline peaks: ${flops} GFLOP/s in an f32 multiply-add loop, ${bytes} GB/s in a copy.`;
 }

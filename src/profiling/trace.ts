@@ -2,7 +2,7 @@
 // steps, and the GPU's dispatches. An "X" event is a slice, with its start and length in microseconds.
 
 import type { Span } from "./kernel-times.ts";
-import type { Ceilings } from "./roofline.ts";
+import type { RooflinePeaks } from "./roofline.ts";
 import type { Clock, Interval } from "./timer.ts";
 
 /** One rank's measurements. */
@@ -10,7 +10,7 @@ export interface RankProfile {
   readonly adapter: string;
   readonly software: boolean;
   readonly clock: Clock;
-  readonly ceilings: Ceilings;
+  readonly ceilings: RooflinePeaks;
   /** From the host's first work on each step until the GPU has finished it. */
   readonly steps: readonly (Interval & { readonly step: number })[];
   readonly spans: readonly Span[];

@@ -1,16 +1,15 @@
-// Whole models, timed through the code that a run and `generate` use. Their weights are fresh, and nothing is written.
+// Whole models, timed through the code that a run and `generate` use. Their weights are random, and nothing is written.
 
 import type { Device, Precision } from "../gpu/device.ts";
 import { CausalLM } from "../hf/causal-lm.ts";
-import type { Host } from "../io/host.ts";
+import type { PRESETS } from "../hf/presets.ts";
+import type { Host } from "../host.ts";
 import { KvCache } from "../models/kv-cache.ts";
-import type { PRESETS } from "../models/presets.ts";
 import { GREEDY } from "../models/sampling.ts";
 import { resolveConfig } from "../runs/config/config.ts";
-import { rowsOfStep } from "../runs/setup.ts";
 import { planOf } from "../runs/plan.ts";
-import { openJob } from "../runs/text/open.ts";
-import { Trainer } from "../trainers/loop.ts";
+import { makeTrainer } from "../runs/setup.ts";
+import { openText } from "../runs/text/open.ts";
 import { checkResult, median, type Timing, timeRounds } from "./clock.ts";
 import { logitsAfter } from "./inspect.ts";
 import { agrees, attentionFlops, type Measurement } from "./operations.ts";
@@ -26,11 +25,11 @@ const SENTENCE = "The sea was calm that day, so we sailed. ";
 const MOST_FIRST_STEPS = 20;
 /** One update on so simple a text gains more, even in the smallest model. */
 const LEAST_GAIN = 0.005;
-/** How far a narrower precision's first losses may be from those of f32. */
-const NARROW_TOLERANCE = 0.03;
+/** How far mixed precision's first losses may be from those of f32. */
+const MIXED_PRECISION_TOLERANCE = 0.03;
 const [PROMPT_TOKENS, NEW_TOKENS] = [32, 96];
 
-function jobOf(host: Host, { model, rows, length }: Workload, precision: Precision, signal?: AbortSignal) {
+function inputsOf(host: Host, { model, rows, length }: Workload, precision: Precision, signal?: AbortSignal) {
   const trainData = [new File([SENTENCE.repeat(Math.ceil((rows * length + 1) / SENTENCE.length))], "text.txt")];
   const rate = { lr: 1e-4, schedule: "constant" } as const;
   const config = resolveConfig({
@@ -42,11 +41,11 @@ function jobOf(host: Host, { model, rows, length }: Workload, precision: Precisi
     precision,
     ...rate,
   });
-  return openJob(host, config, { signal });
+  return openText(host, config, { signal });
 }
 
 /**
- * Training steps, update included. The first loss must be near that of a blind guess, and one update must lower it.
+ * Training steps, update included. The first loss must be near that of a uniform guess, and one update must lower it.
  * Both losses are given back, and `expected` is those of the same workload in another precision.
  */
 export async function timeTraining(
@@ -56,10 +55,11 @@ export async function timeTraining(
   timing: Timing,
 ): Promise<Measurement & { losses: number[] }> {
   const { signal } = timing;
-  const trainer = new Trainer(await jobOf(host, workload, precision, signal), device);
+  const inputs = await inputsOf(host, workload, precision, signal);
+  const trainer = makeTrainer(inputs, device);
   await timing.tune?.(trainer.kernels());
-  const rows = await rowsOfStep(trainer.job, 0);
-  const step = () => trainer.step(0, rows);
+  const microBatches = await trainer.loader.read(0);
+  const step = () => trainer.step(0, microBatches);
 
   const losses: number[] = [];
   for (let done = 0, skipped = 0; losses.length < 2 && done < MOST_FIRST_STEPS; done++) {
@@ -73,14 +73,15 @@ export async function timeTraining(
   checkResult(
     isNear(losses[0], Math.log(vocabSize), 0.1) &&
       losses[1] < losses[0] - LEAST_GAIN &&
-      (expected ?? []).every((loss, index) => isNear(losses[index], loss, NARROW_TOLERANCE)),
+      (expected ?? []).every((loss, index) => isNear(losses[index], loss, MIXED_PRECISION_TOLERANCE)),
     `a training step (its losses: ${losses.map((loss) => loss.toFixed(3)).join(", ") || "none"})`,
   );
 
   const ms = median(await timeRounds(device, step, timing));
   const tokens = workload.rows * workload.length;
   // Each weight takes a multiply-add for each token: one forward, and two backward.
-  const flops = 6 * planOf(trainer).parameters * tokens + layers * attentionFlops({ ...workload, heads, headWidth });
+  const flops =
+    6 * planOf(inputs, trainer).parameters * tokens + layers * attentionFlops({ ...workload, heads, headWidth });
   return { ms, flops, tokens, losses };
 }
 
@@ -91,7 +92,7 @@ export async function timeDecoding(
   workload: Workload,
   timing: Timing,
 ): Promise<Measurement> {
-  const { source } = await jobOf(host, workload, "f32", timing.signal);
+  const { source } = await inputsOf(host, workload, "f32", timing.signal);
   const { decoder } = new CausalLM(device, source);
   const ids = [...new TextEncoder().encode(SENTENCE).subarray(0, PROMPT_TOKENS)];
   const cache = new KvCache(decoder, [PROMPT_TOKENS + NEW_TOKENS]);

@@ -5,20 +5,20 @@
 
 import { InputError } from "../errors.ts";
 import { ADAPTER_CONFIG_FILE } from "../hf/adapter-config.ts";
+import type { Host } from "../host.ts";
 import { checkConfigSize } from "../io/config-json.ts";
 import { commitFolder } from "../io/folders.ts";
-import type { Host } from "../io/host.ts";
 import { isRemoteModel } from "../io/hub/hub.ts";
 import { MemoryStore } from "../io/memory-store.ts";
 import type { Watch } from "../io/progress.ts";
 import { type ByteSource, bytesSource, joinPath, type Store } from "../io/store.ts";
 import { isJsonObject, readJson } from "../io/text.ts";
 import { UNPACKED_MARK, writeZip, type ZipEntry } from "../io/zip.ts";
-import { BUILT_IN_KIND } from "./built-in.ts";
+import { BUILT_IN } from "./built-in.ts";
 import type { Settings } from "./config/config.ts";
 import { snakeCase } from "./config/options.ts";
 import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
-import { ranked } from "./early-stopping.ts";
+import { bestEvaluations } from "./early-stopping.ts";
 import { checkpointPath } from "./folder/checkpoints.ts";
 import {
   BASE_FOLDER,
@@ -31,7 +31,9 @@ import {
   recordText,
   writeRunRecord,
 } from "./folder/run-folder.ts";
-import { checkSameJob, configEntries, findCheckpoint, recordedConfig, recordOf, savedConfig } from "./resume.ts";
+import { checkSameRun, recordOf } from "./record.ts";
+import { findCheckpoint } from "./resume.ts";
+import { configEntries, recordedConfig, savedConfig } from "./saved-config.ts";
 import { REFERENCE_FILE } from "./text/reference.ts";
 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
@@ -49,19 +51,19 @@ export interface Archive {
   readonly entries: readonly ZipEntry[];
 }
 
-/** The bytes of the run's zip. It has the newest whole checkpoint, and those that `keepBest` keeps. */
+/** The bytes of the run's zip. It has the newest intact checkpoint, and those that `keepBest` keeps. */
 export async function packRun(host: Host, folder: string, watch: Watch = {}): Promise<AsyncIterable<Uint8Array>> {
   const { store } = host;
   const saved = await readRunRecord(store, folder);
   if (!saved) throw new InputError(`${folder} is not a run folder: it has no ${RUN_FILE}.`);
   const config = recordedConfig(saved, folder);
   const { state } = await findCheckpoint(store, { from: { folder, record: { ...saved, outcome: undefined } } });
-  const best = ranked(state?.evaluations ?? [], config).slice(0, config.keepBest);
+  const best = bestEvaluations(state?.evaluations ?? [], config);
   const steps = [state?.step ?? 0, ...best.map(({ step }) => step)];
 
   const { record, files: inputs } = await inputsToPack(host, folder, saved, watch);
   const files = new Map([[RUN_FILE, bytesSource(RUN_FILE, new TextEncoder().encode(recordText(record)))], ...inputs]);
-  // A base that is copied as it is stands in for the one that the run wrote out.
+  // A base that is copied as it is takes the place of the one that the run wrote out.
   const parts = [...PARTS, ...(inputs.has(`${BASE_FOLDER}/config.json`) ? [] : [BASE_FOLDER])];
   for (const part of [...parts, ...steps.map((step) => checkpointPath("", step))]) {
     const isFile = (await store.kind(joinPath(folder, part))) === "file";
@@ -74,13 +76,13 @@ export async function packRun(host: Host, folder: string, watch: Watch = {}): Pr
 /** The inputs outside the folder. They must be those that the run trained on, so nothing else leaves with it. */
 async function inputsToPack(host: Host, folder: string, record: RunRecord, watch: Watch) {
   const outside = await inputsOutside(host, recordedConfig(record, folder), isCopy);
-  // Only a task of the user's own knows what it reads, so its data stays behind.
+  // Only a custom task knows what it reads, so its data stays behind.
   if (record.missing || record.own_task || outside.every(({ remote }) => remote))
     return { record, files: new Map<string, ByteSource>() };
-  const start = { config: savedConfig(record, folder), out: folder, from: { folder, record } };
-  const job = await BUILT_IN_KIND.open(host, start.config, { ...watch, rowsPerStep: record.rows_per_step });
-  checkSameJob(start, job, await recordOf(job, host, folder));
-  return gatherInputs(host, folder, job, record);
+  const resolved = { setup: BUILT_IN, config: savedConfig(record, folder), out: folder, from: { folder, record } };
+  const inputs = await BUILT_IN.open(host, resolved.config, { ...watch, globalBatchSize: record.rows_per_step });
+  checkSameRun(resolved, inputs, await recordOf(host, resolved, inputs));
+  return gatherInputs(host, folder, inputs, record);
 }
 
 /** What settings from a run.json name beyond the run's own folder. */
@@ -158,7 +160,7 @@ export async function unpackRun(store: Store, { record, entries }: Archive, out:
       done += entry.size;
     }
     await store.write(joinPath(folder, UNPACKED_MARK), "");
-    // Last, so that the folder is not a run until it is whole.
+    // Last, so that the folder is not a run until it is complete.
     await writeRunRecord(store, folder, record);
   }
   if (!(await store.kind(out))) return commitFolder(store, out.replace(/[/\\]+$/, ""), fill);

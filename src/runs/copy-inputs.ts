@@ -2,17 +2,16 @@
 // outlasts the originals and can move to another machine.
 
 import type { DataFile } from "../data/datasets/attachments.ts";
-import { isFetched, openTokenizer } from "../hf/model-source.ts";
-import type { Host } from "../io/host.ts";
+import { isFetched } from "../hf/model-source.ts";
+import { presetConfig } from "../hf/presets.ts";
+import type { Host } from "../host.ts";
 import type { Watch } from "../io/progress.ts";
-import { type ByteSource, bytesSource, joinPath, readChunks, type Store } from "../io/store.ts";
-import { presetConfig } from "../models/presets.ts";
+import { type ByteSource, joinPath, readChunks, type Store } from "../io/store.ts";
 import { BUILT_IN_TEXT, type Settings } from "./config/config.ts";
 import { snakeCase } from "./config/options.ts";
-import { modelFilesIn, portableName } from "./folder/copies.ts";
+import { portableName } from "./folder/copies.ts";
 import { BASE_FOLDER, INPUTS_FOLDER, RUN_FILE, type RunRecord } from "./folder/run-folder.ts";
-import type { Job } from "./setup.ts";
-import { openInputs, openValidation } from "./data-files.ts";
+import type { RunInputs } from "./setup.ts";
 
 /** The settings that name files. */
 export const INPUT_KEYS = ["model", "adapter", "tokenizer", "chatTemplate", "trainData", "valData"] as const;
@@ -47,7 +46,11 @@ export function isCopy(path: string): boolean {
 }
 
 /** A path as run.json holds it: from the run folder if it lies inside, and otherwise absolute. */
-export function recordedPath({ absolute = (path) => path.replace(/^(\.\/)+/, "") }: Host, run: string, path: string) {
+export function recordedPath(
+  { absolute = (path) => path.replace(/^(\.\/)+/, "") }: Host,
+  run: string,
+  path: string,
+): string {
   const [root, whole] = [absolute(run).replace(/[/\\]+$/, ""), absolute(path)];
   const inside = whole.startsWith(root) && /[/\\]/.test(whole.charAt(root.length));
   return inside ? `.${whole.slice(root.length).replaceAll("\\", "/")}` : whole;
@@ -60,10 +63,9 @@ export interface Gathered {
   readonly files: ReadonlyMap<string, ByteSource>;
 }
 
-/** Finds what the job reads, other than what is built in, remote or in `run` already. It writes nothing. */
-export async function gatherInputs(host: Host, run: string, job: Job, record: RunRecord): Promise<Gathered> {
-  const { store } = host;
-  const { config, source } = job;
+/** Finds what the run reads, other than what is built in, remote or in its folder already. It writes nothing. */
+export async function gatherInputs(host: Host, run: string, inputs: RunInputs, record: RunRecord): Promise<Gathered> {
+  const { config, dataFiles } = inputs;
   const files = new Map<string, ByteSource>();
   const settings = { ...record.config };
   const copiedFrom = { ...record.copied_from };
@@ -78,34 +80,22 @@ export async function gatherInputs(host: Host, run: string, job: Job, record: Ru
     files.set(path, file);
     return `./${path}`;
   };
-  const addModel = async (origin: string, folder: string): Promise<string> => {
-    if (await isFetched(host, origin)) return origin;
-    if (isCopy(recordedPath(host, run, origin))) return recordedPath(host, run, origin);
-    for (const name of await modelFilesIn(store, origin))
-      add(joinPath(folder, name), await store.open(joinPath(origin, name)));
-    return `./${folder}`;
-  };
 
-  // `model` may be an adapter, whose config names a base that is outside too. So the two are named apart.
-  if (source?.origin) {
-    // Adapters look for their base in one place, which then holds the only copy.
-    point("model", await addModel(source.origin, source.lora ? BASE_FOLDER : `${INPUTS_FOLDER}/model`));
-  } else if (source && (await isOutside("model", config.model))) {
-    point("model", add(`${INPUTS_FOLDER}/model/config.json`, await store.open(source.name)));
+  for (const {
+    key,
+    from,
+    files: open,
+    folder = joinPath(INPUTS_FOLDER, key),
+    entry = "",
+  } of (await inputs.copies?.()) ?? []) {
+    const place = await placeOf(host, key, from);
+    if (place !== "store") point(key, from);
+    else if (!(await isOutside(key, from))) point(key, recordedPath(host, run, from));
+    else {
+      for (const [name, file] of await open()) add(joinPath(folder, name), file);
+      point(key, `./${joinPath(folder, entry)}`);
+    }
   }
-  if (source?.adapterOrigin) point("adapter", await addModel(source.adapterOrigin, `${INPUTS_FOLDER}/adapter`));
-  if (source && config.tokenizer && (await isOutside("tokenizer", config.tokenizer))) {
-    for (const [name, text] of Object.entries((await openTokenizer(host, config.tokenizer)).files))
-      add(`${INPUTS_FOLDER}/tokenizer/${name}`, bytesSource(name, new TextEncoder().encode(text)));
-    point("tokenizer", `./${INPUTS_FOLDER}/tokenizer`);
-  }
-  for (const { key, from, files: named, entry = "" } of (await job.copies?.()) ?? []) {
-    if (!(await isOutside(key, from))) continue;
-    for (const [name, path] of named) add(joinPath(INPUTS_FOLDER, key, name), await store.open(path));
-    point(key, `./${joinPath(INPUTS_FOLDER, key, entry)}`);
-  }
-  if (config.chatTemplate && (await isOutside("chatTemplate", config.chatTemplate)))
-    point("chatTemplate", add(`${INPUTS_FOLDER}/chat_template.jinja`, await store.open(config.chatTemplate)));
 
   // The order of the files is the order of the data, so each is named by itself.
   const addData = (key: InputKey, folder: string, sources: readonly (ByteSource | DataFile)[]): void => {
@@ -121,29 +111,28 @@ export async function gatherInputs(host: Host, run: string, job: Job, record: Ru
     });
     point(key, paths);
   };
-  for (const key of ["trainData", "valData"] as const) {
-    const inputs = config[key] ?? [];
-    const outside = await Promise.all(inputs.map((input) => input instanceof Blob || isOutside(key, input)));
-    if (!outside.includes(true)) continue;
-    if (key === "valData")
-      addData(key, "validation", job.dataFiles?.valData ?? (await openValidation(store, inputs, config)));
-    else {
-      const { train, validation } = job.dataFiles
-        ? { train: job.dataFiles.trainData, validation: job.dataFiles.valData }
-        : await openInputs(store, inputs, config);
-      addData(key, "train", train);
-      if (validation.length > 0 && !config.valData && config.valSplit === 0)
-        addData("valData", "validation", validation);
-    }
-  }
+  const hasOutside = async (key: "trainData" | "valData"): Promise<boolean> =>
+    (await Promise.all((config[key] ?? []).map((input) => input instanceof Blob || isOutside(key, input)))).includes(
+      true,
+    );
+  if (dataFiles && (await hasOutside("trainData"))) addData("trainData", "train", dataFiles.trainData);
+  // Without `valData`, the validation files are a split of the training data's folder.
+  if (dataFiles?.valData.length && (await hasOutside(config.valData ? "valData" : "trainData")))
+    addData("valData", "validation", dataFiles.valData);
   const named = Object.keys(copiedFrom).length > 0 ? copiedFrom : undefined;
   return { record: { ...record, config: settings, copied_from: named }, files };
 }
 
 /** Makes the copies, and gives the record that names them. If that fails, a new run leaves none of them behind. */
-export async function keepInputs(host: Host, run: string, job: Job, record: RunRecord, watch: Watch) {
+export async function copyInputs(
+  host: Host,
+  run: string,
+  inputs: RunInputs,
+  record: RunRecord,
+  watch: Watch,
+): Promise<RunRecord> {
   const { store } = host;
-  const gathered = await gatherInputs(host, run, job, record);
+  const gathered = await gatherInputs(host, run, inputs, record);
   const total = [...gathered.files.values()].reduce((sum, { size }) => sum + size, 0);
   let done = 0;
   async function* watched(file: ByteSource): AsyncIterable<Uint8Array> {

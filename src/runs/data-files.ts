@@ -1,19 +1,19 @@
-// Each task's data, opened and split into rows for training and rows for evaluation.
+// From `trainData` and `valData` to files.
 
-import { type Corpus, openCorpus } from "../data/datasets/corpus.ts";
+import type { DataFile } from "../data/datasets/attachments.ts";
 import { openSplits } from "../data/datasets/files.ts";
-import { configOf, type ModelSource } from "../hf/model-source.ts";
+import { InputError } from "../errors.ts";
 import { inEncoding } from "../io/encodings.ts";
 import { type ByteSource, blobSource, bytesSource, type Store } from "../io/store.ts";
-import type { Rows, Task, TaskSettings } from "../trainers/task.ts";
-import { dpoTask } from "../trainers/tasks/dpo.ts";
-import { pretrainTask, windowsOf } from "../trainers/tasks/pretrain.ts";
-import { sftTask } from "../trainers/tasks/sft.ts";
-import { BUILT_IN_TEXT, type RunConfig } from "./config/config.ts";
-import type { Dataset, Files, InputFile } from "./text/dataset.ts";
-import { standInNotes, standInRows, standsIn } from "./text/placeholder-rows.ts";
+import { BUILT_IN_TEXT } from "./config/config.ts";
 
-export type { Dataset };
+/** For fine-tuning it has `rows`, which finds the images that it names. */
+export type InputFile = ByteSource & { readonly rows?: DataFile };
+
+export interface Files {
+  readonly train: readonly InputFile[];
+  readonly validation: readonly InputFile[];
+}
 
 type Reading = { readonly task?: string; readonly encoding?: string };
 
@@ -23,9 +23,8 @@ export async function openInputs(
   inputs: readonly (string | Blob)[],
   { task, encoding }: Reading = {},
 ): Promise<Files> {
-  // A page loads the readers of rows, and the template engine, only when it fine-tunes.
   if ((task === "sft" || task === "dpo") && !inputs.includes(BUILT_IN_TEXT))
-    return (await import("./text/example-rows.ts")).openRowFiles(store, inputs, encoding);
+    return openRowFiles(store, inputs, encoding);
   const [train, validation] = [new Map<unknown, ByteSource>(), new Map<unknown, ByteSource>()];
   for (const input of inputs) {
     if (input instanceof Blob) train.set(input, blobSource(nameOfBlob(input), input));
@@ -57,91 +56,13 @@ export function nameOfBlob(blob: Blob): string {
   return "name" in blob && typeof blob.name === "string" ? blob.name : "data.txt";
 }
 
-export async function openDataset(
-  store: Store,
-  config: RunConfig,
-  source: ModelSource,
-  files: Files,
-  signal?: AbortSignal,
-): Promise<Dataset> {
-  const settings: TaskSettings = {
-    forward: { checkpoint: config.gradCheckpoint, dropout: config.dropout },
-    drops: config.dropout > 0 || (source.lora?.dropout ?? 0) > 0,
-  };
-  if (standsIn(config)) return openStandIn(store, config, settings, source, files);
-  if (config.task === "pretrain") return openWindows(config, settings, source, files, signal);
-  return (await import("./text/example-rows.ts")).openExamples({ store, config, settings, source, files, signal });
-}
-
-async function openStandIn(
-  store: Store,
-  config: RunConfig,
-  settings: TaskSettings,
-  source: ModelSource,
-  files: Files,
-): Promise<Dataset> {
-  if (config.chatTemplate) await store.open(config.chatTemplate);
-  const vision = config.task === "pretrain" ? undefined : configOf(source).vision;
-  const hasImages = vision !== undefined;
-  const task: Task = {
-    pretrain: () => pretrainTask(config, settings, source.tokenizer?.eosId),
-    sft: () => sftTask({ ...settings, images: hasImages }),
-    dpo: () => dpoTask(config, { ...settings, images: hasImages }),
-  }[config.task]();
-  const train = standInRows(task, config, vision);
-  const validation = config.valSplit > 0 || files.validation.length > 0 ? train : undefined;
-  return { task, train, validation, longest: config.seqLen, source, hasImages, notes: standInNotes(config, source) };
-}
-
-/** Files that are only evaluated. */
-export async function openEvaluation(
-  store: Store,
-  config: RunConfig,
-  source: ModelSource,
-  files: readonly InputFile[],
-  signal?: AbortSignal,
-): Promise<{ task: Task; rows: Rows<unknown> }> {
-  if (config.task !== "pretrain") {
-    const { task, train } = await openDataset(store, config, source, { train: files, validation: [] }, signal);
-    return { task, rows: train };
-  }
-  const { tokenizer } = source;
-  const corpus = await openCorpus(files, {
-    tokenizer,
-    tokenDtype: config.tokenDtype,
-    vocabSize: configOf(source).vocabSize,
-    signal,
-  });
-  const seqLen = Math.min(config.seqLen, Math.max(1, corpus.length - 1));
-  const task = pretrainTask({ ...config, seqLen }, { forward: {}, drops: false }, tokenizer?.eosId);
-  return { task, rows: windowsOf(corpus, seqLen, "evaluation") };
-}
-
-async function openWindows(
-  config: RunConfig,
-  settings: TaskSettings,
-  source: ModelSource,
-  files: Files,
-  signal?: AbortSignal,
-): Promise<Dataset> {
-  const { seqLen, valSplit, tokenDtype } = config;
-  const { tokenizer } = source;
-  const open = (sources: readonly ByteSource[]): Promise<Corpus> =>
-    openCorpus(sources, { tokenizer, tokenDtype, vocabSize: configOf(source).vocabSize, signal });
-  const metadata = files.train.find(({ name }) => /(^|[/\\])metadata\.\w+$/.test(name));
-  if (metadata) await (await import("./text/example-rows.ts")).refuseCaptions(metadata);
-  const corpus = await open(files.train);
-  const split = Math.floor(corpus.length * (1 - valSplit));
-  const train = windowsOf(corpus, seqLen, "training", 0, split);
-  let validation = valSplit > 0 ? windowsOf(corpus, seqLen, "evaluation", split) : undefined;
-  if (files.validation.length > 0) validation = windowsOf(await open(files.validation), seqLen, "evaluation");
-  return {
-    task: pretrainTask(config, settings, tokenizer?.eosId),
-    train,
-    validation,
-    longest: seqLen,
-    source,
-    notes: [],
-    hasImages: false,
-  };
+/** Images are not files of rows. They are opened when a row names them. */
+async function openRowFiles(store: Store, inputs: readonly (string | Blob)[], encoding?: string): Promise<Files> {
+  // A page loads the readers of rows only when it fine-tunes.
+  const { chooseTextFiles, openDataFiles } = await import("../data/datasets/attachments.ts");
+  const { train, validation } = await openDataFiles(store, inputs, encoding, chooseTextFiles);
+  if (train.length === 0 && inputs.length > 0)
+    throw new InputError('The data is only images. Add a metadata.jsonl with the "file_name" and the "text" of each.');
+  const asInput = (rows: DataFile): InputFile => ({ ...rows.source, rows });
+  return { train: train.map(asInput), validation: validation.map(asInput) };
 }

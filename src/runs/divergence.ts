@@ -1,19 +1,20 @@
-// Follows the loss and the optimizer's count of skipped steps, and ends a run that is lost. The host sees them only at
+// Divergence: ends a run whose loss or gradients stay non-finite. This follows the loss and the count of skipped steps.
+// The host sees them only at
 // the steps that it reads. After a step that went wrong it reads every one, until one goes right.
 
 import { GpuError } from "../errors.ts";
 import { onAllRanks } from "../gpu/distributed/ranks.ts";
-import type { Metrics } from "../trainers/evaluate.ts";
+import type { Metrics } from "../trainers/meter.ts";
 import type { TrainEvent } from "./events.ts";
 
-/** A run has diverged when this many steps in a row, or half of all its steps, are not sound. */
-const MOST_SKIPS = 20;
+/** A run has diverged when this many steps in a row, or half of all its steps, are not finite. */
+const MAX_SKIPS = 20;
 
 const BEYOND_F16 =
   "f16 holds numbers up to 65,504. Use `precision: bf16`, which has the range of f32, or try a lower `lr`.";
 
 /** Whether a step had a finite loss and finite gradients. If so, the weights that it started from were good. */
-export function isSound({ loss, grad_norm }: Metrics): boolean {
+export function isFiniteStep({ loss, grad_norm }: Metrics): boolean {
   return Number.isFinite(loss) && Number.isFinite(grad_norm);
 }
 
@@ -21,7 +22,7 @@ export function diverged(how: string): GpuError {
   return new GpuError(`The run has diverged: ${how}`, { reason: "diverged" });
 }
 
-/** The last update may have spoiled the weights, or one validation row may overflow. So nothing is exported or removed. */
+/** The last update may have ruined the weights, or one validation row may overflow. So nothing is exported or removed. */
 export function checkLastEvaluation({ eval_loss }: Metrics, checkpoint: string | undefined): void {
   if (Number.isFinite(eval_loss)) return;
   throw onAllRanks(
@@ -32,10 +33,10 @@ export function checkLastEvaluation({ eval_loss }: Metrics, checkpoint: string |
   );
 }
 
-export class SkipWatch {
-  /** Of the steps up to the latest, how many in a row are known not to be sound. */
+export class DivergenceWatch {
+  /** Of the steps up to the latest, how many in a row are known not to be finite. */
   #inARow = 0;
-  /** The skips since the last step that was read and found sound. */
+  /** The skips since the last step that was read and found finite. */
   #recentSkips = 0;
   #latest: Metrics = {};
 
@@ -45,16 +46,16 @@ export class SkipWatch {
     private readonly totalSteps: number,
   ) {}
 
-  get isTroubled(): boolean {
+  get isSuspect(): boolean {
     return this.#inARow > 0;
   }
 
   *check(step: number, metrics: Metrics): Generator<TrainEvent> {
     const { skipped_steps: skipped = 0, loss_scale: scale } = metrics;
-    const fresh = skipped - this.skipped;
-    this.#inARow = isSound(metrics) ? 0 : this.#inARow + (fresh === step - this.step ? fresh : 1);
-    this.#recentSkips = isSound(metrics) ? 0 : this.#recentSkips + fresh;
-    if (fresh > 0 && this.skipped === 0) {
+    const newSkips = skipped - this.skipped;
+    this.#inARow = isFiniteStep(metrics) ? 0 : this.#inARow + (newSkips === step - this.step ? newSkips : 1);
+    this.#recentSkips = isFiniteStep(metrics) ? 0 : this.#recentSkips + newSkips;
+    if (newSkips > 0 && this.skipped === 0) {
       const message =
         scale === undefined
           ? "A step's gradients were not finite, so it was skipped. See skipped_steps in the metrics."
@@ -63,7 +64,7 @@ export class SkipWatch {
     }
     [this.step, this.skipped, this.#latest] = [step, skipped, metrics];
 
-    if (this.#inARow >= Math.min(MOST_SKIPS, Math.ceil(this.totalSteps / 2))) this.#giveUp();
+    if (this.#inARow >= Math.min(MAX_SKIPS, Math.ceil(this.totalSteps / 2))) this.#giveUp();
     if (scale && scale < 1) {
       const message = `The loss scale has collapsed: the gradients overflow even when unscaled.\n${BEYOND_F16}`;
       throw onAllRanks(new GpuError(message));
@@ -74,7 +75,7 @@ export class SkipWatch {
 
   /** Before the result is written. There is no later step to wait for, so only a single skipped one is let pass. */
   checkEnd(): void {
-    if (this.isTroubled && this.#recentSkips !== 1) this.#giveUp();
+    if (this.isSuspect && this.#recentSkips !== 1) this.#giveUp();
   }
 
   #giveUp(): void {

@@ -1,15 +1,15 @@
-// Which evaluated steps are best, and when to give up. Both follow from the list of evaluations alone, so a resumed
+// Which checkpoints are best, and early stopping. Both follow from the list of evaluations alone, so a resumed
 // run decides as an unbroken one would.
 
-import type { Metrics } from "../trainers/evaluate.ts";
-import type { RunConfig } from "./config/config.ts";
+import type { Metrics } from "../trainers/meter.ts";
+import type { Settings } from "./config/config.ts";
 
 export interface Evaluation {
   readonly step: number;
   readonly metrics: Metrics;
 }
 
-type Rules = Pick<RunConfig, "bestMetric" | "patience" | "minDelta">;
+type Rules = Pick<Settings, "bestMetric" | "keepBest" | "patience" | "minDelta">;
 
 const HIGHER_IS_BETTER = /accuracy|accuracies|margins|chosen/;
 
@@ -23,6 +23,11 @@ function costOf({ metrics }: Evaluation, { bestMetric }: Rules): number {
 /** Best first. Of two that are equal, the earlier wins. */
 export function ranked(evaluations: readonly Evaluation[], rules: Rules): Evaluation[] {
   return evaluations.toSorted((a, b) => costOf(a, rules) - costOf(b, rules));
+}
+
+/** Those whose checkpoints are kept. */
+export function bestEvaluations(evaluations: readonly Evaluation[], rules: Rules): Evaluation[] {
+  return ranked(evaluations, rules).slice(0, rules.keepBest);
 }
 
 export function outOfPatience(evaluations: readonly Evaluation[], rules: Rules): boolean {

@@ -6,9 +6,10 @@ import type { Preparing } from "../io/progress.ts";
 export interface RunPlan {
   rows: number;
   skippedRows: number;
-  /** Rows that were cut to fit `seqLen`. */
+  /** Rows that were truncated to fit `seqLen`. */
   truncatedRows: number;
   tokens: number;
+  /** The tokens that count in the loss. */
   scoredTokens: number;
   parameters: number;
   trainableParameters: number;

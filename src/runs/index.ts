@@ -1,6 +1,7 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./archive.ts";
+export type { RunOptions } from "./built-in.ts";
 export { BUILT_IN_TEXT, DEMO, override, type Settings, SPEECH_DEFAULTS, type TrainOptions } from "./config/config.ts";
 export {
   describeOptions,
@@ -14,18 +15,19 @@ export {
   TYPES,
 } from "./config/options.ts";
 export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./config/schema.ts";
+export { filesUnder, isCarried } from "./copy-inputs.ts";
 export type { TrainingTask } from "./custom/definition.ts";
-export { ownTask } from "./custom/open.ts";
-export { OWN_SCHEMA } from "./custom/settings.ts";
+export { customTask } from "./custom/open.ts";
+export { CUSTOM_SCHEMA } from "./custom/settings.ts";
 export { loadWeightsOn } from "./custom/weights.ts";
+export { openInputs } from "./data-files.ts";
 export type { MonitorEvent, Reporter, RunPlan, TrainEvent } from "./events.ts";
 export { checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
 export { modelFilesIn, portableName } from "./folder/copies.ts";
-export { modelFolderOf, type RunRecord, readMetrics, readRunRecord } from "./folder/run-folder.ts";
-export { filesUnder, isCarried } from "./copy-inputs.ts";
-export type { JobKind } from "./setup.ts";
-export type { RunOptions } from "./built-in.ts";
-export { type MarkedRow, planOf, planOn, planWithoutData, rowOn } from "./plan.ts";
-export { jobMark, recordedConfig, resolveRun, runFolderOf, savedConfig } from "./resume.ts";
-export { openInputs } from "./data-files.ts";
+export { modelFolderOf, type RunRecord, readMetrics, readRunRecord, runMark } from "./folder/run-folder.ts";
+export type { MarkedRow } from "./marked-row.ts";
+export { planOf, planOn, planWithoutData, rowOn } from "./plan.ts";
+export { resolveRun, runFolderOf } from "./resolve.ts";
+export { recordedConfig, savedConfig } from "./saved-config.ts";
+export type { TaskSetup } from "./setup.ts";
 export { trainOn } from "./train.ts";

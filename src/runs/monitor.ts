@@ -1,14 +1,12 @@
-// The one training loop, for every task and every host.
+// What a run does between the training loop's steps: it logs, watches for divergence, evaluates, saves, samples and pauses.
 
+import type { Device } from "../gpu/device.ts";
 import type { RunProfiler } from "../profiling/run-profiler.ts";
-import { checkLastEvaluation, isSound, SkipWatch } from "./divergence.ts";
-import type { TrainEvent } from "./events.ts";
-import { rowsOfStep } from "./setup.ts";
-import type { Run } from "./run.ts";
+import type { LoopHooks, Submitted } from "../trainers/loop.ts";
+import { checkLastEvaluation, DivergenceWatch, isFiniteStep } from "./divergence.ts";
 import { outOfPatience } from "./early-stopping.ts";
-import type { Submitted } from "../trainers/loop.ts";
-
-export type Ending = "finished" | "stopped-early" | "cancelled";
+import type { TrainEvent } from "./events.ts";
+import type { Run } from "./run.ts";
 
 export interface Controls {
   readonly signal?: AbortSignal;
@@ -17,90 +15,129 @@ export interface Controls {
   readonly profiler?: RunProfiler;
 }
 
-export async function* trainingLoop(
-  run: Run,
-  { signal, pausing, profiler }: Controls,
-): AsyncGenerator<TrainEvent, Ending> {
-  const { trainer } = run;
-  const { config, schedule, stepsPerEpoch, validation, ranks } = trainer.job;
-  const isLast = (): boolean => run.step >= schedule.totalSteps;
-  const isDue = (every: number | "epoch"): boolean => run.step % (every === "epoch" ? stepsPerEpoch : every) === 0;
-  // The first rank writes samples alone, which it cannot do without all the weights.
-  const samples = ranks.rank === 0 && trainer.device.sharing.zero < 3 && trainer.job.sample;
-  const pace = new Speedometer();
-  const skips = new SkipWatch(run.step, run.step > 0 ? await trainer.skippedSteps() : 0, schedule.totalSteps);
+export class Monitor {
+  readonly hooks: LoopHooks;
+  readonly #totalSteps: number;
+  readonly #throughput: Throughput;
+  readonly #divergence: DivergenceWatch;
 
-  /** What follows a step. A resumed run does it first, since it may have been stopped in the middle of it. */
-  async function* review(): AsyncGenerator<TrainEvent> {
-    const { step } = run;
-    if (validation && (isDue(config.evalEvery) || isLast()) && run.evaluations.at(-1)?.step !== step) {
-      const metrics = await pace.aside(trainer, () => trainer.evaluator.evaluate(validation, signal));
+  /** `skippedSteps` is the optimizer's count so far. */
+  constructor(
+    private readonly run: Run,
+    private readonly controls: Controls,
+    skippedSteps: number,
+  ) {
+    const { signal, profiler } = controls;
+    const { schedule, ranks } = run.inputs;
+    this.#totalSteps = schedule.totalSteps;
+    this.#throughput = new Throughput(run.trainer.device);
+    this.#divergence = new DivergenceWatch(run.step, skippedSteps, schedule.totalSteps);
+    this.hooks = {
+      shouldStop: async () => this.#stopsEarly || ranks.anyAborted(signal),
+      aroundStep: profiler && ((step, submit) => profiler.step(step + 1, step + 1 === schedule.totalSteps, submit)),
+    };
+  }
+
+  /** A resumed run may have been stopped between a step and its evaluation. */
+  async *begin(): AsyncGenerator<TrainEvent> {
+    if (this.run.step > 0) yield* this.#periodicWork();
+  }
+
+  async *afterStep(submitted: Submitted): AsyncGenerator<TrainEvent> {
+    const { run } = this;
+    const { config, validation } = run.inputs;
+    const { pausing, profiler } = this.controls;
+    const step = ++run.step;
+    this.#throughput.count(submitted.tokens);
+    const pauses = pausing?.() && !this.#isLast;
+    const logs = step === 1 || this.#isDue(config.logEvery) || this.#isLast || pauses;
+
+    // Reading metrics makes the host wait for the GPU, so it is done only where something depends on them.
+    const reads =
+      logs ||
+      step === this.#totalSteps - 1 ||
+      this.#divergence.isSuspect ||
+      run.hasUnverifiedCheckpoint ||
+      (validation && this.#isDue(config.evalEvery));
+    const measured = reads ? await run.trainer.metrics(submitted) : undefined;
+    if (measured && isFiniteStep(measured)) await run.markGood(step - 1);
+    if (measured && logs) {
+      const { tokensPerSecond, secondsPerStep } = this.#throughput.read();
+      const metrics = { ...measured, tokens_per_second: tokensPerSecond };
+      yield await run.log({ type: "step", step, metrics, secondsLeft: secondsPerStep * (this.#totalSteps - step) });
+    } else yield { type: "progress", step };
+    if (measured) yield* this.#divergence.check(step, measured);
+    if (profiler) yield* profiler.report(step);
+    yield* this.#periodicWork();
+
+    if (!pauses) return;
+    yield* this.#save();
+    yield { type: "progress", step, paused: true };
+    this.#throughput.read(); // The pause is no part of the next reading.
+  }
+
+  async *end(): AsyncGenerator<TrainEvent, "finished" | "stopped-early" | "cancelled"> {
+    const { run } = this;
+    const { validation } = run.inputs;
+    const evaluation = run.evaluations.at(-1);
+    const isOver = (this.#isLast || this.#stopsEarly) && (!validation || evaluation?.step === run.step);
+    if (isOver) this.#divergence.checkEnd();
+    yield* this.#save();
+    if (isOver && validation && evaluation) checkLastEvaluation(evaluation.metrics, run.checkpoint);
+    if (this.controls.profiler) yield* this.controls.profiler.report(run.step, true);
+    if (!isOver) return "cancelled";
+    return this.#isLast ? "finished" : "stopped-early";
+  }
+
+  /** Evaluates, saves and samples, where each is due. */
+  async *#periodicWork(): AsyncGenerator<TrainEvent> {
+    const { run } = this;
+    const { step, trainer, inputs } = run;
+    const { config, ranks } = inputs;
+    const { signal } = this.controls;
+    const { evaluator } = trainer;
+    if (evaluator && (this.#isDue(config.evalEvery) || this.#isLast) && run.evaluations.at(-1)?.step !== step) {
+      const metrics = await this.#throughput.excluding(() => evaluator.evaluate(signal));
       if (!metrics) return;
-      await run.addEvaluation(metrics);
-      yield { type: "eval", step, metrics };
+      yield await run.addEvaluation(metrics);
     }
-    if (isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* save();
-    if (config.sampleEvery !== 0 && (isDue(config.sampleEvery) || isLast()) && samples) {
-      const sample = await pace.aside(trainer, () => trainer.job.sample?.(trainer.model, signal));
-      if (!sample || signal?.aborted) return;
-      await run.logSample(sample.prompt + sample.text);
-      yield { type: "sample", step, ...sample };
+    if (this.#isDue(config.saveEvery) || run.best.some((best) => best.step === step)) yield* this.#save();
+
+    // The first rank samples alone, which it cannot do if the weights are sharded.
+    const canSample = inputs.sample && ranks.rank === 0 && trainer.device.parallelism.zero < 3;
+    if (canSample && config.sampleEvery !== 0 && (this.#isDue(config.sampleEvery) || this.#isLast)) {
+      const sample = await this.#throughput.excluding(() => inputs.sample?.(trainer.model, signal));
+      if (sample && !signal?.aborted) yield await run.report({ type: "sample", step, ...sample });
     }
   }
 
-  async function* save(): AsyncGenerator<TrainEvent> {
+  async *#save(): AsyncGenerator<TrainEvent> {
+    const { run } = this;
     if (run.savedStep === run.step) return;
-    await pace.aside(trainer, () => run.save());
+    await this.#throughput.excluding(() => run.save());
     yield { type: "checkpoint", step: run.step, path: run.checkpoint as string };
   }
 
-  if (run.step > 0) yield* review();
-  let ahead: Promise<unknown[]> | undefined;
-  while (!isLast() && !outOfPatience(run.evaluations, config) && !(await ranks.anyAborted(signal))) {
-    const rows = await (ahead ?? rowsOfStep(trainer.job, run.step));
-    // The next step's rows are read while this one runs. A fault in them counts only once they are needed.
-    ahead = rowsOfStep(trainer.job, run.step + 1);
-    ahead.catch(() => {});
-    const submit = (): Promise<Submitted> => trainer.step(run.step, rows);
-    const submitted = await (profiler?.step(run.step + 1, run.step + 1 === schedule.totalSteps, submit) ?? submit());
-    const step = ++run.step;
-    pace.count(submitted.tokens);
-    const pauses = pausing?.() && !isLast();
-    const logs = step === 1 || isDue(config.logEvery) || isLast() || pauses;
-    // Reading makes the host wait for the GPU, so it is done only where something depends on how the step went.
-    const isLastButOne = step === schedule.totalSteps - 1;
-    const reads = logs || isLastButOne || skips.isTroubled || run.isOnTrial || (validation && isDue(config.evalEvery));
-    const measured = reads ? await trainer.metrics(submitted) : undefined;
-    if (measured && isSound(measured)) await run.vouchFor(step - 1);
-    if (measured && logs) {
-      const { tokensPerSecond, secondsPerStep } = pace.read();
-      const metrics = { ...measured, tokens_per_second: tokensPerSecond };
-      await run.log(metrics);
-      yield { type: "step", step, metrics, secondsLeft: secondsPerStep * (schedule.totalSteps - step) };
-    } else yield { type: "progress", step };
-    if (measured) yield* skips.check(step, measured);
-    if (profiler) yield* profiler.report(step);
-    yield* review();
-    if (!pauses) continue;
-    yield* save();
-    yield { type: "progress", step, paused: true };
-    pace.read(); // The pause is no part of the next reading.
+  get #isLast(): boolean {
+    return this.run.step >= this.#totalSteps;
   }
-  const evaluation = run.evaluations.at(-1);
-  const isOver = (isLast() || outOfPatience(run.evaluations, config)) && (!validation || evaluation?.step === run.step);
-  if (isOver) skips.checkEnd();
-  yield* save();
-  if (isOver && validation && evaluation) checkLastEvaluation(evaluation.metrics, run.checkpoint);
-  if (profiler) yield* profiler.report(run.step, true);
-  if (!isOver) return "cancelled";
-  return isLast() ? "finished" : "stopped-early";
+
+  get #stopsEarly(): boolean {
+    return outOfPatience(this.run.evaluations, this.run.inputs.config);
+  }
+
+  #isDue(every: number | "epoch"): boolean {
+    return this.run.step % (every === "epoch" ? this.run.inputs.loader.stepsPerEpoch : every) === 0;
+  }
 }
 
 /** Times the training alone, between one logged step and the next. */
-class Speedometer {
+class Throughput {
   #since = performance.now();
   #tokens = 0;
   #steps = 0;
+
+  constructor(private readonly device: Device) {}
 
   count(tokens: number): void {
     this.#tokens += tokens;
@@ -108,8 +145,8 @@ class Speedometer {
   }
 
   /** Does other work with the clock stopped. */
-  async aside<T>({ device }: Run["trainer"], work: () => T | Promise<T>): Promise<T> {
-    await device.finish();
+  async excluding<T>(work: () => T | Promise<T>): Promise<T> {
+    await this.device.finish();
     const start = performance.now();
     const result = await work();
     this.#since += performance.now() - start;

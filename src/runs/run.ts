@@ -1,17 +1,20 @@
-// A run's progress, and how it goes to and from the run folder.
+// A run: its folder, and how the trainer's state goes to and from it as checkpoints, metrics and the final model.
 
 import type { GpuError } from "../errors.ts";
 import { isOnAllRanks, type Ranks } from "../gpu/distributed/ranks.ts";
 import { floatDtype } from "../hf/causal-lm.ts";
+import type { StoredModel } from "../hf/stored-model.ts";
 import { firstNotFinite, loadTensors, saveTensors } from "../hf/weights.ts";
+import type { Host } from "../host.ts";
 import { writeFolder } from "../io/folders.ts";
-import type { Host, RunLog } from "../io/host.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors } from "../io/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../io/store.ts";
-import type { Metrics } from "../trainers/evaluate.ts";
-import { LOSS_SCALE, type Trainer } from "../trainers/loop.ts";
+import type { Trainer } from "../trainers/loop.ts";
+import type { Metrics } from "../trainers/meter.ts";
 import { diverged } from "./divergence.ts";
+import { bestEvaluations, type Evaluation, ranked } from "./early-stopping.ts";
+import type { Reporter, TrainEvent } from "./events.ts";
 import {
   amendCheckpoint,
   type CheckpointState,
@@ -28,11 +31,11 @@ import {
   logMetrics,
   type RunRecord,
   rewindMetrics,
+  runMark,
   writeRunRecord,
 } from "./folder/run-folder.ts";
-import { attachReferences } from "./text/reference.ts";
-import { jobMark } from "./resume.ts";
-import { type Evaluation, ranked } from "./early-stopping.ts";
+import { LOSS_SCALE, optimizerTensors } from "./optimizer-state.ts";
+import type { RunInputs } from "./setup.ts";
 
 export class Run {
   /** Steps done. */
@@ -41,84 +44,93 @@ export class Run {
   savedStep = 0;
   evaluations: Evaluation[] = [];
 
-  /** The base model that adapters name. One that is fresh, or may change, is kept in the run folder. */
+  /** The base model that LoRA adapters name. One that is randomly initialized, or may change, is kept in the run folder. */
   readonly #base: string;
-  /** Checkpoints up to this step are good: a later step has trained from their weights. Newer ones may be spoiled. */
+  /** Checkpoints up to this step are good: a finite step has started from their weights. Newer ones may have diverged. */
   #goodStep = 0;
   #resumedStep = 0;
-  readonly #openLog: Host["openLog"];
-  #log: RunLog | undefined;
+  /** Only rank 0 has any. */
+  #reporters: Reporter[] = [];
   private readonly store: Store;
-  /** Only the first of them touches the folder. */
+  /** Only rank 0 touches the folder. */
   private readonly ranks: Ranks;
 
   constructor(
-    { store, openLog, absolute = (path) => path }: Host,
+    private readonly host: Host,
     readonly folder: string,
     private readonly record: RunRecord,
-    readonly trainer: Trainer,
+    readonly inputs: RunInputs,
+    readonly trainer: Trainer<StoredModel>,
   ) {
-    [this.store, this.ranks, this.#openLog] = [store, trainer.job.ranks, openLog];
+    const { store, absolute = (path) => path } = host;
+    this.store = store;
+    this.ranks = inputs.ranks;
     const origin = record.config.model === `./${BASE_FOLDER}` ? undefined : trainer.model.base?.origin;
     this.#base = origin ?? absolute(joinPath(folder, BASE_FOLDER));
   }
 
   /** Makes the folder agree with the checkpoint, if there is one, and loads the weights to go on from. */
   async begin(state: CheckpointState | undefined, watch: Watch): Promise<void> {
-    const { trainer, store, folder } = this;
-    const { model, job } = trainer;
+    const { trainer, inputs, store, folder, ranks } = this;
+    const { model } = trainer;
     if (state) [this.step, this.savedStep, this.evaluations] = [state.step, state.step, state.evaluations];
-    [this.#resumedStep, this.#goodStep] = [this.step, state?.good_step ?? Math.max(0, this.step - 1)];
-    const { ranks } = this;
+    this.#resumedStep = this.step;
+    this.#goodStep = state?.good_step ?? Math.max(0, this.step - 1);
     await ranks.lead(async () => {
       await writeRunRecord(store, folder, this.record);
       await rewindMetrics(store, folder, this.step, this.evaluations.at(-1)?.step ?? 0);
-      this.#log = await this.#openLog?.(folder, this.step);
+      this.#reporters = await Promise.all(this.host.reporters?.map((open) => open(folder, this.step)) ?? []);
       for (const name of await store.list(folder)) {
         if (/^\.(partial-|replaced-|removed$)/.test(name)) await store.remove(joinPath(folder, name));
       }
     });
 
     const { base } = model;
-    if (!state || base || job.task.reference) await ranks.together(async () => model.load?.(watch.signal));
+    if (!state || base || inputs.precompute) await ranks.together(() => model.load(watch.signal));
     await ranks.lead(async () => {
       if (base && !base.origin && !(await store.kind(this.#base))) await writeFolder(store, this.#base, base.files());
     });
-    // The reference must be rounded as the policy is, or the difference would count as a reward.
-    await attachReferences(trainer, store, folder, `${jobMark(this.record)} ${job.config.precision}`, watch);
+    // What was precomputed in another precision would differ from what the model now gives.
+    const mark = `${runMark(this.record)} ${inputs.config.precision}`;
+    await inputs.precompute?.(trainer, { store, folder, mark }, watch);
     if (!state) return;
     await ranks.together(async () => {
       const checkpoint = checkpointPath(folder, state.step);
       await model.restore(store, checkpoint, watch.signal);
       const moments = await openSafetensors(await store.open(joinPath(checkpoint, OPTIMIZER_FILE)));
       // A run that was in another precision has no loss scale yet.
-      const saved = trainer.optimizerTensors().filter(({ name }) => name !== LOSS_SCALE || moments.tensors.has(name));
+      const saved = optimizerTensors(trainer).filter(({ name }) => name !== LOSS_SCALE || moments.tensors.has(name));
       await loadTensors(saved, moments, watch.signal);
     });
   }
 
-  log(metrics: Metrics): Promise<void> {
-    return this.ranks.lead(async () => {
-      await logMetrics(this.store, this.folder, this.step, metrics);
-      await this.#log?.metrics(this.step, metrics);
+  /** Hands the event to the reporters, and gives it back. */
+  async report(event: TrainEvent): Promise<TrainEvent> {
+    for (const reporter of this.#reporters) await reporter.report(event);
+    return event;
+  }
+
+  /** The same, after appending its metrics to metrics.jsonl. All ranks call it together. */
+  async log(event: TrainEvent & { type: "step" | "eval" }): Promise<TrainEvent> {
+    await this.ranks.lead(async () => {
+      await logMetrics(this.store, this.folder, event.step, event.metrics);
+      await this.report(event);
     });
+    return event;
   }
 
-  async logSample(text: string): Promise<void> {
-    await this.#log?.sample(this.step, text);
-  }
-
-  async addEvaluation(metrics: Metrics): Promise<void> {
-    this.evaluations.push({ step: this.step, metrics });
-    await this.log(metrics);
-    if (this.savedStep !== this.step) return;
-    await this.ranks.lead(() => amendCheckpoint(this.store, this.checkpoint as string, this.evaluations));
+  async addEvaluation(metrics: Metrics): Promise<TrainEvent> {
+    const { step } = this;
+    this.evaluations.push({ step, metrics });
+    const event = await this.log({ type: "eval", step, metrics });
+    if (this.savedStep === step)
+      await this.ranks.lead(() => amendCheckpoint(this.store, this.checkpoint as string, this.evaluations));
+    return event;
   }
 
   /** The evaluations whose checkpoints are kept. */
   get best(): Evaluation[] {
-    const { config } = this.trainer.job;
-    return ranked(this.evaluations, config).slice(0, config.keepBest);
+    return bestEvaluations(this.evaluations, this.inputs.config);
   }
 
   /** The newest checkpoint's folder. */
@@ -129,35 +141,36 @@ export class Run {
   async save(): Promise<void> {
     const { store, folder, step, evaluations, trainer } = this;
     await this.ranks.lead(async () => {
-      const spoiled = await firstNotFinite(trainer.model.trained);
-      if (spoiled) throw diverged(`after step ${step}, the weights of ${spoiled} are not finite. Try a lower \`lr\`.`);
+      const notFinite = await firstNotFinite(trainer.model.trained);
+      if (notFinite)
+        throw diverged(`after step ${step}, the weights of ${notFinite} are not finite. Try a lower \`lr\`.`);
       const files = {
         ...trainer.model.files("F32", this.#base),
-        [OPTIMIZER_FILE]: saveTensors(trainer.optimizerTensors()),
+        [OPTIMIZER_FILE]: saveTensors(optimizerTensors(trainer)),
       };
-      const state = { step, job: jobMark(this.record), good_step: this.#goodStep, evaluations };
+      const state = { step, job: runMark(this.record), good_step: this.#goodStep, evaluations };
       await saveCheckpoint(store, folder, state, files);
       await this.#prune();
     });
     this.savedStep = step;
   }
 
-  /** True until the weights in the newest checkpoint have been seen to train. */
-  get isOnTrial(): boolean {
+  /** True until the weights in the newest checkpoint have given a finite step. */
+  get hasUnverifiedCheckpoint(): boolean {
     return this.savedStep > this.#goodStep;
   }
 
   /** Notes that the weights after `step` were good. The checkpoint that was kept in case they were not can then go. */
-  async vouchFor(step: number): Promise<void> {
-    const wasOnTrial = this.isOnTrial;
+  async markGood(step: number): Promise<void> {
+    const hadUnverified = this.hasUnverifiedCheckpoint;
     this.#goodStep = step;
-    if (wasOnTrial) await this.ranks.lead(() => this.#prune());
+    if (hadUnverified) await this.ranks.lead(() => this.#prune());
   }
 
   async #prune(): Promise<void> {
     const kept = [...this.best.map(({ step }) => step), await this.#lastGood()];
     if (this.#resumedStep > this.#goodStep) kept.push(this.#resumedStep);
-    await pruneCheckpoints(this.store, this.folder, this.step, this.trainer.job.config.keepLast, kept);
+    await pruneCheckpoints(this.store, this.folder, this.step, this.inputs.config.keepLast, kept);
   }
 
   /** The step of the newest good checkpoint, or 0. */
@@ -166,9 +179,9 @@ export class Run {
   }
 
   /** For a run that has diverged: removes the checkpoints that it wrote since, and has `error` name the last good one. */
-  async retreat(error: GpuError): Promise<void> {
+  async rollBack(error: GpuError): Promise<void> {
     const { store, folder } = this;
-    const retreat = async (): Promise<number> => {
+    const removeLater = async (): Promise<number> => {
       // The one that it resumed from stays, since the fault may be this attempt's precision.
       const kept = (await checkpointSteps(store, folder)).filter(
         (step) => step <= Math.max(this.#goodStep, this.#resumedStep),
@@ -176,7 +189,7 @@ export class Run {
       await pruneCheckpoints(store, folder, this.step, 0, kept);
       return this.#lastGood();
     };
-    const step = await (isOnAllRanks(error) ? this.ranks.lead(retreat) : retreat());
+    const step = await (isOnAllRanks(error) ? this.ranks.lead(removeLater) : removeLater());
     error.message +=
       step > 0
         ? `\nThe last good checkpoint is ${checkpointPath(folder, step)}.`
@@ -186,13 +199,13 @@ export class Run {
   /** Writes final/, and marks the run as finished. Gives the folder, and the exported weights' evaluation. */
   async finish(): Promise<{ model: string; metrics?: Metrics }> {
     const { store, folder, trainer, ranks } = this;
-    await this.vouchFor(this.step);
+    await this.markGood(this.step);
     const saved = await ranks.lead(() => checkpointSteps(store, folder));
-    const { config } = trainer.job;
+    const { config } = this.inputs;
     const candidates = config.loadBest ? ranked(this.evaluations, config) : this.evaluations.slice(-1);
     const chosen = candidates.find(({ step }) => saved.includes(step));
     if (chosen && chosen.step !== this.step) {
-      await ranks.lead(() => verifyCheckpoint(store, folder, chosen.step, jobMark(this.record)));
+      await ranks.lead(() => verifyCheckpoint(store, folder, chosen.step, runMark(this.record)));
       await ranks.together(() => trainer.model.restore(store, checkpointPath(folder, chosen.step)));
     }
     return { model: await ranks.lead(() => this.#export(chosen?.metrics)), metrics: chosen?.metrics };
@@ -200,7 +213,7 @@ export class Run {
 
   async #export(metrics: Metrics | undefined): Promise<string> {
     const { store, folder, trainer } = this;
-    const { config } = trainer.job;
+    const { config } = this.inputs;
     const model = joinPath(folder, FINAL_FOLDER);
     const files = trainer.model.files(floatDtype(config.exportDtype), this.#base);
     // What the user has put beside an earlier result, such as a model card, stays.

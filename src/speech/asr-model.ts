@@ -1,13 +1,12 @@
 // A speech model's source on a device, and its way to and from files.
 
 import type { Device } from "../gpu/device.ts";
+import { type SavedWeights, StoredModel } from "../hf/stored-model.ts";
 import { checkTensors, loadTensors, tensorsToWrite } from "../hf/weights.ts";
 import type { FolderContent } from "../io/folders.ts";
-import { type FloatDtype, openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
-import { joinPath, type Store } from "../io/store.ts";
+import type { FloatDtype } from "../io/safetensors.ts";
 import { WEIGHTS_FILE } from "../io/weight-files.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
-import type { Model } from "../trainers/model.ts";
 import { isBatchCount, speechFolder } from "./files.ts";
 import { Recognizer } from "./model/recognizer.ts";
 import { runningStatistics, speechWeights } from "./model/weight-names.ts";
@@ -20,8 +19,8 @@ export interface FittedSource extends SpeechSource {
   readonly hasNewHeads?: boolean;
 }
 
-export class AsrModel implements Model {
-  readonly network: Recognizer;
+export class AsrModel extends StoredModel<Recognizer> {
+  readonly module: Recognizer;
   readonly weights: readonly NamedTensor[];
   readonly trained: readonly NamedTensor[];
   readonly #saved: readonly NamedTensor[];
@@ -31,29 +30,29 @@ export class AsrModel implements Model {
     private readonly source: FittedSource,
     seed?: number,
   ) {
-    this.network = new Recognizer(device, source.config, seed);
-    this.trained = this.weights = speechWeights(this.network);
-    this.#saved = [...this.weights, ...runningStatistics(this.network)];
+    super(device);
+    this.module = new Recognizer(device, source.config, seed);
+    this.trained = this.weights = speechWeights(this.module);
+    this.#saved = [...this.weights, ...runningStatistics(this.module)];
   }
 
   /** Refuses a file that does not fit the config. Gives what is loaded from it. */
-  async check(): Promise<readonly NamedTensor[]> {
+  override async check(): Promise<readonly NamedTensor[]> {
     const { weights, hasNewHeads } = this.source;
     if (!weights) return [];
-    const isFresh = (name: string): boolean => Boolean(hasNewHeads) && !name.startsWith("encoder.");
-    const loaded = this.#saved.filter(({ name }) => !isFresh(name));
-    checkTensors(loaded, weights, isFresh);
+    const isNew = (name: string): boolean => Boolean(hasNewHeads) && !name.startsWith("encoder.");
+    const loaded = this.#saved.filter(({ name }) => !isNew(name));
+    checkTensors(loaded, weights, isNew);
     return loaded;
   }
 
-  async load(signal?: AbortSignal): Promise<void> {
-    await loadTensors(await this.check(), this.source.weights as SafetensorsFile, signal);
+  override async load(signal?: AbortSignal): Promise<void> {
+    const { weights } = this.source;
+    if (weights) await loadTensors(await this.check(), weights, signal);
   }
 
-  async restore(store: Store, folder: string, signal?: AbortSignal): Promise<void> {
-    const file = await openSafetensors(await store.open(joinPath(folder, WEIGHTS_FILE)));
-    checkTensors(this.#saved, file, isBatchCount);
-    await loadTensors(this.#saved, file, signal);
+  protected override get saved(): SavedWeights {
+    return { file: WEIGHTS_FILE, tensors: this.#saved, isSpare: isBatchCount };
   }
 
   files(dtype: FloatDtype): FolderContent {

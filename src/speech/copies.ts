@@ -1,8 +1,8 @@
 // The files of a speech model and its tokenizer, for a run that carries its inputs.
 
-import { joinPath, type Store } from "../io/store.ts";
+import type { ByteSource, Store } from "../io/store.ts";
 import { PROCESSOR_FILES } from "../io/weight-files.ts";
-import { type InputCopy, modelFilesIn, portableName } from "../runs/folder/copies.ts";
+import { type InputCopy, modelFilesIn, openFiles, portableName } from "../runs/folder/copies.ts";
 import { NEMO_CONFIG_FILE } from "./nemo/nemo.ts";
 import type { SpeechSource } from "./source.ts";
 import { vocabularyFile } from "./tokenizer/vocabulary.ts";
@@ -20,24 +20,27 @@ export async function speechCopies(
   const kind = await store.kind(model);
   const copies: InputCopy[] = [];
   if (kind === "folder") {
-    const names = await store.list(model);
-    const own = names.filter((file) => SPEECH_FILES.test(file) || file === NEMO_CONFIG_FILE);
-    const files = [...(await modelFilesIn(store, model)), ...own];
-    copies.push({ key: "model", from: model, files: files.map((file) => [file, joinPath(model, file)]) });
+    const own = (await store.list(model)).filter((file) => SPEECH_FILES.test(file) || file === NEMO_CONFIG_FILE);
+    const names = [...(await modelFilesIn(store, model)), ...own];
+    copies.push({ key: "model", from: model, files: () => openFiles(store, model, names) });
   } else if (kind) {
-    const copy = fileCopy("model", model);
-    // A config in transformers' form leaves the features to a file beside it.
-    for (const file of /\.json$/i.test(model) ? PROCESSOR_FILES : []) {
-      const path = model.replace(/[^/\\]+$/, file);
-      if (await store.kind(path)) copy.files.push([file, path]);
-    }
-    copies.push(copy);
+    // A config in transformers' form leaves the feature extractor's settings to a file beside it.
+    copies.push(fileCopy(store, "model", model, /\.json$/i.test(model) ? PROCESSOR_FILES : []));
   }
-  if (tokenizer) copies.push(fileCopy("tokenizer", await vocabularyFile(store, tokenizer)));
+  if (tokenizer) copies.push(fileCopy(store, "tokenizer", await vocabularyFile(store, tokenizer)));
   return copies;
 }
 
-function fileCopy(key: InputCopy["key"], from: string): InputCopy {
+/** With those of the files called `beside` that lie beside it. */
+function fileCopy(store: Store, key: InputCopy["key"], from: string, beside: readonly string[] = []): InputCopy {
   const entry = portableName(from);
-  return { key, from, entry, files: [[entry, from]] };
+  async function files(): Promise<[string, ByteSource][]> {
+    const opened: [string, ByteSource][] = [[entry, await store.open(from)]];
+    for (const name of beside) {
+      const path = from.replace(/[^/\\]+$/, name);
+      if (await store.kind(path)) opened.push([name, await store.open(path)]);
+    }
+    return opened;
+  }
+  return { key, from, entry, files };
 }

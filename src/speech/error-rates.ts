@@ -11,10 +11,10 @@ type Errors = [errors: number, count: number];
 const WORDS = /[^\p{White_Space}\x1C-\x1F]+/gu;
 
 /** Characters are code points, spaces included. Case and punctuation count. */
-export function countErrors(reference: string, hypothesis: string): { words: Errors; letters: Errors } {
+export function countErrors(reference: string, hypothesis: string): { words: Errors; characters: Errors } {
   return {
     words: compare(reference.match(WORDS) ?? [], hypothesis.match(WORDS) ?? []),
-    letters: compare([...reference], [...hypothesis]),
+    characters: compare([...reference], [...hypothesis]),
   };
 }
 

@@ -2,7 +2,7 @@
 // Every file's header is read before training starts, so a missing file is found at once and every duration is exact.
 
 import { type Attachment, type DataFile, located, openDataFiles } from "../data/datasets/attachments.ts";
-import { resting } from "../data/datasets/rest.ts";
+import { eventLoopYielder } from "../data/datasets/event-loop.ts";
 import { countSkip } from "../data/datasets/skipped.ts";
 import { InputError } from "../errors.ts";
 import { Checksum } from "../io/checksum.ts";
@@ -82,7 +82,7 @@ export async function openClips(
 
   const skipped: Clips["skipped"] = { count: 0, examples: [] };
   const skip = (message: string): void => void countSkip(skipped, message);
-  const pause = resting(options.signal);
+  const pause = eventLoopYielder(options.signal);
   const entries = await readEntries(files, skip, pause);
   const opened = await openAll(entries, options, pause);
 

@@ -1,60 +1,70 @@
-// From the settings of `runner asr` to a job for the one loop.
+// Opens a run of speech recognition: its model, its data and its task.
 
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import { markWeights } from "../hf/weights.ts";
+import type { Host } from "../host.ts";
 import { Checksum } from "../io/checksum.ts";
-import type { Host } from "../io/host.ts";
-import { checkpointsBlocks, type Settings, withRate } from "../runs/config/config.ts";
-import { BUILT_IN, inSteps, type Job, type JobOptions } from "../runs/setup.ts";
-import { heldOut } from "../trainers/data-loader.ts";
+import { checkpointsLayers, type Settings, withRate } from "../runs/config/config.ts";
+import { markTargets } from "../runs/marked-row.ts";
+import { type OpenOptions, type RunInputs, type TaskSetup, trainingCount, withSchedule } from "../runs/setup.ts";
 import { AsrModel, type FittedSource } from "./asr-model.ts";
 import { speechCopies } from "./copies.ts";
 import { describeRecognizer } from "./fingerprint.ts";
 import { openClips } from "./manifest.ts";
 import type { SpeechConfig } from "./model/config.ts";
 import { speechPreset } from "./model/presets.ts";
-import { type Clips, checkSomeLeft, missingLetters, utterancesOf } from "./rows.ts";
+import { type Clips, checkSomeLeft, missingCharacters, utterancesOf } from "./rows.ts";
 import { openSpeechSource, type SpeechSource } from "./source.ts";
-import { asrTask } from "./task.ts";
+import { asrTask, type Utterance } from "./task.ts";
 import { loadVocabulary, trainVocabulary, type Vocabulary } from "./tokenizer/vocabulary.ts";
 
-export { openSpeechSource };
+export const SPEECH: Required<Pick<TaskSetup, "download" | "open">> = {
+  download: (host, { model }, opening) => openSpeechSource(host, model, opening),
+  open: openSpeech,
+};
 
-export async function openSpeechJob(host: Host, settings: Settings, opening: JobOptions): Promise<Job<AsrModel>> {
+export async function openSpeech(host: Host, settings: Settings, opening: OpenOptions): Promise<RunInputs<AsrModel>> {
   const { signal } = opening;
   const opened = await openSpeechSource(host, settings.model, opening);
   const { train, validation, notes, dataFiles } = await openData(host, settings, opened.config, opening);
   const vocabulary = await vocabularyFor(host, settings, opened, train, signal);
   const source = fitted(opened, vocabulary, settings);
 
-  const lacking = missingLetters(train, vocabulary);
+  const lacking = missingCharacters(train, vocabulary);
   if (lacking) {
     throw new InputError(
-      `The tokenizer lacks these letters of the transcripts: ${lacking}.\n` +
+      `The tokenizer lacks these characters of the transcripts: ${lacking}.\n` +
         "Change the transcripts, or train a tokenizer on them with `vocabSize` N, which rebuilds the model's heads.",
     );
   }
-  const unseen = validation && missingLetters(validation, vocabulary);
-  if (unseen) notes.push(`The model cannot write these letters of the validation transcripts: ${unseen}.`);
+  const unseen = validation && missingCharacters(validation, vocabulary);
+  if (unseen) notes.push(`The model cannot write these characters of the validation transcripts: ${unseen}.`);
   if (vocabulary !== opened.vocabulary && !settings.tokenizer)
     notes.push(`Trained a tokenizer of ${vocabulary.size} pieces on the transcripts.`);
-  if (source.hasNewHeads) notes.push("The vocabulary is new, so the encoder is kept and the heads start afresh.");
+  if (source.hasNewHeads)
+    notes.push("The vocabulary is new, so the encoder is kept and the heads start from random weights.");
 
   // A wider model takes a lower rate, as in the Noam schedule.
   const peak = source.origin ? 1e-4 : Number((0.02 / Math.sqrt(source.config.width)).toPrecision(1));
-  const config = { ...withRate(settings, peak), gradCheckpoint: checkpointsBlocks(settings) };
+  const config = { ...withRate(settings, peak), gradCheckpoint: checkpointsLayers(settings) };
   const rowsOf = (clips: Clips, use: "training" | "evaluation") =>
     utterancesOf(clips, source.config, vocabulary, use, signal);
   const { dropout, gradCheckpoint: checkpoint, specAugment: augments } = config;
-  const work = {
-    ...{ kind: BUILT_IN, unit: "frame" as const, config, notes },
+  const unscheduled = {
+    config,
+    notes,
+    unit: "frame" as const,
     task: asrTask(source.config, vocabulary, { dropout, checkpoint, augments }),
     train: rowsOf(train, "training"),
     validation: validation && rowsOf(validation, "evaluation"),
     dataFiles,
     copies: () => speechCopies(host.store, opened, settings.tokenizer),
-    spell: (ids: Uint32Array) => Array.from(ids, (id) => vocabulary.pieces[id]).join(" "),
+    markRow(row: unknown) {
+      const { ids } = row as Utterance;
+      const decode = (some: Uint32Array): string => Array.from(some, (id) => vocabulary.pieces[id]).join(" ");
+      return [markTargets("transcript", { ids, lossMask: new Uint8Array(ids.length).fill(1) }, decode)];
+    },
     makeModel: (device: Device) => new AsrModel(device, source, config.seed),
     async fingerprint() {
       const description = describeRecognizer(source.config, speechPreset(settings.model) !== undefined);
@@ -62,19 +72,19 @@ export async function openSpeechJob(host: Host, settings: Settings, opening: Job
       return (await markWeights(checksum, [source.weights])).hex();
     },
   };
-  const job = inSteps(work, opening, source.config.width);
-  if (config.schedule !== "noam" || settings.lr !== undefined) return job;
+  const inputs = withSchedule(unscheduled, opening, source.config.width);
+  if (config.schedule !== "noam" || settings.lr !== undefined) return inputs;
   // There the rate is a multiplier, so the default is the one that gives the same peak.
-  const lr = peak * Math.sqrt(job.schedule.modelWidth * Math.max(1, job.schedule.warmupSteps));
-  return { ...job, config: { ...config, lr }, schedule: { ...job.schedule, lr } };
+  const lr = peak * Math.sqrt(inputs.schedule.modelWidth * Math.max(1, inputs.schedule.warmupSteps));
+  return { ...inputs, config: { ...config, lr }, schedule: { ...inputs.schedule, lr } };
 }
 
 async function openData(
   { store }: Host,
   { trainData = [], valData, valSplit, minDuration, maxDuration, encoding }: Settings,
   { mel: { sampleRate } }: SpeechConfig,
-  { signal, onProgress }: JobOptions,
-): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: Job["dataFiles"] }> {
+  { signal, onProgress }: OpenOptions,
+): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: RunInputs["dataFiles"] }> {
   const options = { sampleRate, minDuration, maxDuration, encoding, signal, onProgress };
   const all = await openClips(store, trainData, options);
   checkSomeLeft(all.clips, all.skipped.examples, "training");
@@ -82,7 +92,7 @@ async function openData(
   const named = valData ?? inFolder;
   const given = named && (await openClips(store, named, { ...options, split: "validation" }));
   const holding = inFolder ? [`Holding out the validation split: ${inFolder.join(", ")}.`] : [];
-  const kept = all.clips.length - heldOut(all.clips.length, valSplit);
+  const kept = trainingCount(all.clips.length, valSplit);
   const held = valSplit > 0 ? { clips: all.clips.slice(kept), skipped: { count: 0, examples: [] } } : undefined;
   return {
     train: { clips: all.clips.slice(0, kept), skipped: all.skipped },

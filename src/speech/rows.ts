@@ -1,18 +1,18 @@
-// From clips to a task's rows. Lengths and labels are known at once, and a clip's sound is read when it is first needed.
+// From clips to a task's rows. Lengths and labels are known at once, and a clip's audio is read when it is first needed.
 
 import { MAX_EXAMPLES } from "../data/datasets/skipped.ts";
 import { InputError } from "../errors.ts";
 import { Checksum } from "../io/checksum.ts";
 import { hash32 } from "../random.ts";
-import type { Rows } from "../trainers/task.ts";
+import type { RunData } from "../runs/setup.ts";
 import { frameCount, logMel } from "./audio/mel.ts";
 import type { Clip, Clips as Opened } from "./manifest.ts";
 import type { SpeechConfig } from "./model/config.ts";
-import { afterStages } from "./model/input.ts";
+import { subsampledLength } from "./model/input.ts";
 import type { Utterance } from "./task.ts";
 import type { Vocabulary } from "./tokenizer/vocabulary.ts";
 
-/** Features are kept up to this size, which is two hours of sound. The rest are worked out again in each epoch. */
+/** Features are kept up to this size, which is two hours of audio. The rest are computed again in each epoch. */
 const KEPT_BYTES = 2 ** 28;
 
 export type Clips = Pick<Opened, "clips" | "skipped">;
@@ -32,20 +32,20 @@ export function checkSomeLeft(kept: readonly unknown[], skipped: readonly string
   if (kept.length === 0) throw new InputError([`No clip is left for ${use}.`, ...skipped].join("\n  "));
 }
 
-/** Training leaves out clips that are too short for their labels. Evaluation keeps them, or its rates would flatter. */
+/** Training leaves out clips that are too short for their labels. Evaluation keeps them, or its rates would look too good. */
 export function utterancesOf(
   { clips, skipped }: Clips,
   config: SpeechConfig,
   vocabulary: Vocabulary,
   use: "training" | "evaluation",
   signal?: AbortSignal,
-): Rows<Utterance> {
+): RunData<Utterance> {
   const { mel, stages } = config;
   const entries: Entry[] = [];
   const tooShort: string[] = [];
   for (const clip of clips) {
     const [ids, frames] = [Uint32Array.from(vocabulary.encode(clip.text)), frameCount(clip.samples, mel)];
-    const [has, needs] = [afterStages(frames, stages), framesNeeded(ids, config)];
+    const [has, needs] = [subsampledLength(frames, stages), framesNeeded(ids, config)];
     if (use === "evaluation" || has >= needs) entries.push({ clip, ids, frames });
     else if (has === 0) tooShort.push(`${clip.where}: too short to give one frame`);
     else
@@ -81,7 +81,7 @@ export function utterancesOf(
     lengths,
     fingerprint: checksum.hex(),
     tokens: lengths.reduce(sum),
-    scoredTokens: labelCounts.reduce(sum),
+    targetTokens: labelCounts.reduce(sum),
     skipped: { count: skipped.count + tooShort.length, examples },
     largest: (count) =>
       Array(Math.min(count, entries.length)).fill({
@@ -98,15 +98,16 @@ export function utterancesOf(
   };
 }
 
-/** Says which letters the vocabulary lacks, and where the first is. Undefined if it has them all. */
-export function missingLetters({ clips }: Clips, vocabulary: Vocabulary): string | undefined {
+/** Says which characters the vocabulary lacks, and where the first is. Undefined if it has them all. */
+export function missingCharacters({ clips }: Clips, vocabulary: Vocabulary): string | undefined {
   const places = new Map<string, string>();
   for (const { text, where } of clips) {
-    for (const letter of vocabulary.unknownLetters(text)) if (!places.has(letter)) places.set(letter, where);
+    for (const character of vocabulary.unknownCharacters(text))
+      if (!places.has(character)) places.set(character, where);
   }
   if (places.size === 0) return undefined;
   const [[first, where]] = places;
-  const letters = [...places.keys()].sort();
-  const more = letters.length > 80 ? ` and ${letters.length - 80} more` : "";
-  return `${letters.slice(0, 80).join(" ")}${more} (${JSON.stringify(first)} is in ${where})`;
+  const characters = [...places.keys()].sort();
+  const more = characters.length > 80 ? ` and ${characters.length - 80} more` : "";
+  return `${characters.slice(0, 80).join(" ")}${more} (${JSON.stringify(first)} is in ${where})`;
 }

@@ -3,13 +3,13 @@
 
 import { InputError } from "../errors.ts";
 import { isFetched, type Opening } from "../hf/model-source.ts";
+import { presetConfig } from "../hf/presets.ts";
+import type { Host } from "../host.ts";
 import { readConfig } from "../io/config-json.ts";
-import type { Host } from "../io/host.ts";
 import { fetchModel } from "../io/hub/hub.ts";
 import type { SafetensorsFile } from "../io/safetensors.ts";
 import { type ByteSource, joinPath, type Store } from "../io/store.ts";
 import { INDEX_FILE, openWeightFiles, PROCESSOR_FILES, WEIGHTS_FILE } from "../io/weight-files.ts";
-import { presetConfig } from "../models/presets.ts";
 import { modelFolderOf } from "../runs/folder/run-folder.ts";
 import { isBatchCount } from "./files.ts";
 import type { SpeechConfig } from "./model/config.ts";

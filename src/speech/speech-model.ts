@@ -1,26 +1,26 @@
 // A trained speech model in use: it transcribes recordings, and it is evaluated.
 
 import { z } from "zod";
-import { takingTurns } from "../autograd/compile.ts";
+import { mutex } from "../autograd/compile.ts";
 import { InputError } from "../errors.ts";
+import type { Host } from "../host.ts";
 import type { LoadOptions } from "../inference/language-model.ts";
 import { openGiven } from "../io/given-file.ts";
-import type { Host } from "../io/host.ts";
 import type { Store } from "../io/store.ts";
 import type { TrainOptions } from "../runs/config/config.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { RUN_SCHEMA } from "../runs/config/schema.ts";
-import { Evaluator, type Metrics } from "../trainers/evaluate.ts";
+import { evaluate } from "../trainers/evaluate.ts";
+import type { Metrics } from "../trainers/meter.ts";
 import { AsrModel, type FittedSource } from "./asr-model.ts";
 import { type Audio, openAudio } from "./audio/audio.ts";
 import { logMel } from "./audio/mel.ts";
-import { piecesOf } from "./audio/pauses.ts";
+import { segmentsOf } from "./audio/pauses.ts";
 import { openClips } from "./manifest.ts";
-import { GreedyDecoder, type Head } from "./model/greedy.ts";
-import type { Recognizer } from "./model/recognizer.ts";
+import type { Head } from "./model/greedy.ts";
 import { utterancesOf } from "./rows.ts";
 import { openSpeechSource } from "./source.ts";
-import { asrTask, headsOf } from "./task.ts";
+import { asrTask, greedyDecoderOf, headsOf } from "./task.ts";
 
 const option = optionsOf("Model");
 
@@ -47,23 +47,23 @@ export interface SpeechModel {
   dispose(): Promise<void>;
 }
 
-/** The caller destroys the network's device. */
+/** The caller destroys the model's device. */
 export async function openRecognizer(
   host: Host,
   { signal, onProgress, ...options }: SpeechLoadOptions,
-): Promise<{ network: Recognizer; source: FittedSource }> {
+): Promise<{ model: AsrModel; source: FittedSource }> {
   const { model } = parseOptions(SPEECH_LOAD_SCHEMA, options);
   if (!model) throw new InputError("Give `model`: a run folder, a .nemo file, or a Parakeet folder or Hub id.");
   const { vocabulary, ...opened } = await openSpeechSource(host, model, { signal, onProgress });
   if (!opened.weights)
     throw new InputError(`${model} has no weights. Train it first, and give the run folder as \`model\`.`);
-  if (!vocabulary) throw new InputError(`${model} has no tokenizer, so what it hears cannot be written.`);
+  if (!vocabulary) throw new InputError(`${model} has no tokenizer, so its output cannot be turned into text.`);
   const source = { ...opened, vocabulary };
   const device = await host.openDevice();
   try {
     const loaded = new AsrModel(device, source);
     await loaded.load(signal);
-    return { network: loaded.network, source };
+    return { model: loaded, source };
   } catch (error) {
     device.destroy();
     throw error;
@@ -75,22 +75,22 @@ export async function openRecording(store: Store, audio: string | Blob): Promise
 }
 
 export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions): Promise<SpeechModel> {
-  const { network, source } = await openRecognizer(host, options);
+  const { model, source } = await openRecognizer(host, options);
   const { config, vocabulary } = source;
-  const decoder = new GreedyDecoder(network);
+  const decoder = greedyDecoderOf(model.module);
 
   async function transcribe(audio: Audio, head: Head, signal?: AbortSignal): Promise<string> {
     if (!config[head]) throw new InputError(`${options.model} has no ${head} head. Leave out \`head\`.`);
     const texts: string[] = [];
-    for await (const samples of piecesOf(audio, config.mel.sampleRate)) {
+    for await (const samples of segmentsOf(audio, config.mel.sampleRate)) {
       signal?.throwIfAborted();
-      const [ids] = await decoder.decode(await decoder.listen([logMel(samples, config.mel)]), head);
+      const [ids] = await decoder.decode(await decoder.encode([logMel(samples, config.mel)]), head);
       texts.push(vocabulary.decode(ids).trim());
     }
     return texts.filter(Boolean).join(" ");
   }
 
-  async function evaluate({ signal, ...settings }: Parameters<SpeechModel["evaluate"]>[0]): Promise<Metrics> {
+  async function evaluateClips({ signal, ...settings }: Parameters<SpeechModel["evaluate"]>[0]): Promise<Metrics> {
     const { valData, batchSize, ...durations } = parseOptions(EVALUATE_SCHEMA, settings);
     if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
     const clips = await openClips(host.store, valData, {
@@ -100,25 +100,22 @@ export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions):
       signal,
     });
     const rows = utterancesOf(clips, config, vocabulary, "evaluation", signal);
-    const evaluator = new Evaluator(network, asrTask(config, vocabulary, { augments: false }), batchSize);
-    try {
-      const metrics = await evaluator.evaluate(rows, signal);
-      if (!metrics) throw signal?.reason;
-      return { ...metrics, eval_clips: rows.length, eval_skipped_clips: rows.skipped.count };
-    } finally {
-      evaluator.dispose();
-    }
+    const metrics = await evaluate(model, asrTask(config, vocabulary, { augments: false }), rows, {
+      batchSize,
+      signal,
+    });
+    return { ...metrics, eval_clips: rows.length, eval_skipped_clips: rows.skipped.count };
   }
 
   // Calls take turns, since they share the decoder's programs.
-  const inTurn = takingTurns();
+  const inTurn = mutex();
   return {
     transcribe: (audio, { signal, ...settings } = {}) =>
       inTurn(async () => {
         const { head = headsOf(config)[0] } = parseOptions(TRANSCRIBE_SCHEMA, settings);
         return transcribe(await openRecording(host.store, audio), head, signal);
       }),
-    evaluate: (settings) => inTurn(() => evaluate(settings)),
-    dispose: async () => network.device.destroy(),
+    evaluate: (settings) => inTurn(() => evaluateClips(settings)),
+    dispose: async () => model.device.destroy(),
   };
 }

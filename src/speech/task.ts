@@ -7,13 +7,13 @@ import { MAX_BATCH_CELLS } from "../limits.ts";
 import { bucketOf } from "../models/buckets.ts";
 import { column } from "../models/packing.ts";
 import { hash32 } from "../random.ts";
-import type { Judge, Task } from "../trainers/task.ts";
+import type { Sums, Task } from "../trainers/task.ts";
 import { specAugment } from "./audio/spec-augment.ts";
 import { countErrors } from "./error-rates.ts";
 import type { SpeechConfig } from "./model/config.ts";
 import type { EncodeOptions } from "./model/conformer.ts";
 import { GreedyDecoder, type Head } from "./model/greedy.ts";
-import { afterStages, packSound, type Sound } from "./model/input.ts";
+import { type EncoderInput, padFeatures, subsampledLength } from "./model/input.ts";
 import type { Recognizer } from "./model/recognizer.ts";
 import { ctcLoss, type Labels } from "./ops/ctc.ts";
 import { tdtLoss } from "./ops/tdt.ts";
@@ -27,9 +27,9 @@ export interface Utterance {
 }
 
 type SpeechBatch = {
-  sound: Sound;
+  input: EncoderInput;
   labels: Omit<Labels, "frames">;
-  /** The predictor's input: the blank, and then the targets. */
+  /** The prediction network's input: the blank, and then the targets. */
   history: Tensor;
   /** What turns the transducer's mean over clips into the mean that the model asks for. */
   tdtScale: Tensor;
@@ -51,11 +51,11 @@ export function headsOf(config: SpeechConfig): Head[] {
 function checkCells(rows: readonly Utterance[], { mel, stages }: SpeechConfig): void {
   const frames = Math.max(...rows.map(({ features }) => features.length / mel.mels));
   const labels = Math.max(...rows.map(({ ids }) => ids.length));
-  if (rows.length * afterStages(frames, stages) * labels <= MAX_BATCH_CELLS) return;
+  if (rows.length * subsampledLength(frames, stages) * labels <= MAX_BATCH_CELLS) return;
   const seconds = Math.round((frames * mel.hop) / mel.sampleRate);
   throw new InputError(
-    `A micro-batch of ${rows.length} x ${seconds} s with ${labels} pieces is too large for the transducer's loss.\n` +
-      "Lower `batchSize` or `maxDuration`, or cut the clips up.",
+    `A micro-batch of ${rows.length} x ${seconds} s with ${labels} tokens is too large for the transducer's loss.\n` +
+      "Lower `batchSize` or `maxDuration`, or split the clips.",
   );
 }
 
@@ -63,21 +63,15 @@ export function asrTask(
   config: SpeechConfig,
   vocabulary: Vocabulary,
   { augments, ...forward }: SpeechSettings,
-): Task<Utterance, SpeechBatch, Recognizer> {
+): Task<Utterance, Recognizer, SpeechBatch> {
   const { mel, masking, vocabSize: blank, tdt: transducer } = config;
   const ctcWeight = transducer ? config.ctc?.weight : undefined;
   const rates = headsOf(config).map((head, index) => ({ head, suffix: index > 0 ? `_${head}` : "" }));
   return {
-    metrics: ctcWeight === undefined ? ["loss"] : ["loss", "rnnt_loss", "ctc_loss"],
-    rates: rates.flatMap(({ suffix }) => [`wer${suffix}`, `cer${suffix}`]),
+    tokens: ({ features, ids }) => ({ total: features.length / mel.mels, targets: ids.length }),
 
-    measure: ({ features, ids }) => ({ tokens: features.length / mel.mels, scored: ids.length, weight: 1 }),
-
-    marked: ({ ids }) => ({ transcript: { ids, lossMask: new Uint8Array(ids.length).fill(1) } }),
-
-    batch(model, rows, { rowKeys, isFiller, scoredPerRow = 1 }) {
+    batch(device, rows, { model, keys, isPadding, targetsPerRow = 1 }) {
       if (transducer) checkCells(rows, config);
-      const { device } = model;
       const longest = bucketOf(Math.max(...rows.map(({ ids }) => ids.length)), 2);
       const table = (start: number[]): Tensor => {
         const width = start.length + longest;
@@ -86,54 +80,65 @@ export function asrTask(
         return uploaded(device, values, [rows.length, width]);
       };
       const perRow = (value: (row: number) => number): Tensor => column(device, Uint32Array.from(rows.keys(), value));
-      const keyOf = (row: number, use: number): number => hash32(rowKeys?.[row] ?? 0, use);
+      const keyOf = (row: number, use: number): number => hash32(keys?.[row] ?? 0, use);
       return {
-        sound: packSound(
+        input: padFeatures(
           model,
           rows.map(({ features }) => features),
-          (copy, row) => rowKeys && augments && specAugment(copy, mel.mels, masking, keyOf(row, MASKS)),
+          (copy, row) => keys && augments && specAugment(copy, mel.mels, masking, keyOf(row, MASKS)),
         ),
         labels: { targets: table([]), lengths: perRow((row) => rows[row].ids.length) },
         history: table([blank]),
-        tdtScale: tensor(device, [transducer?.perToken && scoredPerRow > 0 ? 1 / scoredPerRow : 1], []),
-        training: rowKeys && {
+        tdtScale: tensor(device, [transducer?.perToken && targetsPerRow > 0 ? 1 / targetsPerRow : 1], []),
+        training: keys && {
           dropoutKeys: perRow((row) => keyOf(row, DROPOUT)),
-          real: tensor(device, [isFiller ? 0 : 1], []),
+          real: tensor(device, [isPadding ? 0 : 1], []),
           plain: perRow((row) => Number(keyOf(row, PLAIN) < (transducer?.omega ?? 0) * 2 ** 32)),
         },
       };
     },
 
-    sums({ encoder, ctc, tdt }, { sound, history, tdtScale, training, ...batch }): Record<string, Tensor> {
-      const encoded = encoder.forward(sound, { ...forward, training });
-      const labels = { ...batch.labels, frames: sound.lengths[config.stages] };
+    loss({ encoder, ctc, tdt }, { input, history, tdtScale, training, ...batch }): Sums {
+      const encoded = encoder.forward(input, { ...forward, training });
+      const labels = { ...batch.labels, frames: input.lengths[config.stages] };
       const ctcSum = ctc && ctcLoss(ctc.forward(encoded), labels).sum();
       if (!tdt) return { loss: ctcSum as Tensor };
       const joint = { weight: tdt.joint.weight, bias: tdt.joint.bias as Tensor };
-      const [heard, { predicted }] = [tdt.heard.forward(encoded), tdt.predict(history)];
-      const losses = tdtLoss(heard, predicted, joint, labels, { ...tdt.config, plain: training?.plain });
+      const [projected, { predicted }] = [tdt.encoderProjection.forward(encoded), tdt.predict(history)];
+      const losses = tdtLoss(projected, predicted, joint, labels, { ...tdt.config, plain: training?.plain });
       const tdtSum = losses.sum().mul(tdtScale);
       if (!ctcSum || ctcWeight === undefined) return { loss: tdtSum };
       return { loss: tdtSum.mul(1 - ctcWeight).add(ctcSum.mul(ctcWeight)), rnnt_loss: tdtSum, ctc_loss: ctcSum };
     },
 
-    judge(model): Judge<Utterance> {
-      const decoder = new GreedyDecoder(model);
-      return {
-        async count(rows) {
-          const heard = await decoder.listen(rows.map(({ features }) => features));
-          const said = rows.map(({ text }) => vocabulary.normalize(text));
-          const counts: Record<string, [number, number][]> = {};
-          for (const { head, suffix } of rates) {
-            const texts = (await decoder.decode(heard, head)).map((ids) => vocabulary.decode(ids));
-            const errors = said.map((text, row) => countErrors(text, texts[row]));
-            counts[`wer${suffix}`] = errors.map(({ words }) => words);
-            counts[`cer${suffix}`] = errors.map(({ letters }) => letters);
-          }
-          return counts;
-        },
-        dispose: () => decoder.dispose(),
-      };
+    hostMetrics: {
+      names: rates.flatMap(({ suffix }) => [`wer${suffix}`, `cer${suffix}`]),
+      async count(model, rows) {
+        const decoder = greedyDecoderOf(model);
+        const encoded = await decoder.encode(rows.map(({ features }) => features));
+        const references = rows.map(({ text }) => vocabulary.normalize(text));
+        const counts: Record<string, [number, number]> = {};
+        for (const { head, suffix } of rates) {
+          const hypotheses = (await decoder.decode(encoded, head)).map((ids) => vocabulary.decode(ids));
+          const errors = references.map((text, row) => countErrors(text, hypotheses[row]));
+          counts[`wer${suffix}`] = sumOfPairs(errors.map(({ words }) => words));
+          counts[`cer${suffix}`] = sumOfPairs(errors.map(({ characters }) => characters));
+        }
+        return counts;
+      },
     },
   };
+}
+
+function sumOfPairs(pairs: readonly [number, number][]): [number, number] {
+  return pairs.reduce(([a, b], [c, d]) => [a + c, b + d], [0, 0]);
+}
+
+const decoders = new WeakMap<Recognizer, GreedyDecoder>();
+
+/** One for each model, so that its programs are compiled once. They last as long as the device. */
+export function greedyDecoderOf(model: Recognizer): GreedyDecoder {
+  const decoder = decoders.get(model) ?? new GreedyDecoder(model);
+  decoders.set(model, decoder);
+  return decoder;
 }

@@ -1,82 +1,106 @@
-// A task's metrics over a whole data set, each row counted once.
+// Evaluation: a task's metrics over a whole data set, with no gradients. Each row counts once, on any number of ranks.
 
 import { Compiler, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import type { Program } from "../gpu/program.ts";
-import { deal, inGroups } from "./data-loader.ts";
-import { Meter } from "./meter.ts";
-import type { Judge, Rows, Task } from "./task.ts";
-import type { Network } from "./model.ts";
-
-export type Metrics = Record<string, number>;
+import { shareOf } from "./data-loader.ts";
+import { Meter, type Metrics } from "./meter.ts";
+import { type Model, traceForward } from "./model.ts";
+import { type Dataset, sizeOfRows, sumsOf, type Task } from "./task.ts";
 
 /** The sums move to the host this often, which keeps them exact and lets a stop be prompt. */
 const BATCHES_PER_READ = 4;
 
 export class Evaluator {
   readonly #meter: Meter;
-  readonly #judge: Judge<unknown> | undefined;
-  readonly #score: Compiler<[batch: Tensors, real: Tensor], void>;
+  readonly #forward: Compiler<[batch: Tensors, counts: Tensor], void>;
 
+  /** `names` are those of the task's sums. */
   constructor(
-    private readonly model: Network,
-    private readonly task: Task<unknown, Tensors, Network>,
-    private readonly capacity: number,
+    private readonly model: Model,
+    private readonly task: Task,
+    private readonly data: Dataset,
+    private readonly batchSize: number,
+    names = traceForward(model, task, data).names,
   ) {
-    this.#meter = new Meter(model.device, task.metrics);
-    this.#judge = task.judge?.(model);
-    this.#score = new Compiler((batch: Tensors, real: Tensor) =>
-      withRecording(false, () => this.#meter.add(task.sums(model, batch), real)),
+    this.#meter = new Meter(model.device, names);
+    this.#forward = new Compiler((batch: Tensors, counts: Tensor) =>
+      withRecording(false, () => this.#meter.add(sumsOf(task, model.module, batch), counts)),
     );
   }
 
-  program(rows: Rows<unknown>): Program {
-    return this.#score.build(this.#arguments(rows.largest(this.capacity), 1)).program;
-  }
-
-  /** The names start with "eval_". Undefined if it was stopped. */
-  async evaluate(rows: Rows<unknown>, signal?: AbortSignal): Promise<Metrics | undefined> {
+  /** The metrics' names start with "eval_". Undefined if it was stopped. */
+  async evaluate(signal?: AbortSignal): Promise<Metrics | undefined> {
+    const { model, task, data, batchSize } = this;
+    const { ranks } = model.device;
     const sums = new Map<string, number>();
-    const { ranks } = this.model.device;
-    const rowsPerRead = BATCHES_PER_READ * this.capacity * ranks.size;
-    const { rates = [] } = this.task;
-    const tallies = rates.map(() => [0, 0]);
+    const ratios = (task.hostMetrics?.names ?? []).map((name) => ({ name, numerator: 0, denominator: 0 }));
     let ownWeight = 0;
-    for (let first = 0; first < rows.length; first += rowsPerRead) {
+    const rowsPerRead = BATCHES_PER_READ * batchSize * ranks.size;
+    for (let first = 0; first < data.length; first += rowsPerRead) {
       if (await ranks.anyAborted(signal)) return undefined;
-      const indices = Array.from({ length: Math.min(rowsPerRead, rows.length - first) }, (_, i) => first + i);
+      const indices = Array.from({ length: Math.min(rowsPerRead, data.length - first) }, (_, i) => first + i);
       await this.#meter.clear();
-      for (const own of deal(inGroups(indices, this.capacity), ranks)) {
-        const taken = await Promise.all((own ?? [first]).map((index) => rows.read(index)));
-        if (own) for (const row of taken) ownWeight += this.task.measure(row).weight;
-        await this.#score.run(this.#arguments(taken, own ? 1 : 0, rows.scoredTokens / rows.length));
-        const counts = await this.#judge?.count(taken);
-        for (const [at, name] of rates.entries())
-          for (const pair of (own && counts?.[name]) || [])
-            tallies[at] = tallies[at].map((sum, side) => sum + pair[side]);
+      for (const own of shareOf(indices, batchSize, ranks)) {
+        // A rank with no rows left repeats one that does not count, since the others wait in their collectives.
+        const rows = await Promise.all((own ?? [first]).map((index) => data.read(index)));
+        await this.#forward.run(this.#arguments(rows, !own));
+        const counts = await task.hostMetrics?.count(model.module, rows);
+        if (!own) continue;
+        ownWeight += sizeOfRows(task, rows).weight;
+        for (const ratio of ratios) {
+          const [numerator, denominator] = counts?.[ratio.name] ?? [Number.NaN, Number.NaN];
+          ratio.numerator += numerator;
+          ratio.denominator += denominator;
+        }
       }
       for (const [name, sum] of Object.entries(await this.#meter.read())) sums.set(name, (sums.get(name) ?? 0) + sum);
     }
-    const [weight, ...totals] = await ranks.sum([ownWeight, ...tallies.flat()]);
-    return Object.fromEntries([
-      ...[...sums].map(([name, sum]) => [`eval_${name}`, sum / weight]),
-      ...rates.map((name, at) => [`eval_${name}`, totals[2 * at] / Math.max(1, totals[2 * at + 1])]),
-    ]);
+
+    const [weight] = await ranks.sum([ownWeight]);
+    const metrics = Object.fromEntries([...sums].map(([name, sum]) => [`eval_${name}`, sum / weight]));
+    for (const ratio of ratios) {
+      const [numerator, denominator] = await ranks.sum([ratio.numerator, ratio.denominator]);
+      metrics[`eval_${ratio.name}`] = numerator / (denominator || 1);
+    }
+    return metrics;
+  }
+
+  /** The program for the largest batch. */
+  program(): Program {
+    return this.#forward.build(this.#arguments(this.data.largest(this.batchSize), false)).program;
   }
 
   discardPrograms(): void {
-    this.#score.dispose();
+    this.#forward.dispose();
   }
 
   dispose(): void {
-    this.#score.dispose();
+    this.#forward.dispose();
     this.#meter.dispose();
-    this.#judge?.dispose();
   }
 
-  #arguments(rows: readonly unknown[], real: number, scoredPerRow?: number): [Tensors, Tensor] {
-    const batch = this.task.batch(this.model, rows, { capacity: this.capacity, scoredPerRow });
-    return [batch, tensor(this.model.device, [real], [])];
+  #arguments(rows: unknown[], isPadding: boolean): [Tensors, Tensor] {
+    const { model, data, batchSize } = this;
+    const context = { model: model.module, batchSize, isPadding, targetsPerRow: data.targetTokens / data.length };
+    return [this.task.batch(model.device, rows, context), tensor(model.device, [isPadding ? 0 : 1], [])];
+  }
+}
+
+/** Evaluates once, outside a run. */
+export async function evaluate(
+  model: Model,
+  task: Task,
+  data: Dataset,
+  { batchSize, signal }: { batchSize: number; signal?: AbortSignal },
+): Promise<Metrics> {
+  const evaluator = new Evaluator(model, task, data, Math.min(batchSize, data.length));
+  try {
+    const metrics = await evaluator.evaluate(signal);
+    if (!metrics) throw signal?.reason;
+    return metrics;
+  } finally {
+    evaluator.dispose();
   }
 }

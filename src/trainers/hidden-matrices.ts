@@ -1,5 +1,5 @@
 // Which weights Muon takes: the matrices inside a model, and not those at its two ends. They are found in the forward
-// graph, so one rule serves decoders, adapters and a user's own model.
+// graph, so one rule serves decoders, LoRA adapters and a user's own model.
 
 import type { Node } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";

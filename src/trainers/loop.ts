@@ -1,200 +1,194 @@
-// A job on a device. A step is two programs: one adds a micro-batch's gradients into the optimizer's buffers and runs
-// once for each micro-batch, and then the other applies them.
+// The one training loop, for every task and every host: forward, backward, and the optimizer's step.
+//
+// `forwardBackward` and `update` are not called at each step. Each is traced once for a batch's shapes and compiled to
+// a GPU program, as under torch.compile with CUDA graphs, and a step replays the programs. Logging, evaluation and
+// checkpoints belong to whoever iterates over `train`.
 
 import { backward } from "../autograd/backward.ts";
 import { Compiler, pacer, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
-import { collectEffects, describeGraph, type Node, nodesFor } from "../autograd/graph.ts";
+import type { Node } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
-import { planningDevice } from "../gpu/device.ts";
 import { shardOverRanks } from "../gpu/distributed/shards.ts";
 import type { Kernel } from "../gpu/kernel.ts";
 import type { Program } from "../gpu/program.ts";
-import { shareDevice } from "../gpu/transfer.ts";
-import { Checksum } from "../io/checksum.ts";
-import { ADAM_STATE } from "../kernels/adamw.ts";
-import type { NamedTensor } from "../nn/named-tensor.ts";
-import { AdamW } from "../optim/adamw.ts";
+import { AdamW, type AdamWOptions } from "../optim/adamw.ts";
 import { LossScale } from "../optim/loss-scale.ts";
 import { Muon } from "../optim/muon.ts";
-import { learningRate } from "../optim/schedules.ts";
-import { hash32 } from "../random.ts";
-import type { Job } from "../runs/setup.ts";
-import { deal, inGroups } from "./data-loader.ts";
-import { Evaluator, type Metrics } from "./evaluate.ts";
+import { learningRate, type Schedule } from "../optim/schedules.ts";
+import type { DataLoader, MicroBatch } from "./data-loader.ts";
+import { Evaluator } from "./evaluate.ts";
 import { hiddenMatrices } from "./hidden-matrices.ts";
-import { Meter } from "./meter.ts";
-import type { Model, Network } from "./model.ts";
+import { Meter, type Metrics } from "./meter.ts";
+import { type Model, traceForward } from "./model.ts";
+import type { Dataset } from "./task.ts";
+import { sizeOfRows, sumsOf, type Task } from "./task.ts";
 
-/** What the host knows of a step as soon as it is submitted. */
+export interface TrainerOptions {
+  readonly schedule: Schedule;
+  readonly adamw: AdamWOptions;
+  /** Muon trains the hidden matrices, and AdamW the rest. */
+  readonly muon?: boolean;
+  readonly validation?: Dataset;
+  readonly evalBatchSize?: number;
+}
+
+/** What the host knows of a step as soon as it is submitted. The GPU may still be working on it. */
 export interface Submitted {
   readonly tokens: number;
   readonly weight: number;
   readonly lr: number;
 }
 
-/** A batch, what its loss is multiplied by, and whether it is real (1) or filler (0). */
-type Arguments = [batch: Tensors, scale: Tensor, real: Tensor];
+export interface LoopHooks {
+  /** Asked before each step. All ranks must give the same answer. */
+  shouldStop?(): Promise<boolean>;
+  /** Runs a step in the loop's place, as a profiler does. */
+  aroundStep?(step: number, submit: () => Promise<Submitted>): Promise<Submitted>;
+}
 
-/** Its name among the optimizer's tensors. */
-export const LOSS_SCALE = "loss_scale";
+type Arguments = [batch: Tensors, lossFactor: Tensor, counts: Tensor];
 
+/** A model, a task and an optimizer on a device. */
 export class Trainer<M extends Model = Model> {
-  readonly model: M;
-  readonly evaluator: Evaluator;
-  readonly #optimizer: AdamW;
-  readonly #lossScale: LossScale | undefined;
+  readonly device: Device;
+  readonly optimizer: AdamW;
+  /** Gradient scaling, which f16 needs. */
+  readonly lossScale: LossScale | undefined;
+  readonly evaluator: Evaluator | undefined;
   readonly #meter: Meter;
-  readonly #gradients: Compiler<Arguments, void>;
-  readonly #update: Compiler<[], void>;
-  readonly #pace = pacer();
-  #isLastRound = true;
+  readonly #gradientProgram = new Compiler((...args: Arguments) => this.forwardBackward(...args));
+  readonly #updateProgram = new Compiler(() => this.update(), "f32");
+  readonly #waitForPreviousStep = pacer();
+  #isLastMicroBatch = true;
 
   constructor(
-    readonly job: Job<M>,
-    readonly device: Device,
+    readonly model: M,
+    readonly task: Task,
+    readonly loader: DataLoader,
+    readonly options: TrainerOptions,
   ) {
-    const { config, task } = job;
-    const { adamBeta1: beta1, adamBeta2: beta2, adamEps: eps, weightDecay, gradClip } = config;
-    shareDevice(device, job.ranks, { zero: config.zero, bf16: config.gradDtype === "bf16" });
-    device.precision = config.precision;
-    this.model = job.makeModel(device);
-    const model = this.model.network;
-    if (device.sharing.zero === 3) for (const { region } of model.frozenMatrices()) shardOverRanks(region);
-    const lossScale = device.precision === "f16" ? new LossScale(device) : undefined;
-    const muon = config.optimizer === "muon" ? new Muon(hiddenMatrices(this.model, forwardOf(job, model))) : undefined;
-    const optimizer = new AdamW(model.parameters(), { beta1, beta2, eps, weightDecay, gradClip }, { lossScale, muon });
-    const meter = new Meter(device, [...task.metrics, "grad_norm", "skipped_steps", "loss_scale"]);
-    this.#gradients = new Compiler((...[batch, scale, real]: Arguments) => {
-      const sums = task.sums(model, batch);
-      meter.add(sums, real);
-      optimizer.accumulate(backward(sums.loss, lossScale ? scale.mul(lossScale.value) : scale));
-      optimizer.exchange(() => this.#isLastRound);
-    });
-    this.#update = new Compiler(() => {
-      // Every rank has the same, and the meter sums over ranks.
-      const reports = job.ranks.rank === 0;
-      if (reports && lossScale) meter.add({ loss_scale: lossScale.value });
-      optimizer.step();
-      if (reports) meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
-    }, "f32");
-    [this.#optimizer, this.#lossScale, this.#meter] = [optimizer, lossScale, meter];
-    this.evaluator = new Evaluator(model, task, config.evalBatchSize ?? job.capacity);
+    const { device } = model;
+    const { validation, evalBatchSize = loader.batchSize } = options;
+    this.device = device;
+    // ZeRO 3 shards frozen weights too. The optimizer shards the trained ones.
+    if (device.parallelism.zero === 3) for (const { region } of model.frozenMatrices()) shardOverRanks(region);
+    const forward = traceForward(model, task, loader.dataset);
+    const muon = options.muon ? new Muon(hiddenMatrices(model, forward.nodes)) : undefined;
+    this.lossScale = device.precision === "f16" ? new LossScale(device) : undefined;
+    this.optimizer = new AdamW(model.parameters(), options.adamw, { lossScale: this.lossScale, muon });
+    this.#meter = new Meter(device, [...forward.names, "grad_norm", "skipped_steps", "loss_scale"]);
+    this.evaluator = validation && new Evaluator(model, task, validation, evalBatchSize, forward.names);
   }
 
-  /** Submits the step that follows `done` others. `rows` is what `rowsOfStep` gives. */
-  async step(done: number, rows: readonly unknown[]): Promise<Submitted> {
-    const { config, task, schedule, ranks, capacity } = this.job;
-    const rounds = deal(inGroups([...rows.keys()], capacity), ranks);
-    const sizes = rounds.flatMap((places = []) => places.map((place) => task.measure(rows[place])));
-    const total = (of: "tokens" | "scored" | "weight"): number => sizes.reduce((sum, size) => sum + size[of], 0);
-    const [tokens, scored, weight] = await ranks.sum([total("tokens"), total("scored"), total("weight")]);
+  /** Trains from `firstStep`, which counts from 0, to the end of the schedule. */
+  async *train(firstStep = 0, { shouldStop, aroundStep }: LoopHooks = {}): AsyncGenerator<Submitted> {
+    let prefetched: Promise<MicroBatch[]> | undefined;
+    for (let step = firstStep; step < this.options.schedule.totalSteps && !(await shouldStop?.()); step++) {
+      const microBatches = await (prefetched ?? this.loader.read(step));
+      // The next step's rows are read while this one runs. An error in them is thrown only when they are needed.
+      prefetched = this.loader.read(step + 1);
+      prefetched.catch(() => {});
+      const submit = (): Promise<Submitted> => this.step(step, microBatches);
+      yield await (aroundStep?.(step, submit) ?? submit());
+    }
+  }
+
+  /** One optimizer step: accumulates gradients over the micro-batches, and then updates the weights. */
+  async step(step: number, loaded: readonly MicroBatch[]): Promise<Submitted> {
+    const { task, model, loader } = this;
+    const microBatches: MicroBatch[] = [];
+    for (const each of loaded)
+      microBatches.push(
+        task.rollout ? { ...each, rows: await task.rollout(model.module, each.rows, each.keys) } : each,
+      );
+
+    // The loss is a mean over the global batch, so that it does not depend on how the step is divided.
+    const ownRows = microBatches.flatMap(({ rows, isPadding }) => (isPadding ? [] : rows));
+    const own = sizeOfRows(task, ownRows);
+    const [rows, tokens, targets, weight] = await loader.ranks.sum([
+      ownRows.length,
+      own.tokens,
+      own.targets,
+      own.weight,
+    ]);
 
     await this.#meter.clear();
-    for (const [round, own] of rounds.entries()) {
-      const places = own ?? [0];
-      const keys = places.map((place) => hash32(config.seed, done, place));
-      this.#isLastRound = round === rounds.length - 1;
-      await this.#gradients.run(
-        this.#arguments(
-          places.map((place) => rows[place]),
-          keys,
-          own ? weight : Infinity,
-          scored / rows.length,
-        ),
-      );
+    for (const microBatch of microBatches) {
+      this.#isLastMicroBatch = microBatch === microBatches.at(-1);
+      await this.#gradientProgram.run(this.#arguments(microBatch, weight, targets / rows));
     }
-    const lr = learningRate(schedule, done);
-    this.#optimizer.lr = lr;
-    await this.#update.run([]);
-    await this.#pace(this.device);
+    const lr = learningRate(this.options.schedule, step);
+    this.optimizer.lr = lr;
+    await this.#updateProgram.run([]);
+    await this.#waitForPreviousStep(this.device);
     return { tokens, weight, lr };
   }
 
-  /** Waits for the latest step, and reads what it measured. */
+  /** One micro-batch. `counts` is 1, or 0 for padding. */
+  private forwardBackward(batch: Tensors, lossFactor: Tensor, counts: Tensor): void {
+    const { task, model, optimizer, lossScale } = this;
+    const sums = sumsOf(task, model.module, batch);
+    this.#meter.add(sums, counts);
+    const gradients = backward(sums.loss, lossScale ? lossFactor.mul(lossScale.value) : lossFactor);
+    optimizer.accumulate(gradients);
+    // On several GPUs, gradients are summed over ranks in the last micro-batch only, as with DDP's no_sync.
+    optimizer.exchange(() => this.#isLastMicroBatch);
+  }
+
+  /** Clips the gradients, steps the optimizer, and zeroes the gradients. */
+  private update(): void {
+    const { optimizer, lossScale } = this;
+    // These values are the same on every rank, and the meter sums over ranks.
+    const reports = this.loader.ranks.rank === 0;
+    if (reports && lossScale) this.#meter.add({ loss_scale: lossScale.value });
+    optimizer.step();
+    if (reports) this.#meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
+  }
+
+  #arguments({ rows, keys, isPadding }: MicroBatch, stepWeight: number, targetsPerRow: number): Arguments {
+    const context = { model: this.model.module, batchSize: this.loader.batchSize, keys, isPadding, targetsPerRow };
+    const batch = this.task.batch(this.device, rows, context);
+    const counts = isPadding ? 0 : 1;
+    return [batch, tensor(this.device, [counts / stepWeight], []), tensor(this.device, [counts], [])];
+  }
+
+  /** Waits for the latest step, and reads its metrics. */
   async metrics({ weight, lr }: Submitted): Promise<Metrics> {
     const { grad_norm, skipped_steps, loss_scale, ...sums } = await this.#meter.read();
     const means = Object.fromEntries(Object.entries(sums).map(([name, sum]) => [name, sum / weight]));
-    const optional = { ...(this.#lossScale && { loss_scale }), ...(skipped_steps > 0 && { skipped_steps }) };
+    const optional = { ...(this.lossScale && { loss_scale }), ...(skipped_steps > 0 && { skipped_steps }) };
     return { ...means, grad_norm, learning_rate: lr, ...optional };
   }
 
-  /** Since the run's first step. */
-  async skippedSteps(): Promise<number> {
-    return (await this.#optimizer.state.read())[ADAM_STATE.indexOf("skippedSteps")];
-  }
+  // The rest lets a run plan memory and tune kernels before the first step, on the largest batch that it can meet.
 
-  /** The loss is divided by the weight of the whole step, so it does not matter how the step is cut up. For filler that is infinite. */
-  #arguments(rows: readonly unknown[], rowKeys: readonly number[], stepWeight: number, scoredPerRow = 1): Arguments {
-    const [{ task, capacity }, isFiller] = [this.job, stepWeight === Infinity];
-    const batch = task.batch(this.model.network, rows, { capacity, rowKeys, isFiller, scoredPerRow });
-    const scalar = (value: number): Tensor => tensor(this.device, [value], []);
-    return [batch, scalar(1 / stepWeight), scalar(isFiller ? 0 : 1)];
-  }
-
-  #largest(): Arguments {
-    const rows = this.job.train.largest(this.job.capacity);
-    return this.#arguments(
-      rows,
-      rows.map(() => 0),
-      1,
-    );
-  }
-
-  /** The two programs as they are traced, at their largest. */
   graphs(): { gradients: readonly Node[]; update: readonly Node[] } {
-    return { gradients: this.#gradients.trace(this.#largest()).nodes, update: this.#update.trace([]).nodes };
+    return {
+      gradients: this.#gradientProgram.trace(this.#largest()).nodes,
+      update: this.#updateProgram.trace([]).nodes,
+    };
   }
 
-  /** For the tuner, which must choose before any program is built. */
   kernels(): Kernel[] {
-    return [...this.#gradients.kernels(this.#largest()), ...this.#update.kernels([])];
+    return [...this.#gradientProgram.kernels(this.#largest()), ...this.#updateProgram.kernels([])];
   }
 
-  /** The programs at their largest. */
   programs(): Program[] {
-    const { validation } = this.job;
-    const evaluation = validation ? [this.evaluator.program(validation)] : [];
-    return [this.#gradients.build(this.#largest()).program, this.#update.build([]).program, ...evaluation];
+    const evaluation = this.evaluator ? [this.evaluator.program()] : [];
+    return [this.#gradientProgram.build(this.#largest()).program, this.#updateProgram.build([]).program, ...evaluation];
   }
 
   /** After a change of kernel variants. The programs are built again when they are next needed. */
   discardPrograms(): void {
-    for (const compiler of [this.#gradients, this.#update]) compiler.dispose();
-    this.evaluator.discardPrograms();
+    this.#gradientProgram.dispose();
+    this.#updateProgram.dispose();
+    this.evaluator?.discardPrograms();
   }
 
-  /** Where each trained weight's gradient is added up, under that weight's name. */
-  gradientTensors(): NamedTensor[] {
-    return this.model.trained.map((weight) => ({
-      ...weight,
-      pieces: weight.pieces.flatMap((piece) => this.#optimizer.mirror(piece, "gradients") ?? []),
-    }));
+  #largest(): Arguments {
+    const rows = this.loader.dataset.largest(this.loader.batchSize);
+    return this.#arguments({ rows, keys: new Uint32Array(rows.length), isPadding: false }, 1, 1);
   }
-
-  /** The optimizer's whole state, with each moment under its weight's name. */
-  optimizerTensors(): NamedTensor[] {
-    const states = Object.entries({ state: this.#optimizer.state, [LOSS_SCALE]: this.#lossScale?.state }).flatMap(
-      ([name, state]) => (state ? [{ name, shape: state.shape, pieces: [state] }] : []),
-    );
-    const moments = this.model.trained.flatMap(({ name, shape, pieces }) =>
-      (["means", "squares"] as const).flatMap((buffer) => {
-        const mirrors = pieces.flatMap((piece) => this.#optimizer.mirror(piece, buffer) ?? []);
-        return mirrors.length > 0 ? [{ name: `${name}.${buffer}`, shape, pieces: mirrors }] : [];
-      }),
-    );
-    return [...states, ...moments];
-  }
-}
-
-/** The forward graph for one row. */
-function forwardOf({ task, train }: Job, model: Network): Node[] {
-  const batch = task.batch(model, train.largest(1), { capacity: 1, rowKeys: [0] });
-  return nodesFor([collectEffects(() => task.sums(model, batch)).result.loss]);
-}
-
-/** A hash of the forward graph. It is the same on every adapter, and at every batch size. */
-export function graphHash(job: Job): string {
-  return new Checksum().update(describeGraph(forwardOf(job, job.makeModel(planningDevice()).network))).hex();
 }

@@ -6,6 +6,8 @@ import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import { ALIGNMENT } from "../gpu/storage.ts";
 
+export type Metrics = Record<string, number>;
+
 export class Meter {
   readonly #slots: Tensor;
 
@@ -16,10 +18,10 @@ export class Meter {
     this.#slots = persistentZeros(device, "the metrics", [names.length, ALIGNMENT]);
   }
 
-  /** Call it inside a compiled function. `real` is 0 for a batch of filler, and else 1. */
-  add(values: Record<string, Tensor>, real?: Tensor): void {
+  /** Call it inside a compiled function. `counts` is 1, or 0 for a batch of padding. */
+  add(values: Record<string, Tensor>, counts?: Tensor): void {
     for (const [name, value] of Object.entries(values)) {
-      accumulate(this.#slots.view([], this.names.indexOf(name) * ALIGNMENT), real ? value.mul(real) : value);
+      accumulate(this.#slots.view([], this.names.indexOf(name) * ALIGNMENT), counts ? value.mul(counts) : value);
     }
   }
 

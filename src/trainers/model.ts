@@ -1,36 +1,40 @@
-// What the one training loop needs to know about a model: its weights by name, and their way to and from files.
+// A model is a module on a device, with a name for each weight. Making one takes no GPU memory, so it can be planned first.
 
+import { collectEffects, type Node, nodesFor } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
-import type { FolderContent } from "../io/folders.ts";
-import type { FloatDtype } from "../io/safetensors.ts";
-import type { Store } from "../io/store.ts";
+import type { Module } from "../nn/module.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
+import { type Dataset, sumsOf, type Task } from "./task.ts";
 
-/** What a task runs on its batches. */
-export interface Network {
-  readonly device: Device;
-  parameters(): Tensor[];
-  frozenMatrices(): Tensor[];
+export abstract class Model<M extends Module = Module> {
+  abstract readonly module: M;
+  /** The state dict: every weight, frozen ones too. */
+  abstract readonly weights: readonly NamedTensor[];
+  /** The weights that training changes. */
+  abstract readonly trained: readonly NamedTensor[];
+
+  constructor(readonly device: Device) {}
+
+  /** What the optimizer is given. */
+  parameters(): Tensor[] {
+    return this.module.parameters();
+  }
+
+  frozenMatrices(): Tensor[] {
+    return this.module.frozenMatrices();
+  }
 }
 
-/** A model on a device. Making one takes no GPU memory, so it can also be planned. */
-export interface Model {
-  readonly network: Network;
-  /** All of them, frozen ones too. */
-  readonly weights: readonly NamedTensor[];
-  /** What training changes. */
-  readonly trained: readonly NamedTensor[];
-  /** The frozen model that `files` leaves out. `origin` is where it stays; without one, the run keeps its `files`. */
-  readonly base?: { readonly origin: string | undefined; files(): FolderContent };
-  /** Refuses files that do not fit the model. */
-  check?(): Promise<unknown>;
-  /** What all ranks must do together before anything is loaded or written. It may use the GPU and collectives. */
-  prepare?(): Promise<void>;
-  /** Loads the weights that a run starts from. Those that it leaves are fresh. */
-  load?(signal?: AbortSignal): Promise<void>;
-  /** Loads a folder that `files` made. */
-  restore(store: Store, folder: string, signal?: AbortSignal): Promise<void>;
-  /** What final/ holds, and a checkpoint. `base` is where the base can be found. */
-  files(dtype: FloatDtype, base: string): FolderContent;
+/** Traces the forward pass on `count` rows, and runs nothing. Gives the loss's graph, and the names of the task's sums. */
+export function traceForward(
+  { module, device }: Model,
+  task: Task,
+  data: Dataset,
+  count = 1,
+): { nodes: Node[]; names: string[] } {
+  const rows = data.largest(count);
+  const batch = task.batch(device, rows, { model: module, batchSize: count, keys: new Uint32Array(rows.length) });
+  const sums = collectEffects(() => sumsOf(task, module, batch)).result;
+  return { nodes: nodesFor([sums.loss]), names: Object.keys(sums) };
 }

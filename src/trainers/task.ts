@@ -1,73 +1,73 @@
-// What the one training loop needs to know about a task: its rows, how to pack some into a batch, and the batch's loss.
+// A task turns rows of data into a batch, and a batch into a loss. Pretraining, SFT, DPO, speech recognition and a
+// user's own task all have this interface.
 
 import type { Tensors } from "../autograd/compile.ts";
-import type { Tensor } from "../autograd/tensor.ts";
-import type { ForwardOptions } from "../models/block.ts";
-import type { Decoder } from "../models/decoder.ts";
-import type { Network } from "./model.ts";
+import { Tensor } from "../autograd/tensor.ts";
+import type { Device } from "../gpu/device.ts";
+import type { Module } from "../nn/module.ts";
 
-export interface Rows<Row> {
+export interface BatchContext<Model extends Module = Module> {
+  readonly model: Model;
+  /** Only in training: a random number for each row, new at each step. Seed dropout and augmentation with it. */
+  readonly keys?: Uint32Array;
+  /** The most rows that a batch holds. Padding to it lets a short batch reuse the compiled program. */
+  readonly batchSize: number;
+  /** This rank has no rows of its own, and runs these only to keep in step with the others. */
+  readonly isPadding?: boolean;
+  /** The mean count of target tokens in a row, over the whole step or evaluation. */
+  readonly targetsPerRow?: number;
+}
+
+/** The loss, and other metrics to report, each summed over the batch. */
+export type Sums = { readonly loss: Tensor; readonly [metric: string]: Tensor };
+
+export interface Task<Row = unknown, Model extends Module = Module, Batch extends Tensors = Tensors> {
+  /** Collates rows into tensors. The count of rows varies. */
+  batch(device: Device, rows: Row[], context: BatchContext<Model>): Batch;
+  /** The sum over the batch, never the mean, alone or with other sums to report. It is traced, as in `compile`. */
+  loss(model: Model, batch: Batch): Tensor | Sums;
+  /** What a row adds to the count by which the sums are divided, such as its target tokens. Default: 1. */
+  weight?(row: Row): number;
+  /** A row's tokens, and how many of them are targets, for throughput. Default: 1 of each. */
+  tokens?(row: Row): { total: number; targets: number };
+  /** Evaluation metrics that are ratios and need the host, such as a word error rate. */
+  readonly hostMetrics?: {
+    readonly names: readonly string[];
+    /** What the rows add to each metric's numerator and denominator. */
+    count(model: Model, rows: Row[]): Promise<Record<string, [number, number]>>;
+  };
+  /** @internal Samples from the model before each step, and gives the rows to train on. All ranks call it together. */
+  rollout?(model: Model, rows: Row[], keys: Uint32Array): Promise<Row[]>;
+}
+
+/** A map-style data set, as in PyTorch. */
+export interface Dataset<Row = unknown> {
   readonly length: number;
   read(index: number): Promise<Row>;
-  /** The row without what `read` must load, such as pixels. What is set on it, `read` then gives too. */
-  waiting?(index: number): Row;
-  /** Follows the content, so that a resumed run knows its data wherever the files now are. */
-  readonly fingerprint: string;
-  /** Over one pass. */
+  /** Over all rows. */
   readonly tokens: number;
-  readonly scoredTokens: number;
-  /** Rows that could not be used, and where the first few are. */
-  readonly skipped: { readonly count: number; readonly examples: readonly string[] };
+  readonly targetTokens: number;
   /** Set where a batch is padded to its longest row. A step then takes rows of about one length. */
   readonly lengths?: readonly number[];
-  /** Rows that were cut to fit. */
-  readonly truncated?: number;
   /** `count` rows that make the largest batch, for planning memory. */
   largest(count: number): Row[];
-  /** Reads whatever has not been checked yet. */
-  verify(): Promise<void>;
 }
 
-export interface BatchContext {
-  /** The most rows that a batch of this kind holds. */
-  readonly capacity: number;
-  /** In training, a random key for each row, which depends on the seed, the step and its place in the whole step. */
-  readonly rowKeys?: readonly number[];
-  /** The rank has no rows of its own, and runs these only to keep in step with the others. */
-  readonly isFiller?: boolean;
-  /** Over the whole step or evaluation: how many tokens a row scores on average. */
-  readonly scoredPerRow?: number;
+/** The task's sums by name, with the loss first. */
+export function sumsOf(task: Task, model: Module, batch: Tensors): Sums {
+  const result = task.loss(model, batch);
+  const { loss, ...others } = result instanceof Tensor ? { loss: result } : result;
+  return { loss, ...others };
 }
 
-/** What every task is told of how to run the model. */
-export interface TaskSettings {
-  readonly forward: Pick<ForwardOptions, "checkpoint" | "dropout">;
-  /** The blocks or their adapters have dropout. */
-  readonly drops: boolean;
-  /** Some rows of the run have images. */
-  readonly images?: boolean;
-}
-
-/** Works out the metrics that need the host, such as error rates. */
-export interface Judge<Row> {
-  /** For each rate and row: what it adds to the numerator and to the denominator. All ranks call it together. */
-  count(rows: readonly Row[]): Promise<Record<string, [number, number][]>>;
-  dispose(): void;
-}
-
-export interface Task<Row = unknown, Batch extends Tensors = Tensors, Net extends Network = Decoder> {
-  /** The names of the sums, with "loss" first. */
-  readonly metrics: readonly string[];
-  /** The names of what evaluation also reports, through `judge`. */
-  readonly rates?: readonly string[];
-  judge?(model: Net): Judge<Row>;
-  /** `weight` is what the row adds to the count by which the sums are divided. */
-  measure(row: Row): { tokens: number; scored: number; weight: number };
-  /** The row as the model sees it: each text by name, with a 1 for each token that is scored. */
-  marked(row: Row): Record<string, { ids: Uint32Array; lossMask: Uint8Array }>;
-  batch(model: Net, rows: readonly Row[], context: BatchContext): Batch;
-  /** Sums over the batch, never means: a mean of micro-batch means would give short rows too much weight. */
-  sums(model: Net, batch: Batch): Record<string, Tensor>;
-  /** Two numbers for each row, which the untouched model works out once. Rows then have them as `reference`. */
-  reference?(model: Net, batch: Batch): Tensor;
+/** The totals over some rows. */
+export function sizeOfRows(task: Task, rows: readonly unknown[]): { tokens: number; targets: number; weight: number } {
+  const size = { tokens: 0, targets: 0, weight: 0 };
+  for (const row of rows) {
+    const { total, targets } = task.tokens?.(row) ?? { total: 1, targets: 1 };
+    size.tokens += total;
+    size.targets += targets;
+    size.weight += task.weight?.(row) ?? 1;
+  }
+  return size;
 }

@@ -1,36 +1,39 @@
 // Fixes a run's kernel variants before its first step. Variants may add in different orders, so a run keeps its
-// choices when it resumes, and an adapter keeps them from run to run: the same command then gives the same bytes.
+// choices when it resumes, and a GPU keeps them from run to run: the same command then gives the same bytes.
 
 import { z } from "zod";
 import type { Device } from "../gpu/device.ts";
-import { type Kernel, type Tuning, tuningOf } from "../gpu/kernel.ts";
+import { type Kernel, type Tuning, tuningOf, variantOf } from "../gpu/kernel.ts";
+import type { Host } from "../host.ts";
 import { Checksum } from "../io/checksum.ts";
-import type { Host } from "../io/host.ts";
 import { jsonText, readJson } from "../io/text.ts";
-import type { RunRecord } from "../runs/folder/run-folder.ts";
 import type { Trainer } from "../trainers/loop.ts";
-import { type Choice, tune, variantOf } from "./tuner.ts";
+import { tune as autotune, type Choice } from "./tuner.ts";
 
 type Choices = Record<string, string>;
 
-/** By adapter, and then by tuning key. */
+/** By WebGPU adapter, and then by tuning key. */
 const CACHE = z.record(
   z.string(),
   z.record(z.string(), z.object({ variant: z.string(), untried: z.array(z.string()), stamp: z.string() })),
 );
 
+/** `earlier` is the run that is resumed: its GPU's name, and its choices. */
 export async function chooseVariants(
   trainer: Trainer,
   host: Host,
-  earlier: RunRecord | undefined,
-  signal?: AbortSignal,
+  {
+    tune,
+    earlier,
+    signal,
+  }: { tune: "auto" | "off"; earlier?: { adapter: string; tuning: Choices }; signal?: AbortSignal },
 ): Promise<Choices> {
-  const { device, job } = trainer;
+  const { device } = trainer;
   if (earlier?.adapter === device.name) {
     for (const [key, variant] of Object.entries(earlier.tuning ?? {})) device.variants.set(key, variant);
   }
   // A run that resumes in another precision has new keys.
-  if (job.config.tune === "auto") await tuneWithCache(device, trainer.kernels(), host, signal);
+  if (tune === "auto") await tuneWithCache(device, trainer.kernels(), host, signal);
   return choicesOf(trainer);
 }
 
@@ -55,7 +58,7 @@ export async function tuneWithCache(
   const earlier = new Map<string, Choice>(
     Object.entries(cached).filter(([key, { stamp }]) => stamp === stamps.get(key)),
   );
-  const found = [...(await tune(device, kernels, { signal, earlier }))].filter(
+  const found = [...(await autotune(device, kernels, { signal, earlier }))].filter(
     ([key, choice]) => choice !== earlier.get(key),
   );
   if (!host.tuningCache || found.length === 0) return;

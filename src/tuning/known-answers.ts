@@ -7,7 +7,7 @@ import type { HostArray } from "../gpu/storage.ts";
 import { ADAM_STATE, type AdamSettings, verdictKernel } from "../kernels/adamw.ts";
 import { attentionKernel } from "../kernels/attention/attention.ts";
 import { encodeMask, type KeyRanges } from "../kernels/attention/mask.ts";
-import { FORWARD, KEY_BACKWARD, notesLayout, type Pass, QUERY_BACKWARD } from "../kernels/attention/passes.ts";
+import { FORWARD, KEY_BACKWARD, type Pass, QUERY_BACKWARD, savedLayout } from "../kernels/attention/passes.ts";
 import { reduceKernel } from "../kernels/axis.ts";
 import { castKernel } from "../kernels/cast.ts";
 import type { MatmulShape } from "../kernels/matmul/frame.ts";
@@ -85,7 +85,7 @@ function attentionAnswer(pass: Pass, { width }: { width: number }, { reads }: Ty
   const answer = attentionReference(shape, rangesOf, [q.values, k.values, v.values, dO.values], (o) => round(o).values);
 
   const mask = encodeMask(tokens, tokens, rangesOf);
-  const layout = notesLayout(tokens, heads);
+  const layout = savedLayout(tokens, heads);
   const logSums = new Float32Array(layout.size).fill(Number.NaN);
   for (const [row, logSum] of answer.logSums.entries())
     logSums[layout.at(Math.floor(row / heads), row % heads)] = logSum;

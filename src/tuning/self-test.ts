@@ -4,11 +4,10 @@
 
 import { GpuError } from "../errors.ts";
 import { onAllRanks } from "../gpu/distributed/ranks.ts";
-import { assemble, tuningOf } from "../gpu/kernel.ts";
+import { assemble, tuningOf, variantOf } from "../gpu/kernel.ts";
 import { fullName } from "../profiling/timer.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import { faultOf } from "./known-answer.ts";
-import { variantOf } from "./tuner.ts";
 
 /** Plain data, since the ranks exchange it. */
 interface Fault {
@@ -24,11 +23,11 @@ const passedOn = new WeakMap<GPUDevice, Set<string>>();
 
 /** Replaces each variant that fails, and gives a note for each. It throws where no variant of a kernel passes. */
 export async function selfTest(trainer: Trainer): Promise<string[]> {
-  const { device, job } = trainer;
+  const { device } = trainer;
   const replaced = new Map<string, { first: Fault; tried: Set<string> }>();
   for (;;) {
     // All ranks make the same change. With different variants, Muon would let their weights drift apart.
-    const faults = await job.ranks.gather(await job.ranks.together(() => firstFault(trainer)));
+    const faults = await device.ranks.gather(await device.ranks.together(() => firstFault(trainer)));
     const fault = faults.find(Boolean);
     if (!fault) break;
     const history = replaced.get(fault.key) ?? { first: fault, tried: new Set<string>() };
@@ -51,7 +50,7 @@ export async function selfTest(trainer: Trainer): Promise<string[]> {
 }
 
 async function firstFault(trainer: Trainer): Promise<Fault | undefined> {
-  const { device, job } = trainer;
+  const { device } = trainer;
   const passed = passedOn.get(device.raw) ?? new Set();
   passedOn.set(device.raw, passed);
   const programs = trainer.programs();
@@ -68,7 +67,7 @@ async function firstFault(trainer: Trainer): Promise<Fault | undefined> {
       passed.add(module);
       continue;
     }
-    const where = job.ranks.size > 1 ? `${device.name} (rank ${job.ranks.rank})` : device.name;
+    const where = device.ranks.size > 1 ? `${device.name} (rank ${device.ranks.rank})` : device.name;
     const message = `The self-test failed on ${where}: the kernel "${fullName(kernel)}" ${fault}.`;
     const tuning = tuningOf(kernel);
     return { message, variant, key: tuning?.key ?? "", variants: tuning?.variants(device.capabilities) ?? [] };

@@ -19,8 +19,6 @@ export interface Choice {
   readonly untried: readonly string[];
 }
 
-export { variantOf } from "../gpu/kernel.ts";
-
 /**
  * Times the kernels that have no choice in `device.variants` yet, puts the winners there, and returns them by key.
  * Searches that an `earlier` call left unfinished go on from where they were.

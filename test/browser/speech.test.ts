@@ -1,8 +1,8 @@
 // Speech through "shadergrad/browser", in a user's app.
 
 import { expect, onTestFinished, test } from "vitest";
+import { spokenFiles } from "../support/audio.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
-import { spokenFiles } from "../support/sounds.ts";
 import { serveUserApp } from "../support/vite-app.ts";
 import { installHelpers } from "./page-helpers.ts";
 

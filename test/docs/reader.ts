@@ -9,8 +9,8 @@ import { onTestFinished } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
 import { writeTinyModel } from "../browser/tiny-model.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
+import { spokenFiles } from "../support/audio.ts";
 import { captionedFiles } from "../support/images.ts";
-import { spokenFiles } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
 const SPOKEN = spokenFiles();

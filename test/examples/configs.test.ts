@@ -11,7 +11,7 @@ import { temporaryFolder } from "../support/temporary-folder.ts";
 
 async function dryRun(name: string, flags = ""): Promise<Record<string, number>> {
   const { code, stdout, stderr } = await runner(ROOT, `--config examples/${name}.yaml --dry-run${flags}`);
-  expect(stderr).toContain("stand-in rows");
+  expect(stderr).toContain("placeholder rows");
   expect(code).toBe(0);
   return JSON.parse(stdout);
 }

@@ -34,7 +34,7 @@ describe("no failure reads back as zeros", () => {
     const shader = () => ({
       reads: { x: "f32" },
       writes: { y: "f32" },
-      lanes: 1,
+      threads: 1,
       groups: 70_000,
       code: "fn run(g: u32, l: u32) {}",
     });

@@ -10,7 +10,7 @@ import { frozen, persistentZeros } from "../../src/autograd/parameters.ts";
 import type { Device } from "../../src/gpu/device.ts";
 import { Ranks } from "../../src/gpu/distributed/ranks.ts";
 import { shardOverRanks } from "../../src/gpu/distributed/shards.ts";
-import { shareDevice } from "../../src/gpu/transfer.ts";
+import { attachRanks } from "../../src/gpu/transfer.ts";
 import { largestGap, sharedDevice } from "../runs/fixtures.ts";
 import { collectivesOf } from "../runs/in-one-process.ts";
 import { from } from "../support/tiers.ts";
@@ -21,7 +21,7 @@ async function onThreeRanks<T>(work: (device: Device, rank: number) => Promise<T
     collectivesOf(3).map((collective) => {
       const device = gpu.lend();
       onTestFinished(() => device.destroy());
-      shareDevice(device, new Ranks(collective), { zero: 0, bf16: false });
+      attachRanks(device, new Ranks(collective), { zero: 0, bf16: false });
       return work(device, collective.rank);
     }),
   );

@@ -12,7 +12,7 @@ const uploaded = (size: number): Region => ({
 });
 
 function launch(reads: Region[], writes: Region[], groups = 1, work = 0): Launch {
-  const shader = { reads: {}, writes: {}, lanes: 1, groups, work: () => work, code: "" };
+  const shader = { reads: {}, writes: {}, threads: 1, groups, work: () => work, code: "" };
   return { kernel: { name: "probe", shader: () => shader }, shader, reads, writes };
 }
 

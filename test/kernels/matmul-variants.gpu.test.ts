@@ -291,7 +291,7 @@ describe("tensor cores", () => {
           const arrays = [...code.matchAll(/var<workgroup> \w+: array<vec4<?f(16)?\w*>?, (\d+)>/g)];
           expect(arrays).toHaveLength(3);
           expect(arrays.reduce((sum, [, bits, size]) => sum + (bits ? 8 : 16) * +size, 0)).toBeLessThanOrEqual(16_384);
-          expect([shader.lanes <= 256, shader.lanes % capabilities.maxSubgroup]).toEqual([true, 0]);
+          expect([shader.threads <= 256, shader.threads % capabilities.maxSubgroup]).toEqual([true, 0]);
         }
       }
     },

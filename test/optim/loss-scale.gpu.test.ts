@@ -1,9 +1,9 @@
 import { expect, test, vi } from "vitest";
 import type { Device } from "../../src/gpu/device.ts";
 import type { Tensor } from "../../src/index.ts";
+import { jobOf, TASK } from "../runs/custom-fixture.ts";
 import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn } from "../runs/fixtures.ts";
 import { runOnRanks } from "../runs/in-one-process.ts";
-import { jobOf, TASK } from "../runs/own-fixture.ts";
 import { onRanks } from "../runs/uneven-jobs.ts";
 import { spoilStep } from "./fixtures.ts";
 

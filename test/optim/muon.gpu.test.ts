@@ -7,9 +7,9 @@ import { openSafetensors } from "../../src/io/safetensors.ts";
 import type { Store } from "../../src/io/store.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { Trainer } from "../../src/trainers/loop.ts";
+import { jobOf } from "../runs/custom-fixture.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn } from "../runs/fixtures.ts";
 import { runOnRanks } from "../runs/in-one-process.ts";
-import { jobOf } from "../runs/own-fixture.ts";
 import { onRanks } from "../runs/uneven-jobs.ts";
 import { spoilStep, tensorsIn } from "./fixtures.ts";
 

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
 import { BrowserHost } from "../../src/browser/host.ts";
-import { ownTask } from "../../src/runs/custom/open.ts";
+import { customTask } from "../../src/runs/custom/open.ts";
 import { largestGap, memoryHost, metricsOf, runOn, sharedDevice } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { OWN_TASK } from "./format-1/own-task.ts";
@@ -33,7 +33,7 @@ test.for(["speech", "images", "windows-1252"] as const)("the run of %s", async (
 });
 
 // One of its files is in Windows-1252, and the other in UTF-8.
-test("a run from before --encoding goes on by its first command, and again after that", async () => {
+test("a run from before `encoding` goes on by its first command, and again after that", async () => {
   const host = await hostWith("windows-1252", {});
   const trainData = ["excel.csv", "more.jsonl"].map((name) => `run/inputs/train/${name}`);
   const job = { task: "sft", model: "run/inputs/model/config.json", trainData, maxSteps: 7, batchSize: 2 } as const;
@@ -42,7 +42,7 @@ test("a run from before --encoding goes on by its first command, and again after
   expect(largestGap([...first.column("loss"), ...second.column("loss")], NEXT_LOSSES["windows-1252"])).toBeLessThan(
     1e-4,
   );
-  await expect(runOn(host, { ...options, out: "new" })).rejects.toThrow(/excel\.csv, line 2: .* --encoding/);
+  await expect(runOn(host, { ...options, out: "new" })).rejects.toThrow(/excel\.csv, line 2: .* `encoding`/);
 });
 
 test("a run in the browser's store", async () => {
@@ -62,7 +62,7 @@ test("a run whose graph, kernel variants and adapter have other names by now", a
 
 test("a user's own task, even if its release called the kernels otherwise", async () => {
   const host = await hostWith("own-task", { release: "0.0.1", graph_hash: "other" });
-  const { all, column } = await runOn(host, { task: ownTask(OWN_TASK, "task.mjs"), resume: "run" });
+  const { all, column } = await runOn(host, { task: customTask(OWN_TASK, "task.mjs"), resume: "run" });
   expect(all("note")[0].message).toContain("comes from another release");
   expect(largestGap(column("loss"), NEXT_LOSSES["own-task"])).toBeLessThan(1e-4);
 });

@@ -14,16 +14,17 @@ import { packCommand, prepareResume } from "../../server-runner/launch/run-zip.t
 import { BrowserHost } from "../../src/browser/host.ts";
 import { fingerprintOf } from "../../src/hf/fingerprint.ts";
 import { openModelSource } from "../../src/hf/model-source.ts";
+import { PRESETS } from "../../src/hf/presets.ts";
 import { nn } from "../../src/index.ts";
 import { AS_IN_RELEASE_1 } from "../../src/io/encodings.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
-import { PRESETS } from "../../src/models/presets.ts";
+import { BUILT_IN } from "../../src/runs/built-in.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
-import { BUILT_IN_KIND } from "../../src/runs/built-in.ts";
-import { checkSameJob, recordOf, resolveRun } from "../../src/runs/resume.ts";
-import { openJob } from "../../src/runs/text/open.ts";
+import { checkSameRun, recordOf } from "../../src/runs/record.ts";
+import { resolveRun } from "../../src/runs/resolve.ts";
+import { openText } from "../../src/runs/text/open.ts";
 import { memoryHost, SPECK } from "../runs/fixtures.ts";
-import { spokenFiles } from "../support/sounds.ts";
+import { spokenFiles } from "../support/audio.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { amended, FROZEN, filesOf, restoreBrowserStore } from "./frozen.ts";
 
@@ -87,9 +88,9 @@ test("a run that is older than a setting takes its default", async () => {
   const { run } = laterRun({ config: { ...config, optimizer: undefined, document_mask: undefined } }, "run.json");
   const host = nodeHost();
   const start = await resolveRun(host, { resume: run });
-  const job = await openJob(host, start.config);
-  const record = await recordOf(job, host, run);
-  expect(() => checkSameJob(start, job, record)).not.toThrow();
+  const job = await openText(host, start.config);
+  const record = await recordOf(host, start, job);
+  expect(() => checkSameRun(start, job, record)).not.toThrow();
   expect(record.config).toEqual({
     ...config,
     encoding: AS_IN_RELEASE_1,
@@ -126,9 +127,9 @@ test("the fingerprints of each preset, each family and the built-in text stay as
   await host.store.write("text.txt", "A checkpoint is whole. ".repeat(20));
   for (const model of Object.keys(PRESETS))
     lines.push(
-      `${model} ${await (await openJob(host, resolveConfig({ model, trainData: ["text.txt"] }))).fingerprint()}`,
+      `${model} ${await (await openText(host, resolveConfig({ model, trainData: ["text.txt"] }))).fingerprint()}`,
     );
-  const demo = await openJob(host, resolveConfig({}));
+  const demo = await openText(host, resolveConfig({}));
   lines.push(`built-in text ${demo.train.fingerprint} ${demo.validation?.fingerprint}`);
   await expect(`${lines.join("\n")}\n`).toMatchFileSnapshot("format-1/fingerprints.txt");
 });
@@ -156,6 +157,6 @@ test.for([
       rope_scaling: { rope_type: "linear", factor: 8 },
     }),
   });
-  const job = await BUILT_IN_KIND.open(host, BUILT_IN_KIND.resolve(given), {});
+  const job = await BUILT_IN.open(host, BUILT_IN.resolve(given), {});
   expect(await job.fingerprint()).toBe(fingerprint);
 });

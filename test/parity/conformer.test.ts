@@ -17,14 +17,14 @@ import { AsrModel } from "../../src/speech/asr-model.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import type { SpeechConfig } from "../../src/speech/model/config.ts";
 import { GreedyDecoder } from "../../src/speech/model/greedy.ts";
-import { afterStages } from "../../src/speech/model/input.ts";
+import { subsampledLength } from "../../src/speech/model/input.ts";
 import { speechPreset } from "../../src/speech/model/presets.ts";
 import { runningStatistics } from "../../src/speech/model/weight-names.ts";
 import { utterancesOf } from "../../src/speech/rows.ts";
 import { asrTask } from "../../src/speech/task.ts";
 import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";
 import { largestGap, sharedDevice } from "../runs/fixtures.ts";
-import { writeSpoken } from "../support/sounds.ts";
+import { writeSpoken } from "../support/audio.ts";
 import { from } from "../support/tiers.ts";
 import { oracle } from "./oracle.ts";
 import { expectClose, host, newPath } from "./tiny-models.ts";
@@ -54,8 +54,8 @@ async function made(shape, manifest: string, pieces: number, noisy: boolean) {
   const texts = clips.clips.map(({ text }) => text);
   const vocabulary = await trainVocabulary(texts, pieces);
   const config = { ...shape, vocabSize: vocabulary.size };
-  const trainee = new AsrModel(await sharedDevice(), { name: "", origin: undefined, config, vocabulary }, 3);
-  const all = [...trainee.weights, ...runningStatistics(trainee.network)];
+  const model = new AsrModel(await sharedDevice(), { name: "", origin: undefined, config, vocabulary }, 3);
+  const all = [...model.weights, ...runningStatistics(model.module)];
   const before = noisy ? await Promise.all(all.map(({ pieces: [piece] }) => piece.read())) : [];
   for (const [seed, values] of before.entries()) {
     const noise = uniform(0.3, seed)(values.length, 0);
@@ -65,10 +65,10 @@ async function made(shape, manifest: string, pieces: number, noisy: boolean) {
     );
   }
   const folder = newPath();
-  await writeFolder(host.store, folder, trainee.files("F32"));
+  await writeFolder(host.store, folder, model.files("F32"));
   const data = utterancesOf(clips, config, vocabulary, "training");
   const rows = await Promise.all(texts.map((_, index) => data.read(index)));
-  return { trainee, folder, rows, config, task: asrTask(config, vocabulary, { augments: false }) };
+  return { model, folder, rows, config, task: asrTask(config, vocabulary, { augments: false }) };
 }
 
 /** The real rows of each clip in [clips, rows, width]. */
@@ -79,24 +79,31 @@ async function unpadded(tensor: Tensor, lengths: number[]): Promise<number[][]> 
 }
 
 /** The largest gap in any gradient, as a share of the largest number in that layer's. */
-async function compareStep({ trainee, folder, rows, config, task }, paths: string[], allowed = 1e-4): Promise<number> {
-  const { network } = trainee;
-  const frames = rows.map(({ features }) => afterStages(features.length / config.mel.mels, config.stages));
+async function compareStep({ model, folder, rows, config, task }, paths: string[], allowed = 1e-4): Promise<number> {
+  const network = model.module;
+  const frames = rows.map(({ features }) => subsampledLength(features.length / config.mel.mels, config.stages));
   const steps = rows.map(({ ids }) => ids.length + 1);
-  const scoredPerRow = rows.reduce((sum, { ids }) => sum + ids.length, 0) / rows.length;
-  const batch = task.batch(network, rows, { capacity: rows.length, rowKeys: [...rows.keys()], scoredPerRow });
+  const targetsPerRow = rows.reduce((sum, { ids }) => sum + ids.length, 0) / rows.length;
+  const batch = task.batch(model.device, rows, {
+    model: network,
+    batchSize: rows.length,
+    keys: Uint32Array.from(rows.keys()),
+    targetsPerRow,
+  });
   const evaluated = await unpadded(
-    withRecording(false, () => network.encoder.forward(batch.sound)),
+    withRecording(false, () => network.encoder.forward(batch.input)),
     frames,
   );
 
-  const spies = [network.tdt.heard, network.tdt.predicted].map((layer) => vi.spyOn(layer, "forward"));
+  const spies = [network.tdt.encoderProjection, network.tdt.predictionProjection].map((layer) =>
+    vi.spyOn(layer, "forward"),
+  );
   const program = new Compiler((given) => {
-    const sums = task.sums(network, given);
+    const sums = task.loss(network, given);
     const gradients = backward(sums.loss.div(rows.length));
     const of = ({ pieces: [piece] }) => gradients.of(Object.assign(piece.view(piece.shape), { needsGradient: true }));
     const joined = spies.map(({ mock }) => mock.results[0].value);
-    return { losses: Object.values(sums), gradients: trainee.weights.map(of), joined };
+    return { losses: Object.values(sums), gradients: model.weights.map(of), joined };
   });
   const ours = await program.run([batch]);
   const [heard, predicted] = [await unpadded(ours.joined[0], frames), await unpadded(ours.joined[1], steps)];
@@ -114,11 +121,11 @@ async function compareStep({ trainee, folder, rows, config, task }, paths: strin
 
   const file = await openSafetensors(await host.store.open(out));
   const running = runningStatistics(network);
-  expect([...file.tensors.keys()].sort()).toEqual([...trainee.weights, ...running].map(({ name }) => name).sort());
+  expect([...file.tensors.keys()].sort()).toEqual([...model.weights, ...running].map(({ name }) => name).sort());
   for (const { name, pieces } of running)
     expectClose("running statistics", await pieces[0].read(), await file.readFloats(name), name);
   let worst = 0;
-  for (const [index, { name }] of trainee.weights.entries()) {
+  for (const [index, { name }] of model.weights.entries()) {
     const wanted = await file.readFloats(name);
     // Some biases' are zero but for rounding, such as the one before a batch norm. So a bias is measured by its layer.
     const layer = [wanted, await file.readFloats(name.replace(/\.bias$/, ".weight"))];
@@ -147,10 +154,10 @@ test.each(Object.keys(SHAPES))("a step on clips of different lengths, with a mod
 
 test.each(Object.keys(SHAPES))("greedy decoding in a batch is NeMo's, with a model of the %s", async (shape) => {
   const { manifest, paths } = await spoken();
-  const { trainee, folder, rows } = await made(SHAPES[shape], manifest, 20, true);
+  const { model, folder, rows } = await made(SHAPES[shape], manifest, 20, true);
   const theirs = await ask("transcribe", await exportOn(host, { model: folder, out: `${newPath()}.nemo` }), paths);
-  const decoder = new GreedyDecoder(trainee.network);
-  const heard = await decoder.listen(rows.map(({ features }) => features));
+  const decoder = new GreedyDecoder(model.module);
+  const heard = await decoder.encode(rows.map(({ features }) => features));
   for (const head of ["tdt", "ctc"] as const) {
     expect(theirs[head].flat().length).toBeGreaterThan(3);
     expect(await decoder.decode(heard, head)).toEqual(theirs[head]);

@@ -30,11 +30,11 @@ async function ourGradients(folder: string): Promise<Record<string, number[]>> {
   const model = new CausalLM(await host.openDevice(), await openModelSource(host, { model: folder }), { trains: true });
   await model.load();
   const optimizer = new AdamW(model.decoder.parameters());
-  const task = sftTask({ forward: {}, drops: false });
+  const task = sftTask();
   const row = { ids: Uint32Array.from(IDS), lossMask: new Uint8Array(IDS.length).fill(1, 1) };
-  const batch = task.batch(model.decoder, [row], { capacity: 1 });
+  const batch = task.batch(model.device, [row], { model: model.decoder, batchSize: 1 });
   const program = new Compiler((packed: typeof batch) => {
-    const { loss } = task.sums(model.decoder, packed);
+    const loss = task.loss(model.decoder, packed);
     optimizer.accumulate(loss.div(IDS.length - 1).backward());
   });
   await program.run([batch]);

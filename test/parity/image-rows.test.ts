@@ -81,8 +81,8 @@ async function written(rowsOf: (paths: string[]) => object[], embeds: boolean, o
   return { file: { ...file, source: { name: file.source.name, size: file.source.size, read } }, read };
 }
 
-const pixelsOf = (rows: { unread?: { image: { load(): Promise<Uint8Array> } }[] }[]) =>
-  Promise.all(rows.map(({ unread = [] }) => Promise.all(unread.map(({ image }) => image.load()))));
+const pixelsOf = (rows: { lazyImages?: { image: { load(): Promise<Uint8Array> } }[] }[]) =>
+  Promise.all(rows.map(({ lazyImages = [] }) => Promise.all(lazyImages.map(({ image }) => image.load()))));
 
 const PLAIN = { use_dictionary: false };
 test.each<[string, object | null, boolean, number]>([

@@ -9,7 +9,7 @@ import { openAudio } from "../../src/speech/audio/audio.ts";
 import { logMel } from "../../src/speech/audio/mel.ts";
 import { resample } from "../../src/speech/audio/resample.ts";
 import { specAugment } from "../../src/speech/audio/spec-augment.ts";
-import { largestError, MEL, noise, speak } from "../support/sounds.ts";
+import { largestError, MEL, noise, speak } from "../support/audio.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { oracle } from "./oracle.ts";
 

@@ -1,4 +1,4 @@
-// Eight steps of --optimizer muon against torch.optim.Muon. That one rounds to bf16 where ours stays in f32, so it is
+// Eight steps of `optimizer: muon` against torch.optim.Muon. That one rounds to bf16 where ours stays in f32, so it is
 // followed closely with the rounding taken out, and loosely as it is.
 
 import { join } from "node:path";

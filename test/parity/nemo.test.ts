@@ -12,7 +12,7 @@ import { savedTensors } from "../../src/speech/export.ts";
 import { openTar } from "../../src/speech/nemo/tar.ts";
 import { openTorchFile } from "../../src/speech/nemo/torch-file.ts";
 import { openSpeechSource } from "../../src/speech/source.ts";
-import { largestError, speak } from "../support/sounds.ts";
+import { largestError, speak } from "../support/audio.ts";
 import { hostWithoutGpu, ODD_SPEECH, valuesOf, writeSpeechModel } from "../support/speech-files.ts";
 import { runPython } from "./python.ts";
 

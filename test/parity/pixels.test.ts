@@ -8,8 +8,8 @@ import { expect, test } from "vitest";
 import { bytesSource } from "../../src/io/store.ts";
 import { decodeImage, probeImage } from "../../src/vision/images/image.ts";
 import { loadPixels } from "../../src/vision/images/pixels.ts";
+import { largestError } from "../support/audio.ts";
 import { PNG_KINDS, png, pngChunk, speckle } from "../support/images.ts";
-import { largestError } from "../support/sounds.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { oracle } from "./oracle.ts";
 

@@ -64,7 +64,7 @@ test.each([
   ["has finished", undefined],
 ])("a run from a browser that %s gets its earlier steps", async (_, stopAt) => {
   const options = job();
-  await runOn({ ...host, openLog: undefined }, options, stopAt);
+  await runOn({ ...host, reporters: [] }, options, stopAt);
   expect(readdirSync(options.out)).not.toContain("tensorboard");
   await runOn(host, options);
   await expectSameAsMetrics(options.out, 6);

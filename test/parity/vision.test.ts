@@ -11,7 +11,7 @@ import { openSafetensors } from "../../src/io/safetensors.ts";
 import { packTokens } from "../../src/models/packing.ts";
 import { isOfTower } from "../../src/models/weight-names.ts";
 import { resolveConfig, type TrainOptions } from "../../src/runs/config/config.ts";
-import { openJob } from "../../src/runs/text/open.ts";
+import { openText } from "../../src/runs/text/open.ts";
 import { parseVisionConfig, processorFiles } from "../../src/vision/model/config.ts";
 import { visionTokenizer } from "../../src/vision/rows/tokenizer.ts";
 import { largestGap, runOn, sharedDevice } from "../runs/fixtures.ts";
@@ -56,7 +56,7 @@ async function chatsIn(folder: string) {
 }
 
 async function opened(trainData: string, options: TrainOptions) {
-  const job = await openJob(host, resolveConfig({ task: "sft", trainData: [trainData], ...options }));
+  const job = await openText(host, resolveConfig({ task: "sft", trainData: [trainData], ...options }));
   const model = job.makeModel(await sharedDevice());
   await model.load();
   return { job, model, rows: await Promise.all([0, 1, 2].map((index) => job.train.read(index))) };
@@ -94,12 +94,12 @@ test.each([
     gradCheckpoint: true,
   });
   const program = new Compiler((batch) => {
-    const { loss } = job.task.sums(model.decoder, batch);
+    const loss = job.task.loss(model.decoder, batch);
     const gradients = backward(loss);
     const of = ({ pieces: [piece] }) => gradients.of(Object.assign(piece.view(piece.shape), { needsGradient: true }));
     return { loss, gradients: model.trained.map(of) };
   });
-  const ours = await program.run([job.task.batch(model.decoder, rows, { capacity: 3 })]);
+  const ours = await program.run([job.task.batch(model.device, rows, { model: model.decoder, batchSize: 3 })]);
   const lossMask = rows.map((row) => [...row.lossMask]);
   const loss = await ask<number>("gradients", base, adapter ?? null, chats, lossMask, out);
   expectClose("loss, as a ratio", [(await ours.loss.item()) / loss], [1]);

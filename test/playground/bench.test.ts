@@ -15,7 +15,7 @@ describe.skipIf(skipChromium)("measuring the GPU", () => {
     await page.getByRole("button", { name: "Copied the table" }).waitFor();
     const copied = await page.evaluate(() => navigator.clipboard.readText());
     expect(copied).toMatch(
-      /Ceilings: [\d.,]+ GFLOP\/s.*\n\| matmul NN +\| \d+ cubed +\| f32 +\| +[\d.,]+ \|.*Not finished/s,
+      /Roofline peaks: [\d.,]+ GFLOP\/s.*\n\| matmul NN +\| \d+ cubed +\| f32 +\| +[\d.,]+ \|.*Not finished/s,
     );
     expect(await page.getByRole("alert").count()).toBe(0);
     await expectAccessible(page);

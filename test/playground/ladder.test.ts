@@ -4,16 +4,16 @@ import { planningDevice } from "../../src/gpu/device.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import { stepGraph } from "../../src/profiling/step-graph.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
-import { openJob } from "../../src/runs/text/open.ts";
-import { Trainer } from "../../src/trainers/loop.ts";
+import { makeTrainer } from "../../src/runs/setup.ts";
+import { openText } from "../../src/runs/text/open.ts";
 
 const PAIR = JSON.stringify({ prompt: "a", chosen: "b", rejected: "c" });
 
 async function nodesOf(settings: Parameters<typeof resolveConfig>[0]) {
   const host = { store: new MemoryStore(), openDevice: async () => planningDevice() };
   const trainData = [settings.task ? new File([PAIR], "pairs.jsonl") : new File(["abcdefghijk"], "text.txt")];
-  const job = await openJob(host, resolveConfig({ model: "nano", seqLen: 8, trainData, ...settings }));
-  return stepGraph(new Trainer(job, planningDevice())).nodes;
+  const job = await openText(host, resolveConfig({ model: "nano", seqLen: 8, trainData, ...settings }));
+  return stepGraph(makeTrainer(job, planningDevice()), job).nodes;
 }
 
 test.each([{}, { gradCheckpoint: true, dropout: 0.1 }, { task: "dpo", loraR: 2 }, { vocabSize: 150_000 }] as const)(

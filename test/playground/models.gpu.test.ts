@@ -43,5 +43,5 @@ test("a run's base is rounded as it was in training", async () => {
   await runOn(host, { ...job, loraR: 4, quantize: "int8", maxSteps: 1, selfTest: false, out: "runs/rounded" });
   const { model, release } = await borrowModel(context, "runs/rounded");
   release();
-  expect(model.decoder.blocks[0].qkv.weight.dtype).toBe("int8");
+  expect(model.decoder.blocks[0].mixer.qkv.weight.dtype).toBe("int8");
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { pairUp } from "../../playground/src/preferences/pairing.ts";
-import { piecesOf } from "../../playground/src/preferences/rewards.ts";
+import { segmentsOf } from "../../playground/src/preferences/rewards.ts";
 import { scoreOf } from "../../playground/src/preferences/scores.ts";
 import { installStarter, STARTER } from "../../playground/src/preferences/starter.ts";
 import { byteTokenizer, continuationDecoder } from "../../src/data/tokenizers/tokenizer.ts";
@@ -31,7 +31,7 @@ test("a character that spans tokens gets the sum of their rewards", () => {
   const tokenizer = byteTokenizer();
   const reader = continuationDecoder(tokenizer, [65]);
   const pieces = [...tokenizer.encode("a안é").map((id) => reader.push(id)), ""];
-  expect(piecesOf({ pieces, ended: true }, [1, 2, 4, 8, 16, 32, 64])).toEqual([
+  expect(segmentsOf({ pieces, ended: true }, [1, 2, 4, 8, 16, 32, 64])).toEqual([
     { text: "a", logRatio: 1 },
     { text: "안", logRatio: 14 },
     { text: "é", logRatio: 48 },

@@ -6,9 +6,9 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { alignmentOf } from "../../playground/src/lessons/speech/alignment.ts";
 import { trimmed } from "../../playground/src/lessons/speech/sound.ts";
 import { writeWav } from "../../src/speech/audio/wav.ts";
+import { speak, tone } from "../support/audio.ts";
 import { skipChromium } from "../support/chromium.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
-import { speak, tone } from "../support/sounds.ts";
 import { from } from "../support/tiers.ts";
 import { waitForStatus } from "./train-view.ts";
 

@@ -4,8 +4,8 @@ import { readFile } from "node:fs/promises";
 import { onTestFinished, vi } from "vitest";
 import { installStarter, STARTER } from "../../playground/src/preferences/starter.ts";
 import { CausalLM } from "../../src/hf/index.ts";
+import type { Host } from "../../src/host.ts";
 import { openTrained } from "../../src/inference/index.ts";
-import type { Host } from "../../src/io/index.ts";
 import { memoryHost } from "../runs/fixtures.ts";
 
 export { STARTER };

@@ -5,7 +5,6 @@ import { profileStep, type StepChoice, withScratchTrainer } from "../../src/prof
 import { type StepGraph, stepGraph } from "../../src/profiling/step-graph.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
-import { rowsOfStep } from "../../src/runs/setup.ts";
 import type { Trainer } from "../../src/trainers/loop.ts";
 import { BASE, memoryHost, runOn } from "../runs/fixtures.ts";
 import { freshDevice } from "../support/devices.ts";
@@ -83,8 +82,8 @@ test("the profile counts the graph's nodes for each micro-batch, with their shad
 test("profiling a step does not change its result", async () => {
   const weightsAfter = (wrap: (trainer: Trainer, step: () => Promise<unknown>) => Promise<unknown>) =>
     withScratchTrainer(host, { model: "run" }, undefined, async (trainer) => {
-      await wrap(trainer, async () => trainer.step(0, await rowsOfStep(trainer.job, 0)));
-      return trainer.model.decoder.blocks[0].qkv.weight.read();
+      await wrap(trainer, async () => trainer.step(0, await trainer.loader.read(0)));
+      return trainer.model.decoder.blocks[0].mixer.qkv.weight.read();
     });
   const plain = await weightsAfter((_, step) => step());
   expect(await weightsAfter(({ device }, step) => profile(device, step))).toEqual(plain);

@@ -9,7 +9,7 @@ import { memoryHost, sharedDevice } from "../runs/fixtures.ts";
 vi.mock("../../src/tuning/tuner.ts", async (original) => ({ ...(await original()), tune: async () => [] }));
 vi.mock("../../src/gpu/device.ts", async (original) => ({ ...(await original()), PRECISIONS: ["f32", "bf16"] }));
 // The ceilings take a second, so they are measured only where they are the subject.
-vi.mock("../../src/profiling/roofline.ts", () => ({ measureCeilings: async () => undefined }));
+vi.mock("../../src/profiling/roofline.ts", () => ({ measureRoofline: async () => undefined }));
 afterEach(() => vi.restoreAllMocks());
 
 const SMALL: Suite = { matmul: 36, workloads: [{ model: "nano", rows: 2, length: 20 }], testMs: 0, totalMs: Infinity };
@@ -65,11 +65,11 @@ test.each([
 });
 
 test.each(["multiply-add loop", "streaming copy"])("a silent %s gives no ceiling", async (kernel) => {
-  const { measureCeilings } = await vi.importActual<typeof import("../../src/profiling/roofline.ts")>(
+  const { measureRoofline } = await vi.importActual<typeof import("../../src/profiling/roofline.ts")>(
     "../../src/profiling/roofline.ts",
   );
   silence(kernel);
-  await expect(measureCeilings(await sharedDevice(), { ms: 0 })).rejects.toThrow("wrong result");
+  await expect(measureRoofline(await sharedDevice(), { ms: 0 })).rejects.toThrow("wrong result");
 });
 
 test("when the time is up, the remaining tests are listed as skipped", async () => {
@@ -90,9 +90,9 @@ test("the table says what is software, skipped or unfinished", () => {
   expect(markdownOf(benchTable(report))).toMatchInlineSnapshot(`
     "- Adapter: llvmpipe. Features in use: none.
     - This is a software adapter: the CPU stands in for a GPU. These are not a GPU's figures.
-    - Ceilings: 50.0 GFLOP/s in an f32 multiply-add loop, 1,234 GB/s in a copy.
+    - Roofline peaks: 50.0 GFLOP/s in an f32 multiply-add loop, 1,234 GB/s in a copy.
 
-    | Test          | Size | Precision |      ms | Tokens/s | GFLOP/s | Of ceiling | Peak MB |
+    | Test          | Size | Precision |      ms | Tokens/s | GFLOP/s | % of peak  | Peak MB |
     | ------------- | ---- | --------- | ------: | -------: | ------: | ---------: | ------: |
     | training step | a\\|b | f32       |   0.500 |    2,048 |    5.00 |      10.0% |    57.0 |
     | training step | a\\|b | f32       | skipped |          |         |            |         |

@@ -3,14 +3,14 @@
 import { strToU8, unzipSync, zipSync } from "fflate";
 import { expect, test } from "vitest";
 import { exportOn } from "../../src/hf/export.ts";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
 import { keyOf, MemoryStore } from "../../src/io/memory-store.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { openZip } from "../../src/io/zip.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
-import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
 import { filesUnder } from "../../src/runs/copy-inputs.ts";
+import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
 import { BASE, bytesOf, memoryHost, runOn, sharedDevice, TEXT } from "./fixtures.ts";
 
 const PAIRS = ["One", "Two", "Three", "Four"].map((prompt) => ({ prompt, chosen: " yes", rejected: " no way" }));
@@ -117,7 +117,7 @@ test("a zip has the newest and the best checkpoint, and none of the user's own f
   expect([...tops].sort()).toEqual([...checkpoints, "final", "inputs", "metrics.jsonl", "run.json"]);
 
   await host.store.write("other.txt", "Not what it was evaluated on");
-  await expect(packRun(host, "run")).rejects.toThrow("--val-data has other content");
+  await expect(packRun(host, "run")).rejects.toThrow("`valData` has other content");
 });
 
 test("a stranger's zip reaches no file outside its folder, and says what it would fetch", async () => {
@@ -132,7 +132,7 @@ test("a stranger's zip reaches no file outside its folder, and says what it woul
     await host.store.remove("theirs");
     await arrive(host, withConfig(zip, config), "theirs");
     await expect(runOn(host, { resume: "theirs" })).rejects.toThrow(
-      /came without some of its inputs:\n {2}--train-data was/,
+      /came without some of its inputs:\n {2}`trainData` was/,
     );
   }
   expect((await runOn(host, { resume: "theirs", trainData: "text.txt" })).end.status).toBe("finished");

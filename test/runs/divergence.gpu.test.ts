@@ -1,5 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
+import { gradientTensors } from "../../src/runs/optimizer-state.ts";
 import { Evaluator } from "../../src/trainers/evaluate.ts";
 import { Trainer } from "../../src/trainers/loop.ts";
 import { BASE, memoryHost, runOn } from "./fixtures.ts";
@@ -25,7 +26,7 @@ const weightsOf = (value: number) => async (trainer: Trainer) => {
 };
 
 async function skipNext(trainer: Trainer) {
-  const [piece] = trainer.gradientTensors()[0].pieces;
+  const [piece] = gradientTensors(trainer)[0].pieces;
   await piece.write(new Float32Array(piece.size).fill(Number.NaN));
 }
 
@@ -42,7 +43,7 @@ async function expectRetreat(host: Host, run: Promise<unknown>, step: number, ca
 test.each([100, 5])("a run of %i steps that diverges at once says so, and leaves no model", async (maxSteps) => {
   const host = await memoryHost();
   await expect(runOn(host, { ...BASE, lr: 1e30, maxSteps, saveEvery: 2 })).rejects.toThrow(
-    /diverged.*lower --lr.*No checkpoint is known to be good/s,
+    /diverged.*lower `lr`.*No checkpoint is known to be good/s,
   );
   expect(await foldersOf(host)).toEqual([]);
 });

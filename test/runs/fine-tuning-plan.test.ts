@@ -26,9 +26,9 @@ test("a pair is one row, and both its answers are scored with their end token", 
     scoredTokens: 11,
   });
   expect((await rowOn(host, DPO, 0)).split("\n")).toEqual([
-    "--- chosen: 9 tokens, 4 scored",
+    "--- chosen: 9 tokens, 4 in the loss",
     "Say: «yes<|endoftext|>»",
-    "--- rejected: 8 tokens, 3 scored",
+    "--- rejected: 8 tokens, 3 in the loss",
     "Say: «no<|endoftext|>»",
   ]);
 });
@@ -54,17 +54,17 @@ test("a folder in splits brings its own validation rows", async () => {
 });
 
 test.each([
-  [{ beta: 0 }, "--beta must be a number above 0"],
+  [{ beta: 0 }, "`beta` must be a number above 0"],
   [{ model: undefined }, "dpo starts from a model"],
-  [{ dropout: 0.1 }, "--dropout is for pretrain, sft and asr, not dpo"],
-  [{ task: "sft", beta: 0.2 }, "--beta is for dpo"],
+  [{ dropout: 0.1 }, "`dropout` is for pretrain, sft and asr, not dpo"],
+  [{ task: "sft", beta: 0.2 }, "`beta` is for dpo"],
   [{ lossType: "ipo", labelSmoothing: 0.1 }, "no meaning for the ipo loss"],
   [{ labelSmoothing: 0.5 }, "below 0.5"],
-  [{ loraAlpha: 8 }, "--lora-alpha needs --lora-r"],
+  [{ loraAlpha: 8 }, "`loraAlpha` needs `loraR`"],
   [{ loraR: 2, loraTargets: "q_proj,c_attn" }, '"c_attn" is no linear layer'],
   [{ batchSize: 5e9 }, "more than any GPU holds"],
   [{ valSplit: 0.5 }, "leaves none"],
-  [{ columns: "chosen" }, "--columns must be pairs"],
+  [{ columns: "chosen" }, "`columns` must be pairs"],
   [{ vocabSize: 100 }, "outside the model's vocabulary of 100"],
 ])("%j is refused", (change, message) =>
   expect(planOn(host, { ...DPO, ...change } as object)).rejects.toThrow(message),

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { exportOn } from "../../src/hf/export.ts";
+import type { Host } from "../../src/host.ts";
 import { loadModelOn } from "../../src/inference/language-model.ts";
-import type { Host } from "../../src/io/host.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { readJson, readText } from "../../src/io/text.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
@@ -131,7 +131,7 @@ describe("dpo", () => {
       const file = `run/final/${kind === "adapter" ? "adapter_" : ""}model.safetensors`;
       expect((await bytesOf(host.store, file)).equals(await bytesOf(unbroken.store, file))).toBe(true);
       expect((await metricsOf(host.store)).at(-1)).toEqual((await metricsOf(unbroken.store)).at(-1));
-      await expect(runOn(host, { ...job, beta: 0.2 })).rejects.toThrow("--beta was 0.1");
+      await expect(runOn(host, { ...job, beta: 0.2 })).rejects.toThrow("`beta` was 0.1");
     },
   );
 
@@ -148,7 +148,10 @@ describe("LoRA", () => {
     const { all } = await runOn(host, { ...SFT, loraR: 3, loraTargets: ["v_proj", "down_proj"], maxSteps: 5 });
     expect(all("start")[0].plan.trainableParameters).toBe(2 * 3 * (16 + 8 + 24 + 16));
     const tuned = await decoderIn(host.store, "base", "run/final");
-    expect([tuned.blocks[0].qkv.weight.dtype, tuned.embedding.shards[0].region.size]).toEqual(["bf16", (256 * 16) / 2]);
+    expect([tuned.blocks[0].mixer.qkv.weight.dtype, tuned.embedding.shards[0].region.size]).toEqual([
+      "bf16",
+      (256 * 16) / 2,
+    ]);
     const logits = await logitsOf(tuned, IDS);
     expect(largestGap(logits, await logitsOf(await decoderIn(host.store, "base"), IDS))).toBeGreaterThan(0.01);
     expect(await logitsOf(await decoderIn(host.store, "run"), IDS)).toEqual(logits);
@@ -211,7 +214,7 @@ describe("LoRA", () => {
       [{ r: 4 }, "its config says [4,16]"],
       [{ use_dora: true }, "use_dora"],
       [{ modules_to_save: ["lm_head"] }, "modules_to_save"],
-      [{ base_model_name_or_path: "gone" }, "Give the base as --model"],
+      [{ base_model_name_or_path: "gone" }, "Give the base as `model`"],
     ] as const) {
       await host.store.write(path, JSON.stringify({ ...config, ...change }));
       await expect(decoderIn(host.store, "run")).rejects.toThrow(message);

@@ -4,13 +4,13 @@
 import { afterAll } from "vitest";
 import { openDevice } from "../../server-runner/library.ts";
 import type { Device } from "../../src/gpu/device.ts";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import type { Store } from "../../src/io/store.ts";
 import { readText } from "../../src/io/text.ts";
+import type { RunOptions } from "../../src/runs/built-in.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import type { TrainEvent } from "../../src/runs/events.ts";
-import type { RunOptions } from "../../src/runs/built-in.ts";
 import { trainOn } from "../../src/runs/train.ts";
 
 export const SPECK = {

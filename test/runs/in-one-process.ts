@@ -3,7 +3,7 @@
 
 import type { Device } from "../../src/gpu/device.ts";
 import type { Collective } from "../../src/gpu/distributed/collective.ts";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
 import type { RunOptions } from "../../src/runs/built-in.ts";
 import { runOn, sharedDevice } from "./fixtures.ts";
 

@@ -29,7 +29,7 @@ test("how a step is cut into micro-batches changes neither loss nor gradient, ev
   expect(largestGap(plain.column("loss"), runs[0].column("loss"))).toBeGreaterThan(1e-4);
 });
 
-test("with --document-mask, a document's loss does not depend on the one before it", async () => {
+test("with `documentMask`, a document's loss does not depend on the one before it", async () => {
   const host = await memoryHost({ "a.txt": "abc<|endoftext|>hello", "b.txt": "xyz<|endoftext|>hello" });
   for (const name of ["a", "b"])
     await host.store.write(`${name}0.txt`, name === "a" ? "abc<|endoftext|>h" : "xyz<|endoftext|>h");

@@ -12,14 +12,14 @@ test.each([
   ["pretrain", [{ text: "a".repeat(2000) }]],
   ["sft", rowsOf("prompt", "completion")],
   ["dpo", rowsOf("prompt", "chosen", "rejected")],
-] as const)("%s on stand-in rows is planned as on real rows of full length", async (task, trainData) => {
+] as const)("%s on placeholder rows is planned as on real rows of full length", async (task, trainData) => {
   const host = await memoryHost();
   const options = { ...JOB, task, valSplit: 0.2, maxSteps: 2 };
   const { gpuBytes, parameters, tokensPerStep, totalTokens } = await planOn(host, { ...options, trainData });
   expect(await planWithoutData(host, options)).toMatchObject({
     ...{ gpuBytes, parameters, tokensPerStep, totalTokens, totalSteps: 2 },
     ...{ rows: null, skippedRows: null, truncatedRows: null, tokens: null, scoredTokens: null },
-    notes: expect.arrayContaining([expect.stringContaining("stand-in rows of the full 64 tokens")]),
+    notes: expect.arrayContaining([expect.stringContaining("placeholder rows of the full 64 tokens")]),
   });
 });
 

@@ -1,13 +1,12 @@
 import { describe, expect, test } from "vitest";
 import { planningDevice } from "../../src/gpu/device.ts";
-import { PRESETS } from "../../src/models/presets.ts";
+import { PRESETS } from "../../src/hf/presets.ts";
 import { BUILT_IN_TEXT, resolveConfig } from "../../src/runs/config/config.ts";
 import { givenOptions } from "../../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
-import { rowsOfStep } from "../../src/runs/setup.ts";
 import { planOn } from "../../src/runs/plan.ts";
-import { openJob } from "../../src/runs/text/open.ts";
-import { Trainer } from "../../src/trainers/loop.ts";
+import { makeTrainer } from "../../src/runs/setup.ts";
+import { openText } from "../../src/runs/text/open.ts";
 import { BASE, memoryHost, SPECK } from "./fixtures.ts";
 
 const host = await memoryHost();
@@ -25,12 +24,12 @@ describe("settings", () => {
 
   test.each([
     [{ max_stpes: 3 }, 'Did you mean "max_steps"?'],
-    [{ lr: "" }, "--lr must be a number from 0 up"],
-    [{ batchSize: 1.5 }, "--batch-size must be a whole number above 0, not 1.5"],
-    [{ learning_rate: 1 }, "--lr is set twice"],
+    [{ lr: "" }, "`lr` must be a number from 0 up"],
+    [{ batchSize: 1.5 }, "`batchSize` must be a whole number above 0, not 1.5"],
+    [{ learning_rate: 1 }, "`lr` is set twice"],
     [{ warmupSteps: 1, warmupRatio: 0.1 }, "not both"],
-    [{ patience: 2 }, "--patience needs --val-data"],
-    [{ bestMetric: "eval_wer" }, "--best-metric must be one of eval_loss"],
+    [{ patience: 2 }, "`patience` needs `valData`"],
+    [{ bestMetric: "eval_wer" }, "`bestMetric` must be one of eval_loss"],
     [{ trainData: undefined }, "nothing to train on"],
     [{ trainData: "absent.txt" }, "absent.txt: no such file"],
     [{ model: "tinny" }, "no such preset"],
@@ -70,7 +69,7 @@ test.each([
 ])("the reference model at %i x %i needs at most 200 dispatches and 80 MB", async (batchSize, seqLen) => {
   const options = { model: "tiny", trainData: [BUILT_IN_TEXT], batchSize, seqLen };
   const { parameters, gpuBytes } = await planOn(host, options);
-  const trainer = new Trainer(await openJob(host, resolveConfig(options)), planningDevice());
+  const trainer = makeTrainer(await openText(host, resolveConfig(options)), planningDevice());
   expect(parameters).toBe(885_888);
   expect(gpuBytes).toBeLessThan(80e6);
   expect(trainer.programs().flatMap(({ plan }) => plan.dispatches).length).toBeLessThanOrEqual(200);
@@ -79,9 +78,14 @@ test.each([
 
 test("each epoch has every row once, in an order that depends only on the seed and the step's size", async () => {
   const epochs = async (change: object) => {
-    const job = await openJob(host, resolveConfig(givenOptions(RUN_SCHEMA, { ...BASE, ...change })));
-    const steps = await Promise.all([0, 1, 2, 3, 4, 5].map((done) => rowsOfStep(job, done)));
-    return [steps.slice(0, 3), steps.slice(3)].map((epoch) => epoch.flat().map(String));
+    const job = await openText(host, resolveConfig(givenOptions(RUN_SCHEMA, { ...BASE, ...change })));
+    const steps = await Promise.all([0, 1, 2, 3, 4, 5].map((done) => job.loader.read(done)));
+    return [steps.slice(0, 3), steps.slice(3)].map((epoch) =>
+      epoch
+        .flat()
+        .flatMap(({ rows }) => rows)
+        .map(String),
+    );
   };
   const [first, second] = await epochs({});
   expect(new Set(first).size).toBe(5);

@@ -3,8 +3,9 @@
 import { describe, expect, test, vi } from "vitest";
 import { Persistent } from "../../src/gpu/storage.ts";
 import { readPersistent } from "../../src/gpu/transfer.ts";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
+import { gradientTensors } from "../../src/runs/optimizer-state.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { Trainer } from "../../src/trainers/loop.ts";
 import { from } from "../support/tiers.ts";
@@ -69,7 +70,7 @@ test.each([0, 1, 2])("at stage %i all ranks hold the same bits", async (zero) =>
   const held = new Map<number, Buffer>();
   const { metrics } = Trainer.prototype;
   const spy = vi.spyOn(Trainer.prototype, "metrics").mockImplementation(async function (this: Trainer, submitted) {
-    const blocks = new Set(this.model.network.parameters().map(({ region }) => region.storage));
+    const blocks = new Set(this.model.module.parameters().map(({ region }) => region.storage));
     const parts = [...blocks]
       .filter((block) => block instanceof Persistent)
       .map(async (block) => {
@@ -77,7 +78,7 @@ test.each([0, 1, 2])("at stage %i all ranks hold the same bits", async (zero) =>
         await readPersistent(block, 0, values);
         return Buffer.from(values.buffer);
       });
-    held.set(this.job.ranks.rank, Buffer.concat(await Promise.all(parts)));
+    held.set(this.device.ranks.rank, Buffer.concat(await Promise.all(parts)));
     return metrics.call(this, submitted);
   });
   await runOnRanks(await memoryHost(), 3, { ...onRanks("sft", 3), zero, gradDtype: "bf16" }).finally(() =>
@@ -109,7 +110,7 @@ test.each([0, 1])("at stage %i gradients travel once a step, and set out while b
   expect(plan.exchanges[0].after).toBeLessThan(0.6 * plan.dispatches.length);
 });
 
-test.each([0, 3])("at stage %i a resumed run has the unbroken run's bytes, and --load-best works", async (zero) => {
+test.each([0, 3])("at stage %i a resumed run has the unbroken run's bytes, and `loadBest` works", async (zero) => {
   const options = { ...onRanks("sft", 2), zero, loadBest: true, lr: 0.3 };
   const [whole, broken] = [await memoryHost(), await memoryHost()];
   await runOnRanks(whole, 2, options);
@@ -122,8 +123,8 @@ test.each([0, 3])("at stage %i a resumed run has the unbroken run's bytes, and -
 test.each([0, 2])("at stage %i a gradient that is not finite on one rank skips the step on all", async (zero) => {
   const { step } = Trainer.prototype;
   const spy = vi.spyOn(Trainer.prototype, "step").mockImplementation(async function (this: Trainer, done, rows) {
-    const piece = this.gradientTensors()[0].pieces[0];
-    if (done === 1 && this.job.ranks.rank === 1) await piece.write(new Float32Array(piece.size).fill(Number.NaN));
+    const piece = gradientTensors(this)[0].pieces[0];
+    if (done === 1 && this.device.ranks.rank === 1) await piece.write(new Float32Array(piece.size).fill(Number.NaN));
     return step.call(this, done, rows);
   });
   const { ranks } = await runOnRanks(await memoryHost(), 2, { ...onRanks("pretrain", 2), zero }).finally(() =>

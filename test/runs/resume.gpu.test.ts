@@ -37,7 +37,7 @@ test.each([
   await expectUnbroken(host);
 });
 
-test("leaving the events' loop saves, and --resume PATH needs no other setting", async () => {
+test("leaving the events' loop saves, and `resume` PATH needs no other setting", async () => {
   const host = await memoryHost();
   for await (const event of trainOn(host, JOB)) if (event.type === "step" && event.step === 5) break;
   const { all } = await runOn(host, { resume: "run" });
@@ -63,10 +63,10 @@ test.runIf(from("ci"))("a failure at any write or rename leaves a run that resum
   const job = { ...JOB, keepLast: 1 };
   for (let countdown = 1, failed = true; failed; countdown += 3) {
     const host = await memoryHost();
-    let left = countdown;
+    const left = countdown;
     const failing = new Proxy(host.store, {
       get: (store, name: "write") => (path: string, content: string) =>
-        ["write", "rename"].includes(name) && --left === 0
+        ["write", "rename"].includes(name) && `left` === 0
           ? Promise.reject(new Error("disk full"))
           : store[name](path, content),
     });
@@ -85,7 +85,7 @@ test.runIf(from("ci"))("a failure at any write or rename leaves a run that resum
 test("an earlier checkpoint branches into a new folder, and never overwrites its own", async () => {
   const host = await memoryHost();
   await runOn(host, { ...JOB, saveEvery: 3 });
-  await expect(runOn(host, { resume: "run/checkpoint-0000003" })).rejects.toThrow("Give a new --out");
+  await expect(runOn(host, { resume: "run/checkpoint-0000003" })).rejects.toThrow("Give a new `out`");
   const { all } = await runOn(host, { resume: "run/checkpoint-0000003", out: "branch" });
   expect(all("start")[0].step).toBe(3);
   await expectUnbroken(host, "branch");
@@ -98,11 +98,11 @@ test("a finished run says so, grows with more steps, and refuses any other chang
   await runOn(host, job);
   expect((await runOn(host, { ...job, trainData: "moved.txt" })).end.status).toBe("already-finished");
   const refused = (change: object) => expect(runOn(host, { ...job, ...change })).rejects;
-  await refused({ lr: 0.5 }).toThrow("--lr was 0.01, and is now 0.5");
-  await refused({ batchSize: 3 }).toThrow("--batch-size");
-  await refused({ maxSteps: 3 }).toThrow("--max-steps");
-  await refused({ trainData: "other.txt" }).toThrow("--train-data has other content");
-  await refused({ model: "nano" }).toThrow("--model");
+  await refused({ lr: 0.5 }).toThrow("`lr` was 0.01, and is now 0.5");
+  await refused({ batchSize: 3 }).toThrow("`batchSize`");
+  await refused({ maxSteps: 3 }).toThrow("`maxSteps`");
+  await refused({ trainData: "other.txt" }).toThrow("`trainData` has other content");
+  await refused({ model: "nano" }).toThrow("`model`");
   await refused({ resume: "never" }).toThrow("already holds a run");
 
   expect((await runOn(host, { ...job, maxSteps: 6 })).end).toMatchObject({ status: "finished", step: 6 });

@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
+import { BUILT_IN } from "../../src/runs/built-in.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
 import { amendCheckpoint, checkpointPath, saveCheckpoint } from "../../src/runs/folder/checkpoints.ts";
 import {
@@ -11,11 +12,14 @@ import {
   readMetrics,
   readRunRecord,
   rewindMetrics,
+  runMark,
   writeRunRecord,
 } from "../../src/runs/folder/run-folder.ts";
+import { checkSameRun, recordOf } from "../../src/runs/record.ts";
+import { resolveRun } from "../../src/runs/resolve.ts";
+import { findCheckpoint } from "../../src/runs/resume.ts";
+import { openText } from "../../src/runs/text/open.ts";
 import { readScores, writeScores } from "../../src/runs/text/reference.ts";
-import { checkSameJob, findCheckpoint, jobMark, recordOf, resolveRun } from "../../src/runs/resume.ts";
-import { openJob } from "../../src/runs/text/open.ts";
 import { seeded, streamOf } from "../io/fixtures.ts";
 import { BASE, bytesOf, memoryHost } from "./fixtures.ts";
 
@@ -39,8 +43,8 @@ const metrics = fc.record({ loss: numbers, "rewards/é": numbers });
 
 async function newRun() {
   const host = await memoryHost();
-  const job = await openJob(host, resolveConfig({ ...BASE, trainData: ["text.txt"], maxSteps: 4 }));
-  const record = await recordOf(job, host, "run");
+  const job = await openText(host, resolveConfig({ ...BASE, trainData: ["text.txt"], maxSteps: 4 }));
+  const record = await recordOf(host, { setup: BUILT_IN, config: job.config, out: "run" }, job);
   await writeRunRecord(host.store, "run", record);
   return { host, job, record, store: host.store };
 }
@@ -54,7 +58,7 @@ test("run.json is read back, and when damaged is refused or still describes this
     await store.write("run/run.json", damaged(bytes, damage));
     try {
       const start = await resolveRun(host, { resume: "run" });
-      checkSameJob(start, job, record);
+      checkSameRun(start, job, record);
       const { lr, seed, seqLen, weightDecay } = job.config;
       expect(start.config).toMatchObject({ lr, seed, seqLen, weightDecay });
       expect(start.from?.record.fingerprints).toEqual(record.fingerprints);
@@ -75,7 +79,7 @@ test("a checkpoint with any damage is skipped and named, unless all that it says
     const evaluations = [{ step: 2, metrics: values }];
     for (const step of [1, 2]) {
       const files = { "config.json": "{}", "model.safetensors": streamOf(new Uint8Array(99).fill(step)) };
-      await saveCheckpoint(store, "run", { step, job: jobMark(record), evaluations: [] }, files);
+      await saveCheckpoint(store, "run", { step, job: runMark(record), evaluations: [] }, files);
     }
     await amendCheckpoint(store, checkpointPath("run", 2), evaluations);
     const whole = await find();

@@ -6,8 +6,8 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { loadWeights, train } from "../../server-runner/index.ts";
 import { openDevice } from "../../server-runner/library.ts";
+import { Net, TASK } from "../runs/custom-fixture.ts";
 import { largestGap } from "../runs/fixtures.ts";
-import { Net, TASK } from "../runs/own-fixture.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runner } from "./runner-process.ts";
 

@@ -2,7 +2,7 @@
 
 import { expect, test } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
-import { writeSpoken } from "../support/sounds.ts";
+import { writeSpoken } from "../support/audio.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runner } from "./runner-process.ts";
 

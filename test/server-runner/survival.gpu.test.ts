@@ -8,7 +8,7 @@ import { findMpi } from "../../server-runner/distributed/mpi-install.ts";
 import { FileStore } from "../../server-runner/host/file-store.ts";
 import { hash32 } from "../../src/random.ts";
 import { verifyCheckpoint } from "../../src/runs/folder/checkpoints.ts";
-import { checkpointSteps, jobMark, type RunRecord, readRunRecord } from "../../src/runs/index.ts";
+import { checkpointSteps, type RunRecord, readRunRecord, runMark } from "../../src/runs/index.ts";
 import { from } from "../support/tiers.ts";
 import {
   allEnd,
@@ -54,7 +54,7 @@ async function expectUnbroken(folder: string, out: string): Promise<void> {
 async function expectWholeCheckpoints(run: string): Promise<number[]> {
   const steps = await checkpointSteps(store, run);
   const record = (await readRunRecord(store, run)) as RunRecord;
-  for (const step of steps) await verifyCheckpoint(store, run, step, jobMark(record));
+  for (const step of steps) await verifyCheckpoint(store, run, step, runMark(record));
   return steps;
 }
 

@@ -2,7 +2,7 @@
 
 import { expect, test } from "vitest";
 import { exportOn } from "../../src/hf/export.ts";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
 import { keyOf, MemoryStore } from "../../src/io/memory-store.ts";
 import { openZip } from "../../src/io/zip.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
@@ -12,7 +12,7 @@ import { writeWav } from "../../src/speech/audio/audio.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";
 import { bytesOf, memoryHost, runOn, sharedDevice } from "../runs/fixtures.ts";
-import { speak, spokenFiles, TEN_TEXTS } from "../support/sounds.ts";
+import { speak, spokenFiles, TEN_TEXTS } from "../support/audio.ts";
 import { writeSpeechModel } from "../support/speech-files.ts";
 import { SPOKEN } from "./fixture.ts";
 

@@ -4,7 +4,7 @@ import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { openAudio, writeWav } from "../../src/speech/audio/audio.ts";
 import { loadSamples } from "../../src/speech/audio/resample.ts";
-import { largestError, noise } from "../support/sounds.ts";
+import { largestError, noise } from "../support/audio.ts";
 import { chunk, flac, flacFrame, flacStart, format, little, riff } from "./audio-fixtures.ts";
 
 const open = (bytes: Uint8Array, name = "clip") => openAudio(bytesSource(name, bytes));

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { frameCount, logMel } from "../../src/speech/audio/mel.ts";
 import { resample } from "../../src/speech/audio/resample.ts";
 import { specAugment } from "../../src/speech/audio/spec-augment.ts";
-import { largestError, MEL, noise, speak, tone } from "../support/sounds.ts";
+import { largestError, MEL, noise, speak, tone } from "../support/audio.ts";
 
 const middle = (samples: Float32Array) => samples.subarray(1000, 3000);
 

@@ -2,7 +2,7 @@
 
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { memoryHost } from "../runs/fixtures.ts";
-import { spokenFiles } from "../support/sounds.ts";
+import { spokenFiles } from "../support/audio.ts";
 
 export const SPOKEN: TrainOptions = {
   task: "asr",

@@ -10,7 +10,7 @@ import { InputError } from "../../src/errors.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import { writeWav } from "../../src/speech/audio/audio.ts";
 import { type Clips, openClips } from "../../src/speech/manifest.ts";
-import { largestError, noise, spokenFiles, TEN_TEXTS, writeSpoken } from "../support/sounds.ts";
+import { largestError, noise, spokenFiles, TEN_TEXTS, writeSpoken } from "../support/audio.ts";
 
 const OPTIONS = { sampleRate: 16000, minDuration: 0.1, maxDuration: 20 };
 const wav = (seconds: number, rate = 16000, seed = 0) => writeWav(noise(seconds * rate, seed), rate);

@@ -5,15 +5,14 @@ import { planningDevice } from "../../src/gpu/device.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { learningRate } from "../../src/optim/schedules.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
-import { indicesOfStep } from "../../src/runs/setup.ts";
 import { planOn, rowOn } from "../../src/runs/plan.ts";
 import { openAudio, writeWav } from "../../src/speech/audio/audio.ts";
-import { piecesOf } from "../../src/speech/audio/pauses.ts";
-import { openSpeechJob } from "../../src/speech/open.ts";
+import { segmentsOf } from "../../src/speech/audio/pauses.ts";
 import { speechPreset } from "../../src/speech/model/presets.ts";
 import { Recognizer } from "../../src/speech/model/recognizer.ts";
 import { speechWeights } from "../../src/speech/model/weight-names.ts";
-import { tone } from "../support/sounds.ts";
+import { openSpeech } from "../../src/speech/open.ts";
+import { tone } from "../support/audio.ts";
 import { manifestOf, SPOKEN, spokenHost } from "./fixture.ts";
 
 test("a clip that is too short for its labels is skipped, counted and named", async () => {
@@ -46,11 +45,11 @@ test("--show-row gives the pieces", async () => {
 });
 
 test.each([
-  [{ loraR: 4 }, "--lora-r is for pretrain, sft and dpo, not asr."],
-  [{ seqLen: 64 }, "--seq-len is for"],
-  [{ task: "pretrain", ctcWeight: 0.5 }, "--ctc-weight is for asr, not pretrain."],
-  [{ noamDModel: 512 }, "--noam-d-model needs --schedule noam."],
-  [{ minDuration: 30 }, "--min-duration is above --max-duration."],
+  [{ loraR: 4 }, "`loraR` is for pretrain, sft and dpo, not asr."],
+  [{ seqLen: 64 }, "`seqLen` is for"],
+  [{ task: "pretrain", ctcWeight: 0.5 }, "`ctcWeight` is for asr, not pretrain."],
+  [{ noamDModel: 512 }, "`noamDModel` needs `schedule: noam`."],
+  [{ minDuration: 30 }, "`minDuration` is above `maxDuration`."],
   [{ model: "tiny" }, "tiny is a language model"],
   [{ bestMetric: "wer" }, "eval_wer, eval_cer, eval_wer_ctc, eval_cer_ctc"],
   [{ tokenizer: "x", vocabSize: 30 }, "not both"],
@@ -65,9 +64,9 @@ test("noam's real peak is told, and a warm-up that outlasts the run", async () =
   expect(notes).toContain("outlasts the run");
 });
 
-test("without --lr, noam peaks where the other schedules do", async () => {
+test("without `lr`, noam peaks where the other schedules do", async () => {
   const settings = resolveConfig({ task: "asr", trainData: ["manifest.jsonl"], schedule: "noam", maxSteps: 500 });
-  const { schedule } = await openSpeechJob(await spokenHost(), settings, {});
+  const { schedule } = await openSpeech(await spokenHost(), settings, {});
   expect(learningRate(schedule, schedule.warmupSteps)).toBeCloseTo(2e-3, 9);
 });
 
@@ -82,9 +81,9 @@ test("an epoch takes each clip once, in steps of about one length and in no orde
     config: { seed: 1, shuffle: true },
     train: { length: 1003, lengths },
     stepsPerEpoch: 126,
-    rowsPerStep: 8,
+    globalBatchSize: 8,
   };
-  const epoch = (first: number) => Array.from({ length: 126 }, (_, step) => indicesOfStep(job, first + step));
+  const epoch = (first: number) => Array.from({ length: 126 }, (_, step) => job.loader.indices(first + step));
   const steps = epoch(0);
   expect(steps.flat().sort((a, b) => a - b)).toEqual([...lengths.keys()]);
   expect(epoch(126)).not.toEqual(steps);
@@ -98,7 +97,7 @@ test("a long recording is cut in its pauses, and nothing of it is lost", async (
   const sound = tone(440, 100, 8000);
   for (const second of [33, 70]) sound.fill(0, second * 8000, (second + 0.3) * 8000);
   const lengths = [];
-  for await (const piece of piecesOf(await openAudio(bytesSource("long.wav", writeWav(sound, 8000))), 16_000))
+  for await (const piece of segmentsOf(await openAudio(bytesSource("long.wav", writeWav(sound, 8000))), 16_000))
     lengths.push(piece.length / 16_000);
   expect(lengths.map(Math.round)).toEqual([33, 37, 30]);
   expect(lengths.reduce((a, b) => a + b)).toBeCloseTo(100, 9);

@@ -203,7 +203,7 @@ describe("export", () => {
   test.each([
     ["ctc", "out", "f16", /^(encoder|ctc_head)\./],
     ["tdt", "out.nemo", "bf16", /^(?!ctc_head)/],
-  ])("--head %s keeps that head, in %s as %s", async (head, out, dtype, kept) => {
+  ])("`head` %s keeps that head, in %s as %s", async (head, out, dtype, kept) => {
     const { host, open, values } = await setUp(EVEN);
     await exportOn(host, { model: "model", out, head, dtype });
     const { config, weights } = await open(out);
@@ -236,7 +236,7 @@ describe("export", () => {
     );
     await refused(exportOn(host, { model: "conformer-tiny", out }), "has no weights");
     await refused(exportOn(host, { model: "tiny", out }), "is a language model");
-    await refused(exportOn(host, { model: "model", adapter: "lora", out }), "no --adapter");
+    await refused(exportOn(host, { model: "model", adapter: "lora", out }), "no `adapter`");
     const stop = new AbortController();
     const watch = { signal: stop.signal, onProgress: () => stop.abort(new Error("Stopped.")) };
     await expect(exportOn(host, { model: "model", out }, watch)).rejects.toThrow("Stopped.");

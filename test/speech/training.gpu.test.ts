@@ -1,14 +1,14 @@
 // Speech through the one loop: learning, resuming, new vocabularies, precision and several ranks.
 
 import { beforeAll, describe, expect, test } from "vitest";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { checkpointSteps } from "../../src/runs/folder/checkpoints.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { loadSpeechModelOn } from "../../src/speech/speech-model.ts";
 import { bytesOf, largestGap, metricsOf, runOn } from "../runs/fixtures.ts";
 import { runOnRanks } from "../runs/in-one-process.ts";
-import { TEN_TEXTS } from "../support/sounds.ts";
+import { TEN_TEXTS } from "../support/audio.ts";
 import { from } from "../support/tiers.ts";
 import { manifestOf, SPOKEN, spokenHost } from "./fixture.ts";
 
@@ -56,7 +56,7 @@ describe.runIf(from("full"))("conformer-tiny after 300 steps on ten clips", () =
   test("names the letters that its tokenizer lacks", async () => {
     await host.store.write("other.jsonl", manifestOf(["da", "kö"]));
     await expect(planOn(host, { ...SPOKEN, model: "run", trainData: "other.jsonl", out: "x" })).rejects.toThrow(
-      /lacks these letters of the transcripts: k ö \("k" is in other.jsonl, line 2\)/,
+      /lacks these characters of the transcripts: k ö \("k" is in other.jsonl, line 2\)/,
     );
   });
 
@@ -92,7 +92,7 @@ test("a resumed run has the bytes of an unbroken one, and refuses other settings
   const host = await spokenHost();
   await runOn(host, { ...SHORT, out: "whole" });
   await runOn(host, SHORT, 2);
-  await expect(runOn(host, { ...SHORT, specAugment: false })).rejects.toThrow("--spec-augment was true");
+  await expect(runOn(host, { ...SHORT, specAugment: false })).rejects.toThrow("`specAugment` was true");
   await runOn(host, { resume: "run" });
   const [ours, whole] = await Promise.all(
     ["run", "whole"].map((run) => bytesOf(host.store, `${run}/final/model.safetensors`)),

@@ -34,12 +34,12 @@ async function fromFolder(files: Record<string, string | Uint8Array>, path = "fo
   return loadVocabulary(store, path);
 }
 
-const piecesOf = ({ encode, pieces }: Vocabulary, text: string) => encode(text).map((id) => pieces[id]);
+const segmentsOf = ({ encode, pieces }: Vocabulary, text: string) => encode(text).map((id) => pieces[id]);
 
 describe("training", () => {
   test("stops when words are whole, even from one example of each", async () => {
     const vocabulary = await trainVocabulary(DIGITS, 1024);
-    expect(piecesOf(vocabulary, DIGITS.join(" "))).toEqual(DIGITS.map((word) => `▁${word}`));
+    expect(segmentsOf(vocabulary, DIGITS.join(" "))).toEqual(DIGITS.map((word) => `▁${word}`));
     expect(vocabulary.pieces[0]).toBe("<unk>");
     expect(vocabulary.size).toBeLessThan(64);
   });
@@ -98,8 +98,8 @@ describe("training", () => {
 describe("a vocabulary", () => {
   test("names unknown characters, and gives one id for a run of them", async () => {
     const vocabulary = await trainVocabulary(["si ta"], 20);
-    expect(vocabulary.unknownLetters("și ța, șșa")).toEqual(["ș", "ț", ","]);
-    expect(piecesOf(vocabulary, "ta șța")).toEqual(["▁ta", "▁", "<unk>", "a"]);
+    expect(vocabulary.unknownCharacters("și ța, șșa")).toEqual(["ș", "ț", ","]);
+    expect(segmentsOf(vocabulary, "ta șța")).toEqual(["▁ta", "▁", "<unk>", "a"]);
   });
 
   test("decodes repeats, and leaves out the blank", async () => {
@@ -123,8 +123,8 @@ describe("a vocabulary", () => {
       normal("bc", -2),
       ...[..."▁abc"].map((c) => normal(c, -5)),
     ];
-    expect(piecesOf(await fromModel(modelFile(pieces)), "abc")).toEqual(["▁", "ab", "c"]);
-    expect(piecesOf(await fromModel(modelFile(pieces, { method: "unigram" })), "abc")).toEqual(["▁a", "bc"]);
+    expect(segmentsOf(await fromModel(modelFile(pieces)), "abc")).toEqual(["▁", "ab", "c"]);
+    expect(segmentsOf(await fromModel(modelFile(pieces, { method: "unigram" })), "abc")).toEqual(["▁a", "bc"]);
   });
 
   test("lists its pieces as NeMo does", async () => {

@@ -1,7 +1,7 @@
 // Speech models with random weights, as files. No GPU is needed to make one.
 
+import type { Host } from "../../src/host.ts";
 import { writeFolder } from "../../src/io/folders.ts";
-import type { Host } from "../../src/io/host.ts";
 import type { SafetensorsFile } from "../../src/io/safetensors.ts";
 import type { Store } from "../../src/io/store.ts";
 import { savedTensors } from "../../src/speech/export.ts";
@@ -9,7 +9,7 @@ import { speechFolder } from "../../src/speech/files.ts";
 import type { SpeechConfig } from "../../src/speech/model/config.ts";
 import { speechPreset } from "../../src/speech/model/presets.ts";
 import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";
-import { noise, TEN_TEXTS } from "./sounds.ts";
+import { noise, TEN_TEXTS } from "./audio.ts";
 
 const preset = speechPreset("conformer-tiny") as SpeechConfig;
 

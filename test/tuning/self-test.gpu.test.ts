@@ -19,7 +19,7 @@ async function hostWith(name?: string, change = (code: string) => code) {
   return { ...(await memoryHost()), openDevice: async () => device.lend(), device, modules };
 }
 
-const idle = (code: string) => code.replace("  run(p.firstGroup + groupId.x, lane);", "");
+const idle = (code: string) => code.replace("  run(p.firstGroup + groupId.x, thread);", "");
 
 test.for<[kernel: string, fault: string, change: (code: string) => string, options?: object]>([
   ["matmul", "gave NaN instead of", idle],

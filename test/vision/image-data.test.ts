@@ -2,15 +2,16 @@
 
 import { expect, test } from "vitest";
 import type { Sequence } from "../../src/data/datasets/examples.ts";
-import type { Host } from "../../src/io/host.ts";
+import type { Host } from "../../src/host.ts";
 import { bytesSource } from "../../src/io/store.ts";
+import { BUILT_IN } from "../../src/runs/built-in.ts";
 import { resolveConfig, type TrainOptions } from "../../src/runs/config/config.ts";
 import { givenOptions } from "../../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
 import { gatherInputs } from "../../src/runs/copy-inputs.ts";
 import { planOn, rowOn } from "../../src/runs/plan.ts";
-import { recordOf } from "../../src/runs/resume.ts";
-import { openJob } from "../../src/runs/text/open.ts";
+import { recordOf } from "../../src/runs/record.ts";
+import { openText } from "../../src/runs/text/open.ts";
 import { loadPixels } from "../../src/vision/images/pixels.ts";
 import { memoryHost } from "../runs/fixtures.ts";
 import { captionedFiles, captionedImage, pngAround } from "../support/images.ts";
@@ -20,7 +21,7 @@ const JOB: TrainOptions = { task: "sft", model: "vision-tiny", trainData: "set",
 const under = (folder: string, count = 3) =>
   Object.fromEntries([...captionedFiles(count)].map(([name, bytes]) => [`${folder}/${name}`, bytes]));
 const open = (host: Host, options: object = {}) =>
-  openJob(host, resolveConfig(givenOptions(RUN_SCHEMA, { ...JOB, ...options })));
+  openText(host, resolveConfig(givenOptions(RUN_SCHEMA, { ...JOB, ...options })));
 const asFiles = (files: Record<string, Uint8Array>) =>
   Object.entries(files).map(([name, bytes]) => new File([new Uint8Array(bytes)], name));
 const lines = (...rows: object[]) => rows.map((row) => JSON.stringify(row)).join("\n");
@@ -63,7 +64,12 @@ test("the fingerprint follows an image's content", async () => {
 test("a run's copies hold the images, and need no original", async () => {
   const host = await memoryHost(under("set"));
   const job = await open(host);
-  const { files, record } = await gatherInputs(host, "run", job, await recordOf(job, host, "run"));
+  const { files, record } = await gatherInputs(
+    host,
+    "run",
+    job,
+    await recordOf(host, { setup: BUILT_IN, config: job.config, out: "run" }, job),
+  );
   const elsewhere = await memoryHost();
   for (const [name, file] of files) await elsewhere.store.write(name, await file.read(0, file.size));
   const { train } = await open(elsewhere, { trainData: record.config.train_data });
@@ -109,7 +115,7 @@ test.each<[object, string]>([
   [{ model: "tiny" }, "line 1: the row has an image, and this model reads none"],
   [{ trainData: ["set/0.png"] }, "Add a metadata.jsonl"],
   [{ trainData: "set/*.png" }, "has no file of rows"],
-  [{ seqLen: 16 }, "The row needs --seq-len 68"],
+  [{ seqLen: 16 }, "The row needs `seqLen: 6`8"],
 ])("%j is refused", async (options, message) => {
   await expect(open(await memoryHost(under("set")), options)).rejects.toThrow(message);
 });

@@ -34,8 +34,8 @@ const asks = (...content: unknown[]) => ({ role: "user", content });
 const bare = { type: "image" };
 
 /** Turns are [role text], and an image is its number among FILES. */
-async function brief(text: string, unread: { image: { load(): Promise<Uint8Array> } }[] = []) {
-  const loaded = await Promise.all(unread.map(({ image }) => image.load()));
+async function brief(text: string, lazyImages: { image: { load(): Promise<Uint8Array> } }[] = []) {
+  const loaded = await Promise.all(lazyImages.map(({ image }) => image.load()));
   const numbers = loaded.map((pixels) => PIXELS.findIndex((known) => `${known}` === `${pixels}`));
   return text
     .replaceAll(`\n\n${IMAGE}\n\n`, () => `(${numbers.shift()})`)
@@ -46,12 +46,12 @@ async function brief(text: string, unread: { image: { load(): Promise<Uint8Array
 
 async function sft(row: object, options: Partial<ExampleOptions> = {}) {
   const [read] = (await loadSequences([[row]], { ...OPTIONS, ...options })).rows;
-  return brief(marked(tokenizer, read), read.unread);
+  return brief(marked(tokenizer, read), read.lazyImages);
 }
 
 async function dpo(row: object) {
-  const [{ prompt, chosen, rejected, unread }] = (await loadPairs([[row]], OPTIONS)).rows;
-  return brief([prompt, chosen, rejected].map((ids) => spelled(tokenizer, ids)).join("|"), unread);
+  const [{ prompt, chosen, rejected, lazyImages }] = (await loadPairs([[row]], OPTIONS)).rows;
+  return brief([prompt, chosen, rejected].map((ids) => spelled(tokenizer, ids)).join("|"), lazyImages);
 }
 
 describe("layouts", () => {
@@ -160,11 +160,11 @@ describe("layouts", () => {
         const read = await load([[row]], { ...OPTIONS, seqLen }).catch(
           (error) => void expect(error).toBeInstanceOf(InputError),
         );
-        for (const { unread = [], ...rest } of read?.rows ?? []) {
+        for (const { lazyImages = [], ...rest } of read?.rows ?? []) {
           const ids = [...("ids" in rest ? rest.ids : rest.prompt)];
           expect(ids.length).toBeLessThanOrEqual(seqLen);
-          expect(ids.filter((id) => id >= 256 && id <= 258).length).toBe(6 * unread.length);
-          for (const { at } of unread) {
+          expect(ids.filter((id) => id >= 256 && id <= 258).length).toBe(6 * lazyImages.length);
+          for (const { at } of lazyImages) {
             expect(spelled(tokenizer, ids.slice(at - 1, at + 5))).toBe(IMAGE);
             if ("lossMask" in rest) expect(rest.lossMask.slice(at - 1, at + 5)).not.toContain(1);
             shown++;
@@ -202,7 +202,7 @@ describe("tokens", () => {
     const [row] = (await loadSequences([[{ images: [A, B], prompt: "q", completion: "a" }]], OPTIONS)).rows;
     const { ids, starts, stopIds } = imagePrompt(tokenizer, [user("q")], 2, vision);
     expect(ids).toEqual([...row.ids.subarray(0, row.lossMask.indexOf(1))]);
-    expect([starts, stopIds]).toEqual([row.unread?.map(({ at }) => at), [255, 260]]);
+    expect([starts, stopIds]).toEqual([row.lazyImages?.map(({ at }) => at), [255, 260]]);
   });
 });
 
@@ -242,7 +242,9 @@ describe("data: URLs", () => {
   ])("of %s are read from the file again, where that can be done", async (name, bytes, isReread) => {
     const source = bytesSource(name, bytes);
     const read = vi.fn(source.read);
-    const images = (await loadSequences([{ ...source, read }], OPTIONS)).rows.flatMap(({ unread = [] }) => unread);
+    const images = (await loadSequences([{ ...source, read }], OPTIONS)).rows.flatMap(
+      ({ lazyImages = [] }) => lazyImages,
+    );
     read.mockClear();
     for (const _ of [1, 2])
       expect(await Promise.all(images.map(({ image }) => image.load()))).toEqual(PIXELS.slice(0, 2));
@@ -269,7 +271,7 @@ test("Parquet with any byte changed gives whole images, or our error", async () 
   ];
   async function pixelsIn(file: Uint8Array) {
     const { rows } = await loadSequences([bytesSource("rows.parquet", file)], OPTIONS);
-    return Promise.all(rows.flatMap(({ unread = [] }) => unread.map(({ image }) => image.load())));
+    return Promise.all(rows.flatMap(({ lazyImages = [] }) => lazyImages.map(({ image }) => image.load())));
   }
   for (const codec of ["SNAPPY", "UNCOMPRESSED"] as const) {
     const file = new Uint8Array(parquetWriteBuffer({ columnData, schema: [...schema], codec, rowGroupSize: 2 }));

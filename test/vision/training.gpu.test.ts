@@ -1,8 +1,8 @@
 // Images through SFT and DPO: learning, the frozen tower, resuming, and several ranks.
 
 import { beforeAll, describe, expect, test } from "vitest";
+import type { Host } from "../../src/host.ts";
 import { loadModelOn } from "../../src/inference/language-model.ts";
-import type { Host } from "../../src/io/host.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { isOfTower } from "../../src/models/weight-names.ts";
 import { planOn } from "../../src/runs/plan.ts";
@@ -57,7 +57,7 @@ describe(`vision-tiny after ${STEPS} steps on ten pictures`, () => {
   test("resumes with its frozen tower to the bytes of an unbroken run", async () => {
     await runOn(host, { ...tuned, out: "whole" });
     await runOn(host, { ...tuned, out: "broken" }, 1);
-    await expect(runOn(host, { resume: "broken", trainVision: true })).rejects.toThrow("--train-vision was not set");
+    await expect(runOn(host, { resume: "broken", trainVision: true })).rejects.toThrow("`trainVision` was not set");
     await runOn(host, { resume: "broken" });
     const [a, b] = await Promise.all(
       ["whole", "broken"].map((run) => bytesOf(host.store, `${run}/final/model.safetensors`)),
@@ -65,7 +65,7 @@ describe(`vision-tiny after ${STEPS} steps on ten pictures`, () => {
     expect(a.equals(b)).toBe(true);
   });
 
-  test("refuses --train-vision where it would do nothing", async () => {
+  test("refuses `trainVision` where it would do nothing", async () => {
     const plan = (options: object) => planOn(host, { ...tuned, trainVision: true, out: "none", ...options });
     await expect(plan({ trainData: [{ prompt: "a", completion: "b" }] })).rejects.toThrow("this data has no images");
     await runOn(host, { ...tuned, loraR: 2, maxSteps: 1, out: "adapted" });

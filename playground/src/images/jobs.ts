@@ -3,9 +3,8 @@
 import type { Context } from "../../../src/browser/internal.ts";
 import { layoutReader } from "../../../src/data/index.ts";
 import { InputError } from "../../../src/errors.ts";
-import { configOf, openModelSource } from "../../../src/hf/index.ts";
+import { configOf, openModelSource, PRESETS } from "../../../src/hf/index.ts";
 import { blobSource, readRecords } from "../../../src/io/index.ts";
-import { PRESETS } from "../../../src/models/index.ts";
 import { isImageName, likelyImageColumn, loadPixels } from "../../../src/vision/index.ts";
 import { STARTER } from "../preferences/starter.ts";
 import { VISION_PRESET } from "../train/stages.ts";

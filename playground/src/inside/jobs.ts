@@ -69,9 +69,9 @@ export function traceStep({ host, signal }: Context, choice: StepChoice) {
 }
 
 export function sizeStep({ host, signal }: Context, choice: StepChoice) {
-  return withScratchTrainer(host, choice, signal, (trainer) => {
-    const { batchSize, gradAccum } = trainer.job.config;
-    return { rows: batchSize * gradAccum, gpuBytes: planOf(trainer).gpuBytes };
+  return withScratchTrainer(host, choice, signal, (trainer, inputs) => {
+    const { batchSize, gradAccum } = inputs.config;
+    return { rows: batchSize * gradAccum, gpuBytes: planOf(inputs, trainer).gpuBytes };
   });
 }
 

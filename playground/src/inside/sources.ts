@@ -1,7 +1,8 @@
 // Everything that opening a model, or a run's step, would read. A run names its model, and an adapter its base.
 
 import { isFetched } from "../../../src/hf/index.ts";
-import { type Host, isJsonObject, joinPath, readText } from "../../../src/io/index.ts";
+import type { Host } from "../../../src/host.ts";
+import { isJsonObject, joinPath, readText } from "../../../src/io/index.ts";
 import { readRunRecord } from "../../../src/runs/index.ts";
 import { STARTER } from "../preferences/starter.ts";
 

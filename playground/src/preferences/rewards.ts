@@ -22,7 +22,7 @@ export interface Side {
 }
 
 /** A character that spans tokens is one piece, with their sum. The stop token shows as "∎", and truncation as "…". */
-export function piecesOf({ pieces, ended }: Pick<Sample, "pieces" | "ended">, logRatios: readonly number[]): Piece[] {
+export function segmentsOf({ pieces, ended }: Pick<Sample, "pieces" | "ended">, logRatios: readonly number[]): Piece[] {
   const merged: Piece[] = [];
   let logRatio = 0;
   for (const [i, text] of pieces.entries()) {
@@ -51,7 +51,7 @@ export async function compareModels(
       texts: samples.map(({ text }) => text),
       shown: shown.map((sample, row) => {
         const logRatios = after[row].map((logProb, i) => logProb - before[row][i]);
-        return { prompt: sample.prompt, chat: sample.chat, pieces: piecesOf(sample, logRatios) };
+        return { prompt: sample.prompt, chat: sample.chat, pieces: segmentsOf(sample, logRatios) };
       }),
     };
   }

@@ -19,7 +19,9 @@
   const elsewhere = $derived(pipeline.busy !== undefined && !run?.busy);
   const disabled = $derived(gpu.missing || elsewhere);
   /** The run that Resume and Step go on with. */
-  const resting = $derived(run?.folder && !run.stranded && !run.busy && run.phase !== "finished" ? run : undefined);
+  const eventLoopYielder = $derived(
+    run?.folder && !run.stranded && !run.busy && run.phase !== "finished" ? run : undefined,
+  );
   /** One that stopped early would only stop again. */
   const extensible = $derived(run?.phase === "finished" && !run.stranded && run.step === run.totalSteps);
   const next = $derived(run?.phase === "finished" && route.shows("stages") && TASKS[TASKS.indexOf(pipeline.task) + 1]);
@@ -27,15 +29,15 @@
   // One button starts, pauses and resumes, so that it keeps the keyboard's focus.
   const label = $derived.by(() => {
     if (run?.busy) return "Pause";
-    if (resting) return "Resume";
+    if (eventLoopYielder) return "Resume";
     return run?.folder ? "Train a new model" : "Start training";
   });
 
   function advance(once: boolean): void {
     pipeline.problem = undefined;
-    if (!resting) return void pipeline.start(once);
-    pipeline.release(resting);
-    resting.advance(once);
+    if (!eventLoopYielder) return void pipeline.start(once);
+    pipeline.release(eventLoopYielder);
+    eventLoopYielder.advance(once);
   }
 
   function extend(): void {
@@ -53,7 +55,7 @@
     if (run?.phase === "preparing") return run.progress?.what ?? "Compiling the kernels…";
     if (run?.phase === "training") return run.pausing ? "Saving a checkpoint…" : "Training";
     if (run?.phase === "finished") return "Finished";
-    if (resting) return resting.phase === "paused" ? "Paused" : "Failed";
+    if (eventLoopYielder) return eventLoopYielder.phase === "paused" ? "Paused" : "Failed";
     const { outlook } = forecast;
     return outlook ? `${FITS[outlook.fit]} ${formatBytes(outlook.gpuBytes)}.` : "";
   });
@@ -75,7 +77,7 @@
   {/if}
   {#if run?.phase === "preparing"}
     <button type="button" onclick={single(() => run.release())}>Cancel</button>
-  {:else if resting}
+  {:else if eventLoopYielder}
     <button type="button" onclick={single(() => pipeline.clear())}>Start over</button>
   {:else if run && extensible}
     <button type="button" {disabled} onclick={single(extend)}>Train {formatCount(run.step)} more steps</button>

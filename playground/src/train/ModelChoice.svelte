@@ -1,5 +1,5 @@
 <script lang="ts">
-  import { PRESETS } from "../../../src/models/index.ts";
+  import { PRESETS } from "../../../src/hf/index.ts";
   import Field from "./Field.svelte";
   import { withLabels } from "./fields.ts";
   import type { Settings } from "./settings.svelte.ts";

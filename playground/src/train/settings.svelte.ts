@@ -2,8 +2,8 @@
 // recipe. Their own text and files stay here.
 
 import { InputError } from "../../../src/errors.ts";
+import { PRESETS } from "../../../src/hf/index.ts";
 import type { Progress } from "../../../src/io/index.ts";
-import { PRESETS } from "../../../src/models/index.ts";
 import { givenOptions, override, RUN_SCHEMA, type TrainOptions } from "../../../src/runs/index.ts";
 import { isImageName } from "../../../src/vision/index.ts";
 import { DPO_DEMO } from "../preferences/demo.ts";

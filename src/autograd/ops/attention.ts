@@ -3,7 +3,7 @@
 import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "../../kernels/attention/attention.ts";
 import { attentionDecode, canDecode } from "../../kernels/attention/decode.ts";
 import { maskSize, reachOf } from "../../kernels/attention/mask.ts";
-import { notesLayout } from "../../kernels/attention/passes.ts";
+import { savedLayout } from "../../kernels/attention/passes.ts";
 import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
 import { currentPhase } from "../phase.ts";
@@ -29,7 +29,7 @@ export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale =
   const shape = { queries, keys, heads, kvHeads, width, scale, reach };
   if (currentPhase() === "decode" && canDecode(width)) return launch(attentionDecode(shape), [q, k, v, mask], q.shape);
   // Backward rebuilds the probabilities from `saved`, which holds each row's log-sum-exp.
-  const savedShape = [notesLayout(queries, heads).size];
+  const savedShape = [savedLayout(queries, heads).size];
   const [o, saved] = launchMany(attentionForward(shape), [q, k, v, mask], [q.shape, savedShape]);
   return record([q, k, v], o, (dO) => {
     const shapes = [q.shape, [queries, heads, 2]];

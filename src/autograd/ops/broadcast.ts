@@ -63,7 +63,7 @@ export function sumTo(x: Tensor, shape: Shape): Tensor {
     const merged = sums.shape.toSpliced(axis, end - axis, sizeOf(sums.shape.slice(axis, end)));
     // Sharded gradients are sent in the order in which they are computed. So that all ranks keep one order, a rank
     // whose batch has a single row runs the same sum as the others.
-    if (merged[axis] > 1 || x.device.sharing.zero >= 2) sums = reduce("sum", sums.view(merged), axis);
+    if (merged[axis] > 1 || x.device.parallelism.zero >= 2) sums = reduce("sum", sums.view(merged), axis);
   }
   return record([x], sums.view(shape), (dy) => [expand(dy, x.shape)]);
 }

@@ -1,7 +1,7 @@
 // Custom operations: the user gives WGSL for one element of the result, and a derivative made of other operations.
 
 import { InputError } from "../../errors.ts";
-import { MOST_BINDINGS } from "../../gpu/kernel.ts";
+import { MAX_BINDINGS } from "../../gpu/kernel.ts";
 import { eachItem } from "../../kernels/wgsl/template.ts";
 import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
@@ -24,7 +24,7 @@ export interface OperationDefinition {
 }
 
 /** One binding is the result's. */
-const MAX_INPUTS = MOST_BINDINGS - 1;
+const MAX_INPUTS = MAX_BINDINGS - 1;
 /** The names in the WGSL that is written around the user's. */
 const RESERVED = ["p", "result", "element", "item", "run", "main", "Parameters", "firstGroup", "itemCount"];
 

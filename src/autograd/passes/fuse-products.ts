@@ -2,7 +2,7 @@
 // of x is such a sum too. As two kernels, one result is written in f32 and read again, which costs more than the thin
 // matmul itself. Concatenated along k they are one matmul: [x h] [W B]^T.
 
-import { addendsOf, MOST_BINDINGS } from "../../gpu/kernel.ts";
+import { addendsOf, MAX_BINDINGS } from "../../gpu/kernel.ts";
 import type { Node, Value } from "../graph.ts";
 import { isWholeOutput, Rewrite, readOnce } from "./rewrite.ts";
 
@@ -21,7 +21,7 @@ export function fuseProducts(graph: readonly Node[], results: readonly Value[]):
   function tryToFuse(node: Node): Node | undefined {
     const [kind, ...otherKinds] = addendsOf(node.epilogue);
     const [addend, ...otherAddends] = node.inputs.slice(2);
-    const hasRoom = node.inputs.length + 1 + node.outputs.length <= MOST_BINDINGS;
+    const hasRoom = node.inputs.length + 1 + node.outputs.length <= MAX_BINDINGS;
     const writer = node.kernel.plusProduct && kind === "add" && hasRoom && delayableWriter(addend);
     const sum = writer && (sumOf(node, writer) ?? sumOf(writer, node));
     if (!sum) return;

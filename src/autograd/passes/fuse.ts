@@ -2,7 +2,7 @@
 // kernel's result is only ever added to something, the kernel can add as it stores, in its *epilogue*. This one rewrite
 // removes the additions of biases, LoRA adapters and residuals, the sums in backward, and gradient accumulation.
 
-import { addendsOf, MOST_BINDINGS } from "../../gpu/kernel.ts";
+import { addendsOf, MAX_BINDINGS } from "../../gpu/kernel.ts";
 import { Persistent, type Storage } from "../../gpu/storage.ts";
 import { fillKernel } from "../../kernels/map.ts";
 import type { Node, Value } from "../graph.ts";
@@ -60,7 +60,7 @@ function withAddend(writer: Node, addend: Value, sum: Value): Node | undefined {
   const kind = size === sum.region.size ? "add" : isRowOf(addend, sum) && "bias";
   // Fusion may depend on the batch's shape, but all ranks must use sharded weights in the same order.
   const isSharded = storage instanceof Persistent && storage.shardAt(offset);
-  if (!kind || isSharded || kernel.stores === "sparse" || inputs.length + outputs.length === MOST_BINDINGS) return;
+  if (!kind || isSharded || kernel.stores === "sparse" || inputs.length + outputs.length === MAX_BINDINGS) return;
   return { ...writer, inputs: [...inputs, addend], epilogue: [...addendsOf(epilogue), kind] };
 }
 

@@ -6,7 +6,7 @@
 //   3. With fp8, activations that are saved for backward are kept as scaled 8-bit copies. Everything else is bf16.
 
 import type { Precision } from "../../gpu/device.ts";
-import { type Kernel, MOST_BINDINGS } from "../../gpu/kernel.ts";
+import { type Kernel, MAX_BINDINGS } from "../../gpu/kernel.ts";
 import { type NumberType, wordsFor } from "../../gpu/number-types.ts";
 import { ALIGNMENT, Persistent, type Storage, tick, transient } from "../../gpu/storage.ts";
 import { castKernel, scaledCastKernel } from "../../kernels/cast.ts";
@@ -80,7 +80,7 @@ function canStoreCopy(writer: Node, value: Value): boolean {
   const { kernel, inputs, outputs, epilogue } = writer;
   // A kernel with a known-answer test is left alone, or the self-test would have to compile another shader.
   const isAble = kernel.stores === "dense" && kernel.typed?.writes?.includes(0) === true && !kernel.knownAnswer;
-  const hasRoom = inputs.length + outputs.length < MOST_BINDINGS;
+  const hasRoom = inputs.length + outputs.length < MAX_BINDINGS;
   return isAble && hasRoom && epilogue !== "accumulate" && isWholeOutput(writer, value);
 }
 

@@ -12,7 +12,7 @@ import { type ByteSource, blobSource, joinPath, type Store } from "../../io/stor
 import { UNPACKED_MARK } from "../../io/zip.ts";
 import { isImageName } from "../../vision/rows/names.ts";
 import { findSplits, ROW_FILE } from "./files.ts";
-import { divideFolder, NOT_DATA } from "./splits.ts";
+import { NOT_DATA, splitFolder } from "./splits.ts";
 
 export interface Attachment {
   /** As the row wrote it. */
@@ -45,7 +45,7 @@ const byExtension: Chooser = (paths) => paths.filter((path) => ROW_FILE.test(pat
  * For text data, whose files may have any name. If there are images, it goes by extension, to skip licences and
  * scripts.
  */
-export const besideImages: Chooser = (paths) => {
+export const chooseTextFiles: Chooser = (paths) => {
   const others = paths.filter((path) => !isImageName(path) && !path.includes(`${COPIES}/`));
   const named = others.length < paths.length ? byExtension(others).filter((path) => !NOT_DATA.test(path)) : [];
   return named.length > 0 ? named : others;
@@ -64,7 +64,7 @@ export async function openDataFiles(
   const chosen = choose(names);
   // A picked folder of images may be in splits.
   const isFolder = names.some(isImageName) && chosen.every((name) => name.includes("/"));
-  const picked = isFolder ? divideFolder(sharedFolder(chosen), chosen) : { train: chosen, validation: [] };
+  const picked = isFolder ? splitFolder(sharedFolder(chosen), chosen) : { train: chosen, validation: [] };
   const found = { train: new Map<unknown, DataFile>(), validation: new Map<unknown, DataFile>() };
   for (const input of inputs) {
     if (input instanceof Blob) {

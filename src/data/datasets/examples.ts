@@ -12,8 +12,8 @@ import { type ChatEncoder, chatEncoder, commonPrefixLength, type Encoded, plainE
 import type { Tokenizer } from "../tokenizers/tokenizer.ts";
 import type { DataFile } from "./attachments.ts";
 import { MissingColumn } from "./columns.ts";
+import { eventLoopYielder } from "./event-loop.ts";
 import { layoutReader } from "./layouts.ts";
-import { resting } from "./rest.ts";
 import { countSkip, type Skipped } from "./skipped.ts";
 import { planTruncation } from "./truncation.ts";
 
@@ -35,7 +35,7 @@ export interface Pair {
 }
 
 /** A tokenized row whose images are not decoded yet. `at` is the index of an image's first placeholder token. */
-export type Waiting<Row> = Row & { unread?: { at: number; image: OpenImage }[] };
+export type WithLazyImages<Row> = Row & { lazyImages?: { at: number; image: OpenImage }[] };
 
 export interface ExampleOptions {
   /** Its chat template is the one used; see `withChatTemplate`. */
@@ -51,7 +51,7 @@ export interface ExampleOptions {
 }
 
 export interface Examples<Row> {
-  rows: Waiting<Row>[];
+  rows: WithLazyImages<Row>[];
   skipped: Skipped;
   /** How many of `rows` were truncated. */
   truncated: number;
@@ -120,7 +120,7 @@ async function load<Row extends object>(
   if (eosId === undefined) {
     throw new InputError('The tokenizer has no token to end an answer with. Set "eos_token" in tokenizer_config.json.');
   }
-  const rows: Waiting<Row>[] = [];
+  const rows: WithLazyImages<Row>[] = [];
   const skipped: Skipped = { count: 0, examples: [] };
   const notes = new Set<string>();
   const encodePlain = plainEncoder(tokenizer, eosId, vision);
@@ -128,7 +128,7 @@ async function load<Row extends object>(
   let opener: ImageOpener | undefined;
   let usesTemplate = false;
   let [truncated, overlong] = [0, 0];
-  const yieldToEventLoop = resting(signal);
+  const yieldToEventLoop = eventLoopYielder(signal);
 
   for (const input of sources) {
     const [source, file] = "attach" in input ? [input.source, input] : [input];
@@ -181,12 +181,12 @@ async function load<Row extends object>(
         return result;
       });
       if (!built) continue;
-      const unread = [];
+      const lazyImages = [];
       for (const [index, at] of built.starts.entries()) {
         const place = { where, reread, file, source: "read" in source ? source : undefined };
-        unread.push({ at, image: await (opener as ImageOpener).open(images[index], index, place) });
+        lazyImages.push({ at, image: await (opener as ImageOpener).open(images[index], index, place) });
       }
-      rows.push(unread.length > 0 ? { ...built.row, unread } : built.row);
+      rows.push(lazyImages.length > 0 ? { ...built.row, lazyImages } : built.row);
     }
     if (rows.length === rowsBefore) {
       const name = "read" in source ? source.name : "The data";

@@ -3,7 +3,7 @@
 
 import { InputError } from "../../errors.ts";
 import { type ByteSource, joinPath, type Store } from "../../io/store.ts";
-import { divideFolder } from "./splits.ts";
+import { splitFolder } from "./splits.ts";
 
 /** Deeper than this, a symbolic link almost surely leads back to its own folder. */
 const MAX_FOLDER_DEPTH = 32;
@@ -37,7 +37,7 @@ export async function findSplits(
   for (const path of paths) {
     const files = await expand(store, path).then((all) => (all[0] === path ? all : choose(all)));
     if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
-    const splits = (await store.kind(path)) === "folder" ? divideFolder(path, files) : { train: files, validation: [] };
+    const splits = (await store.kind(path)) === "folder" ? splitFolder(path, files) : { train: files, validation: [] };
     train.push(splits.train);
     validation.push(splits.validation);
   }

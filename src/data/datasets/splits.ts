@@ -18,7 +18,7 @@ export const NOT_DATA =
   /(^|\/)((readme|licen[cs]e|copying|notice|citation)(\.(md|txt|rst|cff))?|(dataset_(infos?|dict)|state)\.json)$/i;
 
 /** `files` are all those under `folder`. Without a training split, the folder is not divided. */
-export function divideFolder(folder: string, files: readonly string[]): { train: string[]; validation: string[] } {
+export function splitFolder(folder: string, files: readonly string[]): { train: string[]; validation: string[] } {
   const data = files.filter((file) => !NOT_DATA.test(file));
   const splits = data.map((file) => splitOf(file.slice(folder.length).toLowerCase()));
   const inSplit = (split?: Split): string[] => data.filter((_, index) => splits[index] === split);

@@ -52,7 +52,7 @@ function castModule(types: Types): Module {
       write_y(i, read_x(i));
     }
   }`;
-  const shader = { reads: { x: "vec4f" }, writes: { y: "vec4f" }, lanes: THREADS, groups: 1, code };
+  const shader = { reads: { x: "vec4f" }, writes: { y: "vec4f" }, threads: THREADS, groups: 1, code };
   return assemble({
     kernel: { name: "cast", typed: { reads: [0], writes: [0] }, types, shader: () => shader },
     shader,

@@ -13,9 +13,9 @@ import {
   FORWARD,
   HELPERS,
   KEY_BACKWARD,
-  notesLayout,
   type Pass,
   QUERY_BACKWARD,
+  savedLayout,
   type Writer,
 } from "./passes.ts";
 import { inRegisters, type Products, SIDE } from "./products.ts";
@@ -81,7 +81,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
     sizes: { queries, keys, heads, kvHeads, width },
     scalars: { scale },
     ...products.features,
-    lanes: SIDE * products.threadsPerRow,
+    threads: SIDE * products.threadsPerRow,
     groups: ceilDiv(shape[pass.owns], TILE) * (ownsQueries ? heads : kvHeads),
     ...attentionWork(shape, pass.products),
     code: wgsl`
@@ -125,7 +125,7 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
 function sampleOf(width: number, type: NumberType, software: boolean): TuningProblem {
   const [tokens, heads] = software ? [128, 4] : [1024, 12];
   const shape = { queries: tokens, keys: tokens, heads, kvHeads: heads, width, scale: 4 / Math.sqrt(width) };
-  const [size, layout, logSumExp] = [tokens * heads * width, notesLayout(tokens, heads), Math.log(tokens / 2)];
+  const [size, layout, logSumExp] = [tokens * heads * width, savedLayout(tokens, heads), Math.log(tokens / 2)];
   const mask = encodeMask(tokens, tokens, (query) => [query >> 1, (query + tokens) >> 1]);
   const saved = new Uint32Array(new Float32Array(layout.size).fill(logSumExp).buffer);
   saved.set(mask.subarray(0, layout.logSums));

@@ -118,7 +118,7 @@ function decodeShader(shape: AttentionShape, isSplit: boolean): Shader {
     writes: { o: "vec4f" },
     sizes: { heads, kvHeads, splits },
     scalars: { scale },
-    lanes: threads,
+    threads,
     groups: queries * heads * splits,
     finish: splits > 1 ? { scratch: 8 * vectors * splits, shader: mergeSplits(vectors, splits) } : undefined,
     ...attentionWork(shape, 2),

@@ -36,7 +36,7 @@ export function attentionWork(shape: AttentionShape, products: number): Pick<Sha
 }
 
 /** The layout of `saved`, in words: where its log-sum-exps start, where each one is, and its size. */
-export function notesLayout(
+export function savedLayout(
   queries: number,
   heads: number,
 ): { logSums: number; at(query: number, head: number): number; size: number } {

@@ -21,7 +21,7 @@ export interface Products {
   readonly threadsPerRow: number;
   /** An expression for `position`, from `thread`. */
   readonly position: string;
-  readonly features?: Pick<Shader, "subgroups" | "matrices">;
+  readonly features?: Pick<Shader, "subgroups" | "tensorCores">;
   /** Module-level declarations. They include `rowMax` and `rowSum`, which reduce over the threads of a row. */
   readonly shared: string;
   /** Statements that come first. */

@@ -8,7 +8,7 @@
 // Operands that are not f16 already, such as the probabilities, are scaled as `wgsl/tensor-cores.ts` describes.
 
 import type { Capabilities } from "../../gpu/device.ts";
-import type { MatrixUnit } from "../../gpu/tensor-cores.ts";
+import type { TensorCoreShape } from "../../gpu/tensor-cores.ts";
 import { blockOf } from "../wgsl/blocks.ts";
 import { ceilDiv, unroll, wgsl } from "../wgsl/template.ts";
 import { f16Scaling, fragmentsOf } from "../wgsl/tensor-cores.ts";
@@ -18,7 +18,7 @@ import { type Products, SIDE } from "./products.ts";
 import { reductionsThrough, STEP, THREADS, THREADS_PER_ROW } from "./workgroup.ts";
 
 interface Layout {
-  readonly unit: MatrixUnit;
+  readonly unit: TensorCoreShape;
   /** The subgroups that multiply: as many as there are at the GPU's largest subgroup size, up to four. */
   readonly subgroups: number;
   /** How many owned tensors are copied once, and stay in workgroup memory. */
@@ -112,7 +112,7 @@ export function tensorCoreProducts(width: number, variant: string, pass: Pass): 
   return {
     threadsPerRow: THREADS_PER_ROW,
     position: `vec2u(thread % ${SIDE}, thread / ${SIDE})`,
-    features: { matrices: true },
+    features: { tensorCores: true },
     shared: wgsl`
       ${fragments.types}
       var<workgroup> streamed: array<vec4h, ${STEP * CHUNK_STRIDE}>;

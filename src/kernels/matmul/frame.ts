@@ -25,7 +25,7 @@ export interface MatmulShape {
 }
 
 /** How a workgroup computes its tile of C. */
-export interface Method extends Pick<Shader, "lanes" | "subgroups" | "matrices"> {
+export interface Method extends Pick<Shader, "threads" | "subgroups" | "tensorCores"> {
   readonly tile: readonly [height: number, width: number];
   /** Whether it reads A as scalars, not vectors. */
   readonly scalarA?: boolean;

@@ -18,7 +18,7 @@ export function panelMethod({ transposeA }: MatmulShape): Method {
   const eachColumn = (line: (j: number) => string): string => unroll(WIDE, line);
   return {
     tile: [ROWS, 4 * WIDE * THREADS],
-    lanes: THREADS,
+    threads: THREADS,
     scalarA: transposeA,
     code: wgsl`
       // Four elements of A, from k on. Past the end they repeat, and are multiplied by zeros in the panel.

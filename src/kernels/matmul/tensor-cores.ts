@@ -9,13 +9,13 @@
 // grows, the accumulators are rescaled, as in an online softmax.
 
 import type { Capabilities } from "../../gpu/device.ts";
-import type { MatrixUnit } from "../../gpu/tensor-cores.ts";
+import type { TensorCoreShape } from "../../gpu/tensor-cores.ts";
 import { unroll, wgsl } from "../wgsl/template.ts";
 import { f16Scaling, fragmentsOf } from "../wgsl/tensor-cores.ts";
 import { alignmentOf, type MatmulShape, type Method } from "./frame.ts";
 
 interface Layout {
-  readonly unit: MatrixUnit;
+  readonly unit: TensorCoreShape;
   readonly maxSubgroup: number;
   /** The side of a subgroup's subtile. */
   readonly side: number;
@@ -31,7 +31,7 @@ const MAX_FRAGMENTS = 32;
 /** Pads each row of a slice, to avoid bank conflicts. Vulkan needs rows to start at multiples of 16 bytes. */
 const PADDING_BYTES = 16;
 
-const bytesOf = ({ input }: MatrixUnit): number => (input === "f16" ? 2 : 4);
+const bytesOf = ({ input }: TensorCoreShape): number => (input === "f16" ? 2 : 4);
 
 /** A tile is two subtiles high, and two wide if that fits in a workgroup. */
 const subtilesAcross = (maxSubgroup: number): number => (4 * maxSubgroup <= MAX_THREADS ? 2 : 1);
@@ -47,9 +47,13 @@ function workgroupBytesOf({ unit, side, depth, maxSubgroup }: Layout): number {
 }
 
 /** The variants for this input type, largest tile first. A name encodes all that its shader needs to know. */
-export function tensorCoreVariants(capabilities: Capabilities, input: MatrixUnit["input"], scaled = false): string[] {
+export function tensorCoreVariants(
+  capabilities: Capabilities,
+  input: TensorCoreShape["input"],
+  scaled = false,
+): string[] {
   const { matrices, maxSubgroup, workgroupBytes } = capabilities;
-  function namesFor(unit: MatrixUnit): string[] {
+  function namesFor(unit: TensorCoreShape): string[] {
     const { m, n, k } = unit;
     return [64, 32].flatMap((side) => {
       const depth = [32, 16, 8].find(
@@ -183,8 +187,8 @@ export function tensorCoreMethod(shape: MatmulShape, variant: string): Method {
     `case ${i * (side / n) + j}: { subgroupMatrixStore<row_major>(&sums, subgroupId * ${m * sumStride}, sum_${i}_${j}, ${sumStride}u); }`;
   return {
     tile: [2 * side, across * side],
-    lanes: threads,
-    matrices: true,
+    threads,
+    tensorCores: true,
     code: wgsl`
       ${fragments.types}
       ${a.declarations}

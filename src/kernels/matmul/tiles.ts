@@ -63,7 +63,7 @@ export function tiledMethod(tiling: Tiling): Method {
   const { method, threads, blocks } = tiling;
   return {
     tile: [4 * threads[0] * blocks[0], 4 * threads[1] * blocks[1]],
-    lanes: threads[0] * threads[1],
+    threads: threads[0] * threads[1],
     subgroups: method === "subgroup",
     code: wgsl`
       var<private> position: vec2u; // this thread's row and column in the workgroup

@@ -15,7 +15,7 @@ export function vectorMethod({ m, transposeB }: MatmulShape, variant: string): M
   const [kThreads, nThreads] = variant === "vector-alone" ? [1, 16] : transposeB ? [32, 4] : [16, 8];
   return {
     tile: [rows, 4 * nThreads],
-    lanes: kThreads * nThreads,
+    threads: kThreads * nThreads,
     code: wgsl`
       #if ${kThreads > 1}
         var<workgroup> partials: array<vec4f, ${kThreads * nThreads * rows}>;

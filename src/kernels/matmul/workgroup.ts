@@ -78,7 +78,7 @@ export function workgroupMethod(
   }`;
   return {
     tile: [4 * down, 4 * across],
-    lanes: threads[0] * threads[1],
+    threads: threads[0] * threads[1],
     code: wgsl`
       ${sliceOf("a", down, depth, !transposeA)}
       ${sliceOf("b", across, depth, transposeB)}

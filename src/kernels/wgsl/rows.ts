@@ -18,7 +18,7 @@ export const rowTuning = (): Tuning => ({
  * from `first` on, and reduces with `rowSum` and `rowMax`, each over two values at once. Threads past the last row must
  * reach the barriers too, so they repeat that row with `inBounds` false, and write nothing.
  */
-export function eachRow(rows: number, variant: string, shader: Omit<Shader, "lanes" | "groups">): Shader {
+export function eachRow(rows: number, variant: string, shader: Omit<Shader, "threads" | "groups">): Shader {
   const threadsPerRow = VARIANTS[variant];
   // A butterfly reduction through workgroup memory, which leaves the result in all of the row's threads.
   const reduction = (name: string, combine: string): string => wgsl`
@@ -40,7 +40,7 @@ export function eachRow(rows: number, variant: string, shader: Omit<Shader, "lan
   return {
     ...shader,
     sizes: { ...shader.sizes, rows },
-    lanes: THREADS,
+    threads: THREADS,
     groups: ceilDiv(rows * threadsPerRow, THREADS),
     code: wgsl`
       const THREADS_PER_ROW = ${threadsPerRow}u;

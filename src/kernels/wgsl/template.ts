@@ -52,11 +52,11 @@ export function ifVec4(type: string, ...outputs: number[]): number[] {
 const ITEM_THREADS = 128;
 
 /** One thread per item. The shader's code defines `fn item(i: u32)`, which runs once for each `i` below `count`. */
-export function eachItem(count: number, shader: Omit<Shader, "lanes" | "groups">): Shader {
+export function eachItem(count: number, shader: Omit<Shader, "threads" | "groups">): Shader {
   return {
     ...shader,
     sizes: { ...shader.sizes, itemCount: count },
-    lanes: ITEM_THREADS,
+    threads: ITEM_THREADS,
     groups: ceilDiv(count, ITEM_THREADS),
     code: `${shader.code}
 

@@ -5,7 +5,7 @@
 // variants multiply each operand by a power of two, 2^shift, that brings its largest magnitude so far just under f16's
 // limit, and divide the f32 result by it. A number 2^32 times smaller than the largest still keeps all its digits.
 
-import type { MatrixUnit } from "../../gpu/tensor-cores.ts";
+import type { TensorCoreShape } from "../../gpu/tensor-cores.ts";
 import { unroll, unrollGrid, wgsl } from "./template.ts";
 
 /** The WGSL for one subgroup's accumulator: a grid of fragments, named `<sums>_i_j`. */
@@ -20,7 +20,7 @@ export interface Fragments {
   rescale(sums: string, power: string): string;
 }
 
-export function fragmentsOf({ input, m, n, k }: MatrixUnit, rows: number, columns: number): Fragments {
+export function fragmentsOf({ input, m, n, k }: TensorCoreShape, rows: number, columns: number): Fragments {
   const each: Fragments["each"] = (line) => unrollGrid(rows / m, columns / n, line);
   return {
     types: wgsl`

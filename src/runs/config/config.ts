@@ -8,7 +8,7 @@ import { RUN_SCHEMA } from "./schema.ts";
 
 export const BUILT_IN_TEXT = "builtin:moby-dick";
 
-/** A run's settings. Two defaults depend on the model, and are left for `settle`. */
+/** A run's settings. Two defaults depend on the model, and are filled in when that is opened. */
 export type Settings = z.output<typeof RUN_SCHEMA>;
 export type TextTask = Exclude<Settings["task"], "asr">;
 /** Those of a language model's run. */
@@ -55,7 +55,7 @@ export const SPEECH_DEFAULTS: Partial<Settings> = {
 };
 
 /** Two ways to say one thing. */
-const RIVALS = [
+const ALTERNATIVES = [
   ["maxSteps", "epochs"],
   ["warmupSteps", "warmupRatio"],
   ["valData", "valSplit"],
@@ -63,7 +63,7 @@ const RIVALS = [
 
 /** `given` over `base`. A setting also replaces the other way of saying it. */
 export function override<T extends object>(base: T, given: T): T {
-  const replaced = RIVALS.filter((pair) => pair.some((key) => key in given)).flat();
+  const replaced = ALTERNATIVES.filter((pair) => pair.some((key) => key in given)).flat();
   return { ...Object.fromEntries(Object.entries(base).filter(([key]) => !replaced.includes(key))), ...given };
 }
 
@@ -79,7 +79,7 @@ export function resolveShared(given: Partial<Settings>): Settings {
   refuse(config.loadBest && config.keepBest === 0, "`loadBest` needs `keepBest` of at least 1.");
   refuse(
     config.optimizer === "muon" && config.zero > 0,
-    `\`optimizer: muon\` needs whole matrices, which \`zero: ${config.zero}\` cuts up. Use \`zero: 0\`, or \`optimizer: adamw\`.`,
+    `\`optimizer: muon\` needs whole matrices, which \`zero: ${config.zero}\` shards. Use \`zero: 0\`, or \`optimizer: adamw\`.`,
   );
   refuse(config.noamDModel && config.schedule !== "noam", "`noamDModel` needs `schedule: noam`.");
   refuse(config.gpus > MAX_GPUS, `\`gpus\` is ${config.gpus}, which is over the limit of ${MAX_GPUS}.`);
@@ -108,33 +108,36 @@ export function resolveConfig(given: Partial<Settings>): Settings {
     labelSmoothing > 0 && ["ipo", "hinge"].includes(lossType),
     `\`labelSmoothing\` has no meaning for the ${lossType} loss.`,
   );
-  // An adapter names its own base.
+  // A LoRA adapter names its own base.
   return given.adapter && !given.model ? { ...config, model: given.adapter, adapter: undefined } : config;
 }
 
-/** Fills in what depends on the model: whether it has adapters, has fresh weights, and how many positions it has. */
-export function settle(settings: Settings, model: { lora: boolean; fresh: boolean; positions: number }): RunConfig {
+/** With the task's `suggested` sequence length, unless one is given. `positions` is the most that the model has. */
+export function withSeqLen(
+  settings: Settings & { readonly lr: number },
+  suggested: number,
+  positions: number,
+): RunConfig {
   const task = settings.task as TextTask;
-  const [sft, dpo] = model.lora ? [2e-4, 1e-4] : [2e-5, 5e-6];
-  const rated = withRate(settings, task === "dpo" ? dpo : model.fresh ? 1e-3 : task === "sft" ? sft : 1e-4);
-  const { seqLen = Math.min(task === "pretrain" ? 128 : 1024, model.positions) } = settings;
-  refuse(seqLen > model.positions, `\`seqLen\` is ${seqLen}, but the model has only ${model.positions} positions.`);
+  const { seqLen = Math.min(suggested, positions) } = settings;
+  refuse(seqLen > positions, `\`seqLen\` is ${seqLen}, but the model has only ${positions} positions.`);
   const rows = Math.max(settings.batchSize, settings.evalBatchSize ?? 0);
+  // Only pretraining's rows all have the full length.
   refuse(
     rows * (task === "pretrain" ? seqLen : 2) > MAX_BATCH_TOKENS,
     `A micro-batch of ${rows} rows is more than any GPU holds. Lower \`batchSize\` or \`seqLen\`, and raise \`gradAccum\`.`,
   );
-  return { ...rated, task, seqLen, gradCheckpoint: checkpointsBlocks(settings) };
+  return { ...settings, task, seqLen };
 }
 
-/** With the rate that the model suggests, unless one is given. */
+/** With the learning rate that the model suggests, unless one is given. */
 export function withRate(settings: Settings, suggested: number): Settings & { readonly lr: number } {
   const { lr = suggested, minLr } = settings;
   refuse(minLr > lr, `\`minLr\` (${minLr}) is above \`lr\` (${lr}).`);
   return { ...settings, lr };
 }
 
-/** ZeRO 3 is for when memory is short, and a block's weights are gathered again for backward anyway. */
-export function checkpointsBlocks({ gradCheckpoint, zero, gpus }: Settings): boolean {
+/** ZeRO 3 is for when memory is short, and a layer's weights are gathered again for backward anyway. */
+export function checkpointsLayers({ gradCheckpoint, zero, gpus }: Settings): boolean {
   return gradCheckpoint || (zero === 3 && gpus > 1);
 }

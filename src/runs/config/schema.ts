@@ -3,8 +3,8 @@
 import { z } from "zod";
 import { PRECISIONS } from "../../gpu/device.ts";
 import { QUANTIZED_TYPES } from "../../gpu/number-types.ts";
+import { PRESETS } from "../../hf/presets.ts";
 import { encodingNamed } from "../../io/encodings.ts";
-import { PRESETS } from "../../models/presets.ts";
 import { SCHEDULES } from "../../optim/schedules.ts";
 import { optionsOf, TYPES } from "./options.ts";
 
@@ -64,18 +64,18 @@ const encoding = {
 export const RUN_SCHEMA = z.object({
   task: job(choice(["pretrain", "sft", "dpo", "asr"]), "pretrain", "What to train"),
   model: job(path, "tiny", {
-    help: `A preset (${presets.join(", ")}), a Hugging Face folder or Hub id, a run folder, or a config.json for fresh weights. For asr: conformer-tiny (the default), -small, -medium or -110m, or a .nemo file`,
+    help: `A preset (${presets.join(", ")}), a Hugging Face folder or Hub id, a run folder, or a config.json to train from scratch. For asr: conformer-tiny (the default), -small, -medium or -110m, or a .nemo file`,
     aliases: ["model_name_or_path"],
   }),
   tokenizer: job(
     path,
     undefined,
-    'A tokenizer.json, its folder, or "bytes". Default: the model\'s, or bytes for fresh weights. For asr, also a tokenizer.model',
+    'A tokenizer.json, its folder, or "bytes". Default: the model\'s, or bytes from scratch. For asr, also a tokenizer.model',
   ),
   vocabSize: job(
     count,
     undefined,
-    "The vocabulary of fresh weights. Default: the tokenizer's, or what a token file needs. For asr, trains a tokenizer of this size",
+    "The vocabulary size of a model trained from scratch. Default: the tokenizer's, or what a token file needs. For asr, trains a tokenizer of this size",
   ),
   out: job(path, undefined, { help: "The run folder. Default: a fresh one under runs/", aliases: ["output_dir"] }),
   resume: job(path, "auto", {
@@ -84,19 +84,19 @@ export const RUN_SCHEMA = z.object({
     aliases: ["resume_from_checkpoint"],
   }),
   trainVision: job(flag, undefined, {
-    help: "Also trains the image tower, or with LoRA adapts it. Default: only where all weights are fresh and trained",
+    help: "Also trains the vision tower, or with LoRA adapts it. Default: only from scratch",
     tasks: TUNING,
   }),
-  seed: job(whole, 0, "Decides the first weights, the order of the data, dropout and samples"),
+  seed: job(whole, 0, "Seeds the initial weights, the order of the data, dropout and samples"),
   precision: job(
     choice(PRECISIONS, { fp32: "f32", float32: "f32", fp16: "f16", float16: "f16", bfloat16: "bf16" }),
     "f32",
-    "How activations and the operands of matmuls are stored. Trained weights and all sums stay in f32",
+    "Mixed precision: the type of activations and matmul inputs. Master weights and accumulation stay in f32",
   ),
   tune: job(
     choice(["auto", "off"], { true: "auto", on: "auto", false: "off" }),
     "auto",
-    "Whether to time kernel variants first",
+    "Autotuning: whether to time kernel variants first",
   ),
   selfTest: job(flag, true, "Checks the GPU's results first. false is only for drivers that execute nothing"),
 
@@ -104,7 +104,7 @@ export const RUN_SCHEMA = z.object({
     help: "Files, folders or globs: text, JSON, CSV, Parquet, token files or manifests",
     aliases: ["train_manifest"],
   }),
-  valData: data(files, undefined, { help: "The same, for evaluation", aliases: ["val_manifest"] }),
+  valData: data(files, undefined, { help: "Validation data, in the same forms", aliases: ["val_manifest"] }),
   valSplit: data(fraction, 0, "Without `valData`, holds out this share from the end of the data"),
   encoding: data(
     encoding,
@@ -116,11 +116,14 @@ export const RUN_SCHEMA = z.object({
     tasks: PRETRAINING,
   }),
   seqLen: data(count, undefined, {
-    help: "Tokens in a row, or for sft and dpo the most. Default: 128, or there 1024",
+    help: "The sequence length, or for sft and dpo the maximum. Default: 128, or there 1024",
     aliases: ["max_length", "max_seq_length"],
     tasks: TEXT,
   }),
-  documentMask: data(flag, false, { help: "Keeps attention from crossing the end of a document", tasks: PRETRAINING }),
+  documentMask: data(flag, false, {
+    help: "Document masking: keeps attention from crossing the end of a document",
+    tasks: PRETRAINING,
+  }),
   columns: data(pairs, undefined, {
     help: "Your names for the columns, as in chosen=good,rejected=bad",
     tasks: TUNING,
@@ -136,9 +139,12 @@ export const RUN_SCHEMA = z.object({
     help: "Rows, or pairs, in a micro-batch on each GPU",
     aliases: ["per_device_train_batch_size"],
   }),
-  gradAccum: length(count, 1, { help: "Micro-batches in a step", aliases: ["gradient_accumulation_steps"] }),
+  gradAccum: length(count, 1, {
+    help: "Gradient accumulation: micro-batches in a step",
+    aliases: ["gradient_accumulation_steps"],
+  }),
   gradCheckpoint: length(flag, false, {
-    help: "Saves memory by computing each block twice",
+    help: "Gradient checkpointing: saves memory by recomputing each layer in backward",
     aliases: ["gradient_checkpointing"],
   }),
   epochs: length(positive, 1, {
@@ -148,8 +154,12 @@ export const RUN_SCHEMA = z.object({
   maxSteps: length(stepCount, undefined, "Steps to train, over as many epochs as that takes"),
 
   gpus: several(count, 1, "GPUs to train on, each in a process of its own"),
-  zero: several(stage, 0, "What is spread over them: 1 the optimizer's state, 2 also gradients, 3 also weights"),
-  gradDtype: several(choice(["f32", "bf16"]), "f32", "The type in which gradients travel between them"),
+  zero: several(
+    stage,
+    0,
+    "The ZeRO stage: 0 is DDP, 1 shards the optimizer state, 2 also gradients, 3 also weights (FSDP)",
+  ),
+  gradDtype: several(choice(["f32", "bf16"]), "f32", "The type in which gradients are exchanged between GPUs"),
 
   optimizer: rate(
     choice(["adamw", "muon"]),
@@ -157,59 +167,66 @@ export const RUN_SCHEMA = z.object({
     "With muon, AdamW keeps only embeddings, output layers and vectors",
   ),
   lr: rate(amount, undefined, {
-    help: "The peak learning rate. Default: 1e-3 on fresh weights (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
+    help: "The peak learning rate. Default: 1e-3 from scratch (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
     aliases: ["learning_rate"],
   }),
   schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {
-    help: "The rate after warm-up. For noam, `lr` is a multiplier",
+    help: "The learning-rate schedule after warm-up. For noam, `lr` is a multiplier",
     aliases: ["lr_scheduler_type"],
   }),
-  warmupSteps: rate(whole, undefined, "Steps over which the rate rises from 0. Default: none"),
-  warmupRatio: rate(share, undefined, "The same, as a share of all steps"),
-  minLr: rate(amount, 0, "The rate at which the schedule ends"),
+  warmupSteps: rate(whole, undefined, "Steps over which the learning rate rises from 0. Default: none"),
+  warmupRatio: rate(share, undefined, "The warm-up as a share of all steps"),
+  minLr: rate(amount, 0, "The learning rate at which the schedule ends"),
   numCycles: rate(count, 1, "Cycles of cosine_with_restarts"),
   noamDModel: rate(count, undefined, "The width in noam's formula. Default: the model's"),
-  adamBeta1: rate(fraction, 0.9, "How long AdamW remembers gradients"),
-  adamBeta2: rate(fraction, 0.999, "How long it remembers their squares"),
-  adamEps: rate(positive, 1e-8, { help: "Added to AdamW's denominator", aliases: ["adam_epsilon"] }),
+  adamBeta1: rate(fraction, 0.9, "AdamW's beta1: the decay of the gradient's moving average"),
+  adamBeta2: rate(fraction, 0.999, "AdamW's beta2: the decay of the squared gradient's moving average"),
+  adamEps: rate(positive, 1e-8, { help: "AdamW's epsilon", aliases: ["adam_epsilon"] }),
   weightDecay: rate(amount, 0.01, "Applies to tensors of two or more dimensions"),
-  gradClip: rate(amount, 1, { help: "The largest global norm of the gradients. 0 is off", aliases: ["max_grad_norm"] }),
+  gradClip: rate(amount, 1, {
+    help: "Gradient clipping: the largest global norm. 0 is off",
+    aliases: ["max_grad_norm"],
+  }),
   dropout: rate(fraction, 0, {
-    help: "Dropout on what each attention and MLP adds",
+    help: "Residual dropout, after each attention and MLP",
     tasks: ["pretrain", "sft", "asr"],
   }),
 
   loraR: lora(whole, undefined, {
-    help: "Trains adapters of this rank, and freezes the model",
+    help: "Trains LoRA adapters of this rank, and freezes the model",
     aliases: ["lora_rank"],
   }),
-  loraAlpha: lora(positive, undefined, "Their change is scaled by alpha / rank. Default: twice the rank"),
+  loraAlpha: lora(positive, undefined, "LoRA's update is scaled by alpha / rank. Default: twice the rank"),
   loraTargets: lora(names, undefined, {
-    help: "The layers to adapt, such as q_proj,v_proj. Default: every linear layer of the blocks",
+    help: "The layers to adapt, such as q_proj,v_proj. Default: every linear layer but the output head",
     aliases: ["lora_target_modules"],
   }),
-  loraDropout: lora(fraction, undefined, "Dropout on their input. dpo never drops. Default: 0"),
-  loraInit: lora(choice(["default", "gaussian"]), undefined, "How their first matrix is drawn, as in PEFT"),
+  loraDropout: lora(fraction, undefined, "Dropout on the adapters' input, except in dpo. Default: 0"),
+  loraInit: lora(choice(["default", "gaussian"]), undefined, "How LoRA's A matrix is initialized, as in PEFT"),
   loraRslora: lora(flag, undefined, {
-    help: "Scales by alpha / sqrt(rank) instead",
+    help: "rsLoRA: scales by alpha / sqrt(rank)",
     aliases: ["use_rslora", "rslora"],
   }),
-  adapter: lora(path, undefined, "A PEFT folder, Hub id or run folder whose adapter to start from"),
-  quantize: lora(choice(QUANTIZED_TYPES), undefined, "Rounds the frozen matrices as they load, to save memory"),
+  adapter: lora(path, undefined, "A PEFT folder, Hub id or run folder whose LoRA adapter to start from"),
+  quantize: lora(
+    choice(QUANTIZED_TYPES),
+    undefined,
+    "QLoRA: quantizes the frozen matrices as they load, to save memory",
+  ),
 
-  beta: preference(positive, 0.1, { help: "How closely the model is held to the reference", tasks: DPO }),
+  beta: preference(positive, 0.1, { help: "DPO's beta: higher keeps the model closer to the reference", tasks: DPO }),
   lossType: preference(choice(["sigmoid", "sigmoid_norm", "ipo", "hinge", "robust"]), "sigmoid", {
     help: "As in TRL",
     tasks: DPO,
   }),
   labelSmoothing: preference(fraction, 0, {
-    help: "The share of pairs that are taken to be the wrong way round",
+    help: "The share of pairs whose labels are assumed to be flipped",
     tasks: DPO,
   }),
 
   minDuration: speech(amount, 0.1, "Skips clips shorter than this many seconds"),
   maxDuration: speech(positive, 20, "Skips clips longer than this"),
-  specAugment: speech(flag, true, "Hides random bands and moments of each clip in training"),
+  specAugment: speech(flag, true, "SpecAugment: masks random frequency bands and time spans in training"),
   ctcWeight: speech(share, undefined, "The CTC head's share of the loss. Default: the model's, or 0.3"),
 
   logEvery: reports(cadence, 10, {
@@ -227,8 +244,8 @@ export const RUN_SCHEMA = z.object({
   }),
   keepLast: reports(count, 2, "How many of the newest checkpoints to keep"),
   sampleEvery: samples(cadence, 0, "Steps between samples of text. 0 is never"),
-  samplePrompt: samples(text, "", "What those samples continue"),
-  sampleTokens: samples(count, 120, "Their length"),
+  samplePrompt: samples(text, "", "The samples' prompt"),
+  sampleTokens: samples(count, 120, "The samples' length in tokens"),
   profile: reports(flag, false, "Times each kernel over a few steps, and writes a trace to profile.json"),
   exportDtype: reports(floatType, "f32", "The type of the weights in final/"),
 
@@ -238,17 +255,21 @@ export const RUN_SCHEMA = z.object({
   }),
   keepBest: selection(whole, 1, "How many of the best checkpoints to keep as well"),
   loadBest: selection(flag, false, "Exports the best checkpoint instead of the last"),
-  patience: selection(count, undefined, "Stops after this many evaluations in a row without improvement"),
+  patience: selection(
+    count,
+    undefined,
+    "Early stopping: stops after this many evaluations in a row without improvement",
+  ),
   minDelta: selection(amount, 0, "The least change that counts as an improvement"),
 });
 
 const sampling = optionsOf("Sampling");
 
 export const GENERATE_SCHEMA = z.object({
-  maxNewTokens: sampling(count, 200, "The most tokens to write"),
+  maxNewTokens: sampling(count, 200, "The most tokens to generate"),
   temperature: sampling(amount, 0.8, "Higher is more varied. 0 always takes the likeliest token"),
   topK: sampling(whole, 0, "Keeps the k likeliest tokens. 0 keeps all"),
-  topP: sampling(share, 1, "Keeps the likeliest tokens whose probabilities add up to this"),
+  topP: sampling(share, 1, "Nucleus sampling: keeps the likeliest tokens whose probabilities add up to this"),
   minP: sampling(share, 0, "Keeps the tokens whose probability is at least this share of the likeliest one's"),
   repetitionPenalty: sampling(positive, 1, "Above 1, makes tokens that the prompt or the text already has less likely"),
   seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),

@@ -1,10 +1,10 @@
 // A task that a user wrote: what it must look like, and how a mistake in it is reported.
 
 import type { Tensors } from "../../autograd/compile.ts";
-import type { Tensor } from "../../autograd/tensor.ts";
 import { InputError } from "../../errors.ts";
 import type { Device } from "../../gpu/device.ts";
 import type { Module } from "../../nn/module.ts";
+import type { Task } from "../../trainers/task.ts";
 import type { TaskDefaults } from "./settings.ts";
 
 /** An array, or for data that does not fit in memory, a way to read any row. A row must be the same at every reading. */
@@ -15,30 +15,26 @@ export interface TaskData<Row> {
   readonly validation?: TaskRows<Row>;
 }
 
-/** A model, its data and its loss. The runner takes one as a module's default export, and `train` as its `task`. */
-export interface TrainingTask<Row = unknown, Model extends Module = Module, Batch extends Tensors = Tensors> {
+/** A task with its own model and data. The runner takes one as a module's default export, and `train` as its `task`. */
+export interface TrainingTask<Row = unknown, Model extends Module = Module, Batch extends Tensors = Tensors>
+  extends Task<Row, Model, Batch> {
   /** Called more than once, also to plan without a GPU. Layers that are given no seed follow the run's. */
   model(device: Device, context: { seed: number }): Model;
   /** It gets the paths of `trainData` and `valData`, which may be none. */
   data(context: { trainData: string[]; valData: string[]; seed: number }): TaskData<Row> | Promise<TaskData<Row>>;
-  /** The count of rows varies. Only in training are there `keys`: a random number for each row, new at each step. */
-  batch(device: Device, rows: Row[], context: { keys?: Uint32Array }): Batch;
-  /** The sum over the batch, never the mean, alone or with other sums to report. It is traced, as in `compile`. */
-  loss(model: Model, batch: Batch): Tensor | { readonly loss: Tensor; readonly [metric: string]: Tensor };
-  /** What a row adds to the count by which the sums are divided, such as its tokens. Default: 1. */
-  weight?(row: Row): number;
   /** Defaults for the run's settings. */
   readonly settings?: TaskDefaults;
 }
 
 const REQUIRED = ["model", "data", "batch", "loss"];
-const PARTS = [...REQUIRED, "weight", "settings"];
+const OPTIONAL = ["weight", "tokens", "rollout"];
+const PARTS = [...REQUIRED, ...OPTIONAL, "hostMetrics", "settings"];
 
 export const OTHER_COPY =
   'uses another copy of shadergrad than the one that trains it. Import it as "shadergrad", and install it only once.';
 
-/** A task under the name that errors call it by. */
-export class Definition {
+/** The user's code, under the name that errors call it by. */
+export class UserCode {
   readonly task: TrainingTask;
 
   constructor(
@@ -49,8 +45,12 @@ export class Definition {
       this.refuse(`must be an object with the functions ${REQUIRED.join(", ")}, not ${described(task)}.`, "the task");
     const parts = task as Record<string, unknown>;
     const stray = Object.keys(parts).find((key) => !PARTS.includes(key));
-    if (stray) this.refuse(`has no use for "${stray}". Its parts are ${PARTS.join(", ")}.`, "a task");
-    for (const part of parts.weight === undefined ? REQUIRED : [...REQUIRED, "weight"]) {
+    if (stray)
+      this.refuse(
+        `has no use for "${stray}". Its parts are ${PARTS.filter((part) => part !== "rollout").join(", ")}.`,
+        "a task",
+      );
+    for (const part of [...REQUIRED, ...OPTIONAL.filter((name) => parts[name] !== undefined)]) {
       if (typeof parts[part] !== "function") this.refuse(`must be a function, not ${described(parts[part])}.`, part);
     }
     this.task = task as TrainingTask;

@@ -1,4 +1,4 @@
-// The settings of a run with a task of the user's own: all but those that are about the built-in models.
+// The settings of a run with a task that a user wrote: all but those that are about the built-in models.
 
 import { InputError } from "../../errors.ts";
 import { override, resolveShared, type Settings } from "../config/config.ts";
@@ -15,15 +15,15 @@ const MODELS = {
   ...({ minDuration: true, maxDuration: true, specAugment: true, ctcWeight: true } as const),
 };
 
-export const OWN_SCHEMA = RUN_SCHEMA.omit(MODELS);
+export const CUSTOM_SCHEMA = RUN_SCHEMA.omit(MODELS);
 
-/** These say where a job runs, and not what it is. */
+/** These say where a run takes place, and not what it is. */
 const PLACES = ["out", "resume", "gpus"] as const;
 
 export type TaskDefaults = Partial<Omit<Settings, keyof typeof MODELS | (typeof PLACES)[number]>>;
 
 /** `given` over the defaults of the task called `name`. */
-export function resolveOwn(name: string, defaults: object, given: Partial<Settings>): Settings {
+export function resolveCustom(name: string, defaults: object, given: Partial<Settings>): Settings {
   const own = givenOptions(RUN_SCHEMA, defaults, `${name}, settings`);
   const place = PLACES.find((key) => key in own);
   if (place)

@@ -21,7 +21,7 @@ export function tensorsByPath(value: unknown, path: string[] = [], visited = new
   if (!holds) return [];
   return Object.entries(value as object).flatMap(([key, child]) => {
     if (!(value instanceof Embedding && key === "shards")) return tensorsByPath(child, [...path, key], visited);
-    // How a table is cut up depends on the adapter, and a file must not.
+    // How a table is split depends on the GPU's limits, and a file must not.
     const shape = [value.shards.reduce((rows, { shape }) => rows + shape[0], 0), value.shards[0].shape[1]];
     return [{ name: [...path, "weight"].join("."), shape, pieces: value.shards }];
   });

@@ -1,7 +1,7 @@
 // Checkpoints. One is a model's folder, plus the optimizer and a state.json with every file's checksum. It is written
-// under a hidden name and then renamed, so a checkpoint that can be seen is whole.
+// under a hidden name and then renamed, so a checkpoint that can be seen is complete.
 //
-// The rate, the order of the data and all random numbers are functions of the seed and the step, so the step is all
+// The learning rate, the order of the data and all random numbers are functions of the seed and the step, so the step is all
 // that is needed to resume them.
 
 import { z } from "zod";
@@ -19,7 +19,7 @@ const STATE = z.object({
   step: z.int().nonnegative(),
   /** The run that it belongs to. */
   job: z.string(),
-  /** When it was written, the weights up to this step had been seen to train. */
+  /** When it was written, the weights up to this step had given a finite step. */
   good_step: z.int().nonnegative().optional(),
   // JSON writes a number that is not finite as null.
   evaluations: z.array(z.object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)) })),
@@ -95,7 +95,7 @@ export async function amendCheckpoint(
   await store.write(joinPath(folder, STATE_FILE), stateText({ ...(await readState(store, folder)), evaluations }));
 }
 
-/** Reads every byte. A checkpoint that is damaged, or is not of this step and job, is an InputError. */
+/** Reads every byte. A checkpoint that is damaged, or is not of this step and run, is an InputError. */
 export async function verifyCheckpoint(store: Store, run: string, step: number, job: string): Promise<CheckpointState> {
   const folder = checkpointPath(run, step);
   await checkCheckpointFormat(store, folder);

@@ -1,16 +1,23 @@
 // Which files are copied when a model or a run's input travels, and under what names.
 
 import { TEXT_FILES } from "../../io/hub/sources.ts";
-import type { Store } from "../../io/store.ts";
+import { type ByteSource, joinPath, type Store } from "../../io/store.ts";
 import { OPTIMIZER_FILE } from "./checkpoints.ts";
 
-/** The files that stand for a setting, to be copied into one folder. */
+/** The files behind a setting, to be copied into one folder. */
 export interface InputCopy {
-  readonly key: "model" | "tokenizer";
+  readonly key: "model" | "adapter" | "tokenizer" | "chatTemplate";
+  /** Where they are now. Nothing is copied of what is built in, remote or already in the run. */
   readonly from: string;
-  readonly files: [name: string, path: string][];
+  /** In the run folder. Default: inputs/KEY. */
+  readonly folder?: string;
+  files(): Promise<[name: string, file: ByteSource][]>;
   /** The file that the setting then names, unless it names the folder. */
   readonly entry?: string;
+}
+
+export function openFiles(store: Store, folder: string, names: readonly string[]): Promise<[string, ByteSource][]> {
+  return Promise.all(names.map(async (name) => [name, await store.open(joinPath(folder, name))]));
 }
 
 /** What loading reads of a model's folder. A checkpoint has more. */

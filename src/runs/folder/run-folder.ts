@@ -1,11 +1,12 @@
-// A run folder's own files: run.json, which says what the job is, and metrics.jsonl.
+// A run folder's own files: run.json, which says what is trained and how, and metrics.jsonl.
 
 import { z } from "zod";
 import { InputError } from "../../errors.ts";
+import { Checksum } from "../../io/checksum.ts";
 import { joinPath, readChunks, type Store } from "../../io/store.ts";
 import { jsonText, readJson } from "../../io/text.ts";
 import { MAX_CONFIG_BYTES } from "../../limits.ts";
-import type { Metrics } from "../../trainers/evaluate.ts";
+import type { Metrics } from "../../trainers/meter.ts";
 import { checkCheckpointFormat, checkpointPath, checkpointSteps } from "./checkpoints.ts";
 import { checkFormat, FORMAT_VERSION } from "./format.ts";
 
@@ -33,7 +34,7 @@ const RECORD = z.object({
   /** The inputs that stayed behind when the run came here. The user must name them again. */
   missing: NAMES.optional(),
   total_steps: z.int(),
-  /** On all GPUs together. It stays when their number changes. */
+  /** The global batch size. It stays when the number of GPUs changes. */
   rows_per_step: z.int().positive(),
   graph_hash: z.string(),
   /** Of the content behind each setting that is a path. */
@@ -60,6 +61,14 @@ export async function readRunRecord(store: Store, run: string): Promise<RunRecor
   if (!data)
     throw new InputError(`${path} is damaged, or not shadergrad's: "${error.issues[0].path.join(".")}" is wrong.`);
   return data;
+}
+
+/** What a checkpoint is marked with, so that one from another run is not taken for this one's. */
+export function runMark({ fingerprints, config }: RunRecord): string {
+  return new Checksum()
+    .update(JSON.stringify([fingerprints.model, fingerprints.train_data, config.seed, config.lr]))
+    .hex()
+    .slice(0, 16);
 }
 
 export function recordText(record: RunRecord): string {

@@ -1,93 +1,106 @@
-// From the settings of pretraining, SFT or DPO to a job for the one loop.
+// Opens a run of pretraining, SFT or DPO: its files, its model, its data and its task.
 
-import { isTokenFile, openCorpus } from "../../data/datasets/corpus.ts";
-import { byteTokenizer, type Tokenizer } from "../../data/tokenizers/tokenizer.ts";
 import { InputError } from "../../errors.ts";
 import type { Device } from "../../gpu/device.ts";
 import { CausalLM } from "../../hf/causal-lm.ts";
 import { fingerprintOf } from "../../hf/fingerprint.ts";
-import { configOf, type ModelSource, openModelSource } from "../../hf/model-source.ts";
+import { configOf, type ModelSource, openModelSource, openTokenizer } from "../../hf/model-source.ts";
+import type { Host } from "../../host.ts";
 import { generateText } from "../../inference/language-model.ts";
-import type { Host } from "../../io/host.ts";
-import type { ByteSource } from "../../io/store.ts";
-import type { TokenSource } from "../../io/token-file.ts";
-import { MAX_VOCABULARY } from "../../limits.ts";
-import type { LoraConfig } from "../../models/lora.ts";
+import { bytesSource } from "../../io/store.ts";
 import { WITHOUT_TOWER } from "../../models/lora.ts";
-import { isOfTower } from "../../models/weight-names.ts";
-import { type RunConfig, type Settings, settle } from "../config/config.ts";
-import { optionName } from "../config/options.ts";
-import { type Dataset, openDataset, openInputs, openValidation } from "../data-files.ts";
-import { BUILT_IN, inSteps, type Job, type JobOptions } from "../setup.ts";
+import type { ShownImage } from "../../models/vision.ts";
+import {
+  checkpointsLayers,
+  type RunConfig,
+  type Settings,
+  type TextTask,
+  withRate,
+  withSeqLen,
+} from "../config/config.ts";
+import { openInputs, openValidation } from "../data-files.ts";
+import { type InputCopy, modelFilesIn, openFiles } from "../folder/copies.ts";
+import { BASE_FOLDER, INPUTS_FOLDER } from "../folder/run-folder.ts";
+import { decodeWithSpecials, type MarkedRow, markTargets } from "../marked-row.ts";
+import { type OpenOptions, type RunInputs, withSchedule } from "../setup.ts";
+import { loraOf } from "./lora-options.ts";
+import { hasPlaceholderData, placeholderData } from "./placeholder-rows.ts";
+import type { Recipe } from "./recipe.ts";
+import { RECIPES } from "./recipes.ts";
+import { checkVocabulary, fitVocabulary } from "./vocabulary.ts";
 
-export async function openJob(
+export async function openText(
   host: Host,
   settings: Settings,
-  opening: JobOptions = {},
-): Promise<Job<CausalLM> & Dataset & { readonly config: RunConfig }> {
+  options: OpenOptions = {},
+): Promise<RunInputs<CausalLM> & { readonly config: RunConfig; readonly source: ModelSource }> {
   const { store } = host;
-  const { signal } = opening;
+  const { signal } = options;
+  const recipe = RECIPES[settings.task as TextTask];
   const found = await openInputs(store, settings.trainData ?? [], settings);
-  const held = settings.valSplit > 0 ? [] : found.validation;
+  const split = settings.valSplit > 0 ? [] : found.validation;
   const files = {
     train: found.train,
-    validation: settings.valData ? await openValidation(store, settings.valData, settings) : held,
+    validation: settings.valData ? await openValidation(store, settings.valData, settings) : split,
   };
 
-  const opened = await openModelSource(host, settings, opening);
-  const fitted = opened.origin
+  const opened = await openModelSource(host, settings, options);
+  const isPretrained = opened.origin !== undefined;
+  const fitted = isPretrained
     ? checkVocabulary(opened, settings)
-    : await fitFresh(opened, settings, [...files.train, ...files.validation], signal);
+    : await fitVocabulary(opened, settings, [...files.train, ...files.validation], signal);
   const lora = loraOf(fitted, settings);
   const { rope, context, width } = configOf(fitted);
-  const config = settle(settings, {
-    lora: lora !== undefined,
-    fresh: !opened.origin,
-    positions: rope ? Infinity : context,
-  });
-  const dataset = await openDataset(store, config, { ...fitted, lora }, files, signal);
-
-  // Generation slides past the context, so the config must say how far the model has now seen.
-  const seen = Math.max(dataset.longest, opened.origin || "max_position_embeddings" in opened.json ? context : 0);
-  const source = rope
-    ? { ...dataset.source, json: { ...dataset.source.json, max_position_embeddings: seen } }
-    : dataset.source;
-
-  const notes = [...dataset.notes];
-  if (!settings.valData && held.length > 0)
-    notes.push(`Holding out the validation split: ${held.map(({ name }) => name).join(", ")}.`);
-  if (opened.origin && seen > context)
-    notes.push(`Rows reach ${seen} tokens, past the model's context of ${context}, which is extended.`);
-  if (opened.origin && settings.tokenizer)
-    notes.push("The weights are already trained, so `tokenizer` must be the one that they know.");
-  if (settings.trainVision && !dataset.hasImages)
-    throw new InputError("`trainVision` trains the image tower, and this data has no images.");
-  // A fresh tower knows nothing, and would show the decoder nothing.
-  const trainsTower = settings.trainVision ?? (!opened.origin && dataset.hasImages);
-  if (
-    dataset.hasImages &&
-    settings.trainVision === undefined &&
-    (lora ? lora.excluded === WITHOUT_TOWER : !trainsTower)
-  )
-    notes.push("The image tower is frozen. To train it too, add `trainVision`.");
-  const sample = async ({ decoder }: CausalLM, signal?: AbortSignal) => {
-    const { samplePrompt: prompt, sampleTokens: maxNewTokens, seed } = config;
-    let text = "";
-    for await (const piece of generateText(decoder, source, prompt, { maxNewTokens, seed, signal })) text += piece;
-    return { prompt, text };
+  const rated = withRate(settings, recipe.lr({ hasLora: lora !== undefined, isPretrained }));
+  const config = {
+    ...withSeqLen(rated, recipe.seqLen, rope ? Infinity : context),
+    gradCheckpoint: checkpointsLayers(settings),
   };
-  const work = {
-    ...dataset,
-    kind: BUILT_IN,
-    notes: [...notes, ...notesOnModel(config, source)],
+
+  const reading = { store, config, source: { ...fitted, lora }, files, signal };
+  const data = await (hasPlaceholderData(config) ? placeholderData(recipe, reading) : recipe.openData(reading));
+  const { hasImages } = data;
+  // Generation slides past the context, so the config must say how many positions the model has now seen.
+  const seen = Math.max(data.longest, isPretrained || "max_position_embeddings" in opened.json ? context : 0);
+  const source = rope ? { ...data.source, json: { ...data.source.json, max_position_embeddings: seen } } : data.source;
+  if (settings.trainVision && !hasImages)
+    throw new InputError("`trainVision` trains the vision tower, and this data has no images.");
+  // A randomly initialized tower would show the decoder nothing.
+  const trainsTower = settings.trainVision ?? (!isPretrained && hasImages);
+
+  const notes = [...data.notes];
+  if (!settings.valData && split.length > 0)
+    notes.push(`Holding out the validation split: ${split.map(({ name }) => name).join(", ")}.`);
+  if (isPretrained && seen > context)
+    notes.push(`Rows reach ${seen} tokens, past the model's context of ${context}, which is extended.`);
+  if (isPretrained && settings.tokenizer)
+    notes.push("The weights are already trained, so `tokenizer` must be the one that they know.");
+  if (hasImages && settings.trainVision === undefined && (lora ? lora.excluded === WITHOUT_TOWER : !trainsTower))
+    notes.push("The vision tower is frozen. To train it too, add `trainVision`.");
+
+  const decoderSettings = {
+    forward: { checkpoint: config.gradCheckpoint, dropout: config.dropout },
+    hasDropout: config.dropout > 0 || (lora?.dropout ?? 0) > 0,
+    hasImages,
+  };
+  const [trainData, valData] = [files.train, files.validation].map((each) => each.map((file) => file.rows ?? file));
+  const inputs = {
     config,
     source,
+    task: recipe.task(config, decoderSettings, source),
+    train: data.train,
+    validation: data.validation,
+    notes: [...notes, ...notesOnModel(config, source)],
     makeModel: (device: Device) =>
       new CausalLM(device, source, { seed: config.seed, trains: true, quantize: config.quantize, trainsTower }),
     fingerprint: () => fingerprintOf(source),
-    sample: source.tokenizer && sample,
+    markRow: (row: unknown) => markRow(recipe, source, row),
+    dataFiles: { trainData, valData },
+    copies: async () => copiesOf(host, source, config),
+    precompute: recipe.precompute?.(data, decoderSettings),
+    sample: source.tokenizer && ((model: CausalLM, signal?: AbortSignal) => sample(model, config, signal)),
   };
-  return inSteps(work, opening, width);
+  return withSchedule(inputs, options, width);
 }
 
 function notesOnModel(config: RunConfig, source: ModelSource): string[] {
@@ -106,109 +119,62 @@ function notesOnModel(config: RunConfig, source: ModelSource): string[] {
   return notes;
 }
 
-/** An adapter that the run starts from has its own shape, which a flag may repeat but not change. */
-function loraOf({ lora, outer, adapterWeights }: ModelSource, settings: Settings): LoraConfig | undefined {
-  const {
-    loraR: rank,
-    loraAlpha: alpha,
-    loraTargets: targets,
-    loraDropout: dropout,
-    loraInit: init,
-    loraRslora: rslora,
-  } = settings;
-  if (lora) {
-    const shape = {
-      loraR: [rank, lora.rank],
-      loraAlpha: [alpha, lora.alpha],
-      loraInit: [init, lora.init],
-      loraRslora: [rslora, lora.rslora],
-      loraTargets: [targets, lora.targets],
-    };
-    const text = (value: unknown): string => [value].flat().sort().join(",");
-    for (const [key, [given, own]] of Object.entries(shape)) {
-      if (given !== undefined && text(given) !== text(own))
-        throw new InputError(`${optionName(key)} is ${text(given)}, but the adapter's is ${text(own)}.`);
-    }
-    const hasTower = [...(adapterWeights?.tensors.keys() ?? [])].some(isOfTower);
-    if (settings.trainVision === !hasTower)
-      throw new InputError(
-        `The adapter has ${hasTower ? "" : "no "}matrices for an image tower. Leave out \`trainVision\`.`,
-      );
-    return { ...lora, dropout: dropout ?? lora.dropout };
-  }
-  if (rank)
-    return {
-      rank,
-      alpha: alpha ?? 2 * rank,
-      targets: targets ?? ["all-linear"],
-      excluded: outer && !settings.trainVision ? WITHOUT_TOWER : undefined,
-      dropout: dropout ?? 0,
-      init: init ?? "default",
-      rslora: rslora ?? false,
-    };
-  const idle =
-    rank === undefined &&
-    Object.entries(settings).find(([key, value]) => key.startsWith("lora") && value !== undefined);
-  if (idle) throw new InputError(`${optionName(idle[0])} needs \`loraR\`, which turns LoRA on.`);
-  if (settings.quantize)
-    throw new InputError(
-      "`quantize` is for frozen weights, and this run trains them all. Add `loraR`, or leave it out.",
-    );
-  return undefined;
-}
-
-function checkVocabulary(source: ModelSource, { vocabSize, model }: Settings): ModelSource {
-  const own = configOf(source).vocabSize;
-  if (vocabSize === undefined || vocabSize === own) return source;
-  throw new InputError(`\`vocabSize\` is for fresh weights. ${model} has a vocabulary of ${own}.`);
-}
-
-/** Fresh weights take their tokenizer and vocabulary from the run. */
-async function fitFresh(
-  source: ModelSource,
-  settings: Settings,
-  files: ByteSource[],
+async function sample(
+  { decoder, source }: CausalLM,
+  { samplePrompt: prompt, sampleTokens: maxNewTokens, seed }: Settings,
   signal?: AbortSignal,
-): Promise<ModelSource> {
-  const json = { ...source.json };
-  const own = source.tokenizer ?? (source.outer && (await import("../../vision/rows/tokenizer.ts")).visionTokenizer());
-  const tokenizer = own ?? (files.every(isTokenFile) ? undefined : byteTokenizer());
-  json.vocab_size = settings.vocabSize ?? json.vocab_size ?? tokenizer?.vocabSize;
-  json.vocab_size ??= await idsNeeded(
-    await openCorpus(files, { tokenDtype: settings.tokenDtype, vocabSize: 2 ** 32, signal }),
-    signal,
-  );
-  // Left out, these would get the family's defaults, which mean other tokens here.
-  json.bos_token_id = tokenizer ? (tokenizer.bosId ?? null) : (json.bos_token_id ?? null);
-  json.eos_token_id = tokenizer ? (tokenizer.eosId ?? null) : (json.eos_token_id ?? null);
-  if (tokenizer) json.pad_token_id = null;
-  const outer = source.outer && {
-    ...source.outer,
-    json: { ...source.outer.json, ...imageIds(tokenizer as Tokenizer) },
-  };
-  return { ...source, json, tokenizer, outer };
+): Promise<{ prompt: string; text: string }> {
+  let text = "";
+  for await (const piece of generateText(decoder, source, prompt, { maxNewTokens, seed, signal })) text += piece;
+  return { prompt, text };
 }
 
-/** The keys of config.json that name a tokenizer's image tokens. */
-function imageIds({ addedTokens }: Tokenizer): Record<string, number> {
-  const tokens = { boi: "<start_of_image>", eoi: "<end_of_image>", image: "<image_soft_token>" };
-  const entries = Object.entries(tokens).map(([name, text]) => {
-    const id = addedTokens.find(({ content }) => content === text)?.id;
-    if (id === undefined)
-      throw new InputError(`The model reads images, but the tokenizer has no ${text}. Leave out \`tokenizer\`.`);
-    return [`${name}_token_index`, id];
+function markRow(recipe: Recipe, source: ModelSource, row: unknown): MarkedRow {
+  const { tokenizer } = source;
+  const placeholder = configOf(source).vision?.ids.placeholder;
+  const decode = (ids: Uint32Array): string =>
+    tokenizer ? decodeWithSpecials(tokenizer, ids, placeholder) : `${ids.join(" ")} `;
+  const shown = (row as { images?: readonly ShownImage[] }).images;
+  const images = shown?.map(({ pixels }) => ({ side: Math.sqrt(pixels.length / 3), pixels }));
+  return Object.entries(recipe.sequences(row)).map(([name, sequence]) => ({
+    ...markTargets(name, sequence, decode),
+    ...(images && { images }),
+  }));
+}
+
+/** `model` may be a LoRA adapter, whose config names a base that is outside too. So the two are copied apart. */
+function copiesOf(host: Host, source: ModelSource, { model, tokenizer, chatTemplate }: Settings): InputCopy[] {
+  const { store } = host;
+  const { origin, adapterOrigin } = source;
+  const modelIn = (from: string): Pick<InputCopy, "from" | "files"> => ({
+    from,
+    files: async () => openFiles(store, from, await modelFilesIn(store, from)),
   });
-  return Object.fromEntries(entries);
-}
-
-async function idsNeeded(tokens: TokenSource, signal?: AbortSignal): Promise<number> {
-  let largest = 255;
-  for (let start = 0, step = 2 ** 20; start < tokens.length; start += step) {
-    signal?.throwIfAborted();
-    const ids = await tokens.read(start, Math.min(step, tokens.length - start));
-    for (let i = 0; i < ids.length; i++) largest = Math.max(largest, ids[i]);
-    if (largest >= MAX_VOCABULARY)
-      throw new InputError(`${tokens.name} holds the id ${largest}. Is \`tokenDtype\` right?`);
+  const oneFile = (entry: string, path: string): Pick<InputCopy, "entry" | "files"> => ({
+    entry,
+    files: async () => [[entry, await store.open(path)]],
+  });
+  const copies: InputCopy[] = [
+    origin
+      ? // Adapters look for their base in one place, which then holds the only copy.
+        { key: "model", ...modelIn(origin), folder: source.lora && BASE_FOLDER }
+      : { key: "model", from: model, ...oneFile("config.json", source.name) },
+  ];
+  if (adapterOrigin) copies.push({ key: "adapter", ...modelIn(adapterOrigin) });
+  if (chatTemplate)
+    copies.push({
+      key: "chatTemplate",
+      from: chatTemplate,
+      folder: INPUTS_FOLDER,
+      ...oneFile("chat_template.jinja", chatTemplate),
+    });
+  if (tokenizer) {
+    const files: InputCopy["files"] = async () =>
+      Object.entries((await openTokenizer(host, tokenizer)).files).map(([name, text]) => [
+        name,
+        bytesSource(name, new TextEncoder().encode(text)),
+      ]);
+    copies.push({ key: "tokenizer", from: tokenizer, files });
   }
-  return largest + 1;
+  return copies;
 }

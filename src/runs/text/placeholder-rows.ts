@@ -1,61 +1,57 @@
-// A plan for a run whose data is not at hand. Memory depends only on the shape of the largest batch, so rows of full
-// length can stand in for the real ones. What only the real ones could tell is then left out.
+// A plan for a run whose data is not at hand. Memory depends only on the shape of the largest batch, so placeholder rows
+// of full length will do. What only the real rows could tell is then left out.
 
-import type { Pair, Sequence } from "../../data/datasets/examples.ts";
-import type { ModelSource } from "../../hf/model-source.ts";
-import type { VisionConfig } from "../../models/vision.ts";
-import type { Rows, Task } from "../../trainers/task.ts";
-import type { RunConfig, Settings } from "../config/config.ts";
+import { configOf } from "../../hf/model-source.ts";
+import { sizeOfRows } from "../../trainers/task.ts";
+import type { Settings } from "../config/config.ts";
 import type { RunPlan } from "../events.ts";
+import type { RunData } from "../setup.ts";
+import type { DataContext, Recipe, TextData } from "./recipe.ts";
 
 /** Takes the place of `trainData`. It has no name by which a real run could ask for it. */
-export const STAND_IN: Blob = new Blob();
+export const PLACEHOLDER_DATA: Blob = new Blob();
 
 /** More than any run takes, so that no step is the short one at an epoch's end. */
 const ENDLESS = 2 ** 40;
 
-export function standsIn({ trainData }: Settings): boolean {
-  return trainData?.[0] === STAND_IN;
+export function hasPlaceholderData({ trainData }: Settings): boolean {
+  return trainData?.[0] === PLACEHOLDER_DATA;
 }
 
-/**
- * Each is the row that takes the most memory: all of it is scored, and a pair's answers share only one token. For a
- * model that reads images, it also has one of those.
- */
-export function standInRows(task: Task, { task: name, seqLen }: RunConfig, vision?: VisionConfig): Rows<unknown> {
-  const images = vision && [{ at: Infinity, pixels: new Uint8Array(3 * vision.imageSize ** 2) }];
-  const ids = (count: number): Uint32Array => new Uint32Array(Math.max(1, count));
-  const row = {
-    pretrain: ids(seqLen + 1),
-    sft: { ids: ids(seqLen), lossMask: new Uint8Array(seqLen).fill(1, 1), images } satisfies Sequence,
-    dpo: { prompt: ids(1), chosen: ids(seqLen - 1), rejected: ids(seqLen - 1), images } satisfies Pair,
-  }[name];
-  const { tokens, scored } = task.measure(row);
-  return {
+export async function placeholderData(
+  recipe: Recipe,
+  { store, config, source, files }: DataContext,
+): Promise<TextData> {
+  const { seqLen, valSplit, valData, chatTemplate, model } = config;
+  if (chatTemplate) await store.open(chatTemplate);
+  const { vision } = configOf(source);
+  const row = recipe.largestRow(
+    seqLen,
+    vision && [{ at: Infinity, pixels: new Uint8Array(3 * vision.imageSize ** 2) }],
+  );
+  const hasImages = Boolean((row as { images?: unknown }).images);
+  const { tokens, targets } = sizeOfRows(recipe.task(config, {}, source), [row]);
+  const train: RunData = {
     length: ENDLESS,
     read: async () => row,
-    fingerprint: "stand-in",
+    fingerprint: "placeholder",
     tokens: ENDLESS * tokens,
-    scoredTokens: ENDLESS * scored,
+    targetTokens: ENDLESS * targets,
     skipped: { count: 0, examples: [] },
     largest: (count) => Array(count).fill(row),
     verify: async () => {},
   };
-}
-
-export function standInNotes(
-  { task, seqLen, valData, model }: RunConfig,
-  { origin, weights, outer }: ModelSource,
-): string[] {
   const sentences = [
-    `There is no \`trainData\`, so this plan is for stand-in rows of the full ${seqLen} tokens.`,
-    outer && task !== "pretrain" && "Each has one image.",
+    `There is no \`trainData\`, so this plan is for placeholder rows of the full ${seqLen} tokens.`,
+    hasImages && "Each has one image.",
     "Counts that depend on the data are null.",
-    task !== "pretrain" && "Shorter rows will take less memory, and make fewer tokens a step.",
+    !ArrayBuffer.isView(row) && "Shorter rows will take less memory, and make fewer tokens a step.",
     valData && "`valData` was found, but not read.",
   ];
-  const unread = origin && !weights ? [`The weights of ${model} were not read. A real run needs them.`] : [];
-  return [sentences.filter(Boolean).join(" "), ...unread];
+  const notes = [sentences.filter(Boolean).join(" ")];
+  if (source.origin && !source.weights) notes.push(`The weights of ${model} were not read. A real run needs them.`);
+  const validation = valSplit > 0 || files.validation.length > 0 ? train : undefined;
+  return { train, validation, longest: seqLen, source, hasImages, notes };
 }
 
 export type PartialPlan = { [Key in keyof RunPlan]: RunPlan[Key] | null };

@@ -8,7 +8,7 @@ import { loadSamples } from "./resample.ts";
 const [LONGEST, SEARCHED, PAUSE] = [40, 15, 0.2];
 
 /** The recording's samples at `sampleRate`, segment by segment. */
-export async function* piecesOf(audio: Audio, sampleRate: number): AsyncGenerator<Float32Array> {
+export async function* segmentsOf(audio: Audio, sampleRate: number): AsyncGenerator<Float32Array> {
   const [longest, searched, pause] = [LONGEST, SEARCHED, PAUSE].map((time) => Math.ceil(time * audio.sampleRate));
   for (let start = 0; start < audio.length; ) {
     let end = audio.length;

@@ -108,7 +108,7 @@ export function ctcLattice(shape: CtcShape): Kernel {
       reads: { logits: "f32", normalizers: "vec2f", targets: "u32", frameCounts: "u32", labelCounts: "u32" },
       writes: { losses: "f32", outcomes: "vec4f", lattice: "vec2f" },
       sizes,
-      lanes: LATTICE_THREADS,
+      threads: LATTICE_THREADS,
       groups: 2 * clips,
       code,
     }),

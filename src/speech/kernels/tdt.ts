@@ -128,7 +128,7 @@ export function tdtLattice(shape: TdtShape): Kernel {
       reads: { records: "f32", frameCounts: "u32", labelCounts: "u32", plain: "u32" },
       writes: { losses: "f32", outcomes: "vec4f", lattice: "vec2f" },
       ...parametersOf(shape),
-      lanes: LATTICE_THREADS,
+      threads: LATTICE_THREADS,
       groups: 2 * shape.clips,
       code,
     }),

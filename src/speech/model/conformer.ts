@@ -19,7 +19,7 @@ import { batchNorm } from "../ops/batch-norm.ts";
 import { depthwiseConvolution } from "../ops/convolution.ts";
 import { relativeAttention } from "../ops/relative-attention.ts";
 import type { SpeechConfig } from "./config.ts";
-import { afterStages, type Sound } from "./input.ts";
+import { type EncoderInput, subsampledLength } from "./input.ts";
 
 /** How far one micro-batch moves the running statistics, as in PyTorch. */
 const MOMENTUM = 0.1;
@@ -76,10 +76,10 @@ export class Subsampling extends Module {
     const filters = (): DepthwiseFilters => new DepthwiseFilters(device, channels, [3, 3]);
     this.first = filters();
     this.later = Array.from({ length: stages - 1 }, () => [filters(), new Linear(device, channels, channels)]);
-    this.output = new Linear(device, channels * afterStages(mel.mels, stages), width);
+    this.output = new Linear(device, channels * subsampledLength(mel.mels, stages), width);
   }
 
-  forward({ features, lengths }: Sound): Tensor {
+  forward({ features, lengths }: EncoderInput): Tensor {
     const halve = (x: Tensor, { weight, bias }: DepthwiseFilters, stage: number): Tensor =>
       depthwiseConvolution(x, weight, bias, lengths[stage], { stride: 2, relu: stage === 0 });
     const maps = this.later.reduce(
@@ -211,7 +211,7 @@ export class Conformer extends Module {
   }
 
   /** [batch, frames after subsampling, width] */
-  forward(input: Sound, options: EncodeOptions = {}): Tensor {
+  forward(input: EncoderInput, options: EncodeOptions = {}): Tensor {
     const { training, dropout: rate = 0 } = options;
     const { width, scaleInput } = this.config;
     const subsampled = this.subsampling.forward(input);

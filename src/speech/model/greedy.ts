@@ -8,7 +8,7 @@ import { Compiler } from "../../autograd/compile.ts";
 import { uploaded } from "../../autograd/create.ts";
 import { type Tensor, withRecording } from "../../autograd/tensor.ts";
 import type { TdtConfig } from "./config.ts";
-import { afterStages, packSound, type Sound } from "./input.ts";
+import { type EncoderInput, padFeatures, subsampledLength } from "./input.ts";
 import type { LstmState, Recognizer, Transducer } from "./recognizer.ts";
 
 export type Head = "tdt" | "ctc";
@@ -34,16 +34,16 @@ interface Hypothesis {
 }
 
 export class GreedyDecoder {
-  readonly #encoder: Compiler<[Sound], Partial<Record<Head, Tensor>>>;
+  readonly #encoder: Compiler<[EncoderInput], Partial<Record<Head, Tensor>>>;
   readonly #step: Compiler<[ids: Tensor, before: LstmState[], window: Tensor], { logits: Tensor; after: LstmState[] }>;
   #shape = "";
 
   constructor(private readonly model: Recognizer) {
     const { encoder, ctc, tdt } = model;
-    this.#encoder = new Compiler((input: Sound) =>
+    this.#encoder = new Compiler((input: EncoderInput) =>
       withRecording(false, () => {
         const output = encoder.forward(input);
-        return { ctc: ctc?.forward(output), tdt: tdt?.heard.forward(output) };
+        return { ctc: ctc?.forward(output), tdt: tdt?.encoderProjection.forward(output) };
       }),
     );
     this.#step = new Compiler((ids: Tensor, before: LstmState[], window: Tensor) =>
@@ -55,17 +55,17 @@ export class GreedyDecoder {
   }
 
   /** Runs the encoder. Each utterance is [frames, mels]. */
-  async listen(utterances: readonly Float32Array[]): Promise<Encoded[]> {
+  async encode(utterances: readonly Float32Array[]): Promise<Encoded[]> {
     const { stages, mel } = this.model.config;
-    const input = packSound(this.model, utterances);
+    const input = padFeatures(this.model, utterances);
     // A program keeps its results, which are large here, so only the latest is kept.
     if (this.#shape !== `${input.features.shape}`) this.#encoder.dispose();
     this.#shape = `${input.features.shape}`;
     const outputs = await this.#encoder.run([input]);
     const [ctc, tdt] = await Promise.all([outputs.ctc?.read(), outputs.tdt?.read()]);
-    const padded = afterStages(input.features.shape[1], stages);
+    const padded = subsampledLength(input.features.shape[1], stages);
     return utterances.map(({ length }, row) => {
-      const frames = afterStages(length / mel.mels, stages);
+      const frames = subsampledLength(length / mel.mels, stages);
       function unpadded(all: Float32Array): Float32Array {
         const own = rowOf(all, row, utterances.length);
         return own.subarray(0, (frames * own.length) / padded);

@@ -7,33 +7,33 @@ import { bucketOf } from "../../models/buckets.ts";
 import { column } from "../../models/packing.ts";
 import type { SpeechConfig } from "./config.ts";
 
-export type Sound = {
+export type EncoderInput = {
   /** [batch, frames, mels] */
   readonly features: Tensor;
   /** Each utterance's length without padding, as u32: before each stage of subsampling, and after the last. */
   readonly lengths: readonly Tensor[];
 };
 
-export function afterStages(length: number, stages: number): number {
+export function subsampledLength(length: number, stages: number): number {
   return Math.ceil(length / 2 ** stages);
 }
 
 /** Each utterance is [frames, mels]. `augment` may change its copy in place. */
-export function packSound(
+export function padFeatures(
   { device, config }: { device: Device; config: SpeechConfig },
   utterances: readonly Float32Array[],
   augment?: (copy: Float32Array, index: number) => void,
-): Sound {
+): EncoderInput {
   const { stages, mel } = config;
   const counts = Uint32Array.from(utterances, ({ length }) => length / mel.mels);
-  const frames = bucketOf(afterStages(Math.max(...counts), stages), 2) * 2 ** stages;
+  const frames = bucketOf(subsampledLength(Math.max(...counts), stages), 2) * 2 ** stages;
   const padded = new Float32Array(utterances.length * frames * mel.mels);
   for (const [index, features] of utterances.entries()) {
     const start = index * frames * mel.mels;
     padded.set(features, start);
     augment?.(padded.subarray(start, start + features.length), index);
   }
-  const lengthsAfter = (stage: number): Uint32Array => counts.map((count) => afterStages(count, stage));
+  const lengthsAfter = (stage: number): Uint32Array => counts.map((count) => subsampledLength(count, stage));
   return {
     features: uploaded(device, padded, [utterances.length, frames, mel.mels]),
     lengths: Array.from({ length: stages + 1 }, (_, stage) => column(device, lengthsAfter(stage))),

@@ -18,12 +18,12 @@ export type LstmState = readonly [hidden: Tensor, cell: Tensor];
 
 export class Transducer extends Module {
   /** Projects the encoder's output to the joint network's width. */
-  readonly heard: Linear;
+  readonly encoderProjection: Linear;
   /** The prediction network's embedding. The blank's row is the start of the transcript, and stays zero. */
   readonly embedding: Tensor;
   readonly layers: readonly (readonly [input: Linear, recurrent: Linear])[];
   /** Projects the prediction network's output to the joint network's width. */
-  readonly predicted: Linear;
+  readonly predictionProjection: Linear;
   /** The joint network's output layer: logits for the tokens, the blank and the durations. */
   readonly joint: Linear;
 
@@ -36,10 +36,10 @@ export class Transducer extends Module {
     const { predictorWidth: width, predictorLayers, jointWidth, durations } = config;
     const init = normal(1, nextSeed(device));
     const gates = (): Linear => new Linear(device, width, 4 * width);
-    this.heard = new Linear(device, encoderWidth, jointWidth);
+    this.encoderProjection = new Linear(device, encoderWidth, jointWidth);
     this.embedding = parameter(device, () => init((vocabSize + 1) * width, 0).fill(0, -width), [vocabSize + 1, width]);
     this.layers = Array.from({ length: predictorLayers }, () => [gates(), gates()]);
-    this.predicted = new Linear(device, width, jointWidth);
+    this.predictionProjection = new Linear(device, width, jointWidth);
     this.joint = new Linear(device, jointWidth, vocabSize + 1 + durations.length);
   }
 
@@ -54,7 +54,7 @@ export class Transducer extends Module {
       },
       embedding([this.embedding], ids, this.embedding.shape[0] - 1),
     );
-    return { predicted: this.predicted.forward(top), after };
+    return { predicted: this.predictionProjection.forward(top), after };
   }
 
   /** The joint network, for decoding. Training never materialises all the logits: see `tdtLoss`. */

@@ -70,7 +70,13 @@ function ofBlock(block: ConformerBlock, index: number): NamedTensor[] {
   );
 }
 
-function ofTransducer({ heard, embedding, layers, predicted, joint }: Transducer): NamedTensor[] {
+function ofTransducer({
+  encoderProjection,
+  embedding,
+  layers,
+  predictionProjection,
+  joint,
+}: Transducer): NamedTensor[] {
   const gates = layers.flatMap((pair, index) =>
     ["ih", "hh"].flatMap((side, at) => [
       named(`lstm.weight_${side}_l${index}`, pair[at].weight),
@@ -78,8 +84,13 @@ function ofTransducer({ heard, embedding, layers, predicted, joint }: Transducer
     ]),
   );
   return [
-    ...layer("encoder_projector", heard),
-    ...under("decoder", named("embedding.weight", embedding), ...gates, layer("decoder_projector", predicted)),
+    ...layer("encoder_projector", encoderProjection),
+    ...under(
+      "decoder",
+      named("embedding.weight", embedding),
+      ...gates,
+      layer("decoder_projector", predictionProjection),
+    ),
     ...layer("joint.head", joint),
   ];
 }

@@ -32,7 +32,7 @@ export function lstm(gates: Tensor, recurrent: Tensor, state?: LstmState): { out
   const ofStep = (columns: number): Tensor => unwritten(device, [clips, columns]);
   const zeros = full(device, [clips, width], 0);
   // Under ZeRO-3, mixed precision would cast the weight anew for each step. A copy is cast once.
-  const isCast = device.sharing.zero === 3 && device.precision !== "f32" && recurrent.dtype === "f32";
+  const isCast = device.parallelism.zero === 3 && device.precision !== "f32" && recurrent.dtype === "f32";
   const weight = isCast ? map("copy", "x", { x: recurrent }) : recurrent;
 
   const outputs = unwritten(device, [clips, steps, width]);

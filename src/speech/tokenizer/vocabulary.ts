@@ -32,7 +32,7 @@ export interface Vocabulary {
   /** The reference transcript for WER: the text after the normalizer, which may fold case, accents and spaces. */
   normalize(text: string): string;
   /** The distinct characters of the normalized text that become `<unk>`. */
-  unknownLetters(text: string): string[];
+  unknownCharacters(text: string): string[];
   /** tokenizer.json and tokenizer_config.json: "pad" for ParakeetForCTC, "blank" for ParakeetForTDT. */
   hubFiles(blankAs: "pad" | "blank"): Record<string, string>;
   nemoFiles(): Record<"tokenizer.model" | "tokenizer.vocab" | "vocab.txt", Uint8Array>;
@@ -157,7 +157,8 @@ function vocabularyOf(model: PieceModel, file?: Uint8Array): Vocabulary {
     decode: (encoded) =>
       decoder.decode(Uint8Array.from(Array.from(encoded).flatMap((id) => tokenBytes[id] ?? []))).replace(/^ +/, ""),
     normalize: (text) => segment(text).join("").replaceAll(WORD_MARK, " ").replace(/^ +/, ""),
-    unknownLetters: (text) => (byteIds.length > 0 ? [] : [...new Set(segment(text).filter((part) => !ids.has(part)))]),
+    unknownCharacters: (text) =>
+      byteIds.length > 0 ? [] : [...new Set(segment(text).filter((part) => !ids.has(part)))],
     hubFiles: (blankAs) => piecesJsonFiles(model, blankAs),
     nemoFiles() {
       const lists = pieceLists(model);

@@ -1,36 +1,47 @@
-// Direct preference optimization (Rafailov et al., 2023): make the chosen answer likelier than the rejected one, by
+// Direct preference optimization (DPO; Rafailov et al., 2023): make the chosen answer likelier than the rejected one, by
 // more than the reference model does. The reference is the model as the run found it. Its log-probabilities never
-// change, so they are worked out once and travel with the rows, and it needs no memory of its own.
+// change, so they are precomputed and travel with the rows, and it needs no memory of its own.
 
 import type { Tensor } from "../../autograd/tensor.ts";
-import type { Pair } from "../../data/datasets/examples.ts";
 import type { Decoder } from "../../models/decoder.ts";
 import { column, groupLogProbs, type Packed, Packer } from "../../models/packing.ts";
-import type { RunConfig } from "../../runs/config/config.ts";
-import type { BatchContext, Task, TaskSettings } from "../task.ts";
+import type { ShownImage } from "../../models/vision.ts";
+import type { Task } from "../task.ts";
+import type { DecoderSettings } from "./settings.ts";
 
-type Settings = Pick<RunConfig, "beta" | "lossType" | "labelSmoothing">;
+export interface Pair {
+  readonly prompt: Uint32Array;
+  readonly chosen: Uint32Array;
+  readonly rejected: Uint32Array;
+  readonly images?: readonly ShownImage[];
+  /** The reference model's log-probabilities of the chosen answer and of the rejected one. */
+  readonly reference?: Float32Array;
+}
 
-/** `reference` is what the reference model gives the chosen answer, and the rejected one. */
-export type ScoredPair = Pair & { reference?: Float32Array };
+/** `reference` and `lengths` are [pairs, 2]. `pairMask` is [pairs], with a 0 for the padding of a short batch. */
+export type PairBatch = { packed: Packed; reference: Tensor; lengths: Tensor; pairMask: Tensor };
 
-/** The others are [pairs, 2] or [pairs]. `real` is 0 for the filler of a short batch. */
-type Batch = { packed: Packed; reference: Tensor; lengths: Tensor; real: Tensor };
+interface Settings extends DecoderSettings {
+  readonly beta: number;
+  /** TRL's names. */
+  readonly lossType: "sigmoid" | "sigmoid_norm" | "robust" | "hinge" | "ipo";
+  readonly labelSmoothing: number;
+}
 
-/** `margin` is how much more the policy than the reference prefers the chosen answer; `meanMargin` is that by token. */
-function lossOf(margin: Tensor, meanMargin: Tensor, { beta, lossType, labelSmoothing: flipped }: Settings): Tensor {
-  const surprise = (x: Tensor): Tensor => x.mul(beta).logSigmoid().neg();
-  const mix = (x: Tensor, share: number): Tensor =>
-    surprise(x)
-      .mul(1 - flipped)
-      .add(surprise(x.neg()).mul(share));
+/** `margin` is how much more the policy than the reference prefers the chosen answer. `meanMargin` is that per token. */
+function lossOf(margin: Tensor, meanMargin: Tensor, { beta, lossType, labelSmoothing }: Settings): Tensor {
+  const logistic = (x: Tensor): Tensor => x.mul(beta).logSigmoid().neg();
+  const smoothed = (x: Tensor, flippedWeight: number): Tensor =>
+    logistic(x)
+      .mul(1 - labelSmoothing)
+      .add(logistic(x.neg()).mul(flippedWeight));
   switch (lossType) {
     case "sigmoid":
-      return mix(margin, flipped);
+      return smoothed(margin, labelSmoothing);
     case "sigmoid_norm":
-      return mix(meanMargin, flipped);
+      return smoothed(meanMargin, labelSmoothing);
     case "robust":
-      return mix(margin, -flipped).div(1 - 2 * flipped);
+      return smoothed(margin, -labelSmoothing).div(1 - 2 * labelSmoothing);
     case "hinge":
       return margin.mul(-beta).add(1).relu();
     case "ipo":
@@ -38,78 +49,60 @@ function lossOf(margin: Tensor, meanMargin: Tensor, { beta, lossType, labelSmoot
   }
 }
 
+/** Each answer's log-probability: [pairs, 2]. There is no dropout, since noise in the policy would show as a reward. */
+export function pairLogProbs(model: Decoder, { packed }: PairBatch, { forward = {} }: DecoderSettings): Tensor {
+  return groupLogProbs(model, packed, forward).reshape([-1, 2]);
+}
+
 function sides(both: Tensor): [chosen: Tensor, rejected: Tensor] {
   return [both.slice(0, 1, 1).reshape([-1]), both.slice(1, 2, 1).reshape([-1])];
 }
 
-/** The prompt is packed once. Both answers continue it, and neither sees the other. */
-function packPairs(model: Decoder, pairs: readonly Pair[], { capacity }: BatchContext, seesImages = false): Packed {
-  const packer = new Packer(seesImages);
-  for (const [row, { prompt, chosen, rejected, images }] of pairs.entries()) {
-    const start = packer.add(prompt, { images });
-    const end = start + prompt.length;
-    for (const [side, answer] of [chosen, rejected].entries()) {
-      const first = packer.add(answer.subarray(0, -1), { after: [start, end] });
-      for (const [i, id] of answer.entries()) packer.score(i === 0 ? end - 1 : first + i - 1, id, 2 * row + side);
-    }
-  }
-  return packer.pack(model, 2 * capacity);
-}
-
-/** It never drops anything, since noise in the policy would show as a reward. */
-export function dpoTask(settings: Settings, { forward, images }: TaskSettings): Task<ScoredPair, Batch> {
-  const logProbsOf = (model: Decoder, { packed }: Batch): Tensor =>
-    groupLogProbs(model, packed, forward).reshape([-1, 2]);
+export function dpoTask(settings: Settings): Task<Pair, Decoder, PairBatch> {
   return {
-    metrics: [
-      "loss",
-      ...["chosen", "rejected", "accuracies", "margins"].map((name) => `rewards/${name}`),
-      "logps/chosen",
-      "logps/rejected",
-    ],
-    reference: logProbsOf,
-
-    measure({ prompt, chosen, rejected }) {
-      const scored = chosen.length + rejected.length;
-      return { tokens: prompt.length + scored, scored, weight: 1 };
+    tokens({ prompt, chosen, rejected }) {
+      const targets = chosen.length + rejected.length;
+      return { total: prompt.length + targets, targets };
     },
 
-    marked({ prompt, chosen, rejected }) {
-      const after = (answer: Uint32Array) => {
-        const ids = Uint32Array.from([...prompt, ...answer]);
-        return { ids, lossMask: new Uint8Array(ids.length).fill(1, prompt.length) };
-      };
-      return { chosen: after(chosen), rejected: after(rejected) };
-    },
-
-    batch(model, pairs, context) {
-      const slots = Array.from({ length: context.capacity }, (_, row): ScoredPair | undefined => pairs[row]);
-      const table = (values: number[]): Tensor =>
-        column(model.device, Float32Array.from(values)).reshape([slots.length, -1]);
+    batch(device, pairs, { model, batchSize }) {
+      // Prefix sharing: the prompt is packed once. Both answers continue it, and neither sees the other.
+      const packer = new Packer(settings.hasImages);
+      for (const [row, { prompt, chosen, rejected, images }] of pairs.entries()) {
+        const start = packer.add(prompt, { images });
+        const end = start + prompt.length;
+        for (const [side, answer] of [chosen, rejected].entries()) {
+          const first = packer.add(answer.subarray(0, -1), { after: [start, end] });
+          for (const [i, id] of answer.entries())
+            packer.addTarget(i === 0 ? end - 1 : first + i - 1, id, 2 * row + side);
+        }
+      }
+      const padded = Array.from({ length: batchSize }, (_, row): Pair | undefined => pairs[row]);
+      const table = (values: number[]): Tensor => column(device, Float32Array.from(values)).reshape([batchSize, -1]);
       return {
-        packed: packPairs(model, pairs, context, images),
-        reference: table(slots.flatMap((pair) => [...(pair?.reference ?? [0, 0])])),
-        lengths: table(slots.flatMap((pair) => [pair?.chosen.length ?? 1, pair?.rejected.length ?? 1])),
-        real: table(slots.map((pair) => (pair ? 1 : 0))).reshape([-1]),
+        packed: packer.pack(model, 2 * batchSize),
+        reference: table(padded.flatMap((pair) => [...(pair?.reference ?? [0, 0])])),
+        lengths: table(padded.flatMap((pair) => [pair?.chosen.length ?? 1, pair?.rejected.length ?? 1])),
+        pairMask: table(padded.map((pair) => (pair ? 1 : 0))).reshape([-1]),
       };
     },
 
-    sums(model, batch) {
-      const policy = logProbsOf(model, batch);
-      const ratios = policy.sub(batch.reference);
-      const [chosen, rejected] = sides(ratios);
-      const [meanChosen, meanRejected] = sides(ratios.div(batch.lengths));
+    loss(model, batch) {
+      const policy = pairLogProbs(model, batch, settings);
+      const logRatios = policy.sub(batch.reference);
+      const [chosen, rejected] = sides(logRatios);
+      const [meanChosen, meanRejected] = sides(logRatios.div(batch.lengths));
       const margin = chosen.sub(rejected);
-      const perPair = {
-        loss: lossOf(margin, meanChosen.sub(meanRejected), settings),
-        "rewards/chosen": chosen.mul(settings.beta),
-        "rewards/rejected": rejected.mul(settings.beta),
-        "rewards/accuracies": chosen.greater(rejected),
-        "rewards/margins": margin.mul(settings.beta),
-        "logps/chosen": sides(policy)[0],
-        "logps/rejected": sides(policy)[1],
+      const sum = (perPair: Tensor): Tensor => perPair.mul(batch.pairMask).sum();
+      return {
+        loss: sum(lossOf(margin, meanChosen.sub(meanRejected), settings)),
+        "rewards/chosen": sum(chosen.mul(settings.beta)),
+        "rewards/rejected": sum(rejected.mul(settings.beta)),
+        "rewards/accuracies": sum(chosen.greater(rejected)),
+        "rewards/margins": sum(margin.mul(settings.beta)),
+        "logps/chosen": sum(sides(policy)[0]),
+        "logps/rejected": sum(sides(policy)[1]),
       };
-      return Object.fromEntries(Object.entries(perPair).map(([name, values]) => [name, values.mul(batch.real).sum()]));
     },
   };
 }

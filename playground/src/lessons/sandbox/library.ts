@@ -2,9 +2,10 @@
 
 import { record } from "../../../../src/autograd/index.ts";
 import { trainBpe } from "../../../../src/data/index.ts";
+import type { Host } from "../../../../src/host.ts";
 import * as shadergrad from "../../../../src/index.ts";
 import { type LoadOptions, loadModelOn } from "../../../../src/inference/index.ts";
-import { type Host, MemoryStore, readText } from "../../../../src/io/index.ts";
+import { MemoryStore, readText } from "../../../../src/io/index.ts";
 import {
   BUILT_IN_TEXT,
   openInputs,

@@ -1,9 +1,10 @@
 // The worker's side of the speech lesson. Its run is kept in memory, so no copy of a recording outlasts the page.
 
-import { takingTurns } from "../../../../src/autograd/index.ts";
+import { mutex } from "../../../../src/autograd/index.ts";
 import type { Context } from "../../../../src/browser/internal.ts";
 import { InputError } from "../../../../src/errors.ts";
-import { type Host, MemoryStore } from "../../../../src/io/index.ts";
+import type { Host } from "../../../../src/host.ts";
+import { MemoryStore } from "../../../../src/io/index.ts";
 import { type TrainEvent, type TrainOptions, trainOn } from "../../../../src/runs/index.ts";
 import { GreedyDecoder, openRecognizer } from "../../../../src/speech/index.ts";
 import { freeModels } from "../../worker/models.ts";
@@ -21,12 +22,12 @@ export interface Hearing {
 let latest: (Awaited<ReturnType<typeof openRecognizer>> & { decoder: GreedyDecoder }) | undefined;
 
 /** A model is not replaced while it listens, and it listens to one clip at a time. */
-const inTurn = takingTurns();
+const inTurn = mutex();
 
 async function adopt(host: Host, checkpoint: string): Promise<void> {
   const opened = await openRecognizer(host, { model: checkpoint });
-  latest?.network.device.destroy();
-  latest = { ...opened, decoder: new GreedyDecoder(opened.network) };
+  latest?.model.device.destroy();
+  latest = { ...opened, decoder: new GreedyDecoder(opened.model.module) };
 }
 
 /** From each checkpoint event on, `hear` answers with those weights. */
@@ -43,9 +44,9 @@ export async function* trainOnClips(context: Context, options: TrainOptions): As
 export function hear({ signal }: Context, features: Float32Array): Promise<Hearing> {
   return inTurn(async () => {
     signal.throwIfAborted();
-    if (!latest || latest.network.device.failure) throw new InputError("The GPU has lost the model. Train it again.");
+    if (!latest || latest.model.device.failure) throw new InputError("The GPU has lost the model. Train it again.");
     const { decoder, source } = latest;
-    const heard = await decoder.listen([features]);
+    const heard = await decoder.encode([features]);
     const textOf = async (head: "ctc" | "tdt"): Promise<string> =>
       source.vocabulary.decode((await decoder.decode(heard, head))[0]).trim();
     const logits = heard[0].ctc as Float32Array;

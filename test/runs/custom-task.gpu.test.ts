@@ -1,17 +1,17 @@
 // A task of the user's own, in the one loop.
 
 import { expect, test } from "vitest";
+import type { Host } from "../../src/host.ts";
 import { concat, type Device, defineOperation, GpuError, nn, parameter, type Tensor } from "../../src/index.ts";
-import type { Host } from "../../src/io/host.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { openZip } from "../../src/io/zip.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
 import { loadWeightsOn } from "../../src/runs/custom/weights.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { from } from "../support/tiers.ts";
+import { jobOf, Net, rowsOf, TASK } from "./custom-fixture.ts";
 import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn, sharedDevice } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
-import { jobOf, Net, rowsOf, TASK } from "./own-fixture.ts";
 
 const FINAL = "run/final/model.safetensors";
 
@@ -141,7 +141,7 @@ test.each<[Partial<typeof TASK>, string]>([
     },
     "other batches",
   ],
-  [{ settings: { ...TASK.settings, lr: 0.1 } }, "--lr was 0.02, and is now 0.1"],
+  [{ settings: { ...TASK.settings, lr: 0.1 } }, "`lr` was 0.02, and is now 0.1"],
 ])("a changed task is refused by name: %#", (change, message) =>
   expect(runOn(alone, jobOf(change))).rejects.toThrow(message),
 );

@@ -1,16 +1,11 @@
 // What a browser or a server must supply for a run.
 
-import type { Device } from "../gpu/device.ts";
-import type { Collective } from "../gpu/distributed/collective.ts";
-import type { RunPlan } from "../runs/events.ts";
-import type { HubSettings } from "./hub/hub.ts";
-import type { Store } from "./store.ts";
-
-/** A second record of a run, beside metrics.jsonl. */
-export interface RunLog {
-  metrics(step: number, metrics: Readonly<Record<string, number>>): Promise<void>;
-  sample(step: number, text: string): Promise<void>;
-}
+import type { Device } from "./gpu/device.ts";
+import type { Collective } from "./gpu/distributed/collective.ts";
+import type { HubSettings } from "./io/hub/hub.ts";
+import type { Store } from "./io/store.ts";
+import type { Settings } from "./runs/config/config.ts";
+import type { Reporter, RunPlan } from "./runs/events.ts";
 
 export interface Host {
   readonly store: Store;
@@ -19,11 +14,11 @@ export interface Host {
   /** The other ranks. All must see the same files, and only the first writes any. Default: there are none. */
   readonly collective?: Collective;
   /** Called on every rank before the first step. It throws if the GPU or the disk is too small for the plan. */
-  checkRoom?(plan: RunPlan, folder: string): Promise<void>;
+  checkRoom?(plan: RunPlan, config: Settings, folder: string): Promise<void>;
   /** Keeps other runs out of a folder, and resolves to the function that lets them in again. */
   lock?(folder: string): Promise<() => Promise<void>>;
-  /** Called on the first rank, once metrics.jsonl ends at the step from which the run goes on. */
-  openLog?(folder: string, step: number): Promise<RunLog>;
+  /** Each is opened on rank 0, once metrics.jsonl ends at the step from which the run goes on. It gets metrics and samples. */
+  readonly reporters?: readonly ((folder: string, step: number) => Promise<Reporter>)[];
   /** The same path in a form that does not depend on the working directory. */
   absolute?(path: string): string;
   /** How to reach models by name. Without it, a model must be in the store. */

@@ -2,9 +2,9 @@
 // step, dropout, and weights that are tied, frozen or constant.
 
 import { type Device, dropout, nn, parameter, type Tensor, tensor } from "../../src/index.ts";
-import type { TrainingTask } from "../../src/runs/custom/definition.ts";
-import { ownTask } from "../../src/runs/custom/open.ts";
 import type { RunOptions } from "../../src/runs/built-in.ts";
+import type { TrainingTask } from "../../src/runs/custom/definition.ts";
+import { customTask } from "../../src/runs/custom/open.ts";
 
 type Row = number[];
 type Batch = { ids: Tensor; wanted: Tensor; keys?: Tensor };
@@ -62,5 +62,5 @@ export function jobOf(
   change: Partial<typeof TASK> | Record<string, unknown> = {},
   options: RunOptions = {},
 ): RunOptions {
-  return { task: ownTask({ ...TASK, ...change }, "task.mjs"), out: "run", ...options };
+  return { task: customTask({ ...TASK, ...change }, "task.mjs"), out: "run", ...options };
 }

@@ -5,7 +5,7 @@ import { type Device, InputError, nn, parameter, type Tensor, tensor } from "../
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import type { RunOptions } from "../../src/runs/built-in.ts";
 import { planOn } from "../../src/runs/plan.ts";
-import { jobOf, Net, rowsOf, TASK } from "./own-fixture.ts";
+import { jobOf, Net, rowsOf, TASK } from "./custom-fixture.ts";
 
 const host = { store: new MemoryStore(), openDevice: () => Promise.reject(new Error("A plan needs no GPU.")) };
 const plan = async (...job: Parameters<typeof jobOf>) => planOn(host, jobOf(...job));
@@ -66,7 +66,7 @@ test.each<[string, Record<string, unknown>, RunOptions?]>([
   ["task.mjs: data() gave no train rows", { data: () => ({ train: [] }) }],
   ["task.mjs: data() failed: No disk", { data: () => Promise.reject(new Error("No disk")) }],
   ["task.mjs: the row at index 1 is undefined", { data: () => ({ train: [[1], undefined] }) }],
-  ["gave no validation rows for --val-data", { data: () => ({ train: rowsOf(3) }) }, { valData: "more.csv" }],
+  ["gave no validation rows for `valData`", { data: () => ({ train: rowsOf(3) }) }, { valData: "more.csv" }],
   ["can only be paths", {}, { trainData: [{ text: "a row" }] }],
   ["task.mjs: weight() must give a number above 0, not 0", { weight: () => 0 }],
   ["task.mjs: batch() must give only tensors", { batch: (_: Device, rows: unknown) => ({ rows }) }],
@@ -78,10 +78,10 @@ test.each<[string, Record<string, unknown>, RunOptions?]>([
   ["must always give the same names", scored((y) => ({ loss: y.sum(), [`of${y.size}`]: y.sum() }))],
   ["in none of the model's properties", scored((y) => y.mul(parameter(y.device, [1])).sum())],
   ['task.mjs, settings: There is no setting "max_step". Did you mean', { settings: { max_step: 1 } }],
-  ["task.mjs: --gpus cannot be one of a task's settings", { settings: { gpus: 2 } }],
-  ["--lora-r is for the built-in tasks", {}, { loraR: 4 }],
-  ["--schedule noam needs a model's width", {}, { schedule: "noam" }],
-  ["--best-metric must be one of eval_loss, eval_distance", {}, { bestMetric: "eval_wer" }],
+  ["task.mjs: `gpus` cannot be one of a task's settings", { settings: { gpus: 2 } }],
+  ["`loraR` is for the built-in tasks", {}, { loraR: 4 }],
+  ["`schedule: noam` needs a model's width", {}, { schedule: "noam" }],
+  ["`bestMetric` must be one of eval_loss, eval_distance", {}, { bestMetric: "eval_wer" }],
 ])("refuses: %s", async (message, change, options) => {
   const error = await plan(change, options).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(InputError);

@@ -4,7 +4,7 @@
 const BUSY_MS = 50;
 
 /** Returns a function to await in each iteration. It yields every BUSY_MS, and throws once the signal is aborted. */
-export function resting(signal?: AbortSignal): () => Promise<void> {
+export function eventLoopYielder(signal?: AbortSignal): () => Promise<void> {
   let lastYield = performance.now();
   return async () => {
     if (performance.now() - lastYield > BUSY_MS) {

@@ -1,3 +1,0 @@
-// What the runner and the playground may import from this folder. The package does not export it.
-
-export { PRESETS } from "./presets.ts";

@@ -1,0 +1,47 @@
+// What tells pretraining, SFT and DPO apart when a run is opened. The tasks themselves are in src/trainers/tasks.
+
+import type { ModelSource } from "../../hf/model-source.ts";
+import type { Store } from "../../io/store.ts";
+import type { ShownImage } from "../../models/vision.ts";
+import type { Task } from "../../trainers/task.ts";
+import type { DecoderSettings } from "../../trainers/tasks/settings.ts";
+import type { Sequence } from "../../trainers/tasks/sft.ts";
+import type { RunConfig } from "../config/config.ts";
+import type { Files } from "../data-files.ts";
+import type { RunData, TaskInputs } from "../setup.ts";
+
+export interface DataContext {
+  readonly store: Store;
+  readonly config: RunConfig;
+  readonly source: ModelSource;
+  readonly files: Files;
+  readonly signal?: AbortSignal;
+}
+
+export interface TextData<Row = unknown> {
+  readonly train: RunData<Row>;
+  readonly validation: RunData<Row> | undefined;
+  /** The most positions in a row. */
+  readonly longest: number;
+  /** With the chat template and the stop tokens that the rows use. */
+  readonly source: ModelSource;
+  readonly notes: readonly string[];
+  /** Whether any row has one, in training or in validation. */
+  readonly hasImages: boolean;
+}
+
+export interface Recipe<Row = unknown> {
+  /** The default, if the model has that many positions. */
+  readonly seqLen: number;
+  /** The default learning rate. */
+  lr(model: { hasLora: boolean; isPretrained: boolean }): number;
+  task(config: RunConfig, settings: DecoderSettings, source: ModelSource): Task<Row>;
+  openData(context: DataContext): Promise<TextData<Row>>;
+  /** Where the data that is only evaluated differs from the training data. */
+  openEvaluation?(context: DataContext): Promise<{ data: RunData<Row>; seqLen: number }>;
+  /** The row's token sequences, by name. */
+  sequences(row: Row): Record<string, Sequence>;
+  /** The row of `seqLen` tokens that takes the most memory. */
+  largestRow(seqLen: number, images: ShownImage[] | undefined): Row;
+  precompute?(data: TextData<Row>, settings: DecoderSettings): TaskInputs["precompute"];
+}
