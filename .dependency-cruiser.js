@@ -1,22 +1,38 @@
 // `npm run check:imports`: imports point down, and never in a circle. Type-only imports count too.
 
-/** Each folder of src/, with the others that it may import. */
+const GPU = ["gpu", "kernels", "autograd"];
+const CORE = [...GPU, "nn", "optim", "models", "trainers"];
+/** Vision is a part of reading data and of loading models, so its folders lie among theirs. */
+const DATA = ["io", "data", "vision/images", "vision/rows", "models/vision.ts"];
+/** The parts of runs/ that know only settings and files. */
+const RUN_FILES = ["runs/config", "runs/folder"];
+const MODELS = [...CORE, ...DATA, ...RUN_FILES, "hf", "vision/model", "host.ts"];
+
+/** Each folder of src/, with the others that it may import. runs/ and those above it may import any but browser/. */
 const LAYERS = {
   gpu: [],
   kernels: ["gpu"],
   autograd: ["kernels", "gpu"],
-  nn: ["autograd", "kernels", "gpu"],
-  optim: ["autograd", "kernels", "gpu"],
-  models: ["nn", "optim", "autograd", "kernels", "gpu", "formats"],
-  formats: [],
-  data: ["formats"],
-  trainers: ["models", "nn", "optim", "autograd", "kernels", "gpu", "data", "formats"],
+  nn: GPU,
+  optim: GPU,
+  models: [...GPU, "nn"],
+  trainers: CORE,
+  io: [],
+  data: DATA,
+  "vision/images": DATA,
+  "vision/rows": DATA,
+  "runs/config": [...CORE, "io", "hf/presets.ts"],
+  "runs/folder": [...CORE, "io"],
+  "vision/model": MODELS,
+  hf: MODELS,
+  tuning: [...CORE, "io", "host.ts", "profiling/dispatch-times.ts"],
 };
 
 /** Files that every layer may import. They import only each other, so they bring no layer with them. */
-const LEAVES = "^src/((errors|limits)\\.ts$|data/random\\.ts$|formats/(floats|quantize)\\.ts$|generated/)";
+const LEAVES = "^src/((errors|limits|random)\\.ts$|io/(floats|quantize)\\.ts$|generated/)";
 
-const ENTRY_POINTS = "^src/(index|internal|browser/(index|internal))\\.ts$";
+/** A folder's index says what the runner and the playground may take from it. */
+const ENTRY_POINTS = "^src/((\\w+/)?index|browser/internal|errors|host|limits|random)\\.ts$";
 
 /** This lesson shows the autograd's files. With "?raw" it imports their text, not their code. */
 const SOURCE_LESSON = "^playground/src/lessons/content/\\d+-autograd/Lesson\\.svelte$";
@@ -31,9 +47,10 @@ export default {
       forbid(
         `${layer}-imports-only-lower-layers`,
         { path: `^src/${layer}/` },
-        { path: "^src/", pathNot: [`^src/(${[layer, ...below].join("|")})/`, LEAVES] },
+        { path: "^src/", pathNot: [`^src/(${[layer, ...below].join("|")})(/|$)`, LEAVES] },
       ),
     ),
+    forbid("the-library-imports-no-browser-code", { path: "^src/(?!browser/)" }, { path: "^src/browser/" }),
     forbid("leaves-import-no-layer", { path: LEAVES }, { path: "^src/", pathNot: LEAVES }),
     forbid("no-node-in-the-library", { path: "^src/" }, { dependencyTypes: ["core"] }),
     forbid("no-native-module-in-the-library", { path: "^src/" }, { path: "^node_modules/(webgpu|koffi)/" }),

@@ -2,10 +2,17 @@
 
 import type { z } from "zod";
 import { InputError } from "../../src/errors.ts";
-import { type EXPORT_SCHEMA, exportOn } from "../../src/hf/index.ts";
 import type { Host } from "../../src/host.ts";
 import { EVALUATE_SCHEMA, LOAD_SCHEMA, type LoadOptions, loadModelOn } from "../../src/inference/index.ts";
-import { flagOf, GENERATE_SCHEMA, optionsOf, RUN_SCHEMA, TYPES } from "../../src/runs/index.ts";
+import {
+  type EXPORT_SCHEMA,
+  exportOn,
+  flagOf,
+  GENERATE_SCHEMA,
+  optionsOf,
+  RUN_SCHEMA,
+  TYPES,
+} from "../../src/runs/index.ts";
 import { loadSpeechModelOn } from "../../src/speech/index.ts";
 import { nodeHost } from "../host/host.ts";
 import { stopSignal } from "../launch/signals.ts";

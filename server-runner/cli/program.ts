@@ -7,8 +7,13 @@
 import { existsSync, readFileSync } from "node:fs";
 import { Command } from "commander";
 import { InputError } from "../../src/errors.ts";
-import { EXPORT_SCHEMA } from "../../src/hf/index.ts";
-import { describeOptions, RUN_SCHEMA, SPEECH_DEFAULTS, type TrainOptions } from "../../src/runs/index.ts";
+import {
+  describeOptions,
+  EXPORT_SCHEMA,
+  RUN_SCHEMA,
+  SPEECH_DEFAULTS,
+  type TrainOptions,
+} from "../../src/runs/index.ts";
 import { PACK_FLAGS, packCommand } from "../launch/run-zip.ts";
 import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";

@@ -1,8 +1,7 @@
 // The library names an option as code would: `valData`, or `zero: 3`. The runner prints --val-data, and --zero 3.
 
 import type { z } from "zod";
-import { EXPORT_SCHEMA } from "../../src/hf/index.ts";
-import { flagOf, GENERATE_SCHEMA, RUN_SCHEMA } from "../../src/runs/index.ts";
+import { EXPORT_SCHEMA, flagOf, GENERATE_SCHEMA, RUN_SCHEMA } from "../../src/runs/index.ts";
 import { TRANSCRIBE_SCHEMA } from "../../src/speech/index.ts";
 import { quoted } from "./terminal.ts";
 

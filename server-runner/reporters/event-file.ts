@@ -1,8 +1,7 @@
 // TensorBoard's event files. A file is a row of records, each with its length and two CRCs, and a record is one
 // `Event` in the wire format of protocol buffers. The few fields that a run needs are spelled out here.
 
-import { viewOf } from "../../src/io/words.ts";
-import { fieldOf, fieldsOf, float32, float64, integer, integerOf, sized } from "../../src/speech/tokenizer/protobuf.ts";
+import { PbfReader, PbfWriter } from "pbf";
 
 export interface BoardEvent {
   /** Seconds since 1970. */
@@ -22,31 +21,52 @@ const PLUGIN_DATA = { pluginName: 1 };
 const TENSOR = { dtype: 1, stringVal: 8 };
 const [STATUS_START, DT_STRING] = [1, 7];
 
-const decoder = new TextDecoder();
+const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** Writes a nested message. */
+function nest(pbf: PbfWriter, field: number, writeFields: () => void): void {
+  pbf.writeMessage(field, writeFields, undefined);
+}
+
+function eventAt(time: number, writeFields: (pbf: PbfWriter) => void): Uint8Array {
+  const pbf = new PbfWriter();
+  pbf.writeDoubleField(EVENT.wallTime, time);
+  writeFields(pbf);
+  return record(pbf.finish());
+}
 
 /** What a file opens with. A reader that has seen an earlier file forgets it here, since the session starts at step 0. */
 export function eventFileHeader(time: number): Uint8Array {
-  const wallTime = float64(EVENT.wallTime, time);
-  return Uint8Array.from([
-    ...record([wallTime, sized(EVENT.fileVersion, "brain.Event:2")].flat()),
-    ...record([wallTime, sized(EVENT.sessionLog, integer(SESSION_LOG.status, STATUS_START))].flat()),
+  return Buffer.concat([
+    eventAt(time, (pbf) => pbf.writeStringField(EVENT.fileVersion, "brain.Event:2")),
+    eventAt(time, (pbf) => nest(pbf, EVENT.sessionLog, () => pbf.writeVarintField(SESSION_LOG.status, STATUS_START))),
   ]);
 }
 
 export function eventRecord({ time, step, values }: BoardEvent): Uint8Array {
-  const summary = Object.entries(values).flatMap(([tag, value]) => {
-    const content = typeof value === "number" ? float32(VALUE.simpleValue, value) : textFields(value);
-    return sized(SUMMARY.value, [sized(VALUE.tag, tag), content].flat());
+  return eventAt(time, (pbf) => {
+    pbf.writeVarintField(EVENT.step, step);
+    nest(pbf, EVENT.summary, () => {
+      for (const [tag, value] of Object.entries(values)) nest(pbf, SUMMARY.value, () => writeValue(pbf, tag, value));
+    });
   });
-  return record([float64(EVENT.wallTime, time), integer(EVENT.step, step), sized(EVENT.summary, summary)].flat());
 }
 
-/** TensorBoard reads a text as Markdown, so it goes between fences that are longer than any in it. */
-function textFields(text: string): number[] {
-  const fence = "`".repeat((text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length + 1), 3));
-  const tensor = [integer(TENSOR.dtype, DT_STRING), sized(TENSOR.stringVal, `${fence}\n${text}\n${fence}`)].flat();
-  const metadata = sized(METADATA.pluginData, sized(PLUGIN_DATA.pluginName, "text"));
-  return [sized(VALUE.tensor, tensor), sized(VALUE.metadata, metadata)].flat();
+function writeValue(pbf: PbfWriter, tag: string, value: number | string): void {
+  pbf.writeStringField(VALUE.tag, tag);
+  if (typeof value === "number") {
+    pbf.writeFloatField(VALUE.simpleValue, value);
+    return;
+  }
+  // TensorBoard reads a text as Markdown, so it goes between fences that are longer than any in it.
+  const fence = "`".repeat((value.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length + 1), 3));
+  nest(pbf, VALUE.tensor, () => {
+    pbf.writeVarintField(TENSOR.dtype, DT_STRING);
+    pbf.writeStringField(TENSOR.stringVal, `${fence}\n${value}\n${fence}`);
+  });
+  nest(pbf, VALUE.metadata, () =>
+    nest(pbf, METADATA.pluginData, () => pbf.writeStringField(PLUGIN_DATA.pluginName, "text")),
+  );
 }
 
 /** The events that `eventRecord` wrote, up to the first record that is torn or damaged. */
@@ -56,27 +76,36 @@ export function readEvents(file: Uint8Array): BoardEvent[] {
   for (let start = 12; start <= file.length; ) {
     const end = start + view.getUint32(start - 12, true);
     if (end + 4 > file.length || view.getUint32(end, true) !== maskedCrc(file.subarray(start, end))) break;
-    const event = file.subarray(start, end);
+    const event = readEvent(new PbfReader(file.subarray(start, end)));
+    if (Object.keys(event.values).length > 0) events.push(event);
     start = end + 4 + 12;
-    const values = Array.from(fieldsOf(fieldOf(event, EVENT.summary), SUMMARY.value), readValue);
-    const time = fieldOf(event, EVENT.wallTime);
-    if (values.length === 0 || time.length !== 8) continue;
-    const step = integerOf(event, EVENT.step);
-    events.push({ time: viewOf(time).getFloat64(0, true), step, values: Object.fromEntries(values) });
   }
   return events;
 }
 
-function readValue(value: Uint8Array): [tag: string, value: number | string] {
-  const tag = decoder.decode(fieldOf(value, VALUE.tag));
-  const number = fieldOf(value, VALUE.simpleValue);
-  if (number.length === 4) return [tag, viewOf(number).getFloat32(0, true)];
-  const fenced = decoder.decode(fieldOf(fieldOf(value, VALUE.tensor), TENSOR.stringVal));
-  return [tag, fenced.slice(fenced.indexOf("\n") + 1, fenced.lastIndexOf("\n"))];
+function readEvent(pbf: PbfReader): BoardEvent {
+  const event = { time: 0, step: 0, values: {} as Record<string, number | string> };
+  let tag = "";
+  const readTensor = (field: number): void => {
+    if (field !== TENSOR.stringVal) return;
+    const fenced = pbf.readString();
+    event.values[tag] = fenced.slice(fenced.indexOf("\n") + 1, fenced.lastIndexOf("\n"));
+  };
+  const readValue = (field: number): void => {
+    if (field === VALUE.tag) tag = pbf.readString();
+    if (field === VALUE.simpleValue) event.values[tag] = pbf.readFloat();
+    if (field === VALUE.tensor) pbf.readMessage(readTensor, undefined);
+  };
+  return pbf.readFields((field) => {
+    if (field === EVENT.wallTime) event.time = pbf.readDouble();
+    if (field === EVENT.step) event.step = pbf.readVarint();
+    if (field === EVENT.summary)
+      pbf.readMessage((inner) => inner === SUMMARY.value && pbf.readMessage(readValue, undefined), undefined);
+  }, event);
 }
 
 /** The length in 8 bytes and its CRC, then the event and its CRC. */
-function record(event: number[]): Uint8Array {
+function record(event: Uint8Array): Uint8Array {
   const bytes = new Uint8Array(event.length + 16);
   const view = viewOf(bytes);
   view.setUint32(0, event.length, true);

@@ -93,18 +93,3 @@ export function nodesFor(results: readonly Value[], wanted: readonly Node[] = []
   for (const node of needed) node.inputs.forEach(need);
   return [...needed].sort((a, b) => a.id - b.id);
 }
-
-/** The nodes as text that depends on nothing but the computation: not on ids, adapters or variants. */
-export function describeGraph(nodes: readonly Node[]): string {
-  const numbers = new Map<Storage, number>();
-  const name = ({ shape, region: { storage } }: Value): string => {
-    if (storage instanceof Persistent) return `persistent[${shape}]`;
-    if (!numbers.has(storage)) numbers.set(storage, numbers.size);
-    return `%${numbers.get(storage)}[${shape}]`;
-  };
-  const lines = nodes.map(
-    ({ kernel, inputs, outputs }) =>
-      `${kernel.name}(${inputs.map(name).join(", ")}) ${JSON.stringify(kernel.settings ?? {})} -> ${outputs.map(name)}`,
-  );
-  return lines.join("\n");
-}

@@ -9,7 +9,6 @@
 import type { Capabilities, Device } from "./device.ts";
 import type { ExchangeKind } from "./distributed/collective.ts";
 import { elementOf, type NumberType, reader, storedReader, writer } from "./number-types.ts";
-import type { HostArray } from "./storage.ts";
 import { TENSOR_CORE_DIRECTIVES } from "./tensor-cores.ts";
 
 /** One way to run a kernel at one shape. */
@@ -106,15 +105,8 @@ export interface Tuning {
   readonly key: string;
   /** The variants that this GPU can run. The first is the default. */
   variants(capabilities: Capabilities): string[];
-  /** A problem with these widths that is small enough to time. Without one, the default is always used. */
-  sample?(capabilities: Capabilities): TuningProblem | undefined;
-}
-
-export interface TuningProblem {
-  /** The launches to time together. Each reads the problem's `inputs` at the given indices, and writes new outputs. */
-  readonly launches: readonly { kernel: Kernel; inputs: readonly number[]; outputSizes: readonly number[] }[];
-  /** Each is either the values, or a number of random values, stored in the type that their first reader expects. */
-  readonly inputs: readonly (HostArray | number)[];
+  /** Describes what to time, for tuning/problems.ts. Without it, the default is always used. */
+  readonly problem?: { readonly of: "matmul" | "attention"; readonly [setting: string]: unknown };
 }
 
 /**

@@ -3,7 +3,6 @@
 // buffer and reads nothing back.
 
 import { InputError } from "../errors.ts";
-import { timePass, timerOf } from "../profiling/timer.ts";
 import type { Device } from "./device.ts";
 import { checkRanksAgree, exchangerOf } from "./distributed/exchange.ts";
 import type { Exchange } from "./distributed/messages.ts";
@@ -14,6 +13,7 @@ import { type Launch, PARAMETER_BYTES, type Plan, planLaunches } from "./plan.ts
 import { poolOf } from "./pool.ts";
 import { ELEMENT_BYTES, Persistent, type Region, type Storage, tick, upload } from "./storage.ts";
 import { inSubmits, measureIfNeeded, type Slice } from "./submits.ts";
+import { timePass, timers } from "./timer.ts";
 
 type Encode = (pass: GPUComputePassEncoder, slices: readonly Slice[]) => void;
 
@@ -67,7 +67,7 @@ export class Program {
         await device.finish();
       }
     }
-    const timer = timerOf(device);
+    const timer = timers.get(device);
     const active = new Set(plan.exchanges.filter(({ when }) => when?.() ?? true));
     if (active.size > 0) checkRanksAgree(device, [...active]);
     const arrivals: Promise<void>[] = [];

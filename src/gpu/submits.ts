@@ -3,10 +3,10 @@
 // write the same buffer and so run one after another. The right size depends on the GPU's speed, which a probe
 // measures.
 
-import { timePass } from "../profiling/timer.ts";
 import type { Device } from "./device.ts";
 import { pipelineFor } from "./pipelines.ts";
 import type { Dispatch } from "./plan.ts";
+import { timePass } from "./timer.ts";
 
 const SUBMIT_SECONDS = 0.075;
 /** The fraction of peak FLOP/s that kernels are assumed to reach. */

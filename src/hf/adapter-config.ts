@@ -3,10 +3,7 @@
 import { z } from "zod";
 import { InputError } from "../errors.ts";
 import { checked } from "../models/config.ts";
-import type { LoraConfig } from "../models/lora.ts";
-
-export const ADAPTER_CONFIG_FILE = "adapter_config.json";
-export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
+import type { LoraConfig } from "./peft.ts";
 
 const CONFIG = z.object({
   peft_type: z.literal("LORA", "Only LORA can be read"),

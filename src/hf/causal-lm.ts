@@ -7,18 +7,18 @@ import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
 import type { FolderContent } from "../io/folders.ts";
 import { type FloatDtype, writeSafetensors } from "../io/safetensors.ts";
 import { jsonText } from "../io/text.ts";
-import { WEIGHTS_FILE } from "../io/weight-files.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE } from "../io/weight-files.ts";
 import type { ModelConfig } from "../models/config.ts";
 import { Decoder } from "../models/decoder.ts";
-import { type Adapters, attachAdapters } from "../models/lora.ts";
-import { isOfTower, namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { multimodalJson, processorFiles } from "../vision/model/config.ts";
 import { SiglipTower } from "../vision/model/tower.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, adapterConfigJson } from "./adapter-config.ts";
+import { adapterConfigJson } from "./adapter-config.ts";
 import { asSpelledIn, matchWeights } from "./match-weights.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
+import { type Adapters, attachAdapters } from "./peft.ts";
 import { type SavedWeights, StoredModel } from "./stored-model.ts";
+import { isOfTower, namedWeights } from "./weight-names.ts";
 import { checkTensors, loadTensors, rowsOf, saveTensors } from "./weights.ts";
 
 interface ModelOptions {

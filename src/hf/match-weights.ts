@@ -6,8 +6,8 @@ import { InputError } from "../errors.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
 import type { SafetensorsFile } from "../io/safetensors.ts";
 import type { Decoder } from "../models/decoder.ts";
-import { bareName, isOfTower, namedWeights } from "../models/weight-names.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
+import { bareName, isOfTower, namedWeights } from "./weight-names.ts";
 import { checkTensors } from "./weights.ts";
 
 const HEAD = "lm_head.weight";

@@ -6,18 +6,18 @@ import { InputError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { readConfig } from "../io/config-json.ts";
 import { fetchModel, isRemoteModel } from "../io/hub/hub.ts";
+import { refuseSpeech } from "../io/hub/speech-models.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
-import { openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
 import type { Json, ModelConfig } from "../models/config.ts";
 import { parseModelConfig, textPart } from "../models/families/index.ts";
-import type { LoraConfig } from "../models/lora.ts";
 import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "../runs/folder/run-folder.ts";
 import { parseVisionConfig, processorIn } from "../vision/model/config.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, parseAdapterConfig } from "./adapter-config.ts";
+import { parseAdapterConfig } from "./adapter-config.ts";
+import type { LoraConfig } from "./peft.ts";
 import { PRESETS, presetConfig } from "./presets.ts";
-import { refuseSpeech } from "./speech-models.ts";
 
 export interface ModelSource {
   /** What errors call the config. */

@@ -1,9 +1,9 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
+export { generateText } from "./generate.ts";
 export {
   EVALUATE_SCHEMA,
   type EvaluateOptions,
-  generateText,
   type LanguageModel,
   LOAD_SCHEMA,
   type LoadOptions,

@@ -2,23 +2,21 @@
 
 import { z } from "zod";
 import type { Message } from "../data/chat/chat.ts";
-import { continuationDecoder, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import { CausalLM } from "../hf/causal-lm.ts";
-import { type ModelSource, openModelSource, stopIdsOf } from "../hf/model-source.ts";
+import { type ModelSource, openModelSource } from "../hf/model-source.ts";
 import type { Host } from "../host.ts";
 import type { Progress, Watch } from "../io/progress.ts";
-import type { Store } from "../io/store.ts";
-import type { Decoder } from "../models/decoder.ts";
-import type { ShownImage } from "../models/vision.ts";
 import { resolveConfig, type TrainOptions, withRate, withSeqLen } from "../runs/config/config.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
-import { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "../runs/config/schema.ts";
+import { type GenerateOptions, RUN_SCHEMA } from "../runs/config/schema.ts";
 import { openValidation } from "../runs/data-files.ts";
 import { RECIPES } from "../runs/text/recipes.ts";
 import { evaluate } from "../trainers/evaluate.ts";
 import type { Metrics } from "../trainers/meter.ts";
+
+import { generateText } from "./generate.ts";
 
 const option = optionsOf("Model");
 
@@ -108,69 +106,6 @@ export async function loadModelOn(host: Host, { signal, onProgress, ...options }
     device.destroy();
     throw error;
   }
-}
-
-/** `store` is where images are found that are given by their paths. */
-export async function* generateText(
-  model: Decoder,
-  source: ModelSource,
-  prompt: string | readonly Message[],
-  { signal, images: files = [], ...options }: GenerateOptions = {},
-  store?: Store,
-): AsyncGenerator<string> {
-  const { seed = Math.floor(Math.random() * 2 ** 32), ...sampling } = parseOptions(GENERATE_SCHEMA, options);
-  const { tokenizer, ids, stopIds, images } = await encodePrompt(model, source, prompt, files, store);
-  const decoder = continuationDecoder(tokenizer, ids);
-  // A page loads generation only when it needs it.
-  const { generateIds } = await import("../models/generator.ts");
-  for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds, images })) {
-    const text = decoder.push(id);
-    if (text) yield text;
-  }
-  const rest = decoder.flush();
-  if (rest) yield rest;
-}
-
-type Prompt = { ids: number[]; stopIds: number[]; images?: ShownImage[] };
-
-/** The ids from which the model writes, and those at which it stops. */
-export async function encodePrompt(
-  model: Decoder,
-  source: ModelSource,
-  prompt: string | readonly Message[],
-  files: readonly (string | Blob)[] = [],
-  store?: Store,
-): Promise<Prompt & { tokenizer: Tokenizer }> {
-  const { tokenizer } = source;
-  if (!tokenizer) throw new InputError("The model has no tokenizer.json. Give one with `tokenizer`.");
-  const { vocabSize, vision } = model.config;
-  if (!Array.isArray(files)) throw new InputError("images must be a list of paths or files.");
-  if (files.length > 0 && !vision) throw new InputError(`${source.name}: this model reads no images.`);
-  const { ids, stopIds, images }: Prompt =
-    vision && files.length > 0
-      ? await (await import("./image-prompt.ts")).promptWithImages(tokenizer, prompt, files, vision, store)
-      : typeof prompt === "string"
-        ? { ids: openingOf(tokenizer, prompt), stopIds: [] }
-        : await chatOf(tokenizer, prompt);
-  if (ids.some((id) => id >= vocabSize && !(images && id === vision?.ids.placeholder))) {
-    throw new InputError(
-      `The tokenizer gives ids outside the model's vocabulary of ${vocabSize}. Is it the model's own?`,
-    );
-  }
-  return { tokenizer, ids, images, stopIds: [...stopIdsOf(source), ...stopIds] };
-}
-
-/** A page loads the template engine only when it needs it. */
-async function chatOf(tokenizer: Tokenizer, messages: readonly Message[]): Promise<Prompt> {
-  const { chatPrompt, withChatTemplate } = await import("../data/chat/chat.ts");
-  return chatPrompt(withChatTemplate(tokenizer), messages);
-}
-
-/** The model needs something to continue. Without a prompt, that is the start of a document, or else of a line. */
-function openingOf(tokenizer: Tokenizer, prompt: string): number[] {
-  const ids = tokenizer.encode(prompt);
-  if (ids.length > 0) return ids;
-  return tokenizer.bosId === undefined ? tokenizer.encode("\n") : [tokenizer.bosId];
 }
 
 async function evaluateText(

@@ -8,7 +8,7 @@ import type { CausalLM } from "../hf/causal-lm.ts";
 import { type Packed, Packer, packedLogProbs } from "../models/packing.ts";
 import { parseOptions } from "../runs/config/options.ts";
 import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/schema.ts";
-import { encodePrompt } from "./language-model.ts";
+import { encodePrompt } from "./generate.ts";
 
 export interface Answer {
   promptIds: number[];

@@ -6,6 +6,8 @@ import { openSafetensors, type SafetensorsFile } from "./safetensors.ts";
 import { joinPath, type Store } from "./store.ts";
 import { isJsonObject } from "./text.ts";
 
+export const ADAPTER_CONFIG_FILE = "adapter_config.json";
+export const ADAPTER_WEIGHTS_FILE = "adapter_model.safetensors";
 export const WEIGHTS_FILE = "model.safetensors";
 /** Where transformers 5 and 4 keep the settings of an audio or image processor. */
 export const PROCESSOR_FILES = ["processor_config.json", "preprocessor_config.json"];

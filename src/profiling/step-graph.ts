@@ -9,7 +9,7 @@ import { gradientTensors, optimizerTensors } from "../runs/optimizer-state.ts";
 import { graphHash } from "../runs/record.ts";
 import type { RunInputs } from "../runs/setup.ts";
 import type { Trainer } from "../trainers/loop.ts";
-import { fullName } from "./timer.ts";
+import { fullName } from "./dispatch-times.ts";
 
 export interface StepValue {
   readonly shape: Shape;

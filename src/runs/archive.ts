@@ -4,7 +4,6 @@
 // only the paths that stay inside the run folder. The others are marked as missing, for the user to give.
 
 import { InputError } from "../errors.ts";
-import { ADAPTER_CONFIG_FILE } from "../hf/adapter-config.ts";
 import type { Host } from "../host.ts";
 import { checkConfigSize } from "../io/config-json.ts";
 import { commitFolder } from "../io/folders.ts";
@@ -13,6 +12,7 @@ import { MemoryStore } from "../io/memory-store.ts";
 import type { Watch } from "../io/progress.ts";
 import { type ByteSource, bytesSource, joinPath, type Store } from "../io/store.ts";
 import { isJsonObject, readJson } from "../io/text.ts";
+import { ADAPTER_CONFIG_FILE } from "../io/weight-files.ts";
 import { UNPACKED_MARK, writeZip, type ZipEntry } from "../io/zip.ts";
 import { BUILT_IN } from "./built-in.ts";
 import type { Settings } from "./config/config.ts";

@@ -22,6 +22,7 @@ export { CUSTOM_SCHEMA } from "./custom/settings.ts";
 export { loadWeightsOn } from "./custom/weights.ts";
 export { openInputs } from "./data-files.ts";
 export type { MonitorEvent, Reporter, RunPlan, TrainEvent } from "./events.ts";
+export { EXPORT_SCHEMA, exportOn } from "./export.ts";
 export { checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
 export { modelFilesIn, portableName } from "./folder/copies.ts";
 export { modelFolderOf, type RunRecord, readMetrics, readRunRecord, runMark } from "./folder/run-folder.ts";

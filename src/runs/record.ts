@@ -1,8 +1,9 @@
 // What run.json records of a run, and the check that a resumed run is still the same one.
 
-import { describeGraph } from "../autograd/graph.ts";
+import type { Node, Value } from "../autograd/graph.ts";
 import { InputError } from "../errors.ts";
 import { planningDevice } from "../gpu/device.ts";
+import { Persistent, type Storage } from "../gpu/storage.ts";
 import type { Host } from "../host.ts";
 import { Checksum } from "../io/checksum.ts";
 import { traceForward } from "../trainers/model.ts";
@@ -29,6 +30,21 @@ const FIXED: readonly (keyof Settings)[] = [
 /** A hash of the forward graph. It is the same on every GPU, and at every batch size. */
 export function graphHash({ makeModel, task, train }: RunInputs): string {
   return new Checksum().update(describeGraph(traceForward(makeModel(planningDevice()), task, train).nodes)).hex();
+}
+
+/** The nodes as text that depends on nothing but the computation: not on ids, GPUs or variants. */
+function describeGraph(nodes: readonly Node[]): string {
+  const numbers = new Map<Storage, number>();
+  const name = ({ shape, region: { storage } }: Value): string => {
+    if (storage instanceof Persistent) return `persistent[${shape}]`;
+    if (!numbers.has(storage)) numbers.set(storage, numbers.size);
+    return `%${numbers.get(storage)}[${shape}]`;
+  };
+  const lines = nodes.map(
+    ({ kernel, inputs, outputs }) =>
+      `${kernel.name}(${inputs.map(name).join(", ")}) ${JSON.stringify(kernel.settings ?? {})} -> ${outputs.map(name)}`,
+  );
+  return lines.join("\n");
 }
 
 /** The run's run.json, before a device is known. */

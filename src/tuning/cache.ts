@@ -8,6 +8,7 @@ import type { Host } from "../host.ts";
 import { Checksum } from "../io/checksum.ts";
 import { jsonText, readJson } from "../io/text.ts";
 import type { Trainer } from "../trainers/loop.ts";
+import { problemOf } from "./problems.ts";
 import { tune as autotune, type Choice } from "./tuner.ts";
 
 type Choices = Record<string, string>;
@@ -73,7 +74,7 @@ export async function tuneWithCache(
 /** A choice holds while the driver and the code of the variants on offer stay the same. */
 function stampOf({ driver, capabilities }: Device, tuning: Tuning): string {
   const checksum = new Checksum().update(driver);
-  const launches = tuning.sample?.(capabilities)?.launches ?? [];
+  const launches = problemOf(tuning, capabilities)?.launches ?? [];
   for (const variant of tuning.variants(capabilities)) {
     checksum.update(variant);
     for (const { kernel } of launches) checksum.update(kernel.shader(variant).code);

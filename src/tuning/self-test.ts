@@ -5,7 +5,7 @@
 import { GpuError } from "../errors.ts";
 import { onAllRanks } from "../gpu/distributed/ranks.ts";
 import { assemble, tuningOf, variantOf } from "../gpu/kernel.ts";
-import { fullName } from "../profiling/timer.ts";
+import { fullName } from "../profiling/dispatch-times.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import { faultOf } from "./known-answer.ts";
 

@@ -2,7 +2,6 @@
 
 import { GpuError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
-import type { TuningProblem } from "../gpu/kernel.ts";
 import { encode } from "../gpu/number-types.ts";
 import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
@@ -10,6 +9,7 @@ import { Persistent, type Region } from "../gpu/storage.ts";
 import { readPersistent, writePersistent } from "../gpu/transfer.ts";
 import { faultOf, rootMeanSquare } from "./known-answer.ts";
 import { noise } from "./known-answers.ts";
+import type { TuningProblem } from "./problems.ts";
 
 /** The work is repeated, in one submit, until that takes this long. */
 const TIMING_MS = 15;

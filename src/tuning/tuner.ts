@@ -4,6 +4,7 @@
 
 import { BASELINE, type Device } from "../gpu/device.ts";
 import { type Kernel, type Tuning, tuningOf } from "../gpu/kernel.ts";
+import { problemOf } from "./problems.ts";
 import { type Outcome, Trials } from "./trials.ts";
 
 /** Autotuning starts no trial after this long. */
@@ -58,7 +59,7 @@ async function choose(device: Device, tuning: Tuning, { deadline, failed, signal
   if (earlier?.untried.length === 0) return earlier;
   const { capabilities } = device;
   const offered = tuning.variants(capabilities);
-  const problem = offered.length > 1 && tuning.sample?.(capabilities);
+  const problem = offered.length > 1 && problemOf(tuning, capabilities);
   // The variant that needs no optional feature is the least likely to be miscompiled, so it is tried first.
   const [baseline] = tuning.variants({ ...BASELINE, kernels: capabilities.kernels });
   const open = earlier ? [earlier.variant, ...earlier.untried] : offered;

@@ -11,13 +11,13 @@ import { layoutReader } from "../../src/data/datasets/layouts.ts";
 import { readRecords } from "../../src/io/records/records.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { readJson } from "../../src/io/text.ts";
-import { BUILT_IN_KIND } from "../../src/runs/built-in.ts";
+import { BUILT_IN } from "../../src/runs/built-in.ts";
 import { givenOptions } from "../../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { collect } from "../io/fixtures.ts";
 import { memoryHost } from "../runs/fixtures.ts";
-import { spokenFiles } from "../support/sounds.ts";
+import { spokenFiles } from "../support/audio.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
 const crlf = (text: string): string => text.replaceAll("\n", "\r\n");
@@ -47,7 +47,7 @@ test("a declared encoding reaches each kind of data, but not the rows that are g
     "utf8.txt": "ă ".repeat(9),
   });
   const open = (given: object) =>
-    BUILT_IN_KIND.open(host, BUILT_IN_KIND.resolve(givenOptions(RUN_SCHEMA, { model: "speck.json", ...given })), {});
+    BUILT_IN.open(host, BUILT_IN.resolve(givenOptions(RUN_SCHEMA, { model: "speck.json", ...given })), {});
   const encoding = "cp1250";
   const books = [
     await open({ trainData: "book.txt", seqLen: 8, encoding }),

@@ -1,10 +1,10 @@
 // Sizes are [queries, keys, heads, kvHeads, width]. Only a new width compiles new shaders.
 
 import { describe, expect, test, vi } from "vitest";
-import type { TuningProblem } from "../../src/gpu/kernel.ts";
 import type { KeyRanges } from "../../src/kernels/attention/mask.ts";
 import { rootMeanSquare } from "../../src/tuning/known-answer.ts";
 import { stored } from "../../src/tuning/known-answers.ts";
+import type { TuningProblem } from "../../src/tuning/problems.ts";
 import { Trials } from "../../src/tuning/trials.ts";
 import {
   attentionInputs,

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
+import { namedWeights } from "../../src/hf/weight-names.ts";
 import { saveTensors } from "../../src/hf/weights.ts";
 import { loadModelOn } from "../../src/inference/language-model.ts";
 import { Decoder } from "../../src/models/decoder.ts";
 import { parseModelConfig } from "../../src/models/families/index.ts";
 import { KvCache } from "../../src/models/kv-cache.ts";
-import { namedWeights } from "../../src/models/weight-names.ts";
 import type { NamedTensor } from "../../src/nn/named-tensor.ts";
 import { BASE, largestGap, memoryHost, runOn, SPECK, sharedDevice } from "../runs/fixtures.ts";
 import { decoderIn, logitsOf } from "./logits.ts";

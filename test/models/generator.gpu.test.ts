@@ -2,7 +2,7 @@ import { expect, test, vi } from "vitest";
 import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { Program } from "../../src/gpu/program.ts";
 import { CausalLM } from "../../src/hf/causal-lm.ts";
-import { generateText } from "../../src/inference/language-model.ts";
+import { generateText } from "../../src/inference/generate.ts";
 import { answerLogProbs, sampleAnswers } from "../../src/inference/samples.ts";
 import { Decoder } from "../../src/models/decoder.ts";
 import { parseModelConfig } from "../../src/models/families/index.ts";

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { type Tensor, withRecording } from "../../src/autograd/tensor.ts";
+import { attachAdapters } from "../../src/hf/peft.ts";
 import { Decoder } from "../../src/models/decoder.ts";
 import { parseModelConfig } from "../../src/models/families/index.ts";
-import { attachAdapters } from "../../src/models/lora.ts";
 import { attentionMaps, causalTokens, logitsAfter, tokenLogProbs } from "../../src/profiling/inspect.ts";
 import { logitsOf } from "../models/logits.ts";
 import { largestGap, SPECK, sharedDevice } from "../runs/fixtures.ts";

@@ -2,7 +2,6 @@
 
 import { strToU8, unzipSync, zipSync } from "fflate";
 import { expect, test } from "vitest";
-import { exportOn } from "../../src/hf/export.ts";
 import type { Host } from "../../src/host.ts";
 import { keyOf, MemoryStore } from "../../src/io/memory-store.ts";
 import { bytesSource } from "../../src/io/store.ts";
@@ -10,6 +9,7 @@ import { openZip } from "../../src/io/zip.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { filesUnder } from "../../src/runs/copy-inputs.ts";
+import { exportOn } from "../../src/runs/export.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
 import { BASE, bytesOf, memoryHost, runOn, sharedDevice, TEXT } from "./fixtures.ts";
 

@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
-import { exportOn } from "../../src/hf/export.ts";
 import type { Host } from "../../src/host.ts";
 import { loadModelOn } from "../../src/inference/language-model.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { readJson, readText } from "../../src/io/text.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
+import { exportOn } from "../../src/runs/export.ts";
 import { trainOn } from "../../src/runs/train.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
 import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn, SPECK } from "./fixtures.ts";

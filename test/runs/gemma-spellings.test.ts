@@ -3,11 +3,11 @@
 import { describe, expect, test } from "vitest";
 import { planningDevice } from "../../src/gpu/device.ts";
 import { CausalLM } from "../../src/hf/causal-lm.ts";
-import { exportOn } from "../../src/hf/export.ts";
 import { configOf, openModelSource } from "../../src/hf/model-source.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import { openSafetensors, writeSafetensors } from "../../src/io/safetensors.ts";
 import { readText } from "../../src/io/text.ts";
+import { exportOn } from "../../src/runs/export.ts";
 import { visionTokenizer } from "../../src/vision/rows/tokenizer.ts";
 
 const SIZES = { hidden_size: 8, intermediate_size: 12, num_hidden_layers: 2 };

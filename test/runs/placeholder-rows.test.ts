@@ -27,7 +27,11 @@ test("says nothing of the length of a run that is counted in epochs", async () =
   const host = await memoryHost();
   for (const schedule of [{ warmupSteps: 5000 }, { schedule: "noam", warmupRatio: 0.1 }] satisfies TrainOptions[]) {
     const plan = await planWithoutData(host, { ...JOB, task: "pretrain", ...schedule });
-    expect(plan).toMatchObject({ totalSteps: null, totalTokens: null, notes: [expect.stringContaining("stand-in")] });
+    expect(plan).toMatchObject({
+      totalSteps: null,
+      totalTokens: null,
+      notes: [expect.stringContaining("placeholder")],
+    });
   }
 });
 

@@ -3,10 +3,10 @@
 import { expect, test } from "vitest";
 import { decode, encode } from "../../src/gpu/number-types.ts";
 import { CausalLM } from "../../src/hf/causal-lm.ts";
-import { exportOn } from "../../src/hf/export.ts";
 import { openModelSource } from "../../src/hf/model-source.ts";
 import { loadModelOn } from "../../src/inference/language-model.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
+import { exportOn } from "../../src/runs/export.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { BASE, bytesOf, largestGap, memoryHost, runOn, SPECK, sharedDevice } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";

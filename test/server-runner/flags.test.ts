@@ -13,9 +13,8 @@ import { recordingsIn, TRANSCRIBE_FLAGS } from "../../server-runner/cli/transcri
 import { withFlags } from "../../server-runner/cli/with-flags.ts";
 import { PACK_FLAGS } from "../../server-runner/launch/run-zip.ts";
 import { InputError } from "../../src/errors.ts";
-import { EXPORT_SCHEMA } from "../../src/hf/index.ts";
 import { MemoryStore } from "../../src/io/index.ts";
-import { describeOptions, flagOf } from "../../src/runs/index.ts";
+import { describeOptions, EXPORT_SCHEMA, flagOf } from "../../src/runs/index.ts";
 import { writeWav } from "../../src/speech/audio/audio.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 

@@ -1,13 +1,13 @@
 // A speech run carries its clips, its model and its tokenizer to another machine.
 
 import { expect, test } from "vitest";
-import { exportOn } from "../../src/hf/export.ts";
 import type { Host } from "../../src/host.ts";
 import { keyOf, MemoryStore } from "../../src/io/memory-store.ts";
 import { openZip } from "../../src/io/zip.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { filesUnder } from "../../src/runs/copy-inputs.ts";
+import { exportOn } from "../../src/runs/export.ts";
 import { writeWav } from "../../src/speech/audio/audio.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";

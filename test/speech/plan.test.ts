@@ -2,6 +2,7 @@
 
 import { expect, test } from "vitest";
 import { planningDevice } from "../../src/gpu/device.ts";
+import { Ranks } from "../../src/gpu/distributed/ranks.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { learningRate } from "../../src/optim/schedules.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
@@ -12,6 +13,7 @@ import { speechPreset } from "../../src/speech/model/presets.ts";
 import { Recognizer } from "../../src/speech/model/recognizer.ts";
 import { speechWeights } from "../../src/speech/model/weight-names.ts";
 import { openSpeech } from "../../src/speech/open.ts";
+import { DataLoader } from "../../src/trainers/data-loader.ts";
 import { tone } from "../support/audio.ts";
 import { manifestOf, SPOKEN, spokenHost } from "./fixture.ts";
 
@@ -37,7 +39,7 @@ test("a micro-batch of very long clips is refused before its graph is built", as
   const host = await spokenHost();
   await host.store.write("clips/0.wav", writeWav(new Float32Array(200 * 16_000), 16_000));
   await host.store.write("manifest.jsonl", manifestOf(["a b ".repeat(500)]).repeat(16));
-  await expect(planOn(host, { ...SPOKEN, maxDuration: 200 })).rejects.toThrow("16 x 200 s with 1000 pieces is too");
+  await expect(planOn(host, { ...SPOKEN, maxDuration: 200 })).rejects.toThrow("16 x 200 s with 1000 tokens is too");
 });
 
 test("--show-row gives the pieces", async () => {
@@ -77,13 +79,9 @@ test("the 110M preset has 114.6 million parameters with its 1,024 pieces", () =>
 
 test("an epoch takes each clip once, in steps of about one length and in no order of length", () => {
   const lengths = Array.from({ length: 1003 }, (_, i) => (i * 7919) % 1000);
-  const job = {
-    config: { seed: 1, shuffle: true },
-    train: { length: 1003, lengths },
-    stepsPerEpoch: 126,
-    globalBatchSize: 8,
-  };
-  const epoch = (first: number) => Array.from({ length: 126 }, (_, step) => job.loader.indices(first + step));
+  const options = { seed: 1, shuffle: true, globalBatchSize: 8, batchSize: 8 };
+  const loader = new DataLoader({ length: 1003, lengths }, options, new Ranks());
+  const epoch = (first: number) => Array.from({ length: 126 }, (_, step) => loader.indices(first + step));
   const steps = epoch(0);
   expect(steps.flat().sort((a, b) => a - b)).toEqual([...lengths.keys()]);
   expect(epoch(126)).not.toEqual(steps);

@@ -3,11 +3,11 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
-import { exportOn } from "../../src/hf/export.ts";
 import { openModelSource } from "../../src/hf/model-source.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import { writeSafetensors } from "../../src/io/safetensors.ts";
 import type { ByteSource } from "../../src/io/store.ts";
+import { exportOn } from "../../src/runs/export.ts";
 import { savedTensors } from "../../src/speech/export.ts";
 import type { SpeechConfig } from "../../src/speech/model/config.ts";
 import { speechPreset } from "../../src/speech/model/presets.ts";

@@ -184,8 +184,8 @@ describe("countErrors", () => {
     ["și 🙂", "şi 🙃", [2, 2], [2, 4]],
     ["", "a b", [2, 0], [3, 0]],
     ["a b", "", [2, 2], [3, 3]],
-  ])("%j against %j", ([reference, hypothesis, words, letters]) => {
-    expect(countErrors(reference, hypothesis)).toEqual({ words, letters });
+  ])("%j against %j", ([reference, hypothesis, words, characters]) => {
+    expect(countErrors(reference, hypothesis)).toEqual({ words, characters });
   });
 
   test("equals the textbook's table", () => {
@@ -205,8 +205,8 @@ describe("countErrors", () => {
     fc.assert(
       fc.property(words, words, (a, b) => {
         const [reference, hypothesis] = [a.join(" "), b.join(" ")];
-        const letters = table([...reference], [...hypothesis]);
-        expect(countErrors(reference, hypothesis)).toEqual({ words: table(a, b), letters });
+        const characters = table([...reference], [...hypothesis]);
+        expect(countErrors(reference, hypothesis)).toEqual({ words: table(a, b), characters });
       }),
     );
   });

@@ -11,6 +11,7 @@ import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
 import { eachItem } from "../../src/kernels/wgsl/template.ts";
 import { tuneWithCache } from "../../src/tuning/cache.ts";
 import * as knownAnswers from "../../src/tuning/known-answers.ts";
+import * as problems from "../../src/tuning/problems.ts";
 import { tune } from "../../src/tuning/tuner.ts";
 import { freshDevice, fullDevice } from "../support/devices.ts";
 
@@ -46,9 +47,13 @@ function candidates(key: string, variants: Record<string, [ms: number, body: str
       key,
       variants: ({ minSubgroup }) =>
         Object.keys(variants).filter((name) => minSubgroup > 0 || !name.endsWith("Feature")),
-      sample: () => ({ inputs: [9], launches: [{ kernel, inputs: [0], outputSizes: [9] }] }),
+      problem: { of: "matmul", kernel },
     }),
   };
+  vi.spyOn(problems, "problemOf").mockImplementation(({ problem }) => ({
+    inputs: [9],
+    launches: [{ kernel: problem.kernel, inputs: [0], outputSizes: [9] }],
+  }));
   const copy = { inputs: [NINE], outputs: [{ expected: NINE }] };
   vi.spyOn(knownAnswers, "knownAnswerOf").mockImplementation((kernel) => ({ kernel, ...copy }));
   return kernel;

@@ -32,7 +32,6 @@ test("a row has its image's pixels, as the tower takes them", async () => {
   const { ids, images = [] } = (await plain.train.read(2)) as Sequence;
   const pixels = await loadPixels(bytesSource("", captionedImage(2).bytes), { imageSize: 32, resample: "bilinear" });
   expect(images).toEqual([{ at: ids.indexOf(258), pixels }]);
-  expect(plain.hasImages).toBe(true);
 });
 
 test("the folder, its metadata, a glob, a table and picked files are the same data", async () => {
@@ -83,7 +82,7 @@ test("a missing or oversized image is named at once, and a broken one when it is
   await expect(open(await memoryHost(others))).rejects.toThrow(place);
   await expect(open(await withSecond(pngAround(30_000, 30_000, new Uint8Array(9))))).rejects.toThrow(place);
   const { train } = await open(await withSecond(whole.map((byte, at) => (at === 60 ? ~byte : byte))));
-  expect(train.waiting?.(1)).toHaveProperty("ids");
+  expect(await train.read(0)).toHaveProperty("ids");
   await expect(train.read(1)).rejects.toThrow(place);
   await expect(train.verify()).rejects.toThrow(place);
 });
@@ -115,7 +114,7 @@ test.each<[object, string]>([
   [{ model: "tiny" }, "line 1: the row has an image, and this model reads none"],
   [{ trainData: ["set/0.png"] }, "Add a metadata.jsonl"],
   [{ trainData: "set/*.png" }, "has no file of rows"],
-  [{ seqLen: 16 }, "The row needs `seqLen: 6`8"],
+  [{ seqLen: 16 }, "The row needs `seqLen: 68`"],
 ])("%j is refused", async (options, message) => {
   await expect(open(await memoryHost(under("set")), options)).rejects.toThrow(message);
 });

@@ -1,10 +1,10 @@
 // Images through SFT and DPO: learning, the frozen tower, resuming, and several ranks.
 
 import { beforeAll, describe, expect, test } from "vitest";
+import { isOfTower } from "../../src/hf/weight-names.ts";
 import type { Host } from "../../src/host.ts";
 import { loadModelOn } from "../../src/inference/language-model.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
-import { isOfTower } from "../../src/models/weight-names.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { bytesOf, largestGap, memoryHost, runOn } from "../runs/fixtures.ts";
 import { runOnRanks } from "../runs/in-one-process.ts";

@@ -2,7 +2,6 @@
 
 import { type Context, PICKED } from "../../../src/browser/internal.ts";
 import { InputError } from "../../../src/errors.ts";
-import { exportOn } from "../../../src/hf/index.ts";
 import {
   type ByteSource,
   bytesSource,
@@ -12,7 +11,7 @@ import {
   type Watch,
   writeZip,
 } from "../../../src/io/index.ts";
-import { modelFilesIn, packRun } from "../../../src/runs/index.ts";
+import { exportOn, modelFilesIn, packRun } from "../../../src/runs/index.ts";
 import { describeRun } from "./summary.ts";
 
 /** "model" is a folder for transformers, with any adapter merged in. "adapter" is one for PEFT. */

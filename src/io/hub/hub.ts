@@ -7,14 +7,13 @@
 // that fetch at once write the same bytes.
 
 import { InputError } from "../../errors.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../hf/adapter-config.ts";
-import { refuseSpeech } from "../../hf/speech-models.ts";
 import { readConfig } from "../config-json.ts";
 import { joinPath, type Store } from "../store.ts";
 import { isJsonObject, jsonText, readJson } from "../text.ts";
-import { INDEX_FILE, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
+import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, INDEX_FILE, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
 import { download, Refused, Unreachable } from "./http.ts";
 import { HUB_ID, hubSource, type Listing, type Source, TEXT_FILES, VERSION, webSource } from "./sources.ts";
+import { refuseSpeech } from "./speech-models.ts";
 
 export interface HubSettings {
   /** Default: https://huggingface.co. */

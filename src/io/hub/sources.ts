@@ -2,10 +2,16 @@
 // which files it has, and name their version.
 
 import { InputError } from "../../errors.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE } from "../../hf/adapter-config.ts";
 import { Checksum } from "../checksum.ts";
 import { isJsonObject } from "../text.ts";
-import { INDEX_FILE, PROCESSOR_FILES, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
+import {
+  ADAPTER_CONFIG_FILE,
+  ADAPTER_WEIGHTS_FILE,
+  INDEX_FILE,
+  PROCESSOR_FILES,
+  shardNames,
+  WEIGHTS_FILE,
+} from "../weight-files.ts";
 import { type Expected, fetchHeaders, fetchJson, Refused, type Remote } from "./http.ts";
 
 /** Every file that is read besides the weights. */

@@ -2,11 +2,11 @@
 // how the pass's matrix products are divided among threads (`products.ts`). All three use the same variant.
 
 import type { Capabilities } from "../../gpu/device.ts";
-import type { Kernel, Shader, Tuning, TuningProblem } from "../../gpu/kernel.ts";
+import type { Kernel, Shader, Tuning } from "../../gpu/kernel.ts";
 import type { NumberType } from "../../gpu/number-types.ts";
 import { BLOCK_MATH, blockElement, blockLoader, blockStorer } from "../wgsl/blocks.ts";
 import { ceilDiv, unroll, wgsl } from "../wgsl/template.ts";
-import { encodeMask, TILE } from "./mask.ts";
+import { TILE } from "./mask.ts";
 import {
   type AttentionShape,
   attentionWork,
@@ -15,7 +15,6 @@ import {
   KEY_BACKWARD,
   type Pass,
   QUERY_BACKWARD,
-  savedLayout,
   type Writer,
 } from "./passes.ts";
 import { inRegisters, type Products, SIDE } from "./products.ts";
@@ -118,38 +117,11 @@ function passShader(pass: Pass, shape: AttentionShape, variant: string): Shader 
   };
 }
 
-/**
- * The tuner's problem, with all three passes. Each query sees half of the keys, as on average under a causal mask, but
- * here all outputs have similar magnitudes. The scores are small, so each log-sum-exp is near log(keys seen).
- */
-function sampleOf(width: number, type: NumberType, software: boolean): TuningProblem {
-  const [tokens, heads] = software ? [128, 4] : [1024, 12];
-  const shape = { queries: tokens, keys: tokens, heads, kvHeads: heads, width, scale: 4 / Math.sqrt(width) };
-  const [size, layout, logSumExp] = [tokens * heads * width, savedLayout(tokens, heads), Math.log(tokens / 2)];
-  const mask = encodeMask(tokens, tokens, (query) => [query >> 1, (query + tokens) >> 1]);
-  const saved = new Uint32Array(new Float32Array(layout.size).fill(logSumExp).buffer);
-  saved.set(mask.subarray(0, layout.logSums));
-  const statistics = new Float32Array(2 * tokens * heads).map((_, at) => (at % 2 ? Math.sin(at) : logSumExp));
-  const typed = (pass: Pass): Kernel => ({
-    ...attentionKernel(pass, shape),
-    types: { reads: pass.reads.map(() => type) },
-  });
-  return {
-    inputs: [size, size, size, size, size, mask, saved, statistics],
-    launches: [
-      { kernel: typed(FORWARD), inputs: [0, 1, 2, 5], outputSizes: [size, layout.size] },
-      { kernel: typed(QUERY_BACKWARD), inputs: [0, 1, 2, 3, 4, 6], outputSizes: [size, statistics.length] },
-      { kernel: typed(KEY_BACKWARD), inputs: [0, 1, 2, 3, 5, 7], outputSizes: [size, size] },
-    ],
-  };
-}
-
 function tuningFor(width: number, type: NumberType): Tuning {
   return {
     key: `attention ${type} ${width}`,
     variants: (capabilities) => variantsFor(width, type, capabilities),
-    // On a CPU nothing beats registers where they fit, and the other candidates take many seconds to compile.
-    sample: ({ software }) => (software && width <= 64 ? undefined : sampleOf(width, type, software)),
+    problem: { of: "attention", width, type },
   };
 }
 

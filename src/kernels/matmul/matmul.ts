@@ -1,5 +1,5 @@
-// C = A B, with A and B each transposed or not. This file decides which variants a GPU is offered, and how the tuner
-// times them. What they share is in `frame.ts`, and each method has a file:
+// C = A B, with A and B each transposed or not. This file decides which variants a GPU is offered.
+// What they share is in `frame.ts`, and each method has a file:
 //   workgroup.ts        a GPU's default, tiled through workgroup (shared) memory. Read this one first
 //   tensor-cores.ts     the same on tensor cores
 //   vector.ts           matrix-vector products (GEMV), for decoding and LoRA
@@ -108,20 +108,7 @@ export function matmulKernel(shape: MatmulShape): Kernel {
         capabilities.kernels === "cpu"
           ? cpuVariants(sides, capabilities, Math.min(inner, outer) > THIN)
           : gpuVariants(sides, transposeA ? Infinity : inner, capabilities, typeA),
-      sample: ({ software }) => {
-        // On a GPU a small matrix gets more tokens, or there would be too little work to time.
-        const [maxTokens, maxWidth] = software ? [128, 256] : [Math.max(inner, outer) <= 512 ? 8192 : 1024, 2048];
-        // Each side ends just inside a tile, so the edges are checked, and no tiling pays for a nearly empty tile.
-        const [tokens, width, n] = [maxTokens, Math.min(inner, maxWidth), Math.min(outer, maxWidth)].map(
-          (side) => side - 4,
-        );
-        const [m, k] = transposeA ? [width, tokens] : [tokens, width];
-        const trial = {
-          ...matmulKernel({ batch: 1, m, n, k, transposeA, transposeB }),
-          types: { reads: [typeA, typeB] },
-        };
-        return { inputs: [m * k, k * n], launches: [{ kernel: trial, inputs: [0, 1], outputSizes: [m * n] }] };
-      },
+      problem: { of: "matmul", inner, outer, transposeA, transposeB, typeA, typeB },
     }),
   };
   shapes.set(kernel, shape);

@@ -2,9 +2,9 @@
 
 import { InputError } from "../../errors.ts";
 import type { ModelSource } from "../../hf/model-source.ts";
-import type { LoraConfig } from "../../models/lora.ts";
-import { WITHOUT_TOWER } from "../../models/lora.ts";
-import { isOfTower } from "../../models/weight-names.ts";
+import type { LoraConfig } from "../../hf/peft.ts";
+import { WITHOUT_TOWER } from "../../hf/peft.ts";
+import { isOfTower } from "../../hf/weight-names.ts";
 import type { Settings } from "../config/config.ts";
 import { optionName } from "../config/options.ts";
 

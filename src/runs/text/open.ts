@@ -5,10 +5,10 @@ import type { Device } from "../../gpu/device.ts";
 import { CausalLM } from "../../hf/causal-lm.ts";
 import { fingerprintOf } from "../../hf/fingerprint.ts";
 import { configOf, type ModelSource, openModelSource, openTokenizer } from "../../hf/model-source.ts";
+import { WITHOUT_TOWER } from "../../hf/peft.ts";
 import type { Host } from "../../host.ts";
-import { generateText } from "../../inference/language-model.ts";
+import { generateText } from "../../inference/generate.ts";
 import { bytesSource } from "../../io/store.ts";
-import { WITHOUT_TOWER } from "../../models/lora.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import {
   checkpointsLayers,

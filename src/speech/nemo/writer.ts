@@ -12,8 +12,8 @@ import { bytesOf, type TorchTensor, writeTorchFile } from "./torch-writer.ts";
 type Json = Record<string, unknown>;
 type TokenizerFiles = Record<"tokenizer.model" | "tokenizer.vocab" | "vocab.txt", Uint8Array>;
 
-/** The largest zip without ZIP64, less room for its headers. */
-const MOST_BYTES = 4.29e9;
+/** What the size field of a tar header can state, less room for the zip's own headers. */
+const MOST_BYTES = 8.5e9;
 const [MODELS, MODULES] = ["nemo.collections.asr.models", "nemo.collections.asr.modules"];
 /** As in NVIDIA's recipe, for further training in NeMo. Having dropout also sets the joint's output layer's name. */
 const TRANSDUCER_DROPOUT = 0.2;

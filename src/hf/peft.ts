@@ -2,10 +2,10 @@
 // matrices.
 
 import { InputError } from "../errors.ts";
+import type { Decoder } from "../models/decoder.ts";
 import { Lora } from "../nn/lora.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { hash32 } from "../random.ts";
-import type { Decoder } from "./decoder.ts";
 import { bareName, blockLinears, multimodalNames, rootOf } from "./weight-names.ts";
 
 export interface LoraConfig {

@@ -2,12 +2,12 @@
 // names. A matrix that is fused here, such as Q, K and V, appears as views of its rows.
 
 import type { Tensor } from "../autograd/tensor.ts";
+import type { Stack } from "../models/block.ts";
+import type { DecoderNames } from "../models/config.ts";
+import type { Decoder } from "../models/decoder.ts";
+import type { Sublayer } from "../models/sublayer.ts";
 import type { Embedding, Linear } from "../nn/layers.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
-import type { Stack } from "./block.ts";
-import type { DecoderNames } from "./config.ts";
-import type { Decoder } from "./decoder.ts";
-import type { Sublayer } from "./sublayer.ts";
 
 /** One of our Linears, and the layers of transformers that it holds. Their paths start below the root. */
 export interface BlockLinear {

@@ -3,20 +3,20 @@
 
 import { InputError } from "../errors.ts";
 import { planningDevice } from "../gpu/device.ts";
+import { CausalLM, floatDtype } from "../hf/causal-lm.ts";
+import { asSpelledIn } from "../hf/match-weights.ts";
+import type { ModelSource } from "../hf/model-source.ts";
+import { loraScale } from "../hf/peft.ts";
+import { namedWeights } from "../hf/weight-names.ts";
+import { rowsOf } from "../hf/weights.ts";
 import type { Host } from "../host.ts";
 import { LOAD_SCHEMA, openTrained } from "../inference/language-model.ts";
 import { type FolderContent, writeFolder } from "../io/folders.ts";
+import { SpeechModelError } from "../io/hub/speech-models.ts";
 import type { Watch } from "../io/progress.ts";
 import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
-import { loraScale } from "../models/lora.ts";
-import { namedWeights } from "../models/weight-names.ts";
-import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
-import { CausalLM, floatDtype } from "./causal-lm.ts";
-import { asSpelledIn } from "./match-weights.ts";
-import type { ModelSource } from "./model-source.ts";
-import { SpeechModelError } from "./speech-models.ts";
-import { rowsOf } from "./weights.ts";
+import { optionsOf, parseOptions, TYPES } from "./config/options.ts";
 
 const option = optionsOf("Export");
 

@@ -1,13 +1,11 @@
-// Times dispatches on the GPU. While profiling, a program hands its dispatches to a timer, which submits each by
-// itself. They still run once and in order, so results do not change.
+// Times compute passes on the GPU.
 //
 // With timestamp queries, WebGPU's counterpart of CUDA events, the GPU records when each dispatch begins and ends.
 // Browsers round those times to about 0.1 ms, which averages out. Without them the host waits for each submit, and the
 // times include that wait.
 
-import type { Device } from "../gpu/device.ts";
-import type { Kernel } from "../gpu/kernel.ts";
-import type { Dispatch } from "../gpu/plan.ts";
+import type { Device } from "./device.ts";
+import type { Dispatch } from "./plan.ts";
 
 type Encode<T> = (pass: GPUComputePassEncoder, item: T) => void;
 type Timer = <T extends Dispatch>(dispatches: readonly T[], encode: Encode<T>) => Promise<void>;
@@ -20,41 +18,13 @@ export interface Interval {
 
 export type Clock = "timestamps" | "submits";
 
-/** A query set holds at most 4,096 timestamps. */
-const MAX_TIMED_PASSES = 2048;
 const TIMESTAMP_BYTES = 8;
 
-const timers = new WeakMap<Device, Timer>();
-
-export function timerOf(device: Device): Timer | undefined {
-  return timers.get(device);
-}
+/** While a device is profiled, its programs hand their dispatches to this. */
+export const timers = new WeakMap<Device, Timer>();
 
 export function clockOf(device: Device): Clock {
   return device.raw.features.has("timestamp-query") ? "timestamps" : "submits";
-}
-
-/**
- * Calls `onDispatch` with the time of each dispatch that `work` runs, while that run's inputs are still in place.
- * Nothing else may use the device meanwhile, and `work` must await each program before it starts the next.
- */
-export async function timeDispatches<T>(
-  device: Device,
-  work: () => Promise<T>,
-  onDispatch: (dispatch: Dispatch, interval: Interval) => void,
-): Promise<T> {
-  timers.set(device, async (dispatches, encode) => {
-    for (let first = 0; first < dispatches.length; first += MAX_TIMED_PASSES) {
-      const batch = dispatches.slice(first, first + MAX_TIMED_PASSES);
-      const intervals = await timePasses(device, batch, encode);
-      for (const [index, dispatch] of batch.entries()) onDispatch(dispatch, intervals[index]);
-    }
-  });
-  try {
-    return await work();
-  } finally {
-    timers.delete(device);
-  }
 }
 
 /** Milliseconds for one compute pass. */
@@ -63,14 +33,8 @@ export async function timePass(device: Device, encode: (pass: GPUComputePassEnco
   return ms;
 }
 
-/** A kernel's name with its boolean settings that are on, as in "matmul (transposeB)". */
-export function fullName({ name, settings = {} }: Kernel): string {
-  const on = Object.keys(settings).filter((key) => settings[key] === true);
-  return on.length > 0 ? `${name} (${on.join(", ")})` : name;
-}
-
 /** Runs one pass for each item. */
-async function timePasses<T>(device: Device, items: readonly T[], encode: Encode<T>): Promise<Interval[]> {
+export async function timePasses<T>(device: Device, items: readonly T[], encode: Encode<T>): Promise<Interval[]> {
   await device.finish();
   if (clockOf(device) === "timestamps") return byTimestamps(device, items, encode);
   const intervals: Interval[] = [];

@@ -1,6 +1,6 @@
 // Tells a speech model from a language model, so that the error can name the right command.
 
-import { InputError } from "../errors.ts";
+import { InputError } from "../../errors.ts";
 
 const SPEECH = /^(parakeet_\w+|conformer-[\w-]+|model_config\.yaml|.*\.nemo)$/i;
 
