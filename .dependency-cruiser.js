@@ -32,7 +32,7 @@ const LAYERS = {
 const LEAVES = "^src/((errors|limits|random)\\.ts$|io/(floats|quantize)\\.ts$|generated/)";
 
 /** A folder's index says what the runner and the playground may take from it. */
-const ENTRY_POINTS = "^src/((\\w+/)?index|browser/internal|errors|host|limits|random)\\.ts$";
+const ENTRY_POINTS = ["^src/[a-z]+\\.ts$", "^src/[a-z]+/index\\.ts$", "^src/browser/internal\\.ts$"];
 
 /** This lesson shows the autograd's files. With "?raw" it imports their text, not their code. */
 const SOURCE_LESSON = "^playground/src/lessons/content/\\d+-autograd/Lesson\\.svelte$";

@@ -1,4 +1,4 @@
-// Native PyTorch, on CUDA if there is a card and else on the same cores. It shows what WebGPU costs, and is no peer.
+// Native PyTorch, on CUDA if there is a GPU and else on the same cores. It shows what WebGPU costs, and is no peer.
 // The work is in pytorch.py, which answers each line of JSON with one.
 
 import { spawn, spawnSync } from "node:child_process";

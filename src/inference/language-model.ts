@@ -42,7 +42,7 @@ export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   task: optionsOf("Data")(
     TYPES.choice(["pretrain", "sft"]),
     "pretrain",
-    "With sft, the data is prompts and answers, and only answers are scored",
+    "With sft, the data is prompts and answers, and only answers count in the loss",
   ),
   seqLen: optionsOf("Data")(
     TYPES.count,

@@ -47,7 +47,7 @@ export interface Suite {
 
 const REFERENCE: Workload = { model: "tiny", rows: 8, length: 128 };
 const TIMES = { testMs: 1000, totalMs: 90_000 };
-const CARD: Suite = { ...TIMES, matmul: 2048, workloads: [REFERENCE, { model: "small", rows: 8, length: 512 }] };
+const ON_GPU: Suite = { ...TIMES, matmul: 2048, workloads: [REFERENCE, { model: "small", rows: 8, length: 512 }] };
 const SOFTWARE: Suite = { ...TIMES, matmul: 512, workloads: [REFERENCE] };
 
 interface Test extends Label {
@@ -108,13 +108,13 @@ export async function* benchOn(host: Host, signal?: AbortSignal, given?: Suite):
   const device = await host.openDevice();
   try {
     const { software } = device.capabilities;
-    const suite = given ?? (software ? SOFTWARE : CARD);
+    const suite = given ?? (software ? SOFTWARE : ON_GPU);
     const deadline = performance.now() + suite.totalMs;
     const timing = { ms: suite.testMs, signal };
     // A browser gives every device this one.
     const features = [...device.raw.features].filter((name) => name !== "core-features-and-limits").sort();
     let report: BenchReport = { adapter: device.name, software, features, results: [] };
-    yield { ...report, running: "the ceilings" };
+    yield { ...report, running: "the roofline peaks" };
     report = { ...report, ceilings: await measureRoofline(device, timing) };
     for (const { measure, ...label } of testsOf(host, suite)) {
       yield { ...report, running: `${label.test} (${label.size}, ${label.precision})` };

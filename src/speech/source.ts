@@ -107,7 +107,9 @@ async function openFolder(store: Store, folder: string, withoutWeights: boolean,
   const file = withoutWeights ? undefined : await openWeightFiles(store, folder);
   if (!file) {
     if (!vocabulary || withoutWeights || opening.shapeOnly) return { name, config, vocabulary };
-    throw new InputError(`${folder} is a saved model without its ${WEIGHTS_FILE}. For fresh weights, give ${name}.`);
+    throw new InputError(
+      `${folder} is a saved model without its ${WEIGHTS_FILE}. To train from scratch, give ${name}.`,
+    );
   }
   const tensors = new Map([...file.tensors].filter(([tensor]) => !isBatchCount(tensor)));
   // When transformers saves one of our models that has both heads, it keeps the config and drops the CTC head.
