@@ -19,7 +19,7 @@ export type { Message } from "../data/chat/chat.ts";
 export { GpuError, InputError } from "../errors.ts";
 export type { EvaluateOptions, LanguageModel } from "../inference/language-model.ts";
 export type { Progress } from "../io/progress.ts";
-export type { GenerateOptions } from "../runs/config/schema.ts";
+export type { GenerateOptions } from "../runs/config/generate-schema.ts";
 export type { TrainEvent } from "../runs/events.ts";
 export type { SpeechModel } from "../speech/speech-model.ts";
 export { checkSupport, type Support } from "./support.ts";

@@ -7,9 +7,9 @@ import { type LanguageModel, type LoadOptions, loadModelOn } from "../inference/
 import { keyOf } from "../io/memory-store.ts";
 import { type Preparing, reporting } from "../io/progress.ts";
 import { joinPath, readChunks } from "../io/store.ts";
-import type { GenerateOptions } from "../runs/config/schema.ts";
-import { filesUnder } from "../runs/copy-inputs.ts";
+import type { GenerateOptions } from "../runs/config/generate-schema.ts";
 import type { TrainEvent } from "../runs/events.ts";
+import { filesUnder } from "../runs/portable/copy-inputs.ts";
 import { trainOn } from "../runs/train.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
 import { withPicked } from "./picked.ts";

@@ -7,8 +7,8 @@ import { type ModelSource, stopIdsOf } from "../hf/model-source.ts";
 import type { Store } from "../io/store.ts";
 import type { Decoder } from "../models/decoder.ts";
 import type { ShownImage } from "../models/vision.ts";
+import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/generate-schema.ts";
 import { parseOptions } from "../runs/config/options.ts";
-import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/schema.ts";
 
 /** `store` is where images are found that are given by their paths. */
 export async function* generateText(

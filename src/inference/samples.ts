@@ -6,8 +6,8 @@ import type { Message } from "../data/chat/chat.ts";
 import { continuationDecoder } from "../data/tokenizers/tokenizer.ts";
 import type { CausalLM } from "../hf/causal-lm.ts";
 import { type Packed, Packer, packedLogProbs } from "../models/packing.ts";
+import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/generate-schema.ts";
 import { parseOptions } from "../runs/config/options.ts";
-import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/schema.ts";
 import { encodePrompt } from "./generate.ts";
 
 export interface Answer {

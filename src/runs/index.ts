@@ -1,8 +1,8 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./archive.ts";
 export type { RunOptions } from "./built-in.ts";
 export { BUILT_IN_TEXT, DEMO, override, type Settings, SPEECH_DEFAULTS, type TrainOptions } from "./config/config.ts";
+export { GENERATE_SCHEMA, type GenerateOptions } from "./config/generate-schema.ts";
 export {
   describeOptions,
   flagOf,
@@ -14,8 +14,7 @@ export {
   snakeCase,
   TYPES,
 } from "./config/options.ts";
-export { GENERATE_SCHEMA, type GenerateOptions, RUN_SCHEMA } from "./config/schema.ts";
-export { filesUnder, isCarried } from "./copy-inputs.ts";
+export { RUN_SCHEMA } from "./config/schema.ts";
 export type { TrainingTask } from "./custom/definition.ts";
 export { customTask } from "./custom/open.ts";
 export { CUSTOM_SCHEMA } from "./custom/settings.ts";
@@ -28,6 +27,8 @@ export { modelFilesIn, portableName } from "./folder/copies.ts";
 export { modelFolderOf, type RunRecord, readMetrics, readRunRecord, runMark } from "./folder/run-folder.ts";
 export type { MarkedRow } from "./marked-row.ts";
 export { planOf, planOn, planWithoutData, rowOn } from "./plan.ts";
+export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./portable/archive.ts";
+export { filesUnder, isCarried } from "./portable/copy-inputs.ts";
 export { resolveRun, runFolderOf } from "./resolve.ts";
 export { recordedConfig, savedConfig } from "./saved-config.ts";
 export type { TaskSetup } from "./setup.ts";

@@ -16,8 +16,9 @@ import { RUN_SCHEMA } from "./config/schema.ts";
 import type { RunPlan } from "./events.ts";
 import { formatRow, type MarkedRow } from "./marked-row.ts";
 import { optimizerTensors } from "./optimizer-state.ts";
-import { checkSameRun, recordOf } from "./record.ts";
+import { recordOf } from "./record.ts";
 import { type ResolvedRun, resolveRun } from "./resolve.ts";
+import { checkSameRun } from "./same-run.ts";
 import { makeTrainer, type RunInputs } from "./setup.ts";
 import { openText } from "./text/open.ts";
 import { hasPlaceholderData, type PartialPlan, PLACEHOLDER_DATA, withoutDataCounts } from "./text/placeholder-rows.ts";
@@ -27,7 +28,7 @@ async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise
   const resolved = await resolveRun(host, given, setup);
   const { config, from } = resolved;
   // A run that is continued is compared by its weights, which it has downloaded already.
-  const opening = { signal, withoutDownload: !from, globalBatchSize: from?.record.rows_per_step };
+  const opening = { signal, withoutDownload: !from, earlier: from?.record };
   return [resolved, await setup.open(host, config, opening)];
 }
 

@@ -6,7 +6,6 @@ import type { Store } from "../io/store.ts";
 import { BUILT_IN } from "./built-in.ts";
 import { override, type Settings } from "./config/config.ts";
 import { optionName, snakeCase } from "./config/options.ts";
-import { INPUT_KEYS } from "./copy-inputs.ts";
 import { checkpointSteps } from "./folder/checkpoints.ts";
 import { portableName } from "./folder/copies.ts";
 import {
@@ -17,6 +16,7 @@ import {
   type RunRecord,
   readRunRecord,
 } from "./folder/run-folder.ts";
+import { INPUT_KEYS } from "./portable/copy-inputs.ts";
 import { encodingIn, savedConfig } from "./saved-config.ts";
 import type { TaskSetup } from "./setup.ts";
 

@@ -12,8 +12,6 @@ import { openSafetensors } from "../io/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../io/store.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import type { Metrics } from "../trainers/meter.ts";
-import { diverged } from "./divergence.ts";
-import { bestEvaluations, type Evaluation, ranked } from "./early-stopping.ts";
 import type { Reporter, TrainEvent } from "./events.ts";
 import {
   amendCheckpoint,
@@ -34,6 +32,8 @@ import {
   runMark,
   writeRunRecord,
 } from "./folder/run-folder.ts";
+import { diverged } from "./monitor/divergence.ts";
+import { bestEvaluations, type Evaluation, ranked } from "./monitor/early-stopping.ts";
 import { LOSS_SCALE, optimizerTensors } from "./optimizer-state.ts";
 import type { RunInputs } from "./setup.ts";
 

@@ -21,6 +21,7 @@ import type { Dataset, Task } from "../trainers/task.ts";
 import type { Settings } from "./config/config.ts";
 import { optionName } from "./config/options.ts";
 import type { InputCopy } from "./folder/copies.ts";
+import type { RunRecord } from "./folder/run-folder.ts";
 import type { MarkedRow } from "./marked-row.ts";
 
 export interface TaskSetup {
@@ -40,8 +41,10 @@ export interface TaskSetup {
 export interface OpenOptions extends Opening {
   /** Default: the first of as many as the settings ask for, which is enough to plan. */
   readonly ranks?: Ranks;
-  /** A resumed run keeps the one that it had. */
-  readonly globalBatchSize?: number;
+  /** The run that is continued. It keeps its global batch size, its held-out rows and its date. */
+  readonly earlier?: RunRecord;
+  /** For a new run: today, as YYYY-MM-DD. Ranks may be in different time zones, so one of them decides. */
+  readonly today?: string;
 }
 
 /** A data set, with what a run reports and records of it. */
@@ -82,6 +85,7 @@ export interface RunInputs<M extends StoredModel = StoredModel> extends TaskInpu
   readonly ranks: Ranks;
   readonly loader: DataLoader;
   readonly schedule: Schedule;
+  readonly date: string;
 }
 
 /** Divides the data into steps. `modelWidth` is for the Noam schedule. */
@@ -92,7 +96,7 @@ export function withSchedule<T extends TaskInputs>(
 ): T & Omit<RunInputs, keyof TaskInputs> {
   const { config, train, validation } = inputs;
   const { ranks = new Ranks(loneRank(config.gpus)) } = options;
-  const { globalBatchSize = config.batchSize * config.gradAccum * config.gpus } = options;
+  const globalBatchSize = options.earlier?.rows_per_step ?? config.batchSize * config.gradAccum * config.gpus;
   for (const key of ["loadBest", "patience"] as const) {
     if (config[key] && !validation) throw new InputError(`${optionName(key)} needs \`valData\` or \`valSplit\`.`);
   }
@@ -103,7 +107,7 @@ export function withSchedule<T extends TaskInputs>(
   const round = config.schedule === "noam" ? Math.floor : Math.ceil;
   const warmupSteps = config.warmupSteps || round(totalSteps * (config.warmupRatio ?? 0));
   const schedule = { ...config, totalSteps, warmupSteps, modelWidth: config.noamDModel ?? modelWidth };
-  return { ...inputs, ranks, loader, schedule };
+  return { ...inputs, ranks, loader, schedule, date: dateOf(options) };
 }
 
 function checkBestMetric({ config, task, train, makeModel }: TaskInputs): void {
@@ -124,9 +128,8 @@ export function makeTrainer<M extends StoredModel>(inputs: RunInputs<M>, device:
   return new Trainer(inputs.makeModel(device), task, loader, { schedule, adamw, muon, validation, evalBatchSize });
 }
 
-/** Splits rows by `valSplit`, and gives how many are left to train on. The rest, at the end, are held out. */
-export function trainingCount(count: number, valSplit: number): number {
-  const heldOut = Math.ceil(count * valSplit - 1e-9);
-  if (heldOut < count || valSplit === 0) return count - heldOut;
-  throw new InputError(`\`valSplit: ${valSplit}\` leaves none of the ${count} rows to train on.`);
+/** The date that the run's chat template is given. */
+export function dateOf({ earlier, today }: OpenOptions = {}): string {
+  // Sweden writes dates as ISO 8601 does.
+  return earlier?.date ?? earlier?.created?.slice(0, 10) ?? today ?? new Date().toLocaleDateString("sv");
 }

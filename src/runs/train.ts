@@ -13,19 +13,20 @@ import { choicesOf, chooseVariants } from "../tuning/cache.ts";
 import { selfTest } from "../tuning/self-test.ts";
 import { tensorCoreUse } from "../tuning/summary.ts";
 import { type RunOptions, readOptions } from "./built-in.ts";
-import { copyInputs } from "./copy-inputs.ts";
-import { bestEvaluations } from "./early-stopping.ts";
 import type { TrainEvent } from "./events.ts";
 import { type CheckpointState, checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
 import { FINAL_FOLDER, type RunRecord } from "./folder/run-folder.ts";
-import { type Controls, Monitor } from "./monitor.ts";
+import { bestEvaluations } from "./monitor/early-stopping.ts";
+import { type Controls, Monitor } from "./monitor/monitor.ts";
 import { skippedSteps } from "./optimizer-state.ts";
 import { notesOn, planOf } from "./plan.ts";
-import { checkSameRun, notesOnUpgrade, recordOf } from "./record.ts";
+import { copyInputs } from "./portable/copy-inputs.ts";
+import { recordOf } from "./record.ts";
 import { newRunSuffix, type ResolvedRun, resolveRun } from "./resolve.ts";
 import { branchRun, findCheckpoint, isFinished } from "./resume.ts";
 import { Run } from "./run.ts";
-import { makeTrainer, type RunInputs } from "./setup.ts";
+import { checkSameRun, notesOnUpgrade } from "./same-run.ts";
+import { dateOf, makeTrainer, type RunInputs } from "./setup.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
 export async function* trainOn(
@@ -136,8 +137,9 @@ async function openOnRanks(
   const { setup, config, from } = resolved;
   // Rank 0 fills the download cache, where the others then find the model.
   if (ranks.size > 1) await ranks.lead(async () => void (await setup.download?.(host, config, watch)));
+  const today = await ranks.lead(async () => dateOf());
   const opened = await ranks.together(async () => {
-    const inputs = await setup.open(host, config, { ...watch, ranks, globalBatchSize: from?.record.rows_per_step });
+    const inputs = await setup.open(host, config, { ...watch, ranks, earlier: from?.record, today });
     return { inputs, record: await recordOf(host, resolved, inputs) };
   });
   const { fingerprints, graph_hash, total_steps } = opened.record;

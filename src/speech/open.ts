@@ -7,7 +7,8 @@ import type { Host } from "../host.ts";
 import { Checksum } from "../io/checksum.ts";
 import { checkpointsLayers, type Settings, withRate } from "../runs/config/config.ts";
 import { markTargets } from "../runs/marked-row.ts";
-import { type OpenOptions, type RunInputs, type TaskSetup, trainingCount, withSchedule } from "../runs/setup.ts";
+import { type OpenOptions, type RunInputs, type TaskSetup, withSchedule } from "../runs/setup.ts";
+import { splitRows } from "../runs/val-split.ts";
 import { AsrModel, type FittedSource } from "./asr-model.ts";
 import { speechCopies } from "./copies.ts";
 import { describeRecognizer } from "./fingerprint.ts";
@@ -81,9 +82,9 @@ export async function openSpeech(host: Host, settings: Settings, opening: OpenOp
 
 async function openData(
   { store }: Host,
-  { trainData = [], valData, valSplit, minDuration, maxDuration, encoding }: Settings,
+  { trainData = [], valData, valSplit, seed, minDuration, maxDuration, encoding }: Settings,
   { mel: { sampleRate } }: SpeechConfig,
-  { signal, onProgress }: OpenOptions,
+  { earlier, signal, onProgress }: OpenOptions,
 ): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: RunInputs["dataFiles"] }> {
   const options = { sampleRate, minDuration, maxDuration, encoding, signal, onProgress };
   const all = await openClips(store, trainData, options);
@@ -92,10 +93,11 @@ async function openData(
   const named = valData ?? inFolder;
   const given = named && (await openClips(store, named, { ...options, split: "validation" }));
   const holding = inFolder ? [`Holding out the validation split: ${inFolder.join(", ")}.`] : [];
-  const kept = trainingCount(all.clips.length, valSplit);
-  const held = valSplit > 0 ? { clips: all.clips.slice(kept), skipped: { count: 0, examples: [] } } : undefined;
+  const split = splitRows(all.clips.length, { valSplit, seed }, earlier);
+  const pick = (indices: Uint32Array): Clips["clips"] => Array.from(indices, (index) => all.clips[index]);
+  const held = valSplit > 0 ? { clips: pick(split.validation), skipped: { count: 0, examples: [] } } : undefined;
   return {
-    train: { clips: all.clips.slice(0, kept), skipped: all.skipped },
+    train: { clips: pick(split.train), skipped: all.skipped },
     validation: given ?? held,
     notes: [...all.notes, ...(given?.notes ?? []), ...holding],
     dataFiles: { trainData: all.files, valData: given?.files ?? [] },

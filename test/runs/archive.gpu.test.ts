@@ -6,11 +6,11 @@ import type { Host } from "../../src/host.ts";
 import { keyOf, MemoryStore } from "../../src/io/memory-store.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { openZip } from "../../src/io/zip.ts";
-import { openArchive, packRun, unpackRun } from "../../src/runs/archive.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
-import { filesUnder } from "../../src/runs/copy-inputs.ts";
 import { exportOn } from "../../src/runs/export.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
+import { openArchive, packRun, unpackRun } from "../../src/runs/portable/archive.ts";
+import { filesUnder } from "../../src/runs/portable/copy-inputs.ts";
 import { BASE, bytesOf, memoryHost, runOn, sharedDevice, TEXT } from "./fixtures.ts";
 
 const PAIRS = ["One", "Two", "Three", "Four"].map((prompt) => ({ prompt, chosen: " yes", rejected: " no way" }));

@@ -105,7 +105,11 @@ export const RUN_SCHEMA = z.object({
     aliases: ["train_manifest"],
   }),
   valData: data(files, undefined, { help: "Validation data, in the same forms", aliases: ["val_manifest"] }),
-  valSplit: data(fraction, 0, "Without `valData`, holds out this share from the end of the data"),
+  valSplit: data(
+    fraction,
+    0,
+    "Without `valData`, holds out this share of the rows, drawn by the seed, or the end of a text",
+  ),
   encoding: data(
     encoding,
     "utf-8",
@@ -128,6 +132,7 @@ export const RUN_SCHEMA = z.object({
     help: "Your names for the columns, as in chosen=good,rejected=bad",
     tasks: TUNING,
   }),
+  chat: data(flag, false, { help: "Sends plain prompts and answers through the chat template", tasks: TUNING }),
   systemPrompt: data(text, undefined, { help: "For chat rows that have no system text", tasks: TUNING }),
   chatTemplate: data(path, undefined, {
     help: "A Jinja file to use in place of the model's chat template",
@@ -262,21 +267,3 @@ export const RUN_SCHEMA = z.object({
   ),
   minDelta: selection(amount, 0, "The least change that counts as an improvement"),
 });
-
-const sampling = optionsOf("Sampling");
-
-export const GENERATE_SCHEMA = z.object({
-  maxNewTokens: sampling(count, 200, "The most tokens to generate"),
-  temperature: sampling(amount, 0.8, "Higher is more varied. 0 always takes the likeliest token"),
-  topK: sampling(whole, 0, "Keeps the k likeliest tokens. 0 keeps all"),
-  topP: sampling(share, 1, "Nucleus sampling: keeps the likeliest tokens whose probabilities add up to this"),
-  minP: sampling(share, 0, "Keeps the tokens whose probability is at least this share of the likeliest one's"),
-  repetitionPenalty: sampling(positive, 1, "Above 1, makes tokens that the prompt or the text already has less likely"),
-  seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),
-});
-
-export type GenerateOptions = Partial<z.output<typeof GENERATE_SCHEMA>> & {
-  /** PNG or JPEG files, shown before the last user's text. The prompt is then a chat, and by default asks for a caption. */
-  images?: readonly (string | Blob)[];
-  signal?: AbortSignal;
-};

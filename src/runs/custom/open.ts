@@ -39,7 +39,7 @@ export function customTask(task: unknown, name = "Your task"): TaskSetup {
 async function open(code: UserCode, settings: Settings, options: OpenOptions): Promise<RunInputs> {
   const config = withRate(settings, 1e-3);
   const task = checkedTask(code);
-  const { train, validation } = await openRows(code, task, config, options.signal);
+  const { train, validation } = await openRows(code, task, config, options);
   const holdsTwo = Math.max(config.batchSize, config.evalBatchSize ?? 0) > 1;
   const probe = holdsTwo ? { task, row: await train.read(0) } : undefined;
   const makeModel = (device: Device): CustomModel => new CustomModel(code, device, config.seed, probe);

@@ -4,7 +4,8 @@ import { InputError } from "../../errors.ts";
 import { Checksum } from "../../io/checksum.ts";
 import { sizeOfRows, type Task } from "../../trainers/task.ts";
 import type { Settings } from "../config/config.ts";
-import { type RunData, trainingCount } from "../setup.ts";
+import type { OpenOptions, RunData } from "../setup.ts";
+import { splitRows } from "../val-split.ts";
 import { described, type TaskRows, type UserCode } from "./definition.ts";
 
 /** Of rows that are not in an array, this many are sampled. */
@@ -14,7 +15,7 @@ export async function openRows(
   code: UserCode,
   task: Task,
   { trainData = [], valData = [], valSplit, seed }: Settings,
-  signal?: AbortSignal,
+  { earlier, signal }: OpenOptions,
 ): Promise<{ train: RunData<unknown>; validation: RunData<unknown> | undefined }> {
   const paths = (inputs: readonly (string | Blob)[]): string[] => {
     if (inputs.every((input) => typeof input === "string")) return [...inputs];
@@ -31,26 +32,25 @@ export async function openRows(
     if (rows && rows.length < 1) code.refuse(`gave no ${part} rows.`, "data()");
   }
 
-  const { length } = data.train;
-  const kept = trainingCount(length, valSplit);
-  const open = (rows: TaskRows<unknown>, start = 0, end = rows.length) => sliceOf(code, task, rows, start, end, signal);
+  // Without a split there is no list of indices, since lazy rows may be billions.
+  const split = valSplit > 0 ? splitRows(data.train.length, { valSplit, seed }, earlier) : undefined;
+  const open = (rows: TaskRows<unknown>, indices?: Uint32Array) => subsetOf(code, task, rows, indices, signal);
   return {
-    train: await open(data.train, 0, kept),
-    validation: kept < length ? await open(data.train, kept) : data.validation && (await open(data.validation)),
+    train: await open(data.train, split?.train),
+    validation: split ? await open(data.train, split.validation) : data.validation && (await open(data.validation)),
   };
 }
 
-async function sliceOf(
+async function subsetOf(
   code: UserCode,
   task: Task,
   rows: TaskRows<unknown>,
-  start: number,
-  end: number,
+  indices: Uint32Array | undefined,
   signal?: AbortSignal,
 ): Promise<RunData<unknown>> {
-  const length = end - start;
+  const { length } = indices ?? rows;
   async function read(index: number): Promise<unknown> {
-    const at = start + index;
+    const at = indices?.[index] ?? index;
     const row = await code.call(`read(${at})`, () => ("read" in rows ? rows.read(at) : rows[at]));
     if (row === undefined) code.refuse("is undefined.", `the row at index ${at}`);
     return row;

@@ -8,7 +8,7 @@ import { RUN_SCHEMA } from "../config/schema.ts";
 const MODELS = {
   ...({ task: true, model: true, tokenizer: true, vocabSize: true, gradCheckpoint: true, dropout: true } as const),
   ...({ trainVision: true, tokenDtype: true, seqLen: true, documentMask: true } as const),
-  ...({ encoding: true, columns: true, systemPrompt: true, chatTemplate: true } as const),
+  ...({ encoding: true, columns: true, chat: true, systemPrompt: true, chatTemplate: true } as const),
   ...({ loraR: true, loraAlpha: true, loraTargets: true, loraDropout: true, quantize: true } as const),
   ...({ loraInit: true, loraRslora: true, adapter: true, beta: true, lossType: true, labelSmoothing: true } as const),
   ...({ sampleEvery: true, samplePrompt: true, sampleTokens: true } as const),

@@ -7,6 +7,8 @@ import { isJsonObject } from "../../io/text.ts";
 /** The version in package.json. */
 export const RELEASE = "0.2.0";
 export const FORMAT_VERSION = 1;
+/** Rises when a correction changes the rows that some files give. Runs of an earlier one go on with the corrected rows. */
+export const DATA_VERSION = 2;
 
 /** Unlike a damaged file, this one is never skipped or written over. */
 export class NewerFormat extends InputError {}

@@ -39,6 +39,14 @@ const RECORD = z.object({
   graph_hash: z.string(),
   /** Of the content behind each setting that is a path. */
   fingerprints: z.object({ model: z.string(), train_data: z.string(), val_data: z.string().nullable() }),
+  /** The version of the rules that turn files into rows. Release 0.1 has none. */
+  data_version: z.int().optional(),
+  /** `val_split` holds out the data's last rows, as in release 0.1, and not random ones. */
+  val_split_at_end: z.boolean().optional(),
+  /** Today, for chat templates that write the date: YYYY-MM-DD. It stays, so that the rows do. */
+  date: z.string().optional(),
+  /** What its checkpoints are marked with, where that no longer follows from the fingerprints. */
+  mark: z.string().optional(),
   adapter: z.string(),
   tuning: z.record(z.string(), z.string()),
   /** Present once final/ holds the run's result. */
@@ -64,7 +72,8 @@ export async function readRunRecord(store: Store, run: string): Promise<RunRecor
 }
 
 /** What a checkpoint is marked with, so that one from another run is not taken for this one's. */
-export function runMark({ fingerprints, config }: RunRecord): string {
+export function runMark({ mark, fingerprints, config }: RunRecord): string {
+  if (mark) return mark;
   return new Checksum()
     .update(JSON.stringify([fingerprints.model, fingerprints.train_data, config.seed, config.lr]))
     .hex()

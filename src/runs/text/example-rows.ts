@@ -23,7 +23,8 @@ import { sizeOfRows, type Task } from "../../trainers/task.ts";
 import type { Pair } from "../../trainers/tasks/dpo.ts";
 import type { Sequence } from "../../trainers/tasks/sft.ts";
 import { isImageName } from "../../vision/rows/names.ts";
-import { type RunData, trainingCount } from "../setup.ts";
+import type { RunData } from "../setup.ts";
+import { splitRows } from "../val-split.ts";
 import type { DataContext, Recipe, TextData } from "./recipe.ts";
 
 type WithImages = { images?: readonly ShownImage[] };
@@ -47,7 +48,7 @@ export function openPairs(recipe: Recipe<Pair>, context: DataContext): Promise<T
 async function openRows<Row extends WithImages>(
   recipe: Recipe<Row>,
   load: (sources: readonly (ByteSource | DataFile)[], options: ExampleOptions) => Promise<Examples<Row>>,
-  { store, config, source, files, signal }: DataContext,
+  { store, config, source, files, earlier, signal }: DataContext,
 ): Promise<TextData<Row>> {
   if (!source.tokenizer) throw new InputError(`${config.model} has no tokenizer.json. Give one with \`tokenizer\`.`);
   const ofTemplate = config.encoding === AS_IN_RELEASE_1 ? AS_IN_RELEASE_1 : undefined;
@@ -71,9 +72,10 @@ async function openRows<Row extends WithImages>(
   const task = recipe.task(config, {}, source);
   const model = { vocabSize, vision, signal };
 
-  const kept = trainingCount(all.rows.length, config.valSplit);
-  const train = inMemory(recipe, task, all.rows.slice(0, kept), all.skipped, model);
-  const heldOut = apart?.rows ?? all.rows.slice(kept);
+  const split = splitRows(all.rows.length, config, earlier);
+  const pick = (indices: Uint32Array): WithLazyImages<Row>[] => Array.from(indices, (index) => all.rows[index]);
+  const train = inMemory(recipe, task, pick(split.train), all.skipped, model);
+  const heldOut = apart?.rows ?? pick(split.validation);
   const validation =
     heldOut.length > 0 ? inMemory(recipe, task, heldOut, apart?.skipped ?? all.skipped, model) : undefined;
 

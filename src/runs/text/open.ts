@@ -22,7 +22,7 @@ import { openInputs, openValidation } from "../data-files.ts";
 import { type InputCopy, modelFilesIn, openFiles } from "../folder/copies.ts";
 import { BASE_FOLDER, INPUTS_FOLDER } from "../folder/run-folder.ts";
 import { decodeWithSpecials, type MarkedRow, markTargets } from "../marked-row.ts";
-import { type OpenOptions, type RunInputs, withSchedule } from "../setup.ts";
+import { dateOf, type OpenOptions, type RunInputs, withSchedule } from "../setup.ts";
 import { loraOf } from "./lora-options.ts";
 import { hasPlaceholderData, placeholderData } from "./placeholder-rows.ts";
 import type { Recipe } from "./recipe.ts";
@@ -57,7 +57,15 @@ export async function openText(
     gradCheckpoint: checkpointsLayers(settings),
   };
 
-  const reading = { store, config, source: { ...fitted, lora }, files, signal };
+  const reading = {
+    store,
+    config,
+    source: { ...fitted, lora },
+    files,
+    earlier: options.earlier,
+    date: dateOf(options),
+    signal,
+  };
   const data = await (hasPlaceholderData(config) ? placeholderData(recipe, reading) : recipe.openData(reading));
   const { hasImages } = data;
   // Generation slides past the context, so the config must say how many positions the model has now seen.

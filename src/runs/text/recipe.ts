@@ -8,6 +8,7 @@ import type { DecoderSettings } from "../../trainers/tasks/settings.ts";
 import type { Sequence } from "../../trainers/tasks/sft.ts";
 import type { RunConfig } from "../config/config.ts";
 import type { Files } from "../data-files.ts";
+import type { RunRecord } from "../folder/run-folder.ts";
 import type { RunData, TaskInputs } from "../setup.ts";
 
 export interface DataContext {
@@ -15,6 +16,10 @@ export interface DataContext {
   readonly config: RunConfig;
   readonly source: ModelSource;
   readonly files: Files;
+  /** The run that is continued. */
+  readonly earlier?: RunRecord;
+  /** For chat templates: YYYY-MM-DD. */
+  readonly date?: string;
   readonly signal?: AbortSignal;
 }
 

@@ -3,23 +3,21 @@
 // What arrives may be a stranger's, and its run.json could name any file of this machine as data. So unpacking keeps
 // only the paths that stay inside the run folder. The others are marked as missing, for the user to give.
 
-import { InputError } from "../errors.ts";
-import type { Host } from "../host.ts";
-import { checkConfigSize } from "../io/config-json.ts";
-import { commitFolder } from "../io/folders.ts";
-import { isRemoteModel } from "../io/hub/hub.ts";
-import { MemoryStore } from "../io/memory-store.ts";
-import type { Watch } from "../io/progress.ts";
-import { type ByteSource, bytesSource, joinPath, type Store } from "../io/store.ts";
-import { isJsonObject, readJson } from "../io/text.ts";
-import { ADAPTER_CONFIG_FILE } from "../io/weight-files.ts";
-import { UNPACKED_MARK, writeZip, type ZipEntry } from "../io/zip.ts";
-import { BUILT_IN } from "./built-in.ts";
-import type { Settings } from "./config/config.ts";
-import { snakeCase } from "./config/options.ts";
-import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
-import { bestEvaluations } from "./early-stopping.ts";
-import { checkpointPath } from "./folder/checkpoints.ts";
+import { InputError } from "../../errors.ts";
+import type { Host } from "../../host.ts";
+import { checkConfigSize } from "../../io/config-json.ts";
+import { commitFolder } from "../../io/folders.ts";
+import { isRemoteModel } from "../../io/hub/hub.ts";
+import { MemoryStore } from "../../io/memory-store.ts";
+import type { Watch } from "../../io/progress.ts";
+import { type ByteSource, bytesSource, joinPath, type Store } from "../../io/store.ts";
+import { isJsonObject, readJson } from "../../io/text.ts";
+import { ADAPTER_CONFIG_FILE } from "../../io/weight-files.ts";
+import { UNPACKED_MARK, writeZip, type ZipEntry } from "../../io/zip.ts";
+import { BUILT_IN } from "../built-in.ts";
+import type { Settings } from "../config/config.ts";
+import { snakeCase } from "../config/options.ts";
+import { checkpointPath } from "../folder/checkpoints.ts";
 import {
   BASE_FOLDER,
   FINAL_FOLDER,
@@ -30,11 +28,14 @@ import {
   readRunRecord,
   recordText,
   writeRunRecord,
-} from "./folder/run-folder.ts";
-import { checkSameRun, recordOf } from "./record.ts";
-import { findCheckpoint } from "./resume.ts";
-import { configEntries, recordedConfig, savedConfig } from "./saved-config.ts";
-import { REFERENCE_FILE } from "./text/reference.ts";
+} from "../folder/run-folder.ts";
+import { bestEvaluations } from "../monitor/early-stopping.ts";
+import { recordOf } from "../record.ts";
+import { findCheckpoint } from "../resume.ts";
+import { checkSameRun } from "../same-run.ts";
+import { configEntries, recordedConfig, savedConfig } from "../saved-config.ts";
+import { REFERENCE_FILE } from "../text/reference.ts";
+import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
 const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];
@@ -80,7 +81,7 @@ async function inputsToPack(host: Host, folder: string, record: RunRecord, watch
   if (record.missing || record.own_task || outside.every(({ remote }) => remote))
     return { record, files: new Map<string, ByteSource>() };
   const resolved = { setup: BUILT_IN, config: savedConfig(record, folder), out: folder, from: { folder, record } };
-  const inputs = await BUILT_IN.open(host, resolved.config, { ...watch, globalBatchSize: record.rows_per_step });
+  const inputs = await BUILT_IN.open(host, resolved.config, { ...watch, earlier: record });
   checkSameRun(resolved, inputs, await recordOf(host, resolved, inputs));
   return gatherInputs(host, folder, inputs, record);
 }

@@ -1,12 +1,12 @@
 // What a run does between the training loop's steps: it logs, watches for divergence, evaluates, saves, samples and pauses.
 
-import type { Device } from "../gpu/device.ts";
-import type { RunProfiler } from "../profiling/run-profiler.ts";
-import type { LoopHooks, Submitted } from "../trainers/loop.ts";
+import type { Device } from "../../gpu/device.ts";
+import type { RunProfiler } from "../../profiling/run-profiler.ts";
+import type { LoopHooks, Submitted } from "../../trainers/loop.ts";
+import type { TrainEvent } from "../events.ts";
+import type { Run } from "../run.ts";
 import { checkLastEvaluation, DivergenceWatch, isFiniteStep } from "./divergence.ts";
 import { outOfPatience } from "./early-stopping.ts";
-import type { TrainEvent } from "./events.ts";
-import type { Run } from "./run.ts";
 
 export interface Controls {
   readonly signal?: AbortSignal;

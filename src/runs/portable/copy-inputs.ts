@@ -1,17 +1,17 @@
 // A run that carries its inputs. They are copied into its folder, and run.json names them from there, so the run
 // outlasts the originals and can move to another machine.
 
-import type { DataFile } from "../data/datasets/attachments.ts";
-import { isFetched } from "../hf/model-source.ts";
-import { presetConfig } from "../hf/presets.ts";
-import type { Host } from "../host.ts";
-import type { Watch } from "../io/progress.ts";
-import { type ByteSource, joinPath, readChunks, type Store } from "../io/store.ts";
-import { BUILT_IN_TEXT, type Settings } from "./config/config.ts";
-import { snakeCase } from "./config/options.ts";
-import { portableName } from "./folder/copies.ts";
-import { BASE_FOLDER, INPUTS_FOLDER, RUN_FILE, type RunRecord } from "./folder/run-folder.ts";
-import type { RunInputs } from "./setup.ts";
+import type { DataFile } from "../../data/datasets/attachments.ts";
+import { isFetched } from "../../hf/model-source.ts";
+import { presetConfig } from "../../hf/presets.ts";
+import type { Host } from "../../host.ts";
+import type { Watch } from "../../io/progress.ts";
+import { type ByteSource, joinPath, readChunks, type Store } from "../../io/store.ts";
+import { BUILT_IN_TEXT, type Settings } from "../config/config.ts";
+import { snakeCase } from "../config/options.ts";
+import { portableName } from "../folder/copies.ts";
+import { BASE_FOLDER, INPUTS_FOLDER, RUN_FILE, type RunRecord } from "../folder/run-folder.ts";
+import type { RunInputs } from "../setup.ts";
 
 /** The settings that name files. */
 export const INPUT_KEYS = ["model", "adapter", "tokenizer", "chatTemplate", "trainData", "valData"] as const;
@@ -29,7 +29,7 @@ export async function placeOf(host: Host, key: InputKey, name: string): Promise<
   if (
     key === "model" &&
     name.startsWith("conformer-") &&
-    (await import("../speech/model/presets.ts")).speechPreset(name)
+    (await import("../../speech/model/presets.ts")).speechPreset(name)
   )
     return "built in";
   return (await isFetched(host, name)) ? "remote" : "store";

@@ -1,8 +1,8 @@
 // Which checkpoints are best, and early stopping. Both follow from the list of evaluations alone, so a resumed
 // run decides as an unbroken one would.
 
-import type { Metrics } from "../trainers/meter.ts";
-import type { Settings } from "./config/config.ts";
+import type { Metrics } from "../../trainers/meter.ts";
+import type { Settings } from "../config/config.ts";
 
 export interface Evaluation {
   readonly step: number;

@@ -2,10 +2,10 @@
 // The host sees them only at
 // the steps that it reads. After a step that went wrong it reads every one, until one goes right.
 
-import { GpuError } from "../errors.ts";
-import { onAllRanks } from "../gpu/distributed/ranks.ts";
-import type { Metrics } from "../trainers/meter.ts";
-import type { TrainEvent } from "./events.ts";
+import { GpuError } from "../../errors.ts";
+import { onAllRanks } from "../../gpu/distributed/ranks.ts";
+import type { Metrics } from "../../trainers/meter.ts";
+import type { TrainEvent } from "../events.ts";
 
 /** A run has diverged when this many steps in a row, or half of all its steps, are not finite. */
 const MAX_SKIPS = 20;

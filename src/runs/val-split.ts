@@ -1,0 +1,32 @@
+// `valSplit`: which rows are held out for validation. They are drawn by the seed, since the end of a file that is sorted
+// by class would be a whole class.
+
+import { InputError } from "../errors.ts";
+import { hash32 } from "../random.ts";
+import { shuffledIndex } from "../trainers/shuffle.ts";
+import type { RunRecord } from "./folder/run-folder.ts";
+
+/** Keeps this draw apart from the order of the epochs. */
+const DRAW = 0x76616c;
+
+/** Runs that release 0.1 began keep the held-out rows that they had. */
+export function splitsAtEnd(earlier: RunRecord | undefined): boolean {
+  return earlier !== undefined && (earlier.data_version === undefined || earlier.val_split_at_end === true);
+}
+
+/** The indices of the training rows and of the validation rows, each in ascending order. */
+export function splitRows(
+  count: number,
+  { valSplit, seed }: { valSplit: number; seed: number },
+  earlier?: RunRecord,
+): { train: Uint32Array; validation: Uint32Array } {
+  const heldOut = Math.ceil(count * valSplit - 1e-9);
+  if (heldOut >= count && valSplit > 0)
+    throw new InputError(`\`valSplit: ${valSplit}\` leaves none of the ${count} rows to train on.`);
+  const isHeldOut = new Uint8Array(count);
+  const atEnd = splitsAtEnd(earlier);
+  for (let i = 0; i < heldOut; i++)
+    isHeldOut[atEnd ? count - 1 - i : shuffledIndex(i, count, hash32(seed, DRAW), 0)] = 1;
+  const all = new Uint32Array(count).map((_, index) => index);
+  return { train: all.filter((index) => !isHeldOut[index]), validation: all.filter((index) => isHeldOut[index]) };
+}
