@@ -14,7 +14,7 @@ const BATCHES_PER_READ = 4;
 
 export class Evaluator {
   readonly #meter: Meter;
-  readonly #forward: Compiler<[batch: Tensors, counts: Tensor], void>;
+  readonly #forward: Compiler<[batch: Tensors, isReal: Tensor], void>;
 
   /** `names` are those of the task's sums. */
   constructor(
@@ -25,8 +25,8 @@ export class Evaluator {
     names = traceForward(model, task, data).names,
   ) {
     this.#meter = new Meter(model.device, names);
-    this.#forward = new Compiler((batch: Tensors, counts: Tensor) =>
-      withRecording(false, () => this.#meter.add(sumsOf(task, model.module, batch), counts)),
+    this.#forward = new Compiler((batch: Tensors, isReal: Tensor) =>
+      withRecording(false, () => this.#meter.add(sumsOf(task, model.module, batch), isReal)),
     );
   }
 

@@ -48,7 +48,7 @@ export interface LoopHooks {
   aroundStep?(step: number, submit: () => Promise<Submitted>): Promise<Submitted>;
 }
 
-type Arguments = [batch: Tensors, lossFactor: Tensor, counts: Tensor];
+type Arguments = [batch: Tensors, lossFactor: Tensor, isReal: Tensor];
 
 /** A model, a task and an optimizer on a device. */
 export class Trainer<M extends Model = Model> {
@@ -82,7 +82,7 @@ export class Trainer<M extends Model = Model> {
     this.evaluator = validation && new Evaluator(model, task, validation, evalBatchSize, forward.names);
   }
 
-  /** Trains from `firstStep`, which counts from 0, to the end of the schedule. */
+  /** Trains from `firstStep`, which isReal from 0, to the end of the schedule. */
   async *train(firstStep = 0, { shouldStop, aroundStep }: LoopHooks = {}): AsyncGenerator<Submitted> {
     let prefetched: Promise<MicroBatch[]> | undefined;
     for (let step = firstStep; step < this.options.schedule.totalSteps && !(await shouldStop?.()); step++) {
@@ -98,6 +98,7 @@ export class Trainer<M extends Model = Model> {
   /** One optimizer step: accumulates gradients over the micro-batches, and then updates the weights. */
   async step(step: number, loaded: readonly MicroBatch[]): Promise<Submitted> {
     const { task, model, loader } = this;
+    // A task may sample from the model first, as reinforcement learning does. No built-in one does.
     const microBatches: MicroBatch[] = [];
     for (const each of loaded)
       microBatches.push(
@@ -126,11 +127,11 @@ export class Trainer<M extends Model = Model> {
     return { tokens, weight, lr };
   }
 
-  /** One micro-batch. `counts` is 1, or 0 for padding. */
-  private forwardBackward(batch: Tensors, lossFactor: Tensor, counts: Tensor): void {
+  /** One micro-batch. `lossFactor` is 1 / the step's total weight. `isReal` is 1, or 0 for padding. */
+  private forwardBackward(batch: Tensors, lossFactor: Tensor, isReal: Tensor): void {
     const { task, model, optimizer, lossScale } = this;
     const sums = sumsOf(task, model.module, batch);
-    this.#meter.add(sums, counts);
+    this.#meter.add(sums, isReal);
     const gradients = backward(sums.loss, lossScale ? lossFactor.mul(lossScale.value) : lossFactor);
     optimizer.accumulate(gradients);
     // On several GPUs, gradients are summed over ranks in the last micro-batch only, as with DDP's no_sync.
@@ -150,8 +151,8 @@ export class Trainer<M extends Model = Model> {
   #arguments({ rows, keys, isPadding }: MicroBatch, stepWeight: number, targetsPerRow: number): Arguments {
     const context = { model: this.model.module, batchSize: this.loader.batchSize, keys, isPadding, targetsPerRow };
     const batch = this.task.batch(this.device, rows, context);
-    const counts = isPadding ? 0 : 1;
-    return [batch, tensor(this.device, [counts / stepWeight], []), tensor(this.device, [counts], [])];
+    const isReal = isPadding ? 0 : 1;
+    return [batch, tensor(this.device, [isReal / stepWeight], []), tensor(this.device, [isReal], [])];
   }
 
   /** Waits for the latest step, and reads its metrics. */

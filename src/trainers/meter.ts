@@ -18,10 +18,10 @@ export class Meter {
     this.#slots = persistentZeros(device, "the metrics", [names.length, ALIGNMENT]);
   }
 
-  /** Call it inside a compiled function. `counts` is 1, or 0 for a batch of padding. */
-  add(values: Record<string, Tensor>, counts?: Tensor): void {
+  /** Call it inside a compiled function. `isReal` is 1, or 0 for a batch of padding. */
+  add(values: Record<string, Tensor>, isReal?: Tensor): void {
     for (const [name, value] of Object.entries(values)) {
-      accumulate(this.#slots.view([], this.names.indexOf(name) * ALIGNMENT), counts ? value.mul(counts) : value);
+      accumulate(this.#slots.view([], this.names.indexOf(name) * ALIGNMENT), isReal ? value.mul(isReal) : value);
     }
   }
 

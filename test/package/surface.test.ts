@@ -1,5 +1,5 @@
 // What the package promises, beside its flags (test/server-runner/flags.snapshot.txt). A line may be added here, but
-// none may change or go.
+// none may go, or change except to accept more, as when a union gains a member.
 
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";

@@ -59,7 +59,7 @@ describe.each(Object.keys(JOBS))("%s", (task) => {
     // 24 rows do not divide among 5.
     const second = await runOnRanks(host, 5, { ...onRanks(task, 2), zero: 1 }, { stopAt: 3 });
     expect(second.all("note").map(({ message }) => message)).toContainEqual(
-      expect.stringContaining("keeps its 24 rows"),
+      expect.stringContaining("global batch of 24 rows"),
     );
     await runOn(host, onRanks(task, 1));
     await expectAsAlone(host, task);

@@ -65,7 +65,7 @@ function gpuVariants([height, width]: Sides, depth: number, capabilities: Capabi
   // Many tokens times a wide C give enough tiles without split-K. A thin C or a weight's gradient does not.
   if (height === Infinity && width > THIN) return unsplit;
   const split = unsplit.map((name) => `${name} split`);
-  // LoRA's down-projection is thin and has a long k. The vector method splits k within a workgroup, in one launch.
+  // LoRA's down-projection is thin and has a long k. In "vector-team" a workgroup's threads share k, in one launch.
   if (height === Infinity && depth > 2 * THIN) return ["vector-team", ...split];
   return side <= THIN || side > 512 ? [...split, unsplit[0]] : [unsplit[0], ...split];
 }
