@@ -32,7 +32,7 @@ const SAVINGS: Record<string, (text: string) => Uint8Array> = {
 async function rowsOf(name: string, bytes: Uint8Array, notes: string[] = []) {
   const read = layoutReader({ pairs: name.startsWith("pairs"), note: (note) => notes.push(note) });
   const records = await collect(readRecords(bytesSource(name, bytes), expect.unreachable));
-  return records.map(({ value, inTable }) => read(value, inTable));
+  return records.map(({ value, inTable }) => read(value, { inTable }));
 }
 
 test("a declared encoding reaches each kind of data, but not the rows that are given in code", async () => {

@@ -47,7 +47,7 @@ async function startsWithImages(file: File): Promise<boolean> {
   let rows = 0;
   for await (const { value, inTable } of readRecords(blobSource(file.name, file), () => {})) {
     try {
-      if ("images" in read(value, inTable)) return true;
+      if ("images" in read(value, { inTable })) return true;
     } catch {
       // Its other columns may still have to be named.
       if (likelyImageColumn(value)) return true;

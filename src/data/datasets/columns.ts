@@ -29,6 +29,9 @@ const ALIASES = Object.entries<string[]>(COLUMNS).map(([column, others]) => [col
 /** A column is absent. The `columns` option may fix that. */
 export class MissingColumn extends InputError {}
 
+/** Part of a row would not reach the model as its author meant it. This stops the run, and does not just skip the row. */
+export class Refusal extends InputError {}
+
 /** `fields` holds the row's values by our columns, and `found` by its own keys. The two functions throw. */
 export function readColumns(row: object, mapped: ReadonlyMap<string, string>) {
   const mappedKeys = [...mapped.values()];

@@ -7,7 +7,7 @@ import { isJsonObject } from "../../io/text.ts";
 import { columnImages, likelyImageColumn, NO_IMAGES } from "../../vision/rows/columns.ts";
 import { CAPTION_PROMPT, placeImages, withoutImages } from "../../vision/rows/parts.ts";
 import type { ImageRef, Message, Variables } from "../chat/chat.ts";
-import { fieldsOf, parseCell, readCell, STANDARD_ROLES, textOf } from "../chat/messages.ts";
+import { fieldsOf, parseCell, readCell, STANDARD_ROLES, snakeCase, textOf } from "../chat/messages.ts";
 import { asTurns, countPromptTurns, implicitPromptLength, joinTurns } from "../chat/turns.ts";
 import { type Column, type Fields, isBlank, readColumns, readMapping } from "./columns.ts";
 
@@ -45,18 +45,24 @@ export interface LayoutOptions {
   note(message: string): void;
 }
 
-/** Makes a reader for the rows of one file. `inTable` says that a row comes from CSV or TSV. */
-export function layoutReader(options: LayoutOptions): (row: object, inTable?: boolean) => PlainRow | ChatRow {
+/** What a row's reader knows of its file. */
+export interface FileLayout {
+  /** Whether the file is CSV or TSV. */
+  inTable?: boolean;
+  /** The keys of the file's first row. A later row that lacks its prompt or image is damaged, not of another layout. */
+  firstKeys?: readonly string[];
+}
+
+export function layoutReader(options: LayoutOptions): (row: object, file?: FileLayout) => PlainRow | ChatRow {
   const { pairs, note } = options;
   const mapped = readMapping(options.columns ?? {});
   const ignoresImages = mapped.get("image") === NO_IMAGES && mapped.delete("image");
   const expectsImages = options.readsImages && !ignoresImages;
   const mappedKeys = new Set(mapped.values());
-  const roles = new Set(STANDARD_ROLES);
-  let [hasPrompts, hasFiles] = [false, false];
 
-  return (row, inTable = false) => {
-    const result = readRow(row, inTable);
+  return (row, file = {}) => {
+    const result = readRow(row, file);
+    const roles = new Set(STANDARD_ROLES);
     noteUnused(row, result, mappedKeys, note);
     const unused = expectsImages && !("images" in result) && likelyImageColumn(fieldsOf(row));
     if (unused) note(`The column "${unused}" is not shown to the model. For that, add \`columns: image=${unused}\`.`);
@@ -68,11 +74,11 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     return result;
   };
 
-  function readRow(row: object, inTable: boolean): PlainRow | ChatRow {
+  function readRow(row: object, { inTable, firstKeys = [] }: FileLayout): PlainRow | ChatRow {
     const { found, keys, fields, missingKey, missingColumn } = readColumns(row, mapped);
     const hasAnswerColumn = fields.completion !== undefined && !mappedKeys.has("label");
     const images = ignoresImages ? [] : columnImages(found, fields.image, mapped.has("image"));
-    hasFiles ||= images.length > 0 && found.file_name !== undefined;
+    const fileHas = (...names: string[]): boolean => firstKeys.some((key) => names.includes(snakeCase(key)));
     // In KTO data, a false label marks a bad answer. Beside a caption, a label is the image's class instead.
     const hasRating = hasAnswerColumn || (found.label === false && !(images.length > 0 && fields.text));
     if (!pairs && hasRating && /^(false|0)$/i.test(String(found.label)))
@@ -131,7 +137,7 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     if (!pairs && fields.text !== undefined && (isMapped("text") || (prompt === undefined && !hasAnswer))) {
       // A caption whose image is missing must not pass for a document.
       const imageKey =
-        ["image", "images", "file_name"].find((name) => keys.includes(name)) ?? (hasFiles && "file_name");
+        ["image", "images", "file_name"].find((name) => keys.includes(name)) ?? (fileHas("file_name") && "file_name");
       if (expectsImages && imageKey) {
         if (isBlank(found[imageKey])) missingKey(imageKey);
         throw new InputError(`"${imageKey}" names no image. For text alone, add \`columns: image=${NO_IMAGES}\``);
@@ -151,7 +157,7 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
     // A pair of texts with an implicit prompt, as in Anthropic's HH-RLHF.
     if (prompt === undefined && texts.length > 0) {
       const blank = PROMPTS.find((column) => keys.includes(column));
-      if (blank || images.length > 0 || hasPrompts || !usesChosen || texts.length < answers.length)
+      if (blank || images.length > 0 || fileHas(...PROMPTS) || !usesChosen || texts.length < answers.length)
         missingColumn(blank ?? "prompt");
       note(
         "With no prompt column, the prompt is the prefix that chosen and rejected share. Name one with `columns: prompt=NAME`.",
@@ -159,7 +165,6 @@ export function layoutReader(options: LayoutOptions): (row: object, inTable?: bo
       const shared = implicitPromptLength(texts[0], texts[1] ?? textOf(fields.rejected) ?? "");
       return plain({ prompt: texts[0].slice(0, shared), answers: texts.map((text) => text.slice(shared)) });
     }
-    hasPrompts ||= prompt !== undefined;
     if (typeof prompt === "string" && texts.length === answers.length && images.length === 0)
       return plain({ prompt, answers: texts });
 
