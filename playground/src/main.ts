@@ -1,9 +1,7 @@
 import { mount } from "svelte";
-import { askToPersist } from "../../src/browser/internal.ts";
 import App from "./shell/App.svelte";
 import { prepareForOffline } from "./shell/offline.ts";
 import "./shell/theme.css";
 
 mount(App, { target: document.body });
-askToPersist();
 prepareForOffline();

@@ -12,8 +12,8 @@ import type { TrainEvent } from "../runs/events.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
 import { Client } from "./connection.ts";
 import type * as jobs from "./jobs.ts";
+import { persistStorage } from "./persistence.ts";
 import type { Picked } from "./picked.ts";
-import { askToPersist } from "./support.ts";
 
 export type { Message } from "../data/chat/chat.ts";
 export { GpuError, InputError } from "../errors.ts";
@@ -22,6 +22,7 @@ export type { Progress } from "../io/progress.ts";
 export type { GenerateOptions } from "../runs/config/generate-schema.ts";
 export type { TrainEvent } from "../runs/events.ts";
 export type { SpeechModel } from "../speech/speech-model.ts";
+export { checkStorage, type Persistence, persistStorage } from "./persistence.ts";
 export { checkSupport, type Support } from "./support.ts";
 
 export interface LoadOptions {
@@ -58,7 +59,7 @@ let loads = 0;
 
 /** Trains while its events are read. Leaving the loop early stops the run, with a checkpoint. */
 export function train({ signal, ...options }: TrainOptions = {}): AsyncGenerator<TrainEvent> {
-  askToPersist();
+  persistStorage(); // The run does not wait for Firefox's prompt. It yields a note if the storage is not persistent.
   return worker.follow("train", [options], signal);
 }
 

@@ -2,7 +2,8 @@
 
 export { Client } from "./connection.ts";
 export { BrowserHost } from "./host.ts";
+export { checkStorage, type Persistence, persistStorage } from "./persistence.ts";
 export { type Picked, withPicked } from "./picked.ts";
 export { type Context, serve } from "./service.ts";
 export { PICKED } from "./store.ts";
-export { askToPersist, checkSupport, type Support } from "./support.ts";
+export { checkSupport, type Support } from "./support.ts";

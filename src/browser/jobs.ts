@@ -12,6 +12,7 @@ import type { TrainEvent } from "../runs/events.ts";
 import { filesUnder } from "../runs/portable/copy-inputs.ts";
 import { trainOn } from "../runs/train.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
+import { checkStorage } from "./persistence.ts";
 import { withPicked } from "./picked.ts";
 import type { Context } from "./service.ts";
 import { PICKED } from "./store.ts";
@@ -33,7 +34,7 @@ function modelOf<Model extends LanguageModel | SpeechModel>(id: number): Model {
 
 export async function* train({ host, signal }: Context, given: object): AsyncGenerator<TrainEvent> {
   const { options, release } = withPicked(host.store, given);
-  /** The run's folder, until there has been a note about it. */
+  /** The run's folder, until a note has said that the storage is full. */
   let watched: string | undefined;
   try {
     for await (const event of trainOn(host, { ...options, signal })) {
@@ -43,6 +44,8 @@ export async function* train({ host, signal }: Context, given: object): AsyncGen
         watched = undefined;
       }
       yield event;
+      const storage = event.type === "start" && (await checkStorage());
+      if (storage && !storage.persistent) yield { type: "note", message: `${storage.reason} ${storage.fix}` };
     }
   } finally {
     await release();

@@ -37,9 +37,3 @@ export async function checkSupport(): Promise<Support> {
     return no(`WebGPU did not start (${String(error)}).`, "Restart the browser, and update the graphics driver.");
   }
 }
-
-/** Asks the browser not to evict this site's runs when its disk fills. Firefox is not asked, since it would prompt. */
-export function askToPersist(): void {
-  if (!globalThis.navigator?.storage?.persist || navigator.userAgent.includes("Firefox")) return;
-  navigator.storage.persist().catch(() => {});
-}

@@ -19,6 +19,13 @@ function trainUpTo(page: Page, out: string, step: number): Promise<void> {
   );
 }
 
+/** Chromium grants it by itself only to a site that its user has shown interest in. */
+async function grantPersistence(page: Page): Promise<void> {
+  const devtools = await page.context().newCDPSession(page);
+  const { browserContextId } = (await devtools.send("Target.getTargetInfo")).targetInfo;
+  await devtools.send("Browser.grantPermissions", { permissions: ["durableStorage"], browserContextId });
+}
+
 describe.skipIf(skipChromium)("stored runs", () => {
   let browser: Browser;
   let site: BuiltSite;
@@ -64,10 +71,32 @@ describe.skipIf(skipChromium)("stored runs", () => {
     expect(await other.evaluate(() => failureOf(shadergrad.removeFolder("")))).toMatch(/^InputError: Name the folder/);
   });
 
+  test("a run asks for persistent storage, and says so until the site has it", async () => {
+    const page = await openTab();
+    const notesOf = (out: string): Promise<string[]> =>
+      page.evaluate(async (out) => {
+        const events = await eventsOf({ ...job, out, maxSteps: 1 });
+        return events.flatMap((event) => (event.type === "note" ? event.message : []));
+      }, out);
+    // As in Firefox, while its user leaves the prompt unanswered.
+    await page.evaluate(() => {
+      navigator.storage.persist = () => new Promise(() => Reflect.set(globalThis, "asked", true));
+    });
+    expect(await notesOf("first")).toEqual([expect.stringMatching(/not persistent.*Safari.*seven days.*Download/)]);
+    expect(await page.evaluate("asked")).toBe(true);
+    expect(await page.evaluate(() => shadergrad.checkStorage())).toMatchObject({ persistent: false });
+
+    await page.evaluate(() => Reflect.deleteProperty(navigator.storage, "persist"));
+    await grantPersistence(page);
+    expect(await page.evaluate(() => shadergrad.persistStorage())).toEqual({ persistent: true });
+    expect(await notesOf("second")).toEqual([]);
+  });
+
   test("a full quota gives one note and keeps the old checkpoint, and with room the run is kept again", async () => {
     const page = await openTab();
     const devtools = await page.context().newCDPSession(page);
     const origin = new URL(site.url).origin;
+    await grantPersistence(page);
     // One checkpoint has 1.2 MB. Chromium remembers how much room there was, so the quota is set before any write.
     await devtools.send("Storage.overrideQuotaForOrigin", { origin, quotaSize: 1_900_000 });
     const saved = await page.evaluate(async () => {

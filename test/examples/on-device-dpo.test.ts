@@ -42,6 +42,7 @@ test.skipIf(skipChromium)("the example tunes an adapter on its user's choice", a
   expect(await press("Load")).toContain("not a model");
   await page.getByLabel("Hub id or URL").fill(`${site.url}tiny`);
   expect(await press("Load")).toContain("ready");
+  expect(await page.locator("#storage").textContent()).toMatch(/not persistent.*downloaded again/);
   await page.getByLabel("Prompt", { exact: true }).fill(PROMPT);
   await page.getByLabel("Most tokens").fill("12");
   expect(await press("Write two answers")).toContain("is better?");

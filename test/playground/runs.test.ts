@@ -36,6 +36,27 @@ function row(page: Page, name: string): Locator {
 describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
   const { visit } = usePlayground();
 
+  test("says while the browser may delete the runs, and how to keep one", async () => {
+    const page = await visit("#/runs", {
+      prepare() {
+        // The browser declines twice: when the run is opened, and at the first click.
+        let requests = 0;
+        navigator.storage.persist = async () => ++requests > 2;
+        navigator.storage.persisted = async () => requests > 2;
+      },
+    });
+    const out = join(temporaryFolder(), "own");
+    for await (const _ of train({ task: TASK, out }));
+    await page.getByLabel("Open a run folder").setInputFiles(out);
+    const storage = page.getByRole("region", { name: "Storage" });
+    expect(await storage.innerText()).toMatch(/Safari does after seven days[\s\S]*Download the run/);
+    await click(page, "Ask for persistent storage");
+    await storage.getByText("declined").waitFor();
+    await click(page, "Ask for persistent storage");
+    await page.getByText("storage is persistent").waitFor();
+    expect(await storage.count()).toBe(0);
+  });
+
   test("lists a run with a task of the user's own, and leaves continuing it to the runner", async () => {
     const out = join(temporaryFolder(), "own");
     for await (const _ of train({ task: TASK, out }));

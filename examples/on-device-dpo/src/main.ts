@@ -1,8 +1,8 @@
 // The page's state, and what each button does. One piece of work runs at a time.
 
-import { checkSupport } from "shadergrad/browser";
+import { checkSupport, persistStorage } from "shadergrad/browser";
 import { type Choice, Tuner, type Watch } from "./tuner.ts";
-import { byId, showChoices, showDownloads, showProgress, showStatus, showTraining } from "./view.ts";
+import { byId, showChoices, showDownloads, showProgress, showStatus, showStorage, showTraining } from "./view.ts";
 
 const SIDES = ["a", "b"];
 const input = (id: string): HTMLInputElement => byId(id);
@@ -42,6 +42,7 @@ function clearPair(): void {
 
 async function load(watch: Watch): Promise<string> {
   showStatus("Loading the model…");
+  persistStorage().then(showStorage); // Firefox asks its user, which the download need not wait for.
   const next = new Tuner(input("model").value.trim());
   await tuner?.unload();
   await next.load(watch);

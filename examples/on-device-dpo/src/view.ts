@@ -1,6 +1,6 @@
 // Puts things on the page. Text goes in only as text, so nothing that a user or a model writes can become markup.
 
-import type { Progress } from "shadergrad/browser";
+import type { Persistence, Progress } from "shadergrad/browser";
 import type { Choice } from "./tuner.ts";
 
 export function byId<T extends Element = HTMLElement>(id: string): T {
@@ -20,6 +20,12 @@ export function showStatus(message: string, failed = false): void {
 export function showProgress({ what, done, total }: Progress): void {
   if (byId("status").textContent !== `${what}…`) showStatus(`${what}…`);
   if (total > 0) byId<HTMLProgressElement>("progress").value = done / total;
+}
+
+export function showStorage(storage: Persistence): void {
+  byId("storage").textContent = storage.persistent
+    ? "The browser keeps it."
+    : `${storage.reason} The model is then downloaded again.`;
 }
 
 export function showChoices(choices: readonly Choice[]): void {

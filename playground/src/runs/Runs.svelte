@@ -6,6 +6,7 @@
   import Comparison from "./Comparison.svelte";
   import type { RunSummary } from "./jobs.ts";
   import OpenRun from "./OpenRun.svelte";
+  import Persistence from "./Persistence.svelte";
   import RunRow from "./RunRow.svelte";
 
   /** While a run is in use, the list follows it. */
@@ -52,7 +53,7 @@
 <div>
   <h1 tabindex="-1" bind:this={heading}>Runs</h1>
   <p class="lead">
-    They are kept in this browser, and nowhere else.
+    They are stored in this browser, and nowhere else.
     {#if storage?.usage && storage.quota && runs?.length}
       With downloaded models, they use {formatBytes(storage.usage)} of the {(storage.quota / 1e9).toFixed(1)} GB that it
       allows.
@@ -72,6 +73,7 @@
     </p>
   </section>
 {:else if runs}
+  <Persistence />
   <div class="stack">
     <ul class="stack">
       {#each runs as run (run.folder)}

@@ -1,5 +1,6 @@
 // A zip on its way out of the browser's store, or a run on its way in.
 
+import { persistStorage } from "../../../src/browser/internal.ts";
 import type { Progress } from "../../../src/io/index.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";
@@ -23,6 +24,7 @@ export class Transfer extends Action {
 
   /** Undefined if it failed. */
   async open(files: readonly File[], allowRemote: boolean): Promise<Arrival | undefined> {
+    persistStorage();
     let arrival: Arrival | undefined;
     await this.run(async (signal) => {
       arrival = await this.#last<Arrival>(worker.follow("importRun", [files, allowRemote], signal));

@@ -40,4 +40,7 @@
       <HandOff folder={run.folder} />
     {/key}
   {/await}
+  {#await import("../runs/Persistence.svelte") then { default: Persistence }}
+    <Persistence />
+  {/await}
 {/if}

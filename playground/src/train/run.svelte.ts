@@ -1,5 +1,6 @@
 // A run that trains in this tab. It trains only while its events are read, so a pause is simply not reading them.
 
+import { persistStorage } from "../../../src/browser/internal.ts";
 import { GpuError } from "../../../src/errors.ts";
 import type { Progress } from "../../../src/io/index.ts";
 import type { TrainEvent, TrainOptions } from "../../../src/runs/index.ts";
@@ -94,6 +95,7 @@ export class Run extends RunView {
   }
 
   async *#open(signal: AbortSignal): AsyncGenerator<TrainEvent> {
+    persistStorage(); // The run does not wait for Firefox's prompt.
     await this.#closing;
     if (this.folder) this.options = { ...this.options, out: this.folder };
     else if (this.recipe) {
