@@ -111,7 +111,7 @@ export function parseJson(where: string, text: string): unknown {
 }
 
 export function isJsonObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Number);
 }
 
 export function countLineEnds(text: string): number {

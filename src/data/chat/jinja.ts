@@ -20,7 +20,7 @@ const STRIPS: Record<string, (text: string, characters: string) => string> = {
   },
 };
 
-export function compileJinja(source: string): (variables: Record<string, unknown>) => string {
+export function compileJinja(source: string, _date?: string): (variables: Record<string, unknown>) => string {
   const template = new Template(source);
   rewrite(template.parsed);
   return (variables) => template.render({ ...variables, ...STRIPS });
