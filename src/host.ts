@@ -21,6 +21,8 @@ export interface Host {
   readonly reporters?: readonly ((folder: string, step: number) => Promise<Reporter>)[];
   /** The same path in a form that does not depend on the working directory. */
   absolute?(path: string): string;
+  /** When a file or folder last changed, in milliseconds. */
+  modified?(path: string): Promise<number>;
   /** How to reach models by name. Without it, a model must be in the store. */
   readonly hub?: HubSettings;
   /** A file of the store in which kernel choices are kept between runs. */

@@ -35,7 +35,7 @@ async function inspect(flags: TrainFlags): Promise<void> {
   const { host, options } = await prepareResume({ ...trainerSettings(flags), signal: stopSignal() }, true);
   showStatus(PREPARING);
   const task = await loadTask(flags);
-  if (flags.showRow) print(await rowOn(host, { ...options, task: task ?? options.task }, flags.showRow - 1));
+  if (flags.showRow) print(await rowOn(host, { ...options, task: task ?? options.task }, flags.showRow - 1, tellNote));
   else printPlan(await (task ? planOn(host, { ...options, task }) : planOfLanguageModel(host, options)));
 }
 
@@ -46,8 +46,12 @@ function planOfLanguageModel(host: Host, options: TrainOptions): Promise<{ notes
   return (lacksData ? planWithoutData : planOn)(host, options);
 }
 
+function tellNote(note: string): void {
+  tell(`Note: ${withFlags(note)}`);
+}
+
 function printPlan({ notes, ...plan }: { notes: string[] }): void {
-  for (const note of notes) tell(`Note: ${withFlags(note)}`);
+  for (const note of notes) tellNote(note);
   print(JSON.stringify(Object.fromEntries(Object.entries(plan).map(([key, value]) => [snakeCase(key), value]))));
 }
 

@@ -1,5 +1,6 @@
 // The server's side of a run: the file system, Dawn, a lock on the run folder, and the Hub's settings.
 
+import { stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Host } from "../../src/host.ts";
 import { openDevice } from "../library.ts";
@@ -16,6 +17,7 @@ export function nodeHost(): Host {
     lock: (folder) => lockRun(folder),
     reporters: [openTensorBoard],
     absolute: (path) => resolve(path),
+    modified: async (path) => (await stat(path)).mtimeMs,
     tuningCache: join(cache, "tuning.json"),
     hub: {
       endpoint: process.env.HF_ENDPOINT,

@@ -120,7 +120,7 @@ async function evaluateText(
   if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
   const given = resolveConfig({ ...settings, seqLen, model: source.name, trainData: valData });
   const recipe = RECIPES[settings.task];
-  const config = withSeqLen(withRate(given, 0), recipe.seqLen, rope ? Infinity : context);
+  const config = withSeqLen(withRate(given, 0), recipe.seqLen(source), rope ? Infinity : context);
   const files = { train: await openValidation(store, valData, config), validation: [] };
   const reading = { store, config, source, files, signal };
   const opened = await recipe.openEvaluation?.(reading);

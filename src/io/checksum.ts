@@ -3,6 +3,7 @@
 
 import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
+import { type ByteSource, readChunks } from "./store.ts";
 import { asBytes } from "./words.ts";
 
 /** Undefined in a browser. It is not an import, so a bundler has nothing of Node's to resolve. */
@@ -20,4 +21,17 @@ export class Checksum {
   hex(): string {
     return bytesToHex(("copy" in this.hash ? this.hash.copy() : this.hash.clone()).digest());
   }
+}
+
+/** Of all that these files hold, in order. */
+export async function checksumOfFiles(files: readonly ByteSource[], signal?: AbortSignal): Promise<string> {
+  const checksum = new Checksum();
+  for (const file of files) {
+    checksum.update(`${file.size}:`);
+    for await (const chunk of readChunks(file, 2 ** 20)) {
+      signal?.throwIfAborted();
+      checksum.update(chunk);
+    }
+  }
+  return checksum.hex();
 }

@@ -8,6 +8,10 @@ export interface RunPlan {
   skippedRows: number;
   /** Rows that were truncated to fit `seqLen`. */
   truncatedRows: number;
+  /** For SFT and DPO: whether the rows go through the chat template. "mixed" means that only some do. */
+  form?: "chat" | "plain" | "mixed";
+  /** For SFT and DPO: the most tokens in a row, in training or in validation. */
+  longestRow?: number;
   tokens: number;
   /** The tokens that count in the loss. */
   scoredTokens: number;

@@ -45,7 +45,7 @@ export async function planOn(
   const { train, validation } = inputs;
   await train.verify();
   await validation?.verify();
-  if (resolved.from) checkSameRun(resolved, inputs, await recordOf(host, resolved, inputs));
+  if (resolved.from) await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
   const trainer = makeTrainer(inputs, device);
   await trainer.model.check();
   const rows = await Promise.all(Array.from({ length: Math.min(shown, train.length) }, (_, i) => train.read(i)));
@@ -66,14 +66,21 @@ export async function planWithoutData(
   return { ...withoutDataCounts(planOf(inputs, trainer), config), notes: notesOn(inputs) };
 }
 
-/** A training row as text. */
-export async function rowOn(host: Host, options: RunOptions, index: number): Promise<string> {
-  const [, { train, markRow }] = await openOnly(host, options);
+/** A training row as text. `onNote` is told what training would say of the data, such as which rows it skips. */
+export async function rowOn(
+  host: Host,
+  options: RunOptions,
+  index: number,
+  onNote?: (message: string) => void,
+): Promise<string> {
+  const [, inputs] = await openOnly(host, options);
+  const { train, markRow } = inputs;
+  for (const message of notesOnData(inputs)) onNote?.(message);
   if (index >= train.length) throw new InputError(`There is no row ${index + 1}: the data has ${train.length}.`);
   return formatRow(markRow(await train.read(index)));
 }
 
-export function planOf({ train, loader, schedule, ranks }: RunInputs, trainer: Trainer): RunPlan {
+export function planOf({ train, loader, schedule, ranks, form, longestRow }: RunInputs, trainer: Trainer): RunPlan {
   const { model } = trainer;
   const { globalBatchSize, stepsPerEpoch } = loader;
   const { totalSteps } = schedule;
@@ -91,6 +98,7 @@ export function planOf({ train, loader, schedule, ranks }: RunInputs, trainer: T
     rows: train.length,
     skippedRows: train.skipped.count,
     truncatedRows: train.truncated ?? 0,
+    ...(form && { form, longestRow }),
     tokens: train.tokens,
     scoredTokens: train.targetTokens,
     parameters: count(model.weights),
@@ -104,12 +112,16 @@ export function planOf({ train, loader, schedule, ranks }: RunInputs, trainer: T
   };
 }
 
-export function notesOn({ config, schedule, train, validation, loader, notes: onData }: RunInputs): string[] {
-  const notes = [...onData];
+function notesOnData({ train, validation, notes }: RunInputs): string[] {
+  const skips = [...new Set([train.skipped, validation?.skipped ?? train.skipped])].filter(({ count }) => count > 0);
+  const lines = skips.map(({ count, examples }) => [`Skipped ${count} of the rows and files:`, ...examples]);
+  return [...notes, ...lines.map((each) => each.join("\n  "))];
+}
+
+export function notesOn(inputs: RunInputs): string[] {
+  const { config, schedule, loader } = inputs;
+  const notes = notesOnData(inputs);
   const note = (applies: unknown, message: string): unknown => applies && notes.push(message);
-  for (const { count, examples } of new Set([train.skipped, validation?.skipped ?? train.skipped])) {
-    note(count > 0, `Skipped ${count} of the rows and files:\n${examples.map((example) => `  ${example}`).join("\n")}`);
-  }
   const { warmupSteps, totalSteps } = schedule;
   note(
     warmupSteps >= totalSteps,

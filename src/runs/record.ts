@@ -62,6 +62,7 @@ export async function recordOf(host: Host, { setup, out, from }: ResolvedRun, in
       train_data: inputs.train.fingerprint,
       val_data: inputs.validation?.fingerprint ?? null,
     },
+    commits: inputs.commits,
     data_version: DATA_VERSION,
     val_split_at_end: (inputs.config.valSplit > 0 && splitsAtEnd(from?.record)) || undefined,
     date: inputs.date,

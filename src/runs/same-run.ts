@@ -1,12 +1,20 @@
 // The check that a resumed run is still the same one.
 
+import { findFiles } from "../data/datasets/files.ts";
 import { InputError } from "../errors.ts";
+import type { Host } from "../host.ts";
+import { checksumOfFiles } from "../io/checksum.ts";
+import { type ByteSource, blobSource, joinPath } from "../io/store.ts";
+import { isJsonObject } from "../io/text.ts";
+import { learningRate } from "../optim/schedules.ts";
 import type { Settings } from "./config/config.ts";
 import { optionName } from "./config/options.ts";
-import type { RunRecord } from "./folder/run-folder.ts";
+import { checkpointSteps } from "./folder/checkpoints.ts";
+import { RUN_FILE, type RunRecord } from "./folder/run-folder.ts";
+import { isCarried, namesOf } from "./portable/copy-inputs.ts";
 import type { ResolvedRun } from "./resolve.ts";
-import { savedConfig } from "./saved-config.ts";
-import type { RunInputs } from "./setup.ts";
+import { recordedConfig, savedConfig } from "./saved-config.ts";
+import { type RunInputs, warmupOf } from "./setup.ts";
 
 /** Settings that decide the weights. Paths are compared by content instead, and the batch by its total. */
 const FIXED: readonly (keyof Settings)[] = [
@@ -18,25 +26,36 @@ const FIXED: readonly (keyof Settings)[] = [
   ...(["minDuration", "maxDuration", "specAugment", "ctcWeight"] as const),
 ];
 
-export function checkSameRun({ setup, from }: ResolvedRun, { config }: RunInputs, now: RunRecord): void {
+/** Settings that decide the rows. The rows' fingerprint covers them, unless the rows were corrected. */
+const READING = ["columns", "systemPrompt", "encoding"] as const;
+
+export async function checkSameRun(
+  host: Host,
+  { setup, from }: ResolvedRun,
+  { config }: RunInputs,
+  now: RunRecord,
+): Promise<void> {
   if (!from) return;
   const { folder, record } = from;
   const before = savedConfig(record, folder);
   const rows = ({ batchSize, gradAccum }: Settings): number => batchSize * gradAccum;
-  const changes = FIXED.filter((key) => `${before[key] || 0}` !== `${config[key] || 0}`).map(
-    (key) => `${optionName(key)} was ${before[key] ?? "not set"}, and is now ${config[key] ?? "not set"}`,
-  );
+  const isCorrected = hasCorrectedRows(record, now);
+  const shown = (value: unknown): string => (isJsonObject(value) ? JSON.stringify(value) : `${value ?? "not set"}`);
+  const changes = [...FIXED, ...(isCorrected ? READING : [])]
+    .filter((key) => shown(before[key] || 0) !== shown(config[key] || 0))
+    .map((key) => `${optionName(key)} was ${shown(before[key])}, and is now ${shown(config[key])}`);
+  if (isCorrected) changes.push(...(await otherFiles(host, from, before, config)));
   // The run keeps its global batch size in any case. Either the options are as they were, or they come to the same total.
   if (rows(before) !== rows(config) && rows(config) * config.gpus !== record.rows_per_step)
     changes.push(`\`batchSize\` x \`gradAccum\` was ${rows(before)}, and is now ${rows(config)}`);
-  if (now.total_steps < record.total_steps && changes.length === 0) {
-    changes.push(`\`maxSteps\` or \`epochs\` came to ${record.total_steps} steps, and now to only ${now.total_steps}`);
-  }
+  const reached = from.step ?? (await checkpointSteps(host.store, folder))[0] ?? record.outcome?.step ?? 0;
+  if (now.total_steps < reached && changes.length === 0)
+    changes.push(`it has reached step ${reached}, and \`maxSteps\` or \`epochs\` now come to only ${now.total_steps}`);
   // The graph is all that is known of a user's own loss. It names our kernels too, so it is compared only within a release.
   const hasOtherLoss = setup.customName && record.release === now.release && record.graph_hash !== now.graph_hash;
   for (const [key, fingerprint] of Object.entries(record.fingerprints)) {
     const isSame = fingerprint === now.fingerprints[key as keyof RunRecord["fingerprints"]];
-    if (isSame && !(key === "model" && hasOtherLoss)) continue;
+    if (key === "model" ? isSame && !hasOtherLoss : isSame || isCorrected) continue;
     const what = setup.changes[key] ?? `${optionName(key)} has other content`;
     const reading = (["columns", "systemPrompt", "chatTemplate"] as const).filter(
       (name) => before[name] || config[name],
@@ -52,8 +71,75 @@ export function checkSameRun({ setup, from }: ResolvedRun, { config }: RunInputs
   );
 }
 
-/** What `checkSameRun` could not check. */
-export function notesOnUpgrade(before: RunRecord | undefined, now: RunRecord): string[] {
-  if (!before?.own_task || before.graph_hash === now.graph_hash) return [];
-  return [`This run comes from another release, so a change to the loss of ${now.own_task} would go unnoticed.`];
+/** Whether the rows differ from those of a run that read its files by earlier rules. */
+function hasCorrectedRows({ own_task, data_version, fingerprints }: RunRecord, now: RunRecord): boolean {
+  const isSame = (["train_data", "val_data"] as const).every((key) => fingerprints[key] === now.fingerprints[key]);
+  return !isSame && own_task === undefined && data_version !== now.data_version;
+}
+
+/**
+ * A run records its rows, not its files. So once the rows differ, the files are known only by run.json: they must be
+ * the ones that it names, or have their content, and those must be older than it. Copies inside the run have no date.
+ */
+async function otherFiles(
+  { store, modified, absolute = (path) => path }: Host,
+  { folder, record }: NonNullable<ResolvedRun["from"]>,
+  before: Settings,
+  config: Settings,
+): Promise<string[]> {
+  const runFile = joinPath(folder, RUN_FILE);
+  const filesAt = (path: string): Promise<string[]> => findFiles(store, path, () => true).catch(() => []);
+  const contentOf = async (inputs: (string | Blob)[]): Promise<string> => {
+    const files: ByteSource[] = [];
+    for (const input of inputs) {
+      if (input instanceof Blob) files.push(blobSource("", input));
+      else for (const path of await filesAt(input)) files.push(await store.open(path));
+    }
+    return checksumOfFiles(files);
+  };
+  const changes: string[] = [];
+  for (const key of ["trainData", "valData", "chatTemplate"] as const) {
+    const [paths, given] = [namesOf(before, key), [config[key] ?? []].flat()];
+    const places = (inputs: unknown[]): string => inputs.map((input) => absolute(`${input}`)).join();
+    if (places(paths) !== places(given) && (await contentOf(paths)) !== (await contentOf(given)))
+      changes.push(`${optionName(key)} has other files than ${runFile} names. If they have only moved, correct it`);
+    for (const path of namesOf(recordedConfig(record, folder), key)) {
+      if (!modified || isCarried(path)) continue;
+      for (const file of await filesAt(path)) {
+        if ((await modified(file)) <= (await modified(runFile))) continue;
+        changes.push(`${file} was written after ${runFile}. If its content is as it was, run: touch ${runFile}`);
+        break;
+      }
+    }
+  }
+  return changes;
+}
+
+/** What is different about a run that goes on from `step`. */
+export function notesOnResume(
+  before: RunRecord | undefined,
+  now: RunRecord,
+  { config, schedule }: RunInputs,
+  step: number,
+): string[] {
+  if (!before) return [];
+  const notes: string[] = [];
+  if (before.own_task && before.graph_hash !== now.graph_hash)
+    notes.push(`This run comes from another release, so a change to the loss of ${now.own_task} would go unnoticed.`);
+  if (hasCorrectedRows(before, now)) {
+    const kept = config.valSplit > 0 ? " It keeps the rows that it held out." : "";
+    notes.push(
+      `This run began in a release that read its data differently. It goes on with the corrected rows.${kept}`,
+    );
+  }
+  const [was, is] = [before.total_steps, now.total_steps];
+  if (was !== is && step > 0 && step < is) {
+    const last = learningRate({ ...schedule, totalSteps: was, warmupSteps: warmupOf(config, was) }, step - 1);
+    const [from, to] = [last, learningRate(schedule, step)].map((rate) => rate.toExponential(2));
+    const change = from === to ? `stays at ${to}` : `goes from ${from} to ${to}`;
+    notes.push(
+      `The run had ${was} steps, and now has ${is}. The schedule spans them all, so after step ${step} the learning rate ${change}.`,
+    );
+  }
+  return notes;
 }

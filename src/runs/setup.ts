@@ -20,6 +20,7 @@ import { traceForward } from "../trainers/model.ts";
 import type { Dataset, Task } from "../trainers/task.ts";
 import type { Settings } from "./config/config.ts";
 import { optionName } from "./config/options.ts";
+import type { RunPlan } from "./events.ts";
 import type { InputCopy } from "./folder/copies.ts";
 import type { RunRecord } from "./folder/run-folder.ts";
 import type { MarkedRow } from "./marked-row.ts";
@@ -34,7 +35,7 @@ export interface TaskSetup {
   /** Fills in the defaults, and checks the settings against each other. */
   resolve(given: Partial<Settings>): Settings;
   /** Fills the download cache. */
-  download?(host: Host, settings: Settings, opening: Opening): Promise<unknown>;
+  download?(host: Host, settings: Settings, options: OpenOptions): Promise<unknown>;
   open(host: Host, settings: Settings, options: OpenOptions): Promise<RunInputs>;
 }
 
@@ -68,6 +69,11 @@ export interface TaskInputs<M extends StoredModel = StoredModel> {
   readonly notes: readonly string[];
   /** What is counted in the place of tokens. */
   readonly unit?: "row" | "frame";
+  /** For SFT and DPO: whether the rows went through the chat template, and the most tokens in one. */
+  readonly form?: RunPlan["form"];
+  readonly longestRow?: number;
+  /** By Hub id: the commit that was read. */
+  readonly commits?: Record<string, string>;
   makeModel(device: Device): M;
   /** A hash of the model's content. */
   fingerprint(): Promise<string>;
@@ -102,12 +108,19 @@ export function withSchedule<T extends TaskInputs>(
   }
   if (config.bestMetric !== "eval_loss") checkBestMetric(inputs);
   const loader = new DataLoader(train, { ...config, globalBatchSize }, ranks);
-  const totalSteps = config.maxSteps ?? Math.ceil(config.epochs * loader.stepsPerEpoch);
-  // NeMo rounds a warm-up ratio down, and transformers rounds it up.
-  const round = config.schedule === "noam" ? Math.floor : Math.ceil;
-  const warmupSteps = config.warmupSteps || round(totalSteps * (config.warmupRatio ?? 0));
+  // A run whose rows were corrected may have more or fewer of them. It keeps its length, and so its schedule.
+  const { earlier } = options;
+  const isAsLong = earlier && earlier.config.max_steps === undefined && earlier.config.epochs === config.epochs;
+  const totalSteps =
+    config.maxSteps ?? (isAsLong ? earlier.total_steps : Math.ceil(config.epochs * loader.stepsPerEpoch));
+  const warmupSteps = warmupOf(config, totalSteps);
   const schedule = { ...config, totalSteps, warmupSteps, modelWidth: config.noamDModel ?? modelWidth };
   return { ...inputs, ranks, loader, schedule, date: dateOf(options) };
+}
+
+export function warmupOf({ schedule, warmupSteps, warmupRatio = 0 }: Settings, totalSteps: number): number {
+  // NeMo rounds a warm-up ratio down, and transformers rounds it up.
+  return warmupSteps || (schedule === "noam" ? Math.floor : Math.ceil)(totalSteps * warmupRatio);
 }
 
 function checkBestMetric({ config, task, train, makeModel }: TaskInputs): void {

@@ -25,7 +25,7 @@ import { recordOf } from "./record.ts";
 import { newRunSuffix, type ResolvedRun, resolveRun } from "./resolve.ts";
 import { branchRun, findCheckpoint, isFinished } from "./resume.ts";
 import { Run } from "./run.ts";
-import { checkSameRun, notesOnUpgrade } from "./same-run.ts";
+import { checkSameRun, notesOnResume } from "./same-run.ts";
 import { dateOf, makeTrainer, type RunInputs } from "./setup.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
@@ -64,7 +64,7 @@ export async function* trainOn(
       unlock = await host.lock?.(out);
       // Another process may have trained in the folder until the lock was free.
       const locked = await resolveRun(host, { ...given, out }, setup);
-      checkSameRun(locked, inputs, record);
+      await checkSameRun(host, locked, inputs, record);
       const outcome = isFinished(locked, inputs) && (await store.kind(model)) ? locked.from?.record.outcome : undefined;
       const checkpoint = outcome ? { notes: [], state: undefined } : await findCheckpoint(store, locked);
       return { from: locked.from, outcome, ...checkpoint };
@@ -81,7 +81,11 @@ export async function* trainOn(
 
     const current = { ...start, from };
     yield* prepare(host, current, inputs, trainer, state, signal);
-    for (const message of [...notes, ...notesOnUpgrade(from?.record, record), ...notesOn(inputs)])
+    for (const message of [
+      ...notes,
+      ...notesOnResume(from?.record, record, inputs, state?.step ?? 0),
+      ...notesOn(inputs),
+    ])
       yield { type: "note", message };
     if (inputs.config.selfTest) for (const message of await selfTest(trainer)) yield { type: "note", message };
     await ranks.together(() => Promise.all(trainer.programs().map((program) => program.prepare())));

@@ -91,10 +91,11 @@ test("a run that is older than a setting takes its default", async () => {
   const start = await resolveRun(host, { resume: run });
   const job = await openText(host, start.config);
   const record = await recordOf(host, start, job);
-  expect(() => checkSameRun(start, job, record)).not.toThrow();
+  await expect(checkSameRun(host, start, job, record)).resolves.toBeUndefined();
   expect(record.config).toEqual({
     ...config,
     encoding: AS_IN_RELEASE_1,
+    chat: false,
     min_duration: 0.1,
     max_duration: 20,
     spec_augment: true,

@@ -59,7 +59,7 @@ test("run.json is read back, and when damaged is refused or still describes this
     await store.write("run/run.json", damaged(bytes, damage));
     try {
       const start = await resolveRun(host, { resume: "run" });
-      checkSameRun(start, job, record);
+      await checkSameRun(host, start, job, record);
       const { lr, seed, seqLen, weightDecay } = job.config;
       expect(start.config).toMatchObject({ lr, seed, seqLen, weightDecay });
       expect(start.from?.record.fingerprints).toEqual(record.fingerprints);

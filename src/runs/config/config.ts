@@ -8,7 +8,7 @@ import { RUN_SCHEMA } from "./schema.ts";
 
 export const BUILT_IN_TEXT = "builtin:moby-dick";
 
-/** A run's settings. Two defaults depend on the model, and are filled in when that is opened. */
+/** A run's settings. The defaults that depend on the model are filled in when that is opened. */
 export type Settings = z.output<typeof RUN_SCHEMA>;
 export type TextTask = Exclude<Settings["task"], "asr">;
 /** Those of a language model's run. */

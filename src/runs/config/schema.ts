@@ -120,7 +120,7 @@ export const RUN_SCHEMA = z.object({
     tasks: PRETRAINING,
   }),
   seqLen: data(count, undefined, {
-    help: "The sequence length, or for sft and dpo the maximum. Default: 128, or there 1024",
+    help: "The sequence length. Default: 128. For sft and dpo the maximum, which follows the longest row up to the model's context or 8192",
     aliases: ["max_length", "max_seq_length"],
     tasks: TEXT,
   }),
@@ -135,7 +135,7 @@ export const RUN_SCHEMA = z.object({
   chat: data(flag, false, { help: "Sends plain prompts and answers through the chat template", tasks: TUNING }),
   systemPrompt: data(text, undefined, { help: "For chat rows that have no system text", tasks: TUNING }),
   chatTemplate: data(path, undefined, {
-    help: "A Jinja file to use in place of the model's chat template",
+    help: "A Jinja file to use as the chat template, or the name of one of the model's templates",
     tasks: TUNING,
   }),
   shuffle: data(flag, true, "Takes the rows in a new order in each epoch"),
@@ -192,8 +192,8 @@ export const RUN_SCHEMA = z.object({
     help: "Gradient clipping: the largest global norm. 0 is off",
     aliases: ["max_grad_norm"],
   }),
-  dropout: rate(fraction, 0, {
-    help: "Residual dropout, after each attention and MLP",
+  dropout: rate(fraction, undefined, {
+    help: "Residual dropout, after each attention and MLP. Default: that of the model's config",
     tasks: ["pretrain", "sft", "asr"],
   }),
 
@@ -213,6 +213,7 @@ export const RUN_SCHEMA = z.object({
     aliases: ["use_rslora", "rslora"],
   }),
   adapter: lora(path, undefined, "A PEFT folder, Hub id or run folder whose LoRA adapter to start from"),
+  otherBase: lora(flag, undefined, "Applies the adapter to a model other than the one that it was trained on"),
   quantize: lora(
     choice(QUANTIZED_TYPES),
     undefined,

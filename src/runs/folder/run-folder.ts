@@ -39,6 +39,8 @@ const RECORD = z.object({
   graph_hash: z.string(),
   /** Of the content behind each setting that is a path. */
   fingerprints: z.object({ model: z.string(), train_data: z.string(), val_data: z.string().nullable() }),
+  /** By Hub id: the commit that the run began with, and keeps. */
+  commits: z.record(z.string(), z.string()).optional(),
   /** The version of the rules that turn files into rows. Release 0.1 has none. */
   data_version: z.int().optional(),
   /** `val_split` holds out the data's last rows, as in release 0.1, and not random ones. */

@@ -82,7 +82,7 @@ async function inputsToPack(host: Host, folder: string, record: RunRecord, watch
     return { record, files: new Map<string, ByteSource>() };
   const resolved = { setup: BUILT_IN, config: savedConfig(record, folder), out: folder, from: { folder, record } };
   const inputs = await BUILT_IN.open(host, resolved.config, { ...watch, earlier: record });
-  checkSameRun(resolved, inputs, await recordOf(host, resolved, inputs));
+  await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
   return gatherInputs(host, folder, inputs, record);
 }
 

@@ -48,7 +48,7 @@ export function openPairs(recipe: Recipe<Pair>, context: DataContext): Promise<T
 async function openRows<Row extends WithImages>(
   recipe: Recipe<Row>,
   load: (sources: readonly (ByteSource | DataFile)[], options: ExampleOptions) => Promise<Examples<Row>>,
-  { store, config, source, files, earlier, signal }: DataContext,
+  { store, config, source, files, earlier, date, signal }: DataContext,
 ): Promise<TextData<Row>> {
   if (!source.tokenizer) throw new InputError(`${config.model} has no tokenizer.json. Give one with \`tokenizer\`.`);
   const ofTemplate = config.encoding === AS_IN_RELEASE_1 ? AS_IN_RELEASE_1 : undefined;
@@ -61,6 +61,8 @@ async function openRows<Row extends WithImages>(
     seqLen: config.seqLen,
     columns: config.columns,
     systemPrompt: config.systemPrompt,
+    chat: config.chat,
+    date,
     vision,
     signal,
   };
@@ -103,6 +105,7 @@ async function openRows<Row extends WithImages>(
       tokenizer: template || loaded.some(({ usesTemplate }) => usesTemplate) ? tokenizer : source.tokenizer,
       generation: { ...source.generation, eos_token_id: stopIds },
     },
+    form: all.usesTemplate ? "chat" : "plain",
     notes,
     hasImages,
   };

@@ -24,7 +24,7 @@ import { BASE_FOLDER, INPUTS_FOLDER } from "../folder/run-folder.ts";
 import { decodeWithSpecials, type MarkedRow, markTargets } from "../marked-row.ts";
 import { dateOf, type OpenOptions, type RunInputs, withSchedule } from "../setup.ts";
 import { loraOf } from "./lora-options.ts";
-import { hasPlaceholderData, placeholderData } from "./placeholder-rows.ts";
+import { hasPlaceholderData, PLACEHOLDER_LENGTH, placeholderData } from "./placeholder-rows.ts";
 import type { Recipe } from "./recipe.ts";
 import { RECIPES } from "./recipes.ts";
 import { checkVocabulary, fitVocabulary } from "./vocabulary.ts";
@@ -52,8 +52,12 @@ export async function openText(
   const lora = loraOf(fitted, settings);
   const { rope, context, width } = configOf(fitted);
   const rated = withRate(settings, recipe.lr({ hasLora: lora !== undefined, isPretrained }));
+  // A run that is continued keeps what it recorded, whatever the defaults are by now.
+  const recorded = options.earlier?.config as { seq_len?: number; dropout?: number } | undefined;
+  const seqLen = Math.min(recipe.seqLen(fitted), hasPlaceholderData(settings) ? PLACEHOLDER_LENGTH : Infinity);
   const config = {
-    ...withSeqLen(rated, recipe.seqLen, rope ? Infinity : context),
+    ...withSeqLen(rated, recorded?.seq_len ?? seqLen, rope ? Infinity : context),
+    dropout: settings.dropout ?? recorded?.dropout ?? 0,
     gradCheckpoint: checkpointsLayers(settings),
   };
 
@@ -98,6 +102,8 @@ export async function openText(
     task: recipe.task(config, decoderSettings, source),
     train: data.train,
     validation: data.validation,
+    form: data.form,
+    longestRow: data.longest,
     notes: [...notes, ...notesOnModel(config, source)],
     makeModel: (device: Device) =>
       new CausalLM(device, source, { seed: config.seed, trains: true, quantize: config.quantize, trainsTower }),
@@ -111,7 +117,7 @@ export async function openText(
   return withSchedule(inputs, options, width);
 }
 
-function notesOnModel(config: RunConfig, source: ModelSource): string[] {
+function notesOnModel(config: RunConfig & { dropout: number }, source: ModelSource): string[] {
   const notes: string[] = [];
   const note = (applies: unknown, message: string): unknown => applies && notes.push(message);
   note(config.sampleEvery !== 0 && !source.tokenizer, "There is no tokenizer, so there will be no samples.");

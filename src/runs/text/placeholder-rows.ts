@@ -11,6 +11,9 @@ import type { DataContext, Recipe, TextData } from "./recipe.ts";
 /** Takes the place of `trainData`. It has no name by which a real run could ask for it. */
 export const PLACEHOLDER_DATA: Blob = new Blob();
 
+/** The most tokens in a placeholder row, unless `seqLen` is given. Few data sets fill a model's whole context. */
+export const PLACEHOLDER_LENGTH = 1024;
+
 /** More than any run takes, so that no step is the short one at an epoch's end. */
 const ENDLESS = 2 ** 40;
 
@@ -45,7 +48,8 @@ export async function placeholderData(
     `There is no \`trainData\`, so this plan is for placeholder rows of the full ${seqLen} tokens.`,
     hasImages && "Each has one image.",
     "Counts that depend on the data are null.",
-    !ArrayBuffer.isView(row) && "Shorter rows will take less memory, and make fewer tokens a step.",
+    !ArrayBuffer.isView(row) &&
+      "Memory and the tokens a step follow the real rows. To plan for shorter or longer ones, give `seqLen`.",
     valData && "`valData` was found, but not read.",
   ];
   const notes = [sentences.filter(Boolean).join(" ")];

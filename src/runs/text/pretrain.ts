@@ -9,7 +9,7 @@ import type { RunData } from "../setup.ts";
 import type { DataContext, Recipe } from "./recipe.ts";
 
 export const PRETRAIN: Recipe<Window> = {
-  seqLen: 128,
+  seqLen: () => 128,
   lr: ({ isPretrained }) => (isPretrained ? 1e-4 : 1e-3),
   sequences: (ids) => ({ text: { ids, lossMask: new Uint8Array(ids.length).fill(1, 1) } }),
   largestRow: (seqLen) => new Uint32Array(seqLen + 1),

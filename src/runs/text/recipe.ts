@@ -8,6 +8,7 @@ import type { DecoderSettings } from "../../trainers/tasks/settings.ts";
 import type { Sequence } from "../../trainers/tasks/sft.ts";
 import type { RunConfig } from "../config/config.ts";
 import type { Files } from "../data-files.ts";
+import type { RunPlan } from "../events.ts";
 import type { RunRecord } from "../folder/run-folder.ts";
 import type { RunData, TaskInputs } from "../setup.ts";
 
@@ -28,6 +29,8 @@ export interface TextData<Row = unknown> {
   readonly validation: RunData<Row> | undefined;
   /** The most positions in a row. */
   readonly longest: number;
+  /** Whether the rows went through the chat template. Pretraining has no form. */
+  readonly form?: RunPlan["form"];
   /** With the chat template and the stop tokens that the rows use. */
   readonly source: ModelSource;
   readonly notes: readonly string[];
@@ -36,8 +39,8 @@ export interface TextData<Row = unknown> {
 }
 
 export interface Recipe<Row = unknown> {
-  /** The default, if the model has that many positions. */
-  readonly seqLen: number;
+  /** The default. */
+  seqLen(source: ModelSource): number;
   /** The default learning rate. */
   lr(model: { hasLora: boolean; isPretrained: boolean }): number;
   task(config: RunConfig, settings: DecoderSettings, source: ModelSource): Task<Row>;
