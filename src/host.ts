@@ -15,6 +15,8 @@ export interface Host {
   readonly collective?: Collective;
   /** Called on every rank before the first step. It throws if the GPU or the disk is too small for the plan. */
   checkRoom?(plan: RunPlan, config: Settings, folder: string): Promise<void>;
+  /** The bytes of host memory that a checkpoint may take while it is written in the background. Default: training waits for each write. */
+  spareMemory?(): number;
   /** Keeps other runs out of a folder, and resolves to the function that lets them in again. */
   lock?(folder: string): Promise<() => Promise<void>>;
   /** Each is opened on rank 0, once metrics.jsonl ends at the step from which the run goes on. It gets metrics and samples. */

@@ -1,6 +1,7 @@
 // The server's side of a run: the file system, Dawn, a lock on the run folder, and the Hub's settings.
 
 import { stat } from "node:fs/promises";
+import { freemem } from "node:os";
 import { join, resolve } from "node:path";
 import type { Host } from "../../src/host.ts";
 import { openDevice } from "../library.ts";
@@ -14,6 +15,8 @@ export function nodeHost(): Host {
   return {
     store: new FileStore(),
     openDevice: () => openDevice(),
+    // Under Slurm or Docker, all ranks share the cgroup's limit.
+    spareMemory: () => Math.min(freemem() / 2, (process.constrainedMemory() || Infinity) / 4),
     lock: (folder) => lockRun(folder),
     reporters: [openTensorBoard],
     absolute: (path) => resolve(path),

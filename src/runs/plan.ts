@@ -29,7 +29,7 @@ async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise
   const { config, from } = resolved;
   // A run that is continued is compared by its weights, which it has downloaded already.
   const opening = { signal, withoutDownload: !from, earlier: from?.record };
-  return [resolved, await setup.open(host, config, opening)];
+  return [resolved, await resolved.setup.open(host, config, opening)];
 }
 
 /**

@@ -81,8 +81,15 @@ export interface TaskInputs<M extends StoredModel = StoredModel> {
   /** For a run that carries its inputs: the data files, and the files behind the other settings. */
   readonly dataFiles?: Readonly<Record<"trainData" | "valData", readonly (ByteSource | DataFile)[]>>;
   copies?(): Promise<InputCopy[]>;
-  /** Computes what the task needs from the initial weights. It may keep that in the run folder, under `mark`. */
-  precompute?(trainer: Trainer<M>, run: { store: Store; folder: string; mark: string }, watch: Watch): Promise<void>;
+  /**
+   * Computes what the task needs from the initial weights. It may keep that in the run folder, under `mark`. `refusal` is
+   * set if the initial weights are gone: it is the error if anything is left to compute.
+   */
+  precompute?(
+    trainer: Trainer<M>,
+    run: { store: Store; folder: string; mark: string; refusal?: string },
+    watch: Watch,
+  ): Promise<void>;
   /** Generates a sample, to show what the model can do by now. */
   sample?(model: M, signal?: AbortSignal): Promise<{ prompt: string; text: string }>;
 }

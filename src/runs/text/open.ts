@@ -111,7 +111,7 @@ export async function openText(
     markRow: (row: unknown) => markRow(recipe, source, row),
     dataFiles: { trainData, valData },
     copies: async () => copiesOf(host, source, config),
-    precompute: recipe.precompute?.(data, decoderSettings),
+    precompute: recipe.precompute?.(data, decoderSettings, options.earlier),
     sample: source.tokenizer && ((model: CausalLM, signal?: AbortSignal) => sample(model, config, signal)),
   };
   return withSchedule(inputs, options, width);

@@ -51,5 +51,5 @@ export interface Recipe<Row = unknown> {
   sequences(row: Row): Record<string, Sequence>;
   /** The row of `seqLen` tokens that takes the most memory. */
   largestRow(seqLen: number, images: ShownImage[] | undefined): Row;
-  precompute?(data: TextData<Row>, settings: DecoderSettings): TaskInputs["precompute"];
+  precompute?(data: TextData<Row>, settings: DecoderSettings, earlier?: RunRecord): TaskInputs["precompute"];
 }

@@ -53,7 +53,8 @@ const DPO: Recipe<Pair> = {
     return { prompt: new Uint32Array(1), chosen: answer, rejected: answer, images };
   },
 
-  precompute: (data, settings) => precomputeReference(data, (model, batch) => pairLogProbs(model, batch, settings)),
+  precompute: (data, settings, earlier) =>
+    precomputeReference(data, (model, batch) => pairLogProbs(model, batch, settings), earlier),
 };
 
 export const RECIPES: Record<TextTask, Recipe> = { pretrain: PRETRAIN, sft: SFT, dpo: DPO };

@@ -7,7 +7,7 @@ import { Compiler } from "../../autograd/compile.ts";
 import { type Tensor, withRecording } from "../../autograd/tensor.ts";
 import { InputError } from "../../errors.ts";
 import { bytesOf } from "../../gpu/distributed/collective.ts";
-import { StoppedElsewhere } from "../../gpu/distributed/ranks.ts";
+import { onAllRanks, StoppedElsewhere } from "../../gpu/distributed/ranks.ts";
 import { Checksum } from "../../io/checksum.ts";
 import { openSafetensors, writeSafetensors } from "../../io/safetensors.ts";
 import { joinPath, type Store } from "../../io/store.ts";
@@ -15,6 +15,7 @@ import type { Decoder } from "../../models/decoder.ts";
 import { inGroups } from "../../trainers/data-loader.ts";
 import type { Dataset } from "../../trainers/task.ts";
 import type { Pair, PairBatch } from "../../trainers/tasks/dpo.ts";
+import type { RunRecord } from "../folder/run-folder.ts";
 import type { TaskInputs } from "../setup.ts";
 import type { TextData } from "./recipe.ts";
 
@@ -28,11 +29,17 @@ const SAVE_EVERY_MS = 60_000;
 export function precomputeReference(
   { train, validation }: TextData<Pair>,
   logProbsOf: (model: Decoder, batch: PairBatch) => Tensor,
+  earlier?: RunRecord,
 ): TaskInputs["precompute"] {
-  return async ({ model, device, task, loader, options }, { store, folder, mark }, watch) => {
+  return async ({ model, device, task, loader, options }, { store, folder, mark: ofRun, refusal }, watch) => {
     const { ranks } = loader;
     const path = joinPath(folder, REFERENCE_FILE);
-    const saved = await readScores(store, path, mark);
+    // A run keeps its mark when its rows are corrected, so scores name the rows too. Those of release 0.1 do not.
+    const rowsMark = `${train.fingerprint} ${validation?.fingerprint ?? null}`;
+    const mark = `${ofRun} ${rowsMark}`;
+    const { train_data, val_data } = earlier?.fingerprints ?? {};
+    const isFromRelease1 = earlier?.data_version === undefined && rowsMark === `${train_data} ${val_data}`;
+    const saved = await readScores(store, path, isFromRelease1 ? ofRun : mark);
 
     /** `steps` lists the rows of each step. Gives the batches that are still to be computed. */
     async function openSplit(name: string, data: Dataset<Pair>, batchSize: number, steps: number[][]) {
@@ -55,10 +62,12 @@ export function precomputeReference(
       splits.push(await openSplit("validation", validation, options.evalBatchSize ?? loader.batchSize, [all]));
     }
     const total = splits.reduce((sum, { batches }) => sum + batches.flat().length, 0);
-    if (total === 0) return;
-
     const tables = new Map(splits.map(({ name, table }) => [name, table]));
     const save = (): Promise<void> => ranks.lead(() => writeScores(store, path, mark, tables));
+    if (isFromRelease1) await save();
+    if (total === 0) return;
+    if (refusal) throw onAllRanks(new InputError(refusal));
+
     const decoder = model.module as Decoder;
     const program = new Compiler((batch: PairBatch) => withRecording(false, () => logProbsOf(decoder, batch)));
     let [done, savedAt] = [0, performance.now()];
