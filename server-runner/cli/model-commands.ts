@@ -17,16 +17,15 @@ import { loadSpeechModelOn } from "../../src/speech/index.ts";
 import { nodeHost } from "../host/host.ts";
 import { stopSignal } from "../launch/signals.ts";
 import { progressShower } from "../reporters/run-report.ts";
-import { print, printable, showStatus } from "./terminal.ts";
+import { print, printable, showStatus, tell } from "./terminal.ts";
+import { withFlags } from "./with-flags.ts";
 
 export const GENERATE_FLAGS = LOAD_SCHEMA.extend({
-  prompt: optionsOf("Sampling")(TYPES.text, "", "The text to continue. Default: none"),
+  prompt: optionsOf("Sampling")(TYPES.text, "", "The text to continue, or the user's message. Default: none"),
   image: optionsOf("Sampling")(TYPES.files, undefined, {
     help: "A PNG or JPEG to show the model, and implies --chat. Repeat it for several. With no --prompt, it asks for a caption",
     placeholder: "FILE",
   }),
-  chat: optionsOf("Sampling")(TYPES.flag, false, "Takes the prompt as a user's message, and writes the answer"),
-  systemPrompt: optionsOf("Sampling")(TYPES.text, undefined, "With --chat, the system message"),
   ...GENERATE_SCHEMA.shape,
 });
 
@@ -45,25 +44,11 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
 });
 
 export async function generateCommand(settings: Partial<z.output<typeof GENERATE_FLAGS>>): Promise<void> {
-  const {
-    model,
-    adapter,
-    tokenizer,
-    quantize,
-    prompt = "",
-    chat: asked,
-    image: images,
-    systemPrompt,
-    ...sampling
-  } = settings;
-  const chat = asked || images !== undefined;
-  if (chat && !prompt && !images) throw new InputError("--chat needs a --prompt: the user's message.");
-  if (systemPrompt !== undefined && !chat) throw new InputError("--system-prompt needs --chat.");
-  const system = systemPrompt === undefined ? [] : [{ role: "system", content: systemPrompt }];
-  const input = chat ? [...system, { role: "user", content: prompt }] : prompt;
+  const { model, adapter, otherBase, tokenizer, quantize, prompt = "", image: images, ...sampling } = settings;
+  if (sampling.chat && !prompt && !images) throw new InputError("--chat needs a --prompt: the user's message.");
   const { stdout } = process;
-  await withModel(loadModelOn, { model, adapter, tokenizer, quantize }, async (loaded, signal) => {
-    for await (const piece of loaded.generate(input, { ...sampling, images, signal })) {
+  await withModel(loadModelOn, { model, adapter, otherBase, tokenizer, quantize }, async (loaded, signal) => {
+    for await (const piece of loaded.generate(prompt, { ...sampling, images, signal })) {
       // A pipe or a file gets exactly the model's text. Once its reader has left, there is nobody to write for.
       if (await new Promise((written) => stdout.write(stdout.isTTY ? printable(piece) : piece, written))) return;
     }
@@ -73,7 +58,7 @@ export async function generateCommand(settings: Partial<z.output<typeof GENERATE
 }
 
 export async function evalCommand(settings: Partial<z.output<typeof EVAL_FLAGS>>): Promise<void> {
-  const { model, adapter, tokenizer, quantize, task, ...data } = settings;
+  const { model, adapter, otherBase, tokenizer, quantize, task, ...data } = settings;
   if (!data.valData) throw new InputError("There is nothing to evaluate on. Give files, or --val-data.");
   const show = async (evaluating: Promise<Record<string, number>>): Promise<void> => {
     showStatus("Evaluating...");
@@ -85,7 +70,8 @@ export async function evalCommand(settings: Partial<z.output<typeof EVAL_FLAGS>>
   if (idle) throw new InputError(`${flagOf(idle)} ${used ? "does not apply to" : "needs"} --task asr.`);
   if (task === "asr")
     return withModel(loadSpeechModelOn, { model }, (loaded, signal) => show(loaded.evaluate({ ...data, signal })));
-  await withModel(loadModelOn, { model, adapter, tokenizer, quantize }, (loaded, signal) =>
+  const onNote = (message: string): void => tell(`Note: ${withFlags(message)}`);
+  await withModel(loadModelOn, { model, adapter, otherBase, tokenizer, quantize, onNote }, (loaded, signal) =>
     show(loaded.evaluate({ ...data, task, signal })),
   );
 }
@@ -100,7 +86,7 @@ export async function exportCommand(settings: Partial<z.output<typeof EXPORT_SCH
 
 export async function withModel<Model extends { dispose(): Promise<void> }>(
   load: (host: Host, options: LoadOptions) => Promise<Model>,
-  names: Partial<z.output<typeof LOAD_SCHEMA>>,
+  names: Partial<LoadOptions>,
   use: (model: Model, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
   const signal = stopSignal();

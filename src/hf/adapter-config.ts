@@ -19,6 +19,8 @@ const CONFIG = z.object({
     .default(true),
   target_modules: z.union([z.string(), z.array(z.string()).min(1)]),
   exclude_modules: z.union([z.string(), z.array(z.string())]).nullish(),
+  layers_to_transform: z.union([z.int(), z.array(z.int())]).nullish(),
+  layers_pattern: z.union([z.string(), z.array(z.string())]).nullish(),
 });
 
 /** Keys that only describe the adapter, or that matter only beside another which is refused. */
@@ -42,16 +44,23 @@ export function parseAdapterConfig(json: Record<string, unknown>, where: string)
     init,
     targets: c.target_modules,
     excluded: c.exclude_modules ?? undefined,
+    layers: c.layers_to_transform ?? undefined,
+    layersPattern: c.layers_pattern ?? undefined,
     saved: true,
   };
 }
 
 /** `transposed` says that the base model stores its matrices as [in, out], as GPT-2 does. */
-export function adapterConfigJson(lora: LoraConfig, base: string, transposed = false): Record<string, unknown> {
+export function adapterConfigJson(
+  lora: LoraConfig,
+  base: { name: string; revision?: string },
+  transposed = false,
+): Record<string, unknown> {
   return {
     peft_type: "LORA",
     task_type: "CAUSAL_LM",
-    base_model_name_or_path: base,
+    base_model_name_or_path: base.name,
+    revision: base.revision,
     r: lora.rank,
     lora_alpha: lora.alpha,
     lora_dropout: lora.dropout,
@@ -59,6 +68,8 @@ export function adapterConfigJson(lora: LoraConfig, base: string, transposed = f
     init_lora_weights: lora.init === "gaussian" ? "gaussian" : true,
     target_modules: lora.targets,
     exclude_modules: lora.excluded,
+    layers_to_transform: lora.layers,
+    layers_pattern: lora.layersPattern,
     bias: "none",
     fan_in_fan_out: transposed,
     inference_mode: true,

@@ -5,7 +5,8 @@ import { initialValues } from "../autograd/parameters.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
 import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
 import type { FolderContent } from "../io/folders.ts";
-import { type FloatDtype, writeSafetensors } from "../io/safetensors.ts";
+import { splitHubId } from "../io/hub/hub.ts";
+import { type FloatDtype, type TensorToWrite, writeSafetensors } from "../io/safetensors.ts";
 import { jsonText } from "../io/text.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE } from "../io/weight-files.ts";
 import type { ModelConfig } from "../models/config.ts";
@@ -13,13 +14,15 @@ import { Decoder } from "../models/decoder.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { multimodalJson, processorFiles } from "../vision/model/config.ts";
 import { SiglipTower } from "../vision/model/tower.ts";
+import { type BaseFingerprint, baseFingerprint, checkBase } from "./adapter-base.ts";
 import { adapterConfigJson } from "./adapter-config.ts";
 import { asSpelledIn, matchWeights } from "./match-weights.ts";
 import { configOf, type ModelSource, stopIdsOf } from "./model-source.ts";
-import { type Adapters, attachAdapters } from "./peft.ts";
+import { type Adapters, attachAdapters, keyOfWhole } from "./peft.ts";
+import { isEmbeddingOrHead } from "./saved-embeddings.ts";
 import { type SavedWeights, StoredModel } from "./stored-model.ts";
 import { isOfTower, namedWeights } from "./weight-names.ts";
-import { checkTensors, loadTensors, rowsOf, saveTensors } from "./weights.ts";
+import { checkTensors, loadTensors, rowsOf, saveTensors, tensorsToWrite } from "./weights.ts";
 
 interface ModelOptions {
   readonly seed?: number;
@@ -33,6 +36,7 @@ interface ModelOptions {
 export class CausalLM extends StoredModel<Decoder> {
   readonly decoder: Decoder;
   readonly adapters: Adapters | undefined;
+  #baseFingerprint: Promise<BaseFingerprint> | undefined;
 
   constructor(
     device: Device,
@@ -57,24 +61,44 @@ export class CausalLM extends StoredModel<Decoder> {
   }
 
   override get base(): StoredModel["base"] {
-    const { origin, mayChange, weights } = this.source;
-    const dtype = floatDtype(this.options.quantize && !weights ? "f32" : storedType(this.source));
-    const files = (): FolderContent => this.baseFiles(dtype, this.options.quantize && this.#unquantized(dtype));
+    const { origin, mayChange } = this.source;
+    const dtype = this.#baseDtype;
+    const files = (): FolderContent => this.baseFiles(dtype, this.#saveBase());
     return this.adapters && { origin: mayChange ? undefined : origin, files };
   }
 
-  /** The base's weights from where they came: its file, or else its seed. The GPU has only quantized ones. */
-  async *#unquantized(dtype: FloatDtype): AsyncIterable<Uint8Array> {
+  get #baseDtype(): FloatDtype {
+    return floatDtype(this.options.quantize && !this.source.weights ? "f32" : storedType(this.source));
+  }
+
+  async *#saveBase(): AsyncIterable<Uint8Array> {
+    yield* writeSafetensors(await this.#baseTensors());
+  }
+
+  /** The base's weights where they came from: under its file's names, or else as its seed makes them. */
+  async #originals(): Promise<NamedTensor[]> {
     const [{ weights }, { seed = 0 }] = [this.source, this.options];
-    const stored = await this.check();
-    const twin = createDecoder(planningDevice(), this.decoder.config, seed, "f32", "f32");
-    const tensors = namedWeights(twin).map(({ name, shape, pieces }, index) => ({
-      ...{ name, shape, dtype },
+    if (weights) return matchWeights(this.decoder, weights);
+    return namedWeights(createDecoder(planningDevice(), this.decoder.config, seed, "f32", "f32"));
+  }
+
+  /** The base's weights, to be saved. The GPU has them, unless it has only quantized ones. */
+  async #baseTensors(): Promise<TensorToWrite[]> {
+    const { weights } = this.source;
+    const tensors = tensorsToWrite(namedWeights(this.decoder), this.#baseDtype);
+    if (!this.options.quantize) return tensors;
+    const originals = await this.#originals();
+    return tensors.map((tensor, index) => ({
+      ...tensor,
       async *chunks(): AsyncIterable<Float32Array> {
-        yield* weights ? rowsOf(weights, stored[index]) : pieces.map(initialValues);
+        yield* weights ? rowsOf(weights, originals[index]) : originals[index].pieces.map(initialValues);
       },
     }));
-    yield* writeSafetensors(tensors);
+  }
+
+  #fingerprint(): Promise<BaseFingerprint> {
+    this.#baseFingerprint ??= this.#originals().then((all) => baseFingerprint(this.source, all, this.#baseDtype));
+    return this.#baseFingerprint;
   }
 
   get trained(): readonly NamedTensor[] {
@@ -84,7 +108,8 @@ export class CausalLM extends StoredModel<Decoder> {
   /** Refuses files that do not fit the config. Gives the base's weights under the names that its file uses. */
   override async check(): Promise<NamedTensor[]> {
     const { weights, adapterWeights } = this.source;
-    if (adapterWeights) checkTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights);
+    await checkBase(this.source, () => this.#fingerprint());
+    if (adapterWeights) checkTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights, isEmbeddingOrHead);
     return weights ? matchWeights(this.decoder, weights) : [];
   }
 
@@ -92,24 +117,40 @@ export class CausalLM extends StoredModel<Decoder> {
   override async load(signal?: AbortSignal): Promise<void> {
     const { weights, adapterWeights } = this.source;
     const base = await this.check();
+    // A save comes much later, when the base's files may be other ones.
+    if (this.adapters && this.options.trains) await this.#fingerprint();
     if (weights) await loadTensors(base, weights, signal);
     if (adapterWeights) await loadTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights, signal);
   }
 
   /** With LoRA, only the adapters are saved. */
   protected override get saved(): SavedWeights {
-    return this.adapters ? { file: ADAPTER_WEIGHTS_FILE, tensors: this.adapters.tensors } : super.saved;
+    return this.adapters
+      ? { file: ADAPTER_WEIGHTS_FILE, tensors: this.adapters.tensors, isSpare: isEmbeddingOrHead }
+      : super.saved;
   }
 
   /** A folder that transformers loads, or with adapters one that PEFT loads on top of `base`. */
   files(dtype: FloatDtype, base: string): FolderContent {
     if (!this.adapters) return this.baseFiles(dtype);
-    const { config } = this.decoder;
+    const { origin, commit } = this.source;
+    const named = base === origin && commit ? { name: splitHubId(base).id ?? base, revision: commit } : { name: base };
+    const config = adapterConfigJson(this.adapters.config, named, this.decoder.config.names.transposed);
     return {
       ...companionFiles(this.source),
-      [ADAPTER_CONFIG_FILE]: jsonText(adapterConfigJson(this.adapters.config, base, config.names.transposed)),
-      [ADAPTER_WEIGHTS_FILE]: saveTensors(this.trained, dtype, { context: String(config.context) }),
+      [ADAPTER_CONFIG_FILE]: jsonText(config),
+      [ADAPTER_WEIGHTS_FILE]: this.#saveAdapters(dtype),
     };
+  }
+
+  /** Embeddings that came with the adapter stay with it, since its base does not have them. */
+  async *#saveAdapters(dtype: FloatDtype): AsyncIterable<Uint8Array> {
+    const hasEmbeddings = [...(this.source.adapterWeights?.tensors.keys() ?? [])].some(isEmbeddingOrHead);
+    const embeddings = (hasEmbeddings ? await this.#baseTensors() : [])
+      .filter(({ name }) => isEmbeddingOrHead(name))
+      .map((tensor) => ({ ...tensor, name: keyOfWhole(this.decoder, tensor.name) }));
+    const metadata = { format: "pt", context: String(this.decoder.config.context), ...(await this.#fingerprint()) };
+    yield* writeSafetensors([...tensorsToWrite(this.trained, dtype), ...embeddings], metadata);
   }
 
   baseFiles(dtype: FloatDtype, weights = saveTensors(namedWeights(this.decoder), dtype)): FolderContent {

@@ -5,7 +5,7 @@ import { byteTokenizer, loadTokenizer, type Tokenizer } from "../data/tokenizers
 import { InputError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { readConfig } from "../io/config-json.ts";
-import { fetchModel, isRemoteModel } from "../io/hub/hub.ts";
+import { commitIn, fetchModel, isRemoteModel, splitHubId } from "../io/hub/hub.ts";
 import { refuseSpeech } from "../io/hub/speech-models.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
@@ -13,17 +13,20 @@ import { joinPath } from "../io/store.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
 import type { Json, ModelConfig } from "../models/config.ts";
 import { parseModelConfig, textPart } from "../models/families/index.ts";
-import { BASE_FOLDER, modelFolderOf, RUN_FILE } from "../runs/folder/run-folder.ts";
+import { BASE_FOLDER, modelFolderOf, RUN_FILE, type RunRecord, readRunRecord } from "../runs/folder/run-folder.ts";
 import { parseVisionConfig, processorIn } from "../vision/model/config.ts";
 import { parseAdapterConfig } from "./adapter-config.ts";
 import type { LoraConfig } from "./peft.ts";
 import { PRESETS, presetConfig } from "./presets.ts";
+import { withSavedEmbeddings } from "./saved-embeddings.ts";
 
 export interface ModelSource {
   /** What errors call the config. */
   readonly name: string;
   /** Where the base model can be found again: a Hub id or an absolute path. Undefined if it is randomly initialized. */
   readonly origin: string | undefined;
+  /** For a Hub id, the commit that was read. */
+  readonly commit?: string;
   /** That place is in a run folder, where a later step may replace or prune it. */
   readonly mayChange?: boolean;
   /** config.json, or its text part. A preset's lacks the vocabulary and the context. */
@@ -37,12 +40,16 @@ export interface ModelSource {
   readonly adapterWeights?: SafetensorsFile;
   /** Where those can be found again. */
   readonly adapterOrigin?: string;
+  /** The adapter's own base, if this one is to be checked against it. `run` is for adapters of release 0.1. */
+  readonly trainedOn?: { readonly name: string; readonly run?: { fingerprint: string; tokenizer?: Tokenizer } };
 }
 
 export interface ModelNames {
   readonly model: string;
   readonly tokenizer?: string;
   readonly adapter?: string;
+  /** `model` need not be the base that the adapter was trained on. */
+  readonly otherBase?: boolean;
 }
 
 export interface Opening extends Watch {
@@ -50,17 +57,25 @@ export interface Opening extends Watch {
   readonly withoutDownload?: boolean;
   /** Also takes a saved model's folder that lacks its weights. */
   readonly shapeOnly?: boolean;
+  /** The run that is continued, which has its own fingerprint of the model. */
+  readonly earlier?: RunRecord;
 }
 
 /** `model` may be an adapter, or a run that trained one. Its config then names the base. */
 export async function openModelSource(host: Host, names: ModelNames, opening: Opening = {}): Promise<ModelSource> {
   const tokenizer = names.tokenizer === undefined ? undefined : await openTokenizer(host, names.tokenizer, opening);
-  let source = await openFolder(host, names.model, opening);
   let adapter =
     names.adapter === undefined
       ? undefined
       : await openFolder(host, names.adapter, { ...opening, withoutDownload: false });
   if (adapter && !adapter.lora) throw new InputError(`\`adapter\`: ${names.adapter} has no ${ADAPTER_CONFIG_FILE}.`);
+  // Where `model` repeats the Hub id of the adapter's base, it means that base's commit too.
+  const isOwnBase = !names.otherBase && names.model === adapter?.json.base_model_name_or_path;
+  let source = await openFolder(
+    host,
+    (adapter && isOwnBase && (await baseNameOf(host, adapter))) || names.model,
+    opening,
+  );
   if (source.lora) {
     if (adapter)
       throw new InputError(
@@ -70,41 +85,66 @@ export async function openModelSource(host: Host, names: ModelNames, opening: Op
     source = await openBaseOf(host, adapter, opening);
   }
   if (!adapter) return { ...source, tokenizer: tokenizer ?? source.tokenizer };
-  // Our adapters record the context length that they were trained at, which may be longer than their base's.
-  const context = Number(adapter.adapterWeights?.metadata.context);
+  const isChecked = !names.otherBase && !opening.earlier;
   return {
-    ...source,
-    json:
-      context > Number(source.json.max_position_embeddings)
-        ? { ...source.json, max_position_embeddings: context }
-        : source.json,
-    generation: { ...source.generation, ...adapter.generation },
+    ...withAdapter(source, adapter),
     tokenizer: tokenizer ?? adapter.tokenizer ?? source.tokenizer,
-    lora: adapter.lora,
-    adapterWeights: adapter.adapterWeights,
-    adapterOrigin: adapter.origin,
+    trainedOn: isChecked ? await recordedBaseOf(host, adapter) : undefined,
   };
 }
 
-async function openBaseOf(
+function withAdapter(base: ModelSource, { lora, adapterWeights, generation, origin }: ModelSource): ModelSource {
+  const json = { ...base.json };
+  // Our adapters record the context length that they were trained at, which may be longer than their base's.
+  const context = Number(adapterWeights?.metadata.context);
+  if (context > Number(json.max_position_embeddings)) json.max_position_embeddings = context;
+  const replaced =
+    base.weights && adapterWeights && withSavedEmbeddings(base.weights, adapterWeights, configOf(base).tied);
+  if (replaced) json.vocab_size = replaced.vocabSize;
+  return {
+    ...base,
+    json,
+    weights: replaced?.weights ?? base.weights,
+    generation: { ...base.generation, ...generation },
+    lora,
+    adapterWeights,
+    adapterOrigin: origin,
+  };
+}
+
+/** The base that an adapter's config names. PEFT keeps a Hub id's revision under a key of its own. */
+async function baseNameOf(
   host: Host,
-  { name, json, origin, mayChange }: ModelSource,
-  opening: Opening,
-): Promise<ModelSource> {
-  const named = json.base_model_name_or_path;
+  { json: { base_model_name_or_path: name, revision } }: ModelSource,
+): Promise<string> {
+  if (typeof name !== "string") return "";
+  const { id } = splitHubId(name);
+  return id && revision && (await isFetched(host, name)) ? `${id}@${revision}` : name;
+}
+
+async function openBaseOf(host: Host, adapter: ModelSource, opening: Opening): Promise<ModelSource> {
+  const { name, origin = "", mayChange } = adapter;
   // A base that is kept in the adapter's run folder moves with it.
-  const run = mayChange ? joinPath(origin ?? "", "..") : /^(.+)[/\\]inputs[/\\]adapter$/.exec(origin ?? "")?.[1];
+  const run = mayChange ? joinPath(origin, "..") : /^(.+)[/\\]inputs[/\\]adapter$/.exec(origin)?.[1];
   const kept = run && joinPath(run, BASE_FOLDER);
-  const base = kept && (await host.store.kind(kept)) ? kept : named;
-  const found =
-    typeof base === "string" &&
-    base !== "" &&
-    ((await isFetched(host, base)) || (await host.store.kind(base)) === "folder");
+  const base = kept && (await host.store.kind(kept)) ? kept : await baseNameOf(host, adapter);
+  const found = base !== "" && ((await isFetched(host, base)) || (await host.store.kind(base)) === "folder");
   const source = found ? await openFolder(host, base, opening) : undefined;
   if (source?.origin && !source.lora) return source;
   throw new InputError(
     `${name} names the base model ${JSON.stringify(base)}, which is not there. Give the base as \`model\`, and this as \`adapter\`.`,
   );
+}
+
+async function recordedBaseOf(host: Host, adapter: ModelSource): Promise<ModelSource["trainedOn"]> {
+  const { origin = "", mayChange, tokenizer, adapterWeights } = adapter;
+  const name = await baseNameOf(host, adapter);
+  if (!mayChange || adapterWeights?.metadata.base_weights) return { name };
+  // An adapter of release 0.1 has no fingerprint. Its run's is the base's, if the run started from that alone.
+  const record = await readRunRecord(host.store, joinPath(origin, ".."));
+  const isOfRun = /[/\\](final|checkpoint-\d+)$/.test(origin) && record && !record.config.adapter;
+  const fits = isOfRun && record.config.model === name;
+  return { name, run: fits ? { fingerprint: record.fingerprints.model, tokenizer } : undefined };
 }
 
 /** "owner/name" is a path if that first folder exists here, so a typo in a local path never goes to the network. */
@@ -150,6 +190,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
   const common = {
     name,
     origin: path === model ? absolute(folder) : model,
+    commit: path !== model && splitHubId(model).id ? commitIn(path) : undefined,
     mayChange: (await store.kind(joinPath(folder, "..", RUN_FILE))) === "file",
     generation: names.includes("generation_config.json")
       ? await readObject(host, joinPath(folder, "generation_config.json"))
@@ -206,6 +247,18 @@ async function readObject({ store }: Host, path: string): Promise<Json> {
 export function configOf({ json, outer, name }: ModelSource): ModelConfig {
   const config = parseModelConfig(json, name);
   return outer ? { ...config, vision: parseVisionConfig(outer.json, outer.processor, name) } : config;
+}
+
+/** The rate of residual dropout that the config asks for in training. */
+export function dropoutOf({ json, name }: ModelSource): number {
+  // GPT-2's default. No other family has residual dropout.
+  const rate = json.model_type === "gpt2" ? Number(json.resid_pdrop ?? 0.1) : 0;
+  const other = ["attention_dropout", "attn_pdrop", "embd_pdrop"].find((key) => Number(json[key]) > 0);
+  if (rate > 0 || !other) return rate;
+  throw new InputError(
+    `${name}: ${other} is ${json[other]}, and only residual dropout is supported.\n` +
+      `To use that in its place, give \`dropout: ${json[other]}\`. To train without any, give \`dropout: 0\`.`,
+  );
 }
 
 /** The tokens at which generation ends. */

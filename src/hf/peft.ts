@@ -18,6 +18,10 @@ export interface LoraConfig {
   readonly targets: readonly string[] | string;
   /** Layers that are left out although `targets` names them, in the same two forms. */
   readonly excluded?: readonly string[] | string;
+  /** The indices of the blocks to adapt. Default: all. */
+  readonly layers?: readonly number[] | number;
+  /** The name of the list that those index, such as "layers" or "h". Default: any. */
+  readonly layersPattern?: readonly string[] | string;
   /** It was read from an adapter's folder, whose tensors will show whether the targets were understood. */
   readonly saved?: boolean;
 }
@@ -43,9 +47,6 @@ type LayerNames = { readonly paths: readonly string[]; readonly stored: string }
 /** What the targets select in one version of transformers. `all` are the layers' short names. */
 type Selection = { all: string[]; targets: LoraConfig["targets"]; taken: Set<LayerNames>; unmatched: string[] };
 
-/** Layers outside the blocks, which PEFT can adapt and we cannot. */
-const TABLES = /(^|\.)(lm_head|embed_tokens|wte|wpe)$/;
-
 /** PEFT's pattern for leaving out a vision tower, whose layers have the same names as the decoder's. */
 export const WITHOUT_TOWER = ".*vision_tower.*";
 
@@ -66,7 +67,7 @@ export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, s
   );
   const named = layers.flatMap(({ parts }) => parts);
   const selections = roots.map((_, version) => selectLayers(lora, named, version));
-  const inFile = new Set(savedNames.map(bareName));
+  const inFile = new Set(savedNames.filter((name) => name.includes(".lora_")).map(bareName));
   const fitsFile = ({ taken }: Selection): boolean =>
     inFile.size === 2 * taken.size && [...taken].every((part) => inFile.has(bareName(keyOf(part, 0))));
   const usable = selections.filter(({ taken }) => taken.size > 0);
@@ -75,7 +76,11 @@ export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, s
 
   // PEFT ignores a target that matches nothing, so a saved list may have other families' names. In options, it is a
   // typo.
-  const wrong = lora.saved && taken.size > 0 ? unmatched.find((name) => TABLES.test(name)) : unmatched[0];
+  const { embedding, positions } = model.config.names;
+  // PEFT can also adapt these layers outside the blocks, and we cannot.
+  const isTable = (name: string): boolean =>
+    [embedding, positions, "lm_head"].includes(name.split(".").at(-1) as string);
+  const wrong = lora.saved && taken.size > 0 ? unmatched.find(isTable) : unmatched[0];
   if (wrong !== undefined) {
     throw new InputError(`LoRA: "${wrong}" is no linear layer of the blocks. This model has ${all.join(", ")}.`);
   }
@@ -98,6 +103,12 @@ export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, s
   return { config: { ...lora, ...(selection === selections[0] ? { targets } : listed) }, tensors, adapted };
 }
 
+/** The name that a weight of the base has in an adapter's file. */
+export function keyOfWhole(model: Decoder, name: string): string {
+  const root = multimodalNames(model)?.peftRoots[0][0] ?? rootOf(model);
+  return `base_model.model.${name.endsWith("lm_head.weight") ? "lm_head.weight" : name.replace(rootOf(model), root)}`;
+}
+
 function keyOf({ paths }: LayerNames, which: number): string {
   return `base_model.model.${paths[0]}.lora_${"AB"[which]}.weight`;
 }
@@ -107,9 +118,19 @@ function selectLayers(lora: LoraConfig, parts: readonly LayerNames[], version: n
   const offered = parts.filter(({ paths }) => !exceptions.some((rule) => rule(paths[version])));
   const all = [...new Set(offered.map(({ stored }) => stored.slice(stored.lastIndexOf(".") + 1)))];
   const targets = [lora.targets].flat().includes("all-linear") ? all : lora.targets;
-  const matches = rulesOf(targets).map((rule) => offered.filter(({ paths }) => rule(paths[version])));
+  // As in PEFT, a target that is a layer's whole path is taken in any block.
+  const isWanted = (path: string): boolean => [targets].flat().includes(path) || isInLayers(lora, path);
+  const wanted = offered.filter(({ paths }) => isWanted(paths[version]));
+  const matches = rulesOf(targets).map((rule) => wanted.filter(({ paths }) => rule(paths[version])));
   const unmatched = [targets].flat().filter((_, index) => matches[index].length === 0);
   return { all, targets, taken: new Set(matches.flat()), unmatched };
+}
+
+function isInLayers({ layers = [], layersPattern }: LoraConfig, path: string): boolean {
+  const [indices, lists] = [[layers].flat(), [layersPattern || []].flat()];
+  const [, list = "", index] = /^(.*?)\.(\d+)\./.exec(path) ?? [];
+  const isInList = lists.length === 0 || lists.some((pattern) => wholeMatch(`(.*\\.)?${pattern}`)(list));
+  return indices.length === 0 || (isInList && indices.includes(Number(index)));
 }
 
 function rulesOf(names: LoraConfig["targets"]): Rule[] {

@@ -3,12 +3,13 @@
 import type { Message } from "../data/chat/chat.ts";
 import { continuationDecoder, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { InputError } from "../errors.ts";
+import { promptFormOf, samplingOf } from "../hf/generation-config.ts";
 import { type ModelSource, stopIdsOf } from "../hf/model-source.ts";
 import type { Store } from "../io/store.ts";
 import type { Decoder } from "../models/decoder.ts";
 import type { ShownImage } from "../models/vision.ts";
-import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/generate-schema.ts";
-import { parseOptions } from "../runs/config/options.ts";
+import { GENERATE_SCHEMA, type GenerateOptions, type GenerateSettings } from "../runs/config/generate-schema.ts";
+import { givenOptions } from "../runs/config/options.ts";
 
 /** `store` is where images are found that are given by their paths. */
 export async function* generateText(
@@ -18,12 +19,13 @@ export async function* generateText(
   { signal, images: files = [], ...options }: GenerateOptions = {},
   store?: Store,
 ): AsyncGenerator<string> {
-  const { seed = Math.floor(Math.random() * 2 ** 32), ...sampling } = parseOptions(GENERATE_SCHEMA, options);
-  const { tokenizer, ids, stopIds, images } = await encodePrompt(model, source, prompt, files, store);
+  const given = givenOptions(GENERATE_SCHEMA, options);
+  const { seed = Math.floor(Math.random() * 2 ** 32) } = given;
+  const { tokenizer, ids, stopIds, images } = await encodePrompt(model, source, prompt, given, files, store);
   const decoder = continuationDecoder(tokenizer, ids);
   // A page loads generation only when it needs it.
   const { generateIds } = await import("../models/generator.ts");
-  for await (const id of generateIds(model, ids, { ...sampling, seed, signal, stopIds, images })) {
+  for await (const id of generateIds(model, ids, { ...samplingOf(source, given), seed, signal, stopIds, images })) {
     const text = decoder.push(id);
     if (text) yield text;
   }
@@ -37,7 +39,8 @@ type Prompt = { ids: number[]; stopIds: number[]; images?: ShownImage[] };
 export async function encodePrompt(
   model: Decoder,
   source: ModelSource,
-  prompt: string | readonly Message[],
+  input: string | readonly Message[],
+  settings: GenerateSettings,
   files: readonly (string | Blob)[] = [],
   store?: Store,
 ): Promise<Prompt & { tokenizer: Tokenizer }> {
@@ -46,11 +49,12 @@ export async function encodePrompt(
   const { vocabSize, vision } = model.config;
   if (!Array.isArray(files)) throw new InputError("images must be a list of paths or files.");
   if (files.length > 0 && !vision) throw new InputError(`${source.name}: this model reads no images.`);
+  const prompt = inPromptForm(source, input, settings, files.length > 0);
   const { ids, stopIds, images }: Prompt =
-    vision && files.length > 0
-      ? await (await import("./image-prompt.ts")).promptWithImages(tokenizer, prompt, files, vision, store)
-      : typeof prompt === "string"
-        ? { ids: openingOf(tokenizer, prompt), stopIds: [] }
+    typeof prompt === "string"
+      ? { ids: openingOf(tokenizer, prompt), stopIds: [] }
+      : vision && files.length > 0
+        ? await (await import("./image-prompt.ts")).promptWithImages(tokenizer, prompt, files, vision, store)
         : await chatOf(tokenizer, prompt);
   if (ids.some((id) => id >= vocabSize && !(images && id === vision?.ids.placeholder))) {
     throw new InputError(
@@ -58,6 +62,28 @@ export async function encodePrompt(
     );
   }
   return { tokenizer, ids, images, stopIds: [...stopIdsOf(source), ...stopIds] };
+}
+
+/** Plain text or a chat, as the model was trained unless `settings` say otherwise. */
+function inPromptForm(
+  source: ModelSource,
+  prompt: string | readonly Message[],
+  settings: GenerateSettings,
+  hasImages: boolean,
+): string | readonly Message[] {
+  const form = promptFormOf(source);
+  const needsChat = typeof prompt !== "string" || hasImages;
+  // An empty prompt asks nothing, so the model writes from the start.
+  const { chat = needsChat || (form.chat && prompt !== ""), systemPrompt = form.systemPrompt } = settings;
+  if (!chat) {
+    if (needsChat) throw new InputError("Messages and images go through the chat template. Leave out `chat: false`.");
+    if (settings.systemPrompt) throw new InputError("`systemPrompt` needs `chat`.");
+    return prompt;
+  }
+  const messages = typeof prompt === "string" ? [{ role: "user", content: prompt }] : prompt;
+  if (!Array.isArray(messages)) throw new InputError("A prompt is text, or a list of messages.");
+  const hasSystem = ["system", "developer"].includes(messages[0]?.role);
+  return systemPrompt && !hasSystem ? [{ role: "system", content: systemPrompt }, ...messages] : messages;
 }
 
 /** A page loads the template engine only when it needs it. */

@@ -8,15 +8,14 @@ import type { ShownImage, VisionConfig } from "../models/vision.ts";
 import { loadPixels } from "../vision/images/pixels.ts";
 import { CAPTION_PROMPT, imagePrompt } from "../vision/rows/prompt.ts";
 
-/** Text is taken as a user's message. An empty one becomes the prompt that captions are trained with. */
+/** An empty message from the user becomes the prompt that captions are trained with. */
 export async function promptWithImages(
   tokenizer: Tokenizer,
-  prompt: string | readonly Message[],
+  given: readonly Message[],
   files: readonly (string | Blob)[],
   vision: VisionConfig,
   store?: Store,
 ): Promise<{ ids: number[]; stopIds: number[]; images: ShownImage[] }> {
-  const given = typeof prompt === "string" ? [{ role: "user", content: prompt }] : prompt;
   const last = given.at(-1);
   const messages =
     last?.role === "user" && !last.content ? given.with(-1, { ...last, content: CAPTION_PROMPT }) : given;

@@ -1,5 +1,6 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
+export { promptFormOf } from "../hf/generation-config.ts";
 export { generateText } from "./generate.ts";
 export {
   EVALUATE_SCHEMA,

@@ -5,6 +5,7 @@ import type { Message } from "../data/chat/chat.ts";
 import { InputError } from "../errors.ts";
 import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import { CausalLM } from "../hf/causal-lm.ts";
+import { promptFormOf } from "../hf/generation-config.ts";
 import { type ModelSource, openModelSource } from "../hf/model-source.ts";
 import type { Host } from "../host.ts";
 import type { Progress, Watch } from "../io/progress.ts";
@@ -27,6 +28,7 @@ export const LOAD_SCHEMA = z.object({
     aliases: ["model_name_or_path"],
   }),
   adapter: option(TYPES.path, undefined, "A PEFT folder, Hub id or run folder whose LoRA adapter to apply"),
+  otherBase: option(TYPES.flag, undefined, "Applies the adapter to a model other than the one that it was trained on"),
   tokenizer: option(TYPES.path, undefined, 'A tokenizer.json, its folder, or "bytes". Default: the model\'s'),
   quantize: option(TYPES.choice(QUANTIZED_TYPES), undefined, "Quantizes the matrices as they load, to save memory"),
 });
@@ -40,6 +42,11 @@ export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   columns: true,
   systemPrompt: true,
 }).extend({
+  chat: optionsOf("Data")(
+    TYPES.flag,
+    undefined,
+    "With sft, sends plain prompts and answers through the chat template. Default: as the model's run did",
+  ),
   task: optionsOf("Data")(
     TYPES.choice(["pretrain", "sft"]),
     "pretrain",
@@ -55,12 +62,16 @@ export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
 export interface LoadOptions {
   model: string;
   adapter?: string;
+  /** Applies the adapter to a model other than the one that it was trained on. */
+  otherBase?: boolean;
   tokenizer?: string;
   /** Quantizes the matrices as they load, to save memory. */
   quantize?: QuantizedType;
   signal?: AbortSignal;
   /** Called during a download. */
   onProgress?(progress: Progress): void;
+  /** Called by `evaluate` with what training would say of the same data, such as which rows were skipped. */
+  onNote?(message: string): void;
 }
 
 export type EvaluateOptions = Pick<TrainOptions, Exclude<keyof typeof EVALUATE_SCHEMA.shape, "task"> | "signal"> & {
@@ -70,7 +81,7 @@ export type EvaluateOptions = Pick<TrainOptions, Exclude<keyof typeof EVALUATE_S
 export interface LanguageModel {
   /** The text that continues `prompt`, or the answer to a chat, in pieces as it is written. */
   generate(prompt: string | readonly Message[], options?: GenerateOptions): AsyncGenerator<string>;
-  /** `eval_loss`, `eval_perplexity` and `eval_tokens` over `valData`. */
+  /** `eval_loss`, `eval_perplexity` and `eval_tokens` over `valData`, with `eval_skipped_rows` and `eval_truncated_rows`. */
   evaluate(options: EvaluateOptions): Promise<Record<string, number>>;
   /** Frees the GPU. */
   dispose(): Promise<void>;
@@ -84,13 +95,16 @@ export async function openTrained(
 ): Promise<ModelSource> {
   const [model, adapter] = names.model ? [names.model, names.adapter] : [names.adapter];
   if (!model) throw new InputError("Give `model`: a Hugging Face folder or Hub id, or a run folder.");
-  const source = await openModelSource(host, { model, adapter, tokenizer: names.tokenizer }, watch);
+  const source = await openModelSource(host, { ...names, model, adapter }, watch);
   if (!source.weights)
     throw new InputError(`${model} has no weights. Train it first, and give the run folder as \`model\`.`);
   return source;
 }
 
-export async function loadModelOn(host: Host, { signal, onProgress, ...options }: LoadOptions): Promise<LanguageModel> {
+export async function loadModelOn(
+  host: Host,
+  { signal, onProgress, onNote, ...options }: LoadOptions,
+): Promise<LanguageModel> {
   const { quantize, ...names } = parseOptions(LOAD_SCHEMA, options);
   const source = await openTrained(host, names, { signal, onProgress });
   const device = await host.openDevice();
@@ -100,7 +114,7 @@ export async function loadModelOn(host: Host, { signal, onProgress, ...options }
     const model = loaded.decoder;
     return {
       generate: (prompt, settings) => generateText(model, source, prompt, settings, host.store),
-      evaluate: (settings) => evaluateText(host, loaded, settings),
+      evaluate: (settings) => evaluateText(host, loaded, settings, onNote),
       dispose: async () => device.destroy(),
     };
   } catch (error) {
@@ -113,19 +127,42 @@ async function evaluateText(
   { store }: Host,
   model: CausalLM,
   { signal, ...options }: EvaluateOptions,
+  onNote: LoadOptions["onNote"],
 ): Promise<Metrics> {
   const { source } = model;
   const { context, rope } = model.decoder.config;
   const { valData, seqLen = Math.min(context, 1024), ...settings } = parseOptions(EVALUATE_SCHEMA, options);
   if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
-  const given = resolveConfig({ ...settings, seqLen, model: source.name, trainData: valData });
+  const form = settings.task === "sft" && settings.chat !== false ? promptFormOf(source) : undefined;
+  const { chat = form?.chat, systemPrompt = form?.systemPrompt } = settings;
+  const given = resolveConfig({
+    ...settings,
+    ...(chat && { chat }),
+    ...(systemPrompt && { systemPrompt }),
+    seqLen,
+    model: source.name,
+    trainData: valData,
+  });
   const recipe = RECIPES[settings.task];
   const config = withSeqLen(withRate(given, 0), recipe.seqLen(source), rope ? Infinity : context);
   const files = { train: await openValidation(store, valData, config), validation: [] };
   const reading = { store, config, source, files, signal };
   const opened = await recipe.openEvaluation?.(reading);
-  const { train: data, hasImages } = opened ? { train: opened.data, hasImages: false } : await recipe.openData(reading);
+  const {
+    train: data,
+    hasImages,
+    notes,
+  } = opened ? { train: opened.data, hasImages: false, notes: [] } : await recipe.openData(reading);
   const task = recipe.task({ ...config, seqLen: opened?.seqLen ?? seqLen }, { hasImages }, source);
   const metrics = await evaluate(model, task, data, { batchSize: config.batchSize, signal });
-  return { ...metrics, eval_perplexity: Math.exp(metrics.eval_loss), eval_tokens: data.targetTokens };
+  const { count, examples } = data.skipped;
+  for (const note of notes) onNote?.(note);
+  if (count > 0) onNote?.([`Skipped ${count} of the rows and files:`, ...examples].join("\n  "));
+  return {
+    ...metrics,
+    eval_perplexity: Math.exp(metrics.eval_loss),
+    eval_tokens: data.targetTokens,
+    eval_skipped_rows: count,
+    eval_truncated_rows: data.truncated ?? 0,
+  };
 }

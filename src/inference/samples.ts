@@ -5,9 +5,10 @@ import { withRecording } from "../autograd/tensor.ts";
 import type { Message } from "../data/chat/chat.ts";
 import { continuationDecoder } from "../data/tokenizers/tokenizer.ts";
 import type { CausalLM } from "../hf/causal-lm.ts";
+import { samplingOf } from "../hf/generation-config.ts";
 import { type Packed, Packer, packedLogProbs } from "../models/packing.ts";
 import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/generate-schema.ts";
-import { parseOptions } from "../runs/config/options.ts";
+import { givenOptions } from "../runs/config/options.ts";
 import { encodePrompt } from "./generate.ts";
 
 export interface Answer {
@@ -26,11 +27,12 @@ export async function sampleAnswers(
   requests: readonly { prompt: string | readonly Message[]; seed: number }[],
   { signal, ...options }: Omit<GenerateOptions, "seed"> = {},
 ): Promise<Answer[]> {
-  const prompts = await Promise.all(requests.map(({ prompt }) => encodePrompt(decoder, source, prompt)));
+  const given = givenOptions(GENERATE_SCHEMA, options);
+  const prompts = await Promise.all(requests.map(({ prompt }) => encodePrompt(decoder, source, prompt, given)));
   const starts = prompts.map(({ ids, stopIds }, i) => ({ prompt: ids, stopIds, seed: requests[i].seed }));
   const readers = prompts.map(({ tokenizer, ids }) => continuationDecoder(tokenizer, ids));
   const answers = prompts.map(({ ids }): Answer => ({ promptIds: ids, ids: [], pieces: [], ended: false }));
-  const settings = { ...parseOptions(GENERATE_SCHEMA, options), signal };
+  const settings = { ...samplingOf(source, given), signal };
   const { generateMany } = await import("../models/generator.ts");
   for await (const { sequence, id, stops } of generateMany(decoder, starts, settings)) {
     const answer = answers[sequence];

@@ -51,7 +51,7 @@ export interface StackNames {
   /** Files have any of these prefixes. The first is the one that is written. */
   readonly roots: readonly string[];
   readonly blocks: string;
-  /** By role. A list has the names of a fused matrix's parts, where files keep them apart. */
+  /** By role, as in LLAMA_NAMES. A list has the names of a fused matrix's parts, where files keep them apart. */
   readonly block: Readonly<Record<string, string | readonly string[]>>;
   readonly norm: string;
   /** The blocks' matrices are stored as [inputs, outputs]. */

@@ -2,6 +2,7 @@
 //
 //   CACHE/owner/name/COMMIT/           the files
 //   CACHE/owner/name/refs/main.json    the listing that a revision had when it was last fetched
+//   CACHE/owner/name/refs/COMMIT.json  the listing of a commit that was asked for, or that a revision has left behind
 //
 // A store writes a file atomically, and a commit's files never change. So there is no lock: two processes
 // that fetch at once write the same bytes.
@@ -24,6 +25,8 @@ export interface HubSettings {
   offline?: boolean;
   /** A folder of the store. */
   cache: string;
+  /** Pins Hub ids, so that a run keeps its model when a branch moves. Each fetch obeys it, and adds what it found. */
+  readonly commits?: Record<string, string>;
 }
 
 export interface FetchOptions {
@@ -43,8 +46,31 @@ export function isRemoteModel(name: string): boolean {
   return WEB_ADDRESS.test(name) || (HUB_ID.test(name) && !/\.(json|ya?ml|nemo)$/i.test(name));
 }
 
+/** The parts of "owner/name@revision". Anything else, such as a URL, has neither. */
+export function splitHubId(name: string): { id?: string; revision?: string } {
+  const [, id, revision] = HUB_ID.exec(name) ?? [];
+  return { id, revision };
+}
+
+/** The commit whose files are in a folder that `fetchModel` gave. */
+export function commitIn(folder: string): string {
+  return folder.slice(-40);
+}
+
 /** Resolves to a folder of the store that holds the model's files, whole. */
 export async function fetchModel(
+  store: Store,
+  settings: HubSettings,
+  name: string,
+  options: FetchOptions,
+): Promise<string> {
+  const [{ id }, { commits = {} }] = [splitHubId(name), settings];
+  const folder = await fetchRevision(store, settings, id && commits[name] ? `${id}@${commits[name]}` : name, options);
+  if (id) commits[name] = commitIn(folder);
+  return folder;
+}
+
+async function fetchRevision(
   store: Store,
   settings: HubSettings,
   name: string,
@@ -56,7 +82,8 @@ export async function fetchModel(
     : hubSource(name, settings.endpoint || "https://huggingface.co", settings.token?.trim());
   const remote = { token: source.token, signal };
   const folderOf = ({ version }: Listing): string => joinPath(settings.cache, source.key, version);
-  const ref = joinPath(settings.cache, source.key, "refs", `${encodeURIComponent(source.revision)}.json`);
+  const refs = joinPath(settings.cache, source.key, "refs");
+  const refOf = (revision: string): string => joinPath(refs, `${encodeURIComponent(revision)}.json`);
 
   /** The files to download. Only the index names the shards, so the caller must fetch each file before the next. */
   async function* wanted(listing: Listing): AsyncIterable<string> {
@@ -94,15 +121,19 @@ export async function fetchModel(
       );
       await store.write(path, bytes);
     }
+    if (known && known.version !== listing.version) await store.write(refOf(known.version), jsonText(known));
     // A cache that is up to date may be read-only.
-    if (jsonText(listing) !== jsonText(known)) await store.write(ref, jsonText(listing));
+    if (jsonText(listing) !== jsonText(known)) await store.write(refOf(source.revision), jsonText(listing));
     return folderOf(listing);
   }
 
-  const known = await readListing(store, ref);
+  const isCommit = VERSION.test(source.revision);
+  const known = isCommit
+    ? await findCommit(store, refs, source.revision)
+    : await readListing(store, refOf(source.revision));
   // An error here says what the model lacked last time, which may have been fixed since.
   const copy = known && (await isCached(known).catch(() => false)) ? folderOf(known) : undefined;
-  if (copy && (settings.offline || VERSION.test(source.revision))) return copy;
+  if (copy && (settings.offline || isCommit)) return copy;
   if (settings.offline) {
     throw new InputError(
       `${name}: no such file or folder, nor is it all in ${settings.cache}, and HF_HUB_OFFLINE is set.`,
@@ -128,6 +159,12 @@ function weightsFileOf(name: string, has: (file: string) => boolean): string | u
     `${name} has a config, but no ${choices.join(" or ")}. Only safetensors weights are read.\n` +
       "Load the model in transformers and call save_pretrained, which writes them.",
   );
+}
+
+/** A commit's listing, under whichever revision it was fetched. */
+async function findCommit(store: Store, refs: string, commit: string): Promise<Listing | undefined> {
+  const listings = await Promise.all((await store.list(refs)).map((file) => readListing(store, joinPath(refs, file))));
+  return listings.find((listing) => listing?.version === commit);
 }
 
 /** A damaged listing is ignored, and fetched again. */

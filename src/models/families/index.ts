@@ -1,5 +1,6 @@
 // The model families. A family is one file with a function from its config.json to a ModelConfig, which has its sizes,
 // its layers and its weights' names. An absent key has transformers' default. To add a family, add a line to FAMILIES.
+// A new field of the config also goes in `describeDecoder` (hf/fingerprint.ts).
 
 import { InputError } from "../../errors.ts";
 import { MAX_PARAMETERS } from "../../limits.ts";

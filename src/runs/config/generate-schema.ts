@@ -3,20 +3,45 @@
 import { z } from "zod";
 import { optionsOf, TYPES } from "./options.ts";
 
-const { count, whole, positive, amount, share } = TYPES;
+const { count, whole, positive, amount, share, flag, text } = TYPES;
 const sampling = optionsOf("Sampling");
 
+/** What is not given comes from the model's generation_config.json. `samplingOf` has the last defaults. */
 export const GENERATE_SCHEMA = z.object({
-  maxNewTokens: sampling(count, 200, "The most tokens to generate"),
-  temperature: sampling(amount, 0.8, "Higher is more varied. 0 always takes the likeliest token"),
-  topK: sampling(whole, 0, "Keeps the k likeliest tokens. 0 keeps all"),
-  topP: sampling(share, 1, "Nucleus sampling: keeps the likeliest tokens whose probabilities add up to this"),
-  minP: sampling(share, 0, "Keeps the tokens whose probability is at least this share of the likeliest one's"),
-  repetitionPenalty: sampling(positive, 1, "Above 1, makes tokens that the prompt or the text already has less likely"),
+  chat: sampling(
+    flag,
+    undefined,
+    "Takes the prompt as a user's message. Default: as the model's run was trained, else false",
+  ),
+  systemPrompt: sampling(text, undefined, "For a chat that has no system message. Default: the run's"),
+  maxNewTokens: sampling(count, undefined, "The most tokens to generate. Default: the model's, else 200"),
+  temperature: sampling(
+    amount,
+    undefined,
+    "Higher is more varied. 0 always takes the likeliest token. Default: the model's, else 0.8",
+  ),
+  topK: sampling(whole, undefined, "Keeps the k likeliest tokens. 0 keeps all. Default: the model's, else 0"),
+  topP: sampling(
+    share,
+    undefined,
+    "Nucleus sampling: keeps the likeliest tokens whose probabilities add up to this. Default: the model's, else 1",
+  ),
+  minP: sampling(
+    share,
+    undefined,
+    "Keeps the tokens whose probability is at least this share of the likeliest one's. Default: the model's, else 0",
+  ),
+  repetitionPenalty: sampling(
+    positive,
+    undefined,
+    "Above 1, makes tokens that the prompt or the text already has less likely. Default: the model's, else 1",
+  ),
   seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),
 });
 
-export type GenerateOptions = Partial<z.output<typeof GENERATE_SCHEMA>> & {
+export type GenerateSettings = Partial<z.output<typeof GENERATE_SCHEMA>>;
+
+export type GenerateOptions = GenerateSettings & {
   /** PNG or JPEG files, shown before the last user's text. The prompt is then a chat, and by default asks for a caption. */
   images?: readonly (string | Blob)[];
   signal?: AbortSignal;
