@@ -1,6 +1,7 @@
 // Backpropagation (reverse-mode autodiff). It knows no operation: it takes the latest origin whose outputs have a
 // gradient, lets it pass that gradient on to its inputs, and repeats until only leaves remain.
 
+import { checkArguments } from "../arguments.ts";
 import { InputError } from "../errors.ts";
 import { full } from "./create.ts";
 import { atSite } from "./graph.ts";
@@ -67,6 +68,7 @@ export function backward(loss: Tensor, factor?: Tensor): Gradients {
 
 /** Activation checkpointing: the values inside `block` are not kept for backward, which computes them again. */
 export function checkpoint(block: () => Tensor): Tensor {
+  checkArguments("checkpoint", arguments);
   if (!isRecording()) return block();
   const result = withRecording(false, block);
   if (!(result instanceof Tensor)) throw new InputError("checkpoint needs a function that returns one tensor.");

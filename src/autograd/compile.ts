@@ -1,6 +1,7 @@
 // `compile` is like `jax.jit` or `torch.compile`: it traces a function once for each set of argument shapes, and from
 // then on replays the program.
 
+import { checkArguments } from "../arguments.ts";
 import { InputError } from "../errors.ts";
 import type { Device, Precision } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
@@ -139,6 +140,7 @@ export interface Compiled<Args extends Tensors[], Result> {
 export function compile<Args extends Tensors[] = Tensor[], Result extends Tensors = Tensor>(
   body: (...args: Args) => Result,
 ): Compiled<Args, Result> {
+  checkArguments("compile", arguments);
   const compiler = new Compiler(body);
   const pace = pacer();
   // Overlapping calls take turns, since they share the placeholders.

@@ -1,6 +1,7 @@
 // Attaches the operations to Tensor as methods, so that they chain: `a.mul(b).sum()`. The class cannot import them
 // itself, because they import it.
 
+import { checkArguments } from "../arguments.ts";
 import { InputError } from "../errors.ts";
 import { backward, type Gradients } from "./backward.ts";
 import * as arithmetic from "./ops/arithmetic.ts";
@@ -49,6 +50,7 @@ declare module "./tensor.ts" {
 for (const [name, operation] of Object.entries(METHODS)) {
   Object.defineProperty(Tensor.prototype, name, {
     value(this: Tensor, ...rest: unknown[]): unknown {
+      checkArguments(name, rest, operation.length - 1);
       return Reflect.apply(operation, undefined, [this, ...rest]);
     },
   });

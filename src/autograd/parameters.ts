@@ -1,13 +1,14 @@
 // Tensors that stay on the GPU: parameters, frozen weights and optimizer state. Parameters are packed into a few flat
 // buffers, so that the optimizer updates thousands in one dispatch, and gradients and moments can mirror their layout.
 
+import { checkArguments, checkShape } from "../arguments.ts";
 import { InputError } from "../errors.ts";
 import { checkDevice, type Device, perDevice } from "../gpu/device.ts";
 import { encode, type NumberType, wordsFor } from "../gpu/number-types.ts";
 import { checkBindable } from "../gpu/plan.ts";
 import { ALIGNMENT, ELEMENT_BYTES, overlap, Persistent, type Region } from "../gpu/storage.ts";
 import { writePersistent } from "../gpu/transfer.ts";
-import { checkShape, hostArray, type TensorData } from "./create.ts";
+import { hostArray, type TensorData } from "./create.ts";
 import { type Dtype, type Shape, sizeOf } from "./graph.ts";
 import { Tensor } from "./tensor.ts";
 
@@ -23,6 +24,7 @@ export function alignedSize(size: number): number {
 
 /** A tensor that is trained. It lives until it is disposed. `data` may be a function, called when it is first used. */
 export function parameter(device: Device, data: TensorData | (() => Float32Array), shape?: Shape): Tensor {
+  checkArguments("parameter", arguments);
   checkDevice("parameter", device);
   checkShape(shape ?? [data?.length]);
   const dimensions = [...(shape ?? [data.length])];

@@ -1,6 +1,7 @@
 // A WebGPU device that does not fail silently. After an invalid command, a failed allocation or a lost device, WebGPU
 // drops the work and reads back zeros. So every call that touches the GPU runs inside `guard`, which throws instead.
 
+import { checkArguments } from "../arguments.ts";
 import { GpuError, InputError } from "../errors.ts";
 import { Ranks } from "./distributed/ranks.ts";
 import { TENSOR_CORE_FEATURE, type TensorCoreShape, tensorCoreShapes } from "./tensor-cores.ts";
@@ -275,6 +276,7 @@ export interface DeviceOptions {
 
 /** Opens the fastest WebGPU adapter, with the largest buffers that it allows. */
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
+  checkArguments("openDevice", arguments);
   const gpu = options.gpu ?? globalThis.navigator?.gpu;
   if (!gpu) throw new GpuError("WebGPU is not available. It needs a recent browser, and a page on https or localhost.");
   const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });

@@ -16,9 +16,12 @@ export async function* generateText(
   model: Decoder,
   source: ModelSource,
   prompt: string | readonly Message[],
-  { signal, images: files = [], ...options }: GenerateOptions = {},
+  settings: GenerateOptions = {},
   store?: Store,
 ): AsyncGenerator<string> {
+  if (typeof settings !== "object")
+    throw new InputError("generate needs its options as an object, such as { maxNewTokens: 50 }.");
+  const { signal, images: files = [], ...options } = settings;
   const given = givenOptions(GENERATE_SCHEMA, options);
   const { seed = Math.floor(Math.random() * 2 ** 32) } = given;
   const { tokenizer, ids, stopIds, images } = await encodePrompt(model, source, prompt, given, files, store);

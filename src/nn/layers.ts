@@ -1,6 +1,6 @@
 // The layers that own weights. Their defaults are PyTorch's.
 
-import { checkShape } from "../autograd/create.ts";
+import { checkArguments, checkShape } from "../arguments.ts";
 import { type Shape, sizeOf } from "../autograd/graph.ts";
 import { layerNorm, rmsNorm } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
@@ -65,6 +65,7 @@ export class Linear extends Module {
 
   constructor(device: Device, inputs: number, outputs: number, options: LinearOptions = {}) {
     super();
+    checkArguments("Linear", arguments);
     const { bias = true, seed = nextSeed(device), std, transposed = false } = options;
     const bound = inputs ** -0.5;
     const [init, biasInit] =
@@ -91,6 +92,7 @@ export class Embedding extends Module {
 
   constructor(device: Device, count: number, width: number, options: InitOptions = {}) {
     super();
+    checkArguments("Embedding", arguments);
     const { seed = nextSeed(device), std = 1 } = options;
     checkShape([count, width]);
     const rowBytes = wordsFor(width, typeOf([count, width], options.frozen ?? "f32")) * ELEMENT_BYTES;
@@ -115,6 +117,7 @@ export class RMSNorm extends Module {
 
   constructor(device: Device, width: number, options: NormOptions = {}) {
     super();
+    checkArguments("RMSNorm", arguments);
     [this.#eps, this.#offset] = [options.eps ?? 1e-5, options.offset ?? 0];
     this.weight = weight(device, [width], constant(1 - this.#offset), options);
   }
@@ -132,6 +135,7 @@ export class LayerNorm extends Module {
 
   constructor(device: Device, width: number, options: NormOptions = {}) {
     super();
+    checkArguments("LayerNorm", arguments);
     this.weight = weight(device, [width], constant(1), options);
     this.bias = weight(device, [width], constant(0), options);
     this.#eps = options.eps ?? 1e-5;

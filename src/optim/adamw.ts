@@ -1,6 +1,7 @@
 // AdamW, matching PyTorch's, with gradient clipping by the global norm. A step whose gradients are not finite is
 // skipped. The arithmetic is in `kernels/adamw.ts`, and `buckets.ts` explains the ZeRO stages.
 
+import { checkArguments, checkRange } from "../arguments.ts";
 import { Gradients } from "../autograd/backward.ts";
 import { full, uploaded } from "../autograd/create.ts";
 import { addNode } from "../autograd/graph.ts";
@@ -55,10 +56,8 @@ export class AdamW {
   /** @internal */
   constructor(parameters: readonly Tensor[], options: AdamWOptions, extensions: Extensions);
   constructor(parameters: readonly Tensor[], options: AdamWOptions = {}, extensions: Extensions = {}) {
-    const { lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, weightDecay = 0.01, gradClip = 0, ...unknown } = options;
-    const [stray] = Object.keys(unknown);
-    const known = "lr, beta1, beta2, eps, weightDecay, gradClip";
-    if (stray) throw new InputError(`AdamW has no option "${stray}": it has ${known}.`);
+    checkArguments("AdamW", [parameters, options]);
+    const { lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, weightDecay = 0.01, gradClip = 0 } = options;
     const isParameter = (p: Tensor): boolean => p instanceof Tensor && p.needsGradient && !p.origin;
     if (!Array.isArray(parameters) || parameters.length === 0 || !parameters.every(isParameter)) {
       throw new InputError("AdamW needs a list of parameters, such as model.parameters().");
@@ -68,7 +67,7 @@ export class AdamW {
     }
     this.#settings = { beta1, beta2, eps, weightDecay, gradClip };
     for (const [name, value] of Object.entries(this.#settings))
-      checkRange(name, value, name.startsWith("beta") ? 1 : Infinity);
+      checkRange(`AdamW: ${name}`, value, name.startsWith("beta") ? 1 : Infinity);
     // The padding between parameters has zero gradients, and would get 0 / 0 if the GPU flushed a tiny eps to zero.
     if (eps < 1e-37) throw new InputError("AdamW: eps must be at least 1e-37.");
     this.lr = lr;
@@ -86,7 +85,7 @@ export class AdamW {
   }
 
   set lr(rate: number) {
-    checkRange("lr", rate, Infinity);
+    checkRange("AdamW: lr", rate, Infinity);
     this.#lr[0] = rate;
   }
 
@@ -115,6 +114,7 @@ export class AdamW {
 
   /** Applies `gradients` and whatever was accumulated, and then zeroes the gradients. Call it inside `compile`. */
   step(gradients?: Gradients): void {
+    checkArguments("step", arguments);
     if (gradients) this.accumulate(gradients);
     const { device } = this.state;
     const { zero } = device.parallelism;
@@ -159,9 +159,4 @@ export class AdamW {
     const buffers = this.#buckets.flatMap(({ gradients, means, squares }) => [gradients, means, squares ?? []].flat());
     [...buffers, this.state, this.gradNorm, this.skippedSteps].forEach(dispose);
   }
-}
-
-function checkRange(name: string, value: number, below: number): void {
-  if (typeof value === "number" && value >= 0 && value < below) return;
-  throw new InputError(`AdamW: ${name} must be a number from 0${below === 1 ? " to below 1" : " up"}, not ${value}.`);
 }

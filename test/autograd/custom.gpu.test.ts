@@ -46,7 +46,7 @@ test.each<[object, string]>([
   [{ inputs: ["result"] }, '"result" cannot be a name'],
   [{ inputs: ["x", "y"] }, "it takes (x, y), and got 1"],
   [{ wgsl: "x * x" }, "must define fn element"],
-  [{ derivative: () => [] }, 'has no "derivative"'],
+  [{ derivative: () => [] }, 'has no option "derivative"'],
   [{ sizes: () => ({ width: 0.5 }) }, '"width" must be a whole number'],
   [{ shape: () => [0] }, "A shape is a list"],
   [{}, "cube: a gradient must pass through it, but it has no backward"],

@@ -11,6 +11,7 @@ import {
   dropout,
   InputError,
   nn,
+  openDevice,
   parameter,
   tensor,
 } from "../../src/index.ts";
@@ -22,6 +23,7 @@ const model = new nn.Linear(device, 3, 2);
 const loss = model.forward(x).sum();
 /** What plain JavaScript would let through. */
 const untyped = (value: unknown) => value as never;
+const call = (callee: (...args: never[]) => unknown, ...args: unknown[]) => callee(...args.map(untyped));
 
 test.for<[RegExp, () => unknown]>([
   [/tensor needs a device/, () => tensor(untyped([1, 2]), untyped(undefined))],
@@ -57,6 +59,29 @@ test.for<[RegExp, () => unknown]>([
   [/list of parameters/, () => new AdamW(untyped(model))],
   [/different devices/, () => new AdamW([model.weight, parameter(other, [1])])],
   [/no option "learningRate"/, () => new AdamW(model.parameters(), untyped({ learningRate: 1 }))],
+  [
+    /crossEntropy has no option "reduction". It takes \(logits, targets\)/,
+    () => call(crossEntropy, x, ids, { reduction: "sum" }),
+  ],
+  [/sum has no option "keepdim". It takes \(axes, \{ keepDims \}\)/, () => x.sum(0, untyped({ keepdim: true }))],
+  [/mean needs its options as an object/, () => x.mean(0, untyped(true))],
+  [/softmax has no option "dim"/, () => x.softmax(untyped({ dim: 0 }))],
+  [/add has no option "alpha". It takes \(other\)/, () => call(x.add.bind(x), x, { alpha: 2 })],
+  [/gelu got too many arguments. It takes \(\)/, () => call(x.gelu.bind(x), "tanh")],
+  [/backward got too many arguments/, () => call(loss.backward.bind(loss), x)],
+  [/slice got too many arguments/, () => call(x.slice.bind(x), 0, 2, 0, 2)],
+  [/tensor has no option "requiresGrad"/, () => call(tensor, device, [1], [1], { requiresGrad: true })],
+  [/parameter got too many arguments/, () => call(parameter, device, [1], [1], "f16")],
+  [/concat has no option "dim"/, () => concat([x, x], untyped({ dim: 1 }))],
+  [/dropout has no option "training"/, () => dropout(x, 0.5, ids, untyped({ training: false }))],
+  [/checkpoint got too many arguments/, () => call(checkpoint, (y: unknown) => y, x)],
+  [/compile has no option "precision"/, () => call(compile, () => x, { precision: "f16" })],
+  [/openDevice has no option "powerPreference"/, () => openDevice(untyped({ powerPreference: "low-power" }))],
+  [/Linear needs its options as an object/, () => new nn.Linear(device, 3, 2, untyped(false))],
+  [/Embedding has no option "paddingIdx"/, () => new nn.Embedding(device, 3, 2, untyped({ paddingIdx: 0 }))],
+  [/LayerNorm has no option "bias"/, () => new nn.LayerNorm(device, 3, untyped({ bias: false }))],
+  [/RMSNorm has no option "epsilon"/, () => new nn.RMSNorm(device, 3, untyped({ epsilon: 1 }))],
+  [/AdamW needs its options as an object/, () => new AdamW(model.parameters(), untyped(0.1))],
   [/beta2 must be a number from 0 to below 1/, () => new AdamW(model.parameters(), { beta2: 1 })],
   [/eps must be at least/, () => new AdamW(model.parameters(), { eps: 1e-40 })],
   [/pass it loss.backward\(\)/, () => new AdamW(model.parameters()).step(untyped(loss))],

@@ -1,9 +1,9 @@
 // Custom operations: the user gives WGSL for one element of the result, and a derivative made of other operations.
 
+import { checkArguments, checkShape } from "../../arguments.ts";
 import { InputError } from "../../errors.ts";
 import { MAX_BINDINGS } from "../../gpu/kernel.ts";
 import { eachItem } from "../../kernels/wgsl/template.ts";
-import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
 import { launch, record, Tensor } from "../tensor.ts";
 import { checkDtype, checkShapes, sameShape } from "./checks.ts";
@@ -30,7 +30,8 @@ const RESERVED = ["p", "result", "element", "item", "run", "main", "Parameters",
 
 /** Returns a function of tensors. Its WGSL is compiled when a result is first needed, and a mistake is a GpuError. */
 export function defineOperation(definition: OperationDefinition): (...inputs: Tensor[]) => Tensor {
-  const { name, inputs: names, wgsl, shape: shapeOf, sizes: sizesOf, backward, ...unknown } = { ...definition };
+  checkArguments("defineOperation", arguments);
+  const { name, inputs: names, wgsl, shape: shapeOf, sizes: sizesOf, backward } = { ...definition };
   if (typeof name !== "string" || !name) throw new InputError("defineOperation needs { name, inputs, wgsl }.");
   function refuse(wrong: unknown, problem: string): void {
     if (wrong) throw new InputError(`${name}: ${problem}`);
@@ -44,8 +45,6 @@ export function defineOperation(definition: OperationDefinition): (...inputs: Te
       );
     }
   }
-  const [stray] = Object.keys(unknown);
-  refuse(stray, `an operation has no "${stray}". It has name, inputs, wgsl, shape, sizes and backward.`);
   refuse(!Array.isArray(names) || !names[0] || names[MAX_INPUTS], `inputs must be 1 to ${MAX_INPUTS} names.`);
   checkNames(names);
   refuse(!/\bfn\s+element\b/.test(wgsl), "the wgsl must define fn element(i: u32) -> f32.");

@@ -1,5 +1,6 @@
 // The fused operations of a transformer block, besides attention: norms, gated activations and dropout.
 
+import { checkArguments } from "../../arguments.ts";
 import { InputError } from "../../errors.ts";
 import { dropoutKernel } from "../../kernels/dropout.ts";
 import { type GatedShape, gatedBackward, gatedForward } from "../../kernels/gated.ts";
@@ -58,6 +59,7 @@ export function glu(x: Tensor): Tensor {
  * one for each row. The same keys and `site` give the same mask, so pass new keys at each step.
  */
 export function dropout(x: Tensor, rate: number, keys: Tensor, site = 0): Tensor {
+  checkArguments("dropout", arguments);
   if (!(rate >= 0 && rate < 1)) throw new InputError(`dropout: the rate must be at least 0 and below 1, not ${rate}.`);
   checkDtype("dropout", "f32", x);
   checkDtype("dropout", "u32", keys);

@@ -1,5 +1,6 @@
 // Reductions, and the softmax that is made of them.
 
+import { checkArguments } from "../../arguments.ts";
 import type { Shape } from "../graph.ts";
 import { record, type Tensor } from "../tensor.ts";
 import { div, equal, exp, log, mul, neg, sub } from "./arithmetic.ts";
@@ -60,6 +61,7 @@ export function logSoftmax(x: Tensor, axis = -1): Tensor {
 
 /** The mean of -log softmax(logits)[target]. `logits` is [..., classes], and `targets` is [...] of u32. */
 export function crossEntropy(logits: Tensor, targets: Tensor): Tensor {
+  checkArguments("crossEntropy", arguments);
   checkDtype("crossEntropy", "f32", logits);
   checkDtype("crossEntropy", "u32", targets);
   const fits = sameShape(logits.shape.slice(0, -1), targets.shape);

@@ -1,12 +1,12 @@
 // Operations that move numbers without changing them. Tensors are always contiguous and row-major, so a reshape is a
 // free view, and so is a slice of whole rows that starts at an aligned offset. The others copy.
 
+import { checkArguments, checkShape } from "../../arguments.ts";
 import { InputError } from "../../errors.ts";
 import { wordsFor } from "../../gpu/number-types.ts";
 import { ALIGNMENT, type Upload } from "../../gpu/storage.ts";
 import { gatherBackward, gatherForward, padKernel } from "../../kernels/axis.ts";
 import { denseStrides, mapKernel } from "../../kernels/map.ts";
-import { checkShape } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
 import { isRecording, launch, record, Tensor } from "../tensor.ts";
 import { add } from "./arithmetic.ts";
@@ -88,6 +88,7 @@ export function pad(x: Tensor, axis: number, start: number, total: number): Tens
 
 /** Joins tensors along an axis. */
 export function concat(parts: readonly Tensor[], alongAxis = 0): Tensor {
+  checkArguments("concat", arguments);
   if (!Array.isArray(parts) || parts.length === 0) throw new InputError("concat needs a list of at least one tensor.");
   checkDtype("concat", "f32", ...parts);
   const axis = axisOf("concat", parts[0], alongAxis);
