@@ -6,23 +6,24 @@ import { givenOptions } from "../runs/config/options.ts";
 import type { ModelSource } from "./model-source.ts";
 
 export interface PromptForm {
-  /** Prompts went through the chat template. */
-  readonly chat: boolean;
+  /** Prompts went through the chat template. Undefined for a model that was trained elsewhere. */
+  readonly chat?: boolean;
   /** For a chat that has no system message. */
   readonly systemPrompt?: string;
 }
 
-/** Plain, for a model that was trained elsewhere. */
 export function promptFormOf({ generation }: ModelSource): PromptForm {
   const { shadergrad_chat: chat, shadergrad_system_prompt: system } = generation;
-  return { chat: chat === true, systemPrompt: chat === true && typeof system === "string" ? system : undefined };
+  return {
+    chat: typeof chat === "boolean" ? chat : undefined,
+    systemPrompt: chat === true && typeof system === "string" ? system : undefined,
+  };
 }
 
 /** The source as a run on such prompts leaves it. transformers ignores the two keys. */
 export function withPromptForm(source: ModelSource, { chat, systemPrompt }: PromptForm): ModelSource {
-  // An adapter's file is laid over its base's, so an earlier run's form must be overwritten, not left out.
-  if (!chat && !promptFormOf(source).chat) return source;
-  const form = { shadergrad_chat: chat, shadergrad_system_prompt: systemPrompt ?? null };
+  // An adapter's file is laid over its base's, so an earlier run's system prompt must be overwritten, not left out.
+  const form = { shadergrad_chat: chat ?? false, shadergrad_system_prompt: systemPrompt ?? null };
   return { ...source, generation: { ...source.generation, ...form } };
 }
 

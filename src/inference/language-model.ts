@@ -55,7 +55,7 @@ export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   seqLen: optionsOf("Data")(
     TYPES.count,
     undefined,
-    "The most tokens in a row. Default: the model's context, up to 1,024",
+    "The most tokens in a row. Default: the model's context, up to 1,024. With sft, as in training",
   ),
 });
 
@@ -131,7 +131,7 @@ async function evaluateText(
 ): Promise<Metrics> {
   const { source } = model;
   const { context, rope } = model.decoder.config;
-  const { valData, seqLen = Math.min(context, 1024), ...settings } = parseOptions(EVALUATE_SCHEMA, options);
+  const { valData, ...settings } = parseOptions(EVALUATE_SCHEMA, options);
   if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
   const form = settings.task === "sft" && settings.chat !== false ? promptFormOf(source) : undefined;
   const { chat = form?.chat, systemPrompt = form?.systemPrompt } = settings;
@@ -139,21 +139,18 @@ async function evaluateText(
     ...settings,
     ...(chat && { chat }),
     ...(systemPrompt && { systemPrompt }),
-    seqLen,
     model: source.name,
     trainData: valData,
   });
   const recipe = RECIPES[settings.task];
-  const config = withSeqLen(withRate(given, 0), recipe.seqLen(source), rope ? Infinity : context);
+  const suggested = settings.task === "sft" ? recipe.seqLen(source) : Math.min(context, 1024);
+  const config = withSeqLen(withRate(given, 0), suggested, rope ? Infinity : context);
   const files = { train: await openValidation(store, valData, config), validation: [] };
   const reading = { store, config, source, files, signal };
   const opened = await recipe.openEvaluation?.(reading);
-  const {
-    train: data,
-    hasImages,
-    notes,
-  } = opened ? { train: opened.data, hasImages: false, notes: [] } : await recipe.openData(reading);
-  const task = recipe.task({ ...config, seqLen: opened?.seqLen ?? seqLen }, { hasImages }, source);
+  const read = opened ? { train: opened.data, hasImages: false, notes: [] } : await recipe.openData(reading);
+  const { train: data, hasImages, notes } = read;
+  const task = recipe.task({ ...config, seqLen: opened?.seqLen ?? config.seqLen }, { hasImages }, source);
   const metrics = await evaluate(model, task, data, { batchSize: config.batchSize, signal });
   const { count, examples } = data.skipped;
   for (const note of notes) onNote?.(note);

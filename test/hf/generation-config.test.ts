@@ -32,7 +32,7 @@ test("a wrong value names the file", () => {
 
 test("a later run replaces the form of an earlier one", () => {
   const chat = withPromptForm(sourceOf(), { chat: true, systemPrompt: "Be brief." });
-  expect(promptFormOf(sourceOf())).toEqual({ chat: false });
+  expect(promptFormOf(sourceOf())).toEqual({});
   expect(promptFormOf(chat)).toEqual({ chat: true, systemPrompt: "Be brief." });
   expect(promptFormOf(withPromptForm(chat, { chat: true }))).toEqual({ chat: true });
   expect(withPromptForm(chat, { chat: false }).generation.shadergrad_chat).toBe(false);

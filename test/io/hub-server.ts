@@ -42,7 +42,7 @@ export async function serveHub(files: Record<string, string | Buffer>): Promise<
       }));
       return response.end(JSON.stringify({ sha: hub.commit(), siblings }));
     }
-    const [, folder, file] = /^(.*)\/([^/]*)$/.exec(path) ?? [];
+    const [, folder, file] = /^(.*?)\/((?:additional_chat_templates\/)?[^/]*)$/.exec(path) ?? [];
     const onHub = folder === `/owner/model/resolve/${hub.commit()}`;
     if (!(file in files) || !(onHub || cdn || folder === "/folder")) return response.writeHead(404).end();
     if (onHub && isLarge(file) && !hub.mirror)

@@ -298,3 +298,20 @@ describe("mistakes are InputErrors that hold no secret", () => {
     expect(await get({ weights: false })).toMatchObject(TEXTS);
   });
 });
+
+test("a tokenizer's named chat templates are fetched", async () => {
+  const file = "additional_chat_templates/tool_use.jinja";
+  const { hub, cache } = await setUp({ ...MODEL, [file]: "tools" });
+  const folder = await fetchModel(new FileStore(), { endpoint: hub.url, cache }, "owner/model", { weights: false });
+  expect(readFileSync(join(folder, file), "utf8")).toBe("tools");
+});
+
+test("a pinned id keeps its commit after the branch has moved and was fetched again", async () => {
+  const { hub, get } = await setUp();
+  const commits = {};
+  await get({ commits });
+  expect(commits).toEqual({ "owner/model": hub.commit() });
+  hub.files["model.safetensors"] = "newer";
+  expect((await get())["model.safetensors"]).toBe("newer");
+  expect(await get({ commits, offline: true })).toEqual(MODEL);
+});

@@ -13,7 +13,16 @@ import { joinPath, type Store } from "../store.ts";
 import { isJsonObject, jsonText, readJson } from "../text.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, INDEX_FILE, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
 import { download, Refused, Unreachable } from "./http.ts";
-import { HUB_ID, hubSource, type Listing, type Source, TEXT_FILES, VERSION, webSource } from "./sources.ts";
+import {
+  HUB_ID,
+  hubSource,
+  type Listing,
+  NAMED_TEMPLATE,
+  type Source,
+  TEXT_FILES,
+  VERSION,
+  webSource,
+} from "./sources.ts";
 import { refuseSpeech } from "./speech-models.ts";
 
 export interface HubSettings {
@@ -95,6 +104,7 @@ async function fetchRevision(
     const main = weights ? weightsFileOf(name, has) : undefined;
     if (!TEXT_FILES.some(has)) throw new InputError(`${name} has no config.json or tokenizer.json: it is not a model.`);
     yield* TEXT_FILES.filter(has);
+    yield* files.filter((file) => NAMED_TEMPLATE.test(file));
     if (main) yield main;
     if (main !== INDEX_FILE) return;
     const shards = shardNames(await readConfig(await store.open(joinPath(folderOf(listing), main))), `${name}/${main}`);

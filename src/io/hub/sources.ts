@@ -21,10 +21,15 @@ export const TEXT_FILES = [
   "tokenizer.json",
   "tokenizer_config.json",
   "special_tokens_map.json",
+  "added_tokens.json",
   "chat_template.jinja",
+  "chat_template.json",
   ADAPTER_CONFIG_FILE,
   ...PROCESSOR_FILES,
 ];
+
+/** A tokenizer's named chat templates, which only a listing can show. */
+export const NAMED_TEMPLATE = /^additional_chat_templates\/[\w.-]+\.jinja$/;
 
 export interface Listing {
   /** Forty hexadecimal digits that change whenever a file does. On the Hub, the commit. */
@@ -72,7 +77,7 @@ export function hubSource(name: string, endpoint: string, token: string | undefi
       });
       return { version: sha, files: Object.fromEntries(files) };
     },
-    urlOf: (version, file) => `${root}/${id}/resolve/${version}/${encodeURIComponent(file)}`,
+    urlOf: (version, file) => `${root}/${id}/resolve/${version}/${file.split("/").map(encodeURIComponent).join("/")}`,
     // A mirror may list no hashes, and give a large file's as its ETag. A CDN's ETag is some other hash.
     sha256Of: ({ redirected, headers }) =>
       redirected ? undefined : /^(?:W\/)?"([0-9a-f]{64})"$/.exec(headers.get("etag") ?? "")?.[1],
