@@ -8,6 +8,7 @@ import {
   continuationDecoder,
   loadTokenizer,
   type Tokenizer,
+  tokenizerFromFiles,
 } from "../../src/data/tokenizers/tokenizer.ts";
 import { InputError } from "../../src/errors.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
@@ -193,4 +194,40 @@ describe("training BPE", () => {
     await expect(trainBpe(streamOf(""), 300)).rejects.toThrow("no text");
     await expect(trainBpe(streamOf("abc"), 100)).rejects.toThrow("from 256");
   });
+});
+
+function configured({ files }: Tokenizer, config: object, more: Record<string, string> = {}): Tokenizer {
+  const loaded = tokenizerFromFiles({ ...files, "tokenizer_config.json": JSON.stringify(config), ...more });
+  expect(loaded.files["tokenizer.json"]).toBe(files["tokenizer.json"]);
+  expect(tokenizerFromFiles(loaded.files).files).toEqual(loaded.files);
+  return tokenizerFromFiles(loaded.files);
+}
+
+test.each([
+  [{ added_tokens_decoder: { 256: { content: "<|stop|>", special: true } } }, {}],
+  [{ eos_token: "<|stop|>" }, {}],
+  [{ additional_special_tokens: ["<|stop|>"] }, {}],
+  [{}, { "special_tokens_map.json": '{"pad_token": {"content": "<|stop|>"}}' }],
+  [{}, { "added_tokens.json": '{"<|stop|>": 256}' }],
+])("a token that only %j or %j adds is one token, also after export", (config, more) => {
+  const tokenizer = configured(byteTokenizer(), config, more);
+  expect([tokenizer.encode("a<|stop|>b"), tokenizer.vocabSize]).toEqual([[97, 256, 98], 257]);
+});
+
+test.each([
+  [{}, [262, 2, 261]],
+  [{ legacy: true }, [262, 2, 259, 261]],
+  [{ add_prefix_space: false }, [260, 2, 261]],
+])("with LlamaTokenizer and %j, EOS needs no space before it", (more, ids) => {
+  const added_tokens_decoder = { 2: { content: "</s>", special: true, normalized: true } };
+  const tokenizer = configured(llamaStyle(), { tokenizer_class: "LlamaTokenizer", added_tokens_decoder, ...more });
+  expect(tokenizer.encode("a</s>b", { addSpecialTokens: false })).toEqual(ids);
+});
+
+test("a folder's other chat templates are among the tokenizer's files", async () => {
+  const templates = { "chat_template.json": '{"chat_template": "A"}', "additional_chat_templates/tool_use.jinja": "B" };
+  const store = new MemoryStore();
+  for (const [name, text] of Object.entries({ ...byteTokenizer().files, ...templates }))
+    await store.write(`m/${name}`, text);
+  expect((await loadTokenizer(store, "m")).files).toMatchObject(templates);
 });

@@ -11,6 +11,9 @@ from transformers import AutoTokenizer
 def describe(folder: str, texts: list[str]) -> dict:
     rust = Tokenizer.from_file(f"{folder}/tokenizer.json")
     auto = AutoTokenizer.from_pretrained(folder)
+    # Where the config changes the file's rules or adds tokens, transformers has the last word.
+    if auto.get_added_vocab().keys() - rust.get_vocab().keys() or "Llama" in type(auto).__name__:
+        rust = auto.backend_tokenizer
     ids = [rust.encode(text).ids for text in texts]
     # Left to itself, the Rust library prints special tokens that are marked "normalized".
     special = {i for i, token in rust.get_added_tokens_decoder().items() if token.special}

@@ -7,7 +7,12 @@ import { expect, test } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
 import { trainBpe } from "../../src/data/tokenizers/bpe.ts";
 import { encodeStream } from "../../src/data/tokenizers/encode-stream.ts";
-import { byteTokenizer, loadTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import {
+  byteTokenizer,
+  loadTokenizer,
+  type Tokenizer,
+  tokenizerFromFiles,
+} from "../../src/data/tokenizers/tokenizer.ts";
 import { AWKWARD_TEXTS, llamaStyle, smallBpe, withSections } from "../data/fixtures.ts";
 import { collect, streamOf } from "../io/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
@@ -58,6 +63,11 @@ function firstDifference<T extends string | number[]>(a: T, b: T): string | unde
   return undefined;
 }
 
+function withConfig({ files }: Tokenizer, more: object): Tokenizer {
+  const config = { ...JSON.parse(files["tokenizer_config.json"]), ...more };
+  return tokenizerFromFiles({ ...files, "tokenizer_config.json": JSON.stringify(config) });
+}
+
 const BYTE_LEVEL = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: false };
 const inTurn = (...pretokenizers: object[]): object => ({ pre_tokenizer: { type: "Sequence", pretokenizers } });
 
@@ -87,13 +97,22 @@ test("our tokenizers, and each pre-tokenizer that we correct, give the ids of tr
       bytes: byteTokenizer(),
       ...families(bpe),
       llama2: llamaStyle(),
+      llamaClass: withConfig(llamaStyle(), { tokenizer_class: "LlamaTokenizer" }),
+      addedByConfig: withConfig(bpe, { added_tokens_decoder: { 9999: { content: "<|stop|>" } }, pad_token: "<pad>" }),
       prefixSpace: withSections(bpe, inTurn({ ...BYTE_LEVEL, add_prefix_space: true, use_regex: true })),
       digits: after({ type: "Digits", individual_digits: true }),
       whitespace: after({ type: "Whitespace" }),
       whitespaceSplit: after({ type: "WhitespaceSplit" }),
       metaspace: withSections(llamaStyle(), { normalizer: null, pre_tokenizer: metaspace }),
     },
-    [...AWKWARD_TEXTS, "ab ab b ab", "it'ſtrue I'Mthe", "ăș 안녕".normalize("NFD"), AWKWARD_TEXTS.join(" ").repeat(20)],
+    [
+      ...AWKWARD_TEXTS,
+      "ab ab b ab",
+      "a</s>b <s>a<|stop|> <pad>",
+      "it'ſtrue I'Mthe",
+      "ăș 안녕".normalize("NFD"),
+      AWKWARD_TEXTS.join(" ").repeat(20),
+    ],
   );
 });
 

@@ -5,6 +5,7 @@ import { InputError } from "../../errors.ts";
 import { joinPath, type Store } from "../../io/store.ts";
 import { isJsonObject, parseJson, readText } from "../../io/text.ts";
 import { byteLevelFiles, END_OF_TEXT, END_OF_TEXT_ID, GENERIC_CONFIG } from "./byte-level.ts";
+import { contentOf, hasLlamaRules, withConfig } from "./tokenizer-config.ts";
 import { type AddedToken, buildPipeline, encodeEscaped, withoutEscapes } from "./tokenizer-json.ts";
 
 export interface Tokenizer {
@@ -21,11 +22,15 @@ export interface Tokenizer {
   encode(text: string, options?: { addSpecialTokens?: boolean; escaped?: boolean }): number[];
   /** Leaves out special tokens, and ids that have no token (an embedding may have spare rows). */
   decode(ids: ArrayLike<number>): string;
-  /** By name, the files to write into a model folder. */
+  /** By relative path, the files to write into a model folder. */
   readonly files: Record<string, string>;
 }
 
-const COMPANION_FILES = ["tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"];
+const COMPANION_FILES = [
+  ...["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"],
+  ...["chat_template.jinja", "chat_template.json"],
+];
+const TEMPLATE_FOLDER = "additional_chat_templates";
 
 /** For a tokenizer whose config names no EOS token, such as GPT-2's. */
 const COMMON_EOS_TOKENS = [END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]"];
@@ -59,27 +64,33 @@ export async function loadTokenizer(store: Store, path: string): Promise<Tokeniz
   }
   const files: Record<string, string> = { "tokenizer.json": await readText(await store.open(file)) };
   // A file with another name stands alone: the configs beside it may belong to another tokenizer.
-  for (const name of /(^|[\\/])tokenizer\.json$/.test(file) ? COMPANION_FILES : []) {
+  if (!/(^|[\\/])tokenizer\.json$/.test(file)) return tokenizerFromFiles(files, file);
+  for (const name of [...COMPANION_FILES, ...(await namedTemplateFiles(store, sibling(file, "")))]) {
     const companion = sibling(file, name);
     if ((await store.kind(companion)) === "file") files[name] = await readText(await store.open(companion));
   }
   return tokenizerFromFiles(files, file);
 }
 
+/** A model folder's named chat templates, such as "additional_chat_templates/tool_use.jinja". */
+export async function namedTemplateFiles(store: Store, folder: string): Promise<string[]> {
+  const names = await store.list(joinPath(folder, TEMPLATE_FOLDER));
+  return names.filter((name) => /^[^.].*\.jinja$/.test(name)).map((name) => joinPath(TEMPLATE_FOLDER, name));
+}
+
 /** The inverse of `tokenizer.files`. `path` is what errors call the tokenizer.json. */
 export function tokenizerFromFiles(files: Record<string, string>, path = "tokenizer.json"): Tokenizer {
   const json = parseJson(path, files["tokenizer.json"]);
-  const pipeline = buildPipeline(path, json);
+  const config = readConfig(files, path);
+  const pipeline = buildPipeline(path, withConfig(json, config, parseConfig(files, path, "added_tokens.json")));
   const added = pipeline.get_added_tokens_decoder();
-  const config = parseConfig(files, path, "tokenizer_config.json");
-  const named = parseConfig(files, path, "special_tokens_map.json");
   const addedTokens = new Set([...added.values()].map((token) => token.content));
-  const bos = contentOf(config.bos_token ?? named.bos_token);
-  const eos = contentOf(config.eos_token ?? named.eos_token) ?? COMMON_EOS_TOKENS.find((end) => addedTokens.has(end));
+  const bos = contentOf(config.bos_token);
+  const eos = contentOf(config.eos_token) ?? COMMON_EOS_TOKENS.find((end) => addedTokens.has(end));
 
-  // With a class such as LlamaTokenizer, transformers would override the file's rules, so exports name the generic
-  // class.
-  const exported = { ...GENERIC_CONFIG, ...config, tokenizer_class: GENERIC_CONFIG.tokenizer_class };
+  // In transformers a class overrides the file's rules. So an export names the generic one, unless its rules apply here.
+  const { tokenizer_class } = hasLlamaRules(json, config) ? config : GENERIC_CONFIG;
+  const exported = { ...GENERIC_CONFIG, ...config, tokenizer_class };
   const configText = `${JSON.stringify({ ...exported, bos_token: bos, eos_token: eos }, null, 2)}\n`;
   const tokenizer: Tokenizer = {
     vocabSize: pipeline.model.vocab.length,
@@ -102,7 +113,7 @@ export function tokenizerFromFiles(files: Record<string, string>, path = "tokeni
   };
   // An exported byte tokenizer gets its fast path back.
   const bytes = byteTokenizer();
-  const isBytes = files["tokenizer.json"] === bytes.files["tokenizer.json"];
+  const isBytes = files["tokenizer.json"] === bytes.files["tokenizer.json"] && added.size === 1;
   return isBytes ? { ...tokenizer, encode: bytes.encode, decode: bytes.decode } : tokenizer;
 }
 
@@ -145,11 +156,9 @@ export function continuationDecoder(tokenizer: Tokenizer, promptIds: ArrayLike<n
 /** The special tokens that transformers passes to a chat template: bos_token, eos_token, pad_token and so on. */
 export function namedTokens({ files }: Tokenizer): Record<string, string> {
   const named: Record<string, string> = {};
-  for (const name of ["special_tokens_map.json", "tokenizer_config.json"]) {
-    for (const [key, token] of Object.entries(parseConfig(files, "", name))) {
-      const content = contentOf(token);
-      if (key.endsWith("_token") && content !== undefined) named[key] = content;
-    }
+  for (const [key, token] of Object.entries(readConfig(files, ""))) {
+    const content = contentOf(token);
+    if (key.endsWith("_token") && content !== undefined) named[key] = content;
   }
   return named;
 }
@@ -164,14 +173,17 @@ function sibling(path: string, name: string): string {
   return path.replace(/[^\\/]*$/, name);
 }
 
+/** As in transformers, the older special_tokens_map.json wins only over a config that lists no added tokens. */
+function readConfig(files: Record<string, string>, path: string): Record<string, unknown> {
+  const config = parseConfig(files, path, "tokenizer_config.json");
+  const named = Object.entries(parseConfig(files, path, "special_tokens_map.json"))
+    .filter(([key]) => !(config.added_tokens_decoder && config[key]))
+    .map(([key, token]) => [key, Array.isArray(token) ? token.map(contentOf) : (contentOf(token) ?? config[key])]);
+  return { ...config, ...Object.fromEntries(named) };
+}
+
 function parseConfig(files: Record<string, string>, path: string, name: string): Record<string, unknown> {
   const config = parseJson(sibling(path, name), files[name] ?? "{}");
   if (!isJsonObject(config)) throw new InputError(`${sibling(path, name)} must hold a JSON object.`);
   return config;
-}
-
-/** Configs spell a special token as a string, as an object with "content", or as null. */
-function contentOf(token: unknown): string | undefined {
-  const content = isJsonObject(token) ? token.content : token;
-  return typeof content === "string" ? content : undefined;
 }
