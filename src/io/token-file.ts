@@ -2,6 +2,7 @@
 // They are read by range, so a file of any size costs no memory.
 
 import { InputError } from "../errors.ts";
+import { MAX_VOCABULARY } from "../limits.ts";
 import { type ByteSource, checkRange } from "./store.ts";
 import { asBytes, asWords } from "./words.ts";
 
@@ -23,7 +24,7 @@ const HEADERS = [
   { magic: 20240801, version: 7, dtype: "u32" }, // Llama 3
 ] as const;
 
-/** `dtype` is the width of a headerless file. It is never guessed: u32 read as u16 still looks like tokens. */
+/** `dtype` is the width of a headerless file. It must be stated, and is refused if the content contradicts it. */
 export async function openTokenFile(source: ByteSource, dtype?: TokenDtype): Promise<TokenSource> {
   const headerDtype = await readHeader(source);
   const type = headerDtype ?? dtype;
@@ -41,6 +42,7 @@ export async function openTokenFile(source: ByteSource, dtype?: TokenDtype): Pro
         "It is cut short, or `tokenDtype` is wrong.",
     );
   }
+  if (!headerDtype) await checkWidth(source, type);
   return {
     name: source.name,
     length,
@@ -50,6 +52,30 @@ export async function openTokenFile(source: ByteSource, dtype?: TokenDtype): Pro
       return type === "u32" ? asWords(Uint32Array, bytes) : new Uint32Array(asWords(Uint16Array, bytes));
     },
   };
+}
+
+/**
+ * Read as u16, a u32 file still gives valid ids: its own, each followed by its upper half. But that half is zero, or
+ * tiny beside the lower one, which is never so for every second id of a u16 file.
+ */
+async function checkWidth(source: ByteSource, stated: TokenDtype): Promise<void> {
+  const groups = Math.floor(source.size / 8);
+  if (groups < 4) return; // Too short to tell, and to train on.
+  // The largest 16-bit word at each of four places, in samples from the start, the middle and the end.
+  const largest = [0, 0, 0, 0];
+  const count = Math.min(groups, 2048);
+  for (const start of [0, Math.floor((groups - count) / 2), groups - count]) {
+    const words = asWords(Uint16Array, await source.read(8 * start, 8 * count));
+    for (const [at, word] of words.entries()) largest[at % 4] = Math.max(largest[at % 4], word);
+  }
+  const [lower, upper] = [Math.max(largest[0], largest[2]), Math.max(largest[1], largest[3])];
+  if (lower + upper === 0) return;
+  const isWide = upper === 0 || (upper < MAX_VOCABULARY / 2 ** 16 && lower >= 2 ** 12);
+  if (isWide && largest[2] + largest[3] === 0)
+    throw new InputError(`${source.name} holds 64-bit integers. Save its tokens as uint16 or uint32.`);
+  const found = isWide ? "u32" : "u16";
+  if (found !== stated)
+    throw new InputError(`${source.name} holds ${found} tokens, not ${stated}. Use \`tokenDtype: ${found}\`.`);
 }
 
 /** The width that an llm.c header declares, once it agrees with the file. Undefined if there is no header. */

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { chooseTokenDtype, openTokenFile, type TokenDtype, writeTokenFile } from "../../src/io/token-file.ts";
+import { hash32 } from "../../src/random.ts";
 import { joinBytes, seeded, streamOf } from "./fixtures.ts";
 
 function write(ids: number[], dtype: TokenDtype): Promise<Uint8Array> {
@@ -89,3 +90,27 @@ test("a headerless file that is cut gives our error, or the ids before the cut",
     seeded,
   );
 });
+
+test.each([4, 256, 50257, 65536, 262144])(
+  "a file of the wrong width is refused, in a vocabulary of %i",
+  async (size) => {
+    const ids = Array.from({ length: 400 }, (_, at) => hash32(at) % size);
+    for (const [written, other] of [
+      ["u32", "u16"],
+      ["u16", "u32"],
+    ] as const) {
+      if (written === "u16" && size > 65536) continue;
+      const source = bytesSource("t.bin", await write(ids, written));
+      expect((await openTokenFile(source, written)).length).toBe(400);
+      await expect(openTokenFile(source, other)).rejects.toThrow(`t.bin holds ${written} tokens, not ${other}`);
+    }
+    const int64 = bytesSource(
+      "t.bin",
+      await write(
+        ids.flatMap((id) => [id, 0]),
+        "u32",
+      ),
+    );
+    await expect(openTokenFile(int64, "u32")).rejects.toThrow("64-bit integers");
+  },
+);
