@@ -4,7 +4,7 @@ export type { Message } from "./chat/chat.ts";
 export { hasChatTemplate } from "./chat/chat.ts";
 export { tokenizeSources } from "./datasets/corpus.ts";
 export { readTexts } from "./datasets/documents.ts";
-export { findFiles } from "./datasets/files.ts";
+export { findFiles, findSplits } from "./datasets/files.ts";
 export { layoutReader } from "./datasets/layouts.ts";
 export { splitFolder } from "./datasets/splits.ts";
 export { trainBpe } from "./tokenizers/bpe.ts";

@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { describe, expect, test } from "vitest";
-import { type Corpus, openCorpus, sliceTokens } from "../../src/data/datasets/corpus.ts";
+import { type Corpus, openCorpus, sliceTokens, splitCorpus } from "../../src/data/datasets/corpus.ts";
 import { readTexts } from "../../src/data/datasets/documents.ts";
 import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { type ByteSource, bytesSource } from "../../src/io/store.ts";
@@ -146,4 +146,22 @@ test("the fingerprint depends on content and order, not names", async () => {
   expect(await print(textSource("a.txt", "two"), b)).not.toBe(original);
   expect(await print(a, shard("b.bin", large.with(-1, 1)))).not.toBe(original);
   expect(await print(a, shard("b.bin", large.subarray(1)))).not.toBe(original);
+});
+
+test("documents are held out whole and by the seed, and one long text gives its end", async () => {
+  const tokenizer = byteTokenizer();
+  async function split(name: string, text: string, seed: number, atEnd = false): Promise<string[][]> {
+    const corpus = await openCorpus([bytesSource(name, new TextEncoder().encode(text))], { tokenizer, vocabSize: 256 });
+    const { train, validation } = splitCorpus(corpus, { valSplit: 0.25, seed }, atEnd);
+    const texts = [train, validation].map(async (part) => String.fromCharCode(...(await part.read(0, part.length))));
+    return (await Promise.all(texts)).map((each) => each.split("\xff").filter(Boolean));
+  }
+  const texts = Array.from({ length: 80 }, (_, at) => `${"abcd"[Math.floor(at / 20)]}${at + 10}`);
+  const rows = texts.map((text) => JSON.stringify({ text })).join("\n");
+  const [train, validation] = await split("rows.jsonl", rows, 0);
+  expect([validation.length, new Set(validation.map((text) => text[0])).size]).toEqual([20, 4]);
+  expect(train).toEqual(texts.filter((text) => !validation.includes(text)));
+  expect((await split("rows.jsonl", rows, 1))[1]).not.toEqual(validation);
+  expect((await split("rows.jsonl", rows, 0, true))[1]).toEqual(texts.slice(60));
+  expect(await split("book.txt", "abcdefgh", 0)).toEqual([["abcdef"], ["gh"]]);
 });

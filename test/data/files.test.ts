@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { openSplits } from "../../src/data/datasets/files.ts";
+import { findSplits } from "../../src/data/datasets/files.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
+import { openRunFiles } from "../../src/runs/data-files.ts";
 
 const store = new MemoryStore();
 const files = [
@@ -32,7 +33,7 @@ test.each([
   [["my [v2]/*.txt"], ["my [v2]/한 글.txt"]],
   [["old (1)/*.txt"], ["old (1)/e.txt"]],
 ])("%j is %j", async (paths, expected) => {
-  expect((await openSplits(store, paths)).train.map((source) => source.name)).toEqual(expected);
+  expect((await findSplits(store, paths)).train).toEqual(expected);
 });
 
 test.each([
@@ -40,15 +41,22 @@ test.each([
   ["d/*.md", "No file matches d/*.md"],
   ["only", "only: the folder has no files"],
 ])("%s is an error", async (path, message) => {
-  await expect(openSplits(store, ["top.txt", path])).rejects.toThrow(message);
+  await expect(findSplits(store, ["top.txt", path])).rejects.toThrow(message);
 });
 
-/** The names in each split of a folder that holds `names`. The folder's own name must not count. */
-async function splitsOf(names: string, paths = ["my-test/"]): Promise<string[]> {
+/** A folder that holds `names`. Its own name must not count. */
+async function folderOf(names: string, card = ""): Promise<MemoryStore> {
   const folder = new MemoryStore();
-  for (const name of names.split(" ")) await folder.write(`my-test/${name}`, "");
-  const { train, validation } = await openSplits(folder, paths);
-  return [train, validation].map((sources) => sources.map(({ name }) => name.replace("my-test/", "")).join(" "));
+  for (const name of names.split(" ")) await folder.write(`my-test/${name}`, name);
+  if (card) await folder.write("my-test/README.md", `---\nlicense: mit\nconfigs:\n${card}\n---\n# Title`);
+  return folder;
+}
+
+const listed = (paths: readonly string[]) => paths.join(" ").replaceAll("my-test/", "");
+
+async function splitsOf(names: string, paths = ["my-test/"], card?: string): Promise<string[]> {
+  const { train, validation } = await findSplits(await folderOf(names, card), paths);
+  return [train, validation].map(listed);
 }
 
 test.each([
@@ -66,16 +74,74 @@ test.each([
   ["extra.json train.jsonl", "extra.json train.jsonl", ""],
   ["a.txt runs/x/run.json runs/x/metrics.jsonl runs/x/train.log", "a.txt", ""],
   ["a.txt the_train.txt", "a.txt the_train.txt", ""],
+  ["README.md data.jsonl test.jsonl", "data.jsonl", "test.jsonl"],
+  ["a.csv a_val.csv test/0.csv", "a.csv", "a_val.csv"],
+  ["a.txt test-of-time.txt wiki.test.txt", "a.txt test-of-time.txt", "wiki.test.txt"],
+  ["a.py b.py test/c.json", "a.py b.py test/c.json", ""],
   ["constraint.txt latest.txt", "constraint.txt latest.txt", ""],
 ])("a folder of %s trains on %s", async (names, train, validation) => {
   expect(await splitsOf(names)).toEqual([train, validation]);
 });
 
-test("files and globs are not divided", async () => {
-  const names = "test.csv train.csv";
-  expect(await splitsOf(names, ["my-test/test.csv", "my-test/*.csv"])).toEqual([names, ""]);
+test.each([
+  ["*.csv", "all.csv train.csv", "test.csv"],
+  ["train.csv test.csv", "train.csv", "test.csv"],
+  ["all.csv test.csv", "all.csv", "test.csv"],
+  ["test.csv", "test.csv", ""],
+  ["test/*.csv", "test/0.csv", ""],
+  ["*/*.csv", "train/0.csv train/unit_test.csv", "test/0.csv"],
+  ["train/0.csv test", "train/0.csv", "test/0.csv"],
+  ["inputs/train/*", "inputs/train/a.csv inputs/train/unit_test.csv", ""],
+])("the list %s trains on %s", async (list, train, validation) => {
+  const names =
+    "all.csv test.csv train.csv train/0.csv train/unit_test.csv test/0.csv inputs/train/a.csv inputs/train/unit_test.csv";
+  const paths = list.split(" ").map((path) => `my-test/${path}`);
+  expect(await splitsOf(names, paths)).toEqual([train, validation]);
 });
 
-test("data beside the splits is neither dropped nor trained on unasked", async () => {
-  await expect(splitsOf("all.csv test.csv train.csv")).rejects.toThrow("my-test/all.csv is in none of them");
+test.each([
+  ["all.csv test.csv train.csv", "my-test/all.csv is in none of them"],
+  ["dev.csv test.csv", "has only held-out splits"],
+  ["en/train.csv ro/train.csv", "several subsets, such as my-test/en/train.csv and my-test/ro/train.csv"],
+  ["train_gen-00000-of-00001.parquet train_sft-00000-of-00001.parquet", "several subsets"],
+])("a folder of %s is refused", async (names, message) => {
+  await expect(splitsOf(names)).rejects.toThrow(message);
+});
+
+test("a README chooses the default subset, as load_dataset does", async () => {
+  const of = (card: string) => splitsOf("en/train-0.csv en/test-0.csv ro/train-0.csv ro/test-0.csv", undefined, card);
+  const files = "  data_files:\n  - {split: train, path: ro/train-*}\n  - {split: test, path: [ro/test-*]}";
+  const english = "- config_name: en\n  data_dir: en\n";
+  expect(await of(`${english}- config_name: ro\n  default: true\n${files}`)).toEqual([
+    "ro/train-0.csv",
+    "ro/test-0.csv",
+  ]);
+  expect(await of(`${english}- config_name: default\n  data_files: ro/train-0.csv`)).toEqual(["ro/train-0.csv", ""]);
+  expect(await of(english)).toEqual(["en/train-0.csv", "en/test-0.csv"]);
+  await expect(of(`${english}- config_name: ro\n${files}`)).rejects.toThrow("several subsets and no default: en, ro");
+});
+
+test.each(["pretrain", "sft", "asr"])("in %s, no file is for both training and validation", async (task) => {
+  const folder = await folderOf("a.csv b.csv more/dev.csv more/test.csv more/train.csv");
+  async function open(trainData: (string | File)[], valData?: (string | File)[], valSplit = 0) {
+    const { train, validation, notes } = await openRunFiles(folder, { task, trainData, valData, valSplit });
+    return [train.map(({ name }) => name), validation.map(({ name }) => name), notes].map(listed);
+  }
+  const picked = (name: string) => new File([name], name);
+  const [dev, test, train] = ["dev", "test", "train"].map((name) => `my-test/more/${name}.csv`);
+  expect(await open(["my-test/*.csv"], ["my-test/more/../b.csv"])).toEqual(["a.csv", "more/../b.csv", ""]);
+  expect(await open([picked("a.csv"), picked("b.csv")], [picked("b.csv")])).toEqual(["a.csv", "b.csv", ""]);
+  expect(await open([picked("a.csv"), picked("val.csv")])).toEqual([
+    "a.csv",
+    "val.csv",
+    "Holding out the validation split: val.csv.",
+  ]);
+  expect(await open([train, dev], [test])).toEqual(["more/train.csv more/dev.csv", "more/test.csv", ""]);
+  expect(await open([train], ["my-test/a.csv", test])).toEqual(["more/train.csv", "a.csv more/test.csv", ""]);
+  expect(await open(["my-test/more/*"], undefined, 0.1)).toEqual([
+    "more/train.csv",
+    "",
+    "Not training on the held-out splits: more/dev.csv, more/test.csv.",
+  ]);
+  await expect(open([train], [train])).rejects.toThrow("train.csv is in `valData` too");
 });

@@ -6,7 +6,7 @@ import { describe, expect, test } from "vitest";
 import { readConfig } from "../../server-runner/cli/config-file.ts";
 import { withPlainHostfile } from "../../server-runner/distributed/hostfile.ts";
 import { FileStore } from "../../server-runner/host/file-store.ts";
-import { openSplits } from "../../src/data/datasets/files.ts";
+import { findSplits } from "../../src/data/datasets/files.ts";
 import { layoutReader } from "../../src/data/datasets/layouts.ts";
 import { readRecords } from "../../src/io/records/records.ts";
 import { bytesSource } from "../../src/io/store.ts";
@@ -202,6 +202,6 @@ test.each(["*/* (1)*.csv", "данные 数/été*", "данные 数\\*.csv",
     const file = `${folder}/данные 数/${"été (1) 한.csv".normalize("NFD")}`;
     await store.write(file, "");
     await store.write(`${folder}/данные 数/~$lock.csv`, "");
-    expect((await openSplits(store, [`${folder}/${path}`])).train.map(({ name }) => name)).toEqual([file]);
+    expect((await findSplits(store, [`${folder}/${path}`])).train).toEqual([file]);
   },
 );

@@ -11,8 +11,8 @@ import { keyOf } from "../../io/memory-store.ts";
 import { type ByteSource, blobSource, joinPath, type Store } from "../../io/store.ts";
 import { UNPACKED_MARK } from "../../io/zip.ts";
 import { isImageName } from "../../vision/rows/names.ts";
-import { findSplits, ROW_FILE } from "./files.ts";
-import { NOT_DATA, splitFolder } from "./splits.ts";
+import { findSplits, pathOf, type SplitOptions } from "./files.ts";
+import { mapSplits, NOT_DATA, ROW_FILE, type Splits } from "./splits.ts";
 
 export interface Attachment {
   /** As the row wrote it. */
@@ -34,7 +34,6 @@ type Finder = (path: string) => Promise<ByteSource>;
 
 /** The suffix of the folder that holds the copies. */
 const COPIES = ".attached";
-const SPLITS = ["train", "validation"] as const;
 
 /** Picks the files of rows out of a folder's files. */
 type Chooser = (paths: string[]) => string[];
@@ -56,41 +55,19 @@ export async function openDataFiles(
   store: Store,
   inputs: readonly (string | Blob)[],
   encoding?: string,
-  choose = byExtension,
-): Promise<{ train: DataFile[]; validation: DataFile[] }> {
-  const blobs = inputs.filter((input) => input instanceof Blob);
-  const findAmongBlobs = blobFinder(blobs);
-  const names = blobs.map(pathOf);
-  const chosen = choose(names);
-  // A picked folder of images may be in splits.
-  const isFolder = names.some(isImageName) && chosen.every((name) => name.includes("/"));
-  const picked = isFolder ? splitFolder(sharedFolder(chosen), chosen) : { train: chosen, validation: [] };
-  const found = { train: new Map<unknown, DataFile>(), validation: new Map<unknown, DataFile>() };
-  for (const input of inputs) {
-    if (input instanceof Blob) {
-      const name = pathOf(input);
-      const split = name ? SPLITS.find((each) => picked[each].includes(name)) : "train";
-      const source = inEncoding(blobSource(name || "data.jsonl", input), encoding);
-      if (split) found[split].set(input, dataFile(name, source, findAmongBlobs(folderOf(name))));
-      continue;
-    }
-    // A shell expands * to the images too.
-    if (isImageName(input) && (await store.kind(input)) === "file") continue;
-    const splits = await findSplits(store, [input], choose);
-    for (const split of SPLITS)
-      for (const path of splits[split])
-        found[split].set(
-          path,
-          dataFile(path, inEncoding(await store.open(path), encoding), await storeFinder(store, path)),
-        );
-  }
-  return { train: [...found.train.values()], validation: [...found.validation.values()] };
-}
-
-/** The top folder of these paths, if they all have the same. */
-function sharedFolder(paths: readonly string[]): string {
-  const tops = new Set(paths.map((path) => path.slice(0, path.indexOf("/"))));
-  return tops.size === 1 ? [...tops][0] : "";
+  options: SplitOptions = {},
+): Promise<Splits<DataFile>> {
+  const findAmongBlobs = blobFinder(inputs.filter((input) => input instanceof Blob));
+  const given: (string | Blob)[] = [];
+  // A shell expands * to the images too.
+  for (const input of inputs)
+    if (input instanceof Blob || !isImageName(input) || (await store.kind(input)) !== "file") given.push(input);
+  return mapSplits(await findSplits(store, given, { choose: byExtension, ...options }), async (file) => {
+    if (typeof file === "string")
+      return dataFile(file, inEncoding(await store.open(file), encoding), await storeFinder(store, file));
+    const name = pathOf(file);
+    return dataFile(name, inEncoding(blobSource(name || "data.jsonl", file), encoding), findAmongBlobs(folderOf(name)));
+  });
 }
 
 function dataFile(dataPath: string, source: ByteSource, find: Finder): DataFile {
@@ -169,11 +146,6 @@ function blobFinder(blobs: readonly Blob[]): (folder: string) => Finder {
       return blobSource(pathOf(blob), blob);
     };
   };
-}
-
-/** A file from a picked folder has a relative path. A bare Blob has none. */
-function pathOf(blob: Blob & { name?: string; webkitRelativePath?: string }): string {
-  return blob.webkitRelativePath || blob.name || "";
 }
 
 /** Includes the trailing slash. */

@@ -7,6 +7,7 @@ import { Checksum } from "../../io/checksum.ts";
 import type { SkipReport } from "../../io/records/records.ts";
 import { type ByteSource, checkRange } from "../../io/store.ts";
 import { openTokenFile, type TokenDtype, type TokenSource } from "../../io/token-file.ts";
+import { hash32 } from "../../random.ts";
 import { encodeStream } from "../tokenizers/encode-stream.ts";
 import { leadingIds, type Tokenizer } from "../tokenizers/tokenizer.ts";
 import { isTokenFile, readDocuments } from "./documents.ts";
@@ -19,6 +20,8 @@ export interface Corpus extends TokenSource {
    * A hash of the tokens, whatever their paths. Of a large token file it covers the length and evenly spaced samples.
    */
   readonly fingerprint: string;
+  /** Where each document starts. A token file counts as one. */
+  readonly starts: readonly number[];
   /** Rows and files that have no text. */
   readonly skipped: Skipped;
   /** Reads every token, so that a bad id is found now and not hours into a run. */
@@ -42,16 +45,17 @@ const SAMPLE_TOKENS = 4096;
 
 /**
  * Tokenizes text files and rows, in blocks. A document starts with BOS if the tokenizer adds one, as a prompt does. EOS
- * follows each row and separates files, unless the text already ends with it.
+ * follows each row and separates files, unless the text already ends with it. `onDocument` is told where each starts.
  */
 export async function* tokenizeSources(
   sources: readonly ByteSource[],
   tokenizer: Tokenizer,
   report: SkipReport = () => {},
+  onDocument: (start: number) => void = () => {},
 ): AsyncIterable<Uint32Array> {
   let block = new Uint32Array(BLOCK_TOKENS);
   let filled = 0;
-  for await (const ids of tokenizeDocuments(sources, tokenizer, report)) {
+  for await (const ids of tokenizeDocuments(sources, tokenizer, report, onDocument)) {
     for (let i = 0; i < ids.length; i++) {
       block[filled++] = ids[i];
       if (filled < BLOCK_TOKENS) continue;
@@ -67,20 +71,27 @@ async function* tokenizeDocuments(
   sources: readonly ByteSource[],
   tokenizer: Tokenizer,
   report: SkipReport,
+  onDocument: (start: number) => void,
 ): AsyncIterable<number[]> {
   const { eosId } = tokenizer;
   const bos = leadingIds(tokenizer);
   let pendingEos: number[] = []; // The EOS that the previous document still needs.
+  let position = 0;
   for (const source of sources) {
     for await (const document of readDocuments(source, report)) {
       let first = true;
       for await (const ids of encodeStream(tokenizer, document.pieces)) {
         if (ids.length === 0) continue;
-        yield first ? [...pendingEos, ...(ids[0] === bos[0] ? [] : bos), ...ids] : ids;
+        if (first) onDocument(position + pendingEos.length);
+        const framed = first ? [...pendingEos, ...(ids[0] === bos[0] ? [] : bos), ...ids] : ids;
+        position += framed.length;
+        yield framed;
         pendingEos = eosId === undefined || ids.at(-1) === eosId ? [] : [eosId];
         first = false;
       }
-      if (document.kind === "row") yield pendingEos.splice(0);
+      if (document.kind === "file") continue;
+      position += pendingEos.length;
+      yield pendingEos.splice(0);
     }
   }
 }
@@ -88,13 +99,16 @@ async function* tokenizeDocuments(
 export async function openCorpus(sources: readonly ByteSource[], options: CorpusOptions): Promise<Corpus> {
   const { tokenizer, tokenDtype, vocabSize, signal } = options;
   const parts: TokenSource[] = [];
+  const starts: number[] = [];
   const checksum = new Checksum();
   const skipped: Skipped = { count: 0, examples: [] };
   const report: SkipReport = (message) => countSkip(skipped, message);
 
   for (const group of groupTextFiles(sources)) {
     signal?.throwIfAborted();
+    const offset = parts.reduce((sum, { length }) => sum + length, 0);
     if (isTokenFile(group[0])) {
+      starts.push(offset);
       const file = await openTokenFile(group[0], tokenDtype);
       await hashSamples(checksum, file);
       parts.push(withIdsChecked(file, vocabSize));
@@ -103,7 +117,7 @@ export async function openCorpus(sources: readonly ByteSource[], options: Corpus
     if (!tokenizer)
       throw new InputError(`${group[0].name} is text, which needs a tokenizer. Give one with \`tokenizer\`.`);
     const blocks: TokenSource[] = [];
-    for await (const ids of tokenizeSources(group, tokenizer, report)) {
+    for await (const ids of tokenizeSources(group, tokenizer, report, (start) => starts.push(offset + start))) {
       signal?.throwIfAborted();
       const compact = downcast(ids, tokenizer.vocabSize);
       checksum.update(compact);
@@ -117,6 +131,7 @@ export async function openCorpus(sources: readonly ByteSource[], options: Corpus
   return {
     ...corpus,
     fingerprint: checksum.hex(),
+    starts,
     skipped,
     async verify() {
       const step = 4 * BLOCK_TOKENS;
@@ -128,7 +143,43 @@ export async function openCorpus(sources: readonly ByteSource[], options: Corpus
   };
 }
 
-/** The tokens from `start` up to `end`, such as the part of a corpus that is held out. */
+/**
+ * Holds out `valSplit` of the tokens, as documents drawn by the seed. A document that is longer than that whole share
+ * gives only its end, and so does one continuous text. With `atEnd`, the corpus counts as one text.
+ */
+export function splitCorpus(
+  corpus: Corpus,
+  { valSplit, seed }: { valSplit: number; seed: number },
+  atEnd = false,
+): Record<"train" | "validation", Corpus> {
+  const starts = atEnd || valSplit === 0 ? [0] : corpus.starts;
+  const endOf = (document: number): number => starts[document + 1] ?? corpus.length;
+  const share = corpus.length - Math.floor(corpus.length * (1 - valSplit));
+  const draws = Uint32Array.from(starts.keys(), (document) => hash32(seed, document));
+  const heldOut: [start: number, end: number][] = [];
+  let missing = share;
+  for (const document of Uint32Array.from(starts.keys()).sort((a, b) => draws[a] - draws[b])) {
+    if (missing <= 0) break;
+    const [start, end] = [starts[document], endOf(document)];
+    const taken = end - start > share ? missing : end - start;
+    heldOut.push([end - taken, end]);
+    missing -= taken;
+  }
+  // Between these edges, training and validation take turns.
+  const edges = [0, ...heldOut.sort(([a], [b]) => a - b).flat(), corpus.length];
+  const slices = edges.slice(1).map((end, index) => sliceTokens(corpus, edges[index], end));
+  const part = (turn: number) => ({
+    ...corpus,
+    starts: [0],
+    ...concatenate(
+      corpus.name,
+      slices.filter((_, at) => at % 2 === turn),
+    ),
+  });
+  return { train: part(0), validation: part(1) };
+}
+
+/** The tokens from `start` up to `end`. */
 export function sliceTokens(source: TokenSource, start: number, end: number): TokenSource {
   checkRange(source.name, start, end - start, source.length);
   return {

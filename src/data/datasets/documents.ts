@@ -5,7 +5,7 @@ import { InputError } from "../../errors.ts";
 import { readRecords, type SkipReport, sniffFormat } from "../../io/records/records.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { decodeText } from "../../io/text.ts";
-import { ROW_FILE } from "./files.ts";
+import { ROW_FILE } from "./splits.ts";
 
 export interface Document {
   /** A row is a complete text, so EOS follows it. A file may be a slice of a longer text. */

@@ -2,60 +2,102 @@
 // every machine.
 
 import { InputError } from "../../errors.ts";
-import { type ByteSource, joinPath, type Store } from "../../io/store.ts";
-import { splitFolder } from "./splits.ts";
+import { joinPath, type Store } from "../../io/store.ts";
+import { readText } from "../../io/text.ts";
+import { type Split, type Splits, splitFolder, splitsInList } from "./splits.ts";
 
 /** Deeper than this, a symbolic link almost surely leads back to its own folder. */
 const MAX_FOLDER_DEPTH = 32;
 
-/** The extensions of files of rows. */
-export const ROW_FILE = /\.(jsonl?|ndjson|jsonlines|csv|tsv|parquet)(\.gz)?$/i;
-
-/**
- * Each path is a file, a folder (read recursively) or a glob. Paths keep their order, the files of each are sorted, and
- * a file named twice counts once. Hidden files are left out unless named.
- *
- * A folder with splits gives its training and validation files separately. A test split is never trained on, and serves
- * as the validation split if there is none. Any other path is all training data.
- */
-export async function openSplits(
-  store: Store,
-  paths: readonly string[],
-): Promise<{ train: ByteSource[]; validation: ByteSource[] }> {
-  const { train, validation } = await findSplits(store, paths);
-  return { train: await openEach(store, train), validation: await openEach(store, validation) };
+export interface SplitOptions {
+  /** With "validation", all files are for that, except a folder's other splits. Default: "train". */
+  readonly split?: "train" | "validation";
+  /** Then a validation file that is named among the training files is meant for training, as in train + dev. */
+  readonly hasValData?: boolean;
+  /** Release 0.1 divided only a folder with a training split, and read no README. */
+  readonly asInRelease1?: boolean;
+  /** Filters the files of a folder, a glob or a picked list. */
+  choose?(files: string[]): string[];
 }
 
-/** Like `openSplits`, but gives paths. `choose` filters the files of a folder or a glob. */
-export async function findSplits(
+/** A file or a folder among the inputs. */
+interface Item<T> {
+  readonly name: string;
+  /** Whether the user spelt out its path. */
+  readonly isNamed?: boolean;
+  readonly files: Partial<Splits<T>>;
+}
+
+/**
+ * Each input is a file, a folder (read recursively), a glob or a Blob. Inputs keep their order, the files of each are
+ * sorted, and a file named twice counts once. Hidden files are left out unless named.
+ *
+ * Names divide a folder's files into splits, and then the inputs themselves. A test split serves for validation if there
+ * is no other, and is otherwise left in `test`.
+ */
+export async function findSplits<T extends string | Blob>(
   store: Store,
-  paths: readonly string[],
-  choose = (files: string[]): string[] => files,
-): Promise<{ train: string[]; validation: string[] }> {
-  const train: string[][] = [];
-  const validation: string[][] = [];
-  for (const path of paths) {
-    const files = await expand(store, path).then((all) => (all[0] === path ? all : choose(all)));
-    if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
-    const splits = (await store.kind(path)) === "folder" ? splitFolder(path, files) : { train: files, validation: [] };
-    train.push(splits.train);
-    validation.push(splits.validation);
+  inputs: readonly T[],
+  options: SplitOptions = {},
+): Promise<Splits<T | string>> {
+  const { split: wanted = "train", hasValData, asInRelease1, choose = (files) => files } = options;
+  const picked = new Set(choose(inputs.flatMap((input) => (input instanceof Blob ? pathOf(input) : []))));
+  const lists: Item<T | string>[][] = [];
+  for (const input of inputs) {
+    if (typeof input === "string") lists.push(await itemsAt(store, input, options));
+    else if (!pathOf(input) || picked.has(pathOf(input)))
+      lists.push([{ name: pathOf(input), files: { train: [input] } }]);
   }
-  const distinct = (files: string[][]): string[] => [
-    ...new Set(files.flat().map((path) => path.replace(/^(\.\/)+/, ""))),
+  const items = lists.flat();
+  const named = splitsInList(items.map(({ name }) => name));
+  // Files that are all held out, such as test-*.csv, were chosen on purpose.
+  const isDivided = wanted === "train" && !asInRelease1 && named.some((split) => !split || split === "train");
+  const splits = named.map((split, index) =>
+    !isDivided || (split === "validation" && hasValData && items[index].isNamed) ? undefined : split,
+  );
+  const testsServeAs = splits.includes("validation") ? "test" : "validation";
+
+  const found: Splits<(T | string)[]> = { train: [], validation: [], test: [] };
+  for (const [index, { files }] of items.entries()) {
+    const { train = [], validation = [], test = [] } = files;
+    const own = splits[index] ?? (validation.length + test.length > 0 ? "train" : wanted);
+    found[own === "test" ? testsServeAs : own].push(train);
+    found.validation.push(validation);
+    found[validation.length > 0 ? "test" : "validation"].push(test);
+  }
+  const distinct = (split: Split): (T | string)[] => [
+    ...new Set(found[split].flat().map((file) => (typeof file === "string" ? file.replace(/^(\.\/)+/, "") : file))),
   ];
-  return { train: distinct(train), validation: distinct(validation) };
+  const [train, validation, test] = [distinct("train"), distinct("validation"), distinct("test")];
+  if (wanted === "train" && train.length === 0 && validation.length > 0)
+    throw new InputError(`${items[0].name} has only held-out splits. To train on ${validation[0]}, name that file.`);
+  return { train, validation, test };
+}
+
+async function itemsAt(store: Store, path: string, { choose, asInRelease1 }: SplitOptions): Promise<Item<string>[]> {
+  const [kind, all] = [await store.kind(path), await expand(store, path)];
+  const files = kind === "file" || !choose ? all : choose(all);
+  if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
+  if (kind !== "folder") return files.map((name) => ({ name, isNamed: kind === "file", files: { train: [name] } }));
+
+  const readme = joinPath(path, "README.md");
+  const text = all.includes(readme) ? await readText(await store.open(readme)).catch(() => "") : "";
+  const yaml = /^---\r?\n(.*?)\n---/s.exec(text)?.[0].slice(0, -3) ?? "";
+  const splits =
+    /^configs:\s*$/m.test(yaml) && !asInRelease1
+      ? await (await import("./dataset-card.ts")).splitByCard(path, yaml, files)
+      : splitFolder(path, files, asInRelease1);
+  return [{ name: path.replace(/[/\\]*$/, "/"), isNamed: true, files: splits }];
+}
+
+/** A file from a picked folder has a relative path. A bare Blob has none. */
+export function pathOf(blob: Blob & { name?: string; webkitRelativePath?: string }): string {
+  return blob.webkitRelativePath || blob.name || "";
 }
 
 /** The file at `path`, or the files of a folder or a glob that pass `isWanted`. */
 export async function findFiles(store: Store, path: string, isWanted: (file: string) => boolean): Promise<string[]> {
   return (await expand(store, path)).filter((file) => file === path || isWanted(file));
-}
-
-async function openEach(store: Store, files: readonly string[]): Promise<ByteSource[]> {
-  const sources: ByteSource[] = [];
-  for (const file of files) sources.push(await store.open(file));
-  return sources;
 }
 
 async function expand(store: Store, path: string): Promise<string[]> {
