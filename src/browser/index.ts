@@ -30,6 +30,8 @@ export interface LoadOptions {
   model: string | Picked;
   /** A LoRA adapter to apply, named or picked as a model is. */
   adapter?: string | Picked;
+  /** Applies the adapter to a model other than the one that it was trained on. */
+  otherBase?: boolean;
   /** A picked tokenizer.json, the files of its folder, or "bytes". Default: the model's. */
   tokenizer?: string | Picked;
   signal?: AbortSignal;

@@ -64,6 +64,24 @@ test("a model with a template gets chat rows, which train", async () => {
   expect(all("start")[0].plan).toMatchObject({ rows: trainData.length, skippedRows: 0 });
 });
 
+test("samples take the form of the model's run, and a comparison that of the tuned model", async () => {
+  const host = await hostWithStarter();
+  await host.store.write(`${STARTER}/chat_template.jinja`, "{% for m in messages %}[{{ m.content }}]{% endfor %}");
+  const trainData = [{ prompt: "The film was", chosen: " fun.", rejected: " bad." }];
+  const job = { ...DPO_DEMO, task: "dpo", model: STARTER, trainData, maxSteps: 1 } as const;
+  await runOn(host, { ...job, out: "plain" });
+  await runOn(host, { ...job, chat: true, systemPrompt: "Be kind.", out: "chat" });
+  const [starter, plain, chat] = await Promise.all([STARTER, "plain", "chat"].map((name) => modelIn(host, name)));
+  const batch = { prompts: ["Hi"], seed: 0, round: 0 };
+  async function promptOf(model: CausalLM): Promise<string | undefined> {
+    const [{ promptIds }] = await sampleBatch(model, { ...batch, use: "pairs" });
+    return model.source.tokenizer?.decode(promptIds);
+  }
+  expect([await promptOf(plain), await promptOf(chat)]).toEqual(["Hi", "[Be kind.][Hi]"]);
+  const { reference } = await compareModels(starter, plain, batch);
+  expect(reference.shown[0].chat).toBe(false);
+});
+
 test("a model that never ends an answer is cut off, and brevity says that it has nothing to prefer", async () => {
   const { decoder, source } = await modelIn(await hostWithStarter(), STARTER);
   // Without a stop id, and with every id read as one letter.

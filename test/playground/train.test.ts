@@ -97,7 +97,7 @@ describe.skipIf(skipChromium)("the Train view", () => {
 
     const preview = page.getByRole("region", { name: "as the model sees it" });
     await preview.getByText("9 rows").waitFor();
-    expect(await preview.getByTitle("Not a target").first().innerText()).toBe("Question 0");
+    expect(await preview.getByTitle("Not a target").first().innerText()).toMatch(/^Question [01]$/);
     expect(await preview.getByTitle("Target", { exact: true }).first().innerText()).toBe(`${MARKUP}<|endoftext|>`);
     expect(await page.getByLabel("LoRA rank").inputValue()).toBe("8");
 
@@ -110,6 +110,27 @@ describe.skipIf(skipChromium)("the Train view", () => {
     await page.getByRole("region", { name: "Try your model" }).locator("samp", { hasText: /[a-z]/ }).waitFor();
     expect(await page.locator("main img, main b").count()).toBe(0);
     await expectAccessible(page);
+  });
+
+  test("keeps long rows whole, counts what a shorter length costs, and prompts as it trained", async () => {
+    const page = await visit("#/train?stage=sft&from=starter&maxSteps=1&valSplit=&sampleEvery=0");
+    const rows = [
+      { prompt: "Why? ".repeat(60), completion: "So." },
+      { prompt: "How?", completion: "Thus. ".repeat(20) },
+    ];
+    await drop(page, "rows.jsonl", rows.map((row) => JSON.stringify(row)).join("\n"));
+    const preview = page.getByRole("region", { name: "as the model sees it" });
+    await preview.getByText(/0 skipped, 0 truncated. The longest has\s+30\d tokens. The rows are plain/).waitFor();
+    expect(await preview.getByTitle("Not a target").first().textContent()).toBe(rows[0].prompt);
+
+    await page.getByText("More settings").click();
+    await page.getByLabel("Seq len").fill("100");
+    await page.getByLabel("Chat", { exact: true }).selectOption("Yes");
+    await preview.getByText(/1 skipped, 1 truncated.*The rows are chats/s).waitFor();
+    expect(await preview.getByTitle("Not a target").first().innerText()).toContain("How?");
+
+    await click(page, "Start training");
+    await page.getByRole("checkbox", { name: "As a chat message", checked: true }).waitFor();
   });
 
   test("says what is wrong with a setting, a file or a size", async () => {

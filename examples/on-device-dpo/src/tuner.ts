@@ -52,7 +52,9 @@ export class Tuner {
 
   async *answer(prompt: string, maxNewTokens: number, watch: Watch): AsyncGenerator<string> {
     const model = await this.load(watch);
-    yield* model.generate([{ role: "user", content: prompt }], { maxNewTokens, topP: 0.95, signal: watch.signal });
+    // The two answers must differ, and a model's own default may be greedy.
+    const options = { maxNewTokens, temperature: 0.8, signal: watch.signal };
+    yield* model.generate([{ role: "user", content: prompt }], options);
   }
 
   /** A run that is stopped leaves the earlier adapter in place. */

@@ -61,7 +61,7 @@
     {/if}
   </section>
   {#if run.samples.length > 0}
-    <Samples samples={run.samples} />
+    <Samples {run} />
   {/if}
 </main>
 

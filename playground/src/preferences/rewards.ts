@@ -4,7 +4,7 @@
 import { InputError } from "../../../src/errors.ts";
 import type { CausalLM } from "../../../src/hf/index.ts";
 import { answerLogProbs } from "../../../src/inference/index.ts";
-import { type Batch, type Sample, sampleBatch } from "./samples.ts";
+import { type Batch, formOf, type Sample, sampleBatch } from "./samples.ts";
 
 /** How many samples of a batch get rewards, and are shown. */
 const SHOWN = 6;
@@ -44,7 +44,8 @@ export async function compareModels(
   if (first !== second) throw new InputError("The two models have different tokenizers, so they cannot be compared.");
 
   async function sideOf(writer: CausalLM): Promise<Side> {
-    const samples = await sampleBatch(writer, { ...batch, use: "comparing" }, signal);
+    // Both get the same prompts, in the form that DPO trained on.
+    const samples = await sampleBatch(writer, { ...batch, use: "comparing" }, signal, formOf(tuned));
     const shown = samples.filter((_, i) => i % 2 === 0).slice(0, SHOWN);
     const [before, after] = [await answerLogProbs(reference, shown), await answerLogProbs(tuned, shown)];
     return {

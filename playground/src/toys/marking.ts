@@ -19,7 +19,7 @@ export async function markAnswers(
   const problems = testProblems(puzzle, seed);
   const maxNewTokens = Math.max(...problems.map(({ completion }) => completion.length)) + 2;
   const requests = problems.map(({ prompt }) => ({ prompt, seed }));
-  const answers = await sampleAnswers(model, requests, { temperature: 0, maxNewTokens, signal });
+  const answers = await sampleAnswers(model, requests, { temperature: 0, repetitionPenalty: 1, maxNewTokens, signal });
   return problems.map((problem, i) => {
     const written = answers[i].pieces.join("") + (answers[i].ended ? "" : "…");
     return { ...problem, written, right: written === problem.completion };

@@ -11,7 +11,7 @@
 
   const help = $derived.by(() => {
     if (form.toy) return TOYS[form.toy].about;
-    if (form.source === "pasted" || form.source === "files") return STAGES[form.task].formats;
+    if (form.hasOwnData) return STAGES[form.task].formats;
     return route.shows("data") ? "Or drop a file or a folder of your own on this page." : undefined;
   });
 

@@ -11,6 +11,11 @@
   const MOST_CHARACTERS = 400;
   /** The place after the count that a row's text has for an image's tokens. */
   const PLACEHOLDERS = /(?<=\[\d+ × <\w+>\])/;
+  const FORMS = {
+    chat: "The rows are chats, written with the chat template.",
+    plain: "The rows are plain text, without a chat template. To send them through it, set “Chat”.",
+    mixed: "Some rows are chats, and some plain text. To send all through the chat template, set “Chat”.",
+  };
   const outlook = $derived(forecast.usesPlaceholder ? undefined : forecast.outlook);
 
   function shortened(text: string): string {
@@ -39,6 +44,12 @@
         {formatCount(outlook.scoredTokens)} are target tokens, which count in the loss. Those are
         <span class="target">marked</span>.
       </p>
+      {#if outlook.form}
+        <p class="hint">
+          {formatCount(outlook.skippedRows)} skipped, {formatCount(outlook.truncatedRows)} truncated. The longest has
+          {formatCount(outlook.longestRow ?? 0)} tokens. {FORMS[outlook.form]}
+        </p>
+      {/if}
     </div>
     {#each outlook.notes as note (note)}
       <p class="hint note">{withLabels(note)}</p>

@@ -10,17 +10,24 @@
 
   const writing = new Action();
   let prompt = $state(untrack(() => initial));
-  let chat = $state(false);
+  /** The visitor's choice. Until there is one, the prompt takes the form that the model was trained on. */
+  let chosen = $state<boolean>();
+  let trainedOnChat = $state(false);
   let written = $state<{ prompt: string; text: string }>();
   const reading = new Action();
   let readsImages = $state(false);
   let image = $state.raw<File>();
+  const chat = $derived(image !== undefined || (chosen ?? trainedOnChat));
   const problem = $derived(reading.problem ?? writing.problem);
 
   $effect(() => {
     // A model that does not open says so when it is asked to write.
     worker.ask("readsImages", [model]).then(
       (reads) => (readsImages = reads),
+      () => {},
+    );
+    worker.ask("promptForm", [model]).then(
+      (form) => (trainedOnChat = form.chat === true),
       () => {},
     );
   });
@@ -45,12 +52,11 @@
       return;
     }
     writing.run(async (signal) => {
-      written = { prompt: prompt && (chat || image) ? `${prompt}\n` : prompt, text: "" };
-      const given = chat ? [{ role: "user", content: prompt }] : prompt;
+      written = { prompt: prompt && chat ? `${prompt}\n` : prompt, text: "" };
       // For an image, greedy decoding shows best what the model has learned.
-      const options = image ? { images: [image], temperature: 0 } : {};
+      const options = image ? { images: [image], temperature: 0 } : { chat: chosen };
       const shown = written;
-      for await (const piece of worker.follow("write", [model, given, options], signal)) shown.text += piece;
+      for await (const piece of worker.follow("write", [model, prompt, options], signal)) shown.text += piece;
     });
   }
 
@@ -68,7 +74,7 @@
     <input
       type="text"
       aria-label="Prompt"
-      placeholder={image ? CAPTION_PROMPT : "The start of a sentence"}
+      placeholder={image ? CAPTION_PROMPT : chat ? "A message" : "The start of a sentence"}
       bind:value={prompt}
     >
     <button type="submit">{writing.busy ? "Stop writing" : "Write"}</button>
@@ -77,7 +83,7 @@
         ><input
           type="checkbox"
           disabled={image !== undefined}
-          bind:checked={() => chat || image !== undefined, (checked) => (chat = checked)}
+          bind:checked={() => chat, (checked) => (chosen = checked)}
         >
         As a chat message</label
       >

@@ -24,7 +24,7 @@
   {/await}
 {/if}
 {#if route.shows("samples") && (run?.samples.length || (form.task === "pretrain" && !weights))}
-  <Samples samples={run?.samples ?? []} />
+  <Samples {run} />
 {/if}
 {#if form.source === "samples" && form.model && route.shows("pairs")}
   {#await import("../preferences/PairMaker.svelte") then { default: PairMaker }}

@@ -1,9 +1,13 @@
 <script lang="ts">
+  import { leadOf } from "../preferences/rows.ts";
   import { formatCount } from "../ui/format.ts";
   import Written from "../ui/Written.svelte";
   import type { RunView } from "./run-view.svelte.ts";
 
-  const { samples }: { samples: RunView["samples"] } = $props();
+  const { run }: { run: RunView | undefined } = $props();
+
+  const samples = $derived(run?.samples ?? []);
+  const chat = $derived((run?.start?.plan.form ?? "plain") !== "plain");
 </script>
 
 <section class="card" aria-labelledby="samples">
@@ -15,7 +19,7 @@
       {#each samples.toReversed() as { step, prompt, text } (step)}
         <li>
           <span class="hint">Step {formatCount(step)}</span>
-          <Written {prompt} {text} />
+          <Written prompt={prompt && leadOf({ prompt, chat })} {text} />
         </li>
       {/each}
     </ol>

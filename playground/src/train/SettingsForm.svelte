@@ -10,7 +10,8 @@
   const { form, started }: { form: Settings; started: boolean } = $props();
 
   const fields = $derived(form.fields);
-  const plain = $derived(STAGES[form.task].plain.flatMap((key) => fields.filter((field) => field.key === key)));
+  const plainKeys = $derived([...(form.hasOwnData ? ["chat"] : []), ...STAGES[form.task].plain]);
+  const plain = $derived(plainKeys.flatMap((key) => fields.filter((field) => field.key === key)));
   const folded = $derived(fields.filter((field) => !plain.includes(field)));
   const groups = $derived([...new Set(folded.map(({ group }) => group))]);
   /** Hidden settings survive a reset, since the visitor could not set them again. */

@@ -64,8 +64,7 @@ export class Forecast {
 }
 
 async function findImages(form: Settings, { model = "", trainData }: TrainOptions, signal: AbortSignal): Promise<void> {
-  const isOwn = form.source === "files" || form.source === "pasted";
-  const hasImages = isOwn && (await worker.ask("hasImages", [trainData as File[]], signal));
+  const hasImages = form.hasOwnData && (await worker.ask("hasImages", [trainData as File[]], signal));
   const readsImages = hasImages && (await worker.ask("readsImages", [model], signal));
   signal.throwIfAborted();
   Object.assign(form, { hasImages, readsImages });

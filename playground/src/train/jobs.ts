@@ -1,9 +1,8 @@
 // What the worker does for the Train view.
 
 import { type Context, type Picked, withPicked } from "../../../src/browser/internal.ts";
-import type { Message } from "../../../src/data/index.ts";
 import type { Device } from "../../../src/index.ts";
-import { generateText, openTrained } from "../../../src/inference/index.ts";
+import { generateText, openTrained, promptFormOf } from "../../../src/inference/index.ts";
 import { type Progress, reporting } from "../../../src/io/index.ts";
 import { type GenerateOptions, planOn, type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
@@ -93,10 +92,16 @@ export async function* openModel({ host, signal }: Context, model: string | Pick
   yield (options as { model: string }).model;
 }
 
+/** Whether the model's run was trained on chats, and with which system prompt. */
+export async function promptForm({ host, signal }: Context, model: string) {
+  if (model === STARTER) await installStarter(host.store);
+  return promptFormOf(await openTrained(host, { model }, { signal }));
+}
+
 export async function* write(
   context: Context,
   name: string,
-  prompt: string | readonly Message[],
+  prompt: string,
   options: GenerateOptions,
 ): AsyncGenerator<string> {
   const { model, release } = await borrowModel(context, name);

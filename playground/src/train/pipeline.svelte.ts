@@ -140,9 +140,10 @@ class Pipeline {
         const { model = "", seed = 0 } = options;
         await others;
         if (toy) return { ...options, trainData: await worker.ask("toyFile", [toy, seed]) };
-        if (source === "samples")
-          return { ...options, trainData: await preferences.pairs(model, seed, signal, onProgress) };
-        return options;
+        if (source !== "samples") return options;
+        // The samples are written under the model's system prompt, so the pairs are trained under it.
+        const { systemPrompt = (await worker.ask("promptForm", [model], signal)).systemPrompt } = options;
+        return { ...options, systemPrompt, trainData: await preferences.pairs(model, seed, signal, onProgress) };
       });
       const others = this.release();
       [run.options, run.toy, this.runs[task], this.problem] = [options, toy, run, undefined];

@@ -16,11 +16,11 @@ import { type FieldInfo, fieldsOf } from "./fields.ts";
 import type { Run } from "./run.svelte.ts";
 import {
   ADAPTING,
+  ADAPTING_WINDOW,
   CAPTIONING,
   cadences,
   LORA_RANK,
   pretraining,
-  SEQ_LEN_WITH_IMAGES,
   STAGES,
   TASKS,
   type Task,
@@ -92,6 +92,10 @@ export class Settings {
   get source(): string {
     // The starter knows the reviews already.
     return chosen("data", this.sources, this.task === "sft" && this.origin === "starter" ? "sorting" : undefined);
+  }
+
+  get hasOwnData(): boolean {
+    return this.source === "pasted" || this.source === "files";
   }
 
   get toy(): keyof typeof TOYS | undefined {
@@ -197,19 +201,18 @@ export class Settings {
   }
 
   get #defaults(): TrainOptions {
-    const { task, toy, origin, source } = this;
+    const { task, toy, origin, source, hasOwnData: own } = this;
     const inherits = this.around.runs[origin as Task]?.lora;
     const opened = origin === "hub" || origin === "files";
-    const own = source === "pasted" || source === "files";
 
     let options: TrainOptions = TOYS[toy ?? "reviews"].settings;
     if (task === "pretrain") options = pretraining(this.model ?? "");
     if (task === "dpo") options = DPO_DEMO;
-    if (own && task !== "pretrain") options = { ...options, seqLen: 256, batchSize: 4 };
+    if (own && task !== "pretrain") options = { ...options, seqLen: undefined, batchSize: 4 };
     if (this.model === VISION_PRESET && own) options = CAPTIONING;
     if (opened || inherits) {
       options = { ...ADAPTING, trainData: options.trainData, loraR: inherits ? undefined : LORA_RANK };
-      if (this.hasImages && !this.missesImages) options = { ...options, seqLen: SEQ_LEN_WITH_IMAGES };
+      if (task === "pretrain") options = { ...options, seqLen: ADAPTING_WINDOW };
     }
     // The base that had to be quantized for one stage would not fit unquantized in the next.
     if (inherits) options = { ...options, quantize: this.around.runs[origin as Task]?.options.quantize };

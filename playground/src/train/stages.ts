@@ -69,7 +69,6 @@ export const VISION_PRESET = "vision-tiny";
 
 /** With these settings it learns short captions from random weights. Samples are off, since they have no image. */
 export const CAPTIONING: TrainOptions = {
-  seqLen: 256,
   batchSize: 8,
   maxSteps: 250,
   lr: 2e-3,
@@ -80,10 +79,10 @@ export const CAPTIONING: TrainOptions = {
 };
 
 /** For a real checkpoint, whose weights stay frozen. The rate is left to the library. */
-export const ADAPTING: TrainOptions = { batchSize: 2, seqLen: 256, maxSteps: 100, sampleTokens: 40 };
+export const ADAPTING: TrainOptions = { batchSize: 2, maxSteps: 100, sampleTokens: 40 };
 export const LORA_RANK = 8;
-/** Gemma 3 takes 256 tokens for each image. */
-export const SEQ_LEN_WITH_IMAGES = 1024;
+/** Pretraining cuts its text into windows of this length. In fine-tuning, `seqLen` follows the longest row. */
+export const ADAPTING_WINDOW = 256;
 
 /** How often a run of this length reports. Each logged step waits for the GPU, which in Firefox takes 0.1 s. */
 export function cadences(steps: number): TrainOptions {
