@@ -1,6 +1,7 @@
 // The trainer knows files by path. Those that the user picked are mounted in the store, without a copy, for as
 // long as a call needs them.
 
+import { pathOf } from "../data/datasets/files.ts";
 import { InputError } from "../errors.ts";
 import type { MemoryStore } from "../io/memory-store.ts";
 import { blobSource, joinPath } from "../io/store.ts";
@@ -51,7 +52,9 @@ export function withPicked(
     if (mounted.task === "asr" || names.some((name) => SOUND.test(name) || isImageName(name))) continue;
     mounted[key] = [...new Set(inputs)].map((input, index) => {
       if (!(input instanceof Blob)) return input;
-      const name = taken.has(nameOfBlob(input)) ? `${index + 1}/${nameOfBlob(input)}` : nameOfBlob(input);
+      // A file keeps its folders, since one named "test" holds it out.
+      const path = pathOf(input) || nameOfBlob(input);
+      const name = taken.has(path) ? `${index + 1}/${path}` : path;
       taken.add(name);
       return mount(joinPath(root, key), name, input);
     });

@@ -6,7 +6,6 @@ export { tokenizeSources } from "./datasets/corpus.ts";
 export { readTexts } from "./datasets/documents.ts";
 export { findFiles, findSplits } from "./datasets/files.ts";
 export { layoutReader } from "./datasets/layouts.ts";
-export { splitFolder } from "./datasets/splits.ts";
 export { trainBpe } from "./tokenizers/bpe.ts";
 export { tokenLabel } from "./tokenizers/token-labels.ts";
 export type { Tokenizer } from "./tokenizers/tokenizer.ts";

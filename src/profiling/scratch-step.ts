@@ -57,10 +57,11 @@ async function startOf(
   signal?: AbortSignal,
 ): Promise<Pick<ResolvedRun, "config" | "from">> {
   if (!task && (await readRunRecord(host.store, model))) return resolveRun(host, { resume: model });
-  const { context } = configOf(await openTrained(host, { model }, { signal }));
+  const { context, rope } = configOf(await openTrained(host, { model }, { signal }));
   const rows = `${JSON.stringify(ROWS[task ?? "pretrain"])}\n`.repeat(SMALL.batchSize);
   const trainData = [new File([rows], "rows.jsonl")];
-  const seqLen = Math.min(SMALL.seqLen, context);
+  // Rotary positions go on past the context, which may be shorter than the row's prompt.
+  const seqLen = Math.min(SMALL.seqLen, rope ? Infinity : context);
   return { config: resolveConfig({ ...SMALL, seqLen, task: task ?? "pretrain", model, trainData }) };
 }
 

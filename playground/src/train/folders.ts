@@ -1,6 +1,6 @@
 // The files of a picked or dropped folder, each named by its path. The page loads this when it is given one.
 
-import { findFiles, splitFolder } from "../../../src/data/index.ts";
+import { findFiles, findSplits } from "../../../src/data/index.ts";
 import { blobSource, MemoryStore } from "../../../src/io/index.ts";
 import { isImageName } from "../../../src/vision/index.ts";
 
@@ -13,7 +13,7 @@ export async function dataIn(given: readonly (File | FileSystemEntry)[]): Promis
   for (const top of await store.list("")) {
     const names = await findFiles(store, top, () => true);
     // Beside images, a run finds the splits itself.
-    found.push(names.some(isImageName) || files.has(top) ? names : splitFolder(top, names).train);
+    found.push(names.some(isImageName) || files.has(top) ? names : (await findSplits(store, [top])).train);
   }
   return found.flat().flatMap((name) => files.get(name) ?? []);
 }
