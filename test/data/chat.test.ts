@@ -6,7 +6,8 @@ import { assistant, marked, spelled, TURNS, turnTokenizer, user, withTokens } fr
 import { llamaStyle, smallBpe, withSections } from "./fixtures.ts";
 
 const load = (tokenizer: Tokenizer, row: object) => loadSequences([[row]], { tokenizer, seqLen: 1000 });
-const shown = async (tokenizer: Tokenizer, row: object) => marked(tokenizer, (await load(tokenizer, row)).rows[0]);
+const shown = async (tokenizer: Tokenizer, row: object) =>
+  (await load(tokenizer, row)).rows.map((sequence) => marked(tokenizer, sequence)).join(" | ");
 const promptText = (tokenizer: Tokenizer) => spelled(tokenizer, chatPrompt(tokenizer, [user("q")]).ids);
 const count = (ids: ArrayLike<number>, id?: number) => Array.from(ids).filter((other) => other === id).length;
 const TWO_ANSWERS = { messages: [user("q"), assistant("a"), user("r"), assistant("b")] };
@@ -24,10 +25,30 @@ describe("the chat template", () => {
   });
 
   test("is chosen by name from a list", async () => {
-    const list = ["tool_use", "default"].map((name) => ({ name, template: name + TURNS }));
+    const list = ["tool_use", "default"].map((name) => ({ name, template: `${name}{{ tools | tojson }}${TURNS}` }));
     const tokenizer = withChatTemplate(configured(list));
     expect(promptText(tokenizer)).toMatch(/^default/);
     expect(await shown(tokenizer, { ...TWO_ANSWERS, tools: [{ name: "f" }] })).toMatch(/^tool_use/);
+  });
+
+  test("may be a processor's, or one of the additional ones, which can be asked for by name", async () => {
+    const files = {
+      ...byteTokenizer().files,
+      "chat_template.json": JSON.stringify({ chat_template: saying("json") }),
+      "additional_chat_templates/rag.jinja": saying("rag"),
+    };
+    const tokenizer = { ...byteTokenizer(), files };
+    expect([promptText(tokenizer), promptText(withChatTemplate(tokenizer, "rag"))]).toEqual(["jsonq", "ragq"]);
+    const kept = Object.keys(withChatTemplate(tokenizer, "rag").files);
+    expect(kept.filter((name) => name.includes("chat_template"))).toEqual(["chat_template.jinja"]);
+    const unnamed = configured(["a", "b"].map((name) => ({ name, template: saying(name) })));
+    expect(() => promptText(unnamed)).toThrow("`chatTemplate`: a, b");
+  });
+
+  test("writes the date that it is given", async () => {
+    const tokenizer = turnTokenizer(`{{ strftime_now("%d %B %Y") }}${TURNS}`);
+    const { rows } = await loadSequences([[TWO_ANSWERS]], { tokenizer, seqLen: 999, date: "2021-03-04" });
+    expect(marked(tokenizer, rows[0])).toMatch(/^04 March 2021<turn>/);
   });
 
   test("is refused when it is not a template", () => {
@@ -42,10 +63,10 @@ describe("the chat template", () => {
   });
 
   test("sees the named tokens, the tools and the row's own variables", async () => {
-    const template = `{{ pad_token }}{{ bos_token }}{{ tools[0].size }}{{ mood }}${TURNS}`;
+    const template = `{{ pad_token }}{{ bos_token }}{{ tools | tojson }}{{ mood }}${TURNS}`;
     const tokenizer = withChatTemplate(withTokens(turnTokenizer(), [], { pad_token: { content: "<end>" } }), template);
     const row = { ...TWO_ANSWERS, tools: [{ size: 7n }], chat_template_kwargs: '{"mood": "calm"}' };
-    expect(await shown(tokenizer, row)).toMatch(/^<end>7calm<turn>user/);
+    expect(await shown(tokenizer, row)).toMatch(/^<end>\[\{"size": 7\}\]calm<turn>user/);
   });
 });
 
@@ -119,7 +140,7 @@ describe("the loss mask covers every answer, and nothing else", () => {
       {%- endfor %}{% if add_generation_prompt %}<turn>assistant:{% endif %}`);
     const thinking = (content: string) => ({ ...assistant(content), reasoning_content: "hm" });
     expect(await shown(tokenizer, { messages: [user("a"), thinking(" a "), user("a"), thinking("a\n")] })).toBe(
-      "<turn>user:a<end><turn>assistant:«a<end>»<turn>user:a<end><turn>assistant:«(hm)a<end>»",
+      "<turn>user:a<end><turn>assistant:«(hm)a<end>» | <turn>user:a<end><turn>assistant:a<end><turn>user:a<end><turn>assistant:«(hm)a<end>»",
     );
   });
 
@@ -127,7 +148,9 @@ describe("the loss mask covers every answer, and nothing else", () => {
     const tokenizer = turnTokenizer(`{% for m in messages %}{% if m.role == 'user' %}
       {{- 'Be brief.' if loop.revindex <= 2 else '' }}{{ m.content }}<turn>{% else %}{{ m.content }}<end>{% endif %}
       {%- endfor %}`);
-    expect(await shown(tokenizer, TWO_ANSWERS)).toBe("q<turn>«a<end>»Be brief.r<turn>«b<end>»");
+    expect(await shown(tokenizer, TWO_ANSWERS)).toBe(
+      "Be brief.q<turn>«a<end>» | q<turn>a<end>Be brief.r<turn>«b<end>»",
+    );
   });
 
   test("when the template closes only the whole chat", async () => {
@@ -152,7 +175,8 @@ test("a template that knows no tools still shows the calls and their results", a
   const messages = [user("q"), call, { role: "tool", content: "1" }, assistant("a")];
   const { rows, notes } = await load(tokenizer, { messages, tools: [{ name: "f" }] });
   expect(marked(tokenizer, rows[0])).toContain('«{"name":"f"}<end>\n»<turn>user\n1<end>');
-  expect(notes).toEqual([expect.stringContaining('ignores the rows\' "tools"')]);
+  expect(marked(tokenizer, rows[0])).toContain('<turn>system\nTools:\n[{"name": "f"}]<end>');
+  expect(notes).toEqual([]);
 });
 
 test("a row that the template refuses is reported in the template's words", async () => {

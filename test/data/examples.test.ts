@@ -1,12 +1,10 @@
-import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { withChatTemplate } from "../../src/data/chat/chat.ts";
 import { loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
 import { byteLevelFiles } from "../../src/data/tokenizers/byte-level.ts";
 import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
 import { bytesSource } from "../../src/io/store.ts";
-import { assistant, marked, spelled, user, withTokens } from "./chat-fixtures.ts";
-import { llamaStyle } from "./fixtures.ts";
+import { marked, spelled, withTokens } from "./chat-fixtures.ts";
 
 const bytes = byteTokenizer();
 const EOS = "<|endoftext|>";
@@ -39,47 +37,6 @@ test("an answer with no prompt token follows BOS, or else EOS", async () => {
   expect(parts((await dpo([{ chosen: "a", rejected: "b" }])).rows[0])).toEqual([EOS, `a${EOS}`, `b${EOS}`]);
 });
 
-describe("truncation", () => {
-  test("drops the start of the prompt, then the end of the answer, and spares a row that fits", async () => {
-    const rows = ["a", "abcde", "0123456789"].map((prompt) => ({ prompt, completion: "xy" }));
-    const loaded = await sft([...rows, { prompt: "ab", completion: "0123456789" }, { text: "0123456789" }], 8);
-    expect(loaded.rows.map((row) => marked(bytes, row))).toEqual([
-      `a«xy${EOS}»`,
-      `abcde«xy${EOS}»`,
-      `56789«xy${EOS}»`,
-      "b«0123456»",
-      "0«1234567»",
-    ]);
-    expect(loaded.truncated).toBe(3);
-  });
-
-  test("keeps BOS", async () => {
-    const tokenizer = llamaStyle();
-    const { rows } = await dpo([{ prompt: "0123456789", chosen: "x", rejected: "yz" }], 6, tokenizer);
-    expect(parts(rows[0], tokenizer)).toEqual(["<s>89", "x</s>", "yz</s>"]);
-  });
-
-  test("drops a chat's first turns, and what follows its last answer", async () => {
-    const messages = [user("q"), assistant("abc"), user("r"), assistant("d"), user("a long goodbye")];
-    const { rows } = await sft([{ messages }], 24);
-    expect(marked(bytes, rows[0])).toBe(`b«c${EOS}»User:\nr\nAssistant:\n«d${EOS}»`);
-  });
-
-  test("leaves no part of a pair empty, and drops no more than it must", async () => {
-    const length = fc.integer({ min: 1, max: 20 });
-    const property = fc.asyncProperty(length, length, length, length, async (p, c, r, spare) => {
-      const seqLen = spare + 1;
-      const row = { prompt: "p".repeat(p), chosen: "c".repeat(c), rejected: "r".repeat(r) };
-      const { rows, truncated } = await dpo([row], seqLen);
-      const prompt = Math.max(1, Math.min(p, seqLen - Math.max(c, r) - 1));
-      const expected = [prompt, Math.min(c + 1, spare), Math.min(r + 1, spare)];
-      expect(Object.values(rows[0]).map((ids) => ids.length)).toEqual(expected);
-      expect(truncated).toBe(Number(p + Math.max(c, r) + 1 > seqLen));
-    });
-    await fc.assert(property);
-  });
-});
-
 test("unusable rows are skipped, counted and located", async () => {
   const source = file(
     '{"prompt": "q", "chosen": "a", "rejected": "b"}',
@@ -95,10 +52,7 @@ test("unusable rows are skipped, counted and located", async () => {
     'pairs.jsonl, line 2: "rejected" is missing (the row has "prompt", "chosen").',
     'pairs.jsonl, line 3: "prompt" is missing (the row has "chosen", "rejected").',
   ]);
-  expect(notes).toEqual([
-    expect.stringContaining("In 1 of 3 rows an answer alone fills"),
-    expect.stringContaining("In 2 of 3 pairs, chosen and rejected are the same"),
-  ]);
+  expect(notes).toEqual([expect.stringContaining("In 2 of 3 pairs, chosen and rejected are the same")]);
   const tie = [{ prompt: "q", chosen: "a", rejected: "a" }];
   await expect(loadPairs([tie], { tokenizer: bytes, seqLen: 8 })).rejects.toThrow("no preference to learn");
 });

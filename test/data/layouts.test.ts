@@ -93,18 +93,18 @@ test("the system prompt is for chats that have none", async () => {
   const options = { systemPrompt: "t" };
   expect(await sft({ system: "", question: "q", answer: "a" }, options)).toBe(`System:t\n${CHAT}`);
   expect(await sft({ system: "s", question: "q", answer: "a" }, options)).toBe(`System:s\n${CHAT}`);
-  expect(await sft({ system: "u", messages: [s, q, a] }, options)).toBe(`System:s\n${CHAT}`);
+  expect(await sft({ system: "u", messages: [s, q, a] }, options)).toBe(`System:u\n\ns\n${CHAT}`);
+  expect(await sft({ messages: [s, q, a] }, options)).toBe(`System:s\n${CHAT}`);
+  expect(await sft({ prompt: "q", completion: "a" }, options)).toBe("t\n\nq«a$»");
   const plain = await loadSequences([[{ text: "abc" }]], { tokenizer, seqLen: 9, ...options });
-  expect([plain.usesTemplate, plain.notes]).toEqual([false, [expect.stringContaining("system prompt")]]);
+  expect([plain.usesTemplate, plain.notes]).toEqual([false, [expect.stringContaining("`systemPrompt`")]]);
 });
 
 test("columns map our names to theirs, and win over ours", async () => {
   const row = { prompt: "q", " Good": "a", bad: "b", chosen: "x" };
   expect(await dpo(row, { columns: { chosen: "good", Rejected: "BAD" } })).toEqual(["q", "a$", "b$"]);
   expect(await sft(row, { columns: { question: "prompt", completion: "good" } })).toBe(CHAT);
-  expect(await sft({ prompt: "x", instruction: "y", ask: "q", output: "a" }, { columns: { question: "ask" } })).toBe(
-    CHAT,
-  );
+  expect(await sft({ prompt: "x", question: "y", ask: "q", output: "a" }, { columns: { question: "ask" } })).toBe(CHAT);
   expect(await sft({ prompt: "x", body: "ab" }, { columns: { text: "body" } })).toBe("a«b$»");
   await expect(dpo(row, { columns: { good: "chosen" } })).rejects.toThrow(/`columns: good=chosen`: .* one of text/);
   await expect(dpo(row, { columns: { prompt: "query", rejected: "bad" } })).rejects.toThrow('"query" is missing');

@@ -131,18 +131,26 @@ describe("layouts", () => {
     expect([rows.length, skipped.examples]).toEqual([1, [expect.stringMatching(`^Row 2: .*${reason}`)]]);
   });
 
-  test("a caption without its image is skipped, and an image under another name is pointed out", async () => {
+  test("a caption without its image is skipped, and an image under another name is refused", async () => {
     await expect(sft({ image: null, text: "a" })).rejects.toThrow('"image" is empty');
     await expect(sft({ file_name: "1.svg", text: "a" })).rejects.toThrow('"file_name" names no image');
-    const { notes } = await loadSequences([[{ scan: "1.png", question: "q", answer: "a" }]], OPTIONS);
-    expect(notes).toEqual([expect.stringContaining("`columns: image=scan`")]);
+    const row = { scan: "1.png", question: "q", answer: "a" };
+    await expect(sft(row)).rejects.toThrow(/`columns: image=scan`.*`columns: scan=none`/);
+    expect(await sft(row, { columns: { scan: "none" } })).toBe("[user q][model «a»]");
+  });
+
+  test("each of an image's captions is a row", async () => {
+    const { rows } = await loadSequences([[{ image: A, captions: ["a", "b"] }]], OPTIONS);
+    expect(await Promise.all(rows.map((row) => brief(marked(tokenizer, row), row.lazyImages)))).toEqual(
+      ["a", "b"].map((caption) => `[user (0)Describe this image.][model «${caption}»]`),
+    );
   });
 
   test("a model that reads no images refuses them, unless they are to be ignored", async () => {
     const rows = [{ text: "fine" }, { image: A, messages: [user("<image>q"), a] }];
     await expect(loadSequences([rows], { tokenizer, seqLen: 99 })).rejects.toThrow(/^Row 2: .* reads none/);
     expect(await sft(rows[1], { vision: undefined, columns: { image: "none" } })).toBe("[user q][model «a»]");
-    await expect(sft(rows[1], { tokenizer: byteTokenizer() })).rejects.toThrow(/^The tokenizer lacks/);
+    await expect(sft(rows[1], { tokenizer: byteTokenizer() })).rejects.toThrow(/The tokenizer lacks/);
   });
 
   test("any row gives whole images outside the loss mask, or our error", async () => {
@@ -194,7 +202,7 @@ describe("tokens", () => {
     expect(await sft(row, { tokenizer: withChatTemplate(tokenizer, template) })).toBe(
       "user: q(0)r<|endoftext|>assistant: «a<|endoftext|>»",
     );
-    const forgetful = withChatTemplate(tokenizer, template.replace("m.content", "m.content[-1:]"));
+    const forgetful = withChatTemplate(tokenizer, template.replace("m.content", "m.content[:1] + m.content[-1:]"));
     await expect(sft(row, { tokenizer: forgetful })).rejects.toThrow("writes 0 images where there are 1");
   });
 
@@ -208,9 +216,9 @@ describe("tokens", () => {
 
 describe("truncation", () => {
   const long = "0123456789".repeat(9);
-  test("drops the text around an image", async () => {
-    const row = { image: A, prompt: `${long}<image>${long}`, completion: "a" };
-    expect(await sft(row, { seqLen: 40 })).toBe(`${IMAGE}${long.slice(-21)}][model «a»]`);
+  test("drops the oldest turns, and keeps their image", async () => {
+    const row = { image: A, messages: [user(`<image>${long}`), assistant("a"), user("r"), assistant("b")] };
+    expect(await sft(row, { seqLen: 40 })).toBe("[user (0)r][model «b»]");
   });
 
   test("spares a short question, and drops the answer's end", async () => {
@@ -224,9 +232,9 @@ describe("truncation", () => {
     const { rows, skipped } = await loadSequences([[row, { text: "abc" }]], { ...OPTIONS, seqLen: 10 });
     expect([rows.length, skipped.examples]).toEqual([
       1,
-      [expect.stringMatching(/^Row 1: its 2 images.*`seqLen: 40`\.$/)],
+      [expect.stringMatching(/^Row 1: its question alone takes 37 .*`seqLen: 40`\.$/)],
     ]);
-    await expect(sft(row, { seqLen: 39 })).rejects.toThrow("no usable row");
+    await expect(sft(row, { seqLen: 37 })).rejects.toThrow("no usable row");
     expect(await sft(row, { seqLen: 40 })).toContain("[user (0)(1)q][model «a");
   });
 });

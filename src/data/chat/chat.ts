@@ -2,13 +2,17 @@
 // transformers' apply_chat_template does. Unlike there, a control token that a user typed stays ordinary text.
 
 import { InputError } from "../../errors.ts";
-import { isJsonObject, jsonText } from "../../io/text.ts";
+import { mapStrings } from "../../io/records/values.ts";
+import { isJsonObject, jsonText, parseJson } from "../../io/text.ts";
 import { TEMPLATE_FILE } from "../../io/weight-files.ts";
 import { type ImageTokens, type ImageWriter, imageTokensOf, imageWriter } from "../../vision/rows/tokens.ts";
+import { Refusal } from "../datasets/columns.ts";
 import { memoize } from "../tokenizers/memoize.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
 import { type AddedToken, ESCAPE } from "../tokenizers/tokenizer-json.ts";
 import { compileJinja } from "./jinja.ts";
+import { type Chat, chatFitter } from "./rewrites.ts";
+import { toolValueAdapter } from "./tool-calls.ts";
 
 /** A path, a URL, or the bytes of a file. */
 export type ImageRef = string | Uint8Array;
@@ -22,6 +26,8 @@ export interface Message {
   tool_calls?: readonly unknown[];
   /** @internal Only in a message with images: the images and the pieces of `content`, in order. */
   parts?: readonly Part[];
+  /** @internal Only in a message that is trained on: its place in the row's chat. */
+  targetTurn?: number;
   /** The template sees every other field too, such as `name` or `reasoning_content`. */
   [field: string]: unknown;
 }
@@ -30,27 +36,46 @@ export interface Message {
 export type Variables = Record<string, unknown>;
 
 export interface ChatFormat {
-  /** With `addGenerationPrompt`, the ids end where the assistant's next answer would begin. */
+  /** Rewrites chats in this template's terms, so that none of their text is lost. */
+  fit(chats: readonly Chat[]): Chat[];
+  /** With `addGenerationPrompt`, the text ends where the assistant's next answer would begin. */
+  render(messages: readonly Message[], variables: Variables, addGenerationPrompt: boolean): string;
+  /** The ids of a text that was rendered from `messages`. */
+  tokenize(text: string, messages: readonly Message[]): number[];
+  /** The three steps above, for one chat. */
   encode(messages: readonly Message[], variables: Variables, addGenerationPrompt: boolean): number[];
+  /** Keeps the control tokens in a message's text from matching. */
+  escape(text: string): string;
   /** The end-of-turn token, such as <|im_end|>, if the template has one. */
   readonly terminatorId?: number;
   readonly stopIds: number[];
-  readonly controlIds: ReadonlySet<number>;
-  readonly readsTools: boolean;
 }
 
 const CONFIG_FILE = "tokenizer_config.json";
+/** Where a processor keeps its template. */
+const PROCESSOR_FILE = "chat_template.json";
+const NAMED_FILE = /^additional_chat_templates\/(.+)\.jinja$/;
 const CACHED_TURNS = 2048;
 const SAMPLE_PARTS = [{ type: "image" }, { type: "text", text: "turn0" }];
 
-/** The same tokenizer, with a chat template in its files: the given one, else its own, else the default. */
+/**
+ * The same tokenizer, with a chat template in its files: the given one, else its own, else the default. `template` is
+ * Jinja, or one of `templateNames`.
+ */
 export function withChatTemplate(tokenizer: Tokenizer, template?: string): Tokenizer {
-  if (template !== undefined) compile(template);
   const builtIn = templatesOf(tokenizer);
-  if (template === undefined && builtIn.default !== undefined && Object.keys(builtIn).length > 1) return tokenizer;
+  if (template === undefined && builtIn.size > 1) return tokenizer;
+  const given = template === undefined ? undefined : (builtIn.get(template) ?? template);
+  if (given !== undefined) compile(given);
   const { chat_template: _, ...config } = JSON.parse(tokenizer.files[CONFIG_FILE]);
-  const text = template ?? builtIn.default ?? defaultTemplate(tokenizer);
-  return { ...tokenizer, files: { ...tokenizer.files, [CONFIG_FILE]: jsonText(config), [TEMPLATE_FILE]: text } };
+  const others = Object.entries(tokenizer.files).filter(([name]) => name !== PROCESSOR_FILE && !NAMED_FILE.test(name));
+  const text = given ?? [...builtIn.values()][0] ?? defaultTemplate(tokenizer);
+  const files = { ...Object.fromEntries(others), [CONFIG_FILE]: jsonText(config), [TEMPLATE_FILE]: text };
+  return { ...tokenizer, files };
+}
+
+export function templateNames(tokenizer: Tokenizer): string[] {
+  return [...templatesOf(tokenizer).keys()];
 }
 
 export function imagesIn(chat: readonly Message[]): (ImageRef | undefined)[] {
@@ -58,7 +83,7 @@ export function imagesIn(chat: readonly Message[]): (ImageRef | undefined)[] {
 }
 
 export function hasChatTemplate(tokenizer: Tokenizer): boolean {
-  return templatesOf(tokenizer).default !== undefined;
+  return templatesOf(tokenizer).size > 0;
 }
 
 /** The ids from which to generate the assistant's next answer, and the ids that end it. */
@@ -67,14 +92,18 @@ export function chatPrompt(tokenizer: Tokenizer, messages: readonly Message[]): 
   return { ids: format.encode(messages, {}, true), stopIds: format.stopIds };
 }
 
-/** Messages may have images only if `vision` is given. */
-export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatFormat {
+/** Messages may have images only if `vision` is given. `date` is the day that the template's `strftime_now` writes. */
+export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens, date?: string): ChatFormat {
   const sources = templatesOf(withChatTemplate(tokenizer));
-  const toolSource = sources.tool_use ?? sources.default;
-  const [plainTemplate, toolTemplate] = [sources.default, toolSource].map(compile);
+  const source = sources.get("default");
+  if (source === undefined) {
+    const names = [...sources.keys()].join(", ");
+    throw new InputError(`The model has no default chat template. Name one with \`chatTemplate\`: ${names}.`);
+  }
+  const [plainTemplate, toolTemplate] = [source, sources.get("tool_use") ?? source].map((text) => compile(text, date));
   const constants = { ...namedTokens(tokenizer), tools: null, documents: null };
 
-  function render(messages: unknown, variables: Variables, addGenerationPrompt: boolean): string {
+  function run(messages: unknown, variables: Variables, addGenerationPrompt: boolean): string {
     try {
       const template = variables.tools ? toolTemplate : plainTemplate;
       return template({ ...constants, ...variables, messages, add_generation_prompt: addGenerationPrompt });
@@ -84,86 +113,110 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens): ChatForm
   }
 
   /** Templates declare nothing about themselves, so they are probed with sample chats. A refusal gives "". */
-  function probe(messages: unknown): string {
+  function probe(messages: unknown, template = plainTemplate): string {
     try {
-      return render(messages, {}, false);
+      return template({ ...constants, messages, add_generation_prompt: false });
     } catch {
       return "";
     }
   }
 
-  /** What the template writes after the last of these turns, if it writes that turn at all. */
-  const textAfter = (...roles: string[]): string | undefined =>
-    probe(roles.map((role, i) => ({ role, content: `turn${i}` }))).split(`turn${roles.length - 1}`)[1];
+  // Some templates of vision-language models read only typed parts, even for text.
+  const question = (content: unknown): string => probe([{ role: "user", content }]);
+  const needsParts = !question("turn0").includes("turn0") && question(SAMPLE_PARTS).includes("turn0");
+  const contentOf = (text: string): unknown => (needsParts ? [{ type: "text", text }] : text);
 
   // The terminator is the first added token that the template writes after an answer.
-  const afterAnswer = textAfter("user", "assistant") ?? "";
+  const exchange = ["user", "assistant"].map((role, i) => ({ role, content: contentOf(`turn${i}`) }));
+  const afterAnswer = probe(exchange).split("turn1")[1] ?? "";
   const visible = tokenizer.addedTokens.filter(({ content }) => content.trim());
   const terminator = tokenizer
     .encode(`a${afterAnswer}`, { addSpecialTokens: false })
     .map((id) => visible.find((token) => token.id === id && afterAnswer.includes(token.content)))
     .find(Boolean);
-  const controls = visible.filter((token) => token.special || token === terminator);
+  // The tags around reasoning are part of an answer, even where the vocabulary calls them special.
+  const controls = visible.filter(
+    (token) => token === terminator || (token.special && !/^<\/?think>$/.test(token.content)),
+  );
   const stopIds = [...new Set([tokenizer.eosId, terminator?.id])].filter((id) => id !== undefined);
   const stops = visible.filter(({ id }) => stopIds.includes(id));
   const escapeControls = controlEscaper([...controls, ...imageTokensOf(tokenizer, vision)]);
   const encodeTurns = turnEncoder(tokenizer, terminator);
-  const writesCalls = toolSource.includes("tool_calls");
-  const hasToolRole = writesCalls || textAfter("user", "assistant", "tool") !== undefined;
+  const adaptValues = toolValueAdapter((messages) => probe(messages, toolTemplate));
 
-  /** Rewrites a message in this template's terms, so that no tool call is dropped and no stop token doubled. */
-  function adapt(message: Message): Message {
-    if (message.role === "tool" && !hasToolRole) return { ...message, role: "user" };
-    if (message.role !== "assistant") return message;
-    const stop = stops.find(({ content }) => message.content.trimEnd().endsWith(content));
-    const content = stop ? message.content.trimEnd().slice(0, -stop.content.length) : message.content;
-    const calls = writesCalls ? [] : (message.tool_calls ?? []);
-    const written = calls.map((call) => JSON.stringify((isJsonObject(call) && call.function) || call));
-    return { ...message, content: [content, ...written].filter(Boolean).join("\n") };
+  /** The template writes the stop token, so an answer that ends with one would get two. */
+  function withoutStop(message: Message): Message {
+    const text = message.content.trimEnd();
+    const stop = message.role === "assistant" && stops.find(({ content }) => text.endsWith(content));
+    return stop ? { ...message, content: text.slice(0, -stop.content.length) } : message;
   }
 
   let writer: ImageWriter | undefined;
   let takesTypedParts: boolean | undefined;
 
-  /** A message with images, as typed parts. A template that takes only strings gets the markers in the text. */
-  function withParts({ parts, ...message }: Message, marker: string): unknown {
-    if (!parts) return escapeControls(message);
+  /** A message with images has typed parts. A template that takes only strings gets the markers in the text. */
+  function forTemplate({ parts, targetTurn: _, ...given }: Message): unknown {
+    const message = mapStrings(adaptValues(given), escapeControls) as Message;
+    if (!parts || !vision) return needsParts ? { ...message, content: contentOf(message.content) } : message;
+    writer ??= imageWriter(tokenizer, vision);
+    const { marker } = writer;
     const typed = parts.map((part, i) => {
       if (part.type === "image") return { type: "image", text: undefined };
       // A control token split over two text parts must not be joined by the template either.
       const text = parts[i + 1]?.type === "text" ? part.text.replace(/\S(?=\s*$)/u, `$&${ESCAPE}`) : part.text;
       return { type: "text", text: escapeControls(text) };
     });
-    takesTypedParts ??= probe([{ role: "user", content: SAMPLE_PARTS }]).includes(marker);
+    takesTypedParts ??= question(SAMPLE_PARTS).includes(marker);
     const content = takesTypedParts
       ? typed.map(({ type, text }) => (text === undefined ? { type } : { type, text }))
       : typed.map(({ text = marker }) => text).join("");
-    return { ...(escapeControls({ ...message, content: "" }) as object), content };
+    return { ...message, content };
+  }
+
+  function render(messages: readonly Message[], variables: Variables, addGenerationPrompt: boolean): string {
+    const { tools, documents } = variables;
+    const escaped = mapStrings({ ...(!!tools && { tools }), ...(!!documents && { documents }) }, escapeControls);
+    return run(messages.map(forTemplate), { ...variables, ...(escaped as Variables) }, addGenerationPrompt);
+  }
+
+  function tokenize(text: string, messages: readonly Message[]): number[] {
+    const count = imagesIn(messages).length;
+    return writer && count > 0 ? writer.encode(text, count, encodeTurns) : encodeTurns(text);
+  }
+
+  const fitChats = chatFitter(render);
+  function fit(chats: readonly Chat[]): Chat[] {
+    if (chats[0].variables.documents && !/\bdocuments\b/.test(source as string)) {
+      throw new Refusal(
+        'the chat template does not read "documents". Put them in a message, or add `columns: chat_template_kwargs=none`',
+      );
+    }
+    return fitChats(chats.map(({ messages, variables }) => ({ messages: messages.map(withoutStop), variables })));
   }
 
   return {
+    fit,
+    render,
+    tokenize,
+    encode(given, givenVariables, addGenerationPrompt) {
+      const [{ messages, variables }] = fit([{ messages: given, variables: givenVariables }]);
+      return tokenize(render(messages, variables, addGenerationPrompt), messages);
+    },
+    escape: escapeControls,
     terminatorId: terminator?.id,
     stopIds,
-    controlIds: new Set(controls.map(({ id }) => id)),
-    readsTools: /\btools\b/.test(toolSource),
-    encode(messages, variables, addGenerationPrompt) {
-      const escaped = variables.tools ? { ...variables, tools: escapeControls(variables.tools) } : variables;
-      const count = vision ? imagesIn(messages).length : 0;
-      if (!vision || count === 0)
-        return encodeTurns(render(escapeControls(messages.map(adapt)), escaped, addGenerationPrompt));
-      writer ??= imageWriter(tokenizer, vision);
-      const { marker } = writer;
-      const turns = messages.map((message) => withParts(adapt(message), marker));
-      return writer.encode(render(turns, escaped, addGenerationPrompt), count, encodeTurns);
-    },
   };
 }
 
-/** The tokenizer's templates by name. As in transformers, chat_template.jinja wins over tokenizer_config.json. */
-function templatesOf({ files }: Tokenizer): Record<string, string> {
-  const builtIn: unknown = files[TEMPLATE_FILE] ?? JSON.parse(files[CONFIG_FILE]).chat_template;
-  if (Array.isArray(builtIn)) return Object.fromEntries(builtIn.map((entry) => [entry?.name, entry?.template]));
-  return typeof builtIn === "string" && builtIn ? { default: builtIn } : {};
+/** The tokenizer's templates by name. As in transformers, Jinja files win over tokenizer_config.json. */
+function templatesOf({ files }: Tokenizer): Map<string, string> {
+  const inJson = (name: string): unknown =>
+    files[name] && (parseJson(name, files[name]) as { chat_template?: unknown } | null)?.chat_template;
+  const given = files[TEMPLATE_FILE] ?? (inJson(CONFIG_FILE) || inJson(PROCESSOR_FILE));
+  const listed = Array.isArray(given) ? given.map((entry) => [entry?.name, entry?.template]) : [];
+  const named = Object.entries(files).map(([name, text]) => [NAMED_FILE.exec(name)?.[1], text]);
+  const all = [...(isJsonObject(given) ? Object.entries(given) : [["default", given]]), ...listed, ...named];
+  return new Map(all.filter((entry): entry is [string, string] => entry.every((it) => it && typeof it === "string")));
 }
 
 /** For a base model. It uses only plain words and EOS, so it works with any vocabulary. */
@@ -182,25 +235,20 @@ function defaultTemplate(tokenizer: Tokenizer): string {
 `;
 }
 
-function compile(source: string): (variables: Variables) => string {
+function compile(source: string, date?: string): (variables: Variables) => string {
   try {
     if (!source.includes("messages")) throw new Error('it never reads "messages"');
-    return compileJinja(source);
+    return compileJinja(source, date);
   } catch (cause) {
     const reason = (cause as Error).message;
     throw new InputError(`The chat template cannot be used: ${reason}. Give another with \`chatTemplate\`.`, { cause });
   }
 }
 
-/** Escapes control tokens in every string of a value. Only the template may open or close a turn. */
-export function controlEscaper(controls: readonly AddedToken[]): (value: unknown) => unknown {
+/** Escapes control tokens in a text. Only the template may open or close a turn. */
+export function controlEscaper(controls: readonly AddedToken[]): (text: string) => string {
   const pattern = new RegExp(`(?=${controls.map(({ content }) => escapeRegExp(content)).join("|") || "(?!)"}).`, "gsu");
-  return function hide(value): unknown {
-    if (typeof value === "string") return value.replace(pattern, `$&${ESCAPE}`);
-    if (Array.isArray(value)) return value.map(hide);
-    if (isJsonObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, hide(item)]));
-    return typeof value === "bigint" ? Number(value) : value; // Parquet's integers, which Jinja cannot take.
-  };
+  return (text) => text.replace(pattern, `$&${ESCAPE}`);
 }
 
 /**

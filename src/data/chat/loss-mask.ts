@@ -3,23 +3,26 @@
 // Tokenizing a prompt and its answer separately could give other ids than the model sees at inference. So the text is
 // tokenized whole, and the answer starts at the first id that differs from those of the prompt alone. A token that
 // spans the boundary thus belongs to the answer.
+//
+// Each answer of a chat is trained on as it would be generated. Usually one sequence does that for all of them. But a
+// template may rewrite history, as Qwen3's drops the reasoning of earlier answers. Such an answer ends its sequence.
 
 import { InputError } from "../../errors.ts";
 import { type ImageTokens, imageTokensOf } from "../../vision/rows/tokens.ts";
-import type { ChatRow, PlainRow } from "../datasets/layouts.ts";
+import type { PlainRow } from "../datasets/layouts.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
-import { type ChatFormat, chatFormat, controlEscaper } from "./chat.ts";
+import { commonPrefixLength, renderAnswer } from "./answers.ts";
+import { type ChatFormat, controlEscaper, imagesIn, type Message } from "./chat.ts";
+import type { Chat } from "./rewrites.ts";
+
+export { commonPrefixLength };
 
 /** A prompt with one of its answers. Each span is a [start, end) range of target tokens. */
 export interface Encoded {
   ids: number[];
   spans: [number, number][];
-}
-
-export function commonPrefixLength(a: ArrayLike<number>, b: ArrayLike<number>, fromA = 0, fromB = 0): number {
-  let length = 0;
-  while (fromA + length < a.length && a[fromA + length] === b[fromB + length]) length++;
-  return length;
+  /** In a chat, the `targetTurn` of each span. */
+  turns?: number[];
 }
 
 /**
@@ -31,7 +34,7 @@ export function plainEncoder(tokenizer: Tokenizer, eosId: number, vision?: Image
   const eos = namedTokens(tokenizer).eos_token;
   const escapeImageTokens = controlEscaper(imageTokensOf(tokenizer, vision));
   function encode(text: string): number[] {
-    const escaped = vision ? String(escapeImageTokens(text)) : text;
+    const escaped = vision ? escapeImageTokens(text) : text;
     const ids = tokenizer.encode(escaped, { addSpecialTokens: false, escaped: escaped !== text });
     return commonPrefixLength(leading, ids) === leading.length ? ids : leading.concat(ids);
   }
@@ -46,66 +49,81 @@ export function plainEncoder(tokenizer: Tokenizer, eosId: number, vision?: Image
   };
 }
 
-export interface ChatEncoder extends ChatFormat {
-  /** In a preference pair, all that follows the prompt is one span. Otherwise each assistant turn is one. */
-  encodeRow(row: ChatRow, isPair: boolean): Encoded[];
+export interface ChatEncoder {
+  /** Each message with a `targetTurn` is one span. */
+  sequences(chat: Chat): Encoded[];
+  /** In each chat, everything from the first message with a `targetTurn` on is one span. */
+  pair(chats: Chat[]): Encoded[];
 }
 
-export function chatEncoder(tokenizer: Tokenizer, eosId: number, vision?: ImageTokens): ChatEncoder {
-  const format = chatFormat(tokenizer, vision);
-  const { terminatorId, controlIds, stopIds } = format;
+/** The rendering of a chat through an answer, which is its messages from `turn` to `end`. */
+type Answer = { prompt: string; text: string; turn: number; end: number };
 
-  function encodeRow({ chats, promptTurns, variables }: ChatRow, isPair: boolean): Encoded[] {
-    const promptIds = isPair ? format.encode(chats[0].slice(0, promptTurns), variables, true) : undefined;
-    return chats.map((chat) => {
-      const ids = format.encode(chat, variables, false);
-      const spans: Encoded["spans"] = [];
-      const addSpan = (before: number[], end: number): void => {
-        const control = before.findLast((id) => controlIds.has(id));
-        const starts = [terminatorId, control].map((anchor) => prefixEnd(before, ids, anchor)).filter((at) => at < end);
-        if (starts.length === 0) throw new InputError("the chat template leaves out an answer");
-        spans.push([Math.max(...starts), end]);
-      };
-      if (promptIds) addSpan(promptIds, ids.length);
-      for (let turn = Math.max(1, promptTurns); !promptIds && turn < chat.length; turn++) {
-        const { role, weight, loss_weight } = chat[turn];
-        if (role !== "assistant" || Number(weight ?? loss_weight ?? 1) === 0) continue;
-        let end = ids.length;
-        if (turn + 1 < chat.length) {
-          const throughAnswer = format.encode(chat.slice(0, turn + 1), variables, false);
-          end = prefixEnd(throughAnswer, ids, terminatorId);
-          // Some templates write the terminator only once, at the end of the chat.
-          if (end === ids.length) end = commonPrefixLength(throughAnswer, ids);
-        }
-        addSpan(format.encode(chat.slice(0, turn), variables, true), end);
-      }
-      const last = spans.at(-1);
-      if (!last) throw new InputError("every assistant message has a weight of 0");
-      // Without a stop token among its targets, the model would never learn to end an answer.
-      if (terminatorId === undefined && !ids.slice(...last).some((id) => stopIds.includes(id))) {
-        ids.length = last[1];
-        last[1] = ids.push(eosId);
-      }
-      return { ids, spans };
+export function chatEncoder(format: ChatFormat, eosId: number): ChatEncoder {
+  const { terminatorId, stopIds, render, tokenize } = format;
+  const isTarget = ({ targetTurn }: Message): boolean => targetTurn !== undefined;
+
+  // What the template writes once, at the end of a finished chat. Phi-3's writes EOS there.
+  const question = [{ role: "user", content: "?" }];
+  const [closed = "", open = ""] = attempt(() => [false, true].map((isOpen) => render(question, {}, isOpen))) ?? [];
+  const closing = closed.slice(commonPrefixLength(closed, open));
+  const continues = (later: string, { text }: Answer): boolean =>
+    later.startsWith((text.endsWith(closing) ? text.slice(0, text.length - closing.length) : text).trimEnd());
+
+  /** `text` is the rendering of `messages`, and holds each of the answers. */
+  function encode(text: string, messages: readonly Message[], answers: Answer[]): Encoded {
+    const ids = tokenize(text, messages);
+    const lengthOf = (start: string, end: number): number =>
+      start === text ? ids.length : commonPrefixLength(tokenize(start, messages.slice(0, end)), ids);
+    const spans = answers.map((one): [number, number] => [lengthOf(one.prompt, one.turn), lengthOf(one.text, one.end)]);
+    if (spans.some(([start, end]) => start >= end)) throw new InputError("an answer has no tokens");
+    // Without a stop token among its targets, the model would never learn to end an answer.
+    const last = spans[spans.length - 1];
+    if (terminatorId === undefined && !ids.slice(...last).some((id) => stopIds.includes(id))) {
+      ids.length = last[1];
+      last[1] = ids.push(eosId);
+    }
+    return { ids, spans, turns: answers.map(({ turn }) => messages[turn].targetTurn as number) };
+  }
+
+  function sequences(given: Chat): Encoded[] {
+    const [{ messages, variables }] = format.fit([given]);
+    const groups: Answer[][] = [];
+    let previous: Answer | undefined;
+    for (const [turn, message] of messages.entries()) {
+      if (!isTarget(message)) continue;
+      const through = { messages: messages.slice(0, turn + 1), variables };
+      const answer = { ...renderAnswer(format, through, turn, previous?.end ?? 0), turn, end: turn + 1 };
+      if (previous && continues(answer.text, previous)) groups[groups.length - 1].push(answer);
+      else groups.push([answer]);
+      previous = answer;
+    }
+    return groups.map((answers) => {
+      const last = answers[answers.length - 1];
+      // Turns after the last answer teach nothing. They are kept, as TRL keeps them, where they change nothing else.
+      const after = last === previous ? messages.slice(last.end) : [];
+      const whole =
+        after.length > 0 && imagesIn(after).length === 0 && attempt(() => render(messages, variables, false));
+      return encode(whole && continues(whole, last) ? whole : last.text, messages.slice(0, last.end), answers);
     });
   }
 
-  return { ...format, encodeRow };
+  function pair(chats: Chat[]): Encoded[] {
+    return format.fit(chats).map((chat) => {
+      const turn = chat.messages.findIndex(isTarget);
+      const answer = { ...renderAnswer(format, chat, turn, 0), turn, end: chat.messages.length };
+      return encode(answer.text, chat.messages, [answer]);
+    });
+  }
+
+  return { sequences, pair };
 }
 
-/**
- * Where a chat's first turns, `part`, end within the `whole` chat. They need not be an exact prefix: Qwen3's template
- * drops the reasoning of earlier answers. But turns keep their control tokens, so the two are aligned at the last
- * `anchor` token in `part`, and compared from there.
- */
-function prefixEnd(part: number[], whole: number[], anchor?: number): number {
-  const shared = commonPrefixLength(part, whole);
-  if (anchor === undefined) return shared;
-  let [inPart, inWhole] = [shared - 1, shared - 1];
-  for (let at = part.indexOf(anchor, shared); at >= 0; at = part.indexOf(anchor, at + 1)) {
-    const match = whole.indexOf(anchor, inWhole + 1);
-    if (match < 0) break;
-    [inPart, inWhole] = [at, match];
+/** Undefined if the template refuses. */
+function attempt<T>(render: () => T): T | undefined {
+  try {
+    return render();
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
   }
-  return inWhole + 1 + commonPrefixLength(part, whole, inPart + 1, inWhole + 1);
 }

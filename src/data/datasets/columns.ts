@@ -1,7 +1,7 @@
 // Finds our columns among a row's keys: through the `columns` option, else by name or alias in any case style.
 
 import { InputError } from "../../errors.ts";
-import { fieldsOf, snakeCase } from "../chat/messages.ts";
+import { fieldsOf, snakeCase, textOf } from "../chat/messages.ts";
 
 /** The columns that we read, each with its aliases. */
 const COLUMNS = {
@@ -10,14 +10,16 @@ const COLUMNS = {
   prompt: [],
   instruction: [],
   question: [],
-  input: ["context"],
+  input: [],
+  context: [],
   history: [],
-  system: ["system_prompt"],
+  system: ["system_prompt", "system_message", "system_instruction"],
+  reasoning: ["reasoning_content", "thinking", "thought", "cot", "complex_cot", "chain_of_thought"],
   completion: ["output", "response", "answer"],
   chosen: ["chosen_messages", "preferred_output", "chosen_response"],
   rejected: ["rejected_messages", "non_preferred_output", "rejected_response"],
   image: ["images"],
-  tools: [],
+  tools: ["functions"],
   chat_template_kwargs: [],
 } satisfies Record<string, string[]>;
 
@@ -26,33 +28,45 @@ export type Fields = Partial<Record<Column, unknown>>;
 
 const ALIASES = Object.entries<string[]>(COLUMNS).map(([column, others]) => [column, ...others]);
 
+/** A column named like reasoning may only say whether the answer has any, or rate it. */
+const SETTING = /^(on|off|true|false|yes|no|none|low|medium|high|enabled|disabled|\d(\.\d+)?)$/i;
+
 /** A column is absent. The `columns` option may fix that. */
 export class MissingColumn extends InputError {}
 
 /** Part of a row would not reach the model as its author meant it. This stops the run, and does not just skip the row. */
 export class Refusal extends InputError {}
 
+/** The row is sound, but is left out: its data says so, or its question does not fit. */
+export class Excluded extends InputError {}
+
+export function namesOf(column: Column): string[] {
+  return [column, ...COLUMNS[column]];
+}
+
 /** `fields` holds the row's values by our columns, and `found` by its own keys. The two functions throw. */
 export function readColumns(row: object, mapped: ReadonlyMap<string, string>) {
   const mappedKeys = [...mapped.values()];
   const found = fieldsOf(row);
   const keys = Object.keys(row).map(snakeCase);
+  for (const name of namesOf("reasoning"))
+    if (!mappedKeys.includes(name) && SETTING.test(textOf(found[name]) ?? "")) delete found[name];
   const missingKey = (name: string): never => {
     const has = Object.keys(row).map((key) => JSON.stringify(key));
     const state = keys.includes(name) ? "empty" : "missing";
     throw new MissingColumn(`"${name}" is ${state} (the row has ${has.join(", ") || "no columns"})`);
   };
-  const namesOf = (names: string[]): string[] => {
+  const keysFor = (names: string[]): string[] => {
     const theirs = mapped.get(names[0]);
     return theirs === undefined ? names.filter((name) => !mappedKeys.includes(name)) : [theirs];
   };
   const missingColumn = (column: Column): never => {
-    const names = namesOf([column, ...COLUMNS[column]]);
+    const names = keysFor(namesOf(column));
     return missingKey(names.find((name) => keys.includes(name)) ?? names[0] ?? column);
   };
   const fields: Fields = {};
   for (const names of ALIASES) {
-    const present = namesOf(names).filter((name) => Object.hasOwn(found, name));
+    const present = keysFor(names).filter((name) => Object.hasOwn(found, name));
     const name = present.find((name) => !isBlank(found[name])) ?? present[0];
     if (name !== undefined && keys.indexOf(name) !== keys.lastIndexOf(name)) checkDuplicates(row, name);
     if (name !== undefined) fields[names[0] as Column] = found[name];
@@ -70,16 +84,21 @@ function checkDuplicates(row: object, name: string): void {
   );
 }
 
-/** Parses the `columns` option into a map from our column to the data's key. */
-export function readMapping(columns: Record<string, string>): Map<string, string> {
-  return new Map(
-    Object.entries(columns).map(([ours, theirs]) => {
-      const names = ALIASES.find((names) => names.includes(snakeCase(ours)));
-      if (names) return [names[0], snakeCase(theirs)];
+/** Parses the `columns` option: a map from our column to the data's key, and the keys that NAME=none drops. */
+export function readMapping(columns: Record<string, string>): { mapped: Map<string, string>; dropped: Set<string> } {
+  const [mapped, dropped] = [new Map<string, string>(), new Set<string>()];
+  for (const [ours, theirs] of Object.entries(columns)) {
+    const name = snakeCase(ours);
+    const names = ALIASES.find((names) => names.includes(name));
+    if (snakeCase(theirs) === "none") {
+      for (const key of names && (names[0] === name || names[0] === "image") ? names : [name]) dropped.add(key);
+    } else if (names) mapped.set(names[0], snakeCase(theirs));
+    else {
       const known = Object.keys(COLUMNS).join(", ");
       throw new InputError(`\`columns: ${ours}=${theirs}\`: the name before "=" must be one of ${known}.`);
-    }),
-  );
+    }
+  }
+  return { mapped, dropped };
 }
 
 export function isBlank(value: unknown): boolean {

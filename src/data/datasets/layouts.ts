@@ -6,10 +6,14 @@ import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
 import { columnImages, likelyImageColumn, NO_IMAGES } from "../../vision/rows/columns.ts";
 import { CAPTION_PROMPT, placeImages, withoutImages } from "../../vision/rows/parts.ts";
+import { standsIn } from "../chat/answers.ts";
 import type { ImageRef, Message, Variables } from "../chat/chat.ts";
 import { fieldsOf, parseCell, readCell, STANDARD_ROLES, snakeCase, textOf } from "../chat/messages.ts";
+import { REASONING_FIELDS } from "../chat/rewrites.ts";
 import { asTurns, countPromptTurns, implicitPromptLength, joinTurns } from "../chat/turns.ts";
-import { type Column, type Fields, isBlank, readColumns, readMapping } from "./columns.ts";
+import { type Column, Excluded, type Fields, isBlank, Refusal, readColumns, readMapping } from "./columns.ts";
+import { excludingMark } from "./marks.ts";
+import { refuseUnread } from "./unread.ts";
 
 /**
  * A row that uses no chat template. SFT has one answer, and DPO the chosen and the rejected. Without a prompt, the
@@ -18,9 +22,14 @@ import { type Column, type Fields, isBlank, readColumns, readMapping } from "./c
 export interface PlainRow {
   prompt?: string;
   answers: string[];
+  /** Present if the prompt is only the prefix that two answers share. */
+  isImplicit?: true;
 }
 
-/** A whole conversation for each answer. They share their first `promptTurns` messages, which get no loss. */
+/**
+ * A whole conversation for each answer: a pair's two, or one for each caption. They share their first `promptTurns`
+ * messages, which get no loss.
+ */
 export interface ChatRow {
   chats: Message[][];
   promptTurns: number;
@@ -32,14 +41,14 @@ export interface ChatRow {
 type Cell = string | Message[];
 
 const PROMPTS = ["prompt", "instruction", "question"] as const;
-/** Some data has a role for each speaker's name, and would get a note for each. */
-const MAX_NOTED_ROLES = 8;
 
 export interface LayoutOptions {
   /** Whether the rows are preference pairs, for DPO. */
   pairs: boolean;
   columns?: Record<string, string>;
   systemPrompt?: string;
+  /** Reads a plain prompt and its answers as a chat. */
+  chat?: boolean;
   /** Whether the model has a vision tower. */
   readsImages?: boolean;
   note(message: string): void;
@@ -55,38 +64,50 @@ export interface FileLayout {
 
 export function layoutReader(options: LayoutOptions): (row: object, file?: FileLayout) => PlainRow | ChatRow {
   const { pairs, note } = options;
-  const mapped = readMapping(options.columns ?? {});
-  const ignoresImages = mapped.get("image") === NO_IMAGES && mapped.delete("image");
+  const { mapped, dropped } = readMapping(options.columns ?? {});
+  const ignoresImages = dropped.has("image");
   const expectsImages = options.readsImages && !ignoresImages;
   const mappedKeys = new Set(mapped.values());
 
+  /** The row or message without the fields that `columns: NAME=none` drops. */
+  function withoutDropped<T extends object>(fields: T): T {
+    const isKept = ([key]: [string, unknown]): boolean =>
+      !dropped.has(snakeCase(key)) || mappedKeys.has(snakeCase(key)) || key === "role" || key === "content";
+    return dropped.size > 0 ? (Object.fromEntries(Object.entries(fields).filter(isKept)) as T) : fields;
+  }
+
   return (row, file = {}) => {
-    const result = readRow(row, file);
-    const roles = new Set(STANDARD_ROLES);
-    noteUnused(row, result, mappedKeys, note);
-    const unused = expectsImages && !("images" in result) && likelyImageColumn(fieldsOf(row));
-    if (unused) note(`The column "${unused}" is not shown to the model. For that, add \`columns: image=${unused}\`.`);
-    for (const { role } of "chats" in result ? result.chats.flat() : []) {
-      if (roles.has(role) || roles.size >= MAX_NOTED_ROLES) continue;
-      roles.add(role);
-      note(`The role ${JSON.stringify(role)} goes to the chat template as it is. Only "assistant" is trained on.`);
+    const columns = readColumns(withoutDropped(row), mapped);
+    const result = readRow(columns, file);
+    refuseUnread(columns.found, result, mapped);
+    const unused = expectsImages && !("images" in result) && likelyImageColumn(columns.found);
+    if (unused) {
+      throw new Refusal(
+        `the column "${unused}" seems to hold an image. To show it to the model, add \`columns: image=${unused}\`. ` +
+          `To leave it out, add \`columns: ${unused}=none\``,
+      );
     }
+    const other = "chats" in result && result.chats[0].find(({ role }) => !STANDARD_ROLES.includes(role));
+    if (other) note(`The role ${JSON.stringify(other.role)} is part of the prompt. Only "assistant" gives answers.`);
     return result;
   };
 
-  function readRow(row: object, { inTable, firstKeys = [] }: FileLayout): PlainRow | ChatRow {
-    const { found, keys, fields, missingKey, missingColumn } = readColumns(row, mapped);
-    const hasAnswerColumn = fields.completion !== undefined && !mappedKeys.has("label");
+  function readRow(row: ReturnType<typeof readColumns>, { inTable, firstKeys = [] }: FileLayout): PlainRow | ChatRow {
+    const { found, keys, fields, missingKey, missingColumn } = row;
     const images = ignoresImages ? [] : columnImages(found, fields.image, mapped.has("image"));
-    const fileHas = (...names: string[]): boolean => firstKeys.some((key) => names.includes(snakeCase(key)));
-    // In KTO data, a false label marks a bad answer. Beside a caption, a label is the image's class instead.
-    const hasRating = hasAnswerColumn || (found.label === false && !(images.length > 0 && fields.text));
-    if (!pairs && hasRating && /^(false|0)$/i.test(String(found.label)))
-      throw new InputError('"label" marks the answer as a bad one');
+    const fileHas = (...names: string[]): boolean =>
+      firstKeys.map(snakeCase).some((key) => names.includes(key) && !dropped.has(key));
+    // A column that is trained on is no mark. Beside a caption, a label is the image's class.
+    const marks = { ...found, ...Object.fromEntries([...mappedKeys].map((key) => [key, undefined])) };
+    if (images.length > 0 && fields.text && fields.completion === undefined) marks.label = undefined;
+    const mark = excludingMark(marks, "row");
+    if (mark === "label" && !pairs) throw new InputError('"label" marks the answer as a bad one');
+    if (mark) throw new Excluded(`"${mark}" keeps the row out of the loss`);
     // OpenAI's preference layout wraps the prompt's messages and tools.
     const input = parseCell(fields.input);
-    const wrapped = isJsonObject(input) ? fieldsOf(input) : {};
-    if (wrapped.messages) Object.assign(fields, { input: undefined, messages: wrapped.messages, tools: wrapped.tools });
+    const wrapped = isJsonObject(input) ? withoutDropped(fieldsOf(input)) : {};
+    if (wrapped.messages && !fields.instruction && !fields.question)
+      Object.assign(fields, { input: undefined, messages: wrapped.messages, tools: wrapped.tools ?? fields.tools });
 
     const cell = (column: Column): Cell | undefined =>
       isBlank(fields[column]) ? undefined : readCell(fields[column], column, inTable);
@@ -94,7 +115,12 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
       const placed = ignoresImages
         ? { chats: given.map(withoutImages), images }
         : placeImages(given, promptTurns, images);
-      const read = chatRow(placed.chats, promptTurns, fields, options.systemPrompt);
+      const read = chatRow(
+        placed.chats.map((chat) => chat.map(withoutDropped)),
+        promptTurns,
+        fields,
+        options,
+      );
       return placed.images.length > 0 ? { ...read, images: placed.images } : read;
     };
 
@@ -117,13 +143,15 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     // Image and caption: the caption is the answer, and other columns are metadata unless the user mapped them.
     if (!pairs && images.length > 0 && (isMapped("text") || !hasAnswer)) {
       const captions = fields.text ?? (isMapped("text") ? undefined : (found.caption ?? found.captions));
-      const hasSeveral = Array.isArray(captions) && typeof captions[0] === "string";
-      if (hasSeveral && captions.length > 1) note("Of an image's captions, only the first is trained on.");
-      fields.text = hasSeveral ? captions[0] : captions;
-      const text = cell("text") ?? missingColumn(givenPrompt && fields.text === undefined ? "completion" : "text");
-      if (typeof text !== "string") return chat([text], 0);
       const asked = asTurns((isMapped("prompt", "instruction", "question") && givenPrompt) || CAPTION_PROMPT, "user");
-      return chat([[...asked, ...asTurns(text, "assistant")]], asked.length);
+      const listed = Array.isArray(captions) && typeof captions[0] === "string" ? captions : [captions];
+      const texts = listed.filter((text) => !isBlank(text)).map((text) => readCell(text, "text", inTable));
+      if (texts.length === 0) missingColumn(givenPrompt && captions === undefined ? "completion" : "text");
+      if (typeof texts[0] !== "string") return chat([texts[0]], 0);
+      return chat(
+        texts.map((text) => [...asked, ...asTurns(text, "assistant")]),
+        asked.length,
+      );
     }
     const isCaption = images.length > 0 && !PROMPTS.some((column) => keys.includes(mapped.get(column) ?? column));
     const isConversation = (column: Column): boolean =>
@@ -143,14 +171,28 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
         throw new InputError(`"${imageKey}" names no image. For text alone, add \`columns: image=${NO_IMAGES}\``);
       }
       const text = cell("text") ?? missingColumn("text");
-      return typeof text === "string" ? plain({ answers: [text] }) : chat([text], 0);
+      if (typeof text !== "string") return chat([text], 0);
+      if (options.systemPrompt)
+        note("`systemPrompt` goes before prompts. Rows of `text` have none, and stay as they are.");
+      return { answers: [text] };
     }
 
     // A prompt with a completion, or with a preference pair.
     const usesChosen =
       pairs || (fields.chosen !== undefined && (fields.completion === undefined || isMapped("chosen")));
     const columns: Column[] = pairs ? ["chosen", "rejected"] : [usesChosen ? "chosen" : "completion"];
-    const answers = columns.map((column) => cell(column) ?? missingColumn(column));
+    const answers = columns.map((column) => {
+      const [given, answer] = [fields[column], cell(column) ?? missingColumn(column)];
+      if (typeof given !== "string" || typeof answer === "string" || prompt === undefined) return answer;
+      // A model may be taught to write messages as JSON. Such text is read as messages only if the prompt is saved in
+      // the same way, if it repeats the prompt, or if it is one side of a pair in a table.
+      const question = asTurns(prompt, "user").at(-1)?.content.trim();
+      const isSaved = [fields.prompt, fields.messages].some(
+        (saved) => Array.isArray(parseCell(saved)) && saved === `${saved}`,
+      );
+      const repeats = answer.some(({ role, content }) => role === "user" && content.trim() === question);
+      return isSaved || repeats || (inTable && usesChosen) ? answer : given;
+    });
     if (usesChosen && !pairs) note("These rows are preference pairs, so SFT trains on the chosen answers.");
     const texts = answers.filter((answer) => typeof answer === "string");
 
@@ -159,14 +201,22 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
       const blank = PROMPTS.find((column) => keys.includes(column));
       if (blank || images.length > 0 || fileHas(...PROMPTS) || !usesChosen || texts.length < answers.length)
         missingColumn(blank ?? "prompt");
+      if (options.chat)
+        throw new Refusal("`chat` needs a prompt, and the row has none. Name it with `columns: prompt=NAME`");
       note(
         "With no prompt column, the prompt is the prefix that chosen and rejected share. Name one with `columns: prompt=NAME`.",
       );
       const shared = implicitPromptLength(texts[0], texts[1] ?? textOf(fields.rejected) ?? "");
-      return plain({ prompt: texts[0].slice(0, shared), answers: texts.map((text) => text.slice(shared)) });
+      return {
+        ...plain(
+          texts[0].slice(0, shared),
+          texts.map((text) => text.slice(shared)),
+        ),
+        isImplicit: true,
+      };
     }
-    if (typeof prompt === "string" && texts.length === answers.length && images.length === 0)
-      return plain({ prompt, answers: texts });
+    if (typeof prompt === "string" && texts.length === answers.length && images.length === 0 && !options.chat)
+      return plain(prompt, texts);
 
     const history = readHistory(fields.history);
     const asked = [...history, ...asTurns(prompt || [], "user")];
@@ -176,43 +226,34 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     if (asked.length === 0) missingColumn("prompt");
     return chat(chats, history.length > 0 && !usesChosen ? 0 : asked.length);
 
-    function plain(result: PlainRow): PlainRow {
-      if (options.systemPrompt || !isBlank(fields.system)) {
-        note("Plain text has no place for a system prompt. To use the chat template, add `columns: question=prompt`.");
-      }
-      return result;
+    /** Plain text has no roles, so the system text comes first. */
+    function plain(prompt: string, answers: string[]): PlainRow {
+      const system = systemText(fields, options);
+      return { prompt: system && !prompt.includes(system.trim()) ? `${system}\n\n${prompt}` : prompt, answers };
     }
-  }
-}
-
-/** Warns of columns that look like part of the prompt, but that the row's layout does not use. */
-function noteUnused(
-  row: object,
-  read: PlainRow | ChatRow,
-  mappedKeys: ReadonlySet<string>,
-  note: LayoutOptions["note"],
-): void {
-  const used =
-    "chats" in read ? read.chats[0].map(({ content }) => content) : [`${read.prompt ?? ""}${read.answers[0]}`];
-  const found = fieldsOf(row);
-  for (const name of ["instruction", "question", "input", "context", "history"]) {
-    const value = parseCell(found[name]);
-    if (mappedKeys.has(name) || isBlank(value)) continue;
-    const isUsed =
-      typeof value === "string"
-        ? used.some((text) => text.includes(value.trim()) || text.includes(value.replaceAll("<image>", "").trim()))
-        : "chats" in read || !Array.isArray(value);
-    if (!isUsed) note(`The column "${name}" is not trained on. To train on it, name it in \`columns\`.`);
   }
 }
 
 /** A `prompt` string stays a string, since it may be plain text. An instruction or a question is a user's turn. */
 function readPrompt(fields: Fields, cell: (column: Column) => Cell | undefined): Cell | undefined {
+  /** Beside other text, a string is text even if it holds messages: the task may be to summarize them. */
+  const textIn = (column: Column): string[] => {
+    const text = [cell(column), fields[column]].find((value) => typeof value === "string");
+    return isBlank(text) ? [] : [text as string];
+  };
   const prompt = cell("prompt");
+  if (typeof prompt === "string") {
+    // A prompt may end with a cue such as "Answer:", so its context comes first.
+    const missing = (column: Column): string[] => textIn(column).filter((text) => !standsIn(text, prompt));
+    return [...missing("context"), prompt, ...missing("input")].join("\n");
+  }
   if (prompt !== undefined) return prompt;
-  const parts = [cell("instruction") ?? cell("question"), cell("input")].filter((part) => part !== undefined);
-  if (parts.length === 0) return textOf(fields.prompt);
-  return parts.find((part) => typeof part !== "string") ?? [{ role: "user", content: parts.join("\n") }];
+  const columns = (["instruction", "question", "input", "context"] as const).filter((column) => cell(column));
+  if (columns.length === 0) return textOf(fields.prompt);
+  const turns = columns
+    .map(cell)
+    .find((part, i) => Array.isArray(part) && (columns.length === 1 || textIn(columns[i]).length === 0));
+  return turns ?? [{ role: "user", content: [...new Set(columns.flatMap(textIn))].join("\n") }];
 }
 
 /** Alpaca's earlier turns, as [user, assistant] pairs. */
@@ -225,33 +266,39 @@ function readHistory(value: unknown): Message[] {
   });
 }
 
-/** Checks the chats, and adds the system prompt and the template's variables. */
-function chatRow(chats: Message[][], promptTurns: number, fields: Fields, systemPrompt?: string): ChatRow {
-  for (const chat of chats) {
-    const answers = chat.slice(Math.max(1, promptTurns)).filter(({ role }) => role === "assistant");
-    if (answers.length === 0) throw new InputError("no assistant message follows the prompt");
-    if (answers.some(({ content, tool_calls }) => !content.trim() && !tool_calls)) {
-      throw new InputError("an assistant message is empty");
-    }
-  }
+/** Adds the system text, the reasoning and the template's variables. */
+function chatRow(given: Message[][], promptTurns: number, fields: Fields, options: LayoutOptions): ChatRow {
   const kwargs = isBlank(fields.chat_template_kwargs) ? {} : parseCell(fields.chat_template_kwargs);
   if (!isJsonObject(kwargs)) throw new InputError('"chat_template_kwargs" must be a JSON object');
   const tools = parseCell(fields.tools);
   if (!isBlank(tools) && !Array.isArray(tools)) throw new InputError('"tools" must be a JSON list');
   const variables = { ...(!isBlank(tools) && { tools }), ...fieldsOf(kwargs, []) };
 
-  const content = isBlank(fields.system) ? systemPrompt : systemText(fields.system);
-  const [{ role, content: own }] = chats[0];
-  if (!content || (role === "system" && (own.trim() || chats[0][0].parts))) return { chats, promptTurns, variables };
-  const replaced = role === "system" ? 1 : 0;
-  return {
-    chats: chats.map((chat) => [{ role: "system", content }, ...chat.slice(replaced)]),
-    promptTurns: promptTurns + 1 - replaced,
-    variables,
-  };
+  // A row's reasoning is that of its last answer. In a pair it could be either's.
+  const reasoning = options.pairs || fields.chosen ? undefined : textOf(fields.reasoning);
+  const system = systemText(fields, options);
+  const chats = given.map((chat) => withSystem(withReasoning(chat, reasoning), system, !isBlank(fields.system)));
+  return { chats, promptTurns: promptTurns + chats[0].length - given[0].length, variables };
+}
+
+function withReasoning(chat: Message[], reasoning = ""): Message[] {
+  const turn = chat.findLastIndex(({ role }) => role === "assistant");
+  const last = chat[turn];
+  if (!last || last.content.includes(reasoning.trim()) || REASONING_FIELDS.some((field) => last[field])) return chat;
+  return chat.with(turn, { ...last, reasoning_content: reasoning });
+}
+
+/** A chat's own system message wins over `systemPrompt`, and follows the text of the row's column. */
+function withSystem(chat: Message[], content: string | undefined, isColumn: boolean): Message[] {
+  if (!content) return chat;
+  const [first, ...rest] = chat;
+  if (first.role !== "system") return [{ role: "system", content }, ...chat];
+  if (first.parts || (first.content.trim() && (!isColumn || first.content.includes(content.trim())))) return chat;
+  return [{ role: "system", content: first.content.trim() ? `${content}\n\n${first.content}` : content }, ...rest];
 }
 
 /** A system prompt, like a message's content, may be typed parts. */
-function systemText(value: unknown): string {
-  return textOf(value) ?? asTurns(readCell({ role: "system", content: value }, "system"), "system")[0].content;
+function systemText({ system }: Fields, { systemPrompt }: LayoutOptions): string | undefined {
+  if (isBlank(system)) return systemPrompt;
+  return textOf(system) ?? asTurns(readCell({ role: "system", content: system }, "system"), "system")[0].content;
 }

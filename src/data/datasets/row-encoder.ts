@@ -5,13 +5,15 @@ import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
 import type { Pair } from "../../trainers/tasks/dpo.ts";
 import type { Sequence } from "../../trainers/tasks/sft.ts";
-import { type ImageTokens, imageWriter } from "../../vision/rows/tokens.ts";
-import type { ImageRef } from "../chat/chat.ts";
-import { type ChatEncoder, chatEncoder, commonPrefixLength, type Encoded, plainEncoder } from "../chat/loss-mask.ts";
+import { type ImageTokens, imageStarts, imageWriter } from "../../vision/rows/tokens.ts";
+import { commonPrefixLength } from "../chat/answers.ts";
+import { type ChatFormat, chatFormat, type ImageRef, type Message } from "../chat/chat.ts";
+import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder } from "../chat/loss-mask.ts";
 import type { Tokenizer } from "../tokenizers/tokenizer.ts";
-import { Refusal } from "./columns.ts";
-import { type FileLayout, layoutReader } from "./layouts.ts";
-import { planTruncation } from "./truncation.ts";
+import { Excluded, Refusal } from "./columns.ts";
+import { type ChatRow, type FileLayout, layoutReader } from "./layouts.ts";
+import { withTargets } from "./marks.ts";
+import { cutEnd, dropOldestTurns, lengthOf } from "./truncation.ts";
 
 export interface RowOptions {
   /** Its chat template is the one used; see `withChatTemplate`. */
@@ -52,17 +54,9 @@ const FIXED_DATE = { date_string: "26 Jul 2024" };
 
 export function sequenceEncoder(options: RowOptions): RowEncoder<Sequence> {
   return rowEncoder(options, false, ([{ ids, spans }]) => {
-    // In a multi-turn chat, truncation treats everything before the last answer as the prompt.
-    const [promptLength, answerEnd] = spans[spans.length - 1];
-    const hasTrailingImage = options.vision && ids.includes(options.vision.ids.placeholder, answerEnd);
-    const whole = ids.length > options.seqLen || hasTrailingImage ? ids.slice(0, answerEnd) : ids;
-    const lossMask = whole.map(() => 0);
+    const lossMask = new Uint8Array(ids.length);
     for (const [start, end] of spans) lossMask.fill(1, start, end);
-    const { truncate, starts } = planTruncation(whole, promptLength, whole.length, options);
-    return {
-      row: { ids: Uint32Array.from(truncate(whole)), lossMask: Uint8Array.from(truncate(lossMask)).fill(0, 0, 1) },
-      starts,
-    };
+    return { ids: Uint32Array.from(ids), lossMask };
   });
 }
 
@@ -70,19 +64,15 @@ export function pairEncoder(options: RowOptions): RowEncoder<Pair> {
   return rowEncoder(options, true, ([chosen, rejected]) => {
     const start = Math.min(chosen.spans[0][0], rejected.spans[0][0], commonPrefixLength(chosen.ids, rejected.ids));
     if (start === 0) throw new InputError("chosen and rejected answer different prompts");
-    const length = Math.max(chosen.ids.length, rejected.ids.length);
-    const { truncate, starts } = planTruncation(chosen.ids, start, length, options);
-    const prompt = Uint32Array.from(truncate(chosen.ids.slice(0, start)));
-    const answers = [chosen, rejected].map(({ ids }) => Uint32Array.from(truncate(ids).slice(prompt.length)));
-    return { row: { prompt, chosen: answers[0], rejected: answers[1] }, starts };
+    const [prompt, good, bad] = [chosen.ids.slice(0, start), chosen.ids.slice(start), rejected.ids.slice(start)];
+    return { prompt: Uint32Array.from(prompt), chosen: Uint32Array.from(good), rejected: Uint32Array.from(bad) };
   });
 }
 
-function rowEncoder<Row>(
-  options: RowOptions,
-  pairs: boolean,
-  build: (answers: Encoded[]) => { row: Row; starts: number[] },
-): RowEncoder<Row> {
+/** A row before truncation: one sequence, or a pair's two. `shorten` gives the rows that it becomes without old turns. */
+type Draft = { sides: Encoded[]; shorten?: () => Encoded[][] };
+
+function rowEncoder<Row>(options: RowOptions, pairs: boolean, build: (sides: Encoded[]) => Row): RowEncoder<Row> {
   const { tokenizer, seqLen, vision } = options;
   const { eosId, bosId } = tokenizer;
   if (!(seqLen >= 2)) throw new InputError("`seqLen` must be at least 2: a token of prompt and one of answer.");
@@ -93,7 +83,45 @@ function rowEncoder<Row>(
   const note = (message: string): void => void notes.push(message);
   const read = layoutReader({ ...options, pairs, readsImages: vision !== undefined, note });
   const encodePlain = plainEncoder(tokenizer, eosId, vision);
-  let chat: ChatEncoder | undefined;
+  let format: ChatFormat | undefined;
+  let encoder: ChatEncoder | undefined;
+
+  /** An answer's first token needs a token before it to be predicted from. */
+  const withStart = (sides: Encoded[]): Encoded[] =>
+    sides.some(({ spans }) => spans[0][0] === 0) ? sides.map((side) => prepend(bosId ?? eosId, side)) : sides;
+
+  const draftChats = (row: ChatRow): Draft[] => {
+    format ??= refusing(() => chatFormat(tokenizer, vision, options.date));
+    encoder ??= chatEncoder(format, eosId);
+    if (format.terminatorId === undefined)
+      note("The chat template closes answers with no stop token of this vocabulary, so EOS is added to each row.");
+    const marked = row.chats.map((chat) => withTargets(chat, row.promptTurns, pairs));
+    const { pair, sequences } = encoder;
+    const variables = { ...FIXED_DATE, ...row.variables };
+    const encode = (chats: Message[][]): Encoded[] => {
+      const given = chats.map((messages) => ({ messages, variables }));
+      return withStart(pairs ? pair(given) : sequences(given[0]));
+    };
+    if (pairs) {
+      const answerTurn = Math.min(...marked.map((chat) => chat.findIndex(({ targetTurn }) => targetTurn)));
+      return [{ sides: encode(marked), shorten: () => [dropOldestTurns(marked, answerTurn, seqLen, encode)] }];
+    }
+    return marked.flatMap((chat) =>
+      encode([chat]).map((sequence) => {
+        const shorten = (): Encoded[][] => {
+          // The chat as far as this sequence goes, with only its answers as targets.
+          const { turns = [] } = sequence;
+          const last = turns[turns.length - 1];
+          const own = chat
+            .slice(0, last + 1)
+            .map((one, turn) => (turn < turns[0] ? { ...one, targetTurn: undefined } : one));
+          const whole = last + 1 < chat.length ? encode([own]) : [sequence];
+          return (lengthOf(whole) > seqLen ? dropOldestTurns([own], last, seqLen, encode) : whole).map((one) => [one]);
+        };
+        return { sides: [sequence], shorten };
+      }),
+    );
+  };
 
   return (record, file) => {
     notes = [];
@@ -102,19 +130,25 @@ function rowEncoder<Row>(
     const isChat = "chats" in given;
     const images = (isChat && given.images) || [];
     if (images.length > 0) refusing(() => checkVision(options));
-    let [answers, stopIds]: [Encoded[], number[]] = [[], [eosId]];
-    if (isChat) {
-      chat ??= refusing(() => chatEncoder(tokenizer, eosId, vision));
-      answers = chat.encodeRow({ ...given, variables: { ...FIXED_DATE, ...given.variables } }, pairs);
-      stopIds = chat.stopIds;
-      if (given.variables.tools && !chat.readsTools) note('The chat template ignores the rows\' "tools".');
-      if (chat.terminatorId === undefined)
-        note("The chat template closes answers with no stop token of this vocabulary, so EOS is added to each row.");
-    } else answers = encodePlain(given);
-    if (answers.some(({ spans }) => spans[0][0] === 0)) answers = prepend(bosId ?? eosId, answers);
-    const { row, starts } = build(answers);
-    const length = Math.max(...answers.map(({ ids }) => ids.length));
-    const rows = [{ row, images: starts.map((at, index) => ({ at, index, image: images[index] })) }];
+    const drafts = isChat ? draftChats(given) : [{ sides: withStart(encodePlain(given)) } as Draft];
+    const length = lengthOf(drafts.flatMap(({ sides }) => sides));
+
+    const shortened = drafts.flatMap(({ sides, shorten }) => (lengthOf(sides) > seqLen && shorten?.()) || [sides]);
+    const kept = shortened
+      .map((sides) => sides.map((side) => cutEnd(side, seqLen)))
+      .filter((sides) => sides.every(({ spans }) => spans.length > 0));
+    if (kept.length === 0) {
+      const question = shortened[0][0].spans[0][0];
+      throw new Excluded(`its question alone takes ${question} tokens. The row needs \`seqLen: ${length}\``);
+    }
+    const rows = kept.map((sides) => {
+      const [{ ids, spans }] = sides;
+      const starts = vision && images.length > 0 ? imageStarts(ids, vision) : [];
+      if (starts.some((at) => spans.some(([start, end]) => at >= start && at < end)))
+        throw new InputError("the chat template puts an image after the prompt");
+      return { row: build(sides), images: starts.map((at, index) => ({ at, index, image: images[index] })) };
+    });
+    const stopIds = isChat && format ? format.stopIds : [eosId];
     return { rows, length, truncated: length > seqLen, isChat, stopIds, notes };
   };
 }
@@ -138,7 +172,6 @@ function checkVision({ tokenizer, vision }: RowOptions): void {
   imageWriter(tokenizer, vision); // Throws if the tokenizer has no image tokens.
 }
 
-/** An answer's first token needs a token before it to be predicted from. */
-function prepend(id: number, answers: Encoded[]): Encoded[] {
-  return answers.map(({ ids, spans }) => ({ ids: [id, ...ids], spans: spans.map(([a, b]) => [a + 1, b + 1]) }));
+function prepend(id: number, { ids, spans, turns }: Encoded): Encoded {
+  return { ids: [id, ...ids], spans: spans.map(([start, end]) => [start + 1, end + 1]), turns };
 }

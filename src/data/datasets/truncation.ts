@@ -1,49 +1,56 @@
-// Truncates a row to `seqLen`. The prompt is truncated from the left first, and only then the answer from the right,
-// so that as many target tokens as possible survive. BOS and the tokens of images are never dropped.
+// Truncates a row to `seqLen`, and keeps its question. First the oldest turns of a chat go, and then the end of the
+// answer. System text and images always stay.
 
-import { InputError } from "../../errors.ts";
-import { type ImageTokens, imageStarts } from "../../vision/rows/tokens.ts";
-import type { Tokenizer } from "../tokenizers/tokenizer.ts";
+import { imagesIn, type Message } from "../chat/chat.ts";
+import type { Encoded } from "../chat/loss-mask.ts";
+import { partsOf } from "../chat/rewrites.ts";
 
-/** With less room than this for text, a row would teach nothing about its images. */
-const MIN_TEXT_TOKENS = 32;
-
-export interface Truncation {
-  /** Truncates the row's ids, or anything parallel to them, such as the loss mask. */
-  truncate(items: readonly number[]): number[];
-  /** The index of each image's first placeholder token after truncation. */
-  readonly starts: number[];
+export function lengthOf(sequences: readonly Encoded[]): number {
+  return Math.max(...sequences.map(({ ids }) => ids.length));
 }
 
-/** `length` is that of `ids`, or for a preference pair that of the prompt with the longer answer. */
-export function planTruncation(
-  ids: readonly number[],
-  promptLength: number,
-  length: number,
-  { tokenizer, seqLen, vision }: { tokenizer: Tokenizer; seqLen: number; vision?: ImageTokens },
-): Truncation {
-  const [starts, imageTokens] = vision ? [imageStarts(ids, vision), vision.tokens] : [[], 0];
-  if (starts.some((start) => start + imageTokens >= promptLength))
-    throw new InputError("the chat template puts an image after the prompt");
-
-  const isProtected = new Uint8Array(promptLength).fill(1, 0, ids[0] === tokenizer.bosId ? 1 : 0);
-  // An image is its start token, its placeholders and its end token.
-  for (const start of starts) isProtected.fill(1, start - 1, start + imageTokens + 1);
-  const protectedCount = isProtected.reduce((sum, flag) => sum + flag, 0);
-  const room = seqLen - protectedCount;
-  if (starts.length > 0 && length > seqLen && room < MIN_TEXT_TOKENS) {
-    const images = starts.length > 1 ? `its ${starts.length} images take` : "its image takes";
-    throw new InputError(
-      `${images} ${starts.length * (imageTokens + 2)} tokens, and images are never truncated. ` +
-        `The row needs \`seqLen: ${length}\``,
-    );
+/**
+ * Encodes chats without as many of their oldest turns as it takes to fit, or else from the last question before
+ * `answerTurn` on. A preference pair's two chats lose the same turns.
+ */
+export function dropOldestTurns(
+  chats: Message[][],
+  answerTurn: number,
+  seqLen: number,
+  encode: (chats: Message[][]) => Encoded[],
+): Encoded[] {
+  const prompt = chats[0].slice(0, answerTurn);
+  const firstAnswer = prompt.findIndex(({ role }) => role === "assistant");
+  const isQuestion = (turn: number): boolean =>
+    firstAnswer >= 0 && turn > firstAnswer && prompt[turn].role === "user" && prompt[turn - 1].role !== "user";
+  const starts = [0, ...[...prompt.keys()].filter(isQuestion)];
+  const encodeFrom = (index: number): Encoded[] => encode(chats.map((chat) => startingAt(chat, starts[index])));
+  // Binary search. The whole chat, at index 0, is known to be too long.
+  let [tooLong, last] = [0, starts.length - 1];
+  while (last - tooLong > 1) {
+    const middle = (tooLong + last) >> 1;
+    if (lengthOf(encodeFrom(middle)) > seqLen) tooLong = middle;
+    else last = middle;
   }
-  // A text-only prompt may shrink to one token. Beside an image, the question keeps up to half of the room.
-  const minPromptLength = starts.length > 0 ? protectedCount + Math.floor(room / 2) : 1;
-  let excess = Math.min(length - seqLen, promptLength - minPromptLength);
-  const isDropped = isProtected.map((flag) => Number(!flag && excess-- > 0));
-  return {
-    truncate: (items) => items.filter((_, at) => !isDropped[at]).slice(0, seqLen),
-    starts: starts.map((start) => isDropped.subarray(0, start).reduce((at, flag) => at - flag, start)),
-  };
+  return encodeFrom(last);
+}
+
+/** Later questions may be about an earlier turn's image, so it moves to the first question that is left. */
+function startingAt(chat: Message[], start: number): Message[] {
+  const [old, [question, ...rest]] = [chat.slice(0, start), chat.slice(start)];
+  const images = imagesIn(old.filter(({ role }) => role !== "system")).map((image) => ({
+    type: "image" as const,
+    image,
+  }));
+  const first = images.length > 0 ? { ...question, parts: [...images, ...partsOf(question)] } : question;
+  return [...old.filter(({ role }) => role === "system"), first, ...rest];
+}
+
+/** Cuts the end, stop token included, so that the model does not learn to stop there. No span may be left. */
+export function cutEnd({ ids, spans }: Encoded, seqLen: number): Encoded {
+  if (ids.length <= seqLen) return { ids, spans };
+  const kept = spans.flatMap(([start, end]): Encoded["spans"] =>
+    start < seqLen ? [[start, Math.min(end, seqLen)]] : [],
+  );
+  return { ids: ids.slice(0, kept.at(-1)?.[1] ?? 0), spans: kept };
 }
