@@ -139,7 +139,7 @@ test.each([
     "line 1: not valid JSON (Unexpected token '/', \"//\" is not valid JSON). JSON allows no comments",
   ],
   ['{"text":"a",}\n', "no comma before a closing bracket"],
-  ['{"text":"a","score": NaN}\n', "write null"],
+  ['{"text":"a","score": None}\n', "write null"],
   ["{'text':'a'}\n", "straight double quotes"],
 ])("%j is refused for its cause", async (text, message) => {
   await expect(rowsOf("a", Buffer.from(text))).rejects.toThrow(message);

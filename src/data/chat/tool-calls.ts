@@ -28,14 +28,16 @@ export function toolValueAdapter(probe: (messages: unknown) => string): (message
   // A template with a syntax of its own for arguments, as Gemma's has, can write it only from an object.
   const hasOwnSyntax = asObject !== "" && asObject !== asText && !asObject.includes("{'key': 'value'}");
   const takesText = asText.includes(SAMPLE_TEXT) && !hasOwnSyntax;
+  const needsArguments = (asText || asObject) !== "" && render(undefined) === "";
   const quotesResults = !render({}, SAMPLE_TEXT).includes(SAMPLE_TEXT) && render({}, SAMPLE).includes(SAMPLE_TEXT);
 
   function adaptCall(call: unknown): unknown {
     if (!isJsonObject(call)) return call;
     if (isJsonObject(call.function)) return { ...call, function: adaptCall(call.function) };
-    const given = call.arguments;
+    const given = call.arguments ?? (needsArguments ? {} : undefined);
+    if (given === undefined) return call;
     if (typeof given === "string") return takesText ? call : { ...call, arguments: parseArguments(call.name, given) };
-    return given !== undefined && takesText && !asObject ? { ...call, arguments: jsonDumps(given) } : call;
+    return { ...call, arguments: takesText && !asObject ? jsonDumps(given) : given };
   }
 
   return (message) => {

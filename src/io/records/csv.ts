@@ -1,5 +1,6 @@
 // Rows from CSV and TSV. Every cell is a string.
 
+import { InputError } from "../../errors.ts";
 import type { ByteSource } from "../store.ts";
 import { filledWidth, findHeader } from "./csv-header.ts";
 import { CsvParser } from "./csv-rows.ts";
@@ -11,7 +12,9 @@ export async function* readCsvRecords(
   start: string,
   report: SkipReport,
 ): AsyncIterable<DataRecord> {
-  const parser = new CsvParser(source.name, findHeader(start));
+  const header = findHeader(start);
+  const parser = new CsvParser(source.name, header);
+  let headerWidth = 0;
   let names: string[] | undefined;
   for await (const { where, cells, unterminated } of streamRows(source, parser)) {
     const width = filledWidth(cells);
@@ -19,6 +22,11 @@ export async function* readCsvRecords(
     if (!names) {
       names = cells.slice(0, width).map((name, index) => name.trim() || `column ${index + 1}`);
       checkColumnNames(where, names);
+      headerWidth = cells.length;
+    } else if (header.delimiter === "\t" && hidesCells(cells, headerWidth)) {
+      const advice =
+        'If the quote is part of the text, put the cell in quotes and write that one as "". If not, save the file as CSV.';
+      throw new InputError(`${where}: a cell opens with a quote, and takes in the cells or rows after it. ${advice}`);
     } else if (width > names.length) {
       report(
         `${where}: ${width} cells under a header of ${names.length}; a cell that holds the separator needs quotes`,
@@ -34,4 +42,15 @@ export async function* readCsvRecords(
       yield { where, value: Object.fromEntries(names.map((name, index) => [name, cells[index] ?? ""])), inTable: true };
     }
   }
+}
+
+/**
+ * Many TSV files have no quoting, so a stray quote pairs up with another further on. The sign is that each line between
+ * them is a whole row by itself. A line that starts with a tab is taken for indented code.
+ */
+function hidesCells(cells: readonly string[], width: number): boolean {
+  const [cell, another] = cells.filter((text) => /[\t\n]/.test(text));
+  if (!cell?.includes("\t") || cell.includes("\n\t") || another) return false;
+  const lines = cells.join("\t").split(/\n+/);
+  return lines.every((line) => line.split("\t").length === width);
 }

@@ -1,11 +1,12 @@
 // Rows from JSON in any arrangement: one a line, indented, in an array, or in an object around that array. A scanner
-// follows strings and brackets to find where each row ends, and JSON.parse reads one row at a time.
+// follows strings and brackets to find where each row ends, and jsonLoads reads one row at a time.
 
 import { InputError } from "../../errors.ts";
 import { MAX_NESTING } from "../../limits.ts";
 import type { ByteSource } from "../store.ts";
 import { countLineEnds, isJsonObject, parseJson } from "../text.ts";
-import { type DataRecord, type RowParser, type SkipReport, streamRows } from "./shared.ts";
+import { type DataRecord, type RowParser, recordOf, type SkipReport, streamRows } from "./shared.ts";
+import { jsonLoads } from "./values.ts";
 
 interface RowText {
   readonly where: string;
@@ -22,13 +23,21 @@ export async function* readJsonRecords(source: ByteSource, report: SkipReport): 
     if (wrapper) yield wrapper;
     wrapper = undefined;
     count++;
-    const value = parseJson(where, text);
+    const value = parseRow(where, text);
     if (!isJsonObject(value)) report(`${where}: not a JSON object`);
     else if (Object.keys(value).length < keys) report(`${where}: the row has the same key twice`);
-    else if (count === 1 && !inArray) wrapper = { where, value };
-    else yield { where, value };
+    else if (count === 1 && !inArray) wrapper = recordOf(where, value);
+    else yield recordOf(where, value);
   }
   if (wrapper) yield* unwrap(source.name, wrapper, report);
+}
+
+function parseRow(where: string, text: string): unknown {
+  try {
+    return jsonLoads(text);
+  } catch {
+    return parseJson(where, text); // It throws, and says what is wrong.
+  }
 }
 
 /** The rows of {"data": [...]}. An object whose lists hold messages or plain values is itself a row. */
@@ -44,7 +53,7 @@ function* unwrap(name: string, only: DataRecord, report: SkipReport): Iterable<D
   const [key, rows] = lists[0];
   for (const [index, value] of rows.entries()) {
     const where = `${name}, row ${index + 1} of ${JSON.stringify(key)}`;
-    if (isJsonObject(value)) yield { where, value };
+    if (isJsonObject(value)) yield recordOf(where, value);
     else report(`${where}: not a JSON object`);
   }
 }
@@ -52,12 +61,13 @@ function* unwrap(name: string, only: DataRecord, report: SkipReport): Iterable<D
 /** The rows of {"text": {"0": ..., "1": ...}}, which pandas writes by default. Returns whether it is that. */
 function* readColumns(name: string, table: Record<string, unknown>): Generator<DataRecord, boolean> {
   const columns = Object.entries(table);
-  const labelsOf = (column: unknown): string => (isJsonObject(column) ? Object.keys(column).join() : "");
+  // The copy lists the labels in rising order.
+  const labelsOf = (column: unknown): string => (isJsonObject(column) ? Object.keys({ ...column }).join() : "");
   const labels = labelsOf(columns[0]?.[1]);
   if (!/^[\d,]+$/.test(labels) || columns.some(([, column]) => labelsOf(column) !== labels)) return false;
   for (const label of labels.split(",")) {
     const cells = columns.map(([key, column]) => [key, (column as Record<string, unknown>)[label]]);
-    yield { where: `${name}, row "${label}"`, value: Object.fromEntries(cells) };
+    yield recordOf(`${name}, row "${label}"`, Object.fromEntries(cells));
   }
   return true;
 }

@@ -1,10 +1,12 @@
 // Rows from Parquet, one row group in memory at a time.
 
-import type { Compressors, FileMetaData } from "hyparquet";
+import type { Compressors, FileMetaData, SchemaTree } from "hyparquet";
 import { InputError } from "../../errors.ts";
 import { MAX_GROUP_BYTES } from "../../limits.ts";
 import type { ByteSource } from "../store.ts";
-import { checkColumnNames, type DataRecord } from "./shared.ts";
+import { isJsonObject } from "../text.ts";
+import { checkColumnNames, type DataRecord, recordOf } from "./shared.ts";
+import { floatOf, integerOf, jsonLoads, objectOf } from "./values.ts";
 
 export async function* readParquetRecords(source: ByteSource): AsyncIterable<DataRecord> {
   const { parquetMetadataAsync, parquetSchema } = await import("hyparquet");
@@ -13,13 +15,17 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
   const locator = new ParquetLocator(source);
   const reread: DataRecord["reread"] = (bytes) => locator.reread(bytes);
   const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-  const parsers = { stringFromBytes: (bytes: Uint8Array): string => bytes && utf8.decode(bytes) };
+  const parsers = {
+    stringFromBytes: (bytes: Uint8Array): string => bytes && utf8.decode(bytes),
+    jsonFromBytes: (bytes: Uint8Array): unknown => bytes && jsonLoads(utf8.decode(bytes)),
+  };
 
   let where = source.name;
   try {
     const metadata = await parquetMetadataAsync(locator.file);
-    const columns = parquetSchema(metadata).children.map(({ element }) => element.name);
-    checkColumnNames(where, columns);
+    const columns = parquetSchema(metadata).children;
+    const names = columns.map(({ element }) => element.name);
+    checkColumnNames(where, names);
     const compressors = await compressorsFor(metadata);
 
     let done = 0;
@@ -35,7 +41,9 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
       const part = { ...metadata, num_rows: group.num_rows, row_groups: [group] };
       const rows = await locator.readGroup(part, compressors, parsers);
       if (rows.length !== count) throw new Error(`${rows.length} rows were found`);
-      for (const row of rows) yield { where: `${source.name}, row ${++done}`, value: toJsonValues(row), reread };
+      for (const row of rows) {
+        yield { ...recordOf(`${source.name}, row ${++done}`, Object.fromEntries(fieldsOf(row, columns))), reread };
+      }
     }
     if (done !== Number(metadata.num_rows)) throw new Error(`the file should have ${metadata.num_rows} rows`);
   } catch (cause) {
@@ -52,12 +60,27 @@ async function compressorsFor({ row_groups }: FileMetaData): Promise<Compressors
   return (await import("hyparquet-compressors")).compressors;
 }
 
-/** Changes a row in place to what JSON would give: numbers for 64-bit integers, and null for what is absent. */
-function toJsonValues(row: Record<string, unknown>): Record<string, unknown> {
-  for (const [key, value] of Object.entries(row)) {
-    if (value === undefined) row[key] = null;
-    else if (typeof value === "bigint") row[key] = Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
-    else if (value && typeof value === "object" && !ArrayBuffer.isView(value)) toJsonValues(value as typeof row);
-  }
-  return row;
+/**
+ * A value as JSON would give it. A column of structs has every field that any of its rows has, and a row is padded with
+ * nulls for the others. Those are removed, or a call to one tool would name the arguments of all.
+ */
+function toJsonValue(value: unknown, schema: SchemaTree): unknown {
+  const { element, children } = schema;
+  if (value === undefined || value === null) return null;
+  if (element.converted_type === "JSON" || element.logical_type?.type === "VARIANT") return value;
+  if (typeof value === "bigint") return integerOf(value);
+  if (typeof value === "number") return element.type === "FLOAT" || element.type === "DOUBLE" ? floatOf(value) : value;
+  if (value instanceof Date) return value.toJSON()?.slice(0, element.converted_type === "DATE" ? 10 : undefined);
+  // A list's items and a map's values lie below a repeated group. Old writers leave that level out.
+  const isCollection = /^(LIST|MAP)$/.test(element.converted_type ?? "");
+  const inner = isCollection ? (children[0].children.at(-1) ?? children[0]) : schema;
+  const convert = (item: unknown): unknown => toJsonValue(item, inner);
+  if (Array.isArray(value)) return value.map(convert);
+  if (!isJsonObject(value) || children.length === 0) return value;
+  if (isCollection) return objectOf(Object.entries(value).map(([key, item]) => [key, convert(item)]));
+  return objectOf(fieldsOf(value, children).filter(([, field]) => field !== null));
+}
+
+function fieldsOf(struct: Record<string, unknown>, schema: SchemaTree[]): [string, unknown][] {
+  return schema.map((field) => [field.element.name, toJsonValue(struct[field.element.name], field)]);
 }

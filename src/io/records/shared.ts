@@ -12,12 +12,18 @@ export type Reread = (pages: BoundedCache) => Promise<Uint8Array>;
 export interface DataRecord {
   /** Such as "pairs.jsonl, line 41" or "x.parquet, row 3". */
   readonly where: string;
-  /** The keys are as in the file. */
+  /** The keys are as in the file, and the values keep their form: see values.ts. */
   readonly value: Record<string, unknown>;
   /** Whether it is from CSV or TSV, which a spreadsheet may have saved. */
   readonly inTable?: boolean;
   /** For bytes among the row's values: how to get them again, so that they need not be kept. */
   reread?(bytes: Uint8Array): Reread | undefined;
+}
+
+/** pandas writes NaN for an empty cell. */
+export function recordOf(where: string, value: Record<string, unknown>): DataRecord {
+  for (const key in value) if (Number.isNaN(value[key])) value[key] = null;
+  return { where, value };
 }
 
 /** Told where each skipped row is, and why it was skipped. */

@@ -5,7 +5,7 @@
 //   an integer past 2^53             is a bigint
 //   an object with keys like "2024"  comes from objectOf(), and lists its keys as they were written
 
-import { isJsonObject, parseJson } from "../text.ts";
+import { isJsonObject } from "../text.ts";
 
 /** A float that JavaScript would take for an integer. Number() gives its value, and String() gives "20.0". */
 export class Float extends Number {
@@ -43,6 +43,7 @@ function startsWithDigit(key: string): boolean {
 /** The same value, with every string changed. Keys are strings too. */
 export function mapStrings(value: unknown, change: (text: string) => string): unknown {
   if (typeof value === "string") return change(value);
+  if (value instanceof Date) return value.toJSON();
   if (Array.isArray(value)) return value.map((item) => mapStrings(item, change));
   if (!isJsonObject(value) || ArrayBuffer.isView(value)) return value;
   return objectOf(Object.entries(value).map(([key, item]) => [change(key), mapStrings(item, change)]));
@@ -59,15 +60,6 @@ export function jsonLoads(text: string): unknown {
   // Each string and number becomes a string with a tag in front, which JSON.parse has no reason to change.
   const token = /"[^"\\]*(?:\\.[^"\\]*)*"|(?:NaN|-?Infinity|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)(?!\s*:)/g;
   return untag(JSON.parse(text.replace(token, (found) => (found[0] === '"' ? `"s${found.slice(1)}` : `"n${found}"`))));
-}
-
-/** jsonLoads, with an error that says where the text is and what is wrong with it. */
-export function parseRow(where: string, text: string): unknown {
-  try {
-    return jsonLoads(text);
-  } catch {
-    return parseJson(where, text);
-  }
 }
 
 function mayHaveChanged(parsed: unknown, text: string): boolean {
@@ -108,10 +100,11 @@ export function jsonDumps(value: unknown, { indent, separators, sortKeys }: Json
     const inner = margin + (indent ?? "");
     const enclose = ([open, close]: string, parts: string[]): string =>
       parts.length > 0 ? open + inner + parts.join(comma + inner) + margin + close : open + close;
-    const writeEntry = ([key, field]: [string, unknown]): string => JSON.stringify(key) + colon + write(field, inner);
+    const writeEntry = ([key, field]: [string, unknown]): string =>
+      JSON.stringify(`${key}`) + colon + write(field, inner);
     const writeItem = (element: unknown): string => write(element, inner);
     if (Array.isArray(item)) return enclose("[]", item.map(writeItem));
-    const entries = Object.entries(item).filter(([, field]) => field !== undefined);
+    const entries = (item instanceof Map ? [...item] : Object.entries(item)).filter(([, field]) => field !== undefined);
     if (sortKeys) entries.sort(([a], [b]) => (a < b ? -1 : 1));
     return enclose("{}", entries.map(writeEntry));
   }
