@@ -22,7 +22,7 @@ interface Case {
 }
 
 /** The book over and over, in paragraphs. Each time one word in fifty gets a new ending, so no cache holds them all. */
-function* paragraphs(): Generator<string, never> {
+export function* paragraphs(): Generator<string, never> {
   const book = mobyDick
     .split(/\n+/)
     .filter(Boolean)
@@ -128,6 +128,8 @@ const GROUPS: Record<string, Case[]> = {
 export const INPUTS: string[] = Object.keys(GROUPS);
 
 export function growth(groups: string[]): Figure[] {
+  // The cache of rows starts empty, and the user's own stays as it is.
+  process.env.XDG_CACHE_HOME = scratchPath("cache");
   return groups.flatMap((group) => GROUPS[group].flatMap(measure));
 }
 

@@ -13,6 +13,7 @@ import { BenchError, type Figure, figureTable, isMet } from "./figures.ts";
 import { growth, INPUTS } from "./growth.ts";
 import { longRun, PLACES } from "./long-run.ts";
 import { memory } from "./memory.ts";
+import { resumeTime } from "./resume.ts";
 import { samplingTime } from "./sampling.ts";
 import { type BatchShape, modelShape, REFERENCE } from "./workload.ts";
 
@@ -90,6 +91,12 @@ program
   .description("CPU time and memory to tokenize, train BPE and load pairs, with ten times the usual input")
   .addOption(new Option("--only <NAMES...>", "the kinds of input").choices(INPUTS).default(INPUTS, "all"))
   .action(({ only }: { only: string[] }) => report(growth(only)));
+
+program
+  .command("resume")
+  .description("time to the first step and peak memory, of a first start on chats and of its resume")
+  .option("--rows <N>", "the chats; memory is compared with a tenth as many", count(10, 10), 100_000)
+  .action(({ rows }: { rows: number }) => report(resumeTime(rows)));
 
 program
   .command("long-run")

@@ -1,5 +1,6 @@
 // What a browser or a server must supply for a run.
 
+import type { RowCache } from "./data/datasets/stored-rows.ts";
 import type { Device } from "./gpu/device.ts";
 import type { Collective } from "./gpu/distributed/collective.ts";
 import type { HubSettings } from "./io/hub/hub.ts";
@@ -29,6 +30,8 @@ export interface Host {
   readonly hub?: HubSettings;
   /** A file of the store in which kernel choices are kept between runs. */
   readonly tuningCache?: string;
+  /** Tokenizes the rows of SFT and DPO on all cores, and keeps them on disk. Default: they are tokenized into memory. */
+  readonly rowCache?: RowCache;
   /** Files here may be gone when a run resumes, as picked ones are after a reload. So a run keeps a copy of its inputs. */
   readonly keepsInputs?: boolean;
 }

@@ -8,6 +8,8 @@ import { openDevice } from "../library.ts";
 import { openTensorBoard } from "../reporters/tensorboard.ts";
 import { cacheFolder } from "./cache-folder.ts";
 import { FileStore } from "./file-store.ts";
+import { rowFiles } from "./row-cache.ts";
+import { packOnThreads } from "./row-threads.ts";
 import { lockRun } from "./run-lock.ts";
 
 export function nodeHost(): Host {
@@ -22,6 +24,7 @@ export function nodeHost(): Host {
     absolute: (path) => resolve(path),
     modified: async (path) => (await stat(path)).mtimeMs,
     tuningCache: join(cache, "tuning.json"),
+    rowCache: { open: rowFiles(join(cache, "rows")), pack: packOnThreads },
     hub: {
       endpoint: process.env.HF_ENDPOINT,
       token: process.env.HF_TOKEN,

@@ -124,7 +124,7 @@ export async function loadModelOn(
 }
 
 async function evaluateText(
-  { store }: Host,
+  { store, rowCache }: Host,
   model: CausalLM,
   { signal, ...options }: EvaluateOptions,
   onNote: LoadOptions["onNote"],
@@ -146,7 +146,7 @@ async function evaluateText(
   const suggested = settings.task === "sft" ? recipe.seqLen(source) : Math.min(context, 1024);
   const config = withSeqLen(withRate(given, 0), suggested, rope ? Infinity : context);
   const files = { train: await openValidation(store, valData, config), validation: [] };
-  const reading = { store, config, source, files, signal };
+  const reading = { store, rowCache, config, source, files, signal };
   const opened = await recipe.openEvaluation?.(reading);
   const read = opened ? { train: opened.data, hasImages: false, notes: [] } : await recipe.openData(reading);
   const { train: data, hasImages, notes } = read;

@@ -24,7 +24,7 @@ import { recordOf } from "../../src/runs/record.ts";
 import { resolveRun } from "../../src/runs/resolve.ts";
 import { checkSameRun } from "../../src/runs/same-run.ts";
 import { openText } from "../../src/runs/text/open.ts";
-import { memoryHost, SPECK } from "../runs/fixtures.ts";
+import { memoryHost, SPECK, textsOf } from "../runs/fixtures.ts";
 import { spokenFiles } from "../support/audio.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { amended, FROZEN, filesOf, restoreBrowserStore } from "./frozen.ts";
@@ -161,4 +161,13 @@ test.for([
   });
   const job = await BUILT_IN.open(host, BUILT_IN.resolve(given), {});
   expect(await job.fingerprint()).toBe(fingerprint);
+});
+
+test("a pretraining run keeps its held-out end, even where that lies in a file that is left out today", async () => {
+  const host = await memoryHost({ "data/a.txt": `${"a".repeat(80)}${"b".repeat(9)}`, "data/test.txt": "t".repeat(10) });
+  const earlier = JSON.parse(readFileSync(join(FROZEN, "pretrain/run.json"), "utf8"));
+  const config = resolveConfig({ model: "speck.json", trainData: ["data"], seqLen: 20, valSplit: 0.2 });
+  const inputs = await openText(host, config, { earlier });
+  expect(await textsOf(inputs, "validation")).toEqual([`${"b".repeat(9)}<|endoftext|>${"t".repeat(10)}`]);
+  expect((await textsOf(inputs, "train")).join("")).toMatch(/^a+$/);
 });

@@ -1,5 +1,6 @@
 // The runs in format-1/, as the first release left them after step 3 of 7. They stand for the runs on users' disks, so
-// they are never made again: a change that breaks them needs code that still reads them.
+// they are never made again: a change that breaks them needs code that still reads them. Today's rules change
+// the rows of those named corrected-*. The speech run among them has the clips of format-1/speech.
 
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";

@@ -11,6 +11,7 @@ import { readText } from "../../src/io/text.ts";
 import type { RunOptions } from "../../src/runs/built-in.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import type { TrainEvent } from "../../src/runs/events.ts";
+import type { RunInputs } from "../../src/runs/setup.ts";
 import { trainOn } from "../../src/runs/train.ts";
 
 export const SPECK = {
@@ -68,6 +69,18 @@ export async function runOn(host: Host, options: RunOptions, stopAt?: number) {
   const all = <T extends TrainEvent["type"]>(type: T) =>
     events.filter((event): event is Extract<TrainEvent, { type: T }> => event.type === type);
   return { all, end: all("end")[0], column: (name: string) => all("step").map(({ metrics }) => metrics[name]) };
+}
+
+/** The text of each row of a split. */
+export async function textsOf(inputs: RunInputs, split: "train" | "validation"): Promise<string[]> {
+  const data = inputs[split];
+  const rows = await Promise.all(Array.from({ length: data?.length ?? 0 }, (_, index) => data?.read(index)));
+  return rows.map((row) =>
+    inputs
+      .markRow(row)[0]
+      .stretches.map(({ text }) => text)
+      .join(""),
+  );
 }
 
 export async function bytesOf(store: Store, path: string): Promise<Buffer> {

@@ -131,3 +131,15 @@ test("a finished run exports again when asked, keeps the user's files, and is ne
   await expect(runOn(host, { resume: "run", maxSteps: 3 })).rejects.toThrow("no checkpoint left");
   await expect(runOn(host, { ...BASE, out: "run/final" })).rejects.toThrow("holds a model");
 });
+
+test("an extended run says how its rate changes, and a mistyped length can be corrected down to the step reached", async () => {
+  const host = await memoryHost();
+  const notesOf = async (maxSteps: number, stopAt?: number) => {
+    const { all, end } = await runOn(host, { ...BASE, schedule: "linear", maxSteps }, stopAt);
+    return [end.step, ...all("note").map(({ message }) => message)].join(" ");
+  };
+  await notesOf(2);
+  expect(await notesOf(1000, 3)).toMatch(/^3 The run had 2 steps, and now has 1000.* from 5\.00e-3 to 9\.98e-3\.$/);
+  await expect(notesOf(2)).rejects.toThrow("it has reached step 3");
+  expect(await notesOf(4)).toMatch(/^4 The run had 1000 steps, and now has 4.* from 9\.98e-3 to 2\.50e-3\.$/);
+});

@@ -98,7 +98,11 @@ export function resolveConfig(given: Partial<Settings>): Settings {
   );
   for (const { key, tasks, default: fallback } of describeOptions(RUN_SCHEMA)) {
     refuse(
-      tasks && !tasks.includes(task) && config[key as keyof Settings] !== fallback,
+      // A stored run records its dropout even where there is none.
+      tasks &&
+        !tasks.includes(task) &&
+        config[key as keyof Settings] !== fallback &&
+        (key !== "dropout" || config.dropout),
       `${optionName(key)} is for ${tasks?.join(", ").replace(/, (?=\w+$)/, " and ")}, not ${task}.`,
     );
   }

@@ -231,7 +231,7 @@ export const RUN_SCHEMA = z.object({
   }),
 
   minDuration: speech(amount, 0.1, "Skips clips shorter than this many seconds"),
-  maxDuration: speech(positive, 20, "Skips clips longer than this"),
+  maxDuration: speech(positive, 20, "Skips training clips longer than this"),
   specAugment: speech(flag, true, "SpecAugment: masks random frequency bands and time spans in training"),
   ctcWeight: speech(share, undefined, "The CTC head's share of the loss. Default: the model's, or 0.3"),
 

@@ -24,7 +24,8 @@ export function namesOf(config: Partial<Settings>, key: InputKey): string[] {
 /** "built in" needs no file. "remote" is a Hub id or a URL. */
 export async function placeOf(host: Host, key: InputKey, name: string): Promise<"built in" | "remote" | "store"> {
   if (key === "trainData" || key === "valData") return name === BUILT_IN_TEXT ? "built in" : "store";
-  if (key === "chatTemplate") return "store";
+  // A bare word that is no file names one of the model's templates.
+  if (key === "chatTemplate") return /^[\w-]+$/.test(name) && !(await host.store.kind(name)) ? "built in" : "store";
   if (key === "tokenizer" ? name === "bytes" : presetConfig(name)) return "built in";
   if (
     key === "model" &&

@@ -1,16 +1,9 @@
-// The rows of SFT and DPO. Their tokens are in memory. Their images are loaded as the rows are read.
+// The rows of SFT and DPO as a run's data sets: split, fingerprinted and measured. Images are loaded as rows are read.
 
-import { withChatTemplate } from "../../data/chat/chat.ts";
-import type { DataFile } from "../../data/datasets/attachments.ts";
+import { templateNames, withChatTemplate } from "../../data/chat/chat.ts";
 import { eventLoopYielder } from "../../data/datasets/event-loop.ts";
-import {
-  type ExampleOptions,
-  type Examples,
-  loadPairs,
-  loadSequences,
-  type WithLazyImages,
-} from "../../data/datasets/examples.ts";
-import type { Tokenizer } from "../../data/tokenizers/tokenizer.ts";
+import type { Summary, WithLazyImages } from "../../data/datasets/examples.ts";
+import { openRowTable, type RowTable } from "../../data/datasets/stored-rows.ts";
 import { InputError } from "../../errors.ts";
 import { configOf, stopIdsOf } from "../../hf/model-source.ts";
 import { Checksum } from "../../io/checksum.ts";
@@ -18,13 +11,13 @@ import { AS_IN_RELEASE_1, inEncoding } from "../../io/encodings.ts";
 import { readRecords } from "../../io/records/records.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { readText } from "../../io/text.ts";
-import type { ShownImage, VisionConfig } from "../../models/vision.ts";
-import { sizeOfRows, type Task } from "../../trainers/task.ts";
-import type { Pair } from "../../trainers/tasks/dpo.ts";
-import type { Sequence } from "../../trainers/tasks/sft.ts";
+import type { ShownImage } from "../../models/vision.ts";
+import { sizeOfRows } from "../../trainers/task.ts";
 import { isImageName } from "../../vision/rows/names.ts";
+import type { InputFile } from "../data-files.ts";
+import { DATA_VERSION, RELEASE } from "../folder/format.ts";
 import type { RunData } from "../setup.ts";
-import { splitRows } from "../val-split.ts";
+import { splitRows, splitsAtEnd } from "../val-split.ts";
 import type { DataContext, Recipe, TextData } from "./recipe.ts";
 
 type WithImages = { images?: readonly ShownImage[] };
@@ -37,132 +30,169 @@ export async function refuseCaptions(metadata: ByteSource): Promise<void> {
   }
 }
 
-export function openSequences(recipe: Recipe<Sequence>, context: DataContext): Promise<TextData<Sequence>> {
-  return openRows(recipe, loadSequences, context);
-}
-
-export function openPairs(recipe: Recipe<Pair>, context: DataContext): Promise<TextData<Pair>> {
-  return openRows(recipe, loadPairs, context);
-}
-
-async function openRows<Row extends WithImages>(
+export async function openRows<Row extends WithImages>(
   recipe: Recipe<Row>,
-  load: (sources: readonly (ByteSource | DataFile)[], options: ExampleOptions) => Promise<Examples<Row>>,
-  { store, config, source, files, earlier, date, signal }: DataContext,
+  context: DataContext,
 ): Promise<TextData<Row>> {
+  const { rowCache: cache, config, source, files, earlier, date, signal } = context;
   if (!source.tokenizer) throw new InputError(`${config.model} has no tokenizer.json. Give one with \`tokenizer\`.`);
-  const ofTemplate = config.encoding === AS_IN_RELEASE_1 ? AS_IN_RELEASE_1 : undefined;
-  const template =
-    config.chatTemplate && (await readText(inEncoding(await store.open(config.chatTemplate), ofTemplate)));
+  const template = await chatTemplateOf(context);
   const tokenizer = withChatTemplate(source.tokenizer, template);
-  const { vocabSize, vision } = configOf(source);
-  const options = {
-    tokenizer,
-    seqLen: config.seqLen,
-    columns: config.columns,
-    systemPrompt: config.systemPrompt,
-    chat: config.chat,
-    date,
-    vision,
-    signal,
-  };
-  const [trainData, valData] = [files.train, files.validation].map((each) => each.map((file) => file.rows ?? file));
-  const all = await load(trainData, options);
-  const apart = valData.length > 0 ? await load(valData, options) : undefined;
-  const loaded = apart ? [all, apart] : [all];
-  const hasImages = loaded.some(({ rows }) => rows.some(({ lazyImages }) => lazyImages));
-  const task = recipe.task(config, {}, source);
-  const model = { vocabSize, vision, signal };
-
-  const split = splitRows(all.rows.length, config, earlier);
-  const pick = (indices: Uint32Array): WithLazyImages<Row>[] => Array.from(indices, (index) => all.rows[index]);
-  const train = inMemory(recipe, task, pick(split.train), all.skipped, model);
-  const heldOut = apart?.rows ?? pick(split.validation);
-  const validation =
-    heldOut.length > 0 ? inMemory(recipe, task, heldOut, apart?.skipped ?? all.skipped, model) : undefined;
-
-  const truncated = all.truncated + (apart?.truncated ?? 0);
-  const notes = [...new Set(loaded.flatMap((examples) => examples.notes))];
-  if (truncated > 0)
-    notes.push(
-      `${truncated} of the rows ${truncated > 1 ? "were" : "was"} truncated to \`seqLen: ${config.seqLen}\`, from the start of the prompt on.`,
+  const { seqLen, columns, systemPrompt, chat } = config;
+  const open = (inputs: readonly InputFile[]): Promise<RowTable<Row>> =>
+    openRowTable(
+      inputs.map((file) => file.rows ?? file),
+      { tokenizer, seqLen, columns, systemPrompt, chat, date, vision: configOf(source).vision, signal },
+      { pairs: config.task === "dpo", cache, version: `${RELEASE} ${DATA_VERSION}` },
     );
-  const unknown = unknownShare(
-    tokenizer,
-    all.rows.slice(0, 1000).flatMap((row) => Object.values(recipe.sequences(row)).map(({ ids }) => ids)),
-  );
-  if (unknown > 0.01)
+  // The rows that release 0.1 held out may lie in a file that is not trained on today.
+  const inputs = (config.valSplit > 0 && splitsAtEnd(earlier) && (await files.trainInRelease1?.())) || files.train;
+  const all = await open(inputs);
+  const apart = files.validation.length > 0 ? await open(files.validation) : undefined;
+  const tables = apart ? [all, apart] : [all];
+
+  const split = splitByRecord(all, inputs, context);
+  const train = await datasetOf(recipe, all, split.train, context);
+  const heldOut = apart ? Uint32Array.from(Array(sum(apart.rowCounts)).keys()) : split.validation;
+  const validation = heldOut.length > 0 ? await datasetOf(recipe, apart ?? all, heldOut, context) : undefined;
+
+  const notes = [...new Set(tables.flatMap((table) => table.notes))];
+  const truncated = sum(tables.map((table) => table.truncated));
+  if (truncated > 0) {
     notes.push(
-      `${Math.round(100 * unknown)}% of the tokens are the unknown token: the tokenizer cannot spell this text.`,
+      `${truncated} of the rows ${truncated > 1 ? "were" : "was"} truncated to \`seqLen: ${seqLen}\`. ` +
+        "The oldest turns go first, and then the end of the answer.",
     );
-  const stopIds = [...stopIdsOf(source), ...loaded.flatMap((examples) => examples.stopIds)];
+  }
+  if (train.unknownShare > 0.01) {
+    notes.push(
+      `${Math.round(100 * train.unknownShare)}% of the tokens are the unknown token: the tokenizer cannot spell this text.`,
+    );
+  }
+  const stopIds = [...stopIdsOf(source), ...tables.flatMap((table) => table.stopIds)];
+  const recordCount = all.rowCounts.filter(Boolean).length;
   return {
-    train: { ...train, truncated: all.truncated },
+    train,
     validation,
     longest: Math.max(train.longest, validation?.longest ?? 0),
     source: {
       ...source,
-      tokenizer: template || loaded.some(({ usesTemplate }) => usesTemplate) ? tokenizer : source.tokenizer,
+      tokenizer: template || tables.some(({ chats }) => chats > 0) ? tokenizer : source.tokenizer,
       generation: { ...source.generation, eos_token_id: stopIds },
     },
-    form: all.usesTemplate ? "chat" : "plain",
+    form: all.chats === 0 ? "plain" : all.chats < recordCount ? "mixed" : "chat",
     notes,
-    hasImages,
+    hasImages: train.hasImages || validation?.hasImages === true,
   };
 }
 
-function unknownShare({ addedTokens }: Tokenizer, texts: readonly Uint32Array[]): number {
-  const unknown = addedTokens.find(({ content }) => /^(<unk>|\[UNK\])$/.test(content))?.id;
-  const count = (of: (ids: Uint32Array) => number): number => texts.reduce((sum, ids) => sum + of(ids), 0);
-  return count((ids) => ids.filter((id) => id === unknown).length) / count((ids) => ids.length);
+/** The text of the file that `chatTemplate` names, or else the name of one of the model's templates. */
+export async function chatTemplateOf({ store, config, source }: DataContext): Promise<string | undefined> {
+  const { chatTemplate: name, encoding } = config;
+  if (!name) return undefined;
+  if (source.tokenizer && templateNames(source.tokenizer).includes(name) && !(await store.kind(name))) return name;
+  return readText(inEncoding(await store.open(name), encoding === AS_IN_RELEASE_1 ? encoding : undefined));
 }
 
-function inMemory<Row extends WithImages>(
-  recipe: Recipe<Row>,
-  task: Task<Row>,
-  rows: readonly WithLazyImages<Row>[],
-  skipped: RunData<Row>["skipped"],
-  { vocabSize, vision, signal }: { vocabSize: number; vision?: VisionConfig; signal?: AbortSignal },
-): RunData<Row> & { longest: number } {
-  const checksum = new Checksum();
-  let longest = 0;
-  for (const row of rows) {
-    for (const { ids, lossMask } of Object.values(recipe.sequences(row))) {
-      const beyond = ids.find((id) => id >= vocabSize && id !== vision?.ids.placeholder);
-      if (beyond !== undefined)
-        throw new InputError(
-          `The tokenizer gives the id ${beyond}, which is outside the model's vocabulary of ${vocabSize}.`,
-        );
-      checksum.update(`${ids.length}:`).update(ids).update(lossMask);
-      longest = Math.max(longest, ids.length);
+/** `valSplit` draws whole records, so the rows that one chat's turns give all fall on one side. */
+function splitByRecord(
+  { rowCounts, keptInRelease1, fileEnds }: Summary,
+  inputs: readonly InputFile[],
+  { config, earlier, files }: DataContext,
+): { train: Uint32Array; validation: Uint32Array } {
+  let count = 0;
+  const numbers = Int32Array.from(rowCounts, (rows) => (rows > 0 ? count++ : -1));
+  const inRelease1 = numbers.filter((_, record) => keptInRelease1[record]);
+  const isHeldOut = new Uint8Array(count);
+  for (const number of splitRows(count, config, earlier, inRelease1).validation) isHeldOut[number] = 1;
+
+  const trained = new Set(files.train.map(({ name }) => name));
+  const [train, validation]: number[][] = [[], []];
+  let [record, row] = [0, 0];
+  for (const [file, end] of fileEnds.entries()) {
+    for (; record < end; record++) {
+      const side = isHeldOut[numbers[record]] ? validation : trained.has(inputs[file].name) ? train : [];
+      for (let i = 0; i < rowCounts[record]; i++) side.push(row++);
     }
-    for (const { image } of row.lazyImages ?? []) checksum.update(image.mark);
   }
-  const imageCounts = rows.map(({ lazyImages = [] }) => lazyImages.length).sort((a, b) => b - a);
-  const sizes = rows.map((row) => ({ row, ...sizeOfRows(task, [row]) })).sort((a, b) => b.tokens - a.tokens);
+  return { train: Uint32Array.from(train), validation: Uint32Array.from(validation) };
+}
+
+/** The rows at `indices`, which ascend. One pass over them finds all that a run must know before it starts. */
+async function datasetOf<Row extends WithImages>(
+  recipe: Recipe<Row>,
+  table: RowTable<Row>,
+  indices: Uint32Array,
+  { config, source, signal }: DataContext,
+): Promise<RunData<Row> & { longest: number; hasImages: boolean; unknownShare: number }> {
+  const { vocabSize, vision } = configOf(source);
+  const unknownId = source.tokenizer?.addedTokens.find(({ content }) => /^(<unk>|\[UNK\])$/.test(content))?.id;
+  const task = recipe.task(config, {}, source);
+  const checksum = new Checksum();
+  const totals = { tokens: 0, targets: 0, ids: 0, unknown: 0, longest: 0 };
+  const withImages: WithLazyImages<Row>[] = [];
+  // Memory is planned for a micro-batch of the longest rows.
+  let longestRows: { row: WithLazyImages<Row>; tokens: number }[] = [];
+  const mostRows = Math.max(config.batchSize, config.evalBatchSize ?? 0);
+
+  let [index, taken] = [0, 0];
+  for await (const rows of table.scan()) {
+    signal?.throwIfAborted();
+    for (const row of rows) {
+      if (index++ !== indices[taken]) continue;
+      taken++;
+      for (const { ids, lossMask } of Object.values(recipe.sequences(row))) {
+        for (const id of ids) {
+          if (id === unknownId) totals.unknown++;
+          if (id < vocabSize || id === vision?.ids.placeholder) continue;
+          throw new InputError(
+            `The tokenizer gives the id ${id}, which is outside the model's vocabulary of ${vocabSize}.`,
+          );
+        }
+        checksum.update(`${ids.length}:`).update(ids).update(lossMask);
+        totals.ids += ids.length;
+        totals.longest = Math.max(totals.longest, ids.length);
+      }
+      for (const { image } of row.lazyImages ?? []) checksum.update(image.mark);
+      if (row.lazyImages) withImages.push(row);
+      const { tokens, targets } = sizeOfRows(task, [row]);
+      totals.tokens += tokens;
+      totals.targets += targets;
+      longestRows.push({ row, tokens });
+    }
+    longestRows = longestRows.sort((a, b) => b.tokens - a.tokens).slice(0, mostRows);
+  }
+
+  const imageCounts = withImages.map(({ lazyImages = [] }) => lazyImages.length).sort((a, b) => b - a);
   return {
-    length: rows.length,
-    read: (index) => withPixels(rows[index]),
+    length: indices.length,
+    read: async (index) => withPixels(await table.read(indices[index])),
     fingerprint: checksum.hex(),
-    tokens: sizes.reduce((sum, { tokens }) => sum + tokens, 0),
-    targetTokens: sizes.reduce((sum, { targets }) => sum + targets, 0),
-    skipped,
-    longest,
+    tokens: totals.tokens,
+    targetTokens: totals.targets,
+    skipped: table.skipped,
+    truncated: table.truncated,
+    longest: totals.longest,
+    hasImages: withImages.length > 0,
+    unknownShare: totals.unknown / totals.ids,
     largest(count) {
-      const longest = sizes.slice(0, count).map(({ row }) => row);
-      if (!vision || imageCounts[0] === 0) return longest;
+      const longest = longestRows.slice(0, count).map(({ row }) => row);
+      if (!vision || withImages.length === 0) return longest;
       // The longest rows need not be those with the most images, so the first takes the rest, outside its tokens.
       const pixels = new Uint8Array(3 * vision.imageSize ** 2);
       const starts = longest.map(({ lazyImages = [] }) => lazyImages.map(({ at }) => at));
-      const most = imageCounts.slice(0, count).reduce((sum, each) => sum + each, 0);
-      for (let have = starts.flat().length; have < most; have++) starts[0].push(Infinity);
+      for (let have = starts.flat().length; have < sum(imageCounts.slice(0, count)); have++) starts[0].push(Infinity);
       return longest.map((row, i) => ({ ...row, images: starts[i].map((at) => ({ at, pixels })) }));
     },
     async verify() {
       const rest = eventLoopYielder(signal);
-      for (const row of rows) if (row.lazyImages) await Promise.all([withPixels(row), rest()]);
+      for (const row of withImages) await Promise.all([withPixels(row), rest()]);
     },
   };
+}
+
+function sum(numbers: readonly number[]): number {
+  return numbers.reduce((total, each) => total + each, 0);
 }
 
 async function withPixels<Row extends WithImages>(row: WithLazyImages<Row>): Promise<Row> {

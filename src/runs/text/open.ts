@@ -4,7 +4,8 @@ import { InputError } from "../../errors.ts";
 import type { Device } from "../../gpu/device.ts";
 import { CausalLM } from "../../hf/causal-lm.ts";
 import { fingerprintOf } from "../../hf/fingerprint.ts";
-import { configOf, type ModelSource, openModelSource, openTokenizer } from "../../hf/model-source.ts";
+import { withPromptForm } from "../../hf/generation-config.ts";
+import { configOf, dropoutOf, type ModelSource, openModelSource, openTokenizer } from "../../hf/model-source.ts";
 import { WITHOUT_TOWER } from "../../hf/peft.ts";
 import type { Host } from "../../host.ts";
 import { generateText } from "../../inference/generate.ts";
@@ -18,7 +19,7 @@ import {
   withRate,
   withSeqLen,
 } from "../config/config.ts";
-import { openInputs, openValidation } from "../data-files.ts";
+import { openRunFiles } from "../data-files.ts";
 import { type InputCopy, modelFilesIn, openFiles } from "../folder/copies.ts";
 import { BASE_FOLDER, INPUTS_FOLDER } from "../folder/run-folder.ts";
 import { decodeWithSpecials, type MarkedRow, markTargets } from "../marked-row.ts";
@@ -37,12 +38,7 @@ export async function openText(
   const { store } = host;
   const { signal } = options;
   const recipe = RECIPES[settings.task as TextTask];
-  const found = await openInputs(store, settings.trainData ?? [], settings);
-  const split = settings.valSplit > 0 ? [] : found.validation;
-  const files = {
-    train: found.train,
-    validation: settings.valData ? await openValidation(store, settings.valData, settings) : split,
-  };
+  const files = await openRunFiles(store, settings, options.earlier);
 
   const opened = await openModelSource(host, settings, options);
   const isPretrained = opened.origin !== undefined;
@@ -57,12 +53,13 @@ export async function openText(
   const seqLen = Math.min(recipe.seqLen(fitted), hasPlaceholderData(settings) ? PLACEHOLDER_LENGTH : Infinity);
   const config = {
     ...withSeqLen(rated, recorded?.seq_len ?? seqLen, rope ? Infinity : context),
-    dropout: settings.dropout ?? recorded?.dropout ?? 0,
+    dropout: settings.dropout ?? recorded?.dropout ?? (settings.task === "dpo" ? 0 : dropoutOf(fitted)),
     gradCheckpoint: checkpointsLayers(settings),
   };
 
   const reading = {
     store,
+    rowCache: host.rowCache,
     config,
     source: { ...fitted, lora },
     files,
@@ -74,15 +71,15 @@ export async function openText(
   const { hasImages } = data;
   // Generation slides past the context, so the config must say how many positions the model has now seen.
   const seen = Math.max(data.longest, isPretrained || "max_position_embeddings" in opened.json ? context : 0);
-  const source = rope ? { ...data.source, json: { ...data.source.json, max_position_embeddings: seen } } : data.source;
+  const json = rope ? { ...data.source.json, max_position_embeddings: seen } : data.source.json;
+  const chat = data.form === "chat" || data.form === "mixed";
+  const source = withPromptForm({ ...data.source, json }, { chat, systemPrompt: config.systemPrompt });
   if (settings.trainVision && !hasImages)
     throw new InputError("`trainVision` trains the vision tower, and this data has no images.");
   // A randomly initialized tower would show the decoder nothing.
   const trainsTower = settings.trainVision ?? (!isPretrained && hasImages);
 
-  const notes = [...data.notes];
-  if (!settings.valData && split.length > 0)
-    notes.push(`Holding out the validation split: ${split.map(({ name }) => name).join(", ")}.`);
+  const notes = [...data.notes, ...files.notes];
   if (isPretrained && seen > context)
     notes.push(`Rows reach ${seen} tokens, past the model's context of ${context}, which is extended.`);
   if (isPretrained && settings.tokenizer)
@@ -125,10 +122,9 @@ function notesOnModel(config: RunConfig & { dropout: number }, source: ModelSour
     config.task !== "pretrain" && !source.origin,
     `${config.model} has no weights, so this run starts from random ones.`,
   );
-  const dropout = ["attention_dropout", "attn_pdrop", "resid_pdrop"].find((key) => Number(source.json[key]) > 0);
   note(
-    dropout && config.task !== "dpo" && config.dropout === 0,
-    `The config's ${dropout} is not applied. For dropout, use \`dropout\`.`,
+    config.dropout > 0 && Number(source.json.attn_pdrop) > 0,
+    "Dropout is on the residual branches only. transformers also has it on GPT-2's embeddings and attention weights.",
   );
   return notes;
 }

@@ -21,12 +21,10 @@ export function hasPlaceholderData({ trainData }: Settings): boolean {
   return trainData?.[0] === PLACEHOLDER_DATA;
 }
 
-export async function placeholderData(
-  recipe: Recipe,
-  { store, config, source, files }: DataContext,
-): Promise<TextData> {
+export async function placeholderData(recipe: Recipe, context: DataContext): Promise<TextData> {
+  const { config, source, files } = context;
   const { seqLen, valSplit, valData, chatTemplate, model } = config;
-  if (chatTemplate) await store.open(chatTemplate);
+  if (chatTemplate) await (await import("./example-rows.ts")).chatTemplateOf(context);
   const { vision } = configOf(source);
   const row = recipe.largestRow(
     seqLen,

@@ -1,11 +1,12 @@
 // A pretraining run: a corpus of text or token files, read in windows of `seqLen` tokens.
 
-import { type Corpus, openCorpus, sliceTokens } from "../../data/datasets/corpus.ts";
+import { type Corpus, openCorpus, sliceTokens, splitCorpus } from "../../data/datasets/corpus.ts";
 import { InputError } from "../../errors.ts";
 import { configOf } from "../../hf/model-source.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { pretrainTask, type Window } from "../../trainers/tasks/pretrain.ts";
 import type { RunData } from "../setup.ts";
+import { splitsAtEnd } from "../val-split.ts";
 import type { DataContext, Recipe } from "./recipe.ts";
 
 export const PRETRAIN: Recipe<Window> = {
@@ -26,9 +27,10 @@ export const PRETRAIN: Recipe<Window> = {
     const metadata = files.train.find(({ name }) => /(^|[/\\])metadata\.(jsonl|csv|parquet)$/.test(name));
     if (metadata) await (await import("./example-rows.ts")).refuseCaptions(metadata);
     const corpus = await corpusOf(files.train, context);
-    const split = Math.floor(corpus.length * (1 - valSplit));
-    const train = windowsOf(corpus, seqLen, "training", 0, split);
-    let validation = valSplit > 0 ? windowsOf(corpus, seqLen, "evaluation", split) : undefined;
+    const atEnd = valSplit > 0 && splitsAtEnd(context.earlier);
+    const parts = atEnd ? await splitAsInRelease1(corpus, context) : splitCorpus(corpus, config);
+    const train = windowsOf(parts.train, seqLen, "training");
+    let validation = valSplit > 0 ? windowsOf(parts.validation, seqLen, "evaluation") : undefined;
     if (files.validation.length > 0)
       validation = windowsOf(await corpusOf(files.validation, context), seqLen, "evaluation");
     return { train, validation, longest: seqLen, source, notes: [], hasImages: false };
@@ -46,29 +48,41 @@ function corpusOf(files: readonly ByteSource[], { config, source, signal }: Data
   return openCorpus(files, { tokenizer: source.tokenizer, tokenDtype: config.tokenDtype, vocabSize, signal });
 }
 
-/**
- * Windows at a stride of `seqLen` over the part of a corpus from `start` to `end`. The tokens after the last whole
- * window are not trained on. In evaluation they form a shorter one, so that every token counts.
- */
-function windowsOf(
+/** Release 0.1 held out the end of its files, among which may be some that are not trained on today. */
+async function splitAsInRelease1(
   corpus: Corpus,
-  seqLen: number,
-  use: "training" | "evaluation",
-  start = 0,
-  end = corpus.length,
-): RunData<Window> {
-  const source = sliceTokens(corpus, start, end);
-  const length = (use === "training" ? Math.floor : Math.ceil)((source.length - 1) / seqLen);
-  const tokens = Math.min(length * seqLen, source.length - 1);
+  context: DataContext,
+): Promise<Record<"train" | "validation", Corpus>> {
+  const { config, files } = context;
+  const before = (await files.trainInRelease1?.()) ?? files.train;
+  if (before.length === files.train.length) return splitCorpus(corpus, config, true);
+  const { validation } = splitCorpus(await corpusOf(before, context), config, true);
+  let [missing, end] = [validation.length, corpus.length];
+  for (const file of before.toReversed()) {
+    if (missing <= 0) break;
+    const { length } = await corpusOf([file], context);
+    if (files.train.some(({ name }) => name === file.name)) end -= Math.min(missing, length);
+    missing -= length;
+  }
+  return { train: { ...corpus, ...sliceTokens(corpus, 0, end) }, validation };
+}
+
+/**
+ * Windows at a stride of `seqLen`. The tokens after the last whole window are not trained on. In evaluation they form a
+ * shorter one, so that every token counts.
+ */
+function windowsOf(corpus: Corpus, seqLen: number, use: "training" | "evaluation"): RunData<Window> {
+  const length = (use === "training" ? Math.floor : Math.ceil)((corpus.length - 1) / seqLen);
+  const tokens = Math.min(length * seqLen, corpus.length - 1);
   if (length < 1) {
     const advice = use === "training" ? "Give more data, or a shorter `seqLen`." : "Hold out more.";
     throw new InputError(
-      `${corpus.name} gives ${source.length} tokens for ${use}, and a row needs ${use === "training" ? seqLen + 1 : 2}. ${advice}`,
+      `${corpus.name} gives ${corpus.length} tokens for ${use}, and a row needs ${use === "training" ? seqLen + 1 : 2}. ${advice}`,
     );
   }
   return {
     length,
-    read: (index) => source.read(index * seqLen, Math.min(seqLen, tokens - index * seqLen) + 1),
+    read: (index) => corpus.read(index * seqLen, Math.min(seqLen, tokens - index * seqLen) + 1),
     fingerprint: corpus.fingerprint,
     tokens,
     targetTokens: tokens,

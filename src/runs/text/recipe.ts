@@ -1,6 +1,7 @@
 // What tells pretraining, SFT and DPO apart when a run is opened. The tasks themselves are in src/trainers/tasks.
 
 import type { ModelSource } from "../../hf/model-source.ts";
+import type { Host } from "../../host.ts";
 import type { Store } from "../../io/store.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import type { Task } from "../../trainers/task.ts";
@@ -14,6 +15,7 @@ import type { RunData, TaskInputs } from "../setup.ts";
 
 export interface DataContext {
   readonly store: Store;
+  readonly rowCache?: Host["rowCache"];
   readonly config: RunConfig;
   readonly source: ModelSource;
   readonly files: Files;

@@ -25,7 +25,7 @@ const SFT: Recipe<Sequence> = {
   seqLen: longestAllowed,
   lr: ({ hasLora, isPretrained }) => (!isPretrained ? 1e-3 : hasLora ? 2e-4 : 2e-5),
   task: (_, settings) => sftTask(settings),
-  openData: async (context) => (await exampleRows()).openSequences(SFT, context),
+  openData: async (context) => (await exampleRows()).openRows(SFT, context),
   sequences: (row) => ({ text: row }),
   largestRow: (seqLen, images) => ({
     ids: new Uint32Array(seqLen),
@@ -38,11 +38,13 @@ const DPO: Recipe<Pair> = {
   seqLen: longestAllowed,
   lr: ({ hasLora }) => (hasLora ? 1e-4 : 5e-6),
   task: (config, settings) => dpoTask({ ...config, ...settings }),
-  openData: async (context) => (await exampleRows()).openPairs(DPO, context),
+  openData: async (context) => (await exampleRows()).openRows(DPO, context),
 
   sequences({ prompt, chosen, rejected }) {
     const afterPrompt = (answer: Uint32Array): Sequence => {
-      const ids = Uint32Array.from([...prompt, ...answer]);
+      const ids = new Uint32Array(prompt.length + answer.length);
+      ids.set(prompt);
+      ids.set(answer, prompt.length);
       return { ids, lossMask: new Uint8Array(ids.length).fill(1, prompt.length) };
     };
     return { chosen: afterPrompt(chosen), rejected: afterPrompt(rejected) };
