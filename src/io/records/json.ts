@@ -119,6 +119,7 @@ function scanValue(
   const invalid = (problem: string): Error => new InputError(`${where}: not valid JSON (${problem}).`);
   let [depth, keys, inString] = [0, 0, false];
   for (let at = from; at < text.length; at++) {
+    if (inString) at = skipPlainText(text, at);
     const char = text[at];
     if (inString) {
       if (char === "\n") throw invalid("a string is still open at the end of a line");
@@ -134,4 +135,13 @@ function scanValue(
   }
   if (atEnd && (depth > 0 || inString)) throw invalid("the row is never closed; is the file cut short?");
   return atEnd ? { text: text.slice(from), keys } : undefined;
+}
+
+const PLAIN_TEXT = /[^"\\\n]*/y;
+
+/** Most of a file is inside strings, which a regular expression passes faster than a loop. */
+function skipPlainText(text: string, from: number): number {
+  PLAIN_TEXT.lastIndex = from;
+  PLAIN_TEXT.test(text);
+  return PLAIN_TEXT.lastIndex;
 }
