@@ -3,7 +3,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import type { Message } from "../../src/data/chat/chat.ts";
 import { compileJinja } from "../../src/data/chat/jinja.ts";
+import { toolValueAdapter } from "../../src/data/chat/tool-calls.ts";
 import { Float, jsonDumps, objectOf } from "../../src/io/records/values.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runPython } from "./python.ts";
@@ -146,6 +148,15 @@ test("templates give transformers' text, and refuse what it refuses", () => {
         )
         .toBe(texts[i]);
     }
+
+    // Arguments and results give the same text in either form, with no JSON inside JSON.
+    const adapt = toolValueAdapter((messages) => attempt(() => render({ ...CHATS[1], messages })) ?? "");
+    const [fromText, fromObject] = ['{"port": "Hull"}', { port: "Hull" }].map((args) => {
+      const messages = [user, calling(call(args)), { ...result('{"m": 3}'), isJson: true }] as Message[];
+      return attempt(() => render({ ...CHATS[1], tools, messages: messages.map(adapt) })) ?? "";
+    });
+    expect.soft(fromText, name).toBe(fromObject);
+    expect.soft(fromText, name).not.toContain('\\"');
   }
   const rendered = expected.templates.flatMap(({ texts }) => texts).filter((text) => text !== null);
   expect({ templates: expected.templates.length, rendered: rendered.length }).toEqual({
