@@ -9,6 +9,7 @@ export {
   loadSpeechModelOn,
   openRecognizer,
   openRecording,
+  SPEECH_EVALUATE_SCHEMA,
   SPEECH_LOAD_SCHEMA,
   type SpeechLoadOptions,
   type SpeechModel,

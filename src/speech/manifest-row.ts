@@ -1,22 +1,29 @@
-// One row of a manifest, with NeMo's keys or those of Hugging Face's AudioFolder.
+// One row of a manifest, with NeMo's keys, those of Hugging Face's datasets, or Common Voice's.
 
 import type { DataRecord } from "../io/records/records.ts";
+import type { Reread } from "../io/records/shared.ts";
+import { numberOf } from "../io/records/values.ts";
+import { isJsonObject } from "../io/text.ts";
 
 export interface ManifestRow {
   readonly where: string;
   readonly path: string;
+  /** Audio that lies in the row itself. `path` then only names it. */
+  readonly embedded?: { readonly size: number; readonly read: Reread };
   readonly text: string | { readonly path: string };
-  /** In seconds. With an offset, the duration selects a segment. Without one, the file's own duration is used. */
+  /** In seconds. They select a segment of the file. */
   readonly offset?: number;
   readonly duration?: number;
+  /** Why the row is left out, though it names a clip and its text. */
+  readonly skip?: string;
 }
 
 /** In order of preference. */
-const PATH_KEYS = ["audio_filepath", "audio_filename", "file_name"];
-const TEXT_KEYS = ["text", "text_filepath", "normalized_text", "transcription", "sentence"];
+const PATH_KEYS = ["audio_filepath", "audio_filename", "file_name", "audio", "path"];
+const TEXT_KEYS = ["text", "text_filepath", "normalized_text", "transcription", "sentence", "transcript"];
 
 /** The row, or what is wrong with it. A missing transcript is an error, and an empty one means no speech. */
-export function readManifestRow({ where, value: given }: DataRecord): ManifestRow | string {
+export function readManifestRow({ where, value: given, reread }: DataRecord): ManifestRow | string {
   // A spreadsheet's header may say "File Name". A key that is spelt exactly wins.
   const plain = Object.entries(given).map(([key, cell]) => [key.trim().toLowerCase().replaceAll(" ", "_"), cell]);
   const value: Record<string, unknown> = { ...Object.fromEntries(plain), ...given };
@@ -27,26 +34,47 @@ export function readManifestRow({ where, value: given }: DataRecord): ManifestRo
     const found = keys.map((key) => JSON.stringify(key.slice(0, 40))).join(", ");
     return `"${(pathKey ? TEXT_KEYS : PATH_KEYS)[0]}" is missing (the row has ${found || "nothing"})`;
   }
-  const [path, text] = [value[pathKey], value[textKey]];
+  // Hugging Face's Audio feature is { bytes, path }.
+  const audio = isJsonObject(value.audio) ? value.audio : {};
+  const embedded = audio.bytes instanceof Uint8Array ? embed(audio.bytes, reread?.(audio.bytes)) : undefined;
+  const path = embedded ? audio.path || "the audio" : (pathKey === "audio" && audio.path) || value[pathKey];
+  const text = value[textKey];
   if (typeof path !== "string" || path === "") return `"${pathKey}" must be the path of a file`;
   if (typeof text !== "string") return `"${textKey}" must be a string`;
 
   const [offset, duration] = [secondsOf(value.offset), secondsOf(value.duration)];
   if (Number.isNaN(offset)) return '"offset" must be a number of seconds, from 0 up';
-  if (Number.isNaN(duration) && offset !== undefined) return '"duration" must be a number of seconds, from 0 up';
+  const badDuration = Number.isNaN(duration) ? '"duration" must be a number of seconds, from 0 up' : undefined;
+  if (badDuration && offset !== undefined) return badDuration;
   return {
     where,
     path,
+    embedded,
     text: textKey === "text_filepath" ? { path: text } : text,
     offset,
     duration: duration || undefined,
+    skip: isSet(value._skipme) ? 'it is marked "_skipme"' : badDuration,
   };
+}
+
+/** The bytes are kept only if they cannot be read again. */
+function embed(bytes: Uint8Array, reread: Reread | undefined): ManifestRow["embedded"] {
+  return { size: bytes.length, read: reread ?? holding(new Uint8Array(bytes)) };
+}
+
+function holding(bytes: Uint8Array): Reread {
+  return async () => bytes;
+}
+
+/** NeMo's mark is true, a number or a reason. A table spells false as text. */
+function isSet(cell: unknown): boolean {
+  return !/^(false|none|null|nan|0([.,]0*)?|)$/i.test(String(cell ?? "").trim());
 }
 
 /** NaN if it is not a time. A table's cells are text, perhaps with a decimal comma. */
 function secondsOf(cell: unknown): number | undefined {
   const value = typeof cell === "string" ? cell.trim().replace(",", ".") : cell;
   if (value === undefined || value === null || value === "") return undefined;
-  const seconds = ["number", "bigint", "string"].includes(typeof value) ? Number(value) : Number.NaN;
+  const seconds = typeof value === "string" ? Number(value) : (numberOf(value) ?? Number.NaN);
   return seconds >= 0 && seconds < Infinity ? seconds : Number.NaN;
 }

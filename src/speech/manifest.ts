@@ -1,15 +1,17 @@
-// NeMo's manifests: each row names an audio file and gives its transcript. Hugging Face's metadata.jsonl is read too.
+// NeMo's manifests: each row names an audio file and gives its transcript. Other layouts are read too.
 // Every file's header is read before training starts, so a missing file is found at once and every duration is exact.
 
-import { type Attachment, type DataFile, located, openDataFiles } from "../data/datasets/attachments.ts";
+import { type DataFile, located } from "../data/datasets/attachments.ts";
 import { eventLoopYielder } from "../data/datasets/event-loop.ts";
 import { countSkip } from "../data/datasets/skipped.ts";
 import { InputError } from "../errors.ts";
+import { BoundedCache } from "../io/bounded-cache.ts";
 import { Checksum } from "../io/checksum.ts";
 import { inEncoding } from "../io/encodings.ts";
 import { type DataRecord, readRecords } from "../io/records/records.ts";
-import type { ByteSource, Store } from "../io/store.ts";
+import type { ByteSource } from "../io/store.ts";
 import { readText } from "../io/text.ts";
+import type { InputFile } from "../runs/data-files.ts";
 import { type Audio, checkClipLength, openAudio } from "./audio/audio.ts";
 import { loadSamples, resampledLength } from "./audio/resample.ts";
 import { type ManifestRow, readManifestRow } from "./manifest-row.ts";
@@ -22,7 +24,6 @@ export interface Clip {
   readonly samples: number;
   /** Identifies the audio by its content, not its path. It is part of a run's fingerprint. */
   readonly mark: string;
-  readonly attachment: Attachment;
   load(): Promise<Float32Array>;
 }
 
@@ -31,10 +32,8 @@ export interface ClipOptions {
   /** In seconds. A clip of just that length is kept. */
   readonly minDuration?: number;
   readonly maxDuration?: number;
-  /** Of the manifests, and of the transcripts that they name. */
-  readonly encoding?: string;
-  /** Which manifests to take from a folder in splits. Default: those for training. */
-  readonly split?: "train" | "validation";
+  /** Also finds which rows release 0.1 kept. */
+  readonly withRelease1?: boolean;
   readonly signal?: AbortSignal;
   onProgress?(progress: { what: string; done: number; total: number }): void;
 }
@@ -44,20 +43,21 @@ export interface Clips {
   /** The first few come with their line and the reason. */
   readonly skipped: { count: number; examples: string[] };
   readonly notes: string[];
-  /** The manifests, for a run that copies its inputs. They list the audio files of skipped rows too. */
-  readonly files: DataFile[];
-  /** The paths of the validation manifests that a folder in splits has, if they were left out. */
-  readonly heldOut: string[];
+  /** For `splitRows`. It is whole only `withRelease1`. */
+  readonly inRelease1: number[];
 }
 
 const OPEN_AT_ONCE = 16;
-/** A stated time may be off by this many seconds, since people round them. */
+/** People round times, so a segment may pass the end of its file by this many seconds. */
 const ROUNDING = 0.1;
+/** A duration that is this close to the file's own is that one, rounded to two decimals, and cuts nothing. */
+const SAME_DURATION = 0.01;
+/** For the decompressed pages of Parquet files that hold audio. */
+const PAGE_CACHE_BYTES = 2 ** 27;
 /** A file is identified by this much of its middle. Hashing all of it would take as long as an epoch. */
 const MARK_BYTES = 1024;
 
 interface Recording {
-  readonly attachment: Attachment;
   readonly audio: Audio;
   readonly mark: string;
 }
@@ -67,31 +67,34 @@ interface Entry {
   readonly file: DataFile;
   /** Shared by a manifest's rows, of which many may be segments of one file. */
   readonly recordings: Map<string, Promise<Recording>>;
+  readonly pages: BoundedCache;
 }
 
-export async function openClips(
-  store: Store,
-  inputs: readonly (string | Blob)[],
-  options: ClipOptions,
-): Promise<Clips> {
+/** `manifests` are files that were opened for the task "asr". */
+export async function openClips(manifests: readonly InputFile[], options: ClipOptions): Promise<Clips> {
   const { minDuration = 0, maxDuration = Infinity } = options;
-  const { train, validation } = await openDataFiles(store, inputs, options.encoding);
-  const files = options.split === "validation" && validation.length > 0 ? validation : train;
-  if (files.length === 0 && inputs.length > 0)
-    throw new InputError("None of the files is a manifest. Add a .jsonl file that names each clip and its text.");
-
   const skipped: Clips["skipped"] = { count: 0, examples: [] };
   const skip = (message: string): void => void countSkip(skipped, message);
   const pause = eventLoopYielder(options.signal);
-  const entries = await readEntries(files, skip, pause);
+  const all = await readEntries(
+    manifests.flatMap(({ rows }) => rows ?? []),
+    skip,
+    pause,
+  );
+  // The file of a row that is marked to be skipped may well be missing or damaged.
+  const entries = all.filter(({ row }) => !row.skip || options.withRelease1);
   const opened = await openAll(entries, options, pause);
 
-  const clips: Clip[] = [];
-  const misstated: string[] = [];
-  for (const [index, { clip, seconds }] of opened.entries()) {
-    const { where, path, duration = seconds } = entries[index].row;
+  const [clips, inRelease1, misstated]: [Clip[], number[], string[]] = [[], [], []];
+  const fits = (seconds: number): boolean => seconds >= minDuration && seconds <= maxDuration;
+  for (const { row, clip, seconds, fileSeconds } of opened) {
+    const { where, path, offset, duration = seconds } = row;
+    // Release 0.1 obeyed no mark, and cut a file only with an offset.
+    if (fits(offset === undefined ? fileSeconds : seconds))
+      inRelease1.push(fits(seconds) && !row.skip ? clips.length : -1);
+    if (row.skip) continue;
     const lasts = `${where}: ${path} lasts ${Number(seconds.toFixed(3))} s`;
-    if (Math.abs(duration - seconds) > ROUNDING) misstated.push(`${lasts}, not ${duration}`);
+    if (duration - seconds > ROUNDING) misstated.push(`${lasts}, not ${duration}`);
     if (seconds < minDuration) skip(`${lasts}, which is under \`minDuration: ${minDuration}\`.`);
     else if (seconds > maxDuration) skip(`${lasts}, which is over \`maxDuration: ${maxDuration}\`.`);
     else {
@@ -103,16 +106,17 @@ export async function openClips(
   const notes: string[] = [];
   if (misstated.length > 0) {
     const count = `${misstated.length} of ${opened.length}`;
-    notes.push(`${count} stated durations are off, so the files' own are used (${misstated[0]}).`);
+    notes.push(`${count} files are shorter than their stated durations, and are used whole (${misstated[0]}).`);
   }
   if (empty.length > 0)
     notes.push(`${empty.length} of ${clips.length} transcripts are empty, which means no speech (${empty[0].where}).`);
-  return { clips, skipped, notes, files, heldOut: files === train ? validation.map(({ path }) => path) : [] };
+  return { clips, skipped, notes, inRelease1 };
 }
 
 /** An invalid row is skipped. A file with no valid row is an error. */
 async function readEntries(files: DataFile[], skip: (message: string) => void, pause: () => Promise<void>) {
   const entries: Entry[] = [];
+  const pages = new BoundedCache(PAGE_CACHE_BYTES);
   for (const file of files) {
     const [before, recordings] = [entries.length, new Map<string, Promise<Recording>>()];
     let firstError: string | undefined;
@@ -124,7 +128,10 @@ async function readEntries(files: DataFile[], skip: (message: string) => void, p
       await pause();
       const row = readManifestRow(record);
       if (typeof row === "string") report(`${record.where}: ${row}.`);
-      else entries.push({ row, file, recordings });
+      else {
+        if (row.skip) skip(`${record.where}: ${row.skip}.`);
+        entries.push({ row, file, recordings, pages });
+      }
     }
     if (entries.length === before) throw new InputError(firstError ?? `${file.source.name} has no rows.`);
   }
@@ -138,7 +145,7 @@ function recordsOf(source: ByteSource, report: (message: string) => void): Async
 
 /** Opens a few files at a time. It continues after an error, to report how many files are unreadable. */
 async function openAll(entries: Entry[], { sampleRate, onProgress }: ClipOptions, pause: () => Promise<void>) {
-  const opened: { clip: Clip; seconds: number }[] = [];
+  const opened: Awaited<ReturnType<typeof openClip>>[] = [];
   const errors: string[] = [];
   for (let done = 0; done < entries.length; done += OPEN_AT_ONCE) {
     await pause();
@@ -156,19 +163,22 @@ async function openAll(entries: Entry[], { sampleRate, onProgress }: ClipOptions
   throw new InputError(errors[0] + others);
 }
 
-async function openClip({ row, file, recordings }: Entry, sampleRate: number) {
-  const { where, path, offset, duration } = row;
-  const recording = recordings.get(path) ?? openRecording(file, path);
-  recordings.set(path, recording);
-  const { attachment, audio, mark } = await recording;
+async function openClip({ row, file, recordings, pages }: Entry, sampleRate: number) {
+  const { where, path, embedded, offset, duration } = row;
+  const key = embedded ? where : path;
+  const recording = recordings.get(key) ?? sourceOf(row, file, pages).then(openRecording);
+  recordings.set(key, recording);
+  const { audio, mark } = await recording;
 
   // NeMo selects the segment before it resamples, and rounds down. A duration of 0 means "to the end".
+  const fileSeconds = audio.length / audio.sampleRate;
   const start = Math.floor((offset ?? 0) * audio.sampleRate);
   const rest = audio.length - start;
-  const wanted = offset !== undefined && duration ? Math.floor(duration * audio.sampleRate) : rest;
+  const cuts = duration && (offset !== undefined || fileSeconds - duration > SAME_DURATION);
+  const wanted = cuts ? Math.floor(duration * audio.sampleRate) : rest;
   if (start > 0 && (rest <= 0 || wanted - rest > ROUNDING * audio.sampleRate)) {
     const span = `from ${offset} s${duration ? ` for ${duration} s` : ""}`;
-    throw new InputError(`${path} lasts ${audio.length / audio.sampleRate} s, so it has no segment ${span}.`);
+    throw new InputError(`${path} lasts ${fileSeconds} s, so it has no segment ${span}.`);
   }
   const count = Math.min(wanted, rest);
   const text = typeof row.text === "string" ? row.text : await readTranscript(file, row.text.path);
@@ -177,20 +187,28 @@ async function openClip({ row, file, recordings }: Entry, sampleRate: number) {
     text,
     samples: resampledLength(count, audio.sampleRate, sampleRate),
     mark: `${mark} ${start} ${count}`,
-    attachment,
     load: () => located(where, loadSamples(audio, sampleRate, start, count)),
   };
-  return { clip, seconds: count / audio.sampleRate };
+  return { row, clip, seconds: count / audio.sampleRate, fileSeconds };
 }
 
-async function openRecording(file: DataFile, path: string): Promise<Recording> {
-  const attachment = await file.attach(path);
-  const { source } = attachment;
+async function sourceOf({ path, embedded }: ManifestRow, file: DataFile, pages: BoundedCache): Promise<ByteSource> {
+  if (embedded) {
+    const read = async (offset: number, length: number) =>
+      new Uint8Array((await embedded.read(pages)).subarray(offset, offset + length));
+    return { name: path, size: embedded.size, read };
+  }
+  // Common Voice keeps its files in clips/, and names them without it.
+  const inClips = (error: unknown) => file.attach(`clips/${path}`).catch(() => Promise.reject(error));
+  return (await file.attach(path).catch(inClips)).source;
+}
+
+async function openRecording(source: ByteSource): Promise<Recording> {
   const audio = await openAudio(source);
   const length = Math.min(MARK_BYTES, source.size);
   const middle = await source.read(Math.floor((source.size - length) / 2), length);
   const mark = new Checksum().update(`${source.size} ${audio.sampleRate} `).update(middle).hex().slice(0, 16);
-  return { attachment, audio, mark };
+  return { audio, mark };
 }
 
 /** Line ends become spaces. NeMo drops them, which joins the words on either side. */

@@ -6,14 +6,17 @@ import { markWeights } from "../hf/weights.ts";
 import type { Host } from "../host.ts";
 import { Checksum } from "../io/checksum.ts";
 import { checkpointsLayers, type Settings, withRate } from "../runs/config/config.ts";
+import { openRunFiles } from "../runs/data-files.ts";
+import { modelFolderOf, type RunRecord } from "../runs/folder/run-folder.ts";
 import { markTargets } from "../runs/marked-row.ts";
 import { type OpenOptions, type RunInputs, type TaskSetup, withSchedule } from "../runs/setup.ts";
-import { splitRows } from "../runs/val-split.ts";
+import { splitRows, splitsAtEnd } from "../runs/val-split.ts";
 import { AsrModel, type FittedSource } from "./asr-model.ts";
 import { speechCopies } from "./copies.ts";
 import { describeRecognizer } from "./fingerprint.ts";
 import { openClips } from "./manifest.ts";
 import type { SpeechConfig } from "./model/config.ts";
+import { NO_DROPOUT } from "./model/dropout.ts";
 import { speechPreset } from "./model/presets.ts";
 import { type Clips, checkSomeLeft, missingCharacters, utterancesOf } from "./rows.ts";
 import { openSpeechSource, type SpeechSource } from "./source.ts";
@@ -29,7 +32,7 @@ export async function openSpeech(host: Host, settings: Settings, opening: OpenOp
   const { signal } = opening;
   const opened = await openSpeechSource(host, settings.model, opening);
   const { train, validation, notes, dataFiles } = await openData(host, settings, opened.config, opening);
-  const vocabulary = await vocabularyFor(host, settings, opened, train, signal);
+  const vocabulary = await vocabularyFor(host, settings, opened, train, opening);
   const source = fitted(opened, vocabulary, settings);
 
   const lacking = missingCharacters(train, vocabulary);
@@ -41,17 +44,19 @@ export async function openSpeech(host: Host, settings: Settings, opening: OpenOp
   }
   const unseen = validation && missingCharacters(validation, vocabulary);
   if (unseen) notes.push(`The model cannot write these characters of the validation transcripts: ${unseen}.`);
-  if (vocabulary !== opened.vocabulary && !settings.tokenizer)
+  if (vocabulary !== opened.vocabulary && !settings.tokenizer && !opening.earlier)
     notes.push(`Trained a tokenizer of ${vocabulary.size} pieces on the transcripts.`);
   if (source.hasNewHeads)
     notes.push("The vocabulary is new, so the encoder is kept and the heads start from random weights.");
 
   // A wider model takes a lower rate, as in the Noam schedule.
   const peak = source.origin ? 1e-4 : Number((0.02 / Math.sqrt(source.config.width)).toPrecision(1));
-  const config = { ...withRate(settings, peak), gradCheckpoint: checkpointsLayers(settings) };
+  const rate = dropoutRateOf(settings, opening.earlier);
+  const config = { ...withRate(settings, peak), dropout: rate, gradCheckpoint: checkpointsLayers(settings) };
+  const dropout = rate === undefined ? source.config.dropout : { ...NO_DROPOUT, residual: rate };
   const rowsOf = (clips: Clips, use: "training" | "evaluation") =>
     utterancesOf(clips, source.config, vocabulary, use, signal);
-  const { dropout, gradCheckpoint: checkpoint, specAugment: augments } = config;
+  const { gradCheckpoint: checkpoint, specAugment: augments } = config;
   const unscheduled = {
     config,
     notes,
@@ -80,42 +85,60 @@ export async function openSpeech(host: Host, settings: Settings, opening: OpenOp
   return { ...inputs, config: { ...config, lr }, schedule: { ...inputs.schedule, lr } };
 }
 
+/** `dropout` replaces all the rates of the model's config. A run that goes on keeps what it had. */
+function dropoutRateOf({ dropout }: Settings, earlier?: RunRecord): Settings["dropout"] {
+  const recorded = earlier?.config.dropout as Settings["dropout"];
+  if (earlier && recorded === undefined && dropout !== undefined)
+    throw new InputError("This run has the dropout of its model's config. To go on with it, leave out `dropout`.");
+  return dropout ?? recorded;
+}
+
 async function openData(
   { store }: Host,
-  { trainData = [], valData, valSplit, seed, minDuration, maxDuration, encoding }: Settings,
+  settings: Settings,
   { mel: { sampleRate } }: SpeechConfig,
   { earlier, signal, onProgress }: OpenOptions,
 ): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: RunInputs["dataFiles"] }> {
-  const options = { sampleRate, minDuration, maxDuration, encoding, signal, onProgress };
-  const all = await openClips(store, trainData, options);
+  const { valSplit, minDuration, maxDuration } = settings;
+  const files = await openRunFiles(store, settings, earlier);
+  const options = { sampleRate, minDuration, signal, onProgress };
+  const withRelease1 = valSplit > 0 && splitsAtEnd(earlier);
+  const all = await openClips(files.train, { ...options, maxDuration, withRelease1 });
   checkSomeLeft(all.clips, all.skipped.examples, "training");
-  const inFolder = !valData && valSplit === 0 && all.heldOut.length > 0 ? all.heldOut : undefined;
-  const named = valData ?? inFolder;
-  const given = named && (await openClips(store, named, { ...options, split: "validation" }));
-  const holding = inFolder ? [`Holding out the validation split: ${inFolder.join(", ")}.`] : [];
-  const split = splitRows(all.clips.length, { valSplit, seed }, earlier);
+  // As in NeMo, validation keeps long clips. Without them its error rates would look too good.
+  const given = files.validation.length > 0 ? await openClips(files.validation, options) : undefined;
+  const split = splitRows(all.clips.length, settings, earlier, all.inRelease1);
   const pick = (indices: Uint32Array): Clips["clips"] => Array.from(indices, (index) => all.clips[index]);
   const held = valSplit > 0 ? { clips: pick(split.validation), skipped: { count: 0, examples: [] } } : undefined;
+  const [trainData, valData] = [files.train, files.validation].map((each) => each.map((file) => file.rows ?? file));
   return {
     train: { clips: pick(split.train), skipped: all.skipped },
     validation: given ?? held,
-    notes: [...all.notes, ...(given?.notes ?? []), ...holding],
-    dataFiles: { trainData: all.files, valData: given?.files ?? [] },
+    notes: [...all.notes, ...(given?.notes ?? []), ...files.notes],
+    dataFiles: { trainData, valData },
   };
 }
 
 /** `tokenizer`, or else one of `vocabSize` pieces, or else the model's own. A model without one gets one trained. */
 async function vocabularyFor(
   { store }: Host,
-  { tokenizer, vocabSize }: Settings,
+  { tokenizer, vocabSize, resume, out }: Settings,
   { vocabulary, config }: SpeechSource,
-  { clips }: Clips,
-  signal?: AbortSignal,
+  train: Clips,
+  { earlier, signal }: OpenOptions,
 ): Promise<Vocabulary> {
   if (tokenizer && vocabSize) throw new InputError("Give `tokenizer` or `vocabSize`, which trains one, not both.");
   if (tokenizer) return loadVocabulary(store, tokenizer);
   if (vocabulary && !vocabSize) return vocabulary;
-  const texts = clips.map(({ text }) => text);
+  // A run that goes on keeps the one in its checkpoint, even if its rows are read differently since it began.
+  const folder = ["auto", "never"].includes(resume) ? out : resume;
+  if (earlier && folder && earlier.config.vocab_size === vocabSize) {
+    const saved = await modelFolderOf(store, folder)
+      .then((path) => loadVocabulary(store, path))
+      .catch(() => undefined);
+    if (saved && !missingCharacters(train, saved)) return saved;
+  }
+  const texts = train.clips.map(({ text }) => text);
   return trainVocabulary(texts, vocabSize ?? config.vocabSize, signal);
 }
 

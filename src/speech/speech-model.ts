@@ -10,6 +10,7 @@ import type { Store } from "../io/store.ts";
 import type { TrainOptions } from "../runs/config/config.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { RUN_SCHEMA } from "../runs/config/schema.ts";
+import { openValidation } from "../runs/data-files.ts";
 import { evaluate } from "../trainers/evaluate.ts";
 import type { Metrics } from "../trainers/meter.ts";
 import { AsrModel, type FittedSource } from "./asr-model.ts";
@@ -32,7 +33,13 @@ export const TRANSCRIBE_SCHEMA = z.object({
   head: option(TYPES.choice(["tdt", "ctc"]), undefined, "The head that decodes. Default: tdt, if the model has it"),
 });
 
-const EVALUATE_SCHEMA = RUN_SCHEMA.pick({ valData: true, batchSize: true, minDuration: true, maxDuration: true });
+export const SPEECH_EVALUATE_SCHEMA = RUN_SCHEMA.pick({ valData: true, batchSize: true, minDuration: true }).extend({
+  maxDuration: optionsOf("Speech", ["asr"])(
+    TYPES.positive,
+    undefined,
+    "Skips clips longer than this. Default: none is skipped",
+  ),
+});
 
 export type SpeechLoadOptions = Pick<LoadOptions, "model" | "signal" | "onProgress">;
 
@@ -91,14 +98,10 @@ export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions):
   }
 
   async function evaluateClips({ signal, ...settings }: Parameters<SpeechModel["evaluate"]>[0]): Promise<Metrics> {
-    const { valData, batchSize, ...durations } = parseOptions(EVALUATE_SCHEMA, settings);
+    const { valData, batchSize, ...durations } = parseOptions(SPEECH_EVALUATE_SCHEMA, settings);
     if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
-    const clips = await openClips(host.store, valData, {
-      ...durations,
-      sampleRate: config.mel.sampleRate,
-      split: "validation",
-      signal,
-    });
+    const manifests = await openValidation(host.store, valData, { task: "asr" });
+    const clips = await openClips(manifests, { ...durations, sampleRate: config.mel.sampleRate, signal });
     const rows = utterancesOf(clips, config, vocabulary, "evaluation", signal);
     const metrics = await evaluate(model, asrTask(config, vocabulary, { augments: false }), rows, {
       batchSize,

@@ -12,6 +12,7 @@ import { specAugment } from "./audio/spec-augment.ts";
 import { countErrors } from "./error-rates.ts";
 import type { SpeechConfig } from "./model/config.ts";
 import type { EncodeOptions } from "./model/conformer.ts";
+import { type DropoutRates, dropoutWith, keepAll, NO_DROPOUT } from "./model/dropout.ts";
 import { GreedyDecoder, type Head } from "./model/greedy.ts";
 import { type EncoderInput, padFeatures, subsampledLength } from "./model/input.ts";
 import type { Recognizer } from "./model/recognizer.ts";
@@ -36,7 +37,8 @@ type SpeechBatch = {
   training: { dropoutKeys: Tensor; real: Tensor; plain: Tensor } | undefined;
 };
 
-export interface SpeechSettings extends Pick<EncodeOptions, "dropout" | "checkpoint"> {
+export interface SpeechSettings extends Pick<EncodeOptions, "checkpoint"> {
+  readonly dropout?: DropoutRates;
   readonly augments: boolean;
 }
 
@@ -62,7 +64,7 @@ function checkCells(rows: readonly Utterance[], { mel, stages }: SpeechConfig): 
 export function asrTask(
   config: SpeechConfig,
   vocabulary: Vocabulary,
-  { augments, ...forward }: SpeechSettings,
+  { augments, checkpoint, dropout = NO_DROPOUT }: SpeechSettings,
 ): Task<Utterance, Recognizer, SpeechBatch> {
   const { mel, masking, vocabSize: blank, tdt: transducer } = config;
   const ctcWeight = transducer ? config.ctc?.weight : undefined;
@@ -99,13 +101,21 @@ export function asrTask(
     },
 
     loss({ encoder, ctc, tdt }, { input, history, tdtScale, training, ...batch }): Sums {
-      const encoded = encoder.forward(input, { ...forward, training });
+      const drop = training ? dropoutWith(dropout, training.dropoutKeys) : keepAll;
+      const encoded = encoder.forward(input, { checkpoint, training, drop });
       const labels = { ...batch.labels, frames: input.lengths[config.stages] };
       const ctcSum = ctc && ctcLoss(ctc.forward(encoded), labels).sum();
       if (!tdt) return { loss: ctcSum as Tensor };
       const joint = { weight: tdt.joint.weight, bias: tdt.joint.bias as Tensor };
-      const [projected, { predicted }] = [tdt.encoderProjection.forward(encoded), tdt.predict(history)];
-      const losses = tdtLoss(projected, predicted, joint, labels, { ...tdt.config, plain: training?.plain });
+      const [projected, { predicted }] = [
+        tdt.encoderProjection.forward(encoded),
+        tdt.predict(history, undefined, drop),
+      ];
+      const losses = tdtLoss(projected, predicted, joint, labels, {
+        ...tdt.config,
+        plain: training?.plain,
+        drop: (hidden, chunk) => drop(hidden, "joint", chunk),
+      });
       const tdtSum = losses.sum().mul(tdtScale);
       if (!ctcSum || ctcWeight === undefined) return { loss: tdtSum };
       return { loss: tdtSum.mul(1 - ctcWeight).add(ctcSum.mul(ctcWeight)), rnnt_loss: tdtSum, ctc_loss: ctcSum };

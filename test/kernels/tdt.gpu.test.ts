@@ -1,10 +1,11 @@
 import { expect, onTestFinished, test } from "vitest";
 import { collectEffects, nodesFor } from "../../src/autograd/graph.ts";
 import { accumulate } from "../../src/autograd/ops/effects.ts";
+import { dropout } from "../../src/autograd/ops/layers.ts";
 import { build, lower } from "../../src/autograd/run.ts";
 import type { Device } from "../../src/gpu/device.ts";
 import { overlap } from "../../src/gpu/storage.ts";
-import { parameter, type Tensor } from "../../src/index.ts";
+import { parameter, type Tensor, tensor } from "../../src/index.ts";
 import { lstm } from "../../src/speech/ops/lstm.ts";
 import { tdtLoss } from "../../src/speech/ops/tdt.ts";
 import { checkOp, expectClose, runPoisoned } from "../support/check-op.ts";
@@ -75,6 +76,25 @@ test("with uniform probabilities, one frame costs what a count by hand gives", a
   const loss = (inputs: Tensor[]) => lossOf(inputs, clips, { durations: [0, 1, 2], sigma: 0.02 });
   const [losses] = traced(device, shapesOf(clips, 3, 6), loss, (x) => x.fill(0));
   expectClose(await losses.read(), [2.217225, 4.434449], "losses", 1e-6);
+});
+
+test("with dropout in the joint, the gradients are still the slopes of the loss", async () => {
+  const device = await baselineDevice();
+  const shapes = shapesOf(TINY, 4, 8);
+  const drop = (x: Tensor, chunk: number) => dropout(x, 0.5, tensor(device, new Uint32Array([7])), chunk);
+  const run = (options: Transducer, input = 0, step = 0) =>
+    traced(
+      device,
+      shapes,
+      (inputs) => lossOf(inputs, TINY, options),
+      (x, at) => x.map((v) => (at === input ? v + step : v)),
+    );
+  const sum = async (x: Tensor) => (await x.read()).reduce((a, b) => a + b);
+  const options = { ...USUAL, drop };
+  const [losses, dEncoded] = run(options);
+  expect(await sum(losses)).not.toBeCloseTo(await sum(run(USUAL)[0]), 1);
+  const slope = ((await sum(run(options, 0, 1e-3)[0])) - (await sum(run(options, 0, -1e-3)[0]))) / 2e-3;
+  expect(slope / (await sum(dEncoded))).toBeCloseTo(1, 1);
 });
 
 test("padding changes nothing, and neither it nor an impossible clip gets a gradient", async () => {

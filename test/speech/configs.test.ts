@@ -71,8 +71,17 @@ async function parakeet(changes = {}) {
 }
 
 describe("NeMo's config", () => {
-  test("the recipe, with its interpolations resolved, is the 110M preset", async () => {
-    expect(await fromText(RECIPE)).toEqual(speechPreset("conformer-110m"));
+  test("the recipe, with its interpolations resolved, is the 110M preset with dropout", async () => {
+    const dropout = {
+      residual: 0.1,
+      input: 0.1,
+      positions: 0.1,
+      activation: 0.1,
+      attention: 0,
+      predictor: 0.2,
+      joint: 0,
+    };
+    expect(await fromText(RECIPE)).toEqual({ ...speechPreset("conformer-110m"), dropout });
   });
 
   test("the class decides whether aux_ctc is a head", async () => {

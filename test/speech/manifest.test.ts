@@ -4,12 +4,15 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
+import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
 import { InputError } from "../../src/errors.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
+import type { Store } from "../../src/io/store.ts";
+import { openInputs } from "../../src/runs/data-files.ts";
 import { writeWav } from "../../src/speech/audio/audio.ts";
-import { type Clips, openClips } from "../../src/speech/manifest.ts";
+import { type ClipOptions, type Clips, openClips as openManifests } from "../../src/speech/manifest.ts";
 import { largestError, noise, spokenFiles, TEN_TEXTS, writeSpoken } from "../support/audio.ts";
 
 const OPTIONS = { sampleRate: 16000, minDuration: 0.1, maxDuration: 20 };
@@ -23,6 +26,18 @@ async function storeOf(files: Record<string, string | Uint8Array>) {
   const store = new MemoryStore();
   for (const [path, content] of Object.entries(files)) await store.write(path, content);
   return store;
+}
+
+async function openClips(
+  store: Store,
+  inputs: (string | Blob)[],
+  options: ClipOptions,
+  split: "train" | "validation" = "train",
+) {
+  const splits = await openInputs(store, inputs, { task: "asr" }, { split });
+  const files = splits[split].flatMap(({ rows }) => rows ?? []);
+  const heldOut = split === "train" ? splits.validation.map(({ name }) => name) : [];
+  return { ...(await openManifests(splits[split], options)), files, heldOut };
 }
 
 async function open(rows: unknown[], files = {}, options = {}) {
@@ -49,7 +64,7 @@ test("a folder in splits keeps its test manifest apart, also in Hugging Face's l
     "set/notes.txt": "Recorded at home.",
   });
   const train = await openClips(store, ["set"], OPTIONS);
-  const test = await openClips(store, ["set"], { ...OPTIONS, split: "validation" });
+  const test = await openClips(store, ["set"], OPTIONS, "validation");
   expect([texts(train), seconds(train), train.heldOut]).toEqual([["una"], [1], ["set/test/metadata.csv"]]);
   expect([texts(test), seconds(test), test.heldOut]).toEqual([["două"], [2], []]);
 });
@@ -87,18 +102,82 @@ test("a path is tried from the manifest's folder, then as given", async () => {
   ).toEqual([1, 3, 2, 3, 4, 5]);
 });
 
-test("an offset selects a segment, and without one the file's own duration counts", async () => {
+test("an offset and a duration select a segment", async () => {
   const times = [{ offset: 0.25, duration: 0.5 }, { offset: 0, duration: 0.25 }, { offset: 0.5 }, { duration: 0.5 }];
   const found = await open(times.map((time) => row("a.wav", time)));
-  expect(seconds(found)).toEqual([0.5, 0.25, 0.5, 1]);
+  expect(seconds(found)).toEqual([0.5, 0.25, 0.5, 0.5]);
   expect(largestError(await found.clips[0].load(), noise(16000).subarray(4000, 12000))).toBeLessThan(2 ** -15);
-  expect(found.notes).toEqual([
-    "1 of 4 stated durations are off, so the files' own are used (set/m.json, line 4: a.wav lasts 1 s, not 0.5).",
-  ]);
+  expect(largestError(await found.clips[3].load(), noise(16000).subarray(0, 8000))).toBeLessThan(2 ** -15);
+  const whole = await open([0.996, 3].map((duration) => row("a.wav", { duration })));
+  expect([seconds(whole), whole.notes]).toEqual([[1, 1], [expect.stringContaining("line 2: a.wav lasts 1 s, not 3")]]);
   expect(new Set(found.clips.map(({ mark }) => mark)).size).toBe(4);
   expect(seconds(await open([row("a.wav", { offset: 0.5, duration: 0.51 })]))).toEqual([0.5]);
   for (const time of [{ offset: 1 }, { offset: 0.5, duration: 2 }])
     await expect(open([row("a.wav", time)])).rejects.toThrow("line 1: a.wav lasts 1 s, so it has no segment from");
+});
+
+test("a row that is marked _skipme is skipped, and its file is not opened", async () => {
+  const marked = [true, 1, "low quality"].map((_skipme) => row("gone.wav", { _skipme }));
+  const found = await open([...marked, ...[false, 0, "", "False", null].map((_skipme) => row("a.wav", { _skipme }))]);
+  expect([found.clips.length, found.skipped.count]).toEqual([5, 3]);
+  expect(found.skipped.examples[0]).toBe('set/m.json, line 1: it is marked "_skipme".');
+});
+
+test("the rows that release 0.1 kept are found among today's", async () => {
+  const rows = [row("long.wav", { duration: 1 }), row("a.wav", { _skipme: true }), row("a.wav")];
+  const found = await open(rows, { "set/long.wav": wav(3) }, { maxDuration: 2, withRelease1: true });
+  expect([seconds(found), found.inRelease1]).toEqual([
+    [1, 1],
+    [-1, 1],
+  ]);
+});
+
+test("Common Voice's clips are found in clips/, and an unpaired quote joins no rows", async () => {
+  const store = await storeOf({
+    "cv/train.tsv": "client_id\tpath\tsentence\nx\ta.wav\tda\nx\tb.wav\tnu\n",
+    "cv/quote.tsv": 'client_id\tpath\tsentence\nx\ta.wav\t"Da, zise\nx\tb.wav\tnu\nx\ta.wav\tapoi"\n',
+    "cv/mp3.tsv": "client_id\tpath\tsentence\nx\tc.mp3\tda\n",
+    "cv/clips/a.wav": wav(1),
+    "cv/clips/b.wav": wav(2),
+    "cv/clips/c.mp3": new Uint8Array(64).fill(0xff).with(1, 0xfb),
+  });
+  const found = await openClips(store, ["cv/train.tsv"], OPTIONS);
+  expect([texts(found), seconds(found)]).toEqual([
+    ["da", "nu"],
+    [1, 2],
+  ]);
+  await expect(openClips(store, ["cv/quote.tsv"], OPTIONS)).rejects.toThrow("line 2: a cell opens with a quote");
+  await expect(openClips(store, ["cv/mp3.tsv"], OPTIONS)).rejects.toThrow("line 2: cv/clips/c.mp3 is MP3. Only plain");
+});
+
+test("Parquet's audio column holds the clip, or else its path", async () => {
+  const optional = { repetition_type: "OPTIONAL" } as const;
+  const string = { ...optional, type: "BYTE_ARRAY", converted_type: "UTF8" } as const;
+  const audio = [
+    { bytes: wav(2), path: "a.wav" },
+    { bytes: wav(3), path: null },
+    { bytes: null, path: "a.wav" },
+  ];
+  const buffer = parquetWriteBuffer({
+    columnData: [
+      { name: "audio", data: audio },
+      { name: "sentence", data: ["una", "da", "nu"] },
+    ],
+    schema: [
+      { name: "root", num_children: 2 },
+      { name: "audio", ...optional, num_children: 2 },
+      { name: "bytes", ...optional, type: "BYTE_ARRAY" },
+      { name: "path", ...string },
+      { name: "sentence", ...string },
+    ],
+  });
+  const store = await storeOf({ "d.parquet": new Uint8Array(buffer), "a.wav": wav(1) });
+  const found = await openClips(store, ["d.parquet"], OPTIONS);
+  expect([texts(found), seconds(found)]).toEqual([
+    ["una", "da", "nu"],
+    [2, 3, 1],
+  ]);
+  expect(largestError(await found.clips[1].load(), noise(48000))).toBeLessThan(2 ** -15);
 });
 
 test("clips that are too short or too long are counted, and their files are still copied", async () => {
@@ -217,7 +296,7 @@ test.runIf(existsSync(real))(
     const an4 = await openClips(new FileStore(), [join(real, "nemo_an4")], OPTIONS);
     expect([an4.heldOut, an4.notes]).toEqual([
       [join(real, "nemo_an4/an4_val.json")],
-      [expect.stringContaining("are off")],
+      [expect.stringContaining("are shorter")],
     ]);
     for (const clip of [...libri.clips, ...an4.clips]) expect(await clip.load()).toHaveLength(clip.samples);
   },

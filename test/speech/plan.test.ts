@@ -9,11 +9,13 @@ import { resolveConfig } from "../../src/runs/config/config.ts";
 import { planOn, rowOn } from "../../src/runs/plan.ts";
 import { openAudio, writeWav } from "../../src/speech/audio/audio.ts";
 import { segmentsOf } from "../../src/speech/audio/pauses.ts";
+import { parakeetConfigFiles } from "../../src/speech/model/parakeet-config.ts";
 import { speechPreset } from "../../src/speech/model/presets.ts";
 import { Recognizer } from "../../src/speech/model/recognizer.ts";
 import { speechWeights } from "../../src/speech/model/weight-names.ts";
 import { openSpeech } from "../../src/speech/open.ts";
 import { DataLoader } from "../../src/trainers/data-loader.ts";
+import { traceForward } from "../../src/trainers/model.ts";
 import { tone } from "../support/audio.ts";
 import { manifestOf, SPOKEN, spokenHost } from "./fixture.ts";
 
@@ -33,6 +35,43 @@ test("durations limit the clips, and leaving none is an error", async () => {
     skippedRows: 2,
   });
   await expect(planOn(host, { ...SPOKEN, minDuration: 5 })).rejects.toThrow(/No clip is left for training.*line 1/s);
+});
+
+test("validation keeps the clips that are too long for training", async () => {
+  const host = await spokenHost(["a", "abcdef"]);
+  await host.store.write("held.jsonl", manifestOf(["a", "abcdef"]));
+  const settings = resolveConfig({
+    task: "asr",
+    trainData: ["manifest.jsonl"],
+    valData: ["held.jsonl"],
+    maxDuration: 1,
+  });
+  const { train, validation } = await openSpeech(host, settings, {});
+  expect([train.length, validation?.length]).toEqual([1, 2]);
+});
+
+test("the config's dropout applies in each of its places, unless the run has a rate of its own", async () => {
+  const host = await spokenHost();
+  const dropout = {
+    residual: 0.1,
+    input: 0.2,
+    positions: 0.3,
+    activation: 0.4,
+    attention: 0.5,
+    predictor: 0.6,
+    joint: 0.7,
+  };
+  const files = parakeetConfigFiles({ ...speechPreset("conformer-tiny"), dropout }, "float32");
+  await host.store.write("config.json", files["config.json"]);
+  async function ratesOf(options: object, earlier?: object): Promise<number[]> {
+    const settings = resolveConfig({ task: "asr", trainData: ["manifest.jsonl"], model: "config.json", ...options });
+    const { makeModel, task, train } = await openSpeech(host, settings, { earlier });
+    const { nodes } = traceForward(makeModel(planningDevice()), task, train);
+    return [...new Set(nodes.flatMap(({ kernel }) => (kernel.name === "dropout" ? kernel.settings.rate : [])))].sort();
+  }
+  expect(await ratesOf({})).toEqual(Object.values(dropout));
+  expect(await ratesOf({ dropout: 0.25 })).toEqual([0.25]);
+  expect(await ratesOf({}, { config: { dropout: 0 } })).toEqual([]);
 });
 
 test("a micro-batch of very long clips is refused before its graph is built", async () => {

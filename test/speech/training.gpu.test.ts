@@ -5,6 +5,9 @@ import type { Host } from "../../src/host.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { checkpointSteps } from "../../src/runs/folder/checkpoints.ts";
 import { planOn } from "../../src/runs/plan.ts";
+import { NO_DROPOUT } from "../../src/speech/model/dropout.ts";
+import { parakeetConfigFiles } from "../../src/speech/model/parakeet-config.ts";
+import { speechPreset } from "../../src/speech/model/presets.ts";
 import { loadSpeechModelOn } from "../../src/speech/speech-model.ts";
 import { bytesOf, largestGap, metricsOf, runOn } from "../runs/fixtures.ts";
 import { runOnRanks } from "../runs/in-one-process.ts";
@@ -20,7 +23,8 @@ describe.runIf(from("full"))("conformer-tiny after 300 steps on ten clips", () =
   let [host, run] = [] as unknown as [Host, Awaited<ReturnType<typeof runOn>>];
   beforeAll(async () => {
     host = await spokenHost();
-    run = await runOn(host, { ...SPOKEN, valData: "manifest.jsonl", maxSteps: 300, evalEvery: 50, logEvery: 50 });
+    await host.store.write("same.jsonl", manifestOf(TEN_TEXTS));
+    run = await runOn(host, { ...SPOKEN, valData: "same.jsonl", maxSteps: 300, evalEvery: 50, logEvery: 50 });
   });
 
   test("has memorised them with each head, Romanian letters and all", async () => {
@@ -61,8 +65,8 @@ describe.runIf(from("full"))("conformer-tiny after 300 steps on ten clips", () =
   });
 
   test("with a new vocabulary keeps its encoder, and both new heads learn", async () => {
-    await host.store.write("new.jsonl", manifestOf(["kö"]));
-    const data = { trainData: "new.jsonl", valData: "new.jsonl" };
+    for (const name of ["new.jsonl", "new-again.jsonl"]) await host.store.write(name, manifestOf(["kö"]));
+    const data = { trainData: "new.jsonl", valData: "new-again.jsonl" };
     const options = { ...SPOKEN, ...data, model: "run", vocabSize: 4, specAugment: false };
     await runOn(host, { ...options, out: "still", lr: 0, maxSteps: 1 });
     const [before, after] = [await weightsIn(host, "run"), await weightsIn(host, "still")];
@@ -99,6 +103,21 @@ test("a resumed run has the bytes of an unbroken one, and refuses other settings
   );
   expect(ours.equals(whole)).toBe(true);
   expect(await metricsOf(host.store)).toEqual(await metricsOf(host.store, "whole"));
+});
+
+test("a run with its config's dropout resumes to the same losses, also when it computes blocks twice", async () => {
+  const host = await spokenHost();
+  const dropout = Object.fromEntries(Object.keys(NO_DROPOUT).map((place) => [place, 0.2]));
+  const files = parakeetConfigFiles({ ...speechPreset("conformer-tiny"), dropout }, "float32");
+  await host.store.write("config.json", files["config.json"]);
+  const job = { ...SPOKEN, model: "config.json", batchSize: 3, maxSteps: 3 };
+  const whole = (await runOn(host, { ...job, out: "whole" })).column("loss");
+  const without = (await runOn(host, { ...job, dropout: 0, out: "without" }, 1)).column("loss");
+  expect(without[0]).not.toBeCloseTo(whole[0], 2);
+  await runOn(host, job, 1);
+  await expect(runOn(host, { ...job, dropout: 0 })).rejects.toThrow("has the dropout of its model's config");
+  const rest = (await runOn(host, { resume: "run", gradCheckpoint: true })).column("loss");
+  expect(largestGap(rest, whole.slice(1))).toBeLessThan(1e-4);
 });
 
 test("computing blocks twice changes neither the losses nor the running statistics", async () => {

@@ -16,6 +16,7 @@ const preset = speechPreset("conformer-tiny") as SpeechConfig;
 /** No setting has its default, or the value of another. */
 export const ODD_SPEECH = {
   mel: { sampleRate: 22_050, window: 413, hop: 221, fftSize: 1024, mels: 9, preemphasis: 0.9, dither: 1e-7 },
+  dropout: { residual: 0.1, input: 0.2, positions: 0.3, activation: 0.1, attention: 0.4, predictor: 0, joint: 0 },
   masking: { frequencyMasks: 1, frequencyWidth: 4, timeMasks: 3, timeWidth: 0.125 },
   ...{ stages: 2, channels: 5, scaleInput: false, width: 6, layers: 1, heads: 3, hidden: 12, kernel: 7 },
   bias: { linear: false, convolution: false },

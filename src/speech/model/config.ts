@@ -1,6 +1,8 @@
 // The shape of a FastConformer speech recogniser, and of its log-mel input features. NeMo's and transformers' configs
 // are both read into this, and written from it.
 
+import type { DropoutRates } from "./dropout.ts";
+
 /** Lengths are in samples. */
 export interface MelConfig {
   readonly sampleRate: number;
@@ -41,6 +43,7 @@ export interface TdtConfig {
 export interface SpeechConfig {
   readonly mel: MelConfig;
   readonly masking: Masking;
+  readonly dropout: DropoutRates;
   /** Each stage of subsampling halves the frames and the mel bins, rounding up. */
   readonly stages: number;
   /** Of the subsampling convolutions. */

@@ -7,7 +7,7 @@ import { atSite, sizeOf } from "../../autograd/graph.ts";
 import { map } from "../../autograd/ops/broadcast.ts";
 import { sumOverRanks } from "../../autograd/ops/collectives.ts";
 import { accumulate } from "../../autograd/ops/effects.ts";
-import { dropout, glu } from "../../autograd/ops/layers.ts";
+import { glu } from "../../autograd/ops/layers.ts";
 import { concat } from "../../autograd/ops/shape.ts";
 import { frozen, parameter, zeroParameter } from "../../autograd/parameters.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
@@ -19,6 +19,7 @@ import { batchNorm } from "../ops/batch-norm.ts";
 import { depthwiseConvolution } from "../ops/convolution.ts";
 import { relativeAttention } from "../ops/relative-attention.ts";
 import type { SpeechConfig } from "./config.ts";
+import { type Drop, keepAll } from "./dropout.ts";
 import { type EncoderInput, subsampledLength } from "./input.ts";
 
 /** How far one micro-batch moves the running statistics, as in PyTorch. */
@@ -27,13 +28,11 @@ const MOMENTUM = 0.1;
 export interface EncodeOptions {
   /** Set in training, where batch norm uses the batch's own statistics. */
   readonly training?: {
-    /** One for each utterance. */
-    readonly dropoutKeys: Tensor;
     /** 0 for a batch that only pads out a rank's share and must not update the running statistics, otherwise 1. */
     readonly real: Tensor;
   };
-  /** The dropout rate on each residual branch. */
-  readonly dropout?: number;
+  /** Default: no dropout. */
+  readonly drop?: Drop;
   readonly checkpoint?: boolean;
 }
 
@@ -46,7 +45,8 @@ interface Context {
   readonly running: Tensor | undefined;
   /** Receives this batch's mean and variance. */
   onStatistics(statistics: Tensor): void;
-  drop(branch: Tensor, site: number): Tensor;
+  /** Its index runs from 0 to 3 within a block. */
+  readonly drop: Drop;
 }
 
 /** The weights of a depthwise convolution: one filter per channel, over time or over time and frequency. */
@@ -104,8 +104,8 @@ export class FeedForward extends Module {
     this.down = new Linear(device, hidden, width, { bias: bias.linear });
   }
 
-  forward(x: Tensor): Tensor {
-    return this.down.forward(this.up.forward(this.norm.forward(x)).silu());
+  forward(x: Tensor, drop: Drop, index: number): Tensor {
+    return this.down.forward(drop(this.up.forward(this.norm.forward(x)).silu(), "activation", index));
   }
 }
 
@@ -129,9 +129,10 @@ export class Attention extends Module {
     this.output = new Linear(device, width, width, { bias: bias.linear });
   }
 
-  forward(x: Tensor, { positions, lengths }: Context): Tensor {
+  forward(x: Tensor, { positions, lengths, drop }: Context): Tensor {
     const [qkv, keys] = [this.qkv.forward(this.norm.forward(x)), this.positionKeys.forward(positions)];
-    return this.output.forward(relativeAttention(qkv, keys, this.contentBias, this.positionBias, lengths));
+    const dropWeights = (weights: Tensor): Tensor => drop(weights, "attention");
+    return this.output.forward(relativeAttention(qkv, keys, this.contentBias, this.positionBias, lengths, dropWeights));
   }
 }
 
@@ -183,10 +184,10 @@ export class ConformerBlock extends Module {
   /** The "macaron" layout: two half-step feed-forward modules around attention and convolution. */
   forward(input: Tensor, context: Context): Tensor {
     const { drop } = context;
-    let x = input.add(drop(this.feedForward1.forward(input).mul(0.5), 0));
-    x = x.add(drop(this.attention.forward(x, context), 1));
-    x = x.add(drop(this.convolution.forward(x, context), 2));
-    x = x.add(drop(this.feedForward2.forward(x).mul(0.5), 3));
+    let x = input.add(drop(this.feedForward1.forward(input, drop, 0).mul(0.5), "residual", 0));
+    x = x.add(drop(this.attention.forward(x, context), "residual", 1));
+    x = x.add(drop(this.convolution.forward(x, context), "residual", 2));
+    x = x.add(drop(this.feedForward2.forward(x, drop, 3).mul(0.5), "residual", 3));
     return this.norm.forward(x);
   }
 }
@@ -212,11 +213,11 @@ export class Conformer extends Module {
 
   /** [batch, frames after subsampling, width] */
   forward(input: EncoderInput, options: EncodeOptions = {}): Tensor {
-    const { training, dropout: rate = 0 } = options;
+    const { training, drop = keepAll } = options;
     const { width, scaleInput } = this.config;
     const subsampled = this.subsampling.forward(input);
     const lengths = input.lengths[input.lengths.length - 1];
-    const positions = relativePositions(this.device, subsampled.shape[1], width);
+    const positions = drop(relativePositions(this.device, subsampled.shape[1], width), "positions");
     const statistics: Tensor[] = [];
     const encoded = this.blocks.reduce(
       (stream, block, layer) => {
@@ -228,12 +229,12 @@ export class Conformer extends Module {
           onStatistics: (own) => {
             statistics[layer] ??= own;
           },
-          drop: (x, site) => (training ? dropout(x, rate, training.dropoutKeys, 4 * layer + site) : x),
+          drop: (x, place, index = 0) => drop(x, place, 4 * layer + index),
         };
         const run = (): Tensor => atSite({ layer }, () => block.forward(stream, context));
         return options.checkpoint ? checkpoint(run) : run();
       },
-      scaleInput ? subsampled.mul(Math.sqrt(width)) : subsampled,
+      drop(scaleInput ? subsampled.mul(Math.sqrt(width)) : subsampled, "input"),
     );
     if (training) this.#updateRunning(concat(statistics).reshape(this.running.shape), training.real);
     return encoded;

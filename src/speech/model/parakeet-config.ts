@@ -8,12 +8,13 @@ import { jsonText } from "../../io/text.ts";
 import { PROCESSOR_FILES } from "../../io/weight-files.ts";
 import { checked } from "../../models/config.ts";
 import type { MelConfig, SpeechConfig } from "./config.ts";
+import { NO_DROPOUT } from "./dropout.ts";
 import { RECIPE_MASKING } from "./presets.ts";
 import { checkSpeechConfig, maskingSection, only, section, VALUES } from "./schema.ts";
 
 type Json = Record<string, unknown>;
 
-const { count, fraction } = VALUES;
+const { count, fraction, dropout: rate } = VALUES;
 
 const ENCODER = section(
   {
@@ -38,6 +39,14 @@ const ENCODER = section(
   },
 );
 
+/** In the encoder's section. */
+const DROPOUT = section({
+  input: ["dropout", rate.optional()],
+  positions: ["dropout_positions", rate.default(0)],
+  activation: ["activation_dropout", rate.optional()],
+  attention: ["attention_dropout", rate.optional()],
+});
+
 const TRANSDUCER = section(
   {
     predictorWidth: ["decoder_hidden_size", count.default(640)],
@@ -60,7 +69,12 @@ const FEATURES = section(
   { feature_extractor_type: only("ParakeetFeatureExtractor") },
 );
 
-// These two share the "shadergrad" section.
+// These three share the "shadergrad" section.
+const MORE_DROPOUT = section({
+  residual: ["residual_dropout", rate.default(0)],
+  predictor: ["decoder_dropout", rate.default(0)],
+  joint: ["joint_dropout", rate.default(0)],
+});
 const MASKING = maskingSection(RECIPE_MASKING);
 const EXTRAS = section({
   dither: ["dither", fraction.default(1e-5)],
@@ -71,6 +85,8 @@ const EXTRAS = section({
   omega: ["omega", fraction.default(0.1)],
   perToken: ["loss_per_token", z.boolean().default(true)],
 });
+
+const RATES = z.object({ encoder_config: DROPOUT.schema.prefault({}), shadergrad: MORE_DROPOUT.schema.optional() });
 
 const COMMON = z.object({
   encoder_config: ENCODER.schema.prefault({}),
@@ -104,6 +120,7 @@ export function parseParakeetConfig(json: Json, where: string, features?: { json
     ...sizes,
     mel: { ...melOf(mels, features), dither },
     masking,
+    dropout: dropoutOf(json, where),
     stages: Math.round(Math.log2(subsampling)),
     bias: { linear, convolution },
     vocabSize,
@@ -111,6 +128,14 @@ export function parseParakeetConfig(json: Json, where: string, features?: { json
     tdt: tdt && { ...tdt, jointWidth: jointWidth ?? tdt.predictorWidth, sigma, omega, perToken },
   };
   return checkSpeechConfig(config, where);
+}
+
+/** transformers' default rate is 0.1. A config of ours that states none is of a model that had no dropout. */
+function dropoutOf(json: Json, where: string): SpeechConfig["dropout"] {
+  const { encoder_config: rates, shadergrad: more } = checked(RATES, json, where);
+  const absent = more ? 0 : 0.1;
+  const { input = absent, activation = absent, attention = absent, positions } = rates;
+  return { ...NO_DROPOUT, ...more, input, positions, activation, attention };
 }
 
 function melOf(mels: number, file?: { json: Json; where: string }): Omit<MelConfig, "dither"> {
@@ -122,7 +147,7 @@ function melOf(mels: number, file?: { json: Json; where: string }): Omit<MelConf
 
 /** The text of each config file. A hybrid model is written as a ParakeetForTDT with an extra CTC head. */
 export function parakeetConfigFiles(config: SpeechConfig, dtype: string): Record<string, string> {
-  const { mel, masking, bias, stages, tdt, ctc, vocabSize: blank } = config;
+  const { mel, masking, dropout, bias, stages, tdt, ctc, vocabSize: blank } = config;
   const encoder = ENCODER.write({ ...config, ...bias, subsampling: 2 ** stages, mels: mel.mels });
   const extras = EXTRAS.write({ ...tdt, dither: mel.dither, ctcWeight: tdt && ctc?.weight });
   return {
@@ -133,8 +158,8 @@ export function parakeetConfigFiles(config: SpeechConfig, dtype: string): Record
       vocab_size: blank + 1,
       pad_token_id: blank,
       ...(tdt && { blank_token_id: blank, ...TRANSDUCER.write(tdt) }),
-      encoder_config: { model_type: "parakeet_encoder", ...encoder },
-      shadergrad: { ...MASKING.write(masking), ...extras },
+      encoder_config: { model_type: "parakeet_encoder", ...encoder, ...DROPOUT.write(dropout) },
+      shadergrad: { ...MASKING.write(masking), ...MORE_DROPOUT.write(dropout), ...extras },
     }),
     [PROCESSOR_FILES[0]]: jsonText({
       processor_class: "ParakeetProcessor",

@@ -1,6 +1,7 @@
 // Ready-made sizes of the hybrid FastConformer. The largest has the shape of Parakeet TDT-CTC 110M.
 
 import type { Masking, SpeechConfig } from "./config.ts";
+import { NO_DROPOUT } from "./dropout.ts";
 
 /** SpecAugment as in NVIDIA's training recipe. */
 export const RECIPE_MASKING: Masking = { frequencyMasks: 2, frequencyWidth: 27, timeMasks: 10, timeWidth: 0.05 };
@@ -20,6 +21,7 @@ export function speechPreset(name: string): SpeechConfig | undefined {
     ...sizes,
     mel: { sampleRate: 16_000, window: 400, hop: 160, fftSize: 512, mels: 80, preemphasis: 0.97, dither: 1e-5 },
     masking: RECIPE_MASKING,
+    dropout: NO_DROPOUT,
     stages: 3,
     scaleInput: false,
     kernel: 9,

@@ -12,6 +12,7 @@ import { Module } from "../../nn/module.ts";
 import { lstm } from "../ops/lstm.ts";
 import type { SpeechConfig, TdtConfig } from "./config.ts";
 import { Conformer } from "./conformer.ts";
+import { keepAll } from "./dropout.ts";
 
 /** The state of one LSTM layer. Both are [batch, width]. */
 export type LstmState = readonly [hidden: Tensor, cell: Tensor];
@@ -44,13 +45,13 @@ export class Transducer extends Module {
   }
 
   /** The prediction network: u32 [batch, steps] to [batch, steps, joint width]. `after` has each layer's new state. */
-  predict(ids: Tensor, before?: readonly LstmState[]): { predicted: Tensor; after: LstmState[] } {
+  predict(ids: Tensor, before?: readonly LstmState[], drop = keepAll): { predicted: Tensor; after: LstmState[] } {
     const after: LstmState[] = [];
     const top = this.layers.reduce(
       (x, [input, { weight, bias }], layer) => {
         const { outputs, cell } = lstm(input.forward(x).add(bias as Tensor), weight, before?.[layer]);
         after.push([outputs, cell]);
-        return outputs;
+        return drop(outputs, "predictor", layer);
       },
       embedding([this.embedding], ids, this.embedding.shape[0] - 1),
     );

@@ -13,6 +13,7 @@ const upTo = (limit: number) => count.max(limit, `It is over the limit of ${limi
 export const VALUES = {
   count,
   fraction,
+  dropout: z.number().min(0).lt(1),
   odd: count.refine((value) => value % 2 === 1, "It must be odd"),
   powerOfTwo: count.min(2).refine((value) => (value & (value - 1)) === 0, "It must be a power of two"),
   sampleRate: count.min(1000),

@@ -89,6 +89,20 @@ export const ENCODER = section(
   },
 );
 
+/** In the encoder's section. Its "dropout" is also the rate inside the feed-forward modules. */
+export const DROPOUT = section({
+  residual: ["dropout", VALUES.dropout.default(0.1)],
+  input: ["dropout_pre_encoder", VALUES.dropout.default(0.1)],
+  positions: ["dropout_emb", VALUES.dropout.default(0.1)],
+  attention: ["dropout_att", VALUES.dropout.default(0)],
+});
+const HEAD_DROPOUT = z.object({ dropout: VALUES.dropout.nullish() }).optional();
+const RATES = z.object({
+  encoder: DROPOUT.schema,
+  decoder: z.object({ prednet: HEAD_DROPOUT }).nullish(),
+  joint: z.object({ jointnet: HEAD_DROPOUT }).nullish(),
+});
+
 const COMMON = z.object({
   encoder: ENCODER.schema,
   preprocessor: PREPROCESSOR.schema,
@@ -201,6 +215,7 @@ export function parseNemoConfig(settings: Json, where: string): SpeechConfig {
     ...sizes,
     mel: melOf(preprocessor, where),
     masking,
+    dropout: dropoutOf(settings, where),
     stages: Math.round(Math.log2(subsampling)),
     channels: channels ?? width,
     hidden: width * expansion,
@@ -208,6 +223,12 @@ export function parseNemoConfig(settings: Json, where: string): SpeechConfig {
     ...(settings.joint ? transducerOf(settings, where) : ctcOf(settings, where)),
   };
   return checkSpeechConfig(config, where);
+}
+
+function dropoutOf(settings: Json, where: string): SpeechConfig["dropout"] {
+  const { encoder, decoder, joint } = checked(RATES, settings, where);
+  const heads = { predictor: decoder?.prednet?.dropout ?? 0, joint: joint?.jointnet?.dropout ?? 0 };
+  return { ...encoder, activation: encoder.residual, ...heads };
 }
 
 /** For a rule that involves several keys. */

@@ -41,9 +41,10 @@ function renamed(name: string, from: number): string {
   return pair ? name.replace(pair[from], pair[1 - from]) : name;
 }
 
-export function nemoNameOf(name: string, { tdt }: SpeechConfig): string {
+export function nemoNameOf(name: string, { tdt, dropout }: SpeechConfig): string {
+  const nemoName = dropout.joint > 0 ? renamed(name, 1) : renamed(name, 1).replace("joint_net.2", "joint_net.1");
   // Without a transducer, NeMo calls the CTC head "decoder".
-  return tdt ? renamed(name, 1) : renamed(name, 1).replace(/^ctc_/, "");
+  return tdt ? nemoName : nemoName.replace(/^ctc_/, "");
 }
 
 export interface NemoModel {

@@ -4,7 +4,7 @@ import { stringify } from "yaml";
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../io/checksum.ts";
 import type { SpeechConfig, TdtConfig } from "../model/config.ts";
-import { ENCODER, MASKING, PREPROCESSOR } from "./config.ts";
+import { DROPOUT, ENCODER, MASKING, PREPROCESSOR } from "./config.ts";
 import { NEMO_CONFIG_FILE, NEMO_WEIGHTS_FILE, nemoNameOf } from "./nemo.ts";
 import { type TarFile, writeTar } from "./tar.ts";
 import { bytesOf, type TorchTensor, writeTorchFile } from "./torch-writer.ts";
@@ -15,8 +15,6 @@ type TokenizerFiles = Record<"tokenizer.model" | "tokenizer.vocab" | "vocab.txt"
 /** What the size field of a tar header can state, less room for the zip's own headers. */
 const MOST_BYTES = 8.5e9;
 const [MODELS, MODULES] = ["nemo.collections.asr.models", "nemo.collections.asr.modules"];
-/** As in NVIDIA's recipe, for further training in NeMo. Having dropout also sets the joint's output layer's name. */
-const TRANSDUCER_DROPOUT = 0.2;
 
 /** NeMo's feed-forward width is a multiple of the model's, and one setting turns all of a block's biases on or off. */
 export function fitNemo(config: SpeechConfig): SpeechConfig {
@@ -96,14 +94,13 @@ function settingsOf(config: SpeechConfig): Json {
       subsampling: "dw_striding",
       self_attention_model: "rel_pos",
       conv_norm_type: "batch_norm",
-      dropout_emb: 0,
-      dropout_att: 0.1,
+      ...DROPOUT.write(config.dropout),
     },
     ...(tdt ? { ...transducerOf(config, tdt), ...hybrid } : { ...ctcHead, ctc_reduction: "mean_batch" }),
   };
 }
 
-function transducerOf({ width, vocabSize }: SpeechConfig, tdt: TdtConfig): Json {
+function transducerOf({ width, vocabSize, dropout }: SpeechConfig, tdt: TdtConfig): Json {
   const { predictorWidth, predictorLayers, jointWidth, durations, sigma, omega } = tdt;
   return {
     model_defaults: {
@@ -116,13 +113,13 @@ function transducerOf({ width, vocabSize }: SpeechConfig, tdt: TdtConfig): Json 
       _target_: `${MODULES}.RNNTDecoder`,
       vocab_size: vocabSize,
       blank_as_pad: true,
-      prednet: { pred_hidden: predictorWidth, pred_rnn_layers: predictorLayers, dropout: TRANSDUCER_DROPOUT },
+      prednet: { pred_hidden: predictorWidth, pred_rnn_layers: predictorLayers, dropout: dropout.predictor },
     },
     joint: {
       _target_: `${MODULES}.RNNTJoint`,
       num_classes: vocabSize,
       num_extra_outputs: durations.length,
-      jointnet: { joint_hidden: jointWidth, activation: "relu", dropout: TRANSDUCER_DROPOUT },
+      jointnet: { joint_hidden: jointWidth, activation: "relu", dropout: dropout.joint },
     },
     decoding: { strategy: "greedy_batch", model_type: "tdt", durations, greedy: { max_symbols: tdt.maxSymbols } },
     loss: { loss_name: "tdt", tdt_kwargs: { durations, sigma, omega } },

@@ -19,7 +19,7 @@ import {
 /**
  * `qkv` is [clips, frames, 3 * W], and the result is [clips, frames, W]. `positions` is [2 * frames - 1, W], from a
  * distance of frames - 1 down. The biases are [heads, W / heads]. `lengths` is u32 [clips]: a real frame sees all the
- * real frames of its clip, and padding comes out as zero.
+ * real frames of its clip, and padding comes out as zero. `drop` applies dropout to the attention weights.
  */
 export function relativeAttention(
   qkv: Tensor,
@@ -27,6 +27,7 @@ export function relativeAttention(
   biasU: Tensor,
   biasV: Tensor,
   lengths: Tensor,
+  drop = (weights: Tensor): Tensor => weights,
 ): Tensor {
   const name = "relativeAttention";
   checkDtype(name, "f32", qkv, positions, biasU, biasV);
@@ -52,7 +53,7 @@ export function relativeAttention(
   record([content, position], weights, (dy) =>
     launchMany(relativeSoftmaxBackward(shape), [weights, dy, lengths], [content.shape, position.shape]),
   );
-  const mixed = product(weights, values, "NN");
+  const mixed = product(drop(weights), values, "NN");
   const y = launch(fromHeadsKernel(shape, [0]), [mixed], [clips, frames, width]);
   return record([mixed], y, (dy) => toHeads(dy, shape, [0], [], lengths));
 }

@@ -39,6 +39,8 @@ export interface TdtOptions {
   readonly sigma: number;
   /** u32 [clips]. A clip with a 1 gets the RNN-T loss of its tokens' logits instead, with no sigma. */
   readonly plain?: Tensor;
+  /** Applies dropout to the joint's hidden layer. It must give a chunk the same mask each time. */
+  drop?(hidden: Tensor, chunk: number): Tensor;
 }
 
 /**
@@ -75,12 +77,14 @@ export function tdtLoss(
     const firstCell = index * cellsPerChunk;
     return { ...shape, width, tokens, outputs, firstCell, cells: Math.min(cellsPerChunk, total - firstCell) };
   });
+  const drop = (x: Tensor, { firstCell }: JointChunk): Tensor => options.drop?.(x, firstCell / cellsPerChunk) ?? x;
   function joint(chunk: JointChunk): { hidden: Tensor; logits: Tensor } {
-    const hidden = launch(
+    const activated = launch(
       jointHidden(chunk),
       [encoded, predicted, labels.frames, labels.lengths],
       [chunk.cells, width],
     );
+    const hidden = drop(activated, chunk);
     return { hidden, logits: add(product(hidden, weight, "NT"), bias) };
   }
 
@@ -99,7 +103,7 @@ export function tdtLoss(
     for (const chunk of chunks) {
       const { hidden, logits } = joint(chunk);
       const dLogits = launch(jointRecordsBackward(chunk), [logits, labels.targets, flows], logits.shape);
-      const dHidden = product(dLogits, weight, "NN");
+      const dHidden = drop(product(dLogits, weight, "NN"), chunk);
       addNode(jointHiddenBackward(chunk, { length: positions, inner: 1 }), [hidden, dHidden], [dEncoded]);
       addNode(jointHiddenBackward(chunk, { length: frames, inner: positions }), [hidden, dHidden], [dPredicted]);
       const parts = [product(dLogits, hidden, "TN"), sumTo(dLogits, bias.shape)];
