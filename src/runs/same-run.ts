@@ -40,9 +40,8 @@ export async function checkSameRun(
   const before = savedConfig(record, folder);
   const rows = ({ batchSize, gradAccum }: Settings): number => batchSize * gradAccum;
   const isCorrected = hasCorrectedRows(record, now);
-  const shown = (value: unknown): string => (isJsonObject(value) ? JSON.stringify(value) : `${value ?? "not set"}`);
   const changes = [...FIXED, ...(isCorrected ? READING : [])]
-    .filter((key) => shown(before[key] || 0) !== shown(config[key] || 0))
+    .filter((key) => shown(before[key] || undefined) !== shown(config[key] || undefined))
     .map((key) => `${optionName(key)} was ${shown(before[key])}, and is now ${shown(config[key])}`);
   if (isCorrected) changes.push(...(await otherFiles(host, from, before, config)));
   // The run keeps its global batch size in any case. Either the options are as they were, or they come to the same total.
@@ -69,6 +68,13 @@ export async function checkSameRun(
     `${folder} holds another run:\n${changes.map((change) => `  ${change}\n`).join("")}` +
       `To continue that run, give \`resume: ${folder}\` with its own files and settings. To start this one, give another \`out\`.`,
   );
+}
+
+/** A column that earlier rules passed over may have to be dropped by name today, so `NAME=none` is left out. */
+function shown(setting: unknown): string {
+  if (!isJsonObject(setting)) return `${setting ?? "not set"}`;
+  const pairs = Object.entries(setting).filter(([, theirs]) => theirs !== "none");
+  return pairs.map((pair) => pair.join("=")).join() || "not set";
 }
 
 /** Whether the rows differ from those of a run that read its files by earlier rules. */

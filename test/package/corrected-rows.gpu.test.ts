@@ -74,6 +74,7 @@ test("other files are refused, and so is the same file once it is written again"
   const pairs = readFileSync(join(resume, "inputs/train/pairs.jsonl"), "utf8");
   writeFileSync(other, pairs);
   await expect(planOn(host, { resume, trainData: other })).resolves.toMatchObject({ rows: 6 });
+  await expect(planOn(host, { resume, columns: { context: "none" } })).resolves.toMatchObject({ rows: 6 });
   await expect(planOn(host, { resume, columns: { chosen: "rejected", rejected: "chosen" } })).rejects.toThrow(
     "`columns` was not set",
   );

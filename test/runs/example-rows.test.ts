@@ -82,3 +82,23 @@ test("`chatTemplate` may name one of the model's templates, and the run records 
   const record = await recordOf({ ...host, absolute: resolve }, { setup: BUILT_IN, config, out: "run" }, inputs);
   expect(record.config.chat_template).toBe("rag");
 });
+
+test("a run keeps its date, so a template that writes it gives the same rows on a later day", async () => {
+  const template = "{{ strftime_now('%d %b') }}{% for m in messages %}:{{ m.content }}{{ eos_token }}{% endfor %}";
+  const host = await hostWith([{ question: "q", answer: "a" }], { "t.jinja": template });
+  const config = resolveConfig({ ...JOB, chatTemplate: "t.jinja" });
+  const first = await openText(host, config, { today: "2025-03-04" });
+  const earlier = await recordOf(host, { setup: BUILT_IN, config, out: "run" }, first);
+  const later = await openText(host, config, { today: "2025-03-05", earlier });
+  expect((await textsOf(later, "train"))[0]).toMatch(/^04 Mar:q/);
+});
+
+test("text that the tokenizer cannot spell is refused", async () => {
+  const special = (content: string, id: number) => ({ id, content, special: true });
+  const model = { type: "BPE", vocab: { "<unk>": 0, "</s>": 1, a: 2 }, merges: [], unk_token: "<unk>" };
+  const none = { normalizer: null, pre_tokenizer: null, post_processor: null, decoder: null };
+  const files = { "a.json": JSON.stringify({ ...none, model, added_tokens: ["<unk>", "</s>"].map(special) }) };
+  const plan = async (text: string) => planOn(await hostWith([{ text }], files), { ...JOB, tokenizer: "a.json" });
+  await expect(plan("aaa")).resolves.toMatchObject({ rows: 1 });
+  await expect(plan("aab")).rejects.toThrow("25% of the tokens of rows.jsonl are the unknown token");
+});

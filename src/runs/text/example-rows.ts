@@ -4,6 +4,7 @@ import { templateNames, withChatTemplate } from "../../data/chat/chat.ts";
 import { eventLoopYielder } from "../../data/datasets/event-loop.ts";
 import type { Summary, WithLazyImages } from "../../data/datasets/examples.ts";
 import { openRowTable, type RowTable } from "../../data/datasets/stored-rows.ts";
+import type { Tokenizer } from "../../data/tokenizers/tokenizer.ts";
 import { InputError } from "../../errors.ts";
 import { configOf, stopIdsOf } from "../../hf/model-source.ts";
 import { Checksum } from "../../io/checksum.ts";
@@ -64,9 +65,11 @@ export async function openRows<Row extends WithImages>(
         "The oldest turns go first, and then the end of the answer.",
     );
   }
-  if (train.unknownShare > 0.01) {
-    notes.push(
-      `${Math.round(100 * train.unknownShare)}% of the tokens are the unknown token: the tokenizer cannot spell this text.`,
+  // A stored run goes on as it began.
+  if (train.unknownShare > 0.01 && !earlier) {
+    throw new InputError(
+      `${Math.round(100 * train.unknownShare)}% of the tokens of ${inputs[0].name} are the unknown token: the tokenizer ` +
+        "cannot spell this text. Use a model, or a `tokenizer`, that can.",
     );
   }
   const stopIds = [...stopIdsOf(source), ...tables.flatMap((table) => table.stopIds)];
@@ -126,7 +129,7 @@ async function datasetOf<Row extends WithImages>(
   { config, source, signal }: DataContext,
 ): Promise<RunData<Row> & { longest: number; hasImages: boolean; unknownShare: number }> {
   const { vocabSize, vision } = configOf(source);
-  const unknownId = source.tokenizer?.addedTokens.find(({ content }) => /^(<unk>|\[UNK\])$/.test(content))?.id;
+  const unknownId = source.tokenizer && unknownIdOf(source.tokenizer);
   const task = recipe.task(config, {}, source);
   const checksum = new Checksum();
   const totals = { tokens: 0, targets: 0, ids: 0, unknown: 0, longest: 0 };
@@ -189,6 +192,12 @@ async function datasetOf<Row extends WithImages>(
       for (const row of withImages) await Promise.all([withPixels(row), rest()]);
     },
   };
+}
+
+/** Undefined if the tokenizer can spell anything, as by bytes. Its unknown token then stands only where a text has it. */
+function unknownIdOf(tokenizer: Tokenizer): number | undefined {
+  const id = tokenizer.addedTokens.find(({ content }) => /^(<unk>|\[UNK\])$/.test(content))?.id;
+  return id !== undefined && tokenizer.encode("\u{13000}").includes(id) ? id : undefined;
 }
 
 function sum(numbers: readonly number[]): number {
