@@ -126,6 +126,7 @@ describe("columns", () => {
 
   test("reach a plain prompt, which `chat` sends through the template", () => {
     expect(sft(row)).toEqual(["Rule\n\nFacts\nq«a$»"]);
+    expect(sft({ prompt: "Say cat now", context: "cat", input: "at", output: "a" })).toEqual(["Say cat now\nat«a$»"]);
     expect(sft(row, { chat: true })).toEqual(["system:Rule$user:Facts\nq$assistant:«a$»"]);
     expect(sft(row, { columns: { system: "none", context: "none" } })).toEqual(["q«a$»"]);
     expect(dpo({ prompt: "q", chosen: "a", rejected: "b" }, { chat: true })).toEqual(["user:q$assistant:", "a$", "b$"]);
@@ -164,6 +165,10 @@ describe("columns", () => {
   test.each([[a], [[a]], [[r, b]]])("an answer that looks like messages is text: %j", (answer) => {
     const output = JSON.stringify(answer);
     expect(sft({ instruction: "q", output })).toEqual([`user:q$assistant:«${output}$»`]);
+  });
+
+  test("messages that are saved as JSON text are messages on both sides", () => {
+    expect(sft({ prompt: JSON.stringify([q]), completion: JSON.stringify([a]) })).toEqual(["user:q$assistant:«a$»"]);
   });
 
   test("an answer that is an object is its JSON", () => {

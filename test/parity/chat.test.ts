@@ -42,7 +42,7 @@ test("ids and loss masks are those of TRL", async () => {
   const families: Record<string, [Tokenizer, boolean, string[]]> = {
     smollm2: [chatml, false, [`${first}<|im_end|>\n`, "four<|im_end|>\n"]],
     qwen2_5: [chatml, true, [`${first}<|im_end|>\n`, "four<|im_end|>\n"]],
-    qwen3: [chatml, true, ["two <|im_end|>\n", "<think>\n\n</think>\n\nfour<|im_end|>\n"]],
+    qwen3: [chatml, true, [`${first}<|im_end|>\n`, "<think>\n\n</think>\n\nfour<|im_end|>\n"]],
     llama3: [llama, false, [`${first.trim()}<|eot_id|>`, "four<|eot_id|>"]],
     llama3_2: [llama, true, [`${first.trim()}<|eot_id|>`, "four<|eot_id|>"]],
     gemma3: [gemma, false, [`${first.trim()}<end_of_turn>\n`, "four<end_of_turn>\n"]],
@@ -81,7 +81,7 @@ test("ids and loss masks are those of TRL", async () => {
     ]);
     expect.soft(pairs, name).toEqual(expected.map(({ ids, start }) => [ids.slice(0, start), ids.slice(start)]));
 
-    const [chat] = (await loadSequences([[{ messages: turns }]], options)).rows;
-    expect.soft(marked(vocabulary, chat).match(/(?<=«).*?(?=»)/gs), name).toEqual(answers);
+    const chat = (await loadSequences([[{ messages: turns }]], options)).rows.map((row) => marked(vocabulary, row));
+    expect.soft(chat.join("").match(/(?<=«).*?(?=»)/gs), name).toEqual(answers);
   }
 });

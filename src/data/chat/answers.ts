@@ -32,7 +32,7 @@ export function standsIn(text: string, whole: string): boolean {
   return true;
 }
 
-/** The answer is `messages` from `turn` on. The prompt's messages from `unchecked` on are checked to stand in it. */
+/** The answer is `messages` from `turn` on. System text, and the messages from `unchecked` on, must stand in the result. */
 export function renderAnswer(
   format: ChatFormat,
   { messages, variables }: Chat,
@@ -68,8 +68,7 @@ export function renderAnswer(
   }
 
   for (const [i, message] of messages.entries()) {
-    if (message.role === "assistant" || (i < unchecked && i > 0) || (i < unchecked && message.role !== "system"))
-      continue;
+    if (message.role === "assistant" || (i < unchecked && message.role !== "system")) continue;
     if (partsOf(message).some((part) => part.type === "text" && !standsIn(part.text, text)))
       refuse(`the ${message.role} text ${JSON.stringify(message.content.slice(0, 40))}, or part of it`);
   }

@@ -10,6 +10,7 @@ import { Refusal } from "../datasets/columns.ts";
 import { memoize } from "../tokenizers/memoize.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
 import { type AddedToken, ESCAPE } from "../tokenizers/tokenizer-json.ts";
+import { Runaway } from "./jinja/python.ts";
 import { compileJinja } from "./jinja.ts";
 import { type Chat, chatFitter } from "./rewrites.ts";
 import { toolValueAdapter } from "./tool-calls.ts";
@@ -108,7 +109,9 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens, date?: st
       const template = variables.tools ? toolTemplate : plainTemplate;
       return template({ ...constants, ...variables, messages, add_generation_prompt: addGenerationPrompt });
     } catch (cause) {
-      throw new InputError(`The chat template refuses these messages: ${(cause as Error).message}`, { cause });
+      // A template that never ends would cost its whole limit again for each row.
+      const Failure = cause instanceof Runaway ? Refusal : InputError;
+      throw new Failure(`The chat template refuses these messages: ${(cause as Error).message}`, { cause });
     }
   }
 

@@ -7,6 +7,7 @@
 
 import { jsonDumps, jsonLoads } from "../../io/records/values.ts";
 import { isJsonObject } from "../../io/text.ts";
+import { Refusal } from "../datasets/columns.ts";
 import { memoize } from "../tokenizers/memoize.ts";
 import type { Message, Part, Variables } from "./chat.ts";
 import { toolValueAdapter } from "./tool-calls.ts";
@@ -100,7 +101,8 @@ function writesAll(render: Render, { messages, variables }: Chat): boolean {
       if (!writes(turn, true, [standing, asked]) || (answer && !writes(turn + 1, false, answer))) return false;
     }
     return true;
-  } catch {
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
     return false;
   }
 }

@@ -6,14 +6,13 @@ import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
 import { columnImages, likelyImageColumn, NO_IMAGES } from "../../vision/rows/columns.ts";
 import { CAPTION_PROMPT, placeImages, withoutImages } from "../../vision/rows/parts.ts";
-import { standsIn } from "../chat/answers.ts";
 import type { ImageRef, Message, Variables } from "../chat/chat.ts";
 import { fieldsOf, parseCell, readCell, STANDARD_ROLES, snakeCase, textOf } from "../chat/messages.ts";
 import { REASONING_FIELDS } from "../chat/rewrites.ts";
 import { asTurns, countPromptTurns, implicitPromptLength, joinTurns } from "../chat/turns.ts";
 import { type Column, Excluded, type Fields, isBlank, Refusal, readColumns, readMapping } from "./columns.ts";
 import { excludingMark } from "./marks.ts";
-import { refuseUnread } from "./unread.ts";
+import { isProse, refuseUnread } from "./unread.ts";
 
 /**
  * A row that uses no chat template. SFT has one answer, and DPO the chosen and the rejected. Without a prompt, the
@@ -109,8 +108,13 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     if (wrapped.messages && !fields.instruction && !fields.question)
       Object.assign(fields, { input: undefined, messages: wrapped.messages, tools: wrapped.tools ?? fields.tools });
 
+    // Where the prompt's messages are saved as JSON text, an answer's are too.
+    const isSaved = [fields.prompt, fields.messages].some(
+      (saved) =>
+        typeof saved === "string" && /^\s*\[\s*\{/.test(saved) && Array.isArray(readCell(saved, "prompt", inTable)),
+    );
     const cell = (column: Column): Cell | undefined =>
-      isBlank(fields[column]) ? undefined : readCell(fields[column], column, inTable);
+      isBlank(fields[column]) ? undefined : readCell(fields[column], column, inTable || isSaved);
     const chat = (given: Message[][], promptTurns: number): ChatRow => {
       const placed = ignoresImages
         ? { chats: given.map(withoutImages), images }
@@ -187,9 +191,6 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
       // A model may be taught to write messages as JSON. Such text is read as messages only if the prompt is saved in
       // the same way, if it repeats the prompt, or if it is one side of a pair in a table.
       const question = asTurns(prompt, "user").at(-1)?.content.trim();
-      const isSaved = [fields.prompt, fields.messages].some(
-        (saved) => Array.isArray(parseCell(saved)) && saved === `${saved}`,
-      );
       const repeats = answer.some(({ role, content }) => role === "user" && content.trim() === question);
       return isSaved || repeats || (inTable && usesChosen) ? answer : given;
     });
@@ -244,7 +245,10 @@ function readPrompt(fields: Fields, cell: (column: Column) => Cell | undefined):
   const prompt = cell("prompt");
   if (typeof prompt === "string") {
     // A prompt may end with a cue such as "Answer:", so its context comes first.
-    const missing = (column: Column): string[] => textIn(column).filter((text) => !standsIn(text, prompt));
+    const spaced = (text: string): string => ` ${text.trim().split(/\s+/).join(" ")} `;
+    const isInPrompt = (text: string): boolean =>
+      spaced(prompt).includes(isProse(text) ? spaced(text).trim() : spaced(text));
+    const missing = (column: Column): string[] => textIn(column).filter((text) => !isInPrompt(text));
     return [...missing("context"), prompt, ...missing("input")].join("\n");
   }
   if (prompt !== undefined) return prompt;

@@ -75,7 +75,7 @@ export function refuseUnread(
 }
 
 /** Several words, or a script that may be written without spaces. */
-function isProse(text: string): boolean {
+export function isProse(text: string): boolean {
   return /\S\s+\S|\P{ASCII}/u.test(text);
 }
 
