@@ -97,7 +97,7 @@ test("the system prompt is for chats that have none", async () => {
   expect(await sft({ messages: [s, q, a] }, options)).toBe(`System:s\n${CHAT}`);
   expect(await sft({ prompt: "q", completion: "a" }, options)).toBe("t\n\nq«a$»");
   const plain = await loadSequences([[{ text: "abc" }]], { tokenizer, seqLen: 9, ...options });
-  expect([plain.usesTemplate, plain.notes]).toEqual([false, [expect.stringContaining("`systemPrompt`")]]);
+  expect([plain.rows[0].ids.length, plain.notes]).toEqual([4, [expect.stringContaining("`systemPrompt`")]]);
 });
 
 test("columns map our names to theirs, and win over ours", async () => {

@@ -17,13 +17,13 @@ test("a pair is one row, and both its answers are scored with their end token", 
   const trainData = [
     ...DPO.trainData,
     { prompt: "Say: ", chosen: "yes" },
-    { prompt: "x".repeat(30), chosen: "a", rejected: "b" },
+    { prompt: "x", chosen: "a".repeat(30), rejected: "b" },
   ];
   expect(await planOn(host, { ...DPO, trainData })).toMatchObject({
     rows: 2,
     skippedRows: 1,
     truncatedRows: 1,
-    scoredTokens: 11,
+    scoredTokens: 7 + (DPO.seqLen - 1) + 2,
   });
   expect((await rowOn(host, DPO, 0)).split("\n")).toEqual([
     "--- chosen: 9 tokens, 4 in the loss",
@@ -33,7 +33,7 @@ test("a pair is one row, and both its answers are scored with their end token", 
   ]);
 });
 
-test("what would be lost in silence is noted or skipped", async () => {
+test("what would be lost in silence is trained on, and a bad answer is skipped", async () => {
   const trainData = [
     { prompt: "Translate", input: "le chat", output: "the cat", label: "True" },
     { prompt: "Translate", output: "BAD", label: "False" },
@@ -42,7 +42,8 @@ test("what would be lost in silence is noted or skipped", async () => {
   const options = { ...DPO, task: "sft", trainData, seqLen: 64, maxSteps: -1 } as const;
   const { notes, ...plan } = await planOn(host, options);
   expect(plan).toMatchObject({ rows: 2, skippedRows: 1, totalSteps: 1 });
-  expect(notes).toContainEqual(expect.stringContaining('"input" is not trained on'));
+  expect(notes).toContainEqual(expect.stringContaining('"label" marks the answer'));
+  expect(await rowOn(host, options, 0)).toContain("Translate\nle chat");
   expect(await rowOn(host, options, 1)).toContain("Be brief");
 });
 
