@@ -4,16 +4,8 @@ import type { z } from "zod";
 import { InputError } from "../../src/errors.ts";
 import type { Host } from "../../src/host.ts";
 import { EVALUATE_SCHEMA, LOAD_SCHEMA, type LoadOptions, loadModelOn } from "../../src/inference/index.ts";
-import {
-  type EXPORT_SCHEMA,
-  exportOn,
-  flagOf,
-  GENERATE_SCHEMA,
-  optionsOf,
-  RUN_SCHEMA,
-  TYPES,
-} from "../../src/runs/index.ts";
-import { loadSpeechModelOn } from "../../src/speech/index.ts";
+import { type EXPORT_SCHEMA, exportOn, flagOf, GENERATE_SCHEMA, optionsOf, TYPES } from "../../src/runs/index.ts";
+import { loadSpeechModelOn, SPEECH_EVALUATE_SCHEMA } from "../../src/speech/index.ts";
 import { nodeHost } from "../host/host.ts";
 import { stopSignal } from "../launch/signals.ts";
 import { progressShower } from "../reporters/run-report.ts";
@@ -36,7 +28,7 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
     "pretrain",
     "With sft, the data is prompts and answers, and the loss is on the answers only. With asr, it is manifests of clips",
   ),
-  ...RUN_SCHEMA.pick({ minDuration: true, maxDuration: true }).shape,
+  ...SPEECH_EVALUATE_SCHEMA.pick({ minDuration: true, maxDuration: true }).shape,
   valData: optionsOf("Data")(TYPES.files, undefined, {
     help: "Files, folders or globs: text, JSONL, token files or manifests. They may also be given without the flag",
     aliases: ["data", "val_manifest"],
