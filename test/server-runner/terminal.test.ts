@@ -11,7 +11,7 @@ test.runIf(process.platform === "linux")("a closed terminal changes no exit code
   libc.func("int unlockpt(int)")(window);
   const terminal = openSync(libc.func("const char *ptsname(int)")(window), flags);
   const program = `
-    const { print, tell, watchOutput } = await import("./dist/server-runner/terminal.js");
+    const { print, tell, watchOutput } = await import("./dist/server-runner/cli/terminal.js");
     watchOutput();
     process.once("message", () => [print("a result"), tell("progress"), (process.exitCode = 143)]);
     process.send(process.stdout.isTTY);`;

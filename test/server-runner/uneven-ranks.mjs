@@ -3,8 +3,8 @@
 
 import { readFileSync } from "node:fs";
 import { joinRanks } from "../../dist/server-runner/distributed/join.js";
-import { nodeHost } from "../../dist/server-runner/host.js";
-import { trainOn } from "../../dist/src/trainers/train.js";
+import { nodeHost } from "../../dist/server-runner/host/host.js";
+import { trainOn } from "../../dist/src/runs/train.js";
 
 const joined = await joinRanks();
 if (!joined) throw new Error("This script is a rank, and needs startRanks.");

@@ -4,9 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { joinRanks } from "../../../dist/server-runner/distributed/join.js";
 import { noteProgress } from "../../../dist/server-runner/distributed/progress.js";
 import { startRanks } from "../../../dist/server-runner/distributed/start.js";
-import { keepHandlersUntilGone, Stopped, stopSignal } from "../../../dist/server-runner/signals.js";
-import { tell } from "../../../dist/server-runner/terminal.js";
-import { Ranks } from "../../../dist/src/gpu/ranks.js";
+import { keepHandlersUntilGone, Stopped, stopSignal } from "../../../dist/server-runner/launch/signals.js";
+import { tell } from "../../../dist/server-runner/cli/terminal.js";
+import { Ranks } from "../../../dist/src/gpu/distributed/ranks.js";
 import { checkArithmetic } from "./arithmetic.mjs";
 
 /** Steps until a rank is asked to stop. `onLast` is what the last rank does once all are under way. */
