@@ -1,12 +1,11 @@
 // `runner tokenize`: streams text to a token file, and can train a byte-level BPE tokenizer on that text first.
 
-import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { readTexts, type Tokenizer, tokenizeSources, trainBpe } from "../../src/data/index.ts";
 import { InputError } from "../../src/errors.ts";
 import { openTokenizer } from "../../src/hf/index.ts";
-import { type ByteSource, chooseTokenDtype, writeTokenFile } from "../../src/io/index.ts";
+import { chooseTokenDtype, writeTokenFile } from "../../src/io/index.ts";
 import { openInputs, optionsOf, RUN_SCHEMA, TYPES } from "../../src/runs/index.ts";
 import { nodeHost } from "../host/host.ts";
 import { stopSignal } from "../launch/signals.ts";
@@ -45,7 +44,7 @@ export async function tokenizeCommand(settings: Settings): Promise<void> {
   const { file, folder } = outputsOf(settings);
   const { train: sources, validation } = await openInputs(store, trainData, settings);
   if (validation.length > 0) tell(`Note: The validation split is left out: ${validation[0].name}. Tokenize it apart.`);
-  await checkOutputs(sources, file, folder);
+  await checkOutputs(file, folder);
   if (vocabSize) chooseTokenDtype(vocabSize, settings.tokenDtype);
   let skipped = 0;
   const skip = (message: string): void => {
@@ -87,8 +86,8 @@ function outputsOf({ out, vocabSize, tokenizer, tokenizerOut }: Settings): { fil
   return { folder: out ?? tokenizerOut };
 }
 
-async function checkOutputs(sources: readonly ByteSource[], file?: string, folder?: string): Promise<void> {
-  if (file && (await store.kind(file)) === "folder") throw new InputError(`--out: ${file} is a folder.`);
+/** Nothing is overwritten: a .bin may be a model's weights, and a tokenizer may be what a model or a token file needs. */
+async function checkOutputs(file?: string, folder?: string): Promise<void> {
   if (folder && (await store.kind(folder)) === "file") {
     throw new InputError(`${folder} is a file, where the tokenizer needs a folder.`);
   }
@@ -96,22 +95,9 @@ async function checkOutputs(sources: readonly ByteSource[], file?: string, folde
     throw new InputError(`${folder} holds a model, which needs its own tokenizer. Choose another folder.`);
   }
   const names = Object.keys((await openTokenizer(host, "bytes")).files);
-  const outputs = [...(file ? [file] : []), ...(folder ? names.map((name) => join(folder, name)) : [])];
-  const taken = new Set(await Promise.all(outputs.map(identityOf)));
-  for (const { name } of sources) {
-    const identity = await identityOf(name);
-    if (identity && taken.has(identity)) {
-      throw new InputError(`${name} is an input, and would be overwritten. Write the result somewhere else.`);
-    }
+  for (const path of [...(file ? [file] : []), ...(folder ? names.map((name) => join(folder, name)) : [])]) {
+    if (await store.kind(path)) throw new InputError(`${path} already exists. Remove it, or write somewhere else.`);
   }
-}
-
-/** The same for every path and link that leads to one file. */
-function identityOf(path: string): Promise<string | undefined> {
-  return stat(path, { bigint: true }).then(
-    ({ dev, ino }) => `${dev}:${ino}`,
-    () => undefined,
-  );
 }
 
 /** Resolves to the number of tokens. A stop or a failure leaves no part of the file behind. */

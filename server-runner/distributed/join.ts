@@ -3,6 +3,7 @@
 import { hostname } from "node:os";
 import { InputError } from "../../src/errors.ts";
 import { type Collective, onAllRanks, Ranks } from "../../src/gpu/index.ts";
+import { statusOf } from "../host/pid-file.ts";
 import { DEFAULT_STALL_TIMEOUT, type RankSettings } from "./flags.ts";
 import { Heartbeat } from "./heartbeat.ts";
 import { encodeReport, isClean, JOB_VARIABLE, type Job, RELAYED_STOP, type Report } from "./job.ts";
@@ -30,6 +31,8 @@ const PATIENCE_MS = 5000;
 
 /** What mpirun or srun says about this process. PMIx alone does not give the size. */
 export function foreignJob(env = process.env): { rank: number; size?: number; family?: Family } | undefined {
+  // In such a shell, Slurm's own MPI plugin sets PMI's variables too. Only an mpirun sets these two.
+  if (isSlurmShell(env) && !env.OMPI_COMM_WORLD_RANK && !env.MPI_LOCALRANKID) return undefined;
   const variables: [rank: string, size: string, family?: Family][] = [
     ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "Open MPI"],
     ["PMI_RANK", "PMI_SIZE", "MPICH"],
@@ -40,6 +43,16 @@ export function foreignJob(env = process.env): { rank: number; size?: number; fa
     return Number(env[size]) > 1 ? { rank: Number(env[rank]), size: Number(env[size]), family } : undefined;
   }
   return env.PMIX_RANK ? { rank: Number(env.PMIX_RANK) } : undefined;
+}
+
+/**
+ * `srun --pty -n 8 bash` makes the shell task 0 of 8, but a command that is typed there runs once. An srun that is typed
+ * there hands SLURM_PTY_PORT on to its tasks, which are ranks: they have no terminal.
+ */
+function isSlurmShell({ SLURM_PTY_PORT, SLURM_PROCID, SLURM_TASK_PID }: NodeJS.ProcessEnv): boolean {
+  if (!SLURM_PTY_PORT || SLURM_PROCID !== "0") return false;
+  const task = Number(SLURM_TASK_PID);
+  return task !== process.pid && statusOf(task)?.hasTerminal !== false;
 }
 
 /** Undefined in a process that is no rank. Call it once, and early: it waits for all the others. */

@@ -28,6 +28,9 @@ export interface Owner {
 
 export type Release = () => Promise<void>;
 
+/** A lock is lost when its file is deleted, or when another machine takes over from a process that was suspended. */
+export type Lock = Release & { isHeld(): boolean };
+
 /** A restarted container reuses process ids, so our own id in a file does not prove that we wrote it. */
 const heldHere = new Set<string>();
 
@@ -44,7 +47,7 @@ export async function readOwner(path: string): Promise<Owner | undefined> {
 }
 
 /** Writes this process's id, unless the file has a live owner, which is then the result. */
-export function claim(path: string): Promise<Release | Owner> {
+export function claim(path: string): Promise<Lock | Owner> {
   return inTurn(`${path}.turn`, async () => {
     const owner = await readOwner(path);
     if (owner?.alive) return owner;
@@ -52,19 +55,27 @@ export function claim(path: string): Promise<Release | Owner> {
     const [store, details] = [new FileStore(), detailsPath(path)];
     // A dead owner's id must never be seen without its own details.
     await store.remove(path);
+    const own = JSON.stringify({
+      pid,
+      host: hostname(),
+      namespace: namespace(),
+      started: statusOf(pid)?.started ?? "",
+    });
     try {
-      const started = statusOf(pid)?.started ?? "";
-      await store.write(details, JSON.stringify({ pid, host: hostname(), namespace: namespace(), started }));
+      await store.write(details, own);
       await store.write(path, `${pid}\n`);
     } catch (error) {
       await store.remove(details);
       throw error;
     }
     heldHere.add(path);
-    const beating = setInterval(() => utimes(details, new Date(), new Date()).catch(() => {}), BEAT_MS).unref();
+    const isHeld = (): boolean => stillHolds(path, `${pid}\n`) && stillHolds(details, own);
+    const beating = setInterval(() => {
+      if (isHeld()) utimes(details, new Date(), new Date()).catch(() => {});
+    }, BEAT_MS).unref();
 
     let held = true;
-    return async () => {
+    const release = async (): Promise<void> => {
       if (!held) return;
       held = false;
       clearInterval(beating);
@@ -73,7 +84,17 @@ export function claim(path: string): Promise<Release | Owner> {
       if (!(await store.kind(path))) await store.remove(details);
       heldHere.delete(path);
     };
+    return Object.assign(release, { isHeld });
   });
+}
+
+/** A passing fault of the disk is no loss of the lock. */
+function stillHolds(path: string, text: string): boolean {
+  try {
+    return readFileSync(path, "utf8") === text;
+  } catch (error) {
+    return !hasCode(error, "ENOENT", "ENOTDIR", "ESTALE");
+  }
 }
 
 function detailsPath(path: string): string {
@@ -131,12 +152,12 @@ function isAlive(pid: number, started: string | undefined): boolean {
   return !status || (status.state !== "Z" && (!started || started === status.started));
 }
 
-/** Fields 3 and 22 of Linux's /proc/PID/stat. Field 2 is a name in brackets, which may hold anything. */
-function statusOf(pid: number): { state: string; started: string } | undefined {
+/** Fields 3, 7 and 22 of Linux's /proc/PID/stat. Field 2 is a name in brackets, which may hold anything. */
+export function statusOf(pid: number): { state: string; hasTerminal: boolean; started: string } | undefined {
   try {
     const line = readFileSync(`/proc/${pid}/stat`, "utf8");
     const fields = line.slice(line.lastIndexOf(")") + 2).split(" ");
-    return { state: fields[0], started: fields[19] };
+    return { state: fields[0], hasTerminal: fields[4] !== "0", started: fields[19] };
   } catch {
     return undefined;
   }

@@ -7,8 +7,8 @@ import { mkdir, realpath, rm, rmdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../../src/errors.ts";
-import { explained, removeHalfWritten } from "./file-store.ts";
-import { claim, LAPSE_MS, type Owner, type Release } from "./pid-file.ts";
+import { explained, lockedFolders, removeHalfWritten } from "./file-store.ts";
+import { claim, LAPSE_MS, type Lock, type Owner, type Release } from "./pid-file.ts";
 
 export const PID_FILE = "train.pid";
 const WRITER_FILE = ".writer.pid";
@@ -36,7 +36,7 @@ export async function lockRun(folder: string, waiting?: Waiting): Promise<Releas
 }
 
 /** Makes the folder and writes train.pid. A live owner is an InputError. Folders that stay empty go with the lock. */
-export function lockLaunch(folder: string, waiting?: Waiting): Promise<Release> {
+export function lockLaunch(folder: string, waiting?: Waiting): Promise<Lock> {
   return explained(folder, "use it as a run folder", async () => {
     const made = await mkdir(resolve(folder), { recursive: true });
     // An owner elsewhere may be dead, as when Slurm has moved the job. It is alive for sure once it beats again.
@@ -48,20 +48,26 @@ export function lockLaunch(folder: string, waiting?: Waiting): Promise<Release> 
     });
     await rm(join(folder, STOP_FILE), { force: true });
     let released: Promise<void> | undefined;
-    return () => {
-      released ??= rm(join(folder, STOP_FILE), { force: true })
-        .then(release)
-        .then(() => removeEmpty(resolve(folder), made));
-      return released;
-    };
+    async function releaseOnce(): Promise<void> {
+      if (release.isHeld()) await rm(join(folder, STOP_FILE), { force: true });
+      await release();
+      await removeEmpty(resolve(folder), made);
+    }
+    return Object.assign(() => (released ??= releaseOnce()), { isHeld: release.isHeld });
   });
 }
 
+/** Once this lock is lost, every `FileStore` refuses to write in the folder. */
 export function lockWriting(folder: string, waiting?: Waiting): Promise<Release> {
   return explained(folder, "use it as a run folder", async () => {
     const release = await take(folder, WRITER_FILE, () => true, waiting);
     await removeHalfWritten(folder);
-    return release;
+    const key = resolve(folder);
+    lockedFolders.set(key, release.isHeld);
+    return () => {
+      if (lockedFolders.get(key) === release.isHeld) lockedFolders.delete(key);
+      return release();
+    };
   });
 }
 
@@ -75,7 +81,7 @@ async function take(
   name: string,
   isBrief: (owner: Owner, first: Owner) => boolean,
   { signal, onWait }: Waiting = {},
-): Promise<Release> {
+): Promise<Lock> {
   const path = join(await realpath(folder), name);
   const deadline = performance.now() + 1.25 * LAPSE_MS;
   let first: Owner | undefined;

@@ -15,7 +15,7 @@ import { failureOf } from "../cli/failure.ts";
 import { commandLine, copyOutputTo, record, tell } from "../cli/terminal.ts";
 import type { RunSettings } from "../cli/train-flags.ts";
 import { withFlags } from "../cli/with-flags.ts";
-import { lockLaunch, STOP_FILE } from "../host/run-lock.ts";
+import { lockLaunch, PID_FILE, STOP_FILE } from "../host/run-lock.ts";
 import type { ReportedEvent, RunEvent, RunReporter } from "../reporters/reporter.ts";
 import { TerminalReporter } from "../reporters/run-report.ts";
 import { serveRun } from "../reporters/serve.ts";
@@ -38,7 +38,7 @@ export async function manageRun(
 ): Promise<void> {
   const { out, serve = false } = settings;
   const { signal } = stopper;
-  const statusFile = new StatusFile(out);
+  const statusFile = new StatusFile(out, () => unlock.isHeld());
   const reporters: RunReporter[] = [new TerminalReporter(), statusFile];
   if (settings.timeLimit) {
     const limit = new TimeLimit(secondsOf(settings.timeLimit));
@@ -52,12 +52,13 @@ export async function manageRun(
   const unlock = await lockLaunch(out, { signal, onWait: tell });
   const polling = setInterval(() => {
     if (existsSync(join(out, STOP_FILE))) stopper.abort(new Stopped("runner stop"));
+    if (!unlock.isHeld()) stopper.abort(new Stopped(`the loss of ${PID_FILE}`));
   }, STOP_POLL_MS);
   const announce = (): void =>
     tell(`Stopping with a checkpoint (${signal.reason.by}). A second SIGINT or SIGTERM ends the run without one.`);
   signal.addEventListener("abort", announce);
 
-  const openLog = keepLog(join(out, "train.log"));
+  const openLog = keepLog(join(out, "train.log"), unlock.isHeld);
   let started = false;
   let leaving: NodeJS.Timeout | undefined;
   let end: (RunEvent & { type: "end" }) | undefined;
@@ -105,14 +106,14 @@ function eventWithFlags(event: RunEvent): RunEvent {
 }
 
 /** Copies all output to the log, but holds it back until the result is called, so that a refused run leaves no file. */
-function keepLog(path: string): () => void {
+function keepLog(path: string, hasLock: () => boolean): () => void {
   let early = "";
   copyOutputTo((line) => {
     early += line;
   });
   function append(text: string): void {
     try {
-      appendFileSync(path, text);
+      if (hasLock()) appendFileSync(path, text);
     } catch {
       // A full disk is reported by the write that matters.
     }

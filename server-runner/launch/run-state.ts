@@ -55,7 +55,10 @@ export class StatusFile implements RunReporter {
   readonly #path: string;
   #writtenAt = Number.NEGATIVE_INFINITY;
 
-  constructor(folder: string) {
+  constructor(
+    folder: string,
+    private readonly hasLock: () => boolean,
+  ) {
     this.#path = join(folder, PROGRESS_FILE);
   }
 
@@ -68,12 +71,12 @@ export class StatusFile implements RunReporter {
   }
 
   /** Marks an orderly end. */
-  remove(): Promise<void> {
-    return rm(this.#path, { force: true });
+  async remove(): Promise<void> {
+    if (this.hasLock()) await rm(this.#path, { force: true });
   }
 
   /** The file only informs, so a failure to write it is no reason to end a run. */
-  #write(text: string): Promise<void> {
-    return writeFile(this.#path, text).catch(() => {});
+  async #write(text: string): Promise<void> {
+    if (this.hasLock()) await writeFile(this.#path, text).catch(() => {});
   }
 }

@@ -1,6 +1,7 @@
 // The first SIGINT or SIGTERM asks the work to stop, so that a run can save. A second ends the process at once.
 
 import { constants } from "node:os";
+import { Worker } from "node:worker_threads";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 /** What Slurm sends ahead of a job's end, with `--signal`. Left alone, SIGUSR1 would open Node's debugging port. */
@@ -8,6 +9,32 @@ const WARNINGS = process.platform === "win32" ? [] : (["SIGUSR1", "SIGUSR2"] as 
 
 /** Ctrl-C reaches npx as well as us, and npx forwards it. A signal this soon after the first is the same key press. */
 const ECHO_MS = 500;
+
+/**
+ * Node calls a signal's listeners on the main thread, so while that is busy, as in a slow regular expression, it hears
+ * of no Ctrl-C. A worker thread can have no listener, but `breakOnSigint` interrupts it instead. This one reports the
+ * first Ctrl-C, and ends the process at the second. The outer `catching` keeps the handler in place for an echo.
+ */
+const SIGINT_THREAD = `
+  const { parentPort } = require("node:worker_threads");
+  const { runInThisContext } = require("node:vm");
+  const sleep = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  let first, isSecond;
+  function catching(work) {
+    while (!isSecond) {
+      try {
+        globalThis.work = work;
+        runInThisContext("work()", { breakOnSigint: true });
+      } catch {
+        first ??= Date.now();
+        isSecond = Date.now() - first > ${ECHO_MS};
+        parentPort.postMessage("SIGINT");
+      }
+    }
+  }
+  catching(() => catching(sleep));
+  process.kill(process.pid, "SIGINT");
+`;
 
 /** The reason of the aborted signal. Every stop but Ctrl-C exits as SIGTERM does. */
 export class Stopped extends Error {
@@ -29,6 +56,9 @@ export function stopSignal(controller = new AbortController()): AbortSignal {
     }, ECHO_MS).unref();
   }
   for (const signal of SIGNALS) process.on(signal, stop);
+  new Worker(SIGINT_THREAD, { eval: true, execArgv: [], env: {} })
+    .on("message", () => process.emit("SIGINT", "SIGINT"))
+    .unref();
   return controller.signal;
 }
 

@@ -10,9 +10,12 @@ export interface ByteSource {
   readonly size: number;
   /** The text encoding that the user declared, if it is a data file. */
   readonly encoding?: string;
-  /** Exactly `length` bytes, or an error. It holds no open handle, so there is nothing to close. */
+  /** Exactly `length` bytes, or an error, as when the file has changed since it was opened. It holds no open handle, so there is nothing to close. */
   read(offset: number, length: number): Promise<Uint8Array>;
 }
+
+/** A file was replaced or rewritten after it was opened. */
+export class FileChanged extends InputError {}
 
 export type Content = string | Uint8Array | AsyncIterable<Uint8Array>;
 
@@ -47,7 +50,7 @@ export function blobSource(name: string, blob: Blob): ByteSource {
     try {
       return new Uint8Array(await blob.slice(start, end).arrayBuffer());
     } catch (cause) {
-      throw new InputError(`${name} can no longer be read. If it was changed or moved, pick it again.`, { cause });
+      throw new FileChanged(`${name} can no longer be read. If it was changed or moved, pick it again.`, { cause });
     }
   });
 }

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, truncateSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
 import { expect, test } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
@@ -85,6 +85,31 @@ test("a file that is truncated after it was opened gives an error, not zeros", a
   const source = await store.open(path);
   truncateSync(path, 4);
   await expect(source.read(2, 4)).rejects.toThrow(`${path} became shorter`);
+});
+
+test.for<[string, (path: string) => unknown]>([
+  ["rewritten", (path) => writeFileSync(path, "87654321")],
+  ["extended", (path) => store.append(path, "9")],
+  [
+    "replaced by one of the same size and time",
+    (path) => store.write(path, "87654321").then(() => utimesSync(path, 1, 1)),
+  ],
+  ["removed", (path) => rmSync(path)],
+])("a file that is %s after it was opened is not read", async ([, change]) => {
+  const path = `${temporaryFolder()}/tokens.bin`;
+  await store.write(path, "12345678");
+  utimesSync(path, 1, 1);
+  const source = await store.open(path);
+  await change(path);
+  await expect(source.read(0, 4)).rejects.toThrow(/tokens.bin was (changed|removed) while it was in use/);
+});
+
+test("a run's metrics are read while they grow", async () => {
+  const path = `${temporaryFolder()}/metrics.jsonl`;
+  await store.write(path, "1\n");
+  const source = await store.open(path);
+  await store.append(path, "2\n");
+  expect(await source.read(0, source.size)).toEqual(Uint8Array.of(49, 10));
 });
 
 test.runIf(existsSync("/proc/self/fd"))("reads leave no file open", async () => {

@@ -1,9 +1,10 @@
 // The commands that need no adapter.
 
-import { readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { stopSignal } from "../../server-runner/launch/signals.ts";
+import { runInChild } from "../support/child-process.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runner, SMALL, TEXT } from "./runner-process.ts";
 
@@ -85,13 +86,27 @@ test("tokenize trains a tokenizer, and the command that it suggests works", asyn
   expect(readdirSync(join(folder, "only"))).toContain("tokenizer.json");
 });
 
-test("tokenize does not overwrite an input that has another name", async () => {
-  const folder = temporaryFolder();
-  writeFileSync(join(folder, "a.bin"), TEXT);
-  symlinkSync("a.bin", join(folder, "link.txt"));
-  const { code, stderr } = await runner(folder, "tokenize link.txt --out ./a.bin");
-  expect([code, readFileSync(join(folder, "a.bin"), "utf8")]).toEqual([2, TEXT]);
-  expect(stderr).toContain("link.txt is an input");
+test.each([
+  ["--out pytorch_model.bin", "pytorch_model.bin"],
+  ["--vocab-size 270 --out .", "tokenizer.json"],
+])("tokenize %s overwrites nothing", async (flags, name) => {
+  const folder = folderWithText();
+  writeFileSync(join(folder, name), "mine");
+  const { code, stderr } = await runner(folder, `tokenize a.txt ${flags}`);
+  expect([code, readFileSync(join(folder, name), "utf8")]).toEqual([2, "mine"]);
+  expect(stderr).toContain(`${name} already exists`);
+});
+
+test("a second Ctrl-C ends a process whose main thread is stuck in a pattern, and an echo does not", () => {
+  const { signal, stdout } = runInChild(`
+    import { spawn } from "node:child_process";
+    (await import("./server-runner/launch/signals.ts")).stopSignal();
+    const press = "kill -INT " + process.pid;
+    const script = ["sleep 2", press, press, "sleep 1", "kill -0 " + process.pid + " && echo alive", press];
+    spawn("sh", ["-c", script.join("; ")], { stdio: "inherit" });
+    /(a+)+$/.test("a".repeat(60) + "b");
+  `);
+  expect([stdout, signal]).toEqual(["alive\n", "SIGINT"]);
 });
 
 test("a signal's echo is ignored, and a later signal is left to end the process", () => {

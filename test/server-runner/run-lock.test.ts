@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { FileStore } from "../../server-runner/host/file-store.ts";
 import { lockLaunch, lockRun } from "../../server-runner/host/run-lock.ts";
 import { InputError } from "../../src/errors.ts";
 import { runInChild } from "../support/child-process.ts";
@@ -65,6 +66,27 @@ test("unlocking twice does not release a later run's lock", async () => {
   await lockRun(folder);
   await unlock();
   expect(ownerOf(folder)).toBe(`${process.pid}\n`);
+});
+
+test("a run whose lock another machine has taken writes nothing more, even of a file that it had begun", async () => {
+  const [folder, store] = [temporaryFolder(), new FileStore()];
+  const unlock = await lockRun(folder);
+  await store.write(`${folder}/kept`, "theirs");
+  async function* suspended(): AsyncIterable<Uint8Array> {
+    yield Uint8Array.of(1);
+    writeFileSync(
+      `${folder}/.writer.pid.json`,
+      JSON.stringify({ pid: process.pid, host: "node-7", namespace: "", started: "" }),
+    );
+  }
+  const lost = "has lost its lock";
+  await expect(store.write(`${folder}/kept`, suspended())).rejects.toThrow(lost);
+  await expect(store.append(`${folder}/kept`, "ours")).rejects.toThrow(lost);
+  await expect(store.rename(`${folder}/kept`, `${folder}/moved`)).rejects.toThrow(lost);
+  await expect(store.remove(`${folder}/kept`)).rejects.toThrow(lost);
+  await unlock();
+  expect(readdirSync(folder).sort()).toEqual([".writer.pid", ".writer.pid.json", "kept"]);
+  expect(readFileSync(`${folder}/kept`, "utf8")).toBe("theirs");
 });
 
 /** A lock as another process would have left it. The id is that of this test's parent, which is alive. */

@@ -26,6 +26,9 @@ describe.each(TRANSPORTS)("%s", (transport) => {
   });
 });
 
+/** What `srun --pty -n 8 bash` sets. */
+const SLURM_SHELL = { SLURM_PROCID: "0", SLURM_STEP_NUM_TASKS: "8", SLURM_PTY_PORT: "45418" };
+
 test.skipIf(skipMpich)("a stop reaches ranks under MPICH", async () => {
   const job = startJob({ scene: "steps", count: 2, transport: "mpi" }, { env: WITH_MPICH });
   await job.running();
@@ -60,6 +63,15 @@ test.each([
   [{ PMIX_RANK: "2" }, { rank: 2 }],
   [{ SLURM_PROCID: "0", SLURM_NTASKS: "8" }, undefined],
   [{ SLURM_PROCID: "0", SLURM_STEP_NUM_TASKS: "1", PMIX_RANK: "0" }, undefined],
+  [{ ...SLURM_SHELL, PMIX_RANK: "0", PMI_RANK: "0", PMI_SIZE: "8" }, undefined],
+  [
+    { ...SLURM_SHELL, SLURM_TASK_PID: `${process.pid}` },
+    { rank: 0, size: 8 },
+  ],
+  [
+    { ...SLURM_SHELL, PMI_RANK: "1", PMI_SIZE: "2", MPI_LOCALRANKID: "1" },
+    { rank: 1, size: 2, family: "MPICH" },
+  ],
   [{}, undefined],
 ])("the variables %j mean the job %j", (env, job) => {
   expect(foreignJob(env)).toEqual(job);
