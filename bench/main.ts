@@ -15,6 +15,7 @@ import { longRun, PLACES } from "./long-run.ts";
 import { memory } from "./memory.ts";
 import { resumeTime } from "./resume.ts";
 import { samplingTime } from "./sampling.ts";
+import { saveStall } from "./save-stall.ts";
 import { type BatchShape, modelShape, REFERENCE } from "./workload.ts";
 
 function parseShape(text: string): BatchShape {
@@ -104,6 +105,13 @@ program
   .option("--steps <N>", "steps to train", count(1000, 250), 5000)
   .addOption(new Option("--only <NAMES...>", "where it runs").choices(PLACES).default(PLACES, "all"))
   .action(async ({ steps, only }: { steps: number; only: string[] }) => report(await longRun(steps, only)));
+
+program
+  .command("save")
+  .description("how long a checkpoint of a full fine-tune stalls training")
+  .option("--model <CONFIG>", "the model's config.json", file, "bench/models/smollm2-135m.json")
+  .option("--checkout <FOLDER>", "the clone to measure, such as a git worktree of an earlier commit", ".")
+  .action(async ({ model, checkout }: { model: string; checkout: string }) => report(await saveStall(model, checkout)));
 
 program
   .command("drivers")

@@ -11,6 +11,8 @@ const CLOCK = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/;
 const SAVED_BYTES_PER_SECOND = 50e6;
 const EXIT_SECONDS = 2;
 const POLL_MS = 200;
+/** More steps than pass while a checkpoint is written. */
+const REMEMBERED_STEPS = 10_000;
 
 /** NaN if the text is no duration. */
 export function secondsOf(text: string): number {
@@ -29,6 +31,8 @@ export const DURATION = {
 export class TimeLimit implements Reporter<MonitorEvent> {
   #step = 0;
   #save = 0;
+  /** When each step ended. Its save begins then, and may end some steps later. */
+  readonly #ends = new Map<number, number>();
   #last: { type: MonitorEvent["type"]; at: number } | undefined;
 
   constructor(private readonly seconds: number) {}
@@ -39,7 +43,9 @@ export class TimeLimit implements Reporter<MonitorEvent> {
     // The first step's gap also holds the loading and compiling.
     const warm = ["step", "progress", "eval", "checkpoint"].includes(this.#last?.type ?? "");
     if (event.type === "start") this.#save = event.plan.checkpointBytes / SAVED_BYTES_PER_SECOND;
-    if (event.type === "checkpoint") this.#save = gap;
+    if (event.type === "checkpoint") this.#save = at - (this.#ends.get(event.step) ?? at - this.#save);
+    if (event.type === "step" || event.type === "progress" || event.type === "eval")
+      this.#ends.set(event.step, at).delete(event.step - REMEMBERED_STEPS);
     if (warm && (event.type === "step" || event.type === "progress")) this.#step = Math.max(this.#step, gap);
     this.#last = { type: event.type, at };
   }

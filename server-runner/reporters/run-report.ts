@@ -22,6 +22,12 @@ const ENDINGS: Record<EventOf<"end">["status"], string> = {
   "already-finished": "Already finished at step",
 };
 
+const FORMS = {
+  chat: "chats, through the chat template",
+  plain: "plain text. --chat sends prompts through the chat template",
+  mixed: "chats and plain text. --chat sends all through the chat template",
+};
+
 const REDRAW_MS = 100;
 const RETELL_MS = 30_000;
 const [NARROWEST_BAR, WIDEST_BAR] = [8, 40];
@@ -118,6 +124,7 @@ function opening({
       frame: `${counted(plan.tokens, "frame")} in ${counted(plan.rows, "clip")}`,
       row: counted(plan.rows, "row"),
     }[unit],
+    Form: plan.form && FORMS[plan.form],
     Adapter: adapter,
     "": software ? "This is a software adapter. It runs on the CPU, and is slow." : undefined,
     "Tensor cores": start.tensorCores,

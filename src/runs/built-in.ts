@@ -1,6 +1,7 @@
 // The setup of the built-in tasks, and the choice between it and a task that a user wrote.
 
 import { openModelSource } from "../hf/model-source.ts";
+import type { Host } from "../host.ts";
 import { resolveConfig, type Settings, type TrainOptions } from "./config/config.ts";
 import { givenOptions } from "./config/options.ts";
 import { RUN_SCHEMA } from "./config/schema.ts";
@@ -23,9 +24,20 @@ export const BUILT_IN: TaskSetup = {
   schema: RUN_SCHEMA,
   changes: { model: "`model`, its `tokenizer` or its `adapter` is another" },
   resolve: resolveConfig,
-  download: async (host, settings, opening) => (await OPENERS[settings.task]()).download(host, settings, opening),
-  open: async (host, settings, options) => (await OPENERS[settings.task]()).open(host, settings, options),
+  async download(host, settings, options) {
+    return (await OPENERS[settings.task]()).download(pinned(host, { ...options.earlier?.commits }), settings, options);
+  },
+  async open(host, settings, options) {
+    const commits = { ...options.earlier?.commits };
+    const inputs = await (await OPENERS[settings.task]()).open(pinned(host, commits), settings, options);
+    return { ...inputs, commits: Object.keys(commits).length > 0 ? commits : undefined };
+  },
 };
+
+/** A run keeps the Hub commits that it began with. The Hub's client obeys `commits`, and adds those that it resolves. */
+function pinned(host: Host, commits: Record<string, string>): Host {
+  return { ...host, hub: host.hub && { ...host.hub, commits } };
+}
 
 export type RunOptions = Omit<TrainOptions, "task"> & { task?: TrainOptions["task"] | TaskSetup };
 

@@ -8,14 +8,9 @@ import { override, type Settings } from "./config/config.ts";
 import { optionName, snakeCase } from "./config/options.ts";
 import { checkpointSteps } from "./folder/checkpoints.ts";
 import { portableName } from "./folder/copies.ts";
-import {
-  BASE_FOLDER,
-  FINAL_FOLDER,
-  METRICS_FILE,
-  RUN_FILE,
-  type RunRecord,
-  readRunRecord,
-} from "./folder/run-folder.ts";
+import { checkNewFolder } from "./folder/overwriting.ts";
+import { type RunRecord, readRunRecord } from "./folder/run-folder.ts";
+import { withOwnWeights } from "./own-weights.ts";
 import { INPUT_KEYS } from "./portable/copy-inputs.ts";
 import { encodingIn, savedConfig } from "./saved-config.ts";
 import type { TaskSetup } from "./setup.ts";
@@ -44,14 +39,14 @@ export async function resolveRun(
     const record = await recordIn(store, out);
     if (record && resume === "never")
       throw new InputError(`${out} already holds a run. Choose another \`out\`, or resume it.`);
-    if (!record) return { setup, config, out };
+    if (!record) {
+      await checkNewFolder(host, out, config);
+      return { setup, config, out };
+    }
     checkSameTask(record, out, setup);
-    return {
-      setup,
-      config: { ...config, ...(!given.encoding && encodingIn(record)) },
-      out,
-      from: { folder: out, record },
-    };
+    const from = { folder: out, record };
+    const kept = { ...config, ...(!given.encoding && encodingIn(record)), ...retention(config, given, from) };
+    return { setup: await withOwnWeights(host, setup, kept, from), config: kept, out, from };
   }
 
   const { folder, step } = runFolderOf(resume);
@@ -67,13 +62,30 @@ export async function resolveRun(
   if (out !== folder && (await recordIn(store, out))) {
     throw new InputError(`${out} already holds a run. To continue that one, use \`resume: ${out}\`.`);
   }
+  if (out !== folder) await checkNewFolder(host, out, config);
   const [newest] = await checkpointSteps(store, folder);
   if (out === folder && step !== undefined && step < newest) {
     throw new InputError(
       `Going back to step ${step} would overwrite the later steps in ${folder}. Give a new \`out\` to branch off.`,
     );
   }
-  return { setup, config, out, from: { folder, record, step } };
+  const from = { folder, record, step };
+  return { setup: await withOwnWeights(host, setup, config, from), config, out, from };
+}
+
+/** A run keeps the checkpoints that it was told to keep, until it is told otherwise. A default removes none of them. */
+function retention(
+  config: Settings,
+  given: Partial<Settings>,
+  { folder, record }: { folder: string; record: RunRecord },
+) {
+  const before = savedConfig(record, folder);
+  return {
+    keepLast: given.keepLast ?? Math.max(config.keepLast, before.keepLast),
+    keepBest: given.keepBest ?? Math.max(config.keepBest, before.keepBest),
+    // A custom task's own settings may name the metric.
+    bestMetric: given.bestMetric ?? (record.own_task ? config : before).bestMetric,
+  };
 }
 
 /** `resume` names a run folder, or a checkpoint in one. */
@@ -97,13 +109,6 @@ async function recordIn(store: Store, out: string): Promise<RunRecord | undefine
   const weights = (await store.list(out)).find((name) => /model.*\.safetensors$/.test(name));
   if (weights)
     throw new InputError(`${out} holds a model (${weights}), and cannot also be a run folder. Choose another \`out\`.`);
-  const taken = (await store.list(out)).find(
-    (name) => [FINAL_FOLDER, BASE_FOLDER, METRICS_FILE].includes(name) || /^checkpoint-\d+$/.test(name),
-  );
-  if (!record && taken)
-    throw new InputError(
-      `${out} has ${taken} but no ${RUN_FILE}, and a run would overwrite it. Choose another \`out\`.`,
-    );
   return record;
 }
 

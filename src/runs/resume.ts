@@ -9,6 +9,7 @@ import { METRICS_FILE, type RunRecord, runMark, writeRunRecord } from "./folder/
 import type { ResolvedRun } from "./resolve.ts";
 import { savedConfig } from "./saved-config.ts";
 import type { RunInputs } from "./setup.ts";
+import { REFERENCE_FILE } from "./text/reference.ts";
 
 /** Whether final/ already is what these settings ask for. */
 export function isFinished({ out, from }: ResolvedRun, { config, schedule }: RunInputs): boolean {
@@ -54,7 +55,8 @@ export async function branchRun(
   const copy = async (source: string, target: string, name: string): Promise<void> =>
     store.write(joinPath(target, name), readChunks(await store.open(joinPath(source, name)), 2 ** 22));
   await writeRunRecord(store, out, record);
-  if (await store.kind(joinPath(from.folder, METRICS_FILE))) await copy(from.folder, out, METRICS_FILE);
+  for (const name of [METRICS_FILE, REFERENCE_FILE])
+    if (await store.kind(joinPath(from.folder, name))) await copy(from.folder, out, name);
   for (const step of (await checkpointSteps(store, from.folder)).filter((other) => steps.includes(other))) {
     const source = checkpointPath(from.folder, step);
     await commitFolder(store, checkpointPath(out, step), async (target) => {

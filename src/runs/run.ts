@@ -2,17 +2,19 @@
 
 import type { GpuError } from "../errors.ts";
 import { isOnAllRanks, type Ranks } from "../gpu/distributed/ranks.ts";
+import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import { floatDtype } from "../hf/causal-lm.ts";
 import type { StoredModel } from "../hf/stored-model.ts";
 import { firstNotFinite, loadTensors, saveTensors } from "../hf/weights.ts";
 import type { Host } from "../host.ts";
-import { writeFolder } from "../io/folders.ts";
+import { type FolderContent, writeFolder } from "../io/folders.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors } from "../io/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../io/store.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import type { Metrics } from "../trainers/meter.ts";
 import type { Reporter, TrainEvent } from "./events.ts";
+import { Background, snapshotOf } from "./folder/background.ts";
 import {
   amendCheckpoint,
   type CheckpointState,
@@ -40,9 +42,10 @@ import type { RunInputs } from "./setup.ts";
 export class Run {
   /** Steps done. */
   step = 0;
-  /** The step of the newest checkpoint, or 0. */
+  /** The step of the newest checkpoint, or 0. It may still be being written, until `background` is done. */
   savedStep = 0;
   evaluations: Evaluation[] = [];
+  readonly background: Background;
 
   /** The base model that LoRA adapters name. One that is randomly initialized, or may change, is kept in the run folder. */
   readonly #base: string;
@@ -65,6 +68,7 @@ export class Run {
     const { store, absolute = (path) => path } = host;
     this.store = store;
     this.ranks = inputs.ranks;
+    this.background = new Background(inputs.ranks);
     const origin = record.config.model === `./${BASE_FOLDER}` ? undefined : trainer.model.base?.origin;
     this.#base = origin ?? absolute(joinPath(folder, BASE_FOLDER));
   }
@@ -76,14 +80,7 @@ export class Run {
     if (state) [this.step, this.savedStep, this.evaluations] = [state.step, state.step, state.evaluations];
     this.#resumedStep = this.step;
     this.#goodStep = state?.good_step ?? Math.max(0, this.step - 1);
-    await ranks.lead(async () => {
-      await writeRunRecord(store, folder, this.record);
-      await rewindMetrics(store, folder, this.step, this.evaluations.at(-1)?.step ?? 0);
-      this.#reporters = await Promise.all(this.host.reporters?.map((open) => open(folder, this.step)) ?? []);
-      for (const name of await store.list(folder)) {
-        if (/^\.(partial-|replaced-|removed$)/.test(name)) await store.remove(joinPath(folder, name));
-      }
-    });
+    if (!state) await this.#openFolder();
 
     const { base } = model;
     if (!state || base || inputs.precompute) await ranks.together(() => model.load(watch.signal));
@@ -94,6 +91,8 @@ export class Run {
     const mark = `${runMark(this.record)} ${inputs.config.precision}`;
     await inputs.precompute?.(trainer, { store, folder, mark }, watch);
     if (!state) return;
+    // Only after `precompute`, which may refuse the new settings.
+    await this.#openFolder();
     await ranks.together(async () => {
       const checkpoint = checkpointPath(folder, state.step);
       await model.restore(store, checkpoint, watch.signal);
@@ -101,6 +100,19 @@ export class Run {
       // A run that was in another precision has no loss scale yet.
       const saved = optimizerTensors(trainer).filter(({ name }) => name !== LOSS_SCALE || moments.tensors.has(name));
       await loadTensors(saved, moments, watch.signal);
+    });
+  }
+
+  /** Writes run.json, takes the logs back to the current step, and removes what a kill has left. */
+  async #openFolder(): Promise<void> {
+    const { store, folder, ranks } = this;
+    await ranks.lead(async () => {
+      await writeRunRecord(store, folder, this.record);
+      await rewindMetrics(store, folder, this.step, this.evaluations.at(-1)?.step ?? 0);
+      this.#reporters = await Promise.all(this.host.reporters?.map((open) => open(folder, this.step)) ?? []);
+      for (const name of await store.list(folder)) {
+        if (/^\.(partial-|replaced-|removed$)/.test(name)) await store.remove(joinPath(folder, name));
+      }
     });
   }
 
@@ -121,10 +133,12 @@ export class Run {
 
   async addEvaluation(metrics: Metrics): Promise<TrainEvent> {
     const { step } = this;
-    this.evaluations.push({ step, metrics });
+    // A new list, since a checkpoint that is being written holds the old one.
+    const evaluations = [...this.evaluations, { step, metrics }];
+    this.evaluations = evaluations;
     const event = await this.log({ type: "eval", step, metrics });
     if (this.savedStep === step)
-      await this.ranks.lead(() => amendCheckpoint(this.store, this.checkpoint as string, this.evaluations));
+      await this.#inBackground(() => amendCheckpoint(this.store, checkpointPath(this.folder, step), evaluations));
     return event;
   }
 
@@ -138,21 +152,36 @@ export class Run {
     return this.savedStep > 0 ? checkpointPath(this.folder, this.savedStep) : undefined;
   }
 
+  /** Copies the state off the GPU, and leaves it to `background`. State too large for host memory is streamed instead. */
   async save(): Promise<void> {
     const { store, folder, step, evaluations, trainer } = this;
+    // One snapshot at a time is in memory.
+    await this.background.finish();
+    const state = { step, job: runMark(this.record), good_step: this.#goodStep, evaluations };
+    let snapshot: FolderContent | undefined;
     await this.ranks.lead(async () => {
       const notFinite = await firstNotFinite(trainer.model.trained);
       if (notFinite)
         throw diverged(`after step ${step}, the weights of ${notFinite} are not finite. Try a lower \`lr\`.`);
-      const files = {
-        ...trainer.model.files("F32", this.#base),
-        [OPTIMIZER_FILE]: saveTensors(optimizerTensors(trainer)),
-      };
-      const state = { step, job: runMark(this.record), good_step: this.#goodStep, evaluations };
-      await saveCheckpoint(store, folder, state, files);
-      await this.#prune();
+      const { model } = trainer;
+      const moments = optimizerTensors(trainer);
+      const files = { ...model.files("F32", this.#base), [OPTIMIZER_FILE]: saveTensors(moments) };
+      const pieces = [...(model.base ? model.trained : model.weights), ...moments].flatMap(({ pieces }) => pieces);
+      const bytes = ELEMENT_BYTES * pieces.reduce((sum, { size }) => sum + size, 0);
+      if (bytes <= (this.host.spareMemory?.() ?? 0)) snapshot = await snapshotOf(files);
+      else await saveCheckpoint(store, folder, state, files);
     });
     this.savedStep = step;
+    await this.#inBackground(async () => {
+      if (snapshot) await saveCheckpoint(store, folder, state, snapshot);
+      await this.#prune(step);
+    });
+  }
+
+  /** On a host that has no memory to spare, the run waits for the work. */
+  async #inBackground(work: () => Promise<void>): Promise<void> {
+    this.background.add(work);
+    if (!this.host.spareMemory) await this.background.finish();
   }
 
   /** True until the weights in the newest checkpoint have given a finite step. */
@@ -164,13 +193,16 @@ export class Run {
   async markGood(step: number): Promise<void> {
     const hadUnverified = this.hasUnverifiedCheckpoint;
     this.#goodStep = step;
-    if (hadUnverified) await this.ranks.lead(() => this.#prune());
+    const { savedStep } = this;
+    if (hadUnverified) await this.#inBackground(() => this.#prune(savedStep));
   }
 
-  async #prune(): Promise<void> {
-    const kept = [...this.best.map(({ step }) => step), await this.#lastGood()];
+  /** A better evaluation after the `newest` checkpoint does not count, since its own is not on the disk yet. */
+  async #prune(newest: number): Promise<void> {
+    const saved = this.evaluations.filter(({ step }) => step <= newest);
+    const kept = [...bestEvaluations(saved, this.inputs.config).map(({ step }) => step), await this.#lastGood()];
     if (this.#resumedStep > this.#goodStep) kept.push(this.#resumedStep);
-    await pruneCheckpoints(this.store, this.folder, this.step, this.inputs.config.keepLast, kept);
+    await pruneCheckpoints(this.store, this.folder, newest, this.inputs.config.keepLast, kept);
   }
 
   /** The step of the newest good checkpoint, or 0. */
@@ -182,6 +214,7 @@ export class Run {
   async rollBack(error: GpuError): Promise<void> {
     const { store, folder } = this;
     const removeLater = async (): Promise<number> => {
+      await this.background.drain();
       // The one that it resumed from stays, since the fault may be this attempt's precision.
       const kept = (await checkpointSteps(store, folder)).filter(
         (step) => step <= Math.max(this.#goodStep, this.#resumedStep),
@@ -200,6 +233,7 @@ export class Run {
   async finish(): Promise<{ model: string; metrics?: Metrics }> {
     const { store, folder, trainer, ranks } = this;
     await this.markGood(this.step);
+    await this.background.finish();
     const saved = await ranks.lead(() => checkpointSteps(store, folder));
     const { config } = this.inputs;
     const candidates = config.loadBest ? ranked(this.evaluations, config) : this.evaluations.slice(-1);

@@ -7,7 +7,7 @@ import { onAllRanks, Ranks, StoppedElsewhere } from "../gpu/distributed/ranks.ts
 import type { StoredModel } from "../hf/stored-model.ts";
 import type { Host } from "../host.ts";
 import { reporting, type Watch } from "../io/progress.ts";
-import { joinPath } from "../io/store.ts";
+import { FileChanged, joinPath } from "../io/store.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import { choicesOf, chooseVariants } from "../tuning/cache.ts";
 import { selfTest } from "../tuning/self-test.ts";
@@ -103,7 +103,8 @@ export async function* trainOn(
     const exported = status === "cancelled" ? {} : await run.finish();
     yield { type: "end", status, step: run.step, seconds: seconds(), checkpoint: run.checkpoint, ...exported };
   } catch (error) {
-    failed = true;
+    // A file that has changed was refused as it was read, so the steps before that are worth saving.
+    failed = !(error instanceof FileChanged);
     if (error instanceof GpuError && error.reason === "diverged") await run?.rollBack(error);
     if (!(signal?.aborted && error === signal.reason) && !(error instanceof StoppedElsewhere)) throw error;
     // It was stopped before its first step, so any checkpoint is as it was.
@@ -114,8 +115,12 @@ export async function* trainOn(
   } finally {
     try {
       // One rank of several cannot save by itself, since the others are somewhere in the next step.
-      if (run && !failed && run.savedStep !== run.step && ranks.size === 1) await run.save();
+      if (run && !failed && ranks.size === 1) {
+        if (run.savedStep !== run.step) await run.save();
+        await run.background.finish();
+      }
     } finally {
+      await run?.background.drain();
       device?.destroy();
       await unlock?.();
     }
@@ -140,7 +145,8 @@ async function openOnRanks(
 ): Promise<{ inputs: RunInputs; record: RunRecord }> {
   const { setup, config, from } = resolved;
   // Rank 0 fills the download cache, where the others then find the model.
-  if (ranks.size > 1) await ranks.lead(async () => void (await setup.download?.(host, config, watch)));
+  if (ranks.size > 1)
+    await ranks.lead(async () => void (await setup.download?.(host, config, { ...watch, earlier: from?.record })));
   const today = await ranks.lead(async () => dateOf());
   const opened = await ranks.together(async () => {
     const inputs = await setup.open(host, config, { ...watch, ranks, earlier: from?.record, today });

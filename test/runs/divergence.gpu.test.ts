@@ -53,9 +53,9 @@ test.each([
   ["just after a save", 9, 1e30, {}, 8, /not finite/],
   ["with a save at every step", 6, 1e30, { saveEvery: 1 }, 5, /not finite/],
   ["unseen until the last step", 13, 1e30, { maxSteps: 19, saveEvery: 10 }, 10, /not finite/],
-  ["until its patience ends", 5, 1e30, { valData: "text.txt", evalEvery: 4, patience: 1 }, 4, /not finite/],
+  ["until its patience ends", 5, 1e30, { valData: "same.txt", evalEvery: 4, patience: 1 }, 4, /not finite/],
   ["in its last update", 8, Number.POSITIVE_INFINITY, { maxSteps: 8 }, 4, /step 8, the weights of \S+ are not finite/],
-  ["before its last evaluation", 7, Number.NaN, { maxSteps: 7, valData: "text.txt" }, 4, /step 7, the weights of/],
+  ["before its last evaluation", 7, Number.NaN, { maxSteps: 7, valData: "same.txt" }, 4, /step 7, the weights of/],
   ["as a sample shows", 6, Number.NaN, { sampleEvery: 6, sampleTokens: 1 }, 4, /output is not finite/],
 ])("a run that diverges %s keeps and names its last good checkpoint", async (_, step, value, options, good, cause) => {
   const host = await memoryHost();
@@ -93,7 +93,7 @@ test("a resumed run still knows which of its checkpoints were never seen to trai
 test("a last validation loss that is not finite exports nothing, and loses nothing", async () => {
   const host = await memoryHost();
   vi.spyOn(Evaluator.prototype, "evaluate").mockResolvedValue({ eval_loss: Number.POSITIVE_INFINITY });
-  await expect(runOn(host, { ...SPARSE, maxSteps: 7, valData: "text.txt" })).rejects.toThrow(
+  await expect(runOn(host, { ...SPARSE, maxSteps: 7, valData: "same.txt" })).rejects.toThrow(
     /validation loss is not finite.*run\/checkpoint-0000007/s,
   );
   expect(await foldersOf(host)).toEqual(["checkpoint-0000004", "checkpoint-0000007"]);

@@ -27,6 +27,11 @@ const SFT: TrainOptions = {
 };
 const IDS = [104, 101, 108, 108, 111];
 
+/** The training rows under another name, which a run then takes for validation. */
+function copyOf(rows: object[]): File {
+  return new File([rows.map((row) => JSON.stringify(row)).join("\n")], "same.jsonl");
+}
+
 /** A host with a briefly trained bf16 model in base/. */
 async function withBase(): Promise<Host> {
   const host = await memoryHost({
@@ -80,7 +85,7 @@ describe("dpo", () => {
     [{ lossType: "hinge" }, 1],
     [{ lossType: "ipo" }, 25],
   ] as const)("%j starts at %d with no reward, and learns the preference", async (change, first) => {
-    const { all, end } = await runOn(await withBase(), { ...DPO, valData: PAIRS, maxSteps: 12, ...change });
+    const { all, end } = await runOn(await withBase(), { ...DPO, valData: copyOf(PAIRS), maxSteps: 12, ...change });
     const { metrics } = all("step")[0];
     expect(metrics.loss).toBeCloseTo(first, 5);
     expect(metrics).toMatchObject({ "rewards/chosen": 0, "rewards/rejected": 0, "rewards/accuracies": 0 });
@@ -113,7 +118,7 @@ describe("dpo", () => {
         ...DPO,
         maxSteps: 7,
         schedule: "constant",
-        valData: PAIRS,
+        valData: copyOf(PAIRS),
         ...(kind === "adapter" && { adapter: "sft" }),
       } as const;
       const { column } = await runOn(unbroken, job);
@@ -190,12 +195,18 @@ describe("LoRA", () => {
   test("an adapter keeps its base when the run that it started from goes on, and when it is moved", async () => {
     const host = await memoryHost();
     await runOn(host, { ...BASE, maxSteps: 2, out: "first" });
-    const { end } = await runOn(host, { ...SFT, model: "first", valData: SFT.trainData, loraR: 2, maxSteps: 2 });
+    const { end } = await runOn(host, {
+      ...SFT,
+      model: "first",
+      valData: copyOf(SFT.trainData as object[]),
+      loraR: 2,
+      maxSteps: 2,
+    });
     await runOn(host, { resume: "first", maxSteps: 5 });
     await host.store.rename("run", "moved");
     const again = await (await loadModelOn(host, { model: "moved" })).evaluate({
       task: "sft",
-      valData: SFT.trainData,
+      valData: copyOf(SFT.trainData as object[]),
       seqLen: 64,
     });
     expect(again).toMatchObject({ eval_loss: expect.closeTo(end.metrics?.eval_loss as number, 5), eval_tokens: 14 });

@@ -53,9 +53,9 @@ export async function sharedDevice(): Promise<Device> {
 
 export async function memoryHost(files: Record<string, string | Uint8Array> = {}): Promise<Host> {
   const store = new MemoryStore();
-  const all = { "speck.json": JSON.stringify(SPECK), "text.txt": TEXT, ...files };
+  const all = { "speck.json": JSON.stringify(SPECK), "text.txt": TEXT, "same.txt": TEXT, ...files };
   for (const [name, content] of Object.entries(all)) await store.write(name, content);
-  return { store, openDevice: sharedDevice };
+  return { store, openDevice: sharedDevice, spareMemory: () => 2 ** 30 };
 }
 
 /** `stopAt` aborts the run when that step's event arrives. */

@@ -88,7 +88,7 @@ test.runIf(from("ci"))(
     // A dry run has no adapter, and plans a card's variants.
     const device = await freshDevice({ kernels: "gpu" });
     const host = { ...(await memoryHost()), openDevice: async () => device };
-    const options = { ...BASE, maxSteps: 9, saveEvery: 2, valData: "text.txt", evalEvery: 2, keepBest: 0 };
+    const options = { ...BASE, maxSteps: 9, saveEvery: 2, valData: "same.txt", evalEvery: 2, keepBest: 0 };
     const { gpuBytes } = await planOn(host, options);
     const run = async () => {
       for await (const event of trainOn(host, options))

@@ -34,7 +34,7 @@ test.each([SPECK, GPT2])("each matrix of $model_type is its file's, quantized", 
 
 test("a run learns, resumes exactly, and evaluates as the loaded model does", async () => {
   const host = await withRun();
-  const job = { ...LORA, valData: "text.txt" };
+  const job = { ...LORA, valData: "same.txt" };
   const { end } = await runOn(host, { ...job, out: "unbroken" });
   await runOn(host, job, 2);
   await expect(runOn(host, { ...job, quantize: "int8" })).rejects.toThrow("`quantize` was int4, and is now int8");
@@ -43,7 +43,7 @@ test("a run learns, resumes exactly, and evaluates as the loaded model does", as
   expect(await adapterOf("run")).toEqual(await adapterOf("unbroken"));
 
   const lossOf = async (model: string, quantize?: "int4") =>
-    (await (await loadModelOn(host, { model, quantize })).evaluate({ valData: "text.txt", seqLen: 8, batchSize: 2 }))
+    (await (await loadModelOn(host, { model, quantize })).evaluate({ valData: "same.txt", seqLen: 8, batchSize: 2 }))
       .eval_loss;
   const loss = await lossOf("run", "int4");
   expect(loss).toBe(end.metrics?.eval_loss);

@@ -6,7 +6,8 @@ import { runner } from "./runner-process.ts";
 
 test("from a CSV through sft, LoRA dpo and export to a chat", async () => {
   const cwd = temporaryFolder();
-  writeFileSync(join(cwd, "pairs.csv"), "Ask;Good;Bad\r\nHi;Hello;Go away\r\nBye;;Finally\r\n");
+  for (const name of ["pairs.csv", "same.csv"])
+    writeFileSync(join(cwd, name), "Ask;Good;Bad\r\nHi;Hello;Go away\r\nBye;;Finally\r\n");
   const data = "--train-data pairs.csv --columns question=Ask,chosen=Good,rejected=Bad --tune off";
   const succeed = async (line: string) => {
     const outcome = await runner(cwd, line);
@@ -19,7 +20,7 @@ test("from a CSV through sft, LoRA dpo and export to a chat", async () => {
   );
   await succeed(`sft --model nano ${data} --max-steps 40 --lr 5e-3 --out sft`);
   const { stdout, stderr } = await succeed(
-    `dpo --model sft ${data} --val-data pairs.csv --lora-r 4 --max-steps 3 --out dpo`,
+    `dpo --model sft ${data} --val-data same.csv --lora-r 4 --max-steps 3 --out dpo`,
   );
   expect(stderr).toMatch(/pairs.csv, line 3.*loss 0.6931/s);
   expect(stdout).toContain("eval_rewards/accuracies 1");

@@ -12,7 +12,7 @@ const PRETRAIN = `pretrain ${SMALL} --train-data a.txt`;
 
 function folderWithText(): string {
   const folder = temporaryFolder();
-  writeFileSync(join(folder, "a.txt"), TEXT.repeat(4));
+  for (const name of ["a.txt", "b.txt"]) writeFileSync(join(folder, name), TEXT.repeat(4));
   return folder;
 }
 
@@ -27,7 +27,7 @@ function interrupted(folder: string, line: string, signal: NodeJS.Signals): Prom
 
 test("a run is reported, and its model generates and is evaluated", async () => {
   const folder = folderWithText();
-  const line = `${PRETRAIN} --val-data a.txt --max-steps 6 --out run`;
+  const line = `${PRETRAIN} --val-data b.txt --max-steps 6 --out run`;
   const run = await runner(folder, line);
   expect(run.code).toBe(0);
   expect(run.stderr).toMatch(/^Model +nano, 98,624 parameters\nData +368 tokens in 23 rows\nAdapter /);

@@ -25,6 +25,11 @@ test("time is left for a step and a save, as estimated and then as measured", ()
   limit.report({ type: "progress", step: 2 }, 520);
   limit.report({ type: "checkpoint", step: 2, path: "" }, 550);
   expect(limit.stopAt).toBe(3600 - 102);
-  limit.report({ type: "progress", step: 3 }, 1700);
+  limit.report({ type: "progress", step: 3 }, 560);
+  limit.report({ type: "progress", step: 4 }, 570);
+  limit.report({ type: "progress", step: 5 }, 580);
+  limit.report({ type: "checkpoint", step: 3, path: "" }, 580); // Written in the background.
+  expect(limit.stopAt).toBe(3600 - 82);
+  limit.report({ type: "progress", step: 6 }, 1700);
   expect(limit.stopAt).toBe(1800);
 });

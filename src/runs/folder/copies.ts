@@ -1,5 +1,6 @@
 // Which files are copied when a model or a run's input travels, and under what names.
 
+import { namedTemplateFiles } from "../../data/tokenizers/tokenizer.ts";
 import { TEXT_FILES } from "../../io/hub/sources.ts";
 import { type ByteSource, joinPath, type Store } from "../../io/store.ts";
 import { OPTIMIZER_FILE } from "./checkpoints.ts";
@@ -23,9 +24,10 @@ export function openFiles(store: Store, folder: string, names: readonly string[]
 /** What loading reads of a model's folder. A checkpoint has more. */
 export async function modelFilesIn(store: Store, folder: string): Promise<string[]> {
   const isWeights = (name: string): boolean => /^[^.].*\.safetensors(\.index\.json)?$/.test(name);
-  return (await store.list(folder)).filter(
+  const names = (await store.list(folder)).filter(
     (name) => TEXT_FILES.includes(name) || (isWeights(name) && name !== OPTIMIZER_FILE),
   );
+  return [...names, ...(await namedTemplateFiles(store, folder))];
 }
 
 /** The last part of a path, in letters that every file system, zip tool and shell takes as they are. */

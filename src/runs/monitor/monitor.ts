@@ -20,6 +20,8 @@ export class Monitor {
   readonly #totalSteps: number;
   readonly #throughput: Throughput;
   readonly #divergence: DivergenceWatch;
+  /** The step of the last checkpoint that needs no more event. */
+  #announced: number;
 
   /** `skippedSteps` is the optimizer's count so far. */
   constructor(
@@ -30,6 +32,7 @@ export class Monitor {
     const { signal, profiler } = controls;
     const { schedule, ranks } = run.inputs;
     this.#totalSteps = schedule.totalSteps;
+    this.#announced = run.savedStep;
     this.#throughput = new Throughput(run.trainer.device);
     this.#divergence = new DivergenceWatch(run.step, skippedSteps, schedule.totalSteps);
     this.hooks = {
@@ -68,10 +71,12 @@ export class Monitor {
     } else yield { type: "progress", step };
     if (measured) yield* this.#divergence.check(step, measured);
     if (profiler) yield* profiler.report(step);
+    yield* this.#announce();
     yield* this.#periodicWork();
 
     if (!pauses) return;
     yield* this.#save();
+    yield* this.#awaitSave();
     yield { type: "progress", step, paused: true };
     this.#throughput.read(); // The pause is no part of the next reading.
   }
@@ -83,6 +88,7 @@ export class Monitor {
     const isOver = (this.#isLast || this.#stopsEarly) && (!validation || evaluation?.step === run.step);
     if (isOver) this.#divergence.checkEnd();
     yield* this.#save();
+    yield* this.#awaitSave();
     if (isOver && validation && evaluation) checkLastEvaluation(evaluation.metrics, run.checkpoint);
     if (this.controls.profiler) yield* this.controls.profiler.report(run.step, true);
     if (!isOver) return "cancelled";
@@ -114,8 +120,22 @@ export class Monitor {
   async *#save(): AsyncGenerator<TrainEvent> {
     const { run } = this;
     if (run.savedStep === run.step) return;
+    yield* this.#awaitSave();
     await this.#throughput.excluding(() => run.save());
-    yield { type: "checkpoint", step: run.step, path: run.checkpoint as string };
+    yield* this.#announce();
+  }
+
+  async *#awaitSave(): AsyncGenerator<TrainEvent> {
+    await this.#throughput.excluding(() => this.run.background.finish());
+    yield* this.#announce();
+  }
+
+  /** A checkpoint's event comes once it is complete, which may be some steps later. So does the error of its write. */
+  async *#announce(): AsyncGenerator<TrainEvent> {
+    const { background, savedStep, checkpoint } = this.run;
+    if (!(await background.isDone()) || savedStep === this.#announced) return;
+    this.#announced = savedStep;
+    yield { type: "checkpoint", step: savedStep, path: checkpoint as string };
   }
 
   get #isLast(): boolean {

@@ -30,6 +30,7 @@ import {
   writeRunRecord,
 } from "../folder/run-folder.ts";
 import { bestEvaluations } from "../monitor/early-stopping.ts";
+import { MODEL_KEYS, withOwnWeights } from "../own-weights.ts";
 import { recordOf } from "../record.ts";
 import { findCheckpoint } from "../resume.ts";
 import { checkSameRun } from "../same-run.ts";
@@ -62,7 +63,7 @@ export async function packRun(host: Host, folder: string, watch: Watch = {}): Pr
   const best = bestEvaluations(state?.evaluations ?? [], config);
   const steps = [state?.step ?? 0, ...best.map(({ step }) => step)];
 
-  const { record, files: inputs } = await inputsToPack(host, folder, saved, watch);
+  const { record, files: inputs } = await inputsToPack(host, folder, saved, steps[0], watch);
   const files = new Map([[RUN_FILE, bytesSource(RUN_FILE, new TextEncoder().encode(recordText(record)))], ...inputs]);
   // A base that is copied as it is takes the place of the one that the run wrote out.
   const parts = [...PARTS, ...(inputs.has(`${BASE_FOLDER}/config.json`) ? [] : [BASE_FOLDER])];
@@ -75,15 +76,21 @@ export async function packRun(host: Host, folder: string, watch: Watch = {}): Pr
 }
 
 /** The inputs outside the folder. They must be those that the run trained on, so nothing else leaves with it. */
-async function inputsToPack(host: Host, folder: string, record: RunRecord, watch: Watch) {
+async function inputsToPack(host: Host, folder: string, record: RunRecord, step: number, watch: Watch) {
   const outside = await inputsOutside(host, recordedConfig(record, folder), isCopy);
   // Only a custom task knows what it reads, so its data stays behind.
   if (record.missing || record.own_task || outside.every(({ remote }) => remote))
     return { record, files: new Map<string, ByteSource>() };
-  const resolved = { setup: BUILT_IN, config: savedConfig(record, folder), out: folder, from: { folder, record } };
-  const inputs = await BUILT_IN.open(host, resolved.config, { ...watch, earlier: record });
+  const [config, from] = [savedConfig(record, folder), { folder, record }];
+  const resolved = { setup: await withOwnWeights(host, BUILT_IN, config, from), config, out: folder, from };
+  const inputs = await resolved.setup.open(host, config, { ...watch, earlier: record });
   await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
-  return gatherInputs(host, folder, inputs, record);
+  const gathered = await gatherInputs(host, folder, inputs, record);
+  const left = await inputsOutside(host, recordedConfig(gathered.record, folder), isCopy);
+  if (!left.some(({ key, remote }) => MODEL_KEYS.some((own) => own === key) && !remote)) return gathered;
+  // The model that the run started from is gone or has changed, so the checkpoint stands for it.
+  const own = { model: `./${checkpointPath("", step)}`, adapter: undefined, tokenizer: undefined };
+  return { ...gathered, record: { ...gathered.record, config: { ...gathered.record.config, ...own } } };
 }
 
 /** What settings from a run.json name beyond the run's own folder. */
