@@ -2,9 +2,9 @@
 // text. A template's rendering of a finished chat may be neither. Mistral's moves the system text to the last
 // question, and so loses it once an answer follows. DeepSeek-R1's cuts the reasoning out of every answer.
 
-import { Refusal } from "../datasets/columns.ts";
 import { withoutEscapes } from "../tokenizers/tokenizer-json.ts";
 import type { ChatFormat, Message } from "./chat.ts";
+import { Refusal } from "./conversation.ts";
 import { type Chat, partsOf, reasoningAsText } from "./rewrites.ts";
 
 /** Noncharacters, which no template changes. */

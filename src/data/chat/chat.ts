@@ -6,35 +6,16 @@ import { mapStrings } from "../../io/records/values.ts";
 import { isJsonObject, jsonText, parseJson } from "../../io/text.ts";
 import { TEMPLATE_FILE } from "../../io/weight-files.ts";
 import { type ImageTokens, type ImageWriter, imageTokensOf, imageWriter } from "../../vision/rows/tokens.ts";
-import { Refusal } from "../datasets/columns.ts";
 import { memoize } from "../tokenizers/memoize.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
 import { type AddedToken, ESCAPE } from "../tokenizers/tokenizer-json.ts";
+import { type ImageRef, type Message, Refusal, type Variables } from "./conversation.ts";
 import { Runaway } from "./jinja/python.ts";
 import { compileJinja } from "./jinja.ts";
 import { type Chat, chatFitter } from "./rewrites.ts";
 import { toolValueAdapter } from "./tool-calls.ts";
 
-/** A path, a URL, or the bytes of a file. */
-export type ImageRef = string | Uint8Array;
-
-export type Part = { type: "text"; text: string } | { type: "image"; image?: ImageRef };
-
-export interface Message {
-  /** "system", "user", "assistant" or "tool". */
-  role: string;
-  content: string;
-  tool_calls?: readonly unknown[];
-  /** @internal Only in a message with images: the images and the pieces of `content`, in order. */
-  parts?: readonly Part[];
-  /** @internal Only in a message that is trained on: its place in the row's chat. */
-  targetTurn?: number;
-  /** The template sees every other field too, such as `name` or `reasoning_content`. */
-  [field: string]: unknown;
-}
-
-/** The template's variables beside `messages`: `tools`, and a row's chat_template_kwargs. */
-export type Variables = Record<string, unknown>;
+export type { ImageRef, Message, Part, Variables } from "./conversation.ts";
 
 export interface ChatFormat {
   /** Rewrites chats in this template's terms, so that none of their text is lost. */

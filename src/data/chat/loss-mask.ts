@@ -9,13 +9,11 @@
 
 import { InputError } from "../../errors.ts";
 import { type ImageTokens, imageTokensOf } from "../../vision/rows/tokens.ts";
-import type { PlainRow } from "../datasets/layouts.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
 import { commonPrefixLength, renderAnswer } from "./answers.ts";
 import { type ChatFormat, controlEscaper, imagesIn, type Message } from "./chat.ts";
+import type { PlainRow } from "./conversation.ts";
 import type { Chat } from "./rewrites.ts";
-
-export { commonPrefixLength };
 
 /** A prompt with one of its answers. Each span is a [start, end) range of target tokens. */
 export interface Encoded {

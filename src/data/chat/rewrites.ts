@@ -7,9 +7,8 @@
 
 import { jsonDumps, jsonLoads } from "../../io/records/values.ts";
 import { isJsonObject } from "../../io/text.ts";
-import { Refusal } from "../datasets/columns.ts";
 import { memoize } from "../tokenizers/memoize.ts";
-import type { Message, Part, Variables } from "./chat.ts";
+import { type Message, type Part, Refusal, type Variables } from "./conversation.ts";
 import { toolValueAdapter } from "./tool-calls.ts";
 
 export interface Chat {

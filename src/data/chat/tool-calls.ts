@@ -4,7 +4,7 @@
 import { InputError } from "../../errors.ts";
 import { jsonDumps, jsonLoads } from "../../io/records/values.ts";
 import { isJsonObject } from "../../io/text.ts";
-import type { Message } from "./chat.ts";
+import type { Message } from "./conversation.ts";
 
 const SAMPLE = { key: "value" };
 const SAMPLE_TEXT = jsonDumps(SAMPLE);

@@ -3,6 +3,8 @@
 import { InputError } from "../../errors.ts";
 import { fieldsOf, snakeCase, textOf } from "../chat/messages.ts";
 
+export { Refusal } from "../chat/conversation.ts";
+
 /** The columns that we read, each with its aliases. */
 const COLUMNS = {
   text: [],
@@ -33,9 +35,6 @@ const SETTING = /^(on|off|true|false|yes|no|none|low|medium|high|enabled|disable
 
 /** A column is absent. The `columns` option may fix that. */
 export class MissingColumn extends InputError {}
-
-/** Part of a row would not reach the model as its author meant it. This stops the run, and does not just skip the row. */
-export class Refusal extends InputError {}
 
 /** The row is sound, but is left out: its data says so, or its question does not fit. */
 export class Excluded extends InputError {}

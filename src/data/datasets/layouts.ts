@@ -6,36 +6,13 @@ import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
 import { columnImages, likelyImageColumn, NO_IMAGES } from "../../vision/rows/columns.ts";
 import { CAPTION_PROMPT, placeImages, withoutImages } from "../../vision/rows/parts.ts";
-import type { ImageRef, Message, Variables } from "../chat/chat.ts";
+import type { ChatRow, Message, PlainRow } from "../chat/conversation.ts";
 import { fieldsOf, parseCell, readCell, STANDARD_ROLES, snakeCase, textOf } from "../chat/messages.ts";
 import { REASONING_FIELDS } from "../chat/rewrites.ts";
 import { asTurns, countPromptTurns, implicitPromptLength, joinTurns } from "../chat/turns.ts";
 import { type Column, Excluded, type Fields, isBlank, Refusal, readColumns, readMapping } from "./columns.ts";
 import { excludingMark } from "./marks.ts";
 import { isProse, refuseUnread } from "./unread.ts";
-
-/**
- * A row that uses no chat template. SFT has one answer, and DPO the chosen and the rejected. Without a prompt, the
- * answer is a whole document.
- */
-export interface PlainRow {
-  prompt?: string;
-  answers: string[];
-  /** Present if the prompt is only the prefix that two answers share. */
-  isImplicit?: true;
-}
-
-/**
- * A whole conversation for each answer: a pair's two, or one for each caption. They share their first `promptTurns`
- * messages, which get no loss.
- */
-export interface ChatRow {
-  chats: Message[][];
-  promptTurns: number;
-  variables: Variables;
-  /** Those in the chats' `parts`, in order. */
-  images?: ImageRef[];
-}
 
 type Cell = string | Message[];
 

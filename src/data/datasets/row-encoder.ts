@@ -8,10 +8,11 @@ import type { Sequence } from "../../trainers/tasks/sft.ts";
 import { type ImageTokens, imageStarts, imageWriter } from "../../vision/rows/tokens.ts";
 import { commonPrefixLength } from "../chat/answers.ts";
 import { type ChatFormat, chatFormat, type ImageRef, type Message } from "../chat/chat.ts";
+import type { ChatRow } from "../chat/conversation.ts";
 import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder } from "../chat/loss-mask.ts";
 import type { Tokenizer } from "../tokenizers/tokenizer.ts";
 import { Excluded, Refusal } from "./columns.ts";
-import { type ChatRow, type FileLayout, layoutReader } from "./layouts.ts";
+import { type FileLayout, layoutReader } from "./layouts.ts";
 import { withTargets } from "./marks.ts";
 import { cutEnd, dropOldestTurns, lengthOf } from "./truncation.ts";
 

@@ -3,10 +3,10 @@
 
 import { isJsonObject } from "../../io/text.ts";
 import { standsIn } from "../chat/answers.ts";
+import type { ChatRow, PlainRow } from "../chat/conversation.ts";
 import { parseCell } from "../chat/messages.ts";
 import { REASONING_FIELDS } from "../chat/rewrites.ts";
 import { type Column, isBlank, namesOf, Refusal } from "./columns.ts";
-import type { ChatRow, PlainRow } from "./layouts.ts";
 
 /** Only a chat has a place for these. */
 const CHAT_ONLY = (["history", "tools", "reasoning"] as const).flatMap(namesOf);

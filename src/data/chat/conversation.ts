@@ -1,0 +1,50 @@
+// What a row of fine-tuning data is, once its layout is known and before it is tokenized: messages, or plain text.
+
+import { InputError } from "../../errors.ts";
+
+/** A path, a URL, or the bytes of a file. */
+export type ImageRef = string | Uint8Array;
+
+export type Part = { type: "text"; text: string } | { type: "image"; image?: ImageRef };
+
+export interface Message {
+  /** "system", "user", "assistant" or "tool". */
+  role: string;
+  content: string;
+  tool_calls?: readonly unknown[];
+  /** @internal Only in a message with images: the images and the pieces of `content`, in order. */
+  parts?: readonly Part[];
+  /** @internal Only in a message that is trained on: its place in the row's chat. */
+  targetTurn?: number;
+  /** The template sees every other field too, such as `name` or `reasoning_content`. */
+  [field: string]: unknown;
+}
+
+/** The template's variables beside `messages`: `tools`, and a row's chat_template_kwargs. */
+export type Variables = Record<string, unknown>;
+
+/**
+ * A row that uses no chat template. SFT has one answer, and DPO the chosen and the rejected. Without a prompt, the
+ * answer is a whole document.
+ */
+export interface PlainRow {
+  prompt?: string;
+  answers: string[];
+  /** Present if the prompt is only the prefix that two answers share. */
+  isImplicit?: true;
+}
+
+/**
+ * A whole conversation for each answer: a pair's two, or one for each caption. They share their first `promptTurns`
+ * messages, which get no loss.
+ */
+export interface ChatRow {
+  chats: Message[][];
+  promptTurns: number;
+  variables: Variables;
+  /** Those in the chats' `parts`, in order. */
+  images?: ImageRef[];
+}
+
+/** Part of a row would not reach the model as its author meant it. This stops the run, and does not just skip the row. */
+export class Refusal extends InputError {}
