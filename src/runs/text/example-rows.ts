@@ -18,7 +18,7 @@ import { isImageName } from "../../vision/rows/names.ts";
 import type { InputFile } from "../data-files.ts";
 import { DATA_VERSION, RELEASE } from "../folder/format.ts";
 import type { RunData } from "../setup.ts";
-import { splitRows, splitsAtEnd } from "../val-split.ts";
+import { splitRows } from "../val-split.ts";
 import type { DataContext, Recipe, TextData } from "./recipe.ts";
 
 type WithImages = { images?: readonly ShownImage[] };
@@ -46,8 +46,7 @@ export async function openRows<Row extends WithImages>(
       { tokenizer, seqLen, columns, systemPrompt, chat, date, vision: configOf(source).vision, signal },
       { pairs: config.task === "dpo", cache, version: `${RELEASE} ${DATA_VERSION}` },
     );
-  // The rows that release 0.1 held out may lie in a file that is not trained on today.
-  const inputs = (config.valSplit > 0 && splitsAtEnd(earlier) && (await files.trainInRelease1?.())) || files.train;
+  const inputs = context.filesInRelease1 ?? files.train;
   const all = await open(inputs);
   const apart = files.validation.length > 0 ? await open(files.validation) : undefined;
   const tables = apart ? [all, apart] : [all];

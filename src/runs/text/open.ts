@@ -24,6 +24,7 @@ import { type InputCopy, modelFilesIn, openFiles } from "../folder/copies.ts";
 import { BASE_FOLDER, INPUTS_FOLDER } from "../folder/run-folder.ts";
 import { decodeWithSpecials, type MarkedRow, markTargets } from "../marked-row.ts";
 import { dateOf, type OpenOptions, type RunInputs, withSchedule } from "../setup.ts";
+import { splitsAtEnd } from "../val-split.ts";
 import { loraOf } from "./lora-options.ts";
 import { hasPlaceholderData, PLACEHOLDER_LENGTH, placeholderData } from "./placeholder-rows.ts";
 import type { Recipe } from "./recipe.ts";
@@ -39,6 +40,8 @@ export async function openText(
   const { signal } = options;
   const recipe = RECIPES[settings.task as TextTask];
   const files = await openRunFiles(store, settings, options.earlier);
+  const filesInRelease1 =
+    settings.valSplit > 0 && splitsAtEnd(options.earlier) ? await files.trainInRelease1?.() : undefined;
 
   const opened = await openModelSource(host, settings, options);
   const isPretrained = opened.origin !== undefined;
@@ -63,6 +66,7 @@ export async function openText(
     config,
     source: { ...fitted, lora },
     files,
+    filesInRelease1,
     earlier: options.earlier,
     date: dateOf(options),
     signal,
@@ -92,7 +96,9 @@ export async function openText(
     hasDropout: config.dropout > 0 || (lora?.dropout ?? 0) > 0,
     hasImages,
   };
-  const [trainData, valData] = [files.train, files.validation].map((each) => each.map((file) => file.rows ?? file));
+  const [trainData, valData] = [filesInRelease1 ?? files.train, files.validation].map((each) =>
+    each.map((file) => file.rows ?? file),
+  );
   const inputs = {
     config,
     source,

@@ -6,7 +6,6 @@ import { configOf } from "../../hf/model-source.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { pretrainTask, type Window } from "../../trainers/tasks/pretrain.ts";
 import type { RunData } from "../setup.ts";
-import { splitsAtEnd } from "../val-split.ts";
 import type { DataContext, Recipe } from "./recipe.ts";
 
 export const PRETRAIN: Recipe<Window> = {
@@ -27,8 +26,7 @@ export const PRETRAIN: Recipe<Window> = {
     const metadata = files.train.find(({ name }) => /(^|[/\\])metadata\.(jsonl|csv|parquet)$/.test(name));
     if (metadata) await (await import("./example-rows.ts")).refuseCaptions(metadata);
     const corpus = await corpusOf(files.train, context);
-    const atEnd = valSplit > 0 && splitsAtEnd(context.earlier);
-    const parts = atEnd ? await splitAsInRelease1(corpus, context) : splitCorpus(corpus, config);
+    const parts = context.filesInRelease1 ? await splitAsInRelease1(corpus, context) : splitCorpus(corpus, config);
     const train = windowsOf(parts.train, seqLen, "training");
     let validation = valSplit > 0 ? windowsOf(parts.validation, seqLen, "evaluation") : undefined;
     if (files.validation.length > 0)
@@ -53,8 +51,7 @@ async function splitAsInRelease1(
   corpus: Corpus,
   context: DataContext,
 ): Promise<Record<"train" | "validation", Corpus>> {
-  const { config, files } = context;
-  const before = (await files.trainInRelease1?.()) ?? files.train;
+  const { config, files, filesInRelease1: before = files.train } = context;
   if (before.length === files.train.length) return splitCorpus(corpus, config, true);
   const { validation } = splitCorpus(await corpusOf(before, context), config, true);
   let [missing, end] = [validation.length, corpus.length];

@@ -19,6 +19,8 @@ export interface DataContext {
   readonly config: RunConfig;
   readonly source: ModelSource;
   readonly files: Files;
+  /** For a run that holds out the end of its data, as release 0.1 did. That may lie in a file that is not trained on today. */
+  readonly filesInRelease1?: Files["train"];
   /** The run that is continued. */
   readonly earlier?: RunRecord;
   /** For chat templates: YYYY-MM-DD. */
