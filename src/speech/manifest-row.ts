@@ -53,7 +53,7 @@ export function readManifestRow({ where, value: given, reread }: DataRecord): Ma
     text: textKey === "text_filepath" ? { path: text } : text,
     offset,
     duration: duration || undefined,
-    skip: isSet(value._skipme) ? 'it is marked "_skipme"' : badDuration,
+    skip: isSet(value._skipme ?? value.skipme) ? 'it is marked "_skipme"' : badDuration,
   };
 }
 
@@ -73,7 +73,7 @@ function isSet(cell: unknown): boolean {
 
 /** NaN if it is not a time. A table's cells are text, perhaps with a decimal comma. */
 function secondsOf(cell: unknown): number | undefined {
-  const value = typeof cell === "string" ? cell.trim().replace(",", ".") : cell;
+  const value = typeof cell === "string" ? cell.normalize("NFKC").trim().replace(",", ".") : cell;
   if (value === undefined || value === null || value === "") return undefined;
   const seconds = typeof value === "string" ? Number(value) : (numberOf(value) ?? Number.NaN);
   return seconds >= 0 && seconds < Infinity ? seconds : Number.NaN;

@@ -13,6 +13,8 @@ def describe(folder: str, texts: list[str]) -> dict:
     auto = AutoTokenizer.from_pretrained(folder)
     # Where the config changes the file's rules or adds tokens, transformers has the last word.
     if auto.get_added_vocab().keys() - rust.get_vocab().keys() or "Llama" in type(auto).__name__:
+        # LlamaTokenizer forgets the file's unknown token, and so drops characters. We keep it, on purpose.
+        auto.backend_tokenizer.model.unk_token = rust.model.unk_token
         rust = auto.backend_tokenizer
     ids = [rust.encode(text).ids for text in texts]
     # Left to itself, the Rust library prints special tokens that are marked "normalized".
