@@ -35,7 +35,7 @@ test("a chat run prompts with its template and its system prompt, unless told ot
   expect(await textOf(model, "Hi", { chat: false })).not.toBe(text);
   expect(await textOf(model, "Hi", { systemPrompt: "" })).not.toBe(text);
   await expect(textOf(model, [USER], { chat: false })).rejects.toThrow("Leave out `chat: false`");
-  await expect(textOf(model, "Hi", 5 as never)).rejects.toThrow("options as an object");
+  await expect(model.generate("Hi", 5 as never).next()).rejects.toThrow("options as an object");
 
   const lossOf = async (options = {}) => (await model.evaluate({ task: "sft", valData: ROWS, ...options })).eval_loss;
   expect(await lossOf()).toBe(await lossOf({ chat: true, systemPrompt: "Be brief." }));
