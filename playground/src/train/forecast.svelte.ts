@@ -5,8 +5,8 @@ import { gpu } from "../shell/support.svelte.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";
 import { withLabels } from "./fields.ts";
-import type { Outlook } from "./jobs.ts";
 import { pipeline } from "./pipeline.svelte.ts";
+import type { Outlook } from "./plan-jobs.ts";
 import type { Settings } from "./settings.svelte.ts";
 
 const TYPING_MS = 300;

@@ -1,14 +1,11 @@
-// What the worker does for the Train view.
+// What the worker does for the Train view: training, and using the model.
 
 import { type Context, type Picked, withPicked } from "../../../src/browser/internal.ts";
-import type { Device } from "../../../src/index.ts";
 import { generateText, openTrained, promptFormOf } from "../../../src/inference/index.ts";
 import { type Progress, reporting } from "../../../src/io/index.ts";
-import { type GenerateOptions, planOn, type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
+import { type GenerateOptions, type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
-import { TOYS } from "../toys/toys.ts";
 import { borrowModel, freeModels } from "../worker/models.ts";
-import { briskPreset, type Fit, fitOf, matmulSpeed } from "./adapter.ts";
 
 /** The folders whose runs are asked to pause. */
 const pausing = new Set<string | undefined>();
@@ -40,44 +37,6 @@ export async function freshFolder({ host }: Context, task: string): Promise<stri
 
 export function isKept({ host }: Context, folder: string): Promise<boolean> {
   return host.store.isKept(folder);
-}
-
-export async function toyFile(_: Context, toy: keyof typeof TOYS, seed: number): Promise<File> {
-  return new File(
-    [
-      TOYS[toy]
-        .rows(seed)
-        .map((row) => `${JSON.stringify(row)}\n`)
-        .join(""),
-    ],
-    `toy-${toy}.jsonl`,
-  );
-}
-
-async function onDevice<T>({ host }: Context, work: (device: Device) => Promise<T>): Promise<T> {
-  const device = await host.openDevice();
-  try {
-    return await work(device);
-  } finally {
-    device.destroy();
-  }
-}
-
-export function briskSize(context: Context): Promise<string> {
-  return onDevice(context, async (device) => briskPreset(await matmulSpeed(device)));
-}
-
-export type Outlook = Awaited<ReturnType<typeof planOn>> & { fit: Fit };
-
-/** What a run would take, whether it fits here, and its first rows. */
-export async function outlook(context: Context, given: TrainOptions): Promise<Outlook> {
-  const { host, signal } = context;
-  if (given.model === STARTER) await installStarter(host.store);
-  const { options, release } = withPicked(host.store, given);
-  return onDevice(context, async (device) => {
-    const plan = await planOn(host, { ...options, signal }, { device, shown: 3 }).finally(release);
-    return { ...plan, fit: await fitOf(device, plan.gpuBytes, (navigator as { deviceMemory?: number }).deviceMemory) };
-  });
 }
 
 /** Downloads or mounts a model, and checks that it can be used. The last value is where it is. */

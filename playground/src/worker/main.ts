@@ -2,7 +2,9 @@
 // the first screen needs is loaded at once.
 
 import { serve } from "../../../src/browser/internal.ts";
-import * as training from "../train/jobs.ts";
+import * as planning from "../train/plan-jobs.ts";
+
+const trainJobs = () => import("../train/jobs.ts");
 
 async function otherJobs() {
   const [preferences, inside, runs, bench] = await Promise.all([
@@ -18,6 +20,10 @@ const imageJobs = () => import("../images/jobs.ts");
 const speechJobs = () => import("../lessons/speech/jobs.ts");
 
 type Loaded<Load extends () => unknown> = Awaited<ReturnType<Load>>;
-export type Jobs = typeof training & Loaded<typeof otherJobs> & Loaded<typeof imageJobs> & Loaded<typeof speechJobs>;
+export type Jobs = typeof planning &
+  Loaded<typeof trainJobs> &
+  Loaded<typeof otherJobs> &
+  Loaded<typeof imageJobs> &
+  Loaded<typeof speechJobs>;
 
-serve(training, otherJobs, imageJobs, speechJobs);
+serve(planning, trainJobs, otherJobs, imageJobs, speechJobs);

@@ -1,0 +1,46 @@
+// What the worker does before a run starts. The first screen needs only this, so the training loop is not loaded yet.
+
+import { type Context, withPicked } from "../../../src/browser/internal.ts";
+import type { Device } from "../../../src/index.ts";
+import { planOn, type TrainOptions } from "../../../src/runs/index.ts";
+import { installStarter, STARTER } from "../preferences/starter.ts";
+import { TOYS } from "../toys/toys.ts";
+import { briskPreset, type Fit, fitOf, matmulSpeed } from "./adapter.ts";
+
+export async function toyFile(_: Context, toy: keyof typeof TOYS, seed: number): Promise<File> {
+  return new File(
+    [
+      TOYS[toy]
+        .rows(seed)
+        .map((row) => `${JSON.stringify(row)}\n`)
+        .join(""),
+    ],
+    `toy-${toy}.jsonl`,
+  );
+}
+
+async function onDevice<T>({ host }: Context, work: (device: Device) => Promise<T>): Promise<T> {
+  const device = await host.openDevice();
+  try {
+    return await work(device);
+  } finally {
+    device.destroy();
+  }
+}
+
+export function briskSize(context: Context): Promise<string> {
+  return onDevice(context, async (device) => briskPreset(await matmulSpeed(device)));
+}
+
+export type Outlook = Awaited<ReturnType<typeof planOn>> & { fit: Fit };
+
+/** What a run would take, whether it fits here, and its first rows. */
+export async function outlook(context: Context, given: TrainOptions): Promise<Outlook> {
+  const { host, signal } = context;
+  if (given.model === STARTER) await installStarter(host.store);
+  const { options, release } = withPicked(host.store, given);
+  return onDevice(context, async (device) => {
+    const plan = await planOn(host, { ...options, signal }, { device, shown: 3 }).finally(release);
+    return { ...plan, fit: await fitOf(device, plan.gpuBytes, (navigator as { deviceMemory?: number }).deviceMemory) };
+  });
+}
