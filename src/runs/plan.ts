@@ -16,9 +16,7 @@ import { RUN_SCHEMA } from "./config/schema.ts";
 import type { RunPlan } from "./events.ts";
 import { formatRow, type MarkedRow } from "./marked-row.ts";
 import { optimizerTensors } from "./optimizer-state.ts";
-import { recordOf } from "./record.ts";
 import { type ResolvedRun, resolveRun } from "./resolve.ts";
-import { checkSameRun } from "./same-run.ts";
 import { makeTrainer, type RunInputs } from "./setup.ts";
 import { openText } from "./text/open.ts";
 import { hasPlaceholderData, type PartialPlan, PLACEHOLDER_DATA, withoutDataCounts } from "./text/placeholder-rows.ts";
@@ -45,7 +43,11 @@ export async function planOn(
   const { train, validation } = inputs;
   await train.verify();
   await validation?.verify();
-  if (resolved.from) await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
+  if (resolved.from) {
+    // A page's first screen plans only new runs, and does not load these.
+    const [{ checkSameRun }, { recordOf }] = await Promise.all([import("./same-run.ts"), import("./record.ts")]);
+    await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
+  }
   const trainer = makeTrainer(inputs, device);
   await trainer.model.check();
   const rows = await Promise.all(Array.from({ length: Math.min(shown, train.length) }, (_, i) => train.read(i)));

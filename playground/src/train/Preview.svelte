@@ -16,7 +16,7 @@
     plain: "The rows are plain text, without a chat template. To send them through it, set “Chat”.",
     mixed: "Some rows are chats, and some plain text. To send all through the chat template, set “Chat”.",
   };
-  const outlook = $derived(forecast.usesPlaceholder ? undefined : forecast.outlook);
+  const outlook = $derived(forecast.outlook);
 
   function shortened(text: string): string {
     if (text.length <= MOST_CHARACTERS) return text;

@@ -1,7 +1,6 @@
 <script lang="ts">
   import { route } from "../shell/route.svelte.ts";
   import type { TOYS } from "../toys/toys.ts";
-  import Prompt from "./Prompt.svelte";
   import { pipeline } from "./pipeline.svelte.ts";
   import type { Run } from "./run.svelte.ts";
   import Samples from "./Samples.svelte";
@@ -32,7 +31,9 @@
   {/await}
 {/if}
 {#if run && weights && route.shows("prompt")}
-  <Prompt model={weights} initial={run.options.samplePrompt ?? ""} />
+  {#await import("./Prompt.svelte") then { default: Prompt }}
+    <Prompt model={weights} initial={run.options.samplePrompt ?? ""} />
+  {/await}
 {/if}
 {#if run?.folder && weights && (route.shows("downloads") || !run.kept)}
   {#await import("../runs/HandOff.svelte") then { default: HandOff }}

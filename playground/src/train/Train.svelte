@@ -5,7 +5,6 @@
   import Controls from "./Controls.svelte";
   import Curves from "./Curves.svelte";
   import { Forecast } from "./forecast.svelte.ts";
-  import Preview from "./Preview.svelte";
   import Progress from "./Progress.svelte";
   import { pipeline } from "./pipeline.svelte.ts";
   import Results from "./Results.svelte";
@@ -106,8 +105,10 @@
         {/if}
       </section>
       <Results {run} {form} />
-      {#if route.shows("preview")}
-        <Preview {forecast} />
+      {#if forecast.outlook && !forecast.usesPlaceholder && route.shows("preview")}
+        {#await import("./Preview.svelte") then { default: Preview }}
+          <Preview {forecast} />
+        {/await}
       {/if}
     </div>
     {#if route.shows("settings")}
