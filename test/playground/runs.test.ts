@@ -38,7 +38,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
 
   test("says while the browser may delete the runs, and how to keep one", async () => {
     const page = await visit("#/runs", {
-      prepare() {
+      prepare: () => {
         // The browser declines twice: when the run is opened, and at the first click.
         let requests = 0;
         navigator.storage.persist = async () => ++requests > 2;
