@@ -8,7 +8,6 @@ import { withPromptForm } from "../../hf/generation-config.ts";
 import { configOf, dropoutOf, type ModelSource, openModelSource, openTokenizer } from "../../hf/model-source.ts";
 import { WITHOUT_TOWER } from "../../hf/peft.ts";
 import type { Host } from "../../host.ts";
-import { generateText } from "../../inference/generate.ts";
 import { bytesSource } from "../../io/store.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import {
@@ -140,6 +139,7 @@ async function sample(
   { samplePrompt: prompt, sampleTokens: maxNewTokens, seed }: Settings,
   signal?: AbortSignal,
 ): Promise<{ prompt: string; text: string }> {
+  const { generateText } = await import("../../inference/generate.ts");
   let text = "";
   for await (const piece of generateText(decoder, source, prompt, { maxNewTokens, seed, signal })) text += piece;
   return { prompt, text };
