@@ -14,7 +14,7 @@ import { joinPath, readChunks, type Store } from "../io/store.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import type { Metrics } from "../trainers/meter.ts";
 import type { Reporter, TrainEvent } from "./events.ts";
-import { Background, snapshotOf } from "./folder/background.ts";
+import { Background } from "./folder/background.ts";
 import {
   amendCheckpoint,
   type CheckpointState,
@@ -34,6 +34,7 @@ import {
   runMark,
   writeRunRecord,
 } from "./folder/run-folder.ts";
+import { Snapshot } from "./folder/snapshot.ts";
 import { diverged } from "./monitor/divergence.ts";
 import { bestEvaluations, type Evaluation, ranked } from "./monitor/early-stopping.ts";
 import { LOSS_SCALE, optimizerTensors } from "./optimizer-state.ts";
@@ -52,6 +53,8 @@ export class Run {
   /** Checkpoints up to this step are good: a finite step has started from their weights. Newer ones may have diverged. */
   #goodStep = 0;
   #resumedStep = 0;
+  /** Only rank 0 has one, and only if it fits. */
+  #snapshot: Snapshot | undefined;
   /** Only rank 0 has any. */
   #reporters: Reporter[] = [];
   private readonly store: Store;
@@ -90,6 +93,7 @@ export class Run {
     // What was precomputed in another precision would differ from what the model now gives.
     const mark = `${runMark(this.record)} ${inputs.config.precision}`;
     await inputs.precompute?.(trainer, { store, folder, mark }, watch);
+    this.#reserveSnapshot();
     if (!state) return;
     // Only after `precompute`, which may refuse the new settings.
     await this.#openFolder();
@@ -158,24 +162,35 @@ export class Run {
     // One snapshot at a time is in memory.
     await this.background.finish();
     const state = { step, job: runMark(this.record), good_step: this.#goodStep, evaluations };
-    let snapshot: FolderContent | undefined;
+    // After the last step, there is no training to go on with.
+    const snapshot = step < this.inputs.schedule.totalSteps ? this.#snapshot : undefined;
+    let copied: FolderContent | undefined;
     await this.ranks.lead(async () => {
-      const notFinite = await firstNotFinite(trainer.model.trained);
+      const { model } = trainer;
+      const files = { ...model.files("F32", this.#base), [OPTIMIZER_FILE]: saveTensors(optimizerTensors(trainer)) };
+      const copy = await snapshot?.copy(files, (name) => name !== OPTIMIZER_FILE);
+      const notFinite = !copy?.areFinite && (await firstNotFinite(model.trained));
       if (notFinite)
         throw diverged(`after step ${step}, the weights of ${notFinite} are not finite. Try a lower \`lr\`.`);
-      const { model } = trainer;
-      const moments = optimizerTensors(trainer);
-      const files = { ...model.files("F32", this.#base), [OPTIMIZER_FILE]: saveTensors(moments) };
-      const pieces = [...(model.base ? model.trained : model.weights), ...moments].flatMap(({ pieces }) => pieces);
-      const bytes = ELEMENT_BYTES * pieces.reduce((sum, { size }) => sum + size, 0);
-      if (bytes <= (this.host.spareMemory?.() ?? 0)) snapshot = await snapshotOf(files);
-      else await saveCheckpoint(store, folder, state, files);
+      copied = copy?.files;
+      if (!copied) await saveCheckpoint(store, folder, state, files);
     });
     this.savedStep = step;
     await this.#inBackground(async () => {
-      if (snapshot) await saveCheckpoint(store, folder, state, snapshot);
+      if (copied) await saveCheckpoint(store, folder, state, copied);
       await this.#prune(step);
     });
+  }
+
+  /** Sets host memory aside for checkpoints, if they fit. It is touched early only if a save is sure to come. */
+  #reserveSnapshot(): void {
+    const { model } = this.trainer;
+    const { config, schedule, loader } = this.inputs;
+    const tensors = [...(model.base ? model.trained : model.weights), ...optimizerTensors(this.trainer)];
+    const bytes = ELEMENT_BYTES * tensors.flatMap(({ pieces }) => pieces).reduce((sum, { size }) => sum + size, 0);
+    if (this.ranks.rank === 0 && bytes <= (this.host.spareMemory?.() ?? 0)) this.#snapshot = new Snapshot();
+    const every = config.saveEvery === "epoch" ? loader.stepsPerEpoch : config.saveEvery;
+    if (every > 0 && every < schedule.totalSteps) this.background.add(async () => this.#snapshot?.reserve(bytes));
   }
 
   /** On a host that has no memory to spare, the run waits for the work. */

@@ -1,7 +1,6 @@
 // Asynchronous checkpointing: rank 0 writes and prunes in the background, in order, while all ranks train on.
 
 import type { Ranks } from "../../gpu/distributed/ranks.ts";
-import type { FolderContent } from "../../io/folders.ts";
 
 /** All ranks make the same calls, so they learn of the end of the work, or of its error, at the same step. */
 export class Background {
@@ -38,20 +37,4 @@ export class Background {
   async drain(): Promise<void> {
     await this.#queue.catch(() => {});
   }
-}
-
-/** Copies the files' streams off the GPU, whose chunks are new arrays. Each is let go once it has been written. */
-export async function snapshotOf(files: FolderContent): Promise<FolderContent> {
-  const snapshot = { ...files };
-  for (const [name, content] of Object.entries(files)) {
-    if (typeof content === "string") continue;
-    const chunks: Uint8Array[] = [];
-    for await (const chunk of content) chunks.push(chunk);
-    snapshot[name] = emptying(chunks);
-  }
-  return snapshot;
-}
-
-async function* emptying(chunks: Uint8Array[]): AsyncIterable<Uint8Array> {
-  for (let chunk = chunks.shift(); chunk; chunk = chunks.shift()) yield chunk;
 }
