@@ -3,7 +3,7 @@
 const GPU = ["gpu", "kernels", "autograd"];
 const CORE = [...GPU, "nn", "optim", "models", "trainers"];
 /** Vision is a part of reading data and of loading models, so its folders lie among theirs. */
-const DATA = ["io", "data", "vision/images", "vision/rows", "models/vision.ts"];
+const DATA = ["io", "data", "vision/images", "vision/rows", "models/vision.ts", "trainers/tasks"];
 /** The parts of runs/ that know only settings and files. */
 const RUN_FILES = ["runs/config", "runs/folder"];
 const MODELS = [...CORE, ...DATA, ...RUN_FILES, "hf", "vision/model", "host.ts"];
@@ -29,7 +29,7 @@ const LAYERS = {
 };
 
 /** Files that every layer may import. They import only each other, so they bring no layer with them. */
-const LEAVES = "^src/((errors|limits|random)\\.ts$|io/(floats|quantize)\\.ts$|generated/)";
+const LEAVES = "^src/((arguments|errors|limits|random)\\.ts$|io/(floats|quantize)\\.ts$|generated/)";
 
 /** A folder's index says what the runner and the playground may take from it. */
 const ENTRY_POINTS = ["^src/[a-z]+\\.ts$", "^src/[a-z]+/index\\.ts$", "^src/browser/internal\\.ts$"];
