@@ -22,7 +22,7 @@ const LAYERS = {
   "vision/images": DATA,
   "vision/rows": DATA,
   "runs/config": [...CORE, "io", "hf/presets.ts"],
-  "runs/folder": [...CORE, "io"],
+  "runs/folder": [...CORE, ...DATA],
   "vision/model": MODELS,
   hf: MODELS,
   tuning: [...CORE, "io", "host.ts", "profiling/dispatch-times.ts"],

@@ -8,8 +8,7 @@ import { appendFile, mkdir, open, readdir, rename, rm, stat, writeFile } from "n
 import { dirname, join, resolve, sep } from "node:path";
 import { getSystemErrorMap } from "node:util";
 import { InputError } from "../../src/errors.ts";
-import { type ByteSource, type Content, checkRange, type Store } from "../../src/io/index.ts";
-import { FileChanged } from "../../src/io/store.ts";
+import { type ByteSource, type Content, checkRange, FileChanged, type Store } from "../../src/io/index.ts";
 import { noteProgress } from "../distributed/progress.ts";
 import { cacheFolder } from "./cache-folder.ts";
 

@@ -9,6 +9,7 @@ export {
   bytesSource,
   type Content,
   checkRange,
+  FileChanged,
   joinPath,
   readChunks,
   type Store,

@@ -30,6 +30,6 @@ export { planOf, planOn, planWithoutData, rowOn } from "./plan.ts";
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./portable/archive.ts";
 export { filesUnder, isCarried } from "./portable/copy-inputs.ts";
 export { resolveRun, runFolderOf } from "./resolve.ts";
-export { recordedConfig, savedConfig } from "./saved-config.ts";
+export { recordedConfig, savedConfig } from "./resume/saved-config.ts";
 export type { TaskSetup } from "./setup.ts";
 export { trainOn } from "./train.ts";

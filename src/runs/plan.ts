@@ -16,8 +16,8 @@ import { RUN_SCHEMA } from "./config/schema.ts";
 import type { RunPlan } from "./events.ts";
 import { formatRow, type MarkedRow } from "./marked-row.ts";
 import { optimizerTensors } from "./optimizer-state.ts";
-import { type ResolvedRun, resolveRun } from "./resolve.ts";
-import { makeTrainer, type RunInputs } from "./setup.ts";
+import { resolveRun } from "./resolve.ts";
+import { makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
 import { openText } from "./text/open.ts";
 import { hasPlaceholderData, type PartialPlan, PLACEHOLDER_DATA, withoutDataCounts } from "./text/placeholder-rows.ts";
 
@@ -45,7 +45,7 @@ export async function planOn(
   await validation?.verify();
   if (resolved.from) {
     // A page's first screen plans only new runs, and does not load these.
-    const [{ checkSameRun }, { recordOf }] = await Promise.all([import("./same-run.ts"), import("./record.ts")]);
+    const [{ checkSameRun }, { recordOf }] = await Promise.all([import("./resume/same-run.ts"), import("./record.ts")]);
     await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
   }
   const trainer = makeTrainer(inputs, device);

@@ -11,9 +11,8 @@ import { nameOfBlob } from "./data-files.ts";
 import { DATA_VERSION, RELEASE } from "./folder/format.ts";
 import { type RunRecord, runMark } from "./folder/run-folder.ts";
 import { INPUT_KEYS, placeOf, recordedPath } from "./portable/copy-inputs.ts";
-import type { ResolvedRun } from "./resolve.ts";
-import { configEntries } from "./saved-config.ts";
-import type { RunInputs } from "./setup.ts";
+import { configEntries } from "./resume/saved-config.ts";
+import type { ResolvedRun, RunInputs } from "./setup.ts";
 import { splitsAtEnd } from "./val-split.ts";
 
 /** A hash of the forward graph. It is the same on every GPU, and at every batch size. */

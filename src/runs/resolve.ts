@@ -8,20 +8,12 @@ import { override, type Settings } from "./config/config.ts";
 import { optionName, snakeCase } from "./config/options.ts";
 import { checkpointSteps } from "./folder/checkpoints.ts";
 import { portableName } from "./folder/copies.ts";
-import { checkNewFolder } from "./folder/overwriting.ts";
 import { type RunRecord, readRunRecord } from "./folder/run-folder.ts";
-import { withOwnWeights } from "./own-weights.ts";
 import { INPUT_KEYS } from "./portable/copy-inputs.ts";
-import { encodingIn, savedConfig } from "./saved-config.ts";
-import type { TaskSetup } from "./setup.ts";
-
-export interface ResolvedRun {
-  readonly setup: TaskSetup;
-  readonly config: Settings;
-  readonly out: string;
-  /** The run that is continued. If it is not `out`, it is copied there first. */
-  readonly from?: { readonly folder: string; readonly record: RunRecord; readonly step?: number };
-}
+import { checkNewFolder } from "./resume/overwriting.ts";
+import { withOwnWeights } from "./resume/own-weights.ts";
+import { encodingIn, savedConfig } from "./resume/saved-config.ts";
+import type { ResolvedRun, TaskSetup } from "./setup.ts";
 
 /** With `resume: PATH`, the settings that are not given are that run's. Without `out`, `suffix` names a new folder. */
 export async function resolveRun(

@@ -39,6 +39,15 @@ export interface TaskSetup {
   open(host: Host, settings: Settings, options: OpenOptions): Promise<RunInputs>;
 }
 
+/** What resolve.ts makes of the options. */
+export interface ResolvedRun {
+  readonly setup: TaskSetup;
+  readonly config: Settings;
+  readonly out: string;
+  /** The run that is continued. If it is not `out`, it is copied there first. */
+  readonly from?: { readonly folder: string; readonly record: RunRecord; readonly step?: number };
+}
+
 export interface OpenOptions extends Opening {
   /** Default: the first of as many as the settings ask for, which is enough to plan. */
   readonly ranks?: Ranks;

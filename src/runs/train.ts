@@ -22,11 +22,11 @@ import { skippedSteps } from "./optimizer-state.ts";
 import { notesOn, planOf } from "./plan.ts";
 import { copyInputs } from "./portable/copy-inputs.ts";
 import { recordOf } from "./record.ts";
-import { newRunSuffix, type ResolvedRun, resolveRun } from "./resolve.ts";
-import { branchRun, findCheckpoint, isFinished } from "./resume.ts";
+import { newRunSuffix, resolveRun } from "./resolve.ts";
+import { branchRun, findCheckpoint, isFinished } from "./resume/resume.ts";
+import { checkSameRun, notesOnResume } from "./resume/same-run.ts";
 import { Run } from "./run.ts";
-import { checkSameRun, notesOnResume } from "./same-run.ts";
-import { dateOf, makeTrainer, type RunInputs } from "./setup.ts";
+import { dateOf, makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
 export async function* trainOn(

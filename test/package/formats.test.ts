@@ -22,7 +22,7 @@ import { BUILT_IN } from "../../src/runs/built-in.ts";
 import { resolveConfig } from "../../src/runs/config/config.ts";
 import { recordOf } from "../../src/runs/record.ts";
 import { resolveRun } from "../../src/runs/resolve.ts";
-import { checkSameRun } from "../../src/runs/same-run.ts";
+import { checkSameRun } from "../../src/runs/resume/same-run.ts";
 import { openText } from "../../src/runs/text/open.ts";
 import { memoryHost, SPECK, textsOf } from "../runs/fixtures.ts";
 import { spokenFiles } from "../support/audio.ts";

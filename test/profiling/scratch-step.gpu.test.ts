@@ -70,7 +70,7 @@ test("the profile counts the graph's nodes for each micro-batch, with their shad
     { ...host, store, lock: refuse },
     { model: "run" },
     undefined,
-    profileStep,
+    (trainer) => profileStep(trainer),
   );
   const { nodes, shaders } = await graphOf({ model: "run" });
   expect(sum(kernels.map(({ dispatches }) => dispatches))).toBe(

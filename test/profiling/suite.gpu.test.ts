@@ -92,10 +92,10 @@ test("the table says what is software, skipped or unfinished", () => {
     - This is a software adapter: the CPU stands in for a GPU. These are not a GPU's figures.
     - Roofline peaks: 50.0 GFLOP/s in an f32 multiply-add loop, 1,234 GB/s in a copy.
 
-    | Test          | Size | Precision |      ms | Tokens/s | GFLOP/s | % of peak  | Peak MB |
-    | ------------- | ---- | --------- | ------: | -------: | ------: | ---------: | ------: |
-    | training step | a\\|b | f32       |   0.500 |    2,048 |    5.00 |      10.0% |    57.0 |
-    | training step | a\\|b | f32       | skipped |          |         |            |         |
+    | Test          | Size | Precision |      ms | Tokens/s | GFLOP/s | % of peak | Peak MB |
+    | ------------- | ---- | --------- | ------: | -------: | ------: | --------: | ------: |
+    | training step | a\\|b | f32       |   0.500 |    2,048 |    5.00 |     10.0% |    57.0 |
+    | training step | a\\|b | f32       | skipped |          |         |           |         |
 
     - training step (a|b, f32): No room.
     - Not finished: it ends before decoding."

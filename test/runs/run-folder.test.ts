@@ -17,8 +17,8 @@ import {
 } from "../../src/runs/folder/run-folder.ts";
 import { recordOf } from "../../src/runs/record.ts";
 import { resolveRun } from "../../src/runs/resolve.ts";
-import { findCheckpoint } from "../../src/runs/resume.ts";
-import { checkSameRun } from "../../src/runs/same-run.ts";
+import { findCheckpoint } from "../../src/runs/resume/resume.ts";
+import { checkSameRun } from "../../src/runs/resume/same-run.ts";
 import { openText } from "../../src/runs/text/open.ts";
 import { readScores, writeScores } from "../../src/runs/text/reference.ts";
 import { seeded, streamOf } from "../io/fixtures.ts";

@@ -69,7 +69,7 @@ describe(`vision-tiny after ${STEPS} steps on ten pictures`, () => {
     const plan = (options: object) => planOn(host, { ...tuned, trainVision: true, out: "none", ...options });
     await expect(plan({ trainData: [{ prompt: "a", completion: "b" }] })).rejects.toThrow("this data has no images");
     await runOn(host, { ...tuned, loraR: 2, maxSteps: 1, out: "adapted" });
-    await expect(plan({ model: "adapted" })).rejects.toThrow("The adapter has no matrices for an image tower");
+    await expect(plan({ model: "adapted" })).rejects.toThrow("The adapter has no matrices for a vision tower");
   });
 
   test("DPO starts at ln 2, and learns from pairs with pictures", async () => {

@@ -30,11 +30,11 @@ import {
   writeRunRecord,
 } from "../folder/run-folder.ts";
 import { bestEvaluations } from "../monitor/early-stopping.ts";
-import { MODEL_KEYS, withOwnWeights } from "../own-weights.ts";
 import { recordOf } from "../record.ts";
-import { findCheckpoint } from "../resume.ts";
-import { checkSameRun } from "../same-run.ts";
-import { configEntries, recordedConfig, savedConfig } from "../saved-config.ts";
+import { MODEL_KEYS, withOwnWeights } from "../resume/own-weights.ts";
+import { findCheckpoint } from "../resume/resume.ts";
+import { checkSameRun } from "../resume/same-run.ts";
+import { configEntries, recordedConfig, savedConfig } from "../resume/saved-config.ts";
 import { REFERENCE_FILE } from "../text/reference.ts";
 import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
 

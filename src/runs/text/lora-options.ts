@@ -34,7 +34,7 @@ export function loraOf({ lora, outer, adapterWeights }: ModelSource, settings: S
     const hasTower = [...(adapterWeights?.tensors.keys() ?? [])].some(isOfTower);
     if (settings.trainVision === !hasTower)
       throw new InputError(
-        `The adapter has ${hasTower ? "" : "no "}matrices for an vision tower. Leave out \`trainVision\`.`,
+        `The adapter has ${hasTower ? "" : "no "}matrices for a vision tower. Leave out \`trainVision\`.`,
       );
     return { ...lora, dropout: dropout ?? lora.dropout };
   }

@@ -1,11 +1,11 @@
 // A job with no GPU. Started plainly it is the launcher, and it starts itself as the ranks, which play a scene.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { tell } from "../../../dist/server-runner/cli/terminal.js";
 import { joinRanks } from "../../../dist/server-runner/distributed/join.js";
 import { noteProgress } from "../../../dist/server-runner/distributed/progress.js";
 import { startRanks } from "../../../dist/server-runner/distributed/start.js";
 import { keepHandlersUntilGone, Stopped, stopSignal } from "../../../dist/server-runner/launch/signals.js";
-import { tell } from "../../../dist/server-runner/cli/terminal.js";
 import { Ranks } from "../../../dist/src/gpu/distributed/ranks.js";
 import { checkArithmetic } from "./arithmetic.mjs";
 

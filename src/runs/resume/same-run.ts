@@ -1,20 +1,20 @@
 // The check that a resumed run is still the same one.
 
-import { findFiles } from "../data/datasets/files.ts";
-import { InputError } from "../errors.ts";
-import type { Host } from "../host.ts";
-import { checksumOfFiles } from "../io/checksum.ts";
-import { type ByteSource, blobSource, joinPath } from "../io/store.ts";
-import { isJsonObject } from "../io/text.ts";
-import { learningRate } from "../optim/schedules.ts";
-import type { Settings } from "./config/config.ts";
-import { optionName } from "./config/options.ts";
-import { checkpointSteps } from "./folder/checkpoints.ts";
-import { RUN_FILE, type RunRecord } from "./folder/run-folder.ts";
-import { isCarried, namesOf } from "./portable/copy-inputs.ts";
-import type { ResolvedRun } from "./resolve.ts";
+import { findFiles } from "../../data/datasets/files.ts";
+import { InputError } from "../../errors.ts";
+import type { Host } from "../../host.ts";
+import { checksumOfFiles } from "../../io/checksum.ts";
+import { type ByteSource, blobSource, joinPath } from "../../io/store.ts";
+import { isJsonObject } from "../../io/text.ts";
+import { learningRate } from "../../optim/schedules.ts";
+import type { Settings } from "../config/config.ts";
+import { optionName } from "../config/options.ts";
+import { checkpointSteps } from "../folder/checkpoints.ts";
+import { RUN_FILE, type RunRecord } from "../folder/run-folder.ts";
+import { isCarried, namesOf } from "../portable/copy-inputs.ts";
+import type { ResolvedRun } from "../setup.ts";
+import { type RunInputs, warmupOf } from "../setup.ts";
 import { recordedConfig, savedConfig } from "./saved-config.ts";
-import { type RunInputs, warmupOf } from "./setup.ts";
 
 /** Settings that decide the weights. Paths are compared by content instead, and the batch by its total. */
 const FIXED: readonly (keyof Settings)[] = [

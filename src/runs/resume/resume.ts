@@ -1,15 +1,14 @@
 // Going on from an earlier run: finding its newest intact checkpoint, and branching it into another folder.
 
-import { InputError } from "../errors.ts";
-import { commitFolder } from "../io/folders.ts";
-import { joinPath, readChunks, type Store } from "../io/store.ts";
-import { type CheckpointState, checkpointPath, checkpointSteps, verifyCheckpoint } from "./folder/checkpoints.ts";
-import { NewerFormat } from "./folder/format.ts";
-import { METRICS_FILE, type RunRecord, runMark, writeRunRecord } from "./folder/run-folder.ts";
-import type { ResolvedRun } from "./resolve.ts";
+import { InputError } from "../../errors.ts";
+import { commitFolder } from "../../io/folders.ts";
+import { joinPath, readChunks, type Store } from "../../io/store.ts";
+import { type CheckpointState, checkpointPath, checkpointSteps, verifyCheckpoint } from "../folder/checkpoints.ts";
+import { NewerFormat } from "../folder/format.ts";
+import { METRICS_FILE, type RunRecord, runMark, writeRunRecord } from "../folder/run-folder.ts";
+import type { ResolvedRun, RunInputs } from "../setup.ts";
+import { REFERENCE_FILE } from "../text/reference.ts";
 import { savedConfig } from "./saved-config.ts";
-import type { RunInputs } from "./setup.ts";
-import { REFERENCE_FILE } from "./text/reference.ts";
 
 /** Whether final/ already is what these settings ask for. */
 export function isFinished({ out, from }: ResolvedRun, { config, schedule }: RunInputs): boolean {

@@ -2,21 +2,20 @@
 // it further. If that model is gone or has changed, the run opens its own checkpoint instead: that is a model's folder
 // too, with the config and the tokenizer.
 
-import { InputError } from "../errors.ts";
-import { planningDevice } from "../gpu/device.ts";
-import { CausalLM } from "../hf/causal-lm.ts";
-import { openModelSource } from "../hf/model-source.ts";
-import type { Host } from "../host.ts";
-import { joinPath } from "../io/store.ts";
-import { ADAPTER_CONFIG_FILE } from "../io/weight-files.ts";
-import type { Settings } from "./config/config.ts";
-import { checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
-import { BASE_FOLDER } from "./folder/run-folder.ts";
-import { placeOf, recordedPath } from "./portable/copy-inputs.ts";
-import type { ResolvedRun } from "./resolve.ts";
+import { InputError } from "../../errors.ts";
+import { planningDevice } from "../../gpu/device.ts";
+import { CausalLM } from "../../hf/causal-lm.ts";
+import { openModelSource } from "../../hf/model-source.ts";
+import type { Host } from "../../host.ts";
+import { joinPath } from "../../io/store.ts";
+import { ADAPTER_CONFIG_FILE } from "../../io/weight-files.ts";
+import type { Settings } from "../config/config.ts";
+import { checkpointPath, checkpointSteps } from "../folder/checkpoints.ts";
+import { BASE_FOLDER } from "../folder/run-folder.ts";
+import { placeOf, recordedPath } from "../portable/copy-inputs.ts";
+import type { ResolvedRun, RunInputs, TaskSetup } from "../setup.ts";
 import { findCheckpoint } from "./resume.ts";
 import { savedConfig } from "./saved-config.ts";
-import type { RunInputs, TaskSetup } from "./setup.ts";
 
 type From = NonNullable<ResolvedRun["from"]>;
 

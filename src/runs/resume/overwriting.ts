@@ -4,8 +4,8 @@ import { InputError } from "../../errors.ts";
 import type { Host } from "../../host.ts";
 import { keyOf } from "../../io/memory-store.ts";
 import type { Settings } from "../config/config.ts";
+import { BASE_FOLDER, FINAL_FOLDER, METRICS_FILE, RUN_FILE } from "../folder/run-folder.ts";
 import { REFERENCE_FILE } from "../text/reference.ts";
-import { BASE_FOLDER, FINAL_FOLDER, METRICS_FILE, RUN_FILE } from "./run-folder.ts";
 
 const WRITTEN = [FINAL_FOLDER, BASE_FOLDER, METRICS_FILE, REFERENCE_FILE, "profile.json"];
 

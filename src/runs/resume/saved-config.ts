@@ -1,14 +1,14 @@
 // A run's settings to and from run.json.
 
-import { InputError } from "../errors.ts";
-import { AS_IN_RELEASE_1 } from "../io/encodings.ts";
-import { joinPath } from "../io/store.ts";
-import type { Settings } from "./config/config.ts";
-import { givenOptions, snakeCase } from "./config/options.ts";
-import { RUN_SCHEMA } from "./config/schema.ts";
-import { RELEASE } from "./folder/format.ts";
-import { RUN_FILE, type RunRecord } from "./folder/run-folder.ts";
-import { INPUT_KEYS, namesOf } from "./portable/copy-inputs.ts";
+import { InputError } from "../../errors.ts";
+import { AS_IN_RELEASE_1 } from "../../io/encodings.ts";
+import { joinPath } from "../../io/store.ts";
+import type { Settings } from "../config/config.ts";
+import { givenOptions, snakeCase } from "../config/options.ts";
+import { RUN_SCHEMA } from "../config/schema.ts";
+import { RELEASE } from "../folder/format.ts";
+import { RUN_FILE, type RunRecord } from "../folder/run-folder.ts";
+import { INPUT_KEYS, namesOf } from "../portable/copy-inputs.ts";
 
 /** A run reads its files as it always has. Before `encoding` was recorded, that was by a guess. */
 export function encodingIn({ own_task, config }: RunRecord): { encoding?: string } {
