@@ -22,7 +22,8 @@ export function nodeHost(): Host {
     lock: (folder) => lockRun(folder),
     reporters: [openTensorBoard],
     absolute: (path) => resolve(path),
-    modified: async (path) => (await stat(path)).mtimeMs,
+    // A file that is moved into place keeps its mtime, but not its ctime.
+    modified: (path) => stat(path).then(({ mtimeMs, ctimeMs }) => Math.max(mtimeMs, ctimeMs)),
     tuningCache: join(cache, "tuning.json"),
     rowCache: { open: rowFiles(join(cache, "rows")), pack: packOnThreads },
     hub: {

@@ -55,8 +55,26 @@ async function expectResumes(host: Host, job: TrainOptions, change: (host: Host)
   await runOn(host, { resume: "run" });
   for (const run of ["run", "branch", "moved"])
     expect(await metricsOf(host.store, run), run).toEqual(await metricsOf(host.store, "whole"));
-  expect((await runOn(host, job)).end.status).toBe("already-finished");
+  expect((await runOn(host, { resume: "run" })).end.status).toBe("already-finished");
 }
+
+test("a finished run does not pass for the same command on a model that has changed", async () => {
+  const [host, job] = [await withParent(), { ...SFT, model: "parent", maxSteps: 1 }];
+  await runOn(host, job);
+  await trainParent(host);
+  await expect(runOn(host, job)).rejects.toThrow("holds another run");
+  await deleteParent(host);
+  expect((await runOn(host, job)).end.status).toBe("already-finished");
+});
+
+test.each([undefined, "brief"])("a model with named templates saves and resumes, with %s", async (chatTemplate) => {
+  const host = await withParent();
+  const template = (mark: string) => `{% for m in messages %}${mark}{{ m.content }}{{ eos_token }}{% endfor %}`;
+  await host.store.rename("parent/final", "base");
+  await host.store.write("base/chat_template.jinja", template("> "));
+  await host.store.write("base/additional_chat_templates/brief.jinja", template(""));
+  await expectResumes(host, { ...SFT, model: "base", chat: true, chatTemplate }, () => host.store.remove("base"));
+});
 
 test.each([
   ["pretraining, whose first checkpoint is pruned", CHILD, trainParent],

@@ -23,7 +23,8 @@ const STATE = z.object({
   good_step: z.int().nonnegative().optional(),
   // JSON writes a number that is not finite as null.
   evaluations: z.array(z.object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)) })),
-  sha256: z.record(z.string().regex(/^\w[\w.-]*$/), z.string()),
+  /** By file. A tokenizer's named templates lie in a folder of their own. No path leads out of the checkpoint. */
+  sha256: z.record(z.string().regex(/^(\w+\/)?[^./\\][^/\\]*$/), z.string()),
 });
 
 export type CheckpointState = z.infer<typeof STATE>;

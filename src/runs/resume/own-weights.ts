@@ -36,11 +36,17 @@ export async function withOwnWeights(host: Host, setup: TaskSetup, config: Setti
     async open(host, settings, options) {
       const first = isGone ? undefined : await setup.open(host, settings, options).catch(unlessInputError);
       if (first && (await first.fingerprint()) === from.record.fingerprints.model) return first;
+      // The same command on a new model asks for a new result, which a finished run must not pass for.
+      if (first && from.record.outcome && config.resume === "auto") return first;
       const { state } = await findCheckpoint(host.store, { from });
       const checkpoint = checkpointPath(from.folder, state?.step ?? 0);
       if (!(await hasAllWeights(host, from, checkpoint))) return first ?? setup.open(host, settings, options);
       const own = { model: checkpoint, adapter: undefined, tokenizer: undefined, vocabSize: undefined };
-      return asFirstOpened(await setup.open(host, { ...settings, ...own }, options), settings, from);
+      // A template that was chosen by name is the checkpoint's only one.
+      const isNamed =
+        settings.chatTemplate && (await placeOf(host, "chatTemplate", settings.chatTemplate)) === "built in";
+      const template = isNamed && { chatTemplate: undefined };
+      return asFirstOpened(await setup.open(host, { ...settings, ...own, ...template }, options), settings, from);
     },
   };
 }
@@ -88,7 +94,7 @@ function asFirstOpened(inputs: RunInputs, settings: Settings, from: From): RunIn
     "Put it back, or keep the run's `precision` and its number of steps.";
   return {
     ...inputs,
-    config: { ...inputs.config, model, adapter, tokenizer, vocabSize },
+    config: { ...inputs.config, model, adapter, tokenizer, vocabSize, chatTemplate: settings.chatTemplate },
     notes: isPacked
       ? inputs.notes
       : [...inputs.notes, `${lost}: ${model}. The run goes on from ${inputs.config.model}.`],

@@ -6,6 +6,7 @@ import { joinPath, readChunks, type Store } from "../../io/store.ts";
 import { type CheckpointState, checkpointPath, checkpointSteps, verifyCheckpoint } from "../folder/checkpoints.ts";
 import { NewerFormat } from "../folder/format.ts";
 import { METRICS_FILE, type RunRecord, runMark, writeRunRecord } from "../folder/run-folder.ts";
+import { filesUnder } from "../portable/copy-inputs.ts";
 import type { ResolvedRun, RunInputs } from "../setup.ts";
 import { REFERENCE_FILE } from "../text/reference.ts";
 import { savedConfig } from "./saved-config.ts";
@@ -59,7 +60,7 @@ export async function branchRun(
   for (const step of (await checkpointSteps(store, from.folder)).filter((other) => steps.includes(other))) {
     const source = checkpointPath(from.folder, step);
     await commitFolder(store, checkpointPath(out, step), async (target) => {
-      for (const name of await store.list(source)) await copy(source, target, name);
+      for (const name of await filesUnder(store, source)) await copy(source, target, name);
     });
   }
 }

@@ -111,7 +111,8 @@ async function otherFiles(
       changes.push(`${optionName(key)} has other files than ${runFile} names. If they have only moved, correct it`);
     for (const path of namesOf(recordedConfig(record, folder), key)) {
       if (!modified || isCarried(path)) continue;
-      for (const file of await filesAt(path)) {
+      // A folder's own date shows that a file has left it.
+      for (const file of [...(await filesAt(path)), ...((await store.kind(path)) === "folder" ? [path] : [])]) {
         if ((await modified(file)) <= (await modified(runFile))) continue;
         changes.push(`${file} was written after ${runFile}. If its content is as it was, run: touch ${runFile}`);
         break;
