@@ -47,13 +47,15 @@ export function resumeTime(rows: number): Figure[] {
   const [small, large] = [rows / 10, rows].map((count) => startAndResume(count, tokenizer));
   const names = ["A first start", "A resume"];
   return [
-    ...names.map((name, i) => ({
-      what: `${name} on ${whole(rows)} chats: time to its first step`,
-      value: large[i].seconds,
-      unit: " s",
-    })),
+    ...names.map(
+      (name, i): Figure => ({
+        what: `${name} on ${whole(rows)} chats: time to its first step`,
+        value: large[i].seconds,
+        unit: " s",
+      }),
+    ),
     { what: "  the resume is sooner by", value: large[0].seconds / large[1].seconds, unit: "x", atLeast: 5 },
-    ...names.flatMap((name, i) => [
+    ...names.flatMap((name, i): Figure[] => [
       { what: `${name}: peak memory`, value: large[i].megabytes, unit: " MB" },
       {
         what: `  over that for ${whole(rows / 10)} chats`,

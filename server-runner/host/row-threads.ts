@@ -41,7 +41,7 @@ export async function* packOnThreads(
   try {
     for (let batch = 0; ; batch++) {
       const { worker, answers } = threads[batch % count];
-      const [{ bytes, error }]: Answer[] = (await answers.next()).value;
+      const [{ bytes, error }] = (await answers.next()).value as Answer[];
       if (error) throw Object.assign(error.name === "InputError" ? new InputError() : new Error(), error);
       if (!bytes) return;
       worker.postMessage("next");
