@@ -14,6 +14,7 @@ import { readJson } from "../../src/io/text.ts";
 import { BUILT_IN } from "../../src/runs/built-in.ts";
 import { givenOptions } from "../../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
+import { openInputs } from "../../src/runs/data-files.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { collect } from "../io/fixtures.ts";
 import { memoryHost } from "../runs/fixtures.ts";
@@ -61,7 +62,8 @@ test("a declared encoding reaches each kind of data, but not the rows that are g
     encoding,
   });
   expect(rows.train.fingerprint).toBe(rows.validation?.fingerprint);
-  const { clips } = await openClips(host.store, ["clips.csv", "named.csv"], { sampleRate: 16_000, encoding });
+  const manifests = await openInputs(host.store, ["clips.csv", "named.csv"], { task: "asr", encoding });
+  const { clips } = await openClips(manifests.train, { sampleRate: 16_000 });
   expect(clips.map(({ text }) => text)).toEqual(["ă", "ă"]);
 });
 
