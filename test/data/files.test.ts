@@ -145,3 +145,16 @@ test.each(["pretrain", "sft", "asr"])("in %s, no file is for both training and v
   ]);
   await expect(open([train], [train])).rejects.toThrow("train.csv is in `valData` too");
 });
+
+test.each([
+  ["trainset.jsonl", "testset.jsonl"],
+  ["trainData.json", "valData.json"],
+  ["train.jsonl", "held_out.jsonl"],
+  ["data/a.jsonl", "test_set/a.jsonl"],
+])("beside %s, %s is held out", async (...names) => {
+  const own = new MemoryStore();
+  const [train, heldOut] = names.map((name) => `d/${name}`);
+  for (const path of [train, heldOut]) await own.write(path, "");
+  for (const input of ["d", "d/**"])
+    expect(await findSplits(own, [input])).toEqual({ train: [train], validation: [heldOut], test: [] });
+});

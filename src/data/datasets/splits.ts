@@ -35,7 +35,7 @@ function isDataFile(file: string): boolean {
 export function splitFolder(folder: string, files: readonly string[], asInRelease1 = false): Splits {
   const data = files.filter((file) => !NOT_DATA.test(file));
   const names = data.map((file) => file.slice(folder.length).replace(/^\//, ""));
-  const splits = splitsOf(names);
+  const splits = splitsOf(asInRelease1 ? names : names.map(respell));
   const inSplit = (split?: Split): string[] => data.filter((_, index) => splits[index] === split);
   const [train, validation, test] = [inSplit("train"), inSplit("validation"), inSplit("test")];
   const hasHeldOut = validation.length + test.length > 0;
@@ -75,7 +75,16 @@ export function splitsInList(paths: readonly string[]): (Split | undefined)[] {
   const names = parts.map((each) => each.slice(shared).filter((_, at, { length }) => at === 0 || at >= length - 2));
   // A run's copies of its training files were divided before they were copied.
   const isCopy = (path: string): boolean => /(^|[/\\])inputs[/\\]train(-\d+)?[/\\][^/\\]+$/.test(path);
-  return splitsOf(names.map((name) => name.join("/"))).map((split, index) => (isCopy(paths[index]) ? "train" : split));
+  return splitsOf(names.map((name) => respell(name.join("/")))).map((split, index) =>
+    isCopy(paths[index]) ? "train" : split,
+  );
+}
+
+/** Other spellings of a split, such as "testset", "trainData" or "held_out", as its plain word. */
+function respell(path: string): string {
+  return path
+    .replace(/(?<![a-z])(train(?:ing)?|test|val|valid|validation|dev|eval)[-_ ]?(?:set|data|split)(?![a-z])/gi, "$1")
+    .replace(/(?<![a-z])(?:h[eo]ld[-_ ]?out|devtest|validate(?=\.)|evals(?=\.))(?![a-z])/gi, "validation");
 }
 
 /** Without a training split to confirm it, the word may belong to a title, as in "the-test-of-time.txt". */
