@@ -22,6 +22,7 @@ test("a template reaches nothing of JavaScript's", () => {
 test.each([
   ["{% for i in [1, 2, 3] %}a{% if i == 1 %}{% continue %}{% endif %}b{% break %}{% endfor %}", "aab"],
   ["{{ v.on }} {{ v.no }} {{ 'v=' ~ v }}", "True None v={'on': True, 'no': None, '9': 3.0, '1': 98765432109876543210}"],
+  ['a\n  {% raw %}{{ "\\n" }}\n  {% endraw %}\nb {%- raw -%} {% if %} {%- endraw %}', 'a\n{{ "\\n" }}\nb{% if %}'],
   ["{{ v | tojson }}", '{"on": true, "no": null, "9": 3.0, "1": 98765432109876543210}'],
   ["{{ {'k': [1]} | string }}{{ none | string }}{{ missing | upper }}", "{'k': [1]}None"],
   ["{% for c in 'a😀' %}({{ c }}){% endfor %}", "(a)(😀)"],

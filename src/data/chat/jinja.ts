@@ -146,6 +146,8 @@ class Interpreter {
         first: i === 0,
         last: i === length - 1,
         length,
+        depth: 1,
+        depth0: 0,
         previtem: items[i - 1],
         nextitem: items[i + 1],
         cycle: (values: unknown[]) => values[i % values.length],

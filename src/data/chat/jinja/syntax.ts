@@ -36,10 +36,19 @@ export type Node =
   | { type: "CallStatement"; call: Call; callerArgs: Expression[] | null; body: Node[] }
   | { type: "FilterStatement"; filter: Name | Call; body: Node[] };
 
+const RAW_BLOCK = /\{%([-+]?)\s*raw\s*(?:-%\}\s*|%\})(.*?)\{%([-+]?)\s*endraw\s*([-+]?)%\}/gs;
+
+/** The lexer knows no {% raw %}, so its text becomes a string, between tags that treat whitespace as its own do. */
+function rawAsLiteral(_: string, before: string, text: string, end: string, after: string): string {
+  const kept = end === "-" ? text.trimEnd() : end === "+" ? text : text.replace(/(?<=\n)[^\S\n]+$/, "");
+  return `{%${before} if true %}{{ "${kept.replace(/["\\{]/g, (char) => `\\x${char.charCodeAt(0).toString(16)}`)}" }}{% endif ${after}%}`;
+}
+
 export function parseTemplate(source: string): Node[] {
   // transformers' {% generation %} only marks the text inside it.
   const plain = source
     .replace(/\r\n?/g, "\n")
+    .replace(RAW_BLOCK, rawAsLiteral)
     .replace(
       /(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})/g,
       (_, open, end) => open + (end ? "endfilter" : "filter string"),
