@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { chatPrompt, withChatTemplate } from "../../src/data/chat/chat.ts";
 import { Excluded, Refusal } from "../../src/data/datasets/columns.ts";
+import { loadSequences } from "../../src/data/datasets/examples.ts";
 import { pairEncoder, type RowOptions, sequenceEncoder } from "../../src/data/datasets/row-encoder.ts";
 import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { assistant, marked, spelled, system, user } from "./chat-fixtures.ts";
@@ -114,6 +115,21 @@ describe("a template", () => {
     ]);
   });
 
+  test("that raises an error stops the run, unless release 0.1 began it", async () => {
+    const sources = [[{ messages: [q, a] }, { messages: [q, a, b] }]];
+    const options = optionsOf({ template: ALTERNATING });
+    await expect(loadSequences(sources, options)).rejects.toThrow(/Row 2: .*alternate/);
+    expect((await loadSequences(sources, { ...options, isFromRelease1: true })).skipped.count).toBe(1);
+  });
+
+  test.each(["", '"{}"'])("that writes arguments as they are gets %j as an object's JSON", (text) => {
+    const template = each(
+      `{% for c in m.tool_calls %}{{ c.function.name }}({{ c.function.arguments }}){% endfor %}${TURN}`,
+    );
+    const call = { ...a, tool_calls: [{ name: "f", arguments: text }] };
+    expect(sft({ messages: [q, call] }, { template })[0]).toContain("f({})");
+  });
+
   test("that still loses text is refused", () => {
     const row = { messages: [user("What does </think> do?"), a] };
     expect(() => sft(row, { template: CUTS_THINKING })).toThrow(Refusal);
@@ -149,11 +165,38 @@ describe("columns", () => {
     [{ question: "q", choices: ["x", "y"], answer: "a" }, "choices"],
     [{ question: "q", solution: "Add them up.", answer: "4" }, "solution"],
     [{ prompt: "Other", chosen: [q, a], rejected: [q, b] }, "prompt"],
+    [{ question: "q", sql_context: "CREATE TABLE t", answer: "a" }, "sql_context"],
+    [{ question: "q", choices: { text: ["x", "y"] }, answer: "a" }, "choices"],
+    [{ question: "q x", A: "x", B: "y", answer: "a" }, "b"],
+    [{ question: "q", reasoning_trace: "Add them up.", answer: "4" }, "reasoning_trace"],
+    [{ question: "q", kontext: "Ein Satz. ".repeat(20), answer: "a" }, "kontext"],
+    [{ text: "A long report.", summary: "In short." }, "summary"],
+    [{ prompt: "q", chosen: "a", rejected: "b", chosen_reasoning: "Let me see." }, "chosen_reasoning"],
+    [{ messages: [{ ...s, functions: '[{"name": "f"}]' }, q, a] }, "functions"],
+    [{ messages: [q, { ...a, thought: "hm" }] }, "thought"],
+    [{ messages: [q, { ...a, train_detail: [{ begin_offset: 0, train: false }] }] }, "train_detail"],
+    [{ messages: [q, a], weight: "0,5" }, "weight"],
     [{ ask: "Which one?", chosen: "a", rejected: "b" }, "ask"],
   ])("%j is refused by name, until that is dropped", (record, name) => {
     expect(() => sft(record)).toThrow(Refusal);
     expect(() => sft(record)).toThrow(`\`columns: ${name}=none\``);
     expect(sft(record, { columns: { [name]: "none" } })).toHaveLength(1);
+  });
+
+  test("of other names and forms are read", () => {
+    expect(sft({ sys_prompt: "Rule", question: "q", context: ["x", "y"], answer: "a" })).toEqual([
+      "system:Rule$user:q\nx\n\ny$assistant:«a$»",
+    ]);
+    expect(sft({ question: "q", context: { title: "x" }, answer: "a" })[0]).toContain('q\n{"title": "x"}');
+    const messages = [q, { from: "chatgpt", value: "a" }];
+    expect(sft({ messages, solution: "Another proof." })).toEqual(["user:q$assistant:«a$»"]);
+  });
+
+  test.each([
+    { type: "tool_use", name: "f" },
+    { type: "text", text: "x", train: false },
+  ])("with the part %j are refused", (part) => {
+    expect(() => sft({ messages: [q, { ...a, content: [part] }] })).toThrow(Refusal);
   });
 
   test("of metadata load without a word", () => {
@@ -177,14 +220,21 @@ describe("columns", () => {
 });
 
 describe("marks", () => {
-  test.each<object>([{ label: false }, { kto_tag: false }, { train: "False" }, { loss: false }, { weight: 0 }])(
-    "%j keeps a row or a turn out of the loss",
-    (mark) => {
-      expect(() => sft({ question: "q", answer: "a", ...mark })).toThrow(`"${Object.keys(mark)}"`);
-      expect(() => dpo({ prompt: [q], chosen: [{ ...a, ...mark }], rejected: [b] })).toThrow(Excluded);
-      expect(sft({ messages: [q, { ...a, ...mark }, r, b] })).toEqual(["user:q$assistant:a$user:r$assistant:«b$»"]);
-    },
-  );
+  test.each<object>([
+    { label: false },
+    { kto_tag: false },
+    { train: "False" },
+    { loss: false },
+    { weight: 0 },
+    { label: "FALSE " },
+    { train: "no" },
+    { masked: "True" },
+    { loss_mask: 0 },
+  ])("%j keeps a row or a turn out of the loss", (mark) => {
+    expect(() => sft({ question: "q", answer: "a", ...mark })).toThrow(`"${Object.keys(mark)}"`);
+    expect(() => dpo({ prompt: [q], chosen: [{ ...a, ...mark }], rejected: [b] })).toThrow(Excluded);
+    expect(sft({ messages: [q, { ...a, ...mark }, r, b] })).toEqual(["user:q$assistant:a$user:r$assistant:«b$»"]);
+  });
 
   test("a numeric label is a class, and so is a label that is the answer", () => {
     expect(sft({ prompt: "q", completion: "a", label: 0 })).toEqual(["q«a$»"]);
@@ -226,9 +276,9 @@ describe("truncation", () => {
     ]);
   });
 
-  test("drops what follows the last answer first, and the end of a document", () => {
+  test("drops what follows the last answer first, and splits a document", () => {
     expect(sft({ messages: [q, a, r, b, user("Goodbye")] }, { seqLen: 38 })).toEqual(sft({ messages: [q, a, r, b] }));
-    expect(sft({ text: "0123456789" }, { seqLen: 4 })).toEqual(["0«123»"]);
+    expect(sft({ text: "0123456789" }, { seqLen: 4 })).toEqual(["0«123»", "3«456»", "6«789»", "9«$»"]);
   });
 
   test("drops the same turns from both sides of a pair", () => {

@@ -100,5 +100,6 @@ test("text that the tokenizer cannot spell is refused", async () => {
   const files = { "a.json": JSON.stringify({ ...none, model, added_tokens: ["<unk>", "</s>"].map(special) }) };
   const plan = async (text: string) => planOn(await hostWith([{ text }], files), { ...JOB, tokenizer: "a.json" });
   await expect(plan("aaa")).resolves.toMatchObject({ rows: 1 });
-  await expect(plan("aab")).rejects.toThrow("25% of the tokens of rows.jsonl are the unknown token");
+  await expect(plan("a<unk>")).resolves.toMatchObject({ rows: 1 });
+  await expect(plan(`${"a".repeat(200)}b`)).rejects.toThrow('line 1: the tokenizer has no token for "b"');
 });

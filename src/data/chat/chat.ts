@@ -9,7 +9,7 @@ import { type ImageTokens, type ImageWriter, imageTokensOf, imageWriter } from "
 import { memoize } from "../tokenizers/memoize.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
 import { type AddedToken, ESCAPE } from "../tokenizers/tokenizer-json.ts";
-import { type ImageRef, type Message, Refusal, type Variables } from "./conversation.ts";
+import { type ImageRef, type Message, Refusal, Unsupported, type Variables } from "./conversation.ts";
 import { Runaway } from "./jinja/python.ts";
 import { compileJinja } from "./jinja.ts";
 import { type Chat, chatFitter } from "./rewrites.ts";
@@ -37,6 +37,8 @@ const CONFIG_FILE = "tokenizer_config.json";
 /** Where a processor keeps its template. */
 const PROCESSOR_FILE = "chat_template.json";
 const NAMED_FILE = /^additional_chat_templates\/(.+)\.jinja$/;
+/** Fields of a message that hold text for the model, and that only some templates read. */
+const TEXT_FIELD = /^(context|documents|tools|functions|function_calls|tool_plan|thoughts?|think|reasoning_details)$/;
 const CACHED_TURNS = 2048;
 const SAMPLE_PARTS = [{ type: "image" }, { type: "text", text: "turn0" }];
 
@@ -91,7 +93,7 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens, date?: st
       return template({ ...constants, ...variables, messages, add_generation_prompt: addGenerationPrompt });
     } catch (cause) {
       // A template that never ends would cost its whole limit again for each row.
-      const Failure = cause instanceof Runaway ? Refusal : InputError;
+      const Failure = cause instanceof Runaway ? Refusal : Unsupported;
       throw new Failure(`The chat template refuses these messages: ${(cause as Error).message}`, { cause });
     }
   }
@@ -173,6 +175,13 @@ export function chatFormat(tokenizer: Tokenizer, vision?: ImageTokens, date?: st
     if (chats[0].variables.documents && !/\bdocuments\b/.test(source as string)) {
       throw new Refusal(
         'the chat template does not read "documents". Put them in a message, or add `columns: chat_template_kwargs=none`',
+      );
+    }
+    for (const [name, value] of chats.flatMap(({ messages }) => messages.flatMap(Object.entries))) {
+      if (!TEXT_FIELD.test(name) || !value || typeof value === "boolean" || value.length === 0) continue;
+      if ([...sources.values()].some((text) => new RegExp(`\\.${name}\\b|['"]${name}['"]`).test(text))) continue;
+      throw new Refusal(
+        `the chat template does not read a message's "${name}". Put it in "content", or add \`columns: ${name}=none\``,
       );
     }
     return fitChats(chats.map(({ messages, variables }) => ({ messages: messages.map(withoutStop), variables })));

@@ -48,3 +48,6 @@ export interface ChatRow {
 
 /** Part of a row would not reach the model as its author meant it. This stops the run, and does not just skip the row. */
 export class Refusal extends InputError {}
+
+/** The row is sound, but has a kind of content that we cannot read, or the template raises an error on it. */
+export class Unsupported extends InputError {}

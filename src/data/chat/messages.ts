@@ -5,13 +5,20 @@ import { jsonDumps, jsonLoads, numberOf } from "../../io/records/values.ts";
 import { isJsonObject } from "../../io/text.ts";
 import { readImageRef } from "../../vision/rows/parts.ts";
 import { describeMangling } from "../datasets/mangled-cells.ts";
-import type { Message, Part } from "./chat.ts";
+import { type Message, type Part, Refusal, Unsupported } from "./conversation.ts";
 
 const ROLE_ALIASES = new Map(
   Object.entries({
     human: "user",
     gpt: "assistant",
     bot: "assistant",
+    ai: "assistant",
+    chatbot: "assistant",
+    chatgpt: "assistant",
+    bing: "assistant",
+    bard: "assistant",
+    tool_call: "assistant",
+    tool_response: "tool",
     model: "assistant",
     function_call: "assistant",
     observation: "tool",
@@ -32,6 +39,8 @@ const MESSAGE_KEYS = [
   "function_call",
   "tool_call_id",
   "reasoning_content",
+  "reasoning",
+  "thinking",
 ];
 const TEXT_TYPE = /^(\w+_)?text$/;
 const IMAGE_TYPE = /^(input_)?image(_url)?$/;
@@ -72,8 +81,8 @@ export function textOf(value: unknown): string | undefined {
 }
 
 /**
- * A column's value as text, or as messages: a list of them, one alone, or either in JSON. An answer or an input that is
- * other data, such as {"city": "Oslo"}, gives its JSON text.
+ * A column's value as text, or as messages: a list of them, one alone, or either in JSON. An answer, input or context that
+ * is other data, such as {"city": "Oslo"}, gives its JSON text.
  */
 export function readCell(value: unknown, column: string, inTable = false): string | Message[] {
   const inner = parseCell(value);
@@ -87,7 +96,10 @@ export function readCell(value: unknown, column: string, inTable = false): strin
     const isReply = isMessage(inner) && readRole(fieldsOf(inner)) === "assistant";
     if (!(isList || isReply) || (isAnswerOrInput && !inTable)) return value;
   }
-  const mayBeData = isAnswerOrInput || ((column === "chosen" || column === "rejected") && inner !== items);
+  // Retrieved passages.
+  if (column === "context" && items.every((item) => typeof item === "string")) return items.join("\n\n");
+  const mayBeData =
+    isAnswerOrInput || column === "context" || ((column === "chosen" || column === "rejected") && inner !== items);
   const text = textOf(inner) ?? (mayBeData && !items.some(resemblesMessage) ? jsonDumps(inner) : undefined);
   return text ?? items.map((item) => readMessage(item, column));
 }
@@ -121,7 +133,7 @@ function readMessage(item: unknown, column: string): Message {
   if (!role || (content === undefined && calls.length === 0)) {
     throw new InputError(`"${column}" must hold text, or messages that each have "role" and "content"`);
   }
-  const isCall = snakeCase(String(fields.role ?? from)) === "function_call";
+  const isCall = /^(function|tool)_call$/.test(snakeCase(String(fields.role ?? from)));
   const isJson = !isCall && isData(content, role);
   if (isJson && role === "tool") rest.isJson = true;
   const given = isCall ? { type: "tool_call", value: content } : isJson ? jsonDumps(content) : (content ?? "");
@@ -129,6 +141,8 @@ function readMessage(item: unknown, column: string): Message {
   for (const part of [given].flat()) {
     const typed = isJsonObject(part) ? fieldsOf(part) : { text: part };
     const { type = "text", text: body = typed.value ?? typed.content } = typed;
+    if ([typed.train, typed.loss].includes(false) || typed.weight === 0)
+      throw new Refusal(`"${column}" marks a part of a turn, and only whole turns can stay out of the loss`);
     const called = type === "tool_call" ? [parseCell(body)].flat() : [];
     if (called.length > 0 && called.every(isJsonObject)) calls.push(...called);
     else if ((TEXT_TYPE.test(String(type)) || type === "tool_call") && textOf(body) !== undefined) {
@@ -138,7 +152,8 @@ function readMessage(item: unknown, column: string): Message {
       parts.push({ type: "image", image: readImageRef(image, column) });
     } else if (type === "reasoning" && typeof body === "string") {
       rest.reasoning_content = [rest.reasoning_content, body].filter(Boolean).join("\n");
-    } else throw new InputError(`"${column}" has content that is not text${type === "text" ? "" : ` (${type})`}`);
+    } else if (type === "text") throw new InputError(`"${column}" has content that is not text`);
+    else throw new Unsupported(`"${column}" has content that is not text (${type})`);
   }
   const text = parts.map((part) => (part.type === "text" ? part.text : "")).join("");
   const hasImages = parts.some(({ type }) => type === "image");

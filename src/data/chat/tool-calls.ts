@@ -36,7 +36,12 @@ export function toolValueAdapter(probe: (messages: unknown) => string): (message
     if (isJsonObject(call.function)) return { ...call, function: adaptCall(call.function) };
     const given = call.arguments ?? (needsArguments ? {} : undefined);
     if (given === undefined) return call;
-    if (typeof given === "string") return takesText ? call : { ...call, arguments: parseArguments(call.name, given) };
+    if (typeof given === "string") {
+      // An empty text, or one that is encoded twice, is no JSON object as it stands.
+      if (takesText && !/^\s*("|$)/.test(given)) return call;
+      const parsed = parseArguments(call.name, given);
+      return { ...call, arguments: takesText ? jsonDumps(parsed) : parsed };
+    }
     return { ...call, arguments: takesText && !asObject ? jsonDumps(given) : given };
   }
 

@@ -15,7 +15,7 @@ const COLUMNS = {
   input: [],
   context: [],
   history: [],
-  system: ["system_prompt", "system_message", "system_instruction"],
+  system: ["system_prompt", "system_message", "system_instruction", "system_text", "sys_prompt", "sys"],
   reasoning: ["reasoning_content", "thinking", "thought", "cot", "complex_cot", "chain_of_thought"],
   completion: ["output", "response", "answer"],
   chosen: ["chosen_messages", "preferred_output", "chosen_response"],

@@ -7,18 +7,26 @@ import { fieldsOf, textOf } from "../chat/messages.ts";
 import { Excluded, Refusal } from "./columns.ts";
 
 /** TRL's KTO data has `label`, LLaMA-Factory's `kto_tag`, and Axolotl's `train` or `training`. */
-const FLAGS = ["label", "kto_tag", "train", "training", "loss"];
-const WEIGHTS = ["weight", "loss_weight", "sample_weight"];
+const FLAGS = ["label", "kto_tag", "train", "training", "trainable", "loss", "loss_mask", "step_loss_mask"];
+const WEIGHTS = ["weight", "loss_weight", "sample_weight", "loss_scale"];
+/** As people and their spreadsheets write it. Under `label`, all but the first would be a class. */
+const FALSE = /^(false|no|falsch|faux|falso)$/i;
+/** These mark characters or tokens, if they are lists. */
+const SPAN_MARKS = ["train_detail", "loss_mask"];
 
 /** The field that keeps a row or a turn out of the loss, if any. CSV spells a boolean as text. */
 export function excludingMark(fields: Record<string, unknown>, of: "row" | "turn"): string | undefined {
-  const isFalse = (name: string): boolean => /^false$/i.test(textOf(fields[name]) ?? "");
+  const spelled = (name: string): string => textOf(fields[name])?.trim().toLowerCase() ?? "";
+  const isFalse = (name: string): boolean => (name === "label" ? spelled(name) === "false" : FALSE.test(spelled(name)));
   // A number under `label` is a class, and under a row's `loss` it is a measurement.
   const isZero = (name: string): boolean =>
     numberIn(fields[name]) === 0 && name !== "label" && (name !== "loss" || of === "turn");
   const mark = [...FLAGS, ...WEIGHTS].find((name) => fields[name] !== undefined && (isFalse(name) || isZero(name)));
   // torchtune's mark has the opposite sense.
-  if (mark || fields.masked === true) return mark ?? "masked";
+  const masked = ["masked", ...(of === "turn" ? ["mask"] : [])].find((name) => /^(true|1)$/.test(spelled(name)));
+  if (mark || masked) return mark ?? masked;
+  const spans = SPAN_MARKS.find((name) => Array.isArray(fields[name]) && fields[name].length > 0);
+  if (spans) refuse(`"${spans}" marks parts of a ${of}, and only whole turns can stay out of the loss`, spans);
   const weight = WEIGHTS.find((name) => (numberIn(fields[name]) ?? 1) !== 1);
   if (weight) refuse(`a ${of} has a "${weight}" of ${fields[weight]}, and only 0 and 1 can be applied`, weight);
 }
@@ -55,7 +63,8 @@ function isTarget(message: Message): boolean {
 }
 
 function numberIn(value: unknown): number | undefined {
-  const number = typeof value === "boolean" ? Number(value) : Number(textOf(value)?.trim() || Number.NaN);
+  const number =
+    typeof value === "boolean" ? Number(value) : Number(textOf(value)?.trim().replace(",", ".") || Number.NaN);
   return Number.isNaN(number) ? undefined : number;
 }
 

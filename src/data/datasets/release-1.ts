@@ -4,6 +4,9 @@
 import { isJsonObject } from "../../io/text.ts";
 import { fieldsOf, snakeCase } from "../chat/messages.ts";
 
+const ANSWERING_ROLE = /^(assistant|gpt|bot|model|function_call)$/;
+const LATER_ALIAS = /^(ai|chatbot|chatgpt|bing|bard|tool_call)$/;
+
 export function wasSkippedInRelease1(record: unknown, columns: Record<string, string> = {}, pairs = false): boolean {
   const fields = isJsonObject(record) ? fieldsOf(record) : {};
   const valuesOf = (...names: string[]): unknown[] =>
@@ -12,7 +15,10 @@ export function wasSkippedInRelease1(record: unknown, columns: Record<string, st
   const label = `${fields.label}`;
   if (!pairs && (fields.label === false || (answers.length > 0 && /^(false|0|0\.0)$/i.test(label)))) return true;
   const turns = [...answers, ...valuesOf("messages", "conversations", "conversation")].filter(isStructured).flat();
-  return !turns.every(wasMessage);
+  const speakers = turns.filter(isJsonObject).map(({ role, from }) => snakeCase(`${role ?? from}`));
+  const wasUnanswered =
+    answers.length === 0 && speakers.length > 0 && !speakers.slice(1).some((speaker) => ANSWERING_ROLE.test(speaker));
+  return !turns.every(wasMessage) || (wasUnanswered && speakers.some((speaker) => LATER_ALIAS.test(speaker)));
 }
 
 function isStructured(value: unknown): boolean {

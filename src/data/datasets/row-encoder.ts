@@ -8,13 +8,13 @@ import type { Sequence } from "../../trainers/tasks/sft.ts";
 import { type ImageTokens, imageStarts, imageWriter } from "../../vision/rows/tokens.ts";
 import { commonPrefixLength } from "../chat/answers.ts";
 import { type ChatFormat, chatFormat, type ImageRef, type Message } from "../chat/chat.ts";
-import type { ChatRow } from "../chat/conversation.ts";
+import { type ChatRow, type PlainRow, Unsupported } from "../chat/conversation.ts";
 import { type ChatEncoder, chatEncoder, type Encoded, plainEncoder } from "../chat/loss-mask.ts";
 import type { Tokenizer } from "../tokenizers/tokenizer.ts";
 import { Excluded, Refusal } from "./columns.ts";
 import { type FileLayout, layoutReader } from "./layouts.ts";
 import { withTargets } from "./marks.ts";
-import { cutEnd, dropOldestTurns, lengthOf } from "./truncation.ts";
+import { cutEnd, dropOldestTurns, lengthOf, windowsOf } from "./truncation.ts";
 
 export interface RowOptions {
   /** Its chat template is the one used; see `withChatTemplate`. */
@@ -29,12 +29,14 @@ export interface RowOptions {
   chat?: boolean;
   /** The day that a template's `strftime_now` writes, as YYYY-MM-DD. By default it is today. */
   date?: string;
+  /** Such a run goes on as it began: it skips a row that is `Unsupported`, and trains on unknown tokens. */
+  isFromRelease1?: boolean;
   /** Only for a vision-language model. */
   vision?: ImageTokens;
 }
 
 export interface EncodedRecord<Row> {
-  /** Several, if the template rewrites a chat's history. `at` is the index of an image's first placeholder token. */
+  /** Several, for a long document or a chat whose history is rewritten. `at` is an image's first placeholder token. */
   rows: { row: Row; images: { at: number; index: number; image: ImageRef }[] }[];
   /** The `seqLen` at which nothing would be truncated. */
   length: number;
@@ -84,6 +86,7 @@ function rowEncoder<Row>(options: RowOptions, pairs: boolean, build: (sides: Enc
   const note = (message: string): void => void notes.push(message);
   const read = layoutReader({ ...options, pairs, readsImages: vision !== undefined, note });
   const encodePlain = plainEncoder(tokenizer, eosId, vision);
+  const unknownId = options.isFromRelease1 ? undefined : unknownIdOf(tokenizer);
   let format: ChatFormat | undefined;
   let encoder: ChatEncoder | undefined;
 
@@ -124,7 +127,7 @@ function rowEncoder<Row>(options: RowOptions, pairs: boolean, build: (sides: Enc
     );
   };
 
-  return (record, file) => {
+  const encodeRecord: RowEncoder<Row> = (record, file) => {
     notes = [];
     if (!isJsonObject(record)) throw new InputError("a row must be an object");
     const given = read(record, file);
@@ -133,6 +136,10 @@ function rowEncoder<Row>(options: RowOptions, pairs: boolean, build: (sides: Enc
     if (images.length > 0) refusing(() => checkVision(options));
     const drafts = isChat ? draftChats(given) : [{ sides: withStart(encodePlain(given)) } as Draft];
     const length = lengthOf(drafts.flatMap(({ sides }) => sides));
+    if (unknownId !== undefined && drafts.some(({ sides }) => sides.some(({ ids }) => ids.includes(unknownId))))
+      refuseUnspelled(given, tokenizer, unknownId);
+    const isDocument = !isChat && given.prompt === undefined;
+    if (isDocument) drafts[0].shorten = () => windowsOf(drafts[0].sides[0], seqLen).map((window) => [window]);
 
     const shortened = drafts.flatMap(({ sides, shorten }) => (lengthOf(sides) > seqLen && shorten?.()) || [sides]);
     const kept = shortened
@@ -150,8 +157,34 @@ function rowEncoder<Row>(options: RowOptions, pairs: boolean, build: (sides: Enc
       return { row: build(sides), images: starts.map((at, index) => ({ at, index, image: images[index] })) };
     });
     const stopIds = isChat && format ? format.stopIds : [eosId];
-    return { rows, length, truncated: length > seqLen, isChat, stopIds, notes };
+    return { rows, length, truncated: length > seqLen && !isDocument, isChat, stopIds, notes };
   };
+
+  return (record, file) => {
+    try {
+      return encodeRecord(record, file);
+    } catch (cause) {
+      if (!(cause instanceof Unsupported) || options.isFromRelease1) throw cause;
+      throw new Refusal(`${cause.message.replace(/\.?$/, ".")} Change or remove the row`, { cause });
+    }
+  };
+}
+
+/** Undefined if the tokenizer can spell anything, as by bytes. Its unknown token then stands only where a text has it. */
+function unknownIdOf(tokenizer: Tokenizer): number | undefined {
+  const id = tokenizer.addedTokens.find(({ content }) => /^(<unk>|\[UNK\])$/.test(content))?.id;
+  return id !== undefined && tokenizer.encode("\u{13000}").includes(id) ? id : undefined;
+}
+
+/** A text may also hold the unknown token on purpose, as WikiText does. */
+function refuseUnspelled(row: PlainRow | ChatRow, tokenizer: Tokenizer, unknownId: number): void {
+  const texts = "chats" in row ? row.chats.flat().map(({ content }) => content) : [row.prompt, ...row.answers];
+  const isUnknown = (char: string): boolean => tokenizer.encode(char, { addSpecialTokens: false }).includes(unknownId);
+  const char = [...new Set(texts.join("").replaceAll(/<unk>|\[UNK\]/g, ""))].find(isUnknown);
+  if (char === undefined) return;
+  throw new Refusal(
+    `the tokenizer has no token for ${JSON.stringify(char)}. Remove it, or use a model or a \`tokenizer\` that has one`,
+  );
 }
 
 /** A broken template, or a model without vision, stops the run and does not just skip a row. */

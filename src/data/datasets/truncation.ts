@@ -46,6 +46,14 @@ function startingAt(chat: Message[], start: number): Message[] {
   return [...old.filter(({ role }) => role === "system"), first, ...rest];
 }
 
+/** A document has no question, and is split into windows. Each starts with the last token of the one before. */
+export function windowsOf({ ids }: Encoded, seqLen: number): Encoded[] {
+  return Array.from({ length: Math.ceil((ids.length - 1) / (seqLen - 1)) }, (_, i) => {
+    const window = ids.slice(i * (seqLen - 1), i * (seqLen - 1) + seqLen);
+    return { ids: window, spans: [[1, window.length]] };
+  });
+}
+
 /** Cuts the end, stop token included, so that the model does not learn to stop there. No span may be left. */
 export function cutEnd({ ids, spans }: Encoded, seqLen: number): Encoded {
   if (ids.length <= seqLen) return { ids, spans };

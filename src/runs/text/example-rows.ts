@@ -4,7 +4,6 @@ import { templateNames, withChatTemplate } from "../../data/chat/chat.ts";
 import { eventLoopYielder } from "../../data/datasets/event-loop.ts";
 import type { Summary, WithLazyImages } from "../../data/datasets/examples.ts";
 import { openRowTable, type RowTable } from "../../data/datasets/stored-rows.ts";
-import type { Tokenizer } from "../../data/tokenizers/tokenizer.ts";
 import { InputError } from "../../errors.ts";
 import { configOf, stopIdsOf } from "../../hf/model-source.ts";
 import { Checksum } from "../../io/checksum.ts";
@@ -18,7 +17,7 @@ import { isImageName } from "../../vision/rows/names.ts";
 import type { InputFile } from "../data-files.ts";
 import { DATA_VERSION, RELEASE } from "../folder/format.ts";
 import type { RunData } from "../setup.ts";
-import { splitRows } from "../val-split.ts";
+import { splitRows, splitsAtEnd } from "../val-split.ts";
 import type { DataContext, Recipe, TextData } from "./recipe.ts";
 
 type WithImages = { images?: readonly ShownImage[] };
@@ -40,10 +39,11 @@ export async function openRows<Row extends WithImages>(
   const template = await chatTemplateOf(context);
   const tokenizer = withChatTemplate(source.tokenizer, template);
   const { seqLen, columns, systemPrompt, chat } = config;
+  const isFromRelease1 = splitsAtEnd(earlier);
   const open = (inputs: readonly InputFile[]): Promise<RowTable<Row>> =>
     openRowTable(
       inputs.map((file) => file.rows ?? file),
-      { tokenizer, seqLen, columns, systemPrompt, chat, date, vision: configOf(source).vision, signal },
+      { tokenizer, seqLen, columns, systemPrompt, chat, date, isFromRelease1, vision: configOf(source).vision, signal },
       { pairs: config.task === "dpo", cache, version: `${RELEASE} ${DATA_VERSION}` },
     );
   const inputs = context.filesInRelease1 ?? files.train;
@@ -62,13 +62,6 @@ export async function openRows<Row extends WithImages>(
     notes.push(
       `${truncated} of the rows ${truncated > 1 ? "were" : "was"} truncated to \`seqLen: ${seqLen}\`. ` +
         "The oldest turns go first, and then the end of the answer.",
-    );
-  }
-  // A stored run goes on as it began.
-  if (train.unknownShare > 0.01 && !earlier) {
-    throw new InputError(
-      `${Math.round(100 * train.unknownShare)}% of the tokens of ${inputs[0].name} are the unknown token: the tokenizer ` +
-        "cannot spell this text. Use a model, or a `tokenizer`, that can.",
     );
   }
   const stopIds = [...stopIdsOf(source), ...tables.flatMap((table) => table.stopIds)];
@@ -126,12 +119,11 @@ async function datasetOf<Row extends WithImages>(
   table: RowTable<Row>,
   indices: Uint32Array,
   { config, source, signal }: DataContext,
-): Promise<RunData<Row> & { longest: number; hasImages: boolean; unknownShare: number }> {
+): Promise<RunData<Row> & { longest: number; hasImages: boolean }> {
   const { vocabSize, vision } = configOf(source);
-  const unknownId = source.tokenizer && unknownIdOf(source.tokenizer);
   const task = recipe.task(config, {}, source);
   const checksum = new Checksum();
-  const totals = { tokens: 0, targets: 0, ids: 0, unknown: 0, longest: 0 };
+  const totals = { tokens: 0, targets: 0, longest: 0 };
   const withImages: WithLazyImages<Row>[] = [];
   // Memory is planned for a micro-batch of the longest rows.
   let longestRows: { row: WithLazyImages<Row>; tokens: number }[] = [];
@@ -145,14 +137,12 @@ async function datasetOf<Row extends WithImages>(
       taken++;
       for (const { ids, lossMask } of Object.values(recipe.sequences(row))) {
         for (const id of ids) {
-          if (id === unknownId) totals.unknown++;
           if (id < vocabSize || id === vision?.ids.placeholder) continue;
           throw new InputError(
             `The tokenizer gives the id ${id}, which is outside the model's vocabulary of ${vocabSize}.`,
           );
         }
         checksum.update(`${ids.length}:`).update(ids).update(lossMask);
-        totals.ids += ids.length;
         totals.longest = Math.max(totals.longest, ids.length);
       }
       for (const { image } of row.lazyImages ?? []) checksum.update(image.mark);
@@ -176,7 +166,6 @@ async function datasetOf<Row extends WithImages>(
     truncated: table.truncated,
     longest: totals.longest,
     hasImages: withImages.length > 0,
-    unknownShare: totals.unknown / totals.ids,
     largest(count) {
       const longest = longestRows.slice(0, count).map(({ row }) => row);
       if (!vision || withImages.length === 0) return longest;
@@ -191,12 +180,6 @@ async function datasetOf<Row extends WithImages>(
       for (const row of withImages) await Promise.all([withPixels(row), rest()]);
     },
   };
-}
-
-/** Undefined if the tokenizer can spell anything, as by bytes. Its unknown token then stands only where a text has it. */
-function unknownIdOf(tokenizer: Tokenizer): number | undefined {
-  const id = tokenizer.addedTokens.find(({ content }) => /^(<unk>|\[UNK\])$/.test(content))?.id;
-  return id !== undefined && tokenizer.encode("\u{13000}").includes(id) ? id : undefined;
 }
 
 function sum(numbers: readonly number[]): number {
