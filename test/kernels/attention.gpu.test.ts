@@ -4,7 +4,7 @@ import { describe, expect, test, vi } from "vitest";
 import type { KeyRanges } from "../../src/kernels/attention/mask.ts";
 import { rootMeanSquare } from "../../src/tuning/known-answer.ts";
 import { stored } from "../../src/tuning/known-answers.ts";
-import type { TuningProblem } from "../../src/tuning/problems.ts";
+import { problemOf, type TuningProblem } from "../../src/tuning/problems.ts";
 import { Trials } from "../../src/tuning/trials.ts";
 import {
   attentionInputs,
@@ -125,7 +125,7 @@ test.runIf(from("full"))(
   async () => {
     const tuning = attentionTuning(16, "f32");
     // A CPU has none at this width, so this is a GPU's.
-    const sample = tuning.sample?.({ ...device.capabilities, software: false }) as TuningProblem;
+    const sample = problemOf(tuning, { ...device.capabilities, software: false }) as TuningProblem;
     expect(sample.launches.map(({ kernel }) => kernel.name)).toEqual(["attention", "attention dQ", "attention dK dV"]);
     const trials = new Trials(device, sample);
     const run = (variant: string) => trials.run(variant, { deadline: performance.now() + HANG_MS });

@@ -16,7 +16,7 @@ const PAIRS = [
   { prompt: "Four", chosen: " yes!", rejected: " never" },
   { prompt: "Five?", chosen: " y", rejected: " nope" },
 ];
-const DPO: TrainOptions = { ...BASE, task: "dpo", model: "base", trainData: PAIRS, seqLen: 64 };
+const DPO: TrainOptions = { ...BASE, task: "dpo", model: "base", trainData: PAIRS, seqLen: 64, dropout: 0 };
 const SFT: TrainOptions = {
   ...DPO,
   task: "sft",
@@ -37,7 +37,7 @@ async function withBase(): Promise<Host> {
   const host = await memoryHost({
     "speck.json": JSON.stringify({ ...SPECK, attention_dropout: 0.5, max_position_embeddings: 64 }),
   });
-  await runOn(host, { ...BASE, maxSteps: 2, exportDtype: "bf16", out: "pretrained" });
+  await runOn(host, { ...BASE, maxSteps: 2, dropout: 0, exportDtype: "bf16", out: "pretrained" });
   await host.store.rename("pretrained/final", "base");
   return host;
 }

@@ -1,6 +1,6 @@
 // Long runs as people handle them: in the background, with signals and limits, and with restarts.
 
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -136,13 +136,11 @@ describe.runIf(process.platform === "linux")("the runner", () => {
     const folder = folderWithJob();
     const launch = new Launch(folder, `${ENDLESS} --out run`);
     await launch.reaches();
-    const details = join(folder, "run/.train.pid.json");
-    const own = readFileSync(details, "utf8");
-    writeFileSync(details, JSON.stringify({ ...JSON.parse(own), host: "node-7" }));
+    vi.stubEnv("NODE_OPTIONS", `--import ${new URL("other-host.mjs", import.meta.url)}`);
+    onTestFinished(() => void vi.unstubAllEnvs());
     const stop = new Launch(folder, "stop run");
     expect(await launch.ended).toMatchObject({ code: 143, stderr: expect.stringContaining("(runner stop)") });
-    writeFileSync(details, own);
-    expect((await stop.ended).stderr).toContain(`process id ${launch.pid} on node-7`);
+    expect((await stop.ended).stderr).toContain(`process id ${launch.pid} on ${hostname()}`);
   });
 
   test("restarts after a lost GPU, a stalled rank and a dead one, until --max-restarts is spent", async () => {

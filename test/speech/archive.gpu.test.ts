@@ -5,6 +5,7 @@ import type { Host } from "../../src/host.ts";
 import { keyOf, MemoryStore } from "../../src/io/memory-store.ts";
 import { openZip } from "../../src/io/zip.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
+import { openInputs } from "../../src/runs/data-files.ts";
 import { exportOn } from "../../src/runs/export.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/portable/archive.ts";
 import { filesUnder } from "../../src/runs/portable/copy-inputs.ts";
@@ -91,7 +92,8 @@ test("rows that came in a zip name no file outside it", async () => {
   for (const path of ["private.wav", "got/data/own.wav"]) await here.store.write(path, writeWav(speak("da"), 16_000));
   const open = async (manifest: string, path: string) => {
     await here.store.write(manifest, JSON.stringify({ audio_filepath: path, text: "da" }));
-    return (await openClips(here.store, [manifest], { sampleRate: 16_000 })).clips.length;
+    return (await openClips((await openInputs(here.store, [manifest], { task: "asr" })).train, { sampleRate: 16_000 }))
+      .clips.length;
   };
   expect(await open("got/data/rows.jsonl", "own.wav")).toBe(1);
   for (const path of ["../../private.wav", "/private.wav", "private.wav"]) {
