@@ -102,5 +102,5 @@ test("refuses ZeRO, and a model with no hidden matrix", async () => {
     loss: (model, { wanted }) => model.forward(wanted).sum(),
   };
   await expect(runOn(host, jobOf(shallow, { optimizer: "muon" }))).rejects.toThrow("this one trains none");
-  expect(await host.store.list("")).toEqual(["speck.json", "text.txt"]);
+  expect(await host.store.list("")).toEqual(["same.txt", "speck.json", "text.txt"]);
 });

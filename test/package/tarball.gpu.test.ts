@@ -86,7 +86,7 @@ test("its commands and exported values are these", async () => {
   expect((await node("names.js")).stdout.trim().split("\n")).toEqual([
     "AdamW GpuError InputError checkpoint compile concat crossEntropy defineOperation dropout nn openDevice parameter tensor",
     "loadModel loadSpeechModel loadWeights train",
-    "GpuError InputError checkSupport listFolder loadModel loadSpeechModel readFolder removeFolder train",
+    "GpuError InputError checkStorage checkSupport listFolder loadModel loadSpeechModel persistStorage readFolder removeFolder train",
   ]);
 });
 

@@ -48,7 +48,7 @@ test("every test is measured, and its rates follow from its size", async () => {
   // Weights, gradients and two moments.
   for (const { peakBytes } of [wide, narrow]) expect(peakBytes).toBeGreaterThan(16 * 98_000);
   expect(report.running).toBeUndefined();
-  expect(await host.store.list("")).toEqual(["speck.json", "text.txt"]);
+  expect(await host.store.list("")).toEqual(["same.txt", "speck.json", "text.txt"]);
 });
 
 test.each([

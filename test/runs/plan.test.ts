@@ -55,7 +55,7 @@ test("a plan counts rows and tokens, and writes nothing", async () => {
     scoredTokens: 40,
     totalSteps: 6,
   });
-  expect(await host.store.list("")).toEqual(["speck.json", "text.txt"]);
+  expect(await host.store.list("")).toEqual(["same.txt", "speck.json", "text.txt"]);
 });
 
 test.each(Object.entries(PRESETS))("the preset %s has the size that it says", async (model, { about }) => {

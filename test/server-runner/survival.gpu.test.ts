@@ -146,7 +146,8 @@ describe.runIf(process.platform === "linux")("a run on two ranks", () => {
 
     const line = `${command("disk/run")} --max-restarts 1`;
     const launch = new Launch(folder, line);
-    await launch.reaches(10);
+    // Saves are written in the background. That of step 12 begins only once that of step 9 is complete.
+    await launch.reaches(13);
     await freezeInSave(launch, run, ranksOf(launch.pid, run)[0]);
     fill();
     process.kill(ranksOf(launch.pid, run)[0], "SIGCONT");
