@@ -53,7 +53,7 @@ test.each(pages.filter(({ snippets }) => snippets.length > 0))("$page", async ({
 
     const out = /--out (runs\/\S+)/.exec(line)?.[1];
     if (out && new RegExp(`${out}\\b`).test(later)) {
-      const size = `${/--model \S+\//.test(line) ? "" : "--model nano"} --seq-len 32`;
+      const size = `${/--model \S+\//.test(line) ? "" : "--model nano"} --seq-len 64`;
       const model = /" asr |vision-tiny/.test(line) ? "" : size;
       await shell(`${line} --tune off ${line.includes(".mjs") ? "" : `${model} ${CUT_SHORT}`}`);
       expect(existsSync(join(cwd, out, "final"))).toBe(true);
