@@ -68,7 +68,7 @@ export function refuseUnread(
     // Alpaca's `text` is the whole row, formatted.
     if (name === "text")
       return said.every((text) => !isProse(text) || standsIn(text, `${value}`)) &&
-        standsIn(said[said.length - 1], `${value}`)
+        standsIn(said.at(-1) ?? "", `${value}`)
         ? undefined
         : "context";
     // Beside a whole conversation, these are the reference that its answer was checked against.
