@@ -9,7 +9,7 @@ import { isForBrowser, snippetsOf, WRITTEN_PAGES } from "./pages.ts";
 
 /** The library, with trainings cut short. Each page's own bundle holds it as `shadergrad`. */
 const LIBRARY =
-  '{ ...shadergrad, train: (options) => shadergrad.train({ ...options, maxSteps: 2, seqLen: 32, batchSize: 1, tune: "off" }) }';
+  '{ ...shadergrad, train: (options) => shadergrad.train({ ...options, maxSteps: 2, seqLen: 64, batchSize: 1, tune: "off" }) }';
 
 test.skipIf(skipChromium)("the programs for a page run", async () => {
   const [browser, site] = await Promise.all([launchChromium(), serveUserApp()]);
