@@ -137,7 +137,8 @@ describe.skipIf(skipChromium)("images in the playground", () => {
     await page.getByLabel("Size", { exact: true }).selectOption("vision-tiny");
     await alertOf(page, "rows.jsonl, line 1: 1.png: no such file");
     await add("cut/1.png");
-    await alertOf(page, /rows.jsonl, line 1: 1.png.* (truncated|damaged|ends)/);
+    // Either row may be held out, and the training rows are checked first.
+    await alertOf(page, /rows.jsonl, line [12]: 1.png is truncated/);
     await add("1.png");
 
     for (const index of [0, 1])
