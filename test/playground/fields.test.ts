@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { problemWith, withLabels } from "../../playground/src/train/fields.ts";
+import { problemWith, withLabels } from "../../playground/src/train/form/fields.ts";
 
 test("a message names an option by its field's label, and keeps other text in backticks", () => {
   expect(problemWith("lr", "fast")).toBe('“Learning rate” must be a number from 0 up, not "fast".');

@@ -5,10 +5,10 @@
   import Controls from "./Controls.svelte";
   import Curves from "./Curves.svelte";
   import { Forecast } from "./forecast.svelte.ts";
+  import SettingsForm from "./form/SettingsForm.svelte";
   import Progress from "./Progress.svelte";
   import { pipeline } from "./pipeline.svelte.ts";
   import Results from "./Results.svelte";
-  import SettingsForm from "./SettingsForm.svelte";
   import Stages from "./Stages.svelte";
   import { STAGES } from "./stages.ts";
 
@@ -106,7 +106,7 @@
       </section>
       <Results {run} {form} />
       {#if forecast.outlook && !forecast.usesPlaceholder && route.shows("preview")}
-        {#await import("./Preview.svelte") then { default: Preview }}
+        {#await import("./form/Preview.svelte") then { default: Preview }}
           <Preview {forecast} />
         {/await}
       {/if}

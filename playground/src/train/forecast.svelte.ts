@@ -4,7 +4,7 @@ import { BUILT_IN_TEXT, type TrainOptions } from "../../../src/runs/index.ts";
 import { gpu } from "../shell/support.svelte.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";
-import { withLabels } from "./fields.ts";
+import { withLabels } from "./form/fields.ts";
 import { pipeline } from "./pipeline.svelte.ts";
 import type { Outlook } from "./plan-jobs.ts";
 import type { Settings } from "./settings.svelte.ts";

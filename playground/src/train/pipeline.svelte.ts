@@ -8,7 +8,7 @@ import { route } from "../shell/route.svelte.ts";
 import { gpu } from "../shell/support.svelte.ts";
 import { messageOf } from "../ui/format.ts";
 import { worker } from "../worker/client.ts";
-import { withLabels } from "./fields.ts";
+import { withLabels } from "./form/fields.ts";
 import { Run } from "./run.svelte.ts";
 import { Settings } from "./settings.svelte.ts";
 import { TASKS, type Task } from "./stages.ts";
@@ -122,7 +122,7 @@ class Pipeline {
   async takeFolder(given: readonly (File | FileSystemEntry)[]): Promise<void> {
     const form = this.forms[this.task];
     try {
-      const files = await (await import("./folders.ts")).dataIn(given);
+      const files = await (await import("./form/folders.ts")).dataIn(given);
       if (form.task === this.task) form.take(files);
     } catch (error) {
       this.problem = messageOf(error);

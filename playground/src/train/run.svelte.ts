@@ -7,7 +7,7 @@ import type { TrainEvent, TrainOptions } from "../../../src/runs/index.ts";
 import { TOYS } from "../toys/toys.ts";
 import { messageOf } from "../ui/format.ts";
 import { worker } from "../worker/client.ts";
-import { withLabels } from "./fields.ts";
+import { withLabels } from "./form/fields.ts";
 import { type EventOf, RunView } from "./run-view.svelte.ts";
 
 type Stored = NonNullable<Awaited<ReturnType<typeof worker.ask<"readRun">>>>;

@@ -12,7 +12,7 @@ import { route } from "../shell/route.svelte.ts";
 import { TOYS } from "../toys/toys.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";
-import { type FieldInfo, fieldsOf } from "./fields.ts";
+import { type FieldInfo, fieldsOf } from "./form/fields.ts";
 import type { Run } from "./run.svelte.ts";
 import {
   ADAPTING,

@@ -2,7 +2,7 @@
 
 import type { TrainOptions } from "../../../../src/runs/index.ts";
 import { writeWav } from "../../../../src/speech/index.ts";
-import { withLabels } from "../../train/fields.ts";
+import { withLabels } from "../../train/form/fields.ts";
 import { RunView } from "../../train/run-view.svelte.ts";
 import { keepAwake } from "../../train/wake-lock.ts";
 import { Action } from "../../ui/action.svelte.ts";

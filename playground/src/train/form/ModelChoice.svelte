@@ -1,9 +1,9 @@
 <script lang="ts">
-  import { PRESETS } from "../../../src/hf/index.ts";
+  import { PRESETS } from "../../../../src/hf/index.ts";
+  import type { Settings } from "../settings.svelte.ts";
+  import { VISION_PRESET } from "../stages.ts";
   import Field from "./Field.svelte";
   import { withLabels } from "./fields.ts";
-  import type { Settings } from "./settings.svelte.ts";
-  import { VISION_PRESET } from "./stages.ts";
 
   const { form }: { form: Settings } = $props();
 

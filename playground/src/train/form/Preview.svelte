@@ -1,9 +1,9 @@
 <script lang="ts">
-  import type { MarkedRow } from "../../../src/runs/index.ts";
-  import { formatCount } from "../ui/format.ts";
-  import Tokens, { type Token } from "../ui/Tokens.svelte";
+  import type { MarkedRow } from "../../../../src/runs/index.ts";
+  import { formatCount } from "../../ui/format.ts";
+  import Tokens, { type Token } from "../../ui/Tokens.svelte";
+  import type { Forecast } from "../forecast.svelte.ts";
   import { withLabels } from "./fields.ts";
-  import type { Forecast } from "./forecast.svelte.ts";
 
   const { forecast }: { forecast: Forecast } = $props();
 

@@ -1,6 +1,6 @@
 <script lang="ts">
-  import { override } from "../../../src/runs/index.ts";
-  import { route } from "../shell/route.svelte.ts";
+  import { override } from "../../../../src/runs/index.ts";
+  import { route } from "../../shell/route.svelte.ts";
 
   interface Props {
     /** Its name in the address, where a change goes. */

@@ -1,7 +1,7 @@
 // The form's fields. Their names, help, defaults and checks are the config schema's.
 
-import { describeOptions, givenOptions, type OptionInfo, RUN_SCHEMA, snakeCase } from "../../../src/runs/index.ts";
-import { messageOf } from "../ui/format.ts";
+import { describeOptions, givenOptions, type OptionInfo, RUN_SCHEMA, snakeCase } from "../../../../src/runs/index.ts";
+import { messageOf } from "../../ui/format.ts";
 
 export type FieldInfo = OptionInfo & { readonly label: string };
 

@@ -1,11 +1,11 @@
 <script lang="ts">
-  import { route } from "../shell/route.svelte.ts";
-  import { TOYS } from "../toys/toys.ts";
-  import { formatBytes } from "../ui/format.ts";
+  import { route } from "../../shell/route.svelte.ts";
+  import { TOYS } from "../../toys/toys.ts";
+  import { formatBytes } from "../../ui/format.ts";
+  import { pipeline } from "../pipeline.svelte.ts";
+  import type { Settings } from "../settings.svelte.ts";
+  import { STAGES } from "../stages.ts";
   import Field from "./Field.svelte";
-  import { pipeline } from "./pipeline.svelte.ts";
-  import type { Settings } from "./settings.svelte.ts";
-  import { STAGES } from "./stages.ts";
 
   const { form }: { form: Settings } = $props();
 

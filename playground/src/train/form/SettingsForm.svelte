@@ -1,11 +1,11 @@
 <script lang="ts">
-  import { route } from "../shell/route.svelte.ts";
+  import { route } from "../../shell/route.svelte.ts";
+  import type { Settings } from "../settings.svelte.ts";
+  import { STAGES } from "../stages.ts";
   import DataChoice from "./DataChoice.svelte";
   import Field from "./Field.svelte";
   import { type FieldInfo, problemWith, withLabels } from "./fields.ts";
   import ModelChoice from "./ModelChoice.svelte";
-  import type { Settings } from "./settings.svelte.ts";
-  import { STAGES } from "./stages.ts";
 
   const { form, started }: { form: Settings; started: boolean } = $props();
 

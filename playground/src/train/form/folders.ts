@@ -1,8 +1,8 @@
 // The files of a picked or dropped folder, each named by its path. The page loads this when it is given one.
 
-import { findFiles, findSplits } from "../../../src/data/index.ts";
-import { blobSource, MemoryStore } from "../../../src/io/index.ts";
-import { isImageName } from "../../../src/vision/index.ts";
+import { findFiles, findSplits } from "../../../../src/data/index.ts";
+import { blobSource, MemoryStore } from "../../../../src/io/index.ts";
+import { isImageName } from "../../../../src/vision/index.ts";
 
 /** As the runner reads a folder: in the order of the names, without hidden files, and never a test split. */
 export async function dataIn(given: readonly (File | FileSystemEntry)[]): Promise<File[]> {
