@@ -9,6 +9,7 @@ export { defineOperation, type OperationDefinition } from "./autograd/ops/custom
 export { dropout } from "./autograd/ops/layers.ts";
 export { crossEntropy } from "./autograd/ops/reduce.ts";
 export { concat } from "./autograd/ops/shape.ts";
+export { where } from "./autograd/ops/where.ts";
 export { parameter } from "./autograd/parameters.ts";
 export type { Tensor } from "./autograd/tensor.ts";
 export { GpuError, InputError } from "./errors.ts";

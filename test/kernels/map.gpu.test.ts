@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { parameter, tensor } from "../../src/index.ts";
+import { parameter, tensor, where } from "../../src/index.ts";
 import { checkOp, exactly, expectClose, type Input, MANY_ROWS } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
 import { ACTIVATIONS, elementwise, sigmoid } from "../support/reference.ts";
@@ -141,5 +141,50 @@ describe("pow", () => {
     expectClose(powers.slice(3), [-1, 1, Number.NaN, 0]);
     const x = parameter(device, [-2]);
     expect(await x.pow(2).backward().of(x).item()).toBe(-4);
+  });
+});
+
+describe("clamp", () => {
+  for (const [min, max] of [
+    [-0.3, 0.4],
+    [-0.3, undefined],
+    [undefined, 0.4],
+    [0.4, -0.3],
+  ]) {
+    const reference = elementwise((x) => Math.min(Math.max(x, min ?? -Infinity), max ?? Infinity));
+    checkOp(`from ${min} to ${max}`, (x) => x.clamp(min, max), reference, [[7, 9]]);
+  }
+  const between = elementwise((x, min, max) => Math.min(Math.max(x, min), max));
+  checkOp("between tensors", (x, min, max) => x.clamp(min, max), between, [[5, 7], [7], [5, 1]]);
+  checkOp("at tensors", (x, min, max) => x.clamp(min, max), between, [exactly(-1, 0, 1), exactly(-1), exactly(1)]);
+
+  test("passes no gradient at a bound that is a number, as in PyTorch 2.14", async () => {
+    const x = parameter(await fullDevice(), [-2, -1, 0, 1, 2, Number.NaN, Infinity]);
+    expectClose(await x.clamp(-1, 1).read(), [-1, -1, 0, 1, 1, Number.NaN, 1]);
+    expectClose(await x.clamp(-1, 1).sum().backward().of(x).read(), [0, 0, 1, 0, 0, 0, 0]);
+    expectClose(await x.clamp(-1).sum().backward().of(x).read(), [0, 0, 1, 1, 1, 0, 1]);
+  });
+});
+
+describe("where", () => {
+  const choose = elementwise((c, a, b) => (c > 0 ? a : b));
+  checkOp("of tensors", (c, a, b) => where(c.greater(0), a, b), choose, [[3, 1, 5], [7, 1], [5]]);
+  checkOp("of tensors", (c, a, b) => where(c.greater(0), a, b), choose, [
+    [4, 8],
+    [4, 8],
+    [4, 8],
+  ]);
+  checkOp(
+    "of a number",
+    (x) => where(x.less(0), 2, x),
+    elementwise((x) => (x < 0 ? 2 : x)),
+    [[7, 9]],
+  );
+
+  test("NaN and infinity on the side that is not taken reach neither the value nor the gradient", async () => {
+    const x = parameter(await fullDevice(), [1, Number.NaN, Infinity, 2]);
+    const y = where(tensor(x.device, [1, 0, 0, -3]), x, -Infinity);
+    expectClose(await y.read(), [1, -Infinity, -Infinity, 2]);
+    expectClose(await y.sum().backward().of(x).read(), [1, 0, 0, 1]);
   });
 });

@@ -1,5 +1,6 @@
 // Element-wise operations. Each is a WGSL formula beside the formulas of its gradients.
 
+import { InputError } from "../../errors.ts";
 import { record, type Tensor } from "../tensor.ts";
 import { map, sumTo } from "./broadcast.ts";
 
@@ -56,6 +57,16 @@ export const minimum = binary(
   "dy * (f32(a < b) + f32(a <= b)) / 2",
   "dy * (f32(b < a) + f32(b <= a)) / 2",
 );
+
+const atLeast = binary("clamp", "keepNaN(a, max(a, b))", "select(0, dy, a > b)", "0");
+const atMost = binary("clamp", "keepNaN(a, min(a, b))", "select(0, dy, a < b)", "0");
+
+/** Either bound may be left out. As in PyTorch, `x` gets no gradient at a bound that is a number, and half at a tensor. */
+export function clamp(x: Tensor, min?: Operand | null, max?: Operand | null): Tensor {
+  if (min == null && max == null) throw new InputError("clamp needs a min, a max or both.");
+  const above = min == null ? x : (typeof min === "number" ? atLeast : maximum)(x, min);
+  return max == null ? above : (typeof max === "number" ? atMost : minimum)(above, max);
+}
 
 export const neg = unary("neg", "-x", "-dy");
 export const abs = unary("abs", "abs(x)", "dy * sign(x)");
