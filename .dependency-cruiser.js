@@ -29,7 +29,7 @@ const LAYERS = {
 };
 
 /** Files that every layer may import. They import only each other, so they bring no layer with them. */
-const LEAVES = "^src/((arguments|errors|limits|random)\\.ts$|io/(floats|quantize)\\.ts$|generated/)";
+const LEAVES = "^src/((arguments|errors|limits|random)\\.ts$|io/(floats|quantize)\\.ts$|generated/|lazy/)";
 
 /** A folder's index says what the runner and the playground may take from it. */
 const ENTRY_POINTS = ["^src/[a-z]+\\.ts$", "^src/[a-z]+/index\\.ts$", "^src/browser/internal\\.ts$"];
@@ -52,6 +52,7 @@ export default {
     ),
     forbid("the-library-imports-no-browser-code", { path: "^src/(?!browser/)" }, { path: "^src/browser/" }),
     forbid("leaves-import-no-layer", { path: LEAVES }, { path: "^src/", pathNot: LEAVES }),
+    forbid("a-lazy-module-is-self-contained", { path: "^src/lazy/(?!index)" }, { path: "^src/(?!generated/)" }),
     forbid("no-node-in-the-library", { path: "^src/" }, { dependencyTypes: ["core"] }),
     forbid("no-native-module-in-the-library", { path: "^src/" }, { path: "^node_modules/(webgpu|koffi)/" }),
     forbid("the-library-imports-no-host", { path: "^src/" }, { path: "^(server-runner|playground)/" }),

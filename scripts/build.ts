@@ -22,7 +22,7 @@ function hashOfSources(folders: string[]): string {
       .map((name) => join(folder, name)),
   );
   const hash = createHash("sha256");
-  for (const path of ["package.json", "tsconfig.json", ...sources.sort()]) {
+  for (const path of ["package.json", "tsconfig.json", "scripts/bundle-lazy.ts", ...sources.sort()]) {
     hash.update(path).update(readFileSync(join(ROOT, path)));
   }
   return hash.digest("hex");
@@ -39,6 +39,7 @@ async function unlessBuilt(output: string, folders: string[], build: () => unkno
 
 async function compile(): Promise<void> {
   runPackage("typescript", "tsc", []);
+  await (await import("./bundle-lazy.ts")).bundleLazy(join(ROOT, "dist/src"));
   copyFileSync(join(ROOT, LAYER_SOURCE), join(ROOT, "dist", LAYER_SOURCE));
   const { bin, exports }: Manifest = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   const entries = Object.values(exports)
@@ -53,11 +54,11 @@ async function compile(): Promise<void> {
 
 /** Vite takes a while to load, so that waits until it is needed. Unlike its command, its function takes no lock. */
 async function bundleMonitor(): Promise<void> {
-  process.env.NODE_ENV = "production";
   const { build } = await import("vite");
   await build({ configFile: join(ROOT, "playground/monitor/vite.config.ts") });
 }
 
+process.env.NODE_ENV = "production";
 writeDemoText();
 await unlessBuilt("dist", ["src", "server-runner"], compile);
 await unlessBuilt("dist/monitor", ["playground/monitor", "playground/src"], bundleMonitor);

@@ -1,6 +1,7 @@
 // A least-recently-used cache of bytes that are slow to compute, such as decoded images.
 
 import type { LRUCache } from "lru-cache";
+import { loadLruCache } from "../lazy/index.ts";
 
 export class BoundedCache {
   private entries?: Promise<LRUCache<object, Promise<Uint8Array>>>;
@@ -10,7 +11,7 @@ export class BoundedCache {
 
   /** `compute` gives `size` bytes. They are shared, so nobody may change them. */
   async get(key: object, size: number, compute: () => Promise<Uint8Array>): Promise<Uint8Array> {
-    this.entries ??= import("lru-cache").then(({ LRUCache }) => new LRUCache({ maxSize: this.maxBytes }));
+    this.entries ??= loadLruCache().then(({ LRUCache }) => new LRUCache({ maxSize: this.maxBytes }));
     const entries = await this.entries;
     const bytes = entries.get(key) ?? compute();
     entries.set(key, bytes, { size: Math.min(size || 1, this.maxBytes) });

@@ -16,6 +16,7 @@ export {
 } from "./store.ts";
 export { isJsonObject, readText } from "./text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./token-file.ts";
+export { BACKSLASHES, readYaml } from "./yaml.ts";
 export { openZip, writeZip, type ZipEntry } from "./zip.ts";
 
 /** A page that reads no YAML must not load the parser. */

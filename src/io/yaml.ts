@@ -1,7 +1,8 @@
 // A YAML file, with errors that give the line. JSON is also YAML, so one parser reads both.
 
-import { LineCounter, parseDocument, type YAMLError } from "yaml";
+import type { YAMLError } from "yaml";
 import { InputError } from "../errors.ts";
+import { loadYaml } from "../lazy/index.ts";
 import type { ByteSource } from "./store.ts";
 import { readText } from "./text.ts";
 
@@ -10,6 +11,7 @@ export const BACKSLASHES = "In double quotes a backslash starts an escape. Write
 /** `values` says whether 007 and true stay text. `limit` is in characters. */
 export async function readYaml(source: ByteSource, limit: number, values: "text" | "typed"): Promise<unknown> {
   const [path, text] = [source.name, await readText(source, limit)];
+  const { LineCounter, parseDocument } = await loadYaml();
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
     ...(values === "text" ? { schema: "failsafe", customTags: ["null"] } : { schema: "core" }),

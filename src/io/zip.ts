@@ -3,6 +3,7 @@
 
 import type { FileEntry, Reader } from "@zip.js/zip.js";
 import { InputError } from "../errors.ts";
+import { loadZip } from "../lazy/index.ts";
 import { checkExpansion } from "./gzip.ts";
 import type { ByteSource } from "./store.ts";
 import { viewOf } from "./words.ts";
@@ -20,7 +21,6 @@ export interface ZipEntry {
   readonly stored?: ByteSource;
 }
 
-const loadZipJs = () => import("@zip.js/zip.js/lib/zip-core-native.js");
 /** Node's DecompressionStream would buffer a whole entry (see gzip.ts), so zip.js inflates with its own code. */
 const CODEC = { useWebWorkers: false, useCompressionStream: false };
 
@@ -28,7 +28,7 @@ const CODEC = { useWebWorkers: false, useCompressionStream: false };
 export function writeZip(files: ReadonlyMap<string, ByteSource>, lastModDate?: Date): AsyncIterable<Uint8Array> {
   for (const name of files.keys()) checkName(name, "The zip");
   return chunksWrittenBy(async (output) => {
-    const { ZipWriter } = await loadZipJs();
+    const { ZipWriter } = await loadZip();
     const zip = new ZipWriter(output, { ...CODEC, level: 0, lastModDate, extendedTimestamp: false });
     for (const [name, source] of files) await zip.add(name, await readerOf(source));
     await zip.close();
@@ -51,6 +51,7 @@ export function zipSize(files: ReadonlyMap<string, ByteSource>): number {
 
 /** The files of a zip, without its folders. A symbolic link comes out as a plain file that holds its target's name. */
 export async function openZip(zip: ByteSource): Promise<ZipEntry[]> {
+  await loadZip(); // A failure to fetch the library must not be reported as a damaged zip.
   const listed = await listEntries(zip).catch(reportAs(`${zip.name} is not a zip, or is cut short or damaged`));
   const entries: ZipEntry[] = [];
   for (const entry of listed) {
@@ -77,7 +78,7 @@ export async function openZip(zip: ByteSource): Promise<ZipEntry[]> {
 }
 
 async function listEntries(zip: ByteSource): Promise<FileEntry[]> {
-  const { ZipReader } = await loadZipJs();
+  const { ZipReader } = await loadZip();
   // File names are left to checkName, which knows Windows too. `strictness: "strict"` would refuse torch.save's zips.
   const options = { ...CODEC, filenameValidation: "tolerant", filenameEncoding: "utf-8" } as const;
   const reader = new ZipReader(await readerOf(zip), options);
@@ -112,7 +113,7 @@ async function storedData(zip: ByteSource, name: string, entry: FileEntry): Prom
 }
 
 async function readerOf(source: ByteSource): Promise<Reader<ByteSource>> {
-  const { Reader } = await loadZipJs();
+  const { Reader } = await loadZip();
   return Object.assign(new Reader(source), {
     size: source.size,
     // zip.js finds the end of a file by reading past it.

@@ -6,6 +6,7 @@ import { mapSplits, type Splits } from "../data/datasets/splits.ts";
 import { InputError } from "../errors.ts";
 import { inEncoding } from "../io/encodings.ts";
 import { type ByteSource, blobSource, readChunks, type Store } from "../io/store.ts";
+import { loadMobyDick } from "../lazy/index.ts";
 import { BUILT_IN_TEXT, type Settings } from "./config/config.ts";
 import type { RunRecord } from "./folder/run-folder.ts";
 
@@ -101,7 +102,7 @@ export function nameOfBlob(blob: Blob): string {
 }
 
 async function builtInText(): Promise<File> {
-  return new File([(await import("../generated/moby-dick.ts")).mobyDick], "Moby-Dick.txt");
+  return new File([(await loadMobyDick()).mobyDick], "Moby-Dick.txt");
 }
 
 /** Images and clips are not files of rows. They are opened when a row names them. */

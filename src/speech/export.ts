@@ -57,7 +57,7 @@ export async function exportSpeech(
     };
   });
   return form === "nemo"
-    ? { archive: writeNemo(config, vocabulary.nemoFiles(), [...preprocessorBuffers(config.mel), ...tensors]) }
+    ? { archive: await writeNemo(config, vocabulary.nemoFiles(), [...preprocessorBuffers(config.mel), ...tensors]) }
     : { folder: speechFolder(config, vocabulary, tensors.map(inChunks)) };
 }
 

@@ -3,6 +3,7 @@ import { basename, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
+import Papa from "papaparse";
 import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { encodingNamed, inEncoding } from "../../src/io/encodings.ts";
@@ -109,7 +110,7 @@ describe("what is written is read back", () => {
     fc.assert(
       fc.property(tables, fc.constantFrom(...",;\t|"), fc.integer({ min: 1, max: 5 }), (rows, delimiter, size) => {
         const text = `\nTitle\n${csv(rows, delimiter)}`;
-        const parser = new CsvParser("a", findHeader(text));
+        const parser = new CsvParser("a", findHeader(text), Papa.Parser);
         const found = [];
         let rest = "";
         for (const chunk of text.match(new RegExp(`.{1,${size}}`, "gs")) ?? []) {

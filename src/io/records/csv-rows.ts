@@ -1,6 +1,6 @@
 // Splits the text of a CSV file into rows of cells with Papa Parse, and counts lines for error messages.
 
-import Papa from "papaparse";
+import type Papa from "papaparse";
 import { InputError } from "../../errors.ts";
 import { countLineEnds } from "../text.ts";
 import type { CsvHeader } from "./csv-header.ts";
@@ -20,6 +20,7 @@ export class CsvParser implements RowParser<CsvRow> {
   constructor(
     private readonly name: string,
     private readonly header: CsvHeader,
+    private readonly Parser: typeof Papa.Parser,
   ) {
     this.titlesLeft = header.titleLines;
   }
@@ -34,7 +35,7 @@ export class CsvParser implements RowParser<CsvRow> {
     const unterminated = atEnd && !text.endsWith("\n");
     const lines = unterminated ? `${text}\n` : text.slice(0, text.lastIndexOf("\n") + 1);
     const standard = toStandardCsv(lines, this.header);
-    const parser = new Papa.Parser({ delimiter: this.header.delimiter, newline: "\n" });
+    const parser = new this.Parser({ delimiter: this.header.delimiter, newline: "\n" });
     // `true` leaves an incomplete last row unparsed.
     const { data: rows, errors, meta }: Papa.ParseResult<string[]> = parser.parse(standard, 0, true);
     const [malformed, rest] = [errors.at(0)?.row, standard.slice(meta.cursor)];

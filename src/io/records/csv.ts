@@ -1,6 +1,7 @@
 // Rows from CSV and TSV. Every cell is a string.
 
 import { InputError } from "../../errors.ts";
+import { loadCsvParser } from "../../lazy/index.ts";
 import type { ByteSource } from "../store.ts";
 import { filledWidth, findHeader } from "./csv-header.ts";
 import { CsvParser } from "./csv-rows.ts";
@@ -13,7 +14,8 @@ export async function* readCsvRecords(
   report: SkipReport,
 ): AsyncIterable<DataRecord> {
   const header = findHeader(start);
-  const parser = new CsvParser(source.name, header);
+  const { Papa } = await loadCsvParser();
+  const parser = new CsvParser(source.name, header, Papa.Parser);
   let headerWidth = 0;
   let names: string[] | undefined;
   for await (const { where, cells, unterminated } of streamRows(source, parser)) {

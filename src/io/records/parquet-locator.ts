@@ -2,19 +2,9 @@
 // row group. hyparquet returns each value as a view of a buffer that it read or decompressed, so it is enough to
 // remember where those buffers came from.
 
-import {
-  type AsyncBuffer,
-  type CompressionCodec,
-  type Compressors,
-  type FileMetaData,
-  type ParquetReadOptions,
-  parquetSchema,
-} from "hyparquet";
-// These inner modules may change in any release, so package.json pins hyparquet to one version.
-import { decompressPage } from "hyparquet/src/datapage.js";
-import { parquetPlan } from "hyparquet/src/plan.js";
-import { assembleAsync, asyncGroupToRows, readRowGroup } from "hyparquet/src/rowgroup.js";
+import type { AsyncBuffer, CompressionCodec, Compressors, FileMetaData, ParquetReadOptions } from "hyparquet";
 import { InputError } from "../../errors.ts";
+import type * as Hyparquet from "../../lazy/parquet.ts";
 import type { ByteSource } from "../store.ts";
 import type { Reread } from "./shared.ts";
 
@@ -32,7 +22,10 @@ export class ParquetLocator {
   private readonly origins = new WeakMap<object, Origin>();
   readonly file: AsyncBuffer;
 
-  constructor(private readonly source: ByteSource) {
+  constructor(
+    private readonly source: ByteSource,
+    private readonly hyparquet: typeof Hyparquet,
+  ) {
     this.file = {
       byteLength: source.size,
       slice: async (start, end = source.size) => {
@@ -50,6 +43,7 @@ export class ParquetLocator {
     compressors: Compressors | undefined,
     parsers: ParquetReadOptions["parsers"],
   ): Promise<Record<string, unknown>[]> {
+    const { assembleAsync, asyncGroupToRows, parquetPlan, parquetSchema, readRowGroup } = this.hyparquet;
     // Without `utf8: false`, an image's bytes would be decoded as text.
     const options = { file: this.file, metadata, compressors: this.tracking(compressors), parsers, utf8: false };
     const [plan] = parquetPlan(options).groups;
@@ -63,7 +57,7 @@ export class ParquetLocator {
     const codecs = ["SNAPPY", ...Object.keys(compressors ?? {})] as CompressionCodec[];
     const entries = codecs.map((codec) => {
       const decompress: Page["decompress"] = (compressed, size) => {
-        const bytes = decompressPage(compressed, size, codec, compressors);
+        const bytes = this.hyparquet.decompressPage(compressed, size, codec, compressors);
         // A decompressor may give a view of its input, or of memory that it uses again.
         return bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
       };

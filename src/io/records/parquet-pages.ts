@@ -2,9 +2,10 @@
 // checked before it reads them.
 
 import type { AsyncBuffer, RowGroup } from "hyparquet";
-import { deserializeTCompactProtocol } from "hyparquet/src/thrift.js";
+import { loadParquet } from "../../lazy/index.ts";
 
 export async function checkPageHeaders(file: AsyncBuffer, { columns }: RowGroup): Promise<void> {
+  const { deserializeTCompactProtocol } = await loadParquet();
   for (const { meta_data: column } of columns) {
     if (!column) throw new Error("a column has no metadata");
     const start = Number(column.dictionary_page_offset || column.data_page_offset);

@@ -2,17 +2,18 @@
 
 import type { Compressors, FileMetaData, SchemaTree } from "hyparquet";
 import { InputError } from "../../errors.ts";
+import { loadParquet, loadParquetCodecs } from "../../lazy/index.ts";
 import { MAX_GROUP_BYTES } from "../../limits.ts";
 import type { ByteSource } from "../store.ts";
 import { isJsonObject } from "../text.ts";
+import { ParquetLocator } from "./parquet-locator.ts";
+import { checkPageHeaders } from "./parquet-pages.ts";
 import { checkColumnNames, type DataRecord, recordOf } from "./shared.ts";
 import { floatOf, integerOf, jsonLoads, objectOf } from "./values.ts";
 
 export async function* readParquetRecords(source: ByteSource): AsyncIterable<DataRecord> {
-  const { parquetMetadataAsync, parquetSchema } = await import("hyparquet");
-  const { checkPageHeaders } = await import("./parquet-pages.ts");
-  const { ParquetLocator } = await import("./parquet-locator.ts");
-  const locator = new ParquetLocator(source);
+  const hyparquet = await loadParquet();
+  const locator = new ParquetLocator(source, hyparquet);
   const reread: DataRecord["reread"] = (bytes) => locator.reread(bytes);
   const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
   const parsers = {
@@ -22,8 +23,8 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
 
   let where = source.name;
   try {
-    const metadata = await parquetMetadataAsync(locator.file);
-    const columns = parquetSchema(metadata).children;
+    const metadata = await hyparquet.parquetMetadataAsync(locator.file);
+    const columns = hyparquet.parquetSchema(metadata).children;
     const names = columns.map(({ element }) => element.name);
     checkColumnNames(where, names);
     const compressors = await compressorsFor(metadata);
@@ -57,7 +58,10 @@ export async function* readParquetRecords(source: ByteSource): AsyncIterable<Dat
 async function compressorsFor({ row_groups }: FileMetaData): Promise<Compressors | undefined> {
   const codecs = row_groups.flatMap(({ columns }) => columns.map((column) => column.meta_data?.codec));
   if (codecs.every((codec) => codec === "UNCOMPRESSED" || codec === "SNAPPY")) return undefined;
-  return (await import("hyparquet-compressors")).compressors;
+  const { compressors } = await loadParquetCodecs().catch((cause) => {
+    throw new InputError(`The codecs for Parquet could not be loaded (${cause.message}).`, { cause });
+  });
+  return compressors;
 }
 
 /**

@@ -1,8 +1,8 @@
 // Writes a .nemo archive that NeMo restores, as a stream. nemo.ts reads one.
 
-import { stringify } from "yaml";
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../io/checksum.ts";
+import { loadYaml } from "../../lazy/index.ts";
 import type { SpeechConfig, TdtConfig } from "../model/config.ts";
 import { DROPOUT, ENCODER, MASKING, PREPROCESSOR } from "./config.ts";
 import { NEMO_CONFIG_FILE, NEMO_WEIGHTS_FILE, nemoNameOf } from "./nemo.ts";
@@ -24,11 +24,11 @@ export function fitNemo(config: SpeechConfig): SpeechConfig {
 }
 
 /** `config` has been through `fitNemo`. The weights have transformers' names, and the preprocessor's buffers NeMo's. */
-export function writeNemo(
+export async function writeNemo(
   config: SpeechConfig,
   tokenizer: TokenizerFiles,
   tensors: readonly TorchTensor[],
-): AsyncIterable<Uint8Array> {
+): Promise<AsyncIterable<Uint8Array>> {
   const bytes = tensors.reduce((sum, tensor) => sum + bytesOf(tensor), 0);
   if (bytes > MOST_BYTES) {
     throw new InputError(
@@ -50,6 +50,7 @@ export function writeNemo(
   };
   const small = (name: string, data: Uint8Array): TarFile => ({ name: `./${name}`, size: data.length, chunks: [data] });
   const renamed = tensors.map((tensor) => ({ ...tensor, name: nemoNameOf(tensor.name, config) }));
+  const { stringify } = await loadYaml();
   return writeTar([
     small(NEMO_CONFIG_FILE, new TextEncoder().encode(stringify(settings, { aliasDuplicateObjects: false }))),
     ...Object.entries(tokenizer).map(([file, data]) => small(nameOf(file as keyof TokenizerFiles), data)),

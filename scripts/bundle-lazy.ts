@@ -1,0 +1,50 @@
+// Turns the compiled src/lazy/ into assets, so that an app's worker stays small with no bundler configuration.
+// Vite and webpack copy a file that `new URL("./x.js", import.meta.url)` names as it is, without following its imports.
+// So each module is bundled with its libraries and their licences, and index.js imports it by URL. Node does the same.
+
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { build, type Rolldown } from "vite";
+
+const DYNAMIC_IMPORT = /import\(("\.\/[\w-]+\.js")\)/g;
+const IMPORT_BY_URL = "import(/* @vite-ignore */ /* webpackIgnore: true */ new URL($1, import.meta.url).href)";
+const LICENCES = "licenses.md";
+
+/** `compiled` is the compiled src/. */
+export async function bundleLazy(compiled: string): Promise<void> {
+  const index = join(compiled, "lazy/index.js");
+  const source = readFileSync(index, "utf8");
+  for (const [, name] of source.matchAll(DYNAMIC_IMPORT)) {
+    const path = join(compiled, "lazy", JSON.parse(name));
+    writeFileSync(path, await selfContained(path));
+  }
+  writeFileSync(index, source.replace(DYNAMIC_IMPORT, IMPORT_BY_URL));
+  rmSync(join(compiled, "generated"), { recursive: true });
+}
+
+async function selfContained(input: string): Promise<string> {
+  const { output } = (await build({
+    configFile: false,
+    publicDir: false,
+    logLevel: "warn",
+    // The JPEG decoder is given its files as bytes, so its branch for Node, which requires fs and path, is left out.
+    define: { process: "undefined" },
+    plugins: [
+      {
+        name: "no-node-modules",
+        enforce: "pre",
+        resolveId: (id) => (id === "fs" || id === "path" ? "\0empty" : undefined),
+        load: (id) => (id === "\0empty" ? "" : undefined),
+      },
+    ],
+    build: {
+      write: false,
+      modulePreload: false,
+      chunkSizeWarningLimit: Infinity,
+      license: { fileName: LICENCES },
+      rolldownOptions: { input, preserveEntrySignatures: "strict", output: { codeSplitting: false } },
+    },
+  })) as Rolldown.RolldownOutput;
+  const licences = output.find(({ fileName }) => fileName === LICENCES) as Rolldown.OutputAsset;
+  return `/*!\n${String(licences.source).replaceAll("*/", "* /")}*/\n${output[0].code}`;
+}

@@ -1,0 +1,3 @@
+// Papa Parse, which splits CSV into cells.
+
+export { default as Papa } from "papaparse";

@@ -1,0 +1,3 @@
+// The built-in training text, which scripts/demo-text.ts writes.
+
+export { mobyDick } from "../generated/moby-dick.ts";

@@ -1,0 +1,3 @@
+// The YAML parser and writer.
+
+export { LineCounter, parseDocument, stringify } from "yaml";
