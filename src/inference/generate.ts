@@ -1,7 +1,7 @@
 // Text generation: a prompt or a chat to token ids, and sampled ids back to text.
 
 import type { Message } from "../data/chat/chat.ts";
-import { continuationDecoder, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
+import { type ContinuationDecoder, continuationDecoder, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { promptFormOf, samplingOf } from "../hf/generation-config.ts";
 import { type ModelSource, stopIdsOf } from "../hf/model-source.ts";
@@ -21,19 +21,44 @@ export async function* generateText(
 ): AsyncGenerator<string> {
   if (typeof settings !== "object")
     throw new InputError("generate needs its options as an object, such as { maxNewTokens: 50 }.");
-  const { signal, images: files = [], ...options } = settings;
+  const { signal, images: files = [], withoutAdapter, ...options } = settings;
   const given = givenOptions(GENERATE_SCHEMA, options);
-  const { seed = Math.floor(Math.random() * 2 ** 32) } = given;
+  const { seed = Math.floor(Math.random() * 2 ** 32), stop = [] } = given;
   const { tokenizer, ids, stopIds, images } = await encodePrompt(model, source, prompt, given, files, store);
-  const decoder = continuationDecoder(tokenizer, ids);
+  // Decoding leaves out special tokens, so one that is a stop string is known by its id.
+  stopIds.push(
+    ...tokenizer.addedTokens.flatMap(({ id, content, special }) => (special && stop.includes(content) ? id : [])),
+  );
   // A page loads generation only when it needs it.
   const { generateIds } = await import("../models/generator.ts");
-  for await (const id of generateIds(model, ids, { ...samplingOf(source, given), seed, signal, stopIds, images })) {
-    const text = decoder.push(id);
-    if (text) yield text;
+  const generation = { ...samplingOf(source, given), seed, signal, stopIds, images, withoutAdapter };
+  yield* untilStop(piecesOf(continuationDecoder(tokenizer, ids), generateIds(model, ids, generation)), stop);
+}
+
+async function* piecesOf(decoder: ContinuationDecoder, ids: AsyncIterable<number>): AsyncGenerator<string> {
+  for await (const id of ids) yield decoder.push(id);
+  yield decoder.flush();
+}
+
+/**
+ * The text before the first stop string to be completed, however the pieces divide it. An ending that may become a stop
+ * string is held back until the next pieces decide. No piece is empty.
+ */
+export async function* untilStop(pieces: AsyncIterable<string>, stops: readonly string[]): AsyncGenerator<string> {
+  let held = "";
+  for await (const piece of pieces) {
+    const text = held + piece;
+    const [first] = stops
+      .map((stop) => ({ start: text.indexOf(stop), end: text.indexOf(stop) + stop.length }))
+      .filter(({ start }) => start >= 0)
+      .sort((a, b) => a.end - b.end || a.start - b.start);
+    let safe = first?.start ?? 0;
+    while (!first && safe < text.length && !stops.some((stop) => stop.startsWith(text.slice(safe)))) safe++;
+    if (safe > 0) yield text.slice(0, safe);
+    if (first) return;
+    held = text.slice(safe);
   }
-  const rest = decoder.flush();
-  if (rest) yield rest;
+  if (held) yield held;
 }
 
 type Prompt = { ids: number[]; stopIds: number[]; images?: ShownImage[] };

@@ -25,7 +25,7 @@ export interface Answer {
 export async function sampleAnswers(
   { decoder, source }: CausalLM,
   requests: readonly { prompt: string | readonly Message[]; seed: number }[],
-  { signal, ...options }: Omit<GenerateOptions, "seed"> = {},
+  { signal, ...options }: Omit<GenerateOptions, "seed" | "stop" | "withoutAdapter"> = {},
 ): Promise<Answer[]> {
   const given = givenOptions(GENERATE_SCHEMA, options);
   const prompts = await Promise.all(requests.map(({ prompt }) => encodePrompt(decoder, source, prompt, given)));

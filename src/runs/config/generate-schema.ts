@@ -6,6 +6,13 @@ import { optionsOf, TYPES } from "./options.ts";
 const { count, whole, positive, amount, share, flag, text } = TYPES;
 const sampling = optionsOf("Sampling");
 
+const texts = {
+  ...text,
+  schema: z.preprocess((value) => [value].flat(), z.array(z.string().min(1))),
+  expected: "a text that is not empty, or a list of them",
+  kind: "list",
+} as const;
+
 /** What is not given comes from the model's generation_config.json. `samplingOf` has the last defaults. */
 export const GENERATE_SCHEMA = z.object({
   chat: sampling(
@@ -36,12 +43,17 @@ export const GENERATE_SCHEMA = z.object({
     undefined,
     "Above 1, makes tokens that the prompt or the text already has less likely. Default: the model's, else 1",
   ),
+  stop: sampling(texts, undefined, "Ends the text before this string, which is left out. There may be several"),
   seed: sampling(whole, undefined, "The same seed gives the same text. Default: a new one each time"),
 });
 
 export type GenerateSettings = Partial<z.output<typeof GENERATE_SCHEMA>>;
 
-export type GenerateOptions = GenerateSettings & {
+export type GenerateOptions = Omit<GenerateSettings, "stop"> & {
+  /** The text ends before the first of these strings. No part of it is yielded. */
+  stop?: string | readonly string[];
+  /** Generates with the LoRA adapter off. */
+  withoutAdapter?: boolean;
   /** PNG or JPEG files, shown before the last user's text. The prompt is then a chat, and by default asks for a caption. */
   images?: readonly (string | Blob)[];
   signal?: AbortSignal;
