@@ -6,7 +6,6 @@ import { openDevice } from "../server-runner/library.ts";
 import { mobyDick } from "../src/generated/moby-dick.ts";
 import { MemoryStore } from "../src/io/memory-store.ts";
 import type { Decoder } from "../src/models/decoder.ts";
-import { Packer } from "../src/models/packing.ts";
 import { resolveConfig } from "../src/runs/config/config.ts";
 import { givenOptions } from "../src/runs/config/options.ts";
 import { RUN_SCHEMA } from "../src/runs/config/schema.ts";
@@ -22,16 +21,13 @@ function computingTwice(task: Task): Task {
   return {
     ...task,
     batch(device, pairs, context) {
-      const packer = new Packer();
-      for (const [row, { prompt, chosen, rejected }] of (pairs as Pair[]).entries()) {
-        for (const [side, answer] of [chosen, rejected].entries()) {
-          const first = packer.add(Uint32Array.of(...prompt, ...answer.subarray(0, -1))) + prompt.length - 1;
-          for (const [i, id] of answer.entries()) packer.addTarget(first + i, id, 2 * row + side);
-        }
-      }
+      const rows = (pairs as Pair[]).flatMap(({ prompt, chosen, rejected }) => [
+        { prompt, answers: [chosen] },
+        { prompt, answers: [rejected] },
+      ]);
       return {
         ...(task.batch(device, pairs, context) as object),
-        packed: packer.pack(context.model as Decoder, 2 * context.batchSize),
+        packed: (context.model as Decoder).pack(rows, { answers: 2 * context.batchSize }),
       };
     },
   };

@@ -5,6 +5,9 @@ export class InputError extends Error {
   override name = "InputError";
 }
 
+/** @internal A row could not be used, and nothing of its step was applied. So the steps before it are worth saving. */
+export class RowError extends InputError {}
+
 /** The GPU is missing, refused the work, ran out of memory or was lost. No result of that work can be trusted. */
 export class GpuError extends Error {
   override name = "GpuError";

@@ -22,6 +22,8 @@ export interface Host {
   lock?(folder: string): Promise<() => Promise<void>>;
   /** Each is opened on rank 0, once metrics.jsonl ends at the step from which the run goes on. It gets metrics and samples. */
   readonly reporters?: readonly ((folder: string, step: number) => Promise<Reporter>)[];
+  /** Imports a JavaScript module that the user named. */
+  importModule?(path: string): Promise<{ default?: unknown }>;
   /** The same path in a form that does not depend on the working directory. */
   absolute?(path: string): string;
   /** When a file or folder last changed, in milliseconds. */
@@ -30,7 +32,7 @@ export interface Host {
   readonly hub?: HubSettings;
   /** A file of the store in which kernel choices are kept between runs. */
   readonly tuningCache?: string;
-  /** Tokenizes the rows of SFT and DPO on all cores, and keeps them on disk. Default: they are tokenized into memory. */
+  /** Tokenizes the rows of fine-tuning on all cores, and keeps them on disk. Default: they are tokenized into memory. */
   readonly rowCache?: RowCache;
   /** Files here may be gone when a run resumes, as picked ones are after a reload. So a run keeps a copy of its inputs. */
   readonly keepsInputs?: boolean;

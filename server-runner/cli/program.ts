@@ -7,13 +7,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { Command } from "commander";
 import { InputError } from "../../src/errors.ts";
-import {
-  describeOptions,
-  EXPORT_SCHEMA,
-  RUN_SCHEMA,
-  SPEECH_DEFAULTS,
-  type TrainOptions,
-} from "../../src/runs/index.ts";
+import { describeOptions, EXPORT_SCHEMA, RUN_SCHEMA, TASK_DEFAULTS, type TrainOptions } from "../../src/runs/index.ts";
 import { PACK_FLAGS, packCommand } from "../launch/run-zip.ts";
 import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
@@ -31,6 +25,8 @@ const TASKS: Record<NonNullable<TrainOptions["task"]>, string> = {
   pretrain: "Trains a model to predict the next token of a text",
   sft: "Fine-tunes a model on prompts and their answers",
   dpo: "Aligns a model with pairs of a chosen and a rejected answer",
+  kto: "Aligns a model with answers that are each labelled good or bad",
+  grpo: "Trains a model on the rewards of its own completions",
   asr: "Trains a speech recogniser on clips and their transcripts",
 };
 
@@ -54,7 +50,7 @@ export function buildProgram(): Command {
 
   for (const [task, about] of Object.entries(TASKS)) {
     const others = describeOptions(RUN_SCHEMA).flatMap(({ key, tasks }) => (tasks && !tasks.includes(task) ? key : []));
-    const defaults = task === "asr" ? SPEECH_DEFAULTS : {};
+    const defaults = TASK_DEFAULTS[task as keyof typeof TASKS] ?? {};
     addFlags(add(task, about), TRAIN_FLAGS, ["task", ...others], defaults).action(async (_, command) => {
       const { task: named = task, ...settings } = await readSettings(command, TRAIN_FLAGS);
       if (named !== task) throw new InputError(`The command is ${task}, but the config file's task is ${named}.`);

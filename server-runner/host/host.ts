@@ -8,6 +8,7 @@ import { openDevice } from "../library.ts";
 import { openTensorBoard } from "../reporters/tensorboard.ts";
 import { cacheFolder } from "./cache-folder.ts";
 import { FileStore } from "./file-store.ts";
+import { importModule } from "./import-module.ts";
 import { rowFiles } from "./row-cache.ts";
 import { packOnThreads } from "./row-threads.ts";
 import { lockRun } from "./run-lock.ts";
@@ -21,6 +22,7 @@ export function nodeHost(): Host {
     spareMemory: () => Math.min(freemem() / 2, (process.constrainedMemory() || Infinity) / 4),
     lock: (folder) => lockRun(folder),
     reporters: [openTensorBoard],
+    importModule,
     absolute: (path) => resolve(path),
     // A file that is moved into place keeps its mtime, but not its ctime.
     modified: (path) => stat(path).then(({ mtimeMs, ctimeMs }) => Math.max(mtimeMs, ctimeMs)),

@@ -81,7 +81,8 @@ export async function manageRun(
     await statusFile.remove();
     if (end && end.status !== "cancelled") return;
     const command = settings.taskFile ? ["run", settings.taskFile] : [];
-    if (end?.checkpoint) tell(`To resume: ${commandLine(...command, "--resume", out)}`);
+    const reward = typeof settings.reward === "string" ? ["--reward", settings.reward] : [];
+    if (end?.checkpoint) tell(`To resume: ${commandLine(...command, "--resume", out, ...reward)}`);
     else tell("Training had not begun. To start it, give the same command again.");
     throw signal.reason ?? new Stopped("a signal to one of its ranks");
   } catch (error) {

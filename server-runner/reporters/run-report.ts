@@ -28,6 +28,8 @@ const FORMS = {
   mixed: "chats and plain text. --chat sends all through the chat template",
 };
 
+/** Characters of a logged prompt or completion. */
+const SHOWN_LENGTH = 200;
 const REDRAW_MS = 100;
 const RETELL_MS = 30_000;
 const [NARROWEST_BAR, WIDEST_BAR] = [8, 40];
@@ -58,7 +60,7 @@ export class TerminalReporter implements RunReporter {
     if (event.type === "step") this.#logged = event;
     if (event.type === "end") showStatus("");
     const text = this.#textOf(event);
-    const routine = event.type === "step" || event.type === "checkpoint";
+    const routine = event.type === "step" || event.type === "checkpoint" || event.type === "completions";
     if (text && (event.type === "sample" || event.type === "profile" || event.type === "end")) print(text);
     else if (text) (routine && statusWidth() > 0 ? record : tell)(text);
     if (event.type === "start" || event.type === "step") this.#draw(event.step);
@@ -87,6 +89,8 @@ export class TerminalReporter implements RunReporter {
         return `${at(event.step)}  saved ${event.path}`;
       case "sample":
         return `\nSample at step ${event.step}:\n${event.prompt}${event.text}\n`;
+      case "completions":
+        return groupText(event.groups[0]);
       case "profile":
         return `\n${event.table}\n\nThe trace is ${event.path}. Perfetto opens it: https://ui.perfetto.dev\n`;
       case "end":
@@ -95,6 +99,17 @@ export class TerminalReporter implements RunReporter {
         return undefined;
     }
   }
+}
+
+/** A prompt's end, with its best and its worst completion. Each is quoted, and so takes one line. */
+export function groupText({ prompt, completions }: EventOf<"completions">["groups"][number]): string {
+  const ranked = completions.toSorted((a, b) => b.reward - a.reward);
+  const lines = [ranked[0], ranked[ranked.length - 1]].map(({ text, reward }) => {
+    const shown = text.length > SHOWN_LENGTH ? `${text.slice(0, SHOWN_LENGTH)}…` : text;
+    return `  reward ${Number(reward.toPrecision(4))}  ${JSON.stringify(shown)}`;
+  });
+  const end = prompt.length > SHOWN_LENGTH ? `…${prompt.slice(-SHOWN_LENGTH)}` : prompt;
+  return [`  prompt    ${JSON.stringify(end)}`, ...lines].join("\n");
 }
 
 function opening({
@@ -166,9 +181,13 @@ export function progressBar(
 ): string {
   const parts = [`${String(step).padStart(String(total).length)}/${total}`];
   if (logged) {
-    const { loss, tokens_per_second: speed } = logged.metrics;
+    const { loss, reward, tokens_per_second: speed } = logged.metrics;
     const secondsLeft = (logged.secondsLeft * (total - step)) / Math.max(1, total - logged.step);
-    parts.push(`loss ${loss.toFixed(4)}`, `${grouped(speed)} ${unit}s/s`, `${duration(secondsLeft)} left`);
+    parts.push(
+      reward === undefined ? `loss ${loss.toFixed(4)}` : `reward ${reward.toFixed(4)}`,
+      `${grouped(speed)} ${unit}s/s`,
+      `${duration(secondsLeft)} left`,
+    );
   }
   while (parts.length > 1 && parts.join("  ").length > width) parts.pop();
   const figures = parts.join("  ").slice(0, width);

@@ -11,6 +11,7 @@ const FOLDER = "tensorboard";
 /** TensorBoard and wandb look for ".tfevents.", and read files in the order of their names. */
 const OUR_FILE = /^events\.out\.tfevents\.([1-9]\d{0,14})\.shadergrad$/;
 const SAMPLE_TAG = "sample";
+const COMPLETIONS_TAG = "completions";
 
 interface EventFile {
   readonly path: string;
@@ -33,7 +34,8 @@ export async function openTensorBoard(run: string, step: number): Promise<Report
     return { ...event, time: times.get(keyOf(event)) ?? now() };
   });
   const samples = earlier.filter((event) => SAMPLE_TAG in event.values && event.step <= step);
-  const events = [...scalars, ...samples].sort((a, b) => a.step - b.step);
+  const completions = earlier.filter((event) => COMPLETIONS_TAG in event.values && event.step <= step);
+  const events = [...scalars, ...samples, ...completions].sort((a, b) => a.step - b.step);
   const path = await writeBoard(run, old, events);
 
   const append = (step: number, values: BoardEvent["values"]): Promise<void> =>
@@ -41,6 +43,9 @@ export async function openTensorBoard(run: string, step: number): Promise<Report
   return {
     async report(event) {
       if (event.type === "step" || event.type === "eval") await append(event.step, tagged(event.metrics));
+      // TensorBoard renders Markdown, in which indented lines stay text.
+      if (event.type === "completions")
+        await append(event.step, { [COMPLETIONS_TAG]: JSON.stringify(event.groups, null, 2).replace(/^/gm, "    ") });
       // A resumed run generates the sample of its first step again.
       if (event.type === "sample" && event.step !== samples.at(-1)?.step)
         await append(event.step, { [SAMPLE_TAG]: event.prompt + event.text });

@@ -14,7 +14,7 @@ import type { GenerateOptions } from "../runs/config/generate-schema.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { RUN_SCHEMA } from "../runs/config/schema.ts";
 import { openValidation } from "../runs/data-files.ts";
-import { RECIPES } from "../runs/text/recipes.ts";
+import { recipeOf } from "../runs/text/recipes.ts";
 import { evaluate } from "../trainers/evaluate.ts";
 import type { Metrics } from "../trainers/meter.ts";
 
@@ -142,7 +142,7 @@ async function evaluateText(
     model: source.name,
     trainData: valData,
   });
-  const recipe = RECIPES[settings.task];
+  const recipe = await recipeOf(settings.task);
   const suggested = settings.task === "sft" ? recipe.seqLen(source) : Math.min(context, 1024);
   const config = withSeqLen(withRate(given, 0), suggested, rope ? Infinity : context);
   const files = { train: await openValidation(store, valData, config), validation: [] };

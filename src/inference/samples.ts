@@ -6,7 +6,7 @@ import type { Message } from "../data/chat/chat.ts";
 import { continuationDecoder } from "../data/tokenizers/tokenizer.ts";
 import type { CausalLM } from "../hf/causal-lm.ts";
 import { samplingOf } from "../hf/generation-config.ts";
-import { type Packed, Packer, packedLogProbs } from "../models/packing.ts";
+import type { Packed } from "../models/packing.ts";
 import { GENERATE_SCHEMA, type GenerateOptions } from "../runs/config/generate-schema.ts";
 import { givenOptions } from "../runs/config/options.ts";
 import { encodePrompt } from "./generate.ts";
@@ -46,14 +46,10 @@ export async function sampleAnswers(
 
 /** For each answer, the log-probability of each of its ids. Their sum is what DPO compares. */
 export async function answerLogProbs({ decoder }: CausalLM, answers: readonly Answer[]): Promise<number[][]> {
-  const packer = new Packer();
-  for (const { promptIds, ids } of answers) {
-    const first = packer.add(Uint32Array.from([...promptIds, ...ids.slice(0, -1)]));
-    for (const [i, id] of ids.entries()) packer.addTarget(first + promptIds.length - 1 + i, id, 0);
-  }
-  const program = new Compiler((packed: Packed) => withRecording(false, () => packedLogProbs(decoder, packed)));
+  const batch = decoder.pack(answers.map(({ promptIds, ids }) => ({ prompt: promptIds, answers: [ids] })));
+  const program = new Compiler((packed: Packed) => withRecording(false, () => decoder.logProbs(packed)));
   try {
-    const values = [...(await (await program.run([packer.pack(decoder, 1)])).read())];
+    const values = [...(await (await program.run([batch])).read())];
     return answers.map(({ ids }) => values.splice(0, ids.length));
   } finally {
     program.dispose();

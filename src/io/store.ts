@@ -1,7 +1,7 @@
 // The interface through which the library reads and writes files. A host supplies it: the file system on a server,
 // memory in a tab. Paths are joined with "/".
 
-import { InputError } from "../errors.ts";
+import { RowError } from "../errors.ts";
 
 /** A file that is read by range, so that its size does not decide how much memory is used. */
 export interface ByteSource {
@@ -15,7 +15,7 @@ export interface ByteSource {
 }
 
 /** A file was replaced or rewritten after it was opened. */
-export class FileChanged extends InputError {}
+export class FileChanged extends RowError {}
 
 export type Content = string | Uint8Array | AsyncIterable<Uint8Array>;
 

@@ -10,35 +10,20 @@ import { embedding, targetLogProbs } from "../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import { Embedding } from "../nn/layers.ts";
+import { withoutAdapters } from "../nn/lora.ts";
 import { Module } from "../nn/module.ts";
-import type { NamedTensor } from "../nn/named-tensor.ts";
 import { hash32 } from "../random.ts";
-import { Block, createNorm, runBlocks, type Stack, type WeightOptions } from "./block.ts";
+import { Block, createNorm, runBlocks, type WeightOptions } from "./block.ts";
 import type { ModelConfig } from "./config.ts";
+import { type Packed, type PackOptions, packRows, type RowToPack, sumByAnswer, type Tokens } from "./packing.ts";
 import { ropeFrequencies } from "./rope.ts";
 import type { RopeConfig } from "./stack-config.ts";
 import type { ForwardOptions, Norm, TokenLayout } from "./sublayer.ts";
+import type { VisionTower } from "./vision.ts";
 
-/** The decoder's input, which `packTokens` makes. All but the patches are u32. */
-export type Tokens = {
-  readonly ids: Tensor;
-  readonly positions: Tensor;
-  readonly mask: Tensor;
-  /** The mask of the layers with a sliding window, if the model has any. */
-  readonly localMask?: Tensor;
-  /** `rows` has each token's row in the token embeddings followed by the vision tower's output. */
-  readonly images?: { readonly patches: Tensor; readonly rows: Tensor };
-};
-
-/** Turns images into vectors that take the place of token embeddings. */
-export interface VisionTower extends Stack {
-  /** Whether its weights, or LoRA adapters on them, are trained. */
-  readonly isTrained: boolean;
-  /** The input of `forward`, from the pixels of some images. */
-  patchesOf(images: readonly Uint8Array[]): Tensor;
-  /** A vector for each placeholder of those images: [images * tokens, the decoder's width]. */
-  forward(patches: Tensor, checkpoint?: boolean): Tensor;
-  namedWeights(): NamedTensor[];
+export interface LogProbOptions extends Pick<ForwardOptions, "checkpoint" | "dropout"> {
+  /** Divides the logits, as in sampling. */
+  readonly temperature?: number;
 }
 
 export interface DecoderOptions extends WeightOptions {
@@ -101,7 +86,7 @@ export class Decoder extends Module {
   }
 
   /** The log-probability of each token's target: [tokens]. It never holds all the logits at once. */
-  logProbs(states: Tensor, targets: Tensor): Tensor {
+  targetLogProbs(states: Tensor, targets: Tensor): Tensor {
     return targetLogProbs(states, this.head.shards, targets);
   }
 
@@ -109,5 +94,29 @@ export class Decoder extends Module {
   logits(states: Tensor): Tensor {
     const parts = this.head.shards.map((shard) => linear(states, shard));
     return concat(parts, -1);
+  }
+
+  // The tasks on prompts and answers are written on the rest, which users' tasks have too.
+
+  pack(rows: readonly RowToPack[], options?: PackOptions): Packed {
+    return packRows(this, rows, options);
+  }
+
+  /** [targets], with 0 for padding. The head, which is the widest layer, runs only where there is a target. */
+  logProbs(batch: Packed, { temperature = 1, ...options }: LogProbOptions = {}): Tensor {
+    const all = this.forward(batch.tokens, { ...options, dropoutKeys: batch.dropoutKeys });
+    const states = embedding([all], batch.predictors);
+    // The head is linear, so dividing its input divides the logits.
+    return this.targetLogProbs(temperature === 1 ? states : states.div(temperature), batch.targets).mul(batch.mask);
+  }
+
+  /** Each answer's log-probability, which is the sum of its tokens': [answers]. */
+  answerLogProbs(batch: Packed, options?: LogProbOptions): Tensor {
+    return sumByAnswer(batch, this.logProbs(batch, options));
+  }
+
+  /** Traces the base model: with no LoRA adapter, and so no gradient. */
+  withoutAdapter<T>(trace: () => T): T {
+    return withoutAdapters(trace);
   }
 }

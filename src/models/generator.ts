@@ -4,7 +4,7 @@
 import { InputError } from "../errors.ts";
 import { hash32 } from "../random.ts";
 import type { Decoder } from "./decoder.ts";
-import { KvCache } from "./kv-cache.ts";
+import { KvCache, type Prefix } from "./kv-cache.ts";
 import type { Sampling } from "./sampling.ts";
 import type { ShownImage } from "./vision.ts";
 
@@ -15,11 +15,14 @@ const MAX_IDLE_BYTES = 2 ** 28;
 
 export interface Generation extends Sampling {
   readonly maxNewTokens: number;
+  /** Samples from the base model, with its LoRA adapters off. */
+  readonly withoutAdapter?: boolean;
   readonly signal?: AbortSignal;
 }
 
 /** How one sequence begins and ends. Its tokens do not depend on the sequences beside it. */
 export interface Start {
+  /** Sequences that are given the same array share its prefill, and its images. */
   readonly prompt: readonly number[];
   readonly images?: readonly ShownImage[];
   readonly seed: number;
@@ -34,8 +37,13 @@ export async function* generateMany(
   options: Generation,
 ): AsyncGenerator<{ sequence: number; id: number; stops: boolean }> {
   const limits = starts.map(({ prompt }) => Math.min(roomAfter(model, prompt), options.maxNewTokens));
-  const sizes = starts.map(({ prompt }, sequence) => prompt.length + limits[sequence]);
-  const cache = takeCache(model, sizes);
+  const prefixes = starts.map(({ prompt }, sequence): Prefix | undefined => {
+    const parent = starts.findIndex((other) => other.prompt === prompt);
+    return parent < sequence ? { parent, length: prompt.length } : undefined;
+  });
+  const sizes = starts.map(({ prompt }, sequence) => (prefixes[sequence] ? 0 : prompt.length) + limits[sequence]);
+  const cache = takeCache(model, sizes, options.withoutAdapter ?? false);
+  cache.restart(sizes, prefixes);
   let hasFailed = false;
   try {
     const unread = starts.map(({ prompt }) => prompt);
@@ -58,15 +66,32 @@ export async function* generateMany(
   }
 }
 
-function takeCache(model: Decoder, sizes: readonly number[]): KvCache {
+function takeCache(model: Decoder, sizes: readonly number[], withoutAdapter: boolean): KvCache {
   const idle = idleCaches.get(model);
   idleCaches.delete(model);
-  if (idle?.fits(sizes)) {
-    idle.restart(sizes);
-    return idle;
-  }
+  if (idle?.fits(sizes) && idle.withoutAdapter === withoutAdapter) return idle;
   idle?.dispose();
-  return new KvCache(model, sizes);
+  return new KvCache(model, sizes, withoutAdapter);
+}
+
+/** Frees the KV cache that the model keeps. Its programs would go on reading LoRA adapters that have been replaced. */
+export function releaseCache(model: Decoder): void {
+  idleCaches.get(model)?.dispose();
+  idleCaches.delete(model);
+}
+
+/** `count` samples for each start: ids as [start][sample][token]. A sample ends with its stop id, if it drew one. */
+export async function sampleGroups(
+  model: Decoder,
+  starts: readonly Start[],
+  { count, ...options }: Generation & { readonly count: number },
+): Promise<number[][][]> {
+  const groups = starts.map(() => Array.from({ length: count }, (): number[] => []));
+  const all = starts.flatMap((start, i) => groups[i].map((_, n) => ({ ...start, seed: hash32(start.seed, n) })));
+  for await (const { sequence, id } of generateMany(model, all, options))
+    groups[Math.floor(sequence / count)][sequence % count].push(id);
+  options.signal?.throwIfAborted();
+  return groups;
 }
 
 /** One sequence, without its stop id. */

@@ -1,6 +1,7 @@
 // The KV cache. Each layer keeps the keys and values of the tokens so far, so a new token costs one row of work.
 // Prefill reads a prompt in large chunks, and a decode step reads one new token of each sequence. Many sequences share
 // the cache: each has a range of slots, their new tokens are packed together, and the attention mask keeps them apart.
+// Samples of one prompt share its keys and values (prefix caching), so it is read once.
 
 import { Compiler } from "../autograd/compile.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
@@ -12,8 +13,8 @@ import type { KeyRanges } from "../kernels/attention/mask.ts";
 import { STEP } from "../kernels/attention/workgroup.ts";
 import type { Phase } from "../kernels/matmul/matmul.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
-import type { Decoder, Tokens } from "./decoder.ts";
-import { column, packTokens } from "./packing.ts";
+import type { Decoder } from "./decoder.ts";
+import { column, lastKeys, packTokens, type Tokens } from "./packing.ts";
 import {
   checkedId,
   GREEDY,
@@ -30,6 +31,12 @@ const PREFILL_CHUNKS = [512, 128, 32];
 /** The largest chunk that would be at least three quarters full, or else the smallest. */
 function chunkFor(tokens: number): number {
   return PREFILL_CHUNKS.find((size) => 0.75 * size <= tokens) ?? Math.min(...PREFILL_CHUNKS);
+}
+
+/** A sequence's first `length` tokens are those of its `parent`, which reads them in the same call, and no more. */
+export interface Prefix {
+  readonly parent: number;
+  readonly length: number;
 }
 
 /** A token on its way into the cache. `last` is true if the logits after it are wanted. */
@@ -60,12 +67,14 @@ export class KvCache {
   /** Each sequence's first slot, and how many tokens it has. */
   #firsts: number[] = [];
   #lengths: number[] = [];
+  #prefixes: readonly (Prefix | undefined)[] = [];
   readonly #seen: SeenIds;
 
-  /** `sizes` has each sequence's maximum length. */
+  /** `sizes` has each sequence's maximum length, less any prefix that it shares. */
   constructor(
     private readonly model: Decoder,
     sizes: readonly number[],
+    readonly withoutAdapter = false,
   ) {
     const { device, config } = model;
     this.#paddingStart = bucketOf(slotsFor(sizes), STEP);
@@ -84,8 +93,10 @@ export class KvCache {
       const logits = inPhase("decode", () => model.logits(embedding([states], lasts)));
       return { logits, ids: sampleTokens(logits, sampling) };
     };
+    const withoutGradients = (trace: () => Outputs): Outputs =>
+      this.withoutAdapter ? model.withoutAdapter(trace) : withRecording(false, trace);
     // No mixed precision: downcasting every weight for each new token would cost more than it saves.
-    return new Compiler((...inputs: Inputs) => withRecording(false, () => body(...inputs)), "f32");
+    return new Compiler((...inputs: Inputs) => withoutGradients(() => body(...inputs)), "f32");
   }
 
   get bytes(): number {
@@ -98,7 +109,8 @@ export class KvCache {
   }
 
   /** Begins new sequences. Their masks hide what the old ones left. */
-  restart(sizes: readonly number[]): void {
+  restart(sizes: readonly number[], prefixes: readonly (Prefix | undefined)[] = []): void {
+    this.#prefixes = prefixes;
     this.#firsts = sizes.map((_, sequence) => slotsFor(sizes.slice(0, sequence)));
     this.#lengths = sizes.map(() => 0);
     this.#seen.clear();
@@ -129,27 +141,36 @@ export class KvCache {
     sampling: SamplingInputs,
     wanted: keyof Outputs,
   ): Promise<Map<number, Float32Array>> {
-    const entries = more.flatMap((ids, sequence) =>
-      ids.map((id, i) => ({
-        sequence,
-        id,
-        position: this.#lengths[sequence]++,
-        last: i === ids.length - 1,
-        pixels: images[sequence]?.find(({ at }) => at === i)?.pixels,
-      })),
-    );
+    const entries = more
+      .flatMap((ids, sequence) =>
+        ids.map((id, i) => ({
+          sequence,
+          id,
+          position: this.#lengths[sequence]++,
+          last: i === ids.length - 1,
+          pixels: images[sequence]?.find(({ at }) => at === i)?.pixels,
+        })),
+      )
+      .filter(({ sequence, position }) => position >= (this.#prefixes[sequence]?.length ?? 0));
     const phase = entries.every(({ position, last }) => position > 0 && last) ? "decode" : "prefill";
     const found = new Map<number, Float32Array>();
     for (let at = 0; at < entries.length; ) {
       const { chunk, size } = phase === "decode" ? { chunk: entries, size: more.length } : this.#chunkAt(entries, at);
       at += chunk.length;
       const result = (await this.#programs[phase].run(this.#inputs(chunk, size, sampling)))[wanted];
-      const lasts = chunk.filter(({ last }) => last);
+      const lasts = chunk.flatMap((entry) => this.#endingWith(entry));
       if (lasts.length === 0) continue;
       const [rows, width] = [(await result.read()) as Float32Array, result.shape[1] ?? 1];
-      for (const { sequence } of lasts) found.set(sequence, rows.subarray(sequence * width, (sequence + 1) * width));
+      for (const sequence of lasts) found.set(sequence, rows.subarray(sequence * width, (sequence + 1) * width));
     }
     return found;
+  }
+
+  /** The sequences whose next token follows this one: its own, and at the end of a shared prefix, those that share it. */
+  #endingWith({ sequence, position, last }: Entry): number[] {
+    if (!last) return [];
+    const endsPrefix = (prefix?: Prefix): boolean => prefix?.parent === sequence && prefix.length === position + 1;
+    return [sequence, ...this.#prefixes.flatMap((prefix, child) => (endsPrefix(prefix) ? [child] : []))];
   }
 
   /** Prefill's next chunk, and its padded size. An image is one chunk, since its tokens attend to one another. */
@@ -169,11 +190,15 @@ export class KvCache {
     const slots = ids.map((_, i) => this.#paddingStart + i);
     const lasts = new Uint32Array(this.#lengths.length);
     const ranges: KeyRanges[] = [];
-    for (const [i, { sequence, id, position }] of chunk.entries()) {
-      const first = this.#firsts[sequence];
-      [ids[i], positions[i], slots[i], lasts[sequence]] = [id, position, first + position, i];
+    for (const [i, entry] of chunk.entries()) {
+      const { sequence, id, position } = entry;
+      const [first, prefix] = [this.#firsts[sequence], this.#prefixes[sequence]];
+      [ids[i], positions[i], slots[i]] = [id, position, first + position - (prefix?.length ?? 0)];
+      for (const ending of this.#endingWith(entry)) lasts[ending] = i;
+      const own = [first, slots[i] + 1] as const;
+      const shared = prefix && ([this.#firsts[prefix.parent], this.#firsts[prefix.parent] + prefix.length] as const);
       // Past the model's context length the window slides, so RoPE sees only distances that it was trained on.
-      ranges.push([Math.max(first, slots[i] + 1 - config.context), slots[i] + 1]);
+      ranges.push(lastKeys(shared ? [...shared, ...own] : own, config.context));
     }
     const [{ pixels }] = chunk;
     const options = { keys: this.#slots, images: pixels && [{ at: 0, pixels }] };

@@ -5,31 +5,68 @@
 //   positions  0   1   2   0   1   0
 //   keys       0   0-1 0-2 3   3-4 none
 //
-// `packTokens` uploads such a list as the decoder's input. `Packer` builds one a sequence at a time, together with the
-// target tokens, and `groupLogProbs` runs the decoder on it.
+// `packTokens` uploads such a list as the decoder's input. `packRows` builds one from prompts and their answers, together
+// with the target tokens.
 
 import { uploaded } from "../autograd/create.ts";
-import { embedding } from "../autograd/ops/vocabulary.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
 import { encodeMask, type KeyRanges, TILE } from "../kernels/attention/mask.ts";
 import { hash32 } from "../random.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
-import type { Decoder, Tokens } from "./decoder.ts";
-import type { ForwardOptions } from "./sublayer.ts";
-import type { ShownImage } from "./vision.ts";
+import type { ModelConfig } from "./config.ts";
+import type { ShownImage, VisionTower } from "./vision.ts";
 
-/** A batch for fine-tuning: the decoder's input, and the target tokens that count in the loss. */
-export type Packed = {
-  tokens: Tokens;
-  dropoutKeys: Tensor | undefined;
-  /** Each target's id, and the index of the input token that predicts it. */
-  targets: Tensor;
-  predictors: Tensor;
-  /** [groups, targets], with a 1 where a target belongs to a group. SFT has one group, and DPO one for each answer. */
-  membership: Tensor;
+/** The decoder's input. All but the patches are u32. */
+export type Tokens = {
+  readonly ids: Tensor;
+  readonly positions: Tensor;
+  readonly mask: Tensor;
+  /** The mask of the layers with a sliding window, if the model has any. */
+  readonly localMask?: Tensor;
+  /** `rows` has each token's row in the token embeddings followed by the vision tower's output. */
+  readonly images?: { readonly patches: Tensor; readonly rows: Tensor };
 };
+
+/** A prompt with its answers, or a sequence that counts as one answer: its ids where `lossMask` is 1. */
+export type RowToPack = (
+  | { readonly prompt: ArrayLike<number>; readonly answers: readonly ArrayLike<number>[] }
+  | { readonly ids: ArrayLike<number>; readonly lossMask: ArrayLike<number> }
+) & {
+  /** @internal */
+  readonly images?: readonly ShownImage[];
+};
+
+export interface PackOptions {
+  /** Pads the count of answers to this, so that a short batch reuses the compiled program. */
+  readonly answers?: number;
+  /** A random number for each row, which turns dropout on. */
+  readonly keys?: Uint32Array;
+  /** @internal Some rows of the data set have images, whether or not these do. */
+  readonly hasImages?: boolean;
+}
+
+/** The answers' tokens are the targets. They lie end to end in the order of the answers, and padding follows them. */
+export type Packed = {
+  /** u32 [targets]: each target's id. */
+  readonly targets: Tensor;
+  /** [targets]: 1, or 0 for padding. */
+  readonly mask: Tensor;
+  /** u32 [targets]: the index of each target's answer. `x.gather(answerOf)` spreads a number for each answer over its tokens. */
+  readonly answerOf: Tensor;
+  /** [answers]: the count of each answer's targets, and 1 for padding, so that it can divide. */
+  readonly lengths: Tensor;
+  /** @internal */
+  readonly tokens: Tokens;
+  /** @internal The index of the input token that predicts each target. */
+  readonly predictors: Tensor;
+  /** @internal */
+  readonly dropoutKeys: Tensor | undefined;
+};
+
+/** What packing needs of a decoder. */
+type Reader = { readonly device: Device; readonly config: ModelConfig; readonly tower?: VisionTower };
 
 /** Uploads an array as a tensor with one axis. */
 export function column(device: Device, data: HostArray): Tensor {
@@ -41,7 +78,7 @@ export function column(device: Device, data: HostArray): Tensor {
  * Padding has none. There are more `keys` than tokens when they are in a KV cache.
  */
 export function packTokens(
-  { device, config, tower }: Decoder,
+  { device, config, tower }: Reader,
   ids: Uint32Array,
   positions: Uint32Array,
   rangesOf: (token: number) => KeyRanges,
@@ -63,7 +100,7 @@ export function packTokens(
 }
 
 /** A sliding window: the last `count` keys of the ranges. It counts positions, whatever lies between the two ranges. */
-function lastKeys(ranges: KeyRanges, count: number): KeyRanges {
+export function lastKeys(ranges: KeyRanges, count: number): KeyRanges {
   if (ranges.length === 0) return ranges;
   if (ranges.length === 2) return [Math.max(ranges[0], ranges[1] - count), ranges[1]];
   const [start, end, nextStart, nextEnd] = ranges;
@@ -93,81 +130,84 @@ function placeImages(ids: Uint32Array, images: readonly ShownImage[], tokensPerI
   return { textIds, rows, lookahead };
 }
 
-interface SequenceOptions {
-  /** The [start, end) of tokens that this sequence continues. So DPO's two answers share one copy of their prompt. */
-  readonly after?: readonly [number, number];
-  /** Seeds the sequence's dropout, which thus does not depend on where it is packed. */
-  readonly rowKey?: number;
-  readonly images?: readonly ShownImage[];
-}
+/** A program is compiled for one shape, so inputs and targets are padded to a few sizes. */
+export function packRows(model: Reader, rows: readonly RowToPack[], options: PackOptions = {}): Packed {
+  const inputs: { id: number; position: number; ranges: KeyRanges; dropoutKey: number }[] = [];
+  const targets: { predictor: number; id: number; answer: number }[] = [];
+  const images: ShownImage[] = [];
+  const lengths: number[] = [];
 
-export class Packer {
-  readonly #inputs: { id: number; position: number; ranges: KeyRanges; dropoutKey: number | undefined }[] = [];
-  readonly #targets: { predictor: number; id: number; group: number }[] = [];
-  readonly #images: ShownImage[] = [];
-
-  /** `runHasImages` says that some rows of the dataset have images, whether or not this batch does. */
-  constructor(private readonly runHasImages = false) {}
-
-  /** Appends a sequence with causal attention, and returns the index of its first token. */
-  add(ids: Uint32Array, { after, rowKey, images = [] }: SequenceOptions = {}): number {
-    const start = this.#inputs.length;
-    for (const { at, pixels } of images) this.#images.push({ at: at < ids.length ? start + at : Infinity, pixels });
+  /** Appends a sequence with causal attention, which may continue the tokens of `prefix`. Gives its first index. */
+  function append(ids: number[], rowKey: number, prefix?: [start: number, end: number]): number {
+    const start = inputs.length;
     for (const [i, id] of ids.entries()) {
-      const position = (after ? after[1] - after[0] : 0) + i;
+      const position = (prefix ? prefix[1] - prefix[0] : 0) + i;
       const own = [start, start + i + 1] as const;
-      const dropoutKey = rowKey === undefined ? undefined : hash32(rowKey, position);
-      this.#inputs.push({ id, position, dropoutKey, ranges: after ? [...after, ...own] : own });
+      inputs.push({ id, position, dropoutKey: hash32(rowKey, position), ranges: prefix ? [...prefix, ...own] : own });
     }
     return start;
   }
-
-  /** Adds a target: the log-probability of `id` after the input token at index `predictor` counts in a group's sum. */
-  addTarget(predictor: number, id: number, group: number): void {
-    this.#targets.push({ predictor, id, group });
+  function addAnswer(own: { predictor: number; id: number }[]): void {
+    for (const target of own) targets.push({ ...target, answer: lengths.length });
+    lengths.push(own.length);
   }
 
-  /** A program is compiled for one shape, so inputs and targets are padded to a few sizes. Padding has no loss. */
-  pack(model: Decoder, groups: number): Packed {
-    const { device } = model;
-    const [inputs, targets] = [this.#inputs, this.#targets];
-    const inputCount = bucketOf(inputs.length, TILE);
-    const targetCount = roundUp(targets.length, Math.max(TILE, inputCount / 4));
-    const membership = new Float32Array(groups * targetCount);
-    for (const [index, { group }] of targets.entries()) membership[group * targetCount + index] = 1;
-
-    const [ids, positions] = [padded(inputs, "id", inputCount), padded(inputs, "position", inputCount)];
-    const hasDropout = inputs[0].dropoutKey !== undefined;
-    return {
-      tokens: packTokens(model, ids, positions, (i) => inputs[i]?.ranges ?? [], { images: this.#imagesFor(model) }),
-      dropoutKeys: hasDropout ? column(device, padded(inputs, "dropoutKey", inputCount)) : undefined,
-      predictors: column(device, padded(targets, "predictor", targetCount)),
-      targets: column(device, padded(targets, "id", targetCount)),
-      membership: column(device, membership).reshape([groups, targetCount]),
-    };
+  for (const [index, row] of rows.entries()) {
+    const rowKey = options.keys?.[index] ?? 0;
+    // The last target, and what follows it, would predict nothing, so they are no inputs.
+    const opening =
+      "ids" in row ? Array.from(row.ids).slice(0, Array.from(row.lossMask).lastIndexOf(1)) : Array.from(row.prompt);
+    const start = append(opening, rowKey);
+    const end = inputs.length;
+    for (const { at, pixels } of row.images ?? [])
+      images.push({ at: start + at < end ? start + at : Infinity, pixels });
+    if ("ids" in row) {
+      addAnswer(opening.flatMap((_, i) => (row.lossMask[i + 1] ? [{ predictor: start + i, id: row.ids[i + 1] }] : [])));
+      continue;
+    }
+    // Prefix sharing: the prompt is packed once. Each answer continues it, and none sees another.
+    for (const answer of row.answers.map((ids) => Array.from(ids))) {
+      const first = append(answer.slice(0, -1), rowKey, [start, end]);
+      addAnswer(answer.map((id, i) => ({ predictor: i === 0 ? end - 1 : first + i - 1, id })));
+    }
   }
 
-  /** If ZeRO shards the tower's weights or gradients, every rank must run it, if only on a blank image. */
-  #imagesFor({ device, config: { vision }, tower }: Decoder): ShownImage[] {
-    if (!vision || !this.runHasImages || this.#images.length > 0) return this.#images;
-    const { zero } = device.parallelism;
-    const isSharded = zero === 3 || (zero === 2 && tower?.isTrained);
-    return isSharded ? [{ at: Infinity, pixels: new Uint8Array(3 * vision.imageSize ** 2) }] : [];
-  }
+  const { device } = model;
+  const inputCount = bucketOf(inputs.length, TILE);
+  const targetCount = roundUp(targets.length, Math.max(TILE, inputCount / 4));
+  const [ids, positions] = [padded(inputs, "id", inputCount), padded(inputs, "position", inputCount)];
+  const shown = images.length === 0 && options.hasImages ? blankImages(model) : images;
+  const floats = (length: number, valueAt: (index: number) => number): Tensor =>
+    column(
+      device,
+      Float32Array.from({ length }, (_, index) => valueAt(index)),
+    );
+  return {
+    tokens: packTokens(model, ids, positions, (i) => inputs[i]?.ranges ?? [], { images: shown }),
+    dropoutKeys: options.keys && column(device, padded(inputs, "dropoutKey", inputCount)),
+    predictors: column(device, padded(targets, "predictor", targetCount)),
+    targets: column(device, padded(targets, "id", targetCount)),
+    answerOf: column(device, padded(targets, "answer", targetCount)),
+    mask: floats(targetCount, (target) => Number(target < targets.length)),
+    lengths: floats(Math.max(options.answers ?? 0, lengths.length), (answer) => lengths[answer] || 1),
+  };
+}
+
+/** If ZeRO shards the tower's weights or gradients, every rank must run it, if only on a blank image. */
+function blankImages({ device, config: { vision }, tower }: Reader): ShownImage[] {
+  const { zero } = device.parallelism;
+  const isSharded = zero === 3 || (zero === 2 && tower?.isTrained);
+  return vision && isSharded ? [{ at: Infinity, pixels: new Uint8Array(3 * vision.imageSize ** 2) }] : [];
 }
 
 /** One field of each item, followed by zeros. */
-function padded<K extends string>(items: Record<NoInfer<K>, number | undefined>[], field: K, length: number) {
+function padded<K extends string>(items: Record<NoInfer<K>, number>[], field: K, length: number): Uint32Array {
   return Uint32Array.from({ length }, (_, index) => items[index]?.[field] ?? 0);
 }
 
-/** Each target's log-probability: [targets]. The head, which is the widest layer, runs only where there is a target. */
-export function packedLogProbs(model: Decoder, packed: Packed, options: ForwardOptions = {}): Tensor {
-  const states = model.forward(packed.tokens, { ...options, dropoutKeys: packed.dropoutKeys });
-  return model.logProbs(embedding([states], packed.predictors), packed.targets);
-}
-
-/** The sum of the log-probabilities of each group's targets: [groups]. */
-export function groupLogProbs(model: Decoder, packed: Packed, options: ForwardOptions): Tensor {
-  return packed.membership.matmul(packedLogProbs(model, packed, options));
+/** From a number for each target to their sum over each answer: [answers]. */
+export function sumByAnswer({ answerOf, mask, lengths }: Packed, values: Tensor): Tensor {
+  const answers = column(values.device, Float32Array.from(Array(lengths.size).keys()));
+  const belongs = answers.reshape([-1, 1]).equal(answers.gather(answerOf));
+  return belongs.mul(values.mul(mask)).sum(1);
 }

@@ -1,6 +1,9 @@
 // What the decoder knows of images. An image is a run of placeholder tokens in the text, and a vision tower gives the
 // vectors that replace their embeddings. src/vision implements the tower.
 
+import type { Tensor } from "../autograd/tensor.ts";
+import type { NamedTensor } from "../nn/named-tensor.ts";
+import type { Stack } from "./block.ts";
 import type { StackConfig } from "./stack-config.ts";
 
 export interface VisionConfig {
@@ -24,4 +27,15 @@ export interface ShownImage {
   readonly at: number;
   /** [imageSize, imageSize, 3] */
   readonly pixels: Uint8Array;
+}
+
+/** Turns images into vectors that take the place of token embeddings. */
+export interface VisionTower extends Stack {
+  /** Whether its weights, or LoRA adapters on them, are trained. */
+  readonly isTrained: boolean;
+  /** The input of `forward`, from the pixels of some images. */
+  patchesOf(images: readonly Uint8Array[]): Tensor;
+  /** A vector for each placeholder of those images: [images * tokens, the decoder's width]. */
+  forward(patches: Tensor, checkpoint?: boolean): Tensor;
+  namedWeights(): NamedTensor[];
 }

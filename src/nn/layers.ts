@@ -80,7 +80,7 @@ export class Linear extends Module {
   forward(x: Tensor, dropoutKeys: Tensor | undefined): Tensor;
   forward(x: Tensor, dropoutKeys?: Tensor): Tensor {
     const base = linear(x, this.weight, this.transposed);
-    const y = this.adapter ? base.add(this.adapter.forward(x, dropoutKeys)) : base;
+    const y = this.adapter?.forward(x, base, dropoutKeys) ?? base;
     return this.bias ? y.add(this.bias) : y;
   }
 }

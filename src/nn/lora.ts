@@ -5,10 +5,11 @@
 // One Linear may fuse several layers, such as Q, K and V. Their As are stacked, and their Bs form one block-diagonal
 // matrix, so all of them together still take two matmuls.
 
+import { Context } from "../autograd/context.ts";
 import { dropout } from "../autograd/ops/layers.ts";
 import { linear } from "../autograd/ops/matmul.ts";
 import { frozen, parameter, zeroParameter } from "../autograd/parameters.ts";
-import { launch, launchMany, record, type Tensor } from "../autograd/tensor.ts";
+import { launch, launchMany, record, type Tensor, withRecording } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import { loraMatrices, loraMatricesBackward } from "../kernels/lora.ts";
 import { normal, uniform } from "./init.ts";
@@ -26,6 +27,13 @@ export interface LoraSettings {
 export interface Part {
   readonly first: number;
   readonly rows: number;
+}
+
+const adaptersOn = new Context(true);
+
+/** PEFT's `disable_adapter`. Nothing is recorded, or gradient checkpointing would trace again with the adapters on. */
+export function withoutAdapters<T>(trace: () => T): T {
+  return adaptersOn.with(false, () => withRecording(false, trace));
 }
 
 export class Lora extends Module {
@@ -56,11 +64,12 @@ export class Lora extends Module {
     );
   }
 
-  /** What to add to the layer's output. Without `dropoutKeys` there is no dropout. */
-  forward(x: Tensor, dropoutKeys?: Tensor): Tensor {
+  /** Adds the update to `base`, the frozen layer's output for `x`. Without `dropoutKeys` there is no dropout. */
+  forward(x: Tensor, base: Tensor, dropoutKeys?: Tensor): Tensor {
+    if (!adaptersOn.value) return base;
     const input = dropoutKeys ? dropout(x, this.settings.dropout, dropoutKeys, this.settings.seed) : x;
     const [a, b] = this.operands();
-    return linear(linear(input, a), b);
+    return base.add(linear(linear(input, a), b));
   }
 
   /** A, and the scaled Bs as one block-diagonal matrix. */

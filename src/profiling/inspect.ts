@@ -6,14 +6,14 @@ import { attention } from "../autograd/ops/attention.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import { TILE } from "../kernels/attention/mask.ts";
-import type { Decoder, Tokens } from "../models/decoder.ts";
-import { column, packTokens } from "../models/packing.ts";
+import type { Decoder } from "../models/decoder.ts";
+import { column, packTokens, type Tokens } from "../models/packing.ts";
 
 /** For each token after the first, its log-probability given those before it. */
 export async function tokenLogProbs(model: Decoder, ids: readonly number[]): Promise<Float32Array> {
   const tokens = causalTokens(model, ids);
   const targets = Uint32Array.from({ length: tokens.ids.size }, (_, i) => ids[i + 1] ?? 0);
-  const [values] = await readAll(() => [model.logProbs(model.forward(tokens), column(model.device, targets))]);
+  const [values] = await readAll(() => [model.targetLogProbs(model.forward(tokens), column(model.device, targets))]);
   return values.slice(0, ids.length - 1);
 }
 

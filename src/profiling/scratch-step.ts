@@ -4,7 +4,7 @@ import type { CausalLM } from "../hf/causal-lm.ts";
 import { configOf } from "../hf/model-source.ts";
 import type { Host } from "../host.ts";
 import { openTrained } from "../inference/language-model.ts";
-import { resolveConfig, type TextTask } from "../runs/config/config.ts";
+import { resolveConfig } from "../runs/config/config.ts";
 import { readRunRecord } from "../runs/folder/run-folder.ts";
 import { resolveRun } from "../runs/resolve.ts";
 import { makeTrainer, type ResolvedRun, type RunInputs } from "../runs/setup.ts";
@@ -16,7 +16,7 @@ import { type Profile, profile } from "./kernel-times.ts";
 export interface StepChoice {
   readonly model: string;
   /** Asks for a small step of this task. Default: a run's own step, and for any other model a pretraining one. */
-  readonly task?: TextTask;
+  readonly task?: keyof typeof ROWS;
 }
 
 const SMALL = { batchSize: 2, seqLen: 40 };

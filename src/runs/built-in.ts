@@ -16,6 +16,8 @@ const OPENERS: Record<Settings["task"], () => Opener | Promise<Opener>> = {
   pretrain: () => TEXT,
   sft: () => TEXT,
   dpo: () => TEXT,
+  kto: () => TEXT,
+  grpo: () => TEXT,
   // A page loads the code for speech only when it needs it.
   asr: async () => (await import("../speech/open.ts")).SPEECH,
 };

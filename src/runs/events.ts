@@ -8,9 +8,9 @@ export interface RunPlan {
   skippedRows: number;
   /** Rows that were truncated to fit `seqLen`. */
   truncatedRows: number;
-  /** For SFT and DPO: whether the rows go through the chat template. "mixed" means that only some do. */
+  /** In fine-tuning: whether the rows go through the chat template. "mixed" means that only some do. */
   form?: "chat" | "plain" | "mixed";
-  /** For SFT and DPO: the most tokens in a row, in training or in validation. */
+  /** In fine-tuning: the most tokens in a row, in training or in validation. */
   longestRow?: number;
   tokens: number;
   /** The tokens that count in the loss. */
@@ -26,6 +26,12 @@ export interface RunPlan {
   totalTokens: number;
   /** The weights that are trained, with the optimizer's state. */
   checkpointBytes: number;
+}
+
+/** A prompt of GRPO, with the completions that were sampled for it. */
+export interface SampledGroup {
+  prompt: string;
+  completions: { text: string; reward: number; advantage: number }[];
 }
 
 export type TrainEvent =
@@ -57,6 +63,8 @@ export type TrainEvent =
   | { type: "step"; step: number; metrics: Record<string, number>; secondsLeft: number }
   | { type: "eval"; step: number; metrics: Record<string, number> }
   | { type: "sample"; step: number; prompt: string; text: string }
+  /** After a logged step of GRPO: the first few of its groups. */
+  | { type: "completions"; step: number; groups: SampledGroup[] }
   | { type: "checkpoint"; step: number; path: string }
   /** With `profile`: each kernel's time as a Markdown table, and the file of the trace. */
   | { type: "profile"; step: number; table: string; path: string }

@@ -1,7 +1,8 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
+export type { Reward } from "../trainers/tasks/grpo.ts";
 export type { RunOptions } from "./built-in.ts";
-export { BUILT_IN_TEXT, DEMO, override, type Settings, SPEECH_DEFAULTS, type TrainOptions } from "./config/config.ts";
+export { BUILT_IN_TEXT, DEMO, override, type Settings, TASK_DEFAULTS, type TrainOptions } from "./config/config.ts";
 export { GENERATE_SCHEMA, type GenerateOptions } from "./config/generate-schema.ts";
 export {
   describeOptions,

@@ -17,13 +17,14 @@ import type { RunPlan } from "./events.ts";
 import { formatRow, type MarkedRow } from "./marked-row.ts";
 import { optimizerTensors } from "./optimizer-state.ts";
 import { resolveRun } from "./resolve.ts";
+import { withReward } from "./reward.ts";
 import { makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
 import { openText } from "./text/open.ts";
 import { hasPlaceholderData, type PartialPlan, PLACEHOLDER_DATA, withoutDataCounts } from "./text/placeholder-rows.ts";
 
 async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise<[ResolvedRun, RunInputs]> {
   const { setup, given } = readOptions(options);
-  const resolved = await resolveRun(host, given, setup);
+  const resolved = await resolveRun(host, await withReward(host, given), setup);
   const { config, from } = resolved;
   // A run that is continued is compared by its weights, which it has downloaded already.
   const opening = { signal, withoutDownload: !from, earlier: from?.record };
@@ -93,6 +94,7 @@ export function planOf({ train, loader, schedule, ranks, form, longestRow }: Run
     .frozenMatrices()
     .map(({ region: { storage, offset } }) => (storage as Persistent).shardAt(offset)?.part ?? (storage as Persistent));
   const plans = trainer.programs().map(({ plan }) => plan);
+  const mostRows = Math.max(loader.batchSize, trainer.options.evalBatchSize ?? 0);
   const rowsInRun =
     Math.floor(totalSteps / stepsPerEpoch) * train.length + (totalSteps % stepsPerEpoch) * globalBatchSize;
   const tokensIn = (rows: number): number => Math.round((train.tokens / train.length) * rows);
@@ -105,7 +107,10 @@ export function planOf({ train, loader, schedule, ranks, form, longestRow }: Run
     scoredTokens: train.targetTokens,
     parameters: count(model.weights),
     trainableParameters: count(model.trained),
-    gpuBytes: plannedBytes(plans, frozen) + STAGING_BYTES,
+    gpuBytes:
+      plannedBytes(plans, frozen) +
+      STAGING_BYTES +
+      (trainer.task.rolloutBytes?.(model.module, train.largest(mostRows)) ?? 0),
     totalSteps,
     gpus: ranks.size,
     tokensPerStep: tokensIn(Math.min(globalBatchSize, train.length)),

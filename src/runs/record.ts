@@ -12,6 +12,7 @@ import { DATA_VERSION, RELEASE } from "./folder/format.ts";
 import { type RunRecord, runMark } from "./folder/run-folder.ts";
 import { INPUT_KEYS, placeOf, recordedPath } from "./portable/copy-inputs.ts";
 import { configEntries } from "./resume/saved-config.ts";
+import { rewardName } from "./reward.ts";
 import type { ResolvedRun, RunInputs } from "./setup.ts";
 import { splitsAtEnd } from "./val-split.ts";
 
@@ -39,6 +40,7 @@ function describeGraph(nodes: readonly Node[]): string {
 export async function recordOf(host: Host, { setup, out, from }: ResolvedRun, inputs: RunInputs): Promise<RunRecord> {
   const applies = (key: string): boolean => key in setup.schema.shape;
   const config = configEntries(Object.fromEntries(Object.entries(inputs.config).filter(([key]) => applies(key))));
+  config.reward = rewardName(inputs.config.reward);
   for (const key of INPUT_KEYS.filter(applies)) {
     const value = inputs.config[key];
     const paths = await Promise.all(

@@ -20,7 +20,7 @@ import { traceForward } from "../trainers/model.ts";
 import type { Dataset, Task } from "../trainers/task.ts";
 import type { Settings } from "./config/config.ts";
 import { optionName } from "./config/options.ts";
-import type { RunPlan } from "./events.ts";
+import type { RunPlan, SampledGroup } from "./events.ts";
 import type { InputCopy } from "./folder/copies.ts";
 import type { RunRecord } from "./folder/run-folder.ts";
 import type { MarkedRow } from "./marked-row.ts";
@@ -55,6 +55,8 @@ export interface OpenOptions extends Opening {
   readonly earlier?: RunRecord;
   /** For a new run: today, as YYYY-MM-DD. Ranks may be in different time zones, so one of them decides. */
   readonly today?: string;
+  /** Steps that the model has already taken on other data. */
+  readonly stepsBefore?: number;
 }
 
 /** A data set, with what a run reports and records of it. */
@@ -99,6 +101,8 @@ export interface TaskInputs<M extends StoredModel = StoredModel> {
     run: { store: Store; folder: string; mark: string; refusal?: string },
     watch: Watch,
   ): Promise<void>;
+  /** What to log of a step's rows, if the task samples completions for them. */
+  sampledGroups?(rows: readonly unknown[]): SampledGroup[];
   /** Generates a sample, to show what the model can do by now. */
   sample?(model: M, signal?: AbortSignal): Promise<{ prompt: string; text: string }>;
 }
@@ -123,7 +127,7 @@ export function withSchedule<T extends TaskInputs>(
     if (config[key] && !validation) throw new InputError(`${optionName(key)} needs \`valData\` or \`valSplit\`.`);
   }
   if (config.bestMetric !== "eval_loss") checkBestMetric(inputs);
-  const loader = new DataLoader(train, { ...config, globalBatchSize }, ranks);
+  const loader = new DataLoader(train, { ...config, globalBatchSize, stepsBefore: options.stepsBefore }, ranks);
   // A run whose rows were corrected may have more or fewer of them. It keeps its length, and so its schedule.
   const { earlier } = options;
   const isAsLong = earlier && earlier.config.max_steps === undefined && earlier.config.epochs === config.epochs;

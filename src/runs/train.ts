@@ -1,13 +1,13 @@
 // A run from start to end: check all that can be checked, take the folder and the GPU, train, and export. Every rank
 // goes through all of it. What only rank 0 does is inside `ranks.lead`.
 
-import { GpuError, InputError } from "../errors.ts";
+import { GpuError, InputError, RowError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import { onAllRanks, Ranks, StoppedElsewhere } from "../gpu/distributed/ranks.ts";
 import type { StoredModel } from "../hf/stored-model.ts";
 import type { Host } from "../host.ts";
 import { reporting, type Watch } from "../io/progress.ts";
-import { FileChanged, joinPath } from "../io/store.ts";
+import { joinPath } from "../io/store.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import { choicesOf, chooseVariants } from "../tuning/cache.ts";
 import { selfTest } from "../tuning/self-test.ts";
@@ -25,6 +25,7 @@ import { recordOf } from "./record.ts";
 import { newRunSuffix, resolveRun } from "./resolve.ts";
 import { branchRun, findCheckpoint, isFinished } from "./resume/resume.ts";
 import { checkSameRun, notesOnResume } from "./resume/same-run.ts";
+import { withReward } from "./reward.ts";
 import { Run } from "./run.ts";
 import { dateOf, makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
 
@@ -39,7 +40,8 @@ export async function* trainOn(
   const { store } = host;
   const ranks = new Ranks(host.collective, signal);
   const { setup, given: asked } = readOptions(options);
-  const given = { ...asked, gpus: countGpus(asked.gpus, ranks) };
+  const gpus = countGpus(asked.gpus, ranks);
+  const given = { ...(await ranks.together(() => withReward(host, asked))), gpus };
   let resolved: ResolvedRun | undefined;
   let device: Device | undefined;
   let unlock: (() => Promise<void>) | undefined;
@@ -103,8 +105,7 @@ export async function* trainOn(
     const exported = status === "cancelled" ? {} : await run.finish();
     yield { type: "end", status, step: run.step, seconds: seconds(), checkpoint: run.checkpoint, ...exported };
   } catch (error) {
-    // A file that has changed was refused as it was read, so the steps before that are worth saving.
-    failed = !(error instanceof FileChanged);
+    failed = !(error instanceof RowError);
     if (error instanceof GpuError && error.reason === "diverged") await run?.rollBack(error);
     if (!(signal?.aborted && error === signal.reason) && !(error instanceof StoppedElsewhere)) throw error;
     // It was stopped before its first step, so any checkpoint is as it was.

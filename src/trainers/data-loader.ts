@@ -14,6 +14,8 @@ export interface LoaderOptions {
   readonly batchSize: number;
   readonly shuffle: boolean;
   readonly seed: number;
+  /** Steps that were taken earlier, on other data. The random numbers go on from there. */
+  readonly stepsBefore?: number;
 }
 
 export interface MicroBatch {
@@ -46,12 +48,13 @@ export class DataLoader {
 
   /** This rank's micro-batches. Steps count from 0. */
   read(step: number): Promise<MicroBatch[]> {
+    const { seed, stepsBefore = 0 } = this.options;
     const indices = this.indices(step);
     const microBatches = shareOf([...indices.keys()], this.batchSize, this.ranks).map(async (own) => {
       const places = own ?? [0];
       return {
         rows: await Promise.all(places.map((place) => this.dataset.read(indices[place]))),
-        keys: Uint32Array.from(places, (place) => hash32(this.options.seed, step, place)),
+        keys: Uint32Array.from(places, (place) => hash32(seed, stepsBefore + step, place)),
         isPadding: !own,
       };
     });
@@ -60,9 +63,9 @@ export class DataLoader {
 
   /** The global batch, as indices into the data set. An epoch's last step may have fewer. */
   indices(step: number): number[] {
-    const { seed, shuffle, globalBatchSize: size } = this.options;
+    const { seed, shuffle, globalBatchSize: size, stepsBefore = 0 } = this.options;
     const { length, lengths } = this.dataset;
-    const epoch = Math.floor(step / this.stepsPerEpoch);
+    const epoch = stepsBefore + Math.floor(step / this.stepsPerEpoch);
     const inEpoch = step % this.stepsPerEpoch;
     const rowsOf = (firstStep: number, steps: number): number[] =>
       Array.from({ length: Math.min(steps * size, length - firstStep * size) }, (_, i) =>

@@ -4,10 +4,11 @@ import { Compiler, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
 import { type Tensor, withRecording } from "../autograd/tensor.ts";
 import type { Program } from "../gpu/program.ts";
+import { hash32 } from "../random.ts";
 import { shareOf } from "./data-loader.ts";
 import { Meter, type Metrics } from "./meter.ts";
 import { type Model, traceForward } from "./model.ts";
-import { type Dataset, sizeOfRows, sumsOf, type Task } from "./task.ts";
+import { type Dataset, rollOut, sizeOfRows, sumsOf, type Task } from "./task.ts";
 
 /** The sums move to the host this often, which keeps them exact and lets a stop be prompt. */
 const BATCHES_PER_READ = 4;
@@ -44,7 +45,10 @@ export class Evaluator {
       await this.#meter.clear();
       for (const own of shareOf(indices, batchSize, ranks)) {
         // A rank with no rows left repeats one that does not count, since the others wait in their collectives.
-        const rows = await Promise.all((own ?? [first]).map((index) => data.read(index)));
+        const read = await Promise.all((own ?? [first]).map((index) => data.read(index)));
+        // A row has the same seed in every evaluation, so that a change in the metrics is the model's.
+        const batch = { rows: read, keys: Uint32Array.from(own ?? [], (index) => hash32(index)), isPadding: !own };
+        const rows = task.rollout ? await ranks.together(() => rollOut(task, model.module, batch)) : read;
         await this.#forward.run(this.#arguments(rows, !own));
         const counts = await task.hostMetrics?.count(model.module, rows);
         if (!own) continue;
@@ -82,8 +86,9 @@ export class Evaluator {
   }
 
   #arguments(rows: unknown[], isPadding: boolean): [Tensors, Tensor] {
-    const { model, data, batchSize } = this;
-    const context = { model: model.module, batchSize, isPadding, targetsPerRow: data.targetTokens / data.length };
+    const { model, task, data, batchSize } = this;
+    const targetsPerRow = task.rollout ? sizeOfRows(task, rows).targets / rows.length : data.targetTokens / data.length;
+    const context = { model: model.module, batchSize, isPadding, targetsPerRow };
     return [this.task.batch(model.device, rows, context), tensor(model.device, [isPadding ? 0 : 1], [])];
   }
 }

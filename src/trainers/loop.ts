@@ -9,6 +9,7 @@ import { Compiler, pacer, type Tensors } from "../autograd/compile.ts";
 import { tensor } from "../autograd/create.ts";
 import type { Node } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
+import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import { shardOverRanks } from "../gpu/distributed/shards.ts";
 import type { Kernel } from "../gpu/kernel.ts";
@@ -23,7 +24,7 @@ import { hiddenMatrices } from "./hidden-matrices.ts";
 import { Meter, type Metrics } from "./meter.ts";
 import { type Model, traceForward } from "./model.ts";
 import type { Dataset } from "./task.ts";
-import { sizeOfRows, sumsOf, type Task } from "./task.ts";
+import { rollOut, sizeOfRows, sumsOf, type Task } from "./task.ts";
 
 export interface TrainerOptions {
   readonly schedule: Schedule;
@@ -39,6 +40,10 @@ export interface Submitted {
   readonly tokens: number;
   readonly weight: number;
   readonly lr: number;
+  /** This rank's rows, after any rollout. */
+  readonly rows: readonly unknown[];
+  /** The seconds that this rank's rollout took. */
+  readonly rolloutSeconds?: number;
 }
 
 export interface LoopHooks {
@@ -72,6 +77,8 @@ export class Trainer<M extends Model = Model> {
     const { device } = model;
     const { validation, evalBatchSize = loader.batchSize } = options;
     this.device = device;
+    if (task.rollout && device.parallelism.zero === 3)
+      throw new InputError("Each GPU samples by itself, from weights that `zero: 3` would shard. Use `zero: 2`.");
     // ZeRO 3 shards frozen weights too. The optimizer shards the trained ones.
     if (device.parallelism.zero === 3) for (const { region } of model.frozenMatrices()) shardOverRanks(region);
     const forward = traceForward(model, task, loader.dataset);
@@ -82,7 +89,7 @@ export class Trainer<M extends Model = Model> {
     this.evaluator = validation && new Evaluator(model, task, validation, evalBatchSize, forward.names);
   }
 
-  /** Trains from `firstStep`, which isReal from 0, to the end of the schedule. */
+  /** Trains from `firstStep`, which counts from 0, to the end of the schedule. */
   async *train(firstStep = 0, { shouldStop, aroundStep }: LoopHooks = {}): AsyncGenerator<Submitted> {
     let prefetched: Promise<MicroBatch[]> | undefined;
     for (let step = firstStep; step < this.options.schedule.totalSteps && !(await shouldStop?.()); step++) {
@@ -97,13 +104,8 @@ export class Trainer<M extends Model = Model> {
 
   /** One optimizer step: accumulates gradients over the micro-batches, and then updates the weights. */
   async step(step: number, loaded: readonly MicroBatch[]): Promise<Submitted> {
-    const { task, model, loader } = this;
-    // A task may sample from the model first, as reinforcement learning does. No built-in one does.
-    const microBatches: MicroBatch[] = [];
-    for (const each of loaded)
-      microBatches.push(
-        task.rollout ? { ...each, rows: await task.rollout(model.module, each.rows, each.keys) } : each,
-      );
+    const { task, loader } = this;
+    const { microBatches, rolloutSeconds } = await this.#rollOut(loaded);
 
     // The loss is a mean over the global batch, so that it does not depend on how the step is divided.
     const ownRows = microBatches.flatMap(({ rows, isPadding }) => (isPadding ? [] : rows));
@@ -115,16 +117,32 @@ export class Trainer<M extends Model = Model> {
       own.weight,
     ]);
 
-    await this.#meter.clear();
-    for (const microBatch of microBatches) {
-      this.#isLastMicroBatch = microBatch === microBatches.at(-1);
-      await this.#gradientProgram.run(this.#arguments(microBatch, weight, targets / rows));
-    }
     const lr = learningRate(this.options.schedule, step);
     this.optimizer.lr = lr;
-    await this.#updateProgram.run([]);
+    for (let iteration = 0; iteration < (task.iterations ?? 1); iteration++) {
+      await this.#meter.clear();
+      for (const microBatch of microBatches) {
+        this.#isLastMicroBatch = microBatch === microBatches.at(-1);
+        await this.#gradientProgram.run(this.#arguments(microBatch, weight, targets / rows));
+      }
+      await this.#updateProgram.run([]);
+    }
     await this.#waitForPreviousStep(this.device);
-    return { tokens, weight, lr };
+    return { tokens, weight, lr, rows: ownRows, rolloutSeconds };
+  }
+
+  /** Reinforcement learning samples from the model first. Other tasks' rows are ready as they are. */
+  async #rollOut(loaded: readonly MicroBatch[]): Promise<{ microBatches: MicroBatch[]; rolloutSeconds?: number }> {
+    const microBatches = [...loaded];
+    if (!this.task.rollout) return { microBatches };
+    // Sampling would wait for the last step anyway, and that time is not its own.
+    await this.device.finish();
+    const began = performance.now();
+    await this.loader.ranks.together(async () => {
+      for (const [index, each] of loaded.entries())
+        microBatches[index] = { ...each, rows: await rollOut(this.task, this.model.module, each) };
+    });
+    return { microBatches, rolloutSeconds: (performance.now() - began) / 1000 };
   }
 
   /** One micro-batch. `lossFactor` is 1 / the step's total weight. `isReal` is 1, or 0 for padding. */
@@ -186,6 +204,13 @@ export class Trainer<M extends Model = Model> {
     this.#gradientProgram.dispose();
     this.#updateProgram.dispose();
     this.evaluator?.discardPrograms();
+  }
+
+  /** Frees all but the model and the optimizer. */
+  dispose(): void {
+    this.discardPrograms();
+    this.evaluator?.dispose();
+    this.#meter.dispose();
   }
 
   #largest(): Arguments {

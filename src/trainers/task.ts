@@ -36,8 +36,15 @@ export interface Task<Row = unknown, Model extends Module = Module, Batch extend
     /** What the rows add to each metric's numerator and denominator. */
     count(model: Model, rows: Row[]): Promise<Record<string, [number, number]>>;
   };
-  /** @internal Samples from the model before each step, and gives the rows to train on. All ranks call it together. */
+  /**
+   * Samples from the model before each step and each batch of an evaluation, and gives the rows for `batch`. `keys` has a
+   * seed for each row. `batch` also gets rows that have not been through it, to plan memory and as padding.
+   */
   rollout?(model: Model, rows: Row[], keys: Uint32Array): Promise<Row[]>;
+  /** @internal The GPU memory that `rollout` takes for these rows. */
+  rolloutBytes?(model: Model, rows: Row[]): number;
+  /** @internal Optimizer updates on each step's rows, as PPO makes several on one rollout. Default: 1. */
+  readonly iterations?: number;
 }
 
 /** A map-style data set, as in PyTorch. */
@@ -70,4 +77,13 @@ export function sizeOfRows(task: Task, rows: readonly unknown[]): { tokens: numb
     size.weight += task.weight?.(row) ?? 1;
   }
   return size;
+}
+
+/** The rows for `batch`. Padding is not sampled for, so no reward is asked about it. */
+export async function rollOut(
+  task: Task,
+  model: Module,
+  { rows, keys, isPadding }: { rows: unknown[]; keys: Uint32Array; isPadding: boolean },
+): Promise<unknown[]> {
+  return task.rollout && !isPadding ? task.rollout(model, rows, keys) : rows;
 }

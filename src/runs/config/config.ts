@@ -4,7 +4,7 @@ import type { z } from "zod";
 import { InputError } from "../../errors.ts";
 import { MAX_BATCH_TOKENS, MAX_GPUS } from "../../limits.ts";
 import { describeOptions, optionName } from "./options.ts";
-import { RUN_SCHEMA } from "./schema.ts";
+import { LOSS_TYPES, RUN_SCHEMA } from "./schema.ts";
 
 export const BUILT_IN_TEXT = "builtin:moby-dick";
 
@@ -44,7 +44,7 @@ export const DEMO: Partial<Settings> = {
 };
 
 /** Speech has far less data than text, and is judged by its errors. */
-export const SPEECH_DEFAULTS: Partial<Settings> = {
+const SPEECH_DEFAULTS: Partial<Settings> = {
   model: "conformer-tiny",
   batchSize: 16,
   epochs: 20,
@@ -52,6 +52,12 @@ export const SPEECH_DEFAULTS: Partial<Settings> = {
   adamBeta2: 0.98,
   bestMetric: "eval_wer",
   keepBest: 3,
+};
+
+/** Where a task's defaults differ from the schema's. GRPO's loss is about 0 whatever the model does, so rewards judge it. */
+export const TASK_DEFAULTS: Partial<Record<Settings["task"], Partial<Settings>>> = {
+  asr: SPEECH_DEFAULTS,
+  grpo: { batchSize: 1, beta: 0, lossType: "dapo", bestMetric: "eval_reward" },
 };
 
 /** Two ways to say one thing. */
@@ -87,13 +93,13 @@ export function resolveShared(given: Partial<Settings>): Settings {
 }
 
 export function resolveConfig(given: Partial<Settings>): Settings {
-  const defaults = given.task === "asr" ? SPEECH_DEFAULTS : given.task || given.trainData ? {} : DEMO;
+  const defaults = given.task ? (TASK_DEFAULTS[given.task] ?? {}) : given.trainData ? {} : DEMO;
   const config = resolveShared(override(defaults, given));
-  const { task, lossType, labelSmoothing } = config;
+  const { task } = config;
   const builtIn = task === "pretrain" ? `, or ${BUILT_IN_TEXT} for the built-in text` : "";
   refuse(!config.trainData, `There is nothing to train on. Give \`trainData\`${builtIn}.`);
   refuse(
-    (task === "sft" || task === "dpo") && !given.model && !given.adapter,
+    task !== "pretrain" && task !== "asr" && !given.model && !given.adapter,
     `${task} starts from a model. Give \`model\`: a Hub id, a model's folder or a run folder.`,
   );
   for (const { key, tasks, default: fallback } of describeOptions(RUN_SCHEMA)) {
@@ -107,13 +113,36 @@ export function resolveConfig(given: Partial<Settings>): Settings {
     );
   }
   refuse(config.minDuration > config.maxDuration, "`minDuration` is above `maxDuration`.");
-  refuse(labelSmoothing >= 0.5, "`labelSmoothing` must be below 0.5, where the labels would say nothing.");
-  refuse(
-    labelSmoothing > 0 && ["ipo", "hinge"].includes(lossType),
-    `\`labelSmoothing\` has no meaning for the ${lossType} loss.`,
-  );
+  checkAlignment(config);
   // A LoRA adapter names its own base.
   return given.adapter && !given.model ? { ...config, model: given.adapter, adapter: undefined } : config;
+}
+
+function checkAlignment(config: Settings): void {
+  const { task, lossType, labelSmoothing } = config;
+  const losses: readonly string[] | undefined = LOSS_TYPES[task as keyof typeof LOSS_TYPES];
+  refuse(
+    losses && !losses.includes(lossType),
+    `For ${task}, \`lossType\` is one of ${losses?.join(", ")}, not ${lossType}.`,
+  );
+  refuse(config.beta === 0 && task !== "grpo", `\`beta\` must be above 0 for ${task}.`);
+  refuse(labelSmoothing >= 0.5, "`labelSmoothing` must be below 0.5, where the labels would say nothing.");
+  refuse(
+    labelSmoothing > 0 && ["ipo", "hinge", "orpo"].includes(lossType),
+    `\`labelSmoothing\` has no meaning for the ${lossType} loss.`,
+  );
+  refuse(
+    config.simpoGamma !== RUN_SCHEMA.shape.simpoGamma.parse(undefined) && lossType !== "simpo",
+    "`simpoGamma` needs `lossType: simpo`.",
+  );
+  refuse(
+    config.refModel && ["simpo", "orpo"].includes(lossType),
+    `The ${lossType} loss has no reference. Leave out \`refModel\`.`,
+  );
+  refuse(
+    config.numGenerations < 2,
+    "`numGenerations` must be at least 2, since a completion is judged against the others.",
+  );
 }
 
 /** With the task's `suggested` sequence length, unless one is given. `positions` is the most that the model has. */

@@ -6,6 +6,7 @@ import { QUANTIZED_TYPES } from "../../gpu/number-types.ts";
 import { PRESETS } from "../../hf/presets.ts";
 import { encodingNamed } from "../../io/encodings.ts";
 import { SCHEDULES } from "../../optim/schedules.ts";
+import type { Reward } from "../../trainers/tasks/grpo.ts";
 import { optionsOf, TYPES } from "./options.ts";
 
 const {
@@ -34,8 +35,11 @@ const [job, data, length, rate, reports, selection] = [
   "Choosing the best",
 ].map((group) => optionsOf(group));
 
-const [several, preference] = ["Several GPUs", "DPO"].map((group) => optionsOf(group));
-const [PRETRAINING, TUNING, DPO, TEXT] = [["pretrain"], ["sft", "dpo"], ["dpo"], ["pretrain", "sft", "dpo"]];
+const [several, alignment] = ["Several GPUs", "Preferences and rewards"].map((group) => optionsOf(group));
+const [PRETRAINING, DPO, KTO] = [["pretrain"], ["dpo"], ["kto"]];
+const TUNING = ["sft", "dpo", "kto", "grpo"];
+const TEXT = ["pretrain", ...TUNING];
+const grpo = optionsOf("Preferences and rewards", ["grpo"]);
 const [lora, speech] = [optionsOf("LoRA", TEXT), optionsOf("Speech", ["asr"])];
 const samples = optionsOf("Reports and checkpoints", TEXT);
 
@@ -61,8 +65,21 @@ const encoding = {
   placeholder: "NAME",
 };
 
+const reward = {
+  ...text,
+  schema: z.union([path.schema, z.custom<Reward>((value) => typeof value === "function")]),
+  expected: '"exact", the path of a module, or a function',
+  placeholder: "exact|FILE.mjs",
+};
+
+/** By task, under TRL's names. The first is the default. */
+export const LOSS_TYPES = {
+  dpo: ["sigmoid", "sigmoid_norm", "ipo", "hinge", "robust", "simpo", "orpo"],
+  grpo: ["dapo", "grpo", "dr_grpo"],
+} as const;
+
 export const RUN_SCHEMA = z.object({
-  task: job(choice(["pretrain", "sft", "dpo", "asr"]), "pretrain", "What to train"),
+  task: job(choice(["pretrain", "sft", "dpo", "kto", "grpo", "asr"]), "pretrain", "What to train"),
   model: job(path, "tiny", {
     help: `A preset (${presets.join(", ")}), a Hugging Face folder or Hub id, a run folder, or a config.json to train from scratch. For asr: conformer-tiny (the default), -small, -medium or -110m, or a .nemo file`,
     aliases: ["model_name_or_path"],
@@ -120,7 +137,7 @@ export const RUN_SCHEMA = z.object({
     tasks: PRETRAINING,
   }),
   seqLen: data(count, undefined, {
-    help: "The sequence length. Default: 128. For sft and dpo the maximum, which follows the longest row up to the model's context or 8192",
+    help: "The sequence length. Default: 128. In fine-tuning the maximum, which follows the longest row up to the model's context or 8192. For grpo, the prompt's",
     aliases: ["max_length", "max_seq_length"],
     tasks: TEXT,
   }),
@@ -141,7 +158,7 @@ export const RUN_SCHEMA = z.object({
   shuffle: data(flag, true, "Takes the rows in a new order in each epoch"),
 
   batchSize: length(count, 8, {
-    help: "Rows, or pairs, in a micro-batch on each GPU",
+    help: "Rows, pairs or prompts in a micro-batch on each GPU",
     aliases: ["per_device_train_batch_size"],
   }),
   gradAccum: length(count, 1, {
@@ -172,7 +189,7 @@ export const RUN_SCHEMA = z.object({
     "With muon, AdamW keeps only embeddings, output layers and vectors",
   ),
   lr: rate(amount, undefined, {
-    help: "The peak learning rate. Default: 1e-3 from scratch (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5 and dpo 5e-6, or with LoRA 2e-4 and 1e-4",
+    help: "The peak learning rate. Default: 1e-3 from scratch (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5, dpo and kto 5e-6, and grpo 1e-6, or with LoRA 2e-4, 1e-4 and 1e-5",
     aliases: ["learning_rate"],
   }),
   schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {
@@ -206,7 +223,7 @@ export const RUN_SCHEMA = z.object({
     help: "The layers to adapt, such as q_proj,v_proj. Default: every linear layer but the output head",
     aliases: ["lora_target_modules"],
   }),
-  loraDropout: lora(fraction, undefined, "Dropout on the adapters' input, except in dpo. Default: 0"),
+  loraDropout: lora(fraction, undefined, "Dropout on the adapters' input, in pretrain and sft. Default: 0"),
   loraInit: lora(choice(["default", "gaussian"]), undefined, "How LoRA's A matrix is initialized, as in PEFT"),
   loraRslora: lora(flag, undefined, {
     help: "rsLoRA: scales by alpha / sqrt(rank)",
@@ -220,15 +237,42 @@ export const RUN_SCHEMA = z.object({
     "QLoRA: quantizes the frozen matrices as they load, to save memory",
   ),
 
-  beta: preference(positive, 0.1, { help: "DPO's beta: higher keeps the model closer to the reference", tasks: DPO }),
-  lossType: preference(choice(["sigmoid", "sigmoid_norm", "ipo", "hinge", "robust"]), "sigmoid", {
-    help: "As in TRL",
-    tasks: DPO,
+  beta: alignment(amount, 0.1, {
+    help: "Higher keeps the model closer to the reference. For grpo, the weight of the KL term, and 0 by default",
+    tasks: ["dpo", "kto", "grpo"],
   }),
-  labelSmoothing: preference(fraction, 0, {
+  lossType: alignment(choice([...LOSS_TYPES.dpo, ...LOSS_TYPES.grpo]), "sigmoid", {
+    help: "As in TRL. The last three are for grpo, whose default is dapo",
+    tasks: ["dpo", "grpo"],
+  }),
+  labelSmoothing: alignment(fraction, 0, {
     help: "The share of pairs whose labels are assumed to be flipped",
     tasks: DPO,
   }),
+  simpoGamma: alignment(amount, 0.5, { help: "SimPO's target margin between the rewards", tasks: DPO }),
+  refModel: alignment(path, undefined, {
+    help: "The reference model: a folder, Hub id or run. Default: the model as the run finds it",
+    aliases: ["ref_model_name_or_path"],
+    tasks: [...DPO, ...KTO],
+  }),
+  desirableWeight: alignment(amount, 1, { help: "The weight of rows whose label is true", tasks: KTO }),
+  undesirableWeight: alignment(amount, 1, { help: "The weight of rows whose label is false", tasks: KTO }),
+  reward: grpo(
+    reward,
+    undefined,
+    "exact compares a completion with the row's answer. A module's default export scores it",
+  ),
+  numGenerations: grpo(count, 8, "The completions that are sampled for each prompt"),
+  maxCompletionLength: grpo(count, 512, "The most tokens in a completion"),
+  temperature: grpo(positive, 1, "The temperature at which completions are sampled"),
+  numIterations: grpo(count, 1, "Optimizer updates on each step's completions"),
+  epsilon: grpo(amount, 0.2, "Clipping: how far a token's probability ratio may move from 1 in those updates"),
+  epsilonHigh: grpo(amount, undefined, "The same, upwards. Default: `epsilon`"),
+  scaleRewards: grpo(
+    choice(["group", "none"], { true: "group", false: "none" }),
+    "group",
+    "Whether advantages are divided by their group's standard deviation",
+  ),
 
   minDuration: speech(amount, 0.1, "Skips clips shorter than this many seconds"),
   maxDuration: speech(positive, 20, "Skips training clips longer than this"),

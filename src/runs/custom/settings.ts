@@ -11,6 +11,9 @@ const MODELS = {
   ...({ encoding: true, columns: true, chat: true, systemPrompt: true, chatTemplate: true } as const),
   ...({ loraR: true, loraAlpha: true, loraTargets: true, loraDropout: true, quantize: true } as const),
   ...({ loraInit: true, loraRslora: true, adapter: true, beta: true, lossType: true, labelSmoothing: true } as const),
+  ...({ simpoGamma: true, refModel: true, desirableWeight: true, undesirableWeight: true } as const),
+  ...({ reward: true, numGenerations: true, maxCompletionLength: true, temperature: true } as const),
+  ...({ numIterations: true, epsilon: true, epsilonHigh: true, scaleRewards: true } as const),
   ...({ sampleEvery: true, samplePrompt: true, sampleTokens: true } as const),
   ...({ minDuration: true, maxDuration: true, specAugment: true, ctcWeight: true } as const),
 };

@@ -11,7 +11,7 @@ export interface Evaluation {
 
 type Rules = Pick<Settings, "bestMetric" | "keepBest" | "patience" | "minDelta">;
 
-const HIGHER_IS_BETTER = /accuracy|accuracies|margins|chosen/;
+const HIGHER_IS_BETTER = /accuracy|accuracies|margins|chosen|reward$/;
 
 /** Lower is better. A metric that is missing or not finite is worst. */
 function costOf({ metrics }: Evaluation, { bestMetric }: Rules): number {

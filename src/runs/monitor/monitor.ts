@@ -8,6 +8,8 @@ import type { Run } from "../run.ts";
 import { checkLastEvaluation, DivergenceWatch, isFiniteStep } from "./divergence.ts";
 import { outOfPatience } from "./early-stopping.ts";
 
+const LOGGED_GROUPS = 4;
+
 export interface Controls {
   readonly signal?: AbortSignal;
   /** Asked after each step. If so, the step is logged and saved, and the run waits until its next event is read. */
@@ -51,7 +53,7 @@ export class Monitor {
     const { config, validation } = run.inputs;
     const { pausing, profiler } = this.controls;
     const step = ++run.step;
-    this.#throughput.count(submitted.tokens);
+    this.#throughput.count(submitted);
     const pauses = pausing?.() && !this.#isLast;
     const logs = step === 1 || this.#isDue(config.logEvery) || this.#isLast || pauses;
 
@@ -65,9 +67,15 @@ export class Monitor {
     const measured = reads ? await run.trainer.metrics(submitted) : undefined;
     if (measured && isFiniteStep(measured)) await run.markGood(step - 1);
     if (measured && logs) {
-      const { tokensPerSecond, secondsPerStep } = this.#throughput.read();
-      const metrics = { ...measured, tokens_per_second: tokensPerSecond };
+      const { tokensPerSecond, secondsPerStep, rolloutShare } = this.#throughput.read();
+      const metrics = {
+        ...measured,
+        tokens_per_second: tokensPerSecond,
+        ...(rolloutShare > 0 && { rollout_share: rolloutShare }),
+      };
       yield await run.log({ type: "step", step, metrics, secondsLeft: secondsPerStep * (this.#totalSteps - step) });
+      const groups = run.inputs.sampledGroups?.(submitted.rows.slice(0, LOGGED_GROUPS)) ?? [];
+      if (groups.length > 0) yield await run.report({ type: "completions", step, groups });
     } else yield { type: "progress", step };
     if (measured) yield* this.#divergence.check(step, measured);
     if (profiler) yield* profiler.report(step);
@@ -156,10 +164,12 @@ class Throughput {
   #since = performance.now();
   #tokens = 0;
   #steps = 0;
+  #rolloutSeconds = 0;
 
   constructor(private readonly device: Device) {}
 
-  count(tokens: number): void {
+  count({ tokens, rolloutSeconds = 0 }: Submitted): void {
+    this.#rolloutSeconds += rolloutSeconds;
     this.#tokens += tokens;
     this.#steps++;
   }
@@ -173,10 +183,11 @@ class Throughput {
     return result;
   }
 
-  read(): { tokensPerSecond: number; secondsPerStep: number } {
+  read(): { tokensPerSecond: number; secondsPerStep: number; rolloutShare: number } {
     const seconds = (performance.now() - this.#since) / 1000;
-    const reading = { tokensPerSecond: this.#tokens / seconds, secondsPerStep: seconds / this.#steps };
-    [this.#since, this.#tokens, this.#steps] = [performance.now(), 0, 0];
+    const rolloutShare = this.#rolloutSeconds / seconds;
+    const reading = { tokensPerSecond: this.#tokens / seconds, secondsPerStep: seconds / this.#steps, rolloutShare };
+    [this.#since, this.#tokens, this.#steps, this.#rolloutSeconds] = [performance.now(), 0, 0, 0];
     return reading;
   }
 }

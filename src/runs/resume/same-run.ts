@@ -23,6 +23,8 @@ const FIXED: readonly (keyof Settings)[] = [
   ...(["optimizer", "adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip"] as const),
   ...(["loraR", "loraAlpha", "loraTargets", "loraDropout", "loraInit", "loraRslora", "quantize"] as const),
   ...(["beta", "lossType", "labelSmoothing", "trainVision"] as const),
+  ...(["simpoGamma", "desirableWeight", "undesirableWeight", "numGenerations", "maxCompletionLength"] as const),
+  ...(["temperature", "numIterations", "epsilon", "epsilonHigh", "scaleRewards"] as const),
   ...(["minDuration", "maxDuration", "specAugment", "ctcWeight"] as const),
 ];
 
@@ -43,6 +45,8 @@ export async function checkSameRun(
   const changes = [...FIXED, ...(isCorrected ? READING : [])]
     .filter((key) => shown(before[key] || undefined) !== shown(config[key] || undefined))
     .map((key) => `${optionName(key)} was ${shown(before[key])}, and is now ${shown(config[key])}`);
+  if (before.reward !== now.config.reward)
+    changes.push(`\`reward\` was ${before.reward}, and is now ${now.config.reward}`);
   if (isCorrected) changes.push(...(await otherFiles(host, from, before, config)));
   // The run keeps its global batch size in any case. Either the options are as they were, or they come to the same total.
   if (rows(before) !== rows(config) && rows(config) * config.gpus !== record.rows_per_step)

@@ -1,4 +1,4 @@
-// Opens a run of pretraining, SFT or DPO: its files, its model, its data and its task.
+// Opens a run on text: its files, its model, its data and its task.
 
 import { InputError } from "../../errors.ts";
 import type { Device } from "../../gpu/device.ts";
@@ -27,22 +27,24 @@ import { splitsAtEnd } from "../val-split.ts";
 import { loraOf } from "./lora-options.ts";
 import { hasPlaceholderData, PLACEHOLDER_LENGTH, placeholderData } from "./placeholder-rows.ts";
 import type { Recipe } from "./recipe.ts";
-import { RECIPES } from "./recipes.ts";
+import { recipeOf } from "./recipes.ts";
 import { checkVocabulary, fitVocabulary } from "./vocabulary.ts";
 
+/** `options.source` is a model that is open already. */
 export async function openText(
   host: Host,
   settings: Settings,
-  options: OpenOptions = {},
+  options: OpenOptions & { readonly source?: ModelSource } = {},
+  ownRecipe?: Recipe,
 ): Promise<RunInputs<CausalLM> & { readonly config: RunConfig; readonly source: ModelSource }> {
   const { store } = host;
   const { signal } = options;
-  const recipe = RECIPES[settings.task as TextTask];
+  const recipe = ownRecipe ?? (await recipeOf(settings.task as TextTask));
   const files = await openRunFiles(store, settings, options.earlier);
   const filesInRelease1 =
     settings.valSplit > 0 && splitsAtEnd(options.earlier) ? await files.trainInRelease1?.() : undefined;
 
-  const opened = await openModelSource(host, settings, options);
+  const opened = options.source ?? (await openModelSource(host, settings, options));
   const isPretrained = opened.origin !== undefined;
   const fitted = isPretrained
     ? checkVocabulary(opened, settings)
@@ -55,7 +57,8 @@ export async function openText(
   const seqLen = Math.min(recipe.seqLen(fitted), hasPlaceholderData(settings) ? PLACEHOLDER_LENGTH : Infinity);
   const config = {
     ...withSeqLen(rated, recorded?.seq_len ?? seqLen, rope ? Infinity : context),
-    dropout: settings.dropout ?? recorded?.dropout ?? (settings.task === "dpo" ? 0 : dropoutOf(fitted)),
+    dropout:
+      settings.dropout ?? recorded?.dropout ?? (["pretrain", "sft"].includes(settings.task) ? dropoutOf(fitted) : 0),
     gradCheckpoint: checkpointsLayers(settings),
   };
 
@@ -113,7 +116,8 @@ export async function openText(
     markRow: (row: unknown) => markRow(recipe, source, row),
     dataFiles: { trainData, valData },
     copies: async () => copiesOf(host, source, config),
-    precompute: recipe.precompute?.(data, decoderSettings, options.earlier),
+    precompute: recipe.precompute?.(data, decoderSettings, reading),
+    sampledGroups: (rows: readonly unknown[]) => recipe.sampledGroups?.(rows, source) ?? [],
     sample: source.tokenizer && ((model: CausalLM, signal?: AbortSignal) => sample(model, config, signal)),
   };
   return withSchedule(inputs, options, width);

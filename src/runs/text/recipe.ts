@@ -1,6 +1,6 @@
-// What tells pretraining, SFT and DPO apart when a run is opened. The tasks themselves are in src/trainers/tasks.
+// What tells the tasks on text apart when a run is opened. The tasks themselves are in src/trainers/tasks.
 
-import type { ModelSource } from "../../hf/model-source.ts";
+import { configOf, type ModelSource } from "../../hf/model-source.ts";
 import type { Host } from "../../host.ts";
 import type { Store } from "../../io/store.ts";
 import type { ShownImage } from "../../models/vision.ts";
@@ -9,7 +9,7 @@ import type { DecoderSettings } from "../../trainers/tasks/settings.ts";
 import type { Sequence } from "../../trainers/tasks/sft.ts";
 import type { RunConfig } from "../config/config.ts";
 import type { Files } from "../data-files.ts";
-import type { RunPlan } from "../events.ts";
+import type { RunPlan, SampledGroup } from "../events.ts";
 import type { RunRecord } from "../folder/run-folder.ts";
 import type { RunData, TaskInputs } from "../setup.ts";
 
@@ -43,6 +43,8 @@ export interface TextData<Row = unknown> {
 }
 
 export interface Recipe<Row = unknown> {
+  /** The kind of row that it reads from files. Pretraining reads a corpus. */
+  readonly rows?: "sequences" | "pairs" | "labelled" | "prompts";
   /** The default. */
   seqLen(source: ModelSource): number;
   /** The default learning rate. */
@@ -55,5 +57,17 @@ export interface Recipe<Row = unknown> {
   sequences(row: Row): Record<string, Sequence>;
   /** The row of `seqLen` tokens that takes the most memory. */
   largestRow(seqLen: number, images: ShownImage[] | undefined): Row;
-  precompute?(data: TextData<Row>, settings: DecoderSettings, earlier?: RunRecord): TaskInputs["precompute"];
+  precompute?(data: TextData<Row>, settings: DecoderSettings, context: DataContext): TaskInputs["precompute"];
+  /** What to log of rows that have been through the task's rollout. */
+  sampledGroups?(rows: readonly Row[], source: ModelSource): SampledGroup[];
+}
+
+/**
+ * In fine-tuning, `seqLen` is only a maximum: batches and memory follow the rows. A preset has no context of its own, and
+ * a small model that was trained here states only the length of its training rows, which RoPE can go past.
+ */
+export function longestAllowed(source: ModelSource): number {
+  const { context, rope } = configOf(source);
+  const isOpenEnded = rope && (context < 1024 || !(source.origin || "max_position_embeddings" in source.json));
+  return Math.min(8192, isOpenEnded ? Infinity : context);
 }

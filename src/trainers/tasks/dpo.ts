@@ -4,7 +4,7 @@
 
 import type { Tensor } from "../../autograd/tensor.ts";
 import type { Decoder } from "../../models/decoder.ts";
-import { column, groupLogProbs, type Packed, Packer } from "../../models/packing.ts";
+import { column, type Packed } from "../../models/packing.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import type { Task } from "../task.ts";
 import type { DecoderSettings } from "./settings.ts";
@@ -51,7 +51,7 @@ function lossOf(margin: Tensor, meanMargin: Tensor, { beta, lossType, labelSmoot
 
 /** Each answer's log-probability: [pairs, 2]. There is no dropout, since noise in the policy would show as a reward. */
 export function pairLogProbs(model: Decoder, { packed }: PairBatch, { forward = {} }: DecoderSettings): Tensor {
-  return groupLogProbs(model, packed, forward).reshape([-1, 2]);
+  return model.answerLogProbs(packed, forward).reshape([-1, 2]);
 }
 
 function sides(both: Tensor): [chosen: Tensor, rejected: Tensor] {
@@ -66,21 +66,15 @@ export function dpoTask(settings: Settings): Task<Pair, Decoder, PairBatch> {
     },
 
     batch(device, pairs, { model, batchSize }) {
-      // Prefix sharing: the prompt is packed once. Both answers continue it, and neither sees the other.
-      const packer = new Packer(settings.hasImages);
-      for (const [row, { prompt, chosen, rejected, images }] of pairs.entries()) {
-        const start = packer.add(prompt, { images });
-        const end = start + prompt.length;
-        for (const [side, answer] of [chosen, rejected].entries()) {
-          const first = packer.add(answer.subarray(0, -1), { after: [start, end] });
-          for (const [i, id] of answer.entries())
-            packer.addTarget(i === 0 ? end - 1 : first + i - 1, id, 2 * row + side);
-        }
-      }
+      const rows = pairs.map(({ prompt, chosen, rejected, images }) => ({
+        prompt,
+        answers: [chosen, rejected],
+        images,
+      }));
       const padded = Array.from({ length: batchSize }, (_, row): Pair | undefined => pairs[row]);
       const table = (values: number[]): Tensor => column(device, Float32Array.from(values)).reshape([batchSize, -1]);
       return {
-        packed: packer.pack(model, 2 * batchSize),
+        packed: model.pack(rows, { answers: 2 * batchSize, hasImages: settings.hasImages }),
         reference: table(padded.flatMap((pair) => [...(pair?.reference ?? [0, 0])])),
         lengths: table(padded.flatMap((pair) => [pair?.chosen.length ?? 1, pair?.rejected.length ?? 1])),
         pairMask: table(padded.map((pair) => (pair ? 1 : 0))).reshape([-1]),

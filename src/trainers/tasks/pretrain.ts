@@ -1,8 +1,8 @@
 // Pretraining: next-token prediction. The loss is the cross-entropy of each token, given those before it.
 
 import type { Tensor } from "../../autograd/tensor.ts";
-import type { Decoder, Tokens } from "../../models/decoder.ts";
-import { column, packTokens } from "../../models/packing.ts";
+import type { Decoder } from "../../models/decoder.ts";
+import { column, packTokens, type Tokens } from "../../models/packing.ts";
 import { hash32 } from "../../random.ts";
 import type { Task } from "../task.ts";
 import type { DecoderSettings } from "./settings.ts";
@@ -48,7 +48,7 @@ export function pretrainTask({ seqLen, documentEnd, forward, hasDropout }: Setti
 
     loss(model, { tokens, targets, lossMask, dropoutKeys }) {
       const hiddenStates = model.forward(tokens, { ...forward, dropoutKeys });
-      return model.logProbs(hiddenStates, targets).mul(lossMask).sum().neg();
+      return model.targetLogProbs(hiddenStates, targets).mul(lossMask).sum().neg();
     },
   };
 }
