@@ -126,7 +126,7 @@ test("large data with an image far down is read into memory", async () => {
 test("threads give the bytes that one gives, and its errors", async () => {
   const built = "../../dist/server-runner/host/row-threads.js";
   const onThreads: typeof packOnThreads = (await import(built)).packOnThreads;
-  const job = { tokenizerFiles: byteTokenizer().files, seqLen: 40, pairs: true };
+  const job = { tokenizerFiles: byteTokenizer().files, seqLen: 40, kind: "pairs" as const };
   const packed = async (pack: typeof packOnThreads, text: string, signal?: AbortSignal) => {
     const batches = [];
     const file = bytesSource("rows.jsonl", Buffer.from(text));

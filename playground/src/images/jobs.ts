@@ -43,7 +43,7 @@ export async function hasImages(_: Context, files: readonly File[]): Promise<boo
 
 async function startsWithImages(file: File): Promise<boolean> {
   if (/\.(txt|md|bin)(\.gz)?$/i.test(file.name)) return false;
-  const read = layoutReader({ pairs: false, note() {} });
+  const read = layoutReader({ kind: "sequences", note() {} });
   let rows = 0;
   for await (const { value, inTable } of readRecords(blobSource(file.name, file), () => {})) {
     try {

@@ -67,12 +67,17 @@ export function renderAnswer(
     text = pieces.reduce((before, after, i) => insertAnswer(before, format.escape(cut[i - 1]), after));
   }
 
+  checkWritten(messages, text, unchecked);
+  return { prompt, text };
+}
+
+/** Refuses a rendering that lacks system text, or a question from the message `unchecked` on. */
+export function checkWritten(messages: readonly Message[], text: string, unchecked = 0): void {
   for (const [i, message] of messages.entries()) {
     if (message.role === "assistant" || (i < unchecked && message.role !== "system")) continue;
     if (partsOf(message).some((part) => part.type === "text" && !standsIn(part.text, text)))
       refuse(`the ${message.role} text ${JSON.stringify(message.content.slice(0, 40))}, or part of it`);
   }
-  return { prompt, text };
 }
 
 /** An answer's own reasoning takes the place of the empty block that some templates write. */

@@ -23,11 +23,21 @@ export interface Message {
 /** The template's variables beside `messages`: `tools`, and a row's chat_template_kwargs. */
 export type Variables = Record<string, unknown>;
 
+/** What a task trains on: SFT on sequences, DPO on pairs, KTO on labelled answers, and GRPO on prompts alone. */
+export type RowKind = "sequences" | "pairs" | "labelled" | "prompts";
+
+interface AnyRow {
+  /** For KTO: whether each answer is a good one. */
+  labels?: boolean[];
+  /** For GRPO: what a reward may compare a completion with. The model never sees it. */
+  answer?: string;
+}
+
 /**
- * A row that uses no chat template. SFT has one answer, and DPO the chosen and the rejected. Without a prompt, the
- * answer is a whole document.
+ * A row that uses no chat template. It has one answer, or a pair's two, or none for GRPO. Without a prompt, the answer
+ * is a whole document.
  */
-export interface PlainRow {
+export interface PlainRow extends AnyRow {
   prompt?: string;
   answers: string[];
   /** Present if the prompt is only the prefix that two answers share. */
@@ -38,7 +48,7 @@ export interface PlainRow {
  * A whole conversation for each answer: a pair's two, or one for each caption. They share their first `promptTurns`
  * messages, which get no loss.
  */
-export interface ChatRow {
+export interface ChatRow extends AnyRow {
   chats: Message[][];
   promptTurns: number;
   variables: Variables;

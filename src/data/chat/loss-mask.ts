@@ -10,7 +10,7 @@
 import { InputError } from "../../errors.ts";
 import { type ImageTokens, imageTokensOf } from "../../vision/rows/tokens.ts";
 import { leadingIds, namedTokens, type Tokenizer } from "../tokenizers/tokenizer.ts";
-import { commonPrefixLength, renderAnswer } from "./answers.ts";
+import { checkWritten, commonPrefixLength, renderAnswer } from "./answers.ts";
 import { type ChatFormat, controlEscaper, imagesIn, type Message } from "./chat.ts";
 import type { PlainRow } from "./conversation.ts";
 import type { Chat } from "./rewrites.ts";
@@ -25,7 +25,7 @@ export interface Encoded {
 
 /**
  * For rows that use no chat template: BOS if the tokenizer adds one, the text, and EOS. Control tokens in the text are
- * taken as intended, except for image tokens.
+ * taken as intended, except for image tokens. A prompt with no answer is left open, without EOS.
  */
 export function plainEncoder(tokenizer: Tokenizer, eosId: number, vision?: ImageTokens): (row: PlainRow) => Encoded[] {
   const leading = leadingIds(tokenizer);
@@ -38,6 +38,7 @@ export function plainEncoder(tokenizer: Tokenizer, eosId: number, vision?: Image
   }
   return ({ prompt, answers }) => {
     const promptIds = prompt === undefined ? undefined : encode(prompt);
+    if (promptIds && answers.length === 0) return [{ ids: promptIds, spans: [] }];
     return answers.map((answer) => {
       const ids = encode((prompt ?? "") + (answer.endsWith(eos) ? answer.slice(0, -eos.length) : answer));
       const start = promptIds ? commonPrefixLength(promptIds, ids) : Math.min(1, ids.length);
@@ -52,6 +53,8 @@ export interface ChatEncoder {
   sequences(chat: Chat): Encoded[];
   /** In each chat, everything from the first message with a `targetTurn` on is one span. */
   pair(chats: Chat[]): Encoded[];
+  /** The ids from which the next answer is generated. They have no span. */
+  prompt(chat: Chat): Encoded[];
 }
 
 /** The rendering of a chat through an answer, which is its messages from `turn` to `end`. */
@@ -114,7 +117,14 @@ export function chatEncoder(format: ChatFormat, eosId: number): ChatEncoder {
     });
   }
 
-  return { sequences, pair };
+  function prompt(given: Chat): Encoded[] {
+    const [{ messages, variables }] = format.fit([given]);
+    const text = render(messages, variables, true);
+    checkWritten(messages, text);
+    return [{ ids: tokenize(text, messages), spans: [] }];
+  }
+
+  return { sequences, pair, prompt };
 }
 
 /** Undefined if the template refuses. */

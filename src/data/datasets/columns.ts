@@ -1,6 +1,7 @@
 // Finds our columns among a row's keys: through the `columns` option, else by name or alias in any case style.
 
 import { InputError } from "../../errors.ts";
+import type { RowKind } from "../chat/conversation.ts";
 import { fieldsOf, snakeCase, textOf } from "../chat/messages.ts";
 
 export { Refusal } from "../chat/conversation.ts";
@@ -84,17 +85,20 @@ function checkDuplicates(row: object, name: string): void {
 }
 
 /** Parses the `columns` option: a map from our column to the data's key, and the keys that NAME=none drops. */
-export function readMapping(columns: Record<string, string>): { mapped: Map<string, string>; dropped: Set<string> } {
+export function readMapping(columns: Record<string, string>, kind: RowKind): { mapped: Map<string, string>; dropped: Set<string> } {
   const [mapped, dropped] = [new Map<string, string>(), new Set<string>()];
+  const own = kind === "labelled" ? "label" : kind === "prompts" ? "problem" : undefined;
   for (const [ours, theirs] of Object.entries(columns)) {
     const name = snakeCase(ours);
     const names = ALIASES.find((names) => names.includes(name));
     if (snakeCase(theirs) === "none") {
       for (const key of names && (names[0] === name || names[0] === "image") ? names : [name]) dropped.add(key);
     } else if (names) mapped.set(names[0], snakeCase(theirs));
+    else if (name === own) mapped.set(kind === "prompts" ? "question" : name, snakeCase(theirs));
     else {
-      const known = Object.keys(COLUMNS).join(", ");
-      throw new InputError(`\`columns: ${ours}=${theirs}\`: the name before "=" must be one of ${known}.`);
+      const known = [...Object.keys(COLUMNS), ...(kind === "prompts" ? ["answer"] : own ? [own] : [])].join(", ");
+      const advice = name === "label" ? " Only kto reads a label." : "";
+      throw new InputError(`\`columns: ${ours}=${theirs}\`: the name before "=" must be one of ${known}.${advice}`);
     }
   }
   return { mapped, dropped };

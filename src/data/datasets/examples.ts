@@ -1,4 +1,4 @@
-// The data pipeline of SFT and DPO: reads the records of files, turns each into rows of tokens (row-encoder.ts), and
+// The data pipeline of fine-tuning: reads the records of files, turns each into rows of tokens (row-encoder.ts), and
 // counts those that are skipped or truncated. It works in batches, which threads can share out (stored-rows.ts).
 
 import { InputError } from "../../errors.ts";
@@ -9,11 +9,12 @@ import type { VisionConfig } from "../../models/vision.ts";
 import type { Pair } from "../../trainers/tasks/dpo.ts";
 import type { Sequence } from "../../trainers/tasks/sft.ts";
 import type { ImageOpener, OpenImage } from "../../vision/rows/open.ts";
+import type { RowKind } from "../chat/conversation.ts";
 import type { DataFile } from "./attachments.ts";
 import { Excluded, MissingColumn, Refusal } from "./columns.ts";
 import { eventLoopYielder } from "./event-loop.ts";
 import { wasSkippedInRelease1 } from "./release-1.ts";
-import { type EncodedRecord, pairEncoder, type RowOptions, sequenceEncoder } from "./row-encoder.ts";
+import { type EncodedRecord, type RowOptions, type Rows, rowEncoder } from "./row-encoder.ts";
 import { countSkip, MAX_EXAMPLES, type Skipped } from "./skipped.ts";
 
 export type { Pair, Sequence };
@@ -46,7 +47,7 @@ export interface Tally {
 }
 
 /** Consecutive records of the source with index `file`. */
-export interface Batch<Row = Sequence | Pair> extends Tally {
+export interface Batch<Row = Rows[RowKind]> extends Tally {
   file: number;
   rows: WithLazyImages<Row>[];
   /** The first reason for a skip, with advice. */
@@ -67,33 +68,40 @@ export type Share = { readonly index: number; readonly count: number };
 export const HAS_IMAGES = "These rows have images.";
 const BATCH_RECORDS = 256;
 
+const COLUMNS_EXAMPLE: Record<RowKind, string> = {
+  sequences: "prompt=query,completion=reply",
+  pairs: "prompt=query,chosen=good,rejected=bad",
+  labelled: "prompt=query,completion=reply,label=liked",
+  prompts: "prompt=task,answer=result",
+};
+
 export function loadSequences(sources: Sources, options: ExampleOptions): Promise<Examples<Sequence>> {
-  return loadExamples(sources, options, false);
+  return loadExamples(sources, options, "sequences");
 }
 
 export function loadPairs(sources: Sources, options: ExampleOptions): Promise<Examples<Pair>> {
-  return loadExamples(sources, options, true);
+  return loadExamples(sources, options, "pairs");
 }
 
 /** All rows, in memory. */
-export async function loadExamples<Row>(
+export async function loadExamples<Kind extends RowKind>(
   sources: Sources,
   options: ExampleOptions,
-  pairs: boolean,
-): Promise<Examples<Row>> {
+  kind: Kind,
+): Promise<Examples<Rows[Kind]>> {
   const batches: Batch[] = [];
-  for await (const batch of encodeBatches(sources, options, pairs)) batches.push(batch);
+  for await (const batch of encodeBatches(sources, options, kind)) batches.push(batch);
   const summary = await summarize(batches, sources, options.seqLen);
-  return { ...summary, rows: batches.flatMap(({ rows }) => rows as object[] as WithLazyImages<Row>[]) };
+  return { ...summary, rows: batches.flatMap(({ rows }) => rows as WithLazyImages<Rows[Kind]>[]) };
 }
 
 export async function* encodeBatches(
   sources: Sources,
   options: ExampleOptions,
-  pairs: boolean,
+  kind: RowKind,
   share?: Share,
 ): AsyncGenerator<Batch> {
-  const encode = (pairs ? pairEncoder : sequenceEncoder)(options);
+  const encode = rowEncoder(kind, options);
   const yieldToEventLoop = eventLoopYielder(options.signal);
   let opener: ImageOpener | undefined;
   let batchCount = 0;
@@ -124,15 +132,15 @@ export async function* encodeBatches(
     }
 
     async function add({ where, value, inTable, reread }: AnyRecord): Promise<void> {
-      const wasKept = !wasSkippedInRelease1(value, options.columns, pairs);
-      let encoded: EncodedRecord<Sequence | Pair>;
+      const wasKept = !wasSkippedInRelease1(value, options.columns, kind === "pairs");
+      let encoded: EncodedRecord<Rows[RowKind]>;
       try {
-        encoded = encode(value, { inTable, firstKeys });
+        encoded = encode(value, { inTable, firstKeys, where });
       } catch (error) {
         if (!(error instanceof InputError)) throw error;
         const message = `${where}: ${error.message.replace(/\.?$/, ".")}`;
         if (error instanceof Refusal) throw new InputError(message, { cause: error });
-        const example = pairs ? "prompt=query,chosen=good,rejected=bad" : "prompt=query,completion=reply";
+        const example = COLUMNS_EXAMPLE[kind];
         skip(message, error instanceof MissingColumn ? `\nName your columns with \`columns: ${example}\`.` : "");
         batch.rowCounts.push(0);
         batch.keptInRelease1.push(Number(wasKept && error instanceof Excluded));

@@ -6,21 +6,23 @@ import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
 import { columnImages, likelyImageColumn, NO_IMAGES } from "../../vision/rows/columns.ts";
 import { CAPTION_PROMPT, placeImages, withoutImages } from "../../vision/rows/parts.ts";
-import type { ChatRow, Message, PlainRow } from "../chat/conversation.ts";
+import type { ChatRow, Message, PlainRow, RowKind } from "../chat/conversation.ts";
 import { fieldsOf, parseCell, readCell, STANDARD_ROLES, snakeCase, textOf } from "../chat/messages.ts";
 import { REASONING_FIELDS } from "../chat/rewrites.ts";
 import { asTurns, countPromptTurns, implicitPromptLength, joinTurns } from "../chat/turns.ts";
 import { type Column, Excluded, type Fields, isBlank, Refusal, readColumns, readMapping } from "./columns.ts";
+import { LABEL_NAMES, labelOf, readLabel } from "./labels.ts";
 import { excludingMark } from "./marks.ts";
+import { QUESTION_NAMES, readAnswer } from "./prompts.ts";
 import { isProse, refuseUnread } from "./unread.ts";
 
 type Cell = string | Message[];
+type Columns = ReturnType<typeof readColumns>;
 
 const PROMPTS = ["prompt", "instruction", "question"] as const;
 
 export interface LayoutOptions {
-  /** Whether the rows are preference pairs, for DPO. */
-  pairs: boolean;
+  kind: RowKind;
   columns?: Record<string, string>;
   systemPrompt?: string;
   /** Reads a plain prompt and its answers as a chat. */
@@ -39,8 +41,9 @@ export interface FileLayout {
 }
 
 export function layoutReader(options: LayoutOptions): (row: object, file?: FileLayout) => PlainRow | ChatRow {
-  const { pairs, note } = options;
-  const { mapped, dropped } = readMapping(options.columns ?? {});
+  const { kind, note } = options;
+  const { mapped, dropped } = readMapping(options.columns ?? {}, kind);
+  const isMapped = (...columns: string[]): boolean => columns.some((column) => mapped.has(column));
   const ignoresImages = dropped.has("image");
   const expectsImages = options.readsImages && !ignoresImages;
   const mappedKeys = new Set(mapped.values());
@@ -54,31 +57,60 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
 
   return (row, file = {}) => {
     const columns = readColumns(withoutDropped(row), mapped);
-    const result = readRow(columns, file);
-    refuseUnread(columns.found, result, mapped);
+    const result = kind === "labelled" ? readLabelled(columns, file) : readRow(columns, file, kind);
+    // Beside a prompt of GRPO, any column may be meant for the reward.
+    if (kind !== "prompts") refuseUnread(columns.found, result, mapped);
     const unused = expectsImages && !("images" in result) && likelyImageColumn(columns.found);
     if (unused) {
-      throw new Refusal(
-        `the column "${unused}" seems to hold an image. To show it to the model, add \`columns: image=${unused}\`. ` +
-          `To leave it out, add \`columns: ${unused}=none\``,
-      );
+      const advice =
+        `"${unused}" seems to hold an image. To show it to the model, add \`columns: image=${unused}\`. ` +
+        `To leave it out, add \`columns: ${unused}=none\``;
+      if (kind !== "prompts") throw new Refusal(`the column ${advice}`);
+      note(`The column ${advice}.`);
     }
     const other = "chats" in result && result.chats[0].find(({ role }) => !STANDARD_ROLES.includes(role));
     if (other) note(`The role ${JSON.stringify(other.role)} is part of the prompt. Only "assistant" gives answers.`);
     return result;
   };
 
-  function readRow(row: ReturnType<typeof readColumns>, { inTable, firstKeys = [] }: FileLayout): PlainRow | ChatRow {
+  /** As in TRL, a preference pair gives a good answer and a bad one. */
+  function readLabelled(row: Columns, file: FileLayout): PlainRow | ChatRow {
+    const { found, keys, fields, missingKey } = row;
+    if ((fields.chosen ?? fields.rejected) !== undefined && !isMapped("label", "completion")) {
+      note("These rows are preference pairs, so each gives two: chosen is labelled true, and rejected false.");
+      return { ...readRow(row, file, "pairs"), labels: [true, false] };
+    }
+    const name = mapped.get("label") ?? LABEL_NAMES.find((name) => keys.includes(name)) ?? "label";
+    if (isBlank(found[name])) missingKey(name);
+    const labels = [readLabel(found[name], name)];
+    return { ...readRow(row, file, "labelled"), labels };
+  }
+
+  /** Throws if the row is marked to be left out. */
+  function checkMarks({ found, fields }: Columns, kind: RowKind, hasImages: boolean): void {
+    // A column that is trained on is no mark. Beside a caption, a label is the image's class.
+    const used = [...mappedKeys, ...(kind === "labelled" ? LABEL_NAMES : [])];
+    const marks = { ...found, ...Object.fromEntries(used.map((key) => [key, undefined])) };
+    if (hasImages && fields.text && fields.completion === undefined) marks.label = undefined;
+    const label = labelOf(marks.label ?? marks.kto_tag);
+    if (kind === "pairs" && label !== undefined && (fields.chosen ?? fields.rejected) === undefined)
+      throw new InputError('the row has a label, and no "chosen" and "rejected". To train on labelled answers, use kto');
+    const mark = excludingMark(marks, "row");
+    const advice = kind === "sequences" && label === false ? ". To learn from bad answers too, use kto" : "";
+    if (mark === "label" && kind !== "pairs") throw new InputError(`"label" marks the answer as a bad one${advice}`);
+    if (mark) throw new Excluded(`"${mark}" keeps the row out of the loss${mark === "kto_tag" ? advice : ""}`);
+    // A label such as 0 or "negative" may be a class.
+    if (advice && (fields.completion ?? fields.messages) !== undefined)
+      note('SFT leaves out a row only if its "label" is false. If other labels mark bad answers, use kto.');
+  }
+
+  function readRow(row: Columns, { inTable, firstKeys = [] }: FileLayout, kind: RowKind): PlainRow | ChatRow {
     const { found, keys, fields, missingKey, missingColumn } = row;
+    const [pairs, isSft] = [kind === "pairs", kind === "sequences"];
     const images = ignoresImages ? [] : columnImages(found, fields.image, mapped.has("image"));
     const fileHas = (...names: string[]): boolean =>
       firstKeys.map(snakeCase).some((key) => names.includes(key) && !dropped.has(key));
-    // A column that is trained on is no mark. Beside a caption, a label is the image's class.
-    const marks = { ...found, ...Object.fromEntries([...mappedKeys].map((key) => [key, undefined])) };
-    if (images.length > 0 && fields.text && fields.completion === undefined) marks.label = undefined;
-    const mark = excludingMark(marks, "row");
-    if (mark === "label" && !pairs) throw new InputError('"label" marks the answer as a bad one');
-    if (mark) throw new Excluded(`"${mark}" keeps the row out of the loss`);
+    if (kind !== "prompts") checkMarks(row, kind, images.length > 0);
     // OpenAI's preference layout wraps the prompt's messages and tools.
     const input = parseCell(fields.input);
     const wrapped = isJsonObject(input) ? withoutDropped(fieldsOf(input)) : {};
@@ -100,15 +132,15 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
         placed.chats.map((chat) => chat.map(withoutDropped)),
         promptTurns,
         fields,
-        options,
+        { ...options, kind },
       );
       return placed.images.length > 0 ? { ...read, images: placed.images } : read;
     };
 
     // A column that the user mapped decides the layout.
-    const isMapped = (...columns: Column[]): boolean => columns.some((column) => mapped.has(column));
     if (isMapped("instruction", "question") && !isMapped("prompt")) fields.prompt = undefined;
     if (isMapped("question") && !isMapped("instruction")) fields.instruction = undefined;
+    if (kind === "prompts") return promptAlone();
     // Conversational: a list of messages that ends with an answer.
     const conversation = isMapped("prompt", "instruction", "question", "completion", "text")
       ? undefined
@@ -117,12 +149,12 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     const answered = conversation?.at(-1)?.role === "assistant";
     const completion = pairs ? undefined : cell("completion");
     if (!pairs && conversation && !isMapped("chosen") && (answered || !(completion ?? fields.chosen)))
-      return chat([conversation], 0);
+      return chat([conversation], isSft ? 0 : countPromptTurns([conversation]));
 
     const hasAnswer = fields.completion !== undefined || fields.chosen !== undefined;
     const givenPrompt = (answered ? undefined : conversation) ?? readPrompt(fields, cell) ?? conversation;
     // Image and caption: the caption is the answer, and other columns are metadata unless the user mapped them.
-    if (!pairs && images.length > 0 && (isMapped("text") || !hasAnswer)) {
+    if (isSft && images.length > 0 && (isMapped("text") || !hasAnswer)) {
       const captions = fields.text ?? (isMapped("text") ? undefined : (found.caption ?? found.captions));
       const asked = asTurns((isMapped("prompt", "instruction", "question") && givenPrompt) || CAPTION_PROMPT, "user");
       const listed = Array.isArray(captions) && typeof captions[0] === "string" ? captions : [captions];
@@ -143,7 +175,7 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     if (prompt !== givenPrompt)
       note(`With no prompt column, the prompt is "${prompt}". Name one with \`columns: prompt=NAME\`.`);
     // Language modelling: a text with no prompt.
-    if (!pairs && fields.text !== undefined && (isMapped("text") || (prompt === undefined && !hasAnswer))) {
+    if (isSft && fields.text !== undefined && (isMapped("text") || (prompt === undefined && !hasAnswer))) {
       // A caption whose image is missing must not pass for a document.
       const imageKey =
         ["image", "images", "file_name"].find((name) => keys.includes(name)) ?? (fileHas("file_name") && "file_name");
@@ -160,7 +192,7 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
 
     // A prompt with a completion, or with a preference pair.
     const usesChosen =
-      pairs || (fields.chosen !== undefined && (fields.completion === undefined || isMapped("chosen")));
+      pairs || (isSft && fields.chosen !== undefined && (fields.completion === undefined || isMapped("chosen")));
     const columns: Column[] = pairs ? ["chosen", "rejected"] : [usesChosen ? "chosen" : "completion"];
     const answers = columns.map((column) => {
       const [given, answer] = [fields[column], cell(column) ?? missingColumn(column)];
@@ -202,7 +234,38 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     const chats = replies.map((reply) => joinTurns(asked, reply));
     if (replies.some((reply) => reply[0].role !== "assistant")) return chat(chats, countPromptTurns(chats));
     if (asked.length === 0) missingColumn("prompt");
-    return chat(chats, history.length > 0 && !usesChosen ? 0 : asked.length);
+    return chat(chats, history.length > 0 && isSft && !usesChosen ? 0 : asked.length);
+
+    /** GRPO's layouts. As in TRL, a `prompt` is the whole prompt, whatever lies beside it. */
+    function promptAlone(): PlainRow | ChatRow {
+      const has = (name: string): boolean => keys.includes(name) || fileHas(name);
+      const usesMessages = isMapped("messages") || !(isMapped(...PROMPTS) || has("prompt"));
+      if (!PROMPTS.some((column) => isMapped(column) || has(column))) {
+        const name = QUESTION_NAMES.find((name) => has(name) && !mappedKeys.has(name));
+        if (name) fields.question = isBlank(found[name]) && !fields.messages ? missingKey(name) : found[name];
+      }
+      for (const column of ["input", "context"] as const) {
+        if (isBlank(fields.prompt) || isBlank(fields[column]) || isMapped(column)) continue;
+        note(`"${column}" is left to the reward. To put it in the prompt, add \`columns: ${column}=${column}\`.`);
+        fields[column] = undefined;
+      }
+      const given = (usesMessages ? cell("messages") : undefined) ?? readPrompt(fields, cell) ?? "";
+      if (isBlank(given)) missingColumn(PROMPTS.find((column) => has(mapped.get(column) ?? column)) ?? "prompt");
+      const answer = readAnswer(found, mapped, inTable);
+      const history = readHistory(fields.history);
+      if (typeof given === "string" && images.length === 0 && !options.chat) {
+        if (usesMessages && !isBlank(fields.messages)) throw new InputError('"messages" must be a list of messages');
+        if (history.length > 0 || !isBlank(fields.tools))
+          note('Plain prompts have no place for "history" or "tools". To show those to the model, add `chat`.');
+        return { ...plain(given, []), answer };
+      }
+      const turns = [...history, ...asTurns(given, "user")];
+      const asked = turns.slice(0, turns.findLastIndex(({ role }) => role !== "assistant") + 1);
+      if (!asked.some(({ content, parts }) => content.trim() || parts) && images.length === 0)
+        throw new InputError("the messages ask nothing");
+      const last = turns.slice(asked.length).at(-1)?.content;
+      return { ...chat([asked], asked.length), answer: answer ?? (isBlank(last) ? undefined : last) };
+    }
 
     /** Plain text has no roles, so the system text comes first. */
     function plain(prompt: string, answers: string[]): PlainRow {
@@ -256,7 +319,8 @@ function chatRow(given: Message[][], promptTurns: number, fields: Fields, option
   const variables = { ...(!isBlank(tools) && { tools }), ...fieldsOf(kwargs, []) };
 
   // A row's reasoning is that of its last answer. In a pair it could be either's.
-  const reasoning = options.pairs || fields.chosen ? undefined : textOf(fields.reasoning);
+  const hasOneAnswer = options.kind !== "pairs" && options.kind !== "prompts" && !fields.chosen;
+  const reasoning = hasOneAnswer ? textOf(fields.reasoning) : undefined;
   const system = systemText(fields, options);
   const chats = given.map((chat) => withSystem(withReasoning(chat, reasoning), system, !isBlank(fields.system)));
   return { chats, promptTurns: promptTurns + chats[0].length - given[0].length, variables };

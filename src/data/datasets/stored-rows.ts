@@ -1,4 +1,4 @@
-// The rows of SFT and DPO, by index. Small data is tokenized into memory. Large data is tokenized once, on all cores, into
+// The rows of fine-tuning, by index. Small data is tokenized into memory. Large data is tokenized once, on all cores, into
 // a file of the host's cache, where other ranks and later starts find it. Only an index of that file is in memory.
 //
 // The file is a series of batches. Each is the length of its header, the header (its tally, as JSON), and its rows.
@@ -7,11 +7,14 @@ import { InputError } from "../../errors.ts";
 import { Checksum, checksumOfFiles } from "../../io/checksum.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { asBytes, viewOf } from "../../io/words.ts";
+import type { Prompt } from "../../trainers/tasks/grpo.ts";
+import type { RowKind } from "../chat/conversation.ts";
 import { tokenizerFromFiles } from "../tokenizers/tokenizer.ts";
 import type { DataFile } from "./attachments.ts";
 import {
   type Batch,
   type ExampleOptions,
+  type Examples,
   encodeBatches,
   HAS_IMAGES,
   loadExamples,
@@ -20,6 +23,7 @@ import {
   summarize,
   type WithLazyImages,
 } from "./examples.ts";
+import { fromJson, toJson } from "./prompts.ts";
 
 export interface RowTable<Row> extends Summary {
   read(index: number): Promise<WithLazyImages<Row>>;
@@ -30,7 +34,7 @@ export interface RowTable<Row> extends Summary {
 /** All that decides the rows besides the files, as plain data that can go to a thread. */
 export type EncodingJob = Omit<ExampleOptions, "tokenizer" | "signal"> & {
   readonly tokenizerFiles: Record<string, string>;
-  readonly pairs: boolean;
+  readonly kind: RowKind;
 };
 
 /** What a host with a disk and threads supplies. */
@@ -48,18 +52,18 @@ const LEAST_CACHED_BYTES = 2 ** 20;
 export async function openRowTable<Row>(
   sources: readonly (ByteSource | DataFile)[],
   options: ExampleOptions,
-  { pairs, cache, version }: { pairs: boolean; cache?: RowCache; version: string },
+  { kind, cache, version }: { kind: RowKind; cache?: RowCache; version: string },
 ): Promise<RowTable<Row>> {
   const files = sources.map((source) => ("attach" in source ? source.source : source));
   if (cache && files.reduce((sum, { size }) => sum + size, 0) >= LEAST_CACHED_BYTES) {
     const { tokenizer, signal, ...settings } = options;
-    const job = { ...settings, tokenizerFiles: tokenizer.files, pairs };
+    const job = { ...settings, tokenizerFiles: tokenizer.files, kind };
     const stored = await cachedFile(cache, job, files, version, signal).catch((error) => {
       if (error?.message !== HAS_IMAGES) throw error;
     });
     if (stored) return indexRows(stored, job, files);
   }
-  const { rows, ...summary } = await loadExamples<Row>(sources, options, pairs);
+  const { rows, ...summary } = (await loadExamples(sources, options, kind)) as Examples<unknown> as Examples<Row>;
   return {
     ...summary,
     read: async (index) => rows[index],
@@ -91,15 +95,19 @@ async function cachedFile(
 
 /** `sizes` are the bytes of each row. `name` is what the batch's messages call its file. */
 type Header = Omit<Batch, "rows"> & { sizes: number[]; name: string };
-type Arrays = Record<string, Uint32Array | Uint8Array>;
 
-/** A row is its arrays in this order, each after its length in bytes. */
-function layoutOf({ pairs }: EncodingJob): [name: string, type: typeof Uint32Array | typeof Uint8Array][] {
-  if (pairs) return ["prompt", "chosen", "rejected"].map((name) => [name, Uint32Array]);
-  return [
-    ["ids", Uint32Array],
-    ["lossMask", Uint8Array],
-  ];
+/** A row is its arrays in this order, and then its other fields as JSON, each after its length in bytes. */
+const ARRAYS: Record<RowKind, Record<string, typeof Uint32Array | typeof Uint8Array>> = {
+  sequences: { ids: Uint32Array, lossMask: Uint8Array },
+  pairs: { prompt: Uint32Array, chosen: Uint32Array, rejected: Uint32Array },
+  labelled: { prompt: Uint32Array, completion: Uint32Array },
+  prompts: { prompt: Uint32Array },
+};
+
+function partsOf(row: object, kind: RowKind): Uint8Array[] {
+  const others = Object.entries(row).filter(([name]) => !(name in ARRAYS[kind]));
+  const arrays = Object.keys(ARRAYS[kind]).map((name) => asBytes((row as Record<string, Uint32Array>)[name]));
+  return [...arrays, others.length > 0 ? new TextEncoder().encode(toJson(Object.fromEntries(others))) : new Uint8Array()];
 }
 
 /** One thread's share of the file. */
@@ -110,9 +118,8 @@ export async function* packBatches(
   signal?: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
   const options = { ...job, tokenizer: tokenizerFromFiles(job.tokenizerFiles), signal };
-  const layout = layoutOf(job);
-  for await (const { rows, ...tally } of encodeBatches(files, options, job.pairs, share)) {
-    const parts = rows.map((row) => layout.map(([name]) => asBytes((row as object as Arrays)[name])));
+  for await (const { rows, ...tally } of encodeBatches(files, options, job.kind, share)) {
+    const parts = rows.map((row) => partsOf(row, job.kind));
     const header: Header = { ...tally, sizes: parts.map(packedSize), name: files[tally.file].name };
     const all = [new TextEncoder().encode(JSON.stringify(header)), ...parts.flat()];
     const bytes = new Uint8Array(packedSize(all));
@@ -130,16 +137,21 @@ function packedSize(parts: readonly Uint8Array[]): number {
   return parts.reduce((sum, { length }) => sum + 4 + length, 0);
 }
 
-function unpackRows<Row>(bytes: Uint8Array, job: EncodingJob): Row[] {
-  const [view, layout] = [viewOf(bytes), layoutOf(job)];
-  const rows: Arrays[] = [];
-  for (let at = 0; at < bytes.length; ) {
-    const row: Arrays = {};
-    for (const [name, Type] of layout) {
-      const end = at + 4 + view.getUint32(at, true);
-      row[name] = new Type(bytes.slice(at + 4, end).buffer);
-      at = end;
-    }
+/** `renamed` puts the file's present name in a message. */
+function unpackRows<Row>(bytes: Uint8Array, kind: RowKind, renamed: (message: string) => string): Row[] {
+  const [view, arrays] = [viewOf(bytes), Object.entries(ARRAYS[kind])];
+  const rows: Partial<Prompt>[] = [];
+  let at = 0;
+  const next = (): Uint8Array<ArrayBuffer> => {
+    const start = at + 4;
+    at = start + view.getUint32(at, true);
+    return bytes.slice(start, at);
+  };
+  while (at < bytes.length) {
+    const row: Partial<Prompt> = Object.fromEntries(arrays.map(([name, Type]) => [name, new Type(next().buffer)]));
+    const others = next();
+    if (others.length > 0) Object.assign(row, fromJson(new TextDecoder().decode(others)));
+    if (row.source) row.source = { ...row.source, where: renamed(row.source.where) };
     rows.push(row);
   }
   return rows as Row[];
@@ -151,7 +163,8 @@ async function indexRows<Row>(
   files: readonly ByteSource[],
 ): Promise<RowTable<Row>> {
   const [starts, sizes]: number[][] = [[], []];
-  const batches: { start: number; size: number }[] = [];
+  const batches: { start: number; size: number; renamed(message: string): string }[] = [];
+  const batchOfRow: number[] = [];
   async function* headers(): AsyncIterable<Header> {
     for (let at = 0; at < stored.size; ) {
       const length = viewOf(await stored.read(at, 4)).getUint32(0, true);
@@ -161,21 +174,23 @@ async function indexRows<Row>(
       for (const size of header.sizes) {
         starts.push(at);
         sizes.push(size);
+        batchOfRow.push(batches.length);
         at += size;
       }
-      batches.push({ start, size: at - start });
-      const renamed = (message: string): string => message.replace(header.name, () => files[header.file].name);
+      const { name, file } = header;
+      const renamed = (message: string): string => message.replace(name, () => files[file].name);
+      batches.push({ start, size: at - start, renamed });
       const skipped = { ...header.skipped, examples: header.skipped.examples.map(renamed) };
       yield { ...header, skipped, problem: header.problem && renamed(header.problem) };
     }
   }
-  const rowsAt = async (start: number, size: number) =>
-    unpackRows<WithLazyImages<Row>>(await stored.read(start, size), job);
+  const rowsAt = async (start: number, size: number, batch: number) =>
+    unpackRows<WithLazyImages<Row>>(await stored.read(start, size), job.kind, batches[batch].renamed);
   return {
     ...(await summarize(headers(), files, job.seqLen)),
-    read: async (index) => (await rowsAt(starts[index], sizes[index]))[0],
+    read: async (index) => (await rowsAt(starts[index], sizes[index], batchOfRow[index]))[0],
     async *scan() {
-      for (const { start, size } of batches) yield rowsAt(start, size);
+      for (const [batch, { start, size }] of batches.entries()) yield rowsAt(start, size, batch);
     },
   };
 }

@@ -1,8 +1,9 @@
-// The rows of SFT and DPO as a run's data sets: split, fingerprinted and measured. Images are loaded as rows are read.
+// The rows of fine-tuning as a run's data sets: split, fingerprinted and measured. Images are loaded as rows are read.
 
 import { templateNames, withChatTemplate } from "../../data/chat/chat.ts";
 import { eventLoopYielder } from "../../data/datasets/event-loop.ts";
 import type { Summary, WithLazyImages } from "../../data/datasets/examples.ts";
+import { toJson } from "../../data/datasets/prompts.ts";
 import { openRowTable, type RowTable } from "../../data/datasets/stored-rows.ts";
 import { InputError } from "../../errors.ts";
 import { configOf, stopIdsOf } from "../../hf/model-source.ts";
@@ -13,6 +14,7 @@ import type { ByteSource } from "../../io/store.ts";
 import { readText } from "../../io/text.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import { sizeOfRows } from "../../trainers/task.ts";
+import type { Prompt } from "../../trainers/tasks/grpo.ts";
 import { isImageName } from "../../vision/rows/names.ts";
 import type { InputFile } from "../data-files.ts";
 import { DATA_VERSION, RELEASE } from "../folder/format.ts";
@@ -20,7 +22,8 @@ import type { RunData } from "../setup.ts";
 import { splitRows, splitsAtEnd } from "../val-split.ts";
 import type { DataContext, Recipe, TextData } from "./recipe.ts";
 
-type WithImages = { images?: readonly ShownImage[] };
+/** What a row may hold beside its tokens. */
+type Extras = { images?: readonly ShownImage[]; label?: boolean; source?: Prompt["source"] };
 
 /** Pretraining would take the captions of an image folder for a text, and never look at the images. */
 export async function refuseCaptions(metadata: ByteSource): Promise<void> {
@@ -30,7 +33,7 @@ export async function refuseCaptions(metadata: ByteSource): Promise<void> {
   }
 }
 
-export async function openRows<Row extends WithImages>(
+export async function openRows<Row extends Extras>(
   recipe: Recipe<Row>,
   context: DataContext,
 ): Promise<TextData<Row>> {
@@ -39,12 +42,13 @@ export async function openRows<Row extends WithImages>(
   const template = await chatTemplateOf(context);
   const tokenizer = withChatTemplate(source.tokenizer, template);
   const { seqLen, columns, systemPrompt, chat } = config;
+  const kind = recipe.rows ?? "sequences";
   const isFromRelease1 = splitsAtEnd(earlier);
   const open = (inputs: readonly InputFile[]): Promise<RowTable<Row>> =>
     openRowTable(
       inputs.map((file) => file.rows ?? file),
       { tokenizer, seqLen, columns, systemPrompt, chat, date, isFromRelease1, vision: configOf(source).vision, signal },
-      { pairs: config.task === "dpo", cache, version: `${RELEASE} ${DATA_VERSION}` },
+      { kind, cache, version: `${RELEASE} ${DATA_VERSION}` },
     );
   const inputs = context.filesInRelease1 ?? files.train;
   const all = await open(inputs);
@@ -61,7 +65,7 @@ export async function openRows<Row extends WithImages>(
   if (truncated > 0) {
     notes.push(
       `${truncated} of the rows ${truncated > 1 ? "were" : "was"} truncated to \`seqLen: ${seqLen}\`. ` +
-        "The oldest turns go first, and then the end of the answer.",
+        (kind === "prompts" ? "The oldest turns are left out." : "The oldest turns go first, and then the end of the answer."),
     );
   }
   const stopIds = [...stopIdsOf(source), ...tables.flatMap((table) => table.stopIds)];
@@ -114,7 +118,7 @@ function splitByRecord(
 }
 
 /** The rows at `indices`, which ascend. One pass over them finds all that a run must know before it starts. */
-async function datasetOf<Row extends WithImages>(
+async function datasetOf<Row extends Extras>(
   recipe: Recipe<Row>,
   table: RowTable<Row>,
   indices: Uint32Array,
@@ -145,6 +149,9 @@ async function datasetOf<Row extends WithImages>(
         checksum.update(`${ids.length}:`).update(ids).update(lossMask);
         totals.longest = Math.max(totals.longest, ids.length);
       }
+      if (row.label !== undefined) checksum.update(`${row.label}`);
+      // A reward may read any column. Where the row lies in its file does not matter.
+      if (row.source) checksum.update(toJson([row.source.row, row.source.answer]));
       for (const { image } of row.lazyImages ?? []) checksum.update(image.mark);
       if (row.lazyImages) withImages.push(row);
       const { tokens, targets } = sizeOfRows(task, [row]);
@@ -158,7 +165,11 @@ async function datasetOf<Row extends WithImages>(
   const imageCounts = withImages.map(({ lazyImages = [] }) => lazyImages.length).sort((a, b) => b - a);
   return {
     length: indices.length,
-    read: async (index) => withPixels(await table.read(indices[index])),
+    async read(index) {
+      const row = await withPixels(await table.read(indices[index]));
+      // A reward that changes its row, as `sort` does, must not change what the next epoch reads.
+      return row.source ? { ...row, source: structuredClone(row.source) } : row;
+    },
     fingerprint: checksum.hex(),
     tokens: totals.tokens,
     targetTokens: totals.targets,
@@ -186,7 +197,7 @@ function sum(numbers: readonly number[]): number {
   return numbers.reduce((total, each) => total + each, 0);
 }
 
-async function withPixels<Row extends WithImages>(row: WithLazyImages<Row>): Promise<Row> {
+async function withPixels<Row extends Extras>(row: WithLazyImages<Row>): Promise<Row> {
   if (!row.lazyImages) return row;
   const images = row.lazyImages.map(async ({ at, image }) => ({ at, pixels: await image.load() }));
   return { ...row, images: await Promise.all(images) };
