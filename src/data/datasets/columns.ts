@@ -85,7 +85,10 @@ function checkDuplicates(row: object, name: string): void {
 }
 
 /** Parses the `columns` option: a map from our column to the data's key, and the keys that NAME=none drops. */
-export function readMapping(columns: Record<string, string>, kind: RowKind): { mapped: Map<string, string>; dropped: Set<string> } {
+export function readMapping(
+  columns: Record<string, string>,
+  kind: RowKind,
+): { mapped: Map<string, string>; dropped: Set<string> } {
   const [mapped, dropped] = [new Map<string, string>(), new Set<string>()];
   const own = kind === "labelled" ? "label" : kind === "prompts" ? "problem" : undefined;
   for (const [ours, theirs] of Object.entries(columns)) {

@@ -94,7 +94,9 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     if (hasImages && fields.text && fields.completion === undefined) marks.label = undefined;
     const label = labelOf(marks.label ?? marks.kto_tag);
     if (kind === "pairs" && label !== undefined && (fields.chosen ?? fields.rejected) === undefined)
-      throw new InputError('the row has a label, and no "chosen" and "rejected". To train on labelled answers, use kto');
+      throw new InputError(
+        'the row has a label, and no "chosen" and "rejected". To train on labelled answers, use kto',
+      );
     const mark = excludingMark(marks, "row");
     const advice = kind === "sequences" && label === false ? ". To learn from bad answers too, use kto" : "";
     if (mark === "label" && kind !== "pairs") throw new InputError(`"label" marks the answer as a bad one${advice}`);

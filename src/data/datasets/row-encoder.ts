@@ -41,7 +41,7 @@ export interface RowOptions {
 }
 
 export interface EncodedRecord<Row> {
-  /** 
+  /**
    * Several, for a long document, a chat whose history is rewritten, or a pair that is unpaired. `at` is an image's first
    * placeholder token.
    */

@@ -107,7 +107,10 @@ const ARRAYS: Record<RowKind, Record<string, typeof Uint32Array | typeof Uint8Ar
 function partsOf(row: object, kind: RowKind): Uint8Array[] {
   const others = Object.entries(row).filter(([name]) => !(name in ARRAYS[kind]));
   const arrays = Object.keys(ARRAYS[kind]).map((name) => asBytes((row as Record<string, Uint32Array>)[name]));
-  return [...arrays, others.length > 0 ? new TextEncoder().encode(toJson(Object.fromEntries(others))) : new Uint8Array()];
+  return [
+    ...arrays,
+    others.length > 0 ? new TextEncoder().encode(toJson(Object.fromEntries(others))) : new Uint8Array(),
+  ];
 }
 
 /** One thread's share of the file. */

@@ -33,10 +33,7 @@ export async function refuseCaptions(metadata: ByteSource): Promise<void> {
   }
 }
 
-export async function openRows<Row extends Extras>(
-  recipe: Recipe<Row>,
-  context: DataContext,
-): Promise<TextData<Row>> {
+export async function openRows<Row extends Extras>(recipe: Recipe<Row>, context: DataContext): Promise<TextData<Row>> {
   const { rowCache: cache, config, source, files, earlier, date, signal } = context;
   if (!source.tokenizer) throw new InputError(`${config.model} has no tokenizer.json. Give one with \`tokenizer\`.`);
   const template = await chatTemplateOf(context);
@@ -65,7 +62,9 @@ export async function openRows<Row extends Extras>(
   if (truncated > 0) {
     notes.push(
       `${truncated} of the rows ${truncated > 1 ? "were" : "was"} truncated to \`seqLen: ${seqLen}\`. ` +
-        (kind === "prompts" ? "The oldest turns are left out." : "The oldest turns go first, and then the end of the answer."),
+        (kind === "prompts"
+          ? "The oldest turns are left out."
+          : "The oldest turns go first, and then the end of the answer."),
     );
   }
   const stopIds = [...stopIdsOf(source), ...tables.flatMap((table) => table.stopIds)];
