@@ -21,7 +21,11 @@ const CHAT = "User:q\nAssistant:";
 test.each<[string, object, string[]]>([
   ["plain", { prompt: "q", completion: "a", label: false }, ["q«a$» false"]],
   ["chat", { prompt: [s, q], completion: [a], label: true }, [`System:s\n${CHAT}«a$» true`]],
-  ["messages, of which the last answer counts", { messages: [q, a, q, b], label: false }, [`${CHAT}a$${CHAT}«b$» false`]],
+  [
+    "messages, of which the last answer counts",
+    { messages: [q, a, q, b], label: false },
+    [`${CHAT}a$${CHAT}«b$» false`],
+  ],
   [
     "Alpaca with history",
     { instruction: "q", output: "b", history: [["q", "a"]], kto_tag: false },

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { chatPrompt, withChatTemplate } from "../../src/data/chat/chat.ts";
 import { Excluded, Refusal } from "../../src/data/datasets/columns.ts";
 import { loadSequences } from "../../src/data/datasets/examples.ts";
-import { pairEncoder, type RowOptions, sequenceEncoder } from "../../src/data/datasets/row-encoder.ts";
+import { type RowOptions, rowEncoder } from "../../src/data/datasets/row-encoder.ts";
 import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { assistant, marked, spelled, system, user } from "./chat-fixtures.ts";
 
@@ -28,9 +28,11 @@ const optionsOf = ({ template = each(TURN), ...options }: Options): RowOptions =
   ...options,
 });
 const sft = (record: object, options: Options = {}): string[] =>
-  sequenceEncoder(optionsOf(options))(record, {}).rows.map(({ row }) => short(marked(bytes, row)));
+  rowEncoder("sequences", optionsOf(options))(record, {}).rows.map(({ row }) => short(marked(bytes, row)));
 const dpo = (record: object, options: Options = {}): string[] =>
-  Object.values(pairEncoder(optionsOf(options))(record, {}).rows[0].row).map((ids) => short(spelled(bytes, ids)));
+  Object.values(rowEncoder("pairs", optionsOf(options))(record, {}).rows[0].row).map((ids) =>
+    short(spelled(bytes, ids)),
+  );
 
 const [s, q, a, r, b] = [system("Rule"), user("q"), assistant("a"), user("r"), assistant("b")];
 const thinking = (answer: object, field = "reasoning_content") => ({ ...answer, [field]: "hm" });
@@ -201,7 +203,7 @@ describe("columns", () => {
 
   test("of metadata load without a word", () => {
     const metadata = { id: 7, source: "a web site", tags: ["x"], loss: 0, document: "d-1", reasoning: "off" };
-    const { rows, notes } = sequenceEncoder(optionsOf({}))({ question: "q", answer: "a", ...metadata }, {});
+    const { rows, notes } = rowEncoder("sequences", optionsOf({}))({ question: "q", answer: "a", ...metadata }, {});
     expect([short(marked(bytes, rows[0].row)), notes]).toEqual(["user:q$assistant:«a$»", []]);
   });
 
@@ -261,7 +263,7 @@ describe("truncation", () => {
     [32, "system:Rule$user:t$assistant:«012»"],
   ])("to %i drops the oldest turns, then the answer's end, and keeps the system text", (seqLen, expected) => {
     expect(sft({ messages }, { seqLen })).toEqual([expected]);
-    const { length, truncated } = sequenceEncoder(optionsOf({ seqLen }))({ messages }, {});
+    const { length, truncated } = rowEncoder("sequences", optionsOf({ seqLen }))({ messages }, {});
     expect([length, truncated]).toEqual([78, seqLen < 78]);
   });
 

@@ -31,7 +31,10 @@ const SAVINGS: Record<string, (text: string) => Uint8Array> = {
 };
 
 async function rowsOf(name: string, bytes: Uint8Array, notes: string[] = []) {
-  const read = layoutReader({ kind: name.startsWith("pairs") ? "pairs" : "sequences", note: (note) => notes.push(note) });
+  const read = layoutReader({
+    kind: name.startsWith("pairs") ? "pairs" : "sequences",
+    note: (note) => notes.push(note),
+  });
   const records = await collect(readRecords(bytesSource(name, bytes), expect.unreachable));
   return records.map(({ value, inTable }) => read(value, { inTable }));
 }

@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { withChatTemplate } from "../../src/data/chat/chat.ts";
-import { loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
+import { loadExamples, loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
 import type { Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { assistant, marked, system, user, withTokens } from "../data/chat-fixtures.ts";
 import { llamaStyle, smallBpe, withSections } from "../data/fixtures.ts";
@@ -58,9 +58,8 @@ test("ids and loss masks are those of TRL", async () => {
     return { name, folder, rows };
   });
   writeFileSync(join(root, "cases.json"), JSON.stringify(cases));
-  const references: Record<string, { template: string; rows: { ids: number[]; start: number }[] }> = JSON.parse(
-    runPython(new URL("chat_oracle.py", import.meta.url), [join(root, "cases.json")]),
-  );
+  const references: Record<string, { template: string; rows: { ids: number[]; start: number; prompt: number[] }[] }> =
+    JSON.parse(runPython(new URL("chat_oracle.py", import.meta.url), [join(root, "cases.json")]));
 
   for (const { name, rows } of cases) {
     const [vocabulary, , answers] = families[name];
@@ -80,6 +79,16 @@ test("ids and loss masks are those of TRL", async () => {
       [...chosen],
     ]);
     expect.soft(pairs, name).toEqual(expected.map(({ ids, start }) => [ids.slice(0, start), ids.slice(start)]));
+
+    const labelled = await loadExamples([rows.map((row) => ({ ...row, label: false }))], options, "labelled");
+    expect
+      .soft(
+        labelled.rows.map(({ prompt, completion }) => [[...prompt], [...completion]]),
+        name,
+      )
+      .toEqual(pairs);
+    const prompts = (await loadExamples([rows], options, "prompts")).rows.map(({ prompt }) => [...prompt]);
+    expect.soft(prompts, name).toEqual(expected.map(({ prompt }) => prompt));
 
     const chat = (await loadSequences([[{ messages: turns }]], options)).rows.map((row) => marked(vocabulary, row));
     expect.soft(chat.join("").match(/(?<=«).*?(?=»)/gs), name).toEqual(answers);

@@ -20,7 +20,7 @@ def prepare(case: dict) -> dict:
         options |= row.get("chat_template_kwargs", {})
         prompt = tokenizer.apply_chat_template(row["prompt"], add_generation_prompt=True, **options)
         ids = tokenizer.apply_chat_template(row["prompt"] + row["completion"], **options)
-        rows.append({"ids": ids, "start": len(commonprefix([prompt, ids]))})
+        rows.append({"ids": ids, "start": len(commonprefix([prompt, ids])), "prompt": prompt})
     return {"template": template, "rows": rows}
 
 

@@ -1,4 +1,4 @@
-// Large SFT and DPO data is tokenized once, into the host's cache, and gives the rows that it would give in memory.
+// Large fine-tuning data is tokenized once, into the host's cache, and gives the rows that it would give in memory.
 
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -10,6 +10,7 @@ import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { resolveConfig, type Settings } from "../../src/runs/config/config.ts";
 import { openText } from "../../src/runs/text/open.ts";
+import type { Prompt } from "../../src/trainers/tasks/grpo.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { memoryHost } from "./fixtures.ts";
 
@@ -53,6 +54,41 @@ test.for(["sft", "dpo"] as const)("the stored rows of %s are those in memory, an
   for (const inputs of await Promise.all([open(settings), open(settings)]))
     expect(await contentOf(inputs)).toEqual(expected);
   expect(pack).toHaveBeenCalledTimes(1);
+});
+
+test("labels, and what a reward reads, come back from the cache, and are in the fingerprint", async () => {
+  const rows = ROWS.replaceAll('"id"', '"answer":"007","big":12345678901234567890,"id"');
+  const votes = ROWS.replaceAll('"chosen"', '"completion"').replaceAll('"rejected":"no"', '"label":true');
+  const { open, pack, store } = await cachingHost(undefined, {
+    "rows.jsonl": rows,
+    "moved.jsonl": rows,
+    "votes.jsonl": votes,
+  });
+  const kto = { task: "kto", trainData: ["votes.jsonl"], valSplit: 0.1 } as Partial<Settings>;
+  const grpo = { task: "grpo", reward: "exact", valSplit: 0.1 } as Partial<Settings>;
+  const fingerprints = () =>
+    Promise.all(
+      [kto, grpo].map(async (each) => (await open({ ...each, valSplit: 0 }, { cached: false })).train.fingerprint),
+    );
+  for (const settings of [kto, grpo])
+    expect(await contentOf(await open(settings))).toEqual(await contentOf(await open(settings, { cached: false })));
+
+  const moved = await open({ ...grpo, trainData: ["moved.jsonl"], valSplit: 0 });
+  expect(pack).toHaveBeenCalledTimes(2);
+  const source = { where: "moved.jsonl, line 600", answer: "007", row: { big: 12345678901234567890n } };
+  expect(await moved.train.read(599)).toMatchObject({ source });
+  const before = await fingerprints();
+  expect(moved.train.fingerprint).toBe(before[1]);
+  await store.write("votes.jsonl", votes.replace("true", "false"));
+  await store.write("rows.jsonl", rows.replace("007", "008"));
+  for (const fingerprint of await fingerprints()) expect(before).not.toContain(fingerprint);
+});
+
+test("a reward that changes its row leaves the data as it was", async () => {
+  const { open } = await cachingHost();
+  const { train } = await open({ task: "grpo", reward: "exact" } as Partial<Settings>, { cached: false });
+  ((await train.read(0)) as Prompt).source.row.question = "changed";
+  expect(await train.read(0)).toMatchObject({ source: { row: { question: "Q0" } } });
 });
 
 test("the key is the content and the options, and not the path, the split or a date that is never written", async () => {

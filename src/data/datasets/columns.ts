@@ -28,6 +28,7 @@ const COLUMNS = {
 
 export type Column = keyof typeof COLUMNS;
 export type Fields = Partial<Record<Column, unknown>>;
+export type Columns = ReturnType<typeof readColumns>;
 
 const ALIASES = Object.entries<string[]>(COLUMNS).map(([column, others]) => [column, ...others]);
 

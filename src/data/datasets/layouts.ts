@@ -10,14 +10,22 @@ import type { ChatRow, Message, PlainRow, RowKind } from "../chat/conversation.t
 import { fieldsOf, parseCell, readCell, STANDARD_ROLES, snakeCase, textOf } from "../chat/messages.ts";
 import { REASONING_FIELDS } from "../chat/rewrites.ts";
 import { asTurns, countPromptTurns, implicitPromptLength, joinTurns } from "../chat/turns.ts";
-import { type Column, Excluded, type Fields, isBlank, Refusal, readColumns, readMapping } from "./columns.ts";
+import {
+  type Column,
+  type Columns,
+  Excluded,
+  type Fields,
+  isBlank,
+  Refusal,
+  readColumns,
+  readMapping,
+} from "./columns.ts";
 import { LABEL_NAMES, labelOf, readLabel } from "./labels.ts";
 import { excludingMark } from "./marks.ts";
-import { QUESTION_NAMES, readAnswer } from "./prompts.ts";
+import { choosePrompt, readAnswer } from "./prompts.ts";
 import { isProse, refuseUnread } from "./unread.ts";
 
 type Cell = string | Message[];
-type Columns = ReturnType<typeof readColumns>;
 
 const PROMPTS = ["prompt", "instruction", "question"] as const;
 
@@ -58,8 +66,11 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
   return (row, file = {}) => {
     const columns = readColumns(withoutDropped(row), mapped);
     const result = kind === "labelled" ? readLabelled(columns, file) : readRow(columns, file, kind);
-    // Beside a prompt of GRPO, any column may be meant for the reward.
-    if (kind !== "prompts") refuseUnread(columns.found, result, mapped);
+    // Beside a prompt of GRPO, any column may be meant for the reward, unless the user named it as part of the prompt.
+    const isInPrompt = ([key]: [string, unknown]): boolean => mappedKeys.has(key) && key !== mapped.get("completion");
+    const meant =
+      kind === "prompts" ? Object.fromEntries(Object.entries(columns.found).filter(isInPrompt)) : columns.found;
+    refuseUnread(meant, result, mapped);
     const unused = expectsImages && !("images" in result) && likelyImageColumn(columns.found);
     if (unused) {
       const advice =
@@ -238,35 +249,24 @@ export function layoutReader(options: LayoutOptions): (row: object, file?: FileL
     if (asked.length === 0) missingColumn("prompt");
     return chat(chats, history.length > 0 && isSft && !usesChosen ? 0 : asked.length);
 
-    /** GRPO's layouts. As in TRL, a `prompt` is the whole prompt, whatever lies beside it. */
+    /** GRPO's layouts. An assistant's turn at the end of a chat is the answer, unless a column has one. */
     function promptAlone(): PlainRow | ChatRow {
-      const has = (name: string): boolean => keys.includes(name) || fileHas(name);
-      const usesMessages = isMapped("messages") || !(isMapped(...PROMPTS) || has("prompt"));
-      if (!PROMPTS.some((column) => isMapped(column) || has(column))) {
-        const name = QUESTION_NAMES.find((name) => has(name) && !mappedKeys.has(name));
-        if (name) fields.question = isBlank(found[name]) && !fields.messages ? missingKey(name) : found[name];
-      }
-      for (const column of ["input", "context"] as const) {
-        if (isBlank(fields.prompt) || isBlank(fields[column]) || isMapped(column)) continue;
-        note(`"${column}" is left to the reward. To put it in the prompt, add \`columns: ${column}=${column}\`.`);
-        fields[column] = undefined;
-      }
-      const given = (usesMessages ? cell("messages") : undefined) ?? readPrompt(fields, cell) ?? "";
-      if (isBlank(given)) missingColumn(PROMPTS.find((column) => has(mapped.get(column) ?? column)) ?? "prompt");
-      const answer = readAnswer(found, mapped, inTable);
-      const history = readHistory(fields.history);
+      const column = choosePrompt(row, mapped, fileHas, note);
+      const given = (column === "messages" ? cell(column) : readPrompt(fields, cell)) ?? missingColumn(column);
+      const [answer, history] = [readAnswer(found, mapped, inTable), readHistory(fields.history)];
+      if (typeof given === "string" && column === "messages")
+        throw new InputError('"messages" must be a list of messages');
       if (typeof given === "string" && images.length === 0 && !options.chat) {
-        if (usesMessages && !isBlank(fields.messages)) throw new InputError('"messages" must be a list of messages');
         if (history.length > 0 || !isBlank(fields.tools))
           note('Plain prompts have no place for "history" or "tools". To show those to the model, add `chat`.');
         return { ...plain(given, []), answer };
       }
       const turns = [...history, ...asTurns(given, "user")];
       const asked = turns.slice(0, turns.findLastIndex(({ role }) => role !== "assistant") + 1);
-      if (!asked.some(({ content, parts }) => content.trim() || parts) && images.length === 0)
-        throw new InputError("the messages ask nothing");
+      const asks = ({ role, content, parts }: Message): unknown => role !== "system" && (content.trim() || parts);
+      if (!asked.some(asks) && images.length === 0) throw new InputError("the messages ask nothing");
       const last = turns.slice(asked.length).at(-1)?.content;
-      return { ...chat([asked], asked.length), answer: answer ?? (isBlank(last) ? undefined : last) };
+      return { ...chat([asked], asked.length), answer: answer ?? (last || undefined) };
     }
 
     /** Plain text has no roles, so the system text comes first. */

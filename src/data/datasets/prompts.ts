@@ -1,13 +1,14 @@
-// What a row of GRPO carries beside its tokens, for the reward: its answer, and its whole record.
+// The rows of GRPO: which column is the prompt, and what the reward gets beside it, the answer and the whole record.
 
 import { isJsonObject } from "../../io/text.ts";
 import type { Prompt } from "../../trainers/tasks/grpo.ts";
 import type { ChatRow, PlainRow } from "../chat/conversation.ts";
 import { fieldsOf, parseCell, readCell } from "../chat/messages.ts";
-import { isBlank } from "./columns.ts";
+import { type Column, type Columns, isBlank, namesOf } from "./columns.ts";
 
+const PROMPTS: Column[] = ["prompt", "messages", "instruction", "question"];
 /** Data sets with rewards also call their question by these names. */
-export const QUESTION_NAMES = ["problem", "query"];
+const QUESTION_NAMES = ["problem", "query"];
 
 /** Where a row has several, the bare result comes before a worked solution. */
 const ANSWER_NAMES = `answer ground_truth final_answer expected_answer correct_answer reference_answer gold_answer gold
@@ -16,7 +17,34 @@ const ANSWER_NAMES = `answer ground_truth final_answer expected_answer correct_a
 /** A noncharacter: the key of an object that stands for a value that JSON lacks. */
 const TAG = "\uFDD0";
 
-/** `found` is the row by its own keys, and `mapped` is the `columns` option. */
+/**
+ * Returns the column that holds the prompt, and leaves in `fields` only what belongs to it. `mapped` is the `columns`
+ * option. As in TRL, `prompt` is the whole prompt: an `input` beside it may be that of a test.
+ */
+export function choosePrompt(
+  { found, keys, fields, missingKey }: Columns,
+  mapped: ReadonlyMap<string, string>,
+  fileHas: (name: string) => boolean,
+  note: (message: string) => void,
+): Column {
+  const has = (name: string): boolean => keys.includes(name) || fileHas(name);
+  const other = QUESTION_NAMES.find((name) => has(name) && ![...mapped.values()].includes(name));
+  if (other && !has("question") && !mapped.has("question")) fields.question = found[other];
+  const named = PROMPTS.filter((column) => mapped.has(column));
+  const column = (named.length > 0 ? named : PROMPTS).find((column) => !isBlank(fields[column]));
+  if (!column) {
+    const empty = mapped.get(named[0]) ?? [...PROMPTS.flatMap(namesOf), ...QUESTION_NAMES].find(has);
+    return empty || isBlank(fields.input) ? missingKey(empty ?? "prompt") : "input";
+  }
+  for (const part of ["input", "context"] as const) {
+    if (column !== "prompt" || typeof fields.prompt !== "string" || isBlank(fields[part]) || mapped.has(part)) continue;
+    note(`"${part}" is left to the reward. To put it in the prompt, add \`columns: ${part}=${part}\`.`);
+    fields[part] = undefined;
+  }
+  return column;
+}
+
+/** `found` is the row by its own keys. */
 export function readAnswer(
   found: Record<string, unknown>,
   mapped: ReadonlyMap<string, string>,
