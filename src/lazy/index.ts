@@ -1,4 +1,4 @@
-// Large libraries and data that most runs never need. Each is loaded when it is first used.
+// Large libraries and data that not every run needs. Each is loaded when it is first used.
 //
 // An app's bundler may inline every dynamic import of a worker, as Vite does by default. So in the package each file
 // beside this one is a self-contained module, and is imported by URL, which a bundler copies as an asset
@@ -11,5 +11,6 @@ export const loadLruCache = () => import("./lru-cache.ts");
 export const loadMobyDick = () => import("./moby-dick.ts");
 export const loadParquet = () => import("./parquet.ts");
 export const loadParquetCodecs = () => import("./parquet-codecs.ts");
+export const loadTokenizers = () => import("./tokenizers.ts");
 export const loadYaml = () => import("./yaml.ts");
 export const loadZip = () => import("./zip.ts");

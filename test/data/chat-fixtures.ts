@@ -1,6 +1,7 @@
 import { withChatTemplate } from "../../src/data/chat/chat.ts";
 import type { Sequence } from "../../src/data/datasets/examples.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
+import { byteTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import { tokenizerOf } from "./fixtures.ts";
 
 export const user = (content: string) => ({ role: "user", content });
 export const assistant = (content: string) => ({ role: "assistant", content });
@@ -13,7 +14,7 @@ export function withTokens(tokenizer: Tokenizer, special: string[], config = {},
   for (const [i, content] of [...special, ...ordinary].entries()) {
     json.added_tokens.push({ id: tokenizer.vocabSize + i, content, ...matching, special: i < special.length });
   }
-  return tokenizerFromFiles({
+  return tokenizerOf({
     "tokenizer.json": JSON.stringify(json),
     "tokenizer_config.json": JSON.stringify({ ...JSON.parse(tokenizer.files["tokenizer_config.json"]), ...config }),
   });

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { chatPrompt, withChatTemplate } from "../../src/data/chat/chat.ts";
 import { loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
+import { byteTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { assistant, marked, spelled, TURNS, turnTokenizer, user, withTokens } from "./chat-fixtures.ts";
-import { llamaStyle, smallBpe, withSections } from "./fixtures.ts";
+import { llamaStyle, smallBpe, tokenizerOf, withSections } from "./fixtures.ts";
 
 const load = (tokenizer: Tokenizer, row: object) => loadSequences([[row]], { tokenizer, seqLen: 1000 });
 const shown = async (tokenizer: Tokenizer, row: object) =>
@@ -18,9 +18,9 @@ describe("the chat template", () => {
 
   test("is the given one, else the file's, else the config's, and survives an export", () => {
     const inConfig = configured(saying("config"));
-    const inFile = tokenizerFromFiles({ ...inConfig.files, "chat_template.jinja": saying("file") });
+    const inFile = tokenizerOf({ ...inConfig.files, "chat_template.jinja": saying("file") });
     const all = [withChatTemplate(inFile, saying("given")), withChatTemplate(inFile), withChatTemplate(inConfig)];
-    expect(all.map(({ files }) => promptText(tokenizerFromFiles(files)))).toEqual(["givenq", "fileq", "configq"]);
+    expect(all.map(({ files }) => promptText(tokenizerOf(files)))).toEqual(["givenq", "fileq", "configq"]);
     expect(all[0].files["tokenizer_config.json"]).not.toContain("chat_template");
   });
 

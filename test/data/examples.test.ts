@@ -2,9 +2,10 @@ import { expect, test } from "vitest";
 import { withChatTemplate } from "../../src/data/chat/chat.ts";
 import { loadPairs, loadSequences } from "../../src/data/datasets/examples.ts";
 import { byteLevelFiles } from "../../src/data/tokenizers/byte-level.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
+import { byteTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { marked, spelled, withTokens } from "./chat-fixtures.ts";
+import { tokenizerOf } from "./fixtures.ts";
 
 const bytes = byteTokenizer();
 const EOS = "<|endoftext|>";
@@ -14,7 +15,7 @@ const parts = (pair: object, tokenizer: Tokenizer = bytes) => Object.values(pair
 const file = (...lines: string[]) => bytesSource("pairs.jsonl", new TextEncoder().encode(lines.join("\n")));
 
 test("a token that spans the end of the prompt is a target, and both answers share the rest", async () => {
-  const tokenizer = tokenizerFromFiles(byteLevelFiles([[0x20, 0x24]]));
+  const tokenizer = tokenizerOf(byteLevelFiles([[0x20, 0x24]]));
   const { rows } = await dpo([{ prompt: "a ", chosen: "4", rejected: "$4" }], 99, tokenizer);
   expect(Object.values(rows[0]).map((ids) => [...ids])).toEqual([[97], [32, 52, 255], [256, 52, 255]]);
 });

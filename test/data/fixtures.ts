@@ -1,6 +1,12 @@
 import { trainBpe } from "../../src/data/tokenizers/bpe.ts";
-import { type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
+import { buildTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import * as library from "../../src/lazy/tokenizers.ts";
 import { streamOf } from "../io/fixtures.ts";
+
+/** `tokenizerFromFiles`, with no promise to wait for. */
+export function tokenizerOf(files: Record<string, string>, path?: string): Tokenizer {
+  return buildTokenizer(library, files, path);
+}
 
 /** Texts on which regular expressions in JavaScript and in Rust are known to part ways. */
 export const AWKWARD_TEXTS = [
@@ -58,7 +64,7 @@ export function llamaStyle(): Tokenizer {
       merges,
     },
   };
-  return tokenizerFromFiles({
+  return tokenizerOf({
     "tokenizer.json": JSON.stringify(json),
     "tokenizer_config.json": JSON.stringify({ bos_token: { content: "<s>" }, eos_token: "</s>" }),
   });
@@ -67,5 +73,5 @@ export function llamaStyle(): Tokenizer {
 /** The same vocabulary with some sections of its tokenizer.json replaced. */
 export function withSections(tokenizer: Tokenizer, sections: object): Tokenizer {
   const json = { ...JSON.parse(tokenizer.files["tokenizer.json"]), ...sections };
-  return tokenizerFromFiles({ ...tokenizer.files, "tokenizer.json": JSON.stringify(json) });
+  return tokenizerOf({ ...tokenizer.files, "tokenizer.json": JSON.stringify(json) });
 }

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { byteLevelFiles } from "../../src/data/tokenizers/byte-level.ts";
 import { tokenLabel } from "../../src/data/tokenizers/token-labels.ts";
-import { byteTokenizer, type Tokenizer, tokenizerFromFiles } from "../../src/data/tokenizers/tokenizer.ts";
+import { byteTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import { tokenizerOf } from "./fixtures.ts";
 
 const labels = (tokenizer: Tokenizer, ids: number[]): string => ids.map((id) => tokenLabel(tokenizer, id)).join(" ");
 
@@ -12,7 +13,7 @@ test("spaces, control characters, parts of a character, special tokens and spare
 });
 
 test("a merged token shows its whole characters, and the bytes that are left", () => {
-  const tokenizer = tokenizerFromFiles(
+  const tokenizer = tokenizerOf(
     byteLevelFiles([
       [0xc3, 0xa9],
       [256, 0xe2],
@@ -31,5 +32,5 @@ test("a SentencePiece token keeps its leading space, and a fallback byte is show
   ];
   const model = { type: "BPE", byte_fallback: true, vocab: { a: 0, "▁a": 1, "<0xE2>": 2, "<0x0A>": 3 }, merges: [] };
   const json = JSON.stringify({ model, decoder: { type: "Sequence", decoders } });
-  expect(labels(tokenizerFromFiles({ "tokenizer.json": json }), [0, 1, 2, 3])).toBe("a ␣a <E2> ↵");
+  expect(labels(tokenizerOf({ "tokenizer.json": json }), [0, 1, 2, 3])).toBe("a ␣a <E2> ↵");
 });

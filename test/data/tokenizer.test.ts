@@ -8,12 +8,11 @@ import {
   continuationDecoder,
   loadTokenizer,
   type Tokenizer,
-  tokenizerFromFiles,
 } from "../../src/data/tokenizers/tokenizer.ts";
 import { InputError } from "../../src/errors.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
 import { collect, seeded, streamOf } from "../io/fixtures.ts";
-import { AWKWARD_TEXTS, llamaStyle, smallBpe, withSections } from "./fixtures.ts";
+import { AWKWARD_TEXTS, llamaStyle, smallBpe, tokenizerOf, withSections } from "./fixtures.ts";
 
 const bytes = byteTokenizer();
 const bpe = await smallBpe();
@@ -197,10 +196,10 @@ describe("training BPE", () => {
 });
 
 function configured({ files }: Tokenizer, config: object, more: Record<string, string> = {}): Tokenizer {
-  const loaded = tokenizerFromFiles({ ...files, "tokenizer_config.json": JSON.stringify(config), ...more });
+  const loaded = tokenizerOf({ ...files, "tokenizer_config.json": JSON.stringify(config), ...more });
   expect(loaded.files["tokenizer.json"]).toBe(files["tokenizer.json"]);
-  expect(tokenizerFromFiles(loaded.files).files).toEqual(loaded.files);
-  return tokenizerFromFiles(loaded.files);
+  expect(tokenizerOf(loaded.files).files).toEqual(loaded.files);
+  return tokenizerOf(loaded.files);
 }
 
 test.each([

@@ -22,7 +22,7 @@ const vision = {
   tokens: 4,
   ids: { start: 256, end: 257, placeholder: 258 },
 } as const;
-const OPTIONS = { tokenizer: visionTokenizer(), vision, seqLen: 999 };
+const OPTIONS = { tokenizer: await visionTokenizer(), vision, seqLen: 999 };
 
 const FILES = Array.from({ length: 6 }, (_, index) => captionedImage(index).bytes);
 const PIXELS = await Promise.all(FILES.map((bytes) => loadPixels(bytesSource("", bytes), vision)));

@@ -7,13 +7,8 @@ import { expect, test } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
 import { trainBpe } from "../../src/data/tokenizers/bpe.ts";
 import { encodeStream } from "../../src/data/tokenizers/encode-stream.ts";
-import {
-  byteTokenizer,
-  loadTokenizer,
-  type Tokenizer,
-  tokenizerFromFiles,
-} from "../../src/data/tokenizers/tokenizer.ts";
-import { AWKWARD_TEXTS, llamaStyle, smallBpe, withSections } from "../data/fixtures.ts";
+import { byteTokenizer, loadTokenizer, type Tokenizer } from "../../src/data/tokenizers/tokenizer.ts";
+import { AWKWARD_TEXTS, llamaStyle, smallBpe, tokenizerOf, withSections } from "../data/fixtures.ts";
 import { collect, streamOf } from "../io/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runPython } from "./python.ts";
@@ -65,7 +60,7 @@ function firstDifference<T extends string | number[]>(a: T, b: T): string | unde
 
 function withConfig({ files }: Tokenizer, more: object): Tokenizer {
   const config = { ...JSON.parse(files["tokenizer_config.json"]), ...more };
-  return tokenizerFromFiles({ ...files, "tokenizer_config.json": JSON.stringify(config) });
+  return tokenizerOf({ ...files, "tokenizer_config.json": JSON.stringify(config) });
 }
 
 const BYTE_LEVEL = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: false };

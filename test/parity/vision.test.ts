@@ -27,7 +27,7 @@ async function tinyGemma(text = {}, outer = {}): Promise<string> {
   const folder = newPath();
   const config = { mm_tokens_per_image: 9, vision_config: { image_size: 19, patch_size: 3 } };
   const vision = parseVisionConfig(config, { image_mean: [0.4, 0.5, 0.6], image_std: [0.3, 0.5, 0.2] }, "");
-  for (const [name, content] of Object.entries({ ...visionTokenizer().files, ...processorFiles(vision) }))
+  for (const [name, content] of Object.entries({ ...(await visionTokenizer()).files, ...processorFiles(vision) }))
     await host.store.write(join(folder, name), content);
   await ask("write_model", folder, { ...IDS, ...outer }, text);
   return folder;

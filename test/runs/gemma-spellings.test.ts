@@ -80,7 +80,7 @@ test("the published config and processor files are read", async () => {
 
 test("an export has the chat template where a processor looks for it", async () => {
   const { host, write } = await withBase();
-  const { "chat_template.jinja": chat_template, ...files } = visionTokenizer().files;
+  const { "chat_template.jinja": chat_template, ...files } = (await visionTokenizer()).files;
   await host.store.write("base/tokenizer.json", files["tokenizer.json"]);
   await write("base/tokenizer_config.json", { ...JSON.parse(files["tokenizer_config.json"]), chat_template });
   await exportOn(host, { model: "base", out: "copy" });

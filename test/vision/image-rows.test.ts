@@ -16,7 +16,7 @@ import { visionTokenizer } from "../../src/vision/rows/tokenizer.ts";
 import { assistant, marked, spelled, user } from "../data/chat-fixtures.ts";
 import { captionedImage } from "../support/images.ts";
 
-const tokenizer = visionTokenizer();
+const tokenizer = await visionTokenizer();
 const vision = {
   imageSize: 4,
   resample: "bilinear",

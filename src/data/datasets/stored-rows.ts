@@ -120,7 +120,7 @@ export async function* packBatches(
   share: Share,
   signal?: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
-  const options = { ...job, tokenizer: tokenizerFromFiles(job.tokenizerFiles), signal };
+  const options = { ...job, tokenizer: await tokenizerFromFiles(job.tokenizerFiles), signal };
   for await (const { rows, ...tally } of encodeBatches(files, options, job.kind, share)) {
     const parts = rows.map((row) => partsOf(row, job.kind));
     const header: Header = { ...tally, sizes: parts.map(packedSize), name: files[tally.file].name };

@@ -1,14 +1,16 @@
 // Runs a tokenizer.json through @huggingface/tokenizers. Models were trained with the Rust library, and the JavaScript
 // one silently differs from it in a few places. Each difference is patched here, or refused at load.
 
-import * as library from "@huggingface/tokenizers";
 import { InputError } from "../../errors.ts";
 import { isJsonObject } from "../../io/text.ts";
+import type * as Tokenizers from "../../lazy/tokenizers.ts";
 import { spellBytes, WORD_PATTERN } from "./byte-level.ts";
 import { memoize } from "./memoize.ts";
 
 const CACHED_WORDS = 2 ** 16;
 const MAX_CACHED_WORD_LENGTH = 64;
+
+export type Library = typeof Tokenizers;
 
 /** What we use of the library's Tokenizer. Its own declarations do not resolve under Node's module rules. */
 export interface Pipeline {
@@ -48,7 +50,7 @@ type Split = (text: string, options?: unknown) => string[];
 type Json = Record<string, unknown>;
 
 /** `name` is the file's, for errors. */
-export function buildPipeline(name: string, json: unknown): Pipeline {
+export function buildPipeline(library: Library, name: string, json: unknown): Pipeline {
   if (!isJsonObject(json) || !isJsonObject(json.model)) {
     throw new InputError(`${name} is not a tokenizer.json: it has no "model".`);
   }

@@ -4,9 +4,10 @@
 import { InputError } from "../../errors.ts";
 import { joinPath, type Store } from "../../io/store.ts";
 import { isJsonObject, parseJson, readText } from "../../io/text.ts";
+import { loadTokenizers } from "../../lazy/index.ts";
 import { byteLevelFiles, END_OF_TEXT, END_OF_TEXT_ID, GENERIC_CONFIG } from "./byte-level.ts";
 import { contentOf, hasLlamaRules, withConfig } from "./tokenizer-config.ts";
-import { type AddedToken, buildPipeline, encodeEscaped, withoutEscapes } from "./tokenizer-json.ts";
+import { type AddedToken, buildPipeline, encodeEscaped, type Library, withoutEscapes } from "./tokenizer-json.ts";
 
 export interface Tokenizer {
   /** The highest id plus one, added tokens included. */
@@ -79,10 +80,18 @@ export async function namedTemplateFiles(store: Store, folder: string): Promise<
 }
 
 /** The inverse of `tokenizer.files`. `path` is what errors call the tokenizer.json. */
-export function tokenizerFromFiles(files: Record<string, string>, path = "tokenizer.json"): Tokenizer {
+export async function tokenizerFromFiles(files: Record<string, string>, path?: string): Promise<Tokenizer> {
+  return buildTokenizer(await loadTokenizers(), files, path);
+}
+
+export function buildTokenizer(library: Library, files: Record<string, string>, path = "tokenizer.json"): Tokenizer {
   const json = parseJson(path, files["tokenizer.json"]);
   const config = readConfig(files, path);
-  const pipeline = buildPipeline(path, withConfig(json, config, parseConfig(files, path, "added_tokens.json")));
+  const pipeline = buildPipeline(
+    library,
+    path,
+    withConfig(json, config, parseConfig(files, path, "added_tokens.json")),
+  );
   const added = pipeline.get_added_tokens_decoder();
   const addedTokens = new Set([...added.values()].map((token) => token.content));
   const bos = contentOf(config.bos_token);

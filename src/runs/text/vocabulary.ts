@@ -24,7 +24,8 @@ export async function fitVocabulary(
   signal?: AbortSignal,
 ): Promise<ModelSource> {
   const json = { ...source.json };
-  const own = source.tokenizer ?? (source.outer && (await import("../../vision/rows/tokenizer.ts")).visionTokenizer());
+  const own =
+    source.tokenizer ?? (source.outer && (await (await import("../../vision/rows/tokenizer.ts")).visionTokenizer()));
   const tokenizer = own ?? (files.every(isTokenFile) ? undefined : byteTokenizer());
   json.vocab_size = settings.vocabSize ?? json.vocab_size ?? tokenizer?.vocabSize;
   json.vocab_size ??= await idsNeeded(

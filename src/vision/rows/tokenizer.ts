@@ -20,7 +20,7 @@ const TEMPLATE = String.raw`{{- bos_token }}
 {%- if add_generation_prompt %}{{ '<start_of_turn>model\n' }}{% endif %}`;
 
 /** An image's start is 256, its end 257 and its placeholder 258. There are 262 tokens. */
-export function visionTokenizer(): Tokenizer {
+export function visionTokenizer(): Promise<Tokenizer> {
   const bytes = byteLevelFiles([]);
   const json = JSON.parse(bytes["tokenizer.json"]);
   for (const [index, content] of ADDED.entries()) {

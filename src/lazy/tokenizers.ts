@@ -1,0 +1,3 @@
+// Hugging Face's tokenizers, which run a tokenizer.json. A model of bytes does without.
+
+export { Tokenizer } from "@huggingface/tokenizers";
