@@ -5,6 +5,7 @@ import { z } from "zod";
 import { InputError } from "../../errors.ts";
 import { bytesSource } from "../../io/store.ts";
 import { readYaml } from "../../io/yaml.ts";
+import { loadGlobMatcher } from "../../lazy/index.ts";
 import { MAX_TEXT_LENGTH } from "../../limits.ts";
 import { NOT_DATA, type Split, type Splits, splitFolder, splitOf } from "./splits.ts";
 
@@ -34,7 +35,7 @@ export async function splitByCard(folder: string, yaml: string, files: readonly 
     configs.find((each) => each.default || each.config_name === "default" || configs.length === 1) ??
     refuse(`lists several subsets and no default: ${configs.map((each) => each.config_name).join(", ")}`);
 
-  const { default: picomatch } = await import("picomatch/posix.js");
+  const { picomatch } = await loadGlobMatcher();
   const base = `${subset.data_dir}/`.replace(/^\.?\/+/, "").replace(/\/+$/, "/");
   const inside = files.filter((file) => file.slice(root.length).startsWith(base));
   if (!subset.data_files) return splitFolder(root + base, inside);

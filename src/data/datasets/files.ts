@@ -4,6 +4,7 @@
 import { InputError } from "../../errors.ts";
 import { joinPath, type Store } from "../../io/store.ts";
 import { readText } from "../../io/text.ts";
+import { loadGlobMatcher } from "../../lazy/index.ts";
 import { type Split, type Splits, splitFolder, splitsInList } from "./splits.ts";
 
 /** Deeper than this, a symbolic link almost surely leads back to its own folder. */
@@ -112,8 +113,7 @@ async function expand(store: Store, path: string): Promise<string[]> {
 
 /** Matches one level at a time, so that only folders which can lead to a match are listed. */
 async function matchGlob(store: Store, glob: string): Promise<string[]> {
-  // Loaded only for a glob: it is CommonJS, which a bundler's dev server does not convert for a worker.
-  const { default: picomatch } = await import("picomatch/posix.js");
+  const { picomatch } = await loadGlobMatcher();
   const levels = glob.split(/[/\\]/).filter(Boolean);
   let paths = [glob.startsWith("/") ? "/" : ""];
   for (const [index, level] of levels.entries()) {

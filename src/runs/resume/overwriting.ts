@@ -3,6 +3,7 @@
 import { InputError } from "../../errors.ts";
 import type { Host } from "../../host.ts";
 import { keyOf } from "../../io/memory-store.ts";
+import { loadGlobMatcher } from "../../lazy/index.ts";
 import type { Settings } from "../config/config.ts";
 import { BASE_FOLDER, FINAL_FOLDER, METRICS_FILE, RUN_FILE } from "../folder/run-folder.ts";
 import { REFERENCE_FILE } from "../text/reference.ts";
@@ -29,7 +30,7 @@ export async function checkNewFolder(host: Host, out: string, { trainData = [], 
 async function wouldRead({ store, absolute = keyOf }: Host, data: string, out: string): Promise<boolean> {
   const [pattern, run] = [data, out].map((path) => absolute(path).replaceAll("\\", "/"));
   if (await store.kind(data)) return pattern === run;
-  const { default: picomatch } = await import("picomatch/posix.js");
+  const { picomatch } = await loadGlobMatcher();
   const matches = picomatch(pattern.replace(/\/\*\*(?=\/|$)/g, "").replace(/[()|]/g, "[$&]") || "/");
   return [run, ...[RUN_FILE, METRICS_FILE, "train.log"].map((name) => `${run}/${name}`)].some((path) => matches(path));
 }
