@@ -15,7 +15,7 @@ export {
   snakeCase,
   TYPES,
 } from "./config/options.ts";
-export { RUN_SCHEMA } from "./config/schema.ts";
+export { LOSS_TYPES, RUN_SCHEMA } from "./config/schema.ts";
 export type { TrainingTask } from "./custom/definition.ts";
 export { customTask } from "./custom/open.ts";
 export { CUSTOM_SCHEMA } from "./custom/settings.ts";

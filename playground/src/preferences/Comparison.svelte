@@ -99,7 +99,7 @@
         <span>{signed(full)} or more</span>
       </p>
       <p class="hint">
-        A token's colour shows whether DPO made it rarer or likelier. That is its implicit reward, β (log p<sub
+        A token's colour shows whether DPO made it rarer or likelier. That is DPO's implicit reward, β (log p<sub
           >tuned</sub
         >
         − log p<sub>reference</sub>), with β = {beta}. ∎ ends an answer.

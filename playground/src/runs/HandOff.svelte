@@ -2,7 +2,7 @@
   import { flagOf } from "../../../src/runs/index.ts";
   import { worker } from "../worker/client.ts";
   import Command from "./Command.svelte";
-  import { resumeLine } from "./describe.ts";
+  import { resumeLine, rewardFile } from "./describe.ts";
   import type { Download, RunSummary } from "./jobs.ts";
   import { Transfer } from "./transfer.svelte.ts";
 
@@ -53,6 +53,8 @@
           This run came without some inputs, so also give {Object.keys(run.missing).map(flagOf).join(" and ")}.
         {:else if run.ownTask}
           The zip holds no code, so name your task's file.
+        {:else if rewardFile(run)}
+          The zip holds no code, so name your reward's file.
         {:else}
           The zip holds the run's data.
         {/if}

@@ -4,7 +4,7 @@
   import { Action } from "../ui/action.svelte.ts";
   import { formatBytes, formatCount } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
-  import { opensHere, settingOf, stateOf, TASKS } from "./describe.ts";
+  import { opensHere, settingOf, stateOf, TASKS, trainsHere } from "./describe.ts";
   import HandOff from "./HandOff.svelte";
   import type { RunSummary } from "./jobs.ts";
 
@@ -51,7 +51,7 @@
           <input type="checkbox" checked={chosen} onchange={(event) => onchoose(event.currentTarget.checked)}>
           Compare
         </label>
-        {#if opensHere(run)}
+        {#if trainsHere(run)}
           <a href={route.to("train", { run: run.folder })}
             >{run.finished || missing.length > 0 ? "Open" : "Continue"}</a
           >
@@ -75,7 +75,11 @@
       {@render fact("Model", settingOf(run, "model"))}
       {@render fact("Data", settingOf(run, "trainData"))}
       {@render fact("Steps", `${formatCount(run.step)} of ${formatCount(run.totalSteps)}`)}
-      {@render fact("Last loss", run.loss?.toFixed(3) ?? "none yet")}
+      {#if run.config.task === "grpo"}
+        {@render fact("Last reward", run.reward?.toFixed(3) ?? "none yet")}
+      {:else}
+        {@render fact("Last loss", run.loss?.toFixed(3) ?? "none yet")}
+      {/if}
       {@render fact("Size", formatBytes(run.bytes))}
     </dl>
   {/if}
@@ -85,6 +89,8 @@
       <code>npx runner transcribe</code>. To train on speech in this tab, see
       <a href={route.to("lessons/speech")}>the lesson</a>.
     </p>
+  {:else if opensHere(run) && !trainsHere(run)}
+    <p class="hint">The Train view has no {TASKS[run.config.task]} stage. Download the run to continue it.</p>
   {/if}
   {#if missing.length > 0}
     <p class="hint">

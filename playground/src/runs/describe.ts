@@ -1,18 +1,25 @@
 // Runs in words: their state, their inputs, and how their settings differ.
 
 import { flagOf, snakeCase } from "../../../src/runs/index.ts";
+import { isStage } from "../train/stages.ts";
 import type { RunSummary } from "./jobs.ts";
 
 export const TASKS: Record<RunSummary["config"]["task"], string> = {
   pretrain: "Pretraining",
   sft: "SFT",
   dpo: "DPO",
+  kto: "KTO",
+  grpo: "GRPO",
   asr: "Speech",
 };
 
-/** The Train view and Look inside take only a language model of a built-in task. */
+/** Look inside takes only a language model of a built-in task. */
 export function opensHere({ ownTask, config }: RunSummary): boolean {
   return !ownTask && config.task !== "asr";
+}
+
+export function trainsHere({ ownTask, config }: RunSummary): boolean {
+  return !ownTask && isStage(config.task);
 }
 
 export function stateOf({ problem, busy, finished }: RunSummary): string {
@@ -44,6 +51,14 @@ export function differences(runs: readonly RunSummary[]): { flag: string; values
 }
 
 /** A finished run has nothing left to do, so its line asks for as many steps again. */
-export function resumeLine({ fileName, finished, totalSteps, ownTask }: RunSummary): string {
-  return `npx runner ${ownTask ? "run TASK.mjs " : ""}--gpus 8 --resume ${fileName}.zip${finished ? ` --max-steps ${2 * totalSteps}` : ""}`;
+export function resumeLine(run: RunSummary): string {
+  const [task, reward] = [run.ownTask && "run TASK.mjs", rewardFile(run)];
+  const more = [reward && `--reward ${reward}`, run.finished && `--max-steps ${2 * run.totalSteps}`];
+  return ["npx runner", task, `--gpus 8 --resume ${run.fileName}.zip`, ...more].filter(Boolean).join(" ");
+}
+
+/** The module of a reward that is code, which no run holds. A name that a shell might read otherwise is not repeated. */
+export function rewardFile({ config: { reward } }: RunSummary): string | undefined {
+  if (typeof reward !== "string" || reward === "exact") return undefined;
+  return /^\w[\w.-]*$/.test(reward) ? reward : "REWARD.mjs";
 }

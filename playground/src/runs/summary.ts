@@ -36,6 +36,8 @@ export interface RunSummary {
   readonly finished: boolean;
   /** The last that was logged. */
   readonly loss?: number;
+  /** GRPO's mean reward, likewise. */
+  readonly reward?: number;
   /** The folder of the result, or else of the newest checkpoint. */
   readonly weights?: string;
   /** Those weights are a LoRA adapter. */
@@ -92,6 +94,7 @@ export async function describeRun(host: Context["host"], folder: string): Promis
       step: step || (record.outcome?.step ?? 0),
       finished: record.outcome !== undefined,
       loss: metrics.filter((line) => "loss" in line).at(-1)?.loss,
+      reward: metrics.filter((line) => "reward" in line).at(-1)?.reward,
       weights: weights === folder ? undefined : weights,
       lora: (await store.kind(joinPath(weights, "adapter_config.json"))) === "file",
       graphHash: record.graph_hash,

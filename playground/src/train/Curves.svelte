@@ -7,6 +7,7 @@
 
   /** Each chart's lines: their labels, and their names in the metrics. */
   const USUAL: Record<string, Record<string, string>> = {
+    "Mean reward": { Reward: "reward" },
     Rewards: { Chosen: "rewards/chosen", Rejected: "rewards/rejected" },
     "Pairs in the right order": { Accuracy: "rewards/accuracies" },
     "Learning rate": { Rate: "learning_rate" },

@@ -11,7 +11,7 @@ import { worker } from "../worker/client.ts";
 import { withLabels } from "./form/fields.ts";
 import { Run } from "./run.svelte.ts";
 import { Settings } from "./settings.svelte.ts";
-import { TASKS, type Task } from "./stages.ts";
+import { isStage, TASKS, type Task } from "./stages.ts";
 import { keepAwake } from "./wake-lock.ts";
 
 const REMEMBERED = "shadergrad.pipeline";
@@ -101,10 +101,12 @@ class Pipeline {
       const stored = await worker.ask("readRun", [folder]);
       if (!stored || stored.problem) throw new Error(stored?.problem ?? `There is no run "${folder}" in this browser.`);
       const { task } = stored.config;
-      if (task === "asr")
+      if (!isStage(task)) {
+        const kind = task === "asr" ? "speech" : task.toUpperCase();
         throw new Error(
-          `${stored.name} is a speech run, and this view trains on text. Download it under Runs, and continue it with the runner.`,
+          `${stored.name} is a ${kind} run, and this view has no such stage. Download it under Runs, and continue it with the runner.`,
         );
+      }
       if (route.params.run !== folder) return;
       if (this.runs[task]?.folder !== folder) {
         this.runs[task]?.release();

@@ -127,8 +127,11 @@ export class Settings {
 
   /** A setting that the address gives is shown even where it does not apply, so that it can be taken back. */
   get fields(): FieldInfo[] {
-    const trainsOnImages = this.hasImages && this.readsImages;
-    return fieldsOf(this.task).filter(({ key }) => key !== "trainVision" || trainsOnImages || route.params[key]);
+    const applies: Record<string, boolean> = {
+      trainVision: this.hasImages && this.readsImages,
+      simpoGamma: route.params.lossType === "simpo",
+    };
+    return fieldsOf(this.task).filter(({ key }) => (applies[key] ?? true) || route.params[key]);
   }
 
   /** The address of a model's page stands for its id. */

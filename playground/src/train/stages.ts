@@ -3,8 +3,8 @@
 import { BUILT_IN_TEXT, DEMO, type TrainOptions } from "../../../src/runs/index.ts";
 import { TOYS } from "../toys/toys.ts";
 
-/** Speech has a lesson instead of a stage. */
-export type Task = Exclude<NonNullable<TrainOptions["task"]>, "asr">;
+/** The library's tasks that are a stage. Speech has a lesson instead. */
+export type Task = "pretrain" | "sft" | "dpo";
 
 interface Stage {
   readonly label: string;
@@ -56,6 +56,10 @@ export const STAGES: Readonly<Record<Task, Stage>> = {
 };
 
 export const TASKS = Object.keys(STAGES) as Task[];
+
+export function isStage(task: string): task is Task {
+  return Object.hasOwn(STAGES, task);
+}
 
 /** Pretraining for a preset above nano, which only a real GPU gets through briskly. */
 const LARGER: TrainOptions = { seqLen: 128, batchSize: 16, maxSteps: 1000, lr: 2e-3, warmupRatio: 0.1 };

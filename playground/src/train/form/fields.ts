@@ -1,13 +1,27 @@
 // The form's fields. Their names, help, defaults and checks are the config schema's.
 
-import { describeOptions, givenOptions, type OptionInfo, RUN_SCHEMA, snakeCase } from "../../../../src/runs/index.ts";
+import {
+  describeOptions,
+  givenOptions,
+  LOSS_TYPES,
+  type OptionInfo,
+  RUN_SCHEMA,
+  snakeCase,
+} from "../../../../src/runs/index.ts";
 import { messageOf } from "../../ui/format.ts";
 
 export type FieldInfo = OptionInfo & { readonly label: string };
 
 /** The page sets these itself. No path comes from the address, since a link could then name another site. */
 const NOT_TYPED = ["task", "resume", "gpus", "zero", "gradDtype", "profile"];
-const ACRONYMS: Record<string, string> = { lora: "LoRA", rslora: "rsLoRA", adam: "Adam", lr: "rate", r: "rank" };
+const ACRONYMS: Record<string, string> = {
+  lora: "LoRA",
+  simpo: "SimPO",
+  rslora: "rsLoRA",
+  adam: "Adam",
+  lr: "rate",
+  r: "rank",
+};
 
 function labelOf({ key, aliases }: OptionInfo): string {
   // An abbreviation such as "lr" is spelt out by its alias.
@@ -15,7 +29,13 @@ function labelOf({ key, aliases }: OptionInfo): string {
   return words.join(" ").replace(/^./, (first) => first.toUpperCase());
 }
 
-const ALL = describeOptions(RUN_SCHEMA).map((info) => ({ ...info, label: labelOf(info) }));
+/** GRPO shares settings with the stages, but is not one of them. So its losses and its sentences of help are left out. */
+function withoutGrpo(info: OptionInfo): OptionInfo {
+  const sentences = info.help.split(". ").filter((sentence) => !sentence.includes("grpo"));
+  return { ...info, help: sentences.join(". "), ...(info.key === "lossType" && { choices: LOSS_TYPES.dpo }) };
+}
+
+const ALL = describeOptions(RUN_SCHEMA).map((info) => ({ ...withoutGrpo(info), label: labelOf(info) }));
 
 export function fieldsOf(task: string): FieldInfo[] {
   return ALL.filter(
