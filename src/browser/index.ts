@@ -43,10 +43,11 @@ export interface LoadOptions {
 export type SpeechLoadOptions = Pick<LoadOptions, "model" | "signal" | "onProgress">;
 
 /** The settings of a run, as the runner's flags in camelCase. */
-export type TrainOptions = Omit<HostOptions, "model" | "adapter" | "tokenizer" | "chatTemplate"> & {
+export type TrainOptions = Omit<HostOptions, "model" | "adapter" | "refModel" | "tokenizer" | "chatTemplate"> & {
   /** What `loadModel` takes, or for random initialization a preset or a picked config.json. */
   model?: string | Picked;
   adapter?: LoadOptions["adapter"];
+  refModel?: LoadOptions["adapter"];
   tokenizer?: LoadOptions["tokenizer"];
   /** A picked Jinja file to use in place of the model's chat template. */
   chatTemplate?: string | File;

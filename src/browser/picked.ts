@@ -29,7 +29,7 @@ export function withPicked(
     return joinPath(folder, name);
   };
 
-  for (const key of ["model", "adapter", "tokenizer", "chatTemplate"]) {
+  for (const key of ["model", "adapter", "refModel", "tokenizer", "chatTemplate"]) {
     const [value, folder] = [mounted[key], joinPath(root, key)];
     if (value instanceof File) mounted[key] = mount(folder, value.name, value);
     else if (Array.isArray(value)) {

@@ -1,6 +1,6 @@
 // The setup of the built-in tasks, and the choice between it and a task that a user wrote.
 
-import { openModelSource } from "../hf/model-source.ts";
+import { isFetched, openModelSource } from "../hf/model-source.ts";
 import type { Host } from "../host.ts";
 import { resolveConfig, type Settings, type TrainOptions } from "./config/config.ts";
 import { givenOptions } from "./config/options.ts";
@@ -10,7 +10,14 @@ import { openText } from "./text/open.ts";
 
 type Opener = Required<Pick<TaskSetup, "download" | "open">>;
 
-const TEXT: Opener = { download: openModelSource, open: openText };
+const TEXT: Opener = {
+  async download(host, settings, options) {
+    await openModelSource(host, settings, options);
+    const { refModel } = settings;
+    if (refModel && (await isFetched(host, refModel))) await openModelSource(host, { model: refModel }, options);
+  },
+  open: openText,
+};
 
 const OPENERS: Record<Settings["task"], () => Opener | Promise<Opener>> = {
   pretrain: () => TEXT,

@@ -62,6 +62,7 @@ export async function recordOf(host: Host, { setup, out, from }: ResolvedRun, in
       model: await inputs.fingerprint(),
       train_data: inputs.train.fingerprint,
       val_data: inputs.validation?.fingerprint ?? null,
+      ...(inputs.refFingerprint && { ref_model: inputs.refFingerprint }),
     },
     commits: inputs.commits,
     data_version: DATA_VERSION,

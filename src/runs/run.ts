@@ -86,13 +86,19 @@ export class Run {
     if (!state) await this.#openFolder();
 
     const { base } = model;
-    if (!state || base || inputs.precompute) await ranks.together(() => model.load(watch.signal));
-    await ranks.lead(async () => {
-      if (base && !base.origin && !(await store.kind(this.#base))) await writeFolder(store, this.#base, base.files());
-    });
+    let isLoaded = false;
+    const loadModel = async (): Promise<void> => {
+      if (isLoaded) return;
+      isLoaded = true;
+      await ranks.together(() => model.load(watch.signal));
+      await ranks.lead(async () => {
+        if (base && !base.origin && !(await store.kind(this.#base))) await writeFolder(store, this.#base, base.files());
+      });
+    };
     // What was precomputed in another precision would differ from what the model now gives.
     const mark = `${runMark(this.record)} ${inputs.config.precision}`;
-    await inputs.precompute?.(trainer, { store, folder, mark }, watch);
+    await inputs.precompute?.(trainer, { store, folder, mark, loadModel }, watch);
+    if (!state || base) await loadModel();
     this.#reserveSnapshot();
     if (!state) return;
     // Only after `precompute`, which may refuse the new settings.

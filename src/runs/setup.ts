@@ -17,7 +17,7 @@ import type { Schedule } from "../optim/schedules.ts";
 import { DataLoader } from "../trainers/data-loader.ts";
 import { Trainer } from "../trainers/loop.ts";
 import { traceForward } from "../trainers/model.ts";
-import type { Dataset, Task } from "../trainers/task.ts";
+import { type Dataset, metricsOf, type Task } from "../trainers/task.ts";
 import type { Settings } from "./config/config.ts";
 import { optionName } from "./config/options.ts";
 import type { RunPlan, SampledGroup } from "./events.ts";
@@ -88,23 +88,32 @@ export interface TaskInputs<M extends StoredModel = StoredModel> {
   makeModel(device: Device): M;
   /** A hash of the model's content. */
   fingerprint(): Promise<string>;
+  /** The same of `refModel`. */
+  readonly refFingerprint?: string;
   markRow(row: unknown): MarkedRow;
   /** For a run that carries its inputs: the data files, and the files behind the other settings. */
   readonly dataFiles?: Readonly<Record<"trainData" | "valData", readonly (ByteSource | DataFile)[]>>;
   copies?(): Promise<InputCopy[]>;
   /**
-   * Computes what the task needs from the initial weights. It may keep that in the run folder, under `mark`. `refusal` is
-   * set if the initial weights are gone: it is the error if anything is left to compute.
+   * Computes what the task needs from the initial weights. It may keep that in the run folder, under `mark`. The model
+   * is not on the GPU until `loadModel`. `refusal` is set if the initial weights are gone: it is the error if anything is
+   * left to compute. Without `run`, the model is loaded and has a LoRA adapter, and the results are kept in memory.
    */
   precompute?(
     trainer: Trainer<M>,
-    run: { store: Store; folder: string; mark: string; refusal?: string },
+    run: { store: Store; folder: string; mark: string; loadModel(): Promise<void>; refusal?: string } | undefined,
     watch: Watch,
   ): Promise<void>;
   /** What to log of a step's rows, if the task samples completions for them. */
   sampledGroups?(rows: readonly unknown[]): SampledGroup[];
   /** Generates a sample, to show what the model can do by now. */
   sample?(model: M, signal?: AbortSignal): Promise<{ prompt: string; text: string }>;
+}
+
+/** The `refusal` of `precompute`. `lost` says which model is gone. */
+export function needsScoresFrom(lost: string): string {
+  const advice = "Put it back, or keep the run's `precision` and its number of steps.";
+  return `${lost}, and these settings need new reference scores from it.\n${advice}`;
 }
 
 export interface RunInputs<M extends StoredModel = StoredModel> extends TaskInputs<M> {
@@ -122,7 +131,7 @@ export function withSchedule<T extends TaskInputs>(
 ): T & Omit<RunInputs, keyof TaskInputs> {
   const { config, train, validation } = inputs;
   const { ranks = new Ranks(loneRank(config.gpus)) } = options;
-  const globalBatchSize = options.earlier?.rows_per_step ?? config.batchSize * config.gradAccum * config.gpus;
+  const globalBatchSize = globalBatchSizeOf(config, options);
   for (const key of ["loadBest", "patience"] as const) {
     if (config[key] && !validation) throw new InputError(`${optionName(key)} needs \`valData\` or \`valSplit\`.`);
   }
@@ -138,6 +147,10 @@ export function withSchedule<T extends TaskInputs>(
   return { ...inputs, ranks, loader, schedule, date: dateOf(options) };
 }
 
+export function globalBatchSizeOf({ batchSize, gradAccum, gpus }: Settings, { earlier }: OpenOptions): number {
+  return earlier?.rows_per_step ?? batchSize * gradAccum * gpus;
+}
+
 export function warmupOf({ schedule, warmupSteps, warmupRatio = 0 }: Settings, totalSteps: number): number {
   // NeMo rounds a warm-up ratio down, and transformers rounds it up.
   return warmupSteps || (schedule === "noam" ? Math.floor : Math.ceil)(totalSteps * warmupRatio);
@@ -145,7 +158,11 @@ export function warmupOf({ schedule, warmupSteps, warmupRatio = 0 }: Settings, t
 
 function checkBestMetric({ config, task, train, makeModel }: TaskInputs): void {
   const { names } = traceForward(makeModel(planningDevice()), task, train);
-  const metrics = [...names, ...(task.hostMetrics?.names ?? [])].map((name) => `eval_${name}`);
+  // Only the names matter. A half for every mean leaves no metric out.
+  const halves = names.map((name): [string, number] => [name, 0.5]);
+  const metrics = [...Object.keys(metricsOf(task, halves, 1)), ...(task.hostMetrics?.names ?? [])].map(
+    (name) => `eval_${name}`,
+  );
   if (metrics.includes(config.bestMetric)) return;
   throw new InputError(`\`bestMetric\` must be one of ${metrics.join(", ")}, not "${config.bestMetric}".`);
 }

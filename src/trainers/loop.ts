@@ -23,8 +23,7 @@ import { Evaluator } from "./evaluate.ts";
 import { hiddenMatrices } from "./hidden-matrices.ts";
 import { Meter, type Metrics } from "./meter.ts";
 import { type Model, traceForward } from "./model.ts";
-import type { Dataset } from "./task.ts";
-import { rollOut, sizeOfRows, sumsOf, type Task } from "./task.ts";
+import { type BatchContext, type Dataset, metricsOf, rollOut, sizeOfRows, sumsOf, type Task } from "./task.ts";
 
 export interface TrainerOptions {
   readonly schedule: Schedule;
@@ -62,6 +61,7 @@ export class Trainer<M extends Model = Model> {
   /** Gradient scaling, which f16 needs. */
   readonly lossScale: LossScale | undefined;
   readonly evaluator: Evaluator | undefined;
+  readonly #baseline: Evaluator | undefined;
   readonly #meter: Meter;
   readonly #gradientProgram = new Compiler((...args: Arguments) => this.forwardBackward(...args));
   readonly #updateProgram = new Compiler(() => this.update(), "f32");
@@ -87,6 +87,7 @@ export class Trainer<M extends Model = Model> {
     this.optimizer = new AdamW(model.parameters(), options.adamw, { lossScale: this.lossScale, muon });
     this.#meter = new Meter(device, [...forward.names, "grad_norm", "skipped_steps", "loss_scale"]);
     this.evaluator = validation && new Evaluator(model, task, validation, evalBatchSize, forward.names);
+    this.#baseline = task.baseline && new Evaluator(model, task.baseline, loader.dataset, loader.batchSize);
   }
 
   /** Trains from `firstStep`, which counts from 0, to the end of the schedule. */
@@ -106,6 +107,7 @@ export class Trainer<M extends Model = Model> {
   async step(step: number, loaded: readonly MicroBatch[]): Promise<Submitted> {
     const { task, loader } = this;
     const { microBatches, rolloutSeconds } = await this.#rollOut(loaded);
+    const baseline = (await this.#baseline?.evaluate(undefined, loader.indices(step)))?.eval_loss;
 
     // The loss is a mean over the global batch, so that it does not depend on how the step is divided.
     const ownRows = microBatches.flatMap(({ rows, isPadding }) => (isPadding ? [] : rows));
@@ -123,7 +125,9 @@ export class Trainer<M extends Model = Model> {
       await this.#meter.clear();
       for (const microBatch of microBatches) {
         this.#isLastMicroBatch = microBatch === microBatches.at(-1);
-        await this.#gradientProgram.run(this.#arguments(microBatch, weight, targets / rows));
+        await this.#gradientProgram.run(
+          this.#arguments(microBatch, weight, { targetsPerRow: targets / rows, baseline }),
+        );
       }
       await this.#updateProgram.run([]);
     }
@@ -166,8 +170,8 @@ export class Trainer<M extends Model = Model> {
     if (reports) this.#meter.add({ grad_norm: optimizer.gradNorm, skipped_steps: optimizer.skippedSteps });
   }
 
-  #arguments({ rows, keys, isPadding }: MicroBatch, stepWeight: number, targetsPerRow: number): Arguments {
-    const context = { model: this.model.module, batchSize: this.loader.batchSize, keys, isPadding, targetsPerRow };
+  #arguments({ rows, keys, isPadding }: MicroBatch, stepWeight: number, ofStep?: Partial<BatchContext>): Arguments {
+    const context = { model: this.model.module, batchSize: this.loader.batchSize, keys, isPadding, ...ofStep };
     const batch = this.task.batch(this.device, rows, context);
     const isReal = isPadding ? 0 : 1;
     return [batch, tensor(this.device, [isReal / stepWeight], []), tensor(this.device, [isReal], [])];
@@ -176,7 +180,7 @@ export class Trainer<M extends Model = Model> {
   /** Waits for the latest step, and reads its metrics. */
   async metrics({ weight, lr }: Submitted): Promise<Metrics> {
     const { grad_norm, skipped_steps, loss_scale, ...sums } = await this.#meter.read();
-    const means = Object.fromEntries(Object.entries(sums).map(([name, sum]) => [name, sum / weight]));
+    const means = metricsOf(this.task, Object.entries(sums), weight);
     const optional = { ...(this.lossScale && { loss_scale }), ...(skipped_steps > 0 && { skipped_steps }) };
     return { ...means, grad_norm, learning_rate: lr, ...optional };
   }
@@ -195,7 +199,7 @@ export class Trainer<M extends Model = Model> {
   }
 
   programs(): Program[] {
-    const evaluation = this.evaluator ? [this.evaluator.program()] : [];
+    const evaluation = [this.evaluator, this.#baseline].flatMap((each) => each?.programs() ?? []);
     return [this.#gradientProgram.build(this.#largest()).program, this.#updateProgram.build([]).program, ...evaluation];
   }
 
@@ -203,18 +207,18 @@ export class Trainer<M extends Model = Model> {
   discardPrograms(): void {
     this.#gradientProgram.dispose();
     this.#updateProgram.dispose();
-    this.evaluator?.discardPrograms();
+    for (const each of [this.evaluator, this.#baseline]) each?.discardPrograms();
   }
 
   /** Frees all but the model and the optimizer. */
   dispose(): void {
     this.discardPrograms();
-    this.evaluator?.dispose();
+    for (const each of [this.evaluator, this.#baseline]) each?.dispose();
     this.#meter.dispose();
   }
 
   #largest(): Arguments {
     const rows = this.loader.dataset.largest(this.loader.batchSize);
-    return this.#arguments({ rows, keys: new Uint32Array(rows.length), isPadding: false }, 1, 1);
+    return this.#arguments({ rows, keys: new Uint32Array(rows.length), isPadding: false }, 1, { targetsPerRow: 1 });
   }
 }

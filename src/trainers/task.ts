@@ -16,6 +16,8 @@ export interface BatchContext<Model extends Module = Module> {
   readonly isPadding?: boolean;
   /** The mean count of target tokens in a row, over the whole step or evaluation. */
   readonly targetsPerRow?: number;
+  /** @internal The mean loss of the task's `baseline`, over the whole step or evaluation. */
+  readonly baseline?: number;
 }
 
 /** The loss, and other metrics to report, each summed over the batch. */
@@ -45,6 +47,10 @@ export interface Task<Row = unknown, Model extends Module = Module, Batch extend
   rolloutBytes?(model: Model, rows: Row[]): number;
   /** @internal Optimizer updates on each step's rows, as PPO makes several on one rollout. Default: 1. */
   readonly iterations?: number;
+  /** @internal A task that is evaluated on the same rows first, so that its mean does not depend on the micro-batches. */
+  readonly baseline?: Task<Row, Model, Batch>;
+  /** @internal From the means of the sums to the metrics, where some are means over only part of the rows. */
+  report?(means: Record<string, number>): Record<string, number>;
 }
 
 /** A map-style data set, as in PyTorch. */
@@ -65,6 +71,12 @@ export function sumsOf(task: Task, model: Module, batch: Tensors): Sums {
   const result = task.loss(model, batch);
   const { loss, ...others } = result instanceof Tensor ? { loss: result } : result;
   return { loss, ...others };
+}
+
+/** The metrics of a step or an evaluation, from the task's sums over it. */
+export function metricsOf(task: Task, sums: [name: string, sum: number][], weight: number): Record<string, number> {
+  const means = Object.fromEntries(sums.map(([name, sum]) => [name, sum / weight]));
+  return task.report?.(means) ?? means;
 }
 
 /** The totals over some rows. */

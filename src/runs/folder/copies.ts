@@ -7,7 +7,7 @@ import { OPTIMIZER_FILE } from "./checkpoints.ts";
 
 /** The files behind a setting, to be copied into one folder. */
 export interface InputCopy {
-  readonly key: "model" | "adapter" | "tokenizer" | "chatTemplate";
+  readonly key: "model" | "adapter" | "refModel" | "tokenizer" | "chatTemplate";
   /** Where they are now. Nothing is copied of what is built in, remote or already in the run. */
   readonly from: string;
   /** In the run folder. Default: inputs/KEY. */

@@ -12,6 +12,7 @@ import { checkFormat, FORMAT_VERSION } from "./format.ts";
 
 export const RUN_FILE = "run.json";
 export const METRICS_FILE = "metrics.jsonl";
+export const REFERENCE_FILE = "reference.safetensors";
 export const FINAL_FOLDER = "final";
 export const BASE_FOLDER = "base";
 export const INPUTS_FOLDER = "inputs";
@@ -38,7 +39,12 @@ const RECORD = z.object({
   rows_per_step: z.int().positive(),
   graph_hash: z.string(),
   /** Of the content behind each setting that is a path. */
-  fingerprints: z.object({ model: z.string(), train_data: z.string(), val_data: z.string().nullable() }),
+  fingerprints: z.object({
+    model: z.string(),
+    train_data: z.string(),
+    val_data: z.string().nullable(),
+    ref_model: z.string().optional(),
+  }),
   /** By Hub id: the commit that the run began with, and keeps. */
   commits: z.record(z.string(), z.string()).optional(),
   /** The version of the rules that turn files into rows. Release 0.1 has none. */

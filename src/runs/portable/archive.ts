@@ -23,6 +23,7 @@ import {
   FINAL_FOLDER,
   INPUTS_FOLDER,
   METRICS_FILE,
+  REFERENCE_FILE,
   RUN_FILE,
   type RunRecord,
   readRunRecord,
@@ -35,7 +36,6 @@ import { MODEL_KEYS, withOwnWeights } from "../resume/own-weights.ts";
 import { findCheckpoint } from "../resume/resume.ts";
 import { checkSameRun } from "../resume/same-run.ts";
 import { configEntries, recordedConfig, savedConfig } from "../resume/saved-config.ts";
-import { REFERENCE_FILE } from "../text/reference.ts";
 import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */

@@ -14,7 +14,15 @@ import { BASE_FOLDER, INPUTS_FOLDER, RUN_FILE, type RunRecord } from "../folder/
 import type { RunInputs } from "../setup.ts";
 
 /** The settings that name files. */
-export const INPUT_KEYS = ["model", "adapter", "tokenizer", "chatTemplate", "trainData", "valData"] as const;
+export const INPUT_KEYS = [
+  "model",
+  "adapter",
+  "refModel",
+  "tokenizer",
+  "chatTemplate",
+  "trainData",
+  "valData",
+] as const;
 export type InputKey = (typeof INPUT_KEYS)[number];
 
 export function namesOf(config: Partial<Settings>, key: InputKey): string[] {

@@ -5,8 +5,7 @@ import type { Host } from "../../host.ts";
 import { keyOf } from "../../io/memory-store.ts";
 import { loadGlobMatcher } from "../../lazy/index.ts";
 import type { Settings } from "../config/config.ts";
-import { BASE_FOLDER, FINAL_FOLDER, METRICS_FILE, RUN_FILE } from "../folder/run-folder.ts";
-import { REFERENCE_FILE } from "../text/reference.ts";
+import { BASE_FOLDER, FINAL_FOLDER, METRICS_FILE, REFERENCE_FILE, RUN_FILE } from "../folder/run-folder.ts";
 
 const WRITTEN = [FINAL_FOLDER, BASE_FOLDER, METRICS_FILE, REFERENCE_FILE, "profile.json"];
 

@@ -13,7 +13,7 @@ import type { Settings } from "../config/config.ts";
 import { checkpointPath, checkpointSteps } from "../folder/checkpoints.ts";
 import { BASE_FOLDER } from "../folder/run-folder.ts";
 import { placeOf, recordedPath } from "../portable/copy-inputs.ts";
-import type { ResolvedRun, RunInputs, TaskSetup } from "../setup.ts";
+import { needsScoresFrom, type ResolvedRun, type RunInputs, type TaskSetup } from "../setup.ts";
 import { findCheckpoint } from "./resume.ts";
 import { savedConfig } from "./saved-config.ts";
 
@@ -89,9 +89,7 @@ function asFirstOpened(inputs: RunInputs, settings: Settings, from: From): RunIn
   const lost = `The model that the run started from is gone or has changed`;
   // `packRun` names the checkpoint in the place of such a model.
   const isPacked = `${from.record.config.model}`.startsWith("./checkpoint-");
-  const refusal =
-    `${lost}, and these settings need new reference scores from it.\n` +
-    "Put it back, or keep the run's `precision` and its number of steps.";
+  const refusal = needsScoresFrom(lost);
   return {
     ...inputs,
     config: { ...inputs.config, model, adapter, tokenizer, vocabSize, chatTemplate: settings.chatTemplate },
@@ -99,7 +97,7 @@ function asFirstOpened(inputs: RunInputs, settings: Settings, from: From): RunIn
       ? inputs.notes
       : [...inputs.notes, `${lost}: ${model}. The run goes on from ${inputs.config.model}.`],
     fingerprint: async () => from.record.fingerprints.model,
-    copies: async () => ((await copies?.()) ?? []).filter(({ key }) => key === "chatTemplate"),
-    precompute: precompute && ((trainer, run, watch) => precompute(trainer, { ...run, refusal }, watch)),
+    copies: async () => ((await copies?.()) ?? []).filter(({ key }) => key === "chatTemplate" || key === "refModel"),
+    precompute: precompute && ((trainer, run, watch) => precompute(trainer, run && { ...run, refusal }, watch)),
   };
 }

@@ -5,10 +5,9 @@ import { commitFolder } from "../../io/folders.ts";
 import { joinPath, readChunks, type Store } from "../../io/store.ts";
 import { type CheckpointState, checkpointPath, checkpointSteps, verifyCheckpoint } from "../folder/checkpoints.ts";
 import { NewerFormat } from "../folder/format.ts";
-import { METRICS_FILE, type RunRecord, runMark, writeRunRecord } from "../folder/run-folder.ts";
+import { METRICS_FILE, REFERENCE_FILE, type RunRecord, runMark, writeRunRecord } from "../folder/run-folder.ts";
 import { filesUnder } from "../portable/copy-inputs.ts";
 import type { ResolvedRun, RunInputs } from "../setup.ts";
-import { REFERENCE_FILE } from "../text/reference.ts";
 import { savedConfig } from "./saved-config.ts";
 
 /** Whether final/ already is what these settings ask for. */

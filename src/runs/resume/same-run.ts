@@ -56,7 +56,9 @@ export async function checkSameRun(
     changes.push(`it has reached step ${reached}, and \`maxSteps\` or \`epochs\` now come to only ${now.total_steps}`);
   // The graph is all that is known of a user's own loss. It names our kernels too, so it is compared only within a release.
   const hasOtherLoss = setup.customName && record.release === now.release && record.graph_hash !== now.graph_hash;
-  for (const [key, fingerprint] of Object.entries(record.fingerprints)) {
+  const { ref_model: reference, ...fingerprints } = record.fingerprints;
+  if (reference !== now.fingerprints.ref_model) changes.push("the reference model (`refModel`) is another");
+  for (const [key, fingerprint] of Object.entries(fingerprints)) {
     const isSame = fingerprint === now.fingerprints[key as keyof RunRecord["fingerprints"]];
     if (key === "model" ? isSame && !hasOtherLoss : isSame || isCorrected) continue;
     const what = setup.changes[key] ?? `${optionName(key)} has other content`;

@@ -9,7 +9,7 @@ import { type GrpoSettings, grpoTask, type Prompt } from "../../trainers/tasks/g
 import type { RunConfig } from "../config/config.ts";
 import type { SampledGroup } from "../events.ts";
 import { openRows } from "./example-rows.ts";
-import { type DataContext, longestAllowed, type Recipe, type TextData } from "./recipe.ts";
+import { type DataContext, longestAllowed, type Recipe, type TextData, type TextInputs } from "./recipe.ts";
 
 /** Without LoRA, the KL term needs a frozen copy of the initial weights beside each policy. */
 const references = new WeakMap<Decoder, CausalLM>();
@@ -42,13 +42,15 @@ export const GRPO: Recipe<Prompt> = {
       referenceOf: source.lora ? undefined : (policy) => referenceOf(policy, source, config).decoder,
     }),
 
-  precompute({ source }, _, { config }) {
-    if (source.lora || config.beta === 0) return undefined;
-    return async ({ model }, { refusal }, { signal }) => {
-      if (refusal)
+  async withReference(inputs) {
+    const { source, config } = inputs;
+    if (source.lora || config.beta === 0) return inputs;
+    const precompute: TextInputs["precompute"] = async ({ model }, run, { signal }) => {
+      if (run?.refusal)
         throw new InputError("The model that the run started from is gone or has changed, and the KL term needs it.");
       await referenceOf(model.module as Decoder, source, config).load(signal);
     };
+    return { ...inputs, precompute };
   },
 
   sampledGroups: (rows, { tokenizer }) =>

@@ -116,11 +116,10 @@ export async function openText(
     markRow: (row: unknown) => markRow(recipe, source, row),
     dataFiles: { trainData, valData },
     copies: async () => copiesOf(host, source, config),
-    precompute: recipe.precompute?.(data, decoderSettings, reading),
     sampledGroups: (rows: readonly unknown[]) => recipe.sampledGroups?.(rows, source) ?? [],
     sample: source.tokenizer && ((model: CausalLM, signal?: AbortSignal) => sample(model, config, signal)),
   };
-  return withSchedule(inputs, options, width);
+  return withSchedule((await recipe.withReference?.(inputs, host, options)) ?? inputs, options, width);
 }
 
 function notesOnModel(config: RunConfig & { dropout: number }, source: ModelSource): string[] {

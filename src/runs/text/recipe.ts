@@ -1,5 +1,6 @@
 // What tells the tasks on text apart when a run is opened. The tasks themselves are in src/trainers/tasks.
 
+import type { CausalLM } from "../../hf/causal-lm.ts";
 import { configOf, type ModelSource } from "../../hf/model-source.ts";
 import type { Host } from "../../host.ts";
 import type { Store } from "../../io/store.ts";
@@ -11,7 +12,7 @@ import type { RunConfig } from "../config/config.ts";
 import type { Files } from "../data-files.ts";
 import type { RunPlan, SampledGroup } from "../events.ts";
 import type { RunRecord } from "../folder/run-folder.ts";
-import type { RunData, TaskInputs } from "../setup.ts";
+import type { OpenOptions, RunData, TaskInputs } from "../setup.ts";
 
 export interface DataContext {
   readonly store: Store;
@@ -42,6 +43,12 @@ export interface TextData<Row = unknown> {
   readonly hasImages: boolean;
 }
 
+export interface TextInputs extends TaskInputs<CausalLM> {
+  readonly config: RunConfig;
+  readonly source: ModelSource;
+  readonly longestRow: number;
+}
+
 export interface Recipe<Row = unknown> {
   /** The kind of row that it reads from files. Pretraining reads a corpus. */
   readonly rows?: "sequences" | "pairs" | "labelled" | "prompts";
@@ -57,7 +64,8 @@ export interface Recipe<Row = unknown> {
   sequences(row: Row): Record<string, Sequence>;
   /** The row of `seqLen` tokens that takes the most memory. */
   largestRow(seqLen: number, images: ShownImage[] | undefined): Row;
-  precompute?(data: TextData<Row>, settings: DecoderSettings, context: DataContext): TaskInputs["precompute"];
+  /** Adds what the task needs of a reference model: a `precompute`, and any scores on the rows. */
+  withReference?<T extends TextInputs>(inputs: T, host: Host, options: OpenOptions): Promise<T>;
   /** What to log of rows that have been through the task's rollout. */
   sampledGroups?(rows: readonly Row[], source: ModelSource): SampledGroup[];
 }

@@ -27,7 +27,7 @@ const RECIPES: Record<TextTask, () => Recipe | Promise<Recipe>> = {
   pretrain: () => PRETRAIN,
   sft: () => SFT,
   dpo: async () => (await import("./preferences.ts")).DPO,
-  kto: async () => (await import("./preferences.ts")).DPO,
+  kto: async () => (await import("./preferences.ts")).KTO,
   grpo: async () => (await import("./grpo.ts")).GRPO,
 };
 
