@@ -32,6 +32,7 @@ const FROM_CI = [
   "test/server-runner/{same-losses,serve,speed,survival}.gpu.*",
   "test/{speech,vision}/*.gpu.*",
   "test/runs/{archive,quantize}.gpu.*",
+  "test/{browser,inference,runs}/pretrained*.gpu.*",
   "test/bench/**",
   "test/profiling/{run-profiler,scratch-step,suite}.*",
   "test/optim/*.gpu.*",

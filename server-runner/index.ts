@@ -5,6 +5,7 @@ import { type LanguageModel, type LoadOptions, loadModelOn } from "../src/infere
 import {
   customTask,
   loadWeightsOn,
+  type PretrainedTask,
   type TrainOptions as Settings,
   type TrainEvent,
   type TrainingTask,
@@ -15,11 +16,11 @@ import { nodeHost } from "./host/host.ts";
 
 export type { Message } from "../src/data/index.ts";
 export type { EvaluateOptions, LanguageModel, LoadOptions } from "../src/inference/index.ts";
-export type { GenerateOptions, TrainEvent, TrainingTask } from "../src/runs/index.ts";
+export type { GenerateOptions, PretrainedTask, TrainEvent, TrainingTask } from "../src/runs/index.ts";
 export type { SpeechLoadOptions, SpeechModel } from "../src/speech/index.ts";
 
 /** The runner's flags in camelCase. `task` may also be a task of your own. */
-export type TrainOptions = Omit<Settings, "task"> & { task?: Settings["task"] | TrainingTask };
+export type TrainOptions = Omit<Settings, "task"> & { task?: Settings["task"] | TrainingTask | PretrainedTask };
 
 /** Trains while its events are read. Leaving the loop early stops the run, with a checkpoint. */
 export async function* train({ task, ...options }: TrainOptions = {}): AsyncGenerator<TrainEvent> {

@@ -8,6 +8,7 @@ import { ROOT } from "../commands.ts";
 
 const ENTRY_POINTS = {
   shadergrad: "dist/src/index.d.ts",
+  "shadergrad/models": "dist/src/browser/models.d.ts",
   "shadergrad/node": "dist/server-runner/index.d.ts",
   "shadergrad/browser": "dist/src/browser/index.d.ts",
 };

@@ -8,16 +8,14 @@ import { addFlags, readSettings } from "./flags.ts";
 import { trainCommand } from "./train-command.ts";
 import { TRAIN_FLAGS } from "./train-flags.ts";
 
-const FOR_LANGUAGE_MODELS = [
-  ...Object.keys(RUN_SCHEMA.shape).filter((key) => !(key in CUSTOM_SCHEMA.shape)),
-  "showRow",
-];
+const FOR_BUILT_IN_TASKS = ["task", ...Object.keys(RUN_SCHEMA.shape).filter((key) => !(key in CUSTOM_SCHEMA.shape))];
 
 export function addRunCommand(command: Command): void {
-  addFlags(command, TRAIN_FLAGS, FOR_LANGUAGE_MODELS)
+  addFlags(command, TRAIN_FLAGS, FOR_BUILT_IN_TASKS, { model: "the task's" })
     .addHelpText(
       "after",
-      "\nThe task's own settings come before these defaults. Its data() gets the paths as they are.",
+      "\nThe task's own settings come before these defaults. Its data() gets the paths as they are.\n" +
+        "The flags for a model, LoRA and reading rows are for a task whose model is a Hub id or a folder.",
     )
     .action(async () => {
       const file = command.args.shift();

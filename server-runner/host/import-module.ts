@@ -23,7 +23,11 @@ function redirectImports(): void {
   if (isRedirected) return;
   isRedirected = true;
   const urlOf = (name: string): string => new URL(`../${name}${extname(import.meta.url)}`, import.meta.url).href;
-  const data = Object.entries({ shadergrad: urlOf("library"), "shadergrad/node": urlOf("index") });
+  const data = Object.entries({
+    shadergrad: urlOf("library"),
+    "shadergrad/node": urlOf("index"),
+    "shadergrad/models": urlOf("models"),
+  });
   register(`data:text/javascript,${encodeURIComponent(REDIRECT)}`, { data });
 }
 

@@ -93,6 +93,18 @@ export async function openModelSource(host: Host, names: ModelNames, opening: Op
   };
 }
 
+/** A model that is open already, with the adapter `name` in the place of any that it has. */
+export async function withOtherAdapter(
+  host: Host,
+  base: ModelSource,
+  name: string,
+  { otherBase, signal }: Pick<ModelNames, "otherBase"> & Watch,
+): Promise<ModelSource> {
+  const adapter = await openFolder(host, name, { signal });
+  if (!adapter.lora) throw new InputError(`${name} has no ${ADAPTER_CONFIG_FILE}.`);
+  return { ...withAdapter(base, adapter), trainedOn: otherBase ? undefined : await recordedBaseOf(host, adapter) };
+}
+
 function withAdapter(base: ModelSource, { lora, adapterWeights, generation, origin }: ModelSource): ModelSource {
   const json = { ...base.json };
   // Our adapters record the context length that they were trained at, which may be longer than their base's.

@@ -102,10 +102,14 @@ export class Decoder extends Module {
     return packRows(this, rows, options);
   }
 
+  /** The last hidden state from which each target is predicted: [targets, width]. */
+  hiddenStates(batch: Packed, options: ForwardOptions = {}): Tensor {
+    return embedding([this.forward(batch.tokens, { ...options, dropoutKeys: batch.dropoutKeys })], batch.predictors);
+  }
+
   /** [targets], with 0 for padding. The head, which is the widest layer, runs only where there is a target. */
   logProbs(batch: Packed, { temperature = 1, ...options }: LogProbOptions = {}): Tensor {
-    const all = this.forward(batch.tokens, { ...options, dropoutKeys: batch.dropoutKeys });
-    const states = embedding([all], batch.predictors);
+    const states = this.hiddenStates(batch, options);
     // The head is linear, so dividing its input divides the logits.
     return this.targetLogProbs(temperature === 1 ? states : states.div(temperature), batch.targets).mul(batch.mask);
   }

@@ -44,7 +44,7 @@ export const BUILT_IN: TaskSetup = {
 };
 
 /** A run keeps the Hub commits that it began with. The Hub's client obeys `commits`, and adds those that it resolves. */
-function pinned(host: Host, commits: Record<string, string>): Host {
+export function pinned(host: Host, commits: Record<string, string>): Host {
   return { ...host, hub: host.hub && { ...host.hub, commits } };
 }
 

@@ -16,7 +16,7 @@ export {
   TYPES,
 } from "./config/options.ts";
 export { LOSS_TYPES, RUN_SCHEMA } from "./config/schema.ts";
-export type { TrainingTask } from "./custom/definition.ts";
+export type { PretrainedTask, TrainingTask } from "./custom/definition.ts";
 export { customTask } from "./custom/open.ts";
 export { CUSTOM_SCHEMA } from "./custom/settings.ts";
 export { loadWeightsOn } from "./custom/weights.ts";

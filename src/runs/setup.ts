@@ -156,7 +156,7 @@ export function warmupOf({ schedule, warmupSteps, warmupRatio = 0 }: Settings, t
   return warmupSteps || (schedule === "noam" ? Math.floor : Math.ceil)(totalSteps * warmupRatio);
 }
 
-function checkBestMetric({ config, task, train, makeModel }: TaskInputs): void {
+export function checkBestMetric({ config, task, train, makeModel }: TaskInputs): void {
   const { names } = traceForward(makeModel(planningDevice()), task, train);
   // Only the names matter. A half for every mean leaves no metric out.
   const halves = names.map((name): [string, number] => [name, 0.5]);

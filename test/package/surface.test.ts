@@ -17,6 +17,8 @@ const ENTRIES = {
   "shadergrad, in Node": "server-runner/library.d.ts",
   "shadergrad: nn": "src/nn/index.d.ts",
   "shadergrad/browser": "src/browser/index.d.ts",
+  "shadergrad/models": "src/browser/models.d.ts",
+  "shadergrad/models, in Node": "server-runner/models.d.ts",
   "shadergrad/node": "server-runner/index.d.ts",
 };
 

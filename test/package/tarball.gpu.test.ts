@@ -81,10 +81,11 @@ test("its commands and exported values are these", async () => {
   );
   write(
     "names.js",
-    'for (const entry of ["", "/node", "/browser"]) console.log(...Object.keys(await import("shadergrad" + entry)));',
+    'for (const entry of ["", "/models", "/node", "/browser"]) console.log(...Object.keys(await import("shadergrad" + entry)));',
   );
   expect((await node("names.js")).stdout.trim().split("\n")).toEqual([
     "AdamW GpuError InputError checkpoint compile concat crossEntropy defineOperation dropout nn openDevice parameter tensor",
+    "fromPretrained",
     "loadModel loadSpeechModel loadWeights train",
     "GpuError InputError checkStorage checkSupport listFolder loadModel loadSpeechModel persistStorage readFolder removeFolder train",
   ]);
@@ -116,7 +117,12 @@ test.each([
     "mistakes.ts",
     `import { nn, openDevice, tensor } from "shadergrad";
     import { train } from "shadergrad/browser";
+    import { fromPretrained } from "shadergrad/models";
     const x = tensor(await openDevice(), [1]);
+    const model = await fromPretrained(x.device, "owner/name", { loraR: 8 });
+    model.answerLogProbs(model.pack([{ prompt: model.tokenizer.encode("a"), answers: [[1]] }])).add(x);
+    // @ts-expect-error
+    model.logProbs([1]);
     // @ts-expect-error
     x.add("1");
     // @ts-expect-error

@@ -44,12 +44,13 @@ test("the example learns, the same on two GPUs as on one, and only its file cont
   expect(bare.stderr).toContain("runner run TASK.mjs --resume one");
 });
 
-test("--dry-run plans it, and a language model's flags are not offered", async () => {
+test("--dry-run plans it, and the built-in tasks' flags are refused", async () => {
   const cwd = folderWithExample();
   const { stdout, stderr } = await runner(cwd, "run task.mjs --dry-run --gpus 8 --out run");
   expect(JSON.parse(stdout || "0"), stderr).toMatchObject({ rows: 1000, parameters: 1251, gpus: 8, total_steps: 200 });
   expect(existsSync(join(cwd, "run"))).toBe(false);
-  expect((await runner(cwd, "run task.mjs --seq-len 8")).stderr).toContain("runner run has no flag --seq-len");
+  expect((await runner(cwd, "run task.mjs --beta 1")).stderr).toContain("runner run has no flag --beta");
+  expect((await runner(cwd, "run task.mjs --seq-len 8")).stderr).toContain("--seq-len is for the built-in tasks");
 });
 
 test.each([

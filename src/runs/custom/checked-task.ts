@@ -13,21 +13,27 @@ import { holds, weightsOf } from "./weights.ts";
 /** What a line of metrics.jsonl has already. */
 const TAKEN = /^(step|grad_norm|skipped_steps|loss_scale|learning_rate|tokens_per_second|eval_.*)$/;
 
-export function checkedTask(code: UserCode): Task & Required<Pick<Task, "weight">> {
-  const { tokens, rollout, hostMetrics } = code.task;
+/** `shown` gives the model that the user's code gets for the trainer's. */
+export function checkedTask(
+  code: UserCode,
+  shown = (model: Module): Module => model,
+): Task & Required<Pick<Task, "weight">> {
+  const { tokens, rollout, hostMetrics } = code.task as Task;
   let names: string[] | undefined;
   return {
     batch: (device, rows, context) =>
       checkBatch(
         code,
-        code.callNow("batch()", (task) => task.batch(device, [...rows], context)),
+        code.callNow("batch()", (task: Task) =>
+          task.batch(device, [...rows], { ...context, model: shown(context.model) }),
+        ),
       ),
 
     loss(model, batch) {
       const sums = checkSums(
         code,
         model,
-        code.callNow("loss()", (task) => task.loss(model, batch)),
+        code.callNow("loss()", (task: Task) => task.loss(shown(model), batch)),
       );
       names ??= Object.keys(sums);
       if (`${Object.keys(sums).sort()}` === `${names.toSorted()}`) return sums;
@@ -41,12 +47,28 @@ export function checkedTask(code: UserCode): Task & Required<Pick<Task, "weight"
     },
 
     tokens: tokens && ((row) => code.callNow("tokens()", (task) => tokens.call(task, row))),
-    rollout: rollout && ((...args) => code.call("rollout()", (task) => rollout.apply(task, args))),
+    rollout:
+      rollout &&
+      ((model, rows, keys) => checkedRollout(code, rows, (task) => rollout.call(task, shown(model), rows, keys))),
     hostMetrics: hostMetrics && {
       names: hostMetrics.names,
-      count: (model, rows) => code.call("hostMetrics.count()", () => hostMetrics.count(model, rows)),
+      count: (model, rows) => code.call("hostMetrics.count()", () => hostMetrics.count(shown(model), rows)),
     },
   };
+}
+
+async function checkedRollout(
+  code: UserCode,
+  rows: unknown[],
+  work: (task: Task) => Promise<unknown[]>,
+): Promise<unknown[]> {
+  const given = await code.call("rollout()", work);
+  if (Array.isArray(given) && given.length === rows.length) return given;
+  const shown = Array.isArray(given) ? `${given.length} for ${rows.length}` : described(given);
+  return code.refuse(
+    `must give one row for each that it gets, not ${shown}. Put a group's samples inside its row.`,
+    "rollout()",
+  );
 }
 
 function checkBatch(code: UserCode, batch: Tensors): Tensors {

@@ -3,9 +3,11 @@
 import type { Tensors } from "../../autograd/compile.ts";
 import { InputError } from "../../errors.ts";
 import type { Device } from "../../gpu/device.ts";
+import type { PretrainedModel } from "../../inference/pretrained.ts";
+import type { PretrainedTokenizer } from "../../inference/pretrained-tokenizer.ts";
 import type { Module } from "../../nn/module.ts";
 import type { Task } from "../../trainers/task.ts";
-import type { TaskDefaults } from "./settings.ts";
+import type { PretrainedDefaults, TaskDefaults } from "./settings.ts";
 
 /** An array, or for data that does not fit in memory, a way to read any row. A row must be the same at every reading. */
 export type TaskRows<Row> = readonly Row[] | { readonly length: number; read(index: number): Row | Promise<Row> };
@@ -26,6 +28,33 @@ export interface TrainingTask<Row = unknown, Model extends Module = Module, Batc
   readonly settings?: TaskDefaults;
 }
 
+/** A task on a pretrained language model. It is given in the same places. */
+export interface PretrainedTask<Row = unknown, Batch extends Tensors = Tensors>
+  extends Task<Row, PretrainedModel, Batch> {
+  /** A Hub id, a model's folder or a run folder. The run's `model` overrides it. */
+  readonly model: string;
+  /** The kind of row for the built-in readers to make of `trainData` and `valData`, or a function that gives the rows. */
+  readonly data:
+    | "sequences"
+    | "pairs"
+    | "labelled"
+    | "prompts"
+    | ((context: {
+        trainData: string[];
+        valData: string[];
+        seed: number;
+        seqLen: number;
+        tokenizer: PretrainedTokenizer;
+      }) => TaskData<Row> | Promise<TaskData<Row>>);
+  /** Defaults for the run's settings, such as `loraR`. */
+  readonly settings?: PretrainedDefaults;
+}
+
+/** Each kind of row, with the built-in task that reads it. */
+export const READERS = { sequences: "sft", pairs: "dpo", labelled: "kto", prompts: "grpo" } as const;
+
+type AnyTask = TrainingTask | PretrainedTask;
+
 const REQUIRED = ["model", "data", "batch", "loss"];
 const OPTIONAL = ["weight", "tokens", "rollout"];
 const PARTS = [...REQUIRED, ...OPTIONAL, "hostMetrics", "settings"];
@@ -35,7 +64,7 @@ export const OTHER_COPY =
 
 /** The user's code, under the name that errors call it by. */
 export class UserCode {
-  readonly task: TrainingTask;
+  readonly task: AnyTask;
 
   constructor(
     readonly name: string,
@@ -45,15 +74,19 @@ export class UserCode {
       this.refuse(`must be an object with the functions ${REQUIRED.join(", ")}, not ${described(task)}.`, "the task");
     const parts = task as Record<string, unknown>;
     const stray = Object.keys(parts).find((key) => !PARTS.includes(key));
-    if (stray)
-      this.refuse(
-        `has no use for "${stray}". Its parts are ${PARTS.filter((part) => part !== "rollout").join(", ")}.`,
-        "a task",
-      );
+    if (stray) this.refuse(`has no use for "${stray}". Its parts are ${PARTS.join(", ")}.`, "a task");
+    if (typeof parts.data === "string") {
+      const kinds = Object.keys(READERS);
+      if (!kinds.includes(parts.data))
+        this.refuse(`must be a function or one of ${kinds.join(", ")}, not ${described(parts.data)}.`, "data");
+      if (typeof parts.model !== "string")
+        this.refuse(`"${parts.data}" needs a tokenizer, so model must be a Hub id or a folder.`, "data");
+    }
     for (const part of [...REQUIRED, ...OPTIONAL.filter((name) => parts[name] !== undefined)]) {
+      if (["model", "data"].includes(part) && parts[part] && typeof parts[part] === "string") continue;
       if (typeof parts[part] !== "function") this.refuse(`must be a function, not ${described(parts[part])}.`, part);
     }
-    this.task = task as TrainingTask;
+    this.task = task as AnyTask;
   }
 
   refuse(problem: string, subject: string): never {
@@ -61,7 +94,7 @@ export class UserCode {
   }
 
   /** Runs the user's code. What it throws, or later rejects with, gets the task's name and the place. */
-  call<T>(part: string, work: (task: TrainingTask) => T): T {
+  call<T>(part: string, work: (task: AnyTask) => T): T {
     const blame = (cause: unknown): never => {
       if (!(cause instanceof Error)) return this.refuse(`failed: ${cause}`, part);
       if (cause.name === "InputError" && !(cause instanceof InputError)) this.refuse(OTHER_COPY, part);
@@ -77,7 +110,7 @@ export class UserCode {
   }
 
   /** The same for a part that cannot be async. */
-  callNow<T>(part: string, work: (task: TrainingTask) => T): T {
+  callNow<T>(part: string, work: (task: AnyTask) => T): T {
     const result = this.call(part, work);
     if (!(result instanceof Promise)) return result;
     result.catch(() => {});

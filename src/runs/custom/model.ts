@@ -1,11 +1,8 @@
 // The model of a task that a user wrote: any module, with its weights named by their paths in it.
 
-import { Compiler, type Tensors } from "../../autograd/compile.ts";
-import { type Tensor, withRecording } from "../../autograd/tensor.ts";
-import { InputError } from "../../errors.ts";
+import type { Tensor } from "../../autograd/tensor.ts";
 import type { Device } from "../../gpu/device.ts";
 import { bytesOf } from "../../gpu/distributed/collective.ts";
-import { onAllRanks } from "../../gpu/distributed/ranks.ts";
 import type { Persistent } from "../../gpu/storage.ts";
 import { writePersistent } from "../../gpu/transfer.ts";
 import { StoredModel } from "../../hf/stored-model.ts";
@@ -16,8 +13,8 @@ import { WEIGHTS_FILE } from "../../io/weight-files.ts";
 import { seedLayers } from "../../nn/init.ts";
 import { Module } from "../../nn/module.ts";
 import type { NamedTensor } from "../../nn/named-tensor.ts";
-import { sumsOf, type Task } from "../../trainers/task.ts";
-import { described, OTHER_COPY, type UserCode } from "./definition.ts";
+import { described, OTHER_COPY, type TrainingTask, type UserCode } from "./definition.ts";
+import { type Probe, refuseMeans } from "./trials.ts";
 import { holds, weightsOf } from "./weights.ts";
 
 export class CustomModel extends StoredModel {
@@ -25,16 +22,15 @@ export class CustomModel extends StoredModel {
   readonly weights: readonly NamedTensor[];
   readonly trained: readonly NamedTensor[];
 
-  /** `probe` has a row on which to try the loss, if a batch can hold two. */
   constructor(
     private readonly code: UserCode,
     device: Device,
     seed: number,
-    private readonly probe?: { task: Task; row: unknown },
+    private readonly probe?: Probe,
   ) {
     super(device);
     seedLayers(device, seed);
-    const module: unknown = code.callNow("model()", (task) => task.model(device, { seed }));
+    const module: unknown = code.callNow("model()", (task) => (task as TrainingTask).model(device, { seed }));
     if (!(module instanceof Module)) {
       const isLookalike = typeof Object(module).frozenMatrices === "function";
       throw code.refuse(isLookalike ? OTHER_COPY : `must give an nn.Module, not ${described(module)}.`, "model()");
@@ -59,7 +55,7 @@ export class CustomModel extends StoredModel {
 
   override async prepare(): Promise<void> {
     if (this.device.ranks.size > 1) await this.#shareInitialWeights();
-    if (this.probe) await this.#refuseMeans(this.probe.task, this.probe.row);
+    if (this.probe) await refuseMeans(this.code, this, this.probe);
   }
 
   files(dtype: FloatDtype): FolderContent {
@@ -79,34 +75,6 @@ export class CustomModel extends StoredModel {
         block.initializers.delete(offset);
         await writePersistent(block, offset, values);
       }
-    }
-  }
-
-  /** A mean would train, and differently on each count of GPUs. It shows in that a row twice gives no more than once. */
-  async #refuseMeans(task: Task, row: unknown): Promise<void> {
-    const { module, device } = this;
-    const program = new Compiler((batch: Tensors) => withRecording(false, () => sumsOf(task, module, batch)));
-    const measure = async (rows: unknown[]): Promise<Map<string, number>> => {
-      const values = new Map<string, number>();
-      for (const [name, sum] of Object.entries(
-        await program.run([task.batch(device, rows, { model: module, batchSize: 2 })]),
-      ))
-        values.set(name, await sum.item());
-      return values;
-    };
-    try {
-      const [once, twice] = [await measure([row]), await measure([row, row])];
-      const own = [...once].find(([name, value]) => Math.abs(Number(twice.get(name)) - value) < 1e-4 * Math.abs(value));
-      const [mean] = await this.device.ranks.gather(own?.[0]);
-      if (!mean) return;
-      throw onAllRanks(
-        new InputError(
-          `${this.code.name}: loss() gives ${mean} as a mean, where the sum over the batch is needed.\n` +
-            "Use sum(), or multiply the mean by the count of rows. The run divides by the count of the whole step.",
-        ),
-      );
-    } finally {
-      program.dispose();
     }
   }
 }

@@ -6,23 +6,25 @@ import { sizeOfRows, type Task } from "../../trainers/task.ts";
 import type { Settings } from "../config/config.ts";
 import type { OpenOptions, RunData } from "../setup.ts";
 import { splitRows } from "../val-split.ts";
-import { described, type TaskRows, type UserCode } from "./definition.ts";
+import { described, type TaskRows, type TrainingTask, type UserCode } from "./definition.ts";
 
 /** Of rows that are not in an array, this many are sampled. */
 const SAMPLED = 64;
 
+/** `more` is what else data() gets. */
 export async function openRows(
   code: UserCode,
   task: Task,
   { trainData = [], valData = [], valSplit, seed }: Settings,
   { earlier, signal }: OpenOptions,
+  more: object = {},
 ): Promise<{ train: RunData<unknown>; validation: RunData<unknown> | undefined }> {
   const paths = (inputs: readonly (string | Blob)[]): string[] => {
     if (inputs.every((input) => typeof input === "string")) return [...inputs];
     throw new InputError(`${code.name} reads its own data, so trainData and valData can only be paths.`);
   };
-  const context = { trainData: paths(trainData), valData: paths(valData), seed };
-  const data = await code.call("data()", (own) => own.data(context));
+  const context = { trainData: paths(trainData), valData: paths(valData), seed, ...more };
+  const data = await code.call("data()", (own) => (own as TrainingTask).data(context));
   if (!data?.train || Object.keys(data).some((key) => key !== "train" && key !== "validation"))
     code.refuse(`must give { train } or { train, validation }, not ${described(data)}.`, "data()");
   if (valData.length > 0 && !data.validation) code.refuse("gave no validation rows for `valData`.", "data()");

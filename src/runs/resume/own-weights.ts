@@ -24,7 +24,7 @@ export const MODEL_KEYS = ["model", "adapter", "tokenizer"] as const;
 
 /** `setup` for continuing that run. Settings that name another model leave it as it is, and so are refused by content. */
 export async function withOwnWeights(host: Host, setup: TaskSetup, config: Settings, from: From): Promise<TaskSetup> {
-  if (setup.customName || !(await namesSameModel(host, config, from))) return setup;
+  if (!("model" in setup.schema.shape) || !(await namesSameModel(host, config, from))) return setup;
   const hasCheckpoint = (await checkpointSteps(host.store, from.folder)).length > 0;
   if (!hasCheckpoint || !(await startedFromWeights(host, config.model))) return setup;
   // A path that is gone could be taken for a Hub id.

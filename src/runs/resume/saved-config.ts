@@ -12,7 +12,7 @@ import { INPUT_KEYS, namesOf } from "../portable/copy-inputs.ts";
 
 /** A run reads its files as it always has. Before `encoding` was recorded, that was by a guess. */
 export function encodingIn({ own_task, config }: RunRecord): { encoding?: string } {
-  return own_task === undefined ? { encoding: String(config.encoding ?? AS_IN_RELEASE_1) } : {};
+  return own_task === undefined || config.encoding ? { encoding: String(config.encoding ?? AS_IN_RELEASE_1) } : {};
 }
 
 /** The settings as run.json spells them. One that it lacks is newer than the run, so its default must change nothing. */
