@@ -6,9 +6,10 @@ import { generateText } from "../../src/inference/generate.ts";
 import { answerLogProbs, sampleAnswers } from "../../src/inference/samples.ts";
 import { Decoder } from "../../src/models/decoder.ts";
 import { parseModelConfig } from "../../src/models/families/index.ts";
-import { generateIds, generateMany } from "../../src/models/generator.ts";
+import { generateIds, generateMany, sampleGroups } from "../../src/models/generator.ts";
 import { KvCache } from "../../src/models/kv-cache.ts";
 import { GREEDY } from "../../src/models/sampling.ts";
+import { hash32 } from "../../src/random.ts";
 import { largestGap, SPECK, sharedDevice } from "../runs/fixtures.ts";
 import { from } from "../support/tiers.ts";
 import { logitsOf } from "./logits.ts";
@@ -41,6 +42,25 @@ test.each([3, 35])("each of %i sequences gets the tokens that it gets alone", as
   const lengths = together.map(({ length }) => length);
   expect(Math.max(...lengths)).toBe(10);
   expect(Math.min(...lengths)).toBeLessThan(10);
+});
+
+test("a group's samples are those of its prompt alone, which is read once", async () => {
+  const starts = [1, 30, 45].map((length, seed) => ({ prompt: promptOf(length, seed), seed, stopIds: [3, 4, 5] }));
+  const options = { ...GREEDY, maxNewTokens: 12, temperature: 1 };
+  const forward = vi.spyOn(Program.prototype, "run");
+  const groups = await sampleGroups(decoder, starts, { ...options, count: 4 });
+  // The 76 tokens take three chunks of 32, and each later token takes a decode step.
+  expect(forward).toHaveBeenCalledTimes(3 + 11);
+  forward.mockRestore();
+  for (const [index, { prompt, seed, stopIds }] of starts.entries()) {
+    for (const [n, sample] of groups[index].entries()) {
+      const alone: number[] = [];
+      for await (const { id } of generateMany(decoder, [{ prompt, stopIds, seed: hash32(seed, n) }], options))
+        alone.push(id);
+      expect(sample).toEqual(alone);
+    }
+  }
+  expect(groups.flat().some((ids) => ids.length < 12)).toBe(true);
 });
 
 test("sequences that share a cache get the logits of a whole pass, and one may rest", async () => {

@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { temporaryFolder } from "../support/temporary-folder.ts";
@@ -29,4 +29,18 @@ test("from a CSV through sft, LoRA dpo and export to a chat", async () => {
     expect.arrayContaining(["chat_template.jinja", "config.json", "model.safetensors"]),
   );
   expect((await succeed("generate --model merged --chat --prompt Hi --temperature 0")).stdout).toBe("Hello");
+});
+
+test("grpo takes its reward from a module, which a resumed run must be given again", async () => {
+  const cwd = temporaryFolder();
+  writeFileSync(join(cwd, "rows.csv"), "question,points\nHi,3\nBye,3\n");
+  writeFileSync(join(cwd, "reward.mjs"), "export default async ({ row }) => Number(row.points);");
+  writeFileSync(join(cwd, "broken.mjs"), "export const reward = () => 1;");
+  const job = "grpo --model nano --train-data rows.csv --max-completion-length 2 --tune off --out run";
+
+  const trained = await runner(cwd, `${job} --reward reward.mjs --max-steps 1`);
+  expect(trained.code, trained.stderr).toBe(0);
+  expect(JSON.parse(readFileSync(join(cwd, "run/metrics.jsonl"), "utf8"))).toMatchObject({ reward: 3 });
+  expect((await runner(cwd, "grpo --resume run --max-steps 2")).stderr).toContain("give --reward again");
+  expect((await runner(cwd, `${job} --reward broken.mjs`)).stderr).toContain("a function as its default export");
 });

@@ -12,7 +12,7 @@ test("a task counts its tokens, computes metrics on the host, and trains on the 
     batch: (device, rows) => tensor(device, rows, [rows.length, 1]),
     loss: (model, x) => ({ loss: model.forward(x).pow(2).sum(), x: x.sum() }),
     tokens: (row) => ({ total: row, targets: 1 }),
-    rollout: async (_, rows) => rows.map((row) => 10 * row),
+    rollout: async (_, rows) => rows.map((row) => 11 * row),
     hostMetrics: {
       names: ["odd"],
       count: async (_, rows) => ({ odd: [rows.filter((row) => row % 2).length, rows.length] }),
@@ -21,6 +21,6 @@ test("a task counts its tokens, computes metrics on the host, and trains on the 
   const options = { task, out: "run", maxSteps: 1, batchSize: 2, gradAccum: 2, tune: "off" } as const;
   const { all } = await runOn(await memoryHost(), options);
   expect(all("start")[0].plan).toMatchObject({ tokens: 10, scoredTokens: 4 });
-  expect(all("step")[0].metrics.x).toBe(25);
-  expect(all("eval")[0].metrics).toMatchObject({ eval_x: 2, eval_odd: 2 / 3 });
+  expect(all("step")[0].metrics.x).toBe(27.5);
+  expect(all("eval")[0].metrics).toMatchObject({ eval_x: 22, eval_odd: 2 / 3 });
 });
