@@ -23,7 +23,7 @@ const PARITY = "test/parity/**/*.test.ts";
 const FROM_CI = [
   "test/{docs,drivers,examples}/**",
   "test/package/tarball.*",
-  "test/browser/{api,durability,pixels}.*",
+  "test/browser/{api,bundle,durability,pixels}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
   "test/playground/preferences.gpu.*",
   "test/server-runner/{devices,distributed}/*.gpu.*",

@@ -8,9 +8,10 @@ import { VitePWA } from "vite-plugin-pwa";
 const library = normalizePath(fileURLToPath(new URL("../src/", import.meta.url)));
 
 // Each bundle takes only a part of a folder's index, such as the settings' schema. This lets the rest be left out.
-const rolldownOptions = {
-  treeshake: { moduleSideEffects: (id: string) => !id.startsWith(library) || id.startsWith(`${library}autograd/`) },
-};
+// So is the table of Parquet's codecs, which would start WebAssembly.
+const hasSideEffects = (id: string): boolean =>
+  id.startsWith(library) ? id.startsWith(`${library}autograd/`) : !id.includes("/hyparquet-compressors/");
+const rolldownOptions = { treeshake: { moduleSideEffects: hasSideEffects } };
 
 // Left alone, what a worker starts with is cut into dozens of chunks, which compress worse than one. The entry stays
 // apart, so that no later chunk imports it.

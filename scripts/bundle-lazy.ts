@@ -9,6 +9,8 @@ import { build, type Rolldown } from "vite";
 const DYNAMIC_IMPORT = /import\(("\.\/[\w-]+\.js")\)/g;
 const IMPORT_BY_URL = "import(/* @vite-ignore */ /* webpackIgnore: true */ new URL($1, import.meta.url).href)";
 const LICENCES = "licenses.md";
+/** That library's unused table of codecs would start WebAssembly. See src/lazy/parquet-codecs.ts. */
+const treeshake = { moduleSideEffects: [{ test: /hyparquet-compressors/, sideEffects: false }] };
 
 /** `compiled` is the compiled src/. */
 export async function bundleLazy(compiled: string): Promise<void> {
@@ -42,7 +44,7 @@ async function selfContained(input: string): Promise<string> {
       modulePreload: false,
       chunkSizeWarningLimit: Infinity,
       license: { fileName: LICENCES },
-      rolldownOptions: { input, preserveEntrySignatures: "strict", output: { codeSplitting: false } },
+      rolldownOptions: { input, preserveEntrySignatures: "strict", treeshake, output: { codeSplitting: false } },
     },
   })) as Rolldown.RolldownOutput;
   const licences = output.find(({ fileName }) => fileName === LICENCES) as Rolldown.OutputAsset;
