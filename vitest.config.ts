@@ -21,7 +21,7 @@ const PARITY = "test/parity/**/*.test.ts";
 
 /** Files that start browsers or processes, or that take long for what they add. The quick tier leaves them out. */
 const FROM_CI = [
-  "test/{docs,drivers,examples}/**",
+  "test/{docs,drivers,examples,library}/**",
   "test/package/tarball.*",
   "test/browser/{api,bundle,durability,pixels}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",

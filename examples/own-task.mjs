@@ -55,10 +55,9 @@ export default {
   // Both are sums over the rows. The run divides them by the rows of the whole step, on all GPUs.
   loss(model, { points, arms }) {
     const logits = model.forward(points);
-    const right = logits.gather(arms.reshape([arms.size, 1]), -1);
     return {
-      loss: crossEntropy(logits, arms).mul(arms.size),
-      accuracy: right.equal(logits.max(-1, { keepDims: true })).sum(),
+      loss: crossEntropy(logits, arms, { reduction: "sum" }),
+      accuracy: logits.argmax(-1).equal(arms).sum(),
     };
   },
 };

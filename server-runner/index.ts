@@ -1,6 +1,6 @@
 // "shadergrad/node": training and generation on the file system.
 
-import type { nn } from "../src/index.ts";
+import { loadWeights as loadFile, type nn } from "../src/index.ts";
 import { type LanguageModel, type LoadOptions, loadModelOn } from "../src/inference/index.ts";
 import {
   customTask,
@@ -27,9 +27,9 @@ export async function* train({ task, ...options }: TrainOptions = {}): AsyncGene
   yield* trainOn(nodeHost(), { ...options, task: task && typeof task === "object" ? customTask(task) : task });
 }
 
-/** Gives a model of your own the weights that a run saved. `path` is a run folder, a folder in one, or a safetensors file. */
-export function loadWeights(model: nn.Module, path: string): Promise<void> {
-  return loadWeightsOn(nodeHost().store, model, path);
+/** Like the `loadWeights` of "shadergrad", but also takes a path: a run folder, a folder in one, or a safetensors file. */
+export function loadWeights(model: nn.Module, path: string | Blob | ArrayBuffer | Uint8Array): Promise<void> {
+  return typeof path === "string" ? loadWeightsOn(nodeHost().store, model, path) : loadFile(model, path);
 }
 
 export function loadModel(options: LoadOptions): Promise<LanguageModel> {

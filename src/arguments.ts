@@ -1,12 +1,12 @@
 // Checks the arguments of the public API. JavaScript drops an extra argument or an unknown option in silence, so a
-// call carried over from PyTorch, such as crossEntropy(x, y, { reduction: "sum" }), would compute something else.
+// call carried over from PyTorch, such as crossEntropy(x, y, { labelSmoothing: 0.1 }), would compute something else.
 
 import { InputError } from "./errors.ts";
 
 /** A parameter's name, or the keys of an options object. */
 type Parameter = string | readonly string[];
 
-const REDUCTION = ["axes", ["keepDims"]];
+const REDUCTION = ["axes", ["keepdim", "keepDims"]];
 
 /** A tensor's method that is not here takes no argument, or one operand. */
 const SIGNATURES: Record<string, readonly Parameter[]> = {
@@ -15,7 +15,9 @@ const SIGNATURES: Record<string, readonly Parameter[]> = {
   parameter: ["device", "data", "shape"],
   concat: ["parts", "axis"],
   where: ["condition", "a", "b"],
-  crossEntropy: ["logits", "targets"],
+  crossEntropy: ["logits", "targets", ["ignoreIndex", "reduction"]],
+  scaledDotProductAttention: ["q", "k", "v", ["isCausal", "scale"]],
+  rotaryEmbedding: ["x", ["theta", "positions"]],
   dropout: ["x", "rate", "keys", "site"],
   checkpoint: ["block"],
   compile: ["body"],
@@ -25,15 +27,23 @@ const SIGNATURES: Record<string, readonly Parameter[]> = {
   RMSNorm: ["device", "width", ["eps"]],
   LayerNorm: ["device", "width", ["eps"]],
   AdamW: ["parameters", ["lr", "beta1", "beta2", "eps", "weightDecay", "gradClip"]],
+  Muon: ["parameters", ["lr", "momentum", "weightDecay", "adjustLrFn", "gradClip"]],
+  "A parameter group": [["params", "lr", "weightDecay"]],
+  lrSchedule: [["schedule", "lr", "minLr", "warmupSteps", "totalSteps", "numCycles", "modelWidth"]],
+  loadWeights: ["model", "file"],
   step: ["gradients"],
   sum: REDUCTION,
   mean: REDUCTION,
   max: REDUCTION,
   min: REDUCTION,
+  argmax: ["axis", REDUCTION[1]],
   clamp: ["min", "max"],
   softmax: ["axis"],
   logSoftmax: ["axis"],
   reshape: ["shape"],
+  squeeze: ["axes"],
+  unsqueeze: ["axis"],
+  split: ["lengths", "axis"],
   permute: ["order"],
   transpose: ["first", "second"],
   slice: ["start", "end", "axis"],
@@ -41,22 +51,24 @@ const SIGNATURES: Record<string, readonly Parameter[]> = {
   write: ["data"],
 };
 
-/** Options that only the library itself passes. */
+/** Options that only the library itself passes, and what it passes them to. */
 const INTERNAL = ["frozen", "transposed", "offset", "gpuKernels"];
+const TAKE_INTERNAL = ["openDevice", "Linear", "Embedding", "RMSNorm", "LayerNorm"];
 
 /** Refuses an argument or an option that `name` does not take. `operands` is for a method without a signature. */
 export function checkArguments(name: string, given: ArrayLike<unknown>, operands = 0): void {
   const parameters = SIGNATURES[name] ?? Array(operands).fill("other");
+  const internal = TAKE_INTERNAL.includes(name) ? INTERNAL : [];
   for (const [index, value] of Array.from(given).entries()) {
-    const problem = value === undefined ? undefined : problemWith(value, parameters[index]);
+    const problem = value === undefined ? undefined : problemWith(value, parameters[index], internal);
     if (!problem) continue;
     const shown = parameters.map((each) => (typeof each === "string" ? each : `{ ${each.join(", ")} }`));
     throw new InputError(`${name} ${problem}. It takes (${shown.join(", ")}).`);
   }
 }
 
-function problemWith(value: unknown, parameter: Parameter | undefined): string | undefined {
-  const known = Array.isArray(parameter) ? [...parameter, ...INTERNAL] : [];
+function problemWith(value: unknown, parameter: Parameter | undefined, internal: string[]): string | undefined {
+  const known = Array.isArray(parameter) ? [...parameter, ...internal] : [];
   const isObject = typeof value === "object" && value !== null && !Array.isArray(value);
   const isOptions = Array.isArray(parameter) ? isObject : value?.constructor === Object;
   const stray = isOptions && Object.keys(value as object).find((key) => !known.includes(key));
@@ -80,12 +92,17 @@ export function checkData(data: ArrayLike<number>, shape: readonly number[]): vo
   if (data.length !== size) {
     throw new InputError(`The shape [${shape}] holds ${size} numbers, but the data has ${data.length}.`);
   }
-  if (data.constructor.name.startsWith("Int") && (data as Int32Array).some((value) => value < 0)) {
-    throw new InputError("An array of integers holds indices, which cannot be negative.");
-  }
 }
 
 export function checkRange(name: string, value: number, below: number): void {
   if (typeof value === "number" && value >= 0 && value < below) return;
   throw new InputError(`${name} must be a number from 0${below === 1 ? " to below 1" : " up"}, not ${value}.`);
+}
+
+export function checkPositive(name: string, value: number): void {
+  if (!(Number.isFinite(value) && value > 0)) throw new InputError(`${name} must be a number above 0, not ${value}.`);
+}
+
+export function checkChoice(name: string, value: string, choices: readonly string[]): void {
+  if (!choices.includes(value)) throw new InputError(`${name} must be one of ${choices.join(", ")}, not ${value}.`);
 }

@@ -1,4 +1,5 @@
-// "shadergrad": tensors, autograd, layers and the optimizer. It loads no tokenizer, file format or Node code.
+// "shadergrad": tensors, autograd, layers and optimizers. It loads no tokenizer or Node code, and a file format only
+// when weights are saved or loaded.
 
 import "./autograd/methods.ts";
 
@@ -7,12 +8,22 @@ export { type Compiled, compile } from "./autograd/compile.ts";
 export { tensor } from "./autograd/create.ts";
 export { defineOperation, type OperationDefinition } from "./autograd/ops/custom.ts";
 export { dropout } from "./autograd/ops/layers.ts";
-export { crossEntropy } from "./autograd/ops/reduce.ts";
+export { type CrossEntropyOptions, crossEntropy } from "./autograd/ops/reduce.ts";
 export { concat } from "./autograd/ops/shape.ts";
 export { where } from "./autograd/ops/where.ts";
 export { parameter } from "./autograd/parameters.ts";
 export type { Tensor } from "./autograd/tensor.ts";
 export { GpuError, InputError } from "./errors.ts";
 export { type Device, type DeviceOptions, openDevice } from "./gpu/device.ts";
+export {
+  type AttentionOptions,
+  type RotaryOptions,
+  rotaryEmbedding,
+  scaledDotProductAttention,
+} from "./library/attention.ts";
+export { Muon, type MuonOptions } from "./library/muon.ts";
+export { lrSchedule, type ScheduleOptions } from "./library/schedule.ts";
+export { loadWeights, saveWeights } from "./library/weights.ts";
 export * as nn from "./nn/index.ts";
 export { AdamW, type AdamWOptions } from "./optim/adamw.ts";
+export type { ParamGroup } from "./optim/groups.ts";

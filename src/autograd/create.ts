@@ -7,22 +7,26 @@ import { fillKernel } from "../kernels/map.ts";
 import type { Shape } from "./graph.ts";
 import { launchMany, Tensor } from "./tensor.ts";
 
-/** Arrays of numbers and of floats become f32. Arrays of integers, such as `Uint32Array`, become u32 indices. */
+/**
+ * Arrays of numbers and of floats become f32. Arrays of integers, such as `Uint32Array`, become u32 indices. A negative
+ * one, such as an ignored target, keeps its bits.
+ */
 export type TensorData =
   readonly number[] | Float32Array | Float64Array | Uint32Array | Int32Array | Uint16Array | Uint8Array;
 
 /** A copy of `data`, checked against `shape`. */
-export function hostArray(data: TensorData, shape: Shape): HostArray {
+export function floatsOf(data: TensorData, shape: Shape): Float32Array {
   checkData(data, shape);
-  const isFloat = Array.isArray(data) || data.constructor.name.startsWith("Float");
-  return isFloat ? new Float32Array(data) : new Uint32Array(data);
+  return new Float32Array(data);
 }
 
 /** A constant, in row-major order. The data is copied. */
 export function tensor(device: Device, data: TensorData, shape: Shape = [data?.length]): Tensor {
   checkArguments("tensor", arguments);
   checkDevice("tensor", device);
-  return uploaded(device, hostArray(data, shape), shape);
+  checkData(data, shape);
+  const isFloat = Array.isArray(data) || data.constructor.name.startsWith("Float");
+  return uploaded(device, isFloat ? new Float32Array(data) : new Uint32Array(data), shape);
 }
 
 /** Like `tensor`, but without the copy: each run uploads what `data` holds at that time. */

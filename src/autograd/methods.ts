@@ -6,17 +6,26 @@ import { InputError } from "../errors.ts";
 import { backward, type Gradients } from "./backward.ts";
 import * as arithmetic from "./ops/arithmetic.ts";
 import { matmul } from "./ops/matmul.ts";
-import { logSoftmax, max, mean, min, softmax, sum } from "./ops/reduce.ts";
-import { gather, permute, reshape, slice, transpose } from "./ops/shape.ts";
+import { argmax, logSoftmax, max, mean, min, softmax, sum } from "./ops/reduce.ts";
+import { gather, permute, reshape, slice, split, squeeze, transpose, unsqueeze } from "./ops/shape.ts";
 import { dispose, write } from "./parameters.ts";
 import { read } from "./run.ts";
 import { Tensor } from "./tensor.ts";
 
+const gradientsOf = new WeakMap<Tensor, Gradients>();
+
 const METHODS = {
   ...arithmetic,
-  ...{ sum, mean, max, min, softmax, logSoftmax },
-  ...{ matmul, reshape, permute, transpose, slice, gather },
-  backward: (loss: Tensor): Gradients => backward(loss),
+  ...{ sum, mean, max, min, argmax, softmax, logSoftmax },
+  ...{ matmul, reshape, squeeze, unsqueeze, permute, transpose, slice, split, gather },
+  /** The gradients of one number. Each call gives the same ones, so that several optimizers can step on one loss. */
+  backward(loss: Tensor): Gradients {
+    // Tracing it again after the first optimizer's step would read weights that have already changed.
+    const gradients = gradientsOf.get(loss) ?? backward(loss);
+    gradientsOf.set(loss, gradients);
+    return gradients;
+  },
+
   /** Computes the tensor, and gives its numbers in row-major order. */
   read,
   /** Frees a parameter. */

@@ -8,7 +8,7 @@ import { encode, type NumberType, wordsFor } from "../gpu/number-types.ts";
 import { checkBindable } from "../gpu/plan.ts";
 import { ALIGNMENT, ELEMENT_BYTES, overlap, Persistent, type Region } from "../gpu/storage.ts";
 import { writePersistent } from "../gpu/transfer.ts";
-import { hostArray, type TensorData } from "./create.ts";
+import { floatsOf, type TensorData } from "./create.ts";
 import { type Dtype, type Shape, sizeOf } from "./graph.ts";
 import { Tensor } from "./tensor.ts";
 
@@ -28,11 +28,11 @@ export function parameter(device: Device, data: TensorData | (() => Float32Array
   checkDevice("parameter", device);
   checkShape(shape ?? [data?.length]);
   const dimensions = [...(shape ?? [data.length])];
-  const given = typeof data === "function" ? data : new Float32Array(hostArray(data, dimensions));
+  const given = typeof data === "function" ? data : floatsOf(data, dimensions);
   const result = zeroParameter(device, dimensions);
   const { storage, offset } = result.region;
   (storage as Persistent).initializers.set(offset, () =>
-    typeof given === "function" ? hostArray(given(), dimensions) : given,
+    typeof given === "function" ? floatsOf(given(), dimensions) : given,
   );
   return result;
 }
@@ -89,7 +89,7 @@ export function dispose(x: Tensor): void {
 
 /** Replaces the values of a parameter, or of a slice of one, whose other values then stay. */
 export async function write(x: Tensor, data: TensorData): Promise<void> {
-  const values = new Float32Array(hostArray(data, x.shape));
+  const values = floatsOf(data, x.shape);
   const { storage } = x.region;
   const isSlice = storage instanceof Persistent && !liveRegions.get(storage)?.has(x.region);
   // Both start before any await, so the write is queued ahead of a step that is called next.

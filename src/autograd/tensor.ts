@@ -41,6 +41,16 @@ export class Tensor {
     return sizeOf(this.shape);
   }
 
+  /** Such as "Tensor([2, 3], f32)". The numbers are on the GPU, or not computed yet: `read` gives them. */
+  toString(): string {
+    return `Tensor([${this.shape.join(", ")}], ${this.dtype})`;
+  }
+
+  /** @internal What `console.log` prints in Node. */
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return this.toString();
+  }
+
   /** @internal The same memory from element `start` on, under another shape. No gradient flows through it. */
   view(shape: Shape, start = 0): Tensor {
     if (start % blockOf(this.dtype) !== 0) {

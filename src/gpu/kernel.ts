@@ -55,7 +55,7 @@ export interface Kernel {
   /** Set by mixed precision: `store` also writes a 16-bit copy, to one more output than the shader names. */
   readonly storesCopy?: boolean;
   /** The input that holds indices, and the bound that they are checked against before anything runs. */
-  readonly indices?: { readonly input: number; readonly below: number };
+  readonly indices?: { readonly input: number; readonly below: number; readonly ignored?: number };
   readonly typed?: Typed;
   /** What its inputs and outputs are stored in. It is filled in as a program is built, and absent entries are f32. */
   readonly types?: Types;

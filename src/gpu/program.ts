@@ -194,7 +194,9 @@ function checkIndices({ kernel: { name, indices }, reads }: Launch): void {
   if (storage.kind !== "upload") return;
   const { data } = storage;
   for (let at = offset; at < offset + size; at++) {
-    if (data[at] < indices.below) continue;
-    throw new InputError(`${name}: the index ${data[at]} at position ${at} must be below ${indices.below}.`);
+    const signed = data[at] | 0;
+    if (data[at] < indices.below || signed === indices.ignored) continue;
+    const rule = signed < 0 ? "cannot be negative" : `must be below ${indices.below}`;
+    throw new InputError(`${name}: the index ${signed} at position ${at} ${rule}.`);
   }
 }

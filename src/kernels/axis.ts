@@ -78,28 +78,35 @@ export function padKernel({ outer, length, inner }: Around, start: number, total
   };
 }
 
-/** result[o, j, i] = x[o, indices[o, j, i], i], for `count` values of j. */
-export function gatherForward({ outer, length, inner }: Around, count: number): Kernel {
+const NO_INDEX = 0xffffffff;
+
+/** result[o, j, i] = x[o, indices[o, j, i], i], for `count` values of j. The `ignored` index gives 0. */
+export function gatherForward({ outer, length, inner }: Around, count: number, ignored?: number): Kernel {
   const code = wgsl`
     fn item(i: u32) {
-      store(i, x[(i / p.inner / p.count * p.length + indices[i]) * p.inner + i % p.inner]);
+      var value = 0.0;
+      if (indices[i] != p.ignored) {
+        value = x[(i / p.inner / p.count * p.length + indices[i]) * p.inner + i % p.inner];
+      }
+      store(i, value);
     }`;
   const shader = {
     reads: { x: "f32", indices: "u32" },
     writes: { result: "f32" },
-    sizes: { length, inner, count },
+    sizes: { length, inner, count, ignored: ignored ?? NO_INDEX },
     code,
   };
   return {
     name: "gather",
+    settings: { ignored },
     stores: "dense",
-    indices: { input: 1, below: length },
+    indices: { input: 1, below: length, ignored },
     shader: () => eachItem(outer * count * inner, shader),
   };
 }
 
 /** A scatter-add. Indices may repeat and WGSL has no f32 atomics, so one thread owns a whole line of dx. */
-export function gatherBackward({ outer, length, inner }: Around, count: number): Kernel {
+export function gatherBackward({ outer, length, inner }: Around, count: number, ignored?: number): Kernel {
   const code = wgsl`
     fn item(i: u32) {
       let line = i / p.inner * p.length * p.inner + i % p.inner;
@@ -108,13 +115,16 @@ export function gatherBackward({ outer, length, inner }: Around, count: number):
       }
       for (var j = 0u; j < p.count; j++) {
         let source = (i / p.inner * p.count + j) * p.inner + i % p.inner;
-        dx[line + indices[source] * p.inner] += dy[source];
+        if (indices[source] != p.ignored) {
+          dx[line + indices[source] * p.inner] += dy[source];
+        }
       }
     }`;
-  const shader = { reads: { dy: "f32", indices: "u32" }, writes: { dx: "f32" }, sizes: { length, inner, count }, code };
+  const sizes = { length, inner, count, ignored: ignored ?? NO_INDEX };
+  const shader = { reads: { dy: "f32", indices: "u32" }, writes: { dx: "f32" }, sizes, code };
   return {
     name: "gather backward",
-    indices: { input: 1, below: length },
+    indices: { input: 1, below: length, ignored },
     shader: () => eachItem(outer * inner, shader),
   };
 }

@@ -82,3 +82,9 @@ export function fillKernel(shape: readonly number[], value: number): Kernel {
 export function accumulateKernel(size: number): Kernel {
   return mapKernel("accumulate", "x", [size], { x: { offset: 0, strides: [1] } });
 }
+
+/** Between floats and indices, which is exact up to 2^24. Indices are read as signed, so -100 stays -100. */
+export function convertKernel(size: number, from: "i32" | "f32", to: "i32" | "f32"): Kernel {
+  const code = `fn item(i: u32) { result[i] = ${to}(x[i]); }`;
+  return { name: `to ${to}`, shader: () => eachItem(size, { reads: { x: from }, writes: { result: to }, code }) };
+}

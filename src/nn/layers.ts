@@ -7,6 +7,7 @@ import { linear } from "../autograd/ops/matmul.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
 import { frozen, parameter } from "../autograd/parameters.ts";
 import type { Tensor } from "../autograd/tensor.ts";
+import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import { blockOf, type NumberType, wordsFor } from "../gpu/number-types.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
@@ -102,6 +103,12 @@ export class Embedding extends Module {
     this.shards = Array.from({ length: Math.ceil(count / rows) }, (_, shard) =>
       weight(device, [Math.min(rows, count - shard * rows), width], normal(std, seed), options, shard * rows * width),
     );
+  }
+
+  /** [count, width]. An output head that is tied to the table is `x.matmul(embedding.weight.transpose())`. */
+  get weight(): Tensor {
+    if (this.shards.length === 1) return this.shards[0];
+    throw new InputError("Embedding.weight: the table is too large to be one tensor on this GPU.");
   }
 
   forward(ids: Tensor): Tensor {

@@ -3,17 +3,18 @@
 
 import { checkArguments, checkRange } from "../arguments.ts";
 import { Gradients } from "../autograd/backward.ts";
-import { full, uploaded } from "../autograd/create.ts";
+import { full } from "../autograd/create.ts";
 import { addNode } from "../autograd/graph.ts";
 import { add } from "../autograd/ops/arithmetic.ts";
 import { reduce } from "../autograd/ops/broadcast.ts";
 import { allGather, allReduce, localShards, reduceScatter, sumOverRanks } from "../autograd/ops/collectives.ts";
 import { accumulate, clear } from "../autograd/ops/effects.ts";
 import { dispose, persistentZeros } from "../autograd/parameters.ts";
-import { Tensor } from "../autograd/tensor.ts";
+import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
 import { ADAM_STATE, type AdamSettings, updateKernel, verdictKernel } from "../kernels/adamw.ts";
 import { type Bucket, bucketsOf } from "./buckets.ts";
+import { groupsOf, type ParamGroup, type Params, rateOf } from "./groups.ts";
 import type { LossScale } from "./loss-scale.ts";
 import type { Muon } from "./muon.ts";
 
@@ -32,66 +33,70 @@ export interface AdamWOptions {
   gradClip?: number;
 }
 
-/** @internal What a run may add to AdamW. */
+/** @internal What a run or a subclass may add to AdamW. */
 export interface Extensions {
   /** Gradient scaling, for f16. */
   readonly lossScale?: LossScale;
   /** Updates the hidden matrices in AdamW's place. It needs them whole, so it works only at ZeRO stage 0. */
   readonly muon?: Muon;
+  /** What errors call the optimizer. */
+  readonly name?: string;
 }
 
 export class AdamW {
+  /** The groups that it was given, or one with all its parameters. */
+  readonly paramGroups: readonly ParamGroup[];
   /** The norm of the latest step's gradients, before clipping. */
   readonly gradNorm: Tensor;
   /** How many steps have been skipped because their gradients were not finite. */
   readonly skippedSteps: Tensor;
   /** @internal See `ADAM_STATE`. */
   readonly state: Tensor;
-  readonly #buckets: Bucket[];
+  readonly #buckets: (Bucket & { readonly group: ParamGroup })[];
   readonly #settings: AdamSettings;
   readonly #extensions: Extensions;
-  readonly #lr = new Float32Array(1);
+  readonly #name: string;
+  #lr = 0;
 
-  constructor(parameters: readonly Tensor[], options?: AdamWOptions);
+  constructor(parameters: Params, options?: AdamWOptions);
   /** @internal */
-  constructor(parameters: readonly Tensor[], options: AdamWOptions, extensions: Extensions);
-  constructor(parameters: readonly Tensor[], options: AdamWOptions = {}, extensions: Extensions = {}) {
+  constructor(parameters: Params, options: AdamWOptions, extensions: Extensions);
+  constructor(parameters: Params, options: AdamWOptions = {}, extensions: Extensions = {}) {
     checkArguments("AdamW", [parameters, options]);
     const { lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, weightDecay = 0.01, gradClip = 0 } = options;
-    const isParameter = (p: Tensor): boolean => p instanceof Tensor && p.needsGradient && !p.origin;
-    if (!Array.isArray(parameters) || parameters.length === 0 || !parameters.every(isParameter)) {
-      throw new InputError("AdamW needs a list of parameters, such as model.parameters().");
-    }
-    if (parameters.some((p) => p.device !== parameters[0].device)) {
-      throw new InputError("AdamW: the parameters are on different devices.");
-    }
+    this.#name = extensions.name ?? "AdamW";
+    this.paramGroups = Object.freeze(groupsOf(this.#name, parameters, this));
     this.#settings = { beta1, beta2, eps, weightDecay, gradClip };
     for (const [name, value] of Object.entries(this.#settings))
-      checkRange(`AdamW: ${name}`, value, name.startsWith("beta") ? 1 : Infinity);
+      checkRange(`${this.#name}: ${name}`, value, name.startsWith("beta") ? 1 : Infinity);
     // The padding between parameters has zero gradients, and would get 0 / 0 if the GPU flushed a tiny eps to zero.
     if (eps < 1e-37) throw new InputError("AdamW: eps must be at least 1e-37.");
     this.lr = lr;
-    const { device } = parameters[0];
     this.#extensions = extensions;
-    this.#buckets = bucketsOf(parameters, (parameter) => extensions.muon?.takes(parameter) ?? false);
+    const oneMoment = (parameter: Tensor): boolean => extensions.muon?.takes(parameter) ?? false;
+    this.#buckets = this.paramGroups
+      .filter(({ params }) => params.length > 0)
+      .flatMap((group) => bucketsOf(group.params, oneMoment).map((bucket) => ({ ...bucket, group })));
+    const { device } = this.#buckets[0].weights;
     this.state = persistentZeros(device, "the optimizer", [ADAM_STATE.length]);
     this.gradNorm = persistentZeros(device, "the optimizer", []);
     this.skippedSteps = persistentZeros(device, "the optimizer", []);
   }
 
-  /** The learning rate. It is an input of the compiled step, so it may be set before each call. */
+  /** The learning rate of the groups that have none of their own. It may be set before each call of a compiled step. */
   get lr(): number {
-    return this.#lr[0];
+    return this.#lr;
   }
 
   set lr(rate: number) {
-    checkRange("AdamW: lr", rate, Infinity);
-    this.#lr[0] = rate;
+    checkRange(`${this.#name}: lr`, rate, Infinity);
+    this.#lr = rate;
   }
 
   /** Gradient accumulation: adds to the gradients that the next `step` will apply. Call it inside `compile`. */
   accumulate(gradients: Gradients): void {
-    if (!(gradients instanceof Gradients)) throw new InputError("AdamW needs gradients: pass it loss.backward().");
+    if (!(gradients instanceof Gradients))
+      throw new InputError(`${this.#name} needs gradients: pass it loss.backward().`);
     for (const [leaf, gradient] of gradients.flows) {
       const target = this.mirror(leaf, "gradients");
       if (target) accumulate(target, gradient);
@@ -129,14 +134,16 @@ export class AdamW {
     addNode(verdictKernel(this.#settings, lossScale !== undefined), inputs, outputs);
     lossScale?.update(this.state);
 
-    const lr = uploaded(device, this.#lr, []);
+    const rates = new Map(this.#buckets.map(({ group }) => [group, rateOf(group)]));
     for (const bucket of this.#buckets) {
+      const lr = rates.get(bucket.group) as Tensor;
+      const weightDecay = bucket.group.weightDecay ?? (bucket.decays ? this.#settings.weightDecay : 0);
       if (!bucket.squares) {
-        muon?.update(bucket, this.state, lr, this.#settings.weightDecay);
+        muon?.update(bucket, this.state, lr, weightDecay);
         continue;
       }
       const buffers = [bucket.weights, bucket.gradients, bucket.means, bucket.squares].flatMap(local);
-      const settings = { ...this.#settings, ...(bucket.decays ? {} : { weightDecay: 0 }) };
+      const settings = { ...this.#settings, weightDecay };
       if (buffers.length > 0) addNode(updateKernel(buffers[0].size, settings), [this.state, lr], buffers);
       // The update zeroes only this rank's shard of the gradients, but at stage 1 the rank holds all of them.
       if (zero === 1) clear(bucket.gradients);

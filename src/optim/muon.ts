@@ -1,5 +1,5 @@
-// Muon, matching PyTorch's with adjust_lr_fn="match_rms_adamw", but in f32. A matrix's update is its momentum,
-// orthogonalised: all singular values are brought near 1, so that no direction dominates.
+// Muon's update, matching PyTorch's, but in f32. A matrix's update is its momentum, orthogonalised: all singular values
+// are brought near 1, so that no direction dominates.
 //
 // Muon updates only the hidden matrices. AdamW calls it, and handles clipping, skipped steps and every other weight.
 
@@ -13,7 +13,13 @@ import { overlap } from "../gpu/storage.ts";
 import { batchKernel, descentKernel, momentumKernel, polynomialKernel } from "../kernels/muon.ts";
 import type { Bucket } from "./buckets.ts";
 
-const MOMENTUM = 0.95;
+/** What multiplies the learning rate, by the matrix's shape: PyTorch's `adjust_lr_fn`. */
+export const GAINS = {
+  original: (rows: number, columns: number) => Math.sqrt(Math.max(1, rows / columns)),
+  // This matches the RMS of AdamW's update, so one learning rate serves both.
+  match_rms_adamw: (rows: number, columns: number) => 0.2 * Math.sqrt(Math.max(rows, columns)),
+};
+
 const NEWTON_SCHULZ_STEPS = 5;
 /** One Newton-Schulz step turns each singular value s into a s + b s^3 + c s^5. */
 const COEFFICIENTS = { a: 3.4445, b: -4.775, c: 2.0315 };
@@ -23,7 +29,11 @@ const MAX_BATCH_SIZE = 2 ** 22;
 
 export class Muon {
   /** Each of `matrices` is orthogonalised by itself. It may be a slice of a parameter, as Q, K and V are. */
-  constructor(private readonly matrices: readonly Tensor[]) {}
+  constructor(
+    private readonly matrices: readonly Tensor[],
+    private readonly momentum = 0.95,
+    private readonly gainOf = GAINS.match_rms_adamw,
+  ) {}
 
   takes({ region }: Tensor): boolean {
     return this.matrices.some((matrix) => overlap(matrix.region, region));
@@ -31,15 +41,14 @@ export class Muon {
 
   /** Updates a bucket of its matrices, unless AdamW's `state` says to skip the step, and zeroes its gradients. */
   update({ weights, gradients, means }: Bucket, state: Tensor, lr: Tensor, weightDecay: number): void {
-    addNode(momentumKernel(means.size, MOMENTUM), [state], [gradients, means]);
+    addNode(momentumKernel(means.size, this.momentum), [state], [gradients, means]);
     for (const matrices of inBatches(this.matrices.filter(({ region }) => overlap(region, weights.region)))) {
       const [{ shape, size }] = matrices;
       const batch = { count: matrices.length, size };
       const offsets = Uint32Array.from(matrices, ({ region }) => region.offset - weights.region.offset);
       const starts = uploaded(weights.device, offsets, [batch.count]);
       const updates = orthogonalise(launch(batchKernel(batch), [gradients, starts], [batch.count, ...shape]));
-      // This matches the RMS of AdamW's update, so one learning rate serves both.
-      const gain = 0.2 * Math.sqrt(Math.max(...shape));
+      const gain = this.gainOf(shape[0], shape[1]);
       addNode(descentKernel(batch, { gain, weightDecay }), [state, lr, starts, updates], [weights]);
     }
     clear(gradients);

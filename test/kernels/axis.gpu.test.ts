@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { concat, crossEntropy, tensor } from "../../src/index.ts";
+import { concat, crossEntropy, nn, parameter, tensor } from "../../src/index.ts";
 import { checkOp, exactly, expectClose, type Input, MANY_ROWS } from "../support/check-op.ts";
 import { fullDevice } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
@@ -37,10 +37,13 @@ describe("reductions", () => {
   );
   checkOp(
     "sum, kept",
-    (x) => x.sum(-1, { keepDims: true }),
+    (x) => x.sum(-1, { keepdim: true }),
     (x) => ref.reduce(x, [1], ref.total, true),
     [[3, 5]],
   );
+  test("keepDims is another spelling of keepdim", async () => {
+    expect(tensor(await fullDevice(), [1, 2], [1, 2]).max(1, { keepDims: true }).shape).toEqual([1, 1]);
+  });
   checkOp(
     "max of a tie",
     (x) => x.max(),
@@ -58,6 +61,30 @@ describe("reductions", () => {
   test("max keeps a NaN wherever it stands", async () => {
     const x = tensor(await fullDevice(), [Number.NaN, 1, 2, 1, Number.NaN, 2, 1, 2, Number.NaN], [3, 3]);
     expect([...(await x.max(1).read())]).toEqual([Number.NaN, Number.NaN, Number.NaN]);
+  });
+});
+
+describe("argmax", () => {
+  test.for<[shape: number[], axis?: number, keepdim?: boolean]>([[[3, 5, 7], 1], [[3, 131], -1, true], [[3, 5]]])(
+    "of %j along %s takes the first of equals",
+    async ([shape, axis, keepdim]) => {
+      const data = ref.noise(ref.count(shape)).map((value) => Math.round(3 * value));
+      const axes = axis === undefined ? [...shape.keys()] : [(axis + shape.length) % shape.length];
+      const first = (values: number[]) => values.indexOf(ref.largest(values));
+      const expected = ref.reduce({ shape, data: Float64Array.from(data) }, axes, first, keepdim);
+      const found = tensor(await fullDevice(), data, shape).argmax(axis, { keepdim });
+      expect([found.shape, await found.read()]).toEqual([expected.shape, Uint32Array.from(expected.data)]);
+    },
+  );
+
+  test("takes NaN as the greatest, and gives indices that can be compared, sliced and gathered with", async () => {
+    const [lowest, nan] = [-Infinity, Number.NaN];
+    const x = tensor(await fullDevice(), [Infinity, nan, nan, lowest, lowest, lowest, 1, 2, 3], [3, 3]);
+    const found = x.argmax(1);
+    expect([...(await found.read())]).toEqual([1, 0, 2]);
+    expect([...(await found.equal(tensor(x.device, Uint32Array.of(1, 1, 2))).read())]).toEqual([1, 0, 1]);
+    expect([...(await found.slice(1).read())]).toEqual([0, 2]);
+    expect([...(await x.gather(found.unsqueeze(1), 1).read())]).toEqual([nan, lowest, 3]);
   });
 });
 
@@ -87,6 +114,39 @@ describe("softmax", () => {
     [[5, 7]],
   );
 
+  for (const [reduction, ignoreIndex] of [["mean"], ["sum", 3], ["none", -1]] as const) {
+    const ids = Int32Array.of(6, ignoreIndex ?? -100, 0, 2, ignoreIndex ?? -100, 2);
+    const reference = (x: ref.Array64) => {
+      const logProbs = ref.logSoftmax(x);
+      const losses = ref.tabulate([2, 3], ([row, at]) =>
+        at === 1 ? 0 : -ref.at(logProbs, [row, at, ids[3 * row + at]]),
+      );
+      const total = ref.total([...losses.data]);
+      return reduction === "none" ? losses : ref.tabulate([], () => (reduction === "sum" ? total : total / 4));
+    };
+    checkOp(
+      `crossEntropy that ignores ${ids[1]}, with the reduction ${reduction}`,
+      (x) => crossEntropy(x, tensor(x.device, ids, [2, 3]), { reduction, ignoreIndex }),
+      reference,
+      [[2, 3, 7]],
+    );
+  }
+
+  test("with every target ignored, the mean is NaN and its gradient 0, as in PyTorch", async () => {
+    const x = parameter(await fullDevice(), [1, 2, -Infinity, 4], [2, 2]);
+    const loss = crossEntropy(x, tensor(x.device, Int32Array.of(-100, -100)));
+    expect(await loss.item()).toBeNaN();
+    expectClose(await loss.backward().of(x).read(), [0, 0, 0, 0]);
+  });
+
+  test("a negative index is refused unless it is the ignored one", async () => {
+    const x = tensor(await fullDevice(), [1, 2, 3, 4], [2, 2]);
+    const ids = tensor(x.device, Int32Array.of(-100, -1));
+    await expect(crossEntropy(x, ids).item()).rejects.toThrow("the index -1 at position 1 cannot be negative");
+    await expect(x.gather(ids.unsqueeze(1), 1).read()).rejects.toThrow("-100 at position 0 cannot be negative");
+    await expect(new nn.Embedding(x.device, 2, 2).forward(ids).read()).rejects.toThrow("cannot be negative");
+  });
+
   test("minus infinity masks a class", async () => {
     const x = tensor(await fullDevice(), [0, -Infinity, 0]);
     expectClose(await x.softmax().read(), [0.5, 0, 0.5]);
@@ -100,6 +160,30 @@ describe("shapes", () => {
     ({ data }) => ({ shape: [10, 3], data }),
     [[2, 3, 5]],
   );
+  checkOp(
+    "squeeze and unsqueeze",
+    (x) => x.squeeze([0, 1]).unsqueeze(-1).unsqueeze(1),
+    ({ data }) => ({ shape: [3, 1, 1, 5, 1], data }),
+    [[1, 3, 1, 5]],
+  );
+  for (const [lengths, cuts] of [
+    [3, [0, 3, 6, 7]],
+    [
+      [1, 4, 2],
+      [0, 1, 5, 7],
+    ],
+  ] as const) {
+    checkOp(
+      `split into ${lengths}`,
+      (x) => concat(x.split(lengths, -1).reverse(), 1),
+      (x) =>
+        ref.concat(
+          [2, 1, 0].map((part) => ref.slice(x, cuts[part], cuts[part + 1], 1)),
+          1,
+        ),
+      [[3, 7]],
+    );
+  }
   checkOp(
     "permute",
     (x) => x.permute([2, 0, -2]),

@@ -1,5 +1,6 @@
 // The errors that common mistakes give. Tracing needs no GPU, so these run on a device that only plans.
 
+import { inspect } from "node:util";
 import { expect, test } from "vitest";
 import { BASELINE, Device } from "../../src/gpu/device.ts";
 import {
@@ -10,15 +11,22 @@ import {
   crossEntropy,
   dropout,
   InputError,
+  loadWeights,
+  lrSchedule,
+  Muon,
   nn,
   openDevice,
   parameter,
+  rotaryEmbedding,
+  saveWeights,
+  scaledDotProductAttention,
   tensor,
 } from "../../src/index.ts";
 
 const [device, other] = [new Device("one", BASELINE), new Device("other", BASELINE)];
 const x = tensor(device, [1, 2, 3, 4, 5, 6], [2, 3]);
 const ids = tensor(device, Uint32Array.of(0, 1));
+const heads = x.reshape([1, 1, 3, 2]);
 const model = new nn.Linear(device, 3, 2);
 const loss = model.forward(x).sum();
 /** What plain JavaScript would let through. */
@@ -31,8 +39,6 @@ test.for<[RegExp, () => unknown]>([
   [/layer needs a device/, () => new nn.Linear(untyped(784), 10, untyped(undefined))],
   [/flat list of numbers/, () => tensor(device, untyped([[1], [2]]))],
   [/\[2,2\] holds 4 numbers, but the data has 3/, () => tensor(device, [1, 2, 3], [2, 2])],
-  [/cannot be negative/, () => tensor(device, Int32Array.of(-100))],
-  [/cannot be negative/, () => tensor(device, untyped(Int16Array.of(-100)))],
   [/A shape is a list/, () => parameter(device, [1, 2], untyped(2))],
   [/A shape is a list/, () => new nn.Linear(device, 0, 2)],
   [/add: the shapes \[2, 3\] and \[2\] do not broadcast/, () => x.add(tensor(device, [1, 2]))],
@@ -60,10 +66,37 @@ test.for<[RegExp, () => unknown]>([
   [/different devices/, () => new AdamW([model.weight, parameter(other, [1])])],
   [/no option "learningRate"/, () => new AdamW(model.parameters(), untyped({ learningRate: 1 }))],
   [
-    /crossEntropy has no option "reduction". It takes \(logits, targets\)/,
-    () => call(crossEntropy, x, ids, { reduction: "sum" }),
+    /crossEntropy has no option "labelSmoothing". It takes \(logits, targets, \{ ignoreIndex, reduction \}\)/,
+    () => call(crossEntropy, x, ids, { labelSmoothing: 0.1 }),
   ],
-  [/sum has no option "keepdim". It takes \(axes, \{ keepDims \}\)/, () => x.sum(0, untyped({ keepdim: true }))],
+  [/sum has no option "keepdims". It takes \(axes, \{ keepdim,/, () => x.sum(0, untyped({ keepdims: true }))],
+  [
+    /reduction must be one of mean, sum, none, not batchmean/,
+    () => call(crossEntropy, x, ids, { reduction: "batchmean" }),
+  ],
+  [/ignoreIndex must be a 32-bit integer/, () => crossEntropy(x, ids, { ignoreIndex: 0.5 })],
+  [/argmax: the shape \[2, 3\] has no axis 2/, () => x.argmax(2)],
+  [/unsqueeze: the result needs an axis -4/, () => x.unsqueeze(-4)],
+  [/split needs lengths that are whole numbers above zero, not 0/, () => x.split(0)],
+  [/split: the lengths \[1, 1\] must add up to that of axis 1/, () => x.split([1, 1], 1)],
+  [/q is \[batch, heads, queries, width\]/, () => scaledDotProductAttention(x, x, x)],
+  [/no option "attnMask"/, () => scaledDotProductAttention(heads, heads, heads, untyped({ attnMask: x }))],
+  [/scale must be a number above 0/, () => scaledDotProductAttention(heads, heads, heads, { scale: -1 })],
+  [/an even width/, () => rotaryEmbedding(heads.transpose())],
+  [/rotaryEmbedding has no option "offset"/, () => rotaryEmbedding(heads, untyped({ offset: 5 }))],
+  [/the positions are \[tokens\] or/, () => rotaryEmbedding(heads, { positions: ids })],
+  [
+    /Tensor\(\[2\], f32\) is in more than one group/,
+    () => new AdamW([{ params: model.parameters() }, { params: [untyped(model.bias)] }]),
+  ],
+  [/group has no option "betas"/, () => new AdamW(untyped([{ params: model.parameters(), betas: [0.9, 0.9] }]))],
+  [/AdamW: lr must be a number from 0/, () => new AdamW([{ params: model.parameters(), lr: -1 }])],
+  [/Muon: it trains only matrices, but got \[2\]/, () => new Muon(model.parameters())],
+  [/adjustLrFn must be one of/, () => new Muon([model.weight], untyped({ adjustLrFn: "rms" }))],
+  [/totalSteps must be a number above 0, not undefined/, () => lrSchedule({ lr: 1 })],
+  [/modelWidth must be a number above 0/, () => lrSchedule({ schedule: "noam", lr: 1 })],
+  [/saveWeights takes only an nn.Module, and returns a Blob/, () => call(saveWeights, model, "model.safetensors")],
+  [/For a path, use "shadergrad\/node"/, () => loadWeights(model, untyped("model.safetensors"))],
   [/mean needs its options as an object/, () => x.mean(0, untyped(true))],
   [/softmax has no option "dim"/, () => x.softmax(untyped({ dim: 0 }))],
   [/add has no option "alpha". It takes \(other\)/, () => call(x.add.bind(x), x, { alpha: 2 })],
@@ -92,4 +125,8 @@ test.for<[RegExp, () => unknown]>([
   const attempt = (async () => mistake())();
   await expect(attempt).rejects.toThrow(InputError);
   await expect(attempt).rejects.toThrow(message);
+});
+
+test("a tensor that is printed in the hope of numbers shows its shape and type", () => {
+  expect([`${x}`, inspect({ ids })]).toEqual(["Tensor([2, 3], f32)", "{ ids: Tensor([2], u32) }"]);
 });

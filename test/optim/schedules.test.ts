@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { lrSchedule } from "../../src/index.ts";
 import { learningRate, type Schedule } from "../../src/optim/schedules.ts";
 
 const BASE: Schedule = {
@@ -31,4 +32,10 @@ test("noam gives the rates of NeMo's recipe", () => {
   const rateAt = (done: number) => learningRate({ ...BASE, schedule: "noam", lr: 5, warmupSteps: 10_000 }, done);
   const rates = [0, 1, 10_000, 40_000].map((done) => rateAt(done).toExponential(4));
   expect(rates).toEqual(["2.2097e-7", "2.2097e-7", "2.2097e-3", "1.1049e-3"]);
+});
+
+test("lrSchedule is a cosine by default, and a constant needs no length", () => {
+  const rateAt = lrSchedule({ lr: 1, warmupSteps: 2, totalSteps: 10 });
+  expect(COSINE.map((_, done) => Number(rateAt(done).toFixed(4)))).toEqual(COSINE);
+  expect([0, 1, 2, 99].map(lrSchedule({ schedule: "constant", lr: 2, warmupSteps: 2 }))).toEqual([0, 1, 2, 2]);
 });

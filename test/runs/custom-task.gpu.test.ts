@@ -5,7 +5,7 @@ import type { Host } from "../../src/host.ts";
 import { concat, type Device, defineOperation, GpuError, nn, parameter, type Tensor } from "../../src/index.ts";
 import { openSafetensors } from "../../src/io/safetensors.ts";
 import { openZip } from "../../src/io/zip.ts";
-import { loadWeightsOn } from "../../src/runs/custom/weights.ts";
+import { loadWeightsOn } from "../../src/runs/custom/load-weights.ts";
 import { planOn } from "../../src/runs/plan.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/portable/archive.ts";
 import { from } from "../support/tiers.ts";

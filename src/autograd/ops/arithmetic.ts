@@ -2,7 +2,7 @@
 
 import { InputError } from "../../errors.ts";
 import { record, type Tensor } from "../tensor.ts";
-import { map, sumTo } from "./broadcast.ts";
+import { map, sumTo, toFloats } from "./broadcast.ts";
 
 export type Operand = Tensor | number;
 
@@ -84,7 +84,11 @@ export const silu = unary("silu", "silu(x).x", "dy * silu(x).y");
 export const gelu = unary("gelu", "gelu(x).x", "dy * gelu(x).y");
 export const geluTanh = unary("geluTanh", "geluTanh(x).x", "dy * geluTanh(x).y");
 
-/** 1 where `a` is greater, else 0. Comparisons pass no gradient. */
-export const greater = (a: Tensor, b: Operand): Tensor => map("greater", "f32(a > b)", { a, b });
-export const less = (a: Tensor, b: Operand): Tensor => map("less", "f32(a < b)", { a, b });
-export const equal = (a: Tensor, b: Operand): Tensor => map("equal", "f32(a == b)", { a, b });
+function comparison(name: string, formula: string): (a: Tensor, b: Operand) => Tensor {
+  return (a, b) => map(name, formula, { a: toFloats(a), b: toFloats(b) });
+}
+
+/** 1 where `a` is greater, else 0. Comparisons also take indices, up to 2^24, and pass no gradient. */
+export const greater = comparison("greater", "f32(a > b)");
+export const less = comparison("less", "f32(a < b)");
+export const equal = comparison("equal", "f32(a == b)");

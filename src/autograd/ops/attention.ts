@@ -54,15 +54,15 @@ export function rope(x: Tensor, angles: Tensor, heads: readonly number[], rotate
   const [tokens, headWidth] = angles.shape;
   const fits = x.shape[0] === tokens && x.size === tokens * headWidth * heads.reduce((sum, count) => sum + count);
   checkShapes(fits, "rope", `the input holds ${heads.join(" + ")} heads for each token of the angles`, x, angles);
-  return split(x, { tokens, headWidth, heads, turned: rotated }, rotated > 0 ? [angles] : []);
+  return splitAndRotate(x, { tokens, headWidth, heads, turned: rotated }, rotated > 0 ? [angles] : []);
 }
 
 /** The same split, without RoPE. */
 export function splitHeads(x: Tensor, headWidth: number, heads: readonly number[]): Tensor[] {
-  return split(x, { tokens: x.shape[0], headWidth, heads, turned: 0 }, []);
+  return splitAndRotate(x, { tokens: x.shape[0], headWidth, heads, turned: 0 }, []);
 }
 
-function split(x: Tensor, shape: RopeShape, angles: readonly Tensor[]): Tensor[] {
+function splitAndRotate(x: Tensor, shape: RopeShape, angles: readonly Tensor[]): Tensor[] {
   const shapes = shape.heads.map((count) => [shape.tokens, count, shape.headWidth]);
   const parts = launchMany(ropeForward(shape), [...angles, x], shapes);
   differentiable([x], parts, (...gradients) => {

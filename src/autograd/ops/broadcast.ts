@@ -2,9 +2,9 @@
 
 import { InputError } from "../../errors.ts";
 import { lengthAfterRound, type Reduction, reduceKernel } from "../../kernels/axis.ts";
-import { denseStrides, type Layout, mapKernel } from "../../kernels/map.ts";
+import { convertKernel, denseStrides, type Layout, mapKernel } from "../../kernels/map.ts";
 import { type Shape, sizeOf } from "../graph.ts";
-import { launch, record, type Tensor } from "../tensor.ts";
+import { launch, record, Tensor } from "../tensor.ts";
 import { around, checkDtype } from "./checks.ts";
 
 /** NumPy's rule: shapes are aligned at their last axis, and an axis of length 1 is repeated. */
@@ -36,6 +36,15 @@ export function map(name: string, formula: string, operands: Record<string, Tens
     typeof operand === "number" ? operand : broadcastLayout(operand.shape, result),
   ]);
   return launch(mapKernel(name, formula, result, Object.fromEntries(layouts)), tensors, result);
+}
+
+/** Indices as floats. Any other operand is returned as it is. */
+export function toFloats<T extends Tensor | number>(x: T): T | Tensor {
+  return x instanceof Tensor && x.dtype === "u32" ? launch(convertKernel(x.size, "i32", "f32"), [x], x.shape) : x;
+}
+
+export function toIndices(x: Tensor): Tensor {
+  return new Tensor(x.device, x.shape, "u32", launch(convertKernel(x.size, "f32", "i32"), [x], x.shape).region);
 }
 
 /** Reduces one axis to a length of 1, as a tree: each round shortens it. It has no derivative. */

@@ -37,6 +37,13 @@ export function axisOf(operation: string, { shape }: Tensor, axis: number): numb
   throw new InputError(`${operation}: the shape [${shape.join(", ")}] has no axis ${axis}.`);
 }
 
+/** One axis, several, or by default all. */
+export type Axes = number | readonly number[];
+
+export function axesOf(operation: string, x: Tensor, axes?: Axes): number[] {
+  return [axes ?? [...x.shape.keys()]].flat().map((axis) => axisOf(operation, x, axis));
+}
+
 /** Any shape as three axes: those before `axis`, `axis` itself, and those after it. */
 export function around(shape: Shape, axis: number): Around {
   return { outer: sizeOf(shape.slice(0, axis)), length: shape[axis], inner: sizeOf(shape.slice(axis + 1)) };

@@ -1,29 +1,31 @@
 // Reductions, and the softmax that is made of them.
 
-import { checkArguments } from "../../arguments.ts";
-import type { Shape } from "../graph.ts";
+import { checkArguments, checkChoice } from "../../arguments.ts";
+import { InputError } from "../../errors.ts";
+import { uploaded } from "../create.ts";
+import { type Shape, sizeOf } from "../graph.ts";
 import { record, type Tensor } from "../tensor.ts";
 import { div, equal, exp, log, mul, neg, sub } from "./arithmetic.ts";
-import { reduce, sumTo } from "./broadcast.ts";
-import { axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
-import { gather, reshape } from "./shape.ts";
-
-/** One axis, several, or by default all. */
-export type Axes = number | readonly number[];
+import { map, reduce, sumTo, toFloats, toIndices } from "./broadcast.ts";
+import { type Axes, axesOf, axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
+import { gatherExcept, reshape, squeeze, unsqueeze } from "./shape.ts";
+import { where } from "./where.ts";
 
 export interface ReduceOptions {
   /** Keeps each reduced axis, with a length of 1. */
+  keepdim?: boolean;
+  /** Another spelling of `keepdim`. */
   keepDims?: boolean;
 }
 
 /** `apply` reduces to the shape that has a 1 at each of the axes. */
 function reduction(name: string, apply: (x: Tensor, kept: Shape) => Tensor) {
-  return (x: Tensor, axes?: Axes, { keepDims = false }: ReduceOptions = {}): Tensor => {
+  return (x: Tensor, axes?: Axes, { keepDims, keepdim = keepDims }: ReduceOptions = {}): Tensor => {
     checkDtype(name, "f32", x);
-    const chosen = [axes ?? [...x.shape.keys()]].flat().map((axis) => axisOf(name, x, axis));
+    const chosen = axesOf(name, x, axes);
     const kept = x.shape.map((length, axis) => (chosen.includes(axis) ? 1 : length));
     const squeezed = x.shape.filter((_, axis) => !chosen.includes(axis));
-    return keepDims ? apply(x, kept) : reshape(apply(x, kept), squeezed);
+    return keepdim ? apply(x, kept) : reshape(apply(x, kept), squeezed);
   };
 }
 
@@ -44,27 +46,58 @@ export const mean = reduction("mean", (x, kept) => {
   return div(sums, x.size / sums.size);
 });
 
+/** The u32 position of the first maximum along an axis, or by default in the flattened tensor. NaN is the greatest. */
+export function argmax(x: Tensor, axis?: number, options?: ReduceOptions): Tensor {
+  checkDtype("argmax", "f32", x);
+  const shape = axis == null ? x.shape : x.shape.slice(axisOf("argmax", x, axis)).fill(1, 1);
+  const length = sizeOf(shape);
+  checkShapes(length <= 2 ** 24, "argmax", "it chooses among at most 2^24 numbers", x);
+  const position = uploaded(
+    x.device,
+    new Float32Array(length).map((_, i) => i),
+    shape,
+  );
+  const top = max(x.view(x.shape), axis, { keepdim: true });
+  // Each maximum or NaN stands for its own position, and any other number for one past the end. The smallest wins.
+  const formula = "select(end, position, x == top || (bitcast<u32>(x) << 1) > 0xff000000u)";
+  return toIndices(min(map("argmax", formula, { x, top, position, end: length }), axis, options));
+}
+
 /** Softmax is invariant to a shift, so the maximum is subtracted, as a constant, to keep exp from overflowing. */
 function shifted(x: Tensor, axis: number): Tensor {
-  return sub(x, max(x.view(x.shape), axis, { keepDims: true }));
+  return sub(x, max(x.view(x.shape), axis, { keepdim: true }));
 }
 
 export function softmax(x: Tensor, axis = -1): Tensor {
   const weights = exp(shifted(x, axis));
-  return div(weights, sum(weights, axis, { keepDims: true }));
+  return div(weights, sum(weights, axis, { keepdim: true }));
 }
 
 export function logSoftmax(x: Tensor, axis = -1): Tensor {
   const z = shifted(x, axis);
-  return sub(z, log(sum(exp(z), axis, { keepDims: true })));
+  return sub(z, log(sum(exp(z), axis, { keepdim: true })));
 }
 
-/** The mean of -log softmax(logits)[target]. `logits` is [..., classes], and `targets` is [...] of u32. */
-export function crossEntropy(logits: Tensor, targets: Tensor): Tensor {
+export interface CrossEntropyOptions {
+  /** A target that adds nothing to the loss, and that the mean does not count. Default -100, in an `Int32Array`. */
+  ignoreIndex?: number;
+  /** Default "mean". With "none", the result has the targets' shape. */
+  reduction?: "mean" | "sum" | "none";
+}
+
+/** -log softmax(logits)[target]. `logits` is [..., classes], and `targets` is [...] of u32. */
+export function crossEntropy(logits: Tensor, targets: Tensor, options: CrossEntropyOptions = {}): Tensor {
   checkArguments("crossEntropy", arguments);
+  const { ignoreIndex = -100, reduction = "mean" } = options;
+  checkChoice("crossEntropy: reduction", reduction, ["mean", "sum", "none"]);
+  if (ignoreIndex !== (ignoreIndex | 0)) throw new InputError("crossEntropy: ignoreIndex must be a 32-bit integer.");
   checkDtype("crossEntropy", "f32", logits);
   checkDtype("crossEntropy", "u32", targets);
   const fits = sameShape(logits.shape.slice(0, -1), targets.shape);
   checkShapes(fits, "crossEntropy", "logits are [..., classes] and targets are [...]", logits, targets);
-  return neg(mean(gather(logSoftmax(logits), reshape(targets, [...targets.shape, 1]), -1)));
+  const logProbs = gatherExcept(logSoftmax(logits), unsqueeze(targets, -1), targets.shape.length, ignoreIndex);
+  const isCounted = map("is counted", "f32(id != ignoreIndex)", { id: toFloats(targets), ignoreIndex });
+  const losses = where(isCounted, neg(squeeze(logProbs, -1)), 0);
+  if (reduction === "none") return losses;
+  return reduction === "sum" ? sum(losses) : div(sum(losses), sum(isCounted));
 }

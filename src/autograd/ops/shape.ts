@@ -10,7 +10,8 @@ import { denseStrides, mapKernel } from "../../kernels/map.ts";
 import { type Shape, sizeOf } from "../graph.ts";
 import { isRecording, launch, record, Tensor } from "../tensor.ts";
 import { add } from "./arithmetic.ts";
-import { around, axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
+import { toFloats, toIndices } from "./broadcast.ts";
+import { type Axes, around, axesOf, axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
 
 /** One length may be -1, and is then worked out from the others. */
 export function reshape(x: Tensor, shape: Shape): Tensor {
@@ -19,6 +20,25 @@ export function reshape(x: Tensor, shape: Shape): Tensor {
   checkShape(filled);
   checkShapes(sizeOf(filled) === x.size, "reshape", `the shape [${shape.join(", ")}] needs the same size`, x);
   return record([x], x.view([...filled]), (dy) => [dy.view(x.shape)]);
+}
+
+/** Drops those of the axes that have a length of 1. */
+export function squeeze(x: Tensor, axes?: Axes): Tensor {
+  const chosen = axesOf("squeeze", x, axes);
+  const shape = x.shape.filter((length, axis) => length > 1 || !chosen.includes(axis));
+  return reshape(x, shape);
+}
+
+/** Adds an axis of length 1, which is `axis` in the result. */
+export function unsqueeze(x: Tensor, axis: number): Tensor {
+  const rank = x.shape.length + 1;
+  checkShapes(
+    Number.isInteger(axis) && axis >= -rank && axis < rank,
+    "unsqueeze",
+    `the result needs an axis ${axis}`,
+    x,
+  );
+  return reshape(x, x.shape.toSpliced((axis + rank) % rank, 0, 1));
 }
 
 /** Axis i of the result is axis `order[i]` of `x`. */
@@ -64,8 +84,26 @@ export function slice(x: Tensor, start: number, end?: number, alongAxis = 0): Te
   return record([x], y, (dy) => [pad(dy, axis, from, length)]);
 }
 
-/** Indices stay on the host, where they can be bounds-checked, so they are also sliced there, again for each run. */
+/** Cuts an axis into parts of these lengths, or of one length, in which case the last part may be shorter. */
+export function split(x: Tensor, lengths: number | readonly number[], alongAxis = 0): Tensor[] {
+  const axis = axisOf("split", x, alongAxis);
+  const total = x.shape[axis];
+  const areWhole = [lengths].flat().every((length) => Number.isInteger(length) && length > 0);
+  if (!areWhole) throw new InputError(`split needs lengths that are whole numbers above zero, not ${lengths}.`);
+  const parts: readonly number[] =
+    typeof lengths === "number" ? Array(Math.ceil(total / lengths)).fill(lengths) : lengths;
+  const fits = typeof lengths === "number" || parts.reduce((sum, length) => sum + length, 0) === total;
+  checkShapes(fits, "split", `the lengths [${parts.join(", ")}] must add up to that of axis ${axis}`, x);
+  let end = 0;
+  return parts.map((length) => {
+    end += length;
+    return slice(x, end - length, Math.min(end, total), axis);
+  });
+}
+
+/** Indices from the host stay there, where they can be bounds-checked, so they are sliced there, again for each run. */
 function sliceIndices(x: Tensor, axis: number, from: number, shape: Shape): Tensor {
+  if (x.region.storage.kind !== "upload") return toIndices(slice(toFloats(x), from, from + shape[axis], axis));
   const { length, inner } = around(x.shape, axis);
   const [size, run] = [sizeOf(shape), shape[axis] * inner];
   const storage: Upload = {
@@ -106,10 +144,14 @@ export function gather(x: Tensor, indices: Tensor, alongAxis = 0): Tensor {
   checkDtype("gather", "f32", x);
   checkDtype("gather", "u32", indices);
   const axis = axisOf("gather", x, alongAxis);
-  const count = indices.shape[axis];
-  const fits = sameShape(indices.shape, x.shape.with(axis, count));
+  const fits = sameShape(indices.shape, x.shape.with(axis, indices.shape[axis]));
   checkShapes(fits, "gather", `the shapes may differ only in axis ${axis}`, x, indices);
-  const lines = around(x.shape, axis);
-  const y = launch(gatherForward(lines, count), [x, indices], indices.shape);
-  return record([x], y, (dy) => [launch(gatherBackward(lines, count), [dy, indices], x.shape)]);
+  return gatherExcept(x, indices, axis);
+}
+
+/** `gather` without its checks of shapes. The `ignored` index may be out of range, and gives 0. */
+export function gatherExcept(x: Tensor, indices: Tensor, axis: number, ignored?: number): Tensor {
+  const [lines, count] = [around(x.shape, axis), indices.shape[axis]];
+  const y = launch(gatherForward(lines, count, ignored), [x, indices], indices.shape);
+  return record([x], y, (dy) => [launch(gatherBackward(lines, count, ignored), [dy, indices], x.shape)]);
 }

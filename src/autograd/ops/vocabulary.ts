@@ -9,7 +9,7 @@ import { launch, launchMany, record, type Tensor, withRecording } from "../tenso
 import { add } from "./arithmetic.ts";
 import { checkDtype, checkShapes, checkWeight, sameShape, widthOf } from "./checks.ts";
 import { product } from "./matmul.ts";
-import { concat, slice } from "./shape.ts";
+import { concat, split } from "./shape.ts";
 
 /** The head holds the logits of at most this many tokens and this many ids at a time. */
 const CHUNK = 4096;
@@ -41,13 +41,6 @@ export function embedding(shards: readonly Tensor[], ids: Tensor, paddingId?: nu
   return parts.reduce(add);
 }
 
-/** Like `torch.split`, along the first axis. */
-function splitRows(x: Tensor, rows: number): Tensor[] {
-  const [length] = x.shape;
-  const starts = Array.from({ length: Math.ceil(length / rows) }, (_, i) => i * rows);
-  return starts.map((start) => slice(x, start, Math.min(length, start + rows)));
-}
-
 /**
  * log softmax(hidden table^T)[target] for each token: [tokens, width] and u32 [tokens] give [tokens].
  * This is chunked (fused linear) cross-entropy. The [tokens, vocabulary] logits would be a step's largest tensor, so
@@ -60,9 +53,9 @@ export function targetLogProbs(hidden: Tensor, shards: readonly Tensor[], target
   const rule = "the input is [tokens, width], the table [ids, width] and the targets [tokens]";
   checkShapes(fits, "targetLogProbs", rule, hidden, shards[0], targets);
   const maxIds = hidden.device.capabilities.bindingBytes / ELEMENT_BYTES / Math.min(CHUNK, targets.size);
-  const chunks = shards.flatMap((shard) => splitRows(shard, Math.min(CHUNK, Math.floor(maxIds))));
-  const targetParts = splitRows(targets, CHUNK);
-  return concat(splitRows(hidden, CHUNK).map((part, index) => chunkedLogProbs(part, chunks, targetParts[index])));
+  const chunks = shards.flatMap((shard) => split(shard, Math.min(CHUNK, Math.floor(maxIds))));
+  const targetParts = split(targets, CHUNK);
+  return concat(split(hidden, CHUNK).map((part, index) => chunkedLogProbs(part, chunks, targetParts[index])));
 }
 
 function chunkedLogProbs(hidden: Tensor, chunks: readonly Tensor[], targets: Tensor): Tensor {

@@ -1,16 +1,13 @@
-// Any module's weights by name, and their way back from a file.
+// Any module's weights by name, and their way to and from a safetensors file.
 
 import { Tensor } from "../../autograd/tensor.ts";
-import { InputError } from "../../errors.ts";
 import type { Region } from "../../gpu/storage.ts";
-import { checkTensors, loadTensors } from "../../hf/weights.ts";
+import { checkTensors, loadTensors, saveTensors } from "../../hf/weights.ts";
 import { openSafetensors } from "../../io/safetensors.ts";
-import { joinPath, type Store } from "../../io/store.ts";
-import { WEIGHTS_FILE } from "../../io/weight-files.ts";
+import { type ByteSource, blobSource } from "../../io/store.ts";
 import { Embedding } from "../../nn/layers.ts";
 import { Module } from "../../nn/module.ts";
 import type { NamedTensor } from "../../nn/named-tensor.ts";
-import { modelFolderOf } from "../folder/run-folder.ts";
 
 /** Each tensor that a module holds, under the path of properties that leads to it, as in "layers.0.weight". */
 export function tensorsByPath(value: unknown, path: string[] = [], visited = new Set<unknown>()): NamedTensor[] {
@@ -43,14 +40,16 @@ export function weightsOf(module: Module): NamedTensor[] {
   );
 }
 
-/** `path` is a safetensors file, its folder, or a run folder. */
-export async function loadWeightsOn(store: Store, module: Module, path: string, signal?: AbortSignal): Promise<void> {
-  if (!(module instanceof Module)) throw new InputError("loadWeights needs an nn.Module, and then a path.");
-  const isFolder = (await store.kind(path)) === "folder";
-  const file = await openSafetensors(
-    await store.open(isFolder ? joinPath(await modelFolderOf(store, path), WEIGHTS_FILE) : path),
-  );
-  const weights = weightsOf(module);
+export async function writeWeights(module: Module): Promise<Blob> {
+  const parts: Blob[] = [];
+  for await (const chunk of saveTensors(weightsOf(module))) parts.push(new Blob([chunk as BlobPart]));
+  return new Blob(parts);
+}
+
+/** No weight changes unless the file's names and shapes all fit. */
+export async function readWeights(module: Module, from: ByteSource | Blob, signal?: AbortSignal): Promise<void> {
+  const source = from instanceof Blob ? blobSource((from as File).name || "The weights file", from) : from;
+  const [file, weights] = [await openSafetensors(source), weightsOf(module)];
   checkTensors(weights, file, undefined, "the model");
   await loadTensors(weights, file, signal);
 }
