@@ -17,9 +17,9 @@ export {
 } from "./config/options.ts";
 export { LOSS_TYPES, RUN_SCHEMA } from "./config/schema.ts";
 export type { PretrainedTask, TrainingTask } from "./custom/definition.ts";
+export { loadWeightsOn } from "./custom/load-weights.ts";
 export { customTask } from "./custom/open.ts";
 export { CUSTOM_SCHEMA } from "./custom/settings.ts";
-export { loadWeightsOn } from "./custom/load-weights.ts";
 export { openInputs } from "./data-files.ts";
 export type { MonitorEvent, Reporter, RunPlan, TrainEvent } from "./events.ts";
 export { EXPORT_SCHEMA, exportOn } from "./export.ts";

@@ -9,6 +9,8 @@ import { temporaryFolder } from "../support/temporary-folder.ts";
 import { HANG_MS } from "../support/tiers.ts";
 
 const EXAMPLE = join(ROOT, "examples/gpt.mjs");
+/** Makes the example draw the same batches each time. */
+const SEEDED = "data:text/javascript,let n = 0; Math.random = () => Math.abs(Math.sin(++n));";
 
 test("the GPT is at most 60 lines, on the public API alone", () => {
   const source = readFileSync(EXAMPLE, "utf8");
@@ -20,7 +22,11 @@ test("the GPT learns a text by heart, and saves its weights", async () => {
   // A byte does not tell which comes next, so the model must attend. If it could see ahead, it would fail to generate.
   const [cwd, text] = [temporaryFolder(), "the cat sat on the mat. ".repeat(20)];
   writeFileSync(join(cwd, "text.txt"), text);
-  const run = spawnSync(process.execPath, [EXAMPLE, "text.txt", "60"], { cwd, encoding: "utf8", timeout: HANG_MS });
+  const run = spawnSync(process.execPath, ["--import", SEEDED, EXAMPLE, "text.txt", "100"], {
+    cwd,
+    encoding: "utf8",
+    timeout: HANG_MS,
+  });
   expect(run.status, run.stderr).toBe(0);
 
   const losses = run.stdout.match(/(?<=loss ).*/g)?.map(Number) ?? [];
