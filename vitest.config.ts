@@ -34,6 +34,7 @@ const FROM_CI = [
   "test/runs/{archive,quantize}.gpu.*",
   "test/{browser,inference,runs}/pretrained*.gpu.*",
   "test/bench/**",
+  "test/inference/learner.*",
   "test/profiling/{run-profiler,scratch-step,suite}.*",
   "test/optim/*.gpu.*",
   "test/package/format-1.gpu.*",

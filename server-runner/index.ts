@@ -15,7 +15,14 @@ import { loadSpeechModelOn, type SpeechLoadOptions, type SpeechModel } from "../
 import { nodeHost } from "./host/host.ts";
 
 export type { Message } from "../src/data/index.ts";
-export type { EvaluateOptions, LanguageModel, LoadOptions } from "../src/inference/index.ts";
+export type {
+  EvaluateOptions,
+  LanguageModel,
+  LearnEvent,
+  LearnOptions,
+  LoadOptions,
+  SaveOptions,
+} from "../src/inference/index.ts";
 export type { GenerateOptions, PretrainedTask, TrainEvent, TrainingTask } from "../src/runs/index.ts";
 export type { SpeechLoadOptions, SpeechModel } from "../src/speech/index.ts";
 

@@ -3,6 +3,7 @@
 import type { RowCache } from "./data/datasets/stored-rows.ts";
 import type { Device } from "./gpu/device.ts";
 import type { Collective } from "./gpu/distributed/collective.ts";
+import type { FolderContent } from "./io/folders.ts";
 import type { HubSettings } from "./io/hub/hub.ts";
 import type { Store } from "./io/store.ts";
 import type { Settings } from "./runs/config/config.ts";
@@ -36,4 +37,6 @@ export interface Host {
   readonly rowCache?: RowCache;
   /** Files here may be gone when a run resumes, as picked ones are after a reload. So a run keeps a copy of its inputs. */
   readonly keepsInputs?: boolean;
+  /** Saves a model in one step, where a store may fill up midway. Otherwise an existing folder is filled. */
+  readonly replaceFolder?: (folder: string, files: FolderContent) => Promise<void>;
 }

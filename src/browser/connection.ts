@@ -1,9 +1,9 @@
 // The page's end of the worker. comlink carries calls and results; this adds what it leaves out: signals, generators,
 // the library's error classes, and an answer when the worker is gone.
 
-import { type Remote, wrap } from "comlink";
+import { proxy, type Remote, wrap } from "comlink";
 import { GpuError, InputError } from "../errors.ts";
-import type { Context, Jobs, Service } from "./service.ts";
+import type { Callback, Context, Jobs, Service } from "./service.ts";
 
 type ArgumentsOf<Job> = Job extends (context: Context, ...args: infer Args) => unknown ? Args : never;
 type ValueOf<Stream> = Stream extends AsyncGenerator<infer Value> ? Value : never;
@@ -23,13 +23,14 @@ export class Client<Table extends Jobs> {
     return (await this.#connect().call(job, plain(args), signal)) as Awaited<ReturnType<Table[Name]>>;
   }
 
-  /** For a job that is a generator. */
+  /** For a job that is a generator. `callback` stays on this side, and the job calls it through its context. */
   async *follow<Name extends keyof Table & string>(
     job: Name,
     args: ArgumentsOf<Table[Name]>,
     signal?: AbortSignal,
+    callback?: Callback,
   ): AsyncGenerator<ValueOf<ReturnType<Table[Name]>>> {
-    yield* this.#connect().stream(job, plain(args), signal);
+    yield* this.#connect().stream(job, plain(args), signal, callback);
   }
 
   #connect(): Connection {
@@ -60,9 +61,11 @@ class Connection {
   }
 
   /** Reads a generator in the worker one value at a time, so it runs only while it is read, as a local one does. */
-  async *stream<T>(job: string, args: unknown[], signal?: AbortSignal): AsyncGenerator<T> {
+  async *stream<T>(job: string, args: unknown[], signal?: AbortSignal, callback?: Callback): AsyncGenerator<T> {
     const call = ++this.#calls;
-    await this.#send(() => this.#remote.open(call, job, args));
+    // `proxy` marks the function that it is given, so it is not given the user's own.
+    const proxied = callback && proxy<Callback>((argument) => callback(argument));
+    await this.#send(() => this.#remote.open(call, job, args, proxied));
     const unlink = this.#link(signal, call);
     try {
       for (;;) {

@@ -3,7 +3,9 @@
 import { InputError } from "../errors.ts";
 import { type Device, openDevice } from "../gpu/device.ts";
 import type { Host } from "../host.ts";
+import { commitFolder, type FolderContent } from "../io/folders.ts";
 import { keyOf, overlap } from "../io/memory-store.ts";
+import { joinPath } from "../io/store.ts";
 import { heldLocks, tryLock } from "./locks.ts";
 import { BrowserStore } from "./store.ts";
 
@@ -36,6 +38,18 @@ export class BrowserHost implements Host {
     }
     const release = this.store.claim(folder);
     return () => release().finally(unlock);
+  };
+
+  /** If the browser will not keep the new files, the old ones stay. */
+  readonly replaceFolder = async (folder: string, files: FolderContent): Promise<void> => {
+    const { store } = this;
+    if (keyOf(folder) === "") throw new InputError("Name the folder to save to.");
+    const unlock = await this.lock(folder);
+    await commitFolder(store, keyOf(folder), async (partial) => {
+      for (const [name, content] of Object.entries(files)) await store.write(joinPath(partial, name), content);
+      if (await store.isKept(partial)) return;
+      throw new InputError(`The browser's storage is full or forbidden, so nothing was saved to ${folder}. Make room.`);
+    }).finally(unlock);
   };
 
   /** Whether any tab trains in this folder, in one inside it, or in one around it. */

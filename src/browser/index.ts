@@ -5,8 +5,7 @@
 // host.ts. That host's files are in store.ts: in IndexedDB (durable-store.ts, over chunks.ts and database.ts), or in
 // memory if the user picked them (picked.ts) or the quota is full. locks.ts keeps tabs out of each other's runs.
 
-import type { LanguageModel } from "../inference/language-model.ts";
-import type { Progress } from "../io/progress.ts";
+import type { LoadOptions as HostLoadOptions, LanguageModel } from "../inference/language-model.ts";
 import type { TrainOptions as HostOptions } from "../runs/config/config.ts";
 import type { TrainEvent } from "../runs/events.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
@@ -14,10 +13,13 @@ import { Client } from "./connection.ts";
 import type * as jobs from "./jobs.ts";
 import { persistStorage } from "./persistence.ts";
 import type { Picked } from "./picked.ts";
+import type { Callback } from "./service.ts";
 
 export type { Message } from "../data/chat/chat.ts";
 export { GpuError, InputError } from "../errors.ts";
+export type { SaveOptions } from "../hf/save.ts";
 export type { EvaluateOptions, LanguageModel } from "../inference/language-model.ts";
+export type { LearnEvent, LearnOptions } from "../inference/learner.ts";
 export type { Progress } from "../io/progress.ts";
 export type { GenerateOptions } from "../runs/config/generate-schema.ts";
 export type { TrainEvent } from "../runs/events.ts";
@@ -25,22 +27,17 @@ export type { SpeechModel } from "../speech/speech-model.ts";
 export { checkStorage, type Persistence, persistStorage } from "./persistence.ts";
 export { checkSupport, type Support } from "./support.ts";
 
-export interface LoadOptions {
+export type LoadOptions = Omit<HostLoadOptions, "model" | "adapter" | "tokenizer"> & {
   /** A Hub id, a folder's URL, a run's `out`, the `model` of its end event, or a Hugging Face folder's picked files. */
-  model: string | Picked;
-  /** A LoRA adapter to apply, named or picked as a model is. */
+  model?: string | Picked;
+  /** A LoRA adapter to apply, named or picked as a model is. It may be given alone, since it names its base. */
   adapter?: string | Picked;
-  /** Applies the adapter to a model other than the one that it was trained on. */
-  otherBase?: boolean;
   /** A picked tokenizer.json, the files of its folder, or "bytes". Default: the model's. */
   tokenizer?: string | Picked;
-  signal?: AbortSignal;
-  /** Called during a download. */
-  onProgress?(progress: Progress): void;
-}
+};
 
 /** Here `model` may also be a picked .nemo file. */
-export type SpeechLoadOptions = Pick<LoadOptions, "model" | "signal" | "onProgress">;
+export type SpeechLoadOptions = Required<Pick<LoadOptions, "model">> & Pick<LoadOptions, "signal" | "onProgress">;
 
 /** The settings of a run, as the runner's flags in camelCase. */
 export type TrainOptions = Omit<HostOptions, "model" | "adapter" | "refModel" | "tokenizer" | "chatTemplate"> & {
@@ -63,14 +60,33 @@ let loads = 0;
 /** Trains while its events are read. Leaving the loop early stops the run, with a checkpoint. */
 export function train({ signal, ...options }: TrainOptions = {}): AsyncGenerator<TrainEvent> {
   persistStorage(); // The run does not wait for Firefox's prompt. It yields a note if the storage is not persistent.
-  return worker.follow("train", [options], signal);
+  const [settings, reward] = withoutReward(options);
+  return worker.follow("train", [settings], signal, reward);
 }
 
-export async function loadModel(options: LoadOptions): Promise<LanguageModel> {
+/** A reward function stays on the page, with all that it refers to, and the worker calls it. */
+function withoutReward(options: { reward?: unknown }): [settings: object, reward?: Callback] {
+  const { reward, ...settings } = options;
+  return typeof reward === "function" ? [settings, reward as Callback] : [options];
+}
+
+export async function loadModel({ onNote, ...options }: LoadOptions): Promise<LanguageModel> {
   const id = await load("language", options);
   return {
     generate: (prompt, { signal, ...settings } = {}) => worker.follow("generate", [id, prompt, settings], signal),
-    evaluate: ({ signal, ...settings }) => worker.ask("evaluate", [id, settings], signal),
+    async evaluate({ signal, ...settings }) {
+      const { metrics, notes } = await worker.ask("evaluate", [id, settings], signal);
+      for (const note of notes) onNote?.(note);
+      return metrics;
+    },
+    train({ signal, ...options }) {
+      const [settings, reward] = withoutReward(options);
+      return worker.follow("learn", [id, settings], signal, reward);
+    },
+    save(folder, options) {
+      persistStorage();
+      return worker.ask("save", [id, folder, options]);
+    },
     dispose: () => worker.ask("dispose", [id]),
   };
 }
@@ -79,7 +95,7 @@ export async function loadSpeechModel(options: SpeechLoadOptions): Promise<Speec
   const id = await load("speech", options);
   return {
     transcribe: (audio, { signal, ...settings } = {}) => worker.ask("transcribe", [id, audio, settings], signal),
-    evaluate: ({ signal, ...settings }) => worker.ask("evaluate", [id, settings], signal),
+    evaluate: async ({ signal, ...settings }) => (await worker.ask("evaluate", [id, settings], signal)).metrics,
     dispose: () => worker.ask("dispose", [id]),
   };
 }

@@ -2,8 +2,10 @@
 
 import type { Message } from "../data/chat/chat.ts";
 import { InputError } from "../errors.ts";
+import type { SaveOptions } from "../hf/save.ts";
 import type { Host } from "../host.ts";
 import { type LanguageModel, type LoadOptions, loadModelOn } from "../inference/language-model.ts";
+import type { LearnEvent, LearnOptions } from "../inference/learner.ts";
 import { keyOf } from "../io/memory-store.ts";
 import { type Preparing, reporting } from "../io/progress.ts";
 import { joinPath, readChunks } from "../io/store.ts";
@@ -18,6 +20,8 @@ import type { Context } from "./service.ts";
 import { PICKED } from "./store.ts";
 
 const models = new Map<number, LanguageModel | SpeechModel>();
+/** By model: what its `onNote` was told, until the page has it. */
+const notes = new Map<number, string[]>();
 
 const LOADERS = {
   language: loadModelOn,
@@ -32,8 +36,8 @@ function modelOf<Model extends LanguageModel | SpeechModel>(id: number): Model {
   return model as Model;
 }
 
-export async function* train({ host, signal }: Context, given: object): AsyncGenerator<TrainEvent> {
-  const { options, release } = withPicked(host.store, given);
+export async function* train({ host, signal, callback }: Context, given: object): AsyncGenerator<TrainEvent> {
+  const { options, release } = withPicked(host.store, withReward(given, callback));
   /** The run's folder, until a note has said that the storage is full. */
   let watched: string | undefined;
   try {
@@ -52,6 +56,11 @@ export async function* train({ host, signal }: Context, given: object): AsyncGen
   }
 }
 
+/** The page's function cannot be posted among the settings, so it comes as the job's callback. */
+function withReward(options: object, reward: Context["callback"]): object {
+  return reward ? { ...options, reward } : options;
+}
+
 function notKept(folder: string): string {
   return (
     `The browser's storage is full or forbidden, so the newest files of ${folder} last only as long as this page. ` +
@@ -66,9 +75,11 @@ export async function* load(
   given: object,
 ): AsyncGenerator<Preparing> {
   const { options, release } = withPicked(host.store, given);
+  notes.set(id, []);
+  const onNote = kind === "language" && { onNote: (message: string) => notes.get(id)?.push(message) };
   try {
     yield* reporting(signal, async (watch) => {
-      models.set(id, await LOADERS[kind](host, { ...(options as LoadOptions), ...watch }));
+      models.set(id, await LOADERS[kind](host, { ...(options as LoadOptions), ...watch, ...onNote }));
     });
   } finally {
     await release();
@@ -88,13 +99,27 @@ export function transcribe({ signal }: Context, id: number, audio: string | Blob
   return modelOf<SpeechModel>(id).transcribe(audio, { ...options, signal });
 }
 
-export function evaluate({ signal }: Context, id: number, options: object): Promise<Record<string, number>> {
-  return modelOf(id).evaluate({ ...options, signal });
+export async function evaluate(
+  { signal }: Context,
+  id: number,
+  options: object,
+): Promise<{ metrics: Record<string, number>; notes: string[] }> {
+  const metrics = await modelOf(id).evaluate({ ...options, signal });
+  return { metrics, notes: notes.get(id)?.splice(0) ?? [] };
+}
+
+export function learn({ signal, callback }: Context, id: number, options: object): AsyncGenerator<LearnEvent> {
+  return modelOf<LanguageModel>(id).train({ ...(withReward(options, callback) as LearnOptions), signal });
+}
+
+export function save(_: Context, id: number, folder: string, options?: SaveOptions): Promise<void> {
+  return modelOf<LanguageModel>(id).save(folder, options);
 }
 
 export async function dispose(_: Context, id: number): Promise<void> {
   await models.get(id)?.dispose();
   models.delete(id);
+  notes.delete(id);
 }
 
 export async function readFolder({ host: { store } }: Context, path: string): Promise<File[]> {

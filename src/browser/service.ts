@@ -1,13 +1,18 @@
 // The worker's end of the connection. It runs the jobs of a table by name. Signals and generators cannot be posted,
 // so they stay here, each under the number of the call that made it.
 
-import { expose, type TransferHandler, transferHandlers } from "comlink";
+import { expose, type Remote, releaseProxy, type TransferHandler, transferHandlers } from "comlink";
 import { GpuError } from "../errors.ts";
 import { BrowserHost } from "./host.ts";
+
+/** A function of the page's. Its argument and its result must be plain data. */
+export type Callback = (argument: never) => unknown;
 
 export interface Context {
   readonly host: BrowserHost;
   readonly signal: AbortSignal;
+  /** Calls the function that the page gave with this job, if it gave one. */
+  readonly callback?: Callback;
 }
 
 /** Work that a page can ask for. Its arguments and results must be plain data or files. */
@@ -40,6 +45,7 @@ export class Service {
   readonly #host = new BrowserHost();
   readonly #controllers = new Map<number, AbortController>();
   readonly #streams = new Map<number, AsyncGenerator<unknown>>();
+  readonly #callbacks = new Map<number, Remote<Callback>>();
 
   constructor(private readonly find: (name: string) => Promise<Job>) {}
 
@@ -59,8 +65,14 @@ export class Service {
     }
   }
 
-  async open(call: number, job: string, args: unknown[]): Promise<void> {
-    this.#streams.set(call, (await this.#begin(call, job, args)) as AsyncGenerator<unknown>);
+  async open(call: number, job: string, args: unknown[], callback?: Callback): Promise<void> {
+    if (callback) this.#callbacks.set(call, callback as Remote<Callback>);
+    try {
+      this.#streams.set(call, (await this.#begin(call, job, args)) as AsyncGenerator<unknown>);
+    } catch (error) {
+      await this.close(call);
+      throw error;
+    }
   }
 
   async next(call: number): Promise<{ done?: boolean; value: unknown }> {
@@ -76,13 +88,22 @@ export class Service {
     const stream = this.#streams.get(call);
     this.#streams.delete(call);
     this.#controllers.delete(call);
-    await stream?.return(undefined);
+    try {
+      await stream?.return(undefined);
+    } finally {
+      // This closes the proxy's channel, which would keep the page's function alive.
+      this.#callbacks.get(call)?.[releaseProxy]();
+      this.#callbacks.delete(call);
+    }
   }
 
   async #begin(call: number, name: string, args: unknown[]): Promise<unknown> {
     const controller = new AbortController();
     this.#controllers.set(call, controller);
     const job = await this.find(name);
-    return job({ host: this.#host, signal: controller.signal }, ...(args as never[]));
+    const remote = this.#callbacks.get(call);
+    // A proxy seems to have every property, `then` and `toJSON` too. So the job gets a plain function.
+    const callback = remote && ((argument: never) => remote(argument));
+    return job({ host: this.#host, signal: controller.signal, callback }, ...(args as never[]));
   }
 }

@@ -40,7 +40,7 @@ export class CausalLM extends StoredModel<Decoder> {
 
   constructor(
     device: Device,
-    readonly source: ModelSource,
+    public source: ModelSource,
     private readonly options: ModelOptions = {},
   ) {
     super(device);
@@ -50,6 +50,12 @@ export class CausalLM extends StoredModel<Decoder> {
     const frozenTower = trains && !lora && trainsTower ? undefined : storedType(source);
     this.decoder = createDecoder(device, configOf(source), seed, frozen, frozenTower);
     this.adapters = lora && attachAdapters(this.decoder, lora, seed, [...(adapterWeights?.tensors.keys() ?? [])]);
+  }
+
+  /** Training a loaded model may change the form of its prompts, its stop tokens and its context length. */
+  updateSource(source: ModelSource): void {
+    this.source = source;
+    this.decoder.config = { ...this.decoder.config, context: configOf(source).context };
   }
 
   get module(): Decoder {

@@ -4,10 +4,11 @@
 import { z } from "zod";
 import { read } from "../autograd/run.ts";
 import { InputError } from "../errors.ts";
+import type { Host } from "../host.ts";
 import { type FolderContent, writeFolder } from "../io/folders.ts";
 import type { Watch } from "../io/progress.ts";
 import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../io/safetensors.ts";
-import { joinPath, type Store } from "../io/store.ts";
+import { joinPath } from "../io/store.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { givenOptions, optionsOf, TYPES } from "../runs/config/options.ts";
 import { type CausalLM, floatDtype } from "./causal-lm.ts";
@@ -51,15 +52,16 @@ export async function savedFiles(model: CausalLM, options?: SaveOptions): Promis
 
 /** The folder may hold an earlier save of the same files. Any other would be mixed up with them, so it is refused. */
 export async function saveModel(
-  { store, absolute = (path) => path }: { store: Store; absolute?(path: string): string },
+  { store, absolute = (path) => path, replaceFolder }: Pick<Host, "store" | "absolute" | "replaceFolder">,
   model: CausalLM,
   folder: string,
   options?: SaveOptions,
+  extra: FolderContent = {},
 ): Promise<void> {
   if (typeof folder !== "string" || folder === "") throw new InputError("save needs the path of a folder.");
-  const content = await savedContent(model, options);
+  const content = { ...(await savedContent(model, options)), ...extra };
   const kind = await store.kind(folder);
-  if (!kind) return writeFolder(store, folder.replace(/[/\\]+$/, ""), content);
+  if (!kind) return replaceFolder?.(folder, content) ?? writeFolder(store, folder.replace(/[/\\]+$/, ""), content);
   const refuse = (problem: string): never => {
     throw new InputError(`${folder} ${problem}. Save to another folder.`);
   };
@@ -69,6 +71,7 @@ export async function saveModel(
   const own = Object.keys(content).map((name) => name.split("/")[0]);
   const other = (await store.list(folder)).find((name) => !name.startsWith(".") && !own.includes(name));
   if (other) refuse(`holds ${other}, which is no file of this model`);
+  if (replaceFolder) return replaceFolder(folder, content);
   // It may be someone's working directory or repository, so it is filled, not replaced.
   for (const [name, each] of Object.entries(content)) await store.write(joinPath(folder, name), each);
 }

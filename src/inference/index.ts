@@ -1,6 +1,7 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
 export { promptFormOf } from "../hf/generation-config.ts";
+export type { SaveOptions } from "../hf/save.ts";
 export { generateText } from "./generate.ts";
 export {
   EVALUATE_SCHEMA,
@@ -11,4 +12,5 @@ export {
   loadModelOn,
   openTrained,
 } from "./language-model.ts";
+export type { LearnEvent, LearnOptions } from "./learner.ts";
 export { type Answer, answerLogProbs, sampleAnswers } from "./samples.ts";

@@ -1,4 +1,4 @@
-// A trained model in use: generation and evaluation.
+// A trained model in use: generation and evaluation, and between them the training of its LoRA adapter (learner.ts).
 
 import { z } from "zod";
 import type { Message } from "../data/chat/chat.ts";
@@ -7,6 +7,7 @@ import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import { CausalLM } from "../hf/causal-lm.ts";
 import { promptFormOf } from "../hf/generation-config.ts";
 import { type ModelSource, openModelSource } from "../hf/model-source.ts";
+import type { SaveOptions } from "../hf/save.ts";
 import type { Host } from "../host.ts";
 import type { Progress, Watch } from "../io/progress.ts";
 import { resolveConfig, type TrainOptions, withRate, withSeqLen } from "../runs/config/config.ts";
@@ -14,11 +15,13 @@ import type { GenerateOptions } from "../runs/config/generate-schema.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { RUN_SCHEMA } from "../runs/config/schema.ts";
 import { openValidation } from "../runs/data-files.ts";
+import { loraOf } from "../runs/text/lora-options.ts";
 import { recipeOf } from "../runs/text/recipes.ts";
 import { evaluate } from "../trainers/evaluate.ts";
 import type { Metrics } from "../trainers/meter.ts";
-
 import { generateText } from "./generate.ts";
+import { Learned } from "./learned.ts";
+import type { LearnEvent, LearnOptions } from "./learner.ts";
 
 const option = optionsOf("Model");
 
@@ -31,6 +34,16 @@ export const LOAD_SCHEMA = z.object({
   otherBase: option(TYPES.flag, undefined, "Applies the adapter to a model other than the one that it was trained on"),
   tokenizer: option(TYPES.path, undefined, 'A tokenizer.json, its folder, or "bytes". Default: the model\'s'),
   quantize: option(TYPES.choice(QUANTIZED_TYPES), undefined, "Quantizes the matrices as they load, to save memory"),
+});
+
+const LORA_SCHEMA = RUN_SCHEMA.pick({
+  loraR: true,
+  loraAlpha: true,
+  loraTargets: true,
+  loraDropout: true,
+  loraInit: true,
+  loraRslora: true,
+  trainVision: true,
 });
 
 export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
@@ -59,7 +72,8 @@ export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   ),
 });
 
-export interface LoadOptions {
+/** `loraR` gives the model a new LoRA adapter for `train`, which the other `lora...` settings shape as in a run. */
+export interface LoadOptions extends Pick<TrainOptions, keyof typeof LORA_SCHEMA.shape> {
   model: string;
   adapter?: string;
   /** Applies the adapter to a model other than the one that it was trained on. */
@@ -83,6 +97,13 @@ export interface LanguageModel {
   generate(prompt: string | readonly Message[], options?: GenerateOptions): AsyncGenerator<string>;
   /** `eval_loss`, `eval_perplexity` and `eval_tokens` over `valData`, with `eval_skipped_rows` and `eval_truncated_rows`. */
   evaluate(options: EvaluateOptions): Promise<Record<string, number>>;
+  /**
+   * Trains the LoRA adapter while its events are read. It continues the adapter and the AdamW state of the last call,
+   * and the reference is always the model with its adapter off. It stores nothing.
+   */
+  train(options: LearnOptions): AsyncGenerator<LearnEvent>;
+  /** Writes a PEFT folder, with the AdamW state, that `adapter` loads. Without a LoRA adapter, it writes the model. */
+  save(folder: string, options?: SaveOptions): Promise<void>;
   /** Frees the GPU. */
   dispose(): Promise<void>;
 }
@@ -105,16 +126,27 @@ export async function loadModelOn(
   host: Host,
   { signal, onProgress, onNote, ...options }: LoadOptions,
 ): Promise<LanguageModel> {
-  const { quantize, ...names } = parseOptions(LOAD_SCHEMA, options);
-  const source = await openTrained(host, names, { signal, onProgress });
+  const { model, adapter, otherBase, tokenizer, quantize, ...shape } = parseOptions(
+    LOAD_SCHEMA.extend(LORA_SCHEMA.shape),
+    options,
+  );
+  const source = await openTrained(host, { model, adapter, otherBase, tokenizer }, { signal, onProgress });
+  const lora = loraOf(source, RUN_SCHEMA.parse(shape));
   const device = await host.openDevice();
   try {
-    const loaded = new CausalLM(device, source, { quantize });
+    const loaded = new CausalLM(device, { ...source, lora }, { quantize, trains: lora !== undefined });
     await loaded.load(signal);
-    const model = loaded.decoder;
+    const learned = await Learned.open(host, loaded);
+    const { turns } = learned;
     return {
-      generate: (prompt, settings) => generateText(model, source, prompt, settings, host.store),
-      evaluate: (settings) => evaluateText(host, loaded, settings, onNote),
+      generate: (prompt, settings) =>
+        turns.share(generateText(loaded.decoder, loaded.source, prompt, settings, host.store)),
+      evaluate: (settings) => turns.beside(() => evaluateText(host, loaded, settings, onNote)),
+      // A page loads the trainer only when it needs it.
+      async *train(settings) {
+        yield* (await import("./learner.ts")).learn(host, learned, settings);
+      },
+      save: (folder, settings) => learned.save(host, folder, settings),
       dispose: async () => device.destroy(),
     };
   } catch (error) {

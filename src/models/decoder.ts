@@ -43,7 +43,7 @@ export class Decoder extends Module {
 
   constructor(
     readonly device: Device,
-    readonly config: ModelConfig,
+    public config: ModelConfig,
     options: DecoderOptions = {},
   ) {
     super();

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Browser, Page } from "playwright-core";
 import { createServer } from "vite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import type { TrainEvent, TrainOptions } from "../../src/browser/index.ts";
+import type { LearnEvent, TrainEvent, TrainOptions } from "../../src/browser/index.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
 import { installHelpers } from "./page-helpers.ts";
@@ -150,6 +150,36 @@ describe.skipIf(skipChromium)("shadergrad/browser", () => {
       answer: expect.stringMatching(/^[a-z]{3}$/),
       template: expect.stringContaining("{{ m.content }}|"),
       broken: expect.stringMatching(/^InputError: adapter_config.json: not valid JSON/),
+    });
+  });
+
+  test("GRPO calls a reward function on the page, in a run and in a loaded model", async () => {
+    await writeTinyModel(join(site.folder, "dist/tiny"));
+    const page = await freshPage();
+    const result = await page.evaluate(async (base) => {
+      const seen: unknown[] = [];
+      const trainData = [{ prompt: "Hi", bonus: 10 }];
+      const settings = { task: "grpo", trainData, numGenerations: 2, maxCompletionLength: 3, maxSteps: 2 } as const;
+      const reward: TrainOptions["reward"] = async ({ completion, ...rest }) => {
+        document.title = completion;
+        return seen.push({ completion, ...rest }) + Number(rest.row.bonus);
+      };
+      const ofRun = await eventsOf({ ...settings, model: base, loraR: 2, reward, tune: "off", logEvery: 1 });
+
+      const model = await shadergrad.loadModel({ model: base, loraR: 2 });
+      const ofModel: LearnEvent[] = [];
+      const learn = async (reward: TrainOptions["reward"]): Promise<void> => {
+        for await (const event of model.train({ ...settings, reward })) ofModel.push(event);
+      };
+      await learn(reward);
+      const failed = await failureOf(learn(() => Promise.reject(new Error("my reason"))));
+      const rewards = [...ofRun, ...ofModel].flatMap((event) => (event.type === "step" ? event.metrics.reward : []));
+      return { first: seen[0], rewards, failed };
+    }, `${site.url}tiny`);
+    expect(result).toMatchObject({
+      first: { prompt: "Hi", completion: expect.stringMatching(/^[a-z]{3}$/), completionIds: { length: 3 } },
+      rewards: [11.5, 13.5, 15.5, 17.5].map((mean) => expect.closeTo(mean, 4)),
+      failed: expect.stringMatching(/^InputError: .*the reward failed: my reason/),
     });
   });
 

@@ -14,7 +14,7 @@ import { temporaryFolder } from "../support/temporary-folder.ts";
 
 const PROMPT = "<b>Hi</b> & bye";
 
-test.skipIf(skipChromium)("the example tunes an adapter on its user's choice", async () => {
+test.skipIf(skipChromium)("the example learns from a pair and a thumb, and goes on after a reload", async () => {
   const outDir = temporaryFolder();
   await build({
     root: join(ROOT, "examples/on-device-dpo"),
@@ -43,15 +43,16 @@ test.skipIf(skipChromium)("the example tunes an adapter on its user's choice", a
   await page.getByLabel("Hub id or URL").fill(`${site.url}tiny`);
   expect(await press("Load")).toContain("ready");
   expect(await page.locator("#storage").textContent()).toMatch(/not persistent.*downloaded again/);
-  await page.getByLabel("Prompt", { exact: true }).fill(PROMPT);
-  await page.getByLabel("Most tokens").fill("12");
-  expect(await press("Write two answers")).toContain("is better?");
-  const [a, b] = (await page.locator(".answer").allTextContents()).map((text) => text.trim());
-  await press("B is better");
+  async function ask(): Promise<string[]> {
+    await page.getByLabel("Prompt", { exact: true }).fill(PROMPT);
+    await page.getByLabel("Most tokens").fill("12");
+    expect(await press("Write two answers")).toContain("is better?");
+    return (await page.locator(".answer").allTextContents()).map((text) => text.trim());
+  }
+  const [a, b] = await ask();
+  expect(await press("B is better")).toContain("Learned and saved");
   expect(await page.locator("#choices li > *").allTextContents()).toEqual([PROMPT, b, a]);
-
-  expect(await press("Tune")).toContain("the tuned model's answers");
-  expect(await page.locator("#metrics").textContent()).toMatch(/^Step 4 of 4 · loss 0\.693 → 0\.[0-6].* 100%/);
+  expect(await page.locator("#metrics").textContent()).toMatch(/^Step 3 · loss 0\.6/); // DPO starts at ln 2.
   const saved = async (name: string): Promise<Buffer> => {
     const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("link", { name }).click()]);
     return readFileSync(await download.path());
@@ -62,21 +63,27 @@ test.skipIf(skipChromium)("the example tunes an adapter on its user's choice", a
   const learned = await adapter.readFloats("base_model.model.model.layers.0.mlp.down_proj.lora_B.weight");
   expect(learned.some((value) => value !== 0)).toBe(true);
 
-  const stored = await page.evaluate(async () => {
-    const result = <T>(request: IDBRequest<T>) =>
-      new Promise<T>((resolve) => request.addEventListener("success", () => resolve(request.result)));
-    const keys = await result(
-      (await result(indexedDB.open("shadergrad"))).transaction("files").objectStore("files").getAllKeys(),
-    );
-    return [
-      ...new Set(keys.flatMap((key) => (Array.isArray(key) && key[0] === "file" ? String(key[1]).split("/")[1] : []))),
-    ];
-  });
-  expect(stored).toEqual([".cache"]); // The model's download, and no run.
-
-  // A new page finds the model in the browser's storage when its server is out of reach.
+  // A new page finds the model and the adapter in the browser's storage, when the model's server is out of reach.
   await page.route("**/tiny/*", (route) => route.abort());
   await page.goto(`${site.url}?model=${site.url}tiny`);
-  expect(await press("Load")).toContain("ready");
+  expect(await press("Load")).toContain("with what it learned before");
+  const [bad] = await ask();
+  expect(await press("A is bad")).toContain("Learned and saved");
+  expect(await page.locator("#choices del").allTextContents()).toEqual([bad]);
+  expect(await page.locator("#metrics").textContent()).toMatch(/^Step 6 · loss 0\.[45]/); // KTO starts at 1/2.
+
+  const stored = (): Promise<string[]> =>
+    page.evaluate(async () => {
+      const result = <T>(request: IDBRequest<T>) =>
+        new Promise<T>((resolve) => request.addEventListener("success", () => resolve(request.result)));
+      const keys = await result(
+        (await result(indexedDB.open("shadergrad"))).transaction("files").objectStore("files").getAllKeys(),
+      );
+      const paths = keys.flatMap((key) => (Array.isArray(key) && key[0] === "file" ? String(key[1]) : []));
+      return [...new Set(paths.map((path) => path.split("/")[1]))];
+    });
+  expect(await stored()).toEqual([".cache", "on-device-dpo"]); // The model's download and the adapter, and no run.
+  expect(await press("Forget")).toContain("is gone");
+  expect(await stored()).toEqual([".cache"]);
   expect(errors).toEqual([]);
 });

@@ -1,20 +1,31 @@
 // The page's state, and what each button does. One piece of work runs at a time.
 
 import { checkSupport, persistStorage } from "shadergrad/browser";
-import { type Choice, Tuner, type Watch } from "./tuner.ts";
-import { byId, showChoices, showDownloads, showProgress, showStatus, showStorage, showTraining } from "./view.ts";
+import { type Feedback, Tuner, type Watch } from "./tuner.ts";
+import {
+  byId,
+  type Step,
+  showDownloads,
+  showFeedback,
+  showProgress,
+  showStatus,
+  showStorage,
+  showTraining,
+} from "./view.ts";
 
 const SIDES = ["a", "b"];
+const VERDICTS = SIDES.flatMap((side) => [`pick-${side}`, `up-${side}`, `down-${side}`]);
 const input = (id: string): HTMLInputElement => byId(id);
 
-const choices: Choice[] = [];
 let tuner: Tuner | undefined;
 /** The answers that wait for a verdict. */
 let pair: { prompt: string; answers: string[] } | undefined;
 let running: AbortController | undefined;
+/** Since the model was loaded. They are only shown: the model has already learned from them. */
+let [history, steps]: [Feedback[], Step[]] = [[], []];
 
 function refresh(): void {
-  const enabled = { load: true, ask: tuner, "pick-a": pair, "pick-b": pair, tune: tuner && choices.length > 0 };
+  const enabled = { load: true, forget: true, ask: tuner, ...Object.fromEntries(VERDICTS.map((id) => [id, pair])) };
   for (const [id, on] of Object.entries(enabled)) byId<HTMLButtonElement>(id).disabled = !on || running !== undefined;
   for (const id of ["stop", "progress"]) byId(id).hidden = !running;
   byId("writer").hidden = !tuner;
@@ -40,17 +51,28 @@ function clearPair(): void {
   for (const side of SIDES) byId(`answer-${side}`).textContent = "";
 }
 
+async function unload(): Promise<void> {
+  await tuner?.unload();
+  [tuner, history, steps] = [undefined, [], []];
+  clearPair();
+  showFeedback(history);
+  showTraining(steps);
+  showDownloads([]);
+}
+
 async function load(watch: Watch): Promise<string> {
   showStatus("Loading the model…");
   persistStorage().then(showStorage); // Firefox asks its user, which the download need not wait for.
-  const next = new Tuner(input("model").value.trim());
-  await tuner?.unload();
-  await next.load(watch);
-  tuner = next;
-  clearPair();
-  showTraining([], 0);
-  showDownloads([]);
-  return "The model is ready. Give it a prompt.";
+  await unload();
+  tuner = await Tuner.load(input("model").value.trim(), watch);
+  showDownloads(await tuner.adapterFiles());
+  return `The model is ready${tuner.tuned ? ", with what it learned before" : ""}. Give it a prompt.`;
+}
+
+async function forget(): Promise<string> {
+  await Tuner.forget();
+  await unload();
+  return "All that was learned is gone. Load the model to start again.";
 }
 
 async function ask(tuner: Tuner, watch: Watch): Promise<string> {
@@ -60,7 +82,7 @@ async function ask(tuner: Tuner, watch: Watch): Promise<string> {
   for (const side of SIDES) {
     showStatus(`Writing answer ${side.toUpperCase()}…`);
     const box = byId(`answer-${side}`);
-    for await (const piece of tuner.answer(prompt, input("length").valueAsNumber, watch)) box.append(piece);
+    for await (const piece of tuner.answer(prompt, input("length").valueAsNumber, watch.signal)) box.append(piece);
     watch.signal.throwIfAborted();
     answers.push(box.textContent.trim());
   }
@@ -69,34 +91,30 @@ async function ask(tuner: Tuner, watch: Watch): Promise<string> {
   return `Which of the ${tuner.tuned ? "tuned model's" : "two"} answers is better?`;
 }
 
-function pick(better: number): void {
-  if (!pair) return;
-  choices.push({ prompt: pair.prompt, chosen: pair.answers[better], rejected: pair.answers[1 - better] });
+async function learn(tuner: Tuner, feedback: Feedback, { signal }: Watch): Promise<string> {
+  showStatus("Learning…");
   clearPair();
-  showChoices(choices);
-  showStatus("Noted. Ask again, or tune.");
-  refresh();
+  history.push(feedback);
+  showFeedback(history);
+  let [first, total] = [0, 0];
+  for await (const event of tuner.learn(feedback, signal)) {
+    if (event.type === "start") [first, total] = [event.step, event.plan.totalSteps];
+    if (event.type !== "step") continue;
+    steps.push({ step: event.step, loss: event.metrics.loss });
+    showTraining(steps);
+    showProgress({ what: "Learning", done: event.step - first, total });
+  }
+  showDownloads(await tuner.adapterFiles());
+  signal.throwIfAborted();
+  return "Learned and saved. Ask again.";
 }
 
-async function tune(tuner: Tuner, watch: Watch): Promise<string> {
-  showStatus("Preparing to tune…");
-  const steps: Record<string, number>[] = [];
-  let total = 0;
-  for await (const event of tuner.tune(choices, watch.signal)) {
-    if (event.type === "preparing") showProgress(event);
-    if (event.type === "start") total = event.plan.totalSteps;
-    if (event.type === "step") {
-      steps.push(event.metrics);
-      showTraining(steps, total);
-      showProgress({ what: "Tuning", done: event.step, total });
-    }
-  }
-  showDownloads(tuner.adapterFiles);
-  watch.signal.throwIfAborted();
-  refresh();
-  return byId<HTMLFormElement>("ask-form").checkValidity()
-    ? ask(tuner, watch)
-    : "The model is tuned. Give it a prompt.";
+/** The arguments are indices of answers. */
+function judge(liked?: number, disliked?: number): void {
+  if (!pair) return;
+  const { prompt, answers } = pair;
+  const feedback = { prompt, liked: answers[liked ?? -1], disliked: answers[disliked ?? -1] };
+  run((watch) => learn(tuner as Tuner, feedback, watch));
 }
 
 function on(id: string, type: string, action: () => unknown): void {
@@ -108,11 +126,13 @@ function on(id: string, type: string, action: () => unknown): void {
 
 on("load-form", "submit", () => run(load));
 on("ask-form", "submit", () => run((watch) => ask(tuner as Tuner, watch)));
-on("tune", "click", () => run((watch) => tune(tuner as Tuner, watch)));
+on("forget", "click", () => confirm("Remove all that the models have learned here?") && run(forget));
 on("stop", "click", () => running?.abort());
-for (const [index, side] of SIDES.entries()) on(`pick-${side}`, "click", () => pick(index));
-// The choices and the adapter last only as long as the page.
-addEventListener("beforeunload", (event) => choices.length > 0 && event.preventDefault());
+for (const [index, side] of SIDES.entries()) {
+  on(`pick-${side}`, "click", () => judge(index, 1 - index));
+  on(`up-${side}`, "click", () => judge(index, undefined));
+  on(`down-${side}`, "click", () => judge(undefined, index));
+}
 
 input("model").value = new URLSearchParams(location.search).get("model") ?? input("model").value;
 const support = await checkSupport();

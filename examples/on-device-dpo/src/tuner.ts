@@ -1,22 +1,23 @@
-// All that the app asks of shadergrad: load a model, let it write, and tune an adapter on pairs of its answers.
+// All that the app asks of shadergrad: one loaded model that writes, learns from each verdict, and keeps what it learned.
 
 import {
   type LanguageModel,
+  type LearnEvent,
   listFolder,
   loadModel,
+  type Message,
   type Progress,
   readFolder,
   removeFolder,
-  type TrainEvent,
-  train,
 } from "shadergrad/browser";
 
-const RUNS = "on-device-dpo";
+const ADAPTERS = "on-device-dpo";
 
-export interface Choice {
+/** With both answers it is a pair, and with one a thumb up or down. */
+export interface Feedback {
   prompt: string;
-  chosen: string;
-  rejected: string;
+  liked?: string;
+  disliked?: string;
 }
 
 export interface Watch {
@@ -24,73 +25,53 @@ export interface Watch {
   onProgress(progress: Progress): void;
 }
 
+const user = (content: string): Message[] => [{ role: "user", content }];
+const assistant = (content = ""): Message[] => [{ role: "assistant", content }];
+
 export class Tuner {
-  readonly #base: string;
-  /** The files of the newest adapter. */
-  #adapter: File[] | undefined;
-  #model: LanguageModel | undefined;
+  private constructor(
+    private readonly model: LanguageModel,
+    private readonly folder: string,
+    public tuned: boolean,
+  ) {}
 
-  constructor(base: string) {
-    this.#base = base;
+  /** With what an earlier visit has learned, if anything. */
+  static async load(base: string, watch: Watch): Promise<Tuner> {
+    const folder = `${ADAPTERS}/${encodeURIComponent(base)}`;
+    const tuned = (await listFolder(folder)).length > 0;
+    const model = await loadModel({ model: base, loraR: 8, adapter: tuned ? folder : undefined, ...watch });
+    return new Tuner(model, folder, tuned);
   }
 
-  get tuned(): boolean {
-    return this.#adapter !== undefined;
-  }
-
-  async load(watch: Watch): Promise<LanguageModel> {
-    this.#model ??= await loadModel({ model: this.#base, adapter: this.#adapter, ...watch });
-    return this.#model;
+  /** Removes what was learned, for every model. */
+  static forget(): Promise<void> {
+    return removeFolder(ADAPTERS);
   }
 
   async unload(): Promise<void> {
-    const model = this.#model;
-    this.#model = undefined;
     // If the worker has died, the model went with it.
-    await model?.dispose().catch(() => {});
+    await this.model.dispose().catch(() => {});
   }
 
-  async *answer(prompt: string, maxNewTokens: number, watch: Watch): AsyncGenerator<string> {
-    const model = await this.load(watch);
+  answer(prompt: string, maxNewTokens: number, signal: AbortSignal): AsyncGenerator<string> {
     // The two answers must differ, and a model's own default may be greedy.
-    const options = { maxNewTokens, temperature: 0.8, signal: watch.signal };
-    yield* model.generate([{ role: "user", content: prompt }], options);
+    return this.model.generate(user(prompt), { maxNewTokens, temperature: 0.8, signal });
   }
 
-  /** A run that is stopped leaves the earlier adapter in place. */
-  async *tune(choices: readonly Choice[], signal: AbortSignal): AsyncGenerator<TrainEvent> {
-    await this.unload(); // The run loads its own copy, and the GPU may not have room for two.
-    const out = `${RUNS}/${crypto.randomUUID()}`;
-    const run = train({
-      out,
-      task: "dpo",
-      model: this.#base,
-      trainData: choices.map(({ prompt, chosen, rejected }) => ({
-        prompt: [{ role: "user", content: prompt }],
-        chosen: [{ role: "assistant", content: chosen }],
-        rejected: [{ role: "assistant", content: rejected }],
-      })),
-      loraR: 8,
-      epochs: 4,
-      batchSize: 2,
-      lr: 3e-4,
-      logEvery: 1,
-      tune: "off", // Timing the kernels would take longer than so short a run.
-      signal,
-    });
-    try {
-      for await (const event of run) {
-        if (event.type === "end" && event.model) this.#adapter = await readFolder(event.model);
-        yield event;
-      }
-    } finally {
-      // A run would outlast the page, and it holds the user's text. One that another tab is training stays.
-      for (const name of await listFolder(RUNS)) await removeFolder(`${RUNS}/${name}`).catch(() => {});
-    }
+  /** A few steps on this feedback alone: DPO for a pair, and KTO for a thumb. Both continue the same adapter. */
+  async *learn({ prompt, liked, disliked }: Feedback, signal: AbortSignal): AsyncGenerator<LearnEvent> {
+    const isPair = liked !== undefined && disliked !== undefined;
+    const row = isPair
+      ? { chosen: assistant(liked), rejected: assistant(disliked) }
+      : { completion: assistant(liked ?? disliked), label: liked !== undefined };
+    const trainData = [{ prompt: user(prompt), ...row }];
+    yield* this.model.train({ task: isPair ? "dpo" : "kto", trainData, maxSteps: 3, lr: 1e-4, signal });
+    await this.model.save(this.folder);
+    this.tuned = true;
   }
 
   /** Together in a folder, these are what PEFT loads. */
-  get adapterFiles(): File[] {
-    return (this.#adapter ?? []).filter(({ name }) => name.startsWith("adapter_"));
+  async adapterFiles(): Promise<File[]> {
+    return this.tuned ? (await readFolder(this.folder)).filter(({ name }) => name.startsWith("adapter_")) : [];
   }
 }

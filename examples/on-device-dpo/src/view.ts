@@ -1,7 +1,7 @@
 // Puts things on the page. Text goes in only as text, so nothing that a user or a model writes can become markup.
 
 import type { Persistence, Progress } from "shadergrad/browser";
-import type { Choice } from "./tuner.ts";
+import type { Feedback } from "./tuner.ts";
 
 export function byId<T extends Element = HTMLElement>(id: string): T {
   return document.querySelector(`#${id}`) as T;
@@ -25,35 +25,36 @@ export function showProgress({ what, done, total }: Progress): void {
 export function showStorage(storage: Persistence): void {
   byId("storage").textContent = storage.persistent
     ? "The browser keeps it."
-    : `${storage.reason} The model is then downloaded again.`;
+    : `${storage.reason} The model is then downloaded again, and what it learned is lost.`;
 }
 
-export function showChoices(choices: readonly Choice[]): void {
-  const items = choices.map(({ prompt, chosen, rejected }) => {
+export function showFeedback(history: readonly Feedback[]): void {
+  const items = history.map(({ prompt, liked, disliked }) => {
     const item = element("li");
-    item.append(
-      element("strong", { textContent: prompt }),
-      element("ins", { textContent: chosen }),
-      element("del", { textContent: rejected }),
-    );
+    item.append(element("strong", { textContent: prompt }));
+    if (liked) item.append(element("ins", { textContent: liked }));
+    if (disliked) item.append(element("del", { textContent: disliked }));
     return item;
   });
-  byId("choices").replaceChildren(...items);
+  byId("choices").replaceChildren(...items.reverse());
 }
 
-/** `steps` holds the metrics of each step so far. */
-export function showTraining(steps: readonly Record<string, number>[], total: number): void {
+export interface Step {
+  /** Counts from the adapter's first step, in whichever visit that was. */
+  step: number;
+  loss: number;
+}
+
+export function showTraining(steps: readonly Step[]): void {
   const last = steps.at(-1);
   byId("figure").hidden = !last;
   if (!last) return;
   const losses = steps.map(({ loss }) => loss);
   const highest = Math.max(...losses);
   const span = highest - Math.min(...losses) || 1;
-  const points = losses.map((loss, index) => `${index / Math.max(total - 1, 1)},${(highest - loss) / span}`);
+  const points = losses.map((loss, index) => `${index / Math.max(losses.length - 1, 1)},${(highest - loss) / span}`);
   byId("curve").setAttribute("points", points.join(" "));
-  byId("metrics").textContent =
-    `Step ${steps.length} of ${total} · loss ${steps[0].loss.toFixed(3)} → ${last.loss.toFixed(3)} · ` +
-    `agrees with ${Math.round(100 * last["rewards/accuracies"])}% of this step's choices`;
+  byId("metrics").textContent = `Step ${last.step} · loss ${last.loss.toFixed(3)}`;
 }
 
 export function showDownloads(files: readonly File[]): void {
