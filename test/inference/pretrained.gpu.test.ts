@@ -63,30 +63,30 @@ test("QLoRA trains only the adapter, which can be switched off, saved and merged
 
 test("a swapped adapter takes effect in a compiled function, whatever its rank, scale and layers", async () => {
   const host = await hostWithBase();
-  const [small, large] = [
+  const [low, high] = [
     await withAdapter(host, { loraR: 1, loraAlpha: 0.5, loraTargets: ["v_proj", "down_proj"] }, 1),
     await withAdapter(host, { loraR: 2, loraAlpha: 0.3 }, 50),
   ];
-  await small.save("small");
-  await large.save("large");
+  await low.save("low");
+  await high.save("high");
   const model = await withAdapter(host, { loraR: 2 }, 100);
   const compiled = compile((batch: Packed) => model.answerLogProbs(batch));
   const now = async () => (await compiled(model.pack([ROW]))).read();
-  for (const [name, own] of Object.entries({ small, large })) {
+  for (const [name, own] of Object.entries({ low, high })) {
     const expected = await scores(own);
     expect(largestGap(await now(), expected)).toBeGreaterThan(0.01);
     await model.loadAdapter(name);
     expect(largestGap(await now(), expected)).toBeLessThan(1e-4);
   }
 
-  const kept = await scores(small);
-  await expect(small.loadAdapter("large")).rejects.toThrow("its rank is 2, and the model's is 1");
-  await expect(small.loadAdapter("base")).rejects.toThrow("base has no adapter_config.json");
-  expect(await scores(small)).toEqual(kept);
+  const kept = await scores(low);
+  await expect(low.loadAdapter("high")).rejects.toThrow("its rank is 2, and the model's is 1");
+  await expect(low.loadAdapter("base")).rejects.toThrow("base has no adapter_config.json");
+  expect(await scores(low)).toEqual(kept);
   const narrow = await load(host, { loraR: 2, loraTargets: ["v_proj"] });
-  await expect(narrow.loadAdapter("small")).rejects.toThrow("it adapts model.layers.0.mlp.down_proj.weight");
+  await expect(narrow.loadAdapter("low")).rejects.toThrow("it adapts model.layers.0.mlp.down_proj.weight");
   await writeBase(host, "other", 9);
-  await expect((await load(host, { loraR: 2 }, "other")).loadAdapter("small")).rejects.toThrow("its weights differ");
+  await expect((await load(host, { loraR: 2 }, "other")).loadAdapter("low")).rejects.toThrow("its weights differ");
 });
 
 test("samples follow their prompt's key alone, and end with the stop id that they drew", async () => {
