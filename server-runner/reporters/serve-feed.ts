@@ -16,16 +16,18 @@ export class RunFeed {
   #past: string[] = [];
   /** The latest event, if it only said how far the run is. */
   #progress = "";
+  /** GRPO's latest completions. A page shows no earlier ones. */
+  #completions = "";
   /** Set until the steps from before a resume have been found. */
   #resumed: { out: string; step: number } | undefined;
 
   add(page: ServerResponse): void {
     this.#pages.add(page.on("close", () => this.#pages.delete(page)));
-    page.write(`retry: 2000\n\n${this.#past.join("")}${this.#progress}`);
+    page.write(`retry: 2000\n\n${this.#past.join("")}${this.#completions}${this.#progress}`);
   }
 
   async report(event: MonitorEvent): Promise<void> {
-    if (event.type === "start") [this.#past, this.#resumed] = [[], undefined];
+    if (event.type === "start") [this.#past, this.#completions, this.#resumed] = [[], "", undefined];
     await this.#sendHistory();
     this.#send(event);
     if (event.type !== "start" || event.step === 0) return;
@@ -44,7 +46,8 @@ export class RunFeed {
     const message = `data: ${JSON.stringify(event)}\n\n`;
     const isProgress = event.type === "progress" || event.type === "preparing";
     this.#progress = isProgress ? message : "";
-    if (!isProgress) this.#past.push(message);
+    if (event.type === "completions") this.#completions = message;
+    else if (!isProgress) this.#past.push(message);
     for (const page of this.#pages) if (!(isProgress && page.writableNeedDrain)) page.write(message);
   }
 

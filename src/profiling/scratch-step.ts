@@ -15,7 +15,7 @@ import { type Profile, profile } from "./kernel-times.ts";
 
 export interface StepChoice {
   readonly model: string;
-  /** Asks for a small step of this task. Default: a run's own step, and for any other model a pretraining one. */
+  /** Asks for a small step of this task. Default: a run's own step, and for GRPO or any other model a pretraining one. */
   readonly task?: keyof typeof ROWS;
 }
 
@@ -56,7 +56,9 @@ async function startOf(
   { model, task }: StepChoice,
   signal?: AbortSignal,
 ): Promise<Pick<ResolvedRun, "config" | "from">> {
-  if (!task && (await readRunRecord(host.store, model))) return resolveRun(host, { resume: model });
+  const record = task ? undefined : await readRunRecord(host.store, model);
+  // A step of GRPO needs samples and a reward, whose code no run holds.
+  if (record && record.config.task !== "grpo") return resolveRun(host, { resume: model });
   const { context, rope } = configOf(await openTrained(host, { model }, { signal }));
   const rows = `${JSON.stringify(ROWS[task ?? "pretrain"])}\n`.repeat(SMALL.batchSize);
   const trainData = [new File([rows], "rows.jsonl")];

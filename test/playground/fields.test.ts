@@ -1,7 +1,15 @@
 import { expect, test } from "vitest";
-import { problemWith, withLabels } from "../../playground/src/train/form/fields.ts";
+import { fieldsOf, problemWith, withLabels } from "../../playground/src/train/form/fields.ts";
 
 test("a message names an option by its field's label, and keeps other text in backticks", () => {
   expect(problemWith("lr", "fast")).toBe('“Learning rate” must be a number from 0 up, not "fast".');
   expect(withLabels("Use `seqLen: 64` for `answer`.")).toBe("Use “Seq len” 64 for `answer`.");
+});
+
+test("no stage's form has a setting or a loss that is only for KTO or GRPO", () => {
+  const fields = ["pretrain", "sft", "dpo"].flatMap(fieldsOf);
+  const own = fields.filter(({ group }) => group === "Preferences and rewards");
+  expect(own.map(({ label }) => label)).toEqual(["Beta", "Loss type", "Label smoothing", "SimPO gamma"]);
+  expect(own[1].choices?.join(" ")).toBe("sigmoid sigmoid_norm ipo hinge robust simpo orpo");
+  expect(fields.filter(({ help }) => !help || /grpo/i.test(help))).toEqual([]);
 });

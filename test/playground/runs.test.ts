@@ -9,6 +9,7 @@ import { nodeHost } from "../../server-runner/host/host.ts";
 import { type TrainOptions, train } from "../../server-runner/index.ts";
 import { packRun } from "../../src/runs/index.ts";
 import { TASK } from "../runs/custom-fixture.ts";
+import { SPECK } from "../runs/fixtures.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
 import { writeSpoken } from "../support/audio.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
@@ -99,6 +100,50 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     await page.getByText("would not use: stage=asr, ctcWeight=1.").waitFor();
     expect(await page.getByText(/ctc|duration|augment/i).count()).toBe(1);
   });
+
+  test.each([
+    ["kto", "Last loss", { prompt: "a", completion: "b" }, ""],
+    ["grpo", "Last reward", { prompt: "a" }, " --reward length.mjs"],
+  ] as const)(
+    "opens the zip of a %s run, looks inside it, and says what continues it",
+    async (task, last, own, flag) => {
+      const [folder, host] = [temporaryFolder(), nodeHost()];
+      const [out, zip, model, reward] = ["run", "run.zip", "config.json", "length.mjs"].map((name) =>
+        join(folder, name),
+      );
+      writeFileSync(model, JSON.stringify(SPECK));
+      writeFileSync(reward, "export default ({ completion }) => completion.length;");
+      const trainData = join(folder, "rows.json");
+      writeFileSync(trainData, JSON.stringify([true, false].map((label) => ({ ...own, label }))));
+      const sampling = task === "grpo" && { reward, numGenerations: 2, maxCompletionLength: 2 };
+      for await (const _ of train({
+        task,
+        model,
+        trainData,
+        out,
+        batchSize: 2,
+        maxSteps: 1,
+        tune: "off",
+        ...sampling,
+      }));
+      await host.store.write(zip, await packRun(host, out));
+
+      const page = await visit("#/runs");
+      await page.getByLabel("Open a zip").setInputFiles(zip);
+      const run = row(page, "run");
+      await run.getByText(`has no ${task.toUpperCase()} stage`).waitFor();
+      expect(await run.innerText()).toMatch(new RegExp(`${last}\\s+\\d\\.\\d{3}`));
+      expect(await run.getByRole("link").allInnerTexts()).toEqual(["Look inside"]);
+      await run.getByRole("button", { name: "Download" }).click();
+      await page.getByText(`npx runner --gpus 8 --resume run.zip${flag} --max-steps 2`).waitFor();
+
+      await page.evaluate(() => location.assign("#/inside/graph?model=runs/run"));
+      await page.getByRole("alert").or(page.getByText("This step has")).first().waitFor();
+      expect(await page.getByRole("alert").allInnerTexts()).toEqual([]);
+      await page.evaluate(() => location.assign("#/train?run=runs/run"));
+      await page.getByRole("alert").getByText(`is a ${task.toUpperCase()} run`).waitFor();
+    },
+  );
 
   test.runIf(from("full"))(
     "opens, lists, compares and downloads runs, and deletes one that no tab is using",

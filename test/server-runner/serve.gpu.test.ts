@@ -5,6 +5,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
+import { train } from "../../server-runner/index.ts";
 import { serveRun } from "../../server-runner/reporters/serve.ts";
 import { SPECK, TEXT } from "../runs/fixtures.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
@@ -82,6 +83,27 @@ test.skipIf(skipChromium)("the page follows a run through a stop, a resume and a
   expect(await page.locator("li strong").allTextContents()).toEqual(steps.map(() => MARKUP));
   expect(await page.locator("img, b").count()).toBe(0);
   expect(faults).toEqual([]);
+});
+
+test.skipIf(skipChromium)("the page shows a GRPO run's rewards and its latest completions, as text", async () => {
+  const [browser, monitor] = await Promise.all([launchChromium(), serveRun(0)]);
+  onTestFinished(async () => void (await Promise.all([browser.close(), monitor.close()])));
+  const folder = temporaryFolder();
+  const [model, out] = ["config.json", "run"].map((name) => join(folder, name));
+  writeFileSync(model, JSON.stringify(SPECK));
+  let calls = 0;
+  const sampling = { reward: () => ++calls, numGenerations: 2, maxCompletionLength: 2 };
+  const job = { task: "grpo", model, out, maxSteps: 2, logEvery: 1, tune: "off" } as const;
+  for await (const event of train({ ...job, ...sampling, trainData: [{ prompt: MARKUP }] }))
+    await monitor.report(event);
+
+  const page = await browser.newPage();
+  await page.goto(monitor.url);
+  await page.getByRole("status").getByText("Finished at step 2").waitFor();
+  await page.getByRole("img", { name: "Mean reward, by step" }).waitFor();
+  const completions = page.getByRole("region", { name: "completions at step 2" });
+  await completions.getByText(MARKUP).waitFor();
+  expect(await completions.locator(".hint").allTextContents()).toEqual(["Reward 4", "Reward 3"]);
 });
 
 test("a busy port is refused before the run begins", async () => {

@@ -24,7 +24,8 @@
     (_, signal) => worker.ask("listRuns", [], signal),
   );
   const trained = $derived(runs.value?.filter((run) => (run.weights && opensHere(run)) || run.folder === model) ?? []);
-  const isRun = $derived(trained.some(({ folder }) => folder === model));
+  const run = $derived(trained.find(({ folder }) => folder === model));
+  const hasOwnStep = $derived(run !== undefined && run.config.task !== "grpo");
 
   let naming = $state(false);
   let typed = $state("");
@@ -57,7 +58,7 @@
         {#each trained as { folder, name } (folder)}
           <option value={folder}>{name}</option>
         {/each}
-        {#if model !== STARTER && !isRun}
+        {#if model !== STARTER && !run}
           <option value={model}>{model}</option>
         {/if}
         <option value="">Another model…</option>
@@ -75,8 +76,10 @@
   {:else if !reads}
     <label class="field step">
       Step
-      <select bind:value={() => task ?? (isRun ? "" : "pretrain"), (name) => route.set({ task: name || undefined })}>
-        {#if isRun}
+      <select
+        bind:value={() => task ?? (hasOwnStep ? "" : "pretrain"), (name) => route.set({ task: name || undefined })}
+      >
+        {#if hasOwnStep}
           <option value="">This run's own</option>
         {/if}
         <option value="pretrain">A small step of pretraining</option>

@@ -28,7 +28,13 @@ async function namedBy({ store }: Host, folder: string): Promise<unknown[]> {
   const config = (await readRunRecord(store, folder))?.config;
   if (config) {
     const saved = (await store.list(folder)).filter((name) => /^(final|checkpoint-\d+)$/.test(name));
-    return [config.model, config.adapter, config.tokenizer, ...saved.map((name) => joinPath(folder, name))];
+    return [
+      config.model,
+      config.adapter,
+      config.tokenizer,
+      config.ref_model,
+      ...saved.map((name) => joinPath(folder, name)),
+    ];
   }
   const path = joinPath(folder, "adapter_config.json");
   const adapter: unknown = (await store.kind(path)) && JSON.parse(await readText(await store.open(path)));

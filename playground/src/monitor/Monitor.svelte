@@ -3,6 +3,7 @@
   import Progress from "../train/Progress.svelte";
   import Samples from "../train/Samples.svelte";
   import { formatCount } from "../ui/format.ts";
+  import Completions from "./Completions.svelte";
   import { Connection } from "./served-run.svelte.ts";
 
   const ENDINGS = {
@@ -60,6 +61,9 @@
       <Curves {run} all />
     {/if}
   </section>
+  {#if run.completions}
+    <Completions {...run.completions} />
+  {/if}
   {#if run.samples.length > 0}
     <Samples {run} />
   {/if}
