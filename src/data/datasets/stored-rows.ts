@@ -154,8 +154,7 @@ function unpackRows<Row>(bytes: Uint8Array, kind: RowKind, renamed: (message: st
     const row: Partial<Prompt> = Object.fromEntries(arrays.map(([name, Type]) => [name, new Type(next().buffer)]));
     const others = next();
     if (others.length > 0) Object.assign(row, fromJson(new TextDecoder().decode(others)));
-    if (row.source) row.source = { ...row.source, where: renamed(row.source.where) };
-    rows.push(row);
+    rows.push(row.source ? { ...row, source: { ...row.source, where: renamed(row.source.where) } } : row);
   }
   return rows as Row[];
 }
