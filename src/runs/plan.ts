@@ -17,7 +17,7 @@ import type { RunPlan } from "./events.ts";
 import { formatRow, type MarkedRow } from "./marked-row.ts";
 import { optimizerTensors } from "./optimizer-state.ts";
 import { resolveRun } from "./resolve.ts";
-import { withReward } from "./reward.ts";
+import { checkRewardIsGiven, withReward } from "./reward.ts";
 import { makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
 import { openText } from "./text/open.ts";
 import { hasPlaceholderData, type PartialPlan, PLACEHOLDER_DATA, withoutDataCounts } from "./text/placeholder-rows.ts";
@@ -26,6 +26,7 @@ async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise
   const { setup, given } = readOptions(options);
   const resolved = await resolveRun(host, await withReward(host, given), setup);
   const { config, from } = resolved;
+  checkRewardIsGiven(config.reward);
   // A run that is continued is compared by its weights, which it has downloaded already.
   const opening = { signal, withoutDownload: !from, earlier: from?.record };
   return [resolved, await resolved.setup.open(host, config, opening)];

@@ -23,6 +23,12 @@ export async function withReward(host: Host, given: Partial<Settings>): Promise<
   return { ...given, reward: reward as Reward };
 }
 
+/** A resumed run has only its reward's name. That is enough to pack it, but not to train. */
+export function checkRewardIsGiven(reward: Settings["reward"]): void {
+  if (typeof reward === "string" && reward !== "exact")
+    throw new InputError(`This run's reward was ${reward}. A run holds no code, so give \`reward\` again.`);
+}
+
 /** What run.json records. A reward's code may be mended between two starts, but it must keep its name. */
 export function rewardName(reward: Settings["reward"]): string | undefined {
   return typeof reward === "function" ? (files.get(reward) ?? "a function") : reward;

@@ -25,7 +25,7 @@ import { recordOf } from "./record.ts";
 import { newRunSuffix, resolveRun } from "./resolve.ts";
 import { branchRun, findCheckpoint, isFinished } from "./resume/resume.ts";
 import { checkSameRun, notesOnResume } from "./resume/same-run.ts";
-import { withReward } from "./reward.ts";
+import { checkRewardIsGiven, withReward } from "./reward.ts";
 import { Run } from "./run.ts";
 import { dateOf, makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
 
@@ -50,6 +50,7 @@ export async function* trainOn(
   try {
     const suffix = await ranks.lead(async () => newRunSuffix());
     const start = await ranks.together(() => resolveRun(host, given, setup, suffix));
+    checkRewardIsGiven(start.config.reward);
     resolved = start;
     const { out } = start;
     const { inputs, record } = yield* reporting(signal, (watch) => openOnRanks(host, ranks, start, watch));

@@ -127,6 +127,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
         ...sampling,
       }));
       await host.store.write(zip, await packRun(host, out));
+      if (sampling) await expect(train({ resume: out, maxSteps: 2 }).next()).rejects.toThrow("give `reward` again");
 
       const page = await visit("#/runs");
       await page.getByLabel("Open a zip").setInputFiles(zip);

@@ -8,6 +8,7 @@ import type { Decoder } from "../../models/decoder.ts";
 import { type GrpoSettings, grpoTask, type Prompt } from "../../trainers/tasks/grpo.ts";
 import type { RunConfig } from "../config/config.ts";
 import type { SampledGroup } from "../events.ts";
+import { checkRewardIsGiven } from "../reward.ts";
 import { openRows } from "./example-rows.ts";
 import { type DataContext, longestAllowed, type Recipe, type TextData, type TextInputs } from "./recipe.ts";
 
@@ -69,8 +70,6 @@ async function openData(context: DataContext): Promise<TextData<Prompt>> {
       "grpo needs `reward`: exact, which compares a completion with the row's answer, or a module or function that scores it.",
     );
   }
-  if (typeof reward === "string" && reward !== "exact")
-    throw new InputError(`This run's reward was ${reward}. A run holds no code, so give \`reward\` again.`);
 
   const data = await openRows(GRPO, context);
   for (const rows of reward === "exact" ? [data.train, data.validation] : []) {
@@ -97,6 +96,7 @@ async function score(
   ids: number[],
   isTruncated: boolean,
 ): Promise<{ text: string; reward: number }> {
+  checkRewardIsGiven(reward);
   const decoder = continuationDecoder(tokenizer, prompt);
   const text = (isTruncated ? ids : ids.slice(0, -1)).map((id) => decoder.push(id)).join("") + decoder.flush();
   if (typeof reward !== "function") return { text, reward: Number(text.trim() === source.answer?.trim()) };
