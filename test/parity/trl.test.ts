@@ -1,4 +1,4 @@
-// Five steps of SFT and DPO against TRL's own trainers, from the same weights and rows.
+// Five steps of SFT, DPO, KTO, SimPO and ORPO against TRL's own trainers, from the same weights and rows.
 
 import { expect, test } from "vitest";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
@@ -25,11 +25,13 @@ const TEXTS = [
 const user = (content: string) => ({ role: "user", content });
 const assistant = (content: string) => ({ role: "assistant", content });
 
-const LAYOUTS: Record<string, (texts: string[]) => object> = {
+const LAYOUTS: Record<string, (texts: string[], row: number) => object> = {
   text: ([prompt, answer]) => ({ text: `${prompt} ${answer}` }),
   completions: ([prompt, answer]) => ({ prompt, completion: ` ${answer}` }),
   "chat completions": ([prompt, answer]) => ({ prompt: [user(prompt)], completion: [assistant(answer)] }),
   messages: ([prompt, first, second]) => ({ messages: [user(prompt), assistant(first), user("?"), assistant(second)] }),
+  labels: (texts, row) => ({ ...LAYOUTS.completions(texts, row), label: row % 3 !== 1 }),
+  "chat labels": (texts, row) => ({ ...LAYOUTS["chat completions"](texts, row), label: row % 3 !== 1 }),
   pairs: ([prompt, good, bad]) => ({ prompt, chosen: ` ${good}`, rejected: ` ${bad}` }),
   "chat pairs": ([prompt, good, bad]) => ({
     prompt: [user(prompt)],
@@ -44,6 +46,17 @@ const LAYOUTS: Record<string, (texts: string[]) => object> = {
 
 /** A "trained adapter" starts with B not zero, and is then DPO's reference too. */
 type Tuning = "all weights" | "a fresh adapter" | "a trained adapter";
+
+const REWARDS = ["rewards/chosen", "rewards/rejected", "rewards/margins"];
+const LOGPS = ["logps/chosen", "logps/rejected"];
+const ON_PAIRS = { values: [...REWARDS, "rewards/accuracies"], large: LOGPS };
+const COMPARED: Record<string, { values: string[]; large: string[] }> = {
+  sft: { values: [], large: [] },
+  dpo: ON_PAIRS,
+  simpo: ON_PAIRS,
+  orpo: { ...ON_PAIRS, values: [...ON_PAIRS.values, "nll_loss", "log_odds_ratio", "log_odds_chosen"] },
+  kto: { values: [...REWARDS, "kl"], large: LOGPS },
+};
 
 /** Trains here and in TRL, compares everything that both report, and gives our losses. */
 async function follow(family: string, layout: string, tuning: Tuning, given: TrainOptions): Promise<number[]> {
@@ -63,21 +76,23 @@ async function follow(family: string, layout: string, tuning: Tuning, given: Tra
   const theirs = await ask<{ steps: Metrics[]; evaluation: Metrics; logits: number[] }>("train", options, IDS);
   const { column, end } = await runOn(host, { ...options, out: newPath() });
 
-  const rewards = ["chosen", "rejected", "margins", "accuracies"].map((name) => `rewards/${name}`);
+  const kind = ["simpo", "orpo"].find((name) => name === given.lossType) ?? (given.task as string);
+  const { values, large } = COMPARED[kind];
   const columnOf = (name: string): number[] => theirs.steps.map((step) => step[name]);
   const evaluated = (name: string) => [end.metrics, theirs.evaluation].map((all) => all?.[`eval_${name}`] as number);
-  for (const name of given.task === "dpo" ? ["loss", ...rewards] : ["loss"]) {
+  for (const name of ["loss", ...values]) {
     const [ours, expected] = evaluated(name);
-    expectClose(name, [...column(name), ours], [...columnOf(name), expected]);
+    expectClose(`${kind}: ${name}`, [...column(name), ours], [...columnOf(name), expected]);
   }
   // These are in the tens or hundreds, where 1e-4 is a few steps of an f32, so they are compared as ratios.
-  for (const name of given.task === "dpo" ? ["grad_norm", "logps/chosen", "logps/rejected"] : ["grad_norm"]) {
-    const ratios = column(name).map((value, step) => (value + 1) / (columnOf(name)[step] + 1));
+  for (const name of ["grad_norm", ...large]) {
+    const ratios = column(name).map((value, step) => (Math.abs(value) + 1) / (Math.abs(columnOf(name)[step]) + 1));
     expectClose(`${name}, as a ratio`, ratios, [1, 1, 1, 1, 1]);
   }
   expectClose("logits after training", await ourLogits(end.model as string), theirs.logits);
   // Steps 1 and 5 have the same rows.
   expect(column("loss")[4]).toBeLessThan(column("loss")[0] - 0.02);
+  if (kind === "kto") expect(Math.max(...column("kl")), "the baseline is in play").toBeGreaterThan(0.01);
   return column("loss");
 }
 
@@ -116,4 +131,27 @@ test.each<[keyof typeof FIRST_LOSS, string, string, Tuning]>([
   const labelSmoothing = lossType === "robust" ? 0.2 : 0;
   const [first] = await follow(family, layout, tuning, { task: "dpo", beta: BETA, lossType, labelSmoothing });
   expect(first).toBeCloseTo(FIRST_LOSS[lossType], 6);
+});
+
+const OTHERS: Record<string, TrainOptions> = {
+  KTO: { task: "kto", beta: BETA, desirableWeight: 0.8, undesirableWeight: 1.5 },
+  SimPO: { task: "dpo", lossType: "simpo", beta: 2, simpoGamma: 0.7, labelSmoothing: 0.1 },
+  ORPO: { task: "dpo", lossType: "orpo", beta: 0.5 },
+};
+
+test.each<[string, string, Tuning]>([
+  ["KTO", "labels", "all weights"],
+  ["KTO", "chat labels", "a fresh adapter"],
+  ["SimPO", "pairs", "all weights"],
+  ["SimPO", "pairs", "a fresh adapter"],
+  ["ORPO", "pairs", "all weights"],
+  ["ORPO", "pairs", "a fresh adapter"],
+])("%s on %s with %s follows TRL", async (method, layout, tuning) => {
+  expect(await follow("llama", layout, tuning, OTHERS[method])).toHaveLength(5);
+});
+
+test("DPO with a reference of another family follows TRL", async () => {
+  const given = { task: "dpo", beta: BETA, lossType: "sigmoid", refModel: await tinyModel(ask, "gemma3") } as const;
+  const [first] = await follow("llama", "pairs", "all weights", given);
+  expect(Math.abs(first - Math.LN2)).toBeGreaterThan(0.01);
 });

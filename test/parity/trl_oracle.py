@@ -1,13 +1,16 @@
 """TRL's side of trl.test.ts."""
 
 import tempfile
+from unittest.mock import patch
 
 from datasets import Dataset
 from oracle import load, logits_of, serve
 from peft import PeftModel
 from tiny_models import write_adapter, write_model
 from transformers import AutoTokenizer
-from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrainer
+from trl.experimental.cpo import CPOConfig, CPOTrainer
+from trl.experimental.orpo import ORPOConfig, ORPOTrainer
 
 
 def train(o, ids):
@@ -22,7 +25,6 @@ def train(o, ids):
             "bf16": False,
             "gradient_checkpointing": False,
             "train_sampling_strategy": "sequential",
-            "pad_to_multiple_of": None,
             "per_device_train_batch_size": o["batchSize"],
             # Over several batches TRL takes the mean of their means, where we weigh all tokens alike.
             "per_device_eval_batch_size": len(o["valData"]),
@@ -43,12 +45,26 @@ def train(o, ids):
             "eval_dataset": Dataset.from_list(o["valData"]),
             "processing_class": AutoTokenizer.from_pretrained(o["model"]),
         }
+        if o["task"] == "kto" or o.get("lossType") == "orpo":
+            # TRL takes KTO's baseline and ORPO's mean over tokens for each micro-batch, and we for the whole step.
+            settings["per_device_train_batch_size"] *= o["gradAccum"]
+            settings["gradient_accumulation_steps"] = 1
+        reference = load(o["refModel"]) if "refModel" in o else None if "adapter" in o else load(o["model"])
         if o["task"] == "sft":
             config = SFTConfig(**settings, assistant_only_loss="messages" in o["trainData"][0])
             trainer = SFTTrainer(model, args=config, **data)
+        elif o["task"] == "kto":
+            weights = {"desirable_weight": o["desirableWeight"], "undesirable_weight": o["undesirableWeight"]}
+            # KTOTrainer shuffles the rows once, and has no setting to keep their order.
+            with patch.object(Dataset, "shuffle", lambda rows, seed: rows):
+                trainer = KTOTrainer(model, reference, args=KTOConfig(**settings, beta=o["beta"], **weights), **data)
+        elif o["lossType"] == "orpo":
+            trainer = ORPOTrainer(model, args=ORPOConfig(**settings, beta=o["beta"]), **data)
+        elif o["lossType"] == "simpo":
+            loss = {"beta": o["beta"], "simpo_gamma": o["simpoGamma"], "label_smoothing": o["labelSmoothing"]}
+            trainer = CPOTrainer(model, args=CPOConfig(**settings, **loss, loss_type="simpo", cpo_alpha=0), **data)
         else:
             loss = {"beta": o["beta"], "loss_type": [o["lossType"]], "label_smoothing": o.get("labelSmoothing", 0)}
-            reference = None if "adapter" in o else load(o["model"])
             trainer = DPOTrainer(model, reference, args=DPOConfig(**settings, **loss), **data)
         trainer.train()
         steps = [line for line in trainer.state.log_history if "loss" in line]

@@ -86,6 +86,15 @@ describe(`vision-tiny after ${STEPS} steps on ten pictures`, () => {
     expect(losses[9]).toBeLessThan(0.65);
   });
 
+  test.runIf(from("full")).each([{ task: "kto" }, { task: "dpo", lossType: "orpo" }] as const)(
+    "%j learns from them too",
+    async (method) => {
+      const options = { ...method, trainData: "mixed.jsonl", loraR: 4, maxSteps: 4, batchSize: 3, gradAccum: 4 };
+      const losses = (await runOn(host, { ...tuned, ...options, out: `${method.task}-2` })).column("loss");
+      expect(losses[3]).toBeLessThan(losses[0]);
+    },
+  );
+
   test.each([2, 3])(
     "a tower that is trained at ZeRO %i follows one rank, where some batches have no picture",
     async (zero) => {
