@@ -1,10 +1,12 @@
 // Runs of "shadergrad/browser" in Chromium's real storage: over a reload, in two tabs, and under a quota.
 
+import { join } from "node:path";
 import type { Browser, BrowserContext, Page } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
 import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
 import { installHelpers } from "./page-helpers.ts";
+import { writeTinyModel } from "./tiny-model.ts";
 
 /** Trains until that step is logged, and then reads no further, so the run stays alive. */
 function trainUpTo(page: Page, out: string, step: number): Promise<void> {
@@ -124,5 +126,24 @@ describe.skipIf(skipChromium)("stored runs", () => {
     const other = await openTab(page.context());
     expect(await checkpoints(other)).toEqual(["checkpoint-0000008", "final"]);
     expect(await other.evaluate(() => digestOf("run/final"))).toBe(saved.digest);
+  });
+
+  test("a loaded model's save that does not fit is refused, and the earlier one stays", async () => {
+    await writeTinyModel(join(site.folder, "dist/tiny"));
+    const page = await openTab();
+    const devtools = await page.context().newCDPSession(page);
+    await devtools.send("Storage.overrideQuotaForOrigin", { origin: new URL(site.url).origin, quotaSize: 1_000_000 });
+    const failures = await page.evaluate(async (model) => {
+      const save = async (loraR: number) => (await shadergrad.loadModel({ model, loraR })).save("kept/mine");
+      return [await failureOf(save(1)), await failureOf(save(2)), await failureOf(save(4096))];
+    }, `${site.url}tiny`);
+    expect(failures).toEqual(["no error", "no error", expect.stringMatching(/^InputError: .*full.*nothing was saved/)]);
+
+    await page.reload();
+    const stored = await page.evaluate(async () => {
+      const config = (await shadergrad.readFolder("kept/mine")).find(({ name }) => name === "adapter_config.json");
+      return { rank: JSON.parse((await config?.text()) ?? "{}").r, names: await shadergrad.listFolder("kept") };
+    });
+    expect(stored).toEqual({ rank: 2, names: ["mine"] });
   });
 });
