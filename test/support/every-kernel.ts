@@ -58,6 +58,7 @@ async function traceOperations(device: Device): Promise<void> {
     ...[
       x.max(1),
       x.min(0),
+      x.mul(x.argmax(1, { keepdim: true }).equal(0)),
       x.mean(),
       x.softmax(),
       x.transpose(),

@@ -1,6 +1,7 @@
 // Any module's weights by name, and their way to and from a safetensors file.
 
 import { Tensor } from "../../autograd/tensor.ts";
+import { InputError } from "../../errors.ts";
 import type { Region } from "../../gpu/storage.ts";
 import { checkTensors, loadTensors, saveTensors } from "../../hf/weights.ts";
 import { openSafetensors } from "../../io/safetensors.ts";
@@ -41,8 +42,23 @@ export function weightsOf(module: Module): NamedTensor[] {
 }
 
 export async function writeWeights(module: Module): Promise<Blob> {
+  const weights = weightsOf(module);
+  const unnamed = module.parameters().find(({ region }) => !weights.some((weight) => holds(weight, region)));
+  if (unnamed) {
+    throw new InputError(
+      `saveWeights: the parameter ${unnamed} is in none of the model's properties, so it has no name to be saved ` +
+        "under. Private fields and Maps are not searched.",
+    );
+  }
+  const quantized = weights.find(({ pieces }) => !["f32", "f16", "bf16"].includes(pieces[0].dtype));
+  if (quantized) {
+    throw new InputError(
+      `saveWeights: "${quantized.name}" is quantized, so it would not load back exactly. ` +
+        "Save a pretrained model with its own save() or files(), and your other modules by themselves.",
+    );
+  }
   const parts: Blob[] = [];
-  for await (const chunk of saveTensors(weightsOf(module))) parts.push(new Blob([chunk as BlobPart]));
+  for await (const chunk of saveTensors(weights)) parts.push(new Blob([chunk as BlobPart]));
   return new Blob(parts);
 }
 
