@@ -13,6 +13,7 @@ import { openArchive, packRun, unpackRun } from "../../src/runs/portable/archive
 import { makeTrainer } from "../../src/runs/setup.ts";
 import { partnersOf } from "../../src/runs/text/mismatches.ts";
 import { openText } from "../../src/runs/text/open.ts";
+import { from } from "../support/tiers.ts";
 import { BASE, bytesOf, largestGap, memoryHost, metricsOf, runOn, SPECK, sharedDevice } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
 
@@ -152,6 +153,20 @@ describe("refModel", () => {
     await runOn(host, { resume: "moved", maxSteps: 2 });
     const scores = async (run: string) => (await bytesOf(store, `${run}/reference.safetensors`)).subarray(-56);
     expect(await scores("moved")).toEqual(await scores("whole"));
+  });
+
+  test.runIf(from("full"))("a LoRA run as the reference travels with its base", async () => {
+    const host = await withModels();
+    const { store } = host;
+    await runOn(host, { ...DPO, model: "other", loraR: 2, out: "tuned" });
+    const job = { ...DPO, refModel: "tuned", loraR: 2, quantize: "int8", schedule: "constant" } as const;
+    await runOn(host, { ...job, out: "whole" });
+    await runOn(host, { ...job, maxSteps: 1 });
+    await store.write("run.zip", await packRun(host, "run"));
+    for (const folder of ["other", "tuned", "base"]) await store.remove(folder);
+    await unpackRun(store, await openArchive(host, "run.zip", await openZip(await store.open("run.zip"))), "moved");
+    await runOn(host, { resume: "moved", maxSteps: 4 });
+    await expectSameMetrics(host, "moved", "whole");
   });
 
   test("one that cannot score the rows is refused before anything is written", async () => {
