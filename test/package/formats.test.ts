@@ -99,6 +99,8 @@ test("a run that is older than a setting takes its default", async () => {
     min_duration: 0.1,
     max_duration: 20,
     spec_augment: true,
+    ...{ simpo_gamma: 0.5, desirable_weight: 1, undesirable_weight: 1, num_generations: 8, num_iterations: 1 },
+    ...{ max_completion_length: 512, temperature: 1, epsilon: 0.2, scale_rewards: "group" },
   });
 });
 

@@ -55,7 +55,7 @@ test("a folder in splits brings its own validation rows", async () => {
 });
 
 test.each([
-  [{ beta: 0 }, "`beta` must be a number above 0"],
+  [{ beta: 0 }, "`beta` must be above 0 for dpo"],
   [{ model: undefined }, "dpo starts from a model"],
   [{ dropout: 0.1 }, "`dropout` is for pretrain, sft and asr, not dpo"],
   [{ task: "sft", beta: 0.2 }, "`beta` is for dpo"],

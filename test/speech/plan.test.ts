@@ -86,7 +86,7 @@ test("--show-row gives the pieces", async () => {
 });
 
 test.each([
-  [{ loraR: 4 }, "`loraR` is for pretrain, sft and dpo, not asr."],
+  [{ loraR: 4 }, "`loraR` is for pretrain, sft, dpo, kto and grpo, not asr."],
   [{ seqLen: 64 }, "`seqLen` is for"],
   [{ task: "pretrain", ctcWeight: 0.5 }, "`ctcWeight` is for asr, not pretrain."],
   [{ noamDModel: 512 }, "`noamDModel` needs `schedule: noam`."],
