@@ -33,7 +33,10 @@ async function run(url) {
   await model.save("adapters/mine");
   const losses = [first, await nextLoss(), await nextLoss()];
   await model.loadAdapter("adapters/mine");
-  return { answers, losses, swapped: await nextLoss(), files: (await model.files()).map(({ name }) => name) };
+  const files = await model.files();
+  const again = await fromPretrained(device, files);
+  const reloaded = -(await again.answerLogProbs(batch).sum().item());
+  return { answers, losses, swapped: await nextLoss(), reloaded, files: files.map(({ name }) => name) };
 }
 onmessage = async ({ data }) => postMessage(await run(data).catch((error) => ({ error: error.stack })));`;
 
@@ -48,12 +51,22 @@ test.skipIf(skipChromium)(
     await writeTinyModel(join(site.folder, "dist/tiny"));
     const page = await browser.newPage();
     await page.goto(site.url);
-    type Result = { error?: string; answers: number[][]; losses: number[]; swapped: number; files: string[] };
-    const { error, answers, losses, swapped, files } = await page.evaluate<Result>(`inWorker("${site.url}tiny")`);
+    type Result = {
+      error?: string;
+      answers: number[][];
+      losses: number[];
+      swapped: number;
+      reloaded: number;
+      files: string[];
+    };
+    const { error, answers, losses, swapped, reloaded, files } = await page.evaluate<Result>(
+      `inWorker("${site.url}tiny")`,
+    );
     expect(error).toBeUndefined();
     expect(answers.map((ids) => String.fromCharCode(...ids)).join(" ")).toMatch(/^[a-z]{3} [a-z]{3}$/);
     expect(losses[2]).toBeLessThan(losses[1]);
     expect(swapped).toBe(losses[1]);
+    expect(reloaded).toBeCloseTo(losses[1], 4);
     expect(files).toEqual(expect.arrayContaining(["adapter_config.json", "adapter_model.safetensors"]));
   },
 );
