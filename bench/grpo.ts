@@ -2,7 +2,7 @@
 //
 // In Node or in Chromium, `nano` gets a little SFT on sorting five digits, and then GRPO with the exact reward. Accuracy
 // is of greedy answers to problems whose digits no training row has. `format` trains a LoRA adapter of SmolLM2-135M to
-// end its answers as a reward asks.
+// answer in the format of a dictionary's definition.
 
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -62,7 +62,7 @@ async function sorting(evaluate: Evaluate, folder: string): Promise<Figure[]> {
   }
   const rows = TOYS.sorting.rows(0);
   const settings = { seqLen: 64, tune: "off", adamBeta2: 0.95, schedule: "linear", logEvery: 10 } as const;
-  await evaluate(trainIn, { ...settings, task: "sft", model: "nano", trainData: rows, out: sft, lr: 4e-3, batchSize: 32, maxSteps: Number(process.env.S ?? 150), warmupRatio: 0.1, weightDecay: 1.5 });
+  await evaluate(trainIn, { ...settings, task: "sft", model: "nano", trainData: rows, out: sft, lr: 4e-3, batchSize: 32, maxSteps: 106, warmupRatio: 0.1, weightDecay: 1.5 });
   const before = await accuracyOf(sft);
   const { figures } = await timed(evaluate, {
     ...settings,
@@ -73,8 +73,8 @@ async function sorting(evaluate: Evaluate, folder: string): Promise<Figure[]> {
     reward: "exact",
     maxCompletionLength: 6,
     batchSize: 16,
-    lr: Number(process.env.LR ?? 5e-4),
-    maxSteps: Number(process.env.G ?? 150),
+    lr: 4e-4,
+    maxSteps: 500,
   });
   const after = await accuracyOf(grpo);
   return [
@@ -98,7 +98,7 @@ async function inChromium(): Promise<Figure[]> {
   }
 }
 
-/** The reward is 1 for a completion that is one sentence and then ends. */
+/** The reward is 1 for a completion that begins with "A" or "An", as a definition does. */
 async function format(folder: string): Promise<Figure[]> {
   const things = "owl river violin cloud bridge apple tiger lamp comet castle piano desert whale clock forest engine";
   const trainData = things.split(" ").map((thing) => ({ prompt: [{ role: "user", content: `Describe this: ${thing}` }] }));
