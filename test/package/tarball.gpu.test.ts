@@ -77,14 +77,14 @@ test("its commands and exported values are these", async () => {
       .matchAll(/^ {2}(\w+)/gm),
   ].map(([, name]) => name);
   expect(commands.join(" ")).toBe(
-    "pretrain sft dpo asr run status stop generate transcribe eval tokenize export pack gpus bench help",
+    "pretrain sft dpo kto grpo asr run status stop generate transcribe eval tokenize export pack gpus bench help",
   );
   write(
     "names.js",
     'for (const entry of ["", "/models", "/node", "/browser"]) console.log(...Object.keys(await import("shadergrad" + entry)));',
   );
   expect((await node("names.js")).stdout.trim().split("\n")).toEqual([
-    "AdamW GpuError InputError checkpoint compile concat crossEntropy defineOperation dropout nn openDevice parameter tensor",
+    "AdamW GpuError InputError Muon checkpoint compile concat crossEntropy defineOperation dropout loadWeights lrSchedule nn openDevice parameter rotaryEmbedding saveWeights scaledDotProductAttention tensor where",
     "fromPretrained",
     "loadModel loadSpeechModel loadWeights train",
     "GpuError InputError checkStorage checkSupport listFolder loadModel loadSpeechModel persistStorage readFolder removeFolder train",
@@ -146,12 +146,16 @@ test.each([
 describe.skipIf(skipChromium)("in a Vite app with no config, the README's programs learn", () => {
   let browser: Browser;
   beforeAll(async () => {
-    const brief = 'maxSteps: 4, seqLen: 8, batchSize: 2, lr: 0.01, tune: "off"';
+    const brief = 'maxSteps: 4, seqLen: 8, batchSize: 2, lr: 0.01, tune: "off", out: "run"';
     const inWorker = training
       .replace('"shadergrad/node"', '"shadergrad/browser"')
       .replace('"book.txt"', '"builtin:moby-dick"')
       .replace(/maxSteps: \d+/, brief);
-    for (const [name, code] of Object.entries({ first: tensors, second: inWorker }))
+    // The development server pre-bundles what a page imports, and the tokenizer's asset must still be found.
+    const onPage = `import { openDevice } from "shadergrad";
+      import { fromPretrained } from "shadergrad/models";
+      await fromPretrained(await openDevice(), "run");`;
+    for (const [name, code] of Object.entries({ first: tensors, second: inWorker + onPage }))
       write(`${name}.js`, `${code}\nconsole.info("done");`);
     write("main.js", 'await import("./first.js");\nawait import("./second.js");');
     write("index.html", '<!doctype html><script type="module" src="./main.js"></script>');
