@@ -48,7 +48,8 @@ export async function checkBase(source: ModelSource, fingerprint: () => Promise<
 
 async function changeOf(source: ModelSource, fingerprint: () => Promise<BaseFingerprint>): Promise<string | undefined> {
   const { trainedOn, adapterWeights } = source;
-  if (!trainedOn) return undefined;
+  // A dry run leaves the weights of a base on the Hub, and so has nothing to compare.
+  if (!trainedOn || (source.origin && !source.weights)) return undefined;
   const saved = adapterWeights?.metadata;
   if (saved?.base_weights) {
     const now = await fingerprint();
