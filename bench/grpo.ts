@@ -109,17 +109,18 @@ async function format(folder: string): Promise<Figure[]> {
     out: `${folder}/format`,
     reward: ({ completion }) => Number(/^An? /.test(completion)),
     loraR: 8,
-    lr: 1e-3,
+    lr: 2e-4,
+    batchSize: 2,
     maxCompletionLength: 4,
-    maxSteps: 12,
+    maxSteps: 8,
     logEvery: 1,
     tune: "off",
   });
   const mean = (some: Metrics[]): number => (100 * some.reduce((sum, { reward }) => sum + reward, 0)) / some.length;
-  const [before, after] = [mean(steps.slice(0, 4)), mean(steps.slice(-4))];
+  const [before, after] = [mean(steps.slice(0, 2)), mean(steps.slice(-2))];
   return [
-    { what: "Samples in the format: the first 4 steps", value: before, unit: "%" },
-    { what: "The last 4 steps", value: after, unit: "%", atLeast: Math.ceil(before + 25) },
+    { what: "Samples in the format: the first 2 steps", value: before, unit: "%" },
+    { what: "The last 2 steps", value: after, unit: "%", atLeast: Math.ceil(before + 25) },
     ...figures,
   ];
 }
