@@ -9,11 +9,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { TOYS, testProblems } from "../playground/src/toys/toys.ts";
 import * as node from "../server-runner/index.ts";
+import type { TrainOptions as Options } from "../src/browser/index.ts";
 import { launchChromium } from "../test/support/chromium.ts";
 import { serveUserApp } from "../test/support/vite-app.ts";
 import { type Figure, figureTable, isMet, median } from "./figures.ts";
 
-type Options = node.TrainOptions & { out: string };
 type Metrics = Record<string, number>;
 
 /** Node and a page have the same functions. These two are sent to the page, so they use nothing around them. */
@@ -26,7 +26,15 @@ async function trainIn(options: Options): Promise<{ adapter: string; steps: Metr
   return result;
 }
 
-async function answersIn({ model, prompts, tokens }: { model: string; prompts: string[]; tokens: number }): Promise<string[]> {
+async function answersIn({
+  model,
+  prompts,
+  tokens,
+}: {
+  model: string;
+  prompts: string[];
+  tokens: number;
+}): Promise<string[]> {
   const loaded = await shadergrad.loadModel({ model });
   const answers: string[] = [];
   for (const prompt of prompts) {
@@ -62,7 +70,18 @@ async function sorting(evaluate: Evaluate, folder: string): Promise<Figure[]> {
   }
   const rows = TOYS.sorting.rows(0);
   const settings = { seqLen: 64, tune: "off", adamBeta2: 0.95, schedule: "linear", logEvery: 10 } as const;
-  await evaluate(trainIn, { ...settings, task: "sft", model: "nano", trainData: rows, out: sft, lr: 4e-3, batchSize: 32, maxSteps: 106, warmupRatio: 0.1, weightDecay: 1.5 });
+  await evaluate(trainIn, {
+    ...settings,
+    task: "sft",
+    model: "nano",
+    trainData: rows,
+    out: sft,
+    lr: 4e-3,
+    batchSize: 32,
+    maxSteps: 106,
+    warmupRatio: 0.1,
+    weightDecay: 1.5,
+  });
   const before = await accuracyOf(sft);
   const { figures } = await timed(evaluate, {
     ...settings,
@@ -101,7 +120,9 @@ async function inChromium(): Promise<Figure[]> {
 /** The reward is 1 for a completion that begins with "A" or "An", as a definition does. */
 async function format(folder: string): Promise<Figure[]> {
   const things = "owl river violin cloud bridge apple tiger lamp comet castle piano desert whale clock forest engine";
-  const trainData = things.split(" ").map((thing) => ({ prompt: [{ role: "user", content: `Describe this: ${thing}` }] }));
+  const trainData = things
+    .split(" ")
+    .map((thing) => ({ prompt: [{ role: "user", content: `Describe this: ${thing}` }] }));
   const { steps, figures } = await timed(inNode, {
     task: "grpo",
     model: "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -20,6 +20,14 @@ const PAGES: Record<string, { example: string; common?: string }> = {
     example: "dpo --model HuggingFaceTB/SmolLM2-135M-Instruct --train-data pairs.jsonl --lora-r 16",
     common: `${FINE_TUNING} beta lossType`,
   },
+  kto: {
+    example: "kto --model HuggingFaceTB/SmolLM2-135M-Instruct --train-data thumbs.jsonl --lora-r 16",
+    common: `${FINE_TUNING} beta`,
+  },
+  grpo: {
+    example: "grpo --model runs/sft --train-data questions.jsonl --reward exact",
+    common: `${TRAINING} model loraR reward numGenerations maxCompletionLength temperature`,
+  },
   asr: { example: "asr --train-data train.jsonl --val-data test.jsonl", common: `${TRAINING} model maxDuration` },
   run: { example: "run task.mjs --max-steps 100", common: TRAINING },
   status: { example: "status runs/book" },
@@ -42,6 +50,8 @@ export function addHelp(program: Command): Command {
     command.configureHelp({
       subcommandTerm: (each) => each.name(),
       visibleOptions: (each) => new Help().visibleOptions(each).filter(isShown),
+      // A flag's other names are left to --help-all.
+      optionDescription: (option) => (shown ? option.description.split(". Also --")[0] : option.description),
       formatHelp: (each, help) => formatHelp(each, help, example),
     });
     if (!common) continue;

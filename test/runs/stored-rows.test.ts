@@ -86,7 +86,7 @@ test("labels, and what a reward reads, come back from the cache, and are in the 
 
 test("a reward that changes its row leaves the data as it was", async () => {
   const { open } = await cachingHost();
-  const { train } = await open({ task: "grpo", reward: "exact" } as Partial<Settings>, { cached: false });
+  const { train } = await open({ task: "grpo", reward: () => 0 } as Partial<Settings>, { cached: false });
   ((await train.read(0)) as Prompt).source.row.question = "changed";
   expect(await train.read(0)).toMatchObject({ source: { row: { question: "Q0" } } });
 });

@@ -49,7 +49,7 @@ test("the flags, their aliases and their defaults stay as they are", async () =>
   await expect(lines.join("")).toMatchFileSnapshot("flags.snapshot.txt");
 });
 
-test.each(["runner", "pretrain", "sft", "dpo", "asr", "run", "generate", "eval"])(
+test.each(["runner", "pretrain", "sft", "dpo", "kto", "grpo", "asr", "run", "generate", "eval"])(
   "the help of %s fits two screens, and begins with an example whose flags it lists",
   (name) => {
     const program = buildProgram();
