@@ -22,7 +22,7 @@ test.for([
   function layer(x: Tensor, weight: Tensor, a: Tensor, b: Tensor, bias: Tensor): Tensor {
     const settings = { rank, scale: SCALE, dropout: 0, init: "default", seed: 0 } as const;
     const adapter = Object.assign(new Lora(x.device, inputs, outputs, parts, settings), { a, b });
-    const y = linear(x, weight).add(adapter.forward(x)).add(bias);
+    const y = adapter.forward(x, linear(x, weight)).add(bias);
     const products = lower(x.device, nodesFor([y]), [y]).filter(({ kernel }) => kernel.name === "matmul");
     expect(products).toHaveLength(x.device.capabilities.kernels === "gpu" && rank === 4 ? 2 : 3);
     return y;
