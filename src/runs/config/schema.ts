@@ -118,7 +118,7 @@ export const RUN_SCHEMA = z.object({
   selfTest: job(flag, true, "Checks the GPU's results first. false is only for drivers that execute nothing"),
 
   trainData: data(files, undefined, {
-    help: "Files, folders or globs: text, JSON, CSV, Parquet, token files or manifests",
+    help: "Files, folders, globs, URLs or a data set's Hub id: text, JSON, CSV, Parquet, token files or manifests",
     aliases: ["train_manifest"],
   }),
   valData: data(files, undefined, { help: "Validation data, in the same forms", aliases: ["val_manifest"] }),
@@ -127,6 +127,13 @@ export const RUN_SCHEMA = z.object({
     0,
     "Without `valData`, holds out this share of the rows, drawn by the seed, or the end of a text",
   ),
+  datasetConfig: data(
+    text,
+    undefined,
+    "The subset of a data set that has several. Default: the one that its card marks",
+  ),
+  datasetTrainSplit: data(text, undefined, "The data set's split to train on. Default: train"),
+  datasetTestSplit: data(text, undefined, "The data set's split to evaluate on. Default: validation, or else test"),
   encoding: data(
     encoding,
     "utf-8",
