@@ -9,7 +9,7 @@ import { onTestFinished } from "vitest";
 type Handler = (request: IncomingMessage, response: ServerResponse) => void;
 
 export interface MockHub {
-  /** Has the repository "owner/model", and the same files under /folder. */
+  /** Has the same files as the model "owner/model", as the data set "owner/data", and under /folder. */
   readonly url: string;
   readonly files: Record<string, string | Buffer>;
   readonly requests: { cdn: boolean; method?: string; path: string; token?: string; range?: string }[];
@@ -34,7 +34,8 @@ export async function serveHub(files: Record<string, string | Buffer>): Promise<
     const intercept = intercepts.findIndex(([pattern]) => pattern.test(path));
     if (intercept >= 0) return intercepts.splice(intercept, 1)[0][1](request, response);
 
-    if (["main", "refs%2Fpr%2F1", hub.commit()].some((name) => path === `/api/models/owner/model/revision/${name}`)) {
+    const [, revision] = /^\/api\/(?:models\/owner\/model|datasets\/owner\/data)\/revision\/(.*)$/.exec(path) ?? [];
+    if (["main", "refs%2Fpr%2F1", hub.commit()].includes(revision)) {
       const siblings = Object.entries(files).map(([rfilename, text]) => ({
         rfilename,
         ...(searchParams.has("blobs") &&
@@ -42,8 +43,8 @@ export async function serveHub(files: Record<string, string | Buffer>): Promise<
       }));
       return response.end(JSON.stringify({ sha: hub.commit(), siblings }));
     }
-    const [, folder, file] = /^(.*?)\/((?:additional_chat_templates\/)?[^/]*)$/.exec(path) ?? [];
-    const onHub = folder === `/owner/model/resolve/${hub.commit()}`;
+    const [, folder, file] = /^(.*?\/resolve\/\w+|\/cdn|\/folder)\/(.*)$/.exec(decodeURIComponent(path)) ?? [];
+    const onHub = ["/owner/model", "/datasets/owner/data"].some((id) => folder === `${id}/resolve/${hub.commit()}`);
     if (!(file in files) || !(onHub || cdn || folder === "/folder")) return response.writeHead(404).end();
     if (onHub && isLarge(file) && !hub.mirror)
       return response.writeHead(302, { location: `${cdnUrl}/cdn/${file}` }).end();

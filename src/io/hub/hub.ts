@@ -18,6 +18,7 @@ import {
   hubSource,
   type Listing,
   NAMED_TEMPLATE,
+  type RepositoryType,
   type Source,
   TEXT_FILES,
   VERSION,
@@ -38,14 +39,17 @@ export interface HubSettings {
   readonly commits?: Record<string, string>;
 }
 
-export interface FetchOptions {
+export interface FetchWatch {
+  signal?: AbortSignal;
+  /** In bytes of that file. */
+  onProgress?(progress: { file: string; done: number; total: number }): void;
+}
+
+export interface FetchOptions extends FetchWatch {
   /** False leaves out the safetensors. */
   weights: boolean;
   /** Picks a file that holds the whole model, which is then the only one to download. */
   archiveOf?(files: string[]): string | undefined;
-  signal?: AbortSignal;
-  /** In bytes of that file. */
-  onProgress?(progress: { file: string; done: number; total: number }): void;
 }
 
 const WEB_ADDRESS = /^https?:\/\//i;
@@ -66,6 +70,44 @@ export function commitIn(folder: string): string {
   return folder.slice(-40);
 }
 
+/** A repository at one commit. */
+export interface Snapshot {
+  readonly commit: string;
+  /** The folder of the store that the files are fetched into. It may hold others of the same commit. */
+  readonly folder: string;
+  /** Every file of the repository, fetched or not, by its path there. */
+  readonly files: readonly string[];
+  /** `files` are only those that another program has cached, and the Hub cannot be asked for the rest. */
+  readonly partial?: boolean;
+}
+
+/** Names the files to fetch. Each is in `folder` before the next is asked for. It may be called more than once. */
+export type Choice = (snapshot: Snapshot) => AsyncIterable<string> | Iterable<string>;
+
+export interface Repository {
+  readonly type: RepositoryType;
+  /** "owner/name" or "owner/name@revision". */
+  readonly name: string;
+}
+
+/** Resolves a revision to its commit, and fetches the chosen files unless they are cached. */
+export async function fetchRepository(
+  store: Store,
+  settings: HubSettings,
+  { type, name }: Repository,
+  choose: Choice,
+  watch: FetchWatch = {},
+): Promise<Snapshot> {
+  const [{ id }, { commits = {}, endpoint, token }] = [splitHubId(name), settings];
+  if (!id) throw new InputError(`${name} is not a Hub id (owner/name).`);
+  const pin = type === "model" ? name : `${type}s/${name}`;
+  const revision = commits[pin] ? `${id}@${commits[pin]}` : name;
+  const source = hubSource(type, revision, endpoint || "https://huggingface.co", token?.trim());
+  const snapshot = await fetchRevision(store, settings, revision, source, choose, watch);
+  commits[pin] = snapshot.commit;
+  return snapshot;
+}
+
 /** Resolves to a folder of the store that holds the model's files, whole. */
 export async function fetchModel(
   store: Store,
@@ -73,52 +115,61 @@ export async function fetchModel(
   name: string,
   options: FetchOptions,
 ): Promise<string> {
-  const [{ id }, { commits = {} }] = [splitHubId(name), settings];
-  const folder = await fetchRevision(store, settings, id && commits[name] ? `${id}@${commits[name]}` : name, options);
-  if (id) commits[name] = commitIn(folder);
-  return folder;
+  if (!isRemoteModel(name)) throw new InputError(`${name} is neither a Hub id (owner/name) nor a URL.`);
+  const choose: Choice = (snapshot) => modelFiles(store, name, snapshot, options);
+  const snapshot = WEB_ADDRESS.test(name)
+    ? fetchRevision(store, settings, name, webSource(name), choose, options)
+    : fetchRepository(store, settings, { type: "model", name }, choose, options);
+  return (await snapshot).folder;
+}
+
+async function* modelFiles(
+  store: Store,
+  name: string,
+  { folder, files }: Snapshot,
+  { weights, archiveOf }: FetchOptions,
+): AsyncIterable<string> {
+  const has = (file: string): boolean => files.includes(file);
+  const archive = archiveOf?.([...files]);
+  if (archive) return yield archive;
+  if (!has("config.json")) refuseSpeech(name, files);
+  const main = weights ? weightsFileOf(name, has) : undefined;
+  if (!TEXT_FILES.some(has)) throw new InputError(`${name} has no config.json or tokenizer.json: it is not a model.`);
+  yield* TEXT_FILES.filter(has);
+  yield* files.filter((file) => NAMED_TEMPLATE.test(file));
+  if (main) yield main;
+  if (main !== INDEX_FILE) return;
+  const shards = shardNames(await readConfig(await store.open(joinPath(folder, main))), `${name}/${main}`);
+  const missing = shards.find((shard) => !has(shard));
+  if (missing) throw new InputError(`${name} lacks ${missing}, which its ${INDEX_FILE} names.`);
+  yield* shards;
 }
 
 async function fetchRevision(
   store: Store,
   settings: HubSettings,
   name: string,
-  { weights, archiveOf, signal, onProgress }: FetchOptions,
-): Promise<string> {
-  if (!isRemoteModel(name)) throw new InputError(`${name} is neither a Hub id (owner/name) nor a URL.`);
-  const source: Source = WEB_ADDRESS.test(name)
-    ? webSource(name)
-    : hubSource(name, settings.endpoint || "https://huggingface.co", settings.token?.trim());
+  source: Source,
+  choose: Choice,
+  { signal, onProgress }: FetchWatch,
+): Promise<Snapshot> {
   const remote = { token: source.token, signal };
   const folderOf = ({ version }: Listing): string => joinPath(settings.cache, source.key, version);
   const refs = joinPath(settings.cache, source.key, "refs");
   const refOf = (revision: string): string => joinPath(refs, `${encodeURIComponent(revision)}.json`);
-
-  /** The files to download. Only the index names the shards, so the caller must fetch each file before the next. */
-  async function* wanted(listing: Listing): AsyncIterable<string> {
-    const has = (file: string): boolean => Object.hasOwn(listing.files, file);
-    const files = Object.keys(listing.files);
-    const archive = archiveOf?.(files);
-    if (archive) return yield archive;
-    if (!has("config.json")) refuseSpeech(name, files);
-    const main = weights ? weightsFileOf(name, has) : undefined;
-    if (!TEXT_FILES.some(has)) throw new InputError(`${name} has no config.json or tokenizer.json: it is not a model.`);
-    yield* TEXT_FILES.filter(has);
-    yield* files.filter((file) => NAMED_TEMPLATE.test(file));
-    if (main) yield main;
-    if (main !== INDEX_FILE) return;
-    const shards = shardNames(await readConfig(await store.open(joinPath(folderOf(listing), main))), `${name}/${main}`);
-    const missing = shards.find((shard) => !has(shard));
-    if (missing) throw new InputError(`${name} lacks ${missing}, which its ${INDEX_FILE} names.`);
-    yield* shards;
-  }
+  const snapshotOf = (listing: Listing): Snapshot => ({
+    commit: listing.version,
+    folder: folderOf(listing),
+    files: Object.keys(listing.files),
+  });
+  const wanted = (listing: Listing): ReturnType<Choice> => choose(snapshotOf(listing));
 
   async function isCached(listing: Listing): Promise<boolean> {
     for await (const file of wanted(listing)) if (!(await store.kind(joinPath(folderOf(listing), file)))) return false;
     return true;
   }
 
-  async function fetchFiles(listing: Listing): Promise<string> {
+  async function fetchFiles(listing: Listing): Promise<Snapshot> {
     for await (const file of wanted(listing)) {
       const path = joinPath(folderOf(listing), file);
       if (!listing.undated && (await store.kind(path))) continue;
@@ -134,7 +185,7 @@ async function fetchRevision(
     if (known && known.version !== listing.version) await store.write(refOf(known.version), jsonText(known));
     // A cache that is up to date may be read-only.
     if (jsonText(listing) !== jsonText(known)) await store.write(refOf(source.revision), jsonText(listing));
-    return folderOf(listing);
+    return snapshotOf(listing);
   }
 
   const isCommit = VERSION.test(source.revision);
@@ -142,7 +193,7 @@ async function fetchRevision(
     ? await findCommit(store, refs, source.revision)
     : await readListing(store, refOf(source.revision));
   // An error here says what the model lacked last time, which may have been fixed since.
-  const copy = known && (await isCached(known).catch(() => false)) ? folderOf(known) : undefined;
+  const copy = known && (await isCached(known).catch(() => false)) ? snapshotOf(known) : undefined;
   if (copy && (settings.offline || isCommit)) return copy;
   if (settings.offline) {
     throw new InputError(

@@ -55,17 +55,20 @@ export interface Source {
 export const HUB_ID = /^(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w./-]*))?$/;
 export const VERSION = /^[0-9a-f]{40}$/;
 
-export function hubSource(name: string, endpoint: string, token: string | undefined): Source {
+export type RepositoryType = "model" | "dataset";
+
+export function hubSource(type: RepositoryType, name: string, endpoint: string, token: string | undefined): Source {
   const [, id, revision = "main"] = HUB_ID.exec(name) ?? [];
   const root = folderUrl(endpoint, "The Hub's address (HF_ENDPOINT)");
   // fetch would refuse it too, but with the token in its message.
   if (token && !/^[!-~]+$/.test(token)) throw new InputError("HF_TOKEN holds a character that no token has.");
+  const [path, noun] = type === "model" ? [id, "model"] : [`datasets/${id}`, "data set"];
   return {
-    key: id,
+    key: path,
     revision,
     token,
     async list(remote) {
-      const url = `${root}/api/models/${id}/revision/${encodeURIComponent(revision)}?blobs=true`;
+      const url = `${root}/api/${type}s/${id}/revision/${encodeURIComponent(revision)}?blobs=true`;
       const info = await fetchJson(url, remote);
       const { sha, siblings } = isJsonObject(info) ? info : ({} as Record<string, unknown>);
       if (typeof sha !== "string" || !VERSION.test(sha) || !Array.isArray(siblings)) {
@@ -75,16 +78,16 @@ export function hubSource(name: string, endpoint: string, token: string | undefi
         const sha256 = isJsonObject(lfs) && typeof lfs.sha256 === "string" ? lfs.sha256 : undefined;
         return [String(rfilename), { size: typeof size === "number" ? size : undefined, sha256 }];
       });
-      return { version: sha, files: Object.fromEntries(files) };
+      return { version: sha, files: Object.fromEntries(files.filter(([file]) => isInnerPath(file))) };
     },
-    urlOf: (version, file) => `${root}/${id}/resolve/${version}/${file.split("/").map(encodeURIComponent).join("/")}`,
+    urlOf: (version, file) => `${root}/${path}/resolve/${version}/${file.split("/").map(encodeURIComponent).join("/")}`,
     // A mirror may list no hashes, and give a large file's as its ETag. A CDN's ETag is some other hash.
     sha256Of: ({ redirected, headers }) =>
       redirected ? undefined : /^(?:W\/)?"([0-9a-f]{64})"$/.exec(headers.get("etag") ?? "")?.[1],
     // Without a token the Hub answers 401 for a model that does not exist, so as not to reveal private ones.
     explain: (status) =>
-      `${name}: no such file or folder, and ${root} ${status === 404 ? "has no such model or revision" : "refuses it"} ` +
-      `(status ${status}).\nCheck the spelling. If the model is gated or private, get access at ${root}/${id}, and ` +
+      `${name}: no such file or folder, and ${root} ${status === 404 ? `has no such ${noun} or revision` : "refuses it"} ` +
+      `(status ${status}).\nCheck the spelling. If the ${noun} is gated or private, get access at ${root}/${path}, and ` +
       (token ? "check that HF_TOKEN is valid and belongs to that account." : "set HF_TOKEN."),
   };
 }
@@ -141,4 +144,9 @@ function folderUrl(address: string, what: string): string {
 
 function digest(text: string): string {
   return new Checksum().update(text).hex().slice(0, 40);
+}
+
+/** A listing's names become paths in the cache, so none may lead out of its folder. */
+export function isInnerPath(file: string): boolean {
+  return !/[\\\0]/.test(file) && file.split("/").every((part) => !/^\.{0,2}$/.test(part));
 }
