@@ -68,11 +68,17 @@ export class Decoder extends Module {
   }
 
   /** RoPE's angles are computed once, for all layers. */
-  #layout({ positions, mask, localMask = mask }: Tokens): TokenLayout {
+  #layout({ positions, mask, localMask = mask, segments, segmentOf }: Tokens): TokenLayout {
     const { rope, local, headWidth } = this.config;
     const angles = (settings: RopeConfig): Tensor =>
       ropeAngles(positions, uploaded(this.device, ropeFrequencies(settings, headWidth), [headWidth / 2]));
-    return { mask, angles: rope && angles(rope), local: local && { mask: localMask, angles: angles(local.rope) } };
+    return {
+      mask,
+      segments,
+      segmentOf,
+      angles: rope && angles(rope),
+      local: local && { mask: localMask, angles: angles(local.rope) },
+    };
   }
 
   #embed({ ids, positions, images }: Tokens, { checkpoint }: ForwardOptions): Tensor {

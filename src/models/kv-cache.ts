@@ -2,6 +2,7 @@
 // Prefill reads a prompt in large chunks, and a decode step reads one new token of each sequence. Many sequences share
 // the cache: each has a range of slots, their new tokens are packed together, and the attention mask keeps them apart.
 // Samples of one prompt share its keys and values (prefix caching), so it is read once.
+// A convolution or a recurrence keeps a state of a fixed size instead, in one row for each sequence (segments.ts).
 
 import { Compiler } from "../autograd/compile.ts";
 import { embedding } from "../autograd/ops/vocabulary.ts";
@@ -24,6 +25,7 @@ import {
   sampleTokens,
   samplingInputs,
 } from "./sampling.ts";
+import { NONE, type Segment } from "./segments.ts";
 import type { ShownImage } from "./vision.ts";
 
 const PREFILL_CHUNKS = [512, 128, 32];
@@ -68,6 +70,8 @@ export class KvCache {
   #firsts: number[] = [];
   #lengths: number[] = [];
   #prefixes: readonly (Prefix | undefined)[] = [];
+  /** The row that has each sequence's state: NONE before its first token, and its parent's right after a prefix. */
+  #stateRows: number[] = [];
   readonly #seen: SeenIds;
 
   /** `sizes` has each sequence's maximum length, less any prefix that it shares. */
@@ -113,6 +117,7 @@ export class KvCache {
     this.#prefixes = prefixes;
     this.#firsts = sizes.map((_, sequence) => slotsFor(sizes.slice(0, sequence)));
     this.#lengths = sizes.map(() => 0);
+    this.#stateRows = sizes.map(() => NONE);
     this.#seen.clear();
   }
 
@@ -201,9 +206,22 @@ export class KvCache {
       ranges.push(lastKeys(shared ? [...shared, ...own] : own, config.context));
     }
     const [{ pixels }] = chunk;
-    const options = { keys: this.#slots, images: pixels && [{ at: 0, pixels }] };
+    const options = { keys: this.#slots, segments: this.#nextSegments(chunk), images: pixels && [{ at: 0, pixels }] };
     const tokens = packTokens(this.model, ids, positions, (i) => ranges[i] ?? [], options);
     return [tokens, column(device, slots), column(device, lasts), sampling];
+  }
+
+  /** A segment for each sequence, which leaves its state in its own row. */
+  #nextSegments(chunk: readonly Entry[]): Segment[] {
+    let end = 0;
+    const segments = this.#stateRows.map((from, sequence): Segment => {
+      const start = end;
+      while (chunk[end]?.sequence === sequence) end++;
+      return [start, end, from, sequence];
+    });
+    this.#stateRows = segments.map(([, , , to]) => to);
+    for (const entry of chunk) for (const ending of this.#endingWith(entry)) this.#stateRows[ending] = entry.sequence;
+    return segments;
   }
 
   dispose(): void {

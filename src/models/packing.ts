@@ -16,10 +16,11 @@ import { encodeMask, type KeyRanges, TILE } from "../kernels/attention/mask.ts";
 import { hash32 } from "../random.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
 import type { ModelConfig } from "./config.ts";
+import { findSegments, type Segment, type Segments, uploadSegments } from "./segments.ts";
 import type { ShownImage, VisionTower } from "./vision.ts";
 
-/** The decoder's input. All but the patches are u32. */
-export type Tokens = {
+/** The decoder's input. All but the patches are u32. It has segments if a layer mixes tokens without attention. */
+export type Tokens = Partial<Segments> & {
   readonly ids: Tensor;
   readonly positions: Tensor;
   readonly mask: Tensor;
@@ -75,15 +76,17 @@ export function column(device: Device, data: HostArray): Tensor {
 
 /**
  * `rangesOf` gives the keys that a token attends to, in the order of their positions and ending with the token itself.
- * Padding has none. There are more `keys` than tokens when they are in a KV cache.
+ * Padding has none. There are more `keys` than tokens when they are in a KV cache, which also gives the `segments`.
  */
 export function packTokens(
   { device, config, tower }: Reader,
   ids: Uint32Array,
   positions: Uint32Array,
   rangesOf: (token: number) => KeyRanges,
-  { keys = ids.length, images = [] }: { keys?: number; images?: readonly ShownImage[] } = {},
+  options: { keys?: number; segments?: readonly Segment[]; images?: readonly ShownImage[] } = {},
 ): Tokens {
+  const { keys = ids.length, segments, images = [] } = options;
+  const isHybrid = config.mixers.some((mixer) => mixer !== "attention");
   const { textIds, rows, lookahead } = placeImages(ids, images, config.vision?.tokens ?? 0);
   const mask = (window: number): Tensor => {
     const visible = (token: number): KeyRanges => withNextKeys(lastKeys(rangesOf(token), window), lookahead[token]);
@@ -95,6 +98,7 @@ export function packTokens(
     positions: column(device, positions),
     mask: mask(Infinity),
     localMask: config.local && mask(config.local.window),
+    ...(isHybrid && uploadSegments(device, ids.length, segments ?? findSegments(ids.length, rangesOf))),
     ...(tower && pixels.length > 0 && { images: { patches: tower.patchesOf(pixels), rows: column(device, rows) } }),
   };
 }

@@ -4,6 +4,7 @@ import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import type { LayerNorm, Linear, RMSNorm } from "../nn/layers.ts";
 import type { Module } from "../nn/module.ts";
+import type { Segments } from "./segments.ts";
 
 export type Norm = RMSNorm | LayerNorm;
 
@@ -20,8 +21,8 @@ export interface ForwardOptions {
   observe?(attention: Record<"q" | "k" | "v" | "mask" | "mixed", Tensor>): void;
 }
 
-/** How the tokens relate to one another: the attention mask, and RoPE's angles if the model has RoPE. */
-export interface TokenLayout {
+/** How the tokens relate to one another: the attention mask, and RoPE's angles and segments if the model has them. */
+export interface TokenLayout extends Partial<Segments> {
   readonly mask: Tensor;
   readonly angles?: Tensor;
   /** The same, for the layers with a sliding window. */
