@@ -44,6 +44,8 @@ export function describeDecoder(config: ModelConfig): object {
     tied: config.tied,
     initStd: config.initStd,
     vision: vision && describeVision(vision),
+    mixers: config.mixers.some((mixer) => mixer !== "attention") ? config.mixers : undefined,
+    shortConv: config.shortConv && { taps: config.shortConv.taps, bias: config.shortConv.bias },
   };
 }
 

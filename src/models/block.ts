@@ -8,11 +8,13 @@ import { dropout } from "../autograd/ops/layers.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
 import type { NumberType } from "../gpu/number-types.ts";
-import { LayerNorm, Linear, RMSNorm } from "../nn/layers.ts";
+import { normal } from "../nn/init.ts";
+import { LayerNorm, Linear, RMSNorm, weight } from "../nn/layers.ts";
 import { CHILDREN, Module } from "../nn/module.ts";
 import { hash32 } from "../random.ts";
 import { Attention } from "./attention.ts";
 import { Mlp } from "./mlp.ts";
+import { ShortConv } from "./short-conv.ts";
 import type { MixerType, StackConfig } from "./stack-config.ts";
 import type { ForwardOptions, LayerFactory, Mixer, Norm, TokenLayout } from "./sublayer.ts";
 
@@ -31,6 +33,7 @@ export interface Stack {
 
 const MIXERS: Record<MixerType, new (config: StackConfig, layer: number, make: LayerFactory) => Mixer> = {
   attention: Attention,
+  shortConv: ShortConv,
 };
 
 export class Block extends Module {
@@ -51,6 +54,8 @@ export class Block extends Module {
     const make: LayerFactory = {
       linear: (site, inputs, outputs, bias) =>
         new Linear(device, inputs, outputs, { ...shared, bias, seed: hash32(seed, layer, site) }),
+      weight: (site, shape, init = normal(config.initStd, hash32(seed, layer, site))) =>
+        weight(device, shape, init, { frozen: frozen && "f32" }),
       norm: (width) => createNorm(device, config, width, frozen),
     };
     this.mixerNorm = make.norm(config.width);

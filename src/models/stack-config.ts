@@ -1,7 +1,7 @@
 // The description that a stack of transformer blocks is built from: the decoder's, or a vision tower's.
 
 /** The ways in which a layer can mix tokens. block.ts has the class of each. */
-export type MixerType = "attention";
+export type MixerType = "attention" | "shortConv";
 
 export interface StackConfig {
   readonly names: StackNames;
@@ -10,6 +10,8 @@ export interface StackConfig {
   readonly layers: number;
   /** Each layer's mixer. */
   readonly mixers: readonly MixerType[];
+  /** For the "shortConv" layers. `taps` counts the tokens that the convolution sees. */
+  readonly shortConv?: { readonly taps: number; readonly bias: boolean };
 
   readonly heads: number;
   /** With fewer of these than `heads`, it is grouped-query attention (GQA). */

@@ -1,7 +1,9 @@
 // What the two halves of a block have to provide: the mixer (attention.ts) and the feed-forward MLP (mlp.ts).
 
+import type { Shape } from "../autograd/graph.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import type { Device } from "../gpu/device.ts";
+import type { Init } from "../nn/init.ts";
 import type { LayerNorm, Linear, RMSNorm } from "../nn/layers.ts";
 import type { Module } from "../nn/module.ts";
 import type { Segments } from "./segments.ts";
@@ -48,4 +50,6 @@ export interface Mixer extends Sublayer {
 export interface LayerFactory {
   linear(site: number, inputs: number, outputs: number, bias: boolean): Linear;
   norm(width: number): Norm;
+  /** A small weight, which stays in f32. By default it starts as the matrices do. */
+  weight(site: number, shape: Shape, init?: Init): Tensor;
 }

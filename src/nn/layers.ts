@@ -47,7 +47,8 @@ function typeOf(shape: Shape, type: NumberType): NumberType {
   return shape.length > 1 && (blockOf(type) !== 2 || shape[1] % 2 === 0) ? type : "f32";
 }
 
-function weight(device: Device, shape: Shape, init: Init, options: FrozenOptions, start = 0): Tensor {
+/** @internal */
+export function weight(device: Device, shape: Shape, init: Init, options: FrozenOptions, start = 0): Tensor {
   const values = (): Float32Array => init(sizeOf(shape), start);
   return options.frozen
     ? frozen(device, shape, typeOf(shape, options.frozen), values)

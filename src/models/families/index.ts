@@ -7,6 +7,7 @@ import { MAX_PARAMETERS } from "../../limits.ts";
 import type { Json, ModelConfig } from "../config.ts";
 import { gemma3, gemma3TextPart } from "./gemma.ts";
 import { gpt2 } from "./gpt2.ts";
+import { lfm2 } from "./lfm2.ts";
 import { llama } from "./llama.ts";
 import { qwen2, qwen3 } from "./qwen.ts";
 
@@ -17,6 +18,7 @@ const FAMILIES = new Map<unknown, (json: Json, where: string) => ModelConfig>([
   ["qwen3", qwen3],
   ["gemma3_text", gemma3],
   ["gpt2", gpt2],
+  ["lfm2", lfm2],
 ]);
 
 /** The model_types of multimodal models, whose config.json has the language model's inside it. */
