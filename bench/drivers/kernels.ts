@@ -8,6 +8,7 @@ import {
   attentionKeyBackward,
   attentionQueryBackward,
 } from "../../src/kernels/attention/attention.ts";
+import { deltaForward, deltaGateBackward, deltaKeyBackward, deltaValueBackward } from "../../src/kernels/delta-rule.ts";
 import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
 import { type Column, markdownTable } from "../figures.ts";
 import { INSTRUCTION_KINDS, type Statistics } from "./assembly.ts";
@@ -49,7 +50,24 @@ export function productRows(capabilities: Capabilities): Row[] {
       return [`${kernel.name}, head ${width}`, kernel];
     }),
   );
-  return [...matmuls, ...attentions].flatMap(([name, kernel]) => inEachType(name, kernel, capabilities));
+  const products = [...matmuls, ...attentions].flatMap(([name, kernel]) => inEachType(name, kernel, capabilities));
+  return [...products, ...deltaRuleRows()];
+}
+
+/** With Qwen3.5's heads. These kernels have one variant, in f32. */
+function deltaRuleRows(): Row[] {
+  const shape = { tokens: 8192, segments: 8, keyHeads: 16, heads: 32, keyWidth: 128, valueWidth: 128 };
+  return [
+    deltaForward(shape, false),
+    deltaForward(shape, true),
+    deltaValueBackward(shape),
+    deltaKeyBackward(shape, "read"),
+    deltaKeyBackward(shape, "write"),
+    deltaGateBackward(shape),
+  ].map((kernel) => ({
+    name: `${kernel.name}, head 128`,
+    module: assemble({ kernel, shader: kernel.shader(""), epilogue: "write" }),
+  }));
 }
 
 /** The first of each other kernel in a step of pretraining, and of LoRA DPO. */
