@@ -46,12 +46,19 @@ export function describeDecoder(config: ModelConfig): object {
     vision: vision && describeVision(vision),
     mixers: config.mixers.some((mixer) => mixer !== "attention") ? config.mixers : undefined,
     shortConv: config.shortConv && { taps: config.shortConv.taps, bias: config.shortConv.bias },
+    attentionGate: config.attentionGate,
+    nopeLayers: config.nopeLayers,
+    residualScale: config.residualScale,
+    logitDivisor: config.logitDivisor,
   };
 }
 
-function describeRope({ theta, scaling }: RopeConfig): object {
+function describeRope({ theta, scaling, fraction }: RopeConfig): object {
   const llama3 = scaling?.type === "llama3" && { low: scaling.low, high: scaling.high, context: scaling.context };
-  return { theta, scaling: scaling && { type: scaling.type, factor: scaling.factor, ...llama3 } };
+  // As an f32, since the last bit of a logarithm differs between JavaScript engines.
+  const longrope = scaling?.type === "longrope" && { magnitude: Math.fround(scaling.magnitude) };
+  const details = { ...llama3, ...longrope };
+  return { theta, scaling: scaling && { type: scaling.type, factor: scaling.factor, ...details }, fraction };
 }
 
 function describeBias({ bias }: StackConfig): object {

@@ -2,7 +2,7 @@
 // angle proportional to the token's position. A query's dot product with a key then depends only on their distance.
 //
 // One fused matmul computes Q, K and V side by side. They must be split anyway, so the same pass rotates Q and K.
-// Backward rotates the other way, and concatenates the parts.
+// Backward rotates the other way, and concatenates the parts. Partial RoPE rotates only a head's first channels.
 
 import type { Kernel } from "../gpu/kernel.ts";
 import { MATH } from "./wgsl/math.ts";
@@ -30,16 +30,19 @@ export function anglesKernel(tokens: number, half: number): Kernel {
 export interface RopeShape {
   readonly tokens: number;
   readonly headWidth: number;
+  /** How many of a head's channels are rotated. Default: all. */
+  readonly rotaryWidth?: number;
   /** The number of heads in each part, such as Q, K and V. */
   readonly heads: readonly number[];
   /** How many of the parts are rotated, from the first on. The others are only copied. With 0 there are no angles. */
   readonly turned: number;
 }
 
-function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: "forward" | "backward"): Kernel {
+function ropeKernel(shape: RopeShape, direction: "forward" | "backward"): Kernel {
+  const { tokens, headWidth, rotaryWidth = headWidth, heads, turned } = shape;
   const forward = direction === "forward";
-  const { count, type, alias } = floatsPerLoad(headWidth / 2);
-  const half = headWidth / 2 / count;
+  const { count, type, alias } = floatsPerLoad(headWidth / 2, rotaryWidth / 2);
+  const [half, pairs] = [headWidth / 2 / count, rotaryWidth / 2 / count];
   const firstHeadOf = (part: number): number => heads.slice(0, part).reduce((sum, size) => sum + size, 0);
   const allHeads = firstHeadOf(heads.length);
 
@@ -53,22 +56,27 @@ function ropeKernel({ tokens, headWidth, heads, turned }: RopeShape, direction: 
       if (head >= ${firstHeadOf(part)} && head < ${firstHeadOf(part + 1)}) {
         let at = (token * ${heads[part]} + head - ${firstHeadOf(part)}) * ${2 * half} + channel;
         let a = read_${source.tensor}(${source.at});
-        let b = read_${source.tensor}(${source.at} + ${half});
+        let b = read_${source.tensor}(${source.at} + apart);
         write_${target.tensor}(${target.at}, ${part < turned ? "a * cosine - b * sine" : "a"});
-        write_${target.tensor}(${target.at} + ${half}, ${part < turned ? "b * cosine + a * sine" : "b"});
+        write_${target.tensor}(${target.at} + apart, ${part < turned ? "b * cosine + a * sine" : "b"});
       }`;
   };
   const code = wgsl`
     ${alias}
 
     fn item(i: u32) {
-      let channel = i % ${half};
+      // A thread moves two channels. Those past the rotated ones are paired up too, and get an angle of zero.
+      let pair = i % ${half};
+      let isRotated = pair < ${pairs};
+      let channel = select(pair + ${pairs}, pair, isRotated);
+      let apart = select(${half - pairs}u, ${pairs}u, isRotated);
       let head = i / ${half} % ${allHeads};
       let token = i / ${half * allHeads};
-      let fusedAt = 2 * i - channel;
+      let fusedAt = 2 * (i - pair) + channel;
       #if ${turned > 0}
-        let cosine = angles[token * ${2 * half} + channel];
-        let sine = ${forward ? "" : "-"}angles[token * ${2 * half} + ${half} + channel];
+        let angleAt = token * ${2 * pairs} + pair % ${pairs};
+        let cosine = select(Floats(1), angles[angleAt], isRotated);
+        let sine = select(Floats(0), ${forward ? "" : "-"}angles[angleAt + ${pairs}], isRotated);
       #endif
       ${unroll(heads.length, movePart)}
     }`;

@@ -17,6 +17,8 @@ export class Attention extends Module implements Mixer {
   /** QK-norm: each head's query and key are normalized, which keeps the attention logits from growing in training. */
   readonly qkNorm?: readonly [q: Norm, k: Norm];
   readonly output: Linear;
+  /** How many heads' worth of outputs Q, K and V each have. With a gate, each query is followed by its head's gate. */
+  readonly #counts: number[];
 
   constructor(
     private readonly config: StackConfig,
@@ -25,15 +27,17 @@ export class Attention extends Module implements Mixer {
   ) {
     super();
     const { width, heads, kvHeads, headWidth, bias } = config;
-    this.qkv = make.linear(0, width, (heads + 2 * kvHeads) * headWidth, bias.qkv);
+    this.#counts = [config.attentionGate ? 2 * heads : heads, kvHeads, kvHeads];
+    this.qkv = make.linear(0, width, (this.#counts[0] + 2 * kvHeads) * headWidth, bias.qkv);
     if (config.qkNorm) this.qkNorm = [make.norm(headWidth), make.norm(headWidth)];
     this.output = make.linear(1, heads * headWidth, width, bias.output);
   }
 
   forward(x: Tensor, layout: TokenLayout, { cache, dropoutKeys, observe }: ForwardOptions): Tensor {
-    const { local, attentionScale } = this.config;
+    const { local, nopeLayers, attentionScale } = this.config;
     const { mask, angles } = (local?.layers.includes(this.layer) && layout.local) || layout;
-    let [q, k, v] = this.#heads(this.qkv.forward(x, dropoutKeys), angles);
+    const qkv = this.qkv.forward(x, dropoutKeys);
+    let [q, k, v, gate] = this.#heads(qkv, nopeLayers?.includes(this.layer) ? undefined : angles);
     if (cache) {
       // The new keys and values join those of the earlier tokens, and the queries attend to them all.
       const [keys, values] = cache.layers[this.layer];
@@ -43,19 +47,20 @@ export class Attention extends Module implements Mixer {
     }
     const mixed = attention(q, k, v, mask, attentionScale);
     observe?.({ q, k, v, mask, mixed });
-    return this.output.forward(mixed.reshape([x.shape[0], -1]), dropoutKeys);
+    const gated = gate ? mixed.mul(gate.sigmoid()) : mixed;
+    return this.output.forward(gated.reshape([x.shape[0], -1]), dropoutKeys);
   }
 
-  /** Q, K and V as [tokens, heads, head width], with QK-norm and RoPE applied to Q and K. */
+  /** Q, K, V and any gate as [tokens, heads, head width], with QK-norm and RoPE applied to Q and K. */
   #heads(qkv: Tensor, angles: Tensor | undefined): Tensor[] {
-    const { heads, kvHeads, headWidth } = this.config;
-    const counts = [heads, kvHeads, kvHeads];
-    // With no norm between them, one kernel both splits and rotates.
-    if (!this.qkNorm) return angles ? rope(qkv, angles, counts, 2) : splitHeads(qkv, headWidth, counts);
-    const [q, k, v] = splitHeads(qkv, headWidth, counts);
-    const [qNorm, kNorm] = this.qkNorm;
+    const { heads, headWidth, attentionGate } = this.config;
+    // With nothing between them, one kernel both splits and rotates.
+    if (angles && !this.qkNorm && !attentionGate) return rope(qkv, angles, this.#counts, 2);
+    const [queries, k, v] = splitHeads(qkv, headWidth, this.#counts);
+    const [q, gate] = attentionGate ? queries.reshape([-1, heads, 2 * headWidth]).split(headWidth, -1) : [queries];
+    const [qNorm, kNorm] = this.qkNorm ?? [];
     const rotate = (x: Tensor): Tensor => (angles ? rope(x, angles, [x.shape[1]])[0] : x);
-    return [rotate(qNorm.forward(q)), rotate(kNorm.forward(k)), v];
+    return [rotate(qNorm?.forward(q) ?? q), rotate(kNorm?.forward(k) ?? k), v, ...(gate ? [gate] : [])];
   }
 
   /** The KV cache: a key and a value for each slot. */
@@ -65,8 +70,7 @@ export class Attention extends Module implements Mixer {
   }
 
   projections() {
-    const { heads, kvHeads, headWidth } = this.config;
-    const fused = [heads, kvHeads, kvHeads].map((count) => count * headWidth);
+    const fused = this.#counts.map((count) => count * this.config.headWidth);
     return { qkv: { linear: this.qkv, fused }, output: { linear: this.output } };
   }
 

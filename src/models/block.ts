@@ -45,7 +45,7 @@ export class Block extends Module {
 
   constructor(
     device: Device,
-    config: StackConfig,
+    private readonly config: StackConfig,
     private readonly layer: number,
     { seed = 0, frozen }: WeightOptions,
   ) {
@@ -74,10 +74,12 @@ export class Block extends Module {
     return h.add(mlp(this.mlpNorm.forward(h)));
   }
 
-  /** The post-norm and the dropout of a sublayer's output, where there are any. */
+  /** The post-norm, the scale and the dropout of a sublayer's output, where there are any. */
   #finish(sublayer: 0 | 1, output: Tensor, { dropoutKeys, dropout: rate = 0 }: ForwardOptions): Tensor {
     const normed = this.postNorms?.[sublayer].forward(output) ?? output;
-    return dropoutKeys ? dropout(normed, rate, dropoutKeys, 2 * this.layer + sublayer) : normed;
+    const { residualScale = 1 } = this.config;
+    const scaled = residualScale === 1 ? normed : normed.mul(residualScale);
+    return dropoutKeys ? dropout(scaled, rate, dropoutKeys, 2 * this.layer + sublayer) : scaled;
   }
 
   /** `parameters()` lists the sublayers' layers as the block's own. Stored runs were trained in that order. */

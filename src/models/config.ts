@@ -17,6 +17,8 @@ export interface ModelConfig extends StackConfig {
   /** PyTorch's padding_idx: looking this token up gives its embedding no gradient. */
   readonly paddingId?: number;
   readonly embeddingScale: number;
+  /** Divides the logits. */
+  readonly logitDivisor?: number;
   /** Weight tying: the output head is the embedding. */
   readonly tied: boolean;
   /** Set if the model also reads images. */

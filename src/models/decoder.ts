@@ -2,8 +2,6 @@
 // output head. It has no batch axis. Sequences are packed end to end, and the attention mask keeps them apart
 // (packing.ts).
 
-import { uploaded } from "../autograd/create.ts";
-import { ropeAngles } from "../autograd/ops/attention.ts";
 import { linear } from "../autograd/ops/matmul.ts";
 import { concat } from "../autograd/ops/shape.ts";
 import { embedding, targetLogProbs } from "../autograd/ops/vocabulary.ts";
@@ -16,7 +14,7 @@ import { hash32 } from "../random.ts";
 import { Block, createNorm, runBlocks, type WeightOptions } from "./block.ts";
 import type { ModelConfig } from "./config.ts";
 import { type Packed, type PackOptions, packRows, type RowToPack, sumByAnswer, type Tokens } from "./packing.ts";
-import { ropeFrequencies } from "./rope.ts";
+import { anglesAt } from "./rope.ts";
 import type { RopeConfig } from "./stack-config.ts";
 import type { ForwardOptions, Norm, TokenLayout } from "./sublayer.ts";
 import type { VisionTower } from "./vision.ts";
@@ -70,8 +68,7 @@ export class Decoder extends Module {
   /** RoPE's angles are computed once, for all layers. */
   #layout({ positions, mask, localMask = mask, segments, segmentOf }: Tokens): TokenLayout {
     const { rope, local, headWidth } = this.config;
-    const angles = (settings: RopeConfig): Tensor =>
-      ropeAngles(positions, uploaded(this.device, ropeFrequencies(settings, headWidth), [headWidth / 2]));
+    const angles = (settings: RopeConfig): Tensor => anglesAt(positions, settings, headWidth);
     return {
       mask,
       segments,
@@ -93,13 +90,20 @@ export class Decoder extends Module {
 
   /** The log-probability of each token's target: [tokens]. It never holds all the logits at once. */
   targetLogProbs(states: Tensor, targets: Tensor): Tensor {
-    return targetLogProbs(states, this.head.shards, targets);
+    return targetLogProbs(this.#headInput(states), this.head.shards, targets);
   }
 
   /** [tokens, vocabulary]. For a few tokens only. */
   logits(states: Tensor): Tensor {
-    const parts = this.head.shards.map((shard) => linear(states, shard));
+    const input = this.#headInput(states);
+    const parts = this.head.shards.map((shard) => linear(input, shard));
     return concat(parts, -1);
+  }
+
+  /** The head is linear, so dividing its input divides the logits. */
+  #headInput(states: Tensor): Tensor {
+    const { logitDivisor = 1 } = this.config;
+    return logitDivisor === 1 ? states : states.div(logitDivisor);
   }
 
   // The tasks on prompts and answers are written on the rest, which users' tasks have too.
@@ -116,7 +120,6 @@ export class Decoder extends Module {
   /** [targets], with 0 for padding. The head, which is the widest layer, runs only where there is a target. */
   logProbs(batch: Packed, { temperature = 1, ...options }: LogProbOptions = {}): Tensor {
     const states = this.hiddenStates(batch, options);
-    // The head is linear, so dividing its input divides the logits.
     return this.targetLogProbs(temperature === 1 ? states : states.div(temperature), batch.targets).mul(batch.mask);
   }
 

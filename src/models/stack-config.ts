@@ -19,6 +19,10 @@ export interface StackConfig {
   readonly headWidth: number;
   readonly attentionScale: number;
   readonly qkNorm: boolean;
+  /** Gated attention: the query projection also gives a gate, whose sigmoid multiplies each head's output. */
+  readonly attentionGate?: boolean;
+  /** NoPE: these layers have no RoPE, and know of the tokens' order only through the causal mask. */
+  readonly nopeLayers?: readonly number[];
   /** Sliding-window attention: these layers see only the latest `window` positions, and have a RoPE of their own. */
   readonly local?: { readonly layers: readonly number[]; readonly window: number; readonly rope: RopeConfig };
 
@@ -33,6 +37,8 @@ export interface StackConfig {
   readonly normEps: number;
   /** Also normalizes the outputs of the mixer and the MLP, before they are added to the residual stream. */
   readonly postNorms: boolean;
+  /** Multiplies those outputs. */
+  readonly residualScale?: number;
   readonly bias: { readonly qkv: boolean; readonly output: boolean; readonly mlp: boolean };
   /** The standard deviation of randomly initialized weights. */
   readonly initStd: number;
@@ -40,10 +46,14 @@ export interface StackConfig {
 
 export interface RopeConfig {
   readonly theta: number;
+  /** partial_rotary_factor: the share of a head's channels that are rotated. Default: all. */
+  readonly fraction?: number;
   /** Lowers frequencies by `factor`, for a longer context than the model was first trained on. */
   readonly scaling?:
     | { readonly type: "linear"; readonly factor: number }
-    | ({ readonly type: "llama3" } & Readonly<Record<"factor" | "low" | "high" | "context", number>>);
+    | ({ readonly type: "llama3" } & Readonly<Record<"factor" | "low" | "high" | "context", number>>)
+    /** LongRoPE has a factor for each pair of channels, and multiplies the rotated channels by `magnitude`. */
+    | { readonly type: "longrope"; readonly factor: readonly number[]; readonly magnitude: number };
 }
 
 /** A weight's name is like "model." + "layers" + ".0." + "mlp.down_proj" + ".weight": root, blocks, index, block. */

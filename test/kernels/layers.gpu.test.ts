@@ -52,13 +52,13 @@ describe("gated", () => {
 
 describe("rope", () => {
   /** Two heads of Q, one of K and one of V, which is not rotated. `used` picks the parts that reach the result. */
-  function checkRope(tokens: number, half: number, used = [0, 1, 2]): void {
+  function checkRope(tokens: number, half: number, used = [0, 1, 2], width = 2 * half): void {
     const positions = ref.randomIds(tokens, 100_000);
     // Powers of two keep each angle exact in f32.
     const frequencies = Array.from({ length: half }, (_, i) => 4 ** -i);
     const heads = used.flatMap((part) => [[0, 1], [2], [3]][part]);
     checkOp(
-      `parts ${used}`,
+      `parts ${used}, ${2 * half} of ${width} channels`,
       (x) => {
         const parts = rope(x, ropeAngles(tensor(x.device, positions), tensor(x.device, frequencies)), [2, 1, 1], 2);
         return concat(
@@ -67,18 +67,21 @@ describe("rope", () => {
         );
       },
       (x) =>
-        ref.tabulate([tokens, heads.length, 2 * half], ([token, n, channel]) => {
+        ref.tabulate([tokens, heads.length, width], ([token, n, channel]) => {
+          if (channel >= 2 * half) return ref.at(x, [token, heads[n] * width + channel]);
           const angle = heads[n] < 3 ? positions[token] * frequencies[channel % half] : 0;
-          const [a, b] = [0, half].map((plus) => ref.at(x, [token, heads[n] * 2 * half + (channel % half) + plus]));
+          const [a, b] = [0, half].map((plus) => ref.at(x, [token, heads[n] * width + (channel % half) + plus]));
           return channel < half ? a * Math.cos(angle) - b * Math.sin(angle) : b * Math.cos(angle) + a * Math.sin(angle);
         }),
-      [[tokens, 8 * half]],
+      [[tokens, 4 * width]],
     );
   }
   checkRope(53, 3);
   checkRope(137, 3);
   checkRope(5, 8);
   checkRope(3, 8, [1]);
+  checkRope(5, 3, [0, 1, 2], 8);
+  checkRope(5, 4, [0, 1, 2], 32);
 });
 
 describe("dropout", () => {

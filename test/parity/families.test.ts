@@ -1,50 +1,61 @@
-// A tiny random model of each family against transformers.
+// A tiny random model of each family against transformers. To add a family, add its config to CONFIGS in
+// tiny_models.py, and its name to FAMILIES.
 
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { Compiler } from "../../src/autograd/compile.ts";
 import type { Tensor } from "../../src/autograd/tensor.ts";
 import { CausalLM } from "../../src/hf/causal-lm.ts";
 import { openModelSource } from "../../src/hf/model-source.ts";
 import { blockLinears } from "../../src/hf/weight-names.ts";
-import { generateIds } from "../../src/models/generator.ts";
+import { sampleGroups } from "../../src/models/generator.ts";
 import { KvCache } from "../../src/models/kv-cache.ts";
+import type { Packed } from "../../src/models/packing.ts";
 import { GREEDY } from "../../src/models/sampling.ts";
 import { AdamW } from "../../src/optim/adamw.ts";
 import { exportOn } from "../../src/runs/export.ts";
-import { sftTask } from "../../src/trainers/tasks/sft.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
 import { oracle } from "./oracle.ts";
-import { expectClose, host, IDS, newPath, ourLogits, tinyModel } from "./tiny-models.ts";
+import { expectClose, expectSameChange, host, IDS, newPath, ourLogits, tinyModel, tuned } from "./tiny-models.ts";
 
 const ask = oracle("families_oracle.py");
-const FAMILIES = ["llama", "llama3", "llama-biased-untied", "qwen2", "qwen2-sliding", "qwen3", "gemma3", "gpt2"];
+/** These take every test. */
+const FAMILIES = ["gemma3", "gpt2"];
+/** These differ little from one of those, and are checked in logits, gradients and export. */
+const VARIANTS = ["llama", "llama3", "llama-biased-untied", "qwen2", "qwen2-sliding", "qwen3"];
 const SPELLINGS = [
   { spelling: "old", old: true },
   { spelling: "new", old: false },
 ];
 
-/** Of the mean cross-entropy, by name. */
-async function ourGradients(folder: string): Promise<Record<string, number[]>> {
+/** Packed end to end. Answers share their prompt, and a prompt or an answer may be a single token. */
+const ROWS = [
+  { prompt: IDS.slice(0, 19), answers: [IDS.slice(19), IDS.slice(3, 12), IDS.slice(7, 8)] },
+  { prompt: IDS.slice(9, 10), answers: [IDS.slice(30, 36), IDS.slice(12, 15)] },
+  { prompt: IDS.slice(20, 25), answers: [IDS.slice(1, 12)] },
+];
+
+/** Each answer's log-probability, and by name the gradients of their sum. */
+type Gradients = { logProbs: number[]; gradients: Record<string, number[]> };
+
+async function ourGradients(folder: string): Promise<Gradients> {
   const model = new CausalLM(await host.openDevice(), await openModelSource(host, { model: folder }), { trains: true });
   await model.load();
   const optimizer = new AdamW(model.decoder.parameters());
-  const task = sftTask();
-  const row = { ids: Uint32Array.from(IDS), lossMask: new Uint8Array(IDS.length).fill(1, 1) };
-  const batch = task.batch(model.device, [row], { model: model.decoder, batchSize: 1 });
-  const program = new Compiler((packed: typeof batch) => {
-    const loss = task.loss(model.decoder, packed);
-    optimizer.accumulate(loss.div(IDS.length - 1).backward());
+  const program = new Compiler((batch: Packed) => {
+    const logProbs = model.decoder.answerLogProbs(batch);
+    optimizer.accumulate(logProbs.sum().backward());
+    return { logProbs };
   });
-  await program.run([batch]);
+  const logProbs = [...(await (await program.run([model.decoder.pack(ROWS)])).logProbs.read())];
   const gradients: Record<string, number[]> = {};
   for (const { name, pieces } of model.trained) {
     const parts = await Promise.all(pieces.map((piece) => (optimizer.mirror(piece, "gradients") as Tensor).read()));
     gradients[name] = parts.flatMap((part) => [...part]);
   }
   program.dispose();
-  return gradients;
+  return { logProbs, gradients };
 }
 
 /** Our logits, and those of our export in transformers and here, are transformers' for the folder. */
@@ -57,47 +68,70 @@ async function expectSameLogits(model: string): Promise<string> {
   return exported;
 }
 
-test.each(FAMILIES.flatMap((family) => SPELLINGS.map((spelling) => ({ family, ...spelling }))))(
-  "$family in the $spelling spelling has transformers' logits and gradients",
-  async ({ family, old }) => {
-    const model = await tinyModel(ask, family, { old });
-    expect(readFileSync(join(model, "config.json"), "utf8").includes("rope_parameters")).toBe(
-      !old && family !== "gpt2",
-    );
-    await expectSameLogits(model);
+describe.each([...FAMILIES, ...VARIANTS])("%s", (family) => {
+  test("has transformers' logits in both spellings, and so has its export", async () => {
+    const [model, old] = [await tinyModel(ask, family), await tinyModel(ask, family, { old: true })];
+    expect(readFileSync(join(old, "config.json"), "utf8")).not.toBe(readFileSync(join(model, "config.json"), "utf8"));
+    await expectSameLogits(old);
+    expectClose("logits", await ourLogits(model), await ask("logits", model, IDS));
+  });
 
-    const [ours, theirs] = [await ourGradients(model), await ask<Record<string, number[]>>("gradients", model, IDS)];
-    expect(Object.keys(ours).sort()).toEqual(Object.keys(theirs).sort());
-    for (const [name, gradient] of Object.entries(theirs)) {
+  test("has transformers' gradients, with packed rows and shared prompts", async () => {
+    const model = await tinyModel(ask, family);
+    const pairs = ROWS.flatMap(({ prompt, answers }) => answers.map((answer) => [prompt, answer]));
+    const [ours, theirs] = [await ourGradients(model), await ask<Gradients>("gradients", model, pairs)];
+    const perToken = ({ logProbs }: Gradients): number[] => logProbs.map((sum, i) => sum / pairs[i][1].length);
+    expectClose("answers' mean log-probabilities", perToken(ours), perToken(theirs));
+    expect(Object.keys(ours.gradients).sort()).toEqual(Object.keys(theirs.gradients).sort());
+    for (const [name, gradient] of Object.entries(theirs.gradients)) {
       const largest = Math.max(...gradient.map(Math.abs));
       const relative = (values: number[]): number[] => values.map((value) => value / largest);
-      expectClose("gradients, over their tensor's largest", relative(ours[name]), relative(gradient), name);
+      expectClose("gradients, over their tensor's largest", relative(ours.gradients[name]), relative(gradient), name);
     }
-  },
-);
+  });
+});
 
-test.each(["gemma3", "gpt2"])("%s with a KV cache has transformers' greedy ids and logits", async (family) => {
-  const model = await tinyModel(ask, family);
-  const theirs = await ask<number[]>("greedy_ids", model, IDS, 24);
-  const options = { ...GREEDY, maxNewTokens: 24, seed: 0, stopIds: [] };
-  const ours: number[] = [];
-  const decoder = await decoderIn(host.store, model);
-  for await (const id of generateIds(decoder, IDS, options)) ours.push(id);
-  expect(ours).toEqual(theirs);
-  const varied: number[] = [];
-  for await (const id of generateIds(decoder, IDS, { ...options, repetitionPenalty: 1.5 })) varied.push(id);
-  expect(varied).toEqual(await ask<number[]>("greedy_ids", model, IDS, 24, 1.5));
-  expect(varied).not.toEqual(ours);
+describe.each(FAMILIES)("%s", (family) => {
+  test("generates transformers' greedy ids, in groups that share a prompt", async () => {
+    const model = await tinyModel(ask, family);
+    const decoder = await decoderIn(host.store, model);
+    const prompts = [IDS, IDS.slice(8, 11)];
+    const starts = prompts.map((prompt) => ({ prompt, seed: 0, stopIds: [] }));
+    // Without a penalty a random model soon repeats itself. The second round finds the first one's cache.
+    for (const repetitionPenalty of [1, 1.5]) {
+      const groups = await sampleGroups(decoder, starts, { ...GREEDY, repetitionPenalty, maxNewTokens: 12, count: 2 });
+      for (const [i, prompt] of prompts.entries()) {
+        const theirs = await ask<number[]>("greedy_ids", model, prompt, 12, repetitionPenalty);
+        expect(groups[i]).toEqual([theirs, theirs]);
+      }
+    }
+  });
 
-  // A random model soon repeats itself, so its ids alone could hide a fault of the cache.
-  const [cache, read] = [new KvCache(decoder, [IDS.length]), 35];
-  const cached: number[] = [];
-  for (const ids of [IDS.slice(0, read), ...IDS.slice(read).map((id) => [id])]) {
-    for (const logits of (await cache.extend([ids])).values()) cached.push(...logits);
-  }
-  cache.dispose();
-  const whole = await ask<number[]>("logits", model, IDS);
-  expectClose("logits", cached, whole.slice((read - 1) * decoder.config.vocabSize));
+  test("has transformers' logits from a cache, where sequences part after a shared prompt", async () => {
+    const model = await tinyModel(ask, family);
+    const decoder = await decoderIn(host.store, model);
+    const prompts = [IDS, IDS, IDS.slice(8, 11), IDS.slice(2, 3)];
+    const answers = prompts.map((_, i) => IDS.slice(10 * i, 10 * i + 9));
+    const sizes = [IDS.length + 12, 12, 15, 13];
+    const cache = new KvCache(decoder, sizes);
+    cache.restart(sizes, [undefined, { parent: 0, length: IDS.length }]);
+    const ours = prompts.map((): number[] => []);
+    for (const more of [prompts, ...answers[0].map((_, step) => answers.map((answer) => [answer[step]]))]) {
+      for (const [sequence, logits] of await cache.extend(more)) ours[sequence].push(...logits);
+    }
+    cache.dispose();
+    for (const [i, prompt] of prompts.entries()) {
+      const whole = await ask<number[]>("logits", model, [...prompt, ...answers[i]]);
+      expectClose("cached logits", ours[i], whole.slice((prompt.length - 1) * decoder.config.vocabSize));
+    }
+  });
+
+  test("trains an adapter that PEFT loads, and loads PEFT's", async () => {
+    const [model, theirs] = [await tinyModel(ask, family), newPath()];
+    await expectSameChange(ask, model, await tuned(model, { loraR: 4 }));
+    await ask("write_adapter", theirs, model, { r: 4, target_modules: "all-linear" }, true);
+    await expectSameChange(ask, model, theirs);
+  });
 });
 
 test.each([

@@ -2,15 +2,19 @@
 
 import torch
 from oracle import load, logits, serve
-from tiny_models import write_model
+from tiny_models import adapted_logits, write_adapter, write_model
 from transformers import AutoTokenizer
 
 
-def gradients(folder, ids):
-    """Of the mean cross-entropy, by name."""
-    model, tokens = load(folder), torch.tensor([ids])
-    model(input_ids=tokens, labels=tokens).loss.backward()
-    return {name: parameter.grad.flatten().tolist() for name, parameter in model.named_parameters()}
+def gradients(folder, pairs):
+    """Each answer's log-probability after its prompt, and by name the gradients of their sum. Each runs alone."""
+    model, sums = load(folder), []
+    for prompt, answer in pairs:
+        predicted = model(input_ids=torch.tensor([prompt + answer[:-1]]), use_cache=False).logits[0, len(prompt) - 1 :]
+        sums.append(predicted.log_softmax(-1)[range(len(answer)), answer].sum())
+    sum(sums).backward()
+    found = {name: parameter.grad.flatten().tolist() for name, parameter in model.named_parameters()}
+    return {"logProbs": [each.item() for each in sums], "gradients": found}
 
 
 def greedy_ids(folder, ids, count, penalty=1.0):
@@ -32,4 +36,4 @@ def greedy_text(folder, prompt, count):
     return tokenizer.decode(made[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 
-serve(write_model, logits, gradients, greedy_ids, greedy_text)
+serve(write_model, write_adapter, logits, adapted_logits, gradients, greedy_ids, greedy_text)

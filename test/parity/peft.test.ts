@@ -6,32 +6,10 @@ import { chatPrompt } from "../../src/data/chat/chat.ts";
 import { loadTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { exportOn } from "../../src/runs/export.ts";
-import { largestGap, runOn } from "../runs/fixtures.ts";
 import { oracle } from "./oracle.ts";
-import { expectClose, host, IDS, newPath, ourLogits, tinyModel } from "./tiny-models.ts";
+import { expectSameChange, host, MESSAGES, newPath, tinyModel, tuned } from "./tiny-models.ts";
 
 const ask = oracle("peft_oracle.py");
-
-const MESSAGES = [
-  { role: "system", content: "Be brief." },
-  { role: "user", content: "Ce e ăla?" },
-  { role: "assistant", content: "un câine" },
-];
-
-async function tuned(model: string, options: TrainOptions): Promise<string> {
-  const trainData = [{ messages: MESSAGES }];
-  const settings = { task: "sft", batchSize: 1, maxSteps: 2, lr: 2e-2, tune: "off" } as const;
-  return (await runOn(host, { ...settings, model, trainData, out: newPath(), ...options })).end.model as string;
-}
-
-/** The adapter changes the logits, and does so alike in PEFT, here, and once merged. */
-async function expectSameChange(model: string, adapter: string): Promise<void> {
-  const theirs = await ask<number[]>("adapted_logits", model, adapter, IDS);
-  expect(largestGap(theirs, await ask("logits", model, IDS))).toBeGreaterThan(0.05);
-  expectClose("adapted logits", await ourLogits(model, adapter), theirs);
-  const merged = await exportOn(host, { model, adapter, out: newPath() });
-  expectClose("merged logits", await ask("logits", merged, IDS), theirs);
-}
 
 test.each<[string, TrainOptions]>([
   ["llama", {}],
@@ -39,19 +17,17 @@ test.each<[string, TrainOptions]>([
   ["llama", { loraTargets: ["k_proj"] }],
   ["llama", { loraTargets: ["up_proj"], loraInit: "gaussian", loraDropout: 0.1 }],
   ["llama-biased-untied", { loraRslora: true, loraAlpha: 3 }],
-  ["gemma3", {}],
   ["gemma3-images", {}],
   ["gemma3-images", { loraTargets: ["q_proj", "v_proj"] }],
-  ["gpt2", {}],
   ["gpt2", { loraTargets: ["attn.c_proj"] }],
 ])("our adapter for %s with %j loads in PEFT", async (family, options) => {
   const model = await tinyModel(ask, family);
-  await expectSameChange(model, await tuned(model, { loraR: 4, ...options }));
+  await expectSameChange(ask, model, await tuned(model, { loraR: 4, ...options }));
 });
 
 test("our adapter for a base in bf16 loads in PEFT", async () => {
   const model = await tinyModel(ask, "llama", { dtype: "bfloat16" });
-  await expectSameChange(model, await tuned(model, { loraR: 4 }));
+  await expectSameChange(ask, model, await tuned(model, { loraR: 4 }));
 });
 
 test.each<[string, object]>([
@@ -66,11 +42,10 @@ test.each<[string, object]>([
   ["gemma3-images", { target_modules: String.raw`.*language_model.*\.(q|v)_proj` }],
   ["gemma3-images", { target_modules: "all-linear" }],
   ["gpt2", {}],
-  ["gpt2", { target_modules: "all-linear" }],
 ])("PEFT's adapter for %s with %j loads here", async (family, settings) => {
   const [model, adapter] = [await tinyModel(ask, family), newPath()];
   await ask("write_adapter", adapter, model, { r: 4, ...settings }, true);
-  await expectSameChange(model, adapter);
+  await expectSameChange(ask, model, adapter);
 });
 
 const GIVEN = `{% for m in messages %}{{ m.role + "> " + m.content }}<|im_end|>{% endfor %}

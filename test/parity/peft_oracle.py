@@ -1,18 +1,8 @@
 """PEFT's side of peft.test.ts."""
 
-from oracle import load, logits, logits_of, serve
-from peft import PeftModel, get_peft_model_state_dict
-from safetensors.torch import load_file
-from tiny_models import write_adapter, write_model
+from oracle import logits, serve
+from tiny_models import adapted_logits, write_adapter, write_model
 from transformers import AutoTokenizer, GenerationConfig
-
-
-def adapted_logits(base, adapter, ids):
-    """PEFT only warns of a missing key and ignores an unexpected one, so both are checked here."""
-    model = PeftModel.from_pretrained(load(base), adapter)
-    stored, wanted = set(load_file(f"{adapter}/adapter_model.safetensors")), set(get_peft_model_state_dict(model))
-    assert stored == wanted, {"missing": wanted - stored, "unexpected": stored - wanted}
-    return logits_of(model, ids)
 
 
 def chat(folder, messages):

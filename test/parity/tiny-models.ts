@@ -3,8 +3,10 @@
 import { join } from "node:path";
 import { afterAll, expect } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
+import type { TrainOptions } from "../../src/runs/config/config.ts";
+import { exportOn } from "../../src/runs/export.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
-import { largestGap, sharedDevice } from "../runs/fixtures.ts";
+import { largestGap, runOn, sharedDevice } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import type { Ask } from "./oracle.ts";
 
@@ -35,6 +37,27 @@ export async function tinyModel(ask: Ask, family: string, options: ModelOptions 
 
 export async function ourLogits(model: string, adapter?: string): Promise<ArrayLike<number>> {
   return logitsOf(await decoderIn(host.store, model, adapter), IDS);
+}
+
+export const MESSAGES = [
+  { role: "system", content: "Be brief." },
+  { role: "user", content: "Ce e ăla?" },
+  { role: "assistant", content: "un câine" },
+];
+
+export async function tuned(model: string, options: TrainOptions): Promise<string> {
+  const trainData = [{ messages: MESSAGES }];
+  const settings = { task: "sft", batchSize: 1, maxSteps: 2, lr: 2e-2, tune: "off" } as const;
+  return (await runOn(host, { ...settings, model, trainData, out: newPath(), ...options })).end.model as string;
+}
+
+/** The adapter changes the logits, and does so alike in PEFT, here, and once merged. */
+export async function expectSameChange(ask: Ask, model: string, adapter: string): Promise<void> {
+  const theirs = await ask<number[]>("adapted_logits", model, adapter, IDS);
+  expect(largestGap(theirs, await ask("logits", model, IDS))).toBeGreaterThan(0.05);
+  expectClose("adapted logits", await ourLogits(model, adapter), theirs);
+  const merged = await exportOn(host, { model, adapter, out: newPath() });
+  expectClose("merged logits", await ask("logits", merged, IDS), theirs);
 }
 
 const gaps: Record<string, number> = {};

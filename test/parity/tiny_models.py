@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 import torch
-from oracle import load
+from oracle import load, logits_of
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
@@ -121,3 +122,13 @@ def write_adapter(folder, base, settings, trained):
         if trained and "lora_B" in name:
             parameter.data.normal_(std=0.1)
     model.save_pretrained(folder)
+
+
+def adapted_logits(base, adapter, ids):
+    """PEFT only warns of a missing key and ignores an unexpected one, so both are checked here."""
+    from peft import PeftModel, get_peft_model_state_dict
+
+    model = PeftModel.from_pretrained(load(base), adapter)
+    stored, wanted = set(load_file(f"{adapter}/adapter_model.safetensors")), set(get_peft_model_state_dict(model))
+    assert stored == wanted, {"missing": wanted - stored, "unexpected": stored - wanted}
+    return logits_of(model, ids)

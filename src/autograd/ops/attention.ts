@@ -38,7 +38,7 @@ export function attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale =
   });
 }
 
-/** The angles for `rope`, from u32 positions [tokens] and frequencies [head width / 2]. All layers share them. */
+/** The angles for `rope`, from u32 positions [tokens] and frequencies [rotated channels / 2]. All layers share them. */
 export function ropeAngles(positions: Tensor, frequencies: Tensor): Tensor {
   checkDtype("ropeAngles", "u32", positions);
   const [tokens, half] = [positions.size, frequencies.size];
@@ -47,14 +47,16 @@ export function ropeAngles(positions: Tensor, frequencies: Tensor): Tensor {
 
 /**
  * Splits [tokens, all heads * width] into parts of [tokens, heads[i], width], and applies RoPE to the first `rotated`
- * parts. For a fused QKV projection, `heads` has three entries and `rotated` is 2.
+ * parts. For a fused QKV projection, `heads` has three entries and `rotated` is 2. Angles that are narrower than a
+ * head rotate only its first channels.
  */
 export function rope(x: Tensor, angles: Tensor, heads: readonly number[], rotated = heads.length): Tensor[] {
   checkDtype("rope", "f32", x, angles);
-  const [tokens, headWidth] = angles.shape;
-  const fits = x.shape[0] === tokens && x.size === tokens * headWidth * heads.reduce((sum, count) => sum + count);
+  const [tokens, rotaryWidth] = angles.shape;
+  const headWidth = x.size / tokens / heads.reduce((sum, count) => sum + count);
+  const fits = x.shape[0] === tokens && headWidth % 2 === 0 && headWidth >= rotaryWidth;
   checkShapes(fits, "rope", `the input holds ${heads.join(" + ")} heads for each token of the angles`, x, angles);
-  return splitAndRotate(x, { tokens, headWidth, heads, turned: rotated }, rotated > 0 ? [angles] : []);
+  return splitAndRotate(x, { tokens, headWidth, rotaryWidth, heads, turned: rotated }, rotated > 0 ? [angles] : []);
 }
 
 /** The same split, without RoPE. */

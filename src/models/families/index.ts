@@ -5,6 +5,7 @@
 import { InputError } from "../../errors.ts";
 import { MAX_PARAMETERS } from "../../limits.ts";
 import type { Json, ModelConfig } from "../config.ts";
+import { rotaryWidth } from "../rope.ts";
 import { gemma3, gemma3TextPart } from "./gemma.ts";
 import { gpt2 } from "./gpt2.ts";
 import { lfm2 } from "./lfm2.ts";
@@ -44,6 +45,8 @@ export function parseModelConfig(json: Json, where: string): ModelConfig {
   const { width, layers, heads, kvHeads, headWidth, hidden, vocabSize, rope, context } = config;
   if (heads % kvHeads !== 0) throw refusal("num_attention_heads must be a multiple of num_key_value_heads");
   if (headWidth % 2 !== 0) throw refusal("a head's width (head_dim, or the model's width over its heads) must be even");
+  const rotated = rope ? rotaryWidth(rope, headWidth) : headWidth;
+  if (rotated === 0 || rotated % 2 !== 0) throw refusal("partial_rotary_factor must select an even number of channels");
   const rows = layers * (2 * (heads + kvHeads) * headWidth + 3 * hidden) + 2 * vocabSize + (rope ? 0 : context);
   if (width * rows > MAX_PARAMETERS) {
     throw refusal(`its sizes come to over ${MAX_PARAMETERS / 1e9} billion parameters, which is the limit`);
