@@ -8,6 +8,7 @@ import {
   attentionKeyBackward,
   attentionQueryBackward,
 } from "../../src/kernels/attention/attention.ts";
+import * as conv from "../../src/kernels/causal-conv.ts";
 import { deltaForward, deltaGateBackward, deltaKeyBackward, deltaValueBackward } from "../../src/kernels/delta-rule.ts";
 import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
 import { type Column, markdownTable } from "../figures.ts";
@@ -51,7 +52,7 @@ export function productRows(capabilities: Capabilities): Row[] {
     }),
   );
   const products = [...matmuls, ...attentions].flatMap(([name, kernel]) => inEachType(name, kernel, capabilities));
-  return [...products, ...deltaRuleRows()];
+  return [...products, ...deltaRuleRows(), ...convolutionRows()];
 }
 
 /** With Qwen3.5's heads. These kernels have one variant, in f32. */
@@ -66,6 +67,19 @@ function deltaRuleRows(): Row[] {
     deltaGateBackward(shape),
   ].map((kernel) => ({
     name: `${kernel.name}, head 128`,
+    module: assemble({ kernel, shader: kernel.shader(""), epilogue: "write" }),
+  }));
+}
+
+function convolutionRows(): Row[] {
+  const shape = { tokens: 8192, channels: 1024, taps: 3, segments: 8, cached: false };
+  return [
+    conv.causalConvForward(shape),
+    conv.causalConvState({ ...shape, cached: true }),
+    conv.causalConvBackward(shape),
+    conv.causalConvFilterBackward(shape),
+  ].map((kernel) => ({
+    name: kernel.name,
     module: assemble({ kernel, shader: kernel.shader(""), epilogue: "write" }),
   }));
 }

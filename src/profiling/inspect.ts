@@ -25,13 +25,13 @@ export async function logitsAfter(model: Decoder, ids: readonly number[]): Promi
 }
 
 /**
- * The attention probabilities, [queries, keys], by layer and head.
+ * The attention probabilities, [queries, keys], by layer and head. A layer without attention has no heads.
  *
  * FlashAttention never stores these, but it returns their product with V. With columns of the identity matrix in place
  * of V, that product is the probabilities themselves, `headWidth` keys at a time.
  */
 export async function attentionMaps(model: Decoder, ids: readonly number[]): Promise<Float32Array[][]> {
-  const { heads, kvHeads, headWidth, attentionScale } = model.config;
+  const { heads, kvHeads, headWidth, attentionScale, mixers } = model.config;
   const [count, tokens] = [ids.length, causalTokens(model, ids)];
   const shape = [tokens.ids.size, kvHeads, headWidth];
   const probes = Array.from({ length: Math.ceil(count / headWidth) }, (_, probe) => {
@@ -47,11 +47,12 @@ export async function attentionMaps(model: Decoder, ids: readonly number[]): Pro
     });
     return results;
   });
-  return model.blocks.map((_, layer) =>
-    Array.from({ length: heads }, (_, head) =>
+  const attending = [...mixers.keys()].filter((layer) => mixers[layer] === "attention");
+  return mixers.map((mixer, layer) =>
+    Array.from({ length: mixer === "attention" ? heads : 0 }, (_, head) =>
       new Float32Array(count * count).map((_, at) => {
         const [query, key] = [Math.floor(at / count), at % count];
-        const part = parts[layer * probes.length + Math.floor(key / headWidth)];
+        const part = parts[attending.indexOf(layer) * probes.length + Math.floor(key / headWidth)];
         return part[(query * heads + head) * headWidth + (key % headWidth)];
       }),
     ),

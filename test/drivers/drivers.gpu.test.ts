@@ -58,8 +58,8 @@ describe.skipIf(!hasDrivers() && !process.env.CI)("real GPUs' drivers", () => {
   });
 
   test.for([
-    ["amd", from("full") ? /./ : /^(matmul NT|attention.*bf16, workgroup|attention dK dV.*bf16|deltaRule)/],
-    ["apple", /^matmul|^deltaRule|head 64|^attention( dQ)?, head 128/],
+    ["amd", from("full") ? /./ : /^(matmul NT|attention.*bf16, workgroup|attention dK dV.*bf16|deltaRule|causal)/],
+    ["apple", /^matmul|^deltaRule|^causal|head 64|^attention( dQ)?, head 128/],
     // NVIDIA's compiler takes long to print.
     [
       "nvidia",

@@ -124,6 +124,15 @@ test.each([
   expect((await fingerprintOf(await sourceOf(config))).slice(0, 16)).toBe(start);
 });
 
+test("LFM2-350M's config gives its published count of parameters", async () => {
+  const source = await sourceOf({
+    ...{ model_type: "lfm2", vocab_size: 65_536, hidden_size: 1024, num_hidden_layers: 16, num_attention_heads: 16 },
+    ...{ block_ff_dim: 6656, block_auto_adjust_ff_dim: true, full_attn_idxs: [2, 5, 8, 10, 12, 14] },
+  });
+  const { decoder } = new CausalLM(planningDevice(), source, { trains: true });
+  expect(decoder.parameters().reduce((sum, { size }) => sum + size, 0)).toBe(354_483_968);
+});
+
 test("parameters keep their order", async () => {
   const source = await sourceOf({ model_type: "gemma3_text", ...SIZES, num_hidden_layers: 1 });
   const { decoder, weights } = new CausalLM(planningDevice(), source, { trains: true });
@@ -141,7 +150,8 @@ test("parameters keep their order", async () => {
 });
 
 test.each([
-  [{ model_type: "constructor" }, "These are: llama, qwen2, qwen3, gemma3_text, gpt2."],
+  [{ model_type: "constructor" }, "These are: llama, "],
+  [{ model_type: "lfm2", layer_types: ["conv"] }, "one entry for each layer"],
   [{ model_type: "llama", hidden_act: "relu" }, '"hidden_act" is not supported'],
   [{ model_type: "qwen2", rope_scaling: { type: "yarn", factor: 4 } }, '"yarn" is not default, linear or llama3'],
   [{ model_type: "qwen3", num_key_value_heads: 5 }, "must be a multiple of num_key_value_heads"],

@@ -56,6 +56,14 @@ test.each(Object.entries(FAMILIES))("the maps times V give what attention gave: 
   }
 });
 
+test("a layer without attention has no maps, and the others keep their places", async () => {
+  const lfm2 = { ...GROUPED, model_type: "lfm2", block_auto_adjust_ff_dim: false };
+  const model = decoderOf({ ...lfm2, num_hidden_layers: 3, full_attn_idxs: [1] });
+  const maps = await attentionMaps(model, ids);
+  expect(maps.map(({ length }) => length)).toEqual([0, 4, 0]);
+  expect(maps[1][3].reduce((sum, share) => sum + share)).toBeCloseTo(ids.length, 3);
+});
+
 test("the maps follow a LoRA adapter", async () => {
   const model = decoderOf(GROUPED);
   const [[before]] = await attentionMaps(model, ids);

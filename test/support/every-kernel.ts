@@ -25,6 +25,7 @@ const CONFIGS = [
   { ...SPECK, model_type: "qwen2", hidden_size: 18, intermediate_size: 21, num_attention_heads: 3 },
   { ...SPECK, model_type: "gemma3_text", head_dim: 128, sliding_window: 4 },
   { model_type: "gpt2", n_embd: 16, n_layer: 1, n_head: 2, n_positions: 64 },
+  { ...SPECK, model_type: "lfm2", block_auto_adjust_ff_dim: false, full_attn_idxs: [1] },
 ];
 
 async function traceModels(device: Device): Promise<void> {

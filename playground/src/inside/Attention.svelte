@@ -23,8 +23,9 @@
 <Pending answer={attention} waiting="Reading the text…" />
 {#if attention.value}
   {const { labels, maps, total } = $derived(attention.value)}
-  {const layer = $derived(indexIn(route.params.layer, maps.length))}
-  {const head = $derived(indexIn(route.params.head, maps[0].length))}
+  {const asked = $derived(indexIn(route.params.layer, maps.length))}
+  {const layer = $derived(maps[asked].length > 0 ? asked : maps.findIndex((heads) => heads.length > 0))}
+  {const head = $derived(indexIn(route.params.head, maps[layer].length))}
   <div class="stack halves" aria-busy={attention.busy}>
     <section class="card">
       <div>
@@ -34,7 +35,7 @@
       <div class="layers" role="radiogroup" aria-label="Heads">
         {#each maps as heads, row (row)}
           <div>
-            <p class="hint">Layer {row + 1}</p>
+            <p class="hint">Layer {row + 1}{heads.length > 0 ? "" : " has no attention"}</p>
             <div class="heads" style:--size={heads.length > 4 ? "4rem" : "6.5rem"}>
               {#each heads as map, column (column)}
                 <div class="head" title="Head {column + 1}">

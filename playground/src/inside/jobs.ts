@@ -58,10 +58,10 @@ export function nextTokens(context: Context, model: string, ids: readonly number
 }
 
 export function mapAttention(context: Context, passage: Passage) {
-  return withTokens(context, passage, MAPPED_TOKENS, async (decoder, tokens) => ({
-    ...tokens,
-    maps: await attentionMaps(decoder, tokens.ids),
-  }));
+  return withTokens(context, passage, MAPPED_TOKENS, async (decoder, tokens) => {
+    if (!decoder.config.mixers.includes("attention")) throw new InputError("No layer of this model has attention.");
+    return { ...tokens, maps: await attentionMaps(decoder, tokens.ids) };
+  });
 }
 
 export function traceStep({ host, signal }: Context, choice: StepChoice) {
