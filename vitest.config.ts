@@ -23,6 +23,7 @@ const PARITY = "test/parity/**/*.test.ts";
 const FROM_CI = [
   "test/{docs,drivers,examples,library}/**",
   "test/package/tarball.*",
+  "test/models/hybrid.gpu.*",
   "test/browser/{api,bundle,durability,pixels}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
   "test/playground/preferences.gpu.*",
@@ -48,6 +49,7 @@ const FROM_CI = [
 const FROM_FULL = [
   "test/parity/{nemo,real-models}.*",
   "test/playground/toys.gpu.*",
+  "test/runs/hybrid.gpu.*",
   "test/server-runner/{speech,distributed/two-hosts}.gpu.*",
   "test/browser/{images,speech}.*",
 ];
