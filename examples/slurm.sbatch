@@ -6,7 +6,7 @@
 #   sbatch examples/slurm.sbatch --train-data "tokens/train-*.bin" --tokenizer tokens/tokenizer.json
 #
 # `runner stop runs/pretrain-3b` saves and ends the job for good. After scancel or a failure, submit it again.
-# This script is tested with mocks of Slurm's commands, and has not run on a real cluster.
+# This script has run under Slurm 22.05 on one machine without GPUs, and not on a cluster.
 
 #SBATCH --job-name=pretrain-3b
 #SBATCH --nodes=4
