@@ -1,6 +1,7 @@
 // The flag reference, from the same commands that print `--help`.
 
 import type { Command, Option } from "commander";
+import { FOREIGN_SETTINGS } from "../../server-runner/cli/foreign/table.ts";
 import { buildProgram } from "../../server-runner/cli/program.ts";
 import { table } from "./table.ts";
 
@@ -20,6 +21,24 @@ function trainingSections(program: Command, trainers: Command[]): string[] {
   return [...new Set(options.map(({ helpGroupHeading }) => helpGroupHeading))].flatMap((heading) => [
     `### ${heading?.replace(/:$/, "")}`,
     table(["Flag", "Meaning", "Only with"], options.filter((option) => option.helpGroupHeading === heading).map(row)),
+  ]);
+}
+
+function foreignSections(): string[] {
+  const sections = [
+    ["translated", "Translated", "Here"],
+    ["ignored", "Accepted, with no effect", "Why"],
+    ["refused", "Refused", "What to use"],
+  ];
+  return sections.flatMap(([kind, heading, column]) => [
+    `### ${heading}`,
+    table(
+      ["Name", column],
+      FOREIGN_SETTINGS.filter((row) => row.kind === kind).map(({ names, about }) => [
+        names.map((name) => `\`${name}\``).join(", "),
+        cell(about),
+      ]),
+    ),
   ]);
 }
 
@@ -43,5 +62,8 @@ export function flagReference(): string[] {
         visible(command).map((option) => [flagCell(option), cell(option.description)]),
       ),
     ]),
+    "## Other trainers' settings",
+    "The training commands also take these, as flags or as keys of a config file. A dot is a level of YAML, `*` is any ending, and Lightning's names may start with `trainer.`. [Migrating](migrating.md) has the rules.",
+    ...foreignSections(),
   ];
 }

@@ -18,7 +18,7 @@ const CONFIG: OptionInfo = {
   aliases: [],
 };
 
-/** One spelling of a setting. All its spellings store their value under its key. */
+/** One spelling of a setting. An alias keeps its value apart, so that it cannot silently replace another's. */
 class Flag extends Option {
   constructor(
     name: string,
@@ -35,7 +35,9 @@ class Flag extends Option {
   }
 
   override attributeName(): string {
-    return this.info.key;
+    const { key, kind } = this.info;
+    const name = snakeCase(this.name());
+    return kind === "list" || name === snakeCase(key) ? key : name;
   }
 }
 
@@ -76,11 +78,21 @@ function usageError(command: Command, error: CommanderError): Error {
   const [, flag = ""] = /'([^' =]*)/.exec(error.message) ?? [];
   if (error.code === "commander.optionMissingArgument") return new InputError(`${flag} needs a value.`);
   if (error.code !== "commander.unknownOption") return new InputError(error.message.replace(/^error: /, ""));
+  return new InputError(unknownFlag(command, flag));
+}
+
+/** `others` are further flags to suggest. */
+export function unknownFlag(command: Command, flag: string, others: string[] = []): string {
   const known = ["--help", ...command.options.flatMap(({ long }) => long ?? [])];
-  const guess = nearest(flag, known);
+  const guess = nearest(flag, [...known, ...others]);
   const help = known.includes("--help-all") ? "--help-all" : "--help";
   const hint = guess ? `Did you mean ${guess}?` : `See ${nameOf(command)} ${help}.`;
-  return new InputError(`${nameOf(command)} has no flag ${flag}. ${hint}`);
+  return `${nameOf(command)} has no flag ${flag}. ${hint}`;
+}
+
+export function strayWord(command: Command, word: string): string {
+  const advice = "A value goes after its flag, in quotes if it has spaces.";
+  return `"${word}" belongs to no flag. ${advice} See ${nameOf(command)} --help.`;
 }
 
 function nameOf(command: Command): string {
@@ -103,10 +115,7 @@ export async function readSettings<S extends z.ZodObject>(
 ): Promise<Partial<z.output<S>>> {
   const { config, ...flags } = command.opts<Record<string, string | string[] | true>>();
   if (command.args.length > 0) {
-    if (!filesKey) {
-      const advice = "A value goes after its flag, in quotes if it has spaces.";
-      throw new InputError(`"${command.args[0]}" belongs to no flag. ${advice} See ${nameOf(command)} --help.`);
-    }
+    if (!filesKey) throw new InputError(strayWord(command, command.args[0]));
     flags[filesKey] = [...command.args, ...((flags[filesKey] as string[] | undefined) ?? [])];
   }
   try {

@@ -3,6 +3,7 @@
 // A command's flags are a zod schema, which flags.ts turns into Commander's options and reads back, together with a
 // config-file.ts. The work is in the *-command(s).ts files. They print through terminal.ts, with numbers from
 // figures.ts. An error reaches the user through failure.ts, with the library's option names as flags (with-flags.ts).
+// The training commands also take the flags of other trainers, which foreign/ translates.
 
 import { existsSync, readFileSync } from "node:fs";
 import { Command } from "commander";
@@ -11,14 +12,14 @@ import { describeOptions, EXPORT_SCHEMA, RUN_SCHEMA, TASK_DEFAULTS, type TrainOp
 import { PACK_FLAGS, packCommand } from "../launch/run-zip.ts";
 import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
+import { addTrainFlags } from "./foreign/translate.ts";
 import { gpusCommand } from "./gpus-command.ts";
 import { addHelp } from "./help.ts";
 import { EVAL_FLAGS, evalCommand, exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
 import { addRunCommand } from "./run-command.ts";
 import { statusCommand, stopCommand } from "./status-commands.ts";
 import { TOKENIZE_FLAGS, tokenizeCommand } from "./tokenize-command.ts";
-import { trainCommand } from "./train-command.ts";
-import { TRAIN_FLAGS } from "./train-flags.ts";
+import { trainCommand, trainSettingsOf } from "./train-command.ts";
 import { TRANSCRIBE_FLAGS, transcribeCommand } from "./transcribe-command.ts";
 
 const TASKS: Record<NonNullable<TrainOptions["task"]>, string> = {
@@ -51,11 +52,9 @@ export function buildProgram(): Command {
   for (const [task, about] of Object.entries(TASKS)) {
     const others = describeOptions(RUN_SCHEMA).flatMap(({ key, tasks }) => (tasks && !tasks.includes(task) ? key : []));
     const defaults = TASK_DEFAULTS[task as keyof typeof TASKS] ?? {};
-    addFlags(add(task, about), TRAIN_FLAGS, ["task", ...others], defaults).action(async (_, command) => {
-      const { task: named = task, ...settings } = await readSettings(command, TRAIN_FLAGS);
-      if (named !== task) throw new InputError(`The command is ${task}, but the config file's task is ${named}.`);
-      await trainCommand({ ...settings, task: RUN_SCHEMA.shape.task.parse(task) });
-    });
+    addTrainFlags(add(task, about), ["task", ...others], defaults).action(async (_, command) =>
+      trainCommand(await trainSettingsOf(command, RUN_SCHEMA.shape.task.parse(task))),
+    );
   }
   addRunCommand(add("run", "Trains a model of your own, with your own data and loss", "TASK.mjs [flags]"));
   addFlags(add("status", "Shows a run's state, step, loss and time left", "RUN")).action((_, { args }) =>
@@ -93,7 +92,7 @@ export function buildProgram(): Command {
   );
 
   const names = program.commands.map((command) => command.name());
-  return addHelp(addFlags(program, TRAIN_FLAGS))
+  return addHelp(addTrainFlags(program))
     .hook("preSubcommand", (_, command) => {
       if (Object.keys(program.opts()).length > 0) {
         throw new InputError(`The command goes before the flags: runner ${command.name()} [flags].`);
@@ -101,7 +100,8 @@ export function buildProgram(): Command {
     })
     .action(async () => {
       const [word] = program.args;
-      if (word === undefined || word !== process.argv[2]) return trainCommand(await readSettings(program, TRAIN_FLAGS));
+      const isCommand = word !== undefined && word === process.argv[2] && !word.startsWith("-");
+      if (!isCommand) return trainCommand(await trainSettingsOf(program));
       const guess = nearest(word, names);
       const hint = guess ? `Did you mean "${guess}"?` : `The commands are ${names.join(", ")}.`;
       throw new InputError(`There is no command "${word}". ${hint}`);

@@ -4,14 +4,13 @@ import { resolve } from "node:path";
 import type { Command } from "commander";
 import { InputError } from "../../src/errors.ts";
 import { CUSTOM_SCHEMA, RUN_SCHEMA } from "../../src/runs/index.ts";
-import { addFlags, readSettings } from "./flags.ts";
-import { trainCommand } from "./train-command.ts";
-import { TRAIN_FLAGS } from "./train-flags.ts";
+import { addTrainFlags } from "./foreign/translate.ts";
+import { trainCommand, trainSettingsOf } from "./train-command.ts";
 
 const FOR_BUILT_IN_TASKS = ["task", ...Object.keys(RUN_SCHEMA.shape).filter((key) => !(key in CUSTOM_SCHEMA.shape))];
 
 export function addRunCommand(command: Command): void {
-  addFlags(command, TRAIN_FLAGS, FOR_BUILT_IN_TASKS, { model: "the task's" })
+  addTrainFlags(command, FOR_BUILT_IN_TASKS, { model: "the task's" })
     .addHelpText(
       "after",
       "\nThe task's own settings come before these defaults. Its data() gets the paths as they are.\n" +
@@ -19,7 +18,7 @@ export function addRunCommand(command: Command): void {
     )
     .action(async () => {
       const file = command.args.shift();
-      if (!file) throw new InputError("Give the task's file: runner run TASK.mjs [flags].");
-      await trainCommand({ ...(await readSettings(command, TRAIN_FLAGS)), taskFile: resolve(file) });
+      if (!file || file.startsWith("-")) throw new InputError("Give the task's file: runner run TASK.mjs [flags].");
+      await trainCommand({ ...(await trainSettingsOf(command)), taskFile: resolve(file) });
     });
 }

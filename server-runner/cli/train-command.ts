@@ -1,5 +1,6 @@
 // `runner` and each task's command: a run, or its plan, or one of its rows.
 
+import type { Command } from "commander";
 import { loneRank } from "../../src/gpu/index.ts";
 import type { Host } from "../../src/host.ts";
 import { planOn, planWithoutData, rowOn, snakeCase, type TrainOptions } from "../../src/runs/index.ts";
@@ -12,12 +13,20 @@ import { prepareResume } from "../launch/run-zip.ts";
 import { keepHandlersUntilGone, runStopper, stopSignal } from "../launch/signals.ts";
 import { supervise } from "../launch/supervisor.ts";
 import { trainRank } from "../launch/train-rank.ts";
+import { readTrainSettings } from "./foreign/translate.ts";
 import { loadTask } from "./task-file.ts";
 import { print, showStatus, tell } from "./terminal.ts";
 import { type TrainFlags, trainerSettings } from "./train-flags.ts";
 import { withFlags } from "./with-flags.ts";
 
 const PREPARING = "Reading the data and preparing the model...";
+
+/** Reads the command's settings, and lists those that have no effect: once, however many processes read them. */
+export async function trainSettingsOf(command: Command, task?: TrainFlags["task"]): Promise<TrainFlags> {
+  const { settings, ignored } = await readTrainSettings(command, task);
+  if (ignored.length > 0 && !isDetached && !foreignJob()?.rank) tell(`Note: No effect here: ${ignored.join(", ")}.`);
+  return settings;
+}
 
 export async function trainCommand(flags: TrainFlags): Promise<void> {
   try {

@@ -3,7 +3,7 @@
 import { readdir, stat, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../../src/errors.ts";
-import { checkpointSteps, type RunPlan, type Settings } from "../../src/runs/index.ts";
+import { checkpointSteps, type RunPlan, type Settings, stepsBetween } from "../../src/runs/index.ts";
 import { byteSize, counted } from "../cli/figures.ts";
 import { explained, FileStore } from "../host/file-store.ts";
 
@@ -46,7 +46,7 @@ export function diskNeeded(plan: RunPlan, config: Settings, present: readonly nu
   if (done >= totalSteps) return result;
   /** How often it happens before the last step, which is always saved. */
   const times = (every: number | "epoch"): number => {
-    const steps = every === "epoch" ? Math.ceil(plan.tokens / plan.tokensPerStep) : every;
+    const steps = stepsBetween(every, Math.ceil(plan.tokens / plan.tokensPerStep), totalSteps);
     return steps === 0 ? 0 : Math.floor((totalSteps - 1) / steps) - Math.floor(done / steps);
   };
   const all = present.length + 1 + times(config.saveEvery) + (bestOf(config) > 0 ? times(config.evalEvery) : 0);

@@ -2,7 +2,15 @@
 
 export type { Reward } from "../trainers/tasks/grpo.ts";
 export type { RunOptions } from "./built-in.ts";
-export { BUILT_IN_TEXT, DEMO, override, type Settings, TASK_DEFAULTS, type TrainOptions } from "./config/config.ts";
+export {
+  BUILT_IN_TEXT,
+  DEMO,
+  override,
+  type Settings,
+  stepsBetween,
+  TASK_DEFAULTS,
+  type TrainOptions,
+} from "./config/config.ts";
 export { GENERATE_SCHEMA, type GenerateOptions } from "./config/generate-schema.ts";
 export {
   describeOptions,
@@ -27,6 +35,7 @@ export { checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
 export { modelFilesIn, portableName } from "./folder/copies.ts";
 export { modelFolderOf, type RunRecord, readMetrics, readRunRecord, runMark } from "./folder/run-folder.ts";
 export type { MarkedRow } from "./marked-row.ts";
+export { isHigherBetter } from "./monitor/early-stopping.ts";
 export { planOf, planOn, planWithoutData, rowOn } from "./plan.ts";
 export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./portable/archive.ts";
 export { filesUnder, isCarried } from "./portable/copy-inputs.ts";

@@ -13,6 +13,7 @@ import { openSafetensors } from "../io/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../io/store.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import type { Metrics } from "../trainers/meter.ts";
+import { stepsBetween } from "./config/config.ts";
 import type { Reporter, TrainEvent } from "./events.ts";
 import { Background } from "./folder/background.ts";
 import {
@@ -195,7 +196,7 @@ export class Run {
     const tensors = [...(model.base ? model.trained : model.weights), ...optimizerTensors(this.trainer)];
     const bytes = ELEMENT_BYTES * tensors.flatMap(({ pieces }) => pieces).reduce((sum, { size }) => sum + size, 0);
     if (this.ranks.rank === 0 && bytes <= (this.host.spareMemory?.() ?? 0)) this.#snapshot = new Snapshot();
-    const every = config.saveEvery === "epoch" ? loader.stepsPerEpoch : config.saveEvery;
+    const every = stepsBetween(config.saveEvery, loader.stepsPerEpoch, schedule.totalSteps);
     if (every > 0 && every < schedule.totalSteps) this.background.add(async () => this.#snapshot?.reserve(bytes));
   }
 

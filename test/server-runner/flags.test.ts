@@ -4,7 +4,7 @@ import { Command } from "commander";
 import { expect, test } from "vitest";
 import { BENCH_FLAGS } from "../../server-runner/cli/bench-command.ts";
 import { failureOf } from "../../server-runner/cli/failure.ts";
-import { addFlags, readSettings } from "../../server-runner/cli/flags.ts";
+import { addTrainFlags, readTrainSettings } from "../../server-runner/cli/foreign/translate.ts";
 import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/cli/model-commands.ts";
 import { buildProgram } from "../../server-runner/cli/program.ts";
 import { TOKENIZE_FLAGS } from "../../server-runner/cli/tokenize-command.ts";
@@ -26,7 +26,7 @@ async function settingsOf(line: string, config?: string | Uint8Array): Promise<o
     words.unshift("--config", path);
   }
   const command = new Command("runner").allowExcessArguments().configureOutput({ outputError: () => {} });
-  return readSettings(addFlags(command, TRAIN_FLAGS).parse(words, { from: "user" }), TRAIN_FLAGS);
+  return (await readTrainSettings(addTrainFlags(command).parse(words, { from: "user" }))).settings;
 }
 
 test("the flags, their aliases and their defaults stay as they are", async () => {
@@ -68,7 +68,7 @@ test.each([
   ["--max-steps 3 --seq_len=8", { maxSteps: 3, seqLen: 8 }],
   ["--learning_rate 1e-4 --output-dir x", { lr: 1e-4, out: "x" }],
   ["--noam-d-model 512", { noamDModel: 512 }],
-  ["--lr 1 --learning_rate 2", { lr: 2 }],
+  ["--max-steps 1 --max_steps 2", { maxSteps: 2 }],
   ["--document-mask --shuffle False --load_best=true", { documentMask: true, shuffle: false, loadBest: true }],
   ["--train-data a b --seed 1 --train_manifest=c,d", { trainData: ["a", "b", "c,d"], seed: 1 }],
   ["--sample-prompt --max_steps", { samplePrompt: "--max_steps" }],
@@ -90,6 +90,7 @@ test.each([
 test.each([
   ["--max-step 3", undefined, "has no flag --max-step. Did you mean --max-steps?"],
   ["--learning_rat=1", undefined, "Did you mean --learning_rate?"],
+  ["--lr 1 --learning_rate 2", undefined, "--lr is set twice, by --lr 1 and by --learning_rate 2."],
   ["--zzzz", undefined, "See runner --help."],
   ["--lr", undefined, "--lr needs a value."],
   ["--out --dry-run", undefined, "--out needs a value."],

@@ -174,3 +174,9 @@ export function withRate(settings: Settings, suggested: number): Settings & { re
 export function checkpointsLayers({ gradCheckpoint, zero, gpus }: Settings): boolean {
   return gradCheckpoint || (zero === 3 && gpus > 1);
 }
+
+/** The steps between two logs, evaluations, checkpoints or samples. As in transformers, a share of the run rounds up. */
+export function stepsBetween(every: number | "epoch", stepsPerEpoch: number, totalSteps: number): number {
+  if (every === "epoch") return stepsPerEpoch;
+  return every < 1 ? Math.ceil(totalSteps * every) : every;
+}

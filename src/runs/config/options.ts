@@ -34,6 +34,7 @@ function numeric(expected: string, schema: z.ZodNumber, placeholder = "X"): Type
 
 const count = numeric("a whole number above 0", z.int().positive(), "N");
 const whole = numeric("a whole number from 0 up", z.int().nonnegative(), "N");
+const fraction = numeric("a number from 0 to below 1", z.number().min(0).lt(1));
 const source = z.union([z.string().min(1), z.instanceof(Blob)]);
 
 /** Rows that are given in code become a file, so that they take the same path as all other data. Its byte-order
@@ -70,11 +71,11 @@ export const TYPES = {
   whole,
   positive: numeric("a number above 0", z.number().positive()),
   amount: numeric("a number from 0 up", z.number().nonnegative()),
-  fraction: numeric("a number from 0 to below 1", z.number().min(0).lt(1)),
+  fraction,
   share: numeric("a number from 0 to 1", z.number().min(0).max(1)),
   cadence: {
-    schema: z.union([z.literal("epoch"), whole.schema]),
-    expected: 'a number of steps, or "epoch"',
+    schema: z.union([z.literal("epoch"), whole.schema, fraction.schema]),
+    expected: 'a number of steps, a share of the run such as 0.1, or "epoch"',
     kind: "text",
     placeholder: "N|epoch",
   } satisfies Type<number | "epoch">,

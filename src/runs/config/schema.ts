@@ -228,6 +228,7 @@ export const RUN_SCHEMA = z.object({
   loraAlpha: lora(positive, undefined, "LoRA's update is scaled by alpha / rank. Default: twice the rank"),
   loraTargets: lora(names, undefined, {
     help: "The layers to adapt, such as q_proj,v_proj. Default: every linear layer but the output head",
+    placeholder: "NAME...",
     aliases: ["lora_target_modules"],
   }),
   loraDropout: lora(fraction, undefined, "Dropout on the adapters' input, in pretrain and sft. Default: 0"),
@@ -287,16 +288,16 @@ export const RUN_SCHEMA = z.object({
   ctcWeight: speech(share, undefined, "The CTC head's share of the loss. Default: the model's, or 0.3"),
 
   logEvery: reports(cadence, 10, {
-    help: "Steps between metrics. The first and last are always logged",
+    help: "Steps between metrics, or a share of the run. The first and last are always logged",
     aliases: ["logging_steps"],
   }),
   evalEvery: reports(cadence, 500, {
-    help: "Steps between evaluations. 0 is only at the end",
+    help: "Steps between evaluations, or a share of the run. 0 is only at the end",
     aliases: ["eval_steps"],
   }),
   evalBatchSize: reports(count, undefined, { help: "Default: `batchSize`", aliases: ["per_device_eval_batch_size"] }),
   saveEvery: reports(cadence, 500, {
-    help: "Steps between checkpoints. 0 is only at the end",
+    help: "Steps between checkpoints, or a share of the run. 0 is only at the end",
     aliases: ["save_steps"],
   }),
   keepLast: reports(count, 2, "How many of the newest checkpoints to keep"),

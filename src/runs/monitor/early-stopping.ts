@@ -11,13 +11,15 @@ export interface Evaluation {
 
 type Rules = Pick<Settings, "bestMetric" | "keepBest" | "patience" | "minDelta">;
 
-const HIGHER_IS_BETTER = /accuracy|accuracies|margins|chosen|reward$/;
+export function isHigherBetter(metric: string): boolean {
+  return /accuracy|accuracies|margins|chosen|reward$/.test(metric);
+}
 
 /** Lower is better. A metric that is missing or not finite is worst. */
 function costOf({ metrics }: Evaluation, { bestMetric }: Rules): number {
   const value = metrics[bestMetric];
   if (!Number.isFinite(value)) return Number.MAX_VALUE;
-  return HIGHER_IS_BETTER.test(bestMetric) ? -value : value;
+  return isHigherBetter(bestMetric) ? -value : value;
 }
 
 /** Best first. Of two that are equal, the earlier wins. */

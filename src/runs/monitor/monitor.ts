@@ -3,6 +3,7 @@
 import type { Device } from "../../gpu/device.ts";
 import type { RunProfiler } from "../../profiling/run-profiler.ts";
 import type { LoopHooks, Submitted } from "../../trainers/loop.ts";
+import { stepsBetween } from "../config/config.ts";
 import type { TrainEvent } from "../events.ts";
 import type { Run } from "../run.ts";
 import { checkLastEvaluation, DivergenceWatch, isFiniteStep } from "./divergence.ts";
@@ -155,7 +156,7 @@ export class Monitor {
   }
 
   #isDue(every: number | "epoch"): boolean {
-    return this.run.step % (every === "epoch" ? this.run.inputs.loader.stepsPerEpoch : every) === 0;
+    return this.run.step % stepsBetween(every, this.run.inputs.loader.stepsPerEpoch, this.#totalSteps) === 0;
   }
 }
 
