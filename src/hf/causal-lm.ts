@@ -115,7 +115,9 @@ export class CausalLM extends StoredModel<Decoder> {
   override async check(): Promise<NamedTensor[]> {
     const { weights, adapterWeights } = this.source;
     await checkBase(this.source, () => this.#fingerprint());
-    if (adapterWeights) checkTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights, isEmbeddingOrHead);
+    const { leftOut } = this.decoder.config.names;
+    const isSpare = (name: string): boolean => isEmbeddingOrHead(name) || Boolean(leftOut?.test(name));
+    if (adapterWeights) checkTensors(asSpelledIn(adapterWeights, this.trained), adapterWeights, isSpare);
     return weights ? matchWeights(this.decoder, weights) : [];
   }
 

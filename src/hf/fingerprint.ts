@@ -17,7 +17,7 @@ export async function fingerprintOf(source: ModelSource): Promise<string> {
 }
 
 export function describeDecoder(config: ModelConfig): object {
-  const { local, vision } = config;
+  const { local, vision, deltaNet } = config;
   return {
     naming: config.names.scheme,
     vocabSize: config.vocabSize,
@@ -45,6 +45,7 @@ export function describeDecoder(config: ModelConfig): object {
     initStd: config.initStd,
     vision: vision && describeVision(vision),
     mixers: config.mixers.some((mixer) => mixer !== "attention") ? config.mixers : undefined,
+    deltaNet: deltaNet && [deltaNet.keyHeads, deltaNet.heads, deltaNet.keyWidth, deltaNet.valueWidth, deltaNet.taps],
     shortConv: config.shortConv && { taps: config.shortConv.taps, bias: config.shortConv.bias },
     attentionGate: config.attentionGate,
     nopeLayers: config.nopeLayers,

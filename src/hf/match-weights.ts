@@ -22,7 +22,7 @@ export function asSpelledIn(file: SafetensorsFile, tensors: readonly NamedTensor
 
 /** `namedWeights` under the names that this file uses. A file with more, fewer or other tensors is refused. */
 export async function matchWeights(model: Decoder, file: SafetensorsFile): Promise<NamedTensor[]> {
-  const { roots, norm, buffers = [] } = model.config.names;
+  const { roots, norm, buffers = [], leftOut } = model.config.names;
   const head = [HEAD, `language_model.${HEAD}`].find((name) => file.tensors.has(name));
   const root = roots.find((candidate) => file.tensors.has(`${candidate}${norm}.weight`));
   const weights = asSpelledIn(file, namedWeights(model, root)).map((weight) =>
@@ -41,7 +41,7 @@ export async function matchWeights(model: Decoder, file: SafetensorsFile): Promi
   }
   const isUnused = (name: string): boolean =>
     UNUSED.test(name) || buffers.some((end) => name.endsWith(end)) || (!model.tower && isOfTower(name));
-  checkTensors(weights, file, (name) => name === head || isUnused(name));
+  checkTensors(weights, file, (name) => name === head || isUnused(name) || Boolean(leftOut?.test(name)));
   return weights;
 }
 

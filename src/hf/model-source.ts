@@ -238,7 +238,9 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
 
 function partsOf(whole: Json, processor: Json = {}): Pick<ModelSource, "json" | "outer"> {
   const json = textPart(whole);
-  return json === whole || !whole.vision_config ? { json } : { json, outer: { json: whole, processor } };
+  // Of any other multimodal model, only the language model is taken.
+  const hasTower = json !== whole && whole.model_type === "gemma3" && whole.vision_config;
+  return hasTower ? { json, outer: { json: whole, processor } } : { json };
 }
 
 export async function openTokenizer(host: Host, name: string, watch: Watch = {}): Promise<Tokenizer> {

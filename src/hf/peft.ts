@@ -54,7 +54,7 @@ export const WITHOUT_TOWER = ".*vision_tower.*";
 export function attachAdapters(model: Decoder, lora: LoraConfig, seed: number, savedNames: string[] = []): Adapters {
   const { tower } = model;
   const fileRoots = [rootOf(model), tower?.config.names.roots[0]];
-  const roots = multimodalNames(model)?.peftRoots ?? [[rootOf(model)]];
+  const roots = multimodalNames(model)?.peftRoots ?? model.config.names.roots.map((root) => [root]);
   const layers = (tower ? [model, tower] : [model]).flatMap((stack, index) =>
     blockLinears(stack).map(({ parts, ...layer }) => ({
       ...layer,

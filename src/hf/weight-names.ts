@@ -1,7 +1,7 @@
 // The decoder's state dict: its weights under the names and shapes that transformers gives them. Each family has the
 // names. A matrix that is fused here, such as Q, K and V, appears as views of its rows.
 
-import type { Tensor } from "../autograd/tensor.ts";
+import { Tensor } from "../autograd/tensor.ts";
 import type { Stack } from "../models/block.ts";
 import type { DecoderNames } from "../models/config.ts";
 import type { Decoder } from "../models/decoder.ts";
@@ -75,8 +75,10 @@ export function blockLinears({ config: { names }, blocks }: Stack): BlockLinear[
   );
 }
 
-export function layerWeights(path: string, { weight, bias }: { weight: Tensor; bias?: Tensor }): NamedTensor[] {
-  return Object.entries({ weight, bias }).flatMap(([kind, piece]) =>
+/** A bare tensor, like an `nn.Parameter`, has the path itself as its name. */
+export function layerWeights(path: string, layer: { weight: Tensor; bias?: Tensor } | Tensor): NamedTensor[] {
+  if (layer instanceof Tensor) return [{ name: path, shape: layer.shape, pieces: [layer] }];
+  return Object.entries({ weight: layer.weight, bias: layer.bias }).flatMap(([kind, piece]) =>
     piece ? { name: `${path}.${kind}`, shape: piece.shape, pieces: [piece] } : [],
   );
 }
@@ -90,9 +92,11 @@ export function isOfTower(name: string): boolean {
   return /(^|\.)(vision_tower|multi_modal_projector)\./.test(name);
 }
 
-/** Each version of transformers nests a multimodal model's parts differently. This is what their names share. */
+/** Each version of transformers nests a multimodal model's parts differently. This is what their names share.
+ * An adapter for the language model alone has the same names as one for the whole. */
 export function bareName(name: string): string {
   return name
+    .replace(/^base_model\.model\.model\.(?=layers\.)/, "language_model.")
     .replace(/^(base_model\.model\.)?(model\.)?(?=language_model|vision_tower|multi_modal)/, "")
     .replace(/^(language_model\.)model\.|^(vision_tower\.)vision_model\./, "$1$2");
 }

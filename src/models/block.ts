@@ -13,6 +13,7 @@ import { LayerNorm, Linear, RMSNorm, weight } from "../nn/layers.ts";
 import { CHILDREN, Module } from "../nn/module.ts";
 import { hash32 } from "../random.ts";
 import { Attention } from "./attention.ts";
+import { GatedDeltaNet } from "./gated-deltanet.ts";
 import { Mlp } from "./mlp.ts";
 import { ShortConv } from "./short-conv.ts";
 import type { MixerType, StackConfig } from "./stack-config.ts";
@@ -34,6 +35,7 @@ export interface Stack {
 const MIXERS: Record<MixerType, new (config: StackConfig, layer: number, make: LayerFactory) => Mixer> = {
   attention: Attention,
   shortConv: ShortConv,
+  deltaNet: GatedDeltaNet,
 };
 
 export class Block extends Module {

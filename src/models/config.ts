@@ -30,6 +30,8 @@ export interface DecoderNames extends StackNames {
   readonly positions?: string;
   /** The endings of tensors that files may have, but that are not weights. */
   readonly buffers?: readonly string[];
+  /** The tensors of a checkpoint's other parts, which are neither loaded nor saved. */
+  readonly leftOut?: RegExp;
   /** What changes when the model has a vision tower. */
   readonly multimodal?: {
     readonly root: string;

@@ -1,7 +1,7 @@
 // The description that a stack of transformer blocks is built from: the decoder's, or a vision tower's.
 
 /** The ways in which a layer can mix tokens. block.ts has the class of each. */
-export type MixerType = "attention" | "shortConv";
+export type MixerType = "attention" | "shortConv" | "deltaNet";
 
 export interface StackConfig {
   readonly names: StackNames;
@@ -12,6 +12,7 @@ export interface StackConfig {
   readonly mixers: readonly MixerType[];
   /** For the "shortConv" layers. `taps` counts the tokens that the convolution sees. */
   readonly shortConv?: { readonly taps: number; readonly bias: boolean };
+  readonly deltaNet?: DeltaNetConfig;
 
   readonly heads: number;
   /** With fewer of these than `heads`, it is grouped-query attention (GQA). */
@@ -43,6 +44,9 @@ export interface StackConfig {
   /** The standard deviation of randomly initialized weights. */
   readonly initStd: number;
 }
+
+/** For the "deltaNet" layers. `heads` counts the value heads, several of which may share a key head. */
+export type DeltaNetConfig = Readonly<Record<"keyHeads" | "heads" | "keyWidth" | "valueWidth" | "taps", number>>;
 
 export interface RopeConfig {
   readonly theta: number;

@@ -35,7 +35,7 @@ export interface TokenLayout extends Partial<Segments> {
 export interface Sublayer extends Module {
   /** `fused` has the output widths of the projections that one matrix holds side by side. */
   projections(): Record<string, { linear: Linear; fused?: readonly number[] }>;
-  otherWeights?(): Record<string, { weight: Tensor; bias?: Tensor } | undefined>;
+  otherWeights?(): Record<string, { weight: Tensor; bias?: Tensor } | Tensor | undefined>;
 }
 
 /** Attention is one. A convolution or a recurrence over the tokens fits the same interface. */

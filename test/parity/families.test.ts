@@ -21,7 +21,7 @@ import { expectClose, expectSameChange, host, IDS, newPath, ourLogits, tinyModel
 
 const ask = oracle("families_oracle.py");
 /** These take every test. */
-const FAMILIES = ["gemma3", "gpt2"];
+const FAMILIES = ["gemma3", "gpt2", "qwen3_5"];
 /** These differ little from one of those, and are checked in logits, gradients and export. */
 const VARIANTS = ["llama", "llama3", "llama-biased-untied", "qwen2", "qwen2-sliding", "qwen3"];
 const SPELLINGS = [
@@ -165,4 +165,18 @@ test.each(SPELLINGS)(
 test("the outer config of a Gemma 3 that reads images can untie its head", async () => {
   const exported = await expectSameLogits(await tinyModel(ask, "gemma3-images-untied"));
   expect(JSON.parse(readFileSync(join(exported, "config.json"), "utf8")).tie_word_embeddings).toBe(false);
+});
+
+test("a multimodal Qwen3.5 gives its language model, and takes adapters made for the whole", async () => {
+  const [model, adapter, byPattern] = [newPath(), newPath(), newPath()];
+  const adapters = { [adapter]: "all-linear", [byPattern]: String.raw`.*language_model.*\.in_proj_(a|qkv)` };
+  const [plain, ...adapted] = await ask<number[][]>("write_multimodal_qwen", model, adapters, IDS);
+  expectClose("logits", await ourLogits(model), plain);
+  await expectSameLogits(model);
+  for (const [index, folder] of [adapter, byPattern].entries()) {
+    expect(adapted[index]).not.toEqual(plain);
+    expectClose("adapted logits", await ourLogits(model, folder), adapted[index]);
+  }
+  await expectSameChange(ask, model, await tuned(model, { loraR: 4 }));
+  await expectSameChange(ask, model, await tuned(model, { adapter: byPattern }));
 });

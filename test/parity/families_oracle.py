@@ -1,8 +1,11 @@
 """transformers' side of families.test.ts and real-models.test.ts."""
 
+from copy import deepcopy
+
 import torch
-from oracle import load, logits, serve
-from tiny_models import adapted_logits, write_adapter, write_model
+from oracle import load, logits, logits_of, serve
+from safetensors.torch import load_file, save_file
+from tiny_models import CHATML, CONFIGS, adapted_logits, new_tokenizer, slow_decays, write_adapter, write_model
 from transformers import AutoTokenizer
 
 
@@ -36,4 +39,30 @@ def greedy_text(folder, prompt, count):
     return tokenizer.decode(made[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 
-serve(write_model, write_adapter, logits, adapted_logits, gradients, greedy_ids, greedy_text)
+def write_multimodal_qwen(folder, adapters, ids):
+    """A checkpoint like the published ones, and an adapter for each folder's targets. Gives the logits of each."""
+    from peft import LoraConfig, get_peft_model
+    from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
+
+    text = {**CONFIGS["qwen3_5"], "tie_word_embeddings": True}
+    vision = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "out_hidden_size": 32}
+    torch.manual_seed(0)
+    config = Qwen3_5Config(text_config=text, vision_config=vision, tie_word_embeddings=True)
+    model = Qwen3_5ForConditionalGeneration(config).eval()
+    slow_decays(model)
+    model.save_pretrained(folder)
+    new_tokenizer(CHATML).save_pretrained(folder)
+    weights = f"{folder}/model.safetensors"
+    save_file({**load_file(weights), "mtp.norm.weight": torch.ones(32)}, weights, {"format": "pt"})
+    found = [logits_of(model, ids)]
+    for adapter, targets in adapters.items():
+        adapted = get_peft_model(deepcopy(model), LoraConfig(task_type="CAUSAL_LM", r=4, target_modules=targets))
+        for name, parameter in adapted.named_parameters():
+            if "lora_B" in name:
+                parameter.data.normal_(std=0.1)
+        adapted.save_pretrained(adapter)
+        found.append(logits_of(adapted, ids))
+    return found
+
+
+serve(write_multimodal_qwen, write_model, write_adapter, logits, adapted_logits, gradients, greedy_ids, greedy_text)

@@ -66,6 +66,12 @@ CONFIGS = {
         **{"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
     },
 }
+CONFIGS["qwen3_5"] = {
+    **SIZES,
+    **{"model_type": "qwen3_5_text", "num_hidden_layers": 3, "full_attention_interval": 2, "head_dim": 16},
+    **{"linear_num_key_heads": 2, "linear_key_head_dim": 8, "linear_num_value_heads": 4, "linear_value_head_dim": 12},
+    "rope_parameters": {"rope_theta": 2000.0, "mrope_section": [1, 1, 0], "mrope_interleaved": True},
+}
 CONFIGS["gemma3-images-untied"] = {**CONFIGS["gemma3-images"], "tie_word_embeddings": False}
 
 CHATML = r"""{{- bos_token }}
@@ -94,6 +100,13 @@ def new_tokenizer(template):
     )
 
 
+def slow_decays(model):
+    """As initialized, a recurrent state is forgotten within a token or two, which would hide a wrong one."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("A_log"):
+            parameter.data = torch.linspace(-5, 0, len(parameter))
+
+
 def write_model(folder, family, options=None):
     """Saves it as the installed transformers does. `old` keeps the config as it is spelled above."""
     o = {"old": False, "dtype": "float32", "shard": "1GB", "template": True, **(options or {})}
@@ -106,6 +119,7 @@ def write_model(folder, family, options=None):
     for parameter in model.parameters():
         if parameter.dim() == 1:
             parameter.data += 0.2 * torch.randn_like(parameter)
+    slow_decays(model)
     model.to(getattr(torch, o["dtype"])).save_pretrained(folder, max_shard_size=o["shard"])
     new_tokenizer(CHATML if o["template"] else None).save_pretrained(folder)
     if o["old"]:

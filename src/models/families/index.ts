@@ -11,19 +11,24 @@ import { gpt2 } from "./gpt2.ts";
 import { lfm2 } from "./lfm2.ts";
 import { llama } from "./llama.ts";
 import { qwen2, qwen3 } from "./qwen.ts";
+import { qwen3_5, qwen3_5TextPart } from "./qwen3-5.ts";
 
 /** By model_type. */
 const FAMILIES = new Map<unknown, (json: Json, where: string) => ModelConfig>([
   ["llama", llama],
   ["qwen2", qwen2],
   ["qwen3", qwen3],
+  ["qwen3_5_text", qwen3_5],
   ["gemma3_text", gemma3],
   ["gpt2", gpt2],
   ["lfm2", lfm2],
 ]);
 
 /** The model_types of multimodal models, whose config.json has the language model's inside it. */
-const TEXT_PARTS = new Map<unknown, (json: Json) => Json>([["gemma3", gemma3TextPart]]);
+const TEXT_PARTS = new Map<unknown, (json: Json) => Json>([
+  ["gemma3", gemma3TextPart],
+  ["qwen3_5", qwen3_5TextPart],
+]);
 
 /** The language model's config, which for a text-only model is `json` itself. */
 export function textPart(json: Json): Json {
