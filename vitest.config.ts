@@ -33,7 +33,7 @@ const FROM_CI = [
   "test/server-runner/{same-losses,serve,speed,survival}.gpu.*",
   "test/{speech,vision}/*.gpu.*",
   "test/{browser,inference,runs}/pretrained*.gpu.*",
-  "test/runs/{archive,preferences,quantize}.gpu.*",
+  "test/runs/{archive,fit-memory,preferences,quantize}.gpu.*",
   "test/bench/**",
   "test/inference/learner.*",
   "test/profiling/{run-profiler,scratch-step,suite}.*",

@@ -8,6 +8,9 @@ export class InputError extends Error {
 /** @internal A row could not be used, and nothing of its step was applied. So the steps before it are worth saving. */
 export class RowError extends InputError {}
 
+/** @internal A tensor is larger than the adapter can bind. A smaller micro-batch may mend that. */
+export class BindingError extends InputError {}
+
 /** The GPU is missing, refused the work, ran out of memory or was lost. No result of that work can be trusted. */
 export class GpuError extends Error {
   override name = "GpuError";

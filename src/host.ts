@@ -15,6 +15,8 @@ export interface Host {
   openDevice(): Promise<Device>;
   /** The other ranks. All must see the same files, and only the first writes any. Default: there are none. */
   readonly collective?: Collective;
+  /** The bytes that this process may take on the GPU, if the host can tell. In a dry run, `device` only plans. */
+  gpuMemory?(device: Device): Promise<number | undefined>;
   /** Called on every rank before the first step. It throws if the GPU or the disk is too small for the plan. */
   checkRoom?(plan: RunPlan, config: Settings, folder: string): Promise<void>;
   /** The bytes of host memory that a checkpoint may take while it is written in the background. Default: training waits for each write. */

@@ -4,6 +4,7 @@ import type { Command } from "commander";
 import { loneRank } from "../../src/gpu/index.ts";
 import type { Host } from "../../src/host.ts";
 import { planOn, planWithoutData, rowOn, snakeCase, type TrainOptions } from "../../src/runs/index.ts";
+import { freeGpuMemory } from "../devices/free-memory.ts";
 import { foreignJob } from "../distributed/join.ts";
 import { detach, isDetached } from "../launch/detach.ts";
 import { trainAsLaunched } from "../launch/launched-rank.ts";
@@ -41,7 +42,8 @@ export async function trainCommand(flags: TrainFlags): Promise<void> {
 }
 
 async function inspect(flags: TrainFlags): Promise<void> {
-  const { host, options } = await prepareResume({ ...trainerSettings(flags), signal: stopSignal() }, true);
+  const { host: base, options } = await prepareResume({ ...trainerSettings(flags), signal: stopSignal() }, true);
+  const host: Host = { ...base, gpuMemory: () => freeGpuMemory(flags.devices) };
   showStatus(PREPARING);
   const task = await loadTask(flags);
   if (flags.showRow) print(await rowOn(host, { ...options, task: task ?? options.task }, flags.showRow - 1, tellNote));

@@ -4,6 +4,7 @@ import { stat } from "node:fs/promises";
 import { freemem } from "node:os";
 import { join, resolve } from "node:path";
 import type { Host } from "../../src/host.ts";
+import { freeGpuMemory, freeSystemMemory } from "../devices/free-memory.ts";
 import { openDevice } from "../library.ts";
 import { openTensorBoard } from "../reporters/tensorboard.ts";
 import { cacheFolder } from "./cache-folder.ts";
@@ -18,6 +19,7 @@ export function nodeHost(): Host {
   return {
     store: new FileStore(),
     openDevice: () => openDevice(),
+    gpuMemory: async ({ capabilities }) => (capabilities.software ? freeSystemMemory() : freeGpuMemory()),
     // Under Slurm or Docker, all ranks share the cgroup's limit.
     spareMemory: () => Math.min(freemem() / 2, (process.constrainedMemory() || Infinity) / 4),
     lock: (folder) => lockRun(folder),

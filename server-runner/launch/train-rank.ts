@@ -9,6 +9,7 @@ import { tell } from "../cli/terminal.ts";
 import { type RunSettings, trainerSettings } from "../cli/train-flags.ts";
 import { checkGpus, claimGpu } from "../devices/claim.ts";
 import { driversPassedOver, trustKernels } from "../devices/dawn.ts";
+import { freeSystemMemory } from "../devices/free-memory.ts";
 import { noteProgress } from "../distributed/progress.ts";
 import { nodeHost } from "../host/host.ts";
 import { lockWriting } from "../host/run-lock.ts";
@@ -47,11 +48,16 @@ export async function trainRank(
       taken ??= await takeGpus(place, settings);
       return base.openDevice();
     },
+    async gpuMemory({ capabilities }) {
+      const { gpus } = taken as Taken;
+      const free = capabilities.software ? freeSystemMemory() : gpus[collective.rank].freeBytes;
+      return free && free / sharersOf(gpus, collective.rank);
+    },
     async checkRoom(plan, config, folder) {
       const { gpus } = taken as Taken;
       layout = { ranks: gpus, transport, zero: config.zero };
-      const { host, uuid, index, name, freeBytes } = gpus[collective.rank];
-      const sharers = gpus.filter((gpu) => gpu.host === host && gpu.uuid === uuid).length;
+      const { host, index, name, freeBytes } = gpus[collective.rank];
+      const sharers = sharersOf(gpus, collective.rank);
       if (freeBytes !== undefined) checkMemory(plan, config, `GPU ${index} (${name}) of ${host}`, freeBytes, sharers);
       if (collective.rank === 0) await checkDisk(plan, config, folder);
     },
@@ -72,6 +78,11 @@ interface Taken {
   /** Every rank's, in their order. */
   readonly gpus: Layout["ranks"];
   readonly notes: string[];
+}
+
+/** The count of ranks on this rank's GPU. */
+function sharersOf(gpus: Taken["gpus"], rank: number): number {
+  return gpus.filter(({ host, uuid }) => host === gpus[rank].host && uuid === gpus[rank].uuid).length;
 }
 
 async function takeGpus({ collective, localRank, localSize }: Place, settings: RunSettings): Promise<Taken> {

@@ -96,8 +96,16 @@ export class Compiler<Args extends Tensors[], Result extends Tensors> {
     return mapTensors(result, () => results[next++]);
   }
 
+  /** Keeps the traces, which do not depend on the kernel variants. */
+  discardPrograms(): void {
+    for (const trace of this.#traces.values()) {
+      trace.built?.dispose();
+      trace.built = undefined;
+    }
+  }
+
   dispose(): void {
-    for (const { built } of this.#traces.values()) built?.dispose();
+    this.discardPrograms();
     this.#traces.clear();
   }
 }

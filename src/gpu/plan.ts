@@ -5,7 +5,7 @@
 // A slot is a whole buffer, not a range of a big one: WebGPU forbids a dispatch to read one range of a buffer and write
 // another.
 
-import { InputError } from "../errors.ts";
+import { BindingError } from "../errors.ts";
 import type { Capabilities } from "./device.ts";
 import { exchangeMemory } from "./distributed/exchange.ts";
 import type { Exchange } from "./distributed/messages.ts";
@@ -87,7 +87,7 @@ function splitStages(launch: Launch | Exchange): (Launch | Exchange)[] {
 export function checkBindable(what: string, size: number, { bindingBytes }: Capabilities): void {
   if (size * ELEMENT_BYTES <= bindingBytes) return;
   const bytes = (count: number): string => `${count.toLocaleString("en-US")} bytes`;
-  throw new InputError(
+  throw new BindingError(
     `${what} needs ${bytes(size * ELEMENT_BYTES)}, and this adapter binds at most ${bytes(bindingBytes)}.\n` +
       "Use a smaller batch, sequence length or layer.",
   );

@@ -40,7 +40,10 @@ export async function withScratchTrainer<T>(
   use: (trainer: Trainer<CausalLM>, inputs: RunInputs) => T | Promise<T>,
 ): Promise<T> {
   const { config, from } = await startOf(host, choice, signal);
-  const inputs = await openText(host, { ...config, tune: "off", gpus: 1 }, { signal });
+  const { batch_size: batchSize = config.batchSize, grad_checkpoint: gradCheckpoint = config.gradCheckpoint } =
+    from?.record.fit ?? {};
+  const layout = { batchSize, gradAccum: Math.ceil((config.gradAccum * config.batchSize) / batchSize), gradCheckpoint };
+  const inputs = await openText(host, { ...config, ...layout, tune: "off", gpus: 1 }, { signal });
   const device = await host.openDevice();
   try {
     const trainer = makeTrainer(inputs, device);

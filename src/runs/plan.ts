@@ -1,10 +1,8 @@
 // The dry run: what can be said of a run before it starts. That is its size, what the user should know, and its rows.
 
 import { InputError } from "../errors.ts";
-import { planningDevice } from "../gpu/device.ts";
-import { plannedBytes } from "../gpu/plan.ts";
-import { ELEMENT_BYTES, type Persistent } from "../gpu/storage.ts";
-import { STAGING_BYTES } from "../gpu/transfer.ts";
+import { type Device, planningDevice } from "../gpu/device.ts";
+import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import type { Host } from "../host.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { learningRate } from "../optim/schedules.ts";
@@ -14,9 +12,10 @@ import { resolveConfig, type TrainOptions } from "./config/config.ts";
 import { givenOptions } from "./config/options.ts";
 import { RUN_SCHEMA } from "./config/schema.ts";
 import type { RunPlan } from "./events.ts";
+import { fitMemory, gpuBytesOf, noteOnSmallerGpu } from "./fit-memory.ts";
 import { formatRow, type MarkedRow } from "./marked-row.ts";
 import { optimizerTensors } from "./optimizer-state.ts";
-import { resolveRun } from "./resolve.ts";
+import { resolveRun, unsetIn } from "./resolve.ts";
 import { checkRewardIsGiven, withReward } from "./reward.ts";
 import { makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
 import { openText } from "./text/open.ts";
@@ -39,7 +38,7 @@ async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise
 export async function planOn(
   host: Host,
   options: RunOptions,
-  { device = planningDevice(), shown = 0 } = {},
+  { device, shown = 0 }: { device?: Device; shown?: number } = {},
 ): Promise<RunPlan & { notes: string[]; firstRows?: MarkedRow[] }> {
   const [resolved, inputs] = await openOnly(host, options);
   const { train, validation } = inputs;
@@ -50,24 +49,38 @@ export async function planOn(
     const [{ checkSameRun }, { recordOf }] = await Promise.all([import("./resume/same-run.ts"), import("./record.ts")]);
     await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
   }
-  const trainer = makeTrainer(inputs, device);
-  await trainer.model.check();
+  const plan = await fittedPlan(host, resolved, inputs, device);
   const rows = await Promise.all(Array.from({ length: Math.min(shown, train.length) }, (_, i) => train.read(i)));
   const firstRows = shown > 0 ? rows.map(inputs.markRow) : undefined;
-  return { ...planOf(inputs, trainer), notes: notesOn(inputs), firstRows };
+  return { ...plan, firstRows };
 }
 
 /** The same for a run that names no data, on placeholder rows. No run folder is looked at. */
 export async function planWithoutData(
   host: Host,
   { signal, ...options }: TrainOptions,
-  device = planningDevice(),
+  device?: Device,
 ): Promise<PartialPlan & { notes: string[] }> {
-  const config = resolveConfig({ ...givenOptions(RUN_SCHEMA, options), trainData: [PLACEHOLDER_DATA] });
+  const given = givenOptions(RUN_SCHEMA, options);
+  const config = resolveConfig({ ...given, trainData: [PLACEHOLDER_DATA] });
   const inputs = await openText(host, config, { signal, withoutDownload: true, shapeOnly: true });
-  const trainer = makeTrainer(inputs, device);
-  await trainer.model.check();
-  return { ...withoutDataCounts(planOf(inputs, trainer), config), notes: notesOn(inputs) };
+  const { notes, ...plan } = await fittedPlan(host, { unset: unsetIn(given) }, inputs, device);
+  return { ...withoutDataCounts(plan, config), notes };
+}
+
+/** Without a `device`, the GPU is still to be chosen, so it also says what a smaller one would take. */
+async function fittedPlan(
+  host: Host,
+  resolved: Pick<ResolvedRun, "unset" | "from">,
+  opened: RunInputs,
+  device: Device | undefined,
+): Promise<RunPlan & { notes: string[] }> {
+  const first = makeTrainer(opened, device ?? planningDevice());
+  await first.model.check();
+  const { inputs, trainer, notes } = await fitMemory(host, resolved, opened, first);
+  const plan = planOf(inputs, trainer);
+  const smaller = device ? [] : noteOnSmallerGpu(inputs, plan.gpuBytes);
+  return { ...plan, notes: [...notesOn(opened), ...notes, ...smaller] };
 }
 
 /** A training row as text. `onNote` is told what training would say of the data, such as which rows it skips. */
@@ -90,12 +103,6 @@ export function planOf({ train, loader, schedule, ranks, form, longestRow }: Run
   const { totalSteps } = schedule;
   const count = (tensors: readonly NamedTensor[]): number =>
     tensors.flatMap(({ pieces }) => pieces).reduce((sum, { size }) => sum + size, 0);
-  // A vision tower is loaded even if no row has an image, and so no program reads it.
-  const frozen = model
-    .frozenMatrices()
-    .map(({ region: { storage, offset } }) => (storage as Persistent).shardAt(offset)?.part ?? (storage as Persistent));
-  const plans = trainer.programs().map(({ plan }) => plan);
-  const mostRows = Math.max(loader.batchSize, trainer.options.evalBatchSize ?? 0);
   const rowsInRun =
     Math.floor(totalSteps / stepsPerEpoch) * train.length + (totalSteps % stepsPerEpoch) * globalBatchSize;
   const tokensIn = (rows: number): number => Math.round((train.tokens / train.length) * rows);
@@ -108,10 +115,7 @@ export function planOf({ train, loader, schedule, ranks, form, longestRow }: Run
     scoredTokens: train.targetTokens,
     parameters: count(model.weights),
     trainableParameters: count(model.trained),
-    gpuBytes:
-      plannedBytes(plans, frozen) +
-      STAGING_BYTES +
-      (trainer.task.rolloutBytes?.(model.module, train.largest(mostRows)) ?? 0),
+    gpuBytes: gpuBytesOf(trainer, trainer.programs()),
     totalSteps,
     gpus: ranks.size,
     tokensPerStep: tokensIn(Math.min(globalBatchSize, train.length)),

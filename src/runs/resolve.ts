@@ -4,7 +4,7 @@ import { InputError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import type { Store } from "../io/store.ts";
 import { BUILT_IN } from "./built-in.ts";
-import { override, type Settings } from "./config/config.ts";
+import { override, presetRecipe, type Settings } from "./config/config.ts";
 import { optionName, snakeCase } from "./config/options.ts";
 import { checkpointSteps } from "./folder/checkpoints.ts";
 import { portableName } from "./folder/copies.ts";
@@ -24,6 +24,7 @@ export async function resolveRun(
 ): Promise<ResolvedRun> {
   const { store } = host;
   const { resume = "auto" } = given;
+  const unset = unsetIn(given);
   if (resume === "auto" || resume === "never") {
     const config = setup.resolve(given);
     const name = setup.customName ? portableName(setup.customName).replace(/\.\w+$/, "") : config.task;
@@ -33,12 +34,13 @@ export async function resolveRun(
       throw new InputError(`${out} already holds a run. Choose another \`out\`, or resume it.`);
     if (!record) {
       await checkNewFolder(host, out, config);
-      return { setup, config, out };
+      return { setup, config, out, unset };
     }
     checkSameTask(record, out, setup);
     const from = { folder: out, record };
-    const kept = { ...config, ...(!given.encoding && encodingIn(record)), ...retention(config, given, from) };
-    return { setup: await withOwnWeights(host, setup, kept, from), config: kept, out, from };
+    const resumed = presetRecipe(config) && !setup.customName ? setup.resolve(override(recipeIn(from), given)) : config;
+    const kept = { ...resumed, ...(!given.encoding && encodingIn(record)), ...retention(config, given, from) };
+    return { setup: await withOwnWeights(host, setup, kept, from), config: kept, out, unset, from };
   }
 
   const { folder, step } = runFolderOf(resume);
@@ -62,7 +64,18 @@ export async function resolveRun(
     );
   }
   const from = { folder, record, step };
-  return { setup: await withOwnWeights(host, setup, config, from), config, out, from };
+  const stillUnset = unset.filter((key) => snakeCase(key) in (record.fit ?? {}));
+  return { setup: await withOwnWeights(host, setup, config, from), config, out, unset: stillUnset, from };
+}
+
+export function unsetIn(given: Partial<Settings>): ResolvedRun["unset"] {
+  return (["batchSize", "gradCheckpoint"] as const).filter((key) => given[key] === undefined);
+}
+
+/** A run on a preset keeps the recipe that it began with, whatever the defaults are by now. */
+function recipeIn({ folder, record }: { folder: string; record: RunRecord }): Partial<Settings> {
+  const { lr, seqLen, adamBeta2, weightDecay, warmupSteps, warmupRatio } = savedConfig(record, folder);
+  return { lr, seqLen, adamBeta2, weightDecay, ...(warmupRatio === undefined ? { warmupSteps } : { warmupRatio }) };
 }
 
 /** A run keeps the checkpoints that it was told to keep, until it is told otherwise. A default removes none of them. */

@@ -98,7 +98,11 @@ export class Run {
     };
     // What was precomputed in another precision would differ from what the model now gives.
     const mark = `${runMark(this.record)} ${inputs.config.precision}`;
-    await inputs.precompute?.(trainer, { store, folder, mark, loadModel }, watch);
+    await inputs.precompute?.(
+      trainer,
+      { store, folder, mark, checkpoint: inputs.config.gradCheckpoint, loadModel },
+      watch,
+    );
     if (!state || base) await loadModel();
     this.#reserveSnapshot();
     if (!state) return;

@@ -44,6 +44,8 @@ export interface ResolvedRun {
   readonly setup: TaskSetup;
   readonly config: Settings;
   readonly out: string;
+  /** The settings that the user has left to the run, which may change them to fit the GPU's memory. */
+  readonly unset: readonly ("batchSize" | "gradCheckpoint")[];
   /** The run that is continued. If it is not `out`, it is copied there first. */
   readonly from?: { readonly folder: string; readonly record: RunRecord; readonly step?: number };
 }
@@ -86,6 +88,10 @@ export interface TaskInputs<M extends StoredModel = StoredModel> {
   /** By Hub id: the commit that was read. */
   readonly commits?: Record<string, string>;
   makeModel(device: Device): M;
+  /** The batches that can be split with no change to the results. Not those of a loss that may compare rows. */
+  readonly divisible?: readonly ("batchSize" | "evalBatchSize")[];
+  /** What takes the place of these inputs' own under gradient checkpointing. */
+  readonly withCheckpointing?: () => { task?: Task; makeModel?(device: Device): M };
   /** A hash of the model's content. */
   fingerprint(): Promise<string>;
   /** The same of `refModel`. */
@@ -101,7 +107,16 @@ export interface TaskInputs<M extends StoredModel = StoredModel> {
    */
   precompute?(
     trainer: Trainer<M>,
-    run: { store: Store; folder: string; mark: string; loadModel(): Promise<void>; refusal?: string } | undefined,
+    run:
+      | {
+          store: Store;
+          folder: string;
+          mark: string;
+          checkpoint: boolean;
+          loadModel(): Promise<void>;
+          refusal?: string;
+        }
+      | undefined,
     watch: Watch,
   ): Promise<void>;
   /** What to log of a step's rows, if the task samples completions for them. */

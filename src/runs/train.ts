@@ -14,6 +14,7 @@ import { selfTest } from "../tuning/self-test.ts";
 import { tensorCoreUse } from "../tuning/summary.ts";
 import { type RunOptions, readOptions } from "./built-in.ts";
 import type { TrainEvent } from "./events.ts";
+import { fitMemory } from "./fit-memory.ts";
 import { type CheckpointState, checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
 import { FINAL_FOLDER, type RunRecord } from "./folder/run-folder.ts";
 import { bestEvaluations } from "./monitor/early-stopping.ts";
@@ -44,6 +45,7 @@ export async function* trainOn(
   const given = { ...(await ranks.together(() => withReward(host, asked))), gpus };
   let resolved: ResolvedRun | undefined;
   let device: Device | undefined;
+  let fittedDevice: Device | undefined;
   let unlock: (() => Promise<void>) | undefined;
   let run: Run | undefined;
   let failed = false;
@@ -53,10 +55,10 @@ export async function* trainOn(
     checkRewardIsGiven(start.config.reward);
     resolved = start;
     const { out } = start;
-    const { inputs, record } = yield* reporting(signal, (watch) => openOnRanks(host, ranks, start, watch));
-    const trainer = await ranks.together(async () => {
+    const { inputs: opened, record } = yield* reporting(signal, (watch) => openOnRanks(host, ranks, start, watch));
+    const unfitted = await ranks.together(async () => {
       device = await host.openDevice();
-      const made = makeTrainer(inputs, device);
+      const made = makeTrainer(opened, device);
       await made.model.check();
       return made;
     });
@@ -67,8 +69,8 @@ export async function* trainOn(
       unlock = await host.lock?.(out);
       // Another process may have trained in the folder until the lock was free.
       const locked = await resolveRun(host, { ...given, out }, setup);
-      await checkSameRun(host, locked, inputs, record);
-      const outcome = isFinished(locked, inputs) && (await store.kind(model)) ? locked.from?.record.outcome : undefined;
+      await checkSameRun(host, locked, opened, record);
+      const outcome = isFinished(locked, opened) && (await store.kind(model)) ? locked.from?.record.outcome : undefined;
       const checkpoint = outcome ? { notes: [], state: undefined } : await findCheckpoint(store, locked);
       return { from: locked.from, outcome, ...checkpoint };
     });
@@ -83,11 +85,17 @@ export async function* trainOn(
     }
 
     const current = { ...start, from };
+    const { inputs, trainer, ...fit } = await fitMemory(host, current, opened, unfitted, ranks);
+    if (trainer !== unfitted) fittedDevice = trainer.device;
+    await ranks.together(async () => {
+      if (fit.refusal) throw new InputError(fit.refusal);
+    });
     yield* prepare(host, current, inputs, trainer, state, signal);
     for (const message of [
       ...notes,
       ...notesOnResume(from?.record, record, inputs, state?.step ?? 0),
-      ...notesOn(inputs),
+      ...notesOn(opened),
+      ...fit.notes,
     ])
       yield { type: "note", message };
     if (inputs.config.selfTest) for (const message of await selfTest(trainer)) yield { type: "note", message };
@@ -96,7 +104,8 @@ export async function* trainOn(
     // Few runs are profiled, so a page loads this only then.
     const profiling = inputs.config.profile ? await import("../profiling/run-profiler.ts") : undefined;
     const profiler = await profiling?.RunProfiler.open(trainer.device, store, out, signal);
-    run = yield* reporting(signal, (watch) => beginRun(host, current, inputs, trainer, record, state, watch));
+    const fitted = { ...record, fit: fit.choice };
+    run = yield* reporting(signal, (watch) => beginRun(host, current, inputs, trainer, fitted, state, watch));
 
     const monitor = new Monitor(run, { signal, pausing, profiler }, run.step > 0 ? await skippedSteps(trainer) : 0);
     yield* monitor.begin();
@@ -123,6 +132,7 @@ export async function* trainOn(
       }
     } finally {
       await run?.background.drain();
+      fittedDevice?.destroy();
       device?.destroy();
       await unlock?.();
     }
@@ -173,12 +183,14 @@ async function* prepare(
 ): AsyncGenerator<TrainEvent> {
   const { config, ranks, unit } = inputs;
   const { device } = trainer;
+  const planned = choicesOf(trainer);
   const variants = await ranks.lead(() => chooseVariants(trainer, host, { ...config, earlier: from?.record, signal }));
   for (const [key, variant] of Object.entries(variants)) device.variants.set(key, variant);
+  if (Object.entries(variants).some(([key, variant]) => planned[key] !== variant)) trainer.discardPrograms();
   const plan = await ranks.together(async () => {
-    const planned = planOf(inputs, trainer);
-    await host.checkRoom?.(planned, config, out);
-    return planned;
+    const tuned = planOf(inputs, trainer);
+    await host.checkRoom?.(tuned, config, out);
+    return tuned;
   });
   await trainer.model.prepare();
   yield {

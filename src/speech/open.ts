@@ -62,6 +62,9 @@ export async function openSpeech(host: Host, settings: Settings, opening: OpenOp
     notes,
     unit: "frame" as const,
     task: asrTask(source.config, vocabulary, { dropout, checkpoint, augments }),
+    withCheckpointing: () => ({ task: asrTask(source.config, vocabulary, { dropout, checkpoint: true, augments }) }),
+    // In training, batch norm's statistics are those of the micro-batch.
+    divisible: ["evalBatchSize"] as const,
     train: rowsOf(train, "training"),
     validation: validation && rowsOf(validation, "evaluation"),
     dataFiles,

@@ -82,7 +82,7 @@ export class Evaluator {
   }
 
   discardPrograms(): void {
-    this.#forward.dispose();
+    this.#forward.discardPrograms();
     this.#baseline?.discardPrograms();
   }
 

@@ -205,15 +205,13 @@ export class Trainer<M extends Model = Model> {
 
   /** After a change of kernel variants. The programs are built again when they are next needed. */
   discardPrograms(): void {
-    this.#gradientProgram.dispose();
-    this.#updateProgram.dispose();
-    for (const each of [this.evaluator, this.#baseline]) each?.discardPrograms();
+    for (const each of [this.#gradientProgram, this.#updateProgram, this.evaluator, this.#baseline])
+      each?.discardPrograms();
   }
 
   /** Frees all but the model and the optimizer. */
   dispose(): void {
-    this.discardPrograms();
-    for (const each of [this.evaluator, this.#baseline]) each?.dispose();
+    for (const each of [this.#gradientProgram, this.#updateProgram, this.evaluator, this.#baseline]) each?.dispose();
     this.#meter.dispose();
   }
 

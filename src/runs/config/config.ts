@@ -2,6 +2,7 @@
 
 import type { z } from "zod";
 import { InputError } from "../../errors.ts";
+import { PRESETS } from "../../hf/presets.ts";
 import { MAX_BATCH_TOKENS, MAX_GPUS } from "../../limits.ts";
 import { describeOptions, optionName } from "./options.ts";
 import { LOSS_TYPES, RUN_SCHEMA } from "./schema.ts";
@@ -36,6 +37,7 @@ export const DEMO: Partial<Settings> = {
   schedule: "linear",
   warmupRatio: 0.3,
   adamBeta2: 0.95,
+  weightDecay: 0.01,
   evalEvery: 250,
   saveEvery: 250,
   sampleEvery: 250,
@@ -59,6 +61,17 @@ export const TASK_DEFAULTS: Partial<Record<Settings["task"], Partial<Settings>>>
   asr: SPEECH_DEFAULTS,
   grpo: { batchSize: 1, beta: 0, lossType: "dapo", bestMetric: "eval_reward" },
 };
+
+/** The defaults for pretraining a preset, if that is what the run does. AdamW's are those of GPT-3 and Llama. */
+export function presetRecipe({ task = "pretrain", model = "tiny" }: Partial<Settings>): Partial<Settings> | undefined {
+  if (task !== "pretrain" || !Object.hasOwn(PRESETS, model)) return undefined;
+  const { lr, seqLen } = PRESETS[model as keyof typeof PRESETS];
+  return { lr, seqLen, adamBeta2: 0.95, weightDecay: 0.1 };
+}
+
+export function presetWarmup(totalSteps: number): number {
+  return Math.min(2000, Math.floor(totalSteps / 10));
+}
 
 /** Two ways to say one thing. */
 const ALTERNATIVES = [
@@ -94,7 +107,8 @@ export function resolveShared(given: Partial<Settings>): Settings {
 
 export function resolveConfig(given: Partial<Settings>): Settings {
   const defaults = given.task ? (TASK_DEFAULTS[given.task] ?? {}) : given.trainData ? {} : DEMO;
-  const config = resolveShared(override(defaults, given));
+  const asked = override(defaults, given);
+  const config = resolveShared({ ...presetRecipe({ ...asked, model: asked.model ?? asked.adapter }), ...asked });
   const { task } = config;
   const builtIn = task === "pretrain" ? `, or ${BUILT_IN_TEXT} for the built-in text` : "";
   refuse(!config.trainData, `There is nothing to train on. Give \`trainData\`${builtIn}.`);

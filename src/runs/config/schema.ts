@@ -144,7 +144,7 @@ export const RUN_SCHEMA = z.object({
     tasks: PRETRAINING,
   }),
   seqLen: data(count, undefined, {
-    help: "The sequence length. Default: 128. In fine-tuning the maximum, which follows the longest row up to the model's context or 8192. For grpo, the prompt's",
+    help: "The sequence length. Default: a preset's own, else 128. In fine-tuning the maximum, which follows the longest row up to the model's context or 8192. For grpo, the prompt's",
     aliases: ["max_length", "max_seq_length"],
     tasks: TEXT,
   }),
@@ -165,7 +165,7 @@ export const RUN_SCHEMA = z.object({
   shuffle: data(flag, true, "Takes the rows in a new order in each epoch"),
 
   batchSize: length(count, 8, {
-    help: "Rows, pairs or prompts in a micro-batch on each GPU",
+    help: "Rows, pairs or prompts in a micro-batch on each GPU. The default is split if memory is short",
     aliases: ["per_device_train_batch_size"],
   }),
   gradAccum: length(count, 1, {
@@ -173,8 +173,12 @@ export const RUN_SCHEMA = z.object({
     aliases: ["gradient_accumulation_steps"],
   }),
   gradCheckpoint: length(flag, false, {
-    help: "Gradient checkpointing: saves memory by recomputing each layer in backward",
+    help: "Gradient checkpointing: saves memory by recomputing each layer in backward. By default on if memory is short",
     aliases: ["gradient_checkpointing"],
+  }),
+  gpuMemory: length(positive, undefined, {
+    help: "The GiB of each GPU that a run fits itself into. Default: what is free, or 8 where that is unknown",
+    placeholder: "GIB",
   }),
   epochs: length(positive, 1, {
     help: "Passes over the data, unless `maxSteps` is set",
@@ -196,22 +200,30 @@ export const RUN_SCHEMA = z.object({
     "With muon, AdamW keeps only embeddings, output layers and vectors",
   ),
   lr: rate(amount, undefined, {
-    help: "The peak learning rate. Default: 1e-3 from scratch (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5, dpo and kto 5e-6, and grpo 1e-6, or with LoRA 2e-4, 1e-4 and 1e-5",
+    help: "The peak learning rate. Default: a preset's own in pretrain, 1e-3 otherwise from scratch (2e-3 for conformer-tiny), else 1e-4; for sft 2e-5, dpo and kto 5e-6, and grpo 1e-6, or with LoRA 2e-4, 1e-4 and 1e-5",
     aliases: ["learning_rate"],
   }),
   schedule: rate(choice(SCHEDULES, { constant_with_warmup: "constant" }), "cosine", {
     help: "The learning-rate schedule after warm-up. For noam, `lr` is a multiplier",
     aliases: ["lr_scheduler_type"],
   }),
-  warmupSteps: rate(whole, undefined, "Steps over which the learning rate rises from 0. Default: none"),
+  warmupSteps: rate(
+    whole,
+    undefined,
+    "Steps over which the learning rate rises from 0. Default: none, but in pretraining a preset a tenth of the run, up to 2000",
+  ),
   warmupRatio: rate(share, undefined, "The warm-up as a share of all steps"),
   minLr: rate(amount, 0, "The learning rate at which the schedule ends"),
   numCycles: rate(count, 1, "Cycles of cosine_with_restarts"),
   noamDModel: rate(count, undefined, "The width in noam's formula. Default: the model's"),
   adamBeta1: rate(fraction, 0.9, "AdamW's beta1: the decay of the gradient's moving average"),
-  adamBeta2: rate(fraction, 0.999, "AdamW's beta2: the decay of the squared gradient's moving average"),
+  adamBeta2: rate(
+    fraction,
+    0.999,
+    "AdamW's beta2: the decay of the squared gradient's moving average. 0.95 in pretraining a preset",
+  ),
   adamEps: rate(positive, 1e-8, { help: "AdamW's epsilon", aliases: ["adam_epsilon"] }),
-  weightDecay: rate(amount, 0.01, "Applies to tensors of two or more dimensions"),
+  weightDecay: rate(amount, 0.01, "Applies to tensors of two or more dimensions. 0.1 in pretraining a preset"),
   gradClip: rate(amount, 1, {
     help: "Gradient clipping: the largest global norm. 0 is off",
     aliases: ["max_grad_norm"],

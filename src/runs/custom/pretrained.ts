@@ -11,6 +11,8 @@ import { traceForward } from "../../trainers/model.ts";
 import { sumsOf, type Task } from "../../trainers/task.ts";
 import { pinned } from "../built-in.ts";
 import type { Settings } from "../config/config.ts";
+import { givenOptions } from "../config/options.ts";
+import { RUN_SCHEMA } from "../config/schema.ts";
 import { checkBestMetric, type OpenOptions, type RunInputs } from "../setup.ts";
 import { openRows as readRows } from "../text/example-rows.ts";
 import { openText } from "../text/open.ts";
@@ -55,9 +57,9 @@ export async function openPretrained(
   // continued has passed already.
   const lossOnly: Task = { ...task, loss: (model, batch) => sumsOf(task, model, batch).loss };
   const probe = options.earlier ? undefined : await probeOf(lossOnly, inputs.train, config);
-  function makeModel(device: Device): CausalLM {
+  function makeModel(device: Device, checkpoint = config.gradCheckpoint): CausalLM {
     const model = inputs.makeModel(device);
-    const forward = { checkpoint: config.gradCheckpoint, dropout: config.dropout };
+    const forward = { checkpoint, dropout: config.dropout };
     shown.set(model.decoder, new PretrainedModel(host, model, forward));
     return probe ? withProbe(code, model, probe) : model;
   }
@@ -66,11 +68,16 @@ export async function openPretrained(
   const planned = makeModel(planningDevice());
   traceForward(planned, task, inputs.train, 2);
   const { train, notes } = await withBatches(code, task, planned, inputs.train);
+  const setsCheckpointing = "gradCheckpoint" in givenOptions(RUN_SCHEMA, code.task.settings ?? {});
   const opened = {
     ...inputs,
     config,
     train,
     makeModel,
+    divisible: [],
+    withCheckpointing: setsCheckpointing
+      ? undefined
+      : () => ({ makeModel: (device: Device) => makeModel(device, true) }),
     notes: [...inputs.notes, ...notes],
     unit: task.tokens ? undefined : ("row" as const),
     commits: Object.keys(commits).length > 0 ? commits : undefined,

@@ -55,6 +55,11 @@ const RECORD = z.object({
   date: z.string().optional(),
   /** What its checkpoints are marked with, where that no longer follows from the fingerprints. */
   mark: z.string().optional(),
+  /** What the run chose to fit the GPU's memory, for the settings that the user left to it. `config` has their defaults. */
+  fit: z
+    .object({ batch_size: z.int().positive(), eval_batch_size: z.int().positive(), grad_checkpoint: z.boolean() })
+    .partial()
+    .optional(),
   adapter: z.string(),
   tuning: z.record(z.string(), z.string()),
   /** Present once final/ holds the run's result. */

@@ -82,7 +82,7 @@ async function inputsToPack(host: Host, folder: string, record: RunRecord, step:
   if (record.missing || record.own_task || outside.every(({ remote }) => remote))
     return { record, files: new Map<string, ByteSource>() };
   const [config, from] = [savedConfig(record, folder), { folder, record }];
-  const resolved = { setup: await withOwnWeights(host, BUILT_IN, config, from), config, out: folder, from };
+  const resolved = { setup: await withOwnWeights(host, BUILT_IN, config, from), config, out: folder, unset: [], from };
   const inputs = await resolved.setup.open(host, config, { ...watch, earlier: record });
   await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
   const gathered = await gatherInputs(host, folder, inputs, record);

@@ -41,6 +41,13 @@ export function savedConfig(record: RunRecord, folder: string): Settings {
 }
 
 /** Without the settings that hold for one start only. */
-export function configEntries({ out, resume, profile, selfTest, ...config }: Partial<Settings>): RunRecord["config"] {
+export function configEntries({
+  out,
+  resume,
+  profile,
+  selfTest,
+  gpuMemory,
+  ...config
+}: Partial<Settings>): RunRecord["config"] {
   return Object.fromEntries(Object.entries(config).map(([key, value]) => [snakeCase(key), value]));
 }

@@ -12,6 +12,8 @@ import { bytesSource } from "../../io/store.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import {
   checkpointsLayers,
+  presetRecipe,
+  presetWarmup,
   type RunConfig,
   type Settings,
   type TextTask,
@@ -105,6 +107,10 @@ export async function openText(
     config,
     source,
     task: recipe.task(config, decoderSettings, source),
+    withCheckpointing: () => ({
+      task: recipe.task(config, { ...decoderSettings, forward: { checkpoint: true, dropout: config.dropout } }, source),
+    }),
+    divisible: ["batchSize", "evalBatchSize"] as const,
     train: data.train,
     validation: data.validation,
     form: data.form,
@@ -119,7 +125,12 @@ export async function openText(
     sampledGroups: (rows: readonly unknown[]) => recipe.sampledGroups?.(rows, source) ?? [],
     sample: source.tokenizer && ((model: CausalLM, signal?: AbortSignal) => sample(model, config, signal)),
   };
-  return withSchedule((await recipe.withReference?.(inputs, host, options)) ?? inputs, options, width);
+  const scheduled = withSchedule((await recipe.withReference?.(inputs, host, options)) ?? inputs, options, width);
+  const isWarmupOpen = !options.earlier && (settings.warmupSteps ?? settings.warmupRatio) === undefined;
+  if (!isWarmupOpen || !presetRecipe(settings)) return scheduled;
+  // It is recorded in steps, so that a run which is extended keeps it.
+  const warmupSteps = presetWarmup(scheduled.schedule.totalSteps);
+  return { ...scheduled, config: { ...config, warmupSteps }, schedule: { ...scheduled.schedule, warmupSteps } };
 }
 
 function notesOnModel(config: RunConfig & { dropout: number }, source: ModelSource): string[] {

@@ -80,7 +80,7 @@ export async function withReference<T extends TextInputs>(inputs: T, host: Host,
 
     const scoreWith = (model: Decoder): Promise<void> =>
       score(trainer, work, save, watch, model, (packed) => {
-        const trace = () => model.answerLogProbs(packed, { checkpoint: config.gradCheckpoint });
+        const trace = () => model.answerLogProbs(packed, { checkpoint: run?.checkpoint ?? config.gradCheckpoint });
         // Outside a run, the model may have been trained already. Its base has not.
         return run || refModel ? withRecording(false, trace) : model.withoutAdapter(trace);
       });

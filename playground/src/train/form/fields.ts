@@ -19,6 +19,7 @@ const ACRONYMS: Record<string, string> = {
   simpo: "SimPO",
   rslora: "rsLoRA",
   adam: "Adam",
+  gpu: "GPU",
   lr: "rate",
   r: "rank",
 };

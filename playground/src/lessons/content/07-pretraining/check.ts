@@ -17,6 +17,7 @@ export const exercise: Check = async ({ exports, modules, draw }) => {
   const run = modules["shadergrad/browser"].train({
     ...{ task: "pretrain", model: "nano", trainData: fileOf(2, 400), valData: fileOf(3, 20) },
     ...{ seqLen: 32, batchSize: 4, maxSteps: STEPS, logEvery: 1, lr, warmupSteps },
+    ...{ adamBeta2: 0.999, weightDecay: 0.01 },
   });
   const loss: number[] = [];
   let reached = Number.NaN;
