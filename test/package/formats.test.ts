@@ -131,7 +131,7 @@ test("the fingerprints of each preset, each family and the built-in text stay as
   await host.store.write("text.txt", "A checkpoint is whole. ".repeat(20));
   for (const model of Object.keys(PRESETS))
     lines.push(
-      `${model} ${await (await openText(host, resolveConfig({ model, trainData: ["text.txt"] }))).fingerprint()}`,
+      `${model} ${await (await openText(host, resolveConfig({ model, seqLen: 128, trainData: ["text.txt"] }))).fingerprint()}`,
     );
   const demo = await openText(host, resolveConfig({}));
   lines.push(`built-in text ${demo.train.fingerprint} ${demo.validation?.fingerprint}`);
