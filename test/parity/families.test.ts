@@ -21,9 +21,9 @@ import { expectClose, expectSameChange, host, IDS, newPath, ourLogits, tinyModel
 
 const ask = oracle("families_oracle.py");
 /** These take every test. */
-const FAMILIES = ["gemma3", "gpt2", "qwen3_5"];
+const FAMILIES = ["gemma3", "gpt2", "qwen3_5", "lfm2"];
 /** These differ little from one of those, and are checked in logits, gradients and export. */
-const VARIANTS = ["llama", "llama3", "llama-biased-untied", "qwen2", "qwen2-sliding", "qwen3"];
+const VARIANTS = ["lfm2-biased", "llama", "llama3", "llama-biased-untied", "qwen2", "qwen2-sliding", "qwen3"];
 const SPELLINGS = [
   { spelling: "old", old: true },
   { spelling: "new", old: false },

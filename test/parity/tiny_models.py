@@ -34,6 +34,11 @@ GEMMA = {
     "rope_scaling": {"rope_type": "linear", "factor": 8.0},
 }
 SIGLIP = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+LFM2 = {
+    **SIZES,
+    **{"model_type": "lfm2", "num_hidden_layers": 3, "full_attn_idxs": [1], "norm_eps": 1e-3},
+    **{"block_ff_dim": 70, "block_multiple_of": 4, "block_ffn_dim_multiplier": 1.1},
+}
 
 CONFIGS = {
     "llama": LLAMA,
@@ -60,6 +65,8 @@ CONFIGS = {
         "mm_tokens_per_image": 4,
         "eos_token_id": [2, 4],
     },
+    "lfm2": LFM2,
+    "lfm2-biased": {**LFM2, "conv_bias": True, "conv_L_cache": 4, "tie_embedding": False},
     "gpt2": {
         **TOKENS,
         **{"model_type": "gpt2", "n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 256, "n_ctx": 256},
