@@ -152,6 +152,8 @@ test("parameters keep their order", async () => {
 test.each([
   [{ model_type: "constructor" }, "These are: llama, "],
   [{ model_type: "lfm2", layer_types: ["conv"] }, "one entry for each layer"],
+  [{ model_type: "qwen3_5_text", linear_num_value_heads: 24 }, "a multiple of linear_num_key_heads"],
+  [{ model_type: "qwen3_5", text_config: { layer_types: ["linear_attention"] } }, "one entry for each layer"],
   [{ model_type: "llama", hidden_act: "relu" }, '"hidden_act" is not supported'],
   [{ model_type: "qwen2", rope_scaling: { type: "yarn", factor: 4 } }, '"yarn" is not default, linear or llama3'],
   [{ model_type: "qwen3", num_key_value_heads: 5 }, "must be a multiple of num_key_value_heads"],

@@ -24,6 +24,18 @@ export const SPECK = {
   tie_word_embeddings: true,
 };
 
+/** One layer of Gated DeltaNet, and one of attention. */
+export const DELTA_SPECK = {
+  ...SPECK,
+  model_type: "qwen3_5_text",
+  head_dim: 8,
+  full_attention_interval: 2,
+  linear_num_key_heads: 1,
+  linear_num_value_heads: 2,
+  linear_key_head_dim: 32,
+  linear_value_head_dim: 16,
+};
+
 /** Five rows of eight tokens. */
 export const TEXT = "The quick brown fox jumps over a lazy dog";
 

@@ -15,7 +15,7 @@ import { ctcLoss } from "../../src/speech/ops/ctc.ts";
 import { lstm } from "../../src/speech/ops/lstm.ts";
 import { relativeAttention } from "../../src/speech/ops/relative-attention.ts";
 import { tdtLoss } from "../../src/speech/ops/tdt.ts";
-import { BASE, memoryHost, runOn, SPECK } from "../runs/fixtures.ts";
+import { BASE, DELTA_SPECK, memoryHost, runOn, SPECK } from "../runs/fixtures.ts";
 
 const JOB = { ...BASE, selfTest: false };
 
@@ -26,6 +26,7 @@ const CONFIGS = [
   { ...SPECK, model_type: "gemma3_text", head_dim: 128, sliding_window: 4 },
   { model_type: "gpt2", n_embd: 16, n_layer: 1, n_head: 2, n_positions: 64 },
   { ...SPECK, model_type: "lfm2", block_auto_adjust_ff_dim: false, full_attn_idxs: [1] },
+  DELTA_SPECK,
 ];
 
 async function traceModels(device: Device): Promise<void> {
