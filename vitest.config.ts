@@ -40,7 +40,7 @@ const FROM_CI = [
   "test/optim/*.gpu.*",
   "test/package/format-1.gpu.*",
   "test/{limits,io/record-limits}.*",
-  "test/server-runner/main.test.ts",
+  "test/server-runner/{hub-cache,main}.test.ts",
   "test/autograd/wide-heads.*",
   "test/kernels/matmul-variants.*",
 ];
@@ -55,6 +55,12 @@ const FROM_FULL = [
 ];
 
 const root = fileURLToPath(new URL(".", import.meta.url));
+
+// No test uses the developer's own Hugging Face cache or login, or reaches a server on loopback through a proxy.
+process.env.HF_HOME = `${root}.cache/huggingface`;
+for (const name of ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN_PATH"]) delete process.env[name];
+process.env.no_proxy = `127.0.0.1,localhost,${process.env.no_proxy || process.env.NO_PROXY || ""}`;
+
 const survey: AdapterSurvey = JSON.parse(
   execFileSync(process.execPath, ["--import", "tsx", "test/support/print-adapters.ts"], { cwd: root }).toString(),
 );

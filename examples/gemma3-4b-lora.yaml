@@ -6,7 +6,7 @@
 #
 # The model below is only Gemma's shape. Its generation_config.json marks it as a trained model whose weights are
 # missing, so a real run refuses it, and cannot start from random ones. Name the real model, and your rows.
-# The Hub gives Gemma only to those who have accepted its terms, so set HF_TOKEN.
+# The Hub gives Gemma only to those who have accepted its terms, so set HF_TOKEN or run `hf auth login`.
 #
 #   npx runner --config examples/gemma3-4b-lora.yaml --model google/gemma-3-4b-it --train-data reports.parquet
 

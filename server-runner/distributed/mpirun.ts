@@ -4,8 +4,11 @@ import { RELAYED_STOP, REPORT_END, REPORT_START } from "./job.ts";
 import type { Installation } from "./mpi-install.ts";
 
 /** What a rank on another host needs of the environment. */
-const PASSED_ON =
-  /^(HF_|VK_|SHADERGRAD_)|^(CUDA_VISIBLE_DEVICES|LD_LIBRARY_PATH|XDG_CACHE_HOME|CONDA_PREFIX|NODE_OPTIONS|npm_command)$/;
+const PASSED_ON = [
+  /^(HF_|HUGGING_?FACE_|VK_|SHADERGRAD_)/,
+  /^(CUDA_VISIBLE_DEVICES|LD_LIBRARY_PATH|XDG_CACHE_HOME|CONDA_PREFIX|NODE_OPTIONS|npm_command)$/,
+  /^((https?|no)_proxy|NODE_EXTRA_CA_CERTS|TRANSFORMERS_OFFLINE)$/i,
+];
 
 /**
  * Runs its arguments, reports how they ended, and succeeds. So the launcher learns who died before mpirun kills the
@@ -44,7 +47,10 @@ export function mpirunCommand(
   if (process.platform === "darwin" && !hostfile) defaults.OMPI_MCA_oob_tcp_if_include = "lo0";
   if (process.env.OMPI_MCA_oob_tcp_if_exclude) delete defaults.OMPI_MCA_oob_tcp_if_include; // It refuses both at once.
   // Only names go on the command line, where anyone could read a token.
-  const names = [...Object.keys(process.env).filter((name) => PASSED_ON.test(name)), ...Object.keys(env)];
+  const names = [
+    ...Object.keys(process.env).filter((name) => PASSED_ON.some((pattern) => pattern.test(name))),
+    ...Object.keys(env),
+  ];
   const options = [
     ...["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
     ...(hostfile ? ["--hostfile", hostfile] : ["--host", `localhost:${count}`]),

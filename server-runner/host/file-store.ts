@@ -21,6 +21,9 @@ const LARGEST_READ = 2 ** 30;
 /** A run's logs, which are read while they grow. */
 const LOGS = /(^|[/\\])(metrics\.jsonl|train\.log|events\.out\.tfevents\.[^/\\]*)$/;
 
+/** The files of a repository in huggingface_hub's cache. */
+const HUB_FILES = /(^|[/\\])(model|dataset)s--[^/\\]+[/\\](snapshots|blobs)[/\\]/;
+
 /** The run folders that this process has locked, by absolute path, and whether each lock still holds. */
 export const lockedFolders = new Map<string, () => boolean>();
 
@@ -42,8 +45,9 @@ export class FileStore implements Store {
     if (stats.isDirectory()) throw new InputError(`${path} is a folder, where a file is needed.`);
     if (!stats.isFile()) throw new InputError(`${path} is a pipe or a device. Save its content to a file first.`);
     const size = Number(stats.size);
-    // In the cache, two processes may each put the same download in place.
-    const version = LOGS.test(path) || isInside(path, cacheFolder()) ? undefined : versionOf(stats);
+    // In a cache, two processes may each put the same download in place.
+    const version =
+      LOGS.test(path) || HUB_FILES.test(path) || isInside(path, cacheFolder()) ? undefined : versionOf(stats);
     return {
       name: path,
       size,

@@ -9,6 +9,7 @@ import { openDevice } from "../library.ts";
 import { openTensorBoard } from "../reporters/tensorboard.ts";
 import { cacheFolder } from "./cache-folder.ts";
 import { FileStore } from "./file-store.ts";
+import { hubSettings } from "./hub-settings.ts";
 import { importModule } from "./import-module.ts";
 import { rowFiles } from "./row-cache.ts";
 import { packOnThreads } from "./row-threads.ts";
@@ -30,11 +31,6 @@ export function nodeHost(): Host {
     modified: (path) => stat(path).then(({ mtimeMs, ctimeMs }) => Math.max(mtimeMs, ctimeMs)),
     tuningCache: join(cache, "tuning.json"),
     rowCache: { open: rowFiles(join(cache, "rows")), pack: packOnThreads },
-    hub: {
-      endpoint: process.env.HF_ENDPOINT,
-      token: process.env.HF_TOKEN,
-      offline: /^(1|on|yes|true)$/i.test(process.env.HF_HUB_OFFLINE ?? ""),
-      cache: join(cache, "hub"),
-    },
+    hub: hubSettings(),
   };
 }

@@ -1,5 +1,10 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
+export { Checksum } from "./checksum.ts";
+export { type RepositoryCache, readListing, type Transfer } from "./hub/cache.ts";
+export { Damaged } from "./hub/http.ts";
+export type { HubSettings } from "./hub/hub.ts";
+export { isInnerPath, type Listing, VERSION } from "./hub/sources.ts";
 export { MemoryStore } from "./memory-store.ts";
 export { reporting, type Watch } from "./progress.ts";
 export { readRecords } from "./records/records.ts";

@@ -32,6 +32,7 @@ test.each(pages.filter(({ snippets }) => snippets.length > 0))("$page", async ({
     HF_ENDPOINT: await hubOfOneModel(),
     HF_TOKEN: "",
     HF_HUB_OFFLINE: "",
+    HF_HOME: temporaryFolder(),
     XDG_CACHE_HOME: temporaryFolder(),
     FORCE_COLOR: "0",
     NODE: process.execPath,

@@ -22,6 +22,8 @@ export interface MockHub {
 }
 
 const hash = (kind: string, text: string | Buffer): string => createHash(kind).update(text).digest("hex");
+const blobIdOf = (text: string | Buffer): string =>
+  hash("sha1", Buffer.concat([Buffer.from(`blob ${Buffer.byteLength(text)}\0`), Buffer.from(text)]));
 const isLarge = (file: string): boolean => file.endsWith(".safetensors");
 
 export async function serveHub(files: Record<string, string | Buffer>): Promise<MockHub> {
@@ -39,16 +41,35 @@ export async function serveHub(files: Record<string, string | Buffer>): Promise<
       const siblings = Object.entries(files).map(([rfilename, text]) => ({
         rfilename,
         ...(searchParams.has("blobs") &&
-          !hub.mirror && { size: text.length, lfs: isLarge(rfilename) ? { sha256: hash("sha256", text) } : undefined }),
+          !hub.mirror && {
+            size: text.length,
+            blobId: blobIdOf(text),
+            lfs: isLarge(rfilename) ? { sha256: hash("sha256", text) } : undefined,
+          }),
       }));
-      return response.end(JSON.stringify({ sha: hub.commit(), siblings }));
+      return response.end(JSON.stringify({ id: "owner/model", sha: hub.commit(), siblings }));
+    }
+    if (path === `/api/models/owner/model/tree/${hub.commit()}`) {
+      const tree = Object.entries(files).map(([path, text]) => ({
+        type: "file",
+        path,
+        size: text.length,
+        oid: blobIdOf(text),
+      }));
+      return response.end(JSON.stringify(tree));
     }
     const [, folder, file] = /^(.*?\/resolve\/\w+|\/cdn|\/folder)\/(.*)$/.exec(decodeURIComponent(path)) ?? [];
-    const onHub = ["/owner/model", "/datasets/owner/data"].some((id) => folder === `${id}/resolve/${hub.commit()}`);
+    const onHub = ["/owner/model", "/datasets/owner/data"].some((id) =>
+      [hub.commit(), "main"].some((name) => folder === `${id}/resolve/${name}`),
+    );
+    if (onHub) response.setHeader("x-repo-commit", hub.commit());
     if (!(file in files) || !(onHub || cdn || folder === "/folder")) return response.writeHead(404).end();
-    if (onHub && isLarge(file) && !hub.mirror)
-      return response.writeHead(302, { location: `${cdnUrl}/cdn/${file}` }).end();
-    const etag = `"${hash(isLarge(file) ? "sha256" : "sha1", cdn ? `not ${files[file]}` : files[file])}"`;
+    const id = isLarge(file) ? hash("sha256", files[file]) : blobIdOf(files[file]);
+    if (onHub && isLarge(file) && !hub.mirror) {
+      const linked = { "x-linked-etag": `"${id}"`, "x-linked-size": files[file].length };
+      return response.writeHead(302, { location: `${cdnUrl}/cdn/${file}`, ...linked }).end();
+    }
+    const etag = `"${cdn ? hash("sha256", id) : id}"`;
     const body = files[file].slice(Number(/\d+/.exec(range ?? "0")));
     return response.writeHead(range ? 206 : 200, { etag, "content-length": body.length }).end(body);
   }

@@ -160,6 +160,20 @@ describe("on a poor connection", () => {
     expect(waits).toEqual([250, 500, 7000, 250]);
   });
 
+  test("it waits for the end of the RateLimit window that is spent, and says so", async () => {
+    const { hub, get } = await setUp();
+    const [waits, onProgress] = [skipWaits(), vi.fn()];
+    hub.intercept(/api/, reply(429, { ratelimit: '"pages";r=9;t=200, "api";r=0;t=55' }));
+    hub.intercept(
+      /config/,
+      reply(503, { ratelimit: '"resolvers";r=10;t=99' }),
+      reply(429, { ratelimit: '"resolvers"; r=0; t=300' }),
+    );
+    expect(await get({ onProgress })).toEqual(MODEL);
+    expect(waits).toEqual([56_000, 250, 301_000]);
+    expect(onProgress.mock.calls[0][0].file).toBe("owner/model in 56 s (rate limit)");
+  });
+
   test("it gives up in the end, and at once if the wait would be hours", async () => {
     const { hub, get } = await setUp();
     const waits = skipWaits();
@@ -277,8 +291,9 @@ describe("mistakes are InputErrors that hold no secret", () => {
     await expectMistake(get({ name: "runs/first" }), /no such file or folder, and .* has no such model/);
     hub.intercept(/config/, reply(401), reply(403));
     await expectMistake(get(), /gated or private.* set HF_TOKEN/);
-    await expectMistake(get({ token: TOKEN }), /gated or private.* HF_TOKEN is valid/);
-    await expectMistake(get({ token: `${TOKEN}\nx` }), /HF_TOKEN holds a character/);
+    await expectMistake(get({ token: TOKEN }), /gated or private.*HF_TOKEN.* is valid/);
+    await expectMistake(get({ token: `${TOKEN}\nx` }), /HF_TOKEN.* holds a character/);
+    await expectMistake(get({ name: "owner/model@a/../../b" }), /not a branch/);
     await expectMistake(get({ endpoint: "mirror" }), /HF_ENDPOINT/);
     await expectMistake(get({ name: hub.url.replace("//", `//me:${TOKEN}@`) }), /no password/);
     await expectMistake(get({ name: `${hub.url}/elsewhere` }), /not a model/);

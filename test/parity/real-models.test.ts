@@ -1,4 +1,4 @@
-// Published models, fetched by name. They are kept in .cache/shadergrad/hub, and take 600 MB.
+// Published models, fetched by name. They are kept in .cache/huggingface, and take 600 MB.
 
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";

@@ -17,7 +17,13 @@ test("HF_TOKEN is in nothing that a run prints, saves, caches or packs", async (
   for (const name of await host.store.list("run/final")) files[name] = await bytesOf(host.store, `run/final/${name}`);
   const [hub, cwd] = [await serveHub(files), temporaryFolder()];
   writeFileSync(join(cwd, "text.txt"), TEXT);
-  const env = { HF_ENDPOINT: hub.url, HF_TOKEN: TOKEN, HF_HUB_OFFLINE: "", XDG_CACHE_HOME: join(cwd, "cache") };
+  const env = {
+    HF_ENDPOINT: hub.url,
+    HF_TOKEN: TOKEN,
+    HF_HUB_OFFLINE: "",
+    HF_HOME: join(cwd, "hf"),
+    XDG_CACHE_HOME: join(cwd, "cache"),
+  };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   onTestFinished(() => void vi.unstubAllEnvs());
 
@@ -33,7 +39,7 @@ test("HF_TOKEN is in nothing that a run prints, saves, caches or packs", async (
   const written = readdirSync(cwd, { recursive: true, encoding: "utf8" }).filter((name) =>
     statSync(join(cwd, name)).isFile(),
   );
-  const cached = join("cache/shadergrad/hub/owner/model/refs/main.json");
+  const cached = join("hf/hub/models--owner--model/refs/main");
   expect(written).toEqual(expect.arrayContaining([join("run/train.log"), join("run/run.json"), "run.zip", cached]));
   expect(written.filter((name) => readFileSync(join(cwd, name)).includes(TOKEN))).toEqual([]);
   expect(JSON.stringify(outcomes)).not.toContain(TOKEN);

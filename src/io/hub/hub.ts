@@ -1,21 +1,15 @@
-// Downloads a model from the Hugging Face Hub, or from a URL, into a folder of the store.
-//
-//   CACHE/owner/name/COMMIT/           the files
-//   CACHE/owner/name/refs/main.json    the listing that a revision had when it was last fetched
-//   CACHE/owner/name/refs/COMMIT.json  the listing of a commit that was asked for, or that a revision has left behind
-//
-// A store writes a file atomically, and a commit's files never change. So there is no lock: two processes
-// that fetch at once write the same bytes.
+// Downloads a repository of the Hugging Face Hub, or a model at a URL, into a folder of the store.
 
 import { InputError } from "../../errors.ts";
 import { readConfig } from "../config-json.ts";
 import { joinPath, type Store } from "../store.ts";
-import { isJsonObject, jsonText, readJson } from "../text.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, INDEX_FILE, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
-import { download, Refused, Unreachable } from "./http.ts";
+import { type RepositoryCache, storeCache } from "./cache.ts";
+import { download, type Expected, Refused, type Remote, Unreachable } from "./http.ts";
 import {
   HUB_ID,
   hubSource,
+  isSecondary,
   type Listing,
   NAMED_TEMPLATE,
   type RepositoryType,
@@ -35,6 +29,10 @@ export interface HubSettings {
   offline?: boolean;
   /** A folder of the store. */
   cache: string;
+  /** Caches that other programs use too. A repository goes to the first that can be written, and `cache` is the last. */
+  sharedCaches?(type: RepositoryType, id: string): RepositoryCache[];
+  /** Default: the global one. */
+  fetch?: typeof fetch;
   /** Pins Hub ids, so that a run keeps its model when a branch moves. Each fetch obeys it, and adds what it found. */
   readonly commits?: Record<string, string>;
 }
@@ -103,7 +101,8 @@ export async function fetchRepository(
   const pin = type === "model" ? name : `${type}s/${name}`;
   const revision = commits[pin] ? `${id}@${commits[pin]}` : name;
   const source = hubSource(type, revision, endpoint || "https://huggingface.co", token?.trim());
-  const snapshot = await fetchRevision(store, settings, revision, source, choose, watch);
+  const shared = settings.sharedCaches?.(type, id);
+  const snapshot = await fetchRevision(store, settings, revision, source, choose, watch, shared);
   commits[pin] = snapshot.commit;
   return snapshot;
 }
@@ -126,13 +125,15 @@ export async function fetchModel(
 async function* modelFiles(
   store: Store,
   name: string,
-  { folder, files }: Snapshot,
+  { folder, files, partial }: Snapshot,
   { weights, archiveOf }: FetchOptions,
 ): AsyncIterable<string> {
   const has = (file: string): boolean => files.includes(file);
   const archive = archiveOf?.([...files]);
   if (archive) return yield archive;
   if (!has("config.json")) refuseSpeech(name, files);
+  // Weights that were not cached are missing from the cache, and not from the repository.
+  if (partial && weights && ![WEIGHTS_FILE, INDEX_FILE, ADAPTER_WEIGHTS_FILE].some(has)) yield WEIGHTS_FILE;
   const main = weights ? weightsFileOf(name, has) : undefined;
   if (!TEXT_FILES.some(has)) throw new InputError(`${name} has no config.json or tokenizer.json: it is not a model.`);
   yield* TEXT_FILES.filter(has);
@@ -152,58 +153,106 @@ async function fetchRevision(
   source: Source,
   choose: Choice,
   { signal, onProgress }: FetchWatch,
+  shared: RepositoryCache[] = [],
 ): Promise<Snapshot> {
-  const remote = { token: source.token, signal };
-  const folderOf = ({ version }: Listing): string => joinPath(settings.cache, source.key, version);
-  const refs = joinPath(settings.cache, source.key, "refs");
-  const refOf = (revision: string): string => joinPath(refs, `${encodeURIComponent(revision)}.json`);
-  const snapshotOf = (listing: Listing): Snapshot => ({
-    commit: listing.version,
-    folder: folderOf(listing),
-    files: Object.keys(listing.files),
+  const { revision, token } = source;
+  const own = storeCache(store, joinPath(settings.cache, source.key));
+  const remote: Remote = {
+    token,
+    signal,
+    fetch: settings.fetch,
+    onRateLimit: (seconds) => onProgress?.({ file: `${name} in ${seconds} s (rate limit)`, done: 0, total: 1 }),
+  };
+  const snapshotOf = (cache: RepositoryCache, { version, files, partial }: Listing): Snapshot => ({
+    commit: version,
+    folder: cache.folderOf(version),
+    files: Object.keys(files),
+    partial,
   });
-  const wanted = (listing: Listing): ReturnType<Choice> => choose(snapshotOf(listing));
 
-  async function isCached(listing: Listing): Promise<boolean> {
-    for await (const file of wanted(listing)) if (!(await store.kind(joinPath(folderOf(listing), file)))) return false;
-    return true;
-  }
-
-  async function fetchFiles(listing: Listing): Promise<Snapshot> {
-    for await (const file of wanted(listing)) {
-      const path = joinPath(folderOf(listing), file);
-      if (!listing.undated && (await store.kind(path))) continue;
-      const { size, sha256 } = listing.files[file];
-      const bytes = download(
-        source.urlOf(listing.version, file),
-        remote,
-        (response) => ({ size, sha256: sha256 ?? source.sha256Of?.(response) }),
-        (done, total) => onProgress?.({ file, done, total }),
-      );
-      await store.write(path, bytes);
+  /** The chosen files that a cache lacks, up to the first that cannot be done without. */
+  async function lacking(snapshot: Snapshot): Promise<string[]> {
+    const files: string[] = [];
+    for await (const file of choose(snapshot)) {
+      if (await store.kind(joinPath(snapshot.folder, file))) continue;
+      files.push(file);
+      if (!isSecondary(file)) break;
     }
-    if (known && known.version !== listing.version) await store.write(refOf(known.version), jsonText(known));
-    // A cache that is up to date may be read-only.
-    if (jsonText(listing) !== jsonText(known)) await store.write(refOf(source.revision), jsonText(listing));
-    return snapshotOf(listing);
+    return files;
   }
 
-  const isCommit = VERSION.test(source.revision);
-  const known = isCommit
-    ? await findCommit(store, refs, source.revision)
-    : await readListing(store, refOf(source.revision));
-  // An error here says what the model lacked last time, which may have been fixed since.
-  const copy = known && (await isCached(known).catch(() => false)) ? snapshotOf(known) : undefined;
-  if (copy && (settings.offline || isCommit)) return copy;
+  async function fetchInto(cache: RepositoryCache, listing: Listing): Promise<Snapshot> {
+    const snapshot = snapshotOf(cache, listing);
+    let isChanged = false;
+    for await (const file of choose(snapshot)) {
+      if (!listing.undated && (await store.kind(joinPath(snapshot.folder, file)))) continue;
+      let { size, sha256 } = listing.files[file];
+      const expect = (response: Response): Expected => {
+        sha256 ??= source.sha256Of?.(response);
+        return { size, sha256 };
+      };
+      const report = (done: number, total: number): void => onProgress?.({ file, done, total });
+      await cache.add(listing, file, {
+        bytes: (head) => download(source.urlOf(listing.version, file), remote, expect, report, head),
+        sha256: () => sha256,
+        signal,
+        onProgress: report,
+      });
+      isChanged = true;
+    }
+    await cache.record(revision, listing).catch((error) => {
+      if (isChanged) throw error; // A cache that has every file may be read-only or full.
+    });
+    return snapshot;
+  }
+
+  async function fetchListed(listing: Listing): Promise<Snapshot> {
+    const holders: RepositoryCache[] = [];
+    for (const cache of [...shared, own]) {
+      const files = await lacking(snapshotOf(cache, listing)).catch(() => undefined);
+      if (files?.every(isSecondary)) holders.push(cache);
+    }
+    let refusal: unknown;
+    for (const cache of new Set([...holders, ...shared, own])) {
+      try {
+        const snapshot = await fetchInto(cache, listing);
+        // Offline, `own` is asked first, and must not answer with a commit that the revision has left.
+        if (cache !== own && (await own.find(revision))) await own.record(revision, listing).catch(() => {});
+        return snapshot;
+      } catch (error) {
+        if (!isReadOnly(error)) throw error;
+        refusal ??= error;
+      }
+    }
+    throw refusal;
+  }
+
+  // `own` comes first, since a run of release 0.1 records no commit, and its model is there.
+  let copy: Snapshot | undefined;
+  let missing: string | undefined;
+  for (const cache of [own, ...shared]) {
+    // An error here is of a cache that cannot be read, or says what the repository lacked last time.
+    const known = await cache.find(revision).catch(() => undefined);
+    const snapshot = known && snapshotOf(cache, known);
+    const files = snapshot && (await lacking(snapshot).catch(() => undefined));
+    if (!snapshot || !files) continue;
+    if (files.length === 0 && !snapshot.partial && VERSION.test(revision)) return snapshot;
+    if (files.every(isSecondary)) copy ??= snapshot;
+    else missing ??= files.at(-1);
+  }
   if (settings.offline) {
+    if (copy) return copy;
+    const { root } = shared[0] ?? own;
     throw new InputError(
-      `${name}: no such file or folder, nor is it all in ${settings.cache}, and HF_HUB_OFFLINE is set.`,
+      `${name}: no such file or folder, nor is it all in ${root}${missing ? ` (${missing} is missing)` : ""}, ` +
+        "and HF_HUB_OFFLINE is set.\nFetch it once with a connection and without that variable.",
     );
   }
   try {
-    return await fetchFiles(await source.list({ ...remote, failFast: copy !== undefined }));
+    return await fetchListed(await source.list({ ...remote, failFast: copy !== undefined }));
   } catch (error) {
-    if (error instanceof Unreachable && copy) return copy;
+    // As in huggingface_hub, a private repository that is cached needs no token.
+    if (copy && (error instanceof Unreachable || (error instanceof Refused && error.status !== 404))) return copy;
     if (error instanceof Refused && [401, 403, 404].includes(error.status)) {
       throw new InputError(source.explain(error.status), { cause: error });
     }
@@ -222,15 +271,8 @@ function weightsFileOf(name: string, has: (file: string) => boolean): string | u
   );
 }
 
-/** A commit's listing, under whichever revision it was fetched. */
-async function findCommit(store: Store, refs: string, commit: string): Promise<Listing | undefined> {
-  const listings = await Promise.all((await store.list(refs)).map((file) => readListing(store, joinPath(refs, file))));
-  return listings.find((listing) => listing?.version === commit);
-}
-
-/** A damaged listing is ignored, and fetched again. */
-async function readListing(store: Store, path: string): Promise<Listing | undefined> {
-  const json = (await store.kind(path)) && (await readJson(await store.open(path)).catch(() => undefined));
-  const valid = isJsonObject(json) && VERSION.test(String(json.version)) && isJsonObject(json.files);
-  return valid ? (json as unknown as Listing) : undefined;
+/** A file system's refusal, as the store reports it. */
+function isReadOnly(error: unknown): boolean {
+  const { cause } = error as { cause?: { code?: unknown } };
+  return ["EACCES", "EPERM", "EROFS"].includes(String(cause?.code));
 }

@@ -31,12 +31,25 @@ export const TEXT_FILES = [
 /** A tokenizer's named chat templates, which only a listing can show. */
 export const NAMED_TEMPLATE = /^additional_chat_templates\/[\w.-]+\.jinja$/;
 
+/** Files that release 0.1 or transformers may not have cached. Offline, a model opens without them. */
+export function isSecondary(file: string): boolean {
+  const names = ["special_tokens_map.json", "added_tokens.json", "chat_template.json", ...PROCESSOR_FILES];
+  return names.includes(file) || NAMED_TEMPLATE.test(file);
+}
+
 export interface Listing {
   /** Forty hexadecimal digits that change whenever a file does. On the Hub, the commit. */
   readonly version: string;
   /** Some file has no ETag or Last-Modified, so a cached copy may be stale under the same version. */
   readonly undated?: boolean;
-  readonly files: Record<string, Expected>;
+  /** These are only the files that were found in a cache. */
+  readonly partial?: boolean;
+  readonly files: Record<string, ListedFile>;
+}
+
+interface ListedFile extends Expected {
+  /** Its Git object id, unless it is in Git LFS. */
+  readonly blobId?: string;
 }
 
 export interface Source {
@@ -60,8 +73,10 @@ export type RepositoryType = "model" | "dataset";
 export function hubSource(type: RepositoryType, name: string, endpoint: string, token: string | undefined): Source {
   const [, id, revision = "main"] = HUB_ID.exec(name) ?? [];
   const root = folderUrl(endpoint, "The Hub's address (HF_ENDPOINT)");
+  if (!isInnerPath(revision)) throw new InputError(`${name}: "${revision}" is not a branch, a tag or a commit.`);
   // fetch would refuse it too, but with the token in its message.
-  if (token && !/^[!-~]+$/.test(token)) throw new InputError("HF_TOKEN holds a character that no token has.");
+  if (token && !/^[!-~]+$/.test(token))
+    throw new InputError("HF_TOKEN, or else the file of hf auth login, holds a character that no token has.");
   const [path, noun] = type === "model" ? [id, "model"] : [`datasets/${id}`, "data set"];
   return {
     key: path,
@@ -74,9 +89,9 @@ export function hubSource(type: RepositoryType, name: string, endpoint: string, 
       if (typeof sha !== "string" || !VERSION.test(sha) || !Array.isArray(siblings)) {
         throw new InputError(`${url} did not answer as a Hugging Face Hub does. Check HF_ENDPOINT.`);
       }
-      const files = siblings.filter(isJsonObject).map(({ rfilename, size, lfs }): [string, Expected] => {
-        const sha256 = isJsonObject(lfs) && typeof lfs.sha256 === "string" ? lfs.sha256 : undefined;
-        return [String(rfilename), { size: typeof size === "number" ? size : undefined, sha256 }];
+      const files = siblings.filter(isJsonObject).map(({ rfilename, size, lfs, blobId }): [string, ListedFile] => {
+        const hashes = isJsonObject(lfs) ? { sha256: asHash(lfs.sha256) } : { blobId: asHash(blobId) };
+        return [String(rfilename), { size: typeof size === "number" ? size : undefined, ...hashes }];
       });
       return { version: sha, files: Object.fromEntries(files.filter(([file]) => isInnerPath(file))) };
     },
@@ -88,7 +103,9 @@ export function hubSource(type: RepositoryType, name: string, endpoint: string, 
     explain: (status) =>
       `${name}: no such file or folder, and ${root} ${status === 404 ? `has no such ${noun} or revision` : "refuses it"} ` +
       `(status ${status}).\nCheck the spelling. If the ${noun} is gated or private, get access at ${root}/${path}, and ` +
-      (token ? "check that HF_TOKEN is valid and belongs to that account." : "set HF_TOKEN."),
+      (token
+        ? "check that the token (HF_TOKEN, or else that of hf auth login) is valid and belongs to that account."
+        : "set HF_TOKEN or run hf auth login."),
   };
 }
 
@@ -140,6 +157,10 @@ function folderUrl(address: string, what: string): string {
     throw new InputError(`${what} must be a folder's http or https address, with no password and no "?".`);
   }
   return url.origin + url.pathname.replace(/\/+$/, "");
+}
+
+function asHash(value: unknown): string | undefined {
+  return typeof value === "string" && /^[0-9a-f]{40,64}$/.test(value) ? value : undefined;
 }
 
 function digest(text: string): string {

@@ -79,12 +79,15 @@ test.each([
 
 test("mpirun gets a token by name only, and the user's own settings win", ({ onTestFinished }) => {
   onTestFinished(() => void vi.unstubAllEnvs());
-  vi.stubEnv("HF_TOKEN", "hf_secret").stubEnv("OMPI_MCA_btl", "self,tcp");
+  vi.stubEnv("HF_TOKEN", "hf_secret")
+    .stubEnv("https_proxy", "http://me:hf_secret@127.0.0.1:3128")
+    .stubEnv("OMPI_MCA_btl", "self,tcp");
   const { command, env } = mpirunCommand(
     { launcher: "mpirun", family: "Open MPI" },
     { count: 2, command: ["node"], env: {} },
   );
-  expect(command.join(" ")).toContain("-x HF_TOKEN ");
+  for (const name of ["HF_TOKEN", "HF_HOME", "https_proxy", "no_proxy"])
+    expect(command.join(" ")).toContain(`-x ${name} `);
   expect(command.join(" ")).not.toContain("hf_secret");
   expect(env).toMatchObject({ HF_TOKEN: "hf_secret", OMPI_MCA_btl: "self,tcp", OMPI_MCA_pml: "ob1" });
 });

@@ -13,7 +13,7 @@
 
   const { opening, progress } = $derived(form);
   /** A page has no environment to hold a token. */
-  const problem = $derived(opening.problem?.replace("set HF_TOKEN", "open it here from its files"));
+  const problem = $derived(opening.problem?.replace(/set HF_TOKEN[^.]*/, "open it here from its files"));
 
   function pick({ currentTarget }: { currentTarget: HTMLInputElement }): void {
     const files = [...(currentTarget.files ?? [])];
