@@ -1,6 +1,10 @@
 // A causal language model on a device, like transformers' AutoModelForCausalLM: the decoder, its vision tower and its
 // LoRA adapters, and how they are loaded and saved.
 
+import { configTextOf } from "../io/config-json.ts";
+import { jsonLoads } from "../io/records/values.ts";
+import { textPart } from "../models/families/index.ts";
+import type { Json } from "../models/config.ts";
 import { initialValues } from "../autograd/parameters.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
 import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
@@ -164,8 +168,11 @@ export class CausalLM extends StoredModel<Decoder> {
   baseFiles(dtype: FloatDtype, weights = saveTensors(namedWeights(this.decoder), dtype)): FolderContent {
     const type = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype];
     const typed = { dtype: type, torch_dtype: type };
-    const { json, outer } = this.source;
-    const config = jsonText(outer ? multimodalJson(outer.json, json, typed) : { ...json, ...typed });
+    const { json, outer, configText = "{}" } = this.source;
+    // auto_map names Python files, such as Phi-3's, which an export does not have.
+    const changed = outer ? multimodalJson(outer.json, json, typed) : { ...json, ...typed, auto_map: undefined };
+    const written = jsonLoads(configText) as Json;
+    const config = configTextOf(changed, outer ? written : textPart(written));
     return { ...companionFiles(this.source), "config.json": config, [WEIGHTS_FILE]: weights };
   }
 }

@@ -10,6 +10,7 @@ import { refuseSpeech } from "../io/hub/speech-models.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
+import { readText } from "../io/text.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, openWeightFiles, PROCESSOR_FILES } from "../io/weight-files.ts";
 import type { Json, ModelConfig } from "../models/config.ts";
 import { parseModelConfig, textPart } from "../models/families/index.ts";
@@ -31,6 +32,8 @@ export interface ModelSource {
   readonly mayChange?: boolean;
   /** config.json, or its text part. A preset's lacks the vocabulary and the context. */
   readonly json: Json;
+  /** The text of the whole config.json. */
+  readonly configText?: string;
   /** For a model that also reads images: the whole config.json, and the settings of its image processor. */
   readonly outer?: { readonly json: Json; readonly processor: Json };
   readonly generation: Json;
@@ -187,7 +190,8 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
   if (kind === "file") {
     if (!/\.json$/i.test(model))
       throw new InputError(`${model} is a file. Give its folder, or a config.json to train from scratch.`);
-    return { name: model, origin: undefined, ...partsOf(await readObject(host, model)), generation: {} };
+    const parts = partsOf(await readObject(host, model));
+    return { name: model, origin: undefined, ...parts, configText: await readText(await store.open(model)), generation: {} };
   }
 
   const folder = await modelFolderOf(store, path);
@@ -232,6 +236,7 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
     ...common,
     origin: isSaved ? common.origin : undefined,
     ...partsOf(json, processorIn(await Promise.all(processors))),
+    configText: await readText(await store.open(name)),
     weights,
   };
 }
@@ -265,8 +270,12 @@ export function configOf({ json, outer, name }: ModelSource): ModelConfig {
 
 /** The rate of residual dropout that the config asks for in training. */
 export function dropoutOf({ json, name }: ModelSource): number {
-  // GPT-2's default. No other family has residual dropout.
-  const rate = json.model_type === "gpt2" ? Number(json.resid_pdrop ?? 0.1) : 0;
+  // The families that have it, with their defaults.
+  const usual = new Map<unknown, number>([
+    ["gpt2", 0.1],
+    ["phi3", 0],
+  ]).get(json.model_type);
+  const rate = usual === undefined ? 0 : Number(json.resid_pdrop ?? usual);
   const other = ["attention_dropout", "attn_pdrop", "embd_pdrop"].find((key) => Number(json[key]) > 0);
   if (rate > 0 || !other) return rate;
   throw new InputError(

@@ -10,6 +10,7 @@ import { type ModelSource, openModelSource } from "../hf/model-source.ts";
 import type { SaveOptions } from "../hf/save.ts";
 import type { Host } from "../host.ts";
 import type { Progress, Watch } from "../io/progress.ts";
+import { positionLimit } from "../models/config.ts";
 import { resolveConfig, type TrainOptions, withRate, withSeqLen } from "../runs/config/config.ts";
 import type { GenerateOptions } from "../runs/config/generate-schema.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
@@ -162,7 +163,7 @@ async function evaluateText(
   onNote: LoadOptions["onNote"],
 ): Promise<Metrics> {
   const { source } = model;
-  const { context, rope } = model.decoder.config;
+  const { context } = model.decoder.config;
   const { valData, ...settings } = parseOptions(EVALUATE_SCHEMA, options);
   if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
   const form = settings.task === "sft" && settings.chat !== false ? promptFormOf(source) : undefined;
@@ -176,7 +177,7 @@ async function evaluateText(
   });
   const recipe = await recipeOf(settings.task);
   const suggested = settings.task === "sft" ? recipe.seqLen(source) : Math.min(context, 1024);
-  const config = withSeqLen(withRate(given, 0), suggested, rope ? Infinity : context);
+  const config = withSeqLen(withRate(given, 0), suggested, positionLimit(model.decoder.config));
   const files = { train: await openValidation(store, valData, config), validation: [] };
   const reading = { store, rowCache, config, source, files, signal };
   const opened = await recipe.openEvaluation?.(reading);

@@ -41,6 +41,14 @@ export interface DecoderNames extends StackNames {
   };
 }
 
+/** The longest sequence that the model can read, and the words for it. Only plain RoPE has no end. */
+export function positionLimit({ rope, context }: ModelConfig): { limit: number; words: string } {
+  if (rope?.scaling?.type !== "longrope") return { limit: rope ? Infinity : context, words: `${context} positions` };
+  // Past this, transformers changes the frequencies of a whole batch, so that a row's result depends on the others.
+  const limit = rope.scaling.context;
+  return { limit, words: `${limit} positions, since LongRoPE's long_factor is not supported` };
+}
+
 /** Parses a config file's JSON, or names the key that is wrong. `where` is what the error calls the file. */
 export function checked<S extends z.ZodType>(schema: S, json: unknown, where: string): z.output<S> {
   const { data, error } = schema.safeParse(json);

@@ -3,6 +3,7 @@
 
 import { InputError } from "../errors.ts";
 import { hash32 } from "../random.ts";
+import { positionLimit } from "./config.ts";
 import type { Decoder } from "./decoder.ts";
 import { KvCache, type Prefix } from "./kv-cache.ts";
 import type { Sampling } from "./sampling.ts";
@@ -104,9 +105,10 @@ export async function* generateIds(
     if (!stops) yield id;
 }
 
-/** How many tokens can follow. Learned position embeddings end at the context length, but RoPE has no end. */
-function roomAfter({ positions, config }: Decoder, prompt: readonly number[]): number {
-  const room = positions ? config.context + 1 - prompt.length : Infinity;
+/** How many tokens can follow. */
+function roomAfter({ config }: Decoder, prompt: readonly number[]): number {
+  const { limit, words } = positionLimit(config);
+  const room = limit + 1 - prompt.length;
   if (room >= 1) return room;
-  throw new InputError(`The prompt has ${prompt.length} tokens, and the model has ${config.context} positions.`);
+  throw new InputError(`The prompt has ${prompt.length} tokens, and the model has ${words}.`);
 }

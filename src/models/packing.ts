@@ -10,12 +10,13 @@
 
 import { uploaded } from "../autograd/create.ts";
 import type { Tensor } from "../autograd/tensor.ts";
+import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import type { HostArray } from "../gpu/storage.ts";
 import { encodeMask, type KeyRanges, TILE } from "../kernels/attention/mask.ts";
 import { hash32 } from "../random.ts";
 import { bucketOf, roundUp } from "./buckets.ts";
-import type { ModelConfig } from "./config.ts";
+import { type ModelConfig, positionLimit } from "./config.ts";
 import { findSegments, type Segment, type Segments, uploadSegments } from "./segments.ts";
 import type { ShownImage, VisionTower } from "./vision.ts";
 
@@ -86,6 +87,8 @@ export function packTokens(
   options: { keys?: number; segments?: readonly Segment[]; images?: readonly ShownImage[] } = {},
 ): Tokens {
   const { keys = ids.length, segments, images = [] } = options;
+  const { limit, words } = positionLimit(config);
+  if (positions.some((at) => at >= limit)) throw new InputError(`A sequence is too long: the model has ${words}.`);
   const isHybrid = config.mixers.some((mixer) => mixer !== "attention");
   const { textIds, rows, lookahead } = placeImages(ids, images, config.vision?.tokens ?? 0);
   const mask = (window: number): Tensor => {

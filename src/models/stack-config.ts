@@ -56,8 +56,10 @@ export interface RopeConfig {
   readonly scaling?:
     | { readonly type: "linear"; readonly factor: number }
     | ({ readonly type: "llama3" } & Readonly<Record<"factor" | "low" | "high" | "context", number>>)
-    /** LongRoPE has a factor for each pair of channels, and multiplies the rotated channels by `magnitude`. */
-    | { readonly type: "longrope"; readonly factor: readonly number[]; readonly magnitude: number };
+    /** LongRoPE, up to `context` positions: a factor for each pair, and `magnitude` multiplies the rotated channels. */
+    | ({ readonly type: "longrope"; readonly factor: readonly number[] } & Readonly<
+        Record<"magnitude" | "context", number>
+      >);
 }
 
 /** A weight's name is like "model." + "layers" + ".0." + "mlp.down_proj" + ".weight": root, blocks, index, block. */

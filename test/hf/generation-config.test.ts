@@ -40,6 +40,7 @@ test("a later run replaces the form of an earlier one", () => {
 
 test("a config's residual dropout applies, and attention dropout alone is refused", () => {
   expect(dropoutOf(sourceOf({}, { model_type: "gpt2", resid_pdrop: 0.2, attn_pdrop: 0.1 }))).toBe(0.2);
+  expect(dropoutOf(sourceOf({}, { model_type: "phi3", resid_pdrop: 0.3 }))).toBe(0.3);
   expect(dropoutOf(sourceOf({}, { model_type: "llama", attention_dropout: 0 }))).toBe(0);
   expect(() => dropoutOf(sourceOf({}, { attention_dropout: 0.1 }))).toThrow(/attention_dropout is 0.1.*`dropout: 0`/s);
 });

@@ -6,6 +6,8 @@ import { CausalLM } from "../../src/hf/causal-lm.ts";
 import { fingerprintOf } from "../../src/hf/fingerprint.ts";
 import { openModelSource } from "../../src/hf/model-source.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
+import { generateIds } from "../../src/models/generator.ts";
+import { GREEDY } from "../../src/models/sampling.ts";
 
 const SIZES = {
   vocab_size: 50,
@@ -157,7 +159,28 @@ test.each([
   [{ model_type: "llama", hidden_act: "relu" }, '"hidden_act" is not supported'],
   [{ model_type: "qwen2", rope_scaling: { type: "yarn", factor: 4 } }, '"yarn" is not default, linear or llama3'],
   [{ model_type: "qwen3", num_key_value_heads: 5 }, "must be a multiple of num_key_value_heads"],
+  [{ model_type: "mistral", partial_rotary_factor: 0.5 }, '"partial_rotary_factor" is not supported'],
+  [{ model_type: "smollm3", no_rope_layers: [1, 0] }, '"no_rope_layers" is not supported'],
+  [{ model_type: "phi3", partial_rotary_factor: 0.1 }, "an even number of channels"],
+  [{ model_type: "phi3", rope_scaling: { type: "linear", factor: 2 } }, "It must be default or longrope"],
+  [{ model_type: "phi3", rope_scaling: { type: "su", short_factor: [1] } }, "each of the 48 rotated pairs"],
+  [{ model_type: "granitemoehybrid", num_local_experts: 0 }, "and none Mamba"],
+  [{ model_type: "granitemoehybrid", num_local_experts: 0, layer_types: ["attention", "mamba"] }, "and none Mamba"],
+  [{ model_type: "granitemoehybrid", layer_types: ["attention"] }, '"num_local_experts" is not supported'],
   [{ model_type: "llama", hidden_size: 2 ** 30 }, "1000 billion parameters"],
 ])("the config %j is refused", async (config, message) => {
   await expect(async () => fingerprintOf(await sourceOf(config))).rejects.toThrow(message);
+});
+
+test("a sequence that would need LongRoPE's long factors is refused", async () => {
+  const rope_scaling = { type: "longrope", short_factor: [1, 2], long_factor: [3, 4] };
+  const source = await sourceOf({ model_type: "phi3", ...SIZES, original_max_position_embeddings: 8, rope_scaling });
+  const { decoder } = new CausalLM(planningDevice(), source);
+  const ids = (length: number): number[] => Array(length).fill(1);
+  const message = "has 8 positions, since LongRoPE's long_factor is not supported";
+  // An answer's last token is no input.
+  decoder.pack([{ prompt: ids(5), answers: [ids(4), ids(4)] }]);
+  expect(() => decoder.pack([{ prompt: ids(5), answers: [ids(5)] }])).toThrow(message);
+  const tokens = generateIds(decoder, ids(9), { ...GREEDY, maxNewTokens: 1, seed: 0, stopIds: [] });
+  await expect(tokens.next()).rejects.toThrow(message);
 });

@@ -16,14 +16,17 @@ import { GREEDY } from "../../src/models/sampling.ts";
 import { AdamW } from "../../src/optim/adamw.ts";
 import { exportOn } from "../../src/runs/export.ts";
 import { decoderIn, logitsOf } from "../models/logits.ts";
+import { from } from "../support/tiers.ts";
 import { oracle } from "./oracle.ts";
 import { expectClose, expectSameChange, host, IDS, newPath, ourLogits, tinyModel, tuned } from "./tiny-models.ts";
 
 const ask = oracle("families_oracle.py");
 /** These take every test. */
-const FAMILIES = ["gemma3", "gpt2", "qwen3_5", "lfm2"];
+const FAMILIES = ["gemma3", "gpt2", "qwen3_5", "lfm2", "smollm3", "phi3-longrope", "granitemoehybrid"];
 /** These differ little from one of those, and are checked in logits, gradients and export. */
 const VARIANTS = ["lfm2-biased", "llama", "llama3", "llama-biased-untied", "qwen2", "qwen2-sliding", "qwen3"];
+if (from("full")) FAMILIES.push("mistral", "granite", "phi3", "smollm3-sliding", "granitemoehybrid-nope");
+else VARIANTS.push("mistral", "granite");
 const SPELLINGS = [
   { spelling: "old", old: true },
   { spelling: "new", old: false },

@@ -33,6 +33,17 @@ GEMMA = {
     "rope_local_base_freq": 50.0,
     "rope_scaling": {"rope_type": "linear", "factor": 8.0},
 }
+GRANITE = {
+    **SIZES,
+    **{"model_type": "granite", "rope_theta": 700.0, "tie_word_embeddings": True},
+    **{"embedding_multiplier": 3, "attention_multiplier": 0.2, "residual_multiplier": 0.6, "logits_scaling": 2.5},
+}
+GRANITE4 = {
+    **GRANITE,
+    **{"model_type": "granitemoehybrid", "layer_types": ["attention"] * 2, "mamba_n_heads": 4},
+    **{"num_local_experts": 0, "num_experts_per_tok": 0, "intermediate_size": 20, "shared_intermediate_size": 52},
+}
+SMOLLM3 = {**SIZES, "model_type": "smollm3", "no_rope_layer_interval": 2}
 SIGLIP = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
 LFM2 = {
     **SIZES,
@@ -57,6 +68,19 @@ CONFIGS = {
     "qwen2": {**QWEN2, "use_sliding_window": False},
     "qwen2-sliding": {**QWEN2, "use_sliding_window": True},
     "qwen3": {**SIZES, "model_type": "qwen3", "head_dim": 12, "rope_theta": 2000.0},
+    "mistral": {**SIZES, "model_type": "mistral", "head_dim": 12, "sliding_window": 7},
+    "smollm3": SMOLLM3,
+    "smollm3-sliding": {**SMOLLM3, "no_rope_layers": [0, 1], "use_sliding_window": True, "sliding_window": 7},
+    "phi3": {**SIZES, "model_type": "phi3", "sliding_window": 7},
+    # As in Phi-4-mini.
+    "phi3-longrope": {
+        **SIZES,
+        **{"model_type": "phi3", "partial_rotary_factor": 0.75, "original_max_position_embeddings": 64},
+        "rope_scaling": {"type": "longrope", "short_factor": [1.1, 1.5, 2.0], "long_factor": [2.0, 4.0, 8.0]},
+    },
+    "granite": {**GRANITE, "attention_bias": True, "mlp_bias": True},
+    "granitemoehybrid": {**GRANITE4, "position_embedding_type": "rope"},
+    "granitemoehybrid-nope": {**GRANITE4, "position_embedding_type": "nope"},
     "gemma3": GEMMA,
     "gemma3-images": {
         "model_type": "gemma3",

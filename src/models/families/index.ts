@@ -8,10 +8,14 @@ import type { Json, ModelConfig } from "../config.ts";
 import { rotaryWidth } from "../rope.ts";
 import { gemma3, gemma3TextPart } from "./gemma.ts";
 import { gpt2 } from "./gpt2.ts";
+import { granite, graniteMoeHybrid } from "./granite.ts";
 import { lfm2 } from "./lfm2.ts";
 import { llama } from "./llama.ts";
+import { mistral } from "./mistral.ts";
+import { phi3 } from "./phi3.ts";
 import { qwen2, qwen3 } from "./qwen.ts";
 import { qwen3_5, qwen3_5TextPart } from "./qwen3-5.ts";
+import { smollm3 } from "./smollm3.ts";
 
 /** By model_type. */
 const FAMILIES = new Map<unknown, (json: Json, where: string) => ModelConfig>([
@@ -21,6 +25,11 @@ const FAMILIES = new Map<unknown, (json: Json, where: string) => ModelConfig>([
   ["qwen3_5_text", qwen3_5],
   ["gemma3_text", gemma3],
   ["gpt2", gpt2],
+  ["mistral", mistral],
+  ["smollm3", smollm3],
+  ["phi3", phi3],
+  ["granite", granite],
+  ["granitemoehybrid", graniteMoeHybrid],
   ["lfm2", lfm2],
 ]);
 

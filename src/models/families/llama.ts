@@ -59,13 +59,11 @@ export const LLAMA_NAMES: DecoderNames = {
 
 export function llama(json: Json, where: string): ModelConfig {
   const keys = LLAMA_KEYS.extend({ mlp_bias: z.boolean().default(false) });
-  const c = checked(keys, { ...LLAMA_DEFAULTS, ...json }, where);
-  const config = llamaLike(c, parseRope(json, where));
-  return { ...config, bias: { ...config.bias, mlp: c.mlp_bias } };
+  return llamaLike(checked(keys, { ...LLAMA_DEFAULTS, ...json }, where), parseRope(json, where));
 }
 
 /** The part that the families built on Llama share. */
-export function llamaLike(c: z.output<typeof LLAMA_KEYS>, rope: RopeConfig): ModelConfig {
+export function llamaLike(c: z.output<typeof LLAMA_KEYS> & { mlp_bias?: boolean }, rope: RopeConfig): ModelConfig {
   const headWidth = c.head_dim ?? c.hidden_size / c.num_attention_heads;
   const padding = c.pad_token_id ?? undefined;
   return {
@@ -88,7 +86,7 @@ export function llamaLike(c: z.output<typeof LLAMA_KEYS>, rope: RopeConfig): Mod
     norm: "rms",
     normEps: c.rms_norm_eps,
     postNorms: false,
-    bias: { qkv: c.attention_bias, output: c.attention_bias, mlp: false },
+    bias: { qkv: c.attention_bias, output: c.attention_bias, mlp: c.mlp_bias ?? false },
     // A negative id counts from the end, as in Python.
     paddingId: padding !== undefined && padding < 0 ? padding + c.vocab_size : padding,
     embeddingScale: 1,

@@ -163,11 +163,11 @@ function checkAlignment(config: Settings): void {
 export function withSeqLen(
   settings: Settings & { readonly lr: number },
   suggested: number,
-  positions: number,
+  { limit, words }: { limit: number; words: string },
 ): RunConfig {
   const task = settings.task as TextTask;
-  const { seqLen = Math.min(suggested, positions) } = settings;
-  refuse(seqLen > positions, `\`seqLen\` is ${seqLen}, but the model has only ${positions} positions.`);
+  const { seqLen = Math.min(suggested, limit) } = settings;
+  refuse(seqLen > limit, `\`seqLen\` is ${seqLen}, but the model has only ${words}.`);
   const rows = Math.max(settings.batchSize, settings.evalBatchSize ?? 0);
   // Only pretraining's rows all have the full length.
   refuse(

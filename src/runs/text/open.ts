@@ -9,6 +9,7 @@ import { configOf, dropoutOf, type ModelSource, openModelSource, openTokenizer }
 import { WITHOUT_TOWER } from "../../hf/peft.ts";
 import type { Host } from "../../host.ts";
 import { bytesSource } from "../../io/store.ts";
+import { positionLimit } from "../../models/config.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import {
   checkpointsLayers,
@@ -58,7 +59,7 @@ export async function openText(
   const recorded = options.earlier?.config as { seq_len?: number; dropout?: number } | undefined;
   const seqLen = Math.min(recipe.seqLen(fitted), hasPlaceholderData(settings) ? PLACEHOLDER_LENGTH : Infinity);
   const config = {
-    ...withSeqLen(rated, recorded?.seq_len ?? seqLen, rope ? Infinity : context),
+    ...withSeqLen(rated, recorded?.seq_len ?? seqLen, positionLimit(configOf(fitted))),
     dropout:
       settings.dropout ?? recorded?.dropout ?? (["pretrain", "sft"].includes(settings.task) ? dropoutOf(fitted) : 0),
     gradCheckpoint: checkpointsLayers(settings),

@@ -10,6 +10,7 @@ import { fingerprintOf } from "../../hf/fingerprint.ts";
 import { configOf, type ModelSource, openModelSource } from "../../hf/model-source.ts";
 import type { Host } from "../../host.ts";
 import { joinPath } from "../../io/store.ts";
+import { positionLimit } from "../../models/config.ts";
 import type { Decoder } from "../../models/decoder.ts";
 import { type InputCopy, modelFilesIn, openFiles } from "../folder/copies.ts";
 import { BASE_FOLDER } from "../folder/run-folder.ts";
@@ -85,8 +86,8 @@ function faultOf(source: ModelSource, inputs: TextInputs): string | undefined {
   const [their, our] = [theirs, ours].map(({ vision }) => `${vision?.imageSize} ${vision?.tokens}`);
   if (ours.vision && their !== our) return `does not read images at the size that ${config.model} does.`;
   const longest = config.task === "kto" ? longestMismatch(inputs) : inputs.longestRow;
-  if (!theirs.rope && theirs.context < longest)
-    return `has only ${theirs.context} positions. Give a \`seqLen\` of at most that.`;
+  const { limit, words } = positionLimit(theirs);
+  if (limit < longest) return `has only ${words}. Give a \`seqLen\` of at most that.`;
 }
 
 /** Whether each id is the same token. A base model and its instruction-tuned version differ elsewhere in the file. */
