@@ -1,20 +1,19 @@
 // A causal language model on a device, like transformers' AutoModelForCausalLM: the decoder, its vision tower and its
 // LoRA adapters, and how they are loaded and saved.
 
-import { configTextOf } from "../io/config-json.ts";
-import { jsonLoads } from "../io/records/values.ts";
-import { textPart } from "../models/families/index.ts";
-import type { Json } from "../models/config.ts";
 import { initialValues } from "../autograd/parameters.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
 import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
+import { configTextOf } from "../io/config-json.ts";
 import type { FolderContent } from "../io/folders.ts";
 import { splitHubId } from "../io/hub/hub.ts";
+import { jsonLoads } from "../io/records/values.ts";
 import { type FloatDtype, type TensorToWrite, writeSafetensors } from "../io/safetensors.ts";
 import { jsonText } from "../io/text.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, WEIGHTS_FILE } from "../io/weight-files.ts";
-import type { ModelConfig } from "../models/config.ts";
+import type { Json, ModelConfig } from "../models/config.ts";
 import { Decoder } from "../models/decoder.ts";
+import { textPart } from "../models/families/index.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { multimodalJson, processorFiles } from "../vision/model/config.ts";
 import { SiglipTower } from "../vision/model/tower.ts";

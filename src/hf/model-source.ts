@@ -191,7 +191,13 @@ async function openFolder(host: Host, model: string, opening: Opening): Promise<
     if (!/\.json$/i.test(model))
       throw new InputError(`${model} is a file. Give its folder, or a config.json to train from scratch.`);
     const parts = partsOf(await readObject(host, model));
-    return { name: model, origin: undefined, ...parts, configText: await readText(await store.open(model)), generation: {} };
+    return {
+      name: model,
+      origin: undefined,
+      ...parts,
+      configText: await readText(await store.open(model)),
+      generation: {},
+    };
   }
 
   const folder = await modelFolderOf(store, path);
