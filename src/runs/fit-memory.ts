@@ -119,10 +119,16 @@ export async function fitMemory(
     ...(may.evalBatchSize && layout.evalBatchSize && { eval_batch_size: layout.evalBatchSize }),
     ...(may.gradCheckpoint && { grad_checkpoint: layout.gradCheckpoint }),
   };
+  const advice = [
+    layout.batchSize > 1 && "a lower `batchSize` with a higher `gradAccum`",
+    !layout.gradCheckpoint && withCheckpointing && "`gradCheckpoint`",
+    "shorter rows",
+    "a smaller model",
+  ];
   const refusal =
     isOver && device.capabilities.software
       ? `The run needs ${inGib(total)}, and this software adapter has ${room}.\n` +
-        "Try a smaller model, a lower `seqLen` or `batchSize`, `gradCheckpoint`, or `loraR`."
+        `Try ${advice.filter(Boolean).join(", or ")}.`
       : undefined;
   return { inputs, trainer, choice, notes: notes.filter((note) => typeof note === "string"), refusal };
 }

@@ -7,6 +7,7 @@ import { Decoder } from "../../src/models/decoder.ts";
 import { resolveConfig, type TrainOptions } from "../../src/runs/config/config.ts";
 import { planOn, planWithoutData } from "../../src/runs/plan.ts";
 import { openText } from "../../src/runs/text/open.ts";
+import { SPOKEN, spokenHost } from "../speech/fixture.ts";
 import { from } from "../support/tiers.ts";
 import { memoryHost } from "./fixtures.ts";
 
@@ -54,6 +55,14 @@ test.runIf(from("ci"))("long validation rows split only the evaluation", async (
   const fitted = await planOn(host, { ...job, gpuMemory: (gpuBytes + 1) / 0.9 / GIB });
   expect(fitted.gpuBytes).toBe(gpuBytes);
   expect(fitted.notes.at(-1)).toContain("takes `evalBatchSize: 2`.");
+});
+
+test.runIf(from("ci"))("speech is checkpointed, but batch norm keeps it from being split", async () => {
+  const [host, job] = [await spokenHost(), { ...SPOKEN, batchSize: undefined }];
+  const { gpuBytes } = await planOn(host, { ...job, gradCheckpoint: true });
+  const fitted = await planOn(host, { ...job, gpuMemory: 1e-3 });
+  expect(fitted.gpuBytes).toBe(gpuBytes);
+  expect(fitted.notes.join()).toContain("the run takes `gradCheckpoint`.");
 });
 
 test("a micro-batch that the adapter cannot bind is split", async () => {

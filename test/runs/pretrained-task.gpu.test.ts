@@ -157,9 +157,10 @@ test("a row can be shown, and `gradCheckpoint` reaches the model without a word 
   const host = await hostWithBase();
   expect(await rowOn(host, job(), 0)).toContain("One« yes");
   await writeBase(host, "deep", 0, 6);
-  const bytes = async (gradCheckpoint: boolean) =>
-    (await planOn(host, job({}, { model: "deep", gradCheckpoint }))).gpuBytes;
+  const bytes = async (gradCheckpoint?: boolean) =>
+    (await planOn(host, job({}, { model: "deep", gradCheckpoint, gpuMemory: 1e-6 }))).gpuBytes;
   expect(await bytes(true)).toBeLessThan(await bytes(false));
+  expect(await bytes(), "Left unset, it is turned on when memory is short.").toBe(await bytes(true));
 });
 
 test.each<[string, object, RunOptions?]>([
