@@ -51,7 +51,7 @@ const FROM_FULL = [
   "test/playground/toys.gpu.*",
   "test/runs/hybrid.gpu.*",
   "test/server-runner/{speech,distributed/two-hosts}.gpu.*",
-  "test/browser/{images,speech}.*",
+  "test/browser/{images,remote-data,speech}.*",
 ];
 
 const root = fileURLToPath(new URL(".", import.meta.url));

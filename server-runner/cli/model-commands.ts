@@ -30,7 +30,7 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
   ),
   ...SPEECH_EVALUATE_SCHEMA.pick({ minDuration: true, maxDuration: true }).shape,
   valData: optionsOf("Data")(TYPES.files, undefined, {
-    help: "Files, folders or globs: text, JSONL, token files or manifests. They may also be given without the flag",
+    help: "Files, folders, globs, URLs or a Hub id: text, JSONL, token files or manifests. They may also be given without the flag",
     aliases: ["data", "val_manifest"],
   }),
 });
@@ -57,7 +57,10 @@ export async function evalCommand(settings: Partial<z.output<typeof EVAL_FLAGS>>
     print(JSON.stringify(await evaluating));
   };
   const durations = ["minDuration", "maxDuration"];
-  const used = task === "asr" ? ["model", "task", "valData", "batchSize", ...durations] : undefined;
+  const used =
+    task === "asr"
+      ? ["model", "task", "valData", "datasetConfig", "datasetTestSplit", "batchSize", ...durations]
+      : undefined;
   const idle = Object.keys(settings).find((key) => (used ? !used.includes(key) : durations.includes(key)));
   if (idle) throw new InputError(`${flagOf(idle)} ${used ? "does not apply to" : "needs"} --task asr.`);
   if (task === "asr")

@@ -5,10 +5,11 @@ import { z } from "zod";
 import { readTexts, type Tokenizer, tokenizeSources, trainBpe } from "../../src/data/index.ts";
 import { InputError } from "../../src/errors.ts";
 import { openTokenizer } from "../../src/hf/index.ts";
-import { chooseTokenDtype, writeTokenFile } from "../../src/io/index.ts";
+import { chooseTokenDtype, remoteName, writeTokenFile } from "../../src/io/index.ts";
 import { openInputs, optionsOf, RUN_SCHEMA, TYPES } from "../../src/runs/index.ts";
 import { nodeHost } from "../host/host.ts";
 import { stopSignal } from "../launch/signals.ts";
+import { progressShower } from "../reporters/run-report.ts";
 import { counted } from "./figures.ts";
 import { commandLine, print, showStatus, tell } from "./terminal.ts";
 
@@ -16,9 +17,11 @@ const [data, tokenizing] = [optionsOf("Data"), optionsOf("Tokenizer")];
 
 export const TOKENIZE_FLAGS = z.object({
   trainData: data(TYPES.files, undefined, {
-    help: "Files, folders or globs: text or JSONL. They may also be given without the flag",
+    help: "Files, folders, globs, URLs or a Hub id: text or JSONL. They may also be given without the flag",
     aliases: ["data"],
   }),
+  datasetConfig: RUN_SCHEMA.shape.datasetConfig,
+  datasetTrainSplit: RUN_SCHEMA.shape.datasetTrainSplit,
   encoding: RUN_SCHEMA.shape.encoding,
   out: data(TYPES.path, undefined, "The token file, NAME.bin. With --vocab-size, a folder gets only the tokenizer"),
   tokenDtype: data(
@@ -42,9 +45,11 @@ export async function tokenizeCommand(settings: Settings): Promise<void> {
   const { trainData, vocabSize } = settings;
   if (!trainData) throw new InputError("There is nothing to tokenize. Give text or JSONL files.");
   const { file, folder } = outputsOf(settings);
-  const { train: sources, validation } = await openInputs(store, trainData, settings);
-  if (validation.length > 0) tell(`Note: The validation split is left out: ${validation[0].name}. Tokenize it apart.`);
   await checkOutputs(file, folder);
+  const opening = { onlyTraining: true, onProgress: progressShower() };
+  const { train: sources, validation, unfetched } = await openInputs(host, trainData, settings, opening);
+  const heldOut = validation[0]?.name ?? unfetched[0];
+  if (heldOut) tell(`Note: The validation split is left out: ${heldOut}. Tokenize it apart.`);
   if (vocabSize) chooseTokenDtype(vocabSize, settings.tokenDtype);
   let skipped = 0;
   const skip = (message: string): void => {
@@ -66,11 +71,16 @@ export async function tokenizeCommand(settings: Settings): Promise<void> {
     const name = folder ?? settings.tokenizer ?? "bytes";
     const written = file ? { tokens, dtype, out: file } : {};
     print(JSON.stringify({ ...written, tokenizer: name, vocab_size: tokenizer.vocabSize, skipped_rows: skipped }));
-    const input = file ? [file, "--token-dtype", dtype] : trainData.map(String);
+    const input = file ? [file, "--token-dtype", dtype] : await Promise.all(trainData.map(shownName));
     tell(`To train on it: ${commandLine("pretrain", "--train-data", ...input, "--tokenizer", name)}`);
   } finally {
     showStatus("");
   }
+}
+
+/** Without a URL's secrets. */
+async function shownName(input: string | Blob): Promise<string> {
+  return (await remoteName(host, String(input))) ?? String(input);
 }
 
 /** The token file and the new tokenizer's folder. There is at least one of them. */

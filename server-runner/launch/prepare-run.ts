@@ -2,7 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { checkpointSteps, openInputs, readRunRecord, resolveRun } from "../../src/runs/index.ts";
+import { checkpointSteps, localInputs, openRunFiles, readRunRecord, resolveRun } from "../../src/runs/index.ts";
 import { loadTask } from "../cli/task-file.ts";
 import { tell } from "../cli/terminal.ts";
 import { type RunSettings, type TrainFlags, trainerSettings } from "../cli/train-flags.ts";
@@ -16,8 +16,11 @@ export async function prepareRun(flags: TrainFlags, signal: AbortSignal): Promis
   const { host, options } = await prepareResume({ ...trainerSettings(flags), signal }, false);
   const { signal: _, ...given } = options;
   const task = await loadTask(flags);
-  const { config, out } = await resolveRun(host, given, task);
-  if (!task) await openInputs(host.store, [...(config.trainData ?? []), ...(config.valData ?? [])], config);
+  const { config, out, from } = await resolveRun(host, given, task);
+  // The run itself downloads remote data, with a progress line and at its own commit.
+  const inputs = [...(config.trainData ?? []), ...(config.valData ?? [])];
+  if (!task && (await localInputs(host, inputs)).length === inputs.length)
+    await openRunFiles(host, config, { earlier: from?.record });
   const isUnnamed = !config.out && config.resume === "auto";
   return {
     ...flags,

@@ -13,6 +13,7 @@ import {
   flagOf,
   inputsOutside,
   isCarried,
+  lacksRows,
   openArchive,
   optionsOf,
   packRun,
@@ -46,6 +47,9 @@ export async function packCommand({ run = [], out }: Partial<z.output<typeof PAC
   const zip = out ?? `${basename(resolve(folder))}.zip`;
   if (await host.store.kind(zip)) throw new InputError(`${zip} already exists. Remove it, or choose another --out.`);
   await tellWhatIsRead(host, folder);
+  const record = await readRunRecord(host.store, folder);
+  if (record && !record.own_task && lacksRows(record))
+    tell("Note: The run's data was given in code, and it has no copy. So the zip has none of the inputs from outside.");
   try {
     await host.store.write(zip, await packRun(host, folder, { signal: stopSignal(), onProgress: progressShower() }));
   } finally {

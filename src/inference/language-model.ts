@@ -49,6 +49,8 @@ const LORA_SCHEMA = RUN_SCHEMA.pick({
 
 export const EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   valData: true,
+  datasetConfig: true,
+  datasetTestSplit: true,
   encoding: true,
   tokenDtype: true,
   documentMask: true,
@@ -157,11 +159,12 @@ export async function loadModelOn(
 }
 
 async function evaluateText(
-  { store, rowCache }: Host,
+  host: Host,
   model: CausalLM,
   { signal, ...options }: EvaluateOptions,
   onNote: LoadOptions["onNote"],
 ): Promise<Metrics> {
+  const { store, rowCache } = host;
   const { source } = model;
   const { context } = model.decoder.config;
   const { valData, ...settings } = parseOptions(EVALUATE_SCHEMA, options);
@@ -178,7 +181,7 @@ async function evaluateText(
   const recipe = await recipeOf(settings.task);
   const suggested = settings.task === "sft" ? recipe.seqLen(source) : Math.min(context, 1024);
   const config = withSeqLen(withRate(given, 0), suggested, positionLimit(model.decoder.config));
-  const files = { train: await openValidation(store, valData, config), validation: [] };
+  const files = { train: await openValidation(host, valData, config, signal), validation: [] };
   const reading = { store, rowCache, config, source, files, signal };
   const opened = await recipe.openEvaluation?.(reading);
   const read = opened ? { train: opened.data, hasImages: false, notes: [] } : await recipe.openData(reading);

@@ -29,7 +29,7 @@ const TASKS = ["sft", "dpo", "kto", "grpo"] as const;
 // biome-ignore format: a line for each group of settings
 const SETTINGS = [
   "task", "seed", "selfTest",
-  "trainData", "encoding", "seqLen", "columns", "chat", "systemPrompt", "shuffle",
+  "trainData", "datasetConfig", "datasetTrainSplit", "encoding", "seqLen", "columns", "chat", "systemPrompt", "shuffle",
   "batchSize", "gradAccum", "gradCheckpoint", "epochs", "maxSteps",
   "lr", "schedule", "warmupSteps", "warmupRatio", "minLr", "numCycles",
   "adamBeta1", "adamBeta2", "adamEps", "weightDecay", "gradClip", "dropout",

@@ -2,6 +2,7 @@
 
 export { Checksum } from "./checksum.ts";
 export { type RepositoryCache, readListing, type Transfer } from "./hub/cache.ts";
+export { remoteName } from "./hub/data-names.ts";
 export { Damaged } from "./hub/http.ts";
 export type { HubSettings } from "./hub/hub.ts";
 export { isInnerPath, type Listing, VERSION } from "./hub/sources.ts";

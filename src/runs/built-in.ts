@@ -5,6 +5,7 @@ import type { Host } from "../host.ts";
 import { resolveConfig, type Settings, type TrainOptions } from "./config/config.ts";
 import { givenOptions } from "./config/options.ts";
 import { RUN_SCHEMA } from "./config/schema.ts";
+import { downloadData } from "./data-files.ts";
 import type { TaskSetup } from "./setup.ts";
 import { openText } from "./text/open.ts";
 
@@ -34,10 +35,12 @@ export const BUILT_IN: TaskSetup = {
   changes: { model: "`model`, its `tokenizer` or its `adapter` is another" },
   resolve: resolveConfig,
   async download(host, settings, options) {
-    return (await OPENERS[settings.task]()).download(pinned(host, { ...options.earlier?.commits }), settings, options);
+    const pinning = pinned(host, options.commits ?? {});
+    await downloadData(pinning, settings, options);
+    return (await OPENERS[settings.task]()).download(pinning, settings, options);
   },
   async open(host, settings, options) {
-    const commits = { ...options.earlier?.commits };
+    const commits = { ...options.earlier?.commits, ...options.commits };
     const inputs = await (await OPENERS[settings.task]()).open(pinned(host, commits), settings, options);
     return { ...inputs, commits: Object.keys(commits).length > 0 ? commits : undefined };
   },

@@ -28,7 +28,7 @@ export type { PretrainedTask, TrainingTask } from "./custom/definition.ts";
 export { loadWeightsOn } from "./custom/load-weights.ts";
 export { customTask } from "./custom/open.ts";
 export { CUSTOM_SCHEMA } from "./custom/settings.ts";
-export { openInputs } from "./data-files.ts";
+export { localInputs, openInputs, openRunFiles } from "./data-files.ts";
 export type { MonitorEvent, Reporter, RunPlan, TrainEvent } from "./events.ts";
 export { EXPORT_SCHEMA, exportOn } from "./export.ts";
 export { checkpointPath, checkpointSteps } from "./folder/checkpoints.ts";
@@ -37,7 +37,15 @@ export { modelFolderOf, type RunRecord, readMetrics, readRunRecord, runMark } fr
 export type { MarkedRow } from "./marked-row.ts";
 export { isHigherBetter } from "./monitor/early-stopping.ts";
 export { planOf, planOn, planWithoutData, rowOn } from "./plan.ts";
-export { type Archive, basesNamedIn, inputsOutside, openArchive, packRun, unpackRun } from "./portable/archive.ts";
+export {
+  type Archive,
+  basesNamedIn,
+  inputsOutside,
+  lacksRows,
+  openArchive,
+  packRun,
+  unpackRun,
+} from "./portable/archive.ts";
 export { filesUnder, isCarried } from "./portable/copy-inputs.ts";
 export { resolveRun, runFolderOf } from "./resolve.ts";
 export { recordedConfig, savedConfig } from "./resume/saved-config.ts";

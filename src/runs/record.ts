@@ -5,12 +5,13 @@ import { planningDevice } from "../gpu/device.ts";
 import { Persistent, type Storage } from "../gpu/storage.ts";
 import type { Host } from "../host.ts";
 import { Checksum } from "../io/checksum.ts";
+import { remoteName } from "../io/hub/data-names.ts";
 import { traceForward } from "../trainers/model.ts";
 import { snakeCase } from "./config/options.ts";
 import { nameOfBlob } from "./data-files.ts";
 import { DATA_VERSION, RELEASE } from "./folder/format.ts";
 import { type RunRecord, runMark } from "./folder/run-folder.ts";
-import { INPUT_KEYS, placeOf, recordedPath } from "./portable/copy-inputs.ts";
+import { INPUT_KEYS, isData, placeOf, recordedPath } from "./portable/copy-inputs.ts";
 import { configEntries } from "./resume/saved-config.ts";
 import { rewardName } from "./reward.ts";
 import type { ResolvedRun, RunInputs } from "./setup.ts";
@@ -46,7 +47,8 @@ export async function recordOf(host: Host, { setup, out, from }: ResolvedRun, in
     const paths = await Promise.all(
       [value ?? []].flat().map(async (input) => {
         if (input instanceof Blob) return nameOfBlob(input);
-        return (await placeOf(host, key, input)) === "store" ? recordedPath(host, out, input) : input;
+        if ((await placeOf(host, key, input)) === "store") return recordedPath(host, out, input);
+        return (isData(key) && (await remoteName(host, input))) || input;
       }),
     );
     config[snakeCase(key)] = Array.isArray(value) ? paths : paths[0];

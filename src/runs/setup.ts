@@ -55,6 +55,8 @@ export interface OpenOptions extends Opening {
   readonly ranks?: Ranks;
   /** The run that is continued. It keeps its global batch size, its held-out rows and its date. */
   readonly earlier?: RunRecord;
+  /** The commits to read, by Hub id or URL. `download` adds those that it resolves, and `open` on every rank obeys them. */
+  readonly commits?: Record<string, string>;
   /** For a new run: today, as YYYY-MM-DD. Ranks may be in different time zones, so one of them decides. */
   readonly today?: string;
   /** Steps that the model has already taken on other data. */

@@ -21,7 +21,7 @@ import { bestEvaluations } from "./monitor/early-stopping.ts";
 import { type Controls, Monitor } from "./monitor/monitor.ts";
 import { skippedSteps } from "./optimizer-state.ts";
 import { notesOn, planOf } from "./plan.ts";
-import { copyInputs } from "./portable/copy-inputs.ts";
+import { copyInputs, copyRows } from "./portable/copy-inputs.ts";
 import { recordOf } from "./record.ts";
 import { newRunSuffix, resolveRun } from "./resolve.ts";
 import { branchRun, findCheckpoint, isFinished } from "./resume/resume.ts";
@@ -156,12 +156,15 @@ async function openOnRanks(
   watch: Watch,
 ): Promise<{ inputs: RunInputs; record: RunRecord }> {
   const { setup, config, from } = resolved;
-  // Rank 0 fills the download cache, where the others then find the model.
-  if (ranks.size > 1)
-    await ranks.lead(async () => void (await setup.download?.(host, config, { ...watch, earlier: from?.record })));
+  // Rank 0 fills the download cache, where the others then find the model and the data at the same commits.
+  const commits = await ranks.lead(async () => {
+    const pins = { ...from?.record.commits };
+    if (ranks.size > 1) await setup.download?.(host, config, { ...watch, earlier: from?.record, commits: pins });
+    return pins;
+  });
   const today = await ranks.lead(async () => dateOf());
   const opened = await ranks.together(async () => {
-    const inputs = await setup.open(host, config, { ...watch, ranks, earlier: from?.record, today });
+    const inputs = await setup.open(host, config, { ...watch, ranks, earlier: from?.record, commits, today });
     return { inputs, record: await recordOf(host, resolved, inputs) };
   });
   const { fingerprints, graph_hash, total_steps } = opened.record;
@@ -221,6 +224,7 @@ async function beginRun(
   const onDevice = { adapter: trainer.device.name, tuning: choicesOf(trainer) };
   let record: RunRecord = { created, ...opened, copied_from: from?.record.copied_from, ...onDevice };
   if (host.keepsInputs) record = await copyInputs(host, out, inputs, record, watch);
+  else record = await inputs.ranks.lead(() => copyRows(host, out, inputs, record, watch));
   const steps = [state?.step ?? 0, ...bestEvaluations(state?.evaluations ?? [], inputs.config).map(({ step }) => step)];
   await inputs.ranks.lead(() => branchRun(host.store, resolved, record, steps));
   const run = new Run(host, out, record, inputs, trainer);

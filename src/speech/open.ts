@@ -97,13 +97,13 @@ function dropoutRateOf({ dropout }: Settings, earlier?: RunRecord): Settings["dr
 }
 
 async function openData(
-  { store }: Host,
+  host: Host,
   settings: Settings,
   { mel: { sampleRate } }: SpeechConfig,
   { earlier, signal, onProgress }: OpenOptions,
 ): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: RunInputs["dataFiles"] }> {
   const { valSplit, minDuration, maxDuration } = settings;
-  const files = await openRunFiles(store, settings, earlier);
+  const files = await openRunFiles(host, settings, { earlier, signal, onProgress });
   const options = { sampleRate, minDuration, signal, onProgress };
   const withRelease1 = valSplit > 0 && splitsAtEnd(earlier);
   const all = await openClips(files.train, { ...options, maxDuration, withRelease1 });

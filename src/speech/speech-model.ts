@@ -33,7 +33,13 @@ export const TRANSCRIBE_SCHEMA = z.object({
   head: option(TYPES.choice(["tdt", "ctc"]), undefined, "The head that decodes. Default: tdt, if the model has it"),
 });
 
-export const SPEECH_EVALUATE_SCHEMA = RUN_SCHEMA.pick({ valData: true, batchSize: true, minDuration: true }).extend({
+export const SPEECH_EVALUATE_SCHEMA = RUN_SCHEMA.pick({
+  valData: true,
+  datasetConfig: true,
+  datasetTestSplit: true,
+  batchSize: true,
+  minDuration: true,
+}).extend({
   maxDuration: optionsOf("Speech", ["asr"])(
     TYPES.positive,
     undefined,
@@ -48,7 +54,10 @@ export interface SpeechModel {
   transcribe(audio: string | Blob, options?: { head?: "tdt" | "ctc"; signal?: AbortSignal }): Promise<string>;
   /** The losses, and each head's word and character error rates, over the manifests in `valData`. */
   evaluate(
-    options: Pick<TrainOptions, "valData" | "batchSize" | "minDuration" | "maxDuration" | "signal">,
+    options: Pick<
+      TrainOptions,
+      "valData" | "datasetConfig" | "datasetTestSplit" | "batchSize" | "minDuration" | "maxDuration" | "signal"
+    >,
   ): Promise<Record<string, number>>;
   /** Frees the GPU. */
   dispose(): Promise<void>;
@@ -98,9 +107,12 @@ export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions):
   }
 
   async function evaluateClips({ signal, ...settings }: Parameters<SpeechModel["evaluate"]>[0]): Promise<Metrics> {
-    const { valData, batchSize, ...durations } = parseOptions(SPEECH_EVALUATE_SCHEMA, settings);
+    const { valData, datasetConfig, datasetTestSplit, batchSize, ...durations } = parseOptions(
+      SPEECH_EVALUATE_SCHEMA,
+      settings,
+    );
     if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
-    const manifests = await openValidation(host.store, valData, { task: "asr" });
+    const manifests = await openValidation(host, valData, { task: "asr", datasetConfig, datasetTestSplit }, signal);
     const clips = await openClips(manifests, { ...durations, sampleRate: config.mel.sampleRate, signal });
     const rows = utterancesOf(clips, config, vocabulary, "evaluation", signal);
     const metrics = await evaluate(model, asrTask(config, vocabulary, { augments: false }), rows, {

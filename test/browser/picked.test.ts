@@ -9,7 +9,7 @@ test("a picked folder's test split is held out, though only its folder names it"
   );
   const store = new MemoryStore();
   const { options } = withPicked(store, { trainData });
-  const { train, validation } = await openInputs(store, (options as { trainData: string[] }).trainData, {
+  const { train, validation } = await openInputs({ store }, (options as { trainData: string[] }).trainData, {
     task: "sft",
   });
   expect([train, validation]).toMatchObject([[{ name: "set/train/rows.jsonl" }], [{ name: "set/test/rows.jsonl" }]]);

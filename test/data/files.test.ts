@@ -124,7 +124,7 @@ test("a README chooses the default subset, as load_dataset does", async () => {
 test.each(["pretrain", "sft", "asr"])("in %s, no file is for both training and validation", async (task) => {
   const folder = await folderOf("a.csv b.csv more/dev.csv more/test.csv more/train.csv");
   async function open(trainData: (string | File)[], valData?: (string | File)[], valSplit = 0) {
-    const { train, validation, notes } = await openRunFiles(folder, { task, trainData, valData, valSplit });
+    const { train, validation, notes } = await openRunFiles({ store: folder }, { task, trainData, valData, valSplit });
     return [train.map(({ name }) => name), validation.map(({ name }) => name), notes].map(listed);
   }
   const picked = (name: string) => new File([name], name);

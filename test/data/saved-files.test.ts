@@ -65,7 +65,7 @@ test("a declared encoding reaches each kind of data, but not the rows that are g
     encoding,
   });
   expect(rows.train.fingerprint).toBe(rows.validation?.fingerprint);
-  const manifests = await openInputs(host.store, ["clips.csv", "named.csv"], { task: "asr", encoding });
+  const manifests = await openInputs(host, ["clips.csv", "named.csv"], { task: "asr", encoding });
   const { clips } = await openClips(manifests.train, { sampleRate: 16_000 });
   expect(clips.map(({ text }) => text)).toEqual(["ă", "ă"]);
 });

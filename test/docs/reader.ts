@@ -51,16 +51,21 @@ export function readersProject(): string {
   return folder;
 }
 
-/** A Hub on loopback on which every name is one tiny model. Gives its address. */
+/** A Hub on loopback on which every name is one tiny model, or one data set of pairs. Gives its address. */
 export async function hubOfOneModel(): Promise<string> {
   const folder = temporaryFolder();
   await writeTinyModel(folder);
   const files = new Map(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name))]));
-  const siblings = [...files].map(([rfilename, { length }]) => ({ rfilename, size: length }));
-  const listing = JSON.stringify({ sha: "0".repeat(40), siblings });
-  const server = createServer(({ url = "" }, response) =>
-    response.end(url.startsWith("/api/") ? listing : files.get(url.split("/").at(-1) ?? "")),
-  );
+  const rows = new Map([
+    ["train.jsonl", Buffer.from(lines(PAIRS))],
+    ["test.jsonl", Buffer.from(lines(PAIRS.slice(1)))],
+  ]);
+  const server = createServer(({ url = "" }, response) => {
+    const repository = /^(\/api)?\/datasets\//.test(url) ? rows : files;
+    const siblings = [...repository].map(([rfilename, { length }]) => ({ rfilename, size: length }));
+    const listing = JSON.stringify({ sha: "0".repeat(40), siblings });
+    response.end(url.startsWith("/api/") ? listing : repository.get(url.split("/").at(-1) ?? ""));
+  });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;

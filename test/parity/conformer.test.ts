@@ -51,7 +51,7 @@ const SHAPES = {
 /** A randomly initialized model in a folder. With `noisy`, no weight keeps a value that could hide a fault, such as 0 or 1. */
 async function made(shape, manifest: string, pieces: number, noisy: boolean) {
   const options = { sampleRate: 16_000, minDuration: 0, maxDuration: 20 };
-  const clips = await openClips((await openInputs(host.store, [manifest], { task: "asr" })).train, options);
+  const clips = await openClips((await openInputs(host, [manifest], { task: "asr" })).train, options);
   const texts = clips.clips.map(({ text }) => text);
   const vocabulary = await trainVocabulary(texts, pieces);
   const config = { ...shape, vocabSize: vocabulary.size };

@@ -11,6 +11,7 @@ import { exportOn } from "../../src/runs/export.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/portable/archive.ts";
 import { filesUnder } from "../../src/runs/portable/copy-inputs.ts";
+import { serveHub } from "../io/hub-server.ts";
 import { BASE, bytesOf, memoryHost, runOn, sharedDevice, TEXT } from "./fixtures.ts";
 
 const PAIRS = ["One", "Two", "Three", "Four"].map((prompt) => ({ prompt, chosen: " yes", rejected: " no way" }));
@@ -43,6 +44,11 @@ function withConfig(zip: Uint8Array, config: object): Uint8Array {
     ...files,
     "run.json": strToU8(JSON.stringify({ ...record, config: { ...record.config, ...config } })),
   });
+}
+
+async function amend({ store }: Host, config: object): Promise<void> {
+  const record = JSON.parse(`${await bytesOf(store, "run/run.json")}`);
+  await store.write("run/run.json", JSON.stringify({ ...record, config: { ...record.config, ...config } }));
 }
 
 const JOBS: [string, TrainOptions, string[]][] = [
@@ -95,6 +101,36 @@ test.each(JOBS.flatMap((job) => [true, false].map((keeps) => [job[0], keeps, job
     }
   },
 );
+
+test("rows that were given in code travel in the zip, and an older run without their copy still packs", async () => {
+  const [host, there] = [await hostWith(false), emptyHost()];
+  await runOn(host, { ...BASE, trainData: [{ text: TEXT }], maxSteps: 2 }, 1);
+  await arrive(there, await zipOf(host, "run"), "moved");
+  expect((await runOn(there, { resume: "moved" })).end).toMatchObject({ status: "finished", step: 2 });
+
+  await amend(host, { train_data: ["rows.jsonl"] });
+  const { record } = await arrive(there, await zipOf(host, "run"), "older");
+  expect(record.missing?.train_data).toEqual(["rows.jsonl"]);
+});
+
+test("a zip names a data set on the Hub at its commit, and carries the data of a URL but not its query", async () => {
+  const server = await serveHub({ "train.txt": TEXT, "held.txt": "Held out, by its URL" });
+  const hub = { endpoint: server.url, cache: "cache" };
+  const [host, there] = [
+    { ...(await hostWith(false)), hub },
+    { ...emptyHost(), hub },
+  ];
+  const valData = `${server.url}/folder/held.txt?sig=secret`;
+  await runOn(host, { ...BASE, trainData: "owner/data", valData, maxSteps: 2 }, 1);
+  expect(`${await bytesOf(host.store, "run/run.json")}`).not.toContain("secret");
+  const { remote, record } = await arrive(there, await zipOf(host, "run"), "moved");
+  expect([remote, record.config.val_data]).toEqual([["hf://datasets/owner/data"], ["./inputs/validation/held.txt"]]);
+  expect(record.commits?.["datasets/owner/data"]).toBe(server.commit());
+  expect((await runOn(there, { resume: "moved" })).end.status).toBe("finished");
+
+  server.files["train.txt"] = server.files["held.txt"] = "The branch and the file have moved on";
+  expect((await runOn(host, { resume: "run" })).end.status).toBe("finished");
+});
 
 test("a run that keeps its inputs leaves nothing behind after bad input or a failed copy", async () => {
   const host = await hostWith(true, { "short.txt": "ab" });

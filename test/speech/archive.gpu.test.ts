@@ -92,8 +92,8 @@ test("rows that came in a zip name no file outside it", async () => {
   for (const path of ["private.wav", "got/data/own.wav"]) await here.store.write(path, writeWav(speak("da"), 16_000));
   const open = async (manifest: string, path: string) => {
     await here.store.write(manifest, JSON.stringify({ audio_filepath: path, text: "da" }));
-    return (await openClips((await openInputs(here.store, [manifest], { task: "asr" })).train, { sampleRate: 16_000 }))
-      .clips.length;
+    return (await openClips((await openInputs(here, [manifest], { task: "asr" })).train, { sampleRate: 16_000 })).clips
+      .length;
   };
   expect(await open("got/data/rows.jsonl", "own.wav")).toBe(1);
   for (const path of ["../../private.wav", "/private.wav", "private.wav"]) {

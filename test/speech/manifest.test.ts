@@ -34,7 +34,7 @@ async function openClips(
   options: ClipOptions,
   split: "train" | "validation" = "train",
 ) {
-  const splits = await openInputs(store, inputs, { task: "asr" }, { split });
+  const splits = await openInputs({ store }, inputs, { task: "asr" }, { split });
   const files = splits[split].flatMap(({ rows }) => rows ?? []);
   const heldOut = split === "train" ? splits.validation.map(({ name }) => name) : [];
   return { ...(await openManifests(splits[split], options)), files, heldOut };

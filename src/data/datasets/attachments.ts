@@ -7,6 +7,7 @@
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../../io/checksum.ts";
 import { inEncoding } from "../../io/encodings.ts";
+import { REPOSITORY } from "../../io/hub/data-names.ts";
 import { keyOf } from "../../io/memory-store.ts";
 import { type ByteSource, blobSource, joinPath, type Store } from "../../io/store.ts";
 import { UNPACKED_MARK } from "../../io/zip.ts";
@@ -95,6 +96,7 @@ async function storeFinder(store: Store, dataPath: string): Promise<Finder> {
   const folder = folderOf(dataPath);
   const ancestors = [...`/${folder}`.matchAll(/[/\\]/g)].map(({ index }) => folder.slice(0, index));
   const isFromZip = (await Promise.all(ancestors.map((each) => store.kind(each + UNPACKED_MARK)))).includes("file");
+  const [root] = REPOSITORY.exec(dataPath) ?? [];
   const candidatesOf = (path: string): string[] => {
     if (isCopy) return [copyOf(dataPath, path)];
     // A manifest from Windows has backslashes, and macOS may store names in decomposed Unicode.
@@ -102,6 +104,10 @@ async function storeFinder(store: Store, dataPath: string): Promise<Finder> {
     const spellings = [path, slashed, slashed.normalize("NFC"), slashed.normalize("NFD")];
     const isAbsolute = /^([a-z]:)?\//i.test(slashed);
     const beside = isAbsolute ? [] : spellings.map((each) => joinPath(folder, each));
+    // Remote rows never name a file of this machine.
+    if (root) return [...new Set([...beside, ...spellings.map((each) => joinPath(root, each))])];
+    if (/^https?:\/\//.test(dataPath))
+      throw new InputError(`${path} is not fetched for rows from a URL. Download the rows with their files.`);
     if (!isFromZip) return [...new Set([...beside, ...spellings])];
     // Rows that came from a zip may name only files inside their own folder.
     if (!isAbsolute && !slashed.split("/").includes("..")) return [...new Set(beside)];

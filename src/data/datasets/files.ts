@@ -2,15 +2,19 @@
 // every machine.
 
 import { InputError } from "../../errors.ts";
+import { REPOSITORY } from "../../io/hub/data-names.ts";
 import { joinPath, type Store } from "../../io/store.ts";
 import { readText } from "../../io/text.ts";
 import { loadGlobMatcher } from "../../lazy/index.ts";
-import { type Split, type Splits, splitFolder, splitsInList } from "./splits.ts";
+import { type DatasetChoice, type Split, type Splits, splitFolder, splitsInList } from "./splits.ts";
 
 /** Deeper than this, a symbolic link almost surely leads back to its own folder. */
 const MAX_FOLDER_DEPTH = 32;
 
-export interface SplitOptions {
+/** The name of a repository or a host says nothing of splits. */
+const REMOTE_ROOT = new RegExp(`${REPOSITORY.source}|^https?://[^/]+`);
+
+export interface SplitOptions extends DatasetChoice {
   /** With "validation", all files are for that, except a folder's other splits. Default: "train". */
   readonly split?: "train" | "validation";
   /** Then a validation file that is named among the training files is meant for training, as in train + dev. */
@@ -19,6 +23,8 @@ export interface SplitOptions {
   readonly asInRelease1?: boolean;
   /** Filters the files of a folder, a glob or a picked list. */
   choose?(files: string[]): string[];
+  /** Downloads the remote files among those that were found, and gives those that are to be opened. */
+  fetch?<T>(found: Splits<T>): Promise<Splits<T>>;
 }
 
 /** A file or a folder among the inputs. */
@@ -50,7 +56,7 @@ export async function findSplits<T extends string | Blob>(
       lists.push([{ name: pathOf(input), files: { train: [input] } }]);
   }
   const items = lists.flat();
-  const named = splitsInList(items.map(({ name }) => name));
+  const named = splitsInList(items.map(({ name }) => name.replace(REMOTE_ROOT, "")));
   // Files that are all held out, such as test-*.csv, were chosen on purpose.
   const isDivided = wanted === "train" && !asInRelease1 && named.some((split) => !split || split === "train");
   const splits = named.map((split, index) =>
@@ -72,21 +78,26 @@ export async function findSplits<T extends string | Blob>(
   const [train, validation, test] = [distinct("train"), distinct("validation"), distinct("test")];
   if (wanted === "train" && train.length === 0 && validation.length > 0)
     throw new InputError(`${items[0].name} has only held-out splits. To train on ${validation[0]}, name that file.`);
-  return { train, validation, test };
+  return options.fetch?.({ train, validation, test }) ?? { train, validation, test };
 }
 
-async function itemsAt(store: Store, path: string, { choose, asInRelease1 }: SplitOptions): Promise<Item<string>[]> {
+async function itemsAt(store: Store, path: string, options: SplitOptions): Promise<Item<string>[]> {
+  const { choose, asInRelease1, datasetConfig, datasetTrainSplit, datasetTestSplit } = options;
   const [kind, all] = [await store.kind(path), await expand(store, path)];
-  const files = kind === "file" || !choose ? all : choose(all);
+  const isOnHub = REPOSITORY.test(path);
+  const chosen = kind === "file" || !choose ? all : choose(all);
+  // A repository without rows has a message of its own.
+  const files = chosen.length === 0 && isOnHub && kind ? all : chosen;
   if (files.length === 0) throw new InputError(`${path} has no file of rows, such as a .jsonl.`);
   if (kind !== "folder") return files.map((name) => ({ name, isNamed: kind === "file", files: { train: [name] } }));
 
   const readme = joinPath(path, "README.md");
   const text = all.includes(readme) ? await readText(await store.open(readme)).catch(() => "") : "";
   const yaml = /^---\r?\n(.*?)\n---/s.exec(text)?.[0].slice(0, -3) ?? "";
+  const card = /^configs:\s*$/m.test(yaml) ? yaml : undefined;
   const splits =
-    /^configs:\s*$/m.test(yaml) && !asInRelease1
-      ? await (await import("./dataset-card.ts")).splitByCard(path, yaml, files)
+    (card || isOnHub || datasetConfig || datasetTrainSplit || datasetTestSplit) && !asInRelease1
+      ? await (await import("./dataset-card.ts")).splitDataset(path, card, files, options)
       : splitFolder(path, files, asInRelease1);
   return [{ name: path.replace(/[/\\]*$/, "/"), isNamed: true, files: splits }];
 }
@@ -114,8 +125,9 @@ async function expand(store: Store, path: string): Promise<string[]> {
 /** Matches one level at a time, so that only folders which can lead to a match are listed. */
 async function matchGlob(store: Store, glob: string): Promise<string[]> {
   const { picomatch } = await loadGlobMatcher();
-  const levels = glob.split(/[/\\]/).filter(Boolean);
-  let paths = [glob.startsWith("/") ? "/" : ""];
+  const [root] = REPOSITORY.exec(glob) ?? [glob.startsWith("/") ? "/" : ""];
+  const levels = glob.slice(root.length).split(/[/\\]/).filter(Boolean);
+  let paths = [root];
   for (const [index, level] of levels.entries()) {
     // "**" matches any depth, so the rest of the pattern is tried on every file below.
     const recursive = level === "**";

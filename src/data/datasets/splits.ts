@@ -6,6 +6,13 @@ import { InputError } from "../../errors.ts";
 export type Split = "train" | "validation" | "test";
 export type Splits<T = string> = Record<Split, T[]>;
 
+/** Which part of a data set to read, where the input is a folder or a Hub id. */
+export interface DatasetChoice {
+  readonly datasetConfig?: string;
+  readonly datasetTrainSplit?: string;
+  readonly datasetTestSplit?: string;
+}
+
 const SPLIT_WORDS: [Split, RegExp][] = [
   ["train", /^train(ing)?$/],
   ["validation", /^(validation|valid|val|dev|eval|evaluation)$/],
@@ -27,7 +34,7 @@ export async function mapSplits<T, U>(splits: Splits<T>, open: (file: T) => Prom
 }
 
 /** Rows, plain text or tokens. */
-function isDataFile(file: string): boolean {
+export function isDataFile(file: string): boolean {
   return ROW_FILE.test(file) || [".txt", ".bin"].includes(extensionOf(file));
 }
 
@@ -55,11 +62,19 @@ export function splitFolder(folder: string, files: readonly string[], asInReleas
   const advice = "Name the files with `trainData` and `valData`.";
   if (others.length > 0)
     throw new InputError(`${folder} has splits, such as ${train[0]}, but ${others[0]} is in none of them.\n${advice}`);
-  const subsets = names.filter((_, index) => splits[index] === "train").map(subsetOf);
-  const second = train.find((_, index) => subsets[index] !== subsets[0]);
-  if (second && !asInRelease1)
-    throw new InputError(`${folder} has several subsets, such as ${train[0]} and ${second}.\n${advice}`);
+  if (!asInRelease1) checkOneSubset(folder, train);
   return { train, validation, test };
+}
+
+/** `train` are the files of a training split in `folder`. */
+export function checkOneSubset(folder: string, train: readonly string[]): void {
+  const subsets = train.map((file) => subsetOf(file.slice(folder.length).replace(/^\//, "")));
+  const second = train.find((_, index) => subsets[index] !== subsets[0]);
+  if (!second) return;
+  throw new InputError(
+    `${folder} has several subsets, such as ${train[0]} and ${second}.\n` +
+      "Choose a folder with `datasetConfig` or a split with `datasetTrainSplit`, or name the files.",
+  );
 }
 
 /**
@@ -121,6 +136,6 @@ function subsetOf(name: string): string {
   return [...parts.slice(0, depth), /^(.*)-\d{5}-of-\d{5}/.exec(parts[depth])?.[1]].join("/");
 }
 
-function extensionOf(file: string): string {
+export function extensionOf(file: string): string {
   return /\.[^./]*$/.exec(file.toLowerCase().replace(/\.gz$/, ""))?.[0] ?? "";
 }

@@ -95,6 +95,7 @@ export function resolveShared(given: Partial<Settings>): Settings {
   const config = RUN_SCHEMA.parse(given);
   refuse(config.warmupSteps && config.warmupRatio, "Give `warmupSteps` or `warmupRatio`, not both.");
   refuse(config.valData && config.valSplit, "Give `valData` or `valSplit`, not both.");
+  refuse(config.datasetTestSplit && config.valSplit, "Give `datasetTestSplit` or `valSplit`, not both.");
   refuse(config.loadBest && config.keepBest === 0, "`loadBest` needs `keepBest` of at least 1.");
   refuse(
     config.optimizer === "muon" && config.zero > 0,

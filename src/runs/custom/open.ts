@@ -21,6 +21,7 @@ import { tensorsByPath } from "./weights.ts";
 export function customTask(task: unknown, name = "Your task"): TaskSetup {
   const code = new UserCode(name, task);
   const isPretrained = typeof code.task.model === "string";
+  const hasReader = typeof code.task.data === "string";
   return {
     customName: name,
     schema: schemaOf(code.task),
@@ -30,7 +31,10 @@ export function customTask(task: unknown, name = "Your task"): TaskSetup {
       val_data: `${name} gives other validation rows`,
     },
     resolve: (given) => resolveCustom(name, code.task, given),
-    download: isPretrained ? BUILT_IN.download : undefined,
+    // Only a task that reads its own data knows what its paths hold.
+    download: async (host, settings, options) =>
+      isPretrained &&
+      BUILT_IN.download?.(host, hasReader ? settings : { ...settings, trainData: [], valData: undefined }, options),
     open: async (host, settings, options) =>
       isPretrained
         ? (await import("./pretrained.ts")).openPretrained(host, code, settings, options)

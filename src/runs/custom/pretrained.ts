@@ -37,7 +37,7 @@ export async function openPretrained(
     ? await readerRecipe(code, checked, data)
     : await ownDataRecipe(code, checked, settings, options);
 
-  const commits = { ...options.earlier?.commits };
+  const commits = { ...options.earlier?.commits, ...options.commits };
   // Only the task knows what its own paths hold. The metric is checked below, once the task has a model to trace.
   const opening = {
     ...settings,

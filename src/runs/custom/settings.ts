@@ -25,7 +25,10 @@ const PRETRAINED = {
 };
 
 /** For the built-in readers. */
-const READING = { encoding: true, columns: true, systemPrompt: true, chatTemplate: true } as const;
+const READING = {
+  ...({ datasetConfig: true, datasetTrainSplit: true, datasetTestSplit: true } as const),
+  ...({ encoding: true, columns: true, systemPrompt: true, chatTemplate: true } as const),
+};
 
 /** All that a user's task may have. */
 export const CUSTOM_SCHEMA = RUN_SCHEMA.omit(BUILT_IN);

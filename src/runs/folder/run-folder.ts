@@ -45,7 +45,7 @@ const RECORD = z.object({
     val_data: z.string().nullable(),
     ref_model: z.string().optional(),
   }),
-  /** By Hub id: the commit that the run began with, and keeps. */
+  /** By Hub id: the commit that the run began with, and keeps. By URL: a hash of the content. */
   commits: z.record(z.string(), z.string()).optional(),
   /** The version of the rules that turn files into rows. Release 0.1 has none. */
   data_version: z.int().optional(),

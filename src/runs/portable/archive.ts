@@ -36,7 +36,7 @@ import { MODEL_KEYS, withOwnWeights } from "../resume/own-weights.ts";
 import { findCheckpoint } from "../resume/resume.ts";
 import { checkSameRun } from "../resume/same-run.ts";
 import { configEntries, recordedConfig, savedConfig } from "../resume/saved-config.ts";
-import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, namesOf, placeOf } from "./copy-inputs.ts";
+import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, isWebData, namesOf, placeOf } from "./copy-inputs.ts";
 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
 const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];
@@ -78,8 +78,9 @@ export async function packRun(host: Host, folder: string, watch: Watch = {}): Pr
 /** The inputs outside the folder. They must be those that the run trained on, so nothing else leaves with it. */
 async function inputsToPack(host: Host, folder: string, record: RunRecord, step: number, watch: Watch) {
   const outside = await inputsOutside(host, recordedConfig(record, folder), isCopy);
+  const needsCopy = await Promise.all(outside.map(({ key, name, remote }) => !remote || isWebData(host, key, name)));
   // Only a custom task knows what it reads, so its data stays behind.
-  if (record.missing || record.own_task || outside.every(({ remote }) => remote))
+  if (record.missing || record.own_task || !needsCopy.includes(true) || (host.absolute && lacksRows(record)))
     return { record, files: new Map<string, ByteSource>() };
   const [config, from] = [savedConfig(record, folder), { folder, record }];
   const resolved = { setup: await withOwnWeights(host, BUILT_IN, config, from), config, out: folder, unset: [], from };
@@ -91,6 +92,12 @@ async function inputsToPack(host: Host, folder: string, record: RunRecord, step:
   // The model that the run started from is gone or has changed, so the checkpoint stands for it.
   const own = { model: `./${checkpointPath("", step)}`, adapter: undefined, tokenizer: undefined };
   return { ...gathered, record: { ...gathered.record, config: { ...gathered.record.config, ...own } } };
+}
+
+/** Whether the run had data that was given in code, and kept no copy. run.json then has a bare name, and not a path. */
+export function lacksRows({ config }: RunRecord): boolean {
+  const names = [config.train_data, config.val_data].flat().filter((name) => typeof name === "string");
+  return names.some((name) => !/[/\\:]/.test(name));
 }
 
 /** What settings from a run.json name beyond the run's own folder. */

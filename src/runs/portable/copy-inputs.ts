@@ -5,6 +5,7 @@ import type { DataFile } from "../../data/datasets/attachments.ts";
 import { isFetched } from "../../hf/model-source.ts";
 import { presetConfig } from "../../hf/presets.ts";
 import type { Host } from "../../host.ts";
+import { remoteName } from "../../io/hub/data-names.ts";
 import type { Watch } from "../../io/progress.ts";
 import { type ByteSource, joinPath, readChunks, type Store } from "../../io/store.ts";
 import { BUILT_IN_TEXT, type Settings } from "../config/config.ts";
@@ -29,9 +30,18 @@ export function namesOf(config: Partial<Settings>, key: InputKey): string[] {
   return [config[key] ?? []].flat().filter((name) => typeof name === "string");
 }
 
+export function isData(key: InputKey): boolean {
+  return key === "trainData" || key === "valData";
+}
+
+/** A URL's data may change or expire, so it is copied as a file is. The Hub keeps every commit. */
+export async function isWebData(host: Host, key: InputKey, name: string): Promise<boolean> {
+  return isData(key) && /^http/.test((await remoteName(host, name)) ?? "");
+}
+
 /** "built in" needs no file. "remote" is a Hub id or a URL. */
 export async function placeOf(host: Host, key: InputKey, name: string): Promise<"built in" | "remote" | "store"> {
-  if (key === "trainData" || key === "valData") return name === BUILT_IN_TEXT ? "built in" : "store";
+  if (isData(key)) return name === BUILT_IN_TEXT ? "built in" : (await remoteName(host, name)) ? "remote" : "store";
   // A bare word that is no file names one of the model's templates.
   if (key === "chatTemplate") return /^[\w-]+$/.test(name) && !(await host.store.kind(name)) ? "built in" : "store";
   if (key === "tokenizer" ? name === "bytes" : presetConfig(name)) return "built in";
@@ -72,14 +82,15 @@ export interface Gathered {
   readonly files: ReadonlyMap<string, ByteSource>;
 }
 
-/** Finds what the run reads, other than what is built in, remote or in its folder already. It writes nothing. */
+/** Finds what the run reads, other than what is built in, on the Hub or in its folder already. It writes nothing. */
 export async function gatherInputs(host: Host, run: string, inputs: RunInputs, record: RunRecord): Promise<Gathered> {
   const { config, dataFiles } = inputs;
   const files = new Map<string, ByteSource>();
   const settings = { ...record.config };
   const copiedFrom = { ...record.copied_from };
   const isOutside = async (key: InputKey, name: string): Promise<boolean> =>
-    (await placeOf(host, key, name)) === "store" && !isCopy(recordedPath(host, run, name));
+    (await isWebData(host, key, name)) ||
+    ((await placeOf(host, key, name)) === "store" && !isCopy(recordedPath(host, run, name)));
   const point = (key: InputKey, value: unknown): void => {
     const [name, before] = [snakeCase(key), record.config[snakeCase(key)]];
     if (before !== undefined && `${before}` !== `${value}`) copiedFrom[name] = [before].flat().map(String);
@@ -160,6 +171,26 @@ export async function copyInputs(
     throw error;
   }
   return gathered.record;
+}
+
+/** Rows and Blobs that are given in code have no path to find them by again. A larger one is surely a file on disk. */
+const MAX_COPIED_BLOB_BYTES = 2 ** 28;
+
+/** For a host that keeps no other inputs: copies only the data that was given in code. */
+export async function copyRows(
+  ...[host, run, inputs, record, watch]: Parameters<typeof copyInputs>
+): Promise<RunRecord> {
+  const [trainData, valData] = [inputs.config.trainData, inputs.config.valData].map((data) =>
+    data?.every((input) => input instanceof Blob) &&
+    data.reduce((sum, { size }) => sum + size, 0) <= MAX_COPIED_BLOB_BYTES
+      ? data
+      : data && [],
+  );
+  if (!trainData?.length && !valData?.length) return record;
+  // Whatever the user keeps under that name is not written over.
+  if (!record.copied_from && (await host.store.kind(joinPath(run, INPUTS_FOLDER)))) return record;
+  const config = { ...inputs.config, trainData, valData };
+  return copyInputs(host, run, { ...inputs, config, copies: undefined }, record, watch);
 }
 
 /** The files below a folder, by their paths within it. Hidden ones are being written or removed, and are left out. */

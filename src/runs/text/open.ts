@@ -43,7 +43,7 @@ export async function openText(
   const { store } = host;
   const { signal } = options;
   const recipe = ownRecipe ?? (await recipeOf(settings.task as TextTask));
-  const files = await openRunFiles(store, settings, options.earlier);
+  const files = await openRunFiles(host, settings, options);
   const filesInRelease1 =
     settings.valSplit > 0 && splitsAtEnd(options.earlier) ? await files.trainInRelease1?.() : undefined;
 

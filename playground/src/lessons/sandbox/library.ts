@@ -54,7 +54,7 @@ export function openLibrary(gpu: () => Promise<shadergrad.Device>, { print, plot
   }
 
   async function mobyDick(): Promise<string> {
-    return readText((await openInputs(host.store, [BUILT_IN_TEXT])).train[0]);
+    return readText((await openInputs(host, [BUILT_IN_TEXT])).train[0]);
   }
 
   return {
