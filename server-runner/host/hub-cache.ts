@@ -74,11 +74,10 @@ export class HubCache implements RepositoryCache {
     await store.write(join(this.root, "refs", revision), version);
   }
 
-  add(listing: Listing, file: string, transfer: Transfer): Promise<void> {
-    const { version } = listing;
-    const { sha256, blobId, size } = listing.files[file];
+  add(version: string, file: string, transfer: Transfer): Promise<void> {
+    const { sha256, blobId, size } = transfer.expected;
     const pointer = join(this.folderOf(version), file);
-    // A mirror may list no hashes.
+    // A mirror may state no hash.
     const key = sha256 ?? blobId ?? new Checksum().update(`${version}/${file}`).hex();
     const [known, partial] = [this.blob(key), this.blob(`${key}.resume.incomplete`)];
 
@@ -96,7 +95,7 @@ export class HubCache implements RepositoryCache {
           if (source && (await store.kind(source))) return await this.link(pointer, source);
         }
         await continueDownload(partial, transfer);
-        const blob = this.blob(transfer.sha256() ?? (await gitObjectId(await store.open(partial))));
+        const blob = this.blob(sha256 ?? (await gitObjectId(await store.open(partial))));
         const isNew = !(await store.kind(blob));
         await (isNew ? rename(partial, blob) : rm(partial));
         await this.link(pointer, blob, isNew);

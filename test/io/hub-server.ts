@@ -13,7 +13,7 @@ export interface MockHub {
   readonly url: string;
   readonly files: Record<string, string | Buffer>;
   readonly requests: { cdn: boolean; method?: string; path: string; token?: string; range?: string }[];
-  /** Lists no sizes or hashes, and serves large files itself with their sha256 as the ETag. */
+  /** Lists no sizes or hashes, and serves large files itself with their sha256 as the ETag of a HEAD. */
   mirror: boolean;
   /** Answers the next requests whose path matches, one for each handler. */
   intercept(path: RegExp, ...handlers: Handler[]): void;
@@ -71,7 +71,12 @@ export async function serveHub(files: Record<string, string | Buffer>): Promise<
     }
     const etag = `"${cdn ? hash("sha256", id) : id}"`;
     const body = files[file].slice(Number(/\d+/.exec(range ?? "0")));
-    return response.writeHead(range ? 206 : 200, { etag, "content-length": body.length }).end(body);
+    return response
+      .writeHead(range ? 206 : 200, {
+        ...((!hub.mirror || request.method === "HEAD") && { etag }),
+        "content-length": body.length,
+      })
+      .end(body);
   }
 
   const servers = [false, true].map((cdn) => createServer((request, response) => answer(cdn, request, response)));

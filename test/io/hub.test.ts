@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { join } from "node:path";
@@ -224,8 +225,8 @@ describe("on a poor connection", () => {
   test.each([false, true])("a wrong checksum keeps nothing (mirror: %s)", async (mirror) => {
     const { hub, get, stored } = await setUp();
     hub.mirror = mirror;
-    const etag = `"${"0".repeat(64)}"`;
-    hub.intercept(/safetensors/, reply(200, mirror ? { etag } : {}, WEIGHTS.replace("7", "8")));
+    const head = reply(200, { etag: `"${createHash("sha256").update(WEIGHTS).digest("hex")}"` });
+    hub.intercept(/safetensors/, ...(mirror ? [head] : []), reply(200, {}, WEIGHTS.replace("7", "8")));
     await expect(get()).rejects.toThrow("arrived damaged");
     expect(stored()).toEqual(Object.keys(TEXTS));
     expect(await get()).toEqual(MODEL);

@@ -10,14 +10,13 @@
 
 import { type ByteSource, joinPath, type Store } from "../store.ts";
 import { isJsonObject, jsonText, readJson } from "../text.ts";
-import { type Listing, VERSION } from "./sources.ts";
+import { type ListedFile, type Listing, VERSION } from "./sources.ts";
 
 /** The download of one file, which a cache starts if it needs to. */
 export interface Transfer {
+  readonly expected: ListedFile;
   /** The bytes that follow `head`, the start of the file as an earlier process left it. */
   bytes(head?: ByteSource): AsyncIterable<Uint8Array>;
-  /** Once the bytes have come, the sha256 that they were checked against, if the server stated one. */
-  sha256(): string | undefined;
   readonly signal?: AbortSignal;
   /** For a cache that waits while another process downloads the file. */
   onProgress(done: number, total: number): void;
@@ -32,7 +31,7 @@ export interface RepositoryCache {
   /** What is known of a branch, tag or commit. Its files may be missing. */
   find(revision: string): Promise<Listing | undefined>;
   /** Puts a file in its commit's folder, whole or not at all. */
-  add(listing: Listing, file: string, transfer: Transfer): Promise<void>;
+  add(commit: string, file: string, transfer: Transfer): Promise<void>;
   /** Makes `find` give this listing. It writes nothing if that is so already. */
   record(revision: string, listing: Listing): Promise<void>;
 }
@@ -51,7 +50,7 @@ export function storeCache(store: Store, root: string): RepositoryCache {
     root,
     folderOf: (commit) => joinPath(root, commit),
     find,
-    add: ({ version }, file, transfer) => store.write(joinPath(root, version, file), transfer.bytes()),
+    add: (commit, file, transfer) => store.write(joinPath(root, commit, file), transfer.bytes()),
     async record(revision, listing) {
       const known = await find(revision);
       if (known && known.version !== listing.version) await store.write(refOf(known.version), jsonText(known));

@@ -67,8 +67,12 @@ const FIRST_WAIT_MS = 250;
 const LONGEST_WAIT_MS = 301_000;
 const IDLE_TIMEOUT_MS = { normal: 60_000, failFast: 10_000 };
 
-export function fetchHeaders(url: string, remote: Remote): Promise<Headers> {
-  return retrying(remote, async () => (await send(url, remote, "HEAD")).response.headers);
+export function fetchHead(url: string, remote: Remote): Promise<Response> {
+  return retrying(remote, async () => (await send(url, remote, "HEAD")).response);
+}
+
+export async function fetchHeaders(url: string, remote: Remote): Promise<Headers> {
+  return (await fetchHead(url, remote)).headers;
 }
 
 /** Undefined if the answer is not JSON. No error quotes it, since a proxy's page may repeat the request's token. */

@@ -5,7 +5,7 @@ import { readConfig } from "../config-json.ts";
 import { joinPath, type Store } from "../store.ts";
 import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, INDEX_FILE, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
 import { type RepositoryCache, storeCache } from "./cache.ts";
-import { download, type Expected, Refused, type Remote, Unreachable } from "./http.ts";
+import { download, Refused, type Remote, Unreachable } from "./http.ts";
 import {
   HUB_ID,
   hubSource,
@@ -186,15 +186,12 @@ async function fetchRevision(
     let isChanged = false;
     for await (const file of choose(snapshot)) {
       if (!listing.undated && (await store.kind(joinPath(snapshot.folder, file)))) continue;
-      let { size, sha256 } = listing.files[file];
-      const expect = (response: Response): Expected => {
-        sha256 ??= source.sha256Of?.(response);
-        return { size, sha256 };
-      };
+      const [url, listed] = [source.urlOf(listing.version, file), listing.files[file]];
+      const expected = listed.sha256 || listed.blobId ? listed : { ...listed, ...(await source.hashOf?.(url, remote)) };
       const report = (done: number, total: number): void => onProgress?.({ file, done, total });
-      await cache.add(listing, file, {
-        bytes: (head) => download(source.urlOf(listing.version, file), remote, expect, report, head),
-        sha256: () => sha256,
+      await cache.add(listing.version, file, {
+        expected,
+        bytes: (head) => download(url, remote, () => expected, report, head),
         signal,
         onProgress: report,
       });

@@ -12,7 +12,7 @@ import {
   shardNames,
   WEIGHTS_FILE,
 } from "../weight-files.ts";
-import { type Expected, fetchHeaders, fetchJson, Refused, type Remote } from "./http.ts";
+import { type Expected, fetchHead, fetchHeaders, fetchJson, Refused, type Remote } from "./http.ts";
 
 /** Every file that is read besides the weights. */
 export const TEXT_FILES = [
@@ -47,7 +47,7 @@ export interface Listing {
   readonly files: Record<string, ListedFile>;
 }
 
-interface ListedFile extends Expected {
+export interface ListedFile extends Expected {
   /** Its Git object id, unless it is in Git LFS. */
   readonly blobId?: string;
 }
@@ -59,8 +59,8 @@ export interface Source {
   readonly token?: string;
   list(remote: Remote): Promise<Listing>;
   urlOf(version: string, file: string): string;
-  /** The sha256 of a file, if its response states one. */
-  sha256Of?(response: Response): string | undefined;
+  /** For a file that was listed without a hash. */
+  hashOf?(url: string, remote: Remote): Promise<ListedFile>;
   /** What to tell the user after a 401, 403 or 404. */
   explain(status: number): string;
 }
@@ -96,9 +96,14 @@ export function hubSource(type: RepositoryType, name: string, endpoint: string, 
       return { version: sha, files: Object.fromEntries(files.filter(([file]) => isInnerPath(file))) };
     },
     urlOf: (version, file) => `${root}/${path}/resolve/${version}/${file.split("/").map(encodeURIComponent).join("/")}`,
-    // A mirror may list no hashes, and give a large file's as its ETag. A CDN's ETag is some other hash.
-    sha256Of: ({ redirected, headers }) =>
-      redirected ? undefined : /^(?:W\/)?"([0-9a-f]{64})"$/.exec(headers.get("etag") ?? "")?.[1],
+    // A mirror may list no hashes, and give each as the ETag of a HEAD request. A CDN's ETag is some other hash.
+    async hashOf(url, remote) {
+      const head = await fetchHead(url, remote).catch((error) => {
+        if (!(error instanceof Refused)) throw error; // A server may refuse only HEAD.
+      });
+      const hash = !head || head.redirected ? undefined : asHash(head.headers.get("etag")?.replace(/^W\/|"/g, ""));
+      return hash?.length === 64 ? { sha256: hash } : { blobId: hash };
+    },
     // Without a token the Hub answers 401 for a model that does not exist, so as not to reveal private ones.
     explain: (status) =>
       `${name}: no such file or folder, and ${root} ${status === 404 ? `has no such ${noun} or revision` : "refuses it"} ` +
