@@ -25,7 +25,7 @@ const LAYERS = {
   "runs/folder": [...CORE, ...DATA],
   "vision/model": MODELS,
   hf: MODELS,
-  tuning: [...CORE, "io", "host.ts", "profiling/dispatch-times.ts"],
+  tuning: [...CORE, "io", "host.ts", "profiling/dispatch-times.ts", "profiling/timer.ts"],
 };
 
 /** Files that every layer may import. They import only each other, so they bring no layer with them. */

@@ -4,11 +4,8 @@
 import "./autograd/methods.ts";
 
 export { checkpoint, type Gradients } from "./autograd/backward.ts";
-export { type Compiled, compile } from "./autograd/compile.ts";
 export { tensor } from "./autograd/create.ts";
-export { defineOperation, type OperationDefinition } from "./autograd/ops/custom.ts";
 export { dropout } from "./autograd/ops/layers.ts";
-export { type CrossEntropyOptions, crossEntropy } from "./autograd/ops/reduce.ts";
 export { concat } from "./autograd/ops/shape.ts";
 export { where } from "./autograd/ops/where.ts";
 export { parameter } from "./autograd/parameters.ts";
@@ -21,7 +18,10 @@ export {
   rotaryEmbedding,
   scaledDotProductAttention,
 } from "./library/attention.ts";
+export { type Compiled, compile } from "./library/compile.ts";
+export { type CrossEntropyOptions, crossEntropy } from "./library/cross-entropy.ts";
 export { Muon, type MuonOptions } from "./library/muon.ts";
+export { defineOperation, type OperationDefinition } from "./library/operation.ts";
 export { lrSchedule, type ScheduleOptions } from "./library/schedule.ts";
 export { loadWeights, saveWeights } from "./library/weights.ts";
 export * as nn from "./nn/index.ts";

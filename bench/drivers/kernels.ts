@@ -11,6 +11,7 @@ import {
 import * as conv from "../../src/kernels/causal-conv.ts";
 import { deltaForward, deltaGateBackward, deltaKeyBackward, deltaValueBackward } from "../../src/kernels/delta-rule.ts";
 import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
+import { submitsOf } from "../../test/support/submits.ts";
 import { type Column, markdownTable } from "../figures.ts";
 import { INSTRUCTION_KINDS, type Statistics } from "./assembly.ts";
 import { compileOn, type Host } from "./compile.ts";
@@ -89,7 +90,7 @@ export async function otherRows(capabilities: Capabilities): Promise<Row[]> {
   const rows = new Map<string, Row>();
   for (const workload of ["GPT-2 124M, 8 x 1,024", "Qwen3-0.6B LoRA DPO"] as const) {
     for (const program of await programsOf(workload, capabilities)) {
-      for (const { launch } of program.submits().flat()) {
+      for (const { launch } of submitsOf(program).flat()) {
         const [variant = ""] = tuningOf(launch.kernel)?.variants(capabilities) ?? [];
         const isListed =
           /^attention/.test(launch.kernel.name) || (launch.kernel.name === "matmul" && variant.includes("128x128"));

@@ -13,6 +13,7 @@ import { RUN_SCHEMA } from "../../src/runs/config/schema.ts";
 import { makeTrainer } from "../../src/runs/setup.ts";
 import { openText } from "../../src/runs/text/open.ts";
 import { PLACEHOLDER_DATA } from "../../src/runs/text/placeholder-rows.ts";
+import { submitsOf } from "../../test/support/submits.ts";
 import { markdownTable, whole } from "../figures.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -75,7 +76,7 @@ const smallest = (dispatches: readonly Dispatch[]): number | undefined =>
 
 /** A launch that is split into several dispatches counts its bytes and FLOPs once. */
 export function countsOf(program: Program): Counts {
-  const submits = program.submits();
+  const submits = submitsOf(program);
   const dispatches = submits.flat();
   const launches = [...new Set(dispatches.map(({ launch }) => launch))];
   const flops = new Map(launches.map((launch) => [launch, launch.shader.flops?.() ?? 0]));

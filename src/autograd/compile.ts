@@ -1,7 +1,6 @@
-// `compile` is like `jax.jit` or `torch.compile`: it traces a function once for each set of argument shapes, and from
-// then on replays the program.
+// A `Compiler` is like `jax.jit` or `torch.compile`: it traces a function once for each set of argument shapes, and from
+// then on replays the program. Users have it as `compile`.
 
-import { checkArguments } from "../arguments.ts";
 import { InputError } from "../errors.ts";
 import type { Device, Precision } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
@@ -122,42 +121,4 @@ export function pacer(): (device: Device) => Promise<void> {
     previous.catch(() => {});
     await before;
   };
-}
-
-/** A mutex: the returned function starts each piece of work once the previous one has finished or failed. */
-export function mutex(): <T>(work: () => Promise<T>) => Promise<T> {
-  let queue: Promise<unknown> = Promise.resolve();
-  return (work) => {
-    const result = queue.then(work);
-    queue = result.catch(() => {});
-    return result;
-  };
-}
-
-export interface Compiled<Args extends Tensors[], Result> {
-  /** Runs the function. The tensors that it returns are valid until the next call. */
-  (...args: Args): Promise<Result>;
-  /** Frees the programs and their results. */
-  dispose(): void;
-}
-
-/**
- * Turns a function of tensors into one that runs on the GPU. The body runs only to be traced, once for each set of
- * argument shapes, so whatever should differ between calls must be an argument.
- */
-export function compile<Args extends Tensors[] = Tensor[], Result extends Tensors = Tensor>(
-  body: (...args: Args) => Result,
-): Compiled<Args, Result> {
-  checkArguments("compile", arguments);
-  const compiler = new Compiler(body);
-  const pace = pacer();
-  // Overlapping calls take turns, since they share the placeholders.
-  const inTurn = mutex();
-  const call = (...args: Args): Promise<Result> =>
-    inTurn(async () => {
-      const tensors = await compiler.run(args);
-      await pace(compiler.trace(args).device);
-      return tensors;
-    });
-  return Object.assign(call, { dispose: () => compiler.dispose() });
 }

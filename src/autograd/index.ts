@@ -1,4 +1,3 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export { mutex } from "./compile.ts";
 export { record } from "./tensor.ts";

@@ -13,9 +13,12 @@ import { type Launch, PARAMETER_BYTES, type Plan, planLaunches } from "./plan.ts
 import { poolOf } from "./pool.ts";
 import { ELEMENT_BYTES, Persistent, type Region, type Storage, tick, upload } from "./storage.ts";
 import { inSubmits, measureIfNeeded, type Slice } from "./submits.ts";
-import { timePass, timers } from "./timer.ts";
 
 type Encode = (pass: GPUComputePassEncoder, slices: readonly Slice[]) => void;
+type Timer = (slices: readonly Slice[], encode: (pass: GPUComputePassEncoder, slice: Slice) => void) => Promise<void>;
+
+/** While a device is profiled, its programs hand their dispatches to this. */
+export const timers = new WeakMap<Device, Timer>();
 
 export class Program {
   readonly plan: Plan;
@@ -78,7 +81,7 @@ export class Program {
       if (waitsFor >= 0) await arrivals.findLast((arrival, index) => arrival !== undefined && index <= waitsFor);
       const submits = inSubmits(plan.dispatches, first, end, device.peakFlops);
       await device.guard("while running a step", () => {
-        encode ??= this.#begin(pipelines);
+        encode ??= this.begin(pipelines);
         if (!timer) for (const slices of submits) device.submitPass((pass) => encode(pass, slices));
       });
       // While profiling, the timer submits each dispatch by itself.
@@ -94,17 +97,6 @@ export class Program {
     await arrivals.at(-1);
   }
 
-  /** Milliseconds for one run, averaged over `repeats` runs in one pass. The program must have no collectives. */
-  async time(repeats: number): Promise<number> {
-    const pipelines = await this.prepare();
-    const encode = await this.device.guard("while timing a kernel", () => this.#begin(pipelines));
-    const slices = this.plan.dispatches.map((dispatch, index) => ({ ...dispatch, index }));
-    const ms = await timePass(this.device, (pass) => {
-      for (let done = 0; done < repeats; done++) encode(pass, slices);
-    });
-    return ms / repeats;
-  }
-
   dispose(): void {
     this.#disposed = true;
     poolOf(this.device).leave(this.plan);
@@ -112,8 +104,8 @@ export class Program {
     this.#parameters = undefined;
   }
 
-  /** Uploads the inputs, and returns the function that encodes dispatches. */
-  #begin(pipelines: readonly Pipeline[]): Encode {
+  /** Uploads the inputs, and returns the function that encodes dispatches. Call inside `device.guard`. */
+  begin(pipelines: readonly Pipeline[]): Encode {
     for (const persistent of this.plan.persistents) persistent.initialize();
     for (const storage of this.plan.slotOf.keys()) {
       if (storage.kind === "upload") upload(this.device, this.#bufferOf(storage), 0, storage.data);
@@ -136,13 +128,6 @@ export class Program {
     const offset = (index * PARAMETER_BYTES) / ELEMENT_BYTES;
     upload(this.device, this.#parameters as GPUBuffer, offset, Uint32Array.of(firstGroup));
     this.#firstGroups[index] = firstGroup;
-  }
-
-  /** What each submit would hold, with the inputs that the program now has. */
-  submits(): Slice[][] {
-    return this.#segments.flatMap(({ first, end }) =>
-      inSubmits(this.plan.dispatches, first, end, this.device.peakFlops),
-    );
   }
 
   readonly #bufferOf = (storage: Storage): GPUBuffer =>

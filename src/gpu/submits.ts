@@ -6,7 +6,6 @@
 import type { Device } from "./device.ts";
 import { pipelineFor } from "./pipelines.ts";
 import type { Dispatch } from "./plan.ts";
-import { timePass } from "./timer.ts";
 
 const SUBMIT_SECONDS = 0.075;
 /** The fraction of peak FLOP/s that kernels are assumed to reach. */
@@ -99,17 +98,17 @@ async function measurePeak(device: Device): Promise<number> {
   const { STORAGE, UNIFORM } = GPUBufferUsage;
   const bindings = [STORAGE, UNIFORM].map((usage) => ({ buffer: device.createBuffer("speed probe", 16, usage) }));
   try {
-    const bound = await device.guard("while measuring the GPU's speed", () =>
-      device.createBindGroup("speed probe", layout, bindings),
-    );
     async function time(groups: number): Promise<number> {
       await device.finish();
       const start = performance.now();
-      await timePass(device, (pass) => {
-        pass.setPipeline(pipeline);
-        pass.setBindGroup(0, bound);
-        pass.dispatchWorkgroups(groups);
-      });
+      const submitted = device.guard("while measuring the GPU's speed", () =>
+        device.submitPass((pass) => {
+          pass.setPipeline(pipeline);
+          pass.setBindGroup(0, device.createBindGroup("speed probe", layout, bindings));
+          pass.dispatchWorkgroups(groups);
+        }),
+      );
+      await Promise.all([submitted, device.finish()]);
       return performance.now() - start;
     }
     // Some drivers compile a shader only as it first runs.

@@ -4,7 +4,7 @@
 // A generator runs only while it is read, and its reader may be the very code that waits for the step. So a writer does
 // not wait for the reader: it runs the generator to its end, and the reader gets the rest from a queue.
 
-import { mutex } from "../autograd/compile.ts";
+import { mutex } from "../mutex.ts";
 
 export class Turns {
   readonly #inOrder = mutex();

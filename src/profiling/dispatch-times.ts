@@ -4,7 +4,8 @@
 import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
 import type { Dispatch } from "../gpu/plan.ts";
-import { type Interval, timePasses, timers } from "../gpu/timer.ts";
+import { timers } from "../gpu/program.ts";
+import { type Interval, timePasses } from "./timer.ts";
 
 /** A query set holds at most 4,096 timestamps. */
 const MAX_TIMED_PASSES = 2048;

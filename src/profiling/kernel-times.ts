@@ -4,8 +4,8 @@ import type { Device } from "../gpu/device.ts";
 import { assemble } from "../gpu/kernel.ts";
 import type { Dispatch, Launch } from "../gpu/plan.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
-import { type Clock, clockOf, type Interval } from "../gpu/timer.ts";
 import { fullName, timeDispatches } from "./dispatch-times.ts";
+import { type Clock, clockOf, type Interval } from "./timer.ts";
 
 /** One dispatch, as plain data. */
 export interface Span extends Interval {

@@ -2,13 +2,13 @@
 // their results. Every rank times the same steps, and rank 0 writes them all into one trace.
 
 import type { Device } from "../gpu/device.ts";
-import { clockOf } from "../gpu/timer.ts";
 import { joinPath, type Store } from "../io/store.ts";
 import type { TrainEvent } from "../runs/events.ts";
 import { timeDispatches } from "./dispatch-times.ts";
 import { type Span, spanOf } from "./kernel-times.ts";
 import { measureRoofline, type RooflinePeaks } from "./roofline.ts";
 import { markdownOf, profileTable } from "./tables.ts";
+import { clockOf } from "./timer.ts";
 import { type RankProfile, traceText } from "./trace.ts";
 
 const TRACE_FILE = "profile.json";

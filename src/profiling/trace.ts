@@ -1,9 +1,9 @@
 // A profile in Chrome's JSON trace format, which Perfetto opens. Each rank is a process with two tracks: the host's
 // steps, and the GPU's dispatches. An "X" event is a slice, with its start and length in microseconds.
 
-import type { Clock, Interval } from "../gpu/timer.ts";
 import type { Span } from "./kernel-times.ts";
 import type { RooflinePeaks } from "./roofline.ts";
+import type { Clock, Interval } from "./timer.ts";
 
 /** One rank's measurements. */
 export interface RankProfile {

@@ -1,17 +1,17 @@
 // A trained speech model in use: it transcribes recordings, and it is evaluated.
 
 import { z } from "zod";
-import { mutex } from "../autograd/compile.ts";
 import { InputError } from "../errors.ts";
 import type { Host } from "../host.ts";
+import { evaluate } from "../inference/evaluate.ts";
 import type { LoadOptions } from "../inference/language-model.ts";
 import { openGiven } from "../io/given-file.ts";
 import type { Store } from "../io/store.ts";
+import { mutex } from "../mutex.ts";
 import type { TrainOptions } from "../runs/config/config.ts";
 import { optionsOf, parseOptions, TYPES } from "../runs/config/options.ts";
 import { RUN_SCHEMA } from "../runs/config/schema.ts";
 import { openValidation } from "../runs/data-files.ts";
-import { evaluate } from "../trainers/evaluate.ts";
 import type { Metrics } from "../trainers/meter.ts";
 import { AsrModel, type FittedSource } from "./asr-model.ts";
 import { type Audio, openAudio } from "./audio/audio.ts";

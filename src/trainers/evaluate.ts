@@ -99,20 +99,3 @@ export class Evaluator {
     return [this.task.batch(model.device, rows, context), tensor(model.device, [isPadding ? 0 : 1], [])];
   }
 }
-
-/** Evaluates once, outside a run. */
-export async function evaluate(
-  model: Model,
-  task: Task,
-  data: Dataset,
-  { batchSize, signal }: { batchSize: number; signal?: AbortSignal },
-): Promise<Metrics> {
-  const evaluator = new Evaluator(model, task, data, Math.min(batchSize, data.length));
-  try {
-    const metrics = await evaluator.evaluate(signal);
-    if (!metrics) throw signal?.reason;
-    return metrics;
-  } finally {
-    evaluator.dispose();
-  }
-}

@@ -7,6 +7,7 @@ import type { Launch } from "../gpu/plan.ts";
 import { Program } from "../gpu/program.ts";
 import { Persistent, type Region } from "../gpu/storage.ts";
 import { readPersistent, writePersistent } from "../gpu/transfer.ts";
+import { timeProgram } from "../profiling/timer.ts";
 import { faultOf, rootMeanSquare } from "./known-answer.ts";
 import { noise } from "./known-answers.ts";
 import type { TuningProblem } from "./problems.ts";
@@ -114,10 +115,10 @@ async function endsBy(work: Promise<unknown>, deadline: number): Promise<boolean
 async function time(program: Program, toBeat: number): Promise<number> {
   for (let repeats = 1; ; ) {
     const start = performance.now();
-    const ms = await program.time(repeats);
+    const ms = await timeProgram(program, repeats);
     const elapsed = performance.now() - start;
     if (elapsed >= TIMING_MS || repeats === MAX_REPEATS) {
-      return ms < HOPELESS * toBeat ? Math.min(ms, await program.time(repeats)) : ms;
+      return ms < HOPELESS * toBeat ? Math.min(ms, await timeProgram(program, repeats)) : ms;
     }
     repeats = Math.min(MAX_REPEATS, Math.ceil(repeats * Math.max(2, TIMING_MS / Math.max(elapsed, 0.5))));
   }

@@ -14,6 +14,7 @@ import { eachItem } from "../../src/kernels/wgsl/template.ts";
 import { runInChild } from "../support/child-process.ts";
 import { freshDevice, fullDevice } from "../support/devices.ts";
 import { noise } from "../support/reference.ts";
+import { submitsOf } from "../support/submits.ts";
 
 async function expectGpuError(attempt: Promise<unknown>, message: RegExp, reason?: string): Promise<void> {
   await expect(attempt).rejects.toMatchObject({ reason });
@@ -121,7 +122,7 @@ test("attention's work follows the mask of each run, also at 32K keys", () => {
   const { program } = new Compiler(() => attention(q, k, v, mask)).build([]);
   function submitsWithRowsOf(length: number): number {
     Object.assign(mask.region.storage, { data: encodeMask(tokens, tokens, (at) => [at - (at % length), at + 1]) });
-    return program.submits().length;
+    return submitsOf(program).length;
   }
   // The last queries see every key, and no slice of them may take longer than a submit should.
   expect(submitsWithRowsOf(tokens)).toBeGreaterThanOrEqual((4 * 64 * tokens ** 2) / submitWork());

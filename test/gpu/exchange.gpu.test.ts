@@ -1,7 +1,6 @@
 // Collectives as nodes of a program, on three ranks in one process.
 
 import { expect, onTestFinished, test } from "vitest";
-import { compile } from "../../src/autograd/compile.ts";
 import { uploaded } from "../../src/autograd/create.ts";
 import { atSite } from "../../src/autograd/graph.ts";
 import { allGather, reduceScatter, sumOverRanks } from "../../src/autograd/ops/collectives.ts";
@@ -11,6 +10,7 @@ import type { Device } from "../../src/gpu/device.ts";
 import { Ranks } from "../../src/gpu/distributed/ranks.ts";
 import { shardOverRanks } from "../../src/gpu/distributed/shards.ts";
 import { attachRanks } from "../../src/gpu/transfer.ts";
+import { compile } from "../../src/library/compile.ts";
 import { largestGap, sharedDevice } from "../runs/fixtures.ts";
 import { collectivesOf } from "../runs/in-one-process.ts";
 import { from } from "../support/tiers.ts";

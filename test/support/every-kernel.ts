@@ -16,6 +16,7 @@ import { lstm } from "../../src/speech/ops/lstm.ts";
 import { relativeAttention } from "../../src/speech/ops/relative-attention.ts";
 import { tdtLoss } from "../../src/speech/ops/tdt.ts";
 import { BASE, DELTA_SPECK, memoryHost, runOn, SPECK } from "../runs/fixtures.ts";
+import { submitsOf } from "./submits.ts";
 
 const JOB = { ...BASE, selfTest: false };
 
@@ -109,7 +110,7 @@ export async function everyLaunch(device: Device): Promise<Launch[]> {
   const mocks = [
     vi.spyOn(Program.prototype, "prepare").mockResolvedValue([]),
     vi.spyOn(Program.prototype, "run").mockImplementation(async function (this: Program) {
-      for (const { launch } of this.submits().flat()) launches.add(launch);
+      for (const { launch } of submitsOf(this).flat()) launches.add(launch);
     }),
   ];
   try {

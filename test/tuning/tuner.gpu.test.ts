@@ -1,3 +1,4 @@
+import { timeProgram } from "../../src/profiling/timer.ts";
 import "fake-indexeddb/auto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { BrowserHost } from "../../src/browser/host.ts";
@@ -182,7 +183,7 @@ test("a trial's repeats are one submit, timed by the GPU where it has timestamps
   const submit = vi.spyOn(device.raw.queue, "submit");
   const queries = vi.spyOn(device.raw, "createQuerySet");
   onTestFinished(() => void vi.restoreAllMocks());
-  expect(await program.time(50)).toBeGreaterThanOrEqual(0);
+  expect(await timeProgram(program, 50)).toBeGreaterThanOrEqual(0);
   // A second submit fetches the timestamps.
   const hasTimestamps = Number(device.raw.features.has("timestamp-query"));
   expect([submit.mock.calls.length, queries.mock.calls.length]).toEqual([1 + hasTimestamps, hasTimestamps]);

@@ -1,15 +1,12 @@
 // Reductions, and the softmax that is made of them.
 
-import { checkArguments, checkChoice } from "../../arguments.ts";
-import { InputError } from "../../errors.ts";
 import { uploaded } from "../create.ts";
 import { type Shape, sizeOf } from "../graph.ts";
 import { record, type Tensor } from "../tensor.ts";
 import { div, equal, exp, log, mul, neg, sub } from "./arithmetic.ts";
-import { map, reduce, sumTo, toFloats, toIndices } from "./broadcast.ts";
-import { type Axes, axesOf, axisOf, checkDtype, checkShapes, sameShape } from "./checks.ts";
-import { gatherExcept, reshape, squeeze, unsqueeze } from "./shape.ts";
-import { where } from "./where.ts";
+import { map, reduce, sumTo, toIndices } from "./broadcast.ts";
+import { type Axes, axesOf, axisOf, checkDtype, checkShapes } from "./checks.ts";
+import { reshape } from "./shape.ts";
 
 export interface ReduceOptions {
   /** Keeps each reduced axis, with a length of 1. */
@@ -76,28 +73,4 @@ export function softmax(x: Tensor, axis = -1): Tensor {
 export function logSoftmax(x: Tensor, axis = -1): Tensor {
   const z = shifted(x, axis);
   return sub(z, log(sum(exp(z), axis, { keepdim: true })));
-}
-
-export interface CrossEntropyOptions {
-  /** A target that adds nothing to the loss, and that the mean does not count. Default -100, in an `Int32Array`. */
-  ignoreIndex?: number;
-  /** Default "mean". With "none", the result has the targets' shape. */
-  reduction?: "mean" | "sum" | "none";
-}
-
-/** -log softmax(logits)[target]. `logits` is [..., classes], and `targets` is [...] of u32. */
-export function crossEntropy(logits: Tensor, targets: Tensor, options: CrossEntropyOptions = {}): Tensor {
-  checkArguments("crossEntropy", arguments);
-  const { ignoreIndex = -100, reduction = "mean" } = options;
-  checkChoice("crossEntropy: reduction", reduction, ["mean", "sum", "none"]);
-  if (ignoreIndex !== (ignoreIndex | 0)) throw new InputError("crossEntropy: ignoreIndex must be a 32-bit integer.");
-  checkDtype("crossEntropy", "f32", logits);
-  checkDtype("crossEntropy", "u32", targets);
-  const fits = sameShape(logits.shape.slice(0, -1), targets.shape);
-  checkShapes(fits, "crossEntropy", "logits are [..., classes] and targets are [...]", logits, targets);
-  const logProbs = gatherExcept(logSoftmax(logits), unsqueeze(targets, -1), targets.shape.length, ignoreIndex);
-  const isCounted = map("is counted", "f32(id != ignoreIndex)", { id: toFloats(targets), ignoreIndex });
-  const losses = where(isCounted, neg(squeeze(logProbs, -1)), 0);
-  if (reduction === "none") return losses;
-  return reduction === "sum" ? sum(losses) : div(sum(losses), sum(isCounted));
 }

@@ -1,10 +1,10 @@
 // The worker's side of the speech lesson. Its run is kept in memory, so no copy of a recording outlasts the page.
 
-import { mutex } from "../../../../src/autograd/index.ts";
 import type { Context } from "../../../../src/browser/internal.ts";
 import { InputError } from "../../../../src/errors.ts";
 import type { Host } from "../../../../src/host.ts";
 import { MemoryStore } from "../../../../src/io/index.ts";
+import { mutex } from "../../../../src/mutex.ts";
 import { type TrainEvent, type TrainOptions, trainOn } from "../../../../src/runs/index.ts";
 import { GreedyDecoder, openRecognizer } from "../../../../src/speech/index.ts";
 import { freeModels } from "../../worker/models.ts";

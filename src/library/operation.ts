@@ -1,12 +1,12 @@
 // Custom operations: the user gives WGSL for one element of the result, and a derivative made of other operations.
 
-import { checkArguments, checkShape } from "../../arguments.ts";
-import { InputError } from "../../errors.ts";
-import { MAX_BINDINGS } from "../../gpu/kernel.ts";
-import { eachItem } from "../../kernels/wgsl/template.ts";
-import { type Shape, sizeOf } from "../graph.ts";
-import { launch, record, Tensor } from "../tensor.ts";
-import { checkDtype, checkShapes, sameShape } from "./checks.ts";
+import { checkArguments, checkShape } from "../arguments.ts";
+import { type Shape, sizeOf } from "../autograd/graph.ts";
+import { checkDtype, checkShapes, sameShape } from "../autograd/ops/checks.ts";
+import { launch, record, Tensor } from "../autograd/tensor.ts";
+import { InputError } from "../errors.ts";
+import { MAX_BINDINGS } from "../gpu/kernel.ts";
+import { eachItem } from "../kernels/wgsl/template.ts";
 
 export interface OperationDefinition {
   /** What errors and profiles call it. */

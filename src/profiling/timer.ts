@@ -4,11 +4,10 @@
 // Browsers round those times to about 0.1 ms, which averages out. Without them the host waits for each submit, and the
 // times include that wait.
 
-import type { Device } from "./device.ts";
-import type { Dispatch } from "./plan.ts";
+import type { Device } from "../gpu/device.ts";
+import type { Program } from "../gpu/program.ts";
 
 type Encode<T> = (pass: GPUComputePassEncoder, item: T) => void;
-type Timer = <T extends Dispatch>(dispatches: readonly T[], encode: Encode<T>) => Promise<void>;
 
 /** When a dispatch ran, in milliseconds on the clock of `performance.now()`. */
 export interface Interval {
@@ -20,17 +19,20 @@ export type Clock = "timestamps" | "submits";
 
 const TIMESTAMP_BYTES = 8;
 
-/** While a device is profiled, its programs hand their dispatches to this. */
-export const timers = new WeakMap<Device, Timer>();
-
 export function clockOf(device: Device): Clock {
   return device.raw.features.has("timestamp-query") ? "timestamps" : "submits";
 }
 
-/** Milliseconds for one compute pass. */
-export async function timePass(device: Device, encode: (pass: GPUComputePassEncoder) => void): Promise<number> {
-  const [{ ms }] = await timePasses(device, [undefined], encode);
-  return ms;
+/** Milliseconds for one run, averaged over `repeats` runs in one pass. The program must have no collectives. */
+export async function timeProgram(program: Program, repeats: number): Promise<number> {
+  const { device, plan } = program;
+  const pipelines = await program.prepare();
+  const encode = await device.guard("while timing a kernel", () => program.begin(pipelines));
+  const slices = plan.dispatches.map((dispatch, index) => ({ ...dispatch, index }));
+  const [{ ms }] = await timePasses(device, [slices], (pass) => {
+    for (let done = 0; done < repeats; done++) encode(pass, slices);
+  });
+  return ms / repeats;
 }
 
 /** Runs one pass for each item. */
