@@ -60,12 +60,6 @@ export function frozen(device: Device, shape: Shape, type: NumberType, values: (
   return allocate(storage, 0, shape, type);
 }
 
-/** The initial values of a `frozen` f32 weight that has not been used yet, or of a slice of one. It needs no GPU. */
-export function initialValues({ region: { storage, offset, size } }: Tensor): Float32Array {
-  const values = (storage as Persistent).initializers.get(0) as () => Float32Array;
-  return values().subarray(offset, offset + size);
-}
-
 /** Zeros in a buffer of their own, for state that is not trained. */
 export function persistentZeros(device: Device, label: string, shape: Shape): Tensor {
   return allocate(new Persistent(device, label, sizeOf(shape)), 0, shape);

@@ -2,7 +2,6 @@
 // ours carry their base's fingerprint, in the metadata of their safetensors file, which PEFT ignores.
 
 import { sizeOf } from "../autograd/graph.ts";
-import { initialValues } from "../autograd/parameters.ts";
 import { InputError } from "../errors.ts";
 import { Checksum } from "../io/checksum.ts";
 import { f32ToBf16, f32ToF16 } from "../io/floats.ts";
@@ -10,6 +9,7 @@ import type { FloatDtype } from "../io/safetensors.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { describeDecoder, fingerprintOf } from "./fingerprint.ts";
 import { configOf, type ModelSource } from "./model-source.ts";
+import { initialValues } from "./weights.ts";
 
 export type BaseFingerprint = { base_config: string; base_weights: string };
 

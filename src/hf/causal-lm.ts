@@ -1,7 +1,6 @@
 // A causal language model on a device, like transformers' AutoModelForCausalLM: the decoder, its vision tower and its
 // LoRA adapters, and how they are loaded and saved.
 
-import { initialValues } from "../autograd/parameters.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
 import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
 import { configTextOf } from "../io/config-json.ts";
@@ -25,7 +24,7 @@ import { type Adapters, attachAdapters, keyOfWhole } from "./peft.ts";
 import { isEmbeddingOrHead } from "./saved-embeddings.ts";
 import { type SavedWeights, StoredModel } from "./stored-model.ts";
 import { isOfTower, namedWeights } from "./weight-names.ts";
-import { checkTensors, loadTensors, rowsOf, saveTensors, tensorsToWrite } from "./weights.ts";
+import { checkTensors, initialValues, loadTensors, rowsOf, saveTensors, tensorsToWrite } from "./weights.ts";
 
 interface ModelOptions {
   readonly seed?: number;

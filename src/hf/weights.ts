@@ -6,6 +6,7 @@ import { loadValues } from "../autograd/parameters.ts";
 import { read } from "../autograd/run.ts";
 import type { Tensor } from "../autograd/tensor.ts";
 import { InputError } from "../errors.ts";
+import type { Persistent } from "../gpu/storage.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
 import type { Checksum } from "../io/checksum.ts";
 import { type FloatDtype, type SafetensorsFile, type TensorToWrite, writeSafetensors } from "../io/safetensors.ts";
@@ -101,4 +102,10 @@ export function saveTensors(
   metadata: Record<string, string> = {},
 ): AsyncIterable<Uint8Array> {
   return writeSafetensors(tensorsToWrite(tensors, dtype), { format: "pt", ...metadata });
+}
+
+/** The initial values of a `frozen` f32 weight that has not been used yet, or of a slice of one. It needs no GPU. */
+export function initialValues({ region: { storage, offset, size } }: Tensor): Float32Array {
+  const values = (storage as Persistent).initializers.get(0) as () => Float32Array;
+  return values().subarray(offset, offset + size);
 }

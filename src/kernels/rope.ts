@@ -38,7 +38,7 @@ export interface RopeShape {
   readonly turned: number;
 }
 
-function ropeKernel(shape: RopeShape, direction: "forward" | "backward"): Kernel {
+export function ropeKernel(shape: RopeShape, direction: "forward" | "backward"): Kernel {
   const { tokens, headWidth, rotaryWidth = headWidth, heads, turned } = shape;
   const forward = direction === "forward";
   const { count, type, alias } = floatsPerLoad(headWidth / 2, rotaryWidth / 2);
@@ -97,6 +97,3 @@ function ropeKernel(shape: RopeShape, direction: "forward" | "backward"): Kernel
       }),
   };
 }
-
-export const ropeForward = (shape: RopeShape): Kernel => ropeKernel(shape, "forward");
-export const ropeBackward = (shape: RopeShape): Kernel => ropeKernel(shape, "backward");

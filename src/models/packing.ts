@@ -75,6 +75,13 @@ export function column(device: Device, data: HostArray): Tensor {
   return uploaded(device, data, [data.length]);
 }
 
+/** The same for floats, followed by `padding` up to `length`. */
+export function paddedColumn(device: Device, values: readonly number[], length: number, padding = 0): Tensor {
+  const data = new Float32Array(length).fill(padding);
+  data.set(values);
+  return column(device, data);
+}
+
 /**
  * `rangesOf` gives the keys that a token attends to, in the order of their positions and ending with the token itself.
  * Padding has none. There are more `keys` than tokens when they are in a KV cache, which also gives the `segments`.
@@ -156,7 +163,7 @@ export function packRows(model: Reader, rows: readonly RowToPack[], options: Pac
   }
   function addAnswer(own: { predictor: number; id: number }[]): void {
     for (const target of own) targets.push({ ...target, answer: lengths.length });
-    lengths.push(own.length);
+    lengths.push(own.length || 1);
   }
 
   for (const [index, row] of rows.entries()) {
@@ -184,19 +191,14 @@ export function packRows(model: Reader, rows: readonly RowToPack[], options: Pac
   const targetCount = roundUp(targets.length, Math.max(TILE, inputCount / 4));
   const [ids, positions] = [padded(inputs, "id", inputCount), padded(inputs, "position", inputCount)];
   const shown = images.length === 0 && options.hasImages ? blankImages(model) : images;
-  const floats = (length: number, valueAt: (index: number) => number): Tensor =>
-    column(
-      device,
-      Float32Array.from({ length }, (_, index) => valueAt(index)),
-    );
   return {
     tokens: packTokens(model, ids, positions, (i) => inputs[i]?.ranges ?? [], { images: shown }),
     dropoutKeys: options.keys && column(device, padded(inputs, "dropoutKey", inputCount)),
     predictors: column(device, padded(targets, "predictor", targetCount)),
     targets: column(device, padded(targets, "id", targetCount)),
     answerOf: column(device, padded(targets, "answer", targetCount)),
-    mask: floats(targetCount, (target) => Number(target < targets.length)),
-    lengths: floats(Math.max(options.answers ?? 0, lengths.length), (answer) => lengths[answer] || 1),
+    mask: paddedColumn(device, Array(targets.length).fill(1), targetCount),
+    lengths: paddedColumn(device, lengths, Math.max(options.answers ?? 0, lengths.length), 1),
   };
 }
 

@@ -1,6 +1,5 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export type { Reward } from "../trainers/tasks/grpo.ts";
 export type { RunOptions } from "./built-in.ts";
 export {
   BUILT_IN_TEXT,
@@ -23,6 +22,7 @@ export {
   snakeCase,
   TYPES,
 } from "./config/options.ts";
+export type { Reward } from "./config/reward-function.ts";
 export { LOSS_TYPES, RUN_SCHEMA } from "./config/schema.ts";
 export type { PretrainedTask, TrainingTask } from "./custom/definition.ts";
 export { loadWeightsOn } from "./custom/load-weights.ts";

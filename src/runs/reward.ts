@@ -2,8 +2,8 @@
 
 import { InputError } from "../errors.ts";
 import type { Host } from "../host.ts";
-import type { Reward } from "../trainers/tasks/grpo.ts";
 import type { Settings } from "./config/config.ts";
+import type { Reward } from "./config/reward-function.ts";
 
 const files = new WeakMap<Reward, string>();
 

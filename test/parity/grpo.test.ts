@@ -2,7 +2,7 @@
 
 import { expect, test } from "vitest";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
-import type { Reward } from "../../src/trainers/tasks/grpo.ts";
+import type { Reward } from "../../src/runs/config/reward-function.ts";
 import { runOn } from "../runs/fixtures.ts";
 import { oracle } from "./oracle.ts";
 import { expectClose, host, newPath, tinyModel } from "./tiny-models.ts";
@@ -24,7 +24,10 @@ test.each<[string, "all weights" | "LoRA", TrainOptions]>([
   const adapter = tuning === "LoRA" ? newPath() : undefined;
   if (adapter) await ask("write_adapter", adapter, model, { r: 4, target_modules: "all-linear" }, false);
   // The rewards of the row with level 0 are all equal.
-  const trainData = PROMPTS.map((content, level) => ({ prompt: adapter ? [{ role: "user", content }] : content, level }));
+  const trainData = PROMPTS.map((content, level) => ({
+    prompt: adapter ? [{ role: "user", content }] : content,
+    level,
+  }));
   const options = {
     ...{ task: "grpo", model, adapter, trainData, shuffle: false, batchSize: 2, gradAccum: 2, maxSteps: 3 },
     ...{ numGenerations: 4, maxCompletionLength: 40, temperature: 1.3, numIterations: 1, logEvery: 1, tune: "off" },

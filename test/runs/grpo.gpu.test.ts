@@ -4,7 +4,8 @@ import { expect, test, vi } from "vitest";
 import { byteTokenizer } from "../../src/data/tokenizers/tokenizer.ts";
 import type { Host } from "../../src/host.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
-import { advantagesOf, type Reward } from "../../src/trainers/tasks/grpo.ts";
+import type { Reward } from "../../src/runs/config/reward-function.ts";
+import { advantagesOf } from "../../src/trainers/tasks/grpo.ts";
 import { from } from "../support/tiers.ts";
 import { bytesOf, largestGap, memoryHost, runOn } from "./fixtures.ts";
 import { runOnRanks } from "./in-one-process.ts";
@@ -66,23 +67,26 @@ test.runIf(from("ci")).each([
   [2, 0],
   [3, 1],
   [2, 2],
-])("%i ranks at ZeRO stage %i score the same samples as one rank, and resume to the same bytes", async (ranks, zero) => {
-  async function scored(train: (options: TrainOptions) => ReturnType<typeof runOn>) {
-    const reward = vi.fn(lowIds);
-    const { column } = await train({ ...JOB, reward, beta: 0.1, batchSize: 1 });
-    const samples = reward.mock.calls.map(([{ prompt, completionIds }]) => `${prompt} ${completionIds}`).sort();
-    return { samples, values: ["loss", "kl", "reward", "grad_norm"].flatMap(column) };
-  }
-  const [single, whole, halted] = [await memoryHost(), await memoryHost(), await memoryHost()];
-  const expected = await scored((options) => runOn(single, { ...options, gradAccum: ranks }));
-  const actual = await scored((options) => runOnRanks(whole, ranks, { ...options, zero }));
-  expect(actual.samples).toEqual(expected.samples);
-  expect(largestGap(actual.values, expected.values)).toBeLessThan(1e-4);
+])(
+  "%i ranks at ZeRO stage %i score the same samples as one rank, and resume to the same bytes",
+  async (ranks, zero) => {
+    async function scored(train: (options: TrainOptions) => ReturnType<typeof runOn>) {
+      const reward = vi.fn(lowIds);
+      const { column } = await train({ ...JOB, reward, beta: 0.1, batchSize: 1 });
+      const samples = reward.mock.calls.map(([{ prompt, completionIds }]) => `${prompt} ${completionIds}`).sort();
+      return { samples, values: ["loss", "kl", "reward", "grad_norm"].flatMap(column) };
+    }
+    const [single, whole, halted] = [await memoryHost(), await memoryHost(), await memoryHost()];
+    const expected = await scored((options) => runOn(single, { ...options, gradAccum: ranks }));
+    const actual = await scored((options) => runOnRanks(whole, ranks, { ...options, zero }));
+    expect(actual.samples).toEqual(expected.samples);
+    expect(largestGap(actual.values, expected.values)).toBeLessThan(1e-4);
 
-  for (const stopAt of [2, undefined])
-    await runOnRanks(halted, ranks, { ...JOB, beta: 0.1, batchSize: 1, zero }, { stopAt });
-  expect(await weightsOf(halted)).toEqual(await weightsOf(whole));
-});
+    for (const stopAt of [2, undefined])
+      await runOnRanks(halted, ranks, { ...JOB, beta: 0.1, batchSize: 1, zero }, { stopAt });
+    expect(await weightsOf(halted)).toEqual(await weightsOf(whole));
+  },
+);
 
 test.each<[string, () => unknown]>([
   ["failed: no such test", () => Promise.reject(new Error("no such test"))],

@@ -4,7 +4,7 @@ import { attentionForward, attentionKeyBackward, attentionQueryBackward } from "
 import { attentionDecode, canDecode } from "../../kernels/attention/decode.ts";
 import { maskSize, reachOf } from "../../kernels/attention/mask.ts";
 import { savedLayout } from "../../kernels/attention/passes.ts";
-import { anglesKernel, type RopeShape, ropeBackward, ropeForward } from "../../kernels/rope.ts";
+import { anglesKernel, type RopeShape, ropeKernel } from "../../kernels/rope.ts";
 import { full } from "../create.ts";
 import { currentPhase } from "../phase.ts";
 import { differentiable, launch, launchMany, record, type Tensor } from "../tensor.ts";
@@ -66,10 +66,10 @@ export function splitHeads(x: Tensor, headWidth: number, heads: readonly number[
 
 function splitAndRotate(x: Tensor, shape: RopeShape, angles: readonly Tensor[]): Tensor[] {
   const shapes = shape.heads.map((count) => [shape.tokens, count, shape.headWidth]);
-  const parts = launchMany(ropeForward(shape), [...angles, x], shapes);
+  const parts = launchMany(ropeKernel(shape, "forward"), [...angles, x], shapes);
   differentiable([x], parts, (...gradients) => {
     const given = gradients.map((gradient, part) => gradient ?? full(x.device, shapes[part], 0));
-    return [launch(ropeBackward(shape), [...angles, ...given], x.shape)];
+    return [launch(ropeKernel(shape, "backward"), [...angles, ...given], x.shape)];
   });
   return parts;
 }

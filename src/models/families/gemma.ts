@@ -2,8 +2,7 @@
 // attention in five layers of six. From 4B up it is multimodal, and src/vision/model has its vision tower.
 
 import { z } from "zod";
-import type { DecoderNames } from "../config.ts";
-import { checked, type Json, type ModelConfig } from "../config.ts";
+import { checked, type DecoderNames, type Json, type ModelConfig } from "../config.ts";
 import { parseRope } from "../rope.ts";
 import { activation, count, positive } from "./keys.ts";
 import { LLAMA_NAMES, llamaLike, SLIDING_KEYS, slidingWindow } from "./llama.ts";

@@ -1,8 +1,7 @@
 // GPT-2: LayerNorm, learned position embeddings, multi-head attention, a plain GELU MLP, and biases everywhere.
 
 import { z } from "zod";
-import type { DecoderNames } from "../config.ts";
-import { checked, type Json, type ModelConfig } from "../config.ts";
+import { checked, type DecoderNames, type Json, type ModelConfig } from "../config.ts";
 import { activation, count, layerCount, positive, unsupported, vocabSize } from "./keys.ts";
 
 const KEYS = z.object({

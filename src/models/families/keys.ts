@@ -23,3 +23,8 @@ const ACTIVATIONS = {
 export const activation = z
   .enum(Object.keys(ACTIVATIONS) as (keyof typeof ACTIVATIONS)[])
   .transform((name) => ACTIVATIONS[name]);
+
+export const ONE_TYPE_PER_LAYER = z.refine<{ layer_types?: string[] | null; num_hidden_layers: number }>(
+  (c) => !c.layer_types || c.layer_types.length === c.num_hidden_layers,
+  { path: ["layer_types"], error: "It must have one entry for each layer" },
+);

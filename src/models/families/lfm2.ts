@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { checked, type DecoderNames, type Json, type ModelConfig } from "../config.ts";
 import { parseRope } from "../rope.ts";
-import { count, positive } from "./keys.ts";
+import { count, ONE_TYPE_PER_LAYER, positive } from "./keys.ts";
 import { LLAMA_DEFAULTS, LLAMA_KEYS, LLAMA_NAMES, llamaLike } from "./llama.ts";
 
 const KEYS = LLAMA_KEYS.extend({
@@ -18,10 +18,7 @@ const KEYS = LLAMA_KEYS.extend({
   // The published configs have these names, which come before intermediate_size and tie_word_embeddings.
   block_ff_dim: count.optional(),
   tie_embedding: z.boolean().optional(),
-}).refine((c) => !c.layer_types || c.layer_types.length === c.num_hidden_layers, {
-  path: ["layer_types"],
-  error: "It must have one entry for each layer",
-});
+}).check(ONE_TYPE_PER_LAYER);
 
 const DEFAULTS = {
   ...LLAMA_DEFAULTS,

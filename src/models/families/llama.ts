@@ -2,8 +2,7 @@
 // families start from this one and change a few things.
 
 import { z } from "zod";
-import type { DecoderNames } from "../config.ts";
-import { checked, type Json, type ModelConfig } from "../config.ts";
+import { checked, type DecoderNames, type Json, type ModelConfig } from "../config.ts";
 import { parseRope } from "../rope.ts";
 import type { RopeConfig } from "../stack-config.ts";
 import { activation, count, layerCount, positive, unsupported, vocabSize } from "./keys.ts";

@@ -4,7 +4,7 @@
 import { z } from "zod";
 import { checked, type DecoderNames, type Json, type ModelConfig } from "../config.ts";
 import { parsePartialRope } from "../rope.ts";
-import { count } from "./keys.ts";
+import { count, ONE_TYPE_PER_LAYER } from "./keys.ts";
 import { LLAMA_KEYS, LLAMA_NAMES, llamaLike } from "./llama.ts";
 
 const KEYS = LLAMA_KEYS.extend({
@@ -16,10 +16,7 @@ const KEYS = LLAMA_KEYS.extend({
   linear_num_key_heads: count.max(1024).default(16),
   linear_num_value_heads: count.max(1024).default(32),
 })
-  .refine((c) => !c.layer_types || c.layer_types.length === c.num_hidden_layers, {
-    path: ["layer_types"],
-    error: "It must have one entry for each layer",
-  })
+  .check(ONE_TYPE_PER_LAYER)
   .refine((c) => c.linear_num_value_heads % c.linear_num_key_heads === 0, {
     path: ["linear_num_value_heads"],
     error: "It must be a multiple of linear_num_key_heads",

@@ -6,8 +6,8 @@ import { QUANTIZED_TYPES } from "../../gpu/number-types.ts";
 import { PRESETS } from "../../hf/presets.ts";
 import { encodingNamed } from "../../io/encodings.ts";
 import { SCHEDULES } from "../../optim/schedules.ts";
-import type { Reward } from "../../trainers/tasks/grpo.ts";
 import { optionsOf, TYPES } from "./options.ts";
+import type { Reward } from "./reward-function.ts";
 
 const {
   count,

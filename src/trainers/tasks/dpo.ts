@@ -8,7 +8,7 @@
 import { tensor } from "../../autograd/create.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
 import type { Decoder } from "../../models/decoder.ts";
-import type { Packed } from "../../models/packing.ts";
+import { type Packed, paddedColumn } from "../../models/packing.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import type { Task } from "../task.ts";
 import type { DecoderSettings } from "./settings.ts";
@@ -63,11 +63,6 @@ function byAnswer(values: Tensor, count = 2): Tensor[] {
   return Array.from({ length: count }, (_, answer) => table.slice(answer, answer + 1, 1).reshape([-1]));
 }
 
-/** `width` numbers for each row, followed by zeros for the padding of a short batch: [batchSize * width]. */
-export function perRow({ device }: Decoder, values: readonly number[], batchSize: number, width = 1): Tensor {
-  return tensor(device, [...values, ...Array(batchSize * width - values.length).fill(0)]);
-}
-
 /** The loss with TRL's metrics, each summed over the pairs. An answer's reward is beta times its score. */
 function sumsOverPairs(perPair: { loss: Tensor }, scores: Tensor[], logProbs: Tensor[], beta: number, mask: Tensor) {
   const [chosen, rejected] = scores;
@@ -92,13 +87,13 @@ export function dpoTask(settings: DpoSettings): Task<Pair, Decoder, PairBatch> {
       return { total: prompt.length + targets, targets };
     },
 
-    batch(_, pairs, { model, batchSize }) {
+    batch(device, pairs, { model, batchSize }) {
       const rows = pairs.map((pair) => ({ ...pair, answers: [pair.chosen, pair.rejected] }));
       const reference = pairs.flatMap(({ reference = [0, 0] }) => [...reference]);
       return {
         packed: model.pack(rows, { answers: 2 * batchSize, hasImages }),
-        reference: perRow(model, reference, batchSize, 2),
-        pairMask: perRow(model, Array(pairs.length).fill(1), batchSize),
+        reference: paddedColumn(device, reference, 2 * batchSize),
+        pairMask: paddedColumn(device, Array(pairs.length).fill(1), batchSize),
       };
     },
 
@@ -141,7 +136,7 @@ export function orpoTask(
       ]);
       return {
         packed: model.pack(rows, { answers: 3 * batchSize, hasImages }),
-        pairMask: perRow(model, Array(pairs.length).fill(1), batchSize),
+        pairMask: paddedColumn(device, Array(pairs.length).fill(1), batchSize),
         perToken: tensor(device, [1 / targetsPerRow], []),
       };
     },

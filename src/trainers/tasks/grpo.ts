@@ -9,22 +9,14 @@ import { type Tensor, withRecording } from "../../autograd/tensor.ts";
 import type { Decoder } from "../../models/decoder.ts";
 import { sampleGroups } from "../../models/generator.ts";
 import { KvCache } from "../../models/kv-cache.ts";
-import type { Packed } from "../../models/packing.ts";
+import { type Packed, paddedColumn } from "../../models/packing.ts";
 import { GREEDY } from "../../models/sampling.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import type { Task } from "../task.ts";
 import type { DecoderSettings } from "./settings.ts";
 
 /** A prompt as its row has it: text, or a chat's messages. */
-type PromptText = string | readonly { readonly role: string; readonly content?: unknown }[];
-
-/** Scores one completion. `completionIds` ends with the stop token, if one was drawn. */
-export type Reward = (sample: {
-  prompt: PromptText;
-  completion: string;
-  completionIds: number[];
-  row: Record<string, unknown>;
-}) => number | Promise<number>;
+export type PromptText = string | readonly { readonly role: string; readonly content?: unknown }[];
 
 export interface Prompt {
   readonly prompt: Uint32Array;
@@ -180,11 +172,9 @@ export function grpoTask(settings: GrpoSettings): Task<Prompt, Decoder, Batch> {
       const trained = useful.length > 0 ? useful : rows.slice(0, 1);
       const packed = pack(model, trained, trained.map(groupIn), batchSize);
       const completions = trained.flatMap(groupIn);
-      const padded = (values: number[], { size }: Tensor): Tensor =>
-        tensor(
-          device,
-          Float32Array.from({ length: size }, (_, i) => values[i] ?? 0),
-        );
+      const each = (value: (completion: Completion) => number): Tensor =>
+        paddedColumn(device, completions.map(value), packed.lengths.size);
+      const oldLogProbs = completions.flatMap((completion) => completion.oldLogProbs ?? []);
       // The three losses differ only in what a token's loss is divided by. The trainer then divides by the prompts.
       const divisorOf = ({ ids }: Completion): number =>
         ({ grpo: numGenerations * ids.length, dapo: targetsPerRow, dr_grpo: numGenerations * maxCompletionLength })[
@@ -196,18 +186,9 @@ export function grpoTask(settings: GrpoSettings): Task<Prompt, Decoder, Batch> {
       ]);
       return {
         packed,
-        advantages: padded(
-          completions.map(({ advantage }) => advantage),
-          packed.lengths,
-        ),
-        weights: padded(
-          completions.map((completion) => 1 / divisorOf(completion)),
-          packed.lengths,
-        ),
-        oldLogProbs: padded(
-          completions.flatMap(({ oldLogProbs = [] }) => oldLogProbs),
-          packed.mask,
-        ),
+        advantages: each(({ advantage }) => advantage),
+        weights: each((completion) => 1 / divisorOf(completion)),
+        oldLogProbs: paddedColumn(device, oldLogProbs, packed.mask.size),
         perToken: tensor(device, [1 / targetsPerRow], []),
         statistics: Object.fromEntries(statistics),
       };

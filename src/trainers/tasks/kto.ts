@@ -5,10 +5,9 @@
 import { tensor } from "../../autograd/create.ts";
 import type { Tensor } from "../../autograd/tensor.ts";
 import type { Decoder } from "../../models/decoder.ts";
-import type { Packed } from "../../models/packing.ts";
+import { type Packed, paddedColumn } from "../../models/packing.ts";
 import type { ShownImage } from "../../models/vision.ts";
 import type { Task } from "../task.ts";
-import { perRow } from "./dpo.ts";
 import type { DecoderSettings } from "./settings.ts";
 
 export interface Labelled {
@@ -33,7 +32,7 @@ export function ktoTask(settings: Settings): Task<Labelled, Decoder, Batch> {
     (answer: "completion" | "mismatched"): Task<Labelled, Decoder, Batch>["batch"] =>
     (device, rows, { model, batchSize, baseline = 0 }) => {
       const withAnswers = rows.map((row) => ({ ...row, answers: [row[answer] ?? []] }));
-      const each = (value: (row: Labelled) => number): Tensor => perRow(model, rows.map(value), batchSize);
+      const each = (value: (row: Labelled) => number): Tensor => paddedColumn(device, rows.map(value), batchSize);
       return {
         packed: model.pack(withAnswers, { answers: batchSize, hasImages }),
         reference: each(({ reference }) => reference?.[answer === "completion" ? 0 : 1] ?? 0),
