@@ -1,4 +1,4 @@
-// Gated DeltaNet (Yang et al., 2024), the mixer of most of Qwen3.5's layers. Q, K and V pass through a short convolution,
+// Gated DeltaNet (Yang et al., 2024), the mixer of most of Qwen3.5's layers. Q, K and V take a short convolution,
 // and then the gated delta rule (kernels/delta-rule.ts) takes attention's place. Its cache does not grow with the text.
 
 import { full } from "../autograd/create.ts";

@@ -1,5 +1,5 @@
-// Qwen3.5 is a hybrid: three layers of four mix tokens with Gated DeltaNet, and the fourth with gated attention, QK-norm
-// and partial RoPE. Its checkpoints also have a vision tower and a layer for multi-token prediction, which are left out.
+// Qwen3.5 is a hybrid: three layers of four have Gated DeltaNet, and the fourth has gated attention, QK-norm
+// and partial RoPE. Its checkpoints also have a vision tower and a multi-token prediction layer, which are left out.
 
 import { z } from "zod";
 import { checked, type DecoderNames, type Json, type ModelConfig } from "../config.ts";
