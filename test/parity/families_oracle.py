@@ -65,4 +65,23 @@ def write_multimodal_qwen(folder, adapters, ids):
     return found
 
 
-serve(write_multimodal_qwen, write_model, write_adapter, logits, adapted_logits, gradients, greedy_ids, greedy_text)
+def dpo_loss(base, adapter, prompt, *answers):
+    """Of one pair of chats, with a beta of 0.1."""
+    from peft import PeftModel
+
+    tokenizer, model = AutoTokenizer.from_pretrained(base), PeftModel.from_pretrained(load(base), adapter)
+    start = len(tokenizer.apply_chat_template(prompt, add_generation_prompt=True)["input_ids"])
+
+    def log_prob(answer):
+        ids = tokenizer.apply_chat_template(prompt + answer, return_tensors="pt")["input_ids"]
+        predicted = model(input_ids=ids).logits[0, start - 1 : -1].log_softmax(-1)
+        return predicted.gather(1, ids[0, start:, None]).sum().item()
+
+    chosen, rejected = map(log_prob, answers)
+    with model.disable_adapter():
+        base_chosen, base_rejected = map(log_prob, answers)
+    margin = (chosen - base_chosen) - (rejected - base_rejected)
+    return -torch.nn.functional.logsigmoid(torch.tensor(0.1 * margin)).item()
+
+
+serve(write_multimodal_qwen, write_model, write_adapter, logits, adapted_logits, gradients, greedy_ids, greedy_text, dpo_loss)
