@@ -8,6 +8,7 @@ import { expect, test } from "vitest";
 import { ROOT } from "../../scripts/commands.ts";
 import { limitsTable } from "../../scripts/references/limits.ts";
 import { REFERENCES, referenceText } from "../../scripts/references/pages.ts";
+import { rowOf } from "../../server-runner/cli/foreign/table.ts";
 import { buildProgram } from "../../server-runner/cli/program.ts";
 import * as limits from "../../src/limits.ts";
 import { NOT_RUN } from "./not-run.ts";
@@ -90,7 +91,11 @@ test.each(WRITTEN_PAGES)("the commands, flags, scripts and source files that %s 
       "--help",
       ...(call ? flagsOf(command) : [...flagsOf(program, ...program.commands), ...OTHERS_FLAGS]),
     ];
-    return ((call?.[2] ?? text).match(/--[a-z][\w-]*/g) ?? []).filter((flag) => !known.includes(flag));
+    const trains = flagsOf(command).includes("--dry-run");
+    const isForeign = (flag: string) => trains && rowOf(flag.replace(/^--(no_)?/, ""));
+    return ((call?.[2] ?? text).match(/--[a-z][\w-]*/g) ?? []).filter(
+      (flag) => !known.includes(flag) && !isForeign(flag),
+    );
   });
   expect(unknown).toEqual([]);
 });
