@@ -69,6 +69,11 @@ export async function claimGpu(request: GpuRequest): Promise<ClaimedGpu> {
   return { name: adapterName(adapter.info), index: 0, software: adapter.info.isFallbackAdapter };
 }
 
+/** This machine's GPUs, or 1 for a software adapter. Does not start Dawn. */
+export async function countGpus(): Promise<number> {
+  return Math.max(1, (await usableGpus({ localSize: 1 })).gpus.length);
+}
+
 /** Throws if this machine has too few GPUs for `localSize` ranks. Does not start Dawn. */
 export async function checkGpuCount(request: Omit<GpuRequest, "localRank">): Promise<void> {
   const { localSize, devices, oversubscribe } = request;

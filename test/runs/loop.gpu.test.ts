@@ -62,6 +62,15 @@ test("it stops when evaluation stops improving, keeps the best checkpoint, and e
   expect(exported.eval_loss).toBeCloseTo(best.metrics.eval_loss, 5);
 });
 
+test("a share of the run sets the steps between evaluations and checkpoints", async () => {
+  const host = await memoryHost();
+  const options = { valData: "same.txt", evalEvery: 0.5, saveEvery: 0.3, keepLast: 9, keepBest: 0 };
+  const { all } = await runOn(host, { ...BASE, ...options, maxSteps: 5 });
+  expect(all("eval").map(({ step }) => step)).toEqual([3, 5]);
+  const kept = (await host.store.list("run")).filter((name) => name.startsWith("checkpoint"));
+  expect(kept.map((name) => Number(name.slice(11)))).toEqual([2, 4, 5]);
+});
+
 test("it reads from the GPU only when it logs, and a steady step makes no buffer", async () => {
   const device = await sharedDevice();
   for (const gradAccum of [1, 3]) {

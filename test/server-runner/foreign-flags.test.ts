@@ -9,6 +9,11 @@ import { trainSettingsOf } from "../../server-runner/cli/train-command.ts";
 import { stepsBetween } from "../../src/runs/index.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 
+vi.mock("../../server-runner/devices/claim.ts", async (original) => ({
+  ...(await original<object>()),
+  countGpus: async () => 3,
+}));
+
 /** FILE in the line stands for a file with this text. */
 function parsed(line: string, text = ""): Command {
   const path = join(temporaryFolder(), "file.yaml");
@@ -47,6 +52,7 @@ test.each([
   ["--train-data lang=en/a.csv b=c trainer.max_epochs=5", { trainData: ["lang=en/a.csv", "b=c"], epochs: 5 }],
   ["--dry-run ++model.optim.betas=[0.8,0.98]", { dryRun: true, adamBeta1: 0.8, adamBeta2: 0.98 }],
   ["trainer.devices=[2,3] trainer.max_time=01:02:30:00", { gpus: 2, devices: ["2", "3"], timeLimit: "26:30:00" }],
+  ["--nproc-per-node gpu", { gpus: 3 }],
   ["--sample-prompt model.x=1", { samplePrompt: "model.x=1" }],
 ])("%s", async (line, settings) => {
   expect(await read(line)).toEqual({ settings, ignored: [] });
@@ -84,7 +90,7 @@ exp_manager: { exp_dir: runs, name: "\${name}", checkpoint_callback_params: { mo
     ...{ out: join("runs", "words"), bestMetric: "eval_wer" },
   });
   expect(ignored).toContain("model.train_ds.num_workers");
-  await expect(read(line, yaml)).rejects.toThrow(/^trainer.devices -1 .*Give the number of GPUs/);
+  expect((await read(line, yaml)).settings).toMatchObject({ gpus: 3, epochs: 50 });
 });
 
 test.each([

@@ -27,6 +27,7 @@ test.each([
   ["one save and the result", {}, [], 1200 + 400],
   ["a smaller result", { exportDtype: "bf16" }, [], 1200 + 200],
   ["a save each epoch", { saveEvery: "epoch" }, [], 2400 + 400],
+  ["a save at each half of the run", { saveEvery: 0.5 }, [], 2400 + 400],
   ["the kept ones and the one being written", { saveEvery: 10 }, [], 3600],
   ["the best one too", { evalEvery: 10, valSplit: 0.1 }, [], 4800],
   ["less those that are there", { saveEvery: 10 }, [50, 40], 1200],

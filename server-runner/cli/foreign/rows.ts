@@ -29,7 +29,7 @@ export interface Row {
   /** What null and None stand for. Otherwise they leave it unset. */
   readonly whenNull?: string;
   /** Gives undefined for a value that has no effect here. For one that cannot work, it throws what to use. */
-  read(value: unknown): Reading | undefined;
+  read(value: unknown): Reading | undefined | Promise<Reading | undefined>;
 }
 
 export function refuse(advice: string): never {

@@ -4,6 +4,7 @@
 
 import { join } from "node:path";
 import { isHigherBetter, snakeCase, TASK_DEFAULTS } from "../../../src/runs/index.ts";
+import { countGpus } from "../../devices/claim.ts";
 import { foreignJob } from "../../distributed/join.ts";
 import type { TrainFlags } from "../train-flags.ts";
 import {
@@ -276,11 +277,12 @@ const CHECKPOINTS = [
 ];
 
 /** A count of each machine's GPUs, or as in Lightning a list of their indices. */
-function gpusPerMachine(value: unknown): Reading {
+async function gpusPerMachine(value: unknown): Promise<Reading | undefined> {
   const words = wordsOf(value);
   const isList = Array.isArray(value) || String(value).includes(",");
-  const gpus = isList ? words.length : Number(value);
-  if (!(gpus > 0)) refuse("Give the number of GPUs, which `runner gpus` lists.");
+  const isAll = ["-1", "auto", "gpu"].includes(words.join());
+  if (isAll && foreignJob()) return undefined; // The launcher has started a rank for each.
+  const gpus = isAll ? await countGpus() : isList ? words.length : integer(value);
   return {
     set: { gpus, ...(isList && { devices: words }) },
     finish: (_, lookup) => ({ gpus: gpus * (Number(lookup("nnodes")) || 1) }),
@@ -299,7 +301,7 @@ function zeroStage(stages: Record<string, number>): Row["read"] {
 const SEVERAL_GPUS = [
   translated(
     "nproc_per_node num_gpus trainer.devices",
-    "--gpus, on each machine. A list is --devices",
+    "--gpus, on each machine. -1, auto and gpu take all, and a list is --devices",
     gpusPerMachine,
     {
       key: "gpus",

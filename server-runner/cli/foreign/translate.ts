@@ -101,7 +101,7 @@ class Translator {
       for (const entry of inside ?? []) {
         const row = rowOf(entry.name);
         try {
-          translations.push(...(row ? this.#foreign(entry, row) : this.#own(entry)));
+          translations.push(...(await (row ? this.#foreign(entry, row) : this.#own(entry))));
         } catch (error) {
           // The message about one of our own flags names it already.
           const isNamed = !row || (!entry.file && snakeCase(entry.name) === snakeCase(row.key ?? ""));
@@ -112,7 +112,7 @@ class Translator {
     return translations;
   }
 
-  #own(entry: Entry): Translation[] {
+  async #own(entry: Entry): Promise<Translation[]> {
     const { name, value, shown, file, isUnknown } = entry;
     // HfArgumentParser turns a switch off with --no_NAME.
     const positive = { ...entry, name: name.replace(/^no[-_]/, ""), value: false };
@@ -126,11 +126,11 @@ class Translator {
     return [{ ...entry, set }];
   }
 
-  #foreign(entry: Entry, row: Row): Translation[] {
+  async #foreign(entry: Entry, row: Row): Promise<Translation[]> {
     const given = row.kind === "ignored" ? entry.value : interpolated(entry.value, this.written);
     const value = isNull(given) ? row.whenNull : given;
     if (value === undefined) return [];
-    const reading = row.read(value);
+    const reading = await row.read(value);
     if (!reading) {
       this.#ignored.add(entry.shown);
       return [];
