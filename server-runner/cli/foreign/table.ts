@@ -404,7 +404,7 @@ const REFUSED = [
   refused("use_cpu no_cuda", "false", "Choose a software adapter with SHADERGRAD_ADAPTER."),
   refused("accelerator", "auto gpu cuda mps", "Choose a software adapter with SHADERGRAD_ADAPTER."),
   refused("node_rank machine_rank", "0", "Launch once, with --hostfile, or under srun with one task for each GPU."),
-  refused("auto_find_batch_size", "false", "Leave out the batch size, and the run fits its micro-batches by itself."),
+  refused("auto_find_batch_size", "false", "Leave out this and the batch size, and the run fits by itself."),
   refused("deepspeed.train_batch_size", "", "Set it to auto. It is --batch-size x --grad-accum x --gpus."),
   refused("deepspeed.scheduler.*", "", "Remove the scheduler, and use --schedule and --warmup-steps."),
   refused("lr_scheduler_kwargs.* model.optim.*", "", "Use --schedule, --min-lr and --num-cycles."),
