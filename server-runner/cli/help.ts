@@ -3,7 +3,7 @@
 import { type Command, Help, type Option } from "commander";
 
 const TRAINING = "trainData valData valSplit out resume batchSize epochs maxSteps lr precision gpus dryRun config";
-const FINE_TUNING = `${TRAINING} model seqLen columns loraR gradCheckpoint`;
+const FINE_TUNING = `${TRAINING} model seqLen columns loraR`;
 
 /** By command. `common` names the settings in its short help, which otherwise has all. */
 const PAGES: Record<string, { example: string; common?: string }> = {
