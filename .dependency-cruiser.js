@@ -42,7 +42,8 @@ const forbid = (name, from, to) => ({ name, severity: "error", from, to });
 export default {
   forbidden: [
     forbid("no-cycle", {}, { circular: true }),
-    forbid("no-unresolved-import", {}, { couldNotResolve: true }),
+    // Those are the types that src/lazy/decoders.d.ts declares.
+    forbid("no-unresolved-import", {}, { couldNotResolve: true, pathNot: "^\\*/decoders/" }),
     ...Object.entries(LAYERS).map(([layer, below]) =>
       forbid(
         `${layer}-imports-only-lower-layers`,
@@ -52,7 +53,11 @@ export default {
     ),
     forbid("the-library-imports-no-browser-code", { path: "^src/(?!browser/)" }, { path: "^src/browser/" }),
     forbid("leaves-import-no-layer", { path: LEAVES }, { path: "^src/", pathNot: LEAVES }),
-    forbid("a-lazy-module-is-self-contained", { path: "^src/lazy/(?!index)" }, { path: "^src/(?!generated/)" }),
+    forbid(
+      "a-lazy-module-is-self-contained",
+      { path: "^src/lazy/(?!index)" },
+      { path: "^src/(?!generated/|lazy/audio/)" },
+    ),
     forbid("no-node-in-the-library", { path: "^src/" }, { dependencyTypes: ["core"] }),
     forbid("no-native-module-in-the-library", { path: "^src/" }, { path: "^node_modules/(webgpu|koffi)/" }),
     forbid("the-library-imports-no-host", { path: "^src/" }, { path: "^(server-runner|playground)/" }),

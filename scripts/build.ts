@@ -5,6 +5,7 @@ import { createHash } from "node:crypto";
 import { chmodSync, copyFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT, runPackage } from "./commands.ts";
+import { writeDecoders } from "./decoders.ts";
 import { writeDemoText } from "./demo-text.ts";
 
 /** Ships as source: the runner compiles it on a machine that needs it. */
@@ -22,7 +23,13 @@ function hashOfSources(folders: string[]): string {
       .map((name) => join(folder, name)),
   );
   const hash = createHash("sha256");
-  for (const path of ["package.json", "tsconfig.json", "scripts/bundle-lazy.ts", ...sources.sort()]) {
+  for (const path of [
+    "package.json",
+    "tsconfig.json",
+    "scripts/bundle-lazy.ts",
+    "scripts/decoders.ts",
+    ...sources.sort(),
+  ]) {
     hash.update(path).update(readFileSync(join(ROOT, path)));
   }
   return hash.digest("hex");
@@ -60,5 +67,6 @@ async function bundleMonitor(): Promise<void> {
 
 process.env.NODE_ENV = "production";
 writeDemoText();
+await writeDecoders();
 await unlessBuilt("dist", ["src", "server-runner"], compile);
 await unlessBuilt("dist/monitor", ["playground/monitor", "playground/src"], bundleMonitor);

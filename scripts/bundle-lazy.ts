@@ -2,11 +2,12 @@
 // Vite and webpack copy a file that `new URL("./x.js", import.meta.url)` names as it is, without following its imports.
 // So each module is bundled with its libraries and their licences, and index.js imports it by URL. Node does the same.
 
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build, type Rolldown } from "vite";
+import { ROOT } from "./commands.ts";
 
-const DYNAMIC_IMPORT = /import\(("\.\/[\w-]+\.js")\)/g;
+const DYNAMIC_IMPORT = /import\(("\.\/[\w/-]+\.js")\)/g;
 const IMPORT_BY_URL = "import(/* @vite-ignore */ /* webpackIgnore: true */ new URL($1, import.meta.url).href)";
 const LICENCES = "licenses.md";
 /** That library's unused table of codecs would start WebAssembly. See src/lazy/parquet-codecs.ts. */
@@ -14,6 +15,8 @@ const treeshake = { moduleSideEffects: [{ test: /hyparquet-compressors/, sideEff
 
 /** `compiled` is the compiled src/. */
 export async function bundleLazy(compiled: string): Promise<void> {
+  // These are JavaScript, which tsc does not copy.
+  cpSync(join(ROOT, "src/generated/decoders"), join(compiled, "generated/decoders"), { recursive: true });
   const index = join(compiled, "lazy/index.js");
   const source = readFileSync(index, "utf8");
   for (const [, name] of source.matchAll(DYNAMIC_IMPORT)) {
@@ -48,5 +51,7 @@ async function selfContained(input: string): Promise<string> {
     },
   })) as Rolldown.RolldownOutput;
   const licences = output.find(({ fileName }) => fileName === LICENCES) as Rolldown.OutputAsset;
-  return `/*!\n${String(licences.source).replaceAll("*/", "* /")}*/\n${output[0].code}`;
+  const decoders = output[0].moduleIds.filter((id) => id.includes("/generated/decoders/"));
+  const notices = [licences.source, ...decoders.map((id) => readFileSync(`${id}.LICENSE`, "utf8"))];
+  return `/*!\n${notices.join("\n").replaceAll("*/", "* /")}*/\n${output[0].code}`;
 }

@@ -8,6 +8,7 @@ import { parseArgs } from "node:util";
 import { createServer } from "vite";
 import { findBrowser } from "../server-runner/devices/browsers.ts";
 import { ROOT } from "./commands.ts";
+import { writeDecoders } from "./decoders.ts";
 import { writeDemoText } from "./demo-text.ts";
 
 async function offerChrome(address: string): Promise<void> {
@@ -48,6 +49,7 @@ function quoteForShell(word: string): string {
 
 const { port } = parseArgs({ options: { port: { type: "string" } } }).values;
 writeDemoText();
+await writeDecoders();
 const server = await createServer({
   configFile: join(ROOT, "playground/vite.config.ts"),
   server: port ? { port: Number(port), strictPort: true } : {},

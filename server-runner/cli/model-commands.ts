@@ -15,7 +15,7 @@ import { withFlags } from "./with-flags.ts";
 export const GENERATE_FLAGS = LOAD_SCHEMA.extend({
   prompt: optionsOf("Sampling")(TYPES.text, "", "The text to continue, or the user's message. Default: none"),
   image: optionsOf("Sampling")(TYPES.files, undefined, {
-    help: "A PNG or JPEG to show the model, and implies --chat. Repeat it for several. With no --prompt, it asks for a caption",
+    help: "A PNG, JPEG or WebP to show the model, and implies --chat. Repeat it for several. With no --prompt, it asks for a caption",
     placeholder: "FILE",
   }),
   ...GENERATE_SCHEMA.shape,
@@ -59,7 +59,7 @@ export async function evalCommand(settings: Partial<z.output<typeof EVAL_FLAGS>>
   const durations = ["minDuration", "maxDuration"];
   const used =
     task === "asr"
-      ? ["model", "task", "valData", "datasetConfig", "datasetTestSplit", "batchSize", ...durations]
+      ? ["model", "task", "valData", "datasetConfig", "datasetTestSplit", "columns", "batchSize", ...durations]
       : undefined;
   const idle = Object.keys(settings).find((key) => (used ? !used.includes(key) : durations.includes(key)));
   if (idle) throw new InputError(`${flagOf(idle)} ${used ? "does not apply to" : "needs"} --task asr.`);

@@ -15,7 +15,7 @@ export const TRANSCRIBE_FLAGS = SPEECH_LOAD_SCHEMA.extend({
   audio: optionsOf("Data")(
     TYPES.files,
     undefined,
-    "WAV or FLAC files, folders or globs. They may also be given without the flag",
+    "WAV, FLAC, MP3 or Ogg files, folders or globs. They may also be given without the flag",
   ),
 });
 
@@ -24,7 +24,7 @@ export async function transcribeCommand({
   head,
   audio,
 }: Partial<z.output<typeof TRANSCRIBE_FLAGS>>): Promise<void> {
-  if (!audio) throw new InputError("There is nothing to transcribe. Give WAV or FLAC files.");
+  if (!audio) throw new InputError("There is nothing to transcribe. Give WAV, FLAC, MP3 or Ogg files.");
   const files = await recordingsIn(nodeHost().store, audio as string[]);
   await withModel(loadSpeechModelOn, { model }, async (loaded, signal) => {
     for (const file of files) print((await loaded.transcribe(file, { head, signal })).replace(/\s+/g, " "));
@@ -37,8 +37,8 @@ export async function recordingsIn(store: Store, paths: readonly string[]): Prom
   for (const path of paths) {
     if (/\.jsonl?$/i.test(path))
       throw new InputError(`${path} is no recording. To score a manifest's clips, use runner eval --task asr.`);
-    const found = await findFiles(store, path, (file) => /\.(wav|flac)$/i.test(file));
-    if (found.length === 0) throw new InputError(`${path} has no WAV or FLAC file.`);
+    const found = await findFiles(store, path, (file) => /\.(wav|flac|mp3|og[ga]|opus)$/i.test(file));
+    if (found.length === 0) throw new InputError(`${path} has no WAV, FLAC, MP3 or Ogg file.`);
     for (const file of found) await openRecording(store, file);
     files.push(found);
   }

@@ -13,7 +13,7 @@ import { PICKED } from "./store.ts";
 /** One file, or the files of a folder. */
 export type Picked = File | readonly File[] | FileList;
 
-const SOUND = /\.(wav|flac)$/i;
+const SOUND = /\.(wav|flac|mp3|og[ga]|opus)$/i;
 
 let mounts = 0;
 

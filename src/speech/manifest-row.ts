@@ -1,5 +1,7 @@
 // One row of a manifest, with NeMo's keys, those of Hugging Face's datasets, or Common Voice's.
 
+import { snakeCase } from "../data/chat/messages.ts";
+import { InputError } from "../errors.ts";
 import type { DataRecord } from "../io/records/records.ts";
 import type { Reread } from "../io/records/shared.ts";
 import { numberOf } from "../io/records/values.ts";
@@ -22,25 +24,65 @@ export interface ManifestRow {
 const PATH_KEYS = ["audio_filepath", "audio_filename", "file_name", "audio", "path"];
 const TEXT_KEYS = ["text", "text_filepath", "normalized_text", "transcription", "sentence", "transcript"];
 
+/** Each column that `columns` may name, with the keys that it then replaces. */
+const COLUMNS: Record<string, string[]> = {
+  audio: PATH_KEYS,
+  text: TEXT_KEYS,
+  offset: ["offset"],
+  duration: ["duration"],
+};
+
+/** From our key to the data's. NAME=none has no key of the data's, and only drops ours. */
+export type ManifestColumns = readonly { ours: string; theirs?: string; replaces: string[] }[];
+
+export function readManifestColumns(columns: Record<string, string>): ManifestColumns {
+  return Object.entries(columns).map(([given, theirs]) => {
+    const name = snakeCase(given);
+    if (snakeCase(theirs) === "none") return { ours: name, replaces: [name] };
+    const [column, replaces] = Object.entries(COLUMNS).find(([, keys]) => keys.includes(name)) ?? [];
+    if (column && replaces) return { ours: name === "text_filepath" ? name : column, theirs, replaces };
+    const known = Object.keys(COLUMNS).join(", ");
+    throw new InputError(`\`columns: ${given}=${theirs}\`: the name before "=" must be one of ${known}.`);
+  });
+}
+
 /** The row, or what is wrong with it. A missing transcript is an error, and an empty one means no speech. */
-export function readManifestRow({ where, value: given, reread }: DataRecord): ManifestRow | string {
+export function readManifestRow(
+  { where, value: given, reread }: DataRecord,
+  columns: ManifestColumns = [],
+): ManifestRow | string {
   // A spreadsheet's header may say "File Name". A key that is spelt exactly wins.
   const plain = Object.entries(given).map(([key, cell]) => [key.trim().toLowerCase().replaceAll(" ", "_"), cell]);
   const value: Record<string, unknown> = { ...Object.fromEntries(plain), ...given };
   const has = (key: string): boolean => value[key] !== undefined && value[key] !== null;
+  const missing = (name: string): string => {
+    const keys = Object.keys(given).filter((key) => given[key] !== undefined && given[key] !== null);
+    const found = keys.slice(0, 12).map((key) => JSON.stringify(key.slice(0, 40)));
+    return `"${name}" is missing (the row has ${found.join(", ") || "nothing"})`;
+  };
+  for (const { replaces } of columns) for (const key of replaces) delete value[key];
+  for (const { ours, theirs } of columns) {
+    if (theirs === undefined) continue;
+    const key = [theirs, ...Object.keys(given)].find(
+      (key) => Object.hasOwn(given, key) && snakeCase(key) === snakeCase(theirs),
+    );
+    if (key === undefined) return missing(theirs);
+    value[ours] = given[key];
+  }
+  const nameOf = (key: string): string => columns.find(({ ours }) => ours === key)?.theirs ?? key;
   const [pathKey, textKey] = [PATH_KEYS.find(has), TEXT_KEYS.find(has)];
   if (!pathKey || !textKey) {
-    const keys = Object.keys(given).filter(has).slice(0, 12);
-    const found = keys.map((key) => JSON.stringify(key.slice(0, 40))).join(", ");
-    return `"${(pathKey ? TEXT_KEYS : PATH_KEYS)[0]}" is missing (the row has ${found || "nothing"})`;
+    const keys = pathKey ? TEXT_KEYS : PATH_KEYS;
+    const mapped = columns.find(({ replaces }) => replaces === keys)?.theirs;
+    return missing(mapped ?? keys[0]);
   }
   // Hugging Face's Audio feature is { bytes, path }.
   const audio = isJsonObject(value.audio) ? value.audio : {};
   const embedded = audio.bytes instanceof Uint8Array ? embed(audio.bytes, reread?.(audio.bytes)) : undefined;
   const path = embedded ? audio.path || "the audio" : (pathKey === "audio" && audio.path) || value[pathKey];
   const text = value[textKey];
-  if (typeof path !== "string" || path === "") return `"${pathKey}" must be the path of a file`;
-  if (typeof text !== "string") return `"${textKey}" must be a string`;
+  if (typeof path !== "string" || path === "") return `"${nameOf(pathKey)}" must be the path of a file`;
+  if (typeof text !== "string") return `"${nameOf(textKey)}" must be a string`;
 
   const [offset, duration] = [secondsOf(value.offset), secondsOf(value.duration)];
   if (Number.isNaN(offset)) return '"offset" must be a number of seconds, from 0 up';

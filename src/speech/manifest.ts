@@ -14,7 +14,7 @@ import { readText } from "../io/text.ts";
 import type { InputFile } from "../runs/data-files.ts";
 import { type Audio, checkClipLength, openAudio } from "./audio/audio.ts";
 import { loadSamples, resampledLength } from "./audio/resample.ts";
-import { type ManifestRow, readManifestRow } from "./manifest-row.ts";
+import { type ManifestColumns, type ManifestRow, readManifestColumns, readManifestRow } from "./manifest-row.ts";
 
 export interface Clip {
   /** Such as "train.jsonl, line 4". */
@@ -29,6 +29,7 @@ export interface Clip {
 
 export interface ClipOptions {
   readonly sampleRate: number;
+  readonly columns?: Record<string, string>;
   /** In seconds. A clip of just that length is kept. */
   readonly minDuration?: number;
   readonly maxDuration?: number;
@@ -78,6 +79,7 @@ export async function openClips(manifests: readonly InputFile[], options: ClipOp
   const pause = eventLoopYielder(options.signal);
   const all = await readEntries(
     manifests.flatMap(({ rows }) => rows ?? []),
+    readManifestColumns(options.columns ?? {}),
     skip,
     pause,
   );
@@ -114,7 +116,12 @@ export async function openClips(manifests: readonly InputFile[], options: ClipOp
 }
 
 /** An invalid row is skipped. A file with no valid row is an error. */
-async function readEntries(files: DataFile[], skip: (message: string) => void, pause: () => Promise<void>) {
+async function readEntries(
+  files: DataFile[],
+  columns: ManifestColumns,
+  skip: (message: string) => void,
+  pause: () => Promise<void>,
+) {
   const entries: Entry[] = [];
   const pages = new BoundedCache(PAGE_CACHE_BYTES);
   for (const file of files) {
@@ -126,7 +133,7 @@ async function readEntries(files: DataFile[], skip: (message: string) => void, p
     };
     for await (const record of recordsOf(file.source, report)) {
       await pause();
-      const row = readManifestRow(record);
+      const row = readManifestRow(record, columns);
       if (typeof row === "string") report(`${record.where}: ${row}.`);
       else {
         if (row.skip) skip(`${record.where}: ${row.skip}.`);
@@ -139,7 +146,7 @@ async function readEntries(files: DataFile[], skip: (message: string) => void, p
 }
 
 function recordsOf(source: ByteSource, report: (message: string) => void): AsyncIterable<DataRecord> {
-  if (!/\.(wav|flac|mp3|ogg|opus|m4a|sph)$/i.test(source.name)) return readRecords(source, report);
+  if (!/\.(wav|flac|mp3|og[ga]|opus|m4a|sph)$/i.test(source.name)) return readRecords(source, report);
   throw new InputError(`${source.name} is an audio file. Give a manifest, whose rows name each clip and its text.`);
 }
 

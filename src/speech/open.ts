@@ -102,9 +102,9 @@ async function openData(
   { mel: { sampleRate } }: SpeechConfig,
   { earlier, signal, onProgress }: OpenOptions,
 ): Promise<{ train: Clips; validation: Clips | undefined; notes: string[]; dataFiles: RunInputs["dataFiles"] }> {
-  const { valSplit, minDuration, maxDuration } = settings;
+  const { valSplit, minDuration, maxDuration, columns } = settings;
   const files = await openRunFiles(host, settings, { earlier, signal, onProgress });
-  const options = { sampleRate, minDuration, signal, onProgress };
+  const options = { sampleRate, columns, minDuration, signal, onProgress };
   const withRelease1 = valSplit > 0 && splitsAtEnd(earlier);
   const all = await openClips(files.train, { ...options, maxDuration, withRelease1 });
   checkSomeLeft(all.clips, all.skipped.examples, "training");

@@ -37,6 +37,7 @@ export const SPEECH_EVALUATE_SCHEMA = RUN_SCHEMA.pick({
   valData: true,
   datasetConfig: true,
   datasetTestSplit: true,
+  columns: true,
   batchSize: true,
   minDuration: true,
 }).extend({
@@ -50,7 +51,7 @@ export const SPEECH_EVALUATE_SCHEMA = RUN_SCHEMA.pick({
 export type SpeechLoadOptions = Pick<LoadOptions, "model" | "signal" | "onProgress">;
 
 export interface SpeechModel {
-  /** The text of a WAV or FLAC file. `head` is "tdt" by default, if the model has that one. */
+  /** The text of a WAV, FLAC, MP3 or Ogg file. `head` is "tdt" by default, if the model has that one. */
   transcribe(audio: string | Blob, options?: { head?: "tdt" | "ctc"; signal?: AbortSignal }): Promise<string>;
   /** The losses, and each head's word and character error rates, over the manifests in `valData`. */
   evaluate(
@@ -107,13 +108,13 @@ export async function loadSpeechModelOn(host: Host, options: SpeechLoadOptions):
   }
 
   async function evaluateClips({ signal, ...settings }: Parameters<SpeechModel["evaluate"]>[0]): Promise<Metrics> {
-    const { valData, datasetConfig, datasetTestSplit, batchSize, ...durations } = parseOptions(
+    const { valData, datasetConfig, datasetTestSplit, batchSize, ...reading } = parseOptions(
       SPEECH_EVALUATE_SCHEMA,
       settings,
     );
     if (!valData) throw new InputError("There is nothing to evaluate on. Give `valData`.");
     const manifests = await openValidation(host, valData, { task: "asr", datasetConfig, datasetTestSplit }, signal);
-    const clips = await openClips(manifests, { ...durations, sampleRate: config.mel.sampleRate, signal });
+    const clips = await openClips(manifests, { ...reading, sampleRate: config.mel.sampleRate, signal });
     const rows = utterancesOf(clips, config, vocabulary, "evaluation", signal);
     const metrics = await evaluate(model, asrTask(config, vocabulary, { augments: false }), rows, {
       batchSize,

@@ -1,13 +1,17 @@
-// The compiled image readers, in a worker of a user's Vite app.
+// The compiled readers of images and sound, in a worker of a user's Vite app.
 
+import { join } from "node:path";
 import { deflateSync } from "node:zlib";
 import type { Browser } from "playwright-core";
 import { createServer } from "vite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { bytesSource } from "../../src/io/store.ts";
+import { openAudio } from "../../src/speech/audio/audio.ts";
 import { loadPixels } from "../../src/vision/images/pixels.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
+import { SOUNDS, WEBP } from "../support/compressed-media.ts";
 import { png, pngAround, speckle } from "../support/images.ts";
+import { serveFolder } from "../support/static-server.ts";
 import { type BuiltSite, serveUserApp } from "../support/vite-app.ts";
 import { JPEGS, patchedJpeg } from "../vision/image-fixtures.ts";
 
@@ -27,8 +31,12 @@ const APP = {
   "worker.js": `
     import { loadPixels } from "./node_modules/shadergrad/dist/src/vision/images/pixels.js";
     import { bytesSource } from "./node_modules/shadergrad/dist/src/io/store.js";
-    onmessage = async ({ data: { bytes, options } }) =>
-      postMessage(await loadPixels(bytesSource("cat", Uint8Array.from(bytes)), options).then((rgb) => [...rgb], String));`,
+    import { openAudio } from "./node_modules/shadergrad/dist/src/speech/audio/audio.js";
+    onmessage = async ({ data: { bytes, options } }) => {
+      const source = bytesSource("cat", Uint8Array.from(bytes));
+      const values = options ? loadPixels(source, options) : openAudio(source).then((audio) => audio.read());
+      postMessage(await values.then((values) => [...values], String));
+    };`,
 };
 
 async function expectNodesAnswers(browser: Browser, url: string): Promise<void> {
@@ -55,6 +63,20 @@ async function expectNodesAnswers(browser: Browser, url: string): Promise<void> 
   }
 }
 
+/** Of the formats that need WebAssembly: the worker's answer for each, and Node's. */
+async function webAssemblyAnswers(browser: Browser, url: string): Promise<{ inWorker: unknown[]; inNode: unknown[] }> {
+  const page = await browser.newPage();
+  await page.goto(url);
+  const options = { imageSize: 2, resample: "nearest" } as const;
+  const inWorker = [await page.evaluate((job) => pixelsOf(job), { bytes: [...WEBP], options })];
+  const inNode = [[...(await loadPixels(bytesSource("cat", WEBP), options))]];
+  for (const bytes of Object.values(SOUNDS)) {
+    inWorker.push(await page.evaluate((job) => pixelsOf(job), { bytes: [...bytes] }));
+    inNode.push([...(await (await openAudio(bytesSource("cat", bytes))).read())]);
+  }
+  return { inWorker, inNode };
+}
+
 describe.skipIf(skipChromium)("a worker in Chromium gives Node's bytes, and Node's errors", () => {
   let browser: Browser;
   let site: BuiltSite;
@@ -65,10 +87,21 @@ describe.skipIf(skipChromium)("a worker in Chromium gives Node's bytes, and Node
 
   test("once built, under a policy that allows no eval", () => expectNodesAnswers(browser, site.url));
 
+  test("WebP, MP3 and Ogg, under a policy that allows WebAssembly. Another policy is named", async () => {
+    const allowing = await serveFolder(join(site.folder, "dist"), "default-src 'self' 'wasm-unsafe-eval'");
+    onTestFinished(() => allowing.close());
+    const { inWorker, inNode } = await webAssemblyAnswers(browser, allowing.url);
+    expect(inWorker).toEqual(inNode);
+    const refused = await webAssemblyAnswers(browser, site.url);
+    expect(refused.inWorker).toEqual(Array(4).fill(expect.stringContaining("Add 'wasm-unsafe-eval'")));
+  });
+
   test("on the development server, which leaves the JPEG library as it is", async () => {
     const server = await createServer({ root: site.folder, logLevel: "error", server: { host: "127.0.0.1", port: 0 } });
     onTestFinished(() => server.close());
     await server.listen();
     await expectNodesAnswers(browser, server.resolvedUrls?.local[0] as string);
+    const { inWorker, inNode } = await webAssemblyAnswers(browser, server.resolvedUrls?.local[0] as string);
+    expect(inWorker).toEqual(inNode);
   });
 });

@@ -48,6 +48,11 @@ test.each([
   ...[0, 1, 2].flatMap((subsampling) =>
     [false, true].map((progressive) => ["jpg", "RGB", { subsampling, progressive }] as const),
   ),
+  ...["RGB", "RGBA"].flatMap((mode) => [false, true].map((lossless) => ["webp", mode, { lossless }] as const)),
+  ["webp", "RGBA", { quality: 5, alpha_quality: 30 }],
+  ["webp", "RGB", { orientation: 6, endian: "<" }],
+  ["webp", "RGBA", { orientation: 3, endian: ">", lossless: true }],
+  ["webp", "RGB", { xmp: '<x tiff:Orientation="8"/>' }],
   ["jpg", "L", {}],
   ["jpg", "L", { progressive: true }],
   ["jpg", "RGB", { keep_rgb: true }],
@@ -134,7 +139,6 @@ test.each(["bilinear", "bicubic"] as const)("PyTorch's %s resizing is within one
 });
 
 test.each([
-  ["webp", "RGB", "WebP"],
   ["gif", "P", "a GIF"],
   ["tiff", "RGB", "a TIFF"],
   ["bmp", "RGB", "a BMP"],

@@ -145,6 +145,6 @@ test("transcribe takes files, folders and globs, in the order given", async () =
   await store.write("clips/rows.jsonl", "{}");
   const [a, b] = ["clips/a.WAV", "clips/b.wav"];
   expect(await recordingsIn(store, [b, "clips", "clips/b*"])).toEqual([b, a, b, b]);
-  await expect(recordingsIn(store, ["clips/r*"])).rejects.toThrow("clips/r* has no WAV or FLAC file.");
+  await expect(recordingsIn(store, ["clips/r*"])).rejects.toThrow("clips/r* has no WAV, FLAC, MP3 or Ogg file.");
   await expect(recordingsIn(store, ["clips/rows.jsonl"])).rejects.toThrow("runner eval --task asr");
 });

@@ -122,9 +122,8 @@ async function expectSamplesOrError(bytes: Uint8Array) {
 }
 
 test.each([
-  ["ID3\x03\0\0\0\0\0\0\xff\xfb\x90", "MP3"],
-  ["\xff\xfb\x90\x64", "MP3"],
-  ["OggS\0", "Ogg (Vorbis or Opus)"],
+  ["ID3\x03\0\0\0\0\0\0\xff\xf1\x90", "AAC"],
+  ["\xff\xfd\x90\x64", "MP2, or an MP3 with a free-format or damaged header"],
   ["\0\0\0\x20ftypM4A ", "M4A or MP4"],
   ["NIST_1A\n   1024\n", "NIST SPHERE"],
   ["\x1aE\xdf\xa3", "WebM or Matroska"],
@@ -132,7 +131,7 @@ test.each([
 ])("%j is refused as %s, whatever its name", async (start, kind) => {
   const bytes = Buffer.from(start, "latin1");
   await expect(open(bytes, "a/b.wav")).rejects.toThrow(
-    `a/b.wav is ${kind}. Only plain WAV and FLAC are read. Convert it with: ffmpeg -i a/b.wav converted.flac`,
+    `a/b.wav is ${kind}. Only WAV, FLAC, MP3, Vorbis and Opus are read. Convert it with: ffmpeg -i a/b.wav converted.flac`,
   );
   await expect(open(bytes, "a; b.wav")).rejects.toThrow("ffmpeg -i FILE converted.flac");
 });

@@ -14,6 +14,7 @@ import { openInputs } from "../../src/runs/data-files.ts";
 import { writeWav } from "../../src/speech/audio/audio.ts";
 import { type ClipOptions, type Clips, openClips as openManifests } from "../../src/speech/manifest.ts";
 import { largestError, noise, spokenFiles, TEN_TEXTS, writeSpoken } from "../support/audio.ts";
+import { SOUNDS } from "../support/compressed-media.ts";
 
 const OPTIONS = { sampleRate: 16000, minDuration: 0.1, maxDuration: 20 };
 const wav = (seconds: number, rate = 16000, seed = 0) => writeWav(noise(seconds * rate, seed), rate);
@@ -139,7 +140,9 @@ test("Common Voice's clips are found in clips/, and an unpaired quote joins no r
     "cv/mp3.tsv": "client_id\tpath\tsentence\nx\tc.mp3\tda\n",
     "cv/clips/a.wav": wav(1),
     "cv/clips/b.wav": wav(2),
-    "cv/clips/c.mp3": new Uint8Array(64).fill(0xff).with(1, 0xfb),
+    "cv/clips/c.mp3": SOUNDS.mp3,
+    "cv/cut.tsv": "client_id\tpath\tsentence\nx\tc.mp3\tda\nx\td.mp3\tnu\n",
+    "cv/clips/d.mp3": SOUNDS.mp3.subarray(0, -9),
   });
   const found = await openClips(store, ["cv/train.tsv"], OPTIONS);
   expect([texts(found), seconds(found)]).toEqual([
@@ -147,7 +150,23 @@ test("Common Voice's clips are found in clips/, and an unpaired quote joins no r
     [1, 2],
   ]);
   await expect(openClips(store, ["cv/quote.tsv"], OPTIONS)).rejects.toThrow("line 2: a cell opens with a quote");
-  await expect(openClips(store, ["cv/mp3.tsv"], OPTIONS)).rejects.toThrow("line 2: cv/clips/c.mp3 is MP3. Only plain");
+  const [clip] = (await openClips(store, ["cv/mp3.tsv"], OPTIONS)).clips;
+  expect([clip.samples, (await clip.load()).length]).toEqual([4800, 4800]);
+  await expect(openClips(store, ["cv/cut.tsv"], OPTIONS)).rejects.toThrow("line 3: cv/clips/d.mp3 is cut short");
+});
+
+test("`columns` names a manifest's columns, in place of the usual ones", async () => {
+  const store = await storeOf({
+    "m.csv": "path,Sound File,text,Raw Text,duration,len\nnone.wav,a.wav,da,Da!,2000,1\n",
+    "a.wav": wav(2),
+  });
+  const open = (columns: Record<string, string>) => openClips(store, ["m.csv"], { ...OPTIONS, columns });
+  const found = await open({ audio: "sound_file", text: "Raw Text", duration: "len" });
+  expect([texts(found), seconds(found)]).toEqual([["Da!"], [1]]);
+  expect((await open({ audio_filepath: "Sound File" })).notes).toHaveLength(1);
+  expect((await open({ audio_filepath: "Sound File", duration: "none" })).notes).toEqual([]);
+  await expect(open({ text: "words" })).rejects.toThrow('m.csv, line 2: "words" is missing (the row has "path", ');
+  await expect(open({ prompt: "text" })).rejects.toThrow("must be one of audio, text, offset, duration.");
 });
 
 test("Parquet's audio column holds the clip, or else its path", async () => {
@@ -157,11 +176,12 @@ test("Parquet's audio column holds the clip, or else its path", async () => {
     { bytes: wav(2), path: "a.wav" },
     { bytes: wav(3), path: null },
     { bytes: null, path: "a.wav" },
+    { bytes: SOUNDS.mp3, path: "c.mp3" },
   ];
   const buffer = parquetWriteBuffer({
     columnData: [
       { name: "audio", data: audio },
-      { name: "sentence", data: ["una", "da", "nu"] },
+      { name: "sentence", data: ["una", "da", "nu", "la"] },
     ],
     schema: [
       { name: "root", num_children: 2 },
@@ -174,9 +194,10 @@ test("Parquet's audio column holds the clip, or else its path", async () => {
   const store = await storeOf({ "d.parquet": new Uint8Array(buffer), "a.wav": wav(1) });
   const found = await openClips(store, ["d.parquet"], OPTIONS);
   expect([texts(found), seconds(found)]).toEqual([
-    ["una", "da", "nu"],
-    [2, 3, 1],
+    ["una", "da", "nu", "la"],
+    [2, 3, 1, 0.3],
   ]);
+  expect(Math.max(...(await found.clips[3].load()))).toBeCloseTo(0.5, 0);
   expect(largestError(await found.clips[1].load(), noise(48000))).toBeLessThan(2 ** -15);
 });
 

@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { InputError } from "../../src/errors.ts";
 import { bytesSource } from "../../src/io/store.ts";
 import { decodeImage, probeImage } from "../../src/vision/images/image.ts";
+import { WEBP } from "../support/compressed-media.ts";
 import { PNG_KINDS, png, pngAround, pngChunk, speckle } from "../support/images.ts";
 import { exif, JPEGS, jpegSegment, patchedJpeg, withSegments } from "./image-fixtures.ts";
 
@@ -177,7 +178,7 @@ test("a probe reads past a long header, and not the whole file", async () => {
 
 test.each([
   ["", "empty"],
-  ["RIFF\0\0\0\0WEBPVP8 ", "WebP. Save it as"],
+  ["RIFF\0\0\0\0WEBPVP8X\n\0\0\0\x02\0\0\0\0\0\0\0\0\0", "an animated WebP. Save it as"],
   ["GIF89a", "a GIF"],
   ["MM\0*", "a TIFF"],
   ["\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"],
@@ -219,4 +220,11 @@ test("an image with too many pixels is refused from its header", async () => {
   await expect(probe(pngAround(30_000, 30_000, text("xx")))).rejects.toThrow("cat is too large, at 30000 x 30000");
   const jpeg = patchedJpeg(progressive.bytes, 0xc2, 1, [127, 0, 127, 0]);
   expect(await refusalOf(jpeg)).toContain("cat is too large, at 32512 x 32512");
+});
+
+test("a WebP is turned upright and laid on white, and its damage is named", async () => {
+  expect(await probeImage(bytesSource("cat", WEBP))).toEqual({ width: 1, height: 2, type: "image/webp" });
+  for (const end of [20, 50, -1]) await expect(decode(WEBP.subarray(0, end))).rejects.toThrow("cat is truncated");
+  await expect(decode(WEBP.slice().fill(255, 43, 50))).rejects.toThrow("cat is damaged: its pixels cannot be decoded");
+  expect([...(await decode(WEBP)).rgb]).toEqual([204, 204, 255, 255, 0, 0]);
 });

@@ -44,11 +44,16 @@
     <Pixels image={seen.image} label={seen.name} />
   {/if}
   <label class="file-button"
-    >Choose an image<input type="file" accept="image/png,image/jpeg" bind:this={field} onchange={pick}></label
+    >Choose an image<input
+      type="file"
+      accept="image/png,image/jpeg,image/webp"
+      bind:this={field}
+      onchange={pick}
+    ></label
   >
   {#if file}
     <button type="button" onclick={remove}>Remove the image</button>
   {:else}
-    <p class="hint">Or drop a PNG or JPEG here.</p>
+    <p class="hint">Or drop a PNG, JPEG or WebP here.</p>
   {/if}
 </div>

@@ -54,7 +54,7 @@ export type GenerateOptions = Omit<GenerateSettings, "stop"> & {
   stop?: string | readonly string[];
   /** Generates with the LoRA adapter off. */
   withoutAdapter?: boolean;
-  /** PNG or JPEG files, shown before the last user's text. The prompt is then a chat, and by default asks for a caption. */
+  /** PNG, JPEG or WebP files, shown before the last user's text. The prompt is then a chat, and by default asks for a caption. */
   images?: readonly (string | Blob)[];
   signal?: AbortSignal;
 };

@@ -154,7 +154,7 @@ export const RUN_SCHEMA = z.object({
   }),
   columns: data(pairs, undefined, {
     help: "Your names for the columns, as in chosen=good,rejected=bad",
-    tasks: TUNING,
+    tasks: [...TUNING, "asr"],
   }),
   chat: data(flag, false, { help: "Sends plain prompts and answers through the chat template", tasks: TUNING }),
   systemPrompt: data(text, undefined, { help: "For chat rows that have no system text", tasks: TUNING }),

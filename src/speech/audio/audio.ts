@@ -4,9 +4,10 @@
 import { InputError } from "../../errors.ts";
 import { latin1 } from "../../io/encodings.ts";
 import { type ByteSource, checkRange } from "../../io/store.ts";
+import { type AudioDecoder, id3Size } from "../../lazy/audio/shared.ts";
+import { loadFlacReader, loadMp3Reader, loadOggReader, loadOpusDecoder, loadVorbisDecoder } from "../../lazy/index.ts";
 import { MAX_CLIP_SAMPLES } from "../../limits.ts";
-import { openFlac } from "./flac.ts";
-import { type AudioDecoder, damaged, truncated, unsupported } from "./format.ts";
+import { audioSource, damaged, truncated, unsupported } from "./format.ts";
 import { openWav } from "./wav.ts";
 
 export { writeWav } from "./wav.ts";
@@ -25,8 +26,6 @@ const HIGHEST_SAMPLE_RATE = 2 ** 20;
 /** Other formats by their first bytes, so that the error can name them. */
 const OTHER_FORMATS: [RegExp, string][] = [
   [/^\xff[\xf0\xf1\xf8\xf9]/, "AAC"],
-  [/^\xff[\xe2-\xff]/, "MP3"],
-  [/^OggS/, "Ogg (Vorbis or Opus)"],
   [/^.{4}ftyp/s, "M4A or MP4"],
   [/^\cZE\xdf\xa3/, "WebM or Matroska"],
   [/^NIST_1A/, "NIST SPHERE"],
@@ -72,17 +71,21 @@ async function openDecoder(source: ByteSource): Promise<AudioDecoder> {
   };
   if (/^(RIFF|RF64|BW64).{4}WAVE/s.test(latin1(head.subarray(0, 12)))) return openWav(source, header);
 
-  // ID3 tags may come first. Each states its size in four bytes of seven bits.
+  // ID3 tags may come first, and some are followed by zeros.
   let start = 0;
   while (latin1(await header(start, 3)) === "ID3") {
-    const tag = await header(start, 10);
-    const footer = tag[5] & 0x10 ? 10 : 0;
-    start += 10 + tag.subarray(6).reduce((sum, byte) => sum * 128 + (byte & 127), 0) + footer;
+    start += id3Size(await header(start, 10));
+    const next = await header(start, Math.max(1, Math.min(HEAD_BYTES, size - start)));
+    start += Math.max(0, next.findIndex(Boolean));
   }
   const magic = latin1(await header(start, Math.min(32, size - start)));
-  if (magic.startsWith("fLaC")) return openFlac(source, header, start + 4);
+  if (magic.startsWith("fLaC")) return (await loadFlacReader()).openFlac(audioSource(source), header, start + 4);
+  if (magic.startsWith("OggS") && start === 0)
+    return (await loadOggReader()).openOgg(audioSource(source), { loadOpusDecoder, loadVorbisDecoder });
   if (magic.startsWith("version https://git-lfs"))
     throw new InputError(`${name} is a Git LFS pointer, not the audio. Fetch that with: git lfs pull`);
   const format = OTHER_FORMATS.find(([pattern]) => pattern.test(magic))?.[1];
-  throw unsupported(name, format ?? (start > 0 ? "MP3" : "not an audio file of a known kind"));
+  if (!format && /^\xff[\xe2-\xff]/.test(magic))
+    return (await loadMp3Reader()).openMp3(audioSource(source), header, start);
+  throw unsupported(name, format ?? "not an audio file of a known kind");
 }

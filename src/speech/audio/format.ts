@@ -1,19 +1,21 @@
-// What the WAV and FLAC readers have in common: their interface, and the errors that they report.
+// The errors that the readers of audio files report.
 
 import { InputError } from "../../errors.ts";
+import type { ByteSource } from "../../io/store.ts";
+import { checkWebAssembly } from "../../io/web-assembly.ts";
+import type { AudioSource } from "../../lazy/audio/shared.ts";
 
-/** An opened audio file of one format. */
-export interface AudioDecoder {
-  readonly sampleRate: number;
-  readonly channels: number;
-  /** Samples per channel. */
-  readonly length: number;
-  /** Fills `samples` with the mean of the channels, from sample `start` on. The caller has checked the range. */
-  decode(samples: Float32Array, start: number): Promise<void>;
+export function audioSource(source: ByteSource): AudioSource {
+  const { name, size } = source;
+  return {
+    size,
+    read: (offset, length) => source.read(offset, length),
+    damaged: (why) => damaged(name, why),
+    truncated: (why) => truncated(name, why),
+    unsupported: (what) => unsupported(name, what),
+    checkWebAssembly: () => checkWebAssembly(name),
+  };
 }
-
-/** Reads part of a header. A range past the end of the file is an InputError. */
-export type HeaderReader = (offset: number, length: number) => Promise<Uint8Array>;
 
 export function damaged(name: string, why: string): InputError {
   return new InputError(`${name} is damaged: ${why}. Copy or record it again.`);
@@ -27,6 +29,6 @@ export function unsupported(name: string, what: string): InputError {
   // The command is meant to be pasted, so it leaves out a name that a shell would interpret.
   const input = /^[\w/.][\w/.+-]*$/.test(name) ? name : "FILE";
   return new InputError(
-    `${name} is ${what}. Only plain WAV and FLAC are read. Convert it with: ffmpeg -i ${input} converted.flac`,
+    `${name} is ${what}. Only WAV, FLAC, MP3, Vorbis and Opus are read. Convert it with: ffmpeg -i ${input} converted.flac`,
   );
 }

@@ -4,7 +4,8 @@
 import { latin1 } from "../../io/encodings.ts";
 import type { ByteSource } from "../../io/store.ts";
 import { viewOf } from "../../io/words.ts";
-import { type AudioDecoder, damaged, type HeaderReader, truncated, unsupported } from "./format.ts";
+import type { AudioDecoder, HeaderReader } from "../../lazy/audio/shared.ts";
+import { damaged, truncated, unsupported } from "./format.ts";
 
 const [PCM, FLOAT, A_LAW, MU_LAW, EXTENSIBLE] = [1, 3, 6, 7, 0xfffe];
 /** A program that writes to a pipe cannot go back to fill in the size. ffmpeg, sox and arecord leave these. */

@@ -16,20 +16,20 @@ import {
   truncatedImage,
   unsupportedImage,
 } from "./shared.ts";
+import { parseWebp } from "./webp.ts";
 
 export interface ImageInfo extends Size {
-  readonly type: "image/png" | "image/jpeg";
+  readonly type: "image/png" | "image/jpeg" | "image/webp";
 }
 
 /** Most headers fit in this, and so take one read. */
 const HEAD_BYTES = 2 ** 16;
 
-const PARSERS = { "image/png": parsePng, "image/jpeg": parseJpeg };
+const PARSERS = { "image/png": parsePng, "image/jpeg": parseJpeg, "image/webp": parseWebp };
 
 /** Formats that an error can name. DICOM comes first, since its preamble may be a TIFF header. */
 const UNSUPPORTED: [RegExp, string][] = [
   [/^.{128}DICM/s, "DICOM"],
-  [/^RIFF.{4}WEBP/s, "WebP"],
   [/^GIF8[79]a/, "a GIF"],
   [/^(II[*+]\0|MM\0[*+])/, "a TIFF, or a camera's raw file"],
   [/^.{4}ftyp(.{4}){0,8}avi[fs]/s, "AVIF"],
@@ -73,6 +73,7 @@ async function parse(source: ByteSource, length: number): Promise<{ image: Parse
 function typeOf(name: string, magic: string): ImageInfo["type"] {
   if (magic.startsWith("\x89PNG\r\n\x1a\n")) return "image/png";
   if (magic.startsWith("\xff\xd8\xff")) return "image/jpeg";
+  if (/^RIFF.{4}WEBP/s.test(magic)) return "image/webp";
   if (magic.startsWith("version https://git-lfs"))
     throw new InputError(`${name} is a Git LFS pointer, not the image. Fetch that with: git lfs pull`);
   throw unsupportedImage(

@@ -2,7 +2,7 @@
 // difference from that filter's prediction. An Adam7-interlaced image is seven sub-images, or passes, on ever finer
 // grids.
 
-import { damagedImage, type Size } from "./shared.ts";
+import { damagedImage, overWhite, type Size } from "./shared.ts";
 
 export interface PngLayout extends Size {
   /** Bits per sample. */
@@ -103,11 +103,6 @@ function readSamples(row: Uint8Array, depth: number, samples: Uint16Array): void
     for (let i = 0, bit = 0; i < samples.length; i++, bit += depth)
       samples[i] = (row[bit >> 3] >> (8 - depth - (bit & 7))) & ((1 << depth) - 1);
   }
-}
-
-/** Alpha compositing over a white background. */
-function overWhite(level: number, alpha: number): number {
-  return alpha === 255 ? level : Math.round((level * alpha) / 255) + 255 - alpha;
 }
 
 /** An index past the palette's end is black. */

@@ -1,4 +1,4 @@
-// The types and errors that the PNG and JPEG readers share.
+// The types and errors that the PNG, JPEG and WebP readers share.
 
 import { InputError } from "../../errors.ts";
 
@@ -18,6 +18,11 @@ export interface ParsedImage extends Size {
   readonly orientation: number;
   /** Needs the parser to have been given the whole file. */
   decode(): Promise<Uint8Array>;
+}
+
+/** Alpha compositing over a white background. */
+export function overWhite(level: number, alpha: number): number {
+  return alpha === 255 ? level : Math.round((level * alpha) / 255) + 255 - alpha;
 }
 
 export function damagedImage(name: string, why: string): InputError {

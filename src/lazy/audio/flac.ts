@@ -4,10 +4,8 @@
 // The library for it, @wasm-audio-decoders/flac, cannot seek, ends silently at a damaged frame, and bundles a parser
 // under the LGPL.
 
-import type { ByteSource } from "../../io/store.ts";
-import { viewOf } from "../../io/words.ts";
 import { decodeFrame, type Frame, type FrameHeader, readFrameHeader, type Stream } from "./flac-frame.ts";
-import { type AudioDecoder, damaged, type HeaderReader, truncated } from "./format.ts";
+import { type AudioDecoder, type AudioSource, type HeaderReader, place, viewOf } from "./shared.ts";
 
 /** A frame does not state its size, so it is read through a growing window. The largest holds any frame. */
 const WIDEST_WINDOW = 2 ** 22;
@@ -15,23 +13,22 @@ const NARROWEST_WINDOW = 2 ** 14;
 const CHUNK_BYTES = 2 ** 18;
 
 interface FlacFile extends Stream {
-  readonly source: ByteSource;
+  readonly source: AudioSource;
   /** Of the first frame. */
   readonly offset: number;
 }
 
 /** `start` is just after the "fLaC" marker. */
-export async function openFlac(source: ByteSource, header: HeaderReader, start: number): Promise<AudioDecoder> {
-  const { name } = source;
+export async function openFlac(source: AudioSource, header: HeaderReader, start: number): Promise<AudioDecoder> {
   const info = viewOf(await header(start, 38));
-  if ((info.getUint32(0) & 0x7fffffff) !== 34) throw damaged(name, "it does not start with a STREAMINFO block");
+  if ((info.getUint32(0) & 0x7fffffff) !== 34) throw source.damaged("it does not start with a STREAMINFO block");
   let offset = start;
   for (let isLast = false; !isLast; ) {
     const word = viewOf(await header(offset, 4)).getUint32(0);
     isLast = word >>> 31 === 1;
     offset += 4 + (word & 0xffffff);
   }
-  if (offset > source.size) throw truncated(name, "it ends inside its header");
+  if (offset > source.size) throw source.truncated("it ends inside its header");
 
   const packed = info.getUint32(14);
   const file: FlacFile = {
@@ -48,9 +45,9 @@ export async function openFlac(source: ByteSource, header: HeaderReader, start: 
   // An encoder that writes to a pipe states no length. Truncation then shows as a sync byte after the last whole frame.
   const end = last?.end ?? offset;
   if (stated === 0 && end < source.size && (await source.read(end, 1))[0] === 0xff)
-    throw truncated(name, "it ends inside a frame");
-  if (length < stated) throw truncated(name, `it should hold ${stated} samples, and has ${length}`);
-  if (stated > 0 && length > stated) throw damaged(name, `it should hold ${stated} samples, and has ${length}`);
+    throw source.truncated("it ends inside a frame");
+  if (length < stated) throw source.truncated(`it should hold ${stated} samples, and has ${length}`);
+  if (stated > 0 && length > stated) throw source.damaged(`it should hold ${stated} samples, and has ${length}`);
   const { sampleRate, channels } = file;
   return { sampleRate, channels, length, decode: (samples, start) => decode(file, samples, start) };
 }
@@ -104,9 +101,8 @@ async function decode(file: FlacFile, samples: Float32Array, start: number): Pro
       bytes = await source.read(offset, Math.min(window, source.size - offset));
       frame = next();
     }
-    if (!frame) throw damaged(source.name, `the frame at sample ${first} (byte ${offset}) does not decode`);
-    const wanted = frame.mean.subarray(Math.max(0, start - first), start + samples.length - first);
-    samples.set(wanted, Math.max(0, first - start));
+    if (!frame) throw source.damaged(`the frame at sample ${first} (byte ${offset}) does not decode`);
+    place(samples, frame.mean, first - start);
     first += frame.mean.length;
     offset += frame.end;
     bytes = bytes.subarray(frame.end);

@@ -1,0 +1,3 @@
+// libopus, in WebAssembly.
+
+export { OpusDecoder } from "../generated/decoders/libopus.js";

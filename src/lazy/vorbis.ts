@@ -1,0 +1,3 @@
+// libvorbis, in WebAssembly.
+
+export { VorbisDecoder } from "../generated/decoders/libvorbis.js";
