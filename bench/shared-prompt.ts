@@ -45,7 +45,11 @@ const options = { task: "dpo", model: "tiny", trainData, batchSize: PAIRS, lr: 1
 const job = await openText(host, resolveConfig(givenOptions(RUN_SCHEMA, options)));
 const trainers = [makeTrainer(job, device), makeTrainer({ ...job, task: computingTwice(job.task) }, device)];
 await chooseVariants(trainers[0], host, { tune: "auto" });
-await job.precompute?.(trainers[0], { store: host.store, folder: "run", mark: "bench", loadModel: async () => {} }, {});
+await job.precompute?.(
+  trainers[0],
+  { store: host.store, folder: "run", mark: "bench", checkpoint: false, loadModel: async () => {} },
+  {},
+);
 
 const seconds = [0, 0];
 let gap = 0;
