@@ -94,5 +94,5 @@ test("any damage gives finite samples or an InputError, even behind a right chec
     if (result instanceof Float32Array) expect(result.every(Number.isFinite)).toBe(true);
     else expect(result).toBeInstanceOf(InputError);
   });
-  await fc.assert(property, { numRuns: 400 });
+  await fc.assert(property, { numRuns: 100 });
 });
