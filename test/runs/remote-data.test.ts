@@ -1,6 +1,8 @@
 // Data by Hub id and by URL, against servers on loopback.
 
 import { expect, test } from "vitest";
+import { FileStore } from "../../server-runner/host/file-store.ts";
+import { HubCache } from "../../server-runner/host/hub-cache.ts";
 import type { Host } from "../../src/host.ts";
 import { remoteName } from "../../src/io/hub/data-names.ts";
 import { MemoryStore } from "../../src/io/memory-store.ts";
@@ -8,6 +10,7 @@ import { readText } from "../../src/io/text.ts";
 import type { Settings } from "../../src/runs/config/config.ts";
 import { type InputFile, openRunFiles, openValidation } from "../../src/runs/data-files.ts";
 import { type MockHub, serveHub } from "../io/hub-server.ts";
+import { temporaryFolder } from "../support/temporary-folder.ts";
 
 const ROOT = "hf://datasets/owner/data";
 
@@ -171,4 +174,16 @@ test("rows on the Hub name files of their repository, and none of this machine",
   for (const path of ["/home/private.png", "../../../../../home/private.png"])
     await expect(rows?.attach(path)).rejects.toThrow("no such file");
   expect(downloads(server)).toEqual(["metadata.jsonl", "images/1.png", "images/2.png"]);
+});
+
+test("offline, a split that another program cached in part is refused", async () => {
+  const [store, cache] = [new FileStore(), temporaryFolder()];
+  const shared = new HubCache(cache, "datasets--owner--data", { symlinks: true });
+  const host = { store, hub: { cache, offline: true, sharedCaches: () => [shared] } };
+  const add = (n: number) => store.write(`${shared.folderOf("a".repeat(40))}/data/train-0000${n}-of-00002.csv`, `${n}`);
+  await store.write(`${shared.root}/refs/main`, "a".repeat(40));
+  await add(0);
+  await expect(open(host, "owner/data")).rejects.toThrow("Only 1 of the shards");
+  await add(1);
+  expect(await open(host, "owner/data")).toEqual(["0 1", ""]);
 });
