@@ -1,5 +1,7 @@
 // Data by Hub id and by URL through "shadergrad/browser", in a user's app.
 
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { serveHub } from "../io/hub-server.ts";
 import { launchChromium, skipChromium } from "../support/chromium.ts";
@@ -9,22 +11,14 @@ import { installHelpers } from "./page-helpers.ts";
 test.skipIf(skipChromium)("a page trains on a Hub id and a URL, and resumes without the network", async () => {
   const rows = `${JSON.stringify({ text: "the quick brown fox jumps over the lazy dog" })}\n`;
   const hub = await serveHub({ "train.jsonl": rows.repeat(4), "test.jsonl": rows });
-  const [browser, site] = await Promise.all([launchChromium(), serveUserApp()]);
+  const policy = `default-src 'self'; connect-src 'self' ${hub.url}`;
+  const [browser, site] = await Promise.all([launchChromium(), serveUserApp({}, policy)]);
   onTestFinished(() => Promise.all([browser.close(), site.close()]).then(() => {}));
-  // A page knows only the real Hub's address, so the mock answers in its place. The proxy lets no request past it.
-  const page = await browser.newPage({ proxy: { server: hub.url, bypass: "localhost,127.0.0.1" } });
-  await page.context().route(/^https:/, async (route) => {
-    const response = await fetch(
-      hub.url +
-        route
-          .request()
-          .url()
-          .replace(/^https:..[^/]+/, ""),
-    );
-    const headers = { "access-control-allow-origin": "*" };
-    await route.fulfill({ status: response.status, headers, body: Buffer.from(await response.arrayBuffer()) });
-  });
-  hub.intercept(/held/, (_, response) => response.writeHead(200, { "access-control-allow-origin": "*" }).end(rows));
+  // A page knows only the real Hub's address, so the worker's script gets the mock's.
+  const assets = join(site.folder, "dist/assets");
+  const worker = join(assets, String(readdirSync(assets).find((name) => name.startsWith("worker-"))));
+  writeFileSync(worker, readFileSync(worker, "utf8").replaceAll("https://huggingface.co", hub.url));
+  const page = await browser.newPage();
   await page.goto(site.url);
   await page.evaluate(installHelpers);
 
@@ -32,12 +26,14 @@ test.skipIf(skipChromium)("a page trains on a Hub id and a URL, and resumes with
     await eventsOf({
       ...job,
       trainData: "owner/data",
-      valData: `${url}/held.jsonl?sig=secret`,
+      valData: `${url}/folder/test.jsonl?sig=secret`,
       out: "run",
       maxSteps: 1,
     });
     const model = await shadergrad.loadModel({ model: "run", loraR: 2 });
-    const events = await Array.fromAsync(model.train({ task: "sft", trainData: "owner/data", seqLen: 8, maxSteps: 1 }));
+    const events = await Array.fromAsync(
+      model.train({ task: "sft", trainData: "owner/data", seqLen: 64, maxSteps: 1 }),
+    );
     await model.dispose();
     return events.find(({ type }) => type === "start");
   }, hub.url);

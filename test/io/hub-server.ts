@@ -33,6 +33,7 @@ export async function serveHub(files: Record<string, string | Buffer>): Promise<
     const { pathname: path, searchParams } = new URL(request.url ?? "", "http://localhost");
     const { authorization: token, range } = request.headers;
     hub.requests.push({ cdn, method: request.method, path, token, range });
+    response.setHeader("access-control-allow-origin", "*");
     const intercept = intercepts.findIndex(([pattern]) => pattern.test(path));
     if (intercept >= 0) return intercepts.splice(intercept, 1)[0][1](request, response);
 

@@ -35,7 +35,7 @@ export function servePlayground(): Promise<BuiltSite> {
 }
 
 /** The app has no Vite config. It uses dist/, so `npm run build` comes first. `files` add to its own, or replace them. */
-export function serveUserApp(files: Record<string, string> = {}): Promise<BuiltSite> {
+export function serveUserApp(files: Record<string, string> = {}, policy?: string): Promise<BuiltSite> {
   const folder = freshFolder();
   const modules = join(folder, "node_modules");
   for (const part of ["package.json", "dist/src"]) {
@@ -49,7 +49,7 @@ export function serveUserApp(files: Record<string, string> = {}): Promise<BuiltS
   writeFileSync(join(folder, "index.html"), '<!doctype html><script type="module" src="./main.js"></script>');
   writeFileSync(join(folder, "main.js"), 'import * as all from "shadergrad/browser"; globalThis.shadergrad = all;');
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
-  return buildAndServe(folder, folder, Object.keys(files).length === 0 ? "app" : undefined);
+  return buildAndServe(folder, folder, Object.keys(files).length === 0 ? "app" : undefined, policy);
 }
 
 function freshFolder(): string {
