@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { ROOT, runPackage } from "./commands.ts";
 import { writeDecoders } from "./decoders.ts";
 import { writeDemoText } from "./demo-text.ts";
+import { minifyWgsl } from "./minify-wgsl.ts";
 
 /** Ships as source: the runner compiles it on a machine that needs it. */
 const LAYER_SOURCE = "server-runner/devices/pin-layer.c";
@@ -27,6 +28,7 @@ function hashOfSources(folders: string[]): string {
     "package.json",
     "tsconfig.json",
     "scripts/bundle-lazy.ts",
+    "scripts/minify-wgsl.ts",
     "scripts/decoders.ts",
     ...sources.sort(),
   ]) {
@@ -47,6 +49,7 @@ async function unlessBuilt(output: string, folders: string[], build: () => unkno
 async function compile(): Promise<void> {
   runPackage("typescript", "tsc", []);
   await (await import("./bundle-lazy.ts")).bundleLazy(join(ROOT, "dist/src"));
+  for (const folder of ["kernels", "speech/kernels"]) minifyWgsl(join(ROOT, "dist/src", folder));
   copyFileSync(join(ROOT, LAYER_SOURCE), join(ROOT, "dist", LAYER_SOURCE));
   const { bin, exports }: Manifest = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   const entries = Object.values(exports)
