@@ -136,7 +136,8 @@ test("the rows that release 0.1 kept are found among today's", async () => {
 test("Common Voice's clips are found in clips/, and an unpaired quote joins no rows", async () => {
   const store = await storeOf({
     "cv/train.tsv": "client_id\tpath\tsentence\nx\ta.wav\tda\nx\tb.wav\tnu\n",
-    "cv/quote.tsv": 'client_id\tpath\tsentence\nx\ta.wav\t"Da, zise\nx\tb.wav\tnu\nx\ta.wav\tapoi"\n',
+    "cv/quote.tsv":
+      'client_id\tpath\tsentence\nx\ta.wav\t"Da, zise\nx\tb.wav\tnu\nx\ta.wav\tapoi"\nx\ta.wav\t"Da," zise\nx\ta.wav\t"a ""b"""\n',
     "cv/mp3.tsv": "client_id\tpath\tsentence\nx\tc.mp3\tda\n",
     "cv/clips/a.wav": wav(1),
     "cv/clips/b.wav": wav(2),
@@ -149,7 +150,8 @@ test("Common Voice's clips are found in clips/, and an unpaired quote joins no r
     ["da", "nu"],
     [1, 2],
   ]);
-  await expect(openClips(store, ["cv/quote.tsv"], OPTIONS)).rejects.toThrow("line 2: a cell opens with a quote");
+  const quoted = await openClips(store, ["cv/quote.tsv"], OPTIONS);
+  expect(texts(quoted)).toEqual(['"Da, zise', "nu", 'apoi"', '"Da," zise', 'a "b"']);
   const [clip] = (await openClips(store, ["cv/mp3.tsv"], OPTIONS)).clips;
   expect([clip.samples, (await clip.load()).length]).toEqual([4800, 4800]);
   await expect(openClips(store, ["cv/cut.tsv"], OPTIONS)).rejects.toThrow("line 3: cv/clips/d.mp3 is cut short");

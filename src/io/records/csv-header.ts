@@ -7,6 +7,8 @@ export interface CsvHeader {
   readonly spaced: boolean;
   /** How many non-blank lines are above it. */
   readonly titleLines: number;
+  /** Its writer quotes no cell, so a quote in one is text, as under Python's QUOTE_NONE. */
+  readonly unquoted?: boolean;
 }
 
 const DELIMITERS = ["\t", ",", ";", "|"];
@@ -29,6 +31,9 @@ interface Candidate extends CsvHeader {
 /** `start` is the start of the file's text, and may end anywhere. */
 export function findHeader(start: string): CsvHeader {
   const lines = start.split("\n").filter((line) => line.trim());
+  // Common Voice's tables, many of whose sentences open a quote and never close it.
+  if (lines[0]?.startsWith("client_id\tpath\t"))
+    return { delimiter: "\t", spaced: false, titleLines: 0, unquoted: true };
   const declared = /^"?sep=(.)"?[,;\s]*$/i.exec(lines[0])?.[1];
   const first = declared ? 1 : 0;
   const candidates = (index: number): Candidate[] =>

@@ -13,6 +13,8 @@ interface CsvRow {
   readonly unterminated: boolean;
 }
 
+const QUOTED = /^"[^"]*(?:""[^"]*)*"$/;
+
 export class CsvParser implements RowParser<CsvRow> {
   line = 1;
   private titlesLeft: number;
@@ -62,7 +64,12 @@ export class CsvParser implements RowParser<CsvRow> {
  * Rewrites three habits that Papa Parse would misread: spaces before a cell, the byte-order mark of a file that was
  * appended to another, and TSV with no quoting, where a cell may be `"Go," he said`.
  */
-function toStandardCsv(text: string, { delimiter, spaced }: CsvHeader): string {
+function toStandardCsv(text: string, { delimiter, spaced, unquoted }: CsvHeader): string {
+  // A cell that is quoted correctly from end to end is left so, as pandas writes it when it saves such a table again.
+  if (unquoted)
+    return text.replace(/(?<=^|[\t\n])"[^\t\n]*/g, (cell) =>
+      QUOTED.test(cell) ? cell : `"${cell.replaceAll('"', '""')}"`,
+    );
   if (!spaced && delimiter !== "\t" && !text.includes("\uFEFF")) return text;
   const ends = `\\n\\u${delimiter.charCodeAt(0).toString(16).padStart(4, "0")}`;
   const padding = `(?:(?<=^|\\n)\\uFEFF+)?${spaced ? " *" : ""}`;
