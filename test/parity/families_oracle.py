@@ -84,4 +84,14 @@ def dpo_loss(base, adapter, prompt, *answers):
     return -torch.nn.functional.logsigmoid(torch.tensor(0.1 * margin)).item()
 
 
-serve(write_multimodal_qwen, write_model, write_adapter, logits, adapted_logits, gradients, greedy_ids, greedy_text, dpo_loss)
+serve(
+    write_multimodal_qwen,
+    write_model,
+    write_adapter,
+    logits,
+    adapted_logits,
+    gradients,
+    greedy_ids,
+    greedy_text,
+    dpo_loss,
+)
