@@ -1,4 +1,3 @@
-import { timeProgram } from "../../src/profiling/timer.ts";
 import "fake-indexeddb/auto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { BrowserHost } from "../../src/browser/host.ts";
@@ -10,6 +9,7 @@ import { readPersistent } from "../../src/gpu/transfer.ts";
 import { attentionForward } from "../../src/kernels/attention/attention.ts";
 import { matmulKernel } from "../../src/kernels/matmul/matmul.ts";
 import { eachItem } from "../../src/kernels/wgsl/template.ts";
+import * as timer from "../../src/profiling/timer.ts";
 import { tuneWithCache } from "../../src/tuning/cache.ts";
 import * as knownAnswers from "../../src/tuning/known-answers.ts";
 import * as problems from "../../src/tuning/problems.ts";
@@ -28,7 +28,7 @@ const SUBMIT_MS = 0.2;
 function candidates(key: string, variants: Record<string, [ms: number, body: string]>): Kernel {
   let [now, cost] = [0, 0];
   vi.spyOn(performance, "now").mockImplementation(() => now);
-  vi.spyOn(Program.prototype, "time").mockImplementation(async (repeats) => {
+  vi.spyOn(timer, "timeProgram").mockImplementation(async (_, repeats) => {
     now += SUBMIT_MS + repeats * cost;
     return cost;
   });
@@ -183,7 +183,7 @@ test("a trial's repeats are one submit, timed by the GPU where it has timestamps
   const submit = vi.spyOn(device.raw.queue, "submit");
   const queries = vi.spyOn(device.raw, "createQuerySet");
   onTestFinished(() => void vi.restoreAllMocks());
-  expect(await timeProgram(program, 50)).toBeGreaterThanOrEqual(0);
+  expect(await timer.timeProgram(program, 50)).toBeGreaterThanOrEqual(0);
   // A second submit fetches the timestamps.
   const hasTimestamps = Number(device.raw.features.has("timestamp-query"));
   expect([submit.mock.calls.length, queries.mock.calls.length]).toEqual([1 + hasTimestamps, hasTimestamps]);
