@@ -40,7 +40,7 @@ const FROM_CI = [
   "test/optim/*.gpu.*",
   "test/package/format-1.gpu.*",
   "test/{limits,io/record-limits}.*",
-  "test/server-runner/{hub-cache,main}.test.ts",
+  "test/server-runner/{hub-cache,main,trackers}.test.ts",
   "test/autograd/wide-heads.*",
   "test/kernels/matmul-variants.*",
 ];

@@ -9,8 +9,8 @@ import { writeDecoders } from "./decoders.ts";
 import { writeDemoText } from "./demo-text.ts";
 import { minifyWgsl } from "./minify-wgsl.ts";
 
-/** Ships as source: the runner compiles it on a machine that needs it. */
-const LAYER_SOURCE = "server-runner/devices/pin-layer.c";
+/** These ship as source: the runner compiles the first on a machine that needs it, and Python runs the second. */
+const COPIED = ["server-runner/devices/pin-layer.c", "server-runner/reporters/tracker.py"];
 
 interface Manifest {
   bin: Record<string, string>;
@@ -20,7 +20,7 @@ interface Manifest {
 function hashOfSources(folders: string[]): string {
   const sources = folders.flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" })
-      .filter((name) => /\.(ts|c|svelte|css|html)$/.test(name))
+      .filter((name) => /\.(ts|c|py|svelte|css|html)$/.test(name))
       .map((name) => join(folder, name)),
   );
   const hash = createHash("sha256");
@@ -50,7 +50,7 @@ async function compile(): Promise<void> {
   runPackage("typescript", "tsc", []);
   await (await import("./bundle-lazy.ts")).bundleLazy(join(ROOT, "dist/src"));
   for (const folder of ["kernels", "speech/kernels"]) minifyWgsl(join(ROOT, "dist/src", folder));
-  copyFileSync(join(ROOT, LAYER_SOURCE), join(ROOT, "dist", LAYER_SOURCE));
+  for (const path of COPIED) copyFileSync(join(ROOT, path), join(ROOT, "dist", path));
   const { bin, exports }: Manifest = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   const entries = Object.values(exports)
     .flatMap((target) => (typeof target === "string" ? target : Object.values(target)))

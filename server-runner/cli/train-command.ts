@@ -14,6 +14,7 @@ import { prepareResume } from "../launch/run-zip.ts";
 import { keepHandlersUntilGone, runStopper, stopSignal } from "../launch/signals.ts";
 import { supervise } from "../launch/supervisor.ts";
 import { trainRank } from "../launch/train-rank.ts";
+import { checkTrackers } from "../reporters/trackers.ts";
 import { readTrainSettings } from "./foreign/translate.ts";
 import { loadTask } from "./task-file.ts";
 import { print, showStatus, tell } from "./terminal.ts";
@@ -42,6 +43,7 @@ export async function trainCommand(flags: TrainFlags): Promise<void> {
 }
 
 async function inspect(flags: TrainFlags): Promise<void> {
+  if (flags.dryRun) await checkTrackers(flags);
   const { host: base, options } = await prepareResume({ ...trainerSettings(flags), signal: stopSignal() }, true);
   const host: Host = { ...base, gpuMemory: () => freeGpuMemory(flags.devices) };
   showStatus(PREPARING);

@@ -6,6 +6,7 @@ import { GPU_FLAGS } from "../devices/claim.ts";
 import { RANK_FLAGS } from "../distributed/flags.ts";
 import { DURATION } from "../launch/time-limit.ts";
 import { SERVE_FLAGS } from "../reporters/serve.ts";
+import { TRACKER_FLAGS } from "../reporters/trackers.ts";
 
 const long = optionsOf("Long runs");
 
@@ -19,6 +20,7 @@ export const TRAIN_FLAGS = RUN_SCHEMA.extend({
   ...GPU_FLAGS.shape,
   ...RANK_FLAGS.shape,
   ...SERVE_FLAGS.shape,
+  ...TRACKER_FLAGS.shape,
   detach: long(TYPES.flag, false, "Returns once the checks have passed, and trains in the background"),
   timeLimit: long(DURATION, undefined, "Stops with a checkpoint within this time, such as 90m, 2h or 1:30:00"),
   maxRestarts: long(TYPES.whole, 0, "How often to resume after a rank has died, stalled or lost its GPU"),

@@ -19,6 +19,7 @@ import { lockLaunch, PID_FILE, STOP_FILE } from "../host/run-lock.ts";
 import type { ReportedEvent, RunEvent, RunReporter } from "../reporters/reporter.ts";
 import { TerminalReporter } from "../reporters/run-report.ts";
 import { serveRun } from "../reporters/serve.ts";
+import { checkTrackers, Tracker } from "../reporters/trackers.ts";
 import { isDetached, leaveTerminal } from "./detach.ts";
 import { StatusFile } from "./run-state.ts";
 import { Stopped } from "./signals.ts";
@@ -38,6 +39,7 @@ export async function manageRun(
 ): Promise<void> {
   const { out, serve = false } = settings;
   const { signal } = stopper;
+  const trackers = await checkTrackers(settings);
   const statusFile = new StatusFile(out, () => unlock.isHeld());
   const reporters: RunReporter[] = [new TerminalReporter(), statusFile];
   if (settings.timeLimit) {
@@ -45,6 +47,7 @@ export async function manageRun(
     limit.whenDue(() => stopper.abort(new Stopped("--time-limit")));
     reporters.unshift(limit); // First, since it times the events.
   }
+  reporters.push(...trackers.map((name) => new Tracker(name, settings)));
   async function report(event: ReportedEvent): Promise<void> {
     for (const reporter of reporters) await reporter.report(event);
   }
@@ -82,7 +85,8 @@ export async function manageRun(
     if (end && end.status !== "cancelled") return;
     const command = settings.taskFile ? ["run", settings.taskFile] : [];
     const reward = typeof settings.reward === "string" ? ["--reward", settings.reward] : [];
-    if (end?.checkpoint) tell(`To resume: ${commandLine(...command, "--resume", out, ...reward)}`);
+    const reportTo = trackers.length > 0 ? ["--report-to", trackers.join()] : [];
+    if (end?.checkpoint) tell(`To resume: ${commandLine(...command, "--resume", out, ...reward, ...reportTo)}`);
     else tell("Training had not begun. To start it, give the same command again.");
     throw signal.reason ?? new Stopped("a signal to one of its ranks");
   } catch (error) {
@@ -94,8 +98,8 @@ export async function manageRun(
     signal.removeEventListener("abort", announce);
     clearInterval(polling);
     clearTimeout(leaving);
-    copyOutputTo();
     for (const reporter of reporters) await reporter.close?.();
+    copyOutputTo();
     await unlock();
   }
 }

@@ -1,5 +1,6 @@
 // Where a run's events go. launch/manage-run.ts keeps a list of reporters, and hands each event to all of them in turn:
-// the terminal (run-report.ts), the live page (serve.ts, with serve-feed.ts), the time limit and the status file.
+// the terminal (run-report.ts), the live page (serve.ts, with serve-feed.ts), the time limit, the status file,
+// and Weights & Biases or Trackio (trackers.ts).
 // TensorBoard (tensorboard.ts, in the format of event-file.ts) is opened by the Node host, so that a run which is
 // started from code has it too.
 

@@ -8,7 +8,7 @@ import { FileStore } from "../host/file-store.ts";
 import { type BoardEvent, eventFileHeader, eventRecord, readEvents } from "./event-file.ts";
 
 const FOLDER = "tensorboard";
-/** TensorBoard and wandb look for ".tfevents.", and read files in the order of their names. */
+/** TensorBoard looks for ".tfevents.", and reads files in the order of their names. */
 const OUR_FILE = /^events\.out\.tfevents\.([1-9]\d{0,14})\.shadergrad$/;
 const SAMPLE_TAG = "sample";
 const COMPLETIONS_TAG = "completions";
@@ -92,7 +92,7 @@ function pathOf(run: string, number: number): string {
 }
 
 /** As transformers has them: loss is train/loss, and eval_loss is eval/loss. */
-function tagged(metrics: Readonly<Record<string, number>>): Record<string, number> {
+export function tagged(metrics: Readonly<Record<string, number>>): Record<string, number> {
   const tagOf = (name: string): string => (name.startsWith("eval_") ? name.replace("_", "/") : `train/${name}`);
   return Object.fromEntries(Object.entries(metrics).map(([name, value]) => [tagOf(name), value]));
 }

@@ -10,7 +10,7 @@ export const NOT_RUN: [start: RegExp, reason: string][] = [
   [/^npm run bench|^npx runner bench$/, "It takes minutes. test/profiling/ runs the suite"],
   [/^npm run pack:server$|^tar -xf shadergrad-server|^shadergrad-server\/check$/, "It downloads, and takes minutes"],
   [/^(ssh|scp) /, "It needs another machine"],
-  [/^(tensorboard|wandb) /, "It is a server or calls one. test/parity/tensorboard.test.ts reads the files"],
+  [/^tensorboard /, "It is a server. test/parity/tensorboard.test.ts reads the files"],
   [/^FROM node/, "It needs Docker"],
   [/^<iframe /, "It names another site. The tests of the playground open such addresses"],
 ];

@@ -19,7 +19,7 @@ const program = buildProgram();
 const scripts = Object.keys(JSON.parse(read("package.json")).scripts);
 const snippets = WRITTEN_PAGES.flatMap(snippetsOf);
 
-/** Those of Chrome, Docker, srun, wandb, Vitest and the project's scripts. */
+/** Those of Chrome, Docker, srun, Vitest and the project's scripts. */
 const OTHERS_FLAGS =
   "--enable-unsafe-webgpu --device --signal --kill-on-bad-exit --minutes --only --hosts --kernels --port --fix --project --mpi".split(
     " ",

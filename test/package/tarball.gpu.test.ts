@@ -63,6 +63,7 @@ test("it holds the compiled code, these files and nothing else, and publint is c
     "README.md",
     ...["index.html", "licenses.md", "monitor.css", "monitor.js"].map((name) => `dist/monitor/${name}`),
     "dist/server-runner/devices/pin-layer.c",
+    "dist/server-runner/reporters/tracker.py",
     "package.json",
   ]);
   expect((await node(scriptOf("publint"), installed, "--strict", "--pack", "false")).stdout).toContain("All good");

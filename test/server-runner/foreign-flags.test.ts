@@ -119,18 +119,29 @@ test.each([
   ["--precision bf16-true", /^--precision must be one of/],
   ["--bf16 maybe", "--bf16 maybe: It must be true or false."],
   ["--save_steps 1.5", "--save-every must be a number of steps"],
+  ["--report_to mlflow", "one or more of wandb, trackio, tensorboard, none"],
   ["--deepspeed missing.json", "missing.json: cannot read"],
   ["--token hf_secret", /^--token: Set HF_TOKEN[^_]*$/],
 ])("%s is refused", (line, message) => expect(read(line)).rejects.toThrow(message));
 
+test.each([
+  ["--report_to wandb tensorboard --run_name a", "", { reportTo: ["wandb", "tensorboard"], runName: "a" }],
+  ["--report-to WandB,trackio", "", { reportTo: ["wandb", "trackio"] }],
+  ["--report-to none --config FILE", "report_to: wandb\nrun_name: 7", { reportTo: ["none"], runName: "7" }],
+  ["--config FILE", "report_to: []\nrun_name: null", { reportTo: [] }],
+])("%s %j says where to report", async (line, file, settings) => {
+  expect((await readTrainSettings(parsed(line, file))).settings).toEqual(settings);
+});
+
 test("all that cannot be used is reported in one message", async () => {
-  const line = "--report_to tensorboard wandb --use_pefft --lr fast --config FILE --use_dora --num_workers 2";
+  const line =
+    "--report_to tensorboard wandb --push_to_hub --use_pefft --lr fast --config FILE --use_dora --num_workers 2";
   const command = parsed(line, "packing: true\nzzzz: 1");
   const { message } = await readTrainSettings(command).catch((error) => error);
   expect(message.replaceAll(command.opts().config, "FILE").split("\n  ")).toEqual([
     "These settings cannot be used:",
     '--lr must be a number from 0 up, not "fast".',
-    "--report_to: Only TensorBoard's files are written. `wandb sync` can upload them.",
+    "--push_to_hub: Upload the run's final/ with `hf upload`.",
     "runner has no flag --use_pefft. Did you mean --use_peft?",
     "--use_dora: Use plain LoRA, or --lora-rslora.",
     "packing (FILE): Rows are always packed, but --batch-size counts rows. Raise that.",
@@ -145,9 +156,9 @@ test.each([
   const write = vi.spyOn(process.stderr, "write").mockReturnValue(true);
   vi.stubEnv("SLURM_PROCID", rank).stubEnv("SLURM_STEP_NUM_TASKS", "2");
   onTestFinished(() => void vi.unstubAllEnvs().restoreAllMocks());
-  const line = "--dataloader_num_workers 4 --report_to none --no_remove_unused_columns --packing False";
+  const line = "--dataloader_num_workers 4 --log_level info --no_remove_unused_columns --packing False";
   expect(await trainSettingsOf(parsed(line))).toEqual({});
-  const note = "Note: No effect here: --dataloader_num_workers, --report_to, --no_remove_unused_columns, --packing.\n";
+  const note = "Note: No effect here: --dataloader_num_workers, --log_level, --no_remove_unused_columns, --packing.\n";
   expect(write.mock.calls).toEqual(Array(times).fill([note]));
 });
 

@@ -355,7 +355,7 @@ const IGNORED = [
   ),
   ignored(
     `log_level log_level_replica log_on_each_node logging_dir logging_first_step logging_nan_inf_filter disable_tqdm
-    run_name project name skip_memory_metrics include_num_input_tokens_seen include_tokens_per_second log_completions
+    project name skip_memory_metrics include_num_input_tokens_seen include_tokens_per_second log_completions
     enable_progress_bar enable_model_summary logger model.log_prediction exp_manager.create_tensorboard_logger
     exp_manager.wandb_logger_kwargs.* deepspeed.steps_per_print deepspeed.wall_clock_breakdown`,
     "Every run writes train.log, metrics.jsonl and tensorboard/ in its folder",
@@ -391,8 +391,7 @@ const IGNORED = [
 ];
 
 const REFUSED = [
-  refused("report_to", "none tensorboard", "Only TensorBoard's files are written. `wandb sync` can upload them."),
-  refused("exp_manager.create_wandb_logger", "false", "`wandb sync` can upload the run's tensorboard/."),
+  refused("exp_manager.create_wandb_logger", "false", "Use --report-to wandb."),
   refused("push_to_hub", "false", "Upload the run's final/ with `hf upload`."),
   refused("token use_auth_token", "true", "Set HF_TOKEN, or run `hf auth login`."),
   refused("cache_dir", "", "Set HF_HOME or HF_HUB_CACHE."),
