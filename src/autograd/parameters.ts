@@ -94,7 +94,7 @@ export async function write(x: Tensor, data: TensorData): Promise<void> {
 }
 
 /** Overwrites a persistent tensor or a slice. It cancels the initializer, so the caller must write every slice. */
-export async function writeValues({ region, dtype }: Tensor, values: Float32Array): Promise<void> {
+export async function writeValues({ region, dtype }: Tensor, values: Float32Array | Uint32Array): Promise<void> {
   const { storage, offset } = region;
   if (!(storage instanceof Persistent)) throw new InputError("Only a parameter can be written to.");
   storage.initializers.delete(offset);
@@ -102,7 +102,7 @@ export async function writeValues({ region, dtype }: Tensor, values: Float32Arra
 }
 
 /** `writeValues` for loading a checkpoint. `values` is not called if the whole tensor lies in other ranks' shards. */
-export async function loadValues(x: Tensor, values: () => Promise<Float32Array>): Promise<void> {
+export async function loadValues(x: Tensor, values: () => Promise<Float32Array | Uint32Array>): Promise<void> {
   const storage = x.region.storage as Persistent;
   const own = storage.shardAt(x.region.offset)?.own ?? x.region;
   if (overlap(own, x.region)) await writeValues(x, await values());

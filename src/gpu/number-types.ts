@@ -127,8 +127,9 @@ export function blockOf(type: NumberType | "u32"): number {
   return codecOf(type)?.block[0] ?? 1;
 }
 
-export function encode(values: Float32Array, type: NumberType | "u32"): HostArray {
-  return codecOf(type)?.encode(values) ?? values;
+/** Words are encoded already. */
+export function encode(values: Float32Array | Uint32Array, type: NumberType | "u32"): HostArray {
+  return values instanceof Uint32Array ? values : (codecOf(type)?.encode(values) ?? values);
 }
 
 /** The result includes the padding of the last block. */

@@ -15,7 +15,8 @@ export type BaseFingerprint = { base_config: string; base_weights: string };
 
 /**
  * Covers the architecture and the start of each weight. `tensors` are in the model's order and are rounded to `dtype`,
- * so the result survives saving the base. Without a file, they give their random initialization.
+ * so the result survives saving the base. Without a file, they give their random initialization. A quantized file
+ * has its original's, so an adapter of either fits the other.
  */
 export async function baseFingerprint(
   source: ModelSource,
@@ -29,7 +30,7 @@ export async function baseFingerprint(
     weights.update(dtype === "F32" ? values : dtype === "F16" ? f32ToF16(values, `"${name}"`) : f32ToBf16(values));
   }
   const config = new Checksum().update(JSON.stringify(describeDecoder(configOf(source))));
-  return { base_config: config.hex(), base_weights: weights.hex() };
+  return { base_config: config.hex(), base_weights: source.weights?.metadata.original_weights ?? weights.hex() };
 }
 
 /** Refuses a base that is not the adapter's own. An adapter from PEFT says nothing by which to tell. */

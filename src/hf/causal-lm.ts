@@ -1,8 +1,9 @@
 // A causal language model on a device, like transformers' AutoModelForCausalLM: the decoder, its vision tower and its
 // LoRA adapters, and how they are loaded and saved.
 
+import { InputError } from "../errors.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
-import type { NumberType, QuantizedType } from "../gpu/number-types.ts";
+import { type NumberType, QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import { configTextOf } from "../io/config-json.ts";
 import type { FolderContent } from "../io/folders.ts";
 import { splitHubId } from "../io/hub/hub.ts";
@@ -46,8 +47,14 @@ export class CausalLM extends StoredModel<Decoder> {
     private readonly options: ModelOptions = {},
   ) {
     super(device);
-    const { seed = 0, trains = false, quantize, trainsTower } = options;
-    const { lora, adapterWeights } = source;
+    const { seed = 0, trains = false, trainsTower } = options;
+    const { lora, adapterWeights, origin } = source;
+    const stored = storedQuantization(source);
+    const quantize = options.quantize ?? stored;
+    if (stored && (quantize !== stored || (trains && !lora))) {
+      const remedy = quantize === stored ? "Add `loraR`" : "Leave out `quantize`";
+      throw new InputError(`${origin} has frozen ${stored} weights. ${remedy}, or give the original model.`);
+    }
     const frozen = trains && !lora ? undefined : (quantize ?? storedType(source));
     const frozenTower = trains && !lora && trainsTower ? undefined : storedType(source);
     this.decoder = createDecoder(device, configOf(source), seed, frozen, frozenTower);
@@ -72,7 +79,8 @@ export class CausalLM extends StoredModel<Decoder> {
     const { origin, mayChange } = this.source;
     const dtype = this.#baseDtype;
     const files = (): FolderContent => this.baseFiles(dtype, this.#saveBase());
-    return this.adapters && { origin: mayChange ? undefined : origin, files };
+    // No run writes a quantized base, so none replaces one.
+    return this.adapters && { origin: mayChange && !storedQuantization(this.source) ? undefined : origin, files };
   }
 
   get #baseDtype(): FloatDtype {
@@ -94,7 +102,7 @@ export class CausalLM extends StoredModel<Decoder> {
   async #baseTensors(): Promise<TensorToWrite[]> {
     const { weights } = this.source;
     const tensors = tensorsToWrite(namedWeights(this.decoder), this.#baseDtype);
-    if (!this.options.quantize) return tensors;
+    if (!this.options.quantize && !storedQuantization(this.source)) return tensors;
     const originals = await this.#originals();
     return tensors.map((tensor, index) => ({
       ...tensor,
@@ -163,8 +171,11 @@ export class CausalLM extends StoredModel<Decoder> {
     yield* writeSafetensors([...tensorsToWrite(this.trained, dtype), ...embeddings], metadata);
   }
 
-  baseFiles(dtype: FloatDtype, weights = saveTensors(namedWeights(this.decoder), dtype)): FolderContent {
-    const type = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype];
+  baseFiles(
+    dtype: FloatDtype,
+    weights = saveTensors(namedWeights(this.decoder), dtype),
+    type: string = { F32: "float32", F16: "float16", BF16: "bfloat16" }[dtype],
+  ): FolderContent {
     const typed = { dtype: type, torch_dtype: type };
     const { json, outer, configText = "{}" } = this.source;
     // auto_map names Python files, such as Phi-3's, which an export does not have.
@@ -203,9 +214,18 @@ function companionFiles(source: ModelSource): Record<string, string> {
   return { ...files, ...(vision && processorFiles(vision, files)), "generation_config.json": jsonText(ids) };
 }
 
-/** 16 bits, if every matrix has the same such type. Without weights, the config says. */
+/** The type of a base that was exported quantized. Where its weights were not downloaded, the config says. */
+export function storedQuantization({ weights, json, origin }: ModelSource): QuantizedType | undefined {
+  const types = weights ? [...weights.tensors.values()].map(({ dtype }) => dtype) : [origin && json.dtype];
+  // An int4 model has its embeddings in int8.
+  return QUANTIZED_TYPES.findLast((type) => types.includes(type));
+}
+
+/** 16 bits, if every matrix of floats has the same such type. Without weights, the config says. */
 export function storedType({ weights, json }: ModelSource): NumberType {
-  const matrices = [...(weights?.tensors.values() ?? [])].filter(({ shape }) => shape.length === 2);
+  const matrices = [...(weights?.tensors.values() ?? [])].filter(
+    ({ shape, dtype }) => shape.length === 2 && !dtype.startsWith("int"),
+  );
   const [type, ...others] = weights ? new Set(matrices.map(({ dtype }) => dtype)) : [json.dtype ?? json.torch_dtype];
   if (others.length > 0) return "f32";
   if (type === "BF16" || type === "bfloat16") return "bf16";

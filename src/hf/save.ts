@@ -7,7 +7,7 @@ import { InputError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { type FolderContent, writeFolder } from "../io/folders.ts";
 import type { Watch } from "../io/progress.ts";
-import { type FloatDtype, type SafetensorsFile, writeSafetensors } from "../io/safetensors.ts";
+import { type FloatDtype, type SafetensorsFile, type TensorToWrite, writeSafetensors } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 import { givenOptions, optionsOf, TYPES } from "../runs/config/options.ts";
@@ -76,7 +76,7 @@ export async function saveModel(
   for (const [name, each] of Object.entries(content)) await store.write(joinPath(folder, name), each);
 }
 
-type ReadFactor = (factor: NamedTensor) => Promise<Float32Array>;
+export type ReadFactor = (factor: NamedTensor) => Promise<Float32Array>;
 
 /** A plain Hugging Face folder, from the base's file. `readFactor` gives the values of a LoRA matrix. */
 export async function mergedContent(
@@ -85,9 +85,19 @@ export async function mergedContent(
   readFactor: ReadFactor,
   watch: Watch = {},
 ): Promise<FolderContent> {
+  return model.baseFiles(dtype, writeSafetensors(await mergedTensors(model, dtype, readFactor, watch)));
+}
+
+/** The weights in the order of `namedWeights`. */
+export async function mergedTensors(
+  model: CausalLM,
+  dtype: FloatDtype,
+  readFactor: ReadFactor,
+  watch: Watch = {},
+): Promise<TensorToWrite[]> {
   const file = model.source.weights as SafetensorsFile;
   const stored = await matchWeights(model.decoder, file);
-  const tensors = namedWeights(model.decoder).map(({ name, shape }, index) => ({
+  return namedWeights(model.decoder).map(({ name, shape }, index) => ({
     name,
     shape,
     dtype,
@@ -104,7 +114,6 @@ export async function mergedContent(
       }
     },
   }));
-  return model.baseFiles(dtype, writeSafetensors(tensors));
 }
 
 /** A function that adds scale * B A to some rows of the weight, if it has a LoRA adapter. */

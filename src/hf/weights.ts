@@ -9,6 +9,7 @@ import { InputError } from "../errors.ts";
 import type { Persistent } from "../gpu/storage.ts";
 import { TRANSFER_SIZE } from "../gpu/transfer.ts";
 import type { Checksum } from "../io/checksum.ts";
+import { SCALED_BLOCK } from "../io/floats.ts";
 import { type FloatDtype, type SafetensorsFile, type TensorToWrite, writeSafetensors } from "../io/safetensors.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
 
@@ -47,16 +48,19 @@ export async function loadTensors(
     let done = 0;
     for (const part of transfers(tensor)) {
       signal?.throwIfAborted();
-      await loadValues(part, () => file.readFloats(tensor.name, done, part.size));
+      const isQuantized = file.tensors.get(tensor.name)?.dtype === part.dtype && done % SCALED_BLOCK === 0;
+      const range = [tensor.name, done, part.size] as const;
+      await loadValues(part, () => (isQuantized && file.readBlocks?.(...range)) || file.readFloats(...range));
       done += part.size;
     }
   }
 }
 
-/** A tensor of a file, some whole rows at a time. */
+/** A tensor of a file, some whole rows at a time. No block of a quantized type lies across two chunks. */
 export async function* rowsOf(file: SafetensorsFile, { name, shape }: NamedTensor): AsyncIterable<Float32Array> {
   const [rows, width] = [shape[0], sizeOf(shape.slice(1))];
-  for (let row = 0, step = Math.ceil(TRANSFER_SIZE / width); row < rows; row += step) {
+  const step = SCALED_BLOCK * Math.ceil(TRANSFER_SIZE / width / SCALED_BLOCK);
+  for (let row = 0; row < rows; row += step) {
     yield await file.readFloats(name, row * width, Math.min(step, rows - row) * width);
   }
 }
@@ -68,7 +72,8 @@ export async function markWeights(
 ): Promise<Checksum> {
   for (const file of files.flatMap((weights) => weights ?? [])) {
     for (const [name, { shape, dtype }] of [...file.tensors].sort(([a], [b]) => (a < b ? -1 : 1))) {
-      if (/^B?F(16|32)$/.test(dtype)) checksum.update(await file.readFloats(name, 0, Math.min(sizeOf(shape), 256)));
+      if (/^(B?F(16|32)|int[48])$/.test(dtype))
+        checksum.update(await file.readFloats(name, 0, Math.min(sizeOf(shape), 256)));
     }
   }
   return checksum;

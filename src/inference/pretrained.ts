@@ -6,7 +6,7 @@ import type { Message } from "../data/chat/chat.ts";
 import { InputError } from "../errors.ts";
 import { checkDevice, type Device } from "../gpu/device.ts";
 import type { QuantizedType } from "../gpu/number-types.ts";
-import { CausalLM } from "../hf/causal-lm.ts";
+import { CausalLM, storedQuantization } from "../hf/causal-lm.ts";
 import { hotswapAdapter } from "../hf/hotswap.ts";
 import { type SaveOptions, savedFiles, saveModel } from "../hf/save.ts";
 import type { Host } from "../host.ts";
@@ -241,7 +241,7 @@ export async function fromPretrainedOn(
   if (frozen && settings.loraR) throw new InputError("`frozen` trains nothing, and `loraR` does. Give one of them.");
   const source = await openTrained(host, { ...settings, model }, { signal, onProgress });
   const lora = loraOf(source, RUN_SCHEMA.parse(settings));
-  const trains = !frozen && (lora !== undefined || !quantize);
+  const trains = !frozen && (lora !== undefined || !(quantize ?? storedQuantization(source)));
   const stored = new CausalLM(device, { ...source, lora }, { seed: settings.seed, trains, quantize });
   try {
     await stored.load(signal);

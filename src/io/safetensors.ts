@@ -1,17 +1,24 @@
 // safetensors: an 8-byte length, a JSON header of that length, then the tensors' bytes back to back.
 // The header is checked in full when a file is opened. The data is read by range and written as a stream, so a
 // model is never whole in host memory.
+//
+// In a file of QUANTIZED_FORMAT, a quantized matrix is U32 [blocks, words in a block], as quantize.ts lays it out.
+// The metadata has its true shape under its name, such as "576,1536".
 
 import { InputError } from "../errors.ts";
 import { MAX_HEADER_BYTES } from "../limits.ts";
-import { bf16ToF32, f16ToF32, f32ToBf16, f32ToF16 } from "./floats.ts";
+import { bf16ToF32, f16ToF32, f32ToBf16, f32ToF16, SCALED_BLOCK } from "./floats.ts";
+import { dequantize, wordsInBlock } from "./quantize.ts";
 import { type ByteSource, checkRange } from "./store.ts";
 import { isJsonObject, parseJson } from "./text.ts";
 import { asBytes, asWords } from "./words.ts";
 
 export type FloatDtype = "F32" | "F16" | "BF16";
 
+export const QUANTIZED_FORMAT = "shadergrad-1";
+
 export interface TensorInfo {
+  /** As safetensors spells it, or for a quantized matrix "int4" or "int8". */
   readonly dtype: string;
   readonly shape: number[];
 }
@@ -22,6 +29,8 @@ export interface SafetensorsFile {
   readonly metadata: Record<string, string>;
   /** `count` elements from `start` in row-major order, upcast to f32. By default, the whole tensor. */
   readFloats(name: string, start?: number, count?: number): Promise<Float32Array>;
+  /** The blocks of a quantized matrix that hold these elements, as they are stored. */
+  readBlocks?(name: string, start: number, count: number): Promise<Uint32Array>;
 }
 
 export interface TensorToWrite {
@@ -30,6 +39,11 @@ export interface TensorToWrite {
   readonly dtype: FloatDtype;
   /** The values in row-major order, in chunks of any size. Called when the tensor's turn comes. */
   chunks(): AsyncIterable<Float32Array>;
+}
+
+export interface WordsToWrite extends Pick<TensorToWrite, "name" | "shape"> {
+  readonly dtype: "U32";
+  chunks(): AsyncIterable<Uint32Array>;
 }
 
 const DTYPES_BY_BITS = {
@@ -45,6 +59,8 @@ const DTYPES_BY_BITS = {
 interface Entry extends TensorInfo {
   readonly begin: number;
   readonly end: number;
+  /** Of each code, if it is quantized. */
+  readonly bits?: 4 | 8;
 }
 
 export async function openSafetensors(source: ByteSource): Promise<SafetensorsFile> {
@@ -55,20 +71,34 @@ export async function openSafetensors(source: ByteSource): Promise<SafetensorsFi
   }
   const entries = new Map(Object.entries(described).map(([name, value]) => [name, parseEntry(source, name, value)]));
   checkCoverage(source, entries, source.size - dataStart);
+  for (const [name, entry] of entries) {
+    if (metadata?.format === QUANTIZED_FORMAT && entry.dtype === "U32")
+      entries.set(name, quantizedEntry(source, name, entry, `${metadata[name]}`));
+  }
+
+  async function readBlocks(name: string, start: number, count: number): Promise<Uint32Array> {
+    const { begin, bits } = entries.get(name) as Required<Entry>;
+    const [first, end] = [Math.floor(start / SCALED_BLOCK), Math.ceil((start + count) / SCALED_BLOCK)];
+    const size = 4 * wordsInBlock(bits);
+    return asWords(Uint32Array, await source.read(dataStart + begin + first * size, (end - first) * size));
+  }
 
   return {
+    readBlocks,
     name: source.name,
     tensors: new Map([...entries].map(([name, { dtype, shape }]) => [name, { dtype, shape }])),
     metadata: (metadata ?? {}) as Record<string, string>,
     async readFloats(name, start = 0, count) {
       const entry = entries.get(name);
       if (!entry) throw new InputError(`${source.name} has no tensor "${name}".`);
-      const { dtype, shape, begin } = entry;
-      if (dtype !== "F32" && dtype !== "F16" && dtype !== "BF16") {
+      const { dtype, shape, begin, bits } = entry;
+      if (!bits && dtype !== "F32" && dtype !== "F16" && dtype !== "BF16") {
         throw new InputError(`${source.name}: "${name}" is ${dtype}. Only F32, F16 and BF16 tensors can be read.`);
       }
       count ??= elementsOf(shape) - start;
       checkRange(`${source.name}, "${name}"`, start, count, elementsOf(shape));
+      const skipped = start % SCALED_BLOCK;
+      if (bits) return dequantize(await readBlocks(name, start, count), bits).subarray(skipped, skipped + count);
       const width = bitsOf(dtype) / 8;
       const bytes = await source.read(dataStart + begin + start * width, count * width);
       if (dtype === "F32") return asWords(Float32Array, bytes);
@@ -79,7 +109,7 @@ export async function openSafetensors(source: ByteSource): Promise<SafetensorsFi
 
 /** transformers requires the default metadata. */
 export async function* writeSafetensors(
-  tensors: readonly TensorToWrite[],
+  tensors: readonly (TensorToWrite | WordsToWrite)[],
   metadata: Record<string, string> = { format: "pt" },
 ): AsyncIterable<Uint8Array> {
   // Widest first, after a header padded to 8 bytes: every tensor is then aligned for a reader that memory-maps the file.
@@ -102,7 +132,7 @@ export async function* writeSafetensors(
     let written = 0;
     for await (const values of tensor.chunks()) {
       written += values.length;
-      if (tensor.dtype === "F32") yield asBytes(values);
+      if (tensor.dtype === "F32" || values instanceof Uint32Array) yield asBytes(values);
       else yield asBytes(tensor.dtype === "F16" ? f32ToF16(values, `"${tensor.name}"`) : f32ToBf16(values));
     }
     if (written !== elementsOf(tensor.shape)) {
@@ -144,6 +174,14 @@ function parseEntry(source: ByteSource, name: string, value: unknown): Entry {
     throw damaged(source, `"${name}" is ${dtype} [${shape}], which takes ${needed} bytes, but has ${end - begin}`);
   }
   return { dtype, shape, begin, end };
+}
+
+function quantizedEntry(source: ByteSource, name: string, entry: Entry, sizes: string): Entry {
+  const shape = sizes.split(",").map(Number);
+  const blocks = Math.ceil(elementsOf(shape) / SCALED_BLOCK);
+  const bits = ([4, 8] as const).find((each) => `${entry.shape}` === `${blocks},${wordsInBlock(each)}`);
+  if (!bits || !isSizes(shape)) throw damaged(source, `"${name}" lacks a valid shape`);
+  return { ...entry, dtype: `int${bits}`, shape, bits };
 }
 
 /** The ranges must tile the data exactly. This is also what catches a download that was cut short. */

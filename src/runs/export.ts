@@ -3,10 +3,12 @@
 
 import { InputError } from "../errors.ts";
 import { planningDevice } from "../gpu/device.ts";
+import { QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import { CausalLM, floatDtype } from "../hf/causal-lm.ts";
 import { asSpelledIn } from "../hf/match-weights.ts";
 import type { ModelSource } from "../hf/model-source.ts";
-import { mergedContent } from "../hf/save.ts";
+import { quantizedContent } from "../hf/quantized-base.ts";
+import { mergedContent, type ReadFactor } from "../hf/save.ts";
 import type { Host } from "../host.ts";
 import { LOAD_SCHEMA, openTrained } from "../inference/language-model.ts";
 import { type FolderContent, writeFolder } from "../io/folders.ts";
@@ -24,13 +26,19 @@ export const EXPORT_SCHEMA = LOAD_SCHEMA.omit({ quantize: true }).extend({
     aliases: ["output_dir"],
   }),
   dtype: option(TYPES.floatType, "f32", { help: "The type of the weights", aliases: ["export_dtype"] }),
+  quantize: option(
+    TYPES.choice(QUANTIZED_TYPES),
+    undefined,
+    "Quantizes the matrices, for a small download. Only shadergrad loads the folder",
+  ),
   head: option(TYPES.choice(["tdt", "ctc"]), undefined, "The one head of a speech model to keep. Default: all"),
 });
 
 /** Resolves to `out`. */
 export async function exportOn(host: Host, options: object, watch: Watch = {}): Promise<string> {
-  const { out, dtype: type, head, ...names } = parseOptions(EXPORT_SCHEMA, options);
+  const { out, dtype: type, quantize, head, ...names } = parseOptions(EXPORT_SCHEMA, options);
   if (!out) throw new InputError("Give `out`: the folder to make.");
+  if (quantize && type !== "f32") throw new InputError("`quantize` and `dtype` both give the weights' type. Give one.");
   const { store } = host;
   const [kind, dtype, form] = [
     await store.kind(out),
@@ -47,11 +55,13 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
           if (!(error instanceof SpeechModelError)) throw error;
         });
   const { model, adapter, tokenizer } = names;
-  if (!source && (!model || adapter || tokenizer)) {
-    throw new InputError("To export a speech model, give it as `model`, with no `adapter` or `tokenizer`.");
+  if (!source && (!model || adapter || tokenizer || quantize)) {
+    throw new InputError(
+      "To export a speech model, give it as `model`, with no `adapter` or `tokenizer`, and no `quantize`.",
+    );
   }
   const made = source
-    ? { folder: await mergedFiles(source, dtype, watch) }
+    ? { folder: await mergedFiles(source, dtype, watch, quantize) }
     : await (await import("../speech/export.ts")).exportSpeech(
         host,
         { model: model as string, form, dtype, head },
@@ -66,9 +76,16 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
   return out;
 }
 
-async function mergedFiles(source: ModelSource, dtype: FloatDtype, watch: Watch): Promise<FolderContent> {
+async function mergedFiles(
+  source: ModelSource,
+  dtype: FloatDtype,
+  watch: Watch,
+  quantize?: QuantizedType,
+): Promise<FolderContent> {
+  const file = source.adapterWeights as SafetensorsFile;
+  const readFactor: ReadFactor = (factor) => file.readFloats(asSpelledIn(file, [factor])[0].name);
+  if (quantize) return quantizedContent(source, quantize, readFactor, watch);
   const model = new CausalLM(planningDevice(), source);
   await model.check();
-  const file = source.adapterWeights as SafetensorsFile;
-  return mergedContent(model, dtype, (factor) => file.readFloats(asSpelledIn(file, [factor])[0].name), watch);
+  return mergedContent(model, dtype, readFactor, watch);
 }

@@ -86,3 +86,59 @@ test("a run without LoRA is refused, and so is a model whose Q and K would share
   await expect(planOn(host, { ...BASE, quantize: "int8" })).rejects.toThrow("Add `loraR`");
   await expect(planOn(host, { ...LORA, model: "odd.json" })).rejects.toThrow("Leave out `quantize`");
 });
+
+test.each([
+  ["int4", SPECK],
+  ["int8", GPT2],
+] as const)("an export in %s loads as quantizing at load does", async (quantize, config) => {
+  const host = await withRun(config);
+  await exportOn(host, { model: "first", quantize, out: "packed" });
+  const load = async (model: string, options = {}) => {
+    const loaded = new CausalLM(await sharedDevice(), await openModelSource(host, { model }), options);
+    await loaded.load();
+    const all: [string, string, Float32Array | Uint32Array][] = [];
+    for (const { name, pieces } of loaded.weights) all.push([name, pieces[0].dtype, await pieces[0].read()]);
+    return all;
+  };
+  const expected = await load("first", { quantize });
+  expect(await load("packed")).toEqual(expected);
+
+  // Exported again, it gives those weights as floats.
+  await exportOn(host, { model: "packed", out: "floats" });
+  expect(await load("floats")).toEqual(expected.map(([name, , values]) => [name, "f32", values]));
+  const { weights } = await openModelSource(host, { model: "packed" });
+  const [name, , values] = expected[0];
+  expect(await weights?.readFloats(name, 30, 40)).toEqual(values.subarray(30, 70));
+});
+
+test("a quantized export trains the adapter that its original does, and each fits the other's base", async () => {
+  const host = await withRun();
+  await exportOn(host, { model: "first", quantize: "int4", out: "packed" });
+  await runOn(host, { ...LORA, out: "at-load" });
+  await runOn(host, { ...LORA, model: "packed", quantize: undefined }, 2);
+  await runOn(host, { resume: "run" });
+  const adapterOf = (run: string) => bytesOf(host.store, `${run}/final/adapter_model.safetensors`);
+  expect(await adapterOf("run")).toEqual(await adapterOf("at-load"));
+  await exportOn(host, { model: "first", adapter: "run", out: "merged" });
+  await exportOn(host, { model: "packed", adapter: "at-load", out: "as-trained" });
+
+  // An adapter is merged before quantizing, which makes another base.
+  await exportOn(host, { model: "at-load", quantize: "int4", out: "tuned" });
+  await exportOn(host, { model: "merged", quantize: "int4", out: "in-two-steps" });
+  const [tuned, twice] = await Promise.all(["tuned", "in-two-steps"].map((model) => openModelSource(host, { model })));
+  const name = "model.layers.0.mlp.up_proj.weight";
+  expect(await tuned.weights?.readFloats(name)).toEqual(await twice.weights?.readFloats(name));
+  for (const model of ["tuned", "in-two-steps"])
+    await expect(exportOn(host, { model, adapter: "run", out: "no" })).rejects.toThrow("its weights differ");
+});
+
+test("a quantized export is not trained in full, nor quantized again", async () => {
+  const host = await withRun();
+  await exportOn(host, { model: "first", quantize: "int4", out: "packed" });
+  await expect(planOn(host, { ...BASE, model: "packed" })).rejects.toThrow("frozen int4 weights. Add `loraR`");
+  await expect(loadModelOn(host, { model: "packed", quantize: "int8" })).rejects.toThrow("Leave out `quantize`");
+  await expect(exportOn(host, { model: "packed", quantize: "int8", out: "no" })).rejects.toThrow("int4 already");
+  await expect(exportOn(host, { model: "first", quantize: "int8", dtype: "f16", out: "no" })).rejects.toThrow(
+    "Give one",
+  );
+});
