@@ -97,7 +97,8 @@ test.each([
     const loaded = new CausalLM(await sharedDevice(), await openModelSource(host, { model }), options);
     await loaded.load();
     const all: [string, string, Float32Array | Uint32Array][] = [];
-    for (const { name, pieces } of loaded.weights) all.push([name, pieces[0].dtype, await pieces[0].read()]);
+    for (const { name, pieces } of loaded.weights)
+      all.push([name, pieces[0].dtype, (await pieces[0].read()).slice(0, pieces[0].size)]);
     return all;
   };
   const expected = await load("first", { quantize });
