@@ -1,5 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { dequantize, quantize } from "../../src/io/quantize.ts";
+import { openSafetensors, QUANTIZED_FORMAT, writeSafetensors } from "../../src/io/safetensors.ts";
+import { bytesSource } from "../../src/io/store.ts";
 import { normal } from "../../src/nn/init.ts";
 
 test("a block is its lowest point and step in bf16, and then its codes from the lowest bits up", () => {
@@ -46,4 +48,15 @@ describe.each([
     const decoded = roundTrip(normal(1, 3)(64, 0).with(5, value));
     expect([decoded[5], decoded.subarray(32).every(Number.isFinite)]).toEqual([NaN, true]);
   });
+});
+
+test.each(["2,33", "-2,-32", "wide"])("a file is refused whose two blocks claim the shape %s", async (shape) => {
+  async function* chunks() {
+    yield quantize(new Float32Array(64), 4);
+  }
+  const parts: Uint8Array[] = [];
+  const metadata = { format: QUANTIZED_FORMAT, w: shape };
+  for await (const part of writeSafetensors([{ name: "w", dtype: "U32", shape: [2, 5], chunks }], metadata))
+    parts.push(part);
+  await expect(openSafetensors(bytesSource("file", Buffer.concat(parts)))).rejects.toThrow('"w" lacks a valid shape');
 });
