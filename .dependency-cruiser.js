@@ -31,6 +31,9 @@ const LAYERS = {
 /** Files that every layer may import. They import only each other, so they bring no layer with them. */
 const LEAVES = "^src/((arguments|errors|limits|random)\\.ts$|io/(floats|quantize)\\.ts$|generated/|lazy/)";
 
+/** The GGUF writer reads a config. */
+const MODEL_CONFIG = "^src/models/config\\.ts$";
+
 /** A folder's index says what the runner and the playground may take from it. */
 const ENTRY_POINTS = ["^src/[a-z]+\\.ts$", "^src/[a-z]+/index\\.ts$", "^src/browser/internal\\.ts$"];
 
@@ -52,11 +55,16 @@ export default {
       ),
     ),
     forbid("the-library-imports-no-browser-code", { path: "^src/(?!browser/)" }, { path: "^src/browser/" }),
-    forbid("leaves-import-no-layer", { path: LEAVES }, { path: "^src/", pathNot: LEAVES }),
+    forbid("leaves-import-no-layer", { path: LEAVES }, { path: "^src/", pathNot: [LEAVES, MODEL_CONFIG] }),
     forbid(
       "a-lazy-module-is-self-contained",
       { path: "^src/lazy/(?!index)" },
-      { path: "^src/(?!generated/|lazy/audio/)" },
+      { path: "^src/(?!generated/|lazy/(audio|gguf)/)", pathNot: MODEL_CONFIG },
+    ),
+    forbid(
+      "leaves-take-only-types-of-a-model",
+      { path: LEAVES },
+      { path: MODEL_CONFIG, dependencyTypesNot: ["type-only"] },
     ),
     forbid("no-node-in-the-library", { path: "^src/" }, { dependencyTypes: ["core"] }),
     forbid("no-native-module-in-the-library", { path: "^src/" }, { path: "^node_modules/(webgpu|koffi)/" }),

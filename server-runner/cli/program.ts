@@ -78,7 +78,7 @@ export function buildProgram(): Command {
     TOKENIZE_FLAGS,
   ).action(async (_, command) => tokenizeCommand(await readSettings(command, TOKENIZE_FLAGS, "trainData")));
   addFlags(
-    add("export", "Merges an adapter into its model, and casts the weights", "--model PATH --out PATH [flags]"),
+    add("export", "Writes a model, with its adapter merged, as a folder or as GGUF", "--model PATH --out PATH [flags]"),
     EXPORT_SCHEMA,
   ).action(async (_, command) => exportCommand(await readSettings(command, EXPORT_SCHEMA)));
   addFlags(add("pack", "Writes a run and its inputs as one zip", "RUN [--out PATH]"), PACK_FLAGS).action(

@@ -8,6 +8,7 @@
 import type { LoadOptions as HostLoadOptions, LanguageModel } from "../inference/language-model.ts";
 import type { TrainOptions as HostOptions } from "../runs/config/config.ts";
 import type { TrainEvent } from "../runs/events.ts";
+import type { GgufOptions } from "../runs/gguf.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
 import { Client } from "./connection.ts";
 import type * as jobs from "./jobs.ts";
@@ -112,6 +113,14 @@ async function load(kind: "language" | "speech", { signal, onProgress, ...option
     throw error;
   }
   return id;
+}
+
+/** A model as a GGUF file for llama.cpp, with any adapter merged in, and its Modelfile for Ollama. */
+export function exportGguf({
+  signal,
+  ...options
+}: Pick<LoadOptions, "model" | "adapter" | "tokenizer" | "signal"> & GgufOptions): Promise<File[]> {
+  return worker.ask("exportGguf", [options], signal);
 }
 
 /** The files of a run's folder, such as the `model` of its end event. One in a subfolder has its path as its name. */

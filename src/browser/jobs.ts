@@ -2,15 +2,16 @@
 
 import type { Message } from "../data/chat/chat.ts";
 import { InputError } from "../errors.ts";
-import type { SaveOptions } from "../hf/save.ts";
+import { filesOf, type SaveOptions } from "../hf/save.ts";
 import type { Host } from "../host.ts";
-import { type LanguageModel, type LoadOptions, loadModelOn } from "../inference/language-model.ts";
+import { type LanguageModel, type LoadOptions, loadModelOn, openTrained } from "../inference/language-model.ts";
 import type { LearnEvent, LearnOptions } from "../inference/learner.ts";
 import { keyOf } from "../io/memory-store.ts";
 import { type Preparing, reporting } from "../io/progress.ts";
 import { joinPath, readChunks } from "../io/store.ts";
 import type { GenerateOptions } from "../runs/config/generate-schema.ts";
 import type { TrainEvent } from "../runs/events.ts";
+import { type GgufOptions, ggufContent } from "../runs/gguf.ts";
 import { filesUnder } from "../runs/portable/copy-inputs.ts";
 import { trainOn } from "../runs/train.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
@@ -114,6 +115,15 @@ export function learn({ signal, callback }: Context, id: number, options: object
 
 export function save(_: Context, id: number, folder: string, options?: SaveOptions): Promise<void> {
   return modelOf<LanguageModel>(id).save(folder, options);
+}
+
+export async function exportGguf({ host, signal }: Context, given: GgufOptions): Promise<File[]> {
+  const { options, release } = withPicked(host.store, given);
+  try {
+    return await filesOf(await ggufContent(await openTrained(host, options as object, { signal }), given, { signal }));
+  } finally {
+    await release();
+  }
 }
 
 export async function dispose(_: Context, id: number): Promise<void> {

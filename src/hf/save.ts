@@ -40,8 +40,12 @@ export async function savedContent(model: CausalLM, options: SaveOptions = {}): 
 
 /** The same in memory. A file in a subfolder has its path as its name. */
 export async function savedFiles(model: CausalLM, options?: SaveOptions): Promise<File[]> {
+  return filesOf(await savedContent(model, options));
+}
+
+export async function filesOf(folder: FolderContent): Promise<File[]> {
   const files: File[] = [];
-  for (const [name, content] of Object.entries(await savedContent(model, options))) {
+  for (const [name, content] of Object.entries(folder)) {
     const parts: Blob[] = [];
     for await (const part of typeof content === "string" ? [content] : content)
       parts.push(new Blob([part as BlobPart]));

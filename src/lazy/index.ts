@@ -2,11 +2,12 @@
 //
 // An app's bundler may inline every dynamic import of a worker, as Vite does by default. So in the package each file
 // named below is a self-contained module, and is imported by URL, which a bundler copies as an asset
-// (scripts/bundle-lazy.ts). Such a file may import only libraries, data and audio/: a class of ours would be a
+// (scripts/bundle-lazy.ts). Such a file may import only libraries, data, types and its own folder: a class of ours would be a
 // second copy.
 
 export const loadCsvParser = () => import("./csv.ts");
 export const loadFlacReader = () => import("./audio/flac.ts");
+export const loadGgufWriter = () => import("./gguf/gguf.ts");
 export const loadGlobMatcher = () => import("./glob.ts");
 export const loadJpegDecoder = () => import("./jpeg.ts");
 export const loadLruCache = () => import("./lru-cache.ts");

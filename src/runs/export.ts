@@ -1,5 +1,5 @@
 // Writes a model as a plain Hugging Face folder, with its LoRA adapter merged in and in the type that is asked for.
-// It streams from file to file, and needs no GPU. Speech models are handed on to speech/export.ts.
+// It streams from file to file, and needs no GPU. GGUF is handed on to gguf.ts, and speech models to speech/export.ts.
 
 import { InputError } from "../errors.ts";
 import { planningDevice } from "../gpu/device.ts";
@@ -16,16 +16,25 @@ import { SpeechModelError } from "../io/hub/speech-models.ts";
 import type { Watch } from "../io/progress.ts";
 import type { FloatDtype, SafetensorsFile } from "../io/safetensors.ts";
 import { joinPath } from "../io/store.ts";
-import { optionsOf, parseOptions, TYPES } from "./config/options.ts";
+import { FLOAT_SPELLINGS, optionsOf, parseOptions, TYPES } from "./config/options.ts";
+import { type GgufOptions, ggufContent } from "./gguf.ts";
 
 const option = optionsOf("Export");
 
+/** The extensions of files that export does not write. A folder under such a name would only mislead. */
+const OTHER_FORMATS =
+  /\.(onnx|ort|pt|pth|pt2|bin|ckpt|safetensors|ggml|llamafile|h5|keras|pb|tflite|npz|pkl|mlmodel|mlpackage|engine|zip|tar|t?gz)$/i;
+
 export const EXPORT_SCHEMA = LOAD_SCHEMA.omit({ quantize: true }).extend({
   out: option(TYPES.path, undefined, {
-    help: "The folder to make, or for a speech model a .nemo file",
+    help: "The folder to make, a .gguf file for llama.cpp and Ollama, or for a speech model a .nemo file",
     aliases: ["output_dir"],
   }),
-  dtype: option(TYPES.floatType, "f32", { help: "The type of the weights", aliases: ["export_dtype"] }),
+  dtype: option(
+    TYPES.choice(["f32", "f16", "bf16", "q8_0", "q4_0"], { ...FLOAT_SPELLINGS, Q8_0: "q8_0", Q4_0: "q4_0" }),
+    "f32",
+    { help: "The type of the weights. q8_0 and q4_0 are for GGUF", aliases: ["export_dtype", "outtype"] },
+  ),
   quantize: option(
     TYPES.choice(QUANTIZED_TYPES),
     undefined,
@@ -39,6 +48,18 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
   const { out, dtype: type, quantize, head, ...names } = parseOptions(EXPORT_SCHEMA, options);
   if (!out) throw new InputError("Give `out`: the folder to make.");
   if (quantize && type !== "f32") throw new InputError("`quantize` and `dtype` both give the weights' type. Give one.");
+  const [format] = OTHER_FORMATS.exec(out) ?? [];
+  if (format)
+    throw new InputError(
+      `\`out\`: export writes no ${format} file. Name a folder for transformers, or a .gguf file for llama.cpp.`,
+    );
+  if (/\.gguf$/i.test(out)) {
+    if (head) throw new InputError("`head` is for speech models, and GGUF for language models.");
+    if (quantize) throw new InputError("GGUF has its own types. In place of `quantize`, give `dtype` q8_0 or q4_0.");
+    return exportGguf(host, names, out, type, watch);
+  }
+  if (type === "q8_0" || type === "q4_0")
+    throw new InputError(`\`dtype\` ${type} is a type of GGUF. Give an \`out\` that ends in .gguf.`);
   const { store } = host;
   const [kind, dtype, form] = [
     await store.kind(out),
@@ -73,6 +94,29 @@ export async function exportOn(host: Host, options: object, watch: Watch = {}): 
   else if (kind)
     for (const [name, content] of Object.entries(made.folder)) await store.write(joinPath(out, name), content);
   else await writeFolder(store, out.replace(/[/\\]+$/, ""), made.folder);
+  return out;
+}
+
+async function exportGguf(
+  host: Host,
+  names: Parameters<typeof openTrained>[1],
+  out: string,
+  dtype: GgufOptions["dtype"],
+  watch: Watch,
+): Promise<string> {
+  const { store } = host;
+  if (await store.kind(out))
+    throw new InputError(`${out} already exists, and would be overwritten. Choose another \`out\`.`);
+  const folder = out.replace(/[^/\\]+$/, "");
+  const files = await ggufContent(
+    await openTrained(host, names, watch),
+    { name: out.slice(folder.length), dtype },
+    watch,
+  );
+  for (const [name, content] of Object.entries(files)) {
+    // A Modelfile from an earlier export may have been edited.
+    if (!(await store.kind(folder + name))) await store.write(folder + name, content);
+  }
   return out;
 }
 

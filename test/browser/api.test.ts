@@ -57,6 +57,14 @@ describe.skipIf(skipChromium)("shadergrad/browser", () => {
       expect(names).toEqual(expect.arrayContaining(["run.json", "final/config.json", "final/model.safetensors"]));
     });
 
+    test("its model can be had as GGUF", async () => {
+      const starts = await page.evaluate(async () => {
+        const files = await shadergrad.exportGguf({ model: "whole", name: "mine.gguf", dtype: "q8_0" });
+        return Promise.all(files.map(async (file) => [file.name, await file.slice(0, 4).text()]));
+      });
+      expect(Object.fromEntries(starts)).toEqual({ "mine.gguf": "GGUF", "mine.Modelfile": "FROM" });
+    });
+
     test("a run stopped by its signal, then by leaving the loop, ends with the same bytes, without timers", async () => {
       for (const scope of [page, page.workers()[0]] as Page[]) await scope.evaluate(stopTheClocks);
       const result = await page.evaluate(async () => {

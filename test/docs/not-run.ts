@@ -11,6 +11,7 @@ export const NOT_RUN: [start: RegExp, reason: string][] = [
   [/^npm run pack:server$|^tar -xf shadergrad-server|^shadergrad-server\/check$/, "It downloads, and takes minutes"],
   [/^(ssh|scp) /, "It needs another machine"],
   [/^tensorboard /, "It is a server. test/parity/tensorboard.test.ts reads the files"],
+  [/^(llama-cli|ollama) /, "It waits for a user, or calls a server. test/parity/gguf.test.ts runs llama.cpp"],
   [/^FROM node/, "It needs Docker"],
   [/^<iframe /, "It names another site. The tests of the playground open such addresses"],
 ];

@@ -88,7 +88,7 @@ test("its commands and exported values are these", async () => {
     "AdamW GpuError InputError Muon checkpoint compile concat crossEntropy defineOperation dropout loadWeights lrSchedule nn openDevice parameter rotaryEmbedding saveWeights scaledDotProductAttention tensor where",
     "fromPretrained",
     "loadModel loadSpeechModel loadWeights train",
-    "GpuError InputError checkStorage checkSupport listFolder loadModel loadSpeechModel persistStorage readFolder removeFolder train",
+    "GpuError InputError checkStorage checkSupport exportGguf listFolder loadModel loadSpeechModel persistStorage readFolder removeFolder train",
   ]);
 });
 

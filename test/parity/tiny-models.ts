@@ -23,6 +23,8 @@ export interface ModelOptions {
   shard?: string;
   /** False leaves the tokenizer without a chat template. */
   template?: boolean;
+  /** Keys of config.json. */
+  changes?: object;
 }
 
 export function newPath(): string {

@@ -139,11 +139,11 @@ def slow_decays(model):
 
 
 def write_model(folder, family, options=None):
-    """Saves it as the installed transformers does. `old` keeps the config as it is spelled above."""
+    """Saves it as the installed transformers does. `old` keeps the config as spelled above. `changes` alter it."""
     o = {"old": False, "dtype": "float32", "shard": "1GB", "template": True, **(options or {})}
     config = Path(folder, "config.json")
     config.parent.mkdir(parents=True)
-    config.write_text(json.dumps(CONFIGS[family]))
+    config.write_text(json.dumps({**CONFIGS[family], **o.get("changes", {})}))
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder))
     # Norms of one and biases of zero would hide a mix-up between them.

@@ -100,5 +100,8 @@ describe.skipIf(inject("survey").adapters.length === 0)("the hand-off", () => {
     expect(Object.keys(merged.files)).not.toContain("adapter_config.json");
     expect(merged.files["model.safetensors"].length).toBe(base.length);
     expect(base.equals(merged.files["model.safetensors"])).toBe(false);
+    const gguf = await download(page, "Download as GGUF", folder);
+    expect(Object.keys(gguf.files).sort()).toEqual(["sent.Modelfile", "sent.gguf"]);
+    expect(gguf.text("sent.gguf").slice(0, 4)).toBe("GGUF");
   });
 });

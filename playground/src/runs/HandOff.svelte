@@ -35,11 +35,17 @@
           {#if run.lora}
             {@render button("adapter", "Download the adapter")}
           {/if}
+          {#if run.config.task !== "asr"}
+            {@render button("gguf", "Download as GGUF")}
+          {/if}
         </div>
         <p class="hint">
           Unpacked to <code>{run.fileName}-model</code>, it is a folder that transformers loads.
           {#if run.lora}
             The adapter is merged into it. By itself, the adapter is a folder for PEFT.
+          {/if}
+          {#if run.config.task !== "asr"}
+            GGUF is for llama.cpp and Ollama.
           {/if}
         </p>
       </div>

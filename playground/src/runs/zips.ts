@@ -1,4 +1,4 @@
-// The three zips that a run can be downloaded as.
+// The zips that a run can be downloaded as.
 
 import { type Context, PICKED } from "../../../src/browser/internal.ts";
 import { InputError } from "../../../src/errors.ts";
@@ -14,8 +14,8 @@ import {
 import { exportOn, modelFilesIn, packRun } from "../../../src/runs/index.ts";
 import { describeRun } from "./summary.ts";
 
-/** "model" is a folder for transformers, with any adapter merged in. "adapter" is one for PEFT. */
-export type Download = "run" | "model" | "adapter";
+/** "model" is a folder for transformers, with any adapter merged in. "adapter" is one for PEFT. "gguf" is for llama.cpp. */
+export type Download = "run" | "model" | "adapter" | "gguf";
 
 const ADAPTER_CONFIG = "adapter_config.json";
 
@@ -26,22 +26,42 @@ export async function zipOf(host: Context["host"], folder: string, what: Downloa
   if (what === "run") return fileOf(fileName, await packRun(host, folder, watch));
   if (!weights) throw new InputError(`The run in ${folder} has no checkpoint yet.`);
   const name = `${fileName}-${what}`;
+  if (what === "gguf") return exportedZip(host, name, weights, `${fileName}.gguf`, watch);
   if (!lora) return fileOf(name, writeZip(await modelFiles(store, weights)));
   if (what === "adapter") return fileOf(name, writeZip(await adapterFiles(store, folder, weights, name)));
+  return exportedZip(host, name, weights, "", watch);
+}
 
+/** `out` is a file's name, or "" for a folder. */
+async function exportedZip(
+  host: Context["host"],
+  name: string,
+  model: string,
+  out: string,
+  watch: Watch,
+): Promise<File> {
+  const { store } = host;
   // That folder is in memory, so this works when the storage is full, and a closed tab leaves nothing behind.
   const merged = joinPath(PICKED, crypto.randomUUID());
   try {
-    await exportOn(host, { model: weights, out: merged }, watch);
-    return await fileOf(name, writeZip(await modelFiles(store, merged)));
+    await exportOn(host, { model, out: joinPath(merged, out) }, watch);
+    return await fileOf(
+      name,
+      writeZip(await modelFiles(store, merged, "", out ? await store.list(merged) : undefined)),
+    );
   } finally {
     await store.remove(merged);
   }
 }
 
-async function modelFiles(store: Store, folder: string, under = ""): Promise<Map<string, ByteSource>> {
+async function modelFiles(
+  store: Store,
+  folder: string,
+  under = "",
+  names?: string[],
+): Promise<Map<string, ByteSource>> {
   const files = new Map<string, ByteSource>();
-  for (const name of await modelFilesIn(store, folder))
+  for (const name of names ?? (await modelFilesIn(store, folder)))
     files.set(joinPath(under, name), await store.open(joinPath(folder, name)));
   return files;
 }

@@ -66,6 +66,14 @@ function choice<const T extends string>(choices: readonly T[], synonyms: Record<
   return { schema, expected: `one of ${choices.join(", ")}`, kind: "text", placeholder: choices.join("|"), choices };
 }
 
+export const FLOAT_SPELLINGS = {
+  fp32: "f32",
+  float32: "f32",
+  fp16: "f16",
+  float16: "f16",
+  bfloat16: "bf16",
+} as const;
+
 export const TYPES = {
   count,
   whole,
@@ -105,13 +113,7 @@ export const TYPES = {
     kind: "list",
     placeholder: "OURS=YOURS,...",
   } satisfies Type<Record<string, string>>,
-  floatType: choice(["f32", "f16", "bf16"], {
-    fp32: "f32",
-    float32: "f32",
-    fp16: "f16",
-    float16: "f16",
-    bfloat16: "bf16",
-  }),
+  floatType: choice(["f32", "f16", "bf16"], FLOAT_SPELLINGS),
   choice,
 };
 
