@@ -33,6 +33,7 @@ const PAGES: Record<string, { example: string; common?: string }> = {
   status: { example: "status runs/book" },
   stop: { example: "stop runs/book" },
   generate: { example: 'generate --model runs/book --prompt "Once upon a time"' },
+  chat: { example: "chat --model runs/tuned" },
   transcribe: { example: "transcribe --model runs/words clip.wav" },
   eval: { example: "eval held-out.txt --model runs/book" },
   tokenize: { example: "tokenize book.txt --vocab-size 4096 --out book.bin" },

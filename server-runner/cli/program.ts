@@ -11,6 +11,7 @@ import { InputError } from "../../src/errors.ts";
 import { describeOptions, EXPORT_SCHEMA, RUN_SCHEMA, TASK_DEFAULTS, type TrainOptions } from "../../src/runs/index.ts";
 import { PACK_FLAGS, packCommand } from "../launch/run-zip.ts";
 import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
+import { CHAT_FLAGS, chatCommand } from "./chat-command.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { addTrainFlags } from "./foreign/translate.ts";
 import { gpusCommand } from "./gpus-command.ts";
@@ -65,6 +66,9 @@ export function buildProgram(): Command {
   );
   addFlags(add("generate", "Continues a prompt", "--model PATH [flags]"), GENERATE_FLAGS).action(async (_, command) =>
     generateCommand(await readSettings(command, GENERATE_FLAGS)),
+  );
+  addFlags(add("chat", "Holds a conversation with a model", "--model PATH [flags]"), CHAT_FLAGS).action(
+    async (_, command) => chatCommand(await readSettings(command, CHAT_FLAGS)),
   );
   addFlags(add("transcribe", "Prints the text of each recording", "--model PATH FILE..."), TRANSCRIBE_FLAGS).action(
     async (_, command) => transcribeCommand(await readSettings(command, TRANSCRIBE_FLAGS, "audio")),

@@ -7,6 +7,7 @@ import { promptFormOf, samplingOf } from "../hf/generation-config.ts";
 import { type ModelSource, stopIdsOf } from "../hf/model-source.ts";
 import type { Store } from "../io/store.ts";
 import type { Decoder } from "../models/decoder.ts";
+import type { Generation } from "../models/generator.ts";
 import type { ShownImage } from "../models/vision.ts";
 import { GENERATE_SCHEMA, type GenerateOptions, type GenerateSettings } from "../runs/config/generate-schema.ts";
 import { givenOptions } from "../runs/config/options.ts";
@@ -18,6 +19,7 @@ export async function* generateText(
   prompt: string | readonly Message[],
   settings: GenerateOptions = {},
   store?: Store,
+  cache?: Generation["cache"],
 ): AsyncGenerator<string> {
   if (typeof settings !== "object")
     throw new InputError("generate needs its options as an object, such as { maxNewTokens: 50 }.");
@@ -31,7 +33,7 @@ export async function* generateText(
   );
   // A page loads generation only when it needs it.
   const { generateIds } = await import("../models/generator.ts");
-  const generation = { ...samplingOf(source, given), seed, signal, stopIds, images, withoutAdapter };
+  const generation = { ...samplingOf(source, given), seed, signal, stopIds, images, withoutAdapter, cache };
   yield* untilStop(piecesOf(continuationDecoder(tokenizer, ids), generateIds(model, ids, generation)), stop);
 }
 

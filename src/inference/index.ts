@@ -2,6 +2,7 @@
 
 export { promptFormOf } from "../hf/generation-config.ts";
 export type { SaveOptions } from "../hf/save.ts";
+export { type Conversation, openConversation } from "./conversation.ts";
 export { generateText } from "./generate.ts";
 export {
   EVALUATE_SCHEMA,

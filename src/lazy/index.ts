@@ -12,6 +12,7 @@ export const loadGlobMatcher = () => import("./glob.ts");
 export const loadJpegDecoder = () => import("./jpeg.ts");
 export const loadLruCache = () => import("./lru-cache.ts");
 export const loadMobyDick = () => import("./moby-dick.ts");
+export const loadModelCard = () => import("./model-card.ts");
 export const loadMp3Reader = () => import("./audio/mp3.ts");
 export const loadOggReader = () => import("./audio/ogg.ts");
 export const loadOpusDecoder = () => import("./opus.ts");

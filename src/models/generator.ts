@@ -19,6 +19,8 @@ export interface Generation extends Sampling {
   /** Samples from the base model, with its LoRA adapters off. */
   readonly withoutAdapter?: boolean;
   readonly signal?: AbortSignal;
+  /** A cache that the caller keeps, as a conversation does. Default: the model's. */
+  readonly cache?: Pick<KvCache, "restart" | "sample">;
 }
 
 /** How one sequence begins and ends. Its tokens do not depend on the sequences beside it. */
@@ -43,7 +45,7 @@ export async function* generateMany(
     return parent < sequence ? { parent, length: prompt.length } : undefined;
   });
   const sizes = starts.map(({ prompt }, sequence) => (prefixes[sequence] ? 0 : prompt.length) + limits[sequence]);
-  const cache = takeCache(model, sizes, options.withoutAdapter ?? false);
+  const cache = options.cache ?? takeCache(model, sizes, options.withoutAdapter ?? false);
   cache.restart(sizes, prefixes);
   let hasFailed = false;
   try {
@@ -61,9 +63,11 @@ export async function* generateMany(
     hasFailed = true;
     throw error;
   } finally {
-    // After a failure it may hold NaNs, which no mask hides.
-    if (hasFailed || cache.bytes > MAX_IDLE_BYTES || idleCaches.has(model)) cache.dispose();
-    else idleCaches.set(model, cache);
+    if (cache instanceof KvCache) {
+      // After a failure it may hold NaNs, which no mask hides.
+      if (hasFailed || cache.bytes > MAX_IDLE_BYTES || idleCaches.has(model)) cache.dispose();
+      else idleCaches.set(model, cache);
+    }
   }
 }
 

@@ -121,6 +121,13 @@ export class KvCache {
     this.#seen.clear();
   }
 
+  /** Takes a lone sequence back to its first tokens, `ids`. Only attention can: a state has the later ones mixed in. */
+  rewind(ids: readonly number[]): void {
+    this.#lengths = [ids.length];
+    this.#seen.clear();
+    this.#seen.add(0, ids);
+  }
+
   /** Reads more tokens and images of each sequence, and samples the next token of each that had some. */
   async sample(
     more: readonly (readonly number[])[],

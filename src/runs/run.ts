@@ -11,6 +11,7 @@ import { type FolderContent, writeFolder } from "../io/folders.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors } from "../io/safetensors.ts";
 import { joinPath, readChunks, type Store } from "../io/store.ts";
+import { loadModelCard } from "../lazy/index.ts";
 import type { Trainer } from "../trainers/loop.ts";
 import type { Metrics } from "../trainers/meter.ts";
 import { stepsBetween } from "./config/config.ts";
@@ -31,6 +32,7 @@ import {
   FINAL_FOLDER,
   logMetrics,
   type RunRecord,
+  readMetrics,
   rewindMetrics,
   runMark,
   writeRunRecord,
@@ -268,15 +270,19 @@ export class Run {
       await ranks.lead(() => verifyCheckpoint(store, folder, chosen.step, runMark(this.record)));
       await ranks.together(() => trainer.model.restore(store, checkpointPath(folder, chosen.step)));
     }
-    return { model: await ranks.lead(() => this.#export(chosen?.metrics)), metrics: chosen?.metrics };
+    return { model: await ranks.lead(() => this.#export(chosen)), metrics: chosen?.metrics };
   }
 
-  async #export(metrics: Metrics | undefined): Promise<string> {
+  async #export(chosen: Evaluation | undefined): Promise<string> {
     const { store, folder, trainer } = this;
     const { config } = this.inputs;
     const model = joinPath(folder, FINAL_FOLDER);
     const files = trainer.model.files(floatDtype(config.exportDtype), this.#base);
-    // What the user has put beside an earlier result, such as a model card, stays.
+    // A page that has gone offline cannot load this, and must still get its model.
+    const cards = await loadModelCard().catch(() => undefined);
+    const lines = await readMetrics(store, folder);
+    await cards?.addModelCard(store, model, files, { record: this.record, base: this.#base, lines, chosen });
+    // What the user has put beside an earlier result, such as a model card of their own, stays.
     const keep = async (name: string): Promise<void> => {
       const path = joinPath(model, name);
       if ((await store.kind(path)) === "file") files[name] ??= readChunks(await store.open(path));
@@ -284,7 +290,7 @@ export class Run {
     };
     await keep("");
     await writeFolder(store, model, files);
-    await writeRunRecord(store, folder, { ...this.record, outcome: { step: this.step, metrics } });
+    await writeRunRecord(store, folder, { ...this.record, outcome: { step: this.step, metrics: chosen?.metrics } });
     return model;
   }
 }

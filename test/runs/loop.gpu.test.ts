@@ -116,5 +116,10 @@ test("a token file needs no tokenizer, and sets a fresh model's vocabulary", asy
   await expect(planOn(host, { ...options, vocabSize: 70_000 })).rejects.toThrow("id 70000 is outside");
   const { column } = await runOn(host, options);
   expect(column("loss")[0]).toBeCloseTo(Math.log(70_001), 0);
-  expect(await host.store.list("run/final")).toEqual(["config.json", "generation_config.json", "model.safetensors"]);
+  expect(await host.store.list("run/final")).toEqual([
+    "README.md",
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+  ]);
 });

@@ -5,7 +5,12 @@ import { BASE, bytesOf, memoryHost, metricsOf, runOn, TEXT } from "./fixtures.ts
 
 // Five rows in steps of two make three steps an epoch, the last of them short.
 const JOB = { ...BASE, epochs: 4, warmupSteps: 4, dropout: 0.1, valData: "same.txt", evalEvery: 2, keepLast: 9 };
-const FILES = ["final/model.safetensors", "checkpoint-0000012/optimizer.safetensors", "checkpoint-0000012/state.json"];
+const FILES = [
+  "final/model.safetensors",
+  "final/README.md",
+  "checkpoint-0000012/optimizer.safetensors",
+  "checkpoint-0000012/state.json",
+];
 
 const unbroken = await memoryHost();
 await runOn(unbroken, JOB);

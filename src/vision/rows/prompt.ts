@@ -8,7 +8,10 @@ import { type ImageTokens, imageStarts } from "./tokens.ts";
 
 export { CAPTION_PROMPT } from "./parts.ts";
 
-/** Like `chatPrompt`, with `count` images before the last user message. `starts` are their first placeholder tokens. */
+/**
+ * Like `chatPrompt`, with `count` images at the start of the user's message that has `parts`, or else of their last.
+ * `starts` are their first placeholder tokens.
+ */
 export function imagePrompt(
   tokenizer: Tokenizer,
   messages: readonly Message[],
@@ -17,9 +20,11 @@ export function imagePrompt(
 ): { ids: number[]; stopIds: number[]; starts: number[] } {
   const lastUserTurn = messages.findLastIndex(({ role }) => role === "user");
   if (lastUserTurn < 0) throw new InputError("Images go into a user's message, and these messages have none.");
+  const marked = messages.findIndex(({ role, parts }) => role === "user" && parts);
+  const shownTurn = marked < 0 ? lastUserTurn : marked;
   const format = chatFormat(tokenizer, vision);
   const withImages = messages.map((message, turn) =>
-    turn === lastUserTurn ? withImagesFirst(message, Array(count).fill(undefined)) : { ...message, parts: undefined },
+    turn === shownTurn ? withImagesFirst(message, Array(count).fill(undefined)) : { ...message, parts: undefined },
   );
   const ids = format.encode(withImages, {}, true);
   return { ids, stopIds: format.stopIds, starts: imageStarts(ids, vision) };
