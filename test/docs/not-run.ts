@@ -13,7 +13,7 @@ export const NOT_RUN: [start: RegExp, reason: string][] = [
   [/^tensorboard /, "It is a server. test/parity/tensorboard.test.ts reads the files"],
   [/^(llama-cli|ollama) /, "It waits for a user, or calls a server. test/parity/gguf.test.ts runs llama.cpp"],
   [/^hf upload /, "It needs an account on the Hub"],
-  [/optimum-onnx|^optimum-cli |^mkdir .*onnx|@huggingface\/transformers/, "It needs optimum-onnx and transformers.js"],
+  [/optimum-onnx|tuned-onnx|@huggingface\/transformers/, "It needs optimum-onnx and transformers.js"],
   [/^FROM node/, "It needs Docker"],
   [/^<iframe /, "It names another site. The tests of the playground open such addresses"],
 ];
