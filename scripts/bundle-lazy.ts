@@ -9,6 +9,8 @@ import { ROOT } from "./commands.ts";
 
 const DYNAMIC_IMPORT = /import\(("\.\/[\w/-]+\.js")\)/g;
 const IMPORT_BY_URL = "import(/* @vite-ignore */ /* webpackIgnore: true */ new URL($1, import.meta.url).href)";
+/** Vite turns a smaller asset into a data: URL in the worker, which a content security policy would not let it import. */
+const INLINE_LIMIT = 4096;
 const LICENCES = "licenses.md";
 /** That library's unused table of codecs would start WebAssembly. See src/lazy/parquet-codecs.ts. */
 const treeshake = { moduleSideEffects: [{ test: /hyparquet-compressors/, sideEffects: false }] };
@@ -21,7 +23,7 @@ export async function bundleLazy(compiled: string): Promise<void> {
   const source = readFileSync(index, "utf8");
   for (const [, name] of source.matchAll(DYNAMIC_IMPORT)) {
     const path = join(compiled, "lazy", JSON.parse(name));
-    writeFileSync(path, await selfContained(path));
+    writeFileSync(path, (await selfContained(path)).padEnd(INLINE_LIMIT));
   }
   writeFileSync(index, source.replace(DYNAMIC_IMPORT, IMPORT_BY_URL));
   rmSync(join(compiled, "generated"), { recursive: true });
