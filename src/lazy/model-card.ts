@@ -3,15 +3,26 @@
 // A card is made to be published. So it shows only the settings that are listed here, and of a path or a URL only the
 // file's name. It has no date or timing, and nothing that may change when a run resumes, such as the number of GPUs.
 
-import type { FolderContent } from "../io/folders.ts";
-import type { Store } from "../io/store.ts";
-import type { RunRecord } from "../runs/folder/run-folder.ts";
-
 type Metrics = Readonly<Record<string, number>>;
 type Row = readonly string[];
 
+/** The part of the host's store that is read here. */
+interface Store {
+  kind(path: string): Promise<string | undefined>;
+  open(path: string): Promise<{ size: number; read(start: number, length: number): Promise<Uint8Array> }>;
+}
+
 export interface FinishedRun {
-  readonly record: RunRecord & { readonly initial_metrics?: Metrics };
+  /** Of run.json. */
+  readonly record: {
+    readonly config: Record<string, unknown>;
+    readonly copied_from?: Record<string, string[]>;
+    readonly commits?: Record<string, string>;
+    readonly own_task?: string;
+    readonly total_steps: number;
+    readonly rows_per_step: number;
+    readonly initial_metrics?: Metrics;
+  };
   /** Where a LoRA adapter's base model is. */
   readonly base: string;
   /** Those of metrics.jsonl. */
@@ -37,7 +48,7 @@ const TASK_SETTINGS: Record<string, string> = {
 export async function addModelCard(
   store: Store,
   folder: string,
-  files: FolderContent,
+  files: Record<string, unknown>,
   run: FinishedRun,
 ): Promise<void> {
   const path = `${folder}/${FILE}`;
