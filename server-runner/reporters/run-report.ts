@@ -2,7 +2,7 @@
 
 import type { Progress } from "../../src/io/index.ts";
 import type { TrainEvent } from "../../src/runs/index.ts";
-import { byteSize, counted, duration, grouped, metricsText } from "../cli/figures.ts";
+import { byteSize, counted, duration, grouped, metricsTable, metricsText } from "../cli/figures.ts";
 import { print, printable, record, showStatus, statusWidth, tell } from "../cli/terminal.ts";
 import type { Layout, ReportedEvent, RunReporter } from "./reporter.ts";
 
@@ -83,6 +83,7 @@ export class TerminalReporter implements RunReporter {
         const { tokens_per_second: speed, ...metrics } = event.metrics;
         return `${at(event.step)}  ${metricsText(metrics)}  ${grouped(speed)} ${this.#unit}s/s  ${duration(event.secondsLeft)} left`;
       }
+      case "initial-eval":
       case "eval":
         return `${at(event.step)}  ${metricsText(event.metrics)}`;
       case "checkpoint":
@@ -153,16 +154,18 @@ function opening({
   });
 }
 
-function closing({ status, step, seconds, checkpoint, model, metrics = {} }: EventOf<"end">): string {
+function closing({ status, step, seconds, checkpoint, model, metrics, initialMetrics }: EventOf<"end">): string {
   const extend =
     status === "already-finished" ? ". To train on, raise --max-steps, or --patience if it stopped early." : undefined;
-  return table({
+  const summary = table({
     Status: `${ENDINGS[status]} ${step}${extend ?? ""}`,
     Duration: duration(seconds),
     Checkpoint: checkpoint,
     Exported: model,
-    Evaluation: metricsText(metrics),
+    Evaluation: metrics && metricsText(metrics),
   });
+  if (!metrics || !initialMetrics) return summary;
+  return `${summary}\n\n${metricsTable(["Before", "After"], [initialMetrics, metrics])}`;
 }
 
 export function table(rows: Record<string, string | undefined>): string {

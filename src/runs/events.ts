@@ -61,6 +61,8 @@ export type TrainEvent =
     }
   /** A logged step, with the line of metrics.jsonl. */
   | { type: "step"; step: number; metrics: Record<string, number>; secondsLeft: number }
+  /** The evaluation before step 1. It has no checkpoint, so it is no "eval", and no line of metrics.jsonl. */
+  | { type: "initial-eval"; step: number; metrics: Record<string, number> }
   | { type: "eval"; step: number; metrics: Record<string, number> }
   | { type: "sample"; step: number; prompt: string; text: string }
   /** After a logged step of GRPO: the first few of its groups. */
@@ -78,6 +80,8 @@ export type TrainEvent =
       /** The exported model's folder, and its evaluation. */
       model?: string;
       metrics?: Record<string, number>;
+      /** The evaluation before step 1, also if the run has been resumed since. */
+      initialMetrics?: Record<string, number>;
     };
 
 /** What `runner --serve` sends to its page. */

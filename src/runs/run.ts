@@ -67,7 +67,7 @@ export class Run {
   constructor(
     private readonly host: Host,
     readonly folder: string,
-    private readonly record: RunRecord,
+    private record: RunRecord,
     readonly inputs: RunInputs,
     readonly trainer: Trainer<StoredModel>,
   ) {
@@ -146,6 +146,13 @@ export class Run {
       await this.report(event);
     });
     return event;
+  }
+
+  /** It stays out of `evaluations`, since it can be no best checkpoint, and does not count toward patience. */
+  async addInitialEvaluation(metrics: Metrics): Promise<TrainEvent> {
+    this.record = { ...this.record, initial_metrics: metrics };
+    await this.ranks.lead(() => writeRunRecord(this.store, this.folder, this.record));
+    return { type: "initial-eval", step: 0, metrics };
   }
 
   async addEvaluation(metrics: Metrics): Promise<TrainEvent> {
@@ -258,7 +265,7 @@ export class Run {
   }
 
   /** Writes final/, and marks the run as finished. Gives the folder, and the exported weights' evaluation. */
-  async finish(): Promise<{ model: string; metrics?: Metrics }> {
+  async finish(): Promise<{ model: string; metrics?: Metrics; initialMetrics?: Metrics }> {
     const { store, folder, trainer, ranks } = this;
     await this.markGood(this.step);
     await this.background.finish();
@@ -270,7 +277,8 @@ export class Run {
       await ranks.lead(() => verifyCheckpoint(store, folder, chosen.step, runMark(this.record)));
       await ranks.together(() => trainer.model.restore(store, checkpointPath(folder, chosen.step)));
     }
-    return { model: await ranks.lead(() => this.#export(chosen)), metrics: chosen?.metrics };
+    const model = await ranks.lead(() => this.#export(chosen));
+    return { model, metrics: chosen?.metrics, initialMetrics: this.record.initial_metrics };
   }
 
   async #export(chosen: Evaluation | undefined): Promise<string> {

@@ -80,7 +80,8 @@ export async function* trainOn(
         async () => void (await Promise.all(host.reporters?.map((open) => open(out, outcome.step)) ?? [])),
       );
       const checkpoint = checkpointPath(out, outcome.step);
-      yield { type: "end", status: "already-finished", seconds: seconds(), checkpoint, model, ...outcome };
+      const result = { checkpoint, model, ...outcome, initialMetrics: from?.record.initial_metrics };
+      yield { type: "end", status: "already-finished", seconds: seconds(), ...result };
       return;
     }
 
@@ -222,7 +223,8 @@ async function beginRun(
   const { out, from } = resolved;
   const created = (from?.folder === out && from.record.created) || new Date().toISOString();
   const onDevice = { adapter: trainer.device.name, tuning: choicesOf(trainer) };
-  let record: RunRecord = { created, ...opened, copied_from: from?.record.copied_from, ...onDevice };
+  const kept = { copied_from: from?.record.copied_from, initial_metrics: state && from?.record.initial_metrics };
+  let record: RunRecord = { created, ...opened, ...kept, ...onDevice };
   if (host.keepsInputs) record = await copyInputs(host, out, inputs, record, watch);
   else record = await inputs.ranks.lead(() => copyRows(host, out, inputs, record, watch));
   const steps = [state?.step ?? 0, ...bestEvaluations(state?.evaluations ?? [], inputs.config).map(({ step }) => step)];

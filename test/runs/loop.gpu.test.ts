@@ -123,3 +123,25 @@ test("a token file needs no tokenizer, and sets a fresh model's vocabulary", asy
     "model.safetensors",
   ]);
 });
+
+test("the evaluation before step 1 is the first model's, outlasts a resume, and decides nothing", async () => {
+  const host = await memoryHost();
+  await runOn(host, { ...BASE, out: "first", maxSteps: 4 });
+  const expected = await (await loadModelOn(host, { model: "first" })).evaluate({ valData: "same.txt", batchSize: 2 });
+  // This rate ruins the model, so no later evaluation is as good.
+  const job = { ...BASE, model: "first", maxSteps: 2, lr: 1 };
+  const judged = { ...job, valData: "same.txt", evalEvery: 1, loadBest: true, patience: 1 };
+  const stopped = await runOn(host, judged, 1);
+  const [{ metrics }] = stopped.all("initial-eval");
+  expect(metrics.eval_loss).toBeCloseTo(expected.eval_loss, 5);
+
+  const resumed = await runOn(host, judged);
+  expect(resumed.all("initial-eval")).toEqual([]);
+  expect(resumed.end).toMatchObject({ step: 2, initialMetrics: metrics });
+  expect(resumed.end.metrics?.eval_loss).toBeGreaterThan(metrics.eval_loss);
+  expect((await runOn(host, judged)).end).toMatchObject({ status: "already-finished", initialMetrics: metrics });
+
+  expect((await runOn(host, { ...job, out: "blind" })).end.initialMetrics).toBeUndefined();
+  const weightsOf = (run: string) => bytesOf(host.store, `${run}/checkpoint-0000002/model.safetensors`);
+  expect(await weightsOf("run")).toEqual(await weightsOf("blind"));
+});

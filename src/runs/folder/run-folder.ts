@@ -20,6 +20,8 @@ export const INPUTS_FOLDER = "inputs";
 /** By setting, in snake_case. */
 const NAMES = z.record(z.string(), z.array(z.string()));
 
+const METRICS = z.record(z.string(), z.number().catch(Number.NaN));
+
 const RECORD = z.object({
   format_version: z.literal(FORMAT_VERSION),
   /** The version of shadergrad that last trained it. */
@@ -62,10 +64,10 @@ const RECORD = z.object({
     .optional(),
   adapter: z.string(),
   tuning: z.record(z.string(), z.string()),
+  /** The evaluation before step 1. Release 0.1 has none. */
+  initial_metrics: METRICS.optional(),
   /** Present once final/ holds the run's result. */
-  outcome: z
-    .object({ step: z.int(), metrics: z.record(z.string(), z.number().catch(Number.NaN)).optional() })
-    .optional(),
+  outcome: z.object({ step: z.int(), metrics: METRICS.optional() }).optional(),
 });
 
 const LINE = z.object({ step: z.int() }).catchall(z.number().catch(Number.NaN));

@@ -44,9 +44,12 @@ export class Monitor {
     };
   }
 
-  /** A resumed run may have been stopped between a step and its evaluation. */
+  /** A new run evaluates the model that it starts from. A resumed one may have stopped between a step and its evaluation. */
   async *begin(): AsyncGenerator<TrainEvent> {
-    if (this.run.step > 0) yield* this.#periodicWork();
+    const { run } = this;
+    if (run.step > 0) return yield* this.#periodicWork();
+    const metrics = await this.#throughput.excluding(() => run.trainer.evaluator?.evaluate(this.controls.signal));
+    if (metrics) yield await run.addInitialEvaluation(metrics);
   }
 
   async *afterStep(submitted: Submitted): AsyncGenerator<TrainEvent> {
