@@ -36,6 +36,7 @@ const PAGES: Record<string, { example: string; common?: string }> = {
   chat: { example: "chat --model runs/tuned" },
   transcribe: { example: "transcribe --model runs/words clip.wav" },
   eval: { example: "eval held-out.txt --model runs/book" },
+  compare: { example: "compare runs/sft runs/dpo test.jsonl --reward exact" },
   tokenize: { example: "tokenize book.txt --vocab-size 4096 --out book.bin" },
   export: { example: "export --model runs/tuned --out merged" },
   pack: { example: "pack runs/book --out book.zip" },

@@ -1,16 +1,14 @@
-// `runner generate`, `runner eval` and `runner export`: the commands that use a trained model.
+// `runner generate` and `runner export`: the commands that use a trained model.
 
 import type { z } from "zod";
 import { InputError } from "../../src/errors.ts";
 import type { Host } from "../../src/host.ts";
-import { EVALUATE_SCHEMA, LOAD_SCHEMA, type LoadOptions, loadModelOn } from "../../src/inference/index.ts";
-import { type EXPORT_SCHEMA, exportOn, flagOf, GENERATE_SCHEMA, optionsOf, TYPES } from "../../src/runs/index.ts";
-import { loadSpeechModelOn, SPEECH_EVALUATE_SCHEMA } from "../../src/speech/index.ts";
+import { LOAD_SCHEMA, type LoadOptions, loadModelOn } from "../../src/inference/index.ts";
+import { type EXPORT_SCHEMA, exportOn, GENERATE_SCHEMA, optionsOf, TYPES } from "../../src/runs/index.ts";
 import { nodeHost } from "../host/host.ts";
 import { stopSignal } from "../launch/signals.ts";
 import { progressShower } from "../reporters/run-report.ts";
-import { print, printable, showStatus, tell } from "./terminal.ts";
-import { withFlags } from "./with-flags.ts";
+import { print, printable, showStatus } from "./terminal.ts";
 
 export const GENERATE_FLAGS = LOAD_SCHEMA.extend({
   prompt: optionsOf("Sampling")(TYPES.text, "", "The text to continue, or the user's message. Default: none"),
@@ -19,20 +17,6 @@ export const GENERATE_FLAGS = LOAD_SCHEMA.extend({
     placeholder: "FILE",
   }),
   ...GENERATE_SCHEMA.shape,
-});
-
-export const EVAL_FLAGS = LOAD_SCHEMA.extend({
-  ...EVALUATE_SCHEMA.shape,
-  task: optionsOf("Data")(
-    TYPES.choice(["pretrain", "sft", "asr"]),
-    "pretrain",
-    "With sft, the data is prompts and answers, and the loss is on the answers only. With asr, it is manifests of clips",
-  ),
-  ...SPEECH_EVALUATE_SCHEMA.pick({ minDuration: true, maxDuration: true }).shape,
-  valData: optionsOf("Data")(TYPES.files, undefined, {
-    help: "Files, folders, globs, URLs or a Hub id: text, JSONL, token files or manifests. They may also be given without the flag",
-    aliases: ["data", "val_manifest"],
-  }),
 });
 
 export async function generateCommand(settings: Partial<z.output<typeof GENERATE_FLAGS>>): Promise<void> {
@@ -47,28 +31,6 @@ export async function generateCommand(settings: Partial<z.output<typeof GENERATE
     if (stdout.isTTY) stdout.write("\n");
     signal.throwIfAborted();
   });
-}
-
-export async function evalCommand(settings: Partial<z.output<typeof EVAL_FLAGS>>): Promise<void> {
-  const { model, adapter, otherBase, tokenizer, quantize, task, ...data } = settings;
-  if (!data.valData) throw new InputError("There is nothing to evaluate on. Give files, or --val-data.");
-  const show = async (evaluating: Promise<Record<string, number>>): Promise<void> => {
-    showStatus("Evaluating...");
-    print(JSON.stringify(await evaluating));
-  };
-  const durations = ["minDuration", "maxDuration"];
-  const used =
-    task === "asr"
-      ? ["model", "task", "valData", "datasetConfig", "datasetTestSplit", "columns", "batchSize", ...durations]
-      : undefined;
-  const idle = Object.keys(settings).find((key) => (used ? !used.includes(key) : durations.includes(key)));
-  if (idle) throw new InputError(`${flagOf(idle)} ${used ? "does not apply to" : "needs"} --task asr.`);
-  if (task === "asr")
-    return withModel(loadSpeechModelOn, { model }, (loaded, signal) => show(loaded.evaluate({ ...data, signal })));
-  const onNote = (message: string): void => tell(`Note: ${withFlags(message)}`);
-  await withModel(loadModelOn, { model, adapter, otherBase, tokenizer, quantize, onNote }, (loaded, signal) =>
-    show(loaded.evaluate({ ...data, task, signal })),
-  );
 }
 
 export async function exportCommand(settings: Partial<z.output<typeof EXPORT_SCHEMA>>): Promise<void> {

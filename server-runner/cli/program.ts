@@ -12,11 +12,13 @@ import { describeOptions, EXPORT_SCHEMA, RUN_SCHEMA, TASK_DEFAULTS, type TrainOp
 import { PACK_FLAGS, packCommand } from "../launch/run-zip.ts";
 import { BENCH_FLAGS, benchCommand } from "./bench-command.ts";
 import { CHAT_FLAGS, chatCommand } from "./chat-command.ts";
+import { COMPARE_FLAGS, compareCommand } from "./compare-command.ts";
+import { EVAL_FLAGS, evalCommand } from "./eval-command.ts";
 import { addFlags, nearest, readSettings } from "./flags.ts";
 import { addTrainFlags } from "./foreign/translate.ts";
 import { gpusCommand } from "./gpus-command.ts";
 import { addHelp } from "./help.ts";
-import { EVAL_FLAGS, evalCommand, exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
+import { exportCommand, GENERATE_FLAGS, generateCommand } from "./model-commands.ts";
 import { addRunCommand } from "./run-command.ts";
 import { statusCommand, stopCommand } from "./status-commands.ts";
 import { TOKENIZE_FLAGS, tokenizeCommand } from "./tokenize-command.ts";
@@ -74,9 +76,15 @@ export function buildProgram(): Command {
     async (_, command) => transcribeCommand(await readSettings(command, TRANSCRIBE_FLAGS, "audio")),
   );
   addFlags(
-    add("eval", "Measures a model's loss or error rates on data", "[FILE...] --model PATH [flags]"),
+    add("eval", "Measures a model's loss, rewards or error rates on data", "[FILE...] --model PATH [flags]"),
     EVAL_FLAGS,
   ).action(async (_, command) => evalCommand(await readSettings(command, EVAL_FLAGS, "valData")));
+  addFlags(
+    add("compare", "Shows two models' metrics and answers side by side", "A B [FILE...] [flags]"),
+    COMPARE_FLAGS,
+  ).action(async (_, command) =>
+    compareCommand(command.args.splice(0, 2), await readSettings(command, COMPARE_FLAGS, "valData")),
+  );
   addFlags(
     add("tokenize", "Writes a token file, and can train a tokenizer first", "[FILE...] --out PATH [flags]"),
     TOKENIZE_FLAGS,

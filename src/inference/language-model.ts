@@ -158,7 +158,7 @@ export async function loadModelOn(
   }
 }
 
-async function evaluateText(
+export async function evaluateText(
   host: Host,
   model: CausalLM,
   { signal, ...options }: EvaluateOptions,

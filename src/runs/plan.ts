@@ -124,7 +124,7 @@ export function planOf({ train, loader, schedule, ranks, form, longestRow }: Run
   };
 }
 
-function notesOnData({ train, validation, notes }: RunInputs): string[] {
+export function notesOnData({ train, validation, notes }: RunInputs): string[] {
   const skips = [...new Set([train.skipped, validation?.skipped ?? train.skipped])].filter(({ count }) => count > 0);
   const lines = skips.map(({ count, examples }) => [`Skipped ${count} of the rows and files:`, ...examples]);
   return [...notes, ...lines.map((each) => each.join("\n  "))];

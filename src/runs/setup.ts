@@ -15,7 +15,7 @@ import type { Watch } from "../io/progress.ts";
 import type { ByteSource, Store } from "../io/store.ts";
 import type { Schedule } from "../optim/schedules.ts";
 import { DataLoader } from "../trainers/data-loader.ts";
-import { Trainer } from "../trainers/loop.ts";
+import { Trainer, type TrainerOptions } from "../trainers/loop.ts";
 import { traceForward } from "../trainers/model.ts";
 import { type Dataset, metricsOf, type Task } from "../trainers/task.ts";
 import type { Settings } from "./config/config.ts";
@@ -75,6 +75,14 @@ export interface RunData<Row = unknown> extends Dataset<Row> {
   verify(): Promise<void>;
 }
 
+/** What `precompute` needs of a trainer. An evaluation outside a run has this much, and no optimizer. */
+export type Precomputing<M extends StoredModel = StoredModel> = Pick<
+  Trainer<M>,
+  "model" | "device" | "task" | "loader"
+> & {
+  readonly options: Pick<TrainerOptions, "schedule" | "evalBatchSize">;
+};
+
 /** What a setup opens. */
 export interface TaskInputs<M extends StoredModel = StoredModel> {
   readonly config: Settings & { readonly lr: number };
@@ -108,7 +116,7 @@ export interface TaskInputs<M extends StoredModel = StoredModel> {
    * left to compute. Without `run`, the model is loaded and has a LoRA adapter, and the results are kept in memory.
    */
   precompute?(
-    trainer: Trainer<M>,
+    trainer: Precomputing<M>,
     run:
       | {
           store: Store;

@@ -13,7 +13,7 @@ import { hubOfOneModel, readersProject } from "./reader.ts";
 
 /** The runner, by its name or by its path. A launcher before that path is left out. */
 const RUNNER = /npx runner|^.* \S*dist\/server-runner\/main\.js/;
-const TRAINING = /\$RUNNER"(?! (generate|transcribe|eval|export|tokenize|pack|status|stop|gpus)\b)/;
+const TRAINING = /\$RUNNER"(?! (generate|transcribe|eval|compare|export|tokenize|pack|status|stop|gpus)\b)/;
 const CUT_SHORT = "--max-steps 2 --batch-size 2 --gpus 1 --detach false --max-restarts 0";
 
 /** The moved scripts run with their own flags. Only these values are replaced, to make them tiny. */

@@ -24,6 +24,14 @@ test("from a CSV through sft, LoRA dpo and export to a chat", async () => {
   );
   expect(stderr).toMatch(/pairs.csv, line 3.*loss 0.6931/s);
   expect(stdout).toContain("eval_rewards/accuracies 1");
+  expect(stdout).toMatch(/Before +After +Change\neval_loss +0.6931 +0.\d+ +-0/);
+  writeFileSync(join(cwd, "asked.csv"), "question,answer\nHi,Hello\nHi,Bye\n");
+  const compared = await succeed("compare sft dpo asked.csv --reward exact --max-completion-length 8 --json");
+  expect(JSON.parse(compared.stdout)).toMatchObject({
+    task: "sft",
+    metrics: [{ eval_greedy_reward: 0.5 }, { eval_greedy_reward: 0.5 }],
+    answers: [{ completions: ["Hello", "Hello"], rewards: [1, 1] }, { rewards: [0, 0] }],
+  });
   await succeed("export --model sft --adapter dpo --dtype bf16 --out merged");
   expect(readdirSync(join(cwd, "merged"))).toEqual(
     expect.arrayContaining(["chat_template.jinja", "config.json", "model.safetensors"]),
@@ -41,6 +49,8 @@ test("grpo takes its reward from a module, which a resumed run must be given aga
   const trained = await runner(cwd, `${job} --reward reward.mjs --max-steps 1`);
   expect(trained.code, trained.stderr).toBe(0);
   expect(JSON.parse(readFileSync(join(cwd, "run/metrics.jsonl"), "utf8"))).toMatchObject({ reward: 3 });
+  const evaluated = await runner(cwd, "eval rows.csv --model run --reward reward.mjs");
+  expect(JSON.parse(evaluated.stdout)).toMatchObject({ eval_reward: 3, eval_rows: 2 });
   expect((await runner(cwd, "grpo --resume run --max-steps 2")).stderr).toContain("give --reward again");
   expect((await runner(cwd, `${job} --reward broken.mjs`)).stderr).toContain("a function as its default export");
 });

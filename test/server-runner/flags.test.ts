@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { Command } from "commander";
 import { expect, test } from "vitest";
 import { BENCH_FLAGS } from "../../server-runner/cli/bench-command.ts";
+import { EVAL_FLAGS } from "../../server-runner/cli/eval-command.ts";
 import { failureOf } from "../../server-runner/cli/failure.ts";
 import { addTrainFlags, readTrainSettings } from "../../server-runner/cli/foreign/translate.ts";
-import { EVAL_FLAGS, GENERATE_FLAGS } from "../../server-runner/cli/model-commands.ts";
+import { GENERATE_FLAGS } from "../../server-runner/cli/model-commands.ts";
 import { buildProgram } from "../../server-runner/cli/program.ts";
 import { TOKENIZE_FLAGS } from "../../server-runner/cli/tokenize-command.ts";
 import { TRAIN_FLAGS } from "../../server-runner/cli/train-flags.ts";
@@ -49,7 +50,7 @@ test("the flags, their aliases and their defaults stay as they are", async () =>
   await expect(lines.join("")).toMatchFileSnapshot("flags.snapshot.txt");
 });
 
-test.each(["runner", "pretrain", "sft", "dpo", "kto", "grpo", "asr", "run", "generate", "eval"])(
+test.each(["runner", "pretrain", "sft", "dpo", "kto", "grpo", "asr", "run", "generate", "eval", "compare"])(
   "the help of %s fits two screens, and begins with an example whose flags it lists",
   (name) => {
     const program = buildProgram();

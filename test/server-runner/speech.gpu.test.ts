@@ -21,7 +21,7 @@ test("trains on two ranks, exports the best as a .nemo, and transcribes in order
     code: 0,
     stdout: "țară\nda\nțară\n",
   });
-  const evaluated = await runner(folder, "eval --task asr --model run data/manifest.jsonl");
+  const evaluated = await runner(folder, "eval --model run data/manifest.jsonl");
   expect(JSON.parse(evaluated.stdout)).toMatchObject({ eval_wer: 0, eval_clips: 4 });
 
   const missing = await runner(folder, "transcribe --model run data/clips/0.wav gone.wav");

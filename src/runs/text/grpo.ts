@@ -39,7 +39,7 @@ export const GRPO: Recipe<Prompt> = {
       ...settings,
       lossType: config.lossType as GrpoSettings["lossType"],
       stopIds: stopIdsOf(source),
-      score: (row, ids, isTruncated) => score(config, source.tokenizer as Tokenizer, row, ids, isTruncated),
+      score: (row, ids, isTruncated) => scoreCompletion(config, source.tokenizer as Tokenizer, row, ids, isTruncated),
       referenceOf: source.lora ? undefined : (policy) => referenceOf(policy, source, config).decoder,
     }),
 
@@ -89,7 +89,7 @@ async function openData(context: DataContext): Promise<TextData<Prompt>> {
   return { ...data, longest, notes };
 }
 
-async function score(
+export async function scoreCompletion(
   { reward }: RunConfig,
   tokenizer: Tokenizer,
   { prompt, source }: Prompt,

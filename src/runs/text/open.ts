@@ -33,17 +33,19 @@ import type { Recipe } from "./recipe.ts";
 import { recipeOf } from "./recipes.ts";
 import { checkVocabulary, fitVocabulary } from "./vocabulary.ts";
 
-/** `options.source` is a model that is open already. */
+type RunFiles = Awaited<ReturnType<typeof openRunFiles>>;
+
+/** `options.source` is a model that is open already, and `options.files` the same of the data. */
 export async function openText(
   host: Host,
   settings: Settings,
-  options: OpenOptions & { readonly source?: ModelSource } = {},
+  options: OpenOptions & { readonly source?: ModelSource; readonly files?: RunFiles } = {},
   ownRecipe?: Recipe,
 ): Promise<RunInputs<CausalLM> & { readonly config: RunConfig; readonly source: ModelSource }> {
   const { store } = host;
   const { signal } = options;
   const recipe = ownRecipe ?? (await recipeOf(settings.task as TextTask));
-  const files = await openRunFiles(host, settings, options);
+  const files = options.files ?? (await openRunFiles(host, settings, options));
   const filesInRelease1 =
     settings.valSplit > 0 && splitsAtEnd(options.earlier) ? await files.trainInRelease1?.() : undefined;
 

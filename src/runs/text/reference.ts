@@ -16,9 +16,8 @@ import { joinPath, type Store } from "../../io/store.ts";
 import type { Decoder } from "../../models/decoder.ts";
 import type { Packed } from "../../models/packing.ts";
 import { inGroups } from "../../trainers/data-loader.ts";
-import type { Trainer } from "../../trainers/loop.ts";
 import { REFERENCE_FILE, type RunRecord } from "../folder/run-folder.ts";
-import { needsScoresFrom, type OpenOptions, type RunData, type TaskInputs } from "../setup.ts";
+import { needsScoresFrom, type OpenOptions, type Precomputing, type RunData, type TaskInputs } from "../setup.ts";
 import type { TextInputs } from "./recipe.ts";
 import { openRefModel } from "./ref-model.ts";
 
@@ -108,7 +107,7 @@ function isFromRelease1(earlier: RunRecord | undefined, rowsMark: string): boole
 }
 
 /** `steps` lists the rows of each step of the first epoch, or of the evaluation. */
-function splitsOf({ loader, options }: Trainer, { train, validation }: TextInputs) {
+function splitsOf({ loader, options }: Precomputing, { train, validation }: TextInputs) {
   const stepCount = Math.min(loader.stepsPerEpoch, options.schedule.totalSteps);
   const steps = Array.from({ length: stepCount }, (_, step) => loader.indices(step));
   const splits = [{ split: "train", data: train, batchSize: loader.batchSize, steps }];
@@ -119,7 +118,7 @@ function splitsOf({ loader, options }: Trainer, { train, validation }: TextInput
 
 /** Fills in the tables. The ranks take a batch each in every round, and one that has none repeats another's. */
 async function score(
-  { task, loader: { ranks } }: Trainer,
+  { task, loader: { ranks } }: Precomputing,
   work: readonly Work[],
   save: () => Promise<void>,
   watch: Watch,
