@@ -21,18 +21,14 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
   task: option(
     TYPES.choice(["pretrain", "sft", "dpo", "kto", "grpo", "asr"]),
     undefined,
-    "How the rows are read and scored. Default: recognised from the rows",
+    "Default: recognised from the rows",
   ),
   ...SPEECH_EVALUATE_SCHEMA.pick({ minDuration: true, maxDuration: true }).shape,
   valData: option(TYPES.files, undefined, {
     help: "Files, folders, globs, URLs or a Hub id: text, JSONL, token files or manifests. They may also be given without the flag",
     aliases: ["data", "val_manifest"],
   }),
-  refModel: optionsOf("Alignment")(
-    TYPES.path,
-    undefined,
-    "The reference of dpo and kto. Default: the model that the run started from, or the adapter's base",
-  ),
+  refModel: optionsOf("Alignment")(TYPES.path, undefined, "Default: the run's reference, or the adapter's base"),
   ...RUN_SCHEMA.pick({ beta: true, lossType: true, reward: true, numGenerations: true }).shape,
   ...RUN_SCHEMA.pick({ maxCompletionLength: true, temperature: true }).shape,
 });

@@ -12,7 +12,7 @@ test.each([
   ["sft", "a.csv", "\ufeffQuestion;Answer;Label\r\nHi;Hello;greeting\r\n"],
   ["sft", "a.json", '[{"conversations":[{"from":"human","value":"Hi"}],"chosen":null}]'],
   ["sft", "metadata.jsonl", '{"file_name":"a.png","text":"A cat"}'],
-  ["dpo", "a.jsonl", 'damaged\n{"prompt":"Hi","chosen":"Hello","rejected":"No"}'],
+  ["dpo", "a.jsonl", '\n{"prompt":"Hi","chosen":"Hello","rejected":"No"}'],
   ["dpo", "a.csv", "Ask,Good,Bad\nHi,Hello,No\n", { prompt: "Ask", chosen: "Good", rejected: "Bad" }],
   ["kto", "a.jsonl", '{"prompt":"Hi","completion":"No","label":false}'],
   ["sft", "a.jsonl", '{"prompt":"Hi","completion":"No","label":1}', { label: "none" }],

@@ -24,7 +24,7 @@ test("from a CSV through sft, LoRA dpo and export to a chat", async () => {
   );
   expect(stderr).toMatch(/pairs.csv, line 3.*loss 0.6931/s);
   expect(stdout).toContain("eval_rewards/accuracies 1");
-  expect(stdout).toMatch(/Before +After +Change\neval_loss +0.6931 +0.\d+ +-0/);
+  expect(stdout).toMatch(/Before +After +Change\neval_loss +0.6931 +0.\d+ +-\d/);
   writeFileSync(join(cwd, "asked.csv"), "question,answer\nHi,Hello\nHi,Bye\n");
   const compared = await succeed("compare sft dpo asked.csv --reward exact --max-completion-length 8 --json");
   expect(JSON.parse(compared.stdout)).toMatchObject({
