@@ -35,7 +35,12 @@ const LEAVES = "^src/((arguments|errors|limits|random)\\.ts$|io/(floats|quantize
 const MODEL_CONFIG = "^src/models/config\\.ts$";
 
 /** A folder's index says what the runner and the playground may take from it. */
-const ENTRY_POINTS = ["^src/[a-z]+\\.ts$", "^src/[a-z]+/index\\.ts$", "^src/browser/internal\\.ts$"];
+const ENTRY_POINTS = [
+  "^src/[a-z]+\\.ts$",
+  "^src/[a-z]+/index\\.ts$",
+  "^src/browser/internal\\.ts$",
+  "^src/inference/evaluation/index\\.ts$",
+];
 
 /** This lesson shows the autograd's files. With "?raw" it imports their text, not their code. */
 const SOURCE_LESSON = "^playground/src/lessons/content/\\d+-autograd/Lesson\\.svelte$";
