@@ -29,7 +29,8 @@ export const EVAL_FLAGS = LOAD_SCHEMA.extend({
     aliases: ["data", "val_manifest"],
   }),
   refModel: optionsOf("Alignment")(TYPES.path, undefined, "Default: the run's reference, or the adapter's base"),
-  ...RUN_SCHEMA.pick({ beta: true, lossType: true, reward: true, numGenerations: true }).shape,
+  beta: optionsOf("Alignment")(TYPES.positive, undefined, "The scale of the rewards. Default: the run's, or 0.1"),
+  ...RUN_SCHEMA.pick({ lossType: true, reward: true, numGenerations: true }).shape,
   ...RUN_SCHEMA.pick({ maxCompletionLength: true, temperature: true }).shape,
 });
 

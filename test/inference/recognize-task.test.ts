@@ -25,6 +25,13 @@ test.each([
   expect(await recognizeTask({ store } as Host, { valData: [name], columns })).toBe(task);
 });
 
+test("a folder's clips are passed over", async () => {
+  const store = new MemoryStore();
+  await store.write("set/a.wav", Uint8Array.of(255, 0, 254, 128));
+  await store.write("set/metadata.csv", "file_name,text\na.wav,hi\n");
+  expect(await recognizeTask({ store } as Host, { valData: ["set"] })).toBe("asr");
+});
+
 test("answers stand in two columns, wrapped, with their control characters spelled out", () => {
   const answers = [{ where: "a, line 1", prompt: "Hi", completions: ["one two three four\n안녕\x1b[2J", "Hello"] }];
   const text = comparisonText({ task: "sft", models: ["a", "b"], metrics: [{ x: 2 }, { x: 3, y: 1 }], answers }, 35);

@@ -4,7 +4,6 @@ import { fieldsOf, snakeCase } from "../../data/chat/messages.ts";
 import { type Column, isBlank, namesOf } from "../../data/datasets/columns.ts";
 import { LABEL_NAMES, labelOf } from "../../data/datasets/labels.ts";
 import { ROW_FILE } from "../../data/datasets/splits.ts";
-import { InputError } from "../../errors.ts";
 import type { Host } from "../../host.ts";
 import { readRecords, sniffFormat } from "../../io/records/records.ts";
 import { isJsonObject } from "../../io/text.ts";
@@ -22,16 +21,11 @@ export async function recognizeTask(
   settings: Partial<Settings>,
   signal?: AbortSignal,
 ): Promise<Settings["task"]> {
-  const open = (task?: string): Promise<readonly InputFile[]> =>
-    openValidation(host, settings.valData ?? [], { ...settings, task }, signal);
-  // Pretraining's reader refuses a folder that has images or clips beside its rows.
-  const files = await open().catch((error) => {
-    if (!(error instanceof InputError)) throw error;
-    return open("asr").catch(() => Promise.reject(error));
-  });
+  const files = await openValidation(host, settings.valData ?? [], settings, signal);
   const rows: Row[] = [];
   for (const file of files) {
-    if (!ROW_FILE.test(file.name) && !(await isParquet(file))) return "pretrain";
+    // Text has no columns, and images and clips may lie beside the rows that name them.
+    if (!ROW_FILE.test(file.name) && !(await isParquet(file))) continue;
     for await (const { value } of readRecords(file, () => {})) {
       if (isJsonObject(value) && rows.push(value) === SAMPLED_ROWS) return taskOfRows(rows, settings);
     }
@@ -40,7 +34,8 @@ export async function recognizeTask(
 }
 
 async function isParquet(file: InputFile): Promise<boolean> {
-  return !/\.bin$/i.test(file.name) && (await sniffFormat(file)).format === "parquet";
+  const magic = new TextDecoder().decode(await file.read(0, Math.min(4, file.size)));
+  return magic === "PAR1" && (await sniffFormat(file)).format === "parquet";
 }
 
 export function taskOfRows(
