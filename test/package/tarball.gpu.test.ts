@@ -78,7 +78,7 @@ test("its commands and exported values are these", async () => {
       .matchAll(/^ {2}(\w+)/gm),
   ].map(([, name]) => name);
   expect(commands.join(" ")).toBe(
-    "pretrain sft dpo kto grpo asr run status stop generate transcribe eval compare tokenize export pack gpus bench help",
+    "pretrain sft dpo kto grpo asr run status stop generate chat transcribe eval compare tokenize export pack gpus bench help",
   );
   write(
     "names.js",
