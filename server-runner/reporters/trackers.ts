@@ -41,6 +41,7 @@ export const TRACKER_FLAGS = z.object({
     undefined,
     "The run's name in wandb or trackio. By default, its folder's",
   ),
+  logCompletions: option(TYPES.flag, true, "Whether wandb or trackio gets GRPO's prompts and completions"),
 });
 
 type TrackerSettings = Partial<z.output<typeof TRACKER_FLAGS>>;
@@ -83,6 +84,7 @@ export class Tracker implements RunReporter {
 
   report(event: ReportedEvent): void {
     if (event.type === "failure") this.#hasFailed = true;
+    if (event.type === "completions" && this.settings.logCompletions === false) return;
     const entry = entryOf(event);
     // By any of these events, run.json is written. A run that was already finished has only its end.
     if (!entry && !(event.type === "end" && event.status !== "cancelled")) return;
@@ -154,10 +156,10 @@ function metricsEntry(step: number, metrics: Record<string, number>): object {
   return { kind: Object.keys(metrics)[0]?.startsWith("eval_") ? "eval" : "train", step, metrics: tagged(metrics) };
 }
 
-/** A setting as others may see it: a path without its folders, and a URL without its login and query. */
+/** A setting as others may see it: a path without its folders, and of a URL only the origin. The rest may be secret. */
 function shown(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(shown);
   if (typeof value !== "string") return value;
   if (isAbsolute(value)) return basename(value);
-  return /^https?:\/\//i.test(value) ? value.replace(/\/\/[^/]*@/, "//").replace(/[?#].*/s, "") : value;
+  return /^https?:\/\//i.test(value) && URL.canParse(value) ? new URL(value).origin : value;
 }

@@ -126,6 +126,7 @@ test.each([
 
 test.each([
   ["--report_to wandb tensorboard --run_name a", "", { reportTo: ["wandb", "tensorboard"], runName: "a" }],
+  ["--report_to wandb --log_completions False", "", { reportTo: ["wandb"], logCompletions: false }],
   ["--report-to WandB,trackio", "", { reportTo: ["wandb", "trackio"] }],
   ["--report-to none --config FILE", "report_to: wandb\nrun_name: 7", { reportTo: ["none"], runName: "7" }],
   ["--config FILE", "report_to: []\nrun_name: null", { reportTo: [] }],

@@ -36,7 +36,7 @@ const stepEvent = (step: number) => ({ type: "step", step, metrics: { loss: step
 test("a client gets the settings without secrets, earlier metrics, completions, and a repeated step once", async () => {
   const { out, got } = mockClient("note(config)");
   const record = JSON.parse(readFileSync(join(out, "run.json"), "utf8"));
-  const config = { train_data: ["https://me:secret@example.org/a.txt?key=secret", "/home/me/b.txt"], lr: 1 };
+  const config = { train_data: ["https://me:secret@example.org/secret/a.txt?key=secret", "/home/me/b.txt"], lr: 1 };
   writeFileSync(join(out, "run.json"), JSON.stringify({ ...record, config }));
   writeFileSync(join(out, "metrics.jsonl"), '{"step":0,"eval_loss":9}\n{"step":1,"loss":1}\n');
   const tracker = new Tracker("trackio", { out }, HANG_MS);
@@ -45,12 +45,22 @@ test("a client gets the settings without secrets, earlier metrics, completions, 
   tracker.report({ type: "completions", step: 2, groups });
   await tracker.close();
   expect(got()).toEqual([
-    { train_data: ["https://example.org/a.txt", "b.txt"], lr: 1 },
+    { train_data: ["https://example.org", "b.txt"], lr: 1 },
     [0, { "eval/loss": 9 }],
     [1, { "train/loss": 1 }],
     [2, { "train/loss": 2 }],
     [2, { completions: { columns: ["prompt", "completion", "reward", "advantage"], data: [["é", "a\nb", 1, 0.5]] } }],
   ]);
+});
+
+test("--log-completions false keeps the data's prompts from the client", async () => {
+  const { out, got } = mockClient("pass");
+  const tracker = new Tracker("trackio", { out, logCompletions: false }, HANG_MS);
+  tracker.report(stepEvent(1));
+  const groups = [{ prompt: "private", completions: [{ text: "a", reward: 1, advantage: 0 }] }];
+  tracker.report({ type: "completions", step: 1, groups });
+  await tracker.close();
+  expect(got()).toEqual([[1, { "train/loss": 1 }]]);
 });
 
 test("a client that hangs holds up no event, and is ended", async () => {

@@ -355,7 +355,7 @@ const IGNORED = [
   ),
   ignored(
     `log_level log_level_replica log_on_each_node logging_dir logging_first_step logging_nan_inf_filter disable_tqdm
-    project name skip_memory_metrics include_num_input_tokens_seen include_tokens_per_second log_completions
+    project name skip_memory_metrics include_num_input_tokens_seen include_tokens_per_second
     enable_progress_bar enable_model_summary logger model.log_prediction exp_manager.create_tensorboard_logger
     exp_manager.wandb_logger_kwargs.* deepspeed.steps_per_print deepspeed.wall_clock_breakdown`,
     "Every run writes train.log, metrics.jsonl and tensorboard/ in its folder",
