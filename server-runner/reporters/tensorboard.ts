@@ -3,7 +3,7 @@
 // that were trained in a browser. Only the times and the samples come from the file itself.
 
 import { join } from "node:path";
-import { type Reporter, readMetrics } from "../../src/runs/index.ts";
+import { type Reporter, readMetrics, readRunRecord } from "../../src/runs/index.ts";
 import { FileStore } from "../host/file-store.ts";
 import { type BoardEvent, eventFileHeader, eventRecord, readEvents } from "./event-file.ts";
 
@@ -29,7 +29,9 @@ export async function openTensorBoard(run: string, step: number): Promise<Report
   const earlier = old ? readEvents(old.bytes) : [];
   const keyOf = ({ step, values }: Omit<BoardEvent, "time">): string => `${step} ${Object.keys(values)[0]}`;
   const times = new Map(earlier.map((event) => [keyOf(event), event.time]));
-  const scalars = (await readMetrics(store, run)).map(({ step, ...metrics }) => {
+  const initial = await initialEvaluation(run);
+  const lines = [...(initial ? [{ ...initial, step: 0 }] : []), ...(await readMetrics(store, run))];
+  const scalars = lines.map(({ step, ...metrics }) => {
     const event = { step, values: tagged(metrics) };
     return { ...event, time: times.get(keyOf(event)) ?? now() };
   });
@@ -42,6 +44,9 @@ export async function openTensorBoard(run: string, step: number): Promise<Report
     store.append(path, eventRecord({ time: now(), step, values }));
   return {
     async report(event) {
+      // Step 1 is always logged, and by then run.json has the evaluation before it.
+      const before = event.type === "step" && event.step === 1 && (await initialEvaluation(run));
+      if (before) await append(0, tagged(before));
       if (event.type === "step" || event.type === "eval") await append(event.step, tagged(event.metrics));
       // TensorBoard renders Markdown, in which indented lines stay text.
       if (event.type === "completions")
@@ -51,6 +56,10 @@ export async function openTensorBoard(run: string, step: number): Promise<Report
         await append(event.step, { [SAMPLE_TAG]: event.prompt + event.text });
     },
   };
+}
+
+async function initialEvaluation(run: string): Promise<Record<string, number> | undefined> {
+  return (await readRunRecord(store, run))?.initial_metrics;
 }
 
 /** Gives the file to go on in. */

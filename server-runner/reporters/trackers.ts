@@ -108,7 +108,7 @@ export class Tracker implements RunReporter {
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy();
   }
 
-  /** Sends all of metrics.jsonl first. tracker.py leaves out what the tracker has. */
+  /** Sends the evaluation at step 0 and all of metrics.jsonl first. tracker.py leaves out what the tracker has. */
   async #open(): Promise<void> {
     const [store, folder] = [new FileStore(), this.#folder];
     const [record, lines] = await Promise.all([readRunRecord(store, folder), readMetrics(store, folder)]);
@@ -128,6 +128,7 @@ export class Tracker implements RunReporter {
 
     const config = Object.fromEntries(Object.entries(record?.config ?? {}).map(([key, value]) => [key, shown(value)]));
     this.#send({ folder, name: this.settings.runName, created: record?.created ?? null, config });
+    if (record?.initial_metrics) this.#send(metricsEntry(0, record.initial_metrics));
     for (const { step, ...metrics } of lines) this.#send(metricsEntry(step, metrics));
   }
 
@@ -142,7 +143,8 @@ export class Tracker implements RunReporter {
 }
 
 function entryOf(event: ReportedEvent): object | undefined {
-  if (event.type === "step" || event.type === "eval") return metricsEntry(event.step, event.metrics);
+  if (event.type === "step" || event.type === "eval" || event.type === "initial-eval")
+    return metricsEntry(event.step, event.metrics);
   if (event.type === "sample")
     return { kind: "sample", step: event.step, columns: ["prompt", "text"], rows: [[event.prompt, event.text]] };
   if (event.type !== "completions") return undefined;

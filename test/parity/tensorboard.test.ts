@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { nodeHost } from "../../server-runner/host/host.ts";
 import { eventRecord } from "../../server-runner/reporters/event-file.ts";
-import { readMetrics } from "../../src/runs/folder/run-folder.ts";
+import { readMetrics, readRunRecord } from "../../src/runs/folder/run-folder.ts";
 import { BASE, runOn, SPECK, sharedDevice, TEXT } from "../runs/fixtures.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { oracle } from "./oracle.ts";
@@ -23,10 +23,11 @@ function job() {
   return { ...BASE, ...reports, model, trainData, out, valSplit: 0.3, maxSteps: 6 };
 }
 
-/** Both a new TensorBoard and one that has stayed open show metrics.jsonl. Gives the samples. */
+/** Both a new TensorBoard and one that has stayed open show step 0 and metrics.jsonl. Gives the samples. */
 async function expectSameAsMetrics(out: string, lastStep: number): Promise<Board[string]> {
   const lines = await readMetrics(host.store, out);
   const curve = (name: string) => lines.flatMap((line) => (name in line ? [[line.step, Math.fround(line[name])]] : []));
+  const before = Number((await readRunRecord(host.store, out))?.initial_metrics?.eval_loss);
   const { fresh, staying } = await ask<Record<string, Board>>("read", join(out, "tensorboard"));
   const { sample, ...scalars } = fresh;
   expect(scalars).toEqual({
@@ -34,7 +35,7 @@ async function expectSameAsMetrics(out: string, lastStep: number): Promise<Board
     "train/grad_norm": curve("grad_norm"),
     "train/learning_rate": curve("learning_rate"),
     "train/tokens_per_second": curve("tokens_per_second"),
-    "eval/loss": curve("eval_loss"),
+    "eval/loss": [[0, Math.fround(before)], ...curve("eval_loss")],
   });
   expect(scalars["train/loss"].map(([step]) => step)).toEqual(Array.from({ length: lastStep }, (_, i) => i + 1));
   expect(staying).toEqual(fresh);

@@ -67,7 +67,7 @@ async function stoppedAndResumed(name: string) {
   const evaluated = new Set(
     [...before, ...(await readMetrics(store, out))].flatMap((line) => ("eval_loss" in line ? line.step : [])),
   );
-  expect(heldCurve("eval/loss").map(([step]) => step)).toEqual([...evaluated]);
+  expect(heldCurve("eval/loss").map(([step]) => step)).toEqual([0, ...evaluated]);
   expect(held.rows.filter((row) => row[stepKey] === 4 && /"sample/.test(JSON.stringify(row)))).toHaveLength(1);
   expect([...new Set(held.runs)]).toEqual([expect.stringContaining("first")]);
   return { ...held, reached };

@@ -37,8 +37,8 @@ test("a client gets the settings without secrets, earlier metrics, completions, 
   const { out, got } = mockClient("note(config)");
   const record = JSON.parse(readFileSync(join(out, "run.json"), "utf8"));
   const config = { train_data: ["https://me:secret@example.org/secret/a.txt?key=secret", "/home/me/b.txt"], lr: 1 };
-  writeFileSync(join(out, "run.json"), JSON.stringify({ ...record, config }));
-  writeFileSync(join(out, "metrics.jsonl"), '{"step":0,"eval_loss":9}\n{"step":1,"loss":1}\n');
+  writeFileSync(join(out, "run.json"), JSON.stringify({ ...record, config, initial_metrics: { eval_loss: 9 } }));
+  writeFileSync(join(out, "metrics.jsonl"), '{"step":1,"loss":1}\n');
   const tracker = new Tracker("trackio", { out }, HANG_MS);
   for (const step of [1, 2, 1, 2]) tracker.report(stepEvent(step));
   const groups = [{ prompt: "é", completions: [{ text: "a\nb", reward: 1, advantage: 0.5 }] }];
