@@ -86,7 +86,7 @@ export async function manageRun(
     const command = settings.taskFile ? ["run", settings.taskFile] : [];
     const reward = typeof settings.reward === "string" ? ["--reward", settings.reward] : [];
     const reportTo = trackers.length > 0 ? ["--report-to", trackers.join()] : [];
-    if (trackers.length > 0 && settings.logCompletions === false) reportTo.push("--log-completions", "false");
+    if (trackers.length > 0 && settings.logCompletions) reportTo.push("--log-completions");
     if (end?.checkpoint) tell(`To resume: ${commandLine(...command, "--resume", out, ...reward, ...reportTo)}`);
     else tell("Training had not begun. To start it, give the same command again.");
     throw signal.reason ?? new Stopped("a signal to one of its ranks");

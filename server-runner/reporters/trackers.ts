@@ -41,7 +41,7 @@ export const TRACKER_FLAGS = z.object({
     undefined,
     "The run's name in wandb or trackio. By default, its folder's",
   ),
-  logCompletions: option(TYPES.flag, true, "Whether wandb or trackio gets GRPO's prompts and completions"),
+  logCompletions: option(TYPES.flag, false, "Also sends GRPO's prompts and completions to wandb or trackio"),
 });
 
 type TrackerSettings = Partial<z.output<typeof TRACKER_FLAGS>>;
@@ -84,7 +84,7 @@ export class Tracker implements RunReporter {
 
   report(event: ReportedEvent): void {
     if (event.type === "failure") this.#hasFailed = true;
-    if (event.type === "completions" && this.settings.logCompletions === false) return;
+    if (event.type === "completions" && !this.settings.logCompletions) return;
     const entry = entryOf(event);
     // By any of these events, run.json is written. A run that was already finished has only its end.
     if (!entry && !(event.type === "end" && event.status !== "cancelled")) return;

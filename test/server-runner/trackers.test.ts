@@ -39,7 +39,7 @@ test("a client gets the settings without secrets, earlier metrics, completions, 
   const config = { train_data: ["https://me:secret@example.org/secret/a.txt?key=secret", "/home/me/b.txt"], lr: 1 };
   writeFileSync(join(out, "run.json"), JSON.stringify({ ...record, config, initial_metrics: { eval_loss: 9 } }));
   writeFileSync(join(out, "metrics.jsonl"), '{"step":1,"loss":1}\n');
-  const tracker = new Tracker("trackio", { out }, HANG_MS);
+  const tracker = new Tracker("trackio", { out, logCompletions: true }, HANG_MS);
   for (const step of [1, 2, 1, 2]) tracker.report(stepEvent(step));
   const groups = [{ prompt: "é", completions: [{ text: "a\nb", reward: 1, advantage: 0.5 }] }];
   tracker.report({ type: "completions", step: 2, groups });
@@ -53,9 +53,9 @@ test("a client gets the settings without secrets, earlier metrics, completions, 
   ]);
 });
 
-test("--log-completions false keeps the data's prompts from the client", async () => {
+test("by default the client gets none of the data's prompts", async () => {
   const { out, got } = mockClient("pass");
-  const tracker = new Tracker("trackio", { out, logCompletions: false }, HANG_MS);
+  const tracker = new Tracker("trackio", { out }, HANG_MS);
   tracker.report(stepEvent(1));
   const groups = [{ prompt: "private", completions: [{ text: "a", reward: 1, advantage: 0 }] }];
   tracker.report({ type: "completions", step: 1, groups });

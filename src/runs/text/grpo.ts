@@ -49,7 +49,7 @@ export const GRPO: Recipe<Prompt> = {
     const precompute: TextInputs["precompute"] = async ({ model }, run, { signal }) => {
       if (run?.refusal)
         throw new InputError("The model that the run started from is gone or has changed, and the KL term needs it.");
-      await referenceOf(model.module as Decoder, source, config).load(signal);
+      await model.device.ranks.together(() => referenceOf(model.module as Decoder, source, config).load(signal));
     };
     return { ...inputs, precompute };
   },
