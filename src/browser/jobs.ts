@@ -12,7 +12,7 @@ import { joinPath, readChunks } from "../io/store.ts";
 import type { GenerateOptions } from "../runs/config/generate-schema.ts";
 import type { TrainEvent } from "../runs/events.ts";
 import { type GgufOptions, ggufContent } from "../runs/gguf.ts";
-import { filesUnder } from "../runs/portable/copy-inputs.ts";
+import { filesUnder } from "../runs/portable/input-names.ts";
 import { trainOn } from "../runs/train.ts";
 import type { SpeechModel } from "../speech/speech-model.ts";
 import { checkStorage } from "./persistence.ts";

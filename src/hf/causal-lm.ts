@@ -6,7 +6,7 @@ import { type Device, planningDevice } from "../gpu/device.ts";
 import { type NumberType, QUANTIZED_TYPES, type QuantizedType } from "../gpu/number-types.ts";
 import { configTextOf } from "../io/config-json.ts";
 import type { FolderContent } from "../io/folders.ts";
-import { splitHubId } from "../io/hub/hub.ts";
+import { splitHubId } from "../io/hub/model-names.ts";
 import { jsonLoads } from "../io/records/values.ts";
 import { type FloatDtype, type TensorToWrite, writeSafetensors } from "../io/safetensors.ts";
 import { jsonText } from "../io/text.ts";

@@ -5,7 +5,7 @@ import { byteTokenizer, loadTokenizer, type Tokenizer } from "../data/tokenizers
 import { InputError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { readConfig } from "../io/config-json.ts";
-import { commitIn, fetchModel, isRemoteModel, splitHubId } from "../io/hub/hub.ts";
+import { commitIn, isRemoteModel, splitHubId } from "../io/hub/model-names.ts";
 import { refuseSpeech } from "../io/hub/speech-models.ts";
 import type { Watch } from "../io/progress.ts";
 import { openSafetensors, type SafetensorsFile } from "../io/safetensors.ts";
@@ -169,6 +169,7 @@ export async function isFetched({ store }: Host, name: string): Promise<boolean>
 
 async function folderOf(host: Host, name: string, { signal, onProgress, withoutDownload }: Opening): Promise<string> {
   if (!host.hub || !(await isFetched(host, name))) return name;
+  const { fetchModel } = await import("../io/hub/hub.ts");
   return fetchModel(host.store, host.hub, name, {
     weights: !withoutDownload,
     signal,

@@ -62,3 +62,17 @@ export function shardNames(index: unknown, where: string): string[] {
   }
   throw new InputError(`${where}: "weight_map" must map tensors to safetensors files in the same folder.`);
 }
+
+/** Every file that is read besides the weights. */
+export const TEXT_FILES = [
+  "config.json",
+  "generation_config.json",
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "added_tokens.json",
+  "chat_template.jinja",
+  "chat_template.json",
+  ADAPTER_CONFIG_FILE,
+  ...PROCESSOR_FILES,
+];

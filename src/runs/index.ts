@@ -46,7 +46,7 @@ export {
   packRun,
   unpackRun,
 } from "./portable/archive.ts";
-export { filesUnder, isCarried } from "./portable/copy-inputs.ts";
+export { filesUnder, isCarried } from "./portable/input-names.ts";
 export { resolveRun, runFolderOf } from "./resolve.ts";
 export { recordedConfig, savedConfig } from "./resume/saved-config.ts";
 export type { TaskSetup } from "./setup.ts";

@@ -11,7 +11,7 @@ import { snakeCase } from "./config/options.ts";
 import { nameOfBlob } from "./data-files.ts";
 import { DATA_VERSION, RELEASE } from "./folder/format.ts";
 import { type RunRecord, runMark } from "./folder/run-folder.ts";
-import { INPUT_KEYS, isData, placeOf, recordedPath } from "./portable/copy-inputs.ts";
+import { INPUT_KEYS, isData, placeOf, recordedPath } from "./portable/input-names.ts";
 import { configEntries } from "./resume/saved-config.ts";
 import { rewardName } from "./reward.ts";
 import type { ResolvedRun, RunInputs } from "./setup.ts";

@@ -9,9 +9,8 @@ import { optionName, snakeCase } from "./config/options.ts";
 import { checkpointSteps } from "./folder/checkpoints.ts";
 import { portableName } from "./folder/copies.ts";
 import { type RunRecord, readRunRecord } from "./folder/run-folder.ts";
-import { INPUT_KEYS } from "./portable/copy-inputs.ts";
+import { INPUT_KEYS } from "./portable/input-names.ts";
 import { checkNewFolder } from "./resume/overwriting.ts";
-import { withOwnWeights } from "./resume/own-weights.ts";
 import { encodingIn, savedConfig } from "./resume/saved-config.ts";
 import type { ResolvedRun, TaskSetup } from "./setup.ts";
 
@@ -137,4 +136,14 @@ function checkNothingMissing({ missing = {} }: RunRecord, folder: string, given:
     `The run in ${folder} came without some of its inputs:\n${lines.join("")}` +
       'To continue it, name them again. A zip from "runner pack" has them inside.',
   );
+}
+
+/** Only a run that is continued needs that module, so a page loads it on demand. */
+async function withOwnWeights(
+  host: Host,
+  setup: TaskSetup,
+  config: Settings,
+  from: NonNullable<ResolvedRun["from"]>,
+): Promise<TaskSetup> {
+  return (await import("./resume/own-weights.ts")).withOwnWeights(host, setup, config, from);
 }

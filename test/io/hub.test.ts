@@ -5,7 +5,8 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { FileStore } from "../../server-runner/host/file-store.ts";
 import { InputError } from "../../src/errors.ts";
-import { type FetchOptions, fetchModel, type HubSettings, isRemoteModel } from "../../src/io/hub/hub.ts";
+import { type FetchOptions, fetchModel, type HubSettings } from "../../src/io/hub/hub.ts";
+import { isRemoteModel } from "../../src/io/hub/model-names.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { serveHub } from "./hub-server.ts";
 

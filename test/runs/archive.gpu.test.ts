@@ -10,7 +10,7 @@ import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { exportOn } from "../../src/runs/export.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/portable/archive.ts";
-import { filesUnder } from "../../src/runs/portable/copy-inputs.ts";
+import { filesUnder } from "../../src/runs/portable/input-names.ts";
 import { serveHub } from "../io/hub-server.ts";
 import { BASE, bytesOf, memoryHost, runOn, sharedDevice, TEXT } from "./fixtures.ts";
 

@@ -8,7 +8,7 @@ import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { openInputs } from "../../src/runs/data-files.ts";
 import { exportOn } from "../../src/runs/export.ts";
 import { openArchive, packRun, unpackRun } from "../../src/runs/portable/archive.ts";
-import { filesUnder } from "../../src/runs/portable/copy-inputs.ts";
+import { filesUnder } from "../../src/runs/portable/input-names.ts";
 import { writeWav } from "../../src/speech/audio/audio.ts";
 import { openClips } from "../../src/speech/manifest.ts";
 import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";

@@ -18,6 +18,7 @@ import { describeRun } from "./summary.ts";
 export type Download = "run" | "model" | "adapter" | "gguf";
 
 const ADAPTER_CONFIG = "adapter_config.json";
+const MODEL_CARD = "README.md";
 
 export async function zipOf(host: Context["host"], folder: string, what: Download, watch: Watch): Promise<File> {
   const { store } = host;
@@ -27,7 +28,7 @@ export async function zipOf(host: Context["host"], folder: string, what: Downloa
   if (!weights) throw new InputError(`The run in ${folder} has no checkpoint yet.`);
   const name = `${fileName}-${what}`;
   if (what === "gguf") return exportedZip(host, name, weights, `${fileName}.gguf`, watch);
-  if (!lora) return fileOf(name, writeZip(await modelFiles(store, weights)));
+  if (!lora) return fileOf(name, writeZip(await withCard(store, weights)));
   if (what === "adapter") return fileOf(name, writeZip(await adapterFiles(store, folder, weights, name)));
   return exportedZip(host, name, weights, "", watch);
 }
@@ -66,9 +67,15 @@ async function modelFiles(
   return files;
 }
 
+/** A finished run's weights have a model card. */
+async function withCard(store: Store, folder: string): Promise<Map<string, ByteSource>> {
+  const card = (await store.list(folder)).filter((name) => name === MODEL_CARD);
+  return modelFiles(store, folder, "", [...card, ...(await modelFilesIn(store, folder))]);
+}
+
 /** A base that exists only in this browser goes along, and the adapter names it as it will lie once unpacked. */
 async function adapterFiles(store: Store, run: string, weights: string, name: string) {
-  const files = await modelFiles(store, weights);
+  const files = await withCard(store, weights);
   const base = await modelFiles(store, joinPath(run, "base"), "base");
   if (base.size === 0) return files;
   const config = JSON.parse(await readText(await store.open(joinPath(weights, ADAPTER_CONFIG))));

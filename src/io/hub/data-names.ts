@@ -3,7 +3,8 @@
 import { InputError } from "../../errors.ts";
 import { Checksum } from "../checksum.ts";
 import type { Store } from "../store.ts";
-import { type HubSettings, splitHubId } from "./hub.ts";
+import type { HubSettings } from "./hub.ts";
+import { splitHubId } from "./model-names.ts";
 
 export const HUB_DATASETS = "hf://datasets/";
 

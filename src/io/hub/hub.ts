@@ -3,18 +3,24 @@
 import { InputError } from "../../errors.ts";
 import { readConfig } from "../config-json.ts";
 import { joinPath, type Store } from "../store.ts";
-import { ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, INDEX_FILE, shardNames, WEIGHTS_FILE } from "../weight-files.ts";
+import {
+  ADAPTER_CONFIG_FILE,
+  ADAPTER_WEIGHTS_FILE,
+  INDEX_FILE,
+  shardNames,
+  TEXT_FILES,
+  WEIGHTS_FILE,
+} from "../weight-files.ts";
 import { type RepositoryCache, storeCache } from "./cache.ts";
 import { download, Refused, type Remote, Unreachable } from "./http.ts";
+import { isRemoteModel, splitHubId, WEB_ADDRESS } from "./model-names.ts";
 import {
-  HUB_ID,
   hubSource,
   isSecondary,
   type Listing,
   NAMED_TEMPLATE,
   type RepositoryType,
   type Source,
-  TEXT_FILES,
   VERSION,
   webSource,
 } from "./sources.ts";
@@ -48,24 +54,6 @@ export interface FetchOptions extends FetchWatch {
   weights: boolean;
   /** Picks a file that holds the whole model, which is then the only one to download. */
   archiveOf?(files: string[]): string | undefined;
-}
-
-const WEB_ADDRESS = /^https?:\/\//i;
-
-/** "owner/name", "owner/name@revision", or the URL of a folder. A path such as "configs/small.json" is none. */
-export function isRemoteModel(name: string): boolean {
-  return WEB_ADDRESS.test(name) || (HUB_ID.test(name) && !/\.(json|ya?ml|nemo)$/i.test(name));
-}
-
-/** The parts of "owner/name@revision". Anything else, such as a URL, has neither. */
-export function splitHubId(name: string): { id?: string; revision?: string } {
-  const [, id, revision] = HUB_ID.exec(name) ?? [];
-  return { id, revision };
-}
-
-/** The commit whose files are in a folder that `fetchModel` gave. */
-export function commitIn(folder: string): string {
-  return folder.slice(-40);
 }
 
 /** A repository at one commit. */

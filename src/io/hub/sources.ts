@@ -5,28 +5,15 @@ import { InputError } from "../../errors.ts";
 import { Checksum } from "../checksum.ts";
 import { isJsonObject } from "../text.ts";
 import {
-  ADAPTER_CONFIG_FILE,
   ADAPTER_WEIGHTS_FILE,
   INDEX_FILE,
   PROCESSOR_FILES,
   shardNames,
+  TEXT_FILES,
   WEIGHTS_FILE,
 } from "../weight-files.ts";
 import { type Expected, fetchHead, fetchHeaders, fetchJson, Refused, type Remote } from "./http.ts";
-
-/** Every file that is read besides the weights. */
-export const TEXT_FILES = [
-  "config.json",
-  "generation_config.json",
-  "tokenizer.json",
-  "tokenizer_config.json",
-  "special_tokens_map.json",
-  "added_tokens.json",
-  "chat_template.jinja",
-  "chat_template.json",
-  ADAPTER_CONFIG_FILE,
-  ...PROCESSOR_FILES,
-];
+import { HUB_ID } from "./model-names.ts";
 
 /** A tokenizer's named chat templates, which only a listing can show. */
 export const NAMED_TEMPLATE = /^additional_chat_templates\/[\w.-]+\.jinja$/;
@@ -65,7 +52,6 @@ export interface Source {
   explain(status: number): string;
 }
 
-export const HUB_ID = /^(\w[\w.-]*\/\w[\w.-]*)(?:@(\w[\w./-]*))?$/;
 export const VERSION = /^[0-9a-f]{40}$/;
 
 export type RepositoryType = "model" | "dataset";

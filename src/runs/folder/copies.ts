@@ -1,8 +1,8 @@
 // Which files are copied when a model or a run's input travels, and under what names.
 
 import { namedTemplateFiles } from "../../data/tokenizers/tokenizer.ts";
-import { TEXT_FILES } from "../../io/hub/sources.ts";
 import { type ByteSource, joinPath, type Store } from "../../io/store.ts";
+import { TEXT_FILES } from "../../io/weight-files.ts";
 import { OPTIMIZER_FILE } from "./checkpoints.ts";
 
 /** The files behind a setting, to be copied into one folder. */

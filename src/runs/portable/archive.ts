@@ -7,7 +7,7 @@ import { InputError } from "../../errors.ts";
 import type { Host } from "../../host.ts";
 import { checkConfigSize } from "../../io/config-json.ts";
 import { commitFolder } from "../../io/folders.ts";
-import { isRemoteModel } from "../../io/hub/hub.ts";
+import { isRemoteModel } from "../../io/hub/model-names.ts";
 import { MemoryStore } from "../../io/memory-store.ts";
 import type { Watch } from "../../io/progress.ts";
 import { type ByteSource, bytesSource, joinPath, type Store } from "../../io/store.ts";
@@ -36,7 +36,8 @@ import { MODEL_KEYS, withOwnWeights } from "../resume/own-weights.ts";
 import { findCheckpoint } from "../resume/resume.ts";
 import { checkSameRun } from "../resume/same-run.ts";
 import { configEntries, recordedConfig, savedConfig } from "../resume/saved-config.ts";
-import { filesUnder, gatherInputs, INPUT_KEYS, isCarried, isCopy, isWebData, namesOf, placeOf } from "./copy-inputs.ts";
+import { gatherInputs } from "./copy-inputs.ts";
+import { filesUnder, INPUT_KEYS, isCarried, isCopy, isWebData, namesOf, placeOf } from "./input-names.ts";
 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
 const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];

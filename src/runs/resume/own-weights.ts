@@ -12,7 +12,7 @@ import { ADAPTER_CONFIG_FILE } from "../../io/weight-files.ts";
 import type { Settings } from "../config/config.ts";
 import { checkpointPath, checkpointSteps } from "../folder/checkpoints.ts";
 import { BASE_FOLDER } from "../folder/run-folder.ts";
-import { placeOf, recordedPath } from "../portable/copy-inputs.ts";
+import { placeOf, recordedPath } from "../portable/input-names.ts";
 import { needsScoresFrom, type ResolvedRun, type RunInputs, type TaskSetup } from "../setup.ts";
 import { findCheckpoint } from "./resume.ts";
 import { savedConfig } from "./saved-config.ts";

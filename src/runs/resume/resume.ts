@@ -6,7 +6,7 @@ import { joinPath, readChunks, type Store } from "../../io/store.ts";
 import { type CheckpointState, checkpointPath, checkpointSteps, verifyCheckpoint } from "../folder/checkpoints.ts";
 import { NewerFormat } from "../folder/format.ts";
 import { METRICS_FILE, REFERENCE_FILE, type RunRecord, runMark, writeRunRecord } from "../folder/run-folder.ts";
-import { filesUnder } from "../portable/copy-inputs.ts";
+import { filesUnder } from "../portable/input-names.ts";
 import type { ResolvedRun, RunInputs } from "../setup.ts";
 import { savedConfig } from "./saved-config.ts";
 

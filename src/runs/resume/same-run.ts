@@ -11,7 +11,7 @@ import type { Settings } from "../config/config.ts";
 import { optionName } from "../config/options.ts";
 import { checkpointSteps } from "../folder/checkpoints.ts";
 import { RUN_FILE, type RunRecord } from "../folder/run-folder.ts";
-import { isCarried, namesOf } from "../portable/copy-inputs.ts";
+import { isCarried, namesOf } from "../portable/input-names.ts";
 import type { ResolvedRun } from "../setup.ts";
 import { type RunInputs, warmupOf } from "../setup.ts";
 import { recordedConfig, savedConfig } from "./saved-config.ts";

@@ -8,7 +8,7 @@ import { givenOptions, snakeCase } from "../config/options.ts";
 import { RUN_SCHEMA } from "../config/schema.ts";
 import { RELEASE } from "../folder/format.ts";
 import { RUN_FILE, type RunRecord } from "../folder/run-folder.ts";
-import { INPUT_KEYS, namesOf } from "../portable/copy-inputs.ts";
+import { INPUT_KEYS, namesOf } from "../portable/input-names.ts";
 
 /** A run reads its files as it always has. Before `encoding` was recorded, that was by a guess. */
 export function encodingIn({ own_task, config }: RunRecord): { encoding?: string } {

@@ -14,7 +14,7 @@ import { positionLimit } from "../../models/config.ts";
 import type { Decoder } from "../../models/decoder.ts";
 import { type InputCopy, modelFilesIn, openFiles } from "../folder/copies.ts";
 import { BASE_FOLDER } from "../folder/run-folder.ts";
-import { placeOf } from "../portable/copy-inputs.ts";
+import { placeOf } from "../portable/input-names.ts";
 import type { OpenOptions } from "../setup.ts";
 import { longestMismatch } from "./mismatches.ts";
 import type { TextInputs } from "./recipe.ts";
