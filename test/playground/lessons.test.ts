@@ -19,20 +19,20 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
   "04-matmul": { shows: /GFLOP\/s.*naive\s+[\d.]+\s+the library's\s+[\d.]+/s, mistake: "is 0, but float64 gives" },
   "05-tokenizers": { shows: /A vocabulary of 256: 55 tokens.*of 2048: [12]\d tokens/s, mistake: "not [300,3,300]" },
   "06-attention": { shows: /slept/, mistake: "Tokens see later ones" },
-  "07-pretraining": { shows: /Step 180: /, mistake: "too slowly" },
-  "08-sft": {
+  "08-pretraining": { shows: /Step 180: /, mistake: "too slowly" },
+  "09-sft": {
     shows: /Before: The film was (?!.*matey).*\nAfter: The film was \w+, matey\./,
     mistake: "frozen layer alone",
   },
-  "09-dpo": {
+  "10-dpo": {
     shows: /beta 0.1: rejected fell\s+\d\d.*beta 5: rejected fell\s+\d\./s,
     mistake: "neither the reference nor beta",
   },
-  "10-eight-gpus": {
+  "12-eight-gpus": {
     shows: /by tokens\s+(0|\S+e-[789])\s+mean of means\s+0\.[1-9].*stage 3/s,
     mistake: "mean of the means",
   },
-  "11-speech": { shows: /6400 samples became 40 columns/, mistake: "counts once" },
+  "13-speech": { shows: /6400 samples became 40 columns/, mistake: "counts once" },
 };
 
 function fileOf(folder: string, cell: string): string {
@@ -200,7 +200,7 @@ describe.skipIf(skipChromium)("the lessons", () => {
     await page.reload();
     expect(await exercise.getByRole("textbox").innerText()).toContain("merged.push(token)");
     await page.locator("article > header a").click();
-    await page.getByText("1 of 11 exercises passed").waitFor();
+    await page.getByText("1 of 13 exercises passed").waitFor();
     await expectAccessible(page);
 
     await page.getByRole("link", { name: "Tokenizers" }).click();

@@ -4,6 +4,7 @@
 //   check.ts       a check for each cell that has one, under the cell's name. WGSL is run by its check.
 
 import type { Component } from "svelte";
+import { renumber } from "./page/renumber.ts";
 
 interface Prose {
   readonly default: Component;
@@ -20,3 +21,5 @@ export const LESSONS = Object.keys(FILES)
     const { default: Body, title, summary } = FILES[path];
     return { folder, slug: folder.replace(/^\d+-/, ""), title, summary, Body };
   });
+
+renumber(LESSONS);
