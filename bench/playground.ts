@@ -53,14 +53,18 @@ async function demo(
 }
 
 await inFreshBrowser(async (page) => {
-  const sizes: Promise<number>[] = [];
+  const sizes = new Map<string, Promise<number>>();
   page.on("response", (response) => {
-    if (response.url().endsWith(".js")) sizes.push(response.body().then((body) => gzipSync(body).length));
+    if (response.url().endsWith(".js"))
+      sizes.set(
+        response.url(),
+        response.body().then((body) => gzipSync(body).length),
+      );
   });
   await page.goto(site.url);
   await waitForStatus(page, "It fits");
   console.log(await page.getByText("Adapter:").innerText());
-  const bytes = (await Promise.all(sizes)).reduce((sum, size) => sum + size);
+  const bytes = (await Promise.all(sizes.values())).reduce((sum, size) => sum + size);
   report("First screen: gzipped script, with the worker's", bytes / 1000, "kB", 250);
 });
 

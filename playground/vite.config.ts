@@ -2,7 +2,7 @@
 
 import { fileURLToPath } from "node:url";
 import { svelte } from "@sveltejs/vite-plugin-svelte";
-import { defineConfig, normalizePath } from "vite";
+import { defineConfig, normalizePath, type Plugin } from "vite";
 import { VitePWA } from "vite-plugin-pwa";
 
 const library = normalizePath(fileURLToPath(new URL("../src/", import.meta.url)));
@@ -13,10 +13,34 @@ const hasSideEffects = (id: string): boolean =>
   id.startsWith(library) ? id.startsWith(`${library}autograd/`) : !id.includes("/hyparquet-compressors/");
 const rolldownOptions = { treeshake: { moduleSideEffects: hasSideEffects } };
 
-// Left alone, what a worker starts with is cut into dozens of chunks, which compress worse than one. The entry stays
-// apart, so that no later chunk imports it.
+// Left alone, what the lessons' worker starts with is cut into dozens of chunks, which compress worse than one. The
+// entry stays apart, so that no later chunk imports it.
 const isShared = (id: string): boolean => !/\/(main|worker)\.ts$/.test(id);
 const output = { codeSplitting: { groups: [{ name: "start", tags: ["$initial" as const], test: isShared }] } };
+
+/**
+ * Vite would bundle the playground's worker by itself, with a second copy of all that it has in common with the page,
+ * such as zod. As a second entry of the page's bundle, it shares those chunks, which are then downloaded once.
+ */
+const workerAsEntry: Plugin = {
+  name: "worker-as-entry",
+  apply: "build",
+  enforce: "pre",
+  transform: {
+    filter: { id: "**/src/worker/client.ts" },
+    handler(code, importer) {
+      // "strict" keeps the entry apart, so that no later chunk imports it: Safari would run it again.
+      const entry = { id: "./main.ts", importer, name: "worker", preserveSignature: "strict" as const };
+      const address = `import.meta.ROLLUP_FILE_URL_${this.emitFile({ type: "chunk", ...entry })}`;
+      return code.replace('new URL("./main.ts", import.meta.url)', address);
+    },
+  },
+  // Vite's wrapper around import() must then do without `window` and `document`, so only the HTML preloads scripts.
+  config: () => ({
+    define: { "window.dispatchEvent": "globalThis.dispatchEvent" },
+    build: { modulePreload: { resolveDependencies: (_, files, { hostType }) => (hostType === "html" ? files : []) } },
+  }),
+};
 
 export default defineConfig({
   root: fileURLToPath(new URL(".", import.meta.url)),
@@ -24,6 +48,7 @@ export default defineConfig({
   clearScreen: false,
   plugins: [
     svelte({ configFile: false }),
+    workerAsEntry,
     // Writes sw.js, which src/shell/offline.ts registers.
     VitePWA({
       injectRegister: false,
@@ -46,7 +71,7 @@ export default defineConfig({
   server: { host: "localhost" },
   // The scan for dependencies does not follow workers. One that is found late reloads the page, in mid-run.
   optimizeDeps: { entries: ["index.html", "src/worker/main.ts", "src/lessons/**/*worker.ts"] },
-  // The default format cannot split code, and the worker loads the demo text only when asked.
+  // The default format cannot split code, and the lessons' worker loads the demo text only when asked.
   worker: { format: "es", rolldownOptions: { ...rolldownOptions, output } },
   build: { rolldownOptions },
 });

@@ -62,15 +62,16 @@ describe.skipIf(skipChromium)("the speech lesson", () => {
   test("adds nothing, nor do images, to the first screen's scripts, which stay within 250 kB", async () => {
     const page = await browser().newPage({ serviceWorkers: "block" });
     onTestFinished(() => page.close());
-    const scripts: Promise<Buffer>[] = [];
-    page.on("response", (response) => response.url().endsWith(".js") && scripts.push(response.body()));
+    // The page and its worker share chunks. The worker gets those from the browser's cache.
+    const scripts = new Map<string, Promise<Buffer>>();
+    page.on("response", (response) => response.url().endsWith(".js") && scripts.set(response.url(), response.body()));
     const signs = async () =>
-      `${await Promise.all(scripts)}`.match(/RIFF|getUserMedia|preemphasis|ctc_head|IDAT|putImageData/g);
+      `${await Promise.all(scripts.values())}`.match(/RIFF|getUserMedia|preemphasis|ctc_head|IDAT|putImageData/g);
 
     await page.goto(site().url);
     await waitForStatus(page, "It fits");
     expect(await signs()).toBeNull();
-    const sizes = (await Promise.all(scripts)).map((script) => gzipSync(script).length);
+    const sizes = (await Promise.all(scripts.values())).map((script) => gzipSync(script).length);
     expect(sizes.reduce((sum, size) => sum + size)).toBeLessThanOrEqual(250_000);
 
     await page.goto(`${site().url}#/lessons/speech`);
