@@ -1,5 +1,6 @@
 // Serves and bundles the playground. It imports the library's source, so an edit to a kernel shows at once.
 
+import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 import { svelte } from "@sveltejs/vite-plugin-svelte";
 import { defineConfig, normalizePath, type Plugin } from "vite";
@@ -22,25 +23,32 @@ const output = { codeSplitting: { groups: [{ name: "start", tags: ["$initial" as
  * Vite would bundle the playground's worker by itself, with a second copy of all that it has in common with the page,
  * such as zod. As a second entry of the page's bundle, it shares those chunks, which are then downloaded once.
  */
-const workerAsEntry: Plugin = {
-  name: "worker-as-entry",
-  apply: "build",
-  enforce: "pre",
-  transform: {
-    filter: { id: "**/src/worker/client.ts" },
-    handler(code, importer) {
-      // "strict" keeps the entry apart, so that no later chunk imports it: Safari would run it again.
-      const entry = { id: "./main.ts", importer, name: "worker", preserveSignature: "strict" as const };
-      const address = `import.meta.ROLLUP_FILE_URL_${this.emitFile({ type: "chunk", ...entry })}`;
-      return code.replace('new URL("./main.ts", import.meta.url)', address);
+function workerAsEntry(): Plugin {
+  let chunk: string;
+  return {
+    name: "worker-as-entry",
+    apply: "build",
+    enforce: "pre",
+    // Vite's wrapper around import() must do without `window` and `document`, so only the HTML preloads scripts.
+    config: () => ({
+      define: { "window.dispatchEvent": "globalThis.dispatchEvent" },
+      build: { modulePreload: { resolveDependencies: (_, files, { hostType }) => (hostType === "html" ? files : []) } },
+    }),
+    transform: {
+      filter: { id: "**/src/worker/client.ts" },
+      handler(code, importer) {
+        chunk = this.emitFile({ type: "chunk", id: "./main.ts", importer, name: "worker" });
+        const address = `import.meta.ROLLUP_FILE_URL_${chunk} + ".start.js"`;
+        return code.replace('new URL("./main.ts", import.meta.url)', address);
+      },
     },
-  },
-  // Vite's wrapper around import() must then do without `window` and `document`, so only the HTML preloads scripts.
-  config: () => ({
-    define: { "window.dispatchEvent": "globalThis.dispatchEvent" },
-    build: { modulePreload: { resolveDependencies: (_, files, { hostType }) => (hostType === "html" ? files : []) } },
-  }),
-};
+    // Later chunks import that one. If it were the worker's own script, Safari would run it a second time.
+    generateBundle() {
+      const file = this.getFileName(chunk);
+      this.emitFile({ type: "asset", fileName: `${file}.start.js`, source: `import "./${basename(file)}";` });
+    },
+  };
+}
 
 export default defineConfig({
   root: fileURLToPath(new URL(".", import.meta.url)),
@@ -48,7 +56,7 @@ export default defineConfig({
   clearScreen: false,
   plugins: [
     svelte({ configFile: false }),
-    workerAsEntry,
+    workerAsEntry(),
     // Writes sw.js, which src/shell/offline.ts registers.
     VitePWA({
       injectRegister: false,
