@@ -20,8 +20,8 @@
   <header>
     <h1>Lessons</h1>
     <p class="lead">
-      From one gradient to eight GPUs, and on to speech. Each lesson has code to edit and run in this tab, and an
-      exercise that checks itself. You need some JavaScript, and to know what a derivative is.
+      From one gradient to eight GPUs, and on to speech. Each lesson has code to edit and run in this tab, the same
+      ideas in PyTorch, and an exercise that checks itself. You need some JavaScript, and to know what a derivative is.
     </p>
   </header>
   <label class="row hint">

@@ -1,5 +1,6 @@
 // A lesson is a folder in content/, named by its place and its address, as in "06-attention". It holds:
-//   Lesson.svelte  its title, summary and prose, with a <Cell name="x"> wherever code is to be edited and run;
+//   Lesson.svelte  its title, summary and prose, with a <Cell name="x"> wherever code is to be edited and run,
+//                  and a <PyTorch> beside each idea, which test/parity/lessons.test.ts runs;
 //   x.js, x.wgsl   each cell's code. The cell "exercise" also has a "solution";
 //   check.ts       a check for each cell that has one, under the cell's name. WGSL is run by its check.
 

@@ -11,10 +11,13 @@
   import Exercise from "../../page/Exercise.svelte";
   import Formula from "../../page/Formula.svelte";
   import Listing from "../../page/Listing.svelte";
+  import PyTorch from "../../page/PyTorch.svelte";
 </script>
 
 <p>
-  Backpropagation is the chain rule, applied from the loss back to the parameters. If an operation made
+  An <em>autograd</em> is the part of a library that finds gradients. Computing the loss is the <em>forward pass</em>.
+  The <em>backward pass</em>, or <em>backpropagation</em>, then goes from the loss back to the parameters by the
+  <em>chain rule</em>: the slope of a chain of functions is the product of their slopes. If an operation made
   <Formula tex="y" /> from <Formula tex="x" />, it needs only one thing to do its part: the gradient that reached
   <Formula tex="y" />, which the code calls <code>dy</code>.
 </p>
@@ -26,6 +29,12 @@
   These are the files that this page runs, as they are. Start with <code>record</code>, which gives a result an
   <em>origin</em>: a function from <code>dy</code> to the inputs' gradients.
 </p>
+<PyTorch
+  code={`
+    y = x.sin()  # its origin is y.grad_fn
+    (dx,) = torch.autograd.grad(y, x, dy)  # dy * x.cos()
+  `}
+/>
 <Listing label="src/autograd/tensor.ts" code={tensor} wide />
 <p>
   <code>backward</code> calls the origins from the latest to the earliest. When a tensor was used twice,
@@ -33,8 +42,8 @@
 </p>
 <Listing label="src/autograd/backward.ts" code={backward} wide open />
 <p>
-  Gradients are ordinary tensors in the same graph. <code>nodesFor</code> keeps only the nodes that a result needs, so a
-  gradient that nobody reads costs the GPU nothing.
+  Gradients are ordinary tensors in the same graph. <code>nodesFor</code> keeps only the <em>nodes</em>, the graph's
+  operations, that a result needs, so a gradient that nobody reads costs the GPU nothing.
 </p>
 <Listing label="src/autograd/graph.ts" code={graph} wide />
 <h2>An operation of your own</h2>
@@ -44,14 +53,30 @@
   npm package does not export.)
 </p>
 <Cell name="example" label="A cube and its derivative" />
+<PyTorch
+  code={`
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x * x
+        @staticmethod
+        def backward(ctx, dy):
+            (x,) = ctx.saved_tensors
+            return dy * 3 * x * x
+    torch.autograd.gradcheck(Cube.apply, x.double())  # tests the derivative
+  `}
+/>
 <Exercise>
   <p>
     Softplus, <Formula tex={String.raw`y = \ln(1 + e^x)`} />, is a smooth ReLU. Write its backward function. The check
-    compares it with finite differences, <Formula tex="(f(x + h) - f(x - h)) / (2h)" />, which is how every derivative
-    should be tested.
+    compares it with <em>finite differences</em>, <Formula tex="(f(x + h) - f(x - h)) / (2h)" /> for a small
+    <Formula tex="h" />, which is how every derivative should be tested. You will meet the <em>sigmoid</em>,
+    <Formula tex={String.raw`\sigma(x) = 1 / (1 + e^{-x})`} />, an S-shaped curve that squeezes any number to between 0
+    and 1.
   </p>
   {#snippet hint()}
-    The slope is <Formula tex="e^x / (1 + e^x)" />, which is <code>x.sigmoid()</code>. The chain rule multiplies it by
-    <code>dy</code>.
+    The slope is <Formula tex="e^x / (1 + e^x)" />, which is the sigmoid, <code>x.sigmoid()</code>. The chain rule
+    multiplies it by <code>dy</code>.
   {/snippet}
 </Exercise>

@@ -8,20 +8,38 @@
   import Cell from "../../page/Cell.svelte";
   import Exercise from "../../page/Exercise.svelte";
   import Formula from "../../page/Formula.svelte";
+  import PyTorch from "../../page/PyTorch.svelte";
 </script>
 
 <p>
   It is often easier to say which of two answers is better than to write a good one.
-  <em>Direct preference optimization</em> (DPO) learns from such pairs. It compares the model in training,
-  <Formula tex="\pi" />, with the model as it began, the <em>reference</em>. An answer's <em>reward</em> is how much
-  likelier it has become:
+  <em>Direct preference optimization</em> (DPO) learns from such pairs, of a <em>chosen</em> and a <em>rejected</em>
+  answer. The probability of an answer <Formula tex="y" /> to a prompt <Formula tex="x" /> is the product of its tokens'
+  probabilities. That is tiny, so code works with its logarithm, the <em>log-probability</em>, which is a sum.
+</p>
+<PyTorch
+  code={`
+    logp = logits.log_softmax(dim=-1).gather(-1, answer[:, None]).sum()
+  `}
+/>
+<p>
+  DPO compares the model in training, the <em>policy</em> <Formula tex="\pi" />, with the model as it began, the
+  <em>reference</em>. An answer's <em>reward</em> is how much likelier it has become, times a setting called
+  <em>beta</em>:
 </p>
 <Formula block tex={String.raw`r(y) = \beta \ln \frac{\pi(y \mid x)}{\pi_\text{ref}(y \mid x)}`} />
 <p>
-  The loss asks that the chosen answer's reward be above the rejected one's. At first both are 0, so it starts at
-  <Formula tex={String.raw`\ln 2 = 0.693`} />.
+  The loss asks that the chosen answer's reward be above the rejected one's. The sigmoid,
+  <Formula tex={String.raw`\sigma`} />, turns their gap, the <em>margin</em>, into the probability that the chosen
+  answer wins. At first both are 0, so the loss starts at <Formula tex={String.raw`\ln 2 = 0.693`} />.
 </p>
 <Formula block tex={String.raw`L = -\ln \sigma\big(r(y_\text{chosen}) - r(y_\text{rejected})\big)`} />
+<PyTorch
+  code={`
+    margin = beta * ((chosen - ref_chosen) - (rejected - ref_rejected))
+    loss = -F.logsigmoid(margin).mean()
+  `}
+/>
 <p>
   With a large <Formula tex="\beta" />, a small change in the probabilities is already a large reward, so the loss is
   soon content and the model stays near the reference. With a small one it must move much further. Here the starter
