@@ -101,6 +101,7 @@ def pretraining(run):
     s = run(model=model, windows=windows, held_out=held_out, optimizer=optimizer, temperature=1e-6)
     assert_close(s.loss, surprise(model(windows[:, :-1]), windows[:, 1:]))
     assert [s.rate(step) for step in (0, 20, 40, 110, 180)] == [0, 0.5, 1, 0.5, 0]
+    assert s.scheduler.get_last_lr() == [1 / 40]
     assert s.token == s.logits[0, -1].argmax()
     assert_close(s.perplexity, surprise(model(held_out[:, :-1]), held_out[:, 1:]).exp())
     assert not s.validation_loss.requires_grad

@@ -19,6 +19,7 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
   "04-matmul": { shows: /GFLOP\/s.*naive\s+[\d.]+\s+the library's\s+[\d.]+/s, mistake: "is 0, but float64 gives" },
   "05-tokenizers": { shows: /A vocabulary of 256: 55 tokens.*of 2048: [12]\d tokens/s, mistake: "not [300,3,300]" },
   "06-attention": { shows: /slept/, mistake: "Tokens see later ones" },
+  "07-transformer": { shows: /16 of 16 are right/, mistake: "still the plain MLP" },
   "08-pretraining": { shows: /Step 180: /, mistake: "too slowly" },
   "09-sft": {
     shows: /Before: The film was (?!.*matey).*\nAfter: The film was \w+, matey\./,
@@ -28,6 +29,7 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
     shows: /beta 0.1: rejected fell\s+\d\d.*beta 5: rejected fell\s+\d\./s,
     mistake: "neither the reference nor beta",
   },
+  "11-grpo": { shows: /reward went from 0\.[0-3]\d to (0\.[7-9]|1\.0)/, mistake: "not clipped" },
   "12-eight-gpus": {
     shows: /by tokens\s+(0|\S+e-[789])\s+mean of means\s+0\.[1-9].*stage 3/s,
     mistake: "mean of the means",

@@ -5,14 +5,17 @@
   const lines = $derived.by(() => {
     const written = code.split("\n").filter((line) => line.trim());
     const margin = written[0].search(/\S/);
-    return written.map((line) => line.slice(margin).split(/(#.*)/));
+    return written.map((line) => {
+      const [statement, comment] = line.slice(margin).split(/(#.*)/);
+      return { statement, comment, indent: line.search(/\S/) - margin };
+    });
   });
 </script>
 
 <div>
   <strong>In PyTorch</strong>
-  {#each lines as [statement, comment], place (place)}
-    <code>{statement}<span>{comment}</span></code>
+  {#each lines as { statement, comment, indent }, place (place)}
+    <code style:--hang="{indent + 2}ch">{statement}<span>{comment}</span></code>
   {/each}
 </div>
 
@@ -33,13 +36,15 @@
   /* A line that is too long for a phone wraps with a hanging indent. */
   code {
     display: block;
-    padding-left: 3ch;
+    padding-left: var(--hang);
     font-size: 0.85rem;
-    text-indent: -3ch;
+    text-indent: calc(-1 * var(--hang));
     white-space: pre-wrap;
   }
 
   span {
+    display: inline-block;
     color: var(--muted);
+    text-indent: 0;
   }
 </style>

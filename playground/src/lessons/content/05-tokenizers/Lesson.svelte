@@ -31,7 +31,8 @@
   A tokenizer knows only its own text: "whale" is soon one token, and "smartphone" never is. Try a sentence in another
   language. A piece that is only part of a character shows as �. Each doubling of the vocabulary saves fewer tokens, and
   doubles the model's <em>embedding</em>: a table of parameters with a row for each token, in which the model looks up
-  what it reads. PyTorch has no BPE of its own, so its users take Hugging Face's <code>tokenizers</code>.
+  what it reads. PyTorch has no BPE of its own, so its users take <code>tokenizers</code> from <em>Hugging Face</em>, a
+  company that hosts models and makes libraries for them.
 </p>
 <PyTorch
   code={`

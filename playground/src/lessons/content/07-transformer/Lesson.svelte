@@ -18,8 +18,8 @@
 </p>
 <h2>Embedding</h2>
 <p>
-  The embedding turns each token into a vector, whose length is the model's <em>width</em>. Attention compares vectors
-  wherever they stand, so a <em>position embedding</em> adds a vector for each place. Its rows set the
+  The embedding turns each token into a vector, whose length is the model's <em>width</em>. Attention's scores ignore
+  the order of tokens, so a <em>position embedding</em> adds a vector for each place. Its rows set the
   <em>context length</em>, the most tokens that the model can read. Several texts go through at once, as a
   <em>batch</em>.
 </p>
@@ -110,13 +110,10 @@
 <Exercise>
   <p>
     Llama's MLP is <em>SwiGLU</em>. It has a third linear layer, the <em>gate</em>, whose output goes through SiLU and
-    multiplies that of <code>up</code>, element by element. Write it, with its norm and its addition to the residual
-    stream:
+    multiplies that of <code>up</code>, element by element. Write it, with its addition to the residual stream. Here
+    <Formula tex="n" /> is the normalized <Formula tex="x" />:
   </p>
-  <Formula
-    block
-    tex={String.raw`x + \text{down}\big(\text{SiLU}(\text{gate}(n)) \cdot \text{up}(n)\big), \quad n = \text{norm}(x)`}
-  />
+  <Formula block tex={String.raw`x + \text{down}\big(\text{SiLU}(\text{gate}(n)) \cdot \text{up}(n)\big)`} />
   {#snippet hint()}
     Keep <code>norm.forward(x)</code> in a variable, since <code>gate</code> and <code>up</code> both read it. Use
     <code>silu()</code> and <code>mul</code>, and add the result to the <code>x</code> that was not normalized.

@@ -35,6 +35,7 @@ class Block extends nn.Module {
 }
 
 class GPT extends nn.Module {
+  // Weights start as random numbers, and std is their typical size.
   tokens = new nn.Embedding(device, VOCABULARY.length, WIDTH, { std: 0.1 });
   positions = new nn.Embedding(device, CONTEXT, WIDTH, { std: 0.1 });
   blocks = Array.from({ length: LAYERS }, () => new Block());
@@ -48,8 +49,8 @@ class GPT extends nn.Module {
   }
 }
 
-// Texts such as "3719>9173". This stride visits all 10,000 before it repeats one.
-let number = 0;
+// Texts such as "3719>9173". All 10,000 numbers come before one comes again.
+let number = 7;
 function nextText() {
   number = (number + 3719) % 10_000;
   const digits = [...String(number).padStart(4, "0")];
@@ -76,15 +77,15 @@ for (let step = 0; step < 100; step++) {
   plot("Loss at each step", { loss: losses });
 }
 
-// It finishes new texts, a token at a time. The mask hides the padding from it.
+// It finishes new texts, a token at a time. argmax finds the largest logit.
+// Zeros pad each text to the context length, and the mask hides them.
 const predict = compile((ids) => [model.forward(ids).argmax(-1), model.blocks[0].map]);
 const answers = Array.from({ length: BATCH }, nextText);
 let texts = answers.map((text) => text.slice(0, 5));
-let [likeliest, maps] = [];
+let likeliest, maps;
 for (let last = 4; last < CONTEXT; last++) {
-  [likeliest, maps] = await predict(
-    encode(texts.map((text) => text.padEnd(CONTEXT, "0"))),
-  );
+  const padded = texts.map((text) => text.padEnd(CONTEXT, "0"));
+  [likeliest, maps] = await predict(encode(padded));
   const ids = await likeliest.read();
   texts = texts.map((text, row) => text + VOCABULARY[ids[row * CONTEXT + last]]);
 }

@@ -38,6 +38,8 @@
   code={`
     rate = lambda step: min(step / 40, (180 - step) / 140)  # as a share of lr
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, rate)
+    optimizer.step()
+    scheduler.step()  # sets the next step's rate
     token = torch.multinomial((logits[0, -1] / temperature).softmax(dim=-1), 1)
   `}
 />

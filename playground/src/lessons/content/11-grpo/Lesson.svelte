@@ -61,7 +61,7 @@
 <PyTorch
   code={`
     gap = ref_logps - logps
-    kl = (gap.exp() - gap - 1) * ratio
+    kl = (gap.exp() - gap - 1) * ratio  # the tokens were drawn by the old policy
     loss = (losses + beta * kl).mean()
   `}
 />

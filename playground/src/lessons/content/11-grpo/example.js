@@ -57,9 +57,9 @@ for (let step = 0; step < 50; step++) {
   const completions = tensor(device, Uint32Array.from(groups.flat()), shape);
   kl.push(await (await trainStep(completions, tensor(device, advantages, shape))).item());
   reward.push(mean(rewards.flat()));
-  plot("Mean reward and KL at each step", { reward, kl });
+  plot("Mean reward at each step", { reward });
+  plot("KL divergence from the reference", { kl });
   heatmap("The policy: each digit's probability", policy, prompts, digits);
 }
-console.log(
-  `The mean reward went from ${reward[0].toFixed(2)} to ${reward.at(-1).toFixed(2)}.`,
-);
+const [first, last] = [reward[0], reward.at(-1)].map((value) => value.toFixed(2));
+console.log(`The mean reward went from ${first} to ${last}.`);

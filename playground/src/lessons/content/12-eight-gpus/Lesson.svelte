@@ -67,11 +67,11 @@
 <h2>Take your run along</h2>
 <p>
   A server runs the same graphs and the same WGSL as this tab. Download a run as a zip under
-  <a href={route.to("runs")}>Runs</a>, and put it in a clone of shadergrad's repository there. These lines install
-  the runner and continue the run, if the zip is called <code>run.zip</code>. With eight GPUs, add
-  <code>--gpus 8</code>.
+  <a href={route.to("runs")}>Runs</a>, and put it in a clone of shadergrad's repository there. These lines install the
+  <em>runner</em>, its command for training, and continue a zip called <code>run.zip</code>. With eight GPUs, add
+  <code>--gpus 8</code>. A run that has finished also needs a larger <code>--max-steps</code>.
 </p>
-<p><code>npm ci</code><br /><code>npx runner --resume run.zip</code></p>
+<p><code>npm ci</code><br><code>npx runner --resume run.zip</code></p>
 <Exercise>
   <p>
     Each rank reports the gradient of its own mean loss, and its number of tokens. Combine them into the gradient of the

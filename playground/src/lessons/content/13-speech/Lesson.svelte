@@ -79,7 +79,7 @@
   one often comes out as one of those. Real recognisers train in the same way on thousands of hours. In a clone of
   shadergrad's repository, with a file that lists your clips and their transcripts:
 </p>
-<p><code>npm ci</code><br /><code>npx runner asr --train-data clips.jsonl</code></p>
+<p><code>npm ci</code><br><code>npx runner asr --train-data clips.jsonl</code></p>
 <Exercise cpu>
   <p>
     Write CTC's rule for reading a path. This draft only drops the blanks. The check then uses your rule to add up the
