@@ -77,6 +77,27 @@ function problemWith(value: unknown, parameter: Parameter | undefined, internal:
   return Array.isArray(parameter) && !isObject ? "needs its options as an object" : undefined;
 }
 
+export const NOT_A_NUMBER =
+  "Operators such as * and >, and Math's functions, do not work on tensors. Call a method: a.mul(b), a.greater(b), " +
+  "a.exp(). For the numbers, await a.item() or a.read(). To print it, use a template string.";
+
+/** For an error that says what was given in a tensor's place. */
+export function kindOf(value: unknown): string {
+  if (value instanceof Promise) return "a promise";
+  if (Array.isArray(value) || ArrayBuffer.isView(value)) return "an array";
+  if (value === undefined || value === null) return String(value);
+  return typeof value === "object" ? "an object" : `a ${typeof value}`;
+}
+
+export function needsTensor(given: unknown): string {
+  const advice: Record<string, string> = {
+    "a promise": "Is an await missing?",
+    "a function": "Is a () missing?",
+    undefined: "Is an argument or a return missing?",
+  };
+  return `needs a tensor, not ${kindOf(given)}. ${advice[kindOf(given)] ?? "Make one with tensor()."}`;
+}
+
 export function checkShape(shape: readonly number[]): void {
   if (Array.isArray(shape) && shape.every((length) => Number.isInteger(length) && length > 0)) return;
   throw new InputError(`A shape is a list of whole numbers above zero, not ${JSON.stringify(shape)}.`);

@@ -1,3 +1,3 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export { record } from "./tensor.ts";
+export { record, Tensor } from "./tensor.ts";

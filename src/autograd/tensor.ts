@@ -1,6 +1,7 @@
 // A tensor is a shape and a place where its numbers are, or will be. Tensors are lazy: an operation computes nothing,
 // but adds a node to the graph and records how to send a gradient back. The graph runs when a result is read.
 
+import { NOT_A_NUMBER } from "../arguments.ts";
 import { InputError } from "../errors.ts";
 import type { Device } from "../gpu/device.ts";
 import type { Kernel } from "../gpu/kernel.ts";
@@ -44,6 +45,11 @@ export class Tensor {
   /** Such as "Tensor([2, 3], f32)". The numbers are on the GPU, or not computed yet: `read` gives them. */
   toString(): string {
     return `Tensor([${this.shape.join(", ")}], ${this.dtype})`;
+  }
+
+  /** @internal JavaScript cannot overload operators. It calls this for `a * b`, which would otherwise be NaN. */
+  valueOf(): never {
+    throw new InputError(NOT_A_NUMBER);
   }
 
   /** @internal What `console.log` prints in Node. */

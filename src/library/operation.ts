@@ -1,6 +1,6 @@
 // Custom operations: the user gives WGSL for one element of the result, and a derivative made of other operations.
 
-import { checkArguments, checkShape } from "../arguments.ts";
+import { checkArguments, checkShape, kindOf } from "../arguments.ts";
 import { type Shape, sizeOf } from "../autograd/graph.ts";
 import { checkDtype, checkShapes, sameShape } from "../autograd/ops/checks.ts";
 import { launch, record, Tensor } from "../autograd/tensor.ts";
@@ -68,14 +68,30 @@ export function defineOperation(definition: OperationDefinition): (...inputs: Te
     const y = launch({ name: `own ${name}`, settings: { wgsl, sizes }, shader }, inputs, [...shape]);
     return record(inputs, y, (dy) => {
       refuse(!backward, "a gradient must pass through it, but it has no backward.");
-      const gradients = backward?.(dy, inputs, y) ?? [];
-      refuse(gradients.length !== inputs.length, "backward must give an array, with a gradient for each input.");
-      for (const [at, gradient] of gradients.entries()) {
-        const { shape } = inputs[at];
-        const fits = gradient === undefined || (gradient instanceof Tensor && sameShape(gradient.shape, shape));
-        refuse(!fits, `the gradient of ${names[at]} must be a tensor of [${shape}].`);
-      }
-      return gradients;
+      return checkGradients(name, backward?.(dy, inputs, y), inputs, names);
     });
   };
+}
+
+/** @internal `gradients` is what a user's derivative returned. `names` are those of the inputs. */
+export function checkGradients(
+  operation: string,
+  gradients: unknown,
+  inputs: readonly Tensor[],
+  names: readonly string[],
+): (Tensor | undefined)[] {
+  const rule = `${operation}: backward must give an array, with a gradient for each input`;
+  if (gradients instanceof Tensor) throw new InputError(`${rule}, but gave a tensor. Put it in brackets: [gradient].`);
+  if (gradients instanceof Promise) throw new InputError(`${rule}. It cannot be async.`);
+  if (gradients === undefined) throw new InputError(`${rule}, but gave nothing. Is a return missing?`);
+  if (!Array.isArray(gradients)) throw new InputError(`${rule}, but gave ${kindOf(gradients)}.`);
+  if (gradients.length !== inputs.length) throw new InputError(`${rule}: ${inputs.length}, not ${gradients.length}.`);
+  for (const [at, gradient] of gradients.entries()) {
+    const { shape } = inputs[at];
+    const isTensor = gradient instanceof Tensor;
+    if (gradient === undefined || (isTensor && gradient.dtype === "f32" && sameShape(gradient.shape, shape))) continue;
+    const wanted = `a tensor of [${shape.join(", ")}] in f32, not ${isTensor ? gradient : kindOf(gradient)}`;
+    throw new InputError(`${operation}: the gradient of ${names[at]} must be ${wanted}.`);
+  }
+  return gradients;
 }

@@ -51,6 +51,7 @@ test.each<[object, string]>([
   [{ shape: () => [0] }, "A shape is a list"],
   [{}, "cube: a gradient must pass through it, but it has no backward"],
   [{ backward: (dy: unknown) => dy }, "backward must give an array"],
+  [{ backward: () => {} }, "Is a return missing?"],
   [{ backward: () => [tensor(device, [1])] }, "the gradient of x must be a tensor of [2]"],
 ])("refuses %j", (change, message) => {
   const attempt = () =>

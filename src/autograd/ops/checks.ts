@@ -1,5 +1,6 @@
 // Checks of operations' arguments. A kernel that is given the wrong shape does not fail: it gives wrong numbers.
 
+import { needsTensor } from "../../arguments.ts";
 import { InputError } from "../../errors.ts";
 import type { Around } from "../../kernels/axis.ts";
 import { type Dtype, type Shape, sizeOf } from "../graph.ts";
@@ -7,7 +8,7 @@ import { Tensor } from "../tensor.ts";
 
 export function checkDtype(operation: string, dtype: Dtype, ...tensors: Tensor[]): void {
   for (const tensor of tensors) {
-    if (!(tensor instanceof Tensor)) throw new InputError(`${operation} needs a tensor. Make one with tensor().`);
+    if (!(tensor instanceof Tensor)) throw new InputError(`${operation} ${needsTensor(tensor)}`);
     if (tensor.dtype === dtype) continue;
     const source = dtype === "u32" ? "a Uint32Array" : "a Float32Array";
     throw new InputError(`${operation} needs a tensor of ${dtype} here, not ${tensor.dtype}. Make it from ${source}.`);
