@@ -23,7 +23,12 @@ describe.skipIf(skipChromium)("looking inside", () => {
   const { visit, site } = usePlayground();
 
   test("the next token's bars follow the position and the temperature, and add to the text", async () => {
-    const page = await visit("#/inside?text=The+film+was+b");
+    const page = await visit("#/inside");
+    const note = await page.getByText("After the prompt, the mean loss is").innerText();
+    expect(Number(note.match(/mean loss is (\d+\.\d+)/)?.[1])).toBeLessThan(0.5);
+
+    await page.goto(`${site().url}#/inside?text=The+film+was+b`);
+    await page.getByRole("heading", { name: "What follows b" }).waitFor();
     const [leader] = await barsOf(page);
     expect(leader.label).toMatch(/^[aor]$/); // bad, boring, brilliant
     await click(page, leader.label);

@@ -22,18 +22,18 @@
     kernels: { label: "Time per kernel", load: () => import("./Kernels.svelte") },
   };
   const TASKS = ["pretrain", "sft", "dpo"] as const;
-  const TEXT = "The film was fun and ";
 
   const part = $derived((Object.hasOwn(PARTS, route.path[1]) ? route.path[1] : "tokens") as keyof typeof PARTS);
   const loading = $derived(PARTS[part].load());
   const model = $derived(route.params.model || STARTER);
-  const text = $derived(route.params.text ?? TEXT);
   const ids = $derived(route.params.ids?.split(",").map(Number));
   const task = $derived(TASKS.find((name) => name === route.params.task));
 
   let progress = $state<string>();
   const sources = new Answer(() => (gpu.support?.supported ? { model, allowed: [...allowed] } : undefined), open);
   const unasked = $derived(sources.value?.unasked ?? []);
+  const example = $derived(sources.value?.name === model ? sources.value.example : undefined);
+  const text = $derived(route.params.text ?? example?.text ?? "");
 
   async function open(question: { model: string; allowed: string[] }, signal: AbortSignal) {
     progress = undefined;
@@ -44,7 +44,8 @@
         if (typeof step !== "string") progress = `${step.what}: ${formatBytes(step.done)}`;
       }
     }
-    return { name: question.model, unasked };
+    const example = unasked.length === 0 ? await worker.ask("exampleFor", [question.model], signal) : undefined;
+    return { name: question.model, unasked, example };
   }
 
   function allow(names: readonly string[]): void {
@@ -77,7 +78,7 @@
 {:else}
   {#await loading then { default: Part }}
     {#key `${model} ${task}`}
-      <Part passage={{ model, text, ids }} choice={{ model, task }} />
+      <Part passage={{ model, text, ids, prompts: example?.prompts }} choice={{ model, task }} />
     {/key}
   {:catch}
     <p class="problem" role="alert">This part did not load. Check the connection, and reload the page.</p>

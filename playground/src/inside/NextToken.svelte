@@ -38,7 +38,8 @@
 
 <Pending answer={scores} waiting="Reading the text…" />
 {#if scores.value}
-  {const { ids, labels, logProbs, total } = $derived(scores.value)}
+  {const { ids, labels, logProbs, total, prompted } = $derived(scores.value)}
+  {const targets = $derived(logProbs.subarray(Math.max(0, prompted - 1)))}
   <div class="halves">
     <section class="card" aria-busy={scores.busy}>
       <div>
@@ -59,10 +60,16 @@
         {:else}
           Nothing predicts the first token.
         {/if}
-        {#if logProbs.length > 0}
-          The text's mean loss is {(-logProbs.reduce((sum, value) => sum + value) / logProbs.length).toFixed(3)}.
+        {#if targets.length > 0}
+          {prompted > 0 ? "After the prompt, the" : "The text's"}
+          mean loss is {(-targets.reduce((sum, value) => sum + value) / targets.length).toFixed(3)}.
         {/if}
       </p>
+      {#if prompted > 0}
+        <p class="hint">
+          The first {prompted} tokens are a prompt. Fine-tuning taught the model to answer it, not to predict it.
+        </p>
+      {/if}
     </section>
     <section class="card" aria-busy={stale}>
       <div>

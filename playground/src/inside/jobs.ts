@@ -16,6 +16,8 @@ import { installStarter, STARTER } from "../preferences/starter.ts";
 import { sourcesOf } from "./sources.ts";
 import { type Passage, withTokens } from "./tokens.ts";
 
+export { exampleFor } from "./example.ts";
+
 /** The most tokens that are scored, and that a map of attention has. */
 const SCORED_TOKENS = 256;
 const MAPPED_TOKENS = 64;

@@ -11,6 +11,8 @@ export interface Passage {
   readonly text: string;
   /** In the text's place, once tokens have been picked: spelled out and read again, they might become others. */
   readonly ids?: readonly number[];
+  /** Prompts that were not targets in the model's training. */
+  readonly prompts?: readonly string[];
 }
 
 interface Tokens {
@@ -18,6 +20,8 @@ interface Tokens {
   readonly labels: string[];
   /** How many there were before truncation. */
   readonly total: number;
+  /** How many of the first are one of the passage's prompts. */
+  readonly prompted: number;
 }
 
 interface Spelling {
@@ -47,7 +51,10 @@ export async function withTokens<T>(
     // Learned positions end, where rotary ones go on.
     const ids = all.slice(0, decoder.positions ? Math.min(most, positions) : most);
     const label = (id: number): string => tokenLabel(tokenizer, id);
-    return await use(decoder, { ids, labels: ids.map(label), total: all.length }, { label, text: tokenizer.decode });
+    const prompts = passage.prompts?.map((prompt) => tokenizer.encode(prompt));
+    const prompted = prompts?.find((prompt) => prompt.every((id, at) => id === ids[at]))?.length ?? 0;
+    const tokens = { ids, labels: ids.map(label), total: all.length, prompted };
+    return await use(decoder, tokens, { label, text: tokenizer.decode });
   } finally {
     release();
   }
