@@ -16,7 +16,7 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
   "01-tensors": { shows: /\[11, 22, 33, 14, 25, 36\]/, mistake: "not squared" },
   "02-autograd": { shows: /backward through the outer cube\s+backward through the inner/, mistake: "Your slope" },
   "03-kernel": { shows: /match float64.* ms.* GB\/s/, mistake: "but float64 gives" },
-  "04-matmul": { shows: /GFLOP\/s.*naive\s+[\d.]+\s+the library's\s+[\d.]+/s, mistake: "is 0, but float64 gives" },
+  "04-matmul": { shows: /GFLOP\/s.*naive\s+[\d.]+\s+the library's\s+[\d.]+/s, mistake: "A barrier is missing" },
   "05-tokenizers": { shows: /A vocabulary of 256: 55 tokens.*of 2048: [12]\d tokens/s, mistake: "not [300,3,300]" },
   "06-attention": { shows: /slept/, mistake: "Tokens see later ones" },
   "07-transformer": { shows: /16 of 16 are right/, mistake: "still the plain MLP" },
@@ -26,7 +26,7 @@ const LESSONS: Record<string, { shows: RegExp; mistake: string }> = {
     mistake: "frozen layer alone",
   },
   "10-dpo": {
-    shows: /beta 0.1: rejected fell\s+\d\d.*beta 5: rejected fell\s+\d\./s,
+    shows: /beta 0.1: rejected\s+-\d\d.*beta 5: rejected\s+-\d\./s,
     mistake: "neither the reference nor beta",
   },
   "11-grpo": { shows: /reward went from 0\.[0-3]\d to (0\.[7-9]|1\.0)/, mistake: "not clipped" },
@@ -102,10 +102,10 @@ describe.skipIf(skipChromium)("the lessons", () => {
       expect(shown).toMatch(LESSONS[folder].shows);
 
       expect(await run(exercise)).toContain(LESSONS[folder].mistake);
-      expect(await page.locator("article > header").innerText()).not.toContain("passed");
+      expect(await page.locator("article > header").innerText()).not.toContain("solved");
       expect(await run(exercise, fileOf(folder, "solution"))).toMatch(/^Passed\./);
       expect(await exercise.locator("figure").count()).toBeGreaterThan(0);
-      expect(await page.locator("article > header").innerText()).toContain("passed");
+      expect(await page.locator("article > header").innerText()).toContain("solved");
 
       for (const summary of await page.locator("summary").all()) {
         await summary.evaluate((element) => element.parentElement?.setAttribute("open", ""));
@@ -121,6 +121,42 @@ describe.skipIf(skipChromium)("the lessons", () => {
     expect(await cell.locator(".cm-lintRange-error").innerText()).toBe("expp");
     expect(await run(cell, kernel.replace(/if .*/, ""))).toContain("wrote element 1001");
     expect(await run(cell, kernel.replace(">= count", ">= count - 1"))).toContain("y[1000] was never written");
+  });
+
+  test("a check names the mistake in a solution that is nearly right", async () => {
+    const mistakes: [folder: string, right: string | RegExp, wrong: string, message: RegExp][] = [
+      ["01-tensors", "error.mul(error)", "(error * error)", /^Line 4: Operators such as \* .* a\.mul\(b\)/],
+      ["01-tensors", "mean()", "mean(dim=-1)", /^Line 4: JavaScript has no keyword arguments/],
+      ["01-tensors", "mul(error)", "mul(error.T)", /^Line 4: .*x\.transpose\(\)/],
+      ["02-autograd", /\[(dy.*)\]/, "$1", /^Line 5: .*Put it in brackets/],
+      ["03-kernel", " + 1e-5", "", /The epsilon is missing/],
+      ["04-matmul", /.*Everyone has read.*/, "", /^Line 23: A barrier is missing.*after the reads/],
+      ["04-matmul", /inB = .*/, "inB = true;", /past the end of an input/],
+      ["06-attention", "key > query", "key < query", /The mask is the wrong way round/],
+    ];
+    for (const [folder, right, wrong, message] of mistakes) {
+      await open(folder);
+      expect(await run(cellsOf(page).last(), fileOf(folder, "solution").replace(right, wrong))).toMatch(message);
+    }
+  });
+
+  test("a negative bar goes left, a heatmap keeps its last column, and the tensor's methods are listed", async () => {
+    const cell = await open("01-tensors");
+    const code = `import { bars, heatmap } from "lesson";
+      bars("", { up: 0.7, down: -0.7, neither: NaN });
+      const columns = [...Array(100).keys()];
+      heatmap("wide", columns, ["only"], columns);`;
+    await run(cell, code);
+    const bars = await cell
+      .locator(".bar")
+      .evaluateAll((all) => all.map((bar) => bar.getBoundingClientRect().toJSON()));
+    expect(bars).toHaveLength(2);
+    expect(bars[1].right).toBeCloseTo(bars[0].left, 0);
+    const map = cell.getByRole("button", { name: "wide" });
+    await map.hover({ position: { x: await map.evaluate(({ clientWidth }) => clientWidth - 1), y: 8 } });
+    expect(await cell.locator("[aria-live] strong").innerText()).toBe("99");
+    await cell.getByText("Tensor methods").evaluate((summary) => summary.parentElement?.setAttribute("open", ""));
+    expect(await cell.locator("dl").innerText()).toContain("mul(other)");
   });
 
   test("a WGSL loop that never ends is stopped, also around a barrier or at only the timed size", async () => {
@@ -168,7 +204,7 @@ describe.skipIf(skipChromium)("the lessons", () => {
     await run(cell, "console.log(kept.memory.live);");
     expect(await cell.locator("pre").innerText()).toBe("0");
     await cell.getByRole("textbox").press("Tab");
-    expect(await page.locator(":focus").innerText()).toBe("Run");
+    expect(await page.locator(":focus").innerText()).toBe("Tensor methods");
   });
 
   test.each([
@@ -192,13 +228,15 @@ describe.skipIf(skipChromium)("the lessons", () => {
     await page.getByText("This code needs WebGPU.").first().waitFor();
     expect(await page.getByRole("button", { name: "Run", exact: true }).isDisabled()).toBe(true);
     expect(await page.locator(".katex").count()).toBeGreaterThan(0);
-    expect(await page.locator("summary").allInnerTexts()).toEqual(["Hint"]);
+    expect(await page.locator("summary").allInnerTexts()).toEqual(["Tensor methods", "Tensor methods", "Hint"]);
 
     await page.getByRole("link", { name: "Previous" }).click();
     await page.getByRole("heading", { name: "Tokenizers" }).waitFor();
     expect(page.workers().filter((worker) => worker.url().includes("/worker"))).toEqual([]);
     const exercise = cellsOf(page).last();
     expect(await run(exercise, fileOf("05-tokenizers", "solution"))).toMatch(/^Passed\./);
+    await type(exercise, fileOf("05-tokenizers", "solution").replace("i++;", ""));
+    expect(await exercise.getByRole("status").innerText()).toBe("The code has changed since it was last checked.");
     await page.reload();
     expect(await exercise.getByRole("textbox").innerText()).toContain("merged.push(token)");
     await page.locator("article > header a").click();
@@ -208,7 +246,8 @@ describe.skipIf(skipChromium)("the lessons", () => {
     await page.getByRole("link", { name: "Tokenizers" }).click();
     await press(exercise, "Reset");
     expect(await exercise.getByRole("textbox").innerText()).toContain("merges none");
-    expect(await page.locator("article > header").innerText()).not.toContain("passed");
+    await page.reload();
+    expect(await page.locator("article > header").innerText()).toContain("solved");
   });
 
   test("where storage is forbidden, an exercise still passes", async () => {

@@ -1,6 +1,6 @@
 <script lang="ts">
   interface Props {
-    /** `text` stands beside the bar. */
+    /** `text` stands beside the bar. A negative value goes to the left, and one that is not finite has no bar. */
     bars: readonly { label: string; value: number; text: string }[];
     /** The value of a full bar. Default: the largest. */
     full?: number;
@@ -10,7 +10,9 @@
 
   const { bars, full, onpick }: Props = $props();
 
-  const most = $derived(full ?? Math.max(...bars.map(({ value }) => value)));
+  const values = $derived(bars.map(({ value }) => value).filter(Number.isFinite));
+  const least = $derived(Math.min(0, ...values));
+  const range = $derived((full ?? Math.max(0, ...values)) - least || 1);
 </script>
 
 <ul>
@@ -21,7 +23,13 @@
       {:else}
         <span class="label">{label}</span>
       {/if}
-      <span class="bar" style:width="{(100 * value) / (most || 1)}%"></span>
+      {#if Number.isFinite(value)}
+        <span
+          class={["bar", { negative: value < 0 }]}
+          style:margin-left="{(100 * (Math.min(0, value) - least)) / range}%"
+          style:width="{(100 * Math.abs(value)) / range}%"
+        ></span>
+      {/if}
       <span class="hint">{text}</span>
     </li>
   {/each}
@@ -61,7 +69,12 @@
     background: var(--accent);
   }
 
+  .negative {
+    background: var(--series-2);
+  }
+
   .hint {
+    grid-column: 3;
     font-variant-numeric: tabular-nums;
     text-align: right;
   }

@@ -21,14 +21,14 @@
     [canvas.width, canvas.height] = [width, Math.ceil(values.length / (width || 1))];
     if (canvas.width * canvas.height === 0) return;
     const style = getComputedStyle(document.documentElement);
-    const [above, below] = ["--accent", "--series-2"].map((name) =>
+    const [above, below, neither] = ["--accent", "--series-2", "--muted"].map((name) =>
       [1, 3, 5].map((at) => Number.parseInt(style.getPropertyValue(name).slice(at, at + 2), 16)),
     );
     const image = new ImageData(canvas.width, canvas.height);
     for (let i = 0; i < values.length; i++) {
-      if (values[i] === 0 || !Number.isFinite(values[i])) continue;
-      image.data.set(values[i] > 0 ? above : below, 4 * i);
-      image.data[4 * i + 3] = (255 * Math.abs(values[i])) / extent;
+      const share = Math.abs(values[i]) / extent;
+      image.data.set(Number.isNaN(share) ? neither : values[i] > 0 ? above : below, 4 * i);
+      image.data[4 * i + 3] = share < 1 ? 255 * share : 255;
     }
     canvas.getContext("2d")?.putImageData(image, 0, 0);
   }
@@ -55,13 +55,13 @@
   };
 
   let width = $state(0);
+  let height = $state(0);
   let pointed = $state.raw<[row: number, column: number]>();
 
   const cursor = $derived(pointed && pointed[0] < rows.length && pointed[1] < columns.length ? pointed : undefined);
-  /** Where cells are smaller than a label, only every so many have one. */
-  const stride = $derived(Math.ceil((LABEL_PIXELS * columns.length) / (width || 300)));
   const extent = $derived(extentOf(values));
-  const signed = $derived(Array.from(values).some((value) => value < 0 && Number.isFinite(value)));
+  const signed = $derived(Array.from(values).some((value) => value < 0));
+  const hasNaN = $derived(Array.from(values).some(Number.isNaN));
 
   const round = (value: number): number => Number(value.toPrecision(3));
 
@@ -86,7 +86,9 @@
   }
 </script>
 
-{#snippet axis(names: readonly string[], active: number | undefined)}
+{#snippet axis(names: readonly string[], pixels: number, active: number | undefined)}
+  <!-- Where cells are smaller than a label, only every so many have one. -->
+  {const stride = $derived(Math.ceil((LABEL_PIXELS * names.length) / (pixels || 300)))}
   {#each names as name, index (index)}
     {#if index === active || (index % stride === 0 && Math.abs(index - (active ?? -stride)) >= stride)}
       <span class={{ active: index === active }} style:--at="{(100 * (index + 0.5)) / names.length}%">{name}</span>
@@ -98,24 +100,29 @@
   <div
     class="heatmap"
     style:--columns={columns.length}
+    style:--rows={rows.length}
     style:--left={Math.min(10, Math.max(0, ...rows.map(({ length }) => length)))}
     style:--top={Math.min(10, Math.max(0, ...columns.map(({ length }) => length)))}
   >
     <div class={["columns", { upright: columns.every(({ length }) => length < 2) }]} aria-hidden="true">
-      {@render axis(columns, cursor?.[1])}
+      {@render axis(columns, width, cursor?.[1])}
     </div>
-    <div class="rows" aria-hidden="true">{@render axis(rows, cursor?.[0])}</div>
+    <div class="rows" aria-hidden="true">{@render axis(rows, height, cursor?.[0])}</div>
     <button
       type="button"
       aria-label="{label}. The arrow keys read its values."
       style:aspect-ratio="{columns.length || 1} / {rows.length || 1}"
       bind:clientWidth={width}
+      bind:clientHeight={height}
       onpointermove={point}
       onpointerdown={point}
       onkeydown={move}
       onfocus={() => goTo(...(cursor ?? [0, 0]))}
     >
-      <canvas {@attach (canvas) => paint(canvas, values, columns.length)}></canvas>
+      <canvas
+        class={{ dense: columns.length > width }}
+        {@attach (canvas) => paint(canvas, values, columns.length)}
+      ></canvas>
       {#if cursor}
         <span
           class="cursor"
@@ -129,6 +136,9 @@
   </div>
   <p class="legend hint">
     <span class="scale">{signed ? round(-extent) : 0}<span class={["ramp", { signed }]}></span>{round(extent)}</span>
+    {#if hasNaN}
+      <span>Grey cells are NaN.</span>
+    {/if}
     <span aria-live="polite">
       {#if cursor}
         Row <code>{rows[cursor[0]]}</code>, column <code>{columns[cursor[1]]}</code>:
@@ -196,7 +206,8 @@
   button {
     position: relative;
     width: 100%;
-    min-height: 0;
+    min-height: min(var(--rows) * 1rem, 8rem);
+    max-height: 48rem;
     padding: 0;
     border: 1px solid var(--line);
     border-radius: 0;
@@ -209,6 +220,11 @@
     width: 100%;
     height: 100%;
     image-rendering: pixelated;
+  }
+
+  /* With fewer pixels than columns, `pixelated` would skip some. */
+  .dense {
+    image-rendering: auto;
   }
 
   .cursor {

@@ -8,6 +8,7 @@
   import { cellOf, getFolder } from "./cells.ts";
   import { notebook } from "./notebook.svelte.ts";
   import Picture from "./Picture.svelte";
+  import TensorMethods from "./TensorMethods.svelte";
 
   interface Props {
     /** Its file in the lesson's folder, without the extension. */
@@ -28,6 +29,8 @@
 
   let outputs = $state.raw<readonly Output[]>([]);
   let status = $state.raw<"running" | "stopped" | Verdict>();
+  /** The code that the status and the outputs are about. */
+  let ran = $state<string>();
 
   const verdict = $derived(typeof status === "object" ? status : undefined);
   const failure = $derived(isExercise ? "Not yet." : "It failed.");
@@ -40,11 +43,11 @@
   async function start(): Promise<void> {
     if (blocked || status === "running") return;
     const folder = folderOf();
-    [outputs, status] = [[], "running"];
+    [outputs, status, ran] = [[], "running", code];
     const result = await run({ folder, cell: name, language, code }, (place, output) => {
       outputs = outputs.toSpliced(place, 1, output);
     });
-    if (result?.ok && isExercise) notebook.setPassed(folder, true);
+    if (result?.ok && isExercise) notebook.setPassed(folder);
     status = result ?? "stopped";
   }
 
@@ -54,7 +57,6 @@
 
   function reset(): void {
     edit(original);
-    if (isExercise) notebook.setPassed(folderOf(), false);
     [outputs, status] = [[], undefined];
   }
 
@@ -63,6 +65,9 @@
 
 <section class="stack" aria-label={label}>
   <Code bind:code={() => code, edit} {language} label="{label}: code" {problems} onrun={start} />
+  {#if language === "js" && !cpu}
+    <TensorMethods />
+  {/if}
   <div class="row">
     <button type="button" class="primary" disabled={blocked} aria-disabled={status === "running"} onclick={start}>
       {isExercise ? "Check" : "Run"}
@@ -76,6 +81,11 @@
       <p class="hint">Running… A first run also compiles its shaders.</p>
     {:else if status === "stopped"}
       <p class="hint">Stopped.</p>
+    {:else if verdict && code !== ran}
+      <p class="hint">The code has changed since it was last {isExercise ? "checked" : "run"}.</p>
+      {#if !verdict.ok}
+        <p class="hint earlier">Before the change: {verdict.message}</p>
+      {/if}
     {:else if verdict?.ok}
       <p class={verdict.message ? "passed" : "hint"}>
         <strong>{isExercise ? "Passed." : "Done."}</strong> {verdict.message}
@@ -128,6 +138,7 @@
     background: var(--card);
   }
 
+  .earlier,
   pre {
     white-space: pre-wrap;
     overflow-wrap: anywhere;

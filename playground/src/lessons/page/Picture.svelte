@@ -3,24 +3,25 @@
   import Chart from "../../ui/Chart.svelte";
   import Heatmap from "../../ui/Heatmap.svelte";
   import Tokens from "../../ui/Tokens.svelte";
-  import type { Output } from "../sandbox/output.ts";
+  import type { Picture } from "../sandbox/output.ts";
 
-  const { output }: { output: Exclude<Output, { kind: "text" }> } = $props();
+  const { output }: { output: Picture } = $props();
 
   function textOf(value: number): string {
     if (value !== 0 && Math.abs(value) < 1e-3) return value.toExponential(1);
-    return value.toLocaleString("en-US", value < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+    const digits = Math.abs(value) < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };
+    return value.toLocaleString("en-US", digits);
   }
 </script>
 
 <figure>
-  <figcaption>{output.title}</figcaption>
+  <figcaption>{output.title}{output.notes.length > 0 ? ` (${output.notes.join("; ")})` : ""}</figcaption>
   {#if output.kind === "plot"}
     <Chart label={output.title} series={output.series} />
   {:else if output.kind === "bars"}
-    <Bars bars={output.bars.map(({ label, value }) => ({ label, value: Math.abs(value), text: textOf(value) }))} />
+    <Bars bars={output.bars.map(({ label, value }) => ({ label, value, text: textOf(value) }))} />
   {:else if output.kind === "heatmap"}
-    <div class="map">
+    <div class={{ small: output.columns.length <= 48 }}>
       <Heatmap label={output.title} values={output.values} rows={output.rows} columns={output.columns} />
     </div>
   {:else}
@@ -42,7 +43,7 @@
     overflow-wrap: anywhere;
   }
 
-  .map {
+  .small {
     max-width: 26rem;
   }
 </style>

@@ -16,7 +16,7 @@
   <header>
     <p class="hint">
       <a href={route.to("lessons")}>Lessons</a>
-      · {index + 1} of {LESSONS.length}{notebook.hasPassed(lesson.folder) ? " · passed" : ""}
+      · {index + 1} of {LESSONS.length}{notebook.hasPassed(lesson.folder) ? " · solved" : ""}
     </p>
     <h1>{lesson.title}</h1>
     <p class="lead">{lesson.summary}</p>

@@ -33,8 +33,9 @@ class Notebook {
     return this.get(`${folder}/passed`) !== undefined;
   }
 
-  setPassed(folder: string, passed: boolean): void {
-    this.set(`${folder}/passed`, passed ? "yes" : undefined);
+  /** A lesson that was once solved stays so, whatever becomes of its code. */
+  setPassed(folder: string): void {
+    this.set(`${folder}/passed`, "yes");
   }
 }
 

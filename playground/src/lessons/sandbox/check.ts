@@ -1,7 +1,9 @@
 // What a lesson's check.ts is written with. A check has the name of its cell. It tries the learner's work on inputs
 // of its own, and either says what it found right, or throws a Mistake.
 
-import type { Device, Tensor } from "../../../../src/index.ts";
+import { kindOf } from "../../../../src/arguments.ts";
+import { Tensor } from "../../../../src/autograd/index.ts";
+import type { Device } from "../../../../src/index.ts";
 import { hash32 } from "../../../../src/random.ts";
 import type { Library } from "./library.ts";
 import type { Canvas } from "./output.ts";
@@ -45,10 +47,13 @@ export function functionOf<Args extends unknown[]>({ exports }: Attempt, name: s
 
 /** `result` is what the learner's function `name` returned. */
 export function tensorOf(name: string, result: unknown, shape: readonly number[]): Tensor {
-  const found = result as Tensor | undefined;
-  demand(found?.shape && typeof found.read === "function", `${name} must return a tensor. It cannot be async.`);
-  demand(`${found.shape}` === `${shape}`, `${name} gave the shape [${found.shape}], where [${shape}] is wanted.`);
-  return found;
+  demand(result !== undefined, `${name} returned nothing. Is a return missing?`);
+  demand(!(result instanceof Promise), `${name} must return a tensor, not a promise. Use no async, item() or read().`);
+  demand(result instanceof Tensor, `${name} must return a tensor, not ${kindOf(result)}.`);
+  const shapes = `${name} gave the shape [${result.shape.join(", ")}], where [${shape.join(", ")}] is wanted.`;
+  const advice = shape.length === 0 ? " That is one number: take the mean() or sum() over all axes." : "";
+  demand(`${result.shape}` === `${shape}`, shapes + advice);
+  return result;
 }
 
 /** Numbers from -1 to 1 that f32 holds exactly. */
@@ -71,17 +76,26 @@ export function firstDifference(actual: ArrayLike<number>, expected: readonly nu
   return expected.findIndex((value, i) => !(Math.abs(actual[i] - value) <= tolerance * (1 + Math.abs(value))));
 }
 
-/** `slips` are the results of common mistakes, each under the advice for it. */
+/** The results of common mistakes, each under the advice for it. */
+export type Slips = Record<string, readonly number[]>;
+
+/** Where a slip is not finite, as at 0 / 0, a GPU may give anything. */
+export function adviceOn(actual: ArrayLike<number>, slips: Slips, tolerance?: number): string {
+  const fits = (slip: readonly number[]): boolean =>
+    slip.every((value, i) => !Number.isFinite(value) || firstDifference([actual[i]], [value], tolerance) < 0);
+  return Object.keys(slips).find((advice) => slips[advice].some(Number.isFinite) && fits(slips[advice])) ?? "";
+}
+
 export function demandClose(
   what: string,
   actual: ArrayLike<number>,
   expected: readonly number[],
-  slips: Record<string, readonly number[]> = {},
+  slips: Slips = {},
   tolerance?: number,
 ): void {
   const at = firstDifference(actual, expected, tolerance);
   if (at < 0) return;
-  const [advice = ""] = Object.keys(slips).filter((key) => firstDifference(actual, slips[key], tolerance) < 0);
+  const advice = adviceOn(actual, slips, tolerance);
   const where = expected.length > 1 ? `${what}, element ${at},` : what;
   throw new Mistake(`${where} is ${rounded(actual[at])}, but should be ${rounded(expected[at])}. ${advice}`.trim());
 }

@@ -2,7 +2,8 @@
 // the whole shader. The bindings are the inputs, then the output, then the sizes.
 
 import type { Device } from "../../../../src/index.ts";
-import { demand, firstDifference, Mistake, rounded } from "./check.ts";
+import { demandBarriers } from "./barriers.ts";
+import { adviceOn, demand, firstDifference, Mistake, rounded, type Slips } from "./check.ts";
 import { withFuel } from "./fuel.ts";
 
 export interface Problem {
@@ -31,6 +32,7 @@ export class Launch {
   /** Runs the kernel with its loops bounded. Only a launch that has ended in this way can be timed without bounds. */
   static async run(device: Device, code: string, problem: Problem): Promise<Launch> {
     await compile(device, code);
+    demandBarriers(code);
     const fuelled = withFuel(code, problem.fuel);
     const module = await compile(device, fuelled.code).catch((error: Mistake) => {
       throw new Mistake(`This page could not bound the kernel's loops. Keep barriers in main. (${error.message})`);
@@ -41,19 +43,31 @@ export class Launch {
     if (line) throw new Mistake(`This loop was stopped after ${problem.fuel} turns. Does it ever end?`, { line });
     const words = await read(device, output);
     const stray = words.findIndex((word, at) => at >= problem.outputSize && word !== POISON);
-    demand(
-      stray < 0,
-      `The kernel wrote element ${stray}, but the output has only ${problem.outputSize}. Spare threads must not write.`,
-    );
-    return new Launch(device, code, problem, new Float32Array(words.buffer, 0, problem.outputSize));
+    const bound = /\barrayLength\b/.test(code)
+      ? "The buffers are longer than their data, so arrayLength is no bounds check."
+      : "A bounds check is missing or too loose.";
+    demand(stray < 0, `The kernel wrote element ${stray}, but the output has only ${problem.outputSize}. ${bound}`);
+
+    const values = new Float32Array(words.buffer, 0, problem.outputSize);
+    if (values.some((value, at) => Number.isNaN(value) && words[at] !== POISON)) {
+      // If a NaN goes away with the NaN after the inputs, it came from there.
+      const again = await bind(device, module, problem, 1);
+      await again.dispatch(1);
+      const others = new Float32Array((await read(device, again.output)).buffer);
+      const tainted = values.findIndex((value, at) => Number.isNaN(value) && !Number.isNaN(others[at]));
+      demand(tainted < 0, `Element ${tainted} uses a number from past the end of an input. ${bound}`);
+    }
+    return new Launch(device, code, problem, values);
   }
 
   /** `name` gives an element's name from its index. */
-  compare(expected: readonly number[], name: (at: number) => string): void {
+  compare(expected: readonly number[], name: (at: number) => string, slips: Slips = {}): void {
     const at = firstDifference(this.output, expected);
     if (at < 0) return;
-    demand(new Uint32Array(this.output.buffer)[at] !== POISON, `${name(at)} was never written.`);
-    throw new Mistake(`${name(at)} is ${rounded(this.output[at])}, but float64 gives ${rounded(expected[at])}.`);
+    const added = /\]\s*\+=/.test(this.code) ? ", or only added to. The output does not start at zero" : "";
+    demand(new Uint32Array(this.output.buffer)[at] !== POISON, `${name(at)} was never written${added}.`);
+    const found = `${name(at)} is ${rounded(this.output[at])}, but float64 gives ${rounded(expected[at])}.`;
+    throw new Mistake(`${found} ${adviceOn(this.output, slips)}`.trim());
   }
 
   async milliseconds(): Promise<number> {
@@ -85,10 +99,20 @@ async function compile(device: Device, code: string): Promise<GPUShaderModule> {
   const error = (await module.getCompilationInfo()).messages.find(({ type }) => type === "error");
   if (!error) return module;
   const { message, lineNum: line, linePos: column, length } = error;
-  throw new Mistake(message, line > 0 ? { line, column, length } : undefined);
+  const advice = message.includes("uniform control flow")
+    ? ". All threads must reach a barrier: none may return first."
+    : "";
+  throw new Mistake(message + advice, line > 0 ? { line, column, length } : undefined);
 }
 
-async function bind(device: Device, module: GPUShaderModule, { inputs, outputSize, sizes, groups }: Problem) {
+/** Each input is followed by `padding`. NaN shows in the result even where it is multiplied by zero. */
+async function bind(device: Device, module: GPUShaderModule, problem: Problem, padding = Number.NaN) {
+  const { inputs, outputSize, sizes, groups } = problem;
+  const padded = inputs.map((x) => {
+    const data = new Float32Array(x.length + SPARE).fill(padding);
+    data.set(x);
+    return data;
+  });
   const { STORAGE, UNIFORM, COPY_SRC, COPY_DST } = GPUBufferUsage;
   const { layout, bindGroups, output, spent } = await device.guard("while preparing the kernel", (raw) => {
     const entry = (type: GPUBufferBindingType, data: Float32Array<ArrayBuffer> | Uint32Array<ArrayBuffer>) => {
@@ -99,7 +123,7 @@ async function bind(device: Device, module: GPUShaderModule, { inputs, outputSiz
     const output = entry("storage", new Uint32Array(outputSize + SPARE).fill(POISON));
     const spent = entry("storage", Uint32Array.of(0xffffffff));
     const uniform = entry("uniform", Uint32Array.from([...sizes, 0, 0, 0, 0]));
-    const sets = [[...inputs.map((x) => entry("read-only-storage", Float32Array.from(x))), output, uniform], [spent]];
+    const sets = [[...padded.map((x) => entry("read-only-storage", x)), output, uniform], [spent]];
     const bindGroupLayouts = sets.map((set) =>
       raw.createBindGroupLayout({
         entries: set.map(({ type }, binding) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type } })),

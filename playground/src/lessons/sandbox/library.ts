@@ -1,6 +1,5 @@
 // What a lesson's code can import. It is the library itself, on a host whose files and GPU memory last for one run.
 
-import { record } from "../../../../src/autograd/index.ts";
 import { trainBpe } from "../../../../src/data/index.ts";
 import type { Host } from "../../../../src/host.ts";
 import * as shadergrad from "../../../../src/index.ts";
@@ -18,6 +17,7 @@ import { logMel } from "../../../../src/speech/index.ts";
 import { installStarter, STARTER } from "../../preferences/starter.ts";
 import { TOYS } from "../../toys/toys.ts";
 import type { Canvas } from "./output.ts";
+import { checkedRecord } from "./record.ts";
 
 export type Library = ReturnType<typeof openLibrary>;
 
@@ -66,7 +66,7 @@ export function openLibrary(gpu: () => Promise<shadergrad.Device>, { print, plot
       },
       "shadergrad/internal": {
         logMel,
-        record,
+        record: checkedRecord,
         trainBpe,
         plan: async (options: TrainOptions) => await planOn(await hostFor(options), options, { shown: 1 }),
       },

@@ -2,6 +2,7 @@
 // address of a small module that hands the library on. No line moves, so a stack trace still fits the editor.
 
 import { Mistake } from "./check.ts";
+import { adviceFor, demandNoSilentHabit } from "./habits.ts";
 
 type Exports = Record<string, unknown>;
 
@@ -22,6 +23,7 @@ export class Script {
   ) {}
 
   async run(): Promise<Exports> {
+    demandNoSilentHabit(this.code);
     Object.assign(globalThis, { [HANDOVER]: this.modules });
     for (const [name, exports] of Object.entries(this.modules)) {
       this.#addresses.set(name, addressOf(`export const { ${Object.keys(exports)} } = ${HANDOVER}["${name}"];`));
@@ -43,6 +45,8 @@ export class Script {
     let message = String(error).replace(/^(Input)?Error: /, "");
     for (const [name, address] of this.#addresses) message = message.replaceAll(address, name);
     const line = error instanceof Error ? this.#lineOf(error) : undefined;
+    const advice = line && adviceFor(message, this.code.split("\n")[line - 1] ?? "");
+    if (advice) return new Mistake(`${advice} (${message})`, { line });
     const last = this.code.trimEnd().split("\n").length;
     if (!line || line <= last) return new Mistake(message, line ? { line } : undefined);
     return new Mistake("SyntaxError: the code ends too soon. Is a bracket or a quote still open?", { line: last });

@@ -1,12 +1,16 @@
 // What a run prints and draws. It is plain data of a bounded size, so that no code can flood the page.
 
-export type Output =
-  | { kind: "text"; text: string }
-  | { kind: "plot"; title: string; series: { label: string; points: [number, number][]; dots: boolean }[] }
-  | { kind: "bars"; title: string; bars: { label: string; value: number }[] }
-  | { kind: "heatmap"; title: string; values: number[]; rows: string[]; columns: string[] }
-  | { kind: "tokens"; title: string; tokens: { text: string; shade: number }[]; ruled: boolean };
+export type Output = { kind: "text"; text: string } | Picture;
 
+/** `notes` say what the picture leaves out. */
+export type Picture = { title: string; notes: string[] } & (
+  | { kind: "plot"; series: { label: string; points: Point[]; dots: boolean }[] }
+  | { kind: "bars"; bars: { label: string; value: number }[] }
+  | { kind: "heatmap"; values: number[]; rows: string[]; columns: string[] }
+  | { kind: "tokens"; tokens: { text: string; shade: number }[]; ruled: boolean }
+);
+
+type Point = [x: number, y: number];
 type Numbers = ArrayLike<number>;
 export type Canvas = ReturnType<typeof openCanvas>;
 
@@ -17,7 +21,7 @@ const MOST = {
   series: 6,
   points: 2000,
   bars: 40,
-  side: 48,
+  side: 256,
   tokens: 1000,
 };
 const REDRAW_MS = 100;
@@ -59,36 +63,53 @@ export function openCanvas(show: (place: number, output: Output) => void) {
 
     /** A curve for each name. Without `xs`, they count from 1. The one named `dotted` is drawn as dots. */
     plot(title: string, curves: Record<string, Numbers>, xs?: Numbers, dotted?: string): void {
-      const series = entriesOf("plot", curves, MOST.series).map(([label, ys]) => {
-        const points = listOf("plot", ys, MOST.points).map((y, i): [number, number] => [+(xs?.[i] ?? i + 1), +y]);
-        const ordered = points.filter(([x]) => Number.isFinite(x)).sort(([a], [b]) => a - b);
-        return { label, points: ordered, dots: label === dotted };
+      const notes: string[] = [];
+      const series = entriesOf("plot", curves, MOST.series, notes).map(([label, list]) => {
+        const [ys, places] = [listOf("plot", list), xs && listOf("plot", xs)];
+        if (places && places.length < ys.length)
+          throw new Error(`plot needs an x for each of ${label}'s ${ys.length} values.`);
+        const points = ys.map((y, i): Point => [+(places?.[i] ?? i + 1), +y]);
+        const finite = points.filter((point) => point.every(Number.isFinite)).sort(([a], [b]) => a - b);
+        if (finite.length < points.length)
+          notes.push(`${label} is NaN or infinite at ${points.length - finite.length} of ${points.length} points`);
+        return { label, points: thinned(finite), dots: label === dotted };
       });
-      add({ kind: "plot", title: textOf(title), series });
+      add({ kind: "plot", title: textOf(title), series, notes });
     },
 
     bars(title: string, values: Record<string, number>): void {
-      const bars = entriesOf("bars", values, MOST.bars).map(([label, value]) => ({ label, value: +value }));
-      add({ kind: "bars", title: textOf(title), bars });
+      const notes: string[] = [];
+      const bars = entriesOf("bars", values, MOST.bars, notes).map(([label, value]) => ({ label, value: +value }));
+      add({ kind: "bars", title: textOf(title), bars, notes });
     },
 
     /** `values` is row-major, as `read()` gives it. */
     heatmap(title: string, values: Numbers, rowNames: ArrayLike<unknown>, columnNames = rowNames): void {
-      const [rows, columns] = [rowNames, columnNames].map((names) => listOf("heatmap", names, MOST.side).map(textOf));
-      if (values?.length !== rowNames.length * columnNames.length) {
-        throw new Error(`heatmap needs ${rowNames.length} × ${columnNames.length} values, not ${values?.length}.`);
+      if ([rowNames, columnNames].some((names) => typeof names?.length !== "number")) {
+        throw new Error("heatmap takes a title, the values, a list of the rows' names, and one of the columns'.");
       }
-      const cells = rows.flatMap((_, row) => columns.map((_, column) => +values[row * columnNames.length + column]));
-      add({ kind: "heatmap", title: textOf(title), values: cells, rows, columns });
+      const [all, height, width] = [listOf("heatmap", values), rowNames.length, columnNames.length];
+      if (all.length !== height * width)
+        throw new Error(`heatmap needs ${height} × ${width} values, not ${all.length}.`);
+      const [down, across] = [height, width].map((length) => Math.ceil(length / MOST.side) || 1);
+      const [rows, columns] = [namesOf(rowNames, down), namesOf(columnNames, across)];
+      const cells = Array<number>(rows.length * columns.length).fill(0);
+      for (const [at, value] of all.entries()) {
+        const cell = Math.floor(at / width / down) * columns.length + Math.floor((at % width) / across);
+        if (Number.isNaN(+value) || Math.abs(value) > Math.abs(cells[cell])) cells[cell] = +value;
+      }
+      const notes = down * across > 1 ? [`each cell is the furthest from zero of ${down} × ${across} values`] : [];
+      add({ kind: "heatmap", title: textOf(title), values: cells, rows, columns, notes });
     },
 
     /** `shades` go from -1 to 1. Without them, the ends of the pieces are marked. */
     tokens(title: string, pieces: ArrayLike<string>, shades?: Numbers): void {
-      const tokens = listOf("tokens", pieces, MOST.tokens).map((piece, i) => ({
+      const notes: string[] = [];
+      const tokens = firstOf(listOf("tokens", pieces), MOST.tokens, notes).map((piece, i) => ({
         text: textOf(piece),
         shade: shades ? +shades[i] : 0.5 * (i % 2),
       }));
-      add({ kind: "tokens", title: textOf(title), tokens, ruled: !shades });
+      add({ kind: "tokens", title: textOf(title), tokens, ruled: !shades, notes });
     },
 
     close(): void {
@@ -103,16 +124,39 @@ function textOf(value: unknown): string {
   return text.length > MOST.characters ? `${text.slice(0, MOST.characters)}…` : text;
 }
 
-function listOf<T>(picture: string, list: ArrayLike<T>, most: number): T[] {
+function listOf<T>(picture: string, list: ArrayLike<T>): T[] {
   if (typeof list?.length !== "number") throw new Error(`${picture} needs a list. For a tensor, await its read().`);
-  return Array.from({ length: Math.min(list.length, most) }, (_, i) => list[i]);
+  return Array.from(list);
 }
 
-function entriesOf<T>(picture: string, named: Record<string, T>, most: number): [string, T][] {
+function firstOf<T>(list: T[], most: number, notes: string[]): T[] {
+  if (list.length > most) notes.push(`the first ${most} of ${list.length}`);
+  return list.slice(0, most);
+}
+
+function entriesOf<T>(picture: string, named: Record<string, T>, most: number, notes: string[]): [string, T][] {
   if (named?.constructor !== Object) throw new Error(`${picture} takes a title, and then values by name: { a, b }.`);
-  return Object.entries(named)
-    .slice(0, most)
-    .map(([name, value]) => [textOf(name), value]);
+  return firstOf(Object.entries(named), most, notes).map(([name, value]) => [textOf(name), value]);
+}
+
+function chunksOf<T>(list: T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(list.length / size) }, (_, at) => list.slice(at * size, (at + 1) * size));
+}
+
+/** A name for each `size` rows or columns that are drawn as one. */
+function namesOf(names: ArrayLike<unknown>, size: number): string[] {
+  return chunksOf(Array.from(names), size).map((chunk) =>
+    textOf(chunk.length > 1 ? `${chunk[0]}–${chunk.at(-1)}` : chunk[0]),
+  );
+}
+
+/** A long curve keeps the lowest and the highest point of each stretch, so no spike is lost. */
+function thinned(points: Point[]): Point[] {
+  if (points.length <= MOST.points) return points;
+  return chunksOf(points, Math.ceil((2 * points.length) / MOST.points)).flatMap((chunk) => {
+    const sorted = chunk.toSorted(([, a], [, b]) => a - b);
+    return chunk.filter((point) => point === sorted[0] || point === sorted.at(-1));
+  });
 }
 
 /** Seven digits are all that an f32 has. */

@@ -2,6 +2,7 @@
 
 import { type Device, openDevice } from "../../../../src/index.ts";
 import type { Check, Place } from "./check.ts";
+import { refuseHabits } from "./habits.ts";
 import { openLibrary } from "./library.ts";
 import { Script } from "./modules.ts";
 import { type Output, openCanvas } from "./output.ts";
@@ -68,5 +69,6 @@ async function run({ folder, cell, language, code }: Request): Promise<Verdict> 
 
 // The learner's line may lie deep under the library's.
 Object.assign(Error, { stackTraceLimit: 100 });
+refuseHabits();
 
 addEventListener("message", async ({ data }: MessageEvent<Request>) => report({ verdict: await run(data) }));

@@ -20,7 +20,12 @@ export const exercise: Check = async (attempt) => {
   const slopes = await softplus(x).sum().backward().of(x).read();
   const curves = { "finite differences": measured, "your backward": slopes };
   attempt.draw.plot("The slope of softplus", curves, xs, "finite differences");
-  demandClose("Your slope", slopes, measured, {}, 1e-3);
+  const mistaken = {
+    "That is dy alone. Multiply it by the slope of softplus.": xs.map(() => 1),
+    "No gradient reaches x.": xs.map(() => 0),
+    "That is the sigmoid of y. The slope is the sigmoid of x.": exact.map((y) => 1 / (1 + Math.exp(-y))),
+  };
+  demandClose("Your slope", slopes, measured, mistaken, 1e-3);
 
   const dy = noise(xs.length, 1);
   const chained = await softplus(x).mul(tensor(device, dy)).sum().backward().of(x).read();

@@ -1,5 +1,5 @@
 import type { Device } from "../../../../../src/index.ts";
-import { type Check, noise, sumOver } from "../../sandbox/check.ts";
+import { type Check, noise, type Slips, sumOver } from "../../sandbox/check.ts";
 import { adapterOf, Launch, type Problem } from "../../sandbox/kernels.ts";
 
 const THREADS = 64;
@@ -30,9 +30,24 @@ export const example: Check = async ({ code, draw, openDevice }) => {
   return `All ${x.length} elements match float64. ${await speedOf(device, large)}`;
 };
 
-function rmsOfRows(x: ArrayLike<number>, width: number, epsilon = 0): number[] {
+const EPSILON = 1e-5;
+
+function rmsOfRows(x: ArrayLike<number>, width: number): number[] {
   const squares = (row: number): number => sumOver(width, (j) => x[row * width + j] ** 2);
-  return Array.from({ length: x.length / width }, (_, row) => Math.sqrt(squares(row) / width + epsilon));
+  return Array.from({ length: x.length / width }, (_, row) => Math.sqrt(squares(row) / width));
+}
+
+function slipsOf(over: (divisor: (rms: number) => number) => number[], width: number): Slips {
+  const epsilon = "The epsilon is missing: without 1e-5 under the root, a row of zeros is 0 / 0.";
+  const mean = "That is the sum of the squares. Divide it by the width.";
+  return {
+    "The row is not divided by its root mean square yet.": over(() => 1),
+    [epsilon]: over((rms) => rms),
+    "The epsilon goes under the root.": over((rms) => rms + EPSILON),
+    [mean]: over((rms) => Math.sqrt(width * rms ** 2 + EPSILON)),
+    [`${mean} ${epsilon}`]: over((rms) => Math.sqrt(width) * rms),
+    "The square root is missing.": over((rms) => rms ** 2 + EPSILON),
+  };
 }
 
 export const exercise: Check = async ({ code, draw, openDevice }) => {
@@ -43,9 +58,15 @@ export const exercise: Check = async ({ code, draw, openDevice }) => {
     const launch = await Launch.run(device, code, problemOf(x, rows, width));
     if (drawn)
       draw.plot("Root mean square of each row", { x: rmsOfRows(x, width), y: rmsOfRows(launch.output, width) });
-    const rms = rmsOfRows(x, width, 1e-5);
-    const expected = x.map((value, at) => value / rms[Math.floor(at / width)]);
-    launch.compare(expected, (at) => `Row ${Math.floor(at / width)}, column ${at % width} of y`);
+    const rms = rmsOfRows(x, width);
+    const over = (divisor: (rms: number) => number): number[] =>
+      x.map((value, at) => value / divisor(rms[Math.floor(at / width)]));
+    const name = (at: number): string => `Row ${Math.floor(at / width)}, column ${at % width} of y`;
+    launch.compare(
+      over((rms) => Math.sqrt(rms ** 2 + EPSILON)),
+      name,
+      drawn ? slipsOf(over, width) : {},
+    );
     return launch;
   }
   await attempt(67, 37, true);

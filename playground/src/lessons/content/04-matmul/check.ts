@@ -1,4 +1,5 @@
 import { compile, type Device, parameter } from "../../../../../src/index.ts";
+import { stepsOf } from "../../sandbox/barriers.ts";
 import { type Attempt, type Check, demand, noise, sumOver } from "../../sandbox/check.ts";
 import { withoutComments } from "../../sandbox/fuel.ts";
 import { adapterOf, Launch, timePerRun } from "../../sandbox/kernels.ts";
@@ -13,7 +14,9 @@ async function checked(device: Device, code: string, m: number, n: number, k: nu
   const launch = await Launch.run(device, code, { inputs: [a, b], outputSize: m * n, sizes: [m, n, k], groups, fuel });
   const element = (row: number, column: number): number => sumOver(k, (s) => a[row * k + s] * b[s * n + column]);
   const expected = Array.from({ length: m * n }, (_, at) => element(Math.floor(at / n), at % n));
-  launch.compare(expected, (at) => `Row ${Math.floor(at / n)}, column ${at % n} of the [${m}, ${n}] result`);
+  launch.compare(expected, (at) => `Row ${Math.floor(at / n)}, column ${at % n} of the [${m}, ${n}] result`, {
+    "Every element is 0. Are both A and B read?": expected.map(() => 0),
+  });
   return launch;
 }
 
@@ -50,11 +53,7 @@ export const registers: Check = race;
 
 export const exercise: Check = async (attempt) => {
   const result = await race(attempt);
-  // A race may give the right answer on one adapter and not on the next, so running the kernel cannot show this.
-  const barriers = withoutComments(attempt.code).match(/\bworkgroupBarrier\b/g) ?? [];
-  demand(
-    barriers.length >= 2,
-    "The result is right here, but threads that share tiles need both barriers to be sure of it.",
-  );
+  const shares = stepsOf(attempt.code).some((step) => step !== "barrier" && !step.writes);
+  demand(shares, "The result is right, but the exercise is to read A and B from tiles in workgroup memory.");
   return result;
 };

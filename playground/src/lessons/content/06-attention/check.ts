@@ -1,5 +1,5 @@
 import { tensor } from "../../../../../src/index.ts";
-import { type Check, demandClose, functionOf, noise, sumOver, tensorOf } from "../../sandbox/check.ts";
+import { type Check, demand, demandClose, functionOf, noise, sumOver, tensorOf } from "../../sandbox/check.ts";
 
 /** [tokens, tokens], in float64. */
 function weightsOf(q: number[], k: number[], width: number, scale: number, causal: boolean): number[] {
@@ -24,10 +24,20 @@ export const exercise: Check = async (attempt) => {
   const identity = Array.from({ length: 9 * 9 }, (_, at) => Number(at % 10 === 0));
   const weights = await run(9, q, k, identity);
   attempt.draw.heatmap("Your weights, for random queries and keys", weights, [...Array(9).keys()]);
+  const firstRow = sumOver(9, (key) => weights[key]);
+  demand(
+    !(Math.abs(firstRow - 1) > 1e-3),
+    "A query's weights must add up to 1: mask first, then softmax over the last axis.",
+  );
+  demand(!(weights[8] > 0 && weights[9 * 8] === 0), "The mask is the wrong way round: it hides the earlier tokens.");
+  demand(weights[9 * 8 + 8] !== 0, "The mask hides each token from itself. Hide only where key > query.");
   demandClose("The map of weights", weights, weightsOf(q, k, 5, 5 ** -0.5, true), {
     "Tokens see later ones, and the scores are not scaled.": weightsOf(q, k, 5, 1, false),
     "The scale is right, but tokens still see later ones.": weightsOf(q, k, 5, 5 ** -0.5, false),
     "The mask is right, but the scores are not divided by √width.": weightsOf(q, k, 5, 1, true),
+    "The scores are divided by the width, not by its square root.": weightsOf(q, k, 5, 1 / 5, true),
+    "The scale is √width, not √tokens.": weightsOf(q, k, 5, 9 ** -0.5, true),
+    "The scores are multiplied by √width. Divide them.": weightsOf(q, k, 5, 5 ** 0.5, true),
   });
 
   const [queries, keys, values] = [3, 4, 5].map((seed) => noise(7 * 3, seed));

@@ -27,8 +27,10 @@ export const exercise: Check = async ({ exports, modules, draw }) => {
     loss.push(event.metrics.loss);
     draw.plot("Loss at each step", { training: loss, goal: loss.map(() => GOAL) });
   }
+  // A warm-up that outlasts the run never reaches lr.
+  const peak = lr * Math.min(1, STEPS / warmupSteps);
   const advice =
-    lr > BRISK_RATE ? "The steps overshoot: lower the rate." : "It learns too slowly: take larger steps, sooner.";
+    peak > BRISK_RATE ? "The steps overshoot: lower the rate." : "It learns too slowly: take larger steps, sooner.";
   demand(reached < GOAL, `The validation loss is ${reached.toFixed(2)}, and the goal is ${GOAL}. ${advice}`);
   return `The validation loss is ${reached.toFixed(2)}, a perplexity of ${Math.exp(reached).toFixed(1)}.`;
 };

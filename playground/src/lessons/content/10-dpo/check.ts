@@ -29,6 +29,9 @@ export const exercise: Check = async (attempt) => {
         "It does not use the reference.": exact(gaps, beta),
         "It does not use beta.": exact(moves, 1),
         "Chosen and rejected are the wrong way round.": exact(moves, -beta),
+        "The sign is wrong: the loss is minus the log-sigmoid.": exact(moves, beta).map((loss) => -loss),
+        "That is the sum over the pairs. Take their mean.": exact(moves, beta).map((loss) => PAIRS * loss),
+        "Beta goes inside the sigmoid.": exact(moves, 1).map((loss) => beta * loss),
       },
     );
   }

@@ -20,8 +20,8 @@ for (const beta of [0.1, 5]) {
     const change = (what) => event.metrics[`rewards/${what}`] / beta;
     losses[name].push(event.metrics.loss);
     gaps[name].push(change("margins"));
-    moves[`${name}: chosen rose`] = change("chosen");
-    moves[`${name}: rejected fell`] = -change("rejected");
+    moves[`${name}: chosen`] = change("chosen");
+    moves[`${name}: rejected`] = change("rejected");
     plot("Loss at each step", losses);
     plot("How far the gap in log-probability has moved", gaps);
   }
