@@ -49,6 +49,7 @@ const FROM_CI = [
 const FROM_FULL = [
   "test/parity/{nemo,real-models}.*",
   "test/playground/toys.gpu.*",
+  "test/playground/firefox.*",
   "test/runs/hybrid.gpu.*",
   "test/server-runner/{speech,distributed/two-hosts}.gpu.*",
   "test/browser/{images,remote-data,speech}.*",

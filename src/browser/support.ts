@@ -8,6 +8,8 @@ export type Support =
   /** Both are sentences that a page can show as they are. */
   | { supported: false; reason: string; fix: string };
 
+const turnOn = (setting: string): string => `Or turn on ${setting} in about:config, and restart Firefox.`;
+
 /** Opens a device as a run would, and frees it again. It never rejects, and starts no worker. */
 export async function checkSupport(): Promise<Support> {
   const no = (reason: string, fix: string): Support => ({ supported: false, reason, fix });
@@ -18,13 +20,21 @@ export async function checkSupport(): Promise<Support> {
       "Open this page over https, or on localhost.",
     );
   }
+  const isFirefox = navigator.userAgent.includes("Firefox");
   if (!navigator.gpu) {
-    return no("This browser has no WebGPU.", "Open this page in a current Chrome, Edge, Safari or Firefox.");
+    return no(
+      "This browser has no WebGPU.",
+      isFirefox
+        ? `Use Chrome, or a current Firefox on Windows or Apple silicon. ${turnOn("dom.webgpu.enabled")}`
+        : "Open this page in a current Chrome, Edge or Safari.",
+    );
   }
   try {
     if (!(await navigator.gpu.requestAdapter({ powerPreference: "high-performance" }))) {
+      const reason = "This browser has WebGPU, but it found no GPU that it may use.";
+      if (isFirefox) return no(reason, `Update the graphics driver. ${turnOn("gfx.webgpu.ignore-blocklist")}`);
       return no(
-        "This browser has WebGPU, but it found no GPU that it may use.",
+        reason,
         /Linux(?!.*Android)/.test(navigator.userAgent)
           ? "On Linux, start Chrome with --enable-unsafe-webgpu --enable-features=Vulkan."
           : "Switch on graphics acceleration in the browser's settings, and update the graphics driver.",
