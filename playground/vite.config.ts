@@ -76,7 +76,8 @@ export default defineConfig({
     }),
   ],
   // Loopback only. WebGPU needs a secure context, which plain HTTP is on localhost alone.
-  server: { host: "localhost" },
+  // The code for the first run is transformed as the server starts, and not when the browser asks for it.
+  server: { host: "localhost", warmup: { clientFiles: ["src/main.ts", "src/worker/main.ts", "src/train/jobs.ts"] } },
   // The scan for dependencies does not follow workers. One that is found late reloads the page, in mid-run.
   optimizeDeps: { entries: ["index.html", "src/worker/main.ts", "src/lessons/**/*worker.ts"] },
   // The default format cannot split code, and the lessons' worker loads the demo text only when asked.

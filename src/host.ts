@@ -39,6 +39,8 @@ export interface Host {
   readonly rowCache?: RowCache;
   /** Files here may be gone when a run resumes, as picked ones are after a reload. So a run keeps a copy of its inputs. */
   readonly keepsInputs?: boolean;
+  /** A run reports all that precedes its first step, such as each shader that it compiles. That would clutter a log. */
+  readonly showsPreparation?: boolean;
   /** Saves a model in one step, where a store may fill up midway. Otherwise an existing folder is filled. */
   readonly replaceFolder?: (folder: string, files: FolderContent) => Promise<void>;
 }

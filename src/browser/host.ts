@@ -18,6 +18,7 @@ export class BrowserHost implements Host {
   readonly hub = { cache: ".cache/hub" };
   readonly tuningCache = ".cache/tuning.json";
   readonly keepsInputs = true;
+  readonly showsPreparation = true;
 
   #device: Promise<Device> | undefined;
 

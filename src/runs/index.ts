@@ -50,4 +50,5 @@ export { filesUnder, isCarried } from "./portable/input-names.ts";
 export { resolveRun, runFolderOf } from "./resolve.ts";
 export { recordedConfig, savedConfig } from "./resume/saved-config.ts";
 export type { TaskSetup } from "./setup.ts";
+export { compileShaders } from "./shaders.ts";
 export { trainOn } from "./train.ts";

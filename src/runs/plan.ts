@@ -2,6 +2,7 @@
 
 import { InputError } from "../errors.ts";
 import { type Device, planningDevice } from "../gpu/device.ts";
+import type { Program } from "../gpu/program.ts";
 import { ELEMENT_BYTES } from "../gpu/storage.ts";
 import type { Host } from "../host.ts";
 import type { NamedTensor } from "../nn/named-tensor.ts";
@@ -31,14 +32,20 @@ async function openOnly(host: Host, { signal, ...options }: RunOptions): Promise
   return [resolved, await resolved.setup.open(host, config, opening)];
 }
 
-/**
- * Reads and checks all of a run's inputs, and plans its memory. It needs no GPU, and writes no run. With a `device`,
- * what that one cannot bind is refused. `shown` is how many of the first rows to give.
- */
+interface Planning {
+  /** What this one cannot bind is refused. */
+  readonly device?: Device;
+  /** How many of the first rows to give. */
+  readonly shown?: number;
+  /** Is given the programs that were planned, whose shaders a page may compile ahead. */
+  onPrograms?(programs: readonly Program[]): void;
+}
+
+/** Reads and checks all of a run's inputs, and plans its memory. It needs no GPU, and writes no run. */
 export async function planOn(
   host: Host,
   options: RunOptions,
-  { device, shown = 0 }: { device?: Device; shown?: number } = {},
+  { shown = 0, ...planning }: Planning = {},
 ): Promise<RunPlan & { notes: string[]; firstRows?: MarkedRow[] }> {
   const [resolved, inputs] = await openOnly(host, options);
   const { train, validation } = inputs;
@@ -49,7 +56,7 @@ export async function planOn(
     const [{ checkSameRun }, { recordOf }] = await Promise.all([import("./resume/same-run.ts"), import("./record.ts")]);
     await checkSameRun(host, resolved, inputs, await recordOf(host, resolved, inputs));
   }
-  const plan = await fittedPlan(host, resolved, inputs, device);
+  const plan = await fittedPlan(host, resolved, inputs, planning);
   const rows = await Promise.all(Array.from({ length: Math.min(shown, train.length) }, (_, i) => train.read(i)));
   const firstRows = shown > 0 ? rows.map(inputs.markRow) : undefined;
   return { ...plan, firstRows };
@@ -64,7 +71,7 @@ export async function planWithoutData(
   const given = givenOptions(RUN_SCHEMA, options);
   const config = resolveConfig({ ...given, trainData: [PLACEHOLDER_DATA] });
   const inputs = await openText(host, config, { signal, withoutDownload: true, shapeOnly: true });
-  const { notes, ...plan } = await fittedPlan(host, { unset: unsetIn(given) }, inputs, device);
+  const { notes, ...plan } = await fittedPlan(host, { unset: unsetIn(given) }, inputs, { device });
   return { ...withoutDataCounts(plan, config), notes };
 }
 
@@ -73,12 +80,13 @@ async function fittedPlan(
   host: Host,
   resolved: Pick<ResolvedRun, "unset" | "from">,
   opened: RunInputs,
-  device: Device | undefined,
+  { device, onPrograms }: Planning,
 ): Promise<RunPlan & { notes: string[] }> {
   const first = makeTrainer(opened, device ?? planningDevice());
   await first.model.check();
   const { inputs, trainer, notes } = await fitMemory(host, resolved, opened, first);
   const plan = planOf(inputs, trainer);
+  onPrograms?.(trainer.programs());
   const smaller = device ? [] : noteOnSmallerGpu(inputs, plan.gpuBytes);
   return { ...plan, notes: [...notesOn(opened), ...notes, ...smaller] };
 }

@@ -29,6 +29,7 @@ import { checkSameRun, notesOnResume } from "./resume/same-run.ts";
 import { checkRewardIsGiven, withReward } from "./reward.ts";
 import { Run } from "./run.ts";
 import { dateOf, makeTrainer, type ResolvedRun, type RunInputs } from "./setup.ts";
+import { compileShaders } from "./shaders.ts";
 
 /** Nothing happens until the events are read. Leaving the loop early stops the run as its signal would. */
 export async function* trainOn(
@@ -99,6 +100,10 @@ export async function* trainOn(
       ...fit.notes,
     ])
       yield { type: "note", message };
+    if (host.showsPreparation) {
+      yield* reporting(signal, (watch) => compileShaders(trainer.device, trainer.programs(), watch));
+      yield { type: "preparing", what: "Preparing the model", done: 0, total: 1 };
+    }
     if (inputs.config.selfTest) for (const message of await selfTest(trainer)) yield { type: "note", message };
     await ranks.together(() => Promise.all(trainer.programs().map((program) => program.prepare())));
 
@@ -109,6 +114,8 @@ export async function* trainOn(
     run = yield* reporting(signal, (watch) => beginRun(host, current, inputs, trainer, fitted, state, watch));
 
     const monitor = new Monitor(run, { signal, pausing, profiler }, run.step > 0 ? await skippedSteps(trainer) : 0);
+    if (host.showsPreparation && run.step === 0 && trainer.evaluator)
+      yield { type: "preparing", what: "Evaluating the model before training", done: 0, total: 1 };
     yield* monitor.begin();
     for await (const step of trainer.train(run.step, monitor.hooks)) yield* monitor.afterStep(step);
     const status = yield* monitor.end();

@@ -30,7 +30,7 @@ type MatmulWidths = {
 export function problemOf(tuning: Tuning, { software }: Capabilities): TuningProblem | undefined {
   const widths = tuning.problem as AttentionWidths | MatmulWidths | undefined;
   if (widths?.of === "matmul") return matmulProblem(widths, software);
-  // On a CPU nothing beats registers where they fit, and the other candidates take many seconds to compile.
+  // On a CPU the other candidates for a narrow head take many seconds to compile, and a step gains little from them.
   return widths && !(software && widths.width <= 64) ? attentionProblem(widths, software) : undefined;
 }
 

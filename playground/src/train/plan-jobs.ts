@@ -2,7 +2,7 @@
 
 import { type Context, withPicked } from "../../../src/browser/internal.ts";
 import type { Device } from "../../../src/index.ts";
-import { planOn, type TrainOptions } from "../../../src/runs/index.ts";
+import { compileShaders, planOn, type TrainOptions } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 import { TOYS } from "../toys/toys.ts";
 import { briskPreset, type Fit, fitOf, matmulSpeed } from "./adapter.ts";
@@ -34,13 +34,32 @@ export function briskSize(context: Context): Promise<string> {
 
 export type Outlook = Awaited<ReturnType<typeof planOn>> & { fit: Fit };
 
-/** What a run would take, whether it fits here, and its first rows. */
+/** The form has to stay as it is for this long before its run's shaders are compiled. */
+const SETTLED_MS = 1000;
+/** A larger model's shaders are slow to compile, and its run is long enough to wait for them. */
+const WARM_UP_BYTES = 2 ** 28;
+
+let warmingUp: AbortController | undefined;
+
+/**
+ * What a run would take, whether it fits here, and its first rows. Afterwards, while the page is being read, the run's
+ * shaders are compiled. That downloads nothing, and the next call ends it.
+ */
 export async function outlook(context: Context, given: TrainOptions): Promise<Outlook> {
   const { host, signal } = context;
+  warmingUp?.abort();
+  warmingUp = new AbortController();
+  const warmUp = { signal: warmingUp.signal, oneByOne: true };
   if (given.model === STARTER) await installStarter(host.store);
   const { options, release } = withPicked(host.store, given);
   return onDevice(context, async (device) => {
-    const plan = await planOn(host, { ...options, signal }, { device, shown: 3 }).finally(release);
+    let programs: Parameters<typeof compileShaders>[1] = [];
+    const onPrograms = (planned: typeof programs) => (programs = planned);
+    const plan = await planOn(host, { ...options, signal }, { device, shown: 3, onPrograms }).finally(release);
+    if (plan.gpuBytes <= WARM_UP_BYTES && !signal.aborted) {
+      // A lost device is the run's to report.
+      setTimeout(() => compileShaders(device.lend(), programs, warmUp).catch(() => {}), SETTLED_MS);
+    }
     return { ...plan, fit: await fitOf(device, plan.gpuBytes, (navigator as { deviceMemory?: number }).deviceMemory) };
   });
 }

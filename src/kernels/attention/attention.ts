@@ -35,6 +35,9 @@ function variantsFor(width: number, type: NumberType, capabilities: Capabilities
     const registerVariants = width <= WIDEST_IN_REGISTERS ? ["registers"] : [];
     // Each of the threads that share a row needs at least one block of channels.
     const subgroupVariants = minSubgroup >= 4 ? [`subgroup-${minSubgroup >= 8 && width > 16 ? 8 : 4}`] : [];
+    // SwiftShader, which has subgroups of four, compiles unrolled loads slowly. Threads that share a row unroll a
+    // quarter as many: at a width of 32 that compiles in 1 s instead of 6, and makes a step about a tenth slower.
+    if (minSubgroup === 4 && width > 16) return [...subgroupVariants, ...registerVariants, "workgroup"];
     return [...registerVariants, ...subgroupVariants, "workgroup"];
   }
   // How many owned tensors fit in workgroup memory. Forward has one (Q), and each backward pass has two.

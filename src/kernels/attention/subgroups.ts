@@ -1,5 +1,6 @@
-// Attention's products for wide heads on a CPU. 4 or 8 lanes of a subgroup serve the same owned rows, and each keeps a
-// share of their channels in registers. They exchange partial sums and weights by shuffles, so the loop has no barrier.
+// Attention's products on a CPU, for wide heads or for a slow compiler. 4 or 8 lanes of a subgroup serve the same owned
+// rows, and each keeps a share of their channels in registers. They exchange partial sums and weights by shuffles, so
+// the loop has no barrier.
 
 import { blockOf } from "../wgsl/blocks.ts";
 import { ceilDiv, unroll, wgsl } from "../wgsl/template.ts";

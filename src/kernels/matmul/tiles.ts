@@ -76,11 +76,21 @@ export function tiledMethod(tiling: Tiling): Method {
         return origin.y + 4 * (position.y + j * ${threads[1]});
       }
 
+      // SwiftShader compiles each load and store slowly, so with this loop a shader compiles twice as fast. The rows
+      // move up in turn, since a variable index would take the block out of the registers.
+      fn storeBlock(m: u32, n: u32, block: Block) {
+        var rest = block;
+        for (var i = 0u; i < 4; i++) {
+          storeRow_c(matrixC, m + i, n, rest[0]);
+          rest = Block(rest[1], rest[2], rest[3], rest[3]);
+        }
+      }
+
       fn tile(thread: u32, kStart: u32, kEnd: u32) {
         position = vec2u(thread / ${threads[1]}, thread % ${threads[1]});
         ${unrollGrid(...tiling.blocks, (i, j) => `var sum_${i}_${j} = Block();`)}
         ${METHODS[method](tiling)}
-        ${unrollGrid(...tiling.blocks, (i, j) => `store_c(matrixC, row(${i}), column(${j}), sum_${i}_${j});`)}
+        ${unrollGrid(...tiling.blocks, (i, j) => `storeBlock(row(${i}), column(${j}), sum_${i}_${j});`)}
       }`,
   };
 }
