@@ -49,7 +49,7 @@ async function unlessBuilt(output: string, folders: string[], build: () => unkno
 async function compile(): Promise<void> {
   runPackage("typescript", "tsc", []);
   await (await import("./bundle-lazy.ts")).bundleLazy(join(ROOT, "dist/src"));
-  for (const folder of ["kernels", "speech/kernels"]) minifyWgsl(join(ROOT, "dist/src", folder));
+  for (const folder of ["gpu", "kernels", "speech/kernels"]) minifyWgsl(join(ROOT, "dist/src", folder));
   for (const path of COPIED) copyFileSync(join(ROOT, path), join(ROOT, "dist", path));
   const { bin, exports }: Manifest = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   const entries = Object.values(exports)
