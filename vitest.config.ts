@@ -26,6 +26,7 @@ const FROM_CI = [
   "test/models/hybrid.gpu.*",
   "test/browser/{api,bundle,durability,pixels}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
+  "test/playground/{stage,random-walk}.test.ts",
   "test/playground/preferences.gpu.*",
   "test/server-runner/{devices,distributed}/*.gpu.*",
   "test/server-runner/distributed/{collectives,failures,launch}.*",

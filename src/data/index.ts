@@ -7,6 +7,7 @@ export { readTexts } from "./datasets/documents.ts";
 export type { Share } from "./datasets/examples.ts";
 export { findFiles, findSplits } from "./datasets/files.ts";
 export { layoutReader } from "./datasets/layouts.ts";
+export { ROW_FILE } from "./datasets/splits.ts";
 export { type EncodingJob, packBatches, type RowCache } from "./datasets/stored-rows.ts";
 export { trainBpe } from "./tokenizers/bpe.ts";
 export { tokenLabel } from "./tokenizers/token-labels.ts";

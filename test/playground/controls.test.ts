@@ -67,7 +67,7 @@ describe.skipIf(skipChromium)("the Train view's controls", () => {
     await page.getByLabel("Epochs").fill("");
     expect(await page.getByLabel("Max steps").inputValue()).toBe("750");
     await follow(page, "Reset the settings");
-    expect(page.url()).toMatch(/#\/train\?seed=7&stage=pretrain&hide=seed$/);
+    expect(page.url()).toMatch(/#\/train\?seed=7&stage=pretrain&from=random&model=nano&data=moby-dick&hide=seed$/);
 
     await page.goto(`${site().url}#/train?run=runs/none`);
     await page.getByRole("alert").getByText('There is no run "runs/none"').waitFor();

@@ -19,3 +19,20 @@ export async function scoreOn(page: Page, side: "Reference" | "Tuned"): Promise<
   const text = await page.getByText(new RegExp(`^${side} score -?\\d`)).innerText();
   return Number.parseFloat(text.split(" ")[2]);
 }
+
+export async function drop(page: Page, name: string, text: string): Promise<void> {
+  const dataTransfer = await page.evaluateHandle(
+    ([name, text]) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([text], name));
+      return transfer;
+    },
+    [name, text],
+  );
+  for (const type of ["dragover", "drop"]) await page.dispatchEvent("h1", type, { dataTransfer });
+}
+
+/** The one that starts, pauses and resumes. */
+export function mainButton(page: Page): Locator {
+  return trainingCard(page).getByRole("button").first();
+}

@@ -8,21 +8,9 @@ import { writeTinyModel } from "../browser/tiny-model.ts";
 import { skipChromium } from "../support/chromium.ts";
 import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
-import { lossOn, scoreOn, trainingCard, waitForStatus } from "./train-view.ts";
+import { drop, lossOn, scoreOn, trainingCard, waitForStatus } from "./train-view.ts";
 
 const SHORT = "maxSteps=8&valSplit=0.0002&sampleTokens=8";
-
-async function drop(page: Page, name: string, text: string): Promise<void> {
-  const dataTransfer = await page.evaluateHandle(
-    ([name, text]) => {
-      const transfer = new DataTransfer();
-      transfer.items.add(new File([text], name));
-      return transfer;
-    },
-    [name, text],
-  );
-  for (const type of ["dragover", "drop"]) await page.dispatchEvent("h1", type, { dataTransfer });
-}
 
 function alertOf(page: Page, text: string): Promise<string> {
   return page.getByRole("alert").filter({ hasText: text }).innerText();

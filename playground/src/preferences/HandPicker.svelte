@@ -3,7 +3,7 @@
   import { Action } from "../ui/action.svelte.ts";
   import Written from "../ui/Written.svelte";
   import { worker } from "../worker/client.ts";
-  import { picks } from "./picks.svelte.ts";
+  import { picks } from "./picks.ts";
   import { FEWEST_PICKS, preferences } from "./preferences.svelte.ts";
   import { leadOf, type Pair, rowOf } from "./rows.ts";
 
@@ -19,8 +19,8 @@
   let started = $state(false);
   let round = 0;
   // A visitor who comes back with some picks gets new samples.
-  const seed = picks.pairs.length;
-  const count = $derived(picks.pairs.length);
+  const seed = picks.items.length;
+  const count = $derived(picks.items.length);
 
   function sample(): void {
     started = true;
@@ -45,28 +45,28 @@
   function pick(side: number): void {
     if (offers.length === 0) return;
     const { prompt, chat, answers } = offers[0];
-    picks.pairs = [...picks.pairs, { prompt, chat, chosen: answers[side], rejected: answers[1 - side] }];
+    picks.items = [...picks.items, { prompt, chat, chosen: answers[side], rejected: answers[1 - side] }];
     next();
   }
 
   /** The pair comes back, to be picked again. */
   function undo(): void {
-    const last = picks.pairs.at(-1);
+    const last = picks.items.at(-1);
     if (!last) return;
-    picks.pairs = picks.pairs.slice(0, -1);
+    picks.items = picks.items.slice(0, -1);
     offers = [{ prompt: last.prompt, chat: last.chat, answers: [last.chosen, last.rejected] }, ...offers];
     started = true;
   }
 
   function download(): void {
-    const lines = picks.pairs.map((pair) => `${JSON.stringify(rowOf(pair))}\n`);
+    const lines = picks.items.map((pair) => `${JSON.stringify(rowOf(pair))}\n`);
     const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
     Object.assign(document.createElement("a"), { href, download: "picks.jsonl" }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
 
   function clear(): void {
-    if (confirm("Delete all your picks?")) picks.pairs = [];
+    if (confirm("Delete all your picks?")) picks.items = [];
   }
 
   const KEYS = new Map([

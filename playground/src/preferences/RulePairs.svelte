@@ -20,7 +20,7 @@
   function preview(): void {
     progress = undefined;
     action.run(async (signal) => {
-      await preferences.pairs(model, Number(route.params.seed) || 0, signal, (latest) => (progress = latest));
+      await preferences.pairMaker(model, Number(route.params.seed) || 0)(signal, (latest) => (progress = latest));
     });
   }
 

@@ -6,7 +6,7 @@ import { route } from "../shell/route.svelte.ts";
 import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 import { worker } from "../worker/client.ts";
 import type { RulePair } from "./pairing.ts";
-import { picks } from "./picks.svelte.ts";
+import { picks } from "./picks.ts";
 import { rowOf } from "./rows.ts";
 import { RULES, type Rule } from "./rules.ts";
 
@@ -60,24 +60,26 @@ class Preferences {
     return this.#made?.from === this.#describe(model) ? this.#made.pairs : [];
   }
 
-  /** Rows for DPO. */
-  async pairs(model: string, seed: number, signal: AbortSignal, onProgress: (p: Progress) => void): Promise<object[]> {
+  /** What makes the rows for DPO, by the rule or the picks as they are now. */
+  pairMaker(
+    model: string,
+    seed: number,
+  ): (signal: AbortSignal, onProgress: (p: Progress) => void) => Promise<object[]> {
     const { rule, prompts } = this;
-    if (!rule) {
-      const { length } = picks.pairs;
-      if (length >= FEWEST_PICKS) return picks.pairs.map(rowOf);
-      throw new InputError(
-        `DPO needs at least ${FEWEST_PICKS} pairs, and you have picked ${length}. Pick some more, or let a rule pick.`,
-      );
+    const [from, picked] = [this.#describe(model), picks.items];
+    if (!rule && picked.length < FEWEST_PICKS) {
+      throw new InputError(`DPO needs at least ${FEWEST_PICKS} pairs. Pick some more, or let a rule pick.`);
     }
-    const from = this.#describe(model);
-    let made: readonly RulePair[] = [];
-    for await (const { progress, pairs } of worker.follow("pairsByRule", [model, { rule, prompts, seed }], signal)) {
-      made = pairs;
-      this.#made = { from, pairs };
-      onProgress(progress);
-    }
-    return made.map(rowOf);
+    return async (signal, onProgress) => {
+      if (!rule) return picked.map(rowOf);
+      let made: readonly RulePair[] = [];
+      for await (const { progress, pairs } of worker.follow("pairsByRule", [model, { rule, prompts, seed }], signal)) {
+        made = pairs;
+        this.#made = { from, pairs };
+        onProgress(progress);
+      }
+      return made.map(rowOf);
+    };
   }
 
   #describe(model: string): string {

@@ -21,7 +21,7 @@ export async function listRuns({ host }: Context): Promise<RunSummary[]> {
   const runs: RunSummary[] = [];
   for (const name of await host.store.list(RUNS)) {
     if (name.startsWith(".")) continue;
-    const { metrics: _, ...summary } = await describeRun(host, joinPath(RUNS, name));
+    const { metrics, samples, ...summary } = await describeRun(host, joinPath(RUNS, name));
     runs.push(summary);
   }
   return runs.sort((a, b) => b.created.localeCompare(a.created));

@@ -14,10 +14,14 @@ import {
   savedConfig,
 } from "../../../src/runs/index.ts";
 import { messageOf } from "../ui/format.ts";
+import { type Annotations, readAnnotations, readSamples, type Sample } from "./annotations.ts";
 
 export interface RunSummary {
   readonly folder: string;
   readonly name: string;
+  /** What the page calls it: the name that the visitor gave it, or else its folder's. */
+  readonly title: string;
+  readonly annotations: Annotations;
   /** Why the run cannot be read. The other fields then hold defaults. */
   readonly problem?: string;
   /** When it first started, as ISO 8601. */
@@ -28,6 +32,8 @@ export interface RunSummary {
   readonly config: Settings;
   /** What those inputs were first called, by setting in snake_case. */
   readonly copiedFrom: Record<string, string[]>;
+  /** What its first model and its data are called. */
+  readonly inputNames: { readonly model: string; readonly data: string };
   /** The inputs that it came without, likewise. It cannot be continued until they are given. */
   readonly missing: Record<string, string[]>;
   readonly totalSteps: number;
@@ -54,16 +60,20 @@ export interface RunSummary {
   readonly fileName: string;
 }
 
-export type RunDetails = RunSummary & { readonly metrics: Record<string, number>[] };
+export type RunDetails = RunSummary & { readonly metrics: Record<string, number>[]; readonly samples: Sample[] };
 
 export async function describeRun(host: Context["host"], folder: string): Promise<RunDetails> {
   const { store } = host;
+  const [name, annotations] = [folder.replace(/^.*\//, ""), await readAnnotations(store, folder)];
   const blank: RunDetails = {
     folder,
-    name: folder.replace(/^.*\//, ""),
+    name,
+    title: annotations.title || name,
+    annotations,
     created: "",
     config: RUN_SCHEMA.parse({}),
     copiedFrom: {},
+    inputNames: { model: "", data: "" },
     missing: {},
     totalSteps: 0,
     step: 0,
@@ -76,6 +86,7 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     kept: await store.isKept(folder),
     fileName: portableName(folder),
     metrics: [],
+    samples: [],
   };
   try {
     const record = await readRunRecord(store, folder);
@@ -83,11 +94,15 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     const [step = 0] = await checkpointSteps(store, folder);
     const metrics = await readMetrics(store, folder);
     const weights = await modelFolderOf(store, folder).catch(() => folder);
+    const config = savedConfig(record, folder);
+    const nameOf = (key: string, value: unknown): string =>
+      [record.missing?.[key] ?? record.copied_from?.[key] ?? value].flat().map(shortName).join(", ");
     return {
       ...blank,
+      inputNames: { model: nameOf("model", config.model), data: nameOf("train_data", config.trainData) },
       created: record.created ?? "",
       ownTask: record.own_task,
-      config: savedConfig(record, folder),
+      config,
       copiedFrom: record.copied_from ?? {},
       missing: record.missing ?? {},
       totalSteps: record.total_steps,
@@ -99,11 +114,17 @@ export async function describeRun(host: Context["host"], folder: string): Promis
       lora: (await store.kind(joinPath(weights, "adapter_config.json"))) === "file",
       graphHash: record.graph_hash,
       adapter: record.adapter,
-      metrics,
+      metrics: [...(record.initial_metrics ? [{ step: 0, ...record.initial_metrics }] : []), ...metrics],
+      samples: await readSamples(store, folder, step || (record.outcome?.step ?? 0)),
     };
   } catch (error) {
     return { ...blank, problem: messageOf(error) };
   }
+}
+
+/** Of a path in a store or on a server, the last part says enough, unless that is a run's weights. */
+function shortName(path: unknown): string {
+  return String(path).replace(/^(\/|runs\/).*?(?=[^/]+\/(final|checkpoint-\d+)$|[^/]+$)/, "");
 }
 
 /** A run that is training may prune a file between the listing and the look at it. */

@@ -4,7 +4,7 @@
 /** These belong to the whole page, so links carry them along. */
 const STICKY = ["embed", "hide"];
 
-type Params = Readonly<Record<string, string | undefined>>;
+export type Params = Readonly<Record<string, string | undefined>>;
 
 function parse(): { path: string[]; params: URLSearchParams } {
   const [path, query = ""] = location.hash.slice(1).split(/\?(.*)/s);
@@ -20,6 +20,7 @@ function hashOf(path: string, params: Params): string {
 
 class Route {
   #place = $state.raw(parse());
+  readonly #params: Params = $derived(Object.fromEntries(this.#place.params));
 
   /** Where each view was left. */
   readonly #left = new Map<string, Params>();
@@ -37,7 +38,7 @@ class Route {
   }
 
   get params(): Params {
-    return Object.fromEntries(this.#place.params);
+    return this.#params;
   }
 
   /** Changes some parameters in place. `undefined` removes one. */

@@ -4,10 +4,10 @@
   import { formatBytes, formatCount } from "../ui/format.ts";
   import type { Forecast } from "./forecast.svelte.ts";
   import { pipeline } from "./pipeline.svelte.ts";
-  import type { Run } from "./run.svelte.ts";
-  import { STAGES, TASKS } from "./stages.ts";
+  import type { Stage } from "./stage.svelte.ts";
+  import { STAGES } from "./stages.ts";
 
-  const { run, forecast }: { run: Run | undefined; forecast: Forecast } = $props();
+  const { stage, forecast }: { stage: Stage; forecast: Forecast } = $props();
 
   const FITS = {
     fits: "It fits on this GPU, in",
@@ -15,35 +15,20 @@
     "too large": "It does not fit on this GPU, since it needs",
   };
 
-  const form = $derived(pipeline.forms[pipeline.task]);
+  const { run, shownRun, resumable } = $derived(stage);
   const elsewhere = $derived(pipeline.busy !== undefined && !run?.busy);
   const disabled = $derived(gpu.missing || elsewhere);
-  /** The run that Resume and Step go on with. */
-  const eventLoopYielder = $derived(
-    run?.folder && !run.stranded && !run.busy && run.phase !== "finished" ? run : undefined,
-  );
+  const isFinished = $derived(shownRun?.phase === "finished");
   /** One that stopped early would only stop again. */
-  const extensible = $derived(run?.phase === "finished" && !run.stranded && run.step === run.totalSteps);
-  const next = $derived(run?.phase === "finished" && route.shows("stages") && TASKS[TASKS.indexOf(pipeline.task) + 1]);
+  const extensible = $derived(isFinished && !run?.stranded && run?.step === run?.totalSteps);
+  const next = $derived(isFinished && route.shows("stages") && STAGES[stage.task].next);
 
   // One button starts, pauses and resumes, so that it keeps the keyboard's focus.
   const label = $derived.by(() => {
     if (run?.busy) return "Pause";
-    if (eventLoopYielder) return "Resume";
+    if (resumable) return "Resume";
     return run?.folder ? "Train a new model" : "Start training";
   });
-
-  function advance(once: boolean): void {
-    pipeline.problem = undefined;
-    if (!eventLoopYielder) return void pipeline.start(once);
-    pipeline.release(eventLoopYielder);
-    eventLoopYielder.advance(once);
-  }
-
-  function extend(): void {
-    pipeline.release(run);
-    run?.extend();
-  }
 
   /** A click changes what these buttons do, so the second of a double click would undo or overdo the first. */
   function single(act: () => void): (event: MouseEvent) => void {
@@ -54,10 +39,11 @@
     if (elsewhere && pipeline.busy) return `${STAGES[pipeline.busy].label} is training. Pause it to train here.`;
     if (run?.phase === "preparing") return run.progress?.what ?? "Compiling the kernels…";
     if (run?.phase === "training") return run.pausing ? "Saving a checkpoint…" : "Training";
-    if (run?.phase === "finished") return "Finished";
-    if (eventLoopYielder) return eventLoopYielder.phase === "paused" ? "Paused" : "Failed";
+    if (shownRun?.isElsewhere) return "In use in another tab";
+    if (isFinished) return "Finished";
+    if (resumable) return resumable.phase === "paused" ? "Paused" : "Failed";
     const { outlook } = forecast;
-    return outlook ? `${FITS[outlook.fit]} ${formatBytes(outlook.gpuBytes)}.` : "";
+    return outlook && !forecast.isStale ? `${FITS[outlook.fit]} ${formatBytes(outlook.gpuBytes)}.` : "";
   });
 </script>
 
@@ -66,34 +52,35 @@
     type="button"
     class={{ primary: !next }}
     {disabled}
-    onclick={single(() => (run?.busy ? run.pause() : advance(false)))}
+    onclick={single(() => (run?.busy ? run.pause() : stage.advance()))}
   >
     {label}
   </button>
   {#if next}
-    <a class="next" href={pipeline.linkTo(next)}>Go on to {STAGES[next].label}</a>
-  {:else if run?.phase !== "finished" && !run?.stranded && route.shows("step")}
-    <button type="button" {disabled} aria-disabled={run?.busy} onclick={() => !run?.busy && advance(true)}>Step</button>
+    <a
+      class="next"
+      href={pipeline.linkTo(next, pipeline.stages[next].form.at({}).origin === stage.task ? { from: stage.task } : {})}
+      >Go on to {STAGES[next].label}</a
+    >
+  {:else if !isFinished && !shownRun?.stranded && route.shows("step")}
+    <button type="button" {disabled} aria-disabled={run?.busy} onclick={() => !run?.busy && stage.advance(true)}>
+      Step
+    </button>
   {/if}
   {#if run?.phase === "preparing"}
     <button type="button" onclick={single(() => run.release())}>Cancel</button>
-  {:else if eventLoopYielder}
-    <button type="button" onclick={single(() => pipeline.clear())}>Start over</button>
+  {:else if resumable}
+    <button type="button" {disabled} onclick={single(() => stage.start())}>Start over</button>
   {:else if run && extensible}
-    <button type="button" {disabled} onclick={single(extend)}>Train {formatCount(run.step)} more steps</button>
+    <button type="button" {disabled} onclick={single(() => stage.extend())}>
+      Train {formatCount(run.step)} more steps
+    </button>
   {/if}
   <p role="status">{status}</p>
   {#if run?.progress}
     <progress aria-label={run.progress.what} value={run.progress.done} max={run.progress.total}></progress>
   {/if}
 </div>
-{#if form.missesImages && !run?.busy && route.shows("from")}
-  {#await import("../images/Offer.svelte") then { default: Offer }}
-    <Offer {form} />
-  {/await}
-{:else if forecast.problem && !run?.busy && !pipeline.problem && !run?.error}
-  <p class="problem" role="alert">{forecast.problem}</p>
-{/if}
 
 <style>
   button:first-child {

@@ -6,6 +6,8 @@
 
   interface Props {
     run: RunView | undefined;
+    /** What the run is called. */
+    name?: string;
     plan: RunPlan | undefined;
     device: { adapter: string; software: boolean } | undefined;
     /** What the empty chart says. */
@@ -15,7 +17,7 @@
     showsFigures?: boolean;
   }
 
-  const { run, plan, device, hint, validates = false, showsFigures = true }: Props = $props();
+  const { run, name, plan, device, hint, validates = false, showsFigures = true }: Props = $props();
 
   const NONE = "–";
   const SPEEDS = { token: "Tokens/s", frame: "Frames/s", row: "Rows/s" };
@@ -39,6 +41,9 @@
   <p class="key loss">Loss <strong>{latest(losses)}</strong></p>
   {#if losses.length === 0 || validates || validation.length > 0}
     <p class="key dot" style:--key="var(--series-2)">Validation <strong>{latest(validation)}</strong></p>
+  {/if}
+  {#if name}
+    <p class="hint name">{name}</p>
   {/if}
 </div>
 <div class="plot">
@@ -79,6 +84,11 @@
 {/each}
 
 <style>
+  .name {
+    margin-left: auto;
+    overflow-wrap: anywhere;
+  }
+
   .losses {
     display: flex;
     flex-wrap: wrap;

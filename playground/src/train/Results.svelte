@@ -2,12 +2,12 @@
   import { route } from "../shell/route.svelte.ts";
   import type { TOYS } from "../toys/toys.ts";
   import { pipeline } from "./pipeline.svelte.ts";
-  import type { Run } from "./run.svelte.ts";
   import Samples from "./Samples.svelte";
-  import type { Settings } from "./settings.svelte.ts";
+  import type { Stage } from "./stage.svelte.ts";
 
-  const { run, form }: { run: Run | undefined; form: Settings } = $props();
+  const { stage }: { stage: Stage } = $props();
 
+  const { run, form } = $derived(stage);
   /** The run's weights, while nothing trains. */
   const weights = $derived(pipeline.busy ? undefined : run?.weights);
 </script>

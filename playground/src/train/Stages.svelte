@@ -11,7 +11,7 @@
 </script>
 
 <nav aria-label="Stages">
-  <ol>
+  <ol style:--count={TASKS.length}>
     {#each TASKS as task, index (task)}
       {const run = $derived(pipeline.runs[task])}
       <li>
@@ -34,7 +34,7 @@
 <style>
   ol {
     display: grid;
-    grid-template-columns: repeat(3, minmax(0, 1fr));
+    grid-template-columns: repeat(var(--count), minmax(0, 1fr));
     gap: var(--gap);
     padding: 0;
     list-style: none;

@@ -6,6 +6,7 @@
   import Curves from "./Curves.svelte";
   import { Forecast } from "./forecast.svelte.ts";
   import SettingsForm from "./form/SettingsForm.svelte";
+  import Notices from "./Notices.svelte";
   import Progress from "./Progress.svelte";
   import { pipeline } from "./pipeline.svelte.ts";
   import Results from "./Results.svelte";
@@ -13,13 +14,12 @@
   import { STAGES } from "./stages.ts";
 
   const task = $derived(pipeline.task);
-  const form = $derived(pipeline.forms[task]);
-  const run = $derived(pipeline.runs[task]);
-  const problem = $derived(pipeline.problem ?? run?.error);
+  const stage = $derived(pipeline.stages[task]);
+  const run = $derived(stage.run);
   const named = $derived(route.params.run);
-  const forecast = new Forecast(() => form);
+  const forecast = new Forecast(() => stage);
   /** The form's plan stands until a run has its own. */
-  const plan = $derived(run?.start?.plan ?? (run?.folder ? undefined : forecast.outlook));
+  const plan = $derived(run?.start?.plan ?? (stage.changes.length > 0 && run?.folder ? undefined : forecast.outlook));
   let dragging = $state(false);
 
   onMount(() => {
@@ -31,11 +31,12 @@
   });
 
   $effect(() => {
-    if (route.path[0] === undefined || route.path[0] === "train") pipeline.keepParams();
+    void [route.params, run?.folder];
+    untrack(() => stage.followAddress());
   });
 
   $effect(() => {
-    void [route.params, form.pasted, form.files, form.opened];
+    void forecast.subject;
     untrack(() => pipeline.dismiss());
   });
 
@@ -57,8 +58,8 @@
     event.preventDefault();
     // A drop can be asked what it holds only until the first await.
     const entries = [...(event.dataTransfer?.items ?? [])].flatMap((item) => item.webkitGetAsEntry() ?? []);
-    if (entries.some(({ isDirectory }) => isDirectory)) await pipeline.takeFolder(entries);
-    else form.take([...(event.dataTransfer?.files ?? [])]);
+    if (entries.some(({ isDirectory }) => isDirectory)) await stage.takeFolder(entries);
+    else stage.take([...(event.dataTransfer?.files ?? [])]);
   }
 </script>
 
@@ -77,23 +78,12 @@
 {#key task}
   <div class={["stack columns", { wide: !route.shows("settings") }]}>
     <div class="stack">
-      <section class="card" aria-label="Training">
-        <Controls {run} {forecast} />
-        {#if problem}
-          <p class="problem" role="alert">{problem}</p>
-        {/if}
-        {#if form.unused.length > 0}
-          <p class="hint note">The address has settings that a new run here would not use: {form.unused.join(", ")}.</p>
-        {/if}
-        {#if run?.kept === false}
-          <p class="problem" role="alert">
-            The browser's storage is full, so this run's newest steps last only as long as this tab.
-            {run.busy ? "Pause to download the run" : "Download the run below"}, or delete old ones under
-            <a href={route.to("runs")}>Runs</a>.
-          </p>
-        {/if}
+      <section class="card" aria-label="Training" aria-busy={!pipeline.isRestored}>
+        <Controls {stage} {forecast} />
+        <Notices {stage} {forecast} />
         <Progress
           {run}
+          name={run?.folder && run.title}
           {plan}
           device={gpu.support?.supported ? gpu.support : undefined}
           hint={STAGES[task].loss}
@@ -104,7 +94,7 @@
           <Curves {run} />
         {/if}
       </section>
-      <Results {run} {form} />
+      <Results {stage} />
       {#if forecast.outlook && !forecast.usesPlaceholder && route.shows("preview")}
         {#await import("./form/Preview.svelte") then { default: Preview }}
           <Preview {forecast} />
@@ -112,7 +102,7 @@
       {/if}
     </div>
     {#if route.shows("settings")}
-      <SettingsForm {form} started={run !== undefined} />
+      <SettingsForm {stage} />
     {/if}
   </div>
 {/key}

@@ -5,6 +5,7 @@ import { generateText, openTrained, promptFormOf } from "../../../src/inference/
 import { type Progress, reporting } from "../../../src/io/index.ts";
 import { type GenerateOptions, type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
+import { type Annotations, addSample, annotate } from "../runs/annotations.ts";
 import { borrowModel, freeModels } from "../worker/models.ts";
 
 /** The folders whose runs are asked to pause. */
@@ -14,12 +15,20 @@ export async function setPausing(_: Context, folder: string, on: boolean): Promi
   pausing[on ? "add" : "delete"](folder);
 }
 
-export async function* train({ host, signal }: Context, given: TrainOptions): AsyncGenerator<TrainEvent> {
+export async function* train(
+  { host, signal }: Context,
+  given: TrainOptions,
+  annotations: Annotations,
+): AsyncGenerator<TrainEvent> {
   if (given.model === STARTER) await installStarter(host.store);
   freeModels();
   const { options, release } = withPicked(host.store, given);
   try {
-    yield* trainOn(host, { ...options, signal }, () => pausing.has(given.out));
+    for await (const event of trainOn(host, { ...options, signal }, () => pausing.has(given.out))) {
+      if (event.type === "start") await annotate(host.store, event.out, annotations);
+      if (event.type === "sample") await addSample(host.store, given.out as string, event);
+      yield event;
+    }
   } finally {
     await release();
   }

@@ -1,30 +1,32 @@
-// The three stages with their forms and runs. It outlives the view, so training goes on while the visitor looks
-// elsewhere, and it remembers each stage's run, so a reload finds them again.
+// The stages together, and their runs in the store. It outlives the view, so training goes on while the visitor looks
+// elsewhere, and it remembers each stage's run, so a reload or another tab finds them again.
 
 import { tick, untrack } from "svelte";
 import { DEMO } from "../../../src/runs/index.ts";
-import { preferences } from "../preferences/preferences.svelte.ts";
-import { route } from "../shell/route.svelte.ts";
+import { onChange } from "../runs/changes.ts";
+import { type Params, route } from "../shell/route.svelte.ts";
 import { gpu } from "../shell/support.svelte.ts";
 import { messageOf } from "../ui/format.ts";
 import { worker } from "../worker/client.ts";
-import { withLabels } from "./form/fields.ts";
 import { Run } from "./run.svelte.ts";
-import { Settings } from "./settings.svelte.ts";
+import { Stage } from "./stage.svelte.ts";
 import { isStage, TASKS, type Task } from "./stages.ts";
 import { keepAwake } from "./wake-lock.ts";
 
 const REMEMBERED = "shadergrad.pipeline";
+/** A tab that dies frees its run without a word. */
+const POLL_MS = 2000;
 
 class Pipeline {
   size = $state(DEMO.model as string);
   readonly runs = $state<Partial<Record<Task, Run>>>({});
-  readonly forms = Object.fromEntries(TASKS.map((task) => [task, new Settings(task, this)])) as Record<Task, Settings>;
-  problem = $state<string>();
+  readonly stages = Object.fromEntries(TASKS.map((task) => [task, new Stage(task, this)])) as Record<Task, Stage>;
   /** The Train view is open. */
   inView = $state(false);
-  /** Each stage's part of the address, as it was left. */
-  readonly #params = $state<Partial<Record<Task, typeof route.params>>>({});
+  /** The stored runs have been read once. */
+  isRestored = $state(false);
+  /** A stored run that the visitor asked for, while its stage is training another. */
+  waiting = $state.raw<{ task: Task; run: Run }>();
   /** The runs that are partly in memory, also those that have since left their stage. */
   readonly #unkept = new Set<string>();
 
@@ -33,6 +35,7 @@ class Pipeline {
     addEventListener("beforeunload", (event) => {
       if (this.#unkept.size > 0) event.preventDefault();
     });
+    onChange(() => this.inView && this.refresh());
     $effect.root(() => {
       const training = $derived(this.busy !== undefined);
       $effect(() => (training ? keepAwake() : undefined));
@@ -40,12 +43,18 @@ class Pipeline {
         if (!training && !this.inView) untrack(() => this.release());
       });
       $effect(() => {
-        for (const [task, { folder, kept }] of Object.entries(this.runs)) {
-          if (!folder) continue;
-          remember(task, folder);
-          this.#unkept[kept ? "delete" : "add"](folder);
-        }
+        for (const { folder, kept } of Object.values(this.runs))
+          if (folder) this.#unkept[kept ? "delete" : "add"](folder);
       });
+      $effect(() => {
+        if (!this.inView || !this.runs[this.task]?.isElsewhere) return;
+        const timer = setInterval(() => this.refresh(), POLL_MS);
+        return () => clearInterval(timer);
+      });
+      for (const task of TASKS) {
+        const folder = $derived(this.runs[task]?.folder);
+        $effect(() => void (folder && remember(task, folder)));
+      }
     });
   }
 
@@ -55,7 +64,7 @@ class Pipeline {
     if (!support.supported || support.software) return;
     const key = `size.${support.adapter}`;
     const size = recall(key) ?? (await worker.ask("briskSize", []).catch(() => undefined));
-    // A run that has started meanwhile has spoilt the timing, and its form should go on showing its size.
+    // A run that has started meanwhile has spoilt the timing.
     if (!size || this.busy) return;
     this.size = size;
     remember(key, size);
@@ -70,13 +79,9 @@ class Pipeline {
     return TASKS.find((task) => this.runs[task]?.busy);
   }
 
-  linkTo(stage: Task): string {
-    return route.to("train", { ...(stage === this.task ? route.params : this.#params[stage]), stage });
-  }
-
-  /** Call it whenever the view's address changes. */
-  keepParams(): void {
-    if (!route.params.run) this.#params[this.task] = route.params;
+  /** To a stage as it was left, with these changes. */
+  linkTo(stage: Task, changes: Params = {}): string {
+    return route.to("train", { ...this.stages[stage].params, stage, ...changes });
   }
 
   /** Reads the runs that are at rest again, since another view or tab may have changed or deleted them. */
@@ -87,89 +92,57 @@ class Pipeline {
     for (const task of TASKS) {
       const known = this.runs[task];
       const folder = known ? known.folder : recall(task);
-      if (!folder || known?.busy) continue;
+      if (!folder) continue;
       const stored = await worker.ask("readRun", [folder]).catch(() => undefined);
-      if (this.runs[task] !== known || known?.busy || (stored && stored.step === known?.step)) continue;
-      if (stored && !stored.problem) this.runs[task] = Run.restore(stored);
-      else delete this.runs[task];
+      if (this.runs[task] !== known) continue;
+      if (!stored || stored.problem) {
+        if (!known?.busy) delete this.runs[task];
+      } else if (known?.busy || known?.isAt(stored)) known.update(stored);
+      // A run that another tab has only just begun has no settings to read yet.
+      else if (stored.created) this.stages[task].restore(Run.restore(stored));
     }
+    this.isRestored = true;
   }
 
-  /** Puts a stored run in its stage, and goes there. */
+  /** Goes to a stored run's stage, and puts the run there. If the stage is training, the visitor is asked first. */
   async open(folder: string): Promise<void> {
     try {
       const stored = await worker.ask("readRun", [folder]);
       if (!stored || stored.problem) throw new Error(stored?.problem ?? `There is no run "${folder}" in this browser.`);
       const { task } = stored.config;
-      if (!isStage(task)) {
-        const kind = task === "asr" ? "speech" : task.toUpperCase();
+      if (stored.ownTask || !isStage(task)) {
         throw new Error(
-          `${stored.name} is a ${kind} run, and this view has no such stage. Download it under Runs, and continue it with the runner.`,
+          `This view has no stage for the task of ${stored.title}. Download it under Runs, and continue it with the runner.`,
         );
       }
       if (route.params.run !== folder) return;
-      if (this.runs[task]?.folder !== folder) {
-        this.runs[task]?.release();
-        this.runs[task] = Run.restore(stored);
-      }
-      route.replace({ ...this.#params[task], ...route.params, run: undefined, stage: task });
+      route.replace({ ...this.stages[task].params, stage: task });
+      const present = this.runs[task];
+      this.waiting = { task, run: present?.folder === folder ? present : Run.restore(stored) };
+      if (!present?.busy || present === this.waiting.run) await this.openWaiting();
     } catch (error) {
       route.set({ run: undefined });
       await tick(); // A new address dismisses the problem.
-      this.problem = messageOf(error);
+      this.stages[this.task].problem = messageOf(error);
     }
   }
 
-  /** Gives the stage in view a picked folder's files, or what was dropped, as its data. */
-  async takeFolder(given: readonly (File | FileSystemEntry)[]): Promise<void> {
-    const form = this.forms[this.task];
-    try {
-      const files = await (await import("./form/folders.ts")).dataIn(given);
-      if (form.task === this.task) form.take(files);
-    } catch (error) {
-      this.problem = messageOf(error);
-    }
-  }
-
-  /** A new run of the stage in view. The one before stays in the store. */
-  start(once = false): void {
-    const { task } = this;
-    const form = this.forms[task];
-    try {
-      const options = form.toOptions();
-      const { toy, source } = form;
-      const run = new Run(async (signal, onProgress) => {
-        const { model = "", seed = 0 } = options;
-        await others;
-        if (toy) return { ...options, trainData: await worker.ask("toyFile", [toy, seed]) };
-        if (source !== "samples") return options;
-        // The samples are written under the model's system prompt, so the pairs are trained under it.
-        const { systemPrompt = (await worker.ask("promptForm", [model], signal)).systemPrompt } = options;
-        return { ...options, systemPrompt, trainData: await preferences.pairs(model, seed, signal, onProgress) };
-      });
-      const others = this.release();
-      [run.options, run.toy, this.runs[task], this.problem] = [options, toy, run, undefined];
-      run.advance(once);
-    } catch (error) {
-      this.problem = withLabels(messageOf(error));
-    }
+  async openWaiting(): Promise<void> {
+    if (!this.waiting) return;
+    const { task, run } = this.waiting;
+    const present = this.runs[task];
+    [this.waiting, this.runs[task]] = [undefined, run];
+    this.stages[task].returnToRun();
+    if (present !== run) await present?.release();
   }
 
   /** Forgets a run that failed to start, since the form has changed. The run that it displaced comes back. */
   dismiss(): void {
     const run = this.runs[this.task];
-    this.problem = undefined;
+    this.stages[this.task].problem = undefined;
     if (!run || run.busy || run.folder) return;
     delete this.runs[this.task];
     this.refresh();
-  }
-
-  /** Forgets the stage's run, which stays in the store. */
-  clear(): void {
-    const { task } = this;
-    this.runs[task]?.release();
-    delete this.runs[task];
-    remember(task, "");
   }
 
   /** A paused run holds GPU memory and its folder. This frees them, for all runs but one. */

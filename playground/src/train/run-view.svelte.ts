@@ -33,13 +33,16 @@ export class RunView {
 
   protected fold(event: TrainEvent): void {
     this.progress = event.type === "preparing" ? event : undefined;
-    if ("step" in event && event.type !== "end") this.step = event.step;
+    // A checkpoint may be complete only some steps after its own.
+    if ("step" in event && !["end", "checkpoint", "initial-eval"].includes(event.type)) this.step = event.step;
     if (event.type === "start") {
       [this.start, this.totalSteps] = [event, event.plan.totalSteps];
-      this.rewind(event.step, this.#lines);
+      // A run that starts from step 0 again also evaluates there again.
+      this.rewind(event.step, event.step > 0 ? this.#lines : []);
     }
     if (event.type === "note") this.note(event.message);
-    if (event.type === "step" || event.type === "eval") this.#log({ step: event.step, ...event.metrics });
+    if (event.type === "step" || event.type === "eval" || event.type === "initial-eval")
+      this.#log({ step: event.step, ...event.metrics });
     if (event.type === "step") this.#measure(event);
     if (event.type === "sample") this.samples = [...this.samples.filter(({ step }) => step < event.step), event];
   }

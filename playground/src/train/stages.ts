@@ -1,12 +1,13 @@
-// The three stages of the pipeline, and the settings with which each starts.
+// The stages of the pipeline, and the settings with which each starts.
 
-import { BUILT_IN_TEXT, DEMO, type TrainOptions } from "../../../src/runs/index.ts";
+import { DEMO, type TrainOptions } from "../../../src/runs/index.ts";
+import { DPO_DEMO } from "../preferences/demo.ts";
 import { TOYS } from "../toys/toys.ts";
 
 /** The library's tasks that are a stage. Speech has a lesson instead. */
-export type Task = "pretrain" | "sft" | "dpo";
+export type Task = "pretrain" | "sft" | "dpo" | "kto";
 
-interface Stage {
+interface StageInfo {
   readonly label: string;
   /** What the model gains. */
   readonly gain: string;
@@ -14,6 +15,12 @@ interface Stage {
   readonly lead: string;
   /** What the empty chart says. */
   readonly loss: string;
+  /** The models that need no download, by their names in the address. The first that is there is the default. */
+  readonly origins: Readonly<Record<string, string>>;
+  /** The stage that usually follows. */
+  readonly next?: Task;
+  /** What a column of the user's own table can be: our name for it, and its label. */
+  readonly columns: Readonly<Record<string, string>>;
   /** The data that needs no file, by its name in the address. The first is the default. */
   readonly data: Readonly<Record<string, string>>;
   /** The settings that are not folded away. */
@@ -22,13 +29,20 @@ interface Stage {
   readonly formats: string;
 }
 
-export const STAGES: Readonly<Record<Task, Stage>> = {
+const [RANDOM, PRETRAINED] = ["Random weights", "Your pretrained model"];
+const TUNED = { sft: "Your SFT model", starter: "The starter model", pretrain: PRETRAINED };
+const PROMPT = { prompt: "Prompt", context: "Context", system: "System prompt" };
+
+export const STAGES: Readonly<Record<Task, StageInfo>> = {
   pretrain: {
     label: "Pretrain",
     gain: "Learn the language",
     heading: "Train a language model in this tab",
     lead: "It starts from random weights and learns to predict the next byte. Nothing leaves your device.",
     loss: "The loss measures how surprised the model is by the next token. Watch it fall, step by step.",
+    origins: { random: RANDOM },
+    next: "sft",
+    columns: {},
     data: { "moby-dick": "Moby-Dick" },
     plain: ["maxSteps", "lr"],
     formats: 'Text, token files, or JSON, CSV or Parquet with a "text" column',
@@ -39,6 +53,9 @@ export const STAGES: Readonly<Record<Task, Stage>> = {
     heading: "Teach it a task",
     lead: "Supervised fine-tuning shows the model prompts with their answers, and scores only the answers.",
     loss: "Here the loss is the model's surprise at the answers alone.",
+    origins: { pretrain: PRETRAINED, starter: TUNED.starter, random: RANDOM },
+    next: "dpo",
+    columns: { ...PROMPT, completion: "Answer", reasoning: "Reasoning", messages: "Messages", image: "Image" },
     data: Object.fromEntries(Object.entries(TOYS).map(([name, { label }]) => [name, label])),
     plain: ["maxSteps", "lr", "loraR"],
     formats: "JSON, CSV or Parquet, with a prompt and a completion, or with messages. Or images with a metadata.jsonl",
@@ -49,9 +66,23 @@ export const STAGES: Readonly<Record<Task, Stage>> = {
     heading: "Align it with your preferences",
     lead: "Direct preference optimization makes the better answer of each pair likelier, and the worse one rarer.",
     loss: "The loss starts at ln 2 = 0.693, where the model favours neither answer more than it did before.",
+    origins: TUNED,
+    columns: { ...PROMPT, chosen: "Chosen answer", rejected: "Rejected answer", image: "Image" },
     data: { samples: "The model's own samples" },
     plain: ["maxSteps", "lr", "beta"],
     formats: "JSON, CSV or Parquet, with a prompt, a chosen and a rejected answer",
+  },
+  kto: {
+    label: "KTO",
+    gain: "Learn from thumbs",
+    heading: "Align it with thumbs up and down",
+    lead: "Kahneman-Tversky optimization needs no pairs: it makes the answers that you liked likelier, and the others rarer.",
+    loss: "The loss starts at 0.5, where no answer is likelier or rarer than it was before.",
+    origins: TUNED,
+    columns: { ...PROMPT, completion: "Answer", label: "Label" },
+    data: { thumbs: "My thumbs up and down" },
+    plain: ["maxSteps", "lr", "beta"],
+    formats: "JSON, CSV or Parquet, with a prompt, a completion and a label that is true or false",
   },
 };
 
@@ -65,8 +96,11 @@ export function isStage(task: string): task is Task {
 const LARGER: TrainOptions = { seqLen: 128, batchSize: 16, maxSteps: 1000, lr: 2e-3, warmupRatio: 0.1 };
 
 export function pretraining(model: string): TrainOptions {
-  return { ...DEMO, ...(model !== DEMO.model && LARGER), trainData: BUILT_IN_TEXT };
+  return { ...DEMO, ...(model !== DEMO.model && LARGER) };
 }
+
+/** For a nano model and a dozen or so thumbs. */
+export const KTO_DEMO: TrainOptions = { ...DPO_DEMO, maxSteps: 20, batchSize: 4 };
 
 /** The one preset that reads images. */
 export const VISION_PRESET = "vision-tiny";

@@ -17,6 +17,7 @@ async function otherJobs() {
 }
 
 const imageJobs = () => import("../images/jobs.ts");
+const dataJobs = () => import("../train/form/data-jobs.ts");
 const speechJobs = () => import("../lessons/speech/jobs.ts");
 
 type Loaded<Load extends () => unknown> = Awaited<ReturnType<Load>>;
@@ -24,6 +25,7 @@ export type Jobs = typeof planning &
   Loaded<typeof trainJobs> &
   Loaded<typeof otherJobs> &
   Loaded<typeof imageJobs> &
+  Loaded<typeof dataJobs> &
   Loaded<typeof speechJobs>;
 
-serve(planning, trainJobs, otherJobs, imageJobs, speechJobs);
+serve(planning, trainJobs, otherJobs, imageJobs, dataJobs, speechJobs);

@@ -2,13 +2,13 @@
   import { route } from "../../shell/route.svelte.ts";
   import { TOYS } from "../../toys/toys.ts";
   import { formatBytes } from "../../ui/format.ts";
-  import { pipeline } from "../pipeline.svelte.ts";
-  import type { Settings } from "../settings.svelte.ts";
+  import type { Stage } from "../stage.svelte.ts";
   import { STAGES } from "../stages.ts";
   import Field from "./Field.svelte";
 
-  const { form }: { form: Settings } = $props();
+  const { stage }: { stage: Stage } = $props();
 
+  const { form, files, dataKind } = $derived(stage);
   const help = $derived.by(() => {
     if (form.toy) return TOYS[form.toy].about;
     if (form.hasOwnData) return STAGES[form.task].formats;
@@ -16,9 +16,9 @@
   });
 
   function pick({ currentTarget }: { currentTarget: HTMLInputElement }): void {
-    const files = [...(currentTarget.files ?? [])];
-    if (currentTarget.webkitdirectory) pipeline.takeFolder(files);
-    else form.take(files);
+    const picked = [...(currentTarget.files ?? [])];
+    if (currentTarget.webkitdirectory) stage.takeFolder(picked);
+    else stage.take(picked);
     // The list below names them, dropped ones too. Emptied, the field also notices a file that is picked again.
     currentTarget.value = "";
   }
@@ -30,7 +30,7 @@
     rows="6"
     aria-label="Your text"
     placeholder={form.task === "pretrain" ? "A few pages or more" : "Rows as CSV or JSON lines"}
-    bind:value={form.pasted}
+    bind:value={stage.pasted}
   ></textarea>
 {:else if form.source === "files"}
   <div class="field">
@@ -38,13 +38,18 @@
       <label class="file-button">Choose files<input type="file" multiple onchange={pick}></label>
       <label class="file-button">Choose a folder<input type="file" webkitdirectory onchange={pick}></label>
     </div>
-    {#each form.files.slice(0, 5) as file (file)}
+    {#each files.slice(0, 5) as file (file)}
       <p class="note">{file.name} <span class="hint">{formatBytes(file.size)}</span></p>
     {/each}
-    {#if form.files.length > 5}
-      <p class="hint">and {form.files.length - 5} more</p>
+    {#if files.length > 5}
+      <p class="hint">and {files.length - 5} more</p>
     {/if}
   </div>
+{/if}
+{#if form.hasOwnData && form.task !== "pretrain" && dataKind?.columns.length && route.shows("columns")}
+  {#await import("./Columns.svelte") then { default: Columns }}
+    <Columns {stage} columns={dataKind?.columns ?? []} />
+  {/await}
 {/if}
 
 <style>

@@ -1,6 +1,6 @@
 <script lang="ts">
-  import { override } from "../../../../src/runs/index.ts";
   import { route } from "../../shell/route.svelte.ts";
+  import { pipeline } from "../pipeline.svelte.ts";
 
   interface Props {
     /** Its name in the address, where a change goes. */
@@ -20,11 +20,13 @@
   const id = $props.id();
   const described = $derived(problem || help ? `${id}-help` : undefined);
 
+  /** A link may give any value, and the list must not show another. */
+  const listed = $derived(
+    Object.hasOwn(choices ?? {}, value) ? { ...choices } : { ...choices, [value]: value || "Default" },
+  );
+
   function change({ currentTarget }: { currentTarget: { value: string } }): void {
-    const given = { [name]: currentTarget.value };
-    // Epochs, say, take the place of max steps.
-    if (currentTarget.value) route.replace(override(route.params, given));
-    else route.set(given);
+    pipeline.stages[pipeline.task].set({ [name]: currentTarget.value });
   }
 </script>
 
@@ -32,9 +34,9 @@
   <div class="field">
     <label for={id}>{label}</label>
     {#if choices}
-      <select {id} aria-describedby={described} {value} onchange={change}>
-        {#each Object.entries(choices) as [value, text] (value)}
-          <option {value}>{text}</option>
+      <select {id} aria-describedby={described} aria-invalid={problem !== undefined} {value} onchange={change}>
+        {#each Object.entries(listed) as [choice, text] (choice)}
+          <option value={choice}>{text}</option>
         {/each}
       </select>
     {:else}

@@ -1,23 +1,23 @@
 <script lang="ts">
   import { PRESETS } from "../../../../src/hf/index.ts";
-  import type { Settings } from "../settings.svelte.ts";
+  import type { Stage } from "../stage.svelte.ts";
   import { VISION_PRESET } from "../stages.ts";
   import Field from "./Field.svelte";
   import { withLabels } from "./fields.ts";
 
-  const { form }: { form: Settings } = $props();
+  const { stage }: { stage: Stage } = $props();
 
+  const { form, opening, progress, opened } = $derived(stage);
   const sizes = $derived(
     Object.fromEntries(Object.entries(form.presets).map(([name, { about }]) => [name, `${name}, ${about} parameters`])),
   );
 
-  const { opening, progress } = $derived(form);
   /** A page has no environment to hold a token. */
   const problem = $derived(opening.problem?.replace(/set HF_TOKEN[^.]*/, "open it here from its files"));
 
   function pick({ currentTarget }: { currentTarget: HTMLInputElement }): void {
     const files = [...(currentTarget.files ?? [])];
-    if (files.length > 0) form.open(files);
+    if (files.length > 0) stage.open(files);
   }
 </script>
 
@@ -34,7 +34,7 @@
 {:else if form.origin === "hub" || form.origin === "files"}
   {#if form.origin === "hub"}
     <Field name="hub" label="Model id" value={form.hubId} help="It is downloaded once. None of your data is sent." />
-    <button type="button" onclick={() => (opening.busy ? opening.stop() : form.open(form.hubId))}>
+    <button type="button" onclick={() => (opening.busy ? opening.stop() : stage.open(form.hubId))}>
       {opening.busy ? "Stop the download" : "Download and open"}
     </button>
   {:else}
@@ -50,8 +50,10 @@
     <label class="field hint note"
       >{progress.what}<progress value={progress.done} max={progress.total}></progress></label
     >
-  {:else if form.opened && form.model}
-    <p class="hint note">Opened {form.opened.label}. With a LoRA rank, its own weights stay frozen.</p>
+  {:else if opened && form.model}
+    <p class="hint note">
+      Opened {opened.id ?? `${opened.files?.length} files`}. With a LoRA rank, its own weights stay frozen.
+    </p>
   {/if}
 {/if}
 

@@ -36,7 +36,7 @@
 </script>
 
 {#if outlook}
-  <section class="card" aria-labelledby="preview">
+  <section class="card" aria-labelledby="preview" aria-busy={forecast.isStale}>
     <div>
       <h2 id="preview">The data, as the model sees it</h2>
       <p class="hint">
@@ -68,6 +68,10 @@
 {/if}
 
 <style>
+  [aria-busy="true"] > * {
+    opacity: 0.5;
+  }
+
   .target {
     padding: 0.1em 0.2em;
     background: color-mix(in srgb, var(--accent) 23%, transparent);

@@ -7,13 +7,14 @@ import {
   type OptionInfo,
   RUN_SCHEMA,
   snakeCase,
+  TASK_DEFAULTS,
 } from "../../../../src/runs/index.ts";
 import { messageOf } from "../../ui/format.ts";
 
 export type FieldInfo = OptionInfo & { readonly label: string };
 
 /** The page sets these itself. No path comes from the address, since a link could then name another site. */
-const NOT_TYPED = ["task", "resume", "gpus", "zero", "gradDtype", "profile"];
+const NOT_TYPED = ["task", "resume", "gpus", "zero", "gradDtype", "profile", "reward"];
 const ACRONYMS: Record<string, string> = {
   lora: "LoRA",
   simpo: "SimPO",
@@ -30,19 +31,31 @@ function labelOf({ key, aliases }: OptionInfo): string {
   return words.join(" ").replace(/^./, (first) => first.toUpperCase());
 }
 
-/** GRPO shares settings with the stages, but is not one of them. So its losses and its sentences of help are left out. */
-function withoutGrpo(info: OptionInfo): OptionInfo {
-  const sentences = info.help.split(". ").filter((sentence) => !sentence.includes("grpo"));
-  return { ...info, help: sentences.join(". "), ...(info.key === "lossType" && { choices: LOSS_TYPES.dpo }) };
+const ALL = describeOptions(RUN_SCHEMA).map((info) => ({ ...info, label: labelOf(info) }));
+const byTask = new Map<string, FieldInfo[]>();
+
+/** GRPO shares some settings with the other tasks, but has its own defaults, losses and sentences of help. */
+function forTask(task: string, field: FieldInfo): FieldInfo {
+  const defaults: Record<string, unknown> = TASK_DEFAULTS[task as keyof typeof TASK_DEFAULTS] ?? {};
+  const sentences = field.help.split(". ").filter((sentence) => task === "grpo" || !sentence.includes("grpo"));
+  const choices = field.key === "lossType" ? LOSS_TYPES[task as keyof typeof LOSS_TYPES] : field.choices;
+  return { ...field, help: sentences.join(". "), choices, default: defaults[field.key] ?? field.default };
 }
 
-const ALL = describeOptions(RUN_SCHEMA).map((info) => ({ ...withoutGrpo(info), label: labelOf(info) }));
-
 export function fieldsOf(task: string): FieldInfo[] {
-  return ALL.filter(
-    ({ key, placeholder, tasks = [task] }) =>
-      tasks.includes(task) && !placeholder.startsWith("PATH") && !NOT_TYPED.includes(key),
-  );
+  const isTyped = ({ key, placeholder, tasks = [task] }: FieldInfo): boolean =>
+    tasks.includes(task) && !placeholder.startsWith("PATH") && !NOT_TYPED.includes(key);
+  const fields = byTask.get(task) ?? ALL.filter(isTyped).map((field) => forTask(task, field));
+  byTask.set(task, fields);
+  return fields;
+}
+
+/** A setting's value, as it would be typed. */
+export function textOf(value: unknown): string {
+  if (typeof value !== "object" || !value || Array.isArray(value)) return String(value ?? "");
+  return Object.entries(value)
+    .map((pair) => pair.join("="))
+    .join(",");
 }
 
 /** The library names an option as code would: `seqLen`, or `seqLen: 128`. The page shows its field's label. */

@@ -1,0 +1,43 @@
+// The settings with which a form starts. They follow what it starts from and what it learns from.
+
+import type { TrainOptions } from "../../../../src/runs/index.ts";
+import { DPO_DEMO } from "../../preferences/demo.ts";
+import { TOYS } from "../../toys/toys.ts";
+import {
+  ADAPTING,
+  ADAPTING_WINDOW,
+  CAPTIONING,
+  cadences,
+  KTO_DEMO,
+  LORA_RANK,
+  pretraining,
+  VISION_PRESET,
+} from "../stages.ts";
+import type { Form } from "./form.ts";
+
+/** Of the user's own data, a tenth is held out for validation, but no more than this. */
+const MOST_HELD_OUT_BYTES = 12_000;
+
+export function defaultsOf({ task, toy, origin, model, parent, ownBytes, params }: Form): TrainOptions {
+  const own = ownBytes !== undefined;
+  let options: TrainOptions = TOYS[toy ?? "reviews"].settings;
+  if (task === "pretrain") options = pretraining(model ?? "");
+  if (task === "dpo") options = DPO_DEMO;
+  if (task === "kto") options = KTO_DEMO;
+  if (own && task !== "pretrain") options = { ...options, seqLen: undefined, batchSize: 4 };
+  if (model === VISION_PRESET && own) options = CAPTIONING;
+  if (origin === "hub" || origin === "files" || parent?.lora) {
+    options = { ...ADAPTING, loraR: parent?.lora ? undefined : LORA_RANK };
+    if (task === "pretrain") options = { ...options, seqLen: ADAPTING_WINDOW };
+  }
+  // The base that had to be quantized for one stage would not fit unquantized in the next.
+  if (parent?.lora) options = { ...options, quantize: parent.options.quantize };
+  if (toy) options = { ...options, samplePrompt: TOYS[toy].prompt };
+  if (own) {
+    const valSplit = Number(Math.min(0.1, MOST_HELD_OUT_BYTES / ownBytes).toPrecision(1));
+    options = { ...options, samplePrompt: "", valSplit };
+  }
+  const steps = Number(params.maxSteps);
+  const length = Number.isSafeInteger(steps) && steps > 0 ? steps : (options.maxSteps ?? 500);
+  return { tune: "off", ...options, ...cadences(length), ...(options.sampleEvery === 0 && { sampleEvery: 0 }) };
+}
