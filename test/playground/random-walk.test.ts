@@ -19,13 +19,14 @@ const WALKS = from("full") ? [1, 2, 3].map((seed) => [seed, 60]) : [[1, 30]];
 /** In one go, since the page may change between two looks. */
 function look(page: Page) {
   return page.evaluate(() => {
-    const field = (text) => [...document.querySelectorAll("label")].find((label) => label.innerText === text)?.control;
+    const field = (text) =>
+      [...document.querySelectorAll("label")].find((label) => label.textContent === text)?.control;
     const settings = document.querySelector("[aria-labelledby=settings]") as HTMLElement;
     const card = document.querySelector("[aria-label=Training]") as HTMLElement;
     const isFiles = field("Learn from").value === "files";
     const data = isFiles ? settings.querySelector("p.note")?.textContent : field("Learn from").selectedOptions[0].text;
     return {
-      button: card.querySelector("button").innerText,
+      button: card.querySelector("button").textContent.trim(),
       run: card.querySelector(".name")?.textContent,
       settings: {
         lr: Number(field("Learning rate").value),

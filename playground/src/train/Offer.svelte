@@ -17,11 +17,12 @@
   async function accept(): Promise<void> {
     const { files, pasted, form } = stage;
     const [target, data] = [pipeline.stages[task], form.source];
-    Object.assign(target, data === "files" ? { files } : { pasted });
-    // This stage goes back to its own data.
-    stage.set({ data: undefined });
     // What was typed for another model or task would not suit this one.
-    route.replace({ stage: task, ...(images && { from: "random", model: VISION_PRESET }), data });
+    const address = { stage: task, ...(images && { from: "random", model: VISION_PRESET }), data };
+    Object.assign(target, data === "files" ? { files } : { pasted });
+    // This stage goes back to its own data, which also ends the offer.
+    stage.set({ data: undefined });
+    route.replace(address);
     await tick();
     document.querySelector<HTMLElement>("[aria-label=Training] button")?.focus();
   }

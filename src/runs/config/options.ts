@@ -53,7 +53,15 @@ function atCommas(value: unknown): unknown[] {
     .flatMap((item) => (typeof item === "string" ? item.split(",").map((part) => part.trim()) : [item]));
 }
 
+/** "a=b,c=d", or JSON for names that hold such marks themselves. */
 function asPairs(value: unknown): unknown {
+  if (typeof value === "string" && value.startsWith("{")) {
+    try {
+      return JSON.parse(value);
+    } catch {
+      return value;
+    }
+  }
   if (typeof value !== "string" && !Array.isArray(value)) return value;
   return Object.fromEntries(atCommas(value).map((pair) => String(pair).split(/\s*=\s*(.*)/s, 2)));
 }

@@ -12,13 +12,8 @@
   /** The `columns` setting: "prompt=query" gives a column a role, and "notes=none" leaves one out. */
   const pairs = $derived(Object.entries(RUN_SCHEMA.shape.columns.safeParse(stage.params.columns).data ?? {}));
 
-  /** The library matches names whatever their punctuation, and these two marks divide the setting. */
-  function spelt(column: string): string {
-    return column.replace(/[,=]/g, " ").trim();
-  }
-
   function roleOf(column: string): string {
-    const [ours, theirs] = pairs.find((pair) => pair[pair[1] === LEFT_OUT ? 0 : 1] === spelt(column)) ?? [""];
+    const [ours, theirs] = pairs.find((pair) => pair[pair[1] === LEFT_OUT ? 0 : 1] === column) ?? [""];
     return theirs === LEFT_OUT ? LEFT_OUT : ours;
   }
 
@@ -26,7 +21,7 @@
     const others = columns.filter((column) => column !== chosen).map((column) => [column, roleOf(column)]);
     // A role that another column had is taken from it, since the later pair wins.
     const picked = [...others, [chosen, role]].filter(([, role]) => role);
-    const mapping = picked.map(([column, role]) => (role === LEFT_OUT ? [spelt(column), role] : [role, spelt(column)]));
+    const mapping = picked.map(([column, role]) => (role === LEFT_OUT ? [column, role] : [role, column]));
     stage.set({ columns: textOf(Object.fromEntries(mapping)) || undefined });
   }
 </script>

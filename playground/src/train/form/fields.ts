@@ -53,9 +53,10 @@ export function fieldsOf(task: string): FieldInfo[] {
 /** A setting's value, as it would be typed. */
 export function textOf(value: unknown): string {
   if (typeof value !== "object" || !value || Array.isArray(value)) return String(value ?? "");
-  return Object.entries(value)
-    .map((pair) => pair.join("="))
-    .join(",");
+  const pairs = Object.entries(value);
+  return pairs.flat().some((name) => /[,=]/.test(name))
+    ? JSON.stringify(value)
+    : pairs.map((pair) => pair.join("=")).join(",");
 }
 
 /** The library names an option as code would: `seqLen`, or `seqLen: 128`. The page shows its field's label. */

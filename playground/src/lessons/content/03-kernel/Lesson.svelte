@@ -40,7 +40,8 @@
 </p>
 <ul>
   <li>
-    It fills the output, and the memory after it, with NaN first. That shows what was skipped, and what was overrun.
+    It fills the output, and the memory after each array, with NaN first. That shows what was skipped, and what was read
+    or written past an end.
   </li>
   <li>It uses an odd size, which no workgroup divides.</li>
   <li>
