@@ -18,6 +18,7 @@ export const loadOggReader = () => import("./audio/ogg.ts");
 export const loadOpusDecoder = () => import("./opus.ts");
 export const loadParquet = () => import("./parquet.ts");
 export const loadParquetCodecs = () => import("./parquet-codecs.ts");
+export const loadProtobuf = () => import("./protobuf.ts");
 export const loadTokenizers = () => import("./tokenizers.ts");
 export const loadVorbisDecoder = () => import("./vorbis.ts");
 export const loadWebpDecoder = () => import("./webp.ts");

@@ -57,7 +57,12 @@ export async function exportSpeech(
     };
   });
   return form === "nemo"
-    ? { archive: await writeNemo(config, vocabulary.nemoFiles(), [...preprocessorBuffers(config.mel), ...tensors]) }
+    ? {
+        archive: await writeNemo(config, await vocabulary.nemoFiles(), [
+          ...preprocessorBuffers(config.mel),
+          ...tensors,
+        ]),
+      }
     : { folder: speechFolder(config, vocabulary, tensors.map(inChunks)) };
 }
 

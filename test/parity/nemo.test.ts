@@ -64,6 +64,7 @@ test("we read the settings of NeMo's archives", async () => {
   expect(hybrid.config).toEqual({
     mel: { sampleRate: 16_000, window: 400, hop: 160, fftSize: 512, mels: 24, preemphasis: 0.97, dither: 0 },
     masking: { frequencyMasks: 2, frequencyWidth: 10, timeMasks: 3, timeWidth: 0.05 },
+    dropout: { input: 0, positions: 0, attention: 0, residual: 0, activation: 0, predictor: 0, joint: 0 },
     ...{ stages: 3, channels: 6, scaleInput: true, width: 16, layers: 2, heads: 2, hidden: 32, kernel: 5 },
     ...{ bias: { linear: true, convolution: true }, vocabSize: 48, ctc: { weight: 0.3 }, tdt },
   });
@@ -71,6 +72,7 @@ test("we read the settings of NeMo's archives", async () => {
     ctc: undefined,
     tdt: { ...tdt, jointWidth: 17, omega: 0 },
     masking: { timeMasks: 0 },
+    dropout: { joint: 0.2 },
   });
   expect(ctc.config).toMatchObject({
     ctc: { weight: 1 },

@@ -70,7 +70,7 @@ async function expectSameInTransformers(vocabulary: Vocabulary, folder: string) 
 /** Both forms are written, run by their own library, and read again. */
 async function expectSameInBothForms(vocabulary: Vocabulary) {
   const ours = run(vocabulary, HARD);
-  expect(await ask("run_model", written(vocabulary.nemoFiles()), HARD)).toEqual(ours);
+  expect(await ask("run_model", written(await vocabulary.nemoFiles()), HARD)).toEqual(ours);
   for (const blankAs of ["pad", "blank"] as const) {
     const folder = written(vocabulary.hubFiles(blankAs));
     const { size } = vocabulary;
@@ -83,7 +83,7 @@ async function expectSameInBothForms(vocabulary: Vocabulary) {
     const back = await loadVocabulary(store, folder);
     expect(back.fingerprint).toBe(vocabulary.fingerprint);
     expect(run(back, HARD)).toEqual(ours);
-    expect(await ask("run_model", written(back.nemoFiles()), HARD)).toEqual(ours);
+    expect(await ask("run_model", written(await back.nemoFiles()), HARD)).toEqual(ours);
   }
 }
 
@@ -101,7 +101,7 @@ test.for([
   const folder = temporaryFolder();
   await ask("train", folder, CORPUS, { vocab_size: 200, hard_vocab_limit: false, character_coverage: 1, ...options });
   const vocabulary = await loadVocabulary(store, folder);
-  const files = vocabulary.nemoFiles();
+  const files = await vocabulary.nemoFiles();
   expect(readFileSync(join(folder, "tokenizer.model")).equals(files["tokenizer.model"])).toBe(true);
   expect(new TextDecoder().decode(files["tokenizer.vocab"])).toBe(
     readFileSync(join(folder, "tokenizer.vocab"), "utf8").replace("\t-0\n", "\t0\n"),

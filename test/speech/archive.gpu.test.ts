@@ -29,7 +29,7 @@ const FILES = {
   "set/test.jsonl": lines({ audio_filepath: "a.wav", offset: 0.1, text: "da" }),
   ...{ "set/a.wav": sound("da"), "set/unused.wav": sound("zi"), "other/a.wav": sound("nu"), "other/a.txt": "nu" },
   "other/too short.wav": writeWav(new Float32Array(10), 16000),
-  "pieces/tokenizer.model": (await trainVocabulary(TEN_TEXTS, 30)).nemoFiles()["tokenizer.model"],
+  "pieces/tokenizer.model": (await (await trainVocabulary(TEN_TEXTS, 30)).nemoFiles())["tokenizer.model"],
 };
 const PICKED = [...spokenFiles(["da", "nu"])].map(
   ([path, bytes]) => new File([bytes as BlobPart], path.replace(/.*\//, "")),

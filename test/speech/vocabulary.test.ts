@@ -66,7 +66,7 @@ describe("training", () => {
         const texts = ["a", ...some];
         const trained = await trainVocabulary(texts, 2000);
         expect((await trainVocabulary([...texts].reverse(), 2000)).pieces).toEqual(trained.pieces);
-        const copies = [await fromFolder(trained.nemoFiles()), await fromFolder(trained.hubFiles("pad"))];
+        const copies = [await fromFolder(await trained.nemoFiles()), await fromFolder(trained.hubFiles("pad"))];
         for (const { encode, decode, fingerprint } of copies) {
           expect(fingerprint).toBe(trained.fingerprint);
           expect(texts.map(encode)).toEqual(texts.map(trained.encode));
@@ -81,7 +81,7 @@ describe("training", () => {
 
   test("a very long word survives a round trip", async () => {
     const word = "𐐨".repeat(500);
-    const { encode, decode } = await fromFolder((await trainVocabulary([word], 100)).nemoFiles());
+    const { encode, decode } = await fromFolder(await (await trainVocabulary([word], 100)).nemoFiles());
     expect(decode(encode(word))).toBe(word);
   });
 
@@ -110,7 +110,9 @@ describe("a vocabulary", () => {
 
   test("has a fingerprint that follows the order of its pieces", async () => {
     const [ab, ba] = await Promise.all(
-      ["ab", "ba"].map((letters) => fromModel(modelFile([UNKNOWN, normal(letters[0]), normal(letters[1])]))),
+      ["ab", "ba"].map(async (letters) =>
+        fromModel(await modelFile([UNKNOWN, normal(letters[0]), normal(letters[1])])),
+      ),
     );
     expect(ab.fingerprint).not.toBe(ba.fingerprint);
   });
@@ -123,13 +125,13 @@ describe("a vocabulary", () => {
       normal("bc", -2),
       ...[..."▁abc"].map((c) => normal(c, -5)),
     ];
-    expect(segmentsOf(await fromModel(modelFile(pieces)), "abc")).toEqual(["▁", "ab", "c"]);
-    expect(segmentsOf(await fromModel(modelFile(pieces, { method: "unigram" })), "abc")).toEqual(["▁a", "bc"]);
+    expect(segmentsOf(await fromModel(await modelFile(pieces)), "abc")).toEqual(["▁", "ab", "c"]);
+    expect(segmentsOf(await fromModel(await modelFile(pieces, { method: "unigram" })), "abc")).toEqual(["▁a", "bc"]);
   });
 
   test("lists its pieces as NeMo does", async () => {
-    const files = (
-      await fromModel(modelFile([UNKNOWN, normal("▁a", -1), normal("a", -2.5), normal("▁", -3)]))
+    const files = await (
+      await fromModel(await modelFile([UNKNOWN, normal("▁a", -1), normal("a", -2.5), normal("▁", -3)]))
     ).nemoFiles();
     expect(new TextDecoder().decode(files["vocab.txt"])).toBe("a\n##a\n▁\n");
     expect(new TextDecoder().decode(files["tokenizer.vocab"])).toBe("<unk>\t0\n▁a\t-1\na\t-2.5\n▁\t-3\n");
@@ -143,11 +145,11 @@ describe("bad files", async () => {
   test.for<[Uint8Array, RegExp]>([
     [new Uint8Array(), /not a SentencePiece model/],
     [new TextEncoder().encode("version https://git-lfs.github.com/spec/v1\n"), /not a SentencePiece model/],
-    [trained.nemoFiles()["tokenizer.model"].slice(0, -1), /cut short/],
+    [(await trained.nemoFiles())["tokenizer.model"].slice(0, -1), /cut short/],
     [new Uint8Array(MAX_CONFIG_BYTES + 1), /too long/],
-    [modelFile([UNKNOWN, normal("a"), normal("a")]), /same piece twice/],
-    [modelFile([UNKNOWN, { text: "<0x41>", score: 0, kind: "byte" }]), /only 1 of the 256 bytes/],
-    [modelFile([UNKNOWN], { charsMap: spacesMap("\t").slice(0, -1) }), /normalizer/],
+    [await modelFile([UNKNOWN, normal("a"), normal("a")]), /same piece twice/],
+    [await modelFile([UNKNOWN, { text: "<0x41>", score: 0, kind: "byte" }]), /only 1 of the 256 bytes/],
+    [await modelFile([UNKNOWN], { charsMap: spacesMap("\t").slice(0, -1) }), /normalizer/],
   ])("tokenizer.model %#", async ([file, message]) => {
     await expect(fromModel(file)).rejects.toThrow(message);
   });
@@ -171,7 +173,7 @@ describe("bad files", async () => {
   });
 
   test("a truncated tokenizer.model is refused, wherever it ends", async () => {
-    const file = modelFile([UNKNOWN, normal("▁a"), normal("a")]);
+    const file = await modelFile([UNKNOWN, normal("▁a"), normal("a")]);
     for (const end of file.keys()) await expect(fromModel(file.slice(0, end))).rejects.toThrow(/damaged or cut short/);
   });
 });

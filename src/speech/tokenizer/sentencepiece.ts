@@ -1,8 +1,9 @@
 // SentencePiece's tokenizer.model: one protocol buffer with the pieces (its word for subword tokens), the trainer's
 // settings, and the normalizer's rules. Settings that affect only training are skipped.
 
-import { PbfReader, PbfWriter } from "pbf";
+import type { PbfReader } from "pbf";
 import { InputError } from "../../errors.ts";
+import { loadProtobuf } from "../../lazy/index.ts";
 import { isCharsMap } from "./chars-map.ts";
 
 /** Pieces spell a space as U+2581, so a word's first piece starts with it. */
@@ -40,11 +41,11 @@ const METHODS = [undefined, "unigram", "bpe", undefined, "bpe"] as const;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** `name` is the file's, for errors. */
-export function parseSentencePiece(name: string, file: Uint8Array): PieceModel {
+export async function parseSentencePiece(name: string, file: Uint8Array): Promise<PieceModel> {
   function unsupported(feature: string): never {
     throw new InputError(`${name}: ${feature} is not supported. Use a BPE or unigram model with the usual settings.`);
   }
-  const { pieces, trainer, normalizer, denormalizer } = readModelProto(name, file);
+  const { pieces, trainer, normalizer, denormalizer } = await readModelProto(name, file);
   const { escapeSpaces, ...rules } = normalizer;
   if (trainer.spaceAsSuffix) unsupported("treat_whitespace_as_suffix");
   if (!escapeSpaces) unsupported("escape_whitespaces=false");
@@ -56,8 +57,8 @@ export function parseSentencePiece(name: string, file: Uint8Array): PieceModel {
   });
 }
 
-function readModelProto(name: string, file: Uint8Array) {
-  const pbf = new PbfReader(file);
+async function readModelProto(name: string, file: Uint8Array) {
+  const pbf = new (await loadProtobuf()).PbfReader(file);
   const pieces: ReturnType<typeof readPiece>[] = [];
   let trainer: ReturnType<typeof readTrainer> | undefined;
   let normalizer: ReturnType<typeof readNormalizer> | undefined;
@@ -133,11 +134,11 @@ export function byteOf(piece: string): number | undefined {
   return /^<0x[0-9A-F]{2}>$/.test(piece) ? Number(piece.slice(1, -1)) : undefined;
 }
 
-export function writeSentencePiece(model: PieceModel): Uint8Array {
+export async function writeSentencePiece(model: PieceModel): Promise<Uint8Array> {
   const { method, pieces, charsMap } = model;
   const unknown = pieces.findIndex(({ kind }) => kind === "unknown");
   const hasBytes = pieces.some(({ kind }) => kind === "byte");
-  const pbf = new PbfWriter();
+  const pbf = new (await loadProtobuf()).PbfWriter();
   const message = (field: number, writeFields: () => void): void => pbf.writeMessage(field, writeFields, undefined);
   for (const { text, score, kind } of pieces) {
     message(MODEL.pieces, () => {

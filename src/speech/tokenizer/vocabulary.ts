@@ -35,7 +35,7 @@ export interface Vocabulary {
   unknownCharacters(text: string): string[];
   /** tokenizer.json and tokenizer_config.json: "pad" for ParakeetForCTC, "blank" for ParakeetForTDT. */
   hubFiles(blankAs: "pad" | "blank"): Record<string, string>;
-  nemoFiles(): Record<"tokenizer.model" | "tokenizer.vocab" | "vocab.txt", Uint8Array>;
+  nemoFiles(): Promise<Record<"tokenizer.model" | "tokenizer.vocab" | "vocab.txt", Uint8Array>>;
 }
 
 /** How SentencePiece shows `<unk>`. */
@@ -55,7 +55,7 @@ export async function readSentencePiece(source: ByteSource): Promise<Vocabulary>
     throw new InputError(`${source.name} is too long for a tokenizer.model: at most ${MAX_CONFIG_BYTES} bytes.`);
   }
   const file = await source.read(0, source.size);
-  return vocabularyOf(parseSentencePiece(source.name, file), file);
+  return vocabularyOf(await parseSentencePiece(source.name, file), file);
 }
 
 /** `path` is a tokenizer.model, a tokenizer.json, or a folder that holds either. */
@@ -160,10 +160,10 @@ function vocabularyOf(model: PieceModel, file?: Uint8Array): Vocabulary {
     unknownCharacters: (text) =>
       byteIds.length > 0 ? [] : [...new Set(segment(text).filter((part) => !ids.has(part)))],
     hubFiles: (blankAs) => piecesJsonFiles(model, blankAs),
-    nemoFiles() {
+    async nemoFiles() {
       const lists = pieceLists(model);
       return {
-        "tokenizer.model": file?.slice() ?? writeSentencePiece(model),
+        "tokenizer.model": file?.slice() ?? (await writeSentencePiece(model)),
         "tokenizer.vocab": encoder.encode(lists["tokenizer.vocab"]),
         "vocab.txt": encoder.encode(lists["vocab.txt"]),
       };

@@ -1,0 +1,3 @@
+// pbf, which reads and writes protocol buffers.
+
+export { PbfReader, PbfWriter } from "pbf";
