@@ -28,6 +28,7 @@ const FROM_CI = [
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
   "test/playground/{stage,random-walk}.test.ts",
   "test/playground/preferences.gpu.*",
+  "test/playground/chat.*",
   "test/server-runner/{devices,distributed}/*.gpu.*",
   "test/server-runner/distributed/{collectives,failures,launch}.*",
   "test/server-runner/{dawn,fine-tuning,hub-token,launched-rank,operations,room,run-command,run-zip}.gpu.*",

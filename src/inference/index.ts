@@ -1,6 +1,6 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export { promptFormOf } from "../hf/generation-config.ts";
+export { promptFormOf, withPromptForm } from "../hf/generation-config.ts";
 export type { SaveOptions } from "../hf/save.ts";
 export { type Conversation, openConversation } from "./conversation.ts";
 export { generateText } from "./generate.ts";
@@ -14,4 +14,4 @@ export {
   openTrained,
 } from "./language-model.ts";
 export type { LearnEvent, LearnOptions } from "./learner.ts";
-export { type Answer, answerLogProbs, sampleAnswers } from "./samples.ts";
+export { type Answer, answerLogProbs, sampleAnswers, streamAnswer } from "./samples.ts";

@@ -1,4 +1,4 @@
-// Samples many answers in one batch, and computes the log-probability of each of their tokens.
+// Samples answers, alone or many in one batch, and computes the log-probability of each of their tokens.
 
 import { Compiler } from "../autograd/compile.ts";
 import { withRecording } from "../autograd/tensor.ts";
@@ -42,6 +42,21 @@ export async function sampleAnswers(
   }
   signal?.throwIfAborted();
   return answers;
+}
+
+/** One answer as it is written, with the tokens that `generateText` draws. Each piece says whether the answer has ended. */
+export async function* streamAnswer(
+  { decoder, source }: CausalLM,
+  prompt: string | readonly Message[],
+  { seed, signal, images: files, withoutAdapter, ...options }: Omit<GenerateOptions, "stop"> & { seed: number },
+): AsyncGenerator<{ text: string; ended: boolean }> {
+  const given = givenOptions(GENERATE_SCHEMA, options);
+  const { tokenizer, ids, stopIds, images } = await encodePrompt(decoder, source, prompt, given, files);
+  const reader = continuationDecoder(tokenizer, ids);
+  const settings = { ...samplingOf(source, given), signal, withoutAdapter };
+  const { generateMany } = await import("../models/generator.ts");
+  for await (const { id, stops } of generateMany(decoder, [{ prompt: ids, seed, stopIds, images }], settings))
+    yield { text: stops ? reader.flush() : reader.push(id), ended: stops };
 }
 
 /** For each answer, the log-probability of each of its ids. Their sum is what DPO compares. */

@@ -95,7 +95,8 @@ describe.skipIf(skipChromium)("the Train view", () => {
     await waitForStatus(page, "Finished");
     expect(await page.getByRole("region", { name: "What it writes" }).innerText()).toContain(MARKUP);
     await click(page, "Write");
-    await page.getByRole("region", { name: "Try your model" }).locator("samp", { hasText: /[a-z]/ }).waitFor();
+    for (const name of ["sft-1", "Before this run"])
+      await page.getByRole("article", { name }).locator("samp", { hasText: /[a-z]/ }).waitFor();
     expect(await page.locator("main img, main b").count()).toBe(0);
     await expectAccessible(page);
   });

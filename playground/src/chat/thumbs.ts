@@ -3,14 +3,20 @@
 import type { Message } from "../../../src/data/index.ts";
 import { StoredList } from "../ui/stored-list.svelte.ts";
 
+/** Messages for a chat, and text for a model that only continues text. */
+export type Text = string | readonly Message[];
+
 export interface Thumb {
-  /** Messages for a chat, and text for a model that only continues text. */
-  readonly prompt: string | readonly Message[];
-  readonly completion: string | readonly Message[];
+  readonly prompt: Text;
+  readonly completion: Text;
   readonly label: boolean;
+}
+
+function isText(text: unknown): boolean {
+  return typeof text === "string" || (Array.isArray(text) && text.every((turn) => typeof turn?.content === "string"));
 }
 
 export const thumbs = new StoredList<Thumb>(
   "shadergrad-thumbs",
-  (thumb) => typeof thumb?.label === "boolean" && thumb.prompt !== undefined && thumb.completion !== undefined,
+  (thumb) => typeof thumb?.label === "boolean" && isText(thumb.prompt) && isText(thumb.completion),
 );

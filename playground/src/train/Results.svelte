@@ -30,9 +30,9 @@
     <PairMaker model={form.model} />
   {/await}
 {/if}
-{#if run && weights && route.shows("prompt")}
-  {#await import("./Prompt.svelte") then { default: Prompt }}
-    <Prompt model={weights} initial={run.options.samplePrompt ?? ""} />
+{#if run?.weights || form.source === "thumbs"}
+  {#await import("../chat/StageChat.svelte") then { default: StageChat }}
+    <StageChat {stage} />
   {/await}
 {/if}
 {#if run?.folder && weights && (route.shows("downloads") || !run.kept)}

@@ -19,7 +19,7 @@
       {#each samples.toReversed() as { step, prompt, text } (step)}
         <li>
           <span class="hint">Step {formatCount(step)}</span>
-          <Written prompt={prompt && leadOf({ prompt, chat })} {text} />
+          <Written prompt={prompt && leadOf({ prompt, chat: chat && !prompt.endsWith("\n") })} {text} />
         </li>
       {/each}
     </ol>

@@ -1,12 +1,12 @@
-// What the worker does for the Train view: training, and using the model.
+// What the worker does for the Train view: training, and opening the model to start from.
 
 import { type Context, type Picked, withPicked } from "../../../src/browser/internal.ts";
-import { generateText, openTrained, promptFormOf } from "../../../src/inference/index.ts";
+import { openTrained } from "../../../src/inference/index.ts";
 import { type Progress, reporting } from "../../../src/io/index.ts";
-import { type GenerateOptions, type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
+import { type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 import { type Annotations, addSample, annotate } from "../runs/annotations.ts";
-import { borrowModel, freeModels } from "../worker/models.ts";
+import { freeModels } from "../worker/models.ts";
 
 /** The folders whose runs are asked to pause. */
 const pausing = new Set<string | undefined>();
@@ -58,24 +58,4 @@ export async function* openModel({ host, signal }: Context, model: string | Pick
     throw error;
   }
   yield (options as { model: string }).model;
-}
-
-/** Whether the model's run was trained on chats, and with which system prompt. */
-export async function promptForm({ host, signal }: Context, model: string) {
-  if (model === STARTER) await installStarter(host.store);
-  return promptFormOf(await openTrained(host, { model }, { signal }));
-}
-
-export async function* write(
-  context: Context,
-  name: string,
-  prompt: string,
-  options: GenerateOptions,
-): AsyncGenerator<string> {
-  const { model, release } = await borrowModel(context, name);
-  try {
-    yield* generateText(model.decoder, model.source, prompt, { ...options, signal: context.signal });
-  } finally {
-    release();
-  }
 }

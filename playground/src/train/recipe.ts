@@ -17,16 +17,18 @@ export function recipeOf(form: Form): Recipe {
   const { toy, source } = form;
   if (toy) return async () => ({ ...options, trainData: await worker.ask("toyFile", [toy, seed]) });
   if (source !== "samples" && source !== "thumbs") return async () => options;
-  const makeRows = source === "samples" ? preferences.pairMaker(model, seed) : thumbRows();
+  const makeRows = source === "samples" ? preferences.pairMaker(model, seed) : thumbRows(model);
   return async (signal, onProgress) => {
     // The answers were written under the model's system prompt, so they are trained under it.
-    const { systemPrompt = (await worker.ask("promptForm", [model], signal)).systemPrompt } = options;
+    const { systemPrompt = (await worker.ask("promptForm", [model], signal)).systemPrompt || undefined } = options;
     return { ...options, systemPrompt, trainData: await makeRows(signal, onProgress) };
   };
 }
 
-function thumbRows(): () => Promise<object[]> {
+function thumbRows(model: string): (signal: AbortSignal) => Promise<object[]> {
   const rows = [...thumbs.items];
-  if (new Set(rows.map(({ label }) => label)).size === 2) return async () => rows;
-  throw new InputError("KTO needs answers of both kinds. Chat below, and give some a thumb up and some a thumb down.");
+  if (new Set(rows.map(({ label }) => label)).size < 2)
+    throw new InputError("KTO needs answers of both kinds. Below, give some a thumb up and some a thumb down.");
+  return async (signal) =>
+    (await import("../chat/rating.ts")).thumbsFor(rows, (await worker.ask("promptForm", [model], signal)).chat);
 }

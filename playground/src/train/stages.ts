@@ -99,8 +99,8 @@ export function pretraining(model: string): TrainOptions {
   return { ...DEMO, ...(model !== DEMO.model && LARGER) };
 }
 
-/** For a nano model and a dozen or so thumbs. */
-export const KTO_DEMO: TrainOptions = { ...DPO_DEMO, maxSteps: 20, batchSize: 4 };
+/** For a nano model and a dozen or so thumbs. Its samples answer the first thumb's prompt. */
+export const KTO_DEMO: TrainOptions = { ...DPO_DEMO, maxSteps: 40, batchSize: 4, lr: 5e-4, beta: 1, samplePrompt: "" };
 
 /** The one preset that reads images. */
 export const VISION_PRESET = "vision-tiny";

@@ -16,6 +16,7 @@ async function otherJobs() {
   return { ...preferences, ...inside, ...runs, ...bench };
 }
 
+const chatJobs = () => import("../chat/jobs.ts");
 const imageJobs = () => import("../images/jobs.ts");
 const dataJobs = () => import("../train/form/data-jobs.ts");
 const speechJobs = () => import("../lessons/speech/jobs.ts");
@@ -24,8 +25,9 @@ type Loaded<Load extends () => unknown> = Awaited<ReturnType<Load>>;
 export type Jobs = typeof planning &
   Loaded<typeof trainJobs> &
   Loaded<typeof otherJobs> &
+  Loaded<typeof chatJobs> &
   Loaded<typeof imageJobs> &
   Loaded<typeof dataJobs> &
   Loaded<typeof speechJobs>;
 
-serve(planning, trainJobs, otherJobs, imageJobs, dataJobs, speechJobs);
+serve(planning, trainJobs, otherJobs, imageJobs, dataJobs, chatJobs, speechJobs);

@@ -5,6 +5,7 @@ import { CausalLM } from "../../../src/hf/index.ts";
 import type { Device } from "../../../src/index.ts";
 import { openTrained } from "../../../src/inference/index.ts";
 import { modelFolderOf, RUN_SCHEMA, readRunRecord, type TrainOptions } from "../../../src/runs/index.ts";
+import { withTraining } from "../chat/training.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
 
 const KEPT = 2;
@@ -29,7 +30,7 @@ export async function borrowModel(
   const { key, quantize } = await versionOf(host, name);
   let entry = usable(key);
   if (!entry) {
-    const source = await openTrained(host, { model: name }, { signal });
+    const source = await withTraining(host.store, await openTrained(host, { model: name }, { signal }));
     const device = await host.openDevice();
     // Another call may have got here first.
     entry = usable(key) ?? { device, model: load(device, source, quantize), users: 0 };

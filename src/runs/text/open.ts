@@ -126,7 +126,10 @@ export async function openText(
     dataFiles: { trainData, valData },
     copies: async () => copiesOf(host, source, config),
     sampledGroups: (rows: readonly unknown[]) => recipe.sampledGroups?.(rows, source) ?? [],
-    sample: source.tokenizer && ((model: CausalLM, signal?: AbortSignal) => sample(model, config, signal)),
+    sample:
+      source.tokenizer &&
+      (async (model: CausalLM, signal?: AbortSignal) =>
+        (await import("./sample.ts")).sample(model, config, recipe, data.train, signal)),
   };
   const scheduled = withSchedule((await recipe.withReference?.(inputs, host, options)) ?? inputs, options, width);
   const isWarmupOpen = !options.earlier && (settings.warmupSteps ?? settings.warmupRatio) === undefined;
@@ -149,17 +152,6 @@ function notesOnModel(config: RunConfig & { dropout: number }, source: ModelSour
     "Dropout is on the residual branches only. transformers also has it on GPT-2's embeddings and attention weights.",
   );
   return notes;
-}
-
-async function sample(
-  { decoder, source }: CausalLM,
-  { samplePrompt: prompt, sampleTokens: maxNewTokens, seed }: Settings,
-  signal?: AbortSignal,
-): Promise<{ prompt: string; text: string }> {
-  const { generateText } = await import("../../inference/generate.ts");
-  let text = "";
-  for await (const piece of generateText(decoder, source, prompt, { maxNewTokens, seed, signal })) text += piece;
-  return { prompt, text };
 }
 
 function markRow(recipe: Recipe, source: ModelSource, row: unknown): MarkedRow {
