@@ -95,7 +95,9 @@
         {#if setup.speakers.length > 1}
           The model that the run started from gets the same prompt and the same random numbers.
         {/if}
-        Your thumbs are data for <a href={pipeline.linkTo("kto")}>a KTO run</a>.
+        {#if pipeline.task !== "kto" && route.shows("stages")}
+          Your thumbs are data for <a href={pipeline.linkTo("kto")}>a KTO run</a>.
+        {/if}
       </p>
     {/if}
   </div>

@@ -30,7 +30,7 @@ export async function sample(
   const row = !samplePrompt && recipe.rows ? await train.read(0) : undefined;
   const ids = row ? promptOf(recipe, row) : [];
   let text = "";
-  // A row that is a whole document has no prompt either.
+  // A row that is a whole document has only its first token for a prompt, which may be BOS.
   if (!tokenizer?.decode(ids)) {
     for await (const piece of generateText(decoder, source, samplePrompt, { maxNewTokens, seed, signal }))
       text += piece;
