@@ -44,7 +44,7 @@ export const PACK_FLAGS = z.object({
 export async function packCommand({ run = [], out }: Partial<z.output<typeof PACK_FLAGS>>): Promise<void> {
   if (run.length !== 1) throw new InputError("Give one run folder: runner pack RUN [--out run.zip].");
   const [host, folder] = [nodeHost(), String(run[0])];
-  const zip = out ?? `${basename(resolve(folder))}.zip`;
+  const zip = out ?? (await freeZipName(host.store, basename(resolve(folder))));
   if (await host.store.kind(zip)) throw new InputError(`${zip} already exists. Remove it, or choose another --out.`);
   await tellWhatIsRead(host, folder);
   const record = await readRunRecord(host.store, folder);
@@ -56,6 +56,13 @@ export async function packCommand({ run = [], out }: Partial<z.output<typeof PAC
     showStatus("");
   }
   print(zip);
+}
+
+/** The zip that the run was unpacked from often has the plain name. */
+async function freeZipName(store: Store, name: string): Promise<string> {
+  let zip = `${name}.zip`;
+  for (let copy = 2; await store.kind(zip); copy++) zip = `${name}-${copy}.zip`;
+  return zip;
 }
 
 /** Turns `--resume` into a folder, by unpacking it if it is a zip. With `readOnly`, that folder exists only in memory. */

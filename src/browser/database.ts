@@ -29,6 +29,13 @@ export class NotKept extends Error {}
 
 export class Database {
   #open: UseStore | undefined;
+  /** Why it last failed to open. */
+  #refusal: unknown;
+
+  /** Whether the site may keep nothing, as in a frame on another site. A full disk can also keep it from opening. */
+  async isBlocked(): Promise<boolean> {
+    return !(await this.read(async () => true)) && (this.#refusal as Error).name !== "QuotaExceededError";
+  }
 
   /** A database that may not be opened holds nothing, and then the result is undefined. */
   async read<T>(work: (table: IDBObjectStore) => Promise<T>): Promise<T | undefined> {
@@ -69,7 +76,7 @@ export class Database {
       });
     } catch (error) {
       if (opened) throw error;
-      this.#open = undefined;
+      [this.#open, this.#refusal] = [undefined, error];
       return undefined;
     }
   }

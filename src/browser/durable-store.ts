@@ -10,7 +10,10 @@ import { chunksOf, Database, type Entry, entriesAt, entryAt, filesIn, NotKept, p
 /** A folder as it was at one moment. */
 export interface Snapshot {
   readonly files: ReadonlyMap<string, ByteSource>;
-  /** Makes the folder hold just these files, in one step. It is refused if the folder has changed since. */
+  /**
+   * Makes the folder hold just these files, in one step. A file that only another tab has rewritten since keeps its new
+   * content. After any other change to the folder, this throws an InputError.
+   */
   replace(files: ReadonlyMap<string, ByteSource>): Promise<void>;
 }
 
@@ -19,6 +22,10 @@ export class DurableStore implements Store {
   #collected: Promise<void> | undefined;
 
   constructor(private readonly chunkBytes = 2 ** 20) {}
+
+  isBlocked(): Promise<boolean> {
+    return this.#database.isBlocked();
+  }
 
   kind(path: string): Promise<"file" | "folder" | undefined> {
     const key = keyOf(path);
@@ -105,7 +112,6 @@ export class DurableStore implements Store {
     const before = (await database.read((table) => entriesAt(table, root))) ?? new Map<string, Entry>();
     const files = new Map([...before].map(([key, entry]) => [key, sourceOf(database, key.slice(1), entry)]));
     const stored = new Map([...files].map(([key, source]) => [source, before.get(key) as Entry]));
-    const mark = (entries: Map<string, Entry>): string => [...entries].map(([key, e]) => [key, e.id, e.size]).join();
 
     const replace: Snapshot["replace"] = async (wanted) => {
       // A file that is stored already keeps its chunks, whatever its path is now.
@@ -113,15 +119,19 @@ export class DurableStore implements Store {
         return { key, part: stored.get(source) ?? new Draft(database, readChunks(source), this.chunkBytes) };
       });
       const drafts = parts.flatMap(({ part }) => (part instanceof Draft ? [part] : []));
+      const untouched = new Set(parts.flatMap(({ key, part }) => (part === before.get(key) ? key : [])));
+      const mark = (entries: Map<string, Entry>): string =>
+        [...entries].map(([key, { id, size }]) => (untouched.has(key) ? key : [key, id, size])).join();
       try {
         for (const draft of drafts) await draft.fill();
         await database.change(async (table) => {
-          if (mark(await entriesAt(table, root)) !== mark(before)) throw new NotKept(`Another tab changed ${path}.`);
+          if (mark(await entriesAt(table, root)) !== mark(before)) throw new InputError(`Another tab changed ${path}.`);
           for (const [key, entry] of before) {
+            if (untouched.has(key)) continue;
             table.delete(["file", key]);
             if (!parts.some(({ part }) => part === entry)) table.delete(chunksOf(entry.id));
           }
-          for (const { key, part } of parts) {
+          for (const { key, part } of parts.filter(({ key }) => !untouched.has(key))) {
             table.put(part instanceof Draft ? await part.commit(table) : part, ["file", key]);
           }
         });

@@ -3,7 +3,7 @@
 //
 // When a write to a run's folder is refused, the whole folder moves to memory, and the stored one stays exactly as it
 // was, as if the tab had closed then. So pruning cannot take the last checkpoint that a reload would find. Each later
-// commit tries to store the folder again, in one step.
+// commit tries to store the folder again, in one step, and so does `keep`.
 
 import { InputError } from "../errors.ts";
 import { isWithin, keyOf, MemoryStore, overlap } from "../io/memory-store.ts";
@@ -13,12 +13,18 @@ import { DurableStore, type Snapshot } from "./durable-store.ts";
 
 export const PICKED = "picked";
 
+/** Why a folder is only in memory. "changed": another tab has since changed or removed its stored version. */
+export type Refusal = "full" | "blocked" | "changed";
+
 export class BrowserStore implements Store {
   readonly #memory = new MemoryStore();
   /** The files and folders that are only in memory, each with a snapshot of the older version that IndexedDB has. */
   readonly #unkept = new Map<string, Snapshot | undefined>([[keyOf(PICKED), undefined]]);
   /** The folders of this worker's runs, each with the end of its queue of changes. */
   readonly #runs = new Map<string, Promise<unknown>>();
+  /** How many claims each of those has. */
+  readonly #claims = new Map<string, number>();
+  readonly #outdated = new WeakSet<Snapshot>();
 
   constructor(private readonly durable = new DurableStore()) {}
 
@@ -27,11 +33,29 @@ export class BrowserStore implements Store {
     return ![...this.#unkept.keys()].some((root) => overlap(root, keyOf(folder)));
   }
 
-  /** Marks a folder whose files belong together, until the returned function is called. The caller holds its lock. */
+  /** What keeps the folder out of IndexedDB, if it is not there. */
+  async refusalOf(folder: string): Promise<Refusal> {
+    if (await this.durable.isBlocked()) return "blocked";
+    const snapshot = this.#unkept.get(keyOf(folder));
+    return snapshot && this.#outdated.has(snapshot) ? "changed" : "full";
+  }
+
+  /** Marks a folder whose files belong together, until the returned function is called. That tries to store it again. */
   claim(folder: string): () => Promise<void> {
     const run = keyOf(folder);
-    this.#runs.set(run, Promise.resolve());
-    return () => this.#inTurn(run, () => this.#tryToKeep(run)).finally(() => this.#runs.delete(run));
+    const count = (more: number): void => {
+      const claims = (this.#claims.get(run) ?? 0) + more;
+      this.#claims.set(run, claims);
+      if (claims === 0) this.#runs.delete(run);
+      else if (!this.#runs.has(run)) this.#runs.set(run, Promise.resolve());
+    };
+    count(1);
+    return () => this.#inTurn(run, () => this.#tryToKeep(run)).finally(() => count(-1));
+  }
+
+  /** Tries again to store a run that is in memory, whether or not it is training. */
+  keep(folder: string): Promise<void> {
+    return this.claim(folder)();
   }
 
   /** Makes a file that lives elsewhere readable at `path`, without a copy, for as long as the page lasts. */
@@ -132,20 +156,26 @@ export class BrowserStore implements Store {
 
   async #tryToKeep(root: string): Promise<void> {
     const snapshot = this.#unkept.get(root);
-    // An InputError says that a stored part is gone: another tab has pruned or removed it.
-    if (!snapshot || !(await succeeds(snapshot.replace(await filesAt(this.#memory, root)), InputError))) return;
+    if (!snapshot) return;
+    try {
+      if (!(await succeeds(snapshot.replace(await filesAt(this.#memory, root))))) return;
+    } catch (error) {
+      // Another tab has trained, pruned or removed it.
+      if (error instanceof InputError) return void this.#outdated.add(snapshot);
+      throw error;
+    }
     this.#unkept.delete(root);
     await this.#memory.remove(root);
   }
 }
 
-/** False if the browser did not keep it, or it failed with `harmless`. */
-async function succeeds(change: Promise<void>, harmless: new (message: string) => Error = NotKept): Promise<boolean> {
+/** False if the browser did not keep it. */
+async function succeeds(change: Promise<void>): Promise<boolean> {
   try {
     await change;
     return true;
   } catch (error) {
-    if (error instanceof NotKept || error instanceof harmless) return false;
+    if (error instanceof NotKept) return false;
     throw error;
   }
 }

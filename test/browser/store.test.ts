@@ -234,13 +234,39 @@ describe("without room", () => {
     expect(await keysOf("chunk")).toHaveLength(5);
   });
 
+  test("when room is freed after the run has ended, it is stored, with a file that another tab has rewritten", async () => {
+    await tab().write("run/title", "old");
+    const { store, release } = await overflowingRun();
+    await release();
+    await store.keep("run");
+    expect([await store.isKept("run"), await store.refusalOf("run")]).toEqual([false, "full"]);
+    hasRoom = () => true;
+    await tab().write("run/title", "new");
+    await store.keep("run");
+    expect([await store.isKept("run"), await textAt(tab(), "run/title")]).toEqual([true, "new"]);
+    await expectWhole(tab(), 2);
+    expect(await keysOf("chunk")).toHaveLength(5);
+  });
+
+  test("a run that trains on while it is stored again loses nothing", async () => {
+    const { store, release } = await overflowingRun();
+    await release();
+    hasRoom = () => true;
+    const keeping = store.keep("run");
+    const releaseAgain = store.claim("run");
+    await Promise.all([keeping, save(store, 3)]);
+    await releaseAgain();
+    await expectWhole(tab(), 3);
+    expect(await textAt(tab(), "run/metrics.jsonl")).toBe("1\n2\n3\n");
+  });
+
   test("what another tab has trained since is not overwritten", async () => {
     const { store, release } = await overflowingRun();
     await release();
     hasRoom = () => true;
     await save(tab(), 5);
     await store.claim("run")();
-    expect(await store.isKept("run")).toBe(false);
+    expect([await store.isKept("run"), await store.refusalOf("run")]).toEqual([false, "changed"]);
     await expectWhole(tab(), 5);
   });
 
@@ -259,7 +285,7 @@ describe("without room", () => {
     store.claim("run");
     for (const step of [1, 2]) await save(store, step);
     await expectWhole(store, 2);
-    expect(await store.isKept("run")).toBe(false);
+    expect([await store.isKept("run"), await store.refusalOf("run")]).toEqual([false, "blocked"]);
     await store.remove("run");
     expect(await store.list("")).toEqual([]);
   });

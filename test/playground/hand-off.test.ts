@@ -52,22 +52,48 @@ describe.skipIf(inject("survey").adapters.length === 0)("the hand-off", () => {
     await click(page, "Step");
     await reaches(page, "Paused");
     const { name } = await download(page, "Download the run", folder);
-    const line = await page.getByText("npx runner --gpus").innerText();
-    expect(line).toBe(`npx runner --gpus 8 --resume ${name}`);
+    const lines = await page
+      .getByRole("region", { name: "Hand-off" })
+      .locator("code", { hasText: /^np[mx] / })
+      .allInnerTexts();
+    expect(lines).toEqual(["npm ci", `npx runner --resume ${name}`, "npx runner pack pretrain-1-step-1"]);
     await expectAccessible(page);
 
-    const outcome = await runner(folder, line.replace("npx runner --gpus 8", "--gpus 2"));
+    // The install line needs the network. The others run as they are printed.
+    const [resume, pack] = lines.slice(1).map((line) => line.replace("npx runner ", ""));
+    const outcome = await runner(folder, resume);
     expect(outcome).toMatchObject({ code: 0, stderr: expect.stringContaining("resuming from step 1") });
+    const packed = await runner(folder, pack);
+    expect(packed).toMatchObject({ code: 0, stdout: "pretrain-1-step-1-2.zip\n" });
     await click(page, "Resume");
     await reaches(page, "Finished");
-    await page.getByText(`--resume ${name} --max-steps ${2 * STEPS}`).waitFor();
+    await page.getByText(`--resume pretrain-1-step-${STEPS}.zip --max-steps ${2 * STEPS}`).waitFor();
     const own = await download(page, "Download the run", folder);
     expectSameRun("Chromium to runner", own.text, onDisk(join(folder, name.replace(".zip", ""))), 1);
+    if (from("full")) {
+      expect((await runner(folder, `${resume} --gpus 2 --out two`)).code).toBe(0);
+      expectSameRun("Chromium to two GPUs", own.text, onDisk(join(folder, "two")), 1);
+    }
 
     const model = await download(page, "Download the model", folder);
     const exported = Object.entries(own.files).filter(([file]) => file.startsWith("final/"));
     expect(Object.keys(model.files).map((file) => `final/${file}`)).toEqual(exported.map(([file]) => file));
     expect(Buffer.compare(model.files["model.safetensors"], own.files["final/model.safetensors"])).toBe(0);
+
+    // A run that starts from it names it by its step, and by its title even after a change.
+    await page.getByRole("link", { name: "Go on to SFT" }).click();
+    await page.getByLabel("Learn from").selectOption("pasted");
+    await page.getByLabel("Your text").fill('{"prompt": "a", "completion": "b"}\n'.repeat(40));
+    await click(page, "Step");
+    await page.getByRole("button", { name: "Download the run" }).waitFor();
+    await page.getByRole("link", { name: "Runs", exact: true }).click();
+    await page.getByRole("listitem", { name: "pretrain-1" }).getByRole("button", { name: "Rename" }).click();
+    await page.getByLabel("Title").fill("Ishmael");
+    await click(page, "Save");
+    await page.getByRole("listitem", { name: "sft-2" }).getByText(`Ishmael at step ${STEPS}`).waitFor();
+
+    await openZip(page, packed.stdout.trim(), readFileSync(join(folder, packed.stdout.trim())));
+    await page.getByRole("listitem", { name: "pretrain-1" }).getByText("My book (é).txt").waitFor();
   });
 
   test.runIf(from("full"))("a LoRA DPO run that is stopped in the runner continues in Chromium", async () => {

@@ -10,7 +10,8 @@ describe.skipIf(skipChromium)("preferences in the page", () => {
     const page = await visit("#/train?stage=dpo");
     await page.getByRole("radio", { name: "I pick" }).check();
     await click(page, "Start training");
-    await page.getByText("DPO needs at least 4 pairs, and you have picked 0").waitFor();
+    const tooFew = page.getByText("DPO needs at least 4 pairs");
+    await tooFew.waitFor();
 
     await page.getByText("Prompts", { exact: true }).click();
     const prompt = `${MARKUP} The film was`;
@@ -32,7 +33,8 @@ describe.skipIf(skipChromium)("preferences in the page", () => {
     await page.keyboard.press("u");
     await page.getByText("1 pair picked.").waitFor();
     expect(await offer()).toEqual(second.toReversed());
-    await answers.nth(1).click();
+    await answers.nth(1).dblclick();
+    await page.getByText("2 pairs picked.").waitFor();
     await expectAccessible(page);
 
     await page.reload();
@@ -43,6 +45,19 @@ describe.skipIf(skipChromium)("preferences in the page", () => {
       { prompt, chosen: first[1], rejected: first[0] },
       { prompt, chosen: second[0], rejected: second[1] },
     ]);
+
+    // A key that is held down picks once.
+    await click(page, "Show two answers");
+    for (const key of ["Enter", "1"]) {
+      await offer();
+      await click(page, "Start training");
+      await tooFew.waitFor();
+      await page.getByRole("button", { name: "Pick answer 1" }).focus();
+      for (let repeat = 0; repeat < 3; repeat++) await page.keyboard.down(key);
+      await page.keyboard.up(key);
+    }
+    await tooFew.waitFor({ state: "detached" });
+    expect(await page.getByText(/pairs picked/).innerText()).toBe("4 pairs picked.");
   });
 
   test("the banned letter lives in the address, and only a letter gets there", async () => {

@@ -1,10 +1,11 @@
 // The Runs view, on runs that the runner's library made.
 
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { strToU8, unzipSync, zipSync } from "fflate";
 import type { Locator, Page } from "playwright-core";
 import { describe, expect, inject, test } from "vitest";
+import { isStage } from "../../playground/src/train/stages.ts";
 import { nodeHost } from "../../server-runner/host/host.ts";
 import { type TrainOptions, train } from "../../server-runner/index.ts";
 import { packRun } from "../../src/runs/index.ts";
@@ -16,6 +17,7 @@ import { click, expectAccessible, MARKUP, usePlayground } from "../support/playg
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { from } from "../support/tiers.ts";
 import { download, openZip } from "./downloads.ts";
+import { scoreOn, trainingCard, waitForStatus } from "./train-view.ts";
 
 async function serverRun(name: string, options: TrainOptions = {}) {
   const folder = temporaryFolder();
@@ -34,8 +36,180 @@ function row(page: Page, name: string): Locator {
   return page.getByRole("listitem", { name, exact: true });
 }
 
+function goTo(page: Page, view: string): Promise<void> {
+  return page.evaluate((view) => location.assign(`#/${view}`), view);
+}
+
+async function rename(page: Page, from: string, to: string): Promise<void> {
+  await row(page, from).getByRole("button", { name: "Rename" }).click();
+  await page.getByLabel("Title").fill(to);
+  await page.keyboard.press("Enter");
+}
+
+/** The zip, with these JSON files added. */
+function withFiles(zip: Uint8Array, files: Record<string, object>): Uint8Array {
+  const added = Object.entries(files).map(([name, json]) => [name, strToU8(`${JSON.stringify(json)}\n`)]);
+  return zipSync({ ...unzipSync(zip), ...Object.fromEntries(added) }, { level: 0 });
+}
+
+/** Zips of runs of one step, on a model that is hardly one: two parents, and DPO runs on files of one name. */
+async function family() {
+  const [folder, host] = [temporaryFolder(), nodeHost()];
+  async function make(name: string, text: string, options: TrainOptions) {
+    const [out, trainData] = [join(folder, name), join(folder, options.task ? "pairs.jsonl" : "book.txt")];
+    writeFileSync(trainData, text);
+    for await (const _ of train({ seqLen: 32, batchSize: 2, maxSteps: 1, tune: "off", ...options, trainData, out }));
+    await host.store.write(`${out}.zip`, await packRun(host, out));
+    return readFileSync(`${out}.zip`);
+  }
+  function dpo(name: string, chosen: string, options: TrainOptions = {}) {
+    const pairs = ["Tea is", "Rain is"].map((prompt) => JSON.stringify({ prompt, chosen, rejected: " no" }));
+    return make(name, pairs.join("\n"), { task: "dpo", model: join(folder, "first/final"), ...options });
+  }
+  const model = join(folder, "config.json");
+  writeFileSync(model, JSON.stringify(SPECK));
+  const first = await make("first", TEXT, { model });
+  const [yes, maybe] = [await dpo("yes", " yes"), await dpo("maybe", " maybe")];
+  rmSync(join(folder, "first"), { recursive: true });
+  await make("first", TEXT, { model, lr: 0.1, warmupSteps: 0 });
+  return { first, yes, maybe, cousin: await dpo("cousin", " yes", { seed: 1 }) };
+}
+
+/** Runs in the worker. From now on, IndexedDB takes no file while `isFull` is set. */
+function fillStorage(): void {
+  const { put } = IDBObjectStore.prototype;
+  globalThis.isFull = true;
+  IDBObjectStore.prototype.put = function (value, key) {
+    if (globalThis.isFull) throw new DOMException("The quota is full.", "QuotaExceededError");
+    return put.call(this, value, key);
+  };
+}
+
 describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
-  const { visit } = usePlayground();
+  const { visit, site } = usePlayground();
+  let made: ReturnType<typeof family> | undefined;
+  const zips = () => (made ??= family());
+
+  test("compares data and first weights by content, and scores a DPO run by its own rule and prompts", async () => {
+    const { yes, maybe, cousin } = await zips();
+    const page = await visit("#/runs");
+    const experiment = { address: { data: "samples", rule: "brevity" }, values: {}, model: "a", data: "b" };
+    const parent = { folder: "runs/gone", created: "", title: "Reviews", step: 30 };
+    const ruled = withFiles(maybe, { "playground.json": { experiment, parent, prompts: ["Snow is"] } });
+    for (const [name, zip] of Object.entries({ yes, again: yes, maybe, cousin, ruled })) {
+      await openZip(page, `${name}.zip`, zip);
+      await row(page, name).waitFor();
+    }
+    async function compare(other: string): Promise<string[]> {
+      await goTo(page, `runs?compare=yes,${other}`);
+      await page.getByRole("columnheader", { name: other }).waitFor();
+      return (await page.getByRole("row").allInnerTexts()).slice(1);
+    }
+    await goTo(page, "runs?compare=yes,again");
+    await page.getByText("These runs have the same settings").waitFor();
+    const unlike = (flag: string, name: string) =>
+      expect.stringMatching(`^${flag}\\s+${name} \\(checksum (\\w+)\\)\\s+${name} \\(checksum (?!\\1)`);
+    expect(await compare("maybe")).toEqual([unlike("--train-data", "pairs.jsonl")]);
+    expect((await compare("cousin")).sort()).toEqual([unlike("--model", "first at its last step"), "--seed\t0\t1"]);
+    expect(await compare("ruled")).toEqual(["--train-data\tpairs.jsonl\tPairs by the rule “Brevity”"]);
+    await row(page, "ruled").getByText("Reviews at step 30").waitFor();
+
+    const card = page.getByRole("region", { name: "Before and after" });
+    await goTo(page, "train?run=runs/ruled");
+    await card.getByText("“Brevity”, which picked this run's pairs").waitFor();
+    await goTo(page, "train?stage=dpo&rule=letter");
+    await page.getByLabel("Banned letter", { exact: true }).waitFor();
+    expect(await scoreOn(page, "Tuned")).toBeLessThan(0);
+    expect(await card.innerText()).toMatch(/Snow is[\s\S]*“Brevity”/);
+
+    await goTo(page, "train?run=runs/yes");
+    await card.getByText("Tea is").first().waitFor();
+    expect(await card.innerText()).not.toMatch(/score -?\d|Snow is/);
+    await card.getByLabel("Score by").selectOption("Brevity");
+    await card.getByText("which you chose here").waitFor();
+    expect(await scoreOn(page, "Reference")).toBeLessThan(0);
+  });
+
+  test("a title, in any script, shows in every tab, and travels in the zip with the samples", async () => {
+    const { first } = await zips();
+    const page = await visit("#/runs");
+    const other = await visit("#/runs", { context: page.context() });
+    await other.getByText("No runs yet").waitFor();
+    await openZip(page, "実験 (2).zip", first);
+    await row(other, "実験 (2)").waitFor();
+    await goTo(other, "inside/graph?hide=intro&model=runs/none");
+    await other.getByRole("option", { name: "実験 (2)" }).waitFor({ state: "attached" });
+    await click(page, "Download");
+    expect((await download(page, "Download the run", temporaryFolder())).name).toBe("実験-2-step-1.zip");
+    await rename(page, "実験 (2)", "-rf $(x); café.txt");
+    await other.getByRole("option", { name: "-rf $(x); café.txt" }).waitFor({ state: "attached" });
+    await rename(page, "-rf $(x); café.txt", `-$(x) ${MARKUP}`);
+    await row(page, `-$(x) ${MARKUP}`).getByRole("button", { name: "Download" }).click();
+    const sent = await download(page, "Download the run", temporaryFolder());
+    expect(sent.name).toBe("x-img-src-x-b-bold-b-step-1.zip");
+    await click(page, "Delete");
+    await click(page, "Delete for good");
+    await other.getByRole("option", { name: MARKUP }).waitFor({ state: "detached" });
+
+    // A stranger's address can neither open another run nor hide a part of the page.
+    const address = { run: "runs/other", hide: "samples", stage: "sft" };
+    const annotations = { ...JSON.parse(sent.text("playground.json")), parent: { folder: "../x" } };
+    const zip = withFiles(zipSync(sent.files, { level: 0 }), {
+      "playground.json": { ...annotations, experiment: { address, values: {}, model: "a", data: "b" } },
+      "samples.jsonl": { type: "sample", step: 1, prompt: "", text: `Once ${MARKUP}` },
+    });
+    await openZip(page, sent.name, zip);
+    await row(page, `-$(x) ${MARKUP}`).getByRole("link", { name: "Open" }).click();
+    await page.getByText(`Once ${MARKUP}`).waitFor();
+    expect(await trainingCard(page).innerText()).toContain(`-$(x) ${MARKUP}`);
+    expect(await page.locator("main img, main b").count()).toBe(0);
+    const back = await download(page, "Download the run", temporaryFolder());
+    expect(back.text("samples.jsonl")).toContain("Once");
+  });
+
+  test("a run that did not fit is stored once there is room, and blocked storage is not called full", async () => {
+    const { first } = await zips();
+    const page = await visit("#/runs");
+    await openZip(page, "old.zip", first);
+    await row(page, "old").waitFor();
+    const other = await visit("#/runs", { context: page.context() });
+    const [worker] = page.workers();
+    const warning = page.getByRole("alert").getByText("storage is full");
+    const frees = {
+      tried: () => click(page, "Try again"),
+      here: () => remove(page, "old"),
+      elsewhere: () => remove(other, "tried"),
+    };
+    async function remove(tab: Page, name: string): Promise<void> {
+      await row(tab, name).getByRole("button", { name: "Delete" }).click();
+      await click(tab, "Delete for good");
+    }
+    for (const [name, free] of Object.entries(frees)) {
+      await worker.evaluate(fillStorage);
+      await openZip(page, `${name}.zip`, first);
+      await click(page, "Try again");
+      await page.getByText("There is still no room.").waitFor();
+      if (name === "elsewhere") await row(page, name).getByRole("link", { name: "Open" }).click();
+      await warning.waitFor();
+      await worker.evaluate("isFull = false");
+      await free();
+      await warning.waitFor({ state: "detached" });
+      await row(other, name).getByText("1 of 1").waitFor();
+    }
+
+    const blocked = await visit("#/lessons");
+    await blocked.route(/assets\/main-.*\.js$/, async (route) => {
+      const denial = 'IDBFactory.prototype.open = () => { throw new DOMException("Denied.", "SecurityError"); };';
+      await route.fulfill({ contentType: "text/javascript", body: denial + (await (await route.fetch()).text()) });
+    });
+    const embed = '<iframe src="./#/runs?embed=1" width="340" height="700"></iframe>';
+    await blocked.route("**/embed.html", (route) => route.fulfill({ contentType: "text/html", body: embed }));
+    await blocked.goto(`${site().url}embed.html`);
+    const frame = blocked.frameLocator("iframe");
+    await frame.getByLabel("Open a zip").setInputFiles({ name: "a.zip", mimeType: "application/zip", buffer: first });
+    await frame.getByRole("alert").getByRole("link", { name: "in a tab of its own" }).waitFor();
+    expect(await frame.locator("main").innerText()).not.toMatch(/is full|Try again|persistent/);
+  });
 
   test("says while the browser may delete the runs, and how to keep one", async () => {
     const page = await visit("#/runs", {
@@ -68,7 +242,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     expect((await own.getByRole("definition").allInnerTexts()).slice(0, 2)).toEqual(["Your own", "Your task"]);
     expect(await own.getByRole("link").count()).toBe(0);
     await own.getByRole("button", { name: "Download" }).click();
-    await page.getByText("npx runner run TASK.mjs --gpus 8 --resume own.zip").waitFor();
+    await page.getByText("npx runner run TASK.mjs --resume own-step-4.zip").waitFor();
   });
 
   test("opens a speech run's zip, gives it back whole, and says what continues it", async () => {
@@ -81,7 +255,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     const page = await visit("#/runs");
     await page.getByLabel("Open a zip").setInputFiles(zip);
     const heard = row(page, "heard");
-    await heard.getByText("npx runner transcribe").waitFor();
+    await heard.getByText("its transcribe command").waitFor();
     const facts = await heard.getByRole("definition").allInnerTexts();
     expect(facts.slice(0, 4)).toEqual(["Speech", "conformer-tiny", "manifest.jsonl", "2 of 2"]);
     expect(await heard.getByRole("link").allInnerTexts()).toEqual(["the lesson"]);
@@ -92,10 +266,10 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     expect(await namesIn("Download the run")).toEqual(Object.keys(unzipSync(readFileSync(zip))).sort());
     await expectAccessible(page);
 
-    for (const view of ["train?run=runs/heard", "inside/graph?model=runs/heard"]) {
-      await page.evaluate((view) => location.assign(`#/${view}`), view);
-      await page.getByRole("alert").getByText("is a speech run").waitFor();
-    }
+    await goTo(page, "train?run=runs/heard");
+    await page.getByRole("alert").getByText("no stage for the task of heard").waitFor();
+    await goTo(page, "inside/graph?model=runs/heard");
+    await page.getByRole("alert").getByText("is a speech run").waitFor();
     await page.evaluate(() => location.assign("#/train?stage=asr&ctcWeight=1"));
     await page.getByText("would not use: stage=asr, ctcWeight=1.").waitFor();
     expect(await page.getByText(/ctc|duration|augment/i).count()).toBe(1);
@@ -132,17 +306,19 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
       const page = await visit("#/runs");
       await page.getByLabel("Open a zip").setInputFiles(zip);
       const run = row(page, "run");
-      await run.getByText(`has no ${task.toUpperCase()} stage`).waitFor();
+      await run.getByText(last).waitFor();
       expect(await run.innerText()).toMatch(new RegExp(`${last}\\s+\\d\\.\\d{3}`));
-      expect(await run.getByRole("link").allInnerTexts()).toEqual(["Look inside"]);
+      expect(await run.getByRole("link").allInnerTexts()).toEqual([...(isStage(task) ? ["Open"] : []), "Look inside"]);
       await run.getByRole("button", { name: "Download" }).click();
-      await page.getByText(`npx runner --gpus 8 --resume run.zip${flag} --max-steps 2`).waitFor();
+      await page.getByText(`npx runner --resume run-step-1.zip${flag} --max-steps 2`).waitFor();
 
       await page.evaluate(() => location.assign("#/inside/graph?model=runs/run"));
       await page.getByRole("alert").or(page.getByText("This step has")).first().waitFor();
       expect(await page.getByRole("alert").allInnerTexts()).toEqual([]);
-      await page.evaluate(() => location.assign("#/train?run=runs/run"));
-      await page.getByRole("alert").getByText(`is a ${task.toUpperCase()} run`).waitFor();
+      await goTo(page, "train?run=runs/run");
+      await (isStage(task)
+        ? waitForStatus(page, "Finished")
+        : page.getByText("no stage for the task of run").waitFor());
     },
   );
 
@@ -154,25 +330,25 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
       await page.getByText("No runs yet").waitFor();
       await expectAccessible(page);
       await openZip(page, "fast; $(run).zip", fast.zip);
-      await row(page, "fast_run_").waitFor();
+      await row(page, "fast; $(run)").waitFor();
       await page.getByLabel("Open a run folder").setInputFiles(slow.out);
       await row(page, "slow").getByText("It came without --train-data").waitFor();
 
       await page.reload();
       const facts = ["Pretraining", "nano", "book.txt", "6 of 6", fast.loss, expect.stringMatching(/^1\.\d MB$/)];
-      await row(page, "fast_run_").waitFor();
-      expect(await row(page, "fast_run_").getByRole("definition").allInnerTexts()).toEqual(facts);
-      expect(await page.getByRole("listitem").getByRole("heading").allInnerTexts()).toEqual(["fast_run_", "slow"]);
+      await row(page, "fast; $(run)").waitFor();
+      expect(await row(page, "fast; $(run)").getByRole("definition").allInnerTexts()).toEqual(facts);
+      expect(await page.getByRole("listitem").getByRole("heading").allInnerTexts()).toEqual(["fast; $(run)", "slow"]);
 
-      for (const name of ["slow", "fast_run_"]) await row(page, name).getByLabel("Compare").check();
-      await page.getByRole("img", { name: "Training loss of slow, fast_run_" }).waitFor();
+      for (const name of ["slow", "fast; $(run)"]) await row(page, name).getByLabel("Compare").check();
+      await page.getByRole("img", { name: "Training loss of slow, fast; $(run)" }).waitFor();
       expect(await page.getByRole("rowheader").allInnerTexts()).toEqual(["--lr", "--sample-prompt"]);
       expect(await page.getByRole("cell").allInnerTexts()).toEqual(["0.001", "0.01", "", MARKUP]);
 
-      await row(page, "fast_run_").getByRole("button", { name: "Download" }).click();
+      await row(page, "fast; $(run)").getByRole("button", { name: "Download" }).click();
       const { files } = await download(page, "Download the run", temporaryFolder());
-      expect(Object.keys(files).sort()).toEqual(Object.keys(unzipSync(fast.zip)).sort());
-      await page.getByText("npx runner --gpus 8 --resume fast_run_.zip --max-steps 12").waitFor();
+      expect(Object.keys(files).sort()).toEqual([...Object.keys(unzipSync(fast.zip)), "playground.json"].sort());
+      await page.getByText("npx runner --resume fast-run-step-6.zip --max-steps 12").waitFor();
       await row(page, "slow").getByRole("button", { name: "Delete" }).click();
       await expectAccessible(page);
       await click(page, "Keep it");
@@ -180,15 +356,16 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
       const other = await visit("#/train?model=nano&maxSteps=4&batchSize=2&sampleEvery=0", { context: page.context() });
       await click(other, "Step");
       await other.getByRole("status").getByText("Paused").waitFor();
-      await page.reload();
       await row(page, "pretrain-1").getByText("In use").waitFor();
-      await row(page, "pretrain-1").getByRole("button", { name: "Delete" }).click();
+      await rename(page, "pretrain-1", "Mine");
+      await trainingCard(other).getByText("Mine").waitFor();
+      await row(page, "Mine").getByRole("button", { name: "Delete" }).click();
       await click(page, "Delete for good");
       await page.getByRole("alert").getByText("Stop it first").waitFor();
       await other.close();
-      await row(page, "pretrain-1").getByText("Paused").waitFor();
+      await row(page, "Mine").getByText("Paused").waitFor();
       await click(page, "Delete for good");
-      await row(page, "pretrain-1").waitFor({ state: "detached" });
+      await row(page, "Mine").waitFor({ state: "detached" });
       expect(await page.getByRole("listitem").count()).toBe(2);
 
       await row(page, "slow").getByRole("link", { name: "Open" }).click();

@@ -13,7 +13,9 @@ test("a packed run continues on a machine without its data, and never lands on a
     stdout: "book.zip\n",
     stderr: expect.stringMatching(/reads from outside its folder:\n {2}--train-data .*a\.txt\n/),
   });
-  expect(await runner(here, "pack runs/book")).toMatchObject({ code: 2, stderr: expect.stringContaining("exists") });
+  const taken = await runner(here, "pack runs/book --out book.zip");
+  expect(taken).toMatchObject({ code: 2, stderr: expect.stringContaining("exists") });
+  expect(await runner(here, "pack runs/book")).toMatchObject({ code: 0, stdout: "book-2.zip\n" });
   renameSync(join(here, "book.zip"), join(there, "book.zip"));
   rmSync(join(here, "a.txt"));
 

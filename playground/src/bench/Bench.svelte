@@ -6,6 +6,8 @@
 </script>
 
 <script lang="ts">
+  import Command from "../runs/Command.svelte";
+  import Install from "../runs/Install.svelte";
   import { gpu } from "../shell/support.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import Copy from "../ui/Copy.svelte";
@@ -38,8 +40,7 @@
 <div>
   <h1>Measure your GPU</h1>
   <p class="lead">
-    The same tests as <code>npx runner bench</code>. Each result is checked before it is timed, and nothing leaves this
-    page.
+    The same tests as the runner's. Each result is checked before it is timed, and nothing leaves this page.
   </p>
 </div>
 <section class="card">
@@ -98,6 +99,11 @@
       </div>
     {/if}
   {/if}
+</section>
+<section class="card" aria-labelledby="on-a-server">
+  <h2 id="on-a-server">Measure a server</h2>
+  <Install />
+  <Command line="npx runner bench" label="the line that measures" />
 </section>
 
 <style>

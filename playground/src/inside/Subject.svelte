@@ -1,5 +1,6 @@
 <script lang="ts">
   import { STARTER } from "../preferences/starter.ts";
+  import { onChange } from "../runs/changes.ts";
   import { opensHere } from "../runs/describe.ts";
   import { route } from "../shell/route.svelte.ts";
   import { worker } from "../worker/client.ts";
@@ -19,8 +20,10 @@
 
   const TYPING_PAUSE_MS = 300;
 
+  let changes = $state(0);
+  $effect(() => onChange(() => changes++));
   const runs = new Answer(
-    () => true,
+    () => changes,
     (_, signal) => worker.ask("listRuns", [], signal),
   );
   const trained = $derived(runs.value?.filter((run) => (run.weights && opensHere(run)) || run.folder === model) ?? []);
@@ -55,8 +58,8 @@
       Model
       <select bind:value={() => (naming ? "" : model), pick}>
         <option value={STARTER}>The starter model</option>
-        {#each trained as { folder, name } (folder)}
-          <option value={folder}>{name}</option>
+        {#each trained as { folder, title } (folder)}
+          <option value={folder}>{title}</option>
         {/each}
         {#if model !== STARTER && !run}
           <option value={model}>{model}</option>

@@ -1,15 +1,24 @@
 <script lang="ts">
   import { untrack } from "svelte";
+  import type { Annotations } from "../runs/annotations.ts";
   import { gpu } from "../shell/support.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import Tokens, { type Token } from "../ui/Tokens.svelte";
   import { worker } from "../worker/client.ts";
-  import { preferences } from "./preferences.svelte.ts";
   import type { Side } from "./rewards.ts";
   import { leadOf } from "./rows.ts";
-  import { RULES } from "./rules.ts";
+  import { nameOfRule, pickerAt, pickerOf, RULES } from "./rules.ts";
 
-  const { reference, tuned, beta }: { reference: string; tuned: string; beta: number } = $props();
+  interface Props {
+    /** The run's. Its own rule and prompts are used, whatever the form now says. */
+    folder: string;
+    annotations: Annotations;
+    reference: string;
+    tuned: string;
+    beta: number;
+  }
+
+  const { folder, annotations, reference, tuned, beta }: Props = $props();
 
   const SIDES = [
     ["reference", "Reference"],
@@ -26,13 +35,23 @@
     const sizes = pieces.map(({ logRatio }) => Math.abs(logRatio)).sort((a, b) => a - b);
     return Math.max(0.05, sizes[Math.floor(0.93 * sizes.length)] ?? 0);
   });
-  const rule = $derived(preferences.rule);
+  const picker = $derived(pickerOf(annotations.experiment?.address));
+  const ownRule = $derived(picker === "me" ? undefined : picker);
+  /** For a run without a rule: the name of one to score it by. */
+  let chosen = $state("");
+  const rule = $derived.by(() => {
+    const found = ownRule ?? (chosen ? pickerAt({ rule: chosen }) : undefined);
+    return found === "me" ? undefined : found;
+  });
+  let hasOwnPrompts = $state(true);
   // A prop can be set again to the same value, which must not start the work again.
   const models = $derived(JSON.stringify([reference, tuned]));
 
   function more(): void {
     sampling.run(async (signal) => {
-      const batch = { prompts: preferences.prompts, seed: 0, round: rounds.length };
+      const prompts = ownRule ? annotations.prompts : await worker.ask("promptsOfRun", [folder], signal);
+      hasOwnPrompts = prompts?.length !== 0;
+      const batch = { prompts: hasOwnPrompts ? prompts : undefined, seed: 0, round: rounds.length };
       const round = await worker.ask("compareSamples", [[reference, tuned], batch], signal);
       if (!signal.aborted) rounds = [...rounds, round];
     });
@@ -47,10 +66,9 @@
 
   $effect(() => {
     const [by, texts] = [rule, SIDES.map(([side]) => rounds.flatMap((round) => round[side].texts))];
-    if (!by || rounds.length === 0) {
-      scores = undefined;
-      return;
-    }
+    // Another rule's scores must not stand under this one's name.
+    if (!ownRule || rounds.length === 0) scores = undefined;
+    if (!by || rounds.length === 0) return;
     scoring.run(async (signal) => {
       const means = await Promise.all(texts.map((side) => worker.ask("meanScore", [by, side], signal)));
       if (!signal.aborted) scores = means;
@@ -104,8 +122,11 @@
         >
         − log p<sub>reference</sub>), with β = {beta}. ∎ ends an answer.
         {#if rule}
-          A score is the mean over {rounds.length * latest.tuned.texts.length} answers of the rule "{RULES[rule.name]
-            .label}".
+          A score is the mean over {rounds.length * latest.tuned.texts.length} answers of the rule {nameOfRule(rule)},
+          {ownRule ? "which picked this run's pairs" : "which you chose here. The run does not name it"}.
+        {/if}
+        {#if !hasOwnPrompts}
+          The prompts are the page's, and not from this run's data.
         {/if}
       </p>
     </div>
@@ -115,6 +136,17 @@
     <button type="button" disabled={gpu.missing} aria-disabled={sampling.busy} onclick={() => sampling.busy || more()}>
       More samples
     </button>
+    {#if !ownRule}
+      <label class="row">
+        Score by
+        <select bind:value={chosen}>
+          <option value="">No rule</option>
+          {#each Object.entries(RULES) as [name, { label }] (name)}
+            <option value={name}>{label}</option>
+          {/each}
+        </select>
+      </label>
+    {/if}
     <p class="hint" role="status">{sampling.busy ? "Sampling both models…" : ""}</p>
   </div>
   {#if sampling.problem ?? scoring.problem}
@@ -143,6 +175,10 @@
   .sample {
     padding-top: 0.4rem;
     border-top: 1px solid var(--line);
+  }
+
+  select {
+    width: auto;
   }
 
   .legend {

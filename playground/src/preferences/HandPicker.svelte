@@ -78,7 +78,12 @@
 
   /** The keys work only while the focus is in here, so they never take what is typed elsewhere. */
   function listen(element: HTMLElement): void {
-    element.addEventListener("keydown", ({ key, ctrlKey, metaKey, altKey, repeat }) => {
+    // A pick puts the next pair under the pointer, where the second click of a double click would land.
+    element.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
+    element.addEventListener("keydown", (event) => {
+      const { key, ctrlKey, metaKey, altKey, repeat } = event;
+      // Held down, Enter would press the focused button again and again.
+      if (repeat && key === "Enter") event.preventDefault();
       if (!(ctrlKey || metaKey || altKey || repeat)) KEYS.get(key.toLowerCase())?.();
     });
   }

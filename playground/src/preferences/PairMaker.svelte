@@ -1,9 +1,9 @@
 <script lang="ts">
   import { route } from "../shell/route.svelte.ts";
   import HandPicker from "./HandPicker.svelte";
-  import { isLetter, preferences } from "./preferences.svelte.ts";
+  import { preferences } from "./preferences.svelte.ts";
   import RulePairs from "./RulePairs.svelte";
-  import { RULES } from "./rules.ts";
+  import { isLetter, RULES } from "./rules.ts";
 
   const { model }: { model: string } = $props();
 

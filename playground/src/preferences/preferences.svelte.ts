@@ -8,17 +8,13 @@ import { worker } from "../worker/client.ts";
 import type { RulePair } from "./pairing.ts";
 import { picks } from "./picks.ts";
 import { rowOf } from "./rows.ts";
-import { RULES, type Rule } from "./rules.ts";
+import { isLetter, pickerAt, type Rule } from "./rules.ts";
 
 export const FEWEST_PICKS = 4;
 
 const FIRST_PROMPTS = REVIEW_PROMPTS.join("\n");
 
 export type Picker = Rule["name"] | "me";
-
-export function isLetter(text: string): boolean {
-  return /^\p{L}$/u.test(text);
-}
 
 class Preferences {
   /** One prompt a line. */
@@ -27,8 +23,7 @@ class Preferences {
   #made = $state.raw<{ from: string; pairs: readonly RulePair[] }>();
 
   get picker(): Picker {
-    const { rule = "" } = route.params;
-    return rule === "me" || Object.hasOwn(RULES, rule) ? (rule as Picker) : "sentiment";
+    return this.rule?.name ?? "me";
   }
 
   set picker(rule: Picker) {
@@ -46,7 +41,8 @@ class Preferences {
 
   /** Undefined while the visitor picks. */
   get rule(): Rule | undefined {
-    return this.picker === "me" ? undefined : { name: this.picker, letter: this.letter };
+    const picker = pickerAt(route.params);
+    return picker === "me" ? undefined : picker;
   }
 
   /** Undefined until they are edited, which leaves the worker to suit them to the model. */

@@ -11,3 +11,25 @@ export interface Rule {
   /** For the rule that bans one. */
   readonly letter: string;
 }
+
+export function isLetter(text: string): boolean {
+  return /^\p{L}$/u.test(text);
+}
+
+/** Who picks at an address: a rule, or the visitor. */
+export function pickerAt({ rule = "", letter = "" }: Readonly<Record<string, string | undefined>>): Rule | "me" {
+  if (rule === "me") return rule;
+  return {
+    name: Object.hasOwn(RULES, rule) ? (rule as Rule["name"]) : "sentiment",
+    letter: isLetter(letter) ? letter : "e",
+  };
+}
+
+/** Who picked the pairs of the run that was started at this address. Undefined if they were not made in the page. */
+export function pickerOf(address: Readonly<Record<string, string>> | undefined): Rule | "me" | undefined {
+  return address?.data === "samples" ? pickerAt(address) : undefined;
+}
+
+export function nameOfRule({ name, letter }: Rule): string {
+  return `“${RULES[name].label}${name === "letter" ? `: ${letter}` : ""}”`;
+}

@@ -1,4 +1,5 @@
 <script lang="ts">
+  import { Answer } from "../inside/answer.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import Chart, { type Series } from "../ui/Chart.svelte";
   import { worker } from "../worker/client.ts";
@@ -8,7 +9,17 @@
   const { runs }: { runs: readonly RunSummary[] } = $props();
 
   const reading = new Action();
-  const rows = $derived(differences(runs));
+  const question = $derived(runs.map(({ folder, created }) => [folder, created]));
+  const inputs = new Answer(
+    () => question,
+    async (asked, signal) => ({
+      asked: String(asked),
+      checksums: await worker.ask("inputChecksums", [asked.map(([folder]) => folder)], signal),
+    }),
+  );
+  const rows = $derived(
+    inputs.value?.asked === String(question) ? differences(runs, inputs.value.checksums) : undefined,
+  );
   let series = $state.raw<Series[]>([]);
 
   $effect(() => {
@@ -16,8 +27,8 @@
     reading.run(async (signal) => {
       const read = await Promise.all(chosen.map(({ folder }) => worker.ask("readRun", [folder])));
       if (signal.aborted) return;
-      series = chosen.map(({ name }, index) => ({
-        label: name,
+      series = chosen.map(({ title }, index) => ({
+        label: title,
         points: (read[index]?.metrics ?? []).flatMap(({ step, loss }) => (loss === undefined ? [] : [[step, loss]])),
       }));
     });
@@ -26,15 +37,15 @@
 
 <section class="card" aria-label="Comparison">
   <h2>Training loss by step</h2>
-  <Chart label="Training loss of {runs.map(({ name }) => name).join(", ")}" {series} legend />
-  {#if reading.problem}
-    <p class="problem" role="alert">{reading.problem}</p>
+  <Chart label="Training loss of {runs.map(({ title }) => title).join(", ")}" {series} legend />
+  {#if reading.problem ?? inputs.problem}
+    <p class="problem" role="alert">{reading.problem ?? inputs.problem}</p>
   {/if}
   {#if runs.length === 1}
     <p class="hint">Choose another run to see which settings differ.</p>
-  {:else if rows.length === 0}
-    <p class="hint">These runs have the same settings.</p>
-  {:else}
+  {:else if rows?.length === 0}
+    <p class="hint">These runs have the same settings, data and first weights.</p>
+  {:else if rows}
     <!-- svelte-ignore a11y_no_noninteractive_tabindex -->
     <!-- biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it -->
     <section class="scroll" tabindex="0" aria-label="Settings that differ">
@@ -42,8 +53,8 @@
         <thead>
           <tr>
             <th scope="col">Settings that differ</th>
-            {#each runs as { folder, name }, index (folder)}
-              <th scope="col"><span class="key" style:--key="var(--series-{(index % 6) + 1})">{name}</span></th>
+            {#each runs as { folder, title }, index (folder)}
+              <th scope="col"><span class="key" style:--key="var(--series-{(index % 6) + 1})">{title}</span></th>
             {/each}
           </tr>
         </thead>
@@ -78,10 +89,10 @@
     padding: 0.4rem 1rem 0.4rem 0;
     border-top: 1px solid var(--line);
     text-align: left;
+    vertical-align: top;
   }
 
-  code,
-  .key {
+  code {
     white-space: nowrap;
   }
 </style>

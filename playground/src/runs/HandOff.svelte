@@ -1,8 +1,9 @@
 <script lang="ts">
-  import { flagOf } from "../../../src/runs/index.ts";
   import { worker } from "../worker/client.ts";
   import Command from "./Command.svelte";
-  import { resumeLine, rewardFile } from "./describe.ts";
+  import { onChange } from "./changes.ts";
+  import { resumeLine, rewardFile, zipNameOf } from "./describe.ts";
+  import Install from "./Install.svelte";
   import type { Download, RunSummary } from "./jobs.ts";
   import { Transfer } from "./transfer.svelte.ts";
 
@@ -17,6 +18,13 @@
     });
     return () => transfer.stop();
   });
+
+  // The names of the downloads follow the run's title.
+  $effect(() =>
+    onChange(async () => {
+      run = (await worker.ask("readRun", [folder]).catch(() => undefined)) ?? run;
+    }),
+  );
 </script>
 
 {#snippet button(what: Download, text: string)}
@@ -52,11 +60,11 @@
     {/if}
     <div class="part">
       <div class="row">{@render button("run", "Download the run")}</div>
+      <Install />
       <p class="hint">
-        To continue on a server, put the zip in a clone of shadergrad. It needs Node 20.19 or later. Install first, or
-        npx would fetch an unrelated package named “runner”.
+        Put the zip there, and continue the run. For several GPUs, add <code>--gpus</code> and their number.
         {#if Object.keys(run.missing).length > 0}
-          This run came without some inputs, so also give {Object.keys(run.missing).map(flagOf).join(" and ")}.
+          This run came without some inputs, so put their paths in place of the capitals.
         {:else if run.ownTask}
           The zip holds no code, so name your task's file.
         {:else if rewardFile(run)}
@@ -65,8 +73,9 @@
           The zip holds the run's data.
         {/if}
       </p>
-      <Command line="npm ci" label="the install line" />
       <Command line={resumeLine(run)} label="the line that continues the run" />
+      <p class="hint">To bring it back, pack it, and open the new zip under Runs.</p>
+      <Command line="npx runner pack {zipNameOf(run)}" label="the line that packs the run" />
     </div>
   {/if}
   <p class="hint" aria-live="polite">{transfer.status}</p>

@@ -1,8 +1,6 @@
 <script lang="ts">
   import { Transfer } from "./transfer.svelte.ts";
 
-  const { onopened }: { onopened: () => void } = $props();
-
   const transfer = new Transfer();
   let asking = $state.raw<{ files: readonly File[]; remote: readonly string[] }>();
 
@@ -10,7 +8,6 @@
     asking = undefined;
     const arrival = await transfer.open(files, allowRemote);
     if (arrival && "remote" in arrival) asking = { files, remote: arrival.remote };
-    else onopened();
   }
 
   function pick({ currentTarget: input }: { currentTarget: HTMLInputElement }): void {
@@ -23,8 +20,8 @@
   <div>
     <h2>Open a run from a server or another browser</h2>
     <p class="hint">
-      <code>npx runner pack RUN</code> makes a zip with the run's data. A run folder without its data can be looked at
-      and sampled, but not continued. Nothing is uploaded.
+      The runner's <code>pack</code> command makes a zip with the run's data. A run folder without its data can be
+      looked at and sampled, but not continued. Nothing is uploaded.
     </p>
   </div>
   <div class="row">

@@ -1,11 +1,14 @@
 <script lang="ts">
   import { checkStorage, type Persistence, persistStorage } from "../../../src/browser/internal.ts";
+  import { worker } from "../worker/client.ts";
 
   let storage = $state.raw<Persistence>();
   let asked = $state(false);
 
   async function check(): Promise<void> {
-    storage = await checkStorage();
+    // Where nothing is stored, each run says so, and there is nothing to ask for.
+    const isBlocked = (await worker.ask("refusalOf", []).catch(() => undefined)) === "blocked";
+    storage = isBlocked ? undefined : await checkStorage();
   }
 
   async function ask(): Promise<void> {

@@ -4,9 +4,12 @@
   import { Action } from "../ui/action.svelte.ts";
   import { formatBytes, formatCount } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
+  import { MOST_TITLE_LETTERS } from "./annotations.ts";
+  import { announceEverywhere } from "./changes.ts";
   import { opensHere, settingOf, stateOf, TASKS, trainsHere } from "./describe.ts";
   import HandOff from "./HandOff.svelte";
   import type { RunSummary } from "./jobs.ts";
+  import Unkept from "./Unkept.svelte";
 
   interface Props {
     run: RunSummary;
@@ -17,32 +20,44 @@
 
   const { run, chosen, onchoose, onremoved }: Props = $props();
 
-  const removal = new Action();
+  const change = new Action();
   const missing = $derived(Object.entries(run.missing));
-  let open = $state<"download" | "delete">();
+  let open = $state<"rename" | "download" | "delete">();
+  let typed = $state("");
+  let renameButton = $state<HTMLElement>();
   let deleteButton = $state<HTMLElement>();
 
   function toggle(part: typeof open): void {
-    [open, removal.problem] = [open === part ? undefined : part, undefined];
+    [open, change.problem, typed] = [open === part ? undefined : part, undefined, run.title];
   }
 
-  function keep(): void {
+  function close(): void {
+    (open === "rename" ? renameButton : deleteButton)?.focus();
     toggle(undefined);
-    deleteButton?.focus();
+  }
+
+  function rename(event: SubmitEvent): void {
+    event.preventDefault();
+    change.run(async () => {
+      await worker.ask("renameRun", [run.folder, typed]);
+      announceEverywhere();
+      close();
+    });
   }
 
   function remove(): void {
-    removal.run(async () => {
+    change.run(async () => {
       await worker.ask("removeRun", [run.folder]);
       onremoved();
+      announceEverywhere();
     });
   }
 </script>
 
-<li class="card" aria-label={run.name}>
+<li class="card" aria-label={run.title}>
   <div class="line">
     <div class="row">
-      <h2>{run.name}</h2>
+      <h2>{run.title}</h2>
       <span class={["state", { damaged: run.problem }]}>{stateOf(run)}</span>
     </div>
     <div class="row actions">
@@ -59,6 +74,14 @@
         {#if run.weights && opensHere(run)}
           <a href={route.to("inside", { model: run.folder })}>Look inside</a>
         {/if}
+        <button
+          type="button"
+          bind:this={renameButton}
+          aria-expanded={open === "rename"}
+          onclick={() => toggle("rename")}
+        >
+          Rename
+        </button>
         <button type="button" aria-expanded={open === "download"} onclick={() => toggle("download")}>Download</button>
       {/if}
       <button type="button" bind:this={deleteButton} aria-expanded={open === "delete"} onclick={() => toggle("delete")}>
@@ -85,8 +108,8 @@
   {/if}
   {#if run.config.task === "asr"}
     <p class="hint">
-      Here a speech run can be compared and downloaded. Continue it with the runner, and use it with
-      <code>npx runner transcribe</code>. To train on speech in this tab, see
+      Here a speech run can be compared and downloaded. Continue it with the runner, and use it with its
+      <code>transcribe</code> command. To train on speech in this tab, see
       <a href={route.to("lessons/speech")}>the lesson</a>.
     </p>
   {:else if opensHere(run) && !trainsHere(run)}
@@ -95,31 +118,46 @@
   {#if missing.length > 0}
     <p class="hint">
       It came without {missing.map(([key, names]) => `${flagOf(key)} ${names.join(" ")}`).join(" and ")}, which
-      continuing needs. On the server, <code>npx runner pack RUN</code> makes a zip with all of its inputs.
+      continuing needs. On the server, the runner's <code>pack</code> command makes a zip with all of its inputs.
       {#if run.lora && run.missing.model}
         Its adapter may also need that model to be sampled.
       {/if}
     </p>
   {/if}
   {#if !run.kept}
-    <p class="problem">
-      The browser's storage is full, so its newest steps last only as long as this tab. Download it.
-    </p>
+    <Unkept folder={run.folder} />
   {/if}
 
   {#if open === "download"}
     {#key `${run.step} ${run.finished}`}
       <HandOff folder={run.folder} />
     {/key}
+  {:else if open === "rename"}
+    <form class="row" onsubmit={rename}>
+      <input
+        type="text"
+        aria-label="Title"
+        maxlength={MOST_TITLE_LETTERS}
+        placeholder={run.name}
+        bind:value={typed}
+        onkeydown={({ key, isComposing }) => key === "Escape" && !isComposing && close()}
+        {@attach (input) => {
+          input.focus();
+          input.select();
+        }}
+      >
+      <button type="submit">Save</button>
+      <button type="button" onclick={close}>Cancel</button>
+    </form>
   {:else if open === "delete"}
     <div class="row">
-      <p>Delete {run.name}, with its weights and its copy of the data? This cannot be undone.</p>
-      <button type="button" class="danger" disabled={removal.busy} onclick={remove}>Delete for good</button>
-      <button type="button" onclick={keep}>Keep it</button>
+      <p>Delete {run.title}, with its weights and its copy of the data? This cannot be undone.</p>
+      <button type="button" class="danger" disabled={change.busy} onclick={remove}>Delete for good</button>
+      <button type="button" onclick={close}>Keep it</button>
     </div>
   {/if}
-  {#if removal.problem}
-    <p class="problem" role="alert">{removal.problem}</p>
+  {#if change.problem}
+    <p class="problem" role="alert">{change.problem}</p>
   {/if}
 </li>
 
@@ -171,6 +209,12 @@
   .actions a {
     gap: 0.4rem;
     padding: 0.7rem 0.25rem;
+  }
+
+  form input {
+    flex: 1 1 14rem;
+    width: auto;
+    max-width: 30rem;
   }
 
   .danger {

@@ -4,6 +4,7 @@
   import { formatBytes } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
   import Comparison from "./Comparison.svelte";
+  import { onChange, storeAgain } from "./changes.ts";
   import type { RunSummary } from "./jobs.ts";
   import OpenRun from "./OpenRun.svelte";
   import Persistence from "./Persistence.svelte";
@@ -20,8 +21,9 @@
   const chosen = $derived(route.params.compare?.split(",") ?? []);
   const compared = $derived(chosen.flatMap((name) => runs?.find((run) => run.name === name && !run.problem) ?? []));
 
-  function refresh(): void {
+  function refresh(mayHaveRoom = false): void {
     listing.run(async (signal) => {
+      if (mayHaveRoom) await storeAgain();
       runs = await worker.ask("listRuns", [], signal);
       storage = await navigator.storage?.estimate().catch(() => undefined);
     });
@@ -35,20 +37,19 @@
   function removed(name: string): void {
     choose(name, false);
     heading?.focus();
-    refresh();
   }
 
-  $effect(refresh);
+  $effect(() => {
+    refresh(true);
+    return onChange(() => refresh(true));
+  });
 
   $effect(() => {
     if (!runs?.some(({ busy }) => busy)) return;
-    const timer = setTimeout(refresh, REFRESH_MS);
+    const timer = setTimeout(() => refresh(), REFRESH_MS);
     return () => clearTimeout(timer);
   });
 </script>
-
-<!-- Another tab may have changed the runs. -->
-<svelte:window onfocus={refresh} />
 
 <div>
   <h1 tabindex="-1" bind:this={heading}>Runs</h1>
@@ -95,7 +96,7 @@
 {#if compared.length > 0}
   <div bind:this={comparison}><Comparison runs={compared} /></div>
 {/if}
-<OpenRun onopened={refresh} />
+<OpenRun />
 
 <style>
   h1 {

@@ -1,17 +1,26 @@
 // What the page keeps of a run beyond the library's own files. It lies in the run's folder, so it goes where the run
-// goes. The runner ignores it, and a run without it is whole.
+// goes. The runner only packs it, and a run without it is whole. It may be a stranger's, so all of it is checked.
 
 import { z } from "zod";
-import { joinPath, readChunks, type Store } from "../../../src/io/index.ts";
+import { joinPath, type Store } from "../../../src/io/index.ts";
 
 export const ANNOTATIONS_FILE = "playground.json";
 export const SAMPLES_FILE = "samples.jsonl";
+
+export const MOST_TITLE_LETTERS = 80;
+const MOST_BYTES = 2 ** 23;
+
+/** One short line, without the controls that would reorder the text around it. */
+const TITLE = z
+  .string()
+  .transform((text) => [...text.replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, " ").trim()])
+  .transform((letters) => letters.slice(0, MOST_TITLE_LETTERS).join(""));
 
 const PARAMS = z.record(z.string(), z.string());
 
 const EXPERIMENT = z.object({
   /** The page's parameters when the run was started. */
-  address: PARAMS,
+  address: PARAMS.transform(({ run, embed, hide, ...settings }) => settings),
   /** Every setting of the form, as text. An empty one was left to the library. */
   values: PARAMS,
   /** Two runs have the same first weights, or the same data, if these fingerprints are equal. */
@@ -21,7 +30,12 @@ const EXPERIMENT = z.object({
 
 const ANNOTATIONS = z.object({
   /** The name that the visitor gave it. */
-  title: z.string().optional(),
+  title: TITLE.optional(),
+  /** The run whose weights it started from, as that was then. Its folder may since hold another run. */
+  parent: z
+    .object({ folder: z.string().regex(/^runs\/[^./][^/]*$/), created: z.string(), title: TITLE, step: z.int() })
+    .optional()
+    .catch(undefined),
   experiment: EXPERIMENT.optional(),
   /** The prompts of its pairs, if the visitor wrote them. */
   prompts: z.array(z.string()).optional(),
@@ -34,17 +48,19 @@ export type Annotations = z.infer<typeof ANNOTATIONS>;
 export type Sample = z.infer<typeof SAMPLE>;
 
 /** The file's lines that match the schema. A missing or damaged file costs the run nothing but these extras. */
-async function linesOf<T>(store: Store, path: string, schema: z.ZodType<T>): Promise<T[]> {
+export async function linesOf<T>(store: Store, path: string, schema: z.ZodType<T>): Promise<T[]> {
   if ((await store.kind(path)) !== "file") return [];
-  const parts: BlobPart[] = [];
-  for await (const chunk of readChunks(await store.open(path))) parts.push(chunk as BlobPart);
-  return (await new Blob(parts).text()).split("\n").flatMap((line) => {
-    try {
-      return [schema.parse(JSON.parse(line))];
-    } catch {
-      return [];
-    }
-  });
+  const file = await store.open(path);
+  return new TextDecoder()
+    .decode(await file.read(0, Math.min(file.size, MOST_BYTES)))
+    .split("\n")
+    .flatMap((line) => {
+      try {
+        return [schema.parse(JSON.parse(line))];
+      } catch {
+        return [];
+      }
+    });
 }
 
 export async function readAnnotations(store: Store, folder: string): Promise<Annotations> {
@@ -53,8 +69,9 @@ export async function readAnnotations(store: Store, folder: string): Promise<Ann
 
 /** Replaces those that are given, and keeps the others. */
 export async function annotate(store: Store, folder: string, given: Annotations): Promise<void> {
-  const all = { ...(await readAnnotations(store, folder)), ...given };
-  await store.write(joinPath(folder, ANNOTATIONS_FILE), `${JSON.stringify(all)}\n`);
+  const before = await readAnnotations(store, folder);
+  const text = JSON.stringify(ANNOTATIONS.parse({ ...before, ...given }));
+  if (text !== JSON.stringify(before)) await store.write(joinPath(folder, ANNOTATIONS_FILE), `${text}\n`);
 }
 
 export function addSample(store: Store, folder: string, sample: Sample): Promise<void> {

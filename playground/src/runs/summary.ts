@@ -6,7 +6,6 @@ import {
   checkpointSteps,
   filesUnder,
   modelFolderOf,
-  portableName,
   RUN_SCHEMA,
   readMetrics,
   readRunRecord,
@@ -15,6 +14,7 @@ import {
 } from "../../../src/runs/index.ts";
 import { messageOf } from "../ui/format.ts";
 import { type Annotations, readAnnotations, readSamples, type Sample } from "./annotations.ts";
+import { type InputNames, inputNamesOf } from "./inputs.ts";
 
 export interface RunSummary {
   readonly folder: string;
@@ -32,8 +32,8 @@ export interface RunSummary {
   readonly config: Settings;
   /** What those inputs were first called, by setting in snake_case. */
   readonly copiedFrom: Record<string, string[]>;
-  /** What its first model and its data are called. */
-  readonly inputNames: { readonly model: string; readonly data: string };
+  /** What the page calls them. */
+  readonly inputNames: InputNames;
   /** The inputs that it came without, likewise. It cannot be continued until they are given. */
   readonly missing: Record<string, string[]>;
   readonly totalSteps: number;
@@ -54,9 +54,9 @@ export interface RunSummary {
   readonly bytes: number;
   /** It is training or paused, in this tab or another. */
   readonly busy: boolean;
-  /** False if the browser's storage was full, so that part of it would be gone after a reload. */
+  /** False if the browser's storage was full or blocked, so that part of it would be gone after a reload. */
   readonly kept: boolean;
-  /** Its name in letters that any shell takes as they are, for the files that are downloaded. */
+  /** Its title in letters that any shell takes as they are, for the files that are downloaded. */
   readonly fileName: string;
 }
 
@@ -84,7 +84,7 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     bytes: await bytesIn(host, folder),
     busy: await host.isLocked(folder),
     kept: await store.isKept(folder),
-    fileName: portableName(folder),
+    fileName: fileNameOf(annotations.title ?? "", name, "run"),
     metrics: [],
     samples: [],
   };
@@ -95,11 +95,9 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     const metrics = await readMetrics(store, folder);
     const weights = await modelFolderOf(store, folder).catch(() => folder);
     const config = savedConfig(record, folder);
-    const nameOf = (key: string, value: unknown): string =>
-      [record.missing?.[key] ?? record.copied_from?.[key] ?? value].flat().map(shortName).join(", ");
     return {
       ...blank,
-      inputNames: { model: nameOf("model", config.model), data: nameOf("train_data", config.trainData) },
+      inputNames: await inputNamesOf(store, folder, record, annotations),
       created: record.created ?? "",
       ownTask: record.own_task,
       config,
@@ -122,9 +120,14 @@ export async function describeRun(host: Context["host"], folder: string): Promis
   }
 }
 
-/** Of a path in a store or on a server, the last part says enough, unless that is a run's weights. */
-function shortName(path: unknown): string {
-  return String(path).replace(/^(\/|runs\/).*?(?=[^/]+\/(final|checkpoint-\d+)$|[^/]+$)/, "");
+/** The first of these that has any letters or digits, of whatever script, with a hyphen for all else. */
+export function fileNameOf(...titles: string[]): string {
+  const names = titles.map((title) => {
+    const words = title.normalize().match(/[\p{L}\p{N}](?:[\p{L}\p{M}\p{N}_]|\.(?=\d))*/gu) ?? [];
+    // A file's name may have 255 bytes, and a letter up to four.
+    return [...words.join("-")].slice(0, 50).join("").replace(/[-.]$/, "");
+  });
+  return names.find(Boolean) ?? "";
 }
 
 /** A run that is training may prune a file between the listing and the look at it. */

@@ -4,6 +4,7 @@ import { persistStorage } from "../../../src/browser/internal.ts";
 import type { Progress } from "../../../src/io/index.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { worker } from "../worker/client.ts";
+import { announceEverywhere } from "./changes.ts";
 import type { Arrival, Download } from "./jobs.ts";
 
 /** The browser reads a download's address some time after the click. */
@@ -28,7 +29,9 @@ export class Transfer extends Action {
     let arrival: Arrival | undefined;
     await this.run(async (signal) => {
       arrival = await this.#last<Arrival>(worker.follow("importRun", [files, allowRemote], signal));
-      if ("folder" in arrival) this.status = `Opened as ${arrival.folder}.`;
+      if ("remote" in arrival) return;
+      this.status = `Opened as ${arrival.title}.`;
+      announceEverywhere();
     });
     return arrival;
   }

@@ -12,6 +12,7 @@ import {
   writeZip,
 } from "../../../src/io/index.ts";
 import { exportOn, modelFilesIn, packRun } from "../../../src/runs/index.ts";
+import { zipNameOf } from "./describe.ts";
 import { describeRun } from "./summary.ts";
 
 /** "model" is a folder for transformers, with any adapter merged in. "adapter" is one for PEFT. "gguf" is for llama.cpp. */
@@ -22,9 +23,10 @@ const MODEL_CARD = "README.md";
 
 export async function zipOf(host: Context["host"], folder: string, what: Download, watch: Watch): Promise<File> {
   const { store } = host;
-  const { fileName, weights, lora, problem } = await describeRun(host, folder);
+  const run = await describeRun(host, folder);
+  const { fileName, weights, lora, problem } = run;
   if (problem) throw new InputError(problem);
-  if (what === "run") return fileOf(fileName, await packRun(host, folder, watch));
+  if (what === "run") return fileOf(zipNameOf(run), await packRun(host, folder, watch));
   if (!weights) throw new InputError(`The run in ${folder} has no checkpoint yet.`);
   const name = `${fileName}-${what}`;
   if (what === "gguf") return exportedZip(host, name, weights, `${fileName}.gguf`, watch);

@@ -55,8 +55,8 @@
 {/if}
 {#if run?.kept === false}
   {#await import("../runs/Unkept.svelte") then { default: Unkept }}
-    {#if run}
-      <Unkept {run} />
+    {#if run?.folder}
+      <Unkept folder={run.folder} busy={run.busy} />
     {/if}
   {/await}
 {/if}

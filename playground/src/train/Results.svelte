@@ -12,9 +12,15 @@
   const weights = $derived(pipeline.busy ? undefined : run?.weights);
 </script>
 
-{#if run && weights && form.task === "dpo" && run.options.model && route.shows("comparison")}
+{#if run?.folder && weights && form.task === "dpo" && run.options.model && route.shows("comparison")}
   {#await import("../preferences/Comparison.svelte") then { default: Comparison }}
-    <Comparison reference={run.options.adapter ?? run.options.model} tuned={weights} beta={run.options.beta ?? 0.1} />
+    <Comparison
+      folder={run.folder}
+      annotations={run.annotations}
+      reference={run.options.adapter ?? run.options.model}
+      tuned={weights}
+      beta={run.options.beta ?? 0.1}
+    />
   {/await}
 {/if}
 {#if run?.toy && run.weights}

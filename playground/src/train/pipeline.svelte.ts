@@ -3,7 +3,7 @@
 
 import { tick, untrack } from "svelte";
 import { DEMO } from "../../../src/runs/index.ts";
-import { onChange } from "../runs/changes.ts";
+import { onChange, storeAgain } from "../runs/changes.ts";
 import { type Params, route } from "../shell/route.svelte.ts";
 import { gpu } from "../shell/support.svelte.ts";
 import { messageOf } from "../ui/format.ts";
@@ -35,7 +35,7 @@ class Pipeline {
     addEventListener("beforeunload", (event) => {
       if (this.#unkept.size > 0) event.preventDefault();
     });
-    onChange(() => this.inView && this.refresh());
+    onChange(() => (this.inView || this.#unkept.size > 0) && this.refresh());
     $effect.root(() => {
       const training = $derived(this.busy !== undefined);
       $effect(() => (training ? keepAwake() : undefined));
@@ -86,6 +86,7 @@ class Pipeline {
 
   /** Reads the runs that are at rest again, since another view or tab may have changed or deleted them. */
   async refresh(): Promise<void> {
+    if (this.#unkept.size > 0) await storeAgain().catch(() => {});
     for (const folder of this.#unkept) {
       if (await worker.ask("isKept", [folder]).catch(() => true)) this.#unkept.delete(folder);
     }

@@ -24,6 +24,8 @@ export class Run extends RunView implements RunFacts {
   annotations = $state.raw<Annotations>({});
   inputNames = $state.raw({ model: "The model", data: "The data" });
   options = $state.raw<TrainOptions>({});
+  /** When it first started. Known from its first checkpoint on. */
+  created = "";
   /** The toy task that it learns, if any. */
   toy = $state<string>();
   /** Known once the folder exists. */
@@ -67,6 +69,9 @@ export class Run extends RunView implements RunFacts {
     [run.options, run.toy] = [form.toOptions(), source === SAME ? before?.toy : form.toy];
     if (before) run.inputNames = before.inputNames;
     if (source === "samples") run.annotations = { prompts: form.inputs.prompts?.slice() };
+    if (source === SAME && before instanceof Run) run.annotations = { prompts: before.annotations.prompts };
+    const inherited = form.origin === SAME && before instanceof Run ? before.annotations.parent : undefined;
+    run.annotations = { ...run.annotations, parent: form.parent instanceof Run ? form.parent.#asParent : inherited };
     return run;
   }
 
@@ -78,11 +83,16 @@ export class Run extends RunView implements RunFacts {
     run.stranded = Object.keys(missing).length > 0;
     if (run.stranded) {
       const inputs = Object.values(missing).flat().join(", ");
-      run.note(`This run came without ${inputs}, so it cannot go on here. A zip from "runner pack" has it all.`);
+      run.note(`This run came without ${inputs}, so it cannot go on here. The runner's pack command includes it.`);
     }
     run.update(stored);
     run.rewind(step, metrics);
     return run;
+  }
+
+  get #asParent(): Annotations["parent"] {
+    const { folder, created, title, savedStep: step } = this;
+    return folder ? { folder, created, title, step } : undefined;
   }
 
   /** Whether the store has the checkpoint that this knows of. */
@@ -91,8 +101,8 @@ export class Run extends RunView implements RunFacts {
   }
 
   /** The record names the run's own copy of its first model, which lasts when the original is pruned or deleted. */
-  update({ folder, title, annotations, config, inputNames, lora, kept, busy }: RunDetails): void {
-    Object.assign(this, { title, annotations, inputNames, lora, kept, options: { ...config, out: folder } });
+  update({ folder, created, title, annotations, config, inputNames, lora, kept, busy }: RunDetails): void {
+    Object.assign(this, { created, title, annotations, inputNames, lora, kept, options: { ...config, out: folder } });
     this.isElsewhere = busy && !this.#live && !this.#closing;
   }
 

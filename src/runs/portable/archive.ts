@@ -42,6 +42,9 @@ import { filesUnder, INPUT_KEYS, isCarried, isCopy, isWebData, namesOf, placeOf 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
 const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];
 
+/** What the playground adds to a run. A samples.jsonl without the first is the user's. */
+const PAGE_PARTS = ["playground.json", "samples.jsonl"];
+
 /** A run's files, from a zip or a picked folder. */
 export interface Archive {
   /** It names no file outside the run. */
@@ -68,6 +71,7 @@ export async function packRun(host: Host, folder: string, watch: Watch = {}): Pr
   const files = new Map([[RUN_FILE, bytesSource(RUN_FILE, new TextEncoder().encode(recordText(record)))], ...inputs]);
   // A base that is copied as it is takes the place of the one that the run wrote out.
   const parts = [...PARTS, ...(inputs.has(`${BASE_FOLDER}/config.json`) ? [] : [BASE_FOLDER])];
+  if (await store.kind(joinPath(folder, PAGE_PARTS[0]))) parts.push(...PAGE_PARTS);
   for (const part of [...parts, ...steps.map((step) => checkpointPath("", step))]) {
     const isFile = (await store.kind(joinPath(folder, part))) === "file";
     for (const name of isFile ? [part] : await filesUnder(store, folder, part))
