@@ -4,6 +4,7 @@
 import { checkArguments } from "../arguments.ts";
 import { GpuError, InputError } from "../errors.ts";
 import { Ranks } from "./distributed/ranks.ts";
+import { pollUntil } from "./firefox.ts";
 import { TENSOR_CORE_FEATURE, type TensorCoreShape, tensorCoreShapes } from "./tensor-cores.ts";
 
 /** The limits and features of a WebGPU adapter that kernels and memory plans depend on. */
@@ -317,7 +318,9 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   // Autotuning results are cached by name, and those for the CPU's kernels must not apply to the GPU's.
   const suffix = software && options.gpuKernels ? ", with a GPU's kernels" : "";
   const driver = `${info.description} ${globalThis.navigator?.userAgent ?? ""}`;
-  return new Device(name + suffix, capabilities, { gpu, device }, driver);
+  const opened = new Device(name + suffix, capabilities, { gpu, device }, driver);
+  if (driver.includes("Firefox")) opened.onWait = (wait) => pollUntil(wait, device.queue);
+  return opened;
 }
 
 /** A device with no GPU behind it and no limit on a binding, on which any model can be traced and planned. */
