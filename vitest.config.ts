@@ -27,6 +27,7 @@ const FROM_CI = [
   "test/browser/{api,bundle,durability,pixels}.*",
   "test/playground/{bench,controls,hand-off,images,inside,interruptions,lessons,offline,preferences-page,runs,speech,train}.test.ts",
   "test/playground/{stage,random-walk}.test.ts",
+  "test/playground/rewards.test.ts",
   "test/playground/preferences.gpu.*",
   "test/playground/chat.*",
   "test/server-runner/{devices,distributed}/*.gpu.*",

@@ -7,7 +7,7 @@
 import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
 import type { Page } from "playwright-core";
-import { lossOn, scoreOn, waitForStatus } from "../test/playground/train-view.ts";
+import { accuracyOn, lossOn, scoreOn, trainingCard, waitForStatus } from "../test/playground/train-view.ts";
 import { launchChromium } from "../test/support/chromium.ts";
 import type { Site } from "../test/support/static-server.ts";
 import { servePlayground } from "../test/support/vite-app.ts";
@@ -19,6 +19,8 @@ const { only, against, shots } = parseArgs({
 
 const FIRST_LOSS_SECONDS = 5;
 const READING_SECONDS = 10;
+/** The rise in accuracy that counts as clear. Among 64 problems, the standard error is 6 points. */
+const GRPO_POINTS = 20;
 
 /** Each is given the address of the built page. */
 const DEMOS: Record<string, (url: string) => Promise<void>> = {
@@ -61,6 +63,22 @@ const DEMOS: Record<string, (url: string) => Promise<void>> = {
       report(`dpo: sentiment of fresh samples from ${reference} to ${tuned}`, since(), "s", 180);
       // One more mild word of praise in every sample.
       if (!(tuned >= reference + 1)) process.exitCode = 1;
+    }),
+
+  grpo: (url) =>
+    demo("grpo", `${url}#/train?stage=grpo`, async (page, since) => {
+      const isFinished = () => trainingCard(page).getByRole("status").getByText("Finished").isVisible();
+      let [now, before] = await accuracyOn(page);
+      while (now < before + GRPO_POINTS && !(await isFinished())) {
+        await page.waitForTimeout(1000);
+        [now, before] = await accuracyOn(page);
+      }
+      report(`grpo: held-out accuracy from ${before}% to ${now}%`, since(), "s", 180);
+      await waitForStatus(page, "Finished");
+      await page.getByText("Measuring…").waitFor({ state: "hidden" });
+      const [last] = await accuracyOn(page);
+      console.log(`grpo: finished after ${since().toFixed(0)} s, at an accuracy of ${last}%`);
+      if (Math.min(now, last) < before + GRPO_POINTS) process.exitCode = 1;
     }),
 };
 

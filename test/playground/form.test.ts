@@ -72,6 +72,53 @@ describe("a form and a run", () => {
   });
 });
 
+describe("a reward's code", () => {
+  const withCode = (reward) => ({ ...NO_INPUTS, reward });
+  const form = new Form("grpo", { reward: "code" }, NOBODY, withCode("first"));
+  const run = runOf(form);
+  const edited = new Form("grpo", form.params, { ...NOBODY, runs: { grpo: run } }, withCode("second"));
+
+  test("is part of the experiment, and the run's own comes back after an edit", () => {
+    expect(differences(edited, run.experiment)).toEqual(["Reward"]);
+    expect(differences(form.at({}), run.experiment)).toEqual(["Reward"]);
+    const back = edited.at(addressOfRun(edited, run.experiment));
+    expect([differences(back, run.experiment), back.rewardCode]).toEqual([[], "first"]);
+    expect(back.toOptions().reward).toBe("reward.mjs");
+  });
+
+  test("is neither put in a link nor taken from one", () => {
+    for (const shown of [form, edited.at({ reward: "same" })]) {
+      const { params, missing } = addressToShare(shown);
+      expect([params.reward, missing]).toEqual(["code", ["your reward's code"]]);
+      expect(JSON.stringify(params)).not.toContain("first");
+    }
+    const linked = form.at({ reward: "https://example.org/reward.mjs" });
+    expect([linked.toOptions().reward, linked.rewardCode]).toEqual(["exact", undefined]);
+    expect(linked.unused).toEqual(["reward=https://example.org/reward.mjs"]);
+  });
+
+  test("is not replaced by the visitor's where a run came without it, nor added to a run of the exact reward", () => {
+    const stored = (reward, annotations) =>
+      experimentOf({
+        folder: "runs/x",
+        config: RUN_SCHEMA.parse({ task: "grpo", reward }),
+        copiedFrom: {},
+        annotations,
+      });
+    expect(stored("exact", { experiment: run.experiment }).reward).toBeUndefined();
+    const experiment = stored("length.mjs", {});
+    const opened = new Form("grpo", {}, { ...NOBODY, runs: { grpo: { ...run, experiment } } }, withCode("mine"));
+    expect(opened.at(addressOfRun(opened, experiment)).lack).toMatch(/^That run's reward is not here/);
+  });
+});
+
+test("GRPO starts from the half-trained model, and from an SFT model goes on with that one's task", () => {
+  const around = { ...NOBODY, runs: { sft: runOf(new Form("sft", {}, NOBODY), { toy: "addition" }) } };
+  expect(new Form("grpo", {}, around).choices).toEqual({ stage: "grpo", from: "half-trained", data: "sorting" });
+  const form = new Form("grpo", { from: "sft" }, around);
+  expect([form.source, form.toOptions().maxCompletionLength]).toEqual(["addition", 16]);
+});
+
 describe("a link", () => {
   const pretrain = runOf(new Form("pretrain", {}, NOBODY), { lora: true });
   const teacher = { size: "tiny", runs: { pretrain } };
@@ -81,6 +128,7 @@ describe("a link", () => {
     ["sft", { from: "starter" }],
     ["sft", { from: "random", maxSteps: "7", valSplit: "" }],
     ["dpo", { from: "starter", rule: "brevity" }],
+    ["grpo", {}],
   ])("of %s with %j gives visitors with other runs and GPUs the same run", (task, params) => {
     const form = new Form(task, params, teacher);
     const { params: link, missing } = addressToShare(form);

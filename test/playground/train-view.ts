@@ -20,6 +20,12 @@ export async function scoreOn(page: Page, side: "Reference" | "Tuned"): Promise<
   return Number.parseFloat(text.split(" ")[2]);
 }
 
+/** In percent: of the newest checkpoint, and before training. */
+export async function accuracyOn(page: Page): Promise<number[]> {
+  const text = await page.getByRole("heading", { name: /^Accuracy \d+%, from/ }).innerText();
+  return (text.match(/\d+/g) ?? []).map(Number);
+}
+
 export async function drop(page: Page, name: string, text: string): Promise<void> {
   const dataTransfer = await page.evaluateHandle(
     ([name, text]) => {

@@ -100,10 +100,10 @@ test.skipIf(skipChromium)("the page shows a GRPO run's rewards and its latest co
   const page = await browser.newPage();
   await page.goto(monitor.url);
   await page.getByRole("status").getByText("Finished at step 2").waitFor();
-  await page.getByRole("img", { name: "Mean reward, by step" }).waitFor();
+  await page.getByRole("img", { name: "Training and validation reward, by step" }).waitFor();
   const completions = page.getByRole("region", { name: "completions at step 2" });
   await completions.getByText(MARKUP).waitFor();
-  expect(await completions.locator(".hint").allTextContents()).toEqual(["Reward 4", "Reward 3"]);
+  expect(await completions.locator("td + td").allTextContents()).toEqual(["4", "+0.71", "3", "-0.71"]);
 });
 
 test("a busy port is refused before the run begins", async () => {

@@ -5,7 +5,7 @@ import { InputError } from "../../../src/errors.ts";
 import { configOf, openModelSource, PRESETS } from "../../../src/hf/index.ts";
 import { blobSource } from "../../../src/io/index.ts";
 import { loadPixels } from "../../../src/vision/index.ts";
-import { STARTER } from "../preferences/starter.ts";
+import { isStarter } from "../preferences/starter.ts";
 import { VISION_PRESET } from "../train/stages.ts";
 
 /** Rows of R, G and B bytes, as a model is shown them. */
@@ -19,7 +19,7 @@ async function visionOf({ host, signal }: Context, model: string) {
 }
 
 export async function readsImages(context: Context, model: string): Promise<boolean> {
-  if (model === STARTER || Object.hasOwn(PRESETS, model)) return model === VISION_PRESET;
+  if (isStarter(model) || Object.hasOwn(PRESETS, model)) return model === VISION_PRESET;
   return (await visionOf(context, model)) !== undefined;
 }
 

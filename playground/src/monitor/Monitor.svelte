@@ -56,7 +56,7 @@
     </p>
   {/if}
   <section class="card" aria-label="Training">
-    <Progress {run} plan={start?.plan} device={start} hint="No step has been logged yet." />
+    <Progress {run} plan={start?.plan} device={start} byReward={run.hasGroups} hint="No step has been logged yet." />
     {#if run.lines.length > 0}
       <Curves {run} all />
     {/if}

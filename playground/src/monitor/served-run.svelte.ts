@@ -6,15 +6,13 @@ import { DRAW_EVERY_MS, type EventOf, RunView } from "../train/run-view.svelte.t
 export class ServedRun extends RunView {
   ending = $state.raw<Extract<MonitorEvent, { type: "end" | "failure" }>>();
   checkpoint = $state.raw<EventOf<"checkpoint">>();
-  completions = $state.raw<EventOf<"completions">>();
   #redraw: ReturnType<typeof setTimeout> | undefined;
 
   take(event: MonitorEvent): void {
     if (event.type === "history") {
       this.rewind(event.step, event.lines);
       this.samples = event.samples;
-    } else if (event.type === "completions") this.completions = event;
-    else if (event.type !== "failure") this.fold(event);
+    } else if (event.type !== "failure") this.fold(event);
     if (event.type === "checkpoint") this.checkpoint = event;
     if (event.type === "end" || event.type === "failure") {
       this.ending = event;

@@ -1,4 +1,5 @@
 <script lang="ts">
+  import RewardDownload from "../rewards/Download.svelte";
   import { worker } from "../worker/client.ts";
   import Command from "./Command.svelte";
   import { onChange } from "./changes.ts";
@@ -67,12 +68,17 @@
           This run came without some inputs, so put their paths in place of the capitals.
         {:else if run.ownTask}
           The zip holds no code, so name your task's file.
+        {:else if run.annotations.experiment?.reward}
+          The runner takes no code from a zip, so put the reward's file beside it.
         {:else if rewardFile(run)}
           The zip holds no code, so name your reward's file.
         {:else}
           The zip holds the run's data.
         {/if}
       </p>
+      {#if run.annotations.experiment?.reward}
+        <RewardDownload code={run.annotations.experiment.reward} />
+      {/if}
       <Command line={resumeLine(run)} label="the line that continues the run" />
       <p class="hint">To bring it back, pack it, and open the new zip under Runs.</p>
       <Command line="npx runner pack {zipNameOf(run)}" label="the line that packs the run" />

@@ -6,6 +6,8 @@ import { joinPath, type Store } from "../../../src/io/index.ts";
 
 export const ANNOTATIONS_FILE = "playground.json";
 export const SAMPLES_FILE = "samples.jsonl";
+/** GRPO's last logged groups, up to the newest checkpoint. */
+const COMPLETIONS_FILE = "completions.json";
 
 export const MOST_TITLE_LETTERS = 80;
 const MOST_BYTES = 2 ** 23;
@@ -26,6 +28,8 @@ const EXPERIMENT = z.object({
   /** Two runs have the same first weights, or the same data, if these fingerprints are equal. */
   model: z.string(),
   data: z.string(),
+  /** The code of GRPO's reward, unless that is the exact one. It is empty if the run came without it. */
+  reward: z.string().optional(),
 });
 
 const ANNOTATIONS = z.object({
@@ -43,6 +47,11 @@ const ANNOTATIONS = z.object({
 
 const SAMPLE = z.object({ type: z.literal("sample"), step: z.number(), prompt: z.string(), text: z.string() });
 
+const COMPLETION = z.object({ text: z.string(), reward: z.number(), advantage: z.number() });
+const GROUP = z.object({ prompt: z.string(), completions: z.array(COMPLETION) });
+const COMPLETIONS = z.object({ type: z.literal("completions"), step: z.number(), groups: z.array(GROUP) });
+
+export type Completions = z.infer<typeof COMPLETIONS>;
 export type Experiment = z.infer<typeof EXPERIMENT>;
 export type Annotations = z.infer<typeof ANNOTATIONS>;
 export type Sample = z.infer<typeof SAMPLE>;
@@ -72,6 +81,14 @@ export async function annotate(store: Store, folder: string, given: Annotations)
   const before = await readAnnotations(store, folder);
   const text = JSON.stringify(ANNOTATIONS.parse({ ...before, ...given }));
   if (text !== JSON.stringify(before)) await store.write(joinPath(folder, ANNOTATIONS_FILE), `${text}\n`);
+}
+
+export function saveCompletions(store: Store, folder: string, completions: Completions): Promise<void> {
+  return store.write(joinPath(folder, COMPLETIONS_FILE), `${JSON.stringify(completions)}\n`);
+}
+
+export async function readCompletions(store: Store, folder: string): Promise<Completions | undefined> {
+  return (await linesOf(store, joinPath(folder, COMPLETIONS_FILE), COMPLETIONS))[0];
 }
 
 export function addSample(store: Store, folder: string, sample: Sample): Promise<void> {

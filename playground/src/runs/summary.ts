@@ -12,8 +12,16 @@ import {
   type Settings,
   savedConfig,
 } from "../../../src/runs/index.ts";
+import { fingerprint } from "../train/form/inputs.ts";
 import { messageOf } from "../ui/format.ts";
-import { type Annotations, readAnnotations, readSamples, type Sample } from "./annotations.ts";
+import {
+  type Annotations,
+  type Completions,
+  readAnnotations,
+  readCompletions,
+  readSamples,
+  type Sample,
+} from "./annotations.ts";
 import { type InputNames, inputNamesOf } from "./inputs.ts";
 
 export interface RunSummary {
@@ -60,7 +68,11 @@ export interface RunSummary {
   readonly fileName: string;
 }
 
-export type RunDetails = RunSummary & { readonly metrics: Record<string, number>[]; readonly samples: Sample[] };
+export type RunDetails = RunSummary & {
+  readonly metrics: Record<string, number>[];
+  readonly samples: Sample[];
+  readonly completions?: Completions;
+};
 
 export async function describeRun(host: Context["host"], folder: string): Promise<RunDetails> {
   const { store } = host;
@@ -95,9 +107,12 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     const metrics = await readMetrics(store, folder);
     const weights = await modelFolderOf(store, folder).catch(() => folder);
     const config = savedConfig(record, folder);
+    // Every reward that is written in the page has the same file name.
+    const code = annotations.experiment?.reward;
+    const reward = code ? `${config.reward} (fingerprint ${fingerprint(code)})` : "";
     return {
       ...blank,
-      inputNames: await inputNamesOf(store, folder, record, annotations),
+      inputNames: { ...(await inputNamesOf(store, folder, record, annotations)), reward },
       created: record.created ?? "",
       ownTask: record.own_task,
       config,
@@ -113,6 +128,7 @@ export async function describeRun(host: Context["host"], folder: string): Promis
       graphHash: record.graph_hash,
       adapter: record.adapter,
       metrics: [...(record.initial_metrics ? [{ step: 0, ...record.initial_metrics }] : []), ...metrics],
+      completions: await readCompletions(store, folder),
       samples: await readSamples(store, folder, step || (record.outcome?.step ?? 0)),
     };
   } catch (error) {

@@ -6,14 +6,27 @@
   import type { Marked } from "./marking.ts";
   import type { TOYS } from "./toys.ts";
 
-  const { toy, model, seed }: { toy: keyof typeof TOYS; model: string; seed: number } = $props();
+  interface Props {
+    toy: keyof typeof TOYS;
+    /** The run's newest weights, and those that it started from. */
+    model?: string;
+    first?: string;
+    seed: number;
+  }
+
+  const { toy, model, first, seed }: Props = $props();
 
   const SHOWN = 3;
   const action = new Action();
-  const wanted = $derived(JSON.stringify([toy, model, seed]));
-  let result = $state.raw<{ toy: string; marked: Marked[] }>();
-  const marked = $derived(result?.toy === toy ? result.marked : []);
+  const wanted = $derived(JSON.stringify([model, first]));
+  let before = $state.raw<Marked[]>();
+  let latest = $state.raw<Marked[]>();
+  const marked = $derived(latest ?? before ?? []);
   const [right, wrong] = $derived([true, false].map((kind) => marked.filter(({ right }) => right === kind)));
+
+  function percent(some: Marked[]): string {
+    return `${Math.round((100 * some.filter(({ right }) => right).length) / some.length)}%`;
+  }
 
   /** A measurement is never cut short for a newer checkpoint, or a fast run would see none. The newest is next. */
   async function measure(signal: AbortSignal): Promise<void> {
@@ -22,7 +35,9 @@
       if (puzzle === "reviews") return;
       done = wanted;
       try {
-        result = { toy: puzzle, marked: await worker.ask("markToy", [model, puzzle, seed], signal) };
+        if (first) before ??= await worker.ask("markToy", [first, puzzle, seed], signal);
+        done = wanted;
+        if (model) latest = await worker.ask("markToy", [model, puzzle, seed], signal);
       } catch (error) {
         // A checkpoint may be pruned while it is read, but only once there is a newer one.
         if (signal.aborted || done === wanted) throw error;
@@ -41,7 +56,9 @@
   <section class="card" aria-label="Accuracy">
     <div>
       <h2 aria-live="polite">
-        Accuracy{marked.length > 0 ? ` ${Math.round((100 * right.length) / marked.length)}%` : ""}
+        Accuracy{marked.length > 0 ? ` ${percent(marked)}` : ""}{before
+          ? `${latest ? `, from ${percent(before)}` : ""} before training`
+          : ""}
       </h2>
       <p class="hint">
         {#if marked.length > 0}

@@ -1,4 +1,4 @@
-// Generated data for SFT. Sorting and addition have one right answer, so a model's accuracy on them is exact.
+// Generated data for SFT and GRPO. Sorting and addition have one right answer, so a model's accuracy on them is exact.
 
 import { hash32 } from "../../../src/random.ts";
 import type { Settings } from "../../../src/runs/index.ts";
@@ -42,6 +42,10 @@ const PROBLEMS = {
 };
 
 export type Puzzle = keyof typeof PROBLEMS;
+
+export function isPuzzle(toy: string | undefined): toy is Puzzle {
+  return Object.hasOwn(PROBLEMS, toy ?? "");
+}
 
 function drawsOf(seed: number): Draw {
   let count = 0;

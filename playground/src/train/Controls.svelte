@@ -1,6 +1,8 @@
 <script lang="ts">
+  import { rewardCode } from "../rewards/code.ts";
   import { route } from "../shell/route.svelte.ts";
   import { gpu } from "../shell/support.svelte.ts";
+  import { isPuzzle } from "../toys/toys.ts";
   import { formatBytes, formatCount } from "../ui/format.ts";
   import type { Forecast } from "./forecast.svelte.ts";
   import { pipeline } from "./pipeline.svelte.ts";
@@ -17,11 +19,18 @@
 
   const { run, shownRun, resumable } = $derived(stage);
   const elsewhere = $derived(pipeline.busy !== undefined && !run?.busy);
-  const disabled = $derived(gpu.missing || elsewhere);
+  const isUnread = $derived(Boolean(stage.form.rewardCode && !rewardCode.mayRun(stage.form.rewardCode)) && !run?.busy);
+  const disabled = $derived(gpu.missing || elsewhere || isUnread);
   const isFinished = $derived(shownRun?.phase === "finished");
   /** One that stopped early would only stop again. */
   const extensible = $derived(isFinished && !run?.stranded && run?.step === run?.totalSteps);
-  const next = $derived(isFinished && route.shows("stages") && STAGES[stage.task].next);
+  /** A model that sorts or adds has answers to reward, and none to prefer. */
+  const puzzle = $derived(stage.task === "sft" && isPuzzle(run?.toy) ? run.toy : undefined);
+  const next = $derived(isFinished && route.shows("stages") && (puzzle ? "grpo" : STAGES[stage.task].next));
+  const onward = $derived.by(() => {
+    if (puzzle) return { from: stage.task, data: puzzle };
+    return next && pipeline.stages[next].form.at({}).origin === stage.task ? { from: stage.task } : {};
+  });
 
   // One button starts, pauses and resumes, so that it keeps the keyboard's focus.
   const label = $derived.by(() => {
@@ -40,6 +49,7 @@
     if (run?.phase === "preparing") return run.progress?.what ?? "Compiling the kernels…";
     if (run?.phase === "training") return run.pausing ? "Saving a checkpoint…" : "Training";
     if (shownRun?.isElsewhere) return "In use in another tab";
+    if (isUnread) return "Its reward's code must be read and allowed first.";
     if (isFinished) return "Finished";
     if (resumable) return resumable.phase === "paused" ? "Paused" : "Failed";
     const { outlook } = forecast;
@@ -57,11 +67,7 @@
     {label}
   </button>
   {#if next}
-    <a
-      class="next"
-      href={pipeline.linkTo(next, pipeline.stages[next].form.at({}).origin === stage.task ? { from: stage.task } : {})}
-      >Go on to {STAGES[next].label}</a
-    >
+    <a class="next" href={pipeline.linkTo(next, onward)}>Go on to {STAGES[next].label}</a>
   {:else if !isFinished && !shownRun?.stranded && route.shows("step")}
     <button type="button" {disabled} aria-disabled={run?.busy} onclick={() => !run?.busy && stage.advance(true)}>
       Step

@@ -7,18 +7,19 @@
 
   /** Each chart's lines: their labels, and their names in the metrics. */
   const USUAL: Record<string, Record<string, string>> = {
-    "Mean reward": { Reward: "reward" },
+    "Share of groups with equal rewards": { Share: "frac_reward_zero_std" },
     Rewards: { Chosen: "rewards/chosen", Rejected: "rewards/rejected" },
     "Pairs in the right order": { Accuracy: "rewards/accuracies" },
     "Learning rate": { Rate: "learning_rate" },
     "Gradient norm": { Norm: "grad_norm" },
   };
-  const SHOWN = ["step", "loss", "eval_loss", ...Object.values(USUAL).flatMap(Object.values)];
+  const headline = $derived(run.hasGroups ? "reward" : "loss");
+  const shown = $derived(["step", headline, `eval_${headline}`, ...Object.values(USUAL).flatMap(Object.values)]);
 
   const charts = $derived.by(() => {
     const logged = new Set(run.lines.flatMap(Object.keys));
     const usual = Object.entries(USUAL).filter(([, lines]) => Object.values(lines).some((name) => logged.has(name)));
-    const others = [...logged].filter((name) => all && !SHOWN.includes(name));
+    const others = [...logged].filter((name) => all && !shown.includes(name));
     return [...usual, ...others.map((name) => [name, { [name]: name }] as const)];
   });
 </script>

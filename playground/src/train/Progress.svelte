@@ -15,14 +15,19 @@
     /** An evaluation is to come. */
     validates?: boolean;
     showsFigures?: boolean;
+    /** The headline is the reward, and not the loss. */
+    byReward?: boolean;
   }
 
-  const { run, name, plan, device, hint, validates = false, showsFigures = true }: Props = $props();
+  const { run, name, plan, device, hint, validates = false, showsFigures = true, byReward = false }: Props = $props();
 
   const NONE = "–";
   const SPEEDS = { token: "Tokens/s", frame: "Frames/s", row: "Rows/s" };
-  const losses = $derived(run?.curve("loss") ?? []);
-  const validation = $derived(run?.curve("eval_loss") ?? []);
+  const [metric, label] = $derived(byReward ? ["reward", "Mean reward"] : ["loss", "Loss"]);
+  const training = $derived(run?.curve(metric) ?? []);
+  const validation = $derived(run?.curve(`eval_${metric}`) ?? []);
+  /** The last logged step, and the share of its groups whose rewards were all equal. */
+  const [loggedStep, equalShare] = $derived(run?.curve("frac_reward_zero_std").at(-1) ?? []);
   const figures = $derived({
     Step: run?.totalSteps ? `${formatCount(run.step)} of ${formatCount(run.totalSteps)}` : NONE,
     [SPEEDS[run?.start?.unit ?? "token"]]: run?.pace ? formatCount(run.pace.tokensPerSecond) : NONE,
@@ -37,9 +42,9 @@
   }
 </script>
 
-<div class={["losses", { empty: losses.length === 0 }]}>
-  <p class="key loss">Loss <strong>{latest(losses)}</strong></p>
-  {#if losses.length === 0 || validates || validation.length > 0}
+<div class={["losses", { empty: training.length === 0 }]}>
+  <p class="key loss">{label} <strong>{latest(training)}</strong></p>
+  {#if training.length === 0 || validates || validation.length > 0}
     <p class="key dot" style:--key="var(--series-2)">Validation <strong>{latest(validation)}</strong></p>
   {/if}
   {#if name}
@@ -48,19 +53,26 @@
 </div>
 <div class="plot">
   <Chart
-    label="Training and validation loss, by step"
+    label="Training and validation {metric}, by step"
     series={[
-      { label: "Loss", points: losses },
+      { label, points: training },
       { label: "Validation", points: validation, dots: true },
     ]}
     end={run?.totalSteps}
     height="clamp(11rem, 20vw, 14rem)"
     legend={false}
   />
-  {#if losses.length === 0}
+  {#if training.length === 0}
     <p class="hint">{hint}</p>
   {/if}
 </div>
+{#if equalShare === 1}
+  <p class="offer">
+    Nothing was learnt in step {formatCount(loggedStep ?? 0)}: in every group, all completions got the same reward. GRPO
+    needs some to be better than others. If the model always fails, start from one that is right now and then, or give
+    partial credit. If it always succeeds, it needs a harder task.
+  </p>
+{/if}
 {#if showsFigures}
   <dl>
     {#each Object.entries(figures) as [name, value] (name)}

@@ -23,9 +23,23 @@
     />
   {/await}
 {/if}
-{#if run?.toy && run.weights}
+{#if run?.toy && (run.weights || (run.folder && form.task === "grpo"))}
   {#await import("../toys/Accuracy.svelte") then { default: Accuracy }}
-    <Accuracy toy={run.toy as keyof typeof TOYS} model={run.weights} seed={run.options.seed ?? 0} />
+    {#key run}
+      <Accuracy
+        toy={run.toy as keyof typeof TOYS}
+        model={run.weights}
+        first={form.task === "grpo" ? (run.options.adapter ?? run.options.model) : undefined}
+        seed={run.options.seed ?? 0}
+      />
+    {/key}
+  {/await}
+{/if}
+{#if run?.completions && route.shows("samples")}
+  {#await import("../monitor/Completions.svelte") then { default: Completions }}
+    {#if run?.completions}
+      <Completions {...run.completions} />
+    {/if}
   {/await}
 {/if}
 {#if route.shows("samples") && (run?.samples.length || (form.task === "pretrain" && !weights))}

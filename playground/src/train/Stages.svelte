@@ -3,6 +3,9 @@
   import { pipeline } from "./pipeline.svelte.ts";
   import { STAGES, TASKS, type Task } from "./stages.ts";
 
+  /** The stages from this one on are three ways to align a model, and none follows another. */
+  const ALIGNING = TASKS.indexOf("dpo");
+
   function stateOf(task: Task): string {
     const run = pipeline.runs[task];
     if (!run || run.step === 0) return STAGES[task].gain;
@@ -11,17 +14,17 @@
 </script>
 
 <nav aria-label="Stages">
-  <ol style:--count={TASKS.length}>
+  <ol>
     {#each TASKS as task, index (task)}
       {const run = $derived(pipeline.runs[task])}
-      <li>
+      <li class={{ alternative: index > ALIGNING }}>
         <a
           href={pipeline.linkTo(task)}
           aria-current={task === pipeline.task ? "step" : undefined}
           style:--done="{run?.totalSteps ? (100 * run.step) / run.totalSteps : 0}%"
         >
           <span class={["number", { finished: run?.phase === "finished" }]} aria-hidden="true"
-            >{run?.phase === "finished" ? "✓" : index + 1}</span
+            >{run?.phase === "finished" ? "✓" : Math.min(index, ALIGNING) + 1}</span
           >
           <strong>{STAGES[task].label}</strong>
           <span class="hint">{stateOf(task)}</span>
@@ -33,17 +36,17 @@
 
 <style>
   ol {
-    display: grid;
-    grid-template-columns: repeat(var(--count), minmax(0, 1fr));
+    display: flex;
     gap: var(--gap);
     padding: 0;
     list-style: none;
-    --gap: clamp(1rem, 3vw, 2.25rem);
+    --gap: clamp(1.1rem, 2.75vw, 2rem);
   }
 
   li {
     position: relative;
     display: grid;
+    flex: 1 1 auto;
   }
 
   li + li::before {
@@ -57,10 +60,16 @@
     translate: 0 -50%;
   }
 
+  li.alternative::before {
+    content: "or";
+    font-size: 0.75rem;
+  }
+
   a {
     display: grid;
-    align-content: start;
-    padding: 0.55rem clamp(0.5rem, 2vw, 1rem) 0.65rem;
+    align-content: center;
+    min-height: 2.75rem;
+    padding: 0.55rem clamp(0.2rem, 1.1vw, 0.8rem) 0.65rem;
     border: 1px solid var(--line);
     border-radius: 0.7rem;
     background:
@@ -84,10 +93,36 @@
     display: none;
   }
 
+  @media (width < 40rem) {
+    a {
+      font-size: 0.8rem;
+      text-align: center;
+    }
+
+    /* A screen reader still says it. */
+    .hint {
+      position: absolute;
+      width: 1px;
+      height: 1px;
+      overflow: hidden;
+      clip-path: inset(50%);
+    }
+  }
+
   @media (min-width: 40rem) {
+    li {
+      flex-basis: 0;
+    }
+
+    a {
+      align-content: start;
+    }
+  }
+
+  @media (min-width: 64rem) {
     a {
       grid-template-columns: auto 1fr;
-      column-gap: 0.75rem;
+      column-gap: 0.6rem;
     }
 
     .number {

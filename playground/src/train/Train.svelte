@@ -89,15 +89,21 @@
           hint={STAGES[task].loss}
           validates={Boolean(run?.options.valSplit)}
           showsFigures={route.shows("figures")}
+          byReward={task === "grpo"}
         />
         {#if run && run.lines.length > 0 && route.shows("curves")}
           <Curves {run} />
         {/if}
       </section>
+      {#if (stage.form.reward === "code" || stage.form.rewardCode) && route.shows("reward")}
+        {#await import("../rewards/Editor.svelte") then { default: Editor }}
+          <Editor {stage} />
+        {/await}
+      {/if}
       <Results {stage} />
       {#if forecast.outlook && !forecast.usesPlaceholder && route.shows("preview")}
         {#await import("./form/Preview.svelte") then { default: Preview }}
-          <Preview {forecast} />
+          <Preview {forecast} onlyPrompts={task === "grpo"} />
         {/await}
       {/if}
     </div>

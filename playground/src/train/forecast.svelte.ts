@@ -32,7 +32,7 @@ export class Forecast {
   constructor(stage: () => Stage) {
     const experiment = $derived(stage().form.experiment);
     this.#inputs = $derived(JSON.stringify([stage().task, stage().form.model, experiment.model, experiment.data]));
-    this.subject = $derived(this.#inputs + JSON.stringify(experiment.values));
+    this.subject = $derived(this.#inputs + JSON.stringify([experiment.values, experiment.reward]));
     const data = $derived(experiment.data);
     $effect(() => {
       void data;
@@ -91,9 +91,7 @@ async function foresee(stage: Stage, signal: AbortSignal): Promise<Partial<Resul
     stage.dataKind = kind;
   }
   const placeholder = placeholderData(options, form.source);
-  const trainData = form.toy
-    ? await worker.ask("toyFile", [form.toy, options.seed ?? 0])
-    : (placeholder ?? options.trainData);
+  const trainData = form.toy ? await worker.ask("toyFile", [form.toy, options]) : (placeholder ?? options.trainData);
   const outlook = await worker.ask("outlook", [{ ...options, trainData }], signal);
   return { outlook, usesPlaceholder: placeholder !== undefined };
 }

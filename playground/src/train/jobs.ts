@@ -4,8 +4,10 @@ import { type Context, type Picked, withPicked } from "../../../src/browser/inte
 import { openTrained } from "../../../src/inference/index.ts";
 import { type Progress, reporting } from "../../../src/io/index.ts";
 import { type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
-import { installStarter, STARTER } from "../preferences/starter.ts";
-import { type Annotations, addSample, annotate } from "../runs/annotations.ts";
+import { installStarter, isStarter } from "../preferences/starter.ts";
+import { RewardSandbox } from "../rewards/sandbox.ts";
+import { REWARD_FILE } from "../rewards/settings.ts";
+import { type Annotations, addSample, annotate, type Completions, saveCompletions } from "../runs/annotations.ts";
 import { freeModels } from "../worker/models.ts";
 
 /** The folders whose runs are asked to pause. */
@@ -15,21 +17,36 @@ export async function setPausing(_: Context, folder: string, on: boolean): Promi
   pausing[on ? "add" : "delete"](folder);
 }
 
+/** It runs the code of the experiment's reward, so call it only with code that the visitor wrote or allowed. */
 export async function* train(
   { host, signal }: Context,
   given: TrainOptions,
   annotations: Annotations,
 ): AsyncGenerator<TrainEvent> {
-  if (given.model === STARTER) await installStarter(host.store);
+  if (isStarter(given.model)) await installStarter(host.store, given.model);
   freeModels();
   const { options, release } = withPicked(host.store, given);
+  const code = annotations.experiment?.reward;
+  const sandbox = code === undefined ? undefined : new RewardSandbox();
+  // The library imports the code as it would a file of the runner's, so the run's record has that file's name.
+  const runHost = { ...host, importModule: sandbox && (() => sandbox.load(code as string)) };
+  const settings = { ...options, ...(sandbox && { reward: REWARD_FILE }), signal };
+  /** Those that no checkpoint has caught up with. */
+  let sampled: Completions[] = [];
   try {
-    for await (const event of trainOn(host, { ...options, signal }, () => pausing.has(given.out))) {
+    for await (const event of trainOn(runHost, settings, () => pausing.has(given.out))) {
+      if (event.type === "completions") sampled.push(event);
+      if (event.type === "checkpoint" || event.type === "end") {
+        const completions = sampled.findLast(({ step }) => step <= event.step);
+        sampled = sampled.filter(({ step }) => step > event.step);
+        if (completions) await saveCompletions(host.store, given.out as string, completions);
+      }
       if (event.type === "start") await annotate(host.store, event.out, annotations);
       if (event.type === "sample") await addSample(host.store, given.out as string, event);
       yield event;
     }
   } finally {
+    sandbox?.close();
     await release();
   }
 }

@@ -3,20 +3,16 @@
 import { type Context, withPicked } from "../../../src/browser/internal.ts";
 import type { Device } from "../../../src/index.ts";
 import { compileShaders, planOn, type TrainOptions } from "../../../src/runs/index.ts";
-import { installStarter, STARTER } from "../preferences/starter.ts";
+import { installStarter, isStarter } from "../preferences/starter.ts";
+import { REWARD_FILE } from "../rewards/settings.ts";
 import { TOYS } from "../toys/toys.ts";
 import { briskPreset, type Fit, fitOf, matmulSpeed } from "./adapter.ts";
 
-export async function toyFile(_: Context, toy: keyof typeof TOYS, seed: number): Promise<File> {
-  return new File(
-    [
-      TOYS[toy]
-        .rows(seed)
-        .map((row) => `${JSON.stringify(row)}\n`)
-        .join(""),
-    ],
-    `toy-${toy}.jsonl`,
-  );
+/** GRPO writes its own completions, so there a row's is called the answer. */
+export async function toyFile(_: Context, toy: keyof typeof TOYS, { seed = 0, task }: TrainOptions): Promise<File> {
+  const column = task === "grpo" ? "answer" : "completion";
+  const rows = TOYS[toy].rows(seed).map(({ prompt, completion }) => JSON.stringify({ prompt, [column]: completion }));
+  return new File([`${rows.join("\n")}\n`], `toy-${toy}.jsonl`);
 }
 
 async function onDevice<T>({ host }: Context, work: (device: Device) => Promise<T>): Promise<T> {
@@ -50,8 +46,10 @@ export async function outlook(context: Context, given: TrainOptions): Promise<Ou
   warmingUp?.abort();
   warmingUp = new AbortController();
   const warmUp = { signal: warmingUp.signal, oneByOne: true };
-  if (given.model === STARTER) await installStarter(host.store);
-  const { options, release } = withPicked(host.store, given);
+  if (isStarter(given.model)) await installStarter(host.store, given.model);
+  // A plan calls no reward, so its code stays unread.
+  const reward = given.reward === REWARD_FILE ? () => 0 : given.reward;
+  const { options, release } = withPicked(host.store, { ...given, reward });
   return onDevice(context, async (device) => {
     let programs: Parameters<typeof compileShaders>[1] = [];
     const onPrograms = (planned: typeof programs) => (programs = planned);

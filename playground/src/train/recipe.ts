@@ -15,7 +15,7 @@ export function recipeOf(form: Form): Recipe {
   const options = form.toOptions();
   const { model = "", seed = 0 } = options;
   const { toy, source } = form;
-  if (toy) return async () => ({ ...options, trainData: await worker.ask("toyFile", [toy, seed]) });
+  if (toy) return async () => ({ ...options, trainData: await worker.ask("toyFile", [toy, options]) });
   if (source !== "samples" && source !== "thumbs") return async () => options;
   const makeRows = source === "samples" ? preferences.pairMaker(model, seed) : thumbRows(model);
   return async (signal, onProgress) => {

@@ -19,6 +19,7 @@ export class RunView {
   /** As in metrics.jsonl. */
   lines = $state.raw<readonly Line[]>([]);
   samples = $state.raw<readonly EventOf<"sample">[]>([]);
+  completions = $state.raw<EventOf<"completions">>();
   notes = $state.raw<readonly string[]>([]);
   pace = $state.raw<{ tokensPerSecond: number; secondsLeft: number }>();
 
@@ -31,6 +32,11 @@ export class RunView {
     return this.lines.flatMap((line) => (metric in line ? [[line.step, line[metric]]] : []));
   }
 
+  /** Whether it is a run of GRPO, whose loss is about 0 however well it does. */
+  get hasGroups(): boolean {
+    return this.lines.some((line) => "frac_reward_zero_std" in line);
+  }
+
   protected fold(event: TrainEvent): void {
     this.progress = event.type === "preparing" ? event : undefined;
     // A checkpoint may be complete only some steps after its own.
@@ -40,6 +46,7 @@ export class RunView {
       // A run that starts from step 0 again also evaluates there again.
       this.rewind(event.step, event.step > 0 ? this.#lines : []);
     }
+    if (event.type === "completions") this.completions = event;
     if (event.type === "note") this.note(event.message);
     if (event.type === "step" || event.type === "eval" || event.type === "initial-eval")
       this.#log({ step: event.step, ...event.metrics });

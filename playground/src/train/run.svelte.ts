@@ -1,8 +1,9 @@
 // A run that trains in this tab. It trains only while its events are read, so a pause is simply not reading them.
 
 import { persistStorage } from "../../../src/browser/internal.ts";
-import { GpuError } from "../../../src/errors.ts";
+import { GpuError, InputError } from "../../../src/errors.ts";
 import type { TrainEvent, TrainOptions } from "../../../src/runs/index.ts";
+import { rewardCode } from "../rewards/code.ts";
 import type { Annotations, Experiment } from "../runs/annotations.ts";
 import { announceChange } from "../runs/changes.ts";
 import type { RunDetails } from "../runs/summary.ts";
@@ -41,7 +42,7 @@ export class Run extends RunView implements RunFacts {
   kept = $state(true);
   /** Its weights are a LoRA adapter. */
   lora = $state(false);
-  /** It came from elsewhere without its data or its model, so it cannot go on. */
+  /** It came from elsewhere without its data, its model or its reward, so it cannot go on. */
   stranded = false;
 
   #live: { events: AsyncGenerator<TrainEvent>; controller: AbortController } | undefined;
@@ -85,7 +86,12 @@ export class Run extends RunView implements RunFacts {
       const inputs = Object.values(missing).flat().join(", ");
       run.note(`This run came without ${inputs}, so it cannot go on here. The runner's pack command includes it.`);
     }
+    if (run.experiment.reward === "") {
+      run.stranded = true;
+      run.note("This run came without its reward's code, so it cannot go on here. Continue it with the runner.");
+    }
     run.update(stored);
+    run.completions = stored.completions;
     run.rewind(step, metrics);
     return run;
   }
@@ -153,6 +159,11 @@ export class Run extends RunView implements RunFacts {
   }
 
   async *#open(signal: AbortSignal, freed?: Promise<void>): AsyncGenerator<TrainEvent> {
+    const { reward } = this.experiment;
+    if (reward !== undefined) {
+      if (!rewardCode.mayRun(reward)) throw new InputError("The reward's code must be read and allowed first.");
+      rewardCode.allow(reward); // It can then be resumed after the editor has moved on.
+    }
     persistStorage(); // The run does not wait for Firefox's prompt.
     await Promise.all([freed, this.#closing]);
     if (this.folder) this.options = { ...this.options, out: this.folder };

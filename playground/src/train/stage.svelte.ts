@@ -7,6 +7,7 @@ import { override } from "../../../src/runs/index.ts";
 import { thumbs } from "../chat/thumbs.ts";
 import { picks } from "../preferences/picks.ts";
 import { preferences } from "../preferences/preferences.svelte.ts";
+import { rewardCode } from "../rewards/code.ts";
 import { type Params, route } from "../shell/route.svelte.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { messageOf } from "../ui/format.ts";
@@ -75,7 +76,8 @@ export class Stage {
 
   get #inputs(): Inputs {
     const { pasted, files, opened } = this;
-    return { pasted, files, opened, prompts: preferences.prompts, picks: picks.items, thumbs: thumbs.items };
+    const kept = { prompts: preferences.prompts, picks: picks.items, thumbs: thumbs.items };
+    return { pasted, files, opened, ...kept, reward: this.task === "grpo" ? rewardCode.text : undefined };
   }
 
   /** Call it whenever the address changes. One that names no setting stands for the stage's run. */
@@ -90,7 +92,8 @@ export class Stage {
   set(given: Params): void {
     const params = { ...this.params, ...this.form.choices };
     // Until the visitor chooses the data, it follows the model.
-    if (given.from && !this.params.data) params.data = this.form.at({ ...this.params, ...given }).source;
+    // So does data that the new model is not offered.
+    if (given.from) params.data = this.form.at({ ...this.params, ...given }).source;
     // Epochs, say, take the place of max steps.
     this.#go(Object.values(given).every(Boolean) ? override(params, given) : { ...params, ...given });
   }
@@ -105,7 +108,9 @@ export class Stage {
     const isOwn = (params: Params): boolean =>
       Object.entries(run.experiment.address).every(([key, value]) => params[key] === value) &&
       Object.keys(params).every((key) => key in run.experiment.address || key === "embed" || key === "hide");
-    const returns = !this.run && isOwn(this.params) && !this.pasted && this.files.length === 0 && !this.opened;
+    const isEdited = this.form.reward === "code" && this.form.rewardCode !== run.experiment.reward;
+    const hasNewInputs = this.pasted || this.files.length > 0 || this.opened || isEdited;
+    const returns = !this.run && isOwn(this.params) && !hasNewInputs;
     this.siblings.runs[this.task] = run;
     if (returns) this.returnToRun();
   }

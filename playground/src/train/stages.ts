@@ -5,7 +5,7 @@ import { DPO_DEMO } from "../preferences/demo.ts";
 import { TOYS } from "../toys/toys.ts";
 
 /** The library's tasks that are a stage. Speech has a lesson instead. */
-export type Task = "pretrain" | "sft" | "dpo" | "kto";
+export type Task = "pretrain" | "sft" | "dpo" | "kto" | "grpo";
 
 interface StageInfo {
   readonly label: string;
@@ -62,7 +62,7 @@ export const STAGES: Readonly<Record<Task, StageInfo>> = {
   },
   dpo: {
     label: "DPO",
-    gain: "Learn what you prefer",
+    gain: "Learn from pairs",
     heading: "Align it with your preferences",
     lead: "Direct preference optimization makes the better answer of each pair likelier, and the worse one rarer.",
     loss: "The loss starts at ln 2 = 0.693, where the model favours neither answer more than it did before.",
@@ -84,6 +84,18 @@ export const STAGES: Readonly<Record<Task, StageInfo>> = {
     plain: ["maxSteps", "lr", "beta"],
     formats: "JSON, CSV or Parquet, with a prompt, a completion and a label that is true or false",
   },
+  grpo: {
+    label: "GRPO",
+    gain: "Learn from rewards",
+    heading: "Train it with a reward",
+    lead: "Group relative policy optimization samples a group of answers to each prompt, and makes those that score higher likelier.",
+    loss: "GRPO's loss stays near 0, so watch the reward. It is that of sampled answers, which are right less often than greedy ones.",
+    origins: { "half-trained": "A half-trained sorting model", ...TUNED },
+    columns: { ...PROMPT, answer: "Answer", messages: "Messages", image: "Image" },
+    data: { sorting: TOYS.sorting.label, addition: TOYS.addition.label },
+    plain: ["maxSteps", "lr", "maxCompletionLength"],
+    formats: "JSON, CSV or Parquet, with a prompt, and an answer unless your code needs none",
+  },
 };
 
 export const TASKS = Object.keys(STAGES) as Task[];
@@ -101,6 +113,23 @@ export function pretraining(model: string): TrainOptions {
 
 /** For a nano model and a dozen or so thumbs. Its samples answer the first thumb's prompt. */
 export const KTO_DEMO: TrainOptions = { ...DPO_DEMO, maxSteps: 40, batchSize: 4, lr: 5e-4, beta: 1, samplePrompt: "" };
+
+/** For a nano model that is right now and then. The groups take the place of samples. */
+export const GRPO_DEMO: TrainOptions = {
+  maxSteps: 300,
+  batchSize: 16,
+  lr: 1e-4,
+  // At 1, most groups hold no right answer.
+  temperature: 0.6,
+  schedule: "linear",
+  adamBeta2: 0.95,
+  seqLen: 64,
+  sampleEvery: 0,
+};
+/** The half-trained model's rate. One that has little left to learn is set back by it. */
+export const HALF_TRAINED_LR = 4e-4;
+/** GRPO's `maxCompletionLength`. A toy's answer fits exactly, with its stop token. */
+export const COMPLETION_TOKENS = { sorting: 6, addition: 16, own: 32 };
 
 /** The one preset that reads images. */
 export const VISION_PRESET = "vision-tiny";

@@ -6,7 +6,7 @@ import type { Device } from "../../../src/index.ts";
 import { openTrained } from "../../../src/inference/index.ts";
 import { modelFolderOf, RUN_SCHEMA, readRunRecord, type TrainOptions } from "../../../src/runs/index.ts";
 import { withTraining } from "../chat/training.ts";
-import { installStarter, STARTER } from "../preferences/starter.ts";
+import { installStarter, isStarter } from "../preferences/starter.ts";
 
 const KEPT = 2;
 
@@ -21,12 +21,12 @@ interface Entry {
 /** From the least recently used on. */
 const entries = new Map<string, Entry>();
 
-/** `name` is a run, a model's folder, a Hub id or `STARTER`. Release it in a `finally`. */
+/** `name` is a run, a model's folder, a Hub id or a starter. Release it in a `finally`. */
 export async function borrowModel(
   { host, signal }: Context,
   name: string,
 ): Promise<{ model: CausalLM; release(): void }> {
-  if (name === STARTER) await installStarter(host.store);
+  if (isStarter(name)) await installStarter(host.store, name);
   const { key, quantize } = await versionOf(host, name);
   let entry = usable(key);
   if (!entry) {

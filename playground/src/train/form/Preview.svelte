@@ -5,7 +5,8 @@
   import type { Forecast } from "../forecast.svelte.ts";
   import { withLabels } from "./fields.ts";
 
-  const { forecast }: { forecast: Forecast } = $props();
+  /** In GRPO the rows hold only prompts. */
+  const { forecast, onlyPrompts }: { forecast: Forecast; onlyPrompts: boolean } = $props();
 
   /** A longer stretch of text is shown by its start and its end. */
   const MOST_CHARACTERS = 400;
@@ -40,9 +41,13 @@
     <div>
       <h2 id="preview">The data, as the model sees it</h2>
       <p class="hint">
-        {formatCount(outlook.rows)} rows with {formatCount(outlook.tokens)} tokens, of which
-        {formatCount(outlook.scoredTokens)} are target tokens, which count in the loss. Those are
-        <span class="target">marked</span>.
+        {#if onlyPrompts}
+          {formatCount(outlook.rows)} prompts. The model writes their completions, and only the reward sees an answer.
+        {:else}
+          {formatCount(outlook.rows)} rows with {formatCount(outlook.tokens)} tokens, of which
+          {formatCount(outlook.scoredTokens)} are target tokens, which count in the loss. Those are
+          <span class="target">marked</span>.
+        {/if}
       </p>
       {#if outlook.form}
         <p class="hint">

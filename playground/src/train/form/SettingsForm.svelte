@@ -77,6 +77,15 @@
   <h2 id="settings">Settings</h2>
   <ModelChoice {stage} />
   <DataChoice {stage} />
+  {#if form.reward}
+    <Field
+      name="reward"
+      label="Reward"
+      value={form.reward}
+      choices={form.rewards}
+      help={form.rewardCode ? "Its code is under the charts." : undefined}
+    />
+  {/if}
   {#each plain as info (info.key)}
     {@render field(info, info.help.split(". ")[0])}
   {/each}

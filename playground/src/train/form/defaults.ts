@@ -2,12 +2,15 @@
 
 import type { TrainOptions } from "../../../../src/runs/index.ts";
 import { DPO_DEMO } from "../../preferences/demo.ts";
-import { TOYS } from "../../toys/toys.ts";
+import { isPuzzle, TOYS } from "../../toys/toys.ts";
 import {
   ADAPTING,
   ADAPTING_WINDOW,
   CAPTIONING,
+  COMPLETION_TOKENS,
   cadences,
+  GRPO_DEMO,
+  HALF_TRAINED_LR,
   KTO_DEMO,
   LORA_RANK,
   pretraining,
@@ -24,6 +27,7 @@ export function defaultsOf({ task, toy, origin, model, parent, ownBytes, params 
   if (task === "pretrain") options = pretraining(model ?? "");
   if (task === "dpo") options = DPO_DEMO;
   if (task === "kto") options = KTO_DEMO;
+  if (task === "grpo") options = { ...GRPO_DEMO, ...(origin === "half-trained" && { lr: HALF_TRAINED_LR }) };
   if (own && task !== "pretrain") options = { ...options, seqLen: undefined, batchSize: 4 };
   if (model === VISION_PRESET && own) options = CAPTIONING;
   if (origin === "hub" || origin === "files" || parent?.lora) {
@@ -32,6 +36,9 @@ export function defaultsOf({ task, toy, origin, model, parent, ownBytes, params 
   }
   // The base that had to be quantized for one stage would not fit unquantized in the next.
   if (parent?.lora) options = { ...options, quantize: parent.options.quantize };
+  if (task === "grpo") {
+    options = { ...options, maxCompletionLength: COMPLETION_TOKENS[isPuzzle(toy) ? toy : "own"], sampleEvery: 0 };
+  }
   if (toy) options = { ...options, samplePrompt: TOYS[toy].prompt };
   if (own) {
     const valSplit = Number(Math.min(0.1, MOST_HELD_OUT_BYTES / ownBytes).toPrecision(1));

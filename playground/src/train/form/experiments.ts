@@ -20,11 +20,12 @@ function agree({ key, default: fallback }: FieldInfo, a = "", b = ""): boolean {
 
 /** The labels of the fields in which the form is not that experiment. */
 export function differences(form: Form, other: Experiment): string[] {
-  const { model, data, values } = form.experiment;
+  const { model, data, reward, values } = form.experiment;
   const fields = fieldsOf(form.task).filter((field) => !agree(field, values[field.key], other.values[field.key]));
   return [
     ...(model === other.model ? [] : ["Start from"]),
     ...(data === other.data ? [] : ["Learn from"]),
+    ...(reward === other.reward ? [] : ["Reward"]),
     ...fields.map(({ label }) => label),
   ];
 }
@@ -40,11 +41,12 @@ function withValues(start: Form, wanted: Experiment["values"]): Params {
   return form.params;
 }
 
-/** Where the form is that of its stage's run. A model or data that the page no longer has is taken from the run. */
-export function addressOfRun(form: Form, { address, values, model, data }: Experiment): Params {
+/** Where the form is that of its stage's run. A model, data or code that the page no longer has is taken from the run. */
+export function addressOfRun(form: Form, { address, values, model, data, reward }: Experiment): Params {
   const found = form.at(address).experiment;
   const copies = { ...(found.model !== model && { from: SAME }), ...(found.data !== data && { data: SAME }) };
-  return withValues(form.at({ ...address, ...copies }), values);
+  const scored = found.reward !== reward && { reward: reward === undefined ? "exact" : SAME };
+  return withValues(form.at({ ...address, ...copies, ...scored }), values);
 }
 
 /** Where someone without this visitor's runs and inputs gets the same settings, and what they will lack there. */
@@ -56,13 +58,16 @@ export function addressToShare(form: Form): { params: Params; missing: string[] 
     return named && named !== SAME ? named : "files";
   };
   const [from, data] = [original("from"), original("data")];
-  const stranger = new Form(form.task, { ...address, from, data, seed: values.seed || "0" }, { size: "", runs: {} });
+  const hasCode = form.rewardCode !== undefined;
+  const params = { ...address, from, data, ...(hasCode && { reward: "code" }), seed: values.seed || "0" };
+  const stranger = new Form(form.task, params, { size: "", runs: {} });
   const samples = address.rule === "me" ? "the pairs that you picked" : "your prompts";
   const own: Record<string, string> = { pasted: "your text", files: "your files", thumbs: "your thumbs", samples };
   const lacksData = stranger.hasOwnData || data === "thumbs" || (data === "samples" && address.rule === "me");
   const missing = [
     ...(isStage(from) ? [`your ${STAGES[from].label} run`] : from === "files" ? ["the model's files"] : []),
     ...(lacksData || stranger.experiment.data !== form.experiment.data ? [own[data] ?? "your data"] : []),
+    ...(hasCode ? ["your reward's code"] : []),
   ];
   return { params: withValues(stranger, values), missing };
 }
@@ -74,7 +79,8 @@ export function experimentOf({ folder, config, copiedFrom, annotations }: RunSum
   const fields = fieldsOf(config.task);
   // The runner may have continued it with other settings, so the config has the last word on those that were given.
   const values = fields.map(({ key }) => [key, experiment?.values[key] === "" ? "" : textOf(settings[key])]);
-  if (experiment) return { ...experiment, values: Object.fromEntries(values) };
+  const reward = config.task === "grpo" && config.reward !== "exact" ? (experiment?.reward ?? "") : undefined;
+  if (experiment) return { ...experiment, values: Object.fromEntries(values), reward };
 
   const isPreset = Object.hasOwn(PRESETS, config.model ?? "") && !config.tokenizer && !config.adapter;
   const isStarter = String(copiedFrom.model).endsWith(STARTER) && !config.adapter && !config.refModel;
@@ -86,6 +92,7 @@ export function experimentOf({ folder, config, copiedFrom, annotations }: RunSum
     values: Object.fromEntries(values),
     model: isPreset ? config.model : isStarter ? STARTER : folder,
     data: data ?? folder,
+    reward,
   };
 }
 

@@ -4,10 +4,11 @@
 import { InputError } from "../../../../src/errors.ts";
 import { PRESETS } from "../../../../src/hf/index.ts";
 import { BUILT_IN_TEXT, givenOptions, override, RUN_SCHEMA, type TrainOptions } from "../../../../src/runs/index.ts";
-import { STARTER } from "../../preferences/starter.ts";
+import { HALF_TRAINED, STARTER } from "../../preferences/starter.ts";
+import { REWARD_FILE } from "../../rewards/settings.ts";
 import type { Experiment } from "../../runs/annotations.ts";
 import type { Params } from "../../shell/route.svelte.ts";
-import { TOYS } from "../../toys/toys.ts";
+import { isPuzzle, TOYS } from "../../toys/toys.ts";
 import { isStage, STAGES, type Task, VISION_PRESET } from "../stages.ts";
 import { defaultsOf } from "./defaults.ts";
 import { type FieldInfo, fieldsOf, problemWith, textOf } from "./fields.ts";
@@ -16,7 +17,7 @@ import { areImages, bytesOf, fingerprint, type Inputs, NO_INPUTS } from "./input
 /** The parts of the address that are no settings of the library. */
 const PAGE_PARAMETERS = ["run", "hub", "rule", "letter", "embed", "hide"];
 
-/** As a choice of model or data: the copy that the stage's run holds. */
+/** As a choice of model, data or reward: the copy that the stage's run holds. */
 export const SAME = "same";
 
 /** What a form needs to know of a run. */
@@ -55,9 +56,7 @@ export class Form {
     readonly inputs: Inputs = NO_INPUTS,
   ) {
     this.origin = this.#chosen("from", this.origins) ?? this.#usualOrigin;
-    // The starter knows the reviews already.
-    const usual = task === "sft" && this.origin === "starter" ? "sorting" : Object.keys(this.sources)[0];
-    this.source = this.#chosen("data", this.sources) ?? usual;
+    this.source = this.#chosen("data", this.sources) ?? this.#usualSource;
 
     // A field that is emptied takes the library's default, and leaves the other fields alone.
     const keys = fieldsOf(task).map(({ key }) => key);
@@ -100,7 +99,26 @@ export class Form {
 
   get sources(): Record<string, string> {
     const own = { pasted: "Text that I paste", files: "My own files" };
-    return { ...STAGES[this.task].data, ...own, ...this.#same("data", "data") };
+    // The half-trained model never adds correctly, so it would have nothing to learn from.
+    const builtIn = this.origin === "half-trained" ? { sorting: TOYS.sorting.label } : STAGES[this.task].data;
+    return { ...builtIn, ...own, ...this.#same("data", "data") };
+  }
+
+  get rewards(): Record<string, string> {
+    if (this.task !== "grpo") return {};
+    const same = this.params.reward === SAME && { [SAME]: `As in ${this.run?.title ?? "a run that is not here"}` };
+    return { exact: "1 for the exact answer, else 0", code: "JavaScript that I write", ...same };
+  }
+
+  /** The value of "Reward". */
+  get reward(): string | undefined {
+    return this.#chosen("reward", this.rewards) ?? Object.keys(this.rewards)[0];
+  }
+
+  /** Undefined unless the reward is code, and empty if that code is not here. */
+  get rewardCode(): string | undefined {
+    if (this.reward === SAME) return this.run?.experiment.reward ?? "";
+    return this.reward === "code" ? (this.inputs.reward ?? "") : undefined;
   }
 
   /** Pretraining would leave an image tower as random as it found it. */
@@ -134,6 +152,7 @@ export class Form {
     const { opened } = this.inputs;
     if (origin === "random") return this.#chosen("model", this.presets) ?? this.around.size;
     if (origin === "starter") return STARTER;
+    if (origin === "half-trained") return HALF_TRAINED;
     if (origin === SAME) return run?.options.adapter ?? run?.options.model;
     if (isStage(origin)) return this.parent?.weights;
     return opened?.id === (origin === "hub" ? this.hubId : undefined) ? opened?.path : undefined;
@@ -153,6 +172,7 @@ export class Form {
       ["from", this.origins],
       ["model", this.presets],
       ["data", this.sources],
+      ["reward", this.rewards],
     ]);
     const known = [...PAGE_PARAMETERS, ...fieldsOf(this.task).map(({ key }) => key)];
     const isUsed = (key: string, value = ""): boolean => {
@@ -181,6 +201,9 @@ export class Form {
       return `There is no ${STAGES[origin].label} run in this browser yet. Train one first, or change “Start from”.`;
     }
     if (!this.model) return origin === SAME ? "That run's first model is not here." : "Open a model to start from.";
+    if (this.rewardCode?.trim() === "") {
+      return this.reward === SAME ? "That run's reward is not here. Change “Reward”." : "Write the reward's code.";
+    }
     if (source === SAME && !this.run?.options.trainData) return "That run's data is not here. Change “Learn from”.";
     if (source === "pasted" && !inputs.pasted.trim()) return "Paste some text to train on.";
     if (source !== "files") return undefined;
@@ -194,7 +217,8 @@ export class Form {
   get experiment(): Experiment {
     const { embed, hide, run, ...address } = { ...this.params, ...this.choices };
     const values = Object.fromEntries(fieldsOf(this.task).map(({ key }) => [key, textOf(this.#options[key])]));
-    return { address: address as Experiment["address"], values, model: this.#modelPrint, data: this.#dataPrint };
+    const inputs = { model: this.#modelPrint, data: this.#dataPrint, reward: this.rewardCode };
+    return { address: address as Experiment["address"], values, ...inputs };
   }
 
   /** Without the data that is still to be made. Throws an InputError if the form is wrong. */
@@ -203,7 +227,8 @@ export class Form {
     const options = givenOptions(RUN_SCHEMA, this.#options);
     if (lack) throw new InputError(lack);
     const { tokenizer, refModel } = (this.origin === SAME && this.run?.options) || {};
-    return { ...options, task, model, tokenizer, refModel, ...this.#data(options) };
+    const reward = this.rewardCode === undefined ? this.reward : REWARD_FILE;
+    return { ...options, task, model, tokenizer, refModel, reward, ...this.#data(options) };
   }
 
   #data({ valSplit }: TrainOptions): TrainOptions {
@@ -247,6 +272,13 @@ export class Form {
     const tuned = this.task === "dpo" || this.task === "kto" ? this.around.runs.sft : undefined;
     const namesImages = tuned?.options.model === VISION_PRESET && !["pasted", "files"].includes(this.params.data ?? "");
     return namesImages || (tuned?.toy ?? "reviews") !== "reviews" ? "starter" : Object.keys(this.origins)[0];
+  }
+
+  get #usualSource(): string {
+    const { task, parent } = this;
+    if (task === "grpo" && isPuzzle(parent?.toy)) return parent.toy;
+    // The starter knows the reviews already.
+    return task === "sft" && this.origin === "starter" ? "sorting" : Object.keys(this.sources)[0];
   }
 
   /** It is listed only while it is chosen, which the page does when a run's own input is no other choice. */

@@ -22,6 +22,8 @@ export interface Inputs {
   readonly picks: readonly object[];
   /** For KTO. */
   readonly thumbs: readonly object[];
+  /** For GRPO: the code in the reward's editor. */
+  readonly reward?: string;
 }
 
 export const NO_INPUTS: Inputs = { pasted: "", files: [], picks: [], thumbs: [] };
