@@ -94,15 +94,14 @@ describe.skipIf(skipChromium)("a run in the Train view", () => {
   });
 
   test.runIf(from("full"))(
-    "with a full quota, goes on, offers the download, and keeps the old checkpoint",
+    "with a full quota, goes on, keeps the old checkpoint, and is stored once there is room",
     async () => {
       const page = await visit();
       // A checkpoint has 1.2 MB. Chromium remembers how much room there was, so the quota is set before any write.
       const devtools = await page.context().newCDPSession(page);
-      await devtools.send("Storage.overrideQuotaForOrigin", {
-        origin: new URL(site().url).origin,
-        quotaSize: 1_900_000,
-      });
+      const setQuota = (quotaSize: number) =>
+        devtools.send("Storage.overrideQuotaForOrigin", { origin: new URL(site().url).origin, quotaSize });
+      await setQuota(1_900_000);
       await page.goto(site().url + RUN);
       await click(page, "Start training");
       expect(await finalWeights(page)).toBe(unbroken);
@@ -113,6 +112,16 @@ describe.skipIf(skipChromium)("a run in the Train view", () => {
       expect(await warning).toBe("beforeunload");
       await waitForStatus(page, "Paused");
       expect(await trainingCard(page).innerText()).toContain("3 of 12");
+
+      await click(page, "Resume");
+      await waitForStatus(page, "Finished");
+      const full = trainingCard(page).getByText("storage is full");
+      await full.waitFor();
+      await setQuota(100_000_000);
+      await click(page, "Try again");
+      await full.waitFor({ state: "detached" });
+      await page.reload();
+      expect(await finalWeights(page)).toBe(unbroken);
     },
   );
 });

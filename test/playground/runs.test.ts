@@ -85,6 +85,13 @@ function fillStorage(): void {
   };
 }
 
+/** Runs in the worker. It gets the error that Chromium gives to a frame that may keep no data. */
+function blockStorage(): void {
+  IDBFactory.prototype.open = IDBDatabase.prototype.transaction = () => {
+    throw new DOMException("Access is denied.", "SecurityError");
+  };
+}
+
 describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
   const { visit, site } = usePlayground();
   let made: ReturnType<typeof family> | undefined;
@@ -198,14 +205,12 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     }
 
     const blocked = await visit("#/lessons");
-    await blocked.route(/assets\/main-.*\.js$/, async (route) => {
-      const denial = 'IDBFactory.prototype.open = () => { throw new DOMException("Denied.", "SecurityError"); };';
-      await route.fulfill({ contentType: "text/javascript", body: denial + (await (await route.fetch()).text()) });
-    });
     const embed = '<iframe src="./#/runs?embed=1" width="340" height="700"></iframe>';
     await blocked.route("**/embed.html", (route) => route.fulfill({ contentType: "text/html", body: embed }));
     await blocked.goto(`${site().url}embed.html`);
     const frame = blocked.frameLocator("iframe");
+    await frame.getByText("No runs yet").waitFor();
+    await blocked.workers().at(-1).evaluate(blockStorage);
     await frame.getByLabel("Open a zip").setInputFiles({ name: "a.zip", mimeType: "application/zip", buffer: first });
     await frame.getByRole("alert").getByRole("link", { name: "in a tab of its own" }).waitFor();
     expect(await frame.locator("main").innerText()).not.toMatch(/is full|Try again|persistent/);
@@ -325,7 +330,10 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
   test.runIf(from("full"))(
     "opens, lists, compares and downloads runs, and deletes one that no tab is using",
     async () => {
-      const [slow, fast] = [await serverRun("slow"), await serverRun("fast", { lr: 0.01, samplePrompt: MARKUP })];
+      const [slow, fast] = [
+        await serverRun("slow", { lr: 0.001 }),
+        await serverRun("fast", { lr: 0.01, samplePrompt: MARKUP }),
+      ];
       const page = await visit("#/runs");
       await page.getByText("No runs yet").waitFor();
       await expectAccessible(page);

@@ -77,7 +77,8 @@
   });
 
   function signed(logRatio: number): string {
-    return `${logRatio > 0 ? "+" : ""}${(beta * logRatio).toFixed(2)}`;
+    const reward = Number((beta * logRatio).toFixed(2));
+    return `${reward > 0 ? "+" : ""}${reward.toFixed(2)}`;
   }
 
   function tokensOf(sample: Side["shown"][number]): Token[] {

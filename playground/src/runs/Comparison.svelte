@@ -92,6 +92,10 @@
     vertical-align: top;
   }
 
+  td {
+    min-width: 8rem;
+  }
+
   code {
     white-space: nowrap;
   }

@@ -3,7 +3,7 @@
 </script>
 
 <p class="hint">
-  In a clone of shadergrad, with Node 20.19 or later, install first. Otherwise npx would fetch an unrelated package
-  named “runner”.
+  A server needs Node 20.19 or later, and a clone of shadergrad. Install in the clone first, or npx would fetch an
+  unrelated package named “runner”.
 </p>
 <Command line="npm ci" label="the install line" />

@@ -212,8 +212,8 @@
   }
 
   form input {
-    flex: 1 1 14rem;
-    width: auto;
+    flex: 1 1 7rem;
+    width: 0;
     max-width: 30rem;
   }
 

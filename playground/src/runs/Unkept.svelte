@@ -50,3 +50,9 @@
 {#if action.problem}
   <p class="problem" role="alert">{action.problem}</p>
 {/if}
+
+<style>
+  p[role="alert"] {
+    white-space: normal;
+  }
+</style>
