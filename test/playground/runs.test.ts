@@ -196,7 +196,10 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
       await openZip(page, `${name}.zip`, first);
       await click(page, "Try again");
       await page.getByText("There is still no room.").waitFor();
-      if (name === "elsewhere") await row(page, name).getByRole("link", { name: "Open" }).click();
+      if (name === "elsewhere") {
+        await row(page, name).getByRole("link", { name: "Open" }).click();
+        await trainingCard(page).getByRole("button", { name: "Try again", disabled: false }).waitFor();
+      }
       await warning.waitFor();
       await worker.evaluate("isFull = false");
       await free();

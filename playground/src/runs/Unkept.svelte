@@ -1,8 +1,9 @@
 <script lang="ts">
+  import { onMount } from "svelte";
   import { route } from "../shell/route.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import { worker } from "../worker/client.ts";
-  import { storeAgain } from "./changes.ts";
+  import { announceEverywhere, storeAgain } from "./changes.ts";
 
   /** A run that is partly in memory. `busy`: it must pause before it can be downloaded. */
   const { folder, busy = false }: { folder: string; busy?: boolean } = $props();
@@ -12,16 +13,20 @@
   let refusal = $state<string>();
   let hasTried = $state(false);
 
-  async function ask(): Promise<void> {
+  async function store(): Promise<void> {
     refusal = await worker.ask("refusalOf", [folder]);
+    await storeAgain();
+    if (await worker.ask("isKept", [folder])) announceEverywhere();
+    else refusal = await worker.ask("refusalOf", [folder]);
   }
 
   function retry(): void {
     hasTried = true;
-    action.run(() => storeAgain().then(ask));
+    action.run(store);
   }
 
-  $effect(() => void action.run(ask));
+  // Room may have been made while no view showed the run.
+  onMount(() => void action.run(store));
 </script>
 
 {#if refusal === "blocked"}
