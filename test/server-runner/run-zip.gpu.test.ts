@@ -1,5 +1,15 @@
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
+import { unzipSync } from "fflate";
 import { expect, test } from "vitest";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { runner, SMALL, TEXT } from "./runner-process.ts";
@@ -8,6 +18,9 @@ test("a packed run continues on a machine without its data, and never lands on a
   const [here, there] = [temporaryFolder(), temporaryFolder()];
   writeFileSync(join(here, "a.txt"), TEXT.repeat(4));
   expect((await runner(here, `pretrain ${SMALL} --train-data a.txt --max-steps 2 --out runs/book`)).code).toBe(0);
+  const extras = ["completions.json", "samples.jsonl"];
+  const extrasIn = (zip: string) => extras.filter((name) => name in unzipSync(readFileSync(join(here, zip))));
+  for (const name of extras) writeFileSync(join(here, "runs/book", name), "{}");
   expect(await runner(here, "pack runs/book")).toEqual({
     code: 0,
     stdout: "book.zip\n",
@@ -15,7 +28,10 @@ test("a packed run continues on a machine without its data, and never lands on a
   });
   const taken = await runner(here, "pack runs/book --out book.zip");
   expect(taken).toMatchObject({ code: 2, stderr: expect.stringContaining("exists") });
+  // Those files are the playground's only beside its own.
+  writeFileSync(join(here, "runs/book/playground.json"), "{}");
   expect(await runner(here, "pack runs/book")).toMatchObject({ code: 0, stdout: "book-2.zip\n" });
+  expect([extrasIn("book.zip"), extrasIn("book-2.zip")]).toEqual([[], extras]);
   renameSync(join(here, "book.zip"), join(there, "book.zip"));
   rmSync(join(here, "a.txt"));
 

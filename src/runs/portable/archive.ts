@@ -42,8 +42,8 @@ import { filesUnder, INPUT_KEYS, isCarried, isCopy, isWebData, namesOf, placeOf 
 /** What travels beside run.json, the base and the checkpoints. Whatever else lies in the folder is the user's. */
 const PARTS = [METRICS_FILE, "train.log", "tensorboard", REFERENCE_FILE, INPUTS_FOLDER, FINAL_FOLDER];
 
-/** What the playground adds to a run. A samples.jsonl without the first is the user's. */
-const PAGE_PARTS = ["playground.json", "samples.jsonl"];
+/** What the playground adds to a run. Without the first, files of the other names are the user's. */
+const PAGE_PARTS = ["playground.json", "samples.jsonl", "completions.json"];
 
 /** A run's files, from a zip or a picked folder. */
 export interface Archive {
