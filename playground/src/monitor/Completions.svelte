@@ -9,6 +9,8 @@
   const SHORT = 12;
   const areShort = $derived(groups.every(({ completions }) => completions.every(({ text }) => text.length <= SHORT)));
 
+  /** A reward that equals the mean may still differ from it by rounding. */
+  const SHOWN_AS_ZERO = 0.005;
   const signed = new Intl.NumberFormat("en-US", {
     minimumFractionDigits: 2,
     maximumFractionDigits: 2,
@@ -40,7 +42,7 @@
           </thead>
           <tbody>
             {#each completions.toSorted((a, b) => b.reward - a.reward) as { text, reward, advantage }, row (row)}
-              <tr class={{ above: advantage > 0, below: advantage < 0 }}>
+              <tr class={{ above: advantage >= SHOWN_AS_ZERO, below: advantage <= -SHOWN_AS_ZERO }}>
                 <td><Written prompt="" text={text || "(nothing)"} /></td>
                 <td>{Number(reward.toPrecision(3))}</td>
                 <td>{signed.format(advantage)}</td>
