@@ -1,6 +1,6 @@
 // What the runner and the playground may import from this folder. The package does not export it.
 
-export { Checksum } from "./checksum.ts";
+export { Checksum, checksumOfFiles } from "./checksum.ts";
 export { type RepositoryCache, readListing, type Transfer } from "./hub/cache.ts";
 export { remoteName } from "./hub/data-names.ts";
 export { Damaged } from "./hub/http.ts";
@@ -23,7 +23,7 @@ export {
 export { isJsonObject, readText } from "./text.ts";
 export { chooseTokenDtype, writeTokenFile } from "./token-file.ts";
 export { BACKSLASHES, readYaml } from "./yaml.ts";
-export { openZip, writeZip, type ZipEntry } from "./zip.ts";
+export { openZip, UNPACKED_MARK, writeZip, type ZipEntry } from "./zip.ts";
 
 /** A page that reads no YAML must not load the parser. */
 export const loadYamlReader = (): Promise<typeof import("./yaml.ts")> => import("./yaml.ts");

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { skipChromium } from "../support/chromium.ts";
 import { click, usePlayground } from "../support/playground.ts";
 import { from } from "../support/tiers.ts";
-import { lossOn, scoreOn, trainingCard, waitForStatus } from "./train-view.ts";
+import { lossOn, trainingCard, waitForStatus } from "./train-view.ts";
 
 function follow(page: Page, name: string): Promise<void> {
   return page.getByRole("link", { name: new RegExp(`^${name}`) }).click();
@@ -54,7 +54,8 @@ describe.skipIf(skipChromium)("the Train view's controls", () => {
       await click(page, "Delete for good");
       await sft.waitFor({ state: "detached" });
       await page.goto(`${site().url}#/train?stage=dpo`);
-      expect(await scoreOn(page, "Reference")).not.toBeNaN();
+      await page.getByRole("heading", { name: "Reference", exact: true }).waitFor();
+      expect(await page.getByRole("alert").count()).toBe(0);
     },
   );
 

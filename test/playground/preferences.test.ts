@@ -27,6 +27,15 @@ test("a pair shares its prompt, and is never a tie or empty", () => {
   ]);
 });
 
+test("an answer that was cut off is never chosen over a whole one", () => {
+  const answers = (short, long) => [
+    { prompt: "a", text: "1", chat: false, ended: short },
+    { prompt: "a", text: "12", chat: false, ended: long },
+  ];
+  const count = (...ended) => pairUp(answers(...ended), { name: "brevity", letter: "e" }).length;
+  expect([count(false, true), count(true, false), count(false, false)]).toEqual([0, 1, 1]);
+});
+
 test("a character that spans tokens gets the sum of their rewards", () => {
   const tokenizer = byteTokenizer();
   const reader = continuationDecoder(tokenizer, [65]);

@@ -28,8 +28,9 @@
       const batch = { prompts: preferences.prompts, seed, round: round++ };
       const samples = await worker.ask("samplesToPick", [model, batch], signal);
       const fresh = samples
-        .flatMap(({ prompt, chat, text }, i): Offer[] =>
-          i % 2 ? [{ prompt, chat, answers: [samples[i - 1].text, text] }] : [],
+        // Training ends each answer with EOS, so one that was cut off must not win over a whole one.
+        .flatMap(({ prompt, chat, text, ended }, i): Offer[] =>
+          i % 2 && ended === samples[i - 1].ended ? [{ prompt, chat, answers: [samples[i - 1].text, text] }] : [],
         )
         .filter(({ answers: [left, right] }) => left !== right && left.trim() && right.trim());
       if (fresh.length === 0) throw new Error("The model gave no two different answers. Try other prompts.");

@@ -66,7 +66,10 @@
     <details>
       <summary>Prompts</summary>
       <label class="field">
-        <span class="hint">One a line. Until you change them, a chat model is asked for short reviews instead.</span>
+        <span class="hint"
+          >One a line. Until you change them, a model gets the prompts that it was trained on, or is asked for short
+          reviews.</span
+        >
         <textarea
           rows="4"
           spellcheck="false"

@@ -1,7 +1,6 @@
 // The DPO stage's settings. They suit a nano model and about a hundred pairs.
 
 import type { Settings } from "../../../src/runs/index.ts";
-import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 
 export const DPO_DEMO: Partial<Settings> = {
   maxSteps: 40,
@@ -11,6 +10,5 @@ export const DPO_DEMO: Partial<Settings> = {
   beta: 1,
   schedule: "linear",
   warmupRatio: 0.1,
-  samplePrompt: REVIEW_PROMPTS[0],
   tune: "off",
 };

@@ -21,15 +21,18 @@ export interface Pairing {
   readonly seed: number;
 }
 
-/** Among the answers to one prompt, each of the better half meets one of the worse half. A tie makes no pair. */
-export function pairUp(samples: readonly Pick<Sample, "prompt" | "text" | "chat">[], rule: Rule): RulePair[] {
+/**
+ * Among the answers to one prompt, each of the better half meets one of the worse half. A tie makes no pair. Nor is an
+ * answer that was cut off chosen over a whole one: training ends each with EOS, so it would teach to stop in mid-sentence.
+ */
+export function pairUp(samples: readonly Pick<Sample, "prompt" | "text" | "chat" | "ended">[], rule: Rule): RulePair[] {
   // The trainer would skip an empty answer.
   const scored = samples.filter(({ text }) => text.trim()).map((it) => ({ ...it, score: scoreOf(rule, it.text) }));
   return [...new Set(scored.map(({ prompt }) => prompt))].flatMap((prompt) => {
     const ranked = scored.filter((sample) => sample.prompt === prompt).sort((a, b) => b.score - a.score);
     return ranked.slice(Math.ceil(ranked.length / 2)).flatMap((worse, place): RulePair[] => {
-      const { text, score, chat } = ranked[place];
-      return score > worse.score
+      const { text, score, chat, ended } = ranked[place];
+      return score > worse.score && (ended || !worse.ended)
         ? [{ prompt, chosen: text, rejected: worse.text, chat, scores: [score, worse.score] }]
         : [];
     });

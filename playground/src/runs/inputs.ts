@@ -1,7 +1,7 @@
 // A run's inputs: what the page calls them, and how it tells whether two runs had the same.
 
 import { z } from "zod";
-import { Checksum, joinPath, readChunks, type Store } from "../../../src/io/index.ts";
+import { checksumOfFiles, joinPath, type Store, UNPACKED_MARK } from "../../../src/io/index.ts";
 import { BUILT_IN_TEXT, type RunRecord, readRunRecord, savedConfig, snakeCase } from "../../../src/runs/index.ts";
 import { nameOfRule, pickerOf } from "../preferences/rules.ts";
 import { type Annotations, linesOf, readAnnotations } from "./annotations.ts";
@@ -13,8 +13,6 @@ export type InputNames = Readonly<Record<"model" | "data", string> & Partial<Rec
 export type Checksums = Readonly<Partial<Record<string, readonly string[]>>>;
 
 const MOST_PROMPTS = 16;
-/** The library leaves this file in a run that it has unpacked. */
-const UNPACKED_MARK = ".unpacked";
 
 /** An input goes by the name that it had before the run copied it. */
 export async function inputNamesOf(
@@ -75,9 +73,7 @@ export async function checksumsOf(store: Store, folder: string): Promise<Checksu
     const paths = [input ?? []].flat().map(String);
     if (String(paths) === BUILT_IN_TEXT) return paths;
     const files = await Promise.all(paths.map((path) => store.open(path))).catch(() => []);
-    const checksum = new Checksum();
-    for (const file of files) for await (const chunk of readChunks(file)) checksum.update(chunk);
-    return files.length > 0 ? [checksum.hex()] : [];
+    return files.length > 0 ? [await checksumOfFiles(files)] : [];
   }
   const [template = chatTemplate] = await ofFiles(chatTemplate);
   return {

@@ -3,7 +3,7 @@
   import { route } from "../shell/route.svelte.ts";
   import { gpu } from "../shell/support.svelte.ts";
   import { isPuzzle } from "../toys/toys.ts";
-  import { formatBytes, formatCount } from "../ui/format.ts";
+  import { counted, formatBytes } from "../ui/format.ts";
   import type { Forecast } from "./forecast.svelte.ts";
   import { pipeline } from "./pipeline.svelte.ts";
   import type { Stage } from "./stage.svelte.ts";
@@ -46,7 +46,7 @@
 
   const status = $derived.by(() => {
     if (elsewhere && pipeline.busy) return `${STAGES[pipeline.busy].label} is training. Pause it to train here.`;
-    if (run?.phase === "preparing") return run.progress?.what ?? "Compiling the kernels…";
+    if (run?.phase === "preparing") return run.progress?.what ?? "Preparing…";
     if (run?.phase === "training") return run.pausing ? "Saving a checkpoint…" : "Training";
     if (shownRun?.isElsewhere) return "In use in another tab";
     if (isUnread) return "Its reward's code must be read and allowed first.";
@@ -79,7 +79,7 @@
     <button type="button" {disabled} onclick={single(() => stage.start())}>Start over</button>
   {:else if run && extensible}
     <button type="button" {disabled} onclick={single(() => stage.extend())}>
-      Train {formatCount(run.step)} more steps
+      Train {counted(run.step, "more step")}
     </button>
   {/if}
   <p role="status">{status}</p>

@@ -1,5 +1,5 @@
 <script lang="ts">
-  import { formatCount } from "../ui/format.ts";
+  import { counted, formatCount } from "../ui/format.ts";
   import { pipeline } from "./pipeline.svelte.ts";
   import { STAGES, TASKS, type Task } from "./stages.ts";
 
@@ -9,7 +9,7 @@
   function stateOf(task: Task): string {
     const run = pipeline.runs[task];
     if (!run || run.step === 0) return STAGES[task].gain;
-    return run.phase === "finished" ? `${formatCount(run.step)} steps` : `At step ${formatCount(run.step)}`;
+    return run.phase === "finished" ? counted(run.step, "step") : `At step ${formatCount(run.step)}`;
   }
 </script>
 

@@ -112,7 +112,7 @@ export function pretraining(model: string): TrainOptions {
 }
 
 /** For a nano model and a dozen or so thumbs. Its samples answer the first thumb's prompt. */
-export const KTO_DEMO: TrainOptions = { ...DPO_DEMO, maxSteps: 40, batchSize: 4, lr: 5e-4, beta: 1, samplePrompt: "" };
+export const KTO_DEMO: TrainOptions = { ...DPO_DEMO, maxSteps: 40, batchSize: 4, lr: 5e-4 };
 
 /** For a nano model that is right now and then. The groups take the place of samples. */
 export const GRPO_DEMO: TrainOptions = {
@@ -151,7 +151,7 @@ export const LORA_RANK = 8;
 /** Pretraining cuts its text into windows of this length. In fine-tuning, `seqLen` follows the longest row. */
 export const ADAPTING_WINDOW = 256;
 
-/** How often a run of this length reports. Each logged step waits for the GPU, which in Firefox takes 0.1 s. */
+/** How often a run of this length reports. Each logged step waits for the GPU. */
 export function cadences(steps: number): TrainOptions {
   const every = (times: number, least: number): number => Math.max(least, Math.ceil(steps / times));
   return {

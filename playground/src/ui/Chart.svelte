@@ -7,6 +7,7 @@
 </script>
 
 <script lang="ts">
+  import { untrack } from "svelte";
   import { MediaQuery } from "svelte/reactivity";
   import type UPlot from "uplot";
   import "uplot/dist/uPlot.min.css";
@@ -55,7 +56,9 @@
     const axis = { stroke: colour("muted"), font: `13px ${style.fontFamily}`, ticks: { show: false } };
     const lines = [...kinds].map((kind, index): UPlot.Series => {
       const stroke = colour(`series-${(index % 6) + 1}`);
-      if (kind === "-") return { stroke, width: 2, spanGaps: true, points: { show: false } };
+      // A line needs two points, so the first is a dot.
+      const isAlone = (): boolean => untrack(() => series[index]?.points.length === 1);
+      if (kind === "-") return { stroke, width: 2, spanGaps: true, points: { show: isAlone, size: 6, fill: stroke } };
       return { paths: () => null, points: { show: true, size: 9, width: 1, fill: stroke, stroke: colour("card") } };
     });
     const options: UPlot.Options = {

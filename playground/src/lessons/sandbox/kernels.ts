@@ -102,7 +102,9 @@ async function compile(device: Device, code: string): Promise<GPUShaderModule> {
   const advice = message.includes("uniform control flow")
     ? ". All threads must reach a barrier: none may return first."
     : "";
-  throw new Mistake(message + advice, line > 0 ? { line, column, length } : undefined);
+  // Firefox adds a prefix and a drawing of the line, which the editor already marks.
+  const plain = message.replace(/^\s*Shader .*? error: |^ *(┌|\d+ │).*\n|^ *[│=][ │^]*\n?/gm, "").trim();
+  throw new Mistake(plain + advice, line > 0 ? { line, column, length } : undefined);
 }
 
 /** Each input is followed by `padding`. NaN shows in the result even where it is multiplied by zero. */
