@@ -33,6 +33,7 @@ export async function inputNamesOf(
       return part === "final" ? `${title} at its last step` : `The first model of ${title}`;
     }
     if (/(^|\/)models\/starter-\w+$/.test(path)) return "The starter model";
+    if (/(^|\/)models\/sorter-\w+$/.test(path)) return "The half-trained sorting model";
     return /^\/picked\/[^/]+\/\w+$/.test(path) ? "Your files" : path.replace(/^(\.?\/|runs\/).*?(?=[^/]+$)/, "");
   }
 

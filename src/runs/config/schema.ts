@@ -314,7 +314,7 @@ export const RUN_SCHEMA = z.object({
   }),
   keepLast: reports(count, 2, "How many of the newest checkpoints to keep"),
   sampleEvery: samples(cadence, 0, "Steps between samples of text. 0 is never"),
-  samplePrompt: samples(text, "", "The samples' prompt"),
+  samplePrompt: samples(text, "", "The samples' prompt. In fine-tuning, the default is the first row's"),
   sampleTokens: samples(count, 120, "The samples' length in tokens"),
   profile: reports(flag, false, "Times each kernel over a few steps, and writes a trace to profile.json"),
   exportDtype: reports(floatType, "f32", "The type of the weights in final/"),
