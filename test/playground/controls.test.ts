@@ -21,7 +21,7 @@ describe.skipIf(skipChromium)("the Train view's controls", () => {
       const page = await visit(`#/train?stage=sft&data=reviews&lr=1e-5&${brief}`, {
         prepare: () => {
           const pair = { prompt: "The film was", chosen: " great.", rejected: " dull." };
-          const picks = [false, false, false, true].map((chat) => ({ ...pair, chat }));
+          const picks = [false, false, false, false, true].map((chat) => ({ ...pair, chat }));
           localStorage.setItem("shadergrad-picks", JSON.stringify(picks));
         },
       });

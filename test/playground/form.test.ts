@@ -62,6 +62,15 @@ describe("a form and a run", () => {
     expect(differences(new Form(task, params, NOBODY, inputs), experiment)).toEqual(["Learn from"]);
   });
 
+  test("a run's rows keep the system prompt that they inherited, but not one that the visitor has taken back", () => {
+    const prompts = [{}, { systemPrompt: "Be brief." }].map((typed) => {
+      const first = runOf(new Form("dpo", typed, NOBODY));
+      const dpo = { ...first, options: { ...first.options, systemPrompt: "Be brief." } };
+      return new Form("dpo", { data: "same" }, { ...NOBODY, runs: { dpo } }).toOptions().systemPrompt;
+    });
+    expect(prompts).toEqual(["Be brief.", undefined]);
+  });
+
   test("a run of the runner is shown with its own settings", () => {
     const given = { task: "sft", model: "runs/x/m", trainData: ["runs/x/d"], epochs: 3, warmupSteps: 7, lr: 1e-5 };
     const config = RUN_SCHEMA.parse({ ...given, columns: "prompt=q,completion=a", loraR: 4, loraTargets: "a,b" });

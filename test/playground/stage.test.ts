@@ -42,6 +42,19 @@ describe.skipIf(skipChromium)("a stage", () => {
     expect(await mainButton(page).innerText()).toBe("Resume");
   });
 
+  test("a run on a dropped file that has trained further is still the form's after a reload", async () => {
+    const page = await visit("#/train?maxSteps=30&batchSize=2&valSplit=0&sampleEvery=0");
+    await drop(page, "notes.txt", "Call me Ishmael. ".repeat(100));
+    await click(page, "Start training");
+    // Twice the length would sample, evaluate and save at other steps, so the address must now name those.
+    await click(page, "Train 30 more steps");
+    await click(page, "Train 60 more steps");
+    await page.getByRole("button", { name: "Train 120 more steps" }).waitFor();
+    await page.reload();
+    await page.getByRole("button", { name: "Train 120 more steps" }).waitFor();
+    expect(await page.getByLabel("Max steps").inputValue()).toBe("120");
+  });
+
   test("shows on arrival a bad value in a folded field, and a model that the link could not carry", async () => {
     const page = await visit("#/train?schedule=steep");
     expect(await page.getByRole("alert").innerText()).toMatch(/^“Schedule” must be one of/);

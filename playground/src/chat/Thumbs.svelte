@@ -3,6 +3,7 @@
   import { gpu } from "../shell/support.svelte.ts";
   import { pipeline } from "../train/pipeline.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
+  import { downloadRows } from "../ui/download.ts";
   import Written from "../ui/Written.svelte";
   import { worker } from "../worker/client.ts";
   import { allowedIds } from "./allowed.ts";
@@ -64,11 +65,12 @@
     });
   }
 
+  /** Those that the page would train this model on. */
   function download(): void {
-    const lines = thumbs.items.map((thumb) => `${JSON.stringify(thumb)}\n`);
-    const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-    Object.assign(document.createElement("a"), { href, download: "thumbs.jsonl" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    downloadRows(
+      "thumbs.jsonl",
+      thumbs.items.filter((thumb) => chat !== !isChat(thumb)),
+    );
   }
 
   function clear(): void {

@@ -1,7 +1,7 @@
 import { SvelteSet } from "svelte/reactivity";
 import { pipeline } from "../train/pipeline.svelte.ts";
 
-/** The Hub ids that the visitor has agreed to fetch for a chat. A link alone never calls another site. */
+/** The Hub ids that the visitor has agreed to fetch for a chat. */
 export const agreed = new SvelteSet<string>();
 
 /** Those, and the ones that were opened for training. */

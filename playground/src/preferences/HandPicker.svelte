@@ -1,6 +1,7 @@
 <script lang="ts">
   import { gpu } from "../shell/support.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
+  import { downloadRows } from "../ui/download.ts";
   import Written from "../ui/Written.svelte";
   import { worker } from "../worker/client.ts";
   import { picks } from "./picks.ts";
@@ -60,10 +61,7 @@
   }
 
   function download(): void {
-    const lines = picks.items.map((pair) => `${JSON.stringify(rowOf(pair))}\n`);
-    const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-    Object.assign(document.createElement("a"), { href, download: "picks.jsonl" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    downloadRows("picks.jsonl", picks.items.map(rowOf));
   }
 
   function clear(): void {

@@ -7,7 +7,7 @@ import { REVIEW_PROMPTS } from "../toys/reviews.ts";
 import { worker } from "../worker/client.ts";
 import type { RulePair } from "./pairing.ts";
 import { picks } from "./picks.ts";
-import { rowOf } from "./rows.ts";
+import { type Pair, rowOf } from "./rows.ts";
 import { isLetter, pickerAt, type Rule } from "./rules.ts";
 
 export const FEWEST_PICKS = 4;
@@ -15,6 +15,15 @@ export const FEWEST_PICKS = 4;
 const FIRST_PROMPTS = REVIEW_PROMPTS.join("\n");
 
 export type Picker = Rule["name"] | "me";
+
+/** Those in the model's own prompt form. A single chat among plain rows would make its run a chat model. */
+function pickedRows(picked: readonly Pair[], chat: boolean): object[] {
+  const own = picked.filter((pair) => Boolean(pair.chat) === chat);
+  if (own.length >= FEWEST_PICKS) return own.map(rowOf);
+  throw new InputError(
+    `DPO needs at least ${FEWEST_PICKS} pairs, and those that you picked ${chat ? "as plain text" : "in chats"} do not suit this model. Pick some more.`,
+  );
+}
 
 class Preferences {
   /** One prompt a line. */
@@ -67,7 +76,7 @@ class Preferences {
       throw new InputError(`DPO needs at least ${FEWEST_PICKS} pairs. Pick some more, or let a rule pick.`);
     }
     return async (signal, onProgress) => {
-      if (!rule) return picked.map(rowOf);
+      if (!rule) return pickedRows(picked, (await worker.ask("promptForm", [model], signal)).chat);
       let made: readonly RulePair[] = [];
       for await (const { progress, pairs } of worker.follow("pairsByRule", [model, { rule, prompts, seed }], signal)) {
         made = pairs;

@@ -10,6 +10,7 @@
   const code = $derived(stage.form.rewardCode ?? "");
 
   function edit(): void {
+    if (![code, EXAMPLE_REWARD].includes(rewardCode.text) && !confirm("Replace the code that you wrote?")) return;
     rewardCode.text = code;
     stage.set({ reward: "code" });
   }

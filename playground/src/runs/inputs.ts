@@ -1,18 +1,15 @@
 // A run's inputs: what the page calls them, and how it tells whether two runs had the same.
 
-import { z } from "zod";
 import { checksumOfFiles, joinPath, type Store, UNPACKED_MARK } from "../../../src/io/index.ts";
 import { BUILT_IN_TEXT, type RunRecord, readRunRecord, savedConfig, snakeCase } from "../../../src/runs/index.ts";
 import { nameOfRule, pickerOf } from "../preferences/rules.ts";
-import { type Annotations, linesOf, readAnnotations } from "./annotations.ts";
+import { type Annotations, readAnnotations } from "./annotations.ts";
 
 /** By setting, with `data` for `trainData`. One that is not set has no name. */
 export type InputNames = Readonly<Record<"model" | "data", string> & Partial<Record<string, string>>>;
 
 /** By setting. Two inputs are the same if they have a checksum in common. */
 export type Checksums = Readonly<Partial<Record<string, readonly string[]>>>;
-
-const MOST_PROMPTS = 16;
 
 /** An input goes by the name that it had before the run copied it. */
 export async function inputNamesOf(
@@ -84,17 +81,4 @@ export async function checksumsOf(store: Store, folder: string): Promise<Checksu
     trainData: [...(await ofFiles(trainData)), hasValData ? train_data : `${train_data} ${val_data}`],
     valData: hasValData ? [...(await ofFiles(valData)), String(val_data)] : ["none"],
   };
-}
-
-const PROMPT = z.object({
-  prompt: z.union([z.string(), z.array(z.object({ content: z.string() })).transform((turns) => turns.at(-1)?.content)]),
-});
-
-/** The first short prompts of the run's own rows, if those are JSON lines. */
-export async function promptsIn(store: Store, folder: string): Promise<string[]> {
-  const record = await readRunRecord(store, folder);
-  const [path] = (record && savedConfig(record, folder).trainData) ?? [];
-  const rows = path ? await linesOf(store, String(path), PROMPT) : [];
-  const prompts = rows.flatMap(({ prompt }) => (prompt?.trim() && prompt.length <= 200 ? prompt : []));
-  return [...new Set(prompts)].slice(0, MOST_PROMPTS);
 }

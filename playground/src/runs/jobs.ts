@@ -2,16 +2,20 @@
 
 import type { Context } from "../../../src/browser/internal.ts";
 import { InputError } from "../../../src/errors.ts";
+import { openTrained } from "../../../src/inference/index.ts";
 import { blobSource, joinPath, openZip, type Progress, readChunks, reporting } from "../../../src/io/index.ts";
 import { openArchive, unpackRun } from "../../../src/runs/index.ts";
+import { withTraining } from "../chat/training.ts";
 import { isStage } from "../train/stages.ts";
 import { annotate, readAnnotations } from "./annotations.ts";
-import { type Checksums, checksumsOf, promptsIn } from "./inputs.ts";
+import { type Checksums, checksumsOf } from "./inputs.ts";
 import { describeRun, fileNameOf, type RunDetails, type RunSummary } from "./summary.ts";
 import { type Download, zipOf } from "./zips.ts";
 
 export type { Download, RunDetails, RunSummary };
 
+/** In characters. A longer prompt would be slow to sample from, and to read. */
+const LONGEST_PROMPT = 200;
 const RUNS = "runs";
 
 /** A link can name any folder, and a run.json deeper inside an opened run has not been checked. */
@@ -67,8 +71,9 @@ export function inputChecksums({ host }: Context, folders: readonly string[]): P
   return Promise.all(folders.map((folder) => checksumsOf(host.store, folder)));
 }
 
-export function promptsOfRun({ host }: Context, folder: string): Promise<string[]> {
-  return promptsIn(host.store, folder);
+export async function promptsOfRun({ host, signal }: Context, folder: string): Promise<string[]> {
+  const { training } = await withTraining(host.store, await openTrained(host, { model: folder }, { signal }));
+  return training.prompts.filter((prompt) => prompt.length <= LONGEST_PROMPT);
 }
 
 /** Reports its progress. The last value is the zip. */

@@ -1,7 +1,7 @@
 // What the page is told about a run in the store.
 
 import type { Context } from "../../../src/browser/internal.ts";
-import { joinPath } from "../../../src/io/index.ts";
+import { joinPath, UNPACKED_MARK } from "../../../src/io/index.ts";
 import {
   checkpointSteps,
   filesUnder,
@@ -30,6 +30,8 @@ export interface RunSummary {
   /** What the page calls it: the name that the visitor gave it, or else its folder's. */
   readonly title: string;
   readonly annotations: Annotations;
+  /** It came from a zip or a picked folder. */
+  readonly unpacked: boolean;
   /** Why the run cannot be read. The other fields then hold defaults. */
   readonly problem?: string;
   /** When it first started, as ISO 8601. */
@@ -82,6 +84,7 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     name,
     title: annotations.title || name,
     annotations,
+    unpacked: (await store.kind(joinPath(folder, UNPACKED_MARK))) === "file",
     created: "",
     config: RUN_SCHEMA.parse({}),
     copiedFrom: {},

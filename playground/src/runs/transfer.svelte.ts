@@ -3,12 +3,10 @@
 import { persistStorage } from "../../../src/browser/internal.ts";
 import type { Progress } from "../../../src/io/index.ts";
 import { Action } from "../ui/action.svelte.ts";
+import { downloadFile } from "../ui/download.ts";
 import { worker } from "../worker/client.ts";
 import { announceEverywhere } from "./changes.ts";
 import type { Arrival, Download } from "./jobs.ts";
-
-/** The browser reads a download's address some time after the click. */
-const ADDRESS_LIFE_MS = 60_000;
 
 export class Transfer extends Action {
   status = $state("");
@@ -16,9 +14,7 @@ export class Transfer extends Action {
   download(folder: string, what: Download): Promise<void> {
     return this.run(async (signal) => {
       const file = await this.#last<File>(worker.follow("downloadRun", [folder, what], signal));
-      const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: file.name });
-      link.click();
-      setTimeout(() => URL.revokeObjectURL(link.href), ADDRESS_LIFE_MS);
+      downloadFile(file);
       this.status = `Downloaded ${file.name}.`;
     });
   }

@@ -44,6 +44,9 @@
 {:else if lack}
   <p class="offer note" role="alert">{lack}</p>
 {/if}
+{#if run?.error && changes.length > 0}
+  <p class="problem" role="alert">{run.folder ? `${run.title} failed. ` : ""}{run.error}</p>
+{/if}
 {#if run?.folder && changes.length > 0}
   <div class="offer row">
     <p>The settings are for a new run. They differ from those of {run.title}, below, in: {changed}.</p>

@@ -17,6 +17,8 @@
   async function accept(): Promise<void> {
     const { files, pasted, form } = stage;
     const [target, data] = [pipeline.stages[task], form.source];
+    const replaces = data === "pasted" && target.pasted && target.pasted !== pasted;
+    if (replaces && !confirm(`Replace the text that you pasted under ${STAGES[task].label}?`)) return;
     // What was typed for another model or task would not suit this one.
     const address = { stage: task, ...(images && { from: "random", model: VISION_PRESET }), data };
     Object.assign(target, data === "files" ? { files } : { pasted });

@@ -94,13 +94,16 @@ class Pipeline {
       const known = this.runs[task];
       const folder = known ? known.folder : recall(task);
       if (!folder) continue;
+      const [step, phase] = [known?.savedStep, known?.phase];
       const stored = await worker.ask("readRun", [folder]).catch(() => undefined);
-      if (this.runs[task] !== known) continue;
+      // What was read may be older than what this tab has done since.
+      if (this.runs[task] !== known || known?.savedStep !== step || known?.phase !== phase) continue;
       if (!stored || stored.problem) {
         if (!known?.busy) delete this.runs[task];
       } else if (known?.busy || known?.isAt(stored)) known.update(stored);
       // A run that another tab has only just begun has no settings to read yet.
       else if (stored.created) this.stages[task].restore(Run.restore(stored));
+      if (this.runs[task] !== known) known?.release();
     }
     this.isRestored = true;
   }
@@ -119,7 +122,8 @@ class Pipeline {
       if (route.params.run !== folder) return;
       route.replace({ ...this.stages[task].params, stage: task });
       const present = this.runs[task];
-      this.waiting = { task, run: present?.folder === folder ? present : Run.restore(stored) };
+      const isPresent = present?.folder === folder && (present.busy || present.isAt(stored));
+      this.waiting = { task, run: isPresent ? present : Run.restore(stored) };
       if (!present?.busy || present === this.waiting.run) await this.openWaiting();
     } catch (error) {
       route.set({ run: undefined });

@@ -102,8 +102,9 @@ export class Run extends RunView implements RunFacts {
   }
 
   /** Whether the store has the checkpoint that this knows of. */
-  isAt({ step, finished }: RunDetails): boolean {
-    return step === this.savedStep && finished === (this.phase === "finished");
+  isAt({ created, step, finished }: RunDetails): boolean {
+    // Its folder may have been deleted, and given to another run.
+    return created === (this.created || created) && step === this.savedStep && finished === (this.phase === "finished");
   }
 
   /** The record names the run's own copy of its first model, which lasts when the original is pruned or deleted. */

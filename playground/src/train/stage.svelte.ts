@@ -15,7 +15,7 @@ import { worker } from "../worker/client.ts";
 import type { DataKind } from "./form/data-jobs.ts";
 import { addressOfRun, differences } from "./form/experiments.ts";
 import { withLabels } from "./form/fields.ts";
-import { Form, type Surroundings } from "./form/form.ts";
+import { Form, SAME, type Surroundings } from "./form/form.ts";
 import { areImages, type Inputs, isImage, type OpenedModel } from "./form/inputs.ts";
 import { recipeOf } from "./recipe.ts";
 import { Run } from "./run.svelte.ts";
@@ -91,8 +91,7 @@ export class Stage {
   /** From the first change on, the address names the model and the data, so it means the same to everyone. */
   set(given: Params): void {
     const params = { ...this.params, ...this.form.choices };
-    // Until the visitor chooses the data, it follows the model.
-    // So does data that the new model is not offered.
+    // Data that the address does not name yet follows the model, and so does data that the model is not offered.
     if (given.from) params.data = this.form.at({ ...this.params, ...given }).source;
     // Epochs, say, take the place of max steps.
     this.#go(Object.values(given).every(Boolean) ? override(params, given) : { ...params, ...given });
@@ -105,12 +104,14 @@ export class Stage {
 
   /** After a reload, the address is still the run's, but the files and the text that it was given are gone. */
   restore(run: Run): void {
-    const isOwn = (params: Params): boolean =>
-      Object.entries(run.experiment.address).every(([key, value]) => params[key] === value) &&
-      Object.keys(params).every((key) => key in run.experiment.address || key === "embed" || key === "hide");
+    const { address, values } = run.experiment;
+    const { embed, hide, ...named } = this.params;
+    const isOwn =
+      Object.keys(address).every((key) => key in named) &&
+      Object.entries(named).every(([key, value]) => [address[key] ?? values[key], SAME].includes(value ?? ""));
     const isEdited = this.form.reward === "code" && this.form.rewardCode !== run.experiment.reward;
     const hasNewInputs = this.pasted || this.files.length > 0 || this.opened || isEdited;
-    const returns = !this.run && isOwn(this.params) && !hasNewInputs;
+    const returns = !this.run && isOwn && !hasNewInputs;
     this.siblings.runs[this.task] = run;
     if (returns) this.returnToRun();
   }
@@ -124,7 +125,10 @@ export class Stage {
     const names = new Set(files.map(({ name }) => name));
     this.files = [...files, ...(complete ? old.filter(({ name }) => !names.has(name)) : [])];
     // The columns that were picked are those of the old files.
-    this.set({ data: "files", ...(old.length > 0 && !complete && { columns: undefined }) });
+    this.set({
+      data: "files",
+      ...((old.length > 0 || this.form.source === SAME) && !complete && { columns: undefined }),
+    });
   }
 
   /** Takes a picked folder's files, or what was dropped. */

@@ -28,7 +28,8 @@
   /** Hidden settings survive a reset, since the visitor could not set them again. */
   const reset = $derived.by(() => {
     const isHidden = (key: string): boolean =>
-      !route.shows(key) || (!route.shows("more") && folded.some((field) => field.key === key));
+      !route.shows(key === "letter" ? "rule" : key) ||
+      (!route.shows("more") && folded.some((field) => field.key === key));
     const hidden = Object.fromEntries(Object.entries(form.params).filter(([key]) => isHidden(key)));
     return route.to("train", { ...hidden, ...form.at(hidden).choices });
   });

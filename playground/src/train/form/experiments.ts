@@ -73,12 +73,15 @@ export function addressToShare(form: Form): { params: Params; missing: string[] 
 }
 
 /** A run of the runner, or of an earlier release, has only its config to say what it is. */
-export function experimentOf({ folder, config, copiedFrom, annotations }: RunSummary): Experiment {
+export function experimentOf({ folder, config, copiedFrom, annotations, unpacked }: RunSummary): Experiment {
   const settings: Record<string, unknown> = config;
   const { experiment } = annotations;
   const fields = fieldsOf(config.task);
-  // The runner may have continued it with other settings, so the config has the last word on those that were given.
-  const values = fields.map(({ key }) => [key, experiment?.values[key] === "" ? "" : textOf(settings[key])]);
+  // A field that was left empty stays so, unless the run has been away, where the runner may have changed anything.
+  const values = fields.map(({ key }) => [
+    key,
+    !unpacked && experiment?.values[key] === "" ? "" : textOf(settings[key]),
+  ]);
   const reward = config.task === "grpo" && config.reward !== "exact" ? (experiment?.reward ?? "") : undefined;
   if (experiment) return { ...experiment, values: Object.fromEntries(values), reward };
 

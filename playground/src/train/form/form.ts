@@ -4,6 +4,7 @@
 import { InputError } from "../../../../src/errors.ts";
 import { PRESETS } from "../../../../src/hf/index.ts";
 import { BUILT_IN_TEXT, givenOptions, override, RUN_SCHEMA, type TrainOptions } from "../../../../src/runs/index.ts";
+import { pickerAt } from "../../preferences/rules.ts";
 import { HALF_TRAINED, STARTER } from "../../preferences/starter.ts";
 import { REWARD_FILE } from "../../rewards/settings.ts";
 import type { Experiment } from "../../runs/annotations.ts";
@@ -231,13 +232,20 @@ export class Form {
     return { ...options, task, model, tokenizer, refModel, reward, ...this.#data(options) };
   }
 
-  #data({ valSplit }: TrainOptions): TrainOptions {
+  #data({ valSplit, systemPrompt }: TrainOptions): TrainOptions {
     const { source, inputs } = this;
     if (source === "files") return { trainData: [...inputs.files] };
     if (source === "moby-dick") return { trainData: BUILT_IN_TEXT };
     if (source === SAME) {
       const { trainData, valData, chatTemplate } = this.run?.options ?? {};
-      return { trainData, chatTemplate, valData: valSplit ? undefined : valData };
+      // Rows that the page made were trained under their model's system prompt, which no field holds.
+      const inherited = this.run?.experiment.values.systemPrompt ? undefined : this.run?.options.systemPrompt;
+      return {
+        trainData,
+        chatTemplate,
+        valData: valSplit ? undefined : valData,
+        systemPrompt: systemPrompt ?? inherited,
+      };
     }
     if (source !== "pasted") return {};
     // In fine-tuning, the content tells the format.
@@ -257,12 +265,13 @@ export class Form {
   get #dataPrint(): string {
     const { source, inputs, params } = this;
     if (source === SAME) return this.run?.experiment.data ?? "";
-    const { rule = "sentiment", letter = "e" } = params;
+    const picker = pickerAt(params);
     const contents: Record<string, unknown> = {
       pasted: inputs.pasted,
       files: inputs.files,
       thumbs: inputs.thumbs,
-      samples: rule === "me" ? inputs.picks : [rule, rule === "letter" && letter, inputs.prompts],
+      samples:
+        picker === "me" ? inputs.picks : [picker.name, picker.name === "letter" && picker.letter, inputs.prompts],
     };
     return source in contents ? `${source} ${fingerprint(contents[source])}` : source;
   }
