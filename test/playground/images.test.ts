@@ -104,7 +104,7 @@ describe.skipIf(skipChromium)("images in the playground", () => {
       await page.goto(`${site().url}#/inside/graph?model=runs/sft-1`);
       await page.getByText("graph_hash").waitFor();
       await page.goto(`${site().url}#/train?stage=dpo`);
-      await page.getByRole("option", { name: "Your SFT model" }).waitFor({ state: "attached" });
+      await page.getByRole("option", { name: "your SFT model" }).waitFor({ state: "attached" });
       expect(await page.getByLabel("Start from").inputValue()).toBe("starter");
     },
   );

@@ -22,7 +22,9 @@
   const foreseen = $derived(run?.busy || offer || stage.resumable ? undefined : forecast.problem);
   const problem = $derived(stage.problem ?? form.mistake ?? stage.shownRun?.error ?? foreseen);
   const lack = $derived(pipeline.isRestored && !problem && !stage.shownRun ? form.lack : undefined);
-  const changed = $derived(changes.slice(0, MOST_NAMED).join(", ") + (changes.length > MOST_NAMED ? " and more" : ""));
+  /** How often a run logs and saves follows its length. */
+  const named = $derived(changes.filter((label) => !label.endsWith(" every") || !changes.includes("Max steps")));
+  const changed = $derived(named.slice(0, MOST_NAMED).join(", ") + (named.length > MOST_NAMED ? " and more" : ""));
 </script>
 
 {#if waiting && run}

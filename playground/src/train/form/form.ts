@@ -87,7 +87,7 @@ export class Form {
       if (!isStage(name)) return [[name, label]];
       const run = this.around.runs[name];
       return run?.weights || this.params.from === name
-        ? [[name, `${label} (${run?.weights ? run.title : "none yet"})`]]
+        ? [[name, run?.weights ? `${run.title}, ${label.replace("Your", "your")}` : `${label} (none yet)`]]
         : [];
     });
     return {
