@@ -21,7 +21,7 @@ const snippets = WRITTEN_PAGES.flatMap(snippetsOf);
 
 /** Those of Chrome, Docker, srun, Vitest and the project's scripts. */
 const OTHERS_FLAGS =
-  "--enable-unsafe-webgpu --device --signal --kill-on-bad-exit --minutes --only --hosts --kernels --port --fix --project --mpi".split(
+  "--enable-unsafe-webgpu --device --signal --kill-on-bad-exit --minutes --only --against --hosts --kernels --port --fix --project --mpi".split(
     " ",
   );
 

@@ -16,7 +16,7 @@ import {
   runAttention,
 } from "../support/check-attention.ts";
 import { expectClose } from "../support/check-op.ts";
-import { fullDevice } from "../support/devices.ts";
+import { fullDevice, tensorCoresCrash } from "../support/devices.ts";
 import { from, HANG_MS } from "../support/tiers.ts";
 
 const CASES: [name: string, counts: number[], rangesOf: (query: number) => KeyRanges][] = [
@@ -47,7 +47,7 @@ const offered = (width: number, type: "f32" | "f16" | "bf16", kernels = device.c
 const UNIT_WIDTH = 72;
 const onTensorCores = (type: "f32" | "f16" | "bf16") =>
   offered(UNIT_WIDTH, type, "gpu").find((variant) => variant.startsWith("matrix"));
-const scaled = from("ci") && onTensorCores("bf16");
+const scaled = from("ci") && !tensorCoresCrash && onTensorCores("bf16");
 const hasNonFinite = (values: Float32Array) => !values.every(Number.isFinite);
 
 // A masked score has a probability of zero, and zero times NaN is NaN. So NaNs spread through every tile that a pass visits.

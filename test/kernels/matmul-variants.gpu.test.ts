@@ -13,7 +13,7 @@ import { generationKernel, matmulKernel } from "../../src/kernels/matmul/matmul.
 import { tensorCoreVariants } from "../../src/kernels/matmul/tensor-cores.ts";
 import { faultOf } from "../../src/tuning/known-answer.ts";
 import { expectClose } from "../support/check-op.ts";
-import { fullDevice } from "../support/devices.ts";
+import { fullDevice, tensorCoresCrash } from "../support/devices.ts";
 import * as ref from "../support/reference.ts";
 import { from } from "../support/tiers.ts";
 
@@ -141,7 +141,7 @@ describe("split-K", () => {
   });
 });
 
-describe("tensor cores", () => {
+describe.skipIf(tensorCoresCrash)("tensor cores", () => {
   async function offered(skip: (why: string) => never, change: Partial<Capabilities> = {}): Promise<string[]> {
     const capabilities = { ...(await fullDevice()).capabilities, ...change };
     const variants = [...tensorCoreVariants(capabilities, "f16"), ...tensorCoreVariants(capabilities, "f32")];

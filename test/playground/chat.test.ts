@@ -66,21 +66,21 @@ describe.skipIf(skipChromium)("the chat", () => {
     await expectAccessible(page);
     const [download] = await Promise.all([page.waitForEvent("download"), click(page, "Download thumbs")]);
     const lines = (await readFile(await download.path(), "utf8")).trimEnd().split("\n");
-    const rows = lines.map((line) => JSON.parse(line));
-    const [first, second] = await answer.locator("samp").allTextContents();
-    expect(rows).toEqual([
+    // The file has what the page would train this model on. The thumb on the chat is kept for a chat model.
+    expect(lines.map((line) => JSON.parse(line))).toEqual([
       { prompt: "The film was", completion: text, label: true },
       ...Array(2).fill(expect.objectContaining({ label: false })),
-      {
-        prompt: [
-          { role: "user", content: MARKUP },
-          { role: "assistant", content: first },
-          { role: "user", content: "And?" },
-        ],
-        completion: [{ role: "assistant", content: second }],
-        label: true,
-      },
     ]);
+    const [first, second] = await answer.locator("samp").allTextContents();
+    expect(await page.evaluate(() => JSON.parse(localStorage.getItem("shadergrad-thumbs")).at(-1))).toEqual({
+      prompt: [
+        { role: "user", content: MARKUP },
+        { role: "assistant", content: first },
+        { role: "user", content: "And?" },
+      ],
+      completion: [{ role: "assistant", content: second }],
+      label: true,
+    });
     await click(page, "New conversation");
     expect(await answer.count()).toBe(0);
 

@@ -55,7 +55,7 @@ describe.skipIf(skipChromium)("the Train view's controls", () => {
       await sft.waitFor({ state: "detached" });
       await page.goto(`${site().url}#/train?stage=dpo`);
       await page.getByRole("heading", { name: "Reference", exact: true }).waitFor();
-      expect(await page.getByRole("alert").count()).toBe(0);
+      expect(await page.getByRole("alert").allInnerTexts()).toEqual([]);
     },
   );
 

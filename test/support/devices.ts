@@ -30,3 +30,6 @@ export const fullDevice = shared();
 
 /** WebGPU's defaults. It also takes only four groups in a dispatch, so that small launches are cut as huge ones are. */
 export const baselineDevice = shared({ maxGroups: 4 });
+
+/** lavapipe's emulated tensor cores crash the process at any but its own vector width, so they are tested only there. */
+export const tensorCoresCrash: boolean = process.env.LP_NATIVE_VECTOR_WIDTH === "1024";

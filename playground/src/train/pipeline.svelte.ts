@@ -99,13 +99,20 @@ class Pipeline {
       // What was read may be older than what this tab has done since.
       if (this.runs[task] !== known || known?.savedStep !== step || known?.phase !== phase) continue;
       if (!stored || stored.problem) {
-        if (!known?.busy) delete this.runs[task];
+        if (!known?.busy) this.#forget(task);
       } else if (known?.busy || known?.isAt(stored)) known.update(stored);
       // A run that another tab has only just begun has no settings to read yet.
       else if (stored.created) this.stages[task].restore(Run.restore(stored));
       if (this.runs[task] !== known) known?.release();
     }
     this.isRestored = true;
+  }
+
+  /** For a run that is deleted. One that started from it has its own copy, which its form then names. */
+  #forget(task: Task): void {
+    const children = Object.values(this.stages).filter(({ form, shownRun }) => shownRun && form.origin === task);
+    delete this.runs[task];
+    for (const stage of children) stage.returnToRun();
   }
 
   /** Goes to a stored run's stage, and puts the run there. If the stage is training, the visitor is asked first. */
