@@ -3,7 +3,7 @@
 import { flagOf } from "../../../src/runs/index.ts";
 import { isStage } from "../train/stages.ts";
 import type { Checksums } from "./inputs.ts";
-import type { RunSummary } from "./jobs.ts";
+import type { RunSummary } from "./summary.ts";
 
 export const TASKS: Record<RunSummary["config"]["task"], string> = {
   pretrain: "Pretraining",

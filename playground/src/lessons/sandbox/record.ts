@@ -1,7 +1,7 @@
 // `record` as a learner gets it. The library's own trusts its callers.
 
 import { record, Tensor } from "../../../../src/autograd/index.ts";
-import { checkGradients } from "../../../../src/library/operation.ts";
+import { checkGradients } from "../../../../src/library/index.ts";
 
 export function checkedRecord(inputs: unknown, output: unknown, backward: unknown): Tensor {
   const usage = "as in record([x], y, (dy) => [gradient])";

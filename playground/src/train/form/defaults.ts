@@ -14,14 +14,26 @@ import {
   KTO_DEMO,
   LORA_RANK,
   pretraining,
+  type Task,
   VISION_PRESET,
 } from "../stages.ts";
-import type { Form } from "./form.ts";
+
+/** The parts of a form that its defaults follow. */
+interface Choices {
+  readonly task: Task;
+  readonly origin: string;
+  readonly model?: string;
+  readonly parent?: { readonly lora: boolean; readonly options: TrainOptions };
+  readonly toy?: keyof typeof TOYS;
+  /** The size of the visitor's own data, if that is what it learns from. */
+  readonly ownBytes?: number;
+  readonly params: { readonly maxSteps?: string };
+}
 
 /** Of the user's own data, a tenth is held out for validation, but no more than this. */
 const MOST_HELD_OUT_BYTES = 12_000;
 
-export function defaultsOf({ task, toy, origin, model, parent, ownBytes, params }: Form): TrainOptions {
+export function defaultsOf({ task, toy, origin, model, parent, ownBytes, params }: Choices): TrainOptions {
   const own = ownBytes !== undefined;
   let options: TrainOptions = TOYS[toy ?? "reviews"].settings;
   if (task === "pretrain") options = pretraining(model ?? "");

@@ -1,0 +1,3 @@
+// What the playground may import from this folder. The package exports the rest through src/index.ts.
+
+export { checkGradients } from "./operation.ts";
