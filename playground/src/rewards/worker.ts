@@ -2,25 +2,13 @@
 
 import { expose } from "comlink";
 import type { Reward } from "../../../src/runs/index.ts";
+import { lineOf } from "../ui/error-line.ts";
 
 let address: string;
 let reward: Reward;
 
-/** Code that does not parse has no stack. The browser knows the place, but tells only of an error that is reported. */
-function lineOf(error: unknown): number | undefined {
-  let line = Number.parseInt((error as Error | undefined)?.stack?.split(`${address}:`)[1] ?? "", 10);
-  const listen = (event: ErrorEvent): void => {
-    event.preventDefault();
-    if (event.filename === address) line ||= event.lineno;
-  };
-  addEventListener("error", listen);
-  reportError(error);
-  removeEventListener("error", listen);
-  return line || undefined;
-}
-
 function explain(error: unknown): never {
-  const line = lineOf(error);
+  const line = lineOf(error, address);
   throw new Error(line ? `${error} (line ${line})` : String(error));
 }
 

@@ -57,7 +57,7 @@ export type Annotations = z.infer<typeof ANNOTATIONS>;
 export type Sample = z.infer<typeof SAMPLE>;
 
 /** The file's lines that match the schema. A missing or damaged file costs the run nothing but these extras. */
-export async function linesOf<T>(store: Store, path: string, schema: z.ZodType<T>): Promise<T[]> {
+async function linesOf<T>(store: Store, path: string, schema: z.ZodType<T>): Promise<T[]> {
   if ((await store.kind(path)) !== "file") return [];
   const file = await store.open(path);
   return new TextDecoder()

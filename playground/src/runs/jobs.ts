@@ -2,10 +2,9 @@
 
 import type { Context } from "../../../src/browser/internal.ts";
 import { InputError } from "../../../src/errors.ts";
-import { openTrained } from "../../../src/inference/index.ts";
 import { blobSource, joinPath, openZip, type Progress, readChunks, reporting } from "../../../src/io/index.ts";
 import { openArchive, unpackRun } from "../../../src/runs/index.ts";
-import { withTraining } from "../chat/training.ts";
+import { promptForm } from "../chat/jobs.ts";
 import { isStage } from "../train/stages.ts";
 import { annotate, readAnnotations } from "./annotations.ts";
 import { type Checksums, checksumsOf } from "./inputs.ts";
@@ -71,9 +70,8 @@ export function inputChecksums({ host }: Context, folders: readonly string[]): P
   return Promise.all(folders.map((folder) => checksumsOf(host.store, folder)));
 }
 
-export async function promptsOfRun({ host, signal }: Context, folder: string): Promise<string[]> {
-  const { training } = await withTraining(host.store, await openTrained(host, { model: folder }, { signal }));
-  return training.prompts.filter((prompt) => prompt.length <= LONGEST_PROMPT);
+export async function promptsOfRun(context: Context, folder: string): Promise<string[]> {
+  return (await promptForm(context, folder)).prompts.filter((prompt) => prompt.length <= LONGEST_PROMPT);
 }
 
 /** Reports its progress. The last value is the zip. */

@@ -44,7 +44,7 @@ export interface RunSummary {
   readonly copiedFrom: Record<string, string[]>;
   /** What the page calls them. */
   readonly inputNames: InputNames;
-  /** The inputs that it came without, likewise. It cannot be continued until they are given. */
+  /** The inputs that it came without, by setting in snake_case. It cannot be continued until they are given. */
   readonly missing: Record<string, string[]>;
   readonly totalSteps: number;
   /** Of the newest checkpoint, or 0. */

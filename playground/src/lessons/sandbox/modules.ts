@@ -1,6 +1,7 @@
 // Runs edited code as a real module. A worker has no import map, so each name that the code imports is replaced by the
 // address of a small module that hands the library on. No line moves, so a stack trace still fits the editor.
 
+import { lineOf } from "../../ui/error-line.ts";
 import { Mistake } from "./check.ts";
 import { adviceFor, demandNoSilentHabit } from "./habits.ts";
 
@@ -44,28 +45,12 @@ export class Script {
     if (error instanceof Mistake) return error;
     let message = String(error).replace(/^(Input)?Error: /, "");
     for (const [name, address] of this.#addresses) message = message.replaceAll(address, name);
-    const line = error instanceof Error ? this.#lineOf(error) : undefined;
+    const line = error instanceof Error ? lineOf(error, this.#address) : undefined;
     const advice = line && adviceFor(message, this.code.split("\n")[line - 1] ?? "");
     if (advice) return new Mistake(`${advice} (${message})`, { line });
     const last = this.code.trimEnd().split("\n").length;
     if (!line || line <= last) return new Mistake(message, line ? { line } : undefined);
     return new Mistake("SyntaxError: the code ends too soon. Is a bracket or a quote still open?", { line: last });
-  }
-
-  #lineOf(error: Error): number | undefined {
-    const [, after] = error.stack?.split(`${this.#address}:`) ?? [];
-    if (after) return Number.parseInt(after, 10);
-    // Code that does not parse has no stack. The browser knows the place, but tells only of an error that is reported.
-    let line: number | undefined;
-    const listen = (event: ErrorEvent): void => {
-      event.preventDefault();
-      event.stopImmediatePropagation();
-      if (event.filename === this.#address) line = event.lineno;
-    };
-    addEventListener("error", listen);
-    reportError(error);
-    removeEventListener("error", listen);
-    return line;
   }
 
   close(): void {
