@@ -1,7 +1,7 @@
 // Text generation: a prompt or a chat to token ids, and sampled ids back to text.
 
 import type { Message } from "../data/chat/chat.ts";
-import { type ContinuationDecoder, continuationDecoder, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
+import { continuationDecoder, type Tokenizer } from "../data/tokenizers/tokenizer.ts";
 import { InputError } from "../errors.ts";
 import { promptFormOf, samplingOf } from "../hf/generation-config.ts";
 import { type ModelSource, stopIdsOf } from "../hf/model-source.ts";
@@ -12,7 +12,10 @@ import type { ShownImage } from "../models/vision.ts";
 import { GENERATE_SCHEMA, type GenerateOptions, type GenerateSettings } from "../runs/config/generate-schema.ts";
 import { givenOptions } from "../runs/config/options.ts";
 
-/** `store` is where images are found that are given by their paths. */
+/**
+ * Yields the text as it is written, and returns whether the model ended it with a stop token.
+ * `store` is where images are found that are given by their paths.
+ */
 export async function* generateText(
   model: Decoder,
   source: ModelSource,
@@ -20,7 +23,7 @@ export async function* generateText(
   settings: GenerateOptions = {},
   store?: Store,
   cache?: Generation["cache"],
-): AsyncGenerator<string> {
+): AsyncGenerator<string, boolean> {
   if (typeof settings !== "object")
     throw new InputError("generate needs its options as an object, such as { maxNewTokens: 50 }.");
   const { signal, images: files = [], withoutAdapter, ...options } = settings;
@@ -32,14 +35,19 @@ export async function* generateText(
     ...tokenizer.addedTokens.flatMap(({ id, content, special }) => (special && stop.includes(content) ? id : [])),
   );
   // A page loads generation only when it needs it.
-  const { generateIds } = await import("../models/generator.ts");
-  const generation = { ...samplingOf(source, given), seed, signal, stopIds, images, withoutAdapter, cache };
-  yield* untilStop(piecesOf(continuationDecoder(tokenizer, ids), generateIds(model, ids, generation)), stop);
-}
-
-async function* piecesOf(decoder: ContinuationDecoder, ids: AsyncIterable<number>): AsyncGenerator<string> {
-  for await (const id of ids) yield decoder.push(id);
-  yield decoder.flush();
+  const { generateMany } = await import("../models/generator.ts");
+  const generation = { ...samplingOf(source, given), signal, withoutAdapter, cache };
+  const reader = continuationDecoder(tokenizer, ids);
+  let ended = false;
+  async function* pieces(): AsyncGenerator<string> {
+    for await (const { id, stops } of generateMany(model, [{ prompt: ids, seed, stopIds, images }], generation)) {
+      if (stops) ended = true;
+      else yield reader.push(id);
+    }
+    yield reader.flush();
+  }
+  yield* untilStop(pieces(), stop);
+  return ended;
 }
 
 /**

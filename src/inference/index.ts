@@ -14,4 +14,4 @@ export {
   openTrained,
 } from "./language-model.ts";
 export type { LearnEvent, LearnOptions } from "./learner.ts";
-export { type Answer, answerLogProbs, sampleAnswers, streamAnswer } from "./samples.ts";
+export { type Answer, answerLogProbs, sampleAnswers } from "./samples.ts";

@@ -44,21 +44,6 @@ export async function sampleAnswers(
   return answers;
 }
 
-/** One answer as it is written, with the tokens that `generateText` draws. Each piece says whether the answer has ended. */
-export async function* streamAnswer(
-  { decoder, source }: CausalLM,
-  prompt: string | readonly Message[],
-  { seed, signal, images: files, withoutAdapter, ...options }: Omit<GenerateOptions, "stop"> & { seed: number },
-): AsyncGenerator<{ text: string; ended: boolean }> {
-  const given = givenOptions(GENERATE_SCHEMA, options);
-  const { tokenizer, ids, stopIds, images } = await encodePrompt(decoder, source, prompt, given, files);
-  const reader = continuationDecoder(tokenizer, ids);
-  const settings = { ...samplingOf(source, given), signal, withoutAdapter };
-  const { generateMany } = await import("../models/generator.ts");
-  for await (const { id, stops } of generateMany(decoder, [{ prompt: ids, seed, stopIds, images }], settings))
-    yield { text: stops ? reader.flush() : reader.push(id), ended: stops };
-}
-
 /** For each answer, the log-probability of each of its ids. Their sum is what DPO compares. */
 export async function answerLogProbs({ decoder }: CausalLM, answers: readonly Answer[]): Promise<number[][]> {
   const batch = decoder.pack(answers.map(({ promptIds, ids }) => ({ prompt: promptIds, answers: [ids] })));

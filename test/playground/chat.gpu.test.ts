@@ -27,8 +27,8 @@ async function workerContext(): Promise<Context> {
 
 async function answerOf(context: Context, speaker: Speaker, prompt: string, options = {}) {
   const answer = { text: "", ended: false };
-  for await (const { text, ended } of write(context, speaker, prompt, { seed: 1, ...options }))
-    Object.assign(answer, { text: answer.text + text, ended });
+  for await (const piece of write(context, speaker, prompt, { seed: 1, ...options }))
+    Object.assign(answer, typeof piece === "string" ? { text: answer.text + piece } : piece);
   return answer;
 }
 
@@ -47,7 +47,7 @@ test("a model that learned questions and answers is asked its questions through 
   await store.write(`${old}/generation_config.json`, '{"eos_token_id": 255}');
   for (const model of [FINAL, "runs/sft/checkpoint-0000090", old]) {
     const training = { chat: true, systemPrompt: "Hue.", prompts: Object.keys(ANSWERS), isSingleTurn: true };
-    expect((await setUpChat(context, model, STARTER, [])).setup).toMatchObject(training);
+    expect(await setUpChat(context, model, STARTER, [])).toMatchObject(training);
     expect(await answerOf(context, { model }, "Grass?")).toEqual({ text: "Green.", ended: true });
     const samples = await samplesToPick(context, model, { seed: 0, round: 0 });
     expect(samples.filter(({ prompt, text }) => text === ANSWERS[prompt]).length).toBeGreaterThan(24);
@@ -67,7 +67,7 @@ test("a plain run of release 0.1 stays plain, though its model has a chat templa
   await store.write("rows.csv", "prompt,completion\na,b\n");
   await runOn(context.host, { ...SFT, trainData: "rows.csv", maxSteps: 1 });
   await store.write(`${FINAL}/generation_config.json`, '{"eos_token_id": 255}');
-  const isChat = async (model: string) => (await setUpChat(context, model, undefined, [])).setup?.chat;
+  const isChat = async (model: string) => (await setUpChat(context, model, undefined, []))?.chat;
   expect([await isChat(STARTER), await isChat(FINAL)]).toEqual([true, false]);
 });
 
@@ -76,7 +76,7 @@ test("the second speaker is the model before the run, if it has weights and need
   const job = { ...SFT, trainData: [{ prompt: "The film was", completion: " zzz" }], maxSteps: 10, lr: 0.05 };
   await runOn(context.host, { ...job, loraR: 4 });
   const speakersOf = async (model: string, start: string) =>
-    (await setUpChat(context, model, start, [])).setup?.speakers ?? [];
+    (await setUpChat(context, model, start, []))?.speakers ?? [];
   const [tuned, before] = await speakersOf(FINAL, STARTER);
   const say = (speaker: Speaker) => answerOf(context, speaker, "The film was", { maxNewTokens: 12 });
   expect(await say(before)).toEqual(await say({ model: STARTER }));
@@ -84,14 +84,13 @@ test("the second speaker is the model before the run, if it has weights and need
 
   await runOn(context.host, { ...job, model: FINAL, maxSteps: 1, out: "runs/more" });
   expect(await speakersOf("runs/more/final", FINAL)).toEqual([{ model: "runs/more/final" }, { model: FINAL }]);
-  for (const start of ["nano", "runs/deleted/final"]) expect(await speakersOf(FINAL, start)).toEqual([tuned]);
-  const fromHub = await setUpChat(context, FINAL, "someone/model", []);
-  expect(fromHub).toMatchObject({ unasked: ["someone/model"], setup: { speakers: [tuned] } });
+  for (const start of ["nano", "runs/deleted/final", "someone/model"])
+    expect(await speakersOf(FINAL, start)).toEqual([tuned]);
 
   const path = `${FINAL}/adapter_config.json`;
   const config = JSON.parse(await readText(await context.host.store.open(path)));
   await context.host.store.write(path, JSON.stringify({ ...config, base_model_name_or_path: "someone/model" }));
-  expect(await setUpChat(context, FINAL, undefined, [])).toEqual({ unasked: ["someone/model"] });
+  expect(await setUpChat(context, FINAL, undefined, [])).toBeUndefined();
 });
 
 test("twelve thumbs make the starter's fresh reviews kinder, and they stay reviews", async () => {

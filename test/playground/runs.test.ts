@@ -9,6 +9,7 @@ import { isStage } from "../../playground/src/train/stages.ts";
 import { nodeHost } from "../../server-runner/host/host.ts";
 import { type TrainOptions, train } from "../../server-runner/index.ts";
 import { packRun } from "../../src/runs/index.ts";
+import { writeTinyModel } from "../browser/tiny-model.ts";
 import { TASK } from "../runs/custom-fixture.ts";
 import { SPECK } from "../runs/fixtures.ts";
 import { TEXT } from "../server-runner/runner-process.ts";
@@ -384,6 +385,34 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
       expect(await page.getByRole("button", { name: "more steps" }).count()).toBe(0);
     },
   );
+
+  test("after a reload, a run fetches its base from another site only at a click", async () => {
+    await writeTinyModel(join(site().folder, "dist", "base"));
+    const [host, folder, model] = [nodeHost(), temporaryFolder(), `${site().url}base`];
+    const [out, trainData] = [join(folder, "far"), join(folder, "pairs.jsonl")];
+    writeFileSync(trainData, JSON.stringify({ prompt: "tea", chosen: "yes", rejected: "no" }));
+    const options = { task: "dpo", loraR: 2, seqLen: 32, batchSize: 1, maxSteps: 1, tune: "off" } as const;
+    for await (const _ of train({ ...options, model, trainData, out }));
+    await host.store.write(`${out}.zip`, await packRun(host, out));
+
+    const page = await visit("#/runs");
+    await openZip(page, "far.zip", readFileSync(`${out}.zip`));
+    await click(page, "Allow that, and open it");
+    await row(page, "far").waitFor();
+    await page.reload();
+    const asked: string[] = [];
+    page.context().on("request", (request) => request.url().startsWith(model) && asked.push(request.url()));
+    await goTo(page, "train?run=runs/far");
+    await page.getByRole("button", { name: "Download it" }).waitFor();
+    await page.getByRole("button", { name: "Download the run" }).waitFor();
+    // The form's plan would begin 0.3 s after the run is shown.
+    await page.waitForTimeout(2000);
+    expect(asked).toEqual([]);
+
+    await click(page, "Download it");
+    await page.getByRole("region", { name: "Before and after" }).getByText("tea").first().waitFor();
+    expect(asked).toContain(`${model}/config.json`);
+  });
 
   test("keeps nothing of a bad zip, asks before a run that names another site, and deletes a damaged run", async () => {
     const { zip } = await serverRun("run");

@@ -1,12 +1,12 @@
 <script lang="ts">
   import { onDestroy, untrack } from "svelte";
   import { CAPTION_PROMPT } from "../../../src/vision/index.ts";
+  import { allowed } from "../shell/allowed.ts";
   import { route } from "../shell/route.svelte.ts";
   import { gpu } from "../shell/support.svelte.ts";
   import { pipeline } from "../train/pipeline.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import { worker } from "../worker/client.ts";
-  import { agreed, allowedIds } from "./allowed.ts";
   import { Conversation } from "./conversation.svelte.ts";
   import type { ChatSetup } from "./jobs.ts";
   import Turn from "./Turn.svelte";
@@ -26,7 +26,6 @@
   const { writing } = conversation;
   const [opening, reading] = [new Action(), new Action()];
   let setup = $state.raw<ChatSetup>();
-  let unasked = $state.raw<readonly string[]>([]);
   let typed = $state<string>();
   /** The visitor's choice. Until there is one, the prompt takes the form that the model was trained on. */
   let chosen = $state<boolean>();
@@ -36,14 +35,14 @@
   const message = $derived(typed ?? (image ? "" : initial || (setup?.prompts[0] ?? "")));
   const problem = $derived(opening.problem ?? reading.problem ?? writing.problem);
   // A prop can be set again to the same value, which must not start the work again.
-  const subject = $derived(JSON.stringify([model, start, allowedIds()]));
+  const subject = $derived(JSON.stringify([model, start, [...allowed]]));
 
   $effect(() => {
     void subject;
     untrack(() =>
       opening.run(async (signal) => {
-        const found = await worker.ask("setUpChat", [model, start, allowedIds()], signal);
-        if (!signal.aborted) [setup, unasked] = [found.setup, found.unasked];
+        const found = await worker.ask("setUpChat", [model, start, [...allowed]], signal);
+        if (!signal.aborted) setup = found;
       }),
     );
     return () => opening.stop();
@@ -101,14 +100,6 @@
       </p>
     {/if}
   </div>
-  {#if unasked.length > 0}
-    <div class="offer row">
-      <p>
-        {setup ? "The model before this run" : "This model"} needs {unasked.join(", ")}, which comes from another site.
-      </p>
-      <button type="button" onclick={() => unasked.map((id) => agreed.add(id))}>Load it</button>
-    </div>
-  {/if}
   {#if setup?.readsImages}
     {#await import("../images/Attached.svelte") then { default: Attached }}
       <Attached {model} {reading} bind:file={image} />

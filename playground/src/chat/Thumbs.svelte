@@ -1,12 +1,12 @@
 <script lang="ts">
   import { leadOf } from "../preferences/rows.ts";
+  import { allowed } from "../shell/allowed.ts";
   import { gpu } from "../shell/support.svelte.ts";
   import { pipeline } from "../train/pipeline.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
   import { downloadRows } from "../ui/download.ts";
   import Written from "../ui/Written.svelte";
   import { worker } from "../worker/client.ts";
-  import { allowedIds } from "./allowed.ts";
   import { chatOf, type Exchange, exchangeOf, isChat, keyOf, labelOf, rate } from "./rating.ts";
   import ThumbButtons from "./ThumbButtons.svelte";
   import { type Text, thumbs } from "./thumbs.ts";
@@ -32,8 +32,8 @@
     [offered, chat] = [[], undefined];
     // A model that does not open says so when it is sampled.
     if (name)
-      worker.ask("setUpChat", [name, undefined, allowedIds()], controller.signal).then(
-        ({ setup }) => {
+      worker.ask("setUpChat", [name, undefined, [...allowed]], controller.signal).then(
+        (setup) => {
           if (!controller.signal.aborted) chat = setup?.chat;
         },
         () => {},

@@ -55,9 +55,9 @@ export class Conversation {
     return this.writing.run(async (signal) => {
       try {
         for (const [index, answer] of answers.entries()) {
-          for await (const { text, ended } of worker.follow("write", [speakers[index], prompt, options], signal)) {
-            answer.text += text;
-            if (ended) answer.status = "ended";
+          for await (const piece of worker.follow("write", [speakers[index], prompt, options], signal)) {
+            if (typeof piece === "string") answer.text += piece;
+            else if (piece.ended) answer.status = "ended";
           }
           signal.throwIfAborted();
           if (answer.status === "writing") answer.status = "cut off";

@@ -2,11 +2,12 @@
 
 import type { Context } from "../../../src/browser/internal.ts";
 import { configOf, openModelSource } from "../../../src/hf/index.ts";
-import { openTrained, streamAnswer } from "../../../src/inference/index.ts";
-import { sourcesOf } from "../inside/sources.ts";
+import { generateText, openTrained } from "../../../src/inference/index.ts";
 import { sampleBatch } from "../preferences/samples.ts";
-import { installStarter, STARTER } from "../preferences/starter.ts";
+import { installStarter, isStarter } from "../preferences/starter.ts";
+import { unaskedAmong } from "../shell/unasked.ts";
 import { borrowModel } from "../worker/models.ts";
+import { sourcesOf } from "../worker/sources.ts";
 import { type Training, trainingOf, withTraining } from "./training.ts";
 
 /** A model that answers. */
@@ -26,7 +27,7 @@ const SMALL_CONTEXT = 1024;
 const RATED_TOKENS = 120;
 
 async function open({ host, signal }: Context, model: string) {
-  if (model === STARTER) await installStarter(host.store);
+  if (isStarter(model)) await installStarter(host.store, model);
   return withTraining(host.store, await openTrained(host, { model }, { signal }));
 }
 
@@ -34,24 +35,21 @@ export async function promptForm(context: Context, model: string): Promise<Train
   return (await open(context, model)).training;
 }
 
-/** It fetches only the Hub ids that are `allowed`. The others that it would need are `unasked`. */
+/** It fetches only the remote models that are `allowed`, and is undefined if `model` needs another. */
 export async function setUpChat(
   context: Context,
   model: string,
   start: string | undefined,
   allowed: readonly string[],
-): Promise<{ unasked: string[]; setup?: ChatSetup }> {
+): Promise<ChatSetup | undefined> {
   const { host, signal } = context;
-  const withoutRevision = (name: string): string => name.split("@")[0];
-  const unaskedFor = async (name: string): Promise<string[]> =>
-    (await sourcesOf(host, name)).remote.filter((id) => !allowed.map(withoutRevision).includes(withoutRevision(id)));
+  const mayOpen = async (name: string): Promise<boolean> =>
+    unaskedAmong((await sourcesOf(host, name)).remote, allowed).length === 0;
 
-  let unasked = await unaskedFor(model);
-  if (unasked.length > 0) return { unasked };
+  if (!(await mayOpen(model))) return undefined;
   const source = await open(context, model);
   const speakers: Speaker[] = [{ model }];
-  unasked = start ? await unaskedFor(start) : [];
-  if (start && unasked.length === 0) {
+  if (start && (await mayOpen(start))) {
     // A run may have come without its first model.
     const first = await openModelSource(host, { model: start }, { signal }).catch(() => undefined);
     // A new LoRA adapter is switched off, so that its base is on the GPU only once.
@@ -60,18 +58,20 @@ export async function setUpChat(
   const { vision, context: positions } = configOf(source);
   // A pretrained model knew conversations before its run.
   const isSingleTurn = source.training.isSingleTurn && positions < SMALL_CONTEXT;
-  return { unasked, setup: { ...source.training, isSingleTurn, readsImages: vision !== undefined, speakers } };
+  return { ...source.training, isSingleTurn, readsImages: vision !== undefined, speakers };
 }
 
+/** Yields the text as it is written, and last whether the model ended it. */
 export async function* write(
   context: Context,
   { model: name, withoutAdapter }: Speaker,
-  prompt: Parameters<typeof streamAnswer>[1],
-  options: Parameters<typeof streamAnswer>[2],
-) {
+  prompt: Parameters<typeof generateText>[2],
+  options: Parameters<typeof generateText>[3],
+): AsyncGenerator<string | { ended: boolean }> {
   const { model, release } = await borrowModel(context, name);
   try {
-    yield* streamAnswer(model, prompt, { ...options, withoutAdapter, signal: context.signal });
+    const settings = { ...options, withoutAdapter, signal: context.signal };
+    yield { ended: yield* generateText(model.decoder, model.source, prompt, settings) };
   } finally {
     release();
   }

@@ -1,9 +1,9 @@
 <script lang="ts">
   import { route } from "../shell/route.svelte.ts";
+  import { Answer } from "../ui/answer.svelte.ts";
   import { formatCount } from "../ui/format.ts";
   import Heatmap, { paint } from "../ui/Heatmap.svelte";
   import { worker } from "../worker/client.ts";
-  import { Answer } from "./answer.svelte.ts";
   import Pending from "./Pending.svelte";
   import type { PartProps } from "./part.ts";
 

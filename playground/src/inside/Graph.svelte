@@ -1,8 +1,8 @@
 <script lang="ts">
   import { route } from "../shell/route.svelte.ts";
+  import { Answer } from "../ui/answer.svelte.ts";
   import { formatCount } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
-  import { Answer } from "./answer.svelte.ts";
   import Ladder from "./Ladder.svelte";
   import NodeDetails from "./NodeDetails.svelte";
   import Pending from "./Pending.svelte";

@@ -1,17 +1,13 @@
-<script lang="ts" module>
-  import { SvelteSet } from "svelte/reactivity";
-
-  /** What the visitor has agreed to fetch from another site. A link alone never does that. */
-  const allowed = new SvelteSet<string>();
-</script>
-
 <script lang="ts">
   import { STARTER } from "../preferences/starter.ts";
+  import AskToFetch from "../shell/AskToFetch.svelte";
+  import { allow, allowed } from "../shell/allowed.ts";
   import { route } from "../shell/route.svelte.ts";
   import { gpu } from "../shell/support.svelte.ts";
+  import { unaskedAmong } from "../shell/unasked.ts";
+  import { Answer } from "../ui/answer.svelte.ts";
   import { formatBytes } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
-  import { Answer } from "./answer.svelte.ts";
   import Pending from "./Pending.svelte";
   import Subject from "./Subject.svelte";
 
@@ -38,7 +34,7 @@
   async function open(question: { model: string; allowed: string[] }, signal: AbortSignal) {
     progress = undefined;
     const remote = await worker.ask("remoteSources", [question.model], signal);
-    const unasked = remote.filter((name) => !question.allowed.includes(name));
+    const unasked = unaskedAmong(remote, question.allowed);
     if (unasked.length === 0 && remote.includes(question.model)) {
       for await (const step of worker.follow("openModel", [question.model], signal)) {
         if (typeof step !== "string") progress = `${step.what}: ${formatBytes(step.done)}`;
@@ -46,10 +42,6 @@
     }
     const example = unasked.length === 0 ? await worker.ask("exampleFor", [question.model], signal) : undefined;
     return { name: question.model, unasked, example };
-  }
-
-  function allow(names: readonly string[]): void {
-    for (const name of names) allowed.add(name);
   }
 </script>
 
@@ -71,10 +63,7 @@
     <Pending answer={{ problem: sources.problem, value: undefined }} waiting={progress ?? "Opening the model…"} />
   {/if}
 {:else if unasked.length > 0}
-  <div class="card">
-    <p>This needs <code>{unasked.join(", ")}</code>, which comes from another site.</p>
-    <p><button type="button" class="primary" onclick={() => allow(unasked)}>Download it</button></p>
-  </div>
+  <AskToFetch names={unasked} />
 {:else}
   {#await loading then { default: Part }}
     {#key `${model} ${task}`}
@@ -110,10 +99,6 @@
   [aria-current] {
     background: var(--accent);
     color: var(--on-accent);
-  }
-
-  code {
-    overflow-wrap: anywhere;
   }
 
   @media (width < 42rem) {

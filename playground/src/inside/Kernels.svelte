@@ -1,8 +1,8 @@
 <script lang="ts">
   import { Action } from "../ui/action.svelte.ts";
+  import { Answer } from "../ui/answer.svelte.ts";
   import { formatBytes, formatCount } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
-  import { Answer } from "./answer.svelte.ts";
   import type { timeStep } from "./jobs.ts";
   import Pending from "./Pending.svelte";
   import type { PartProps } from "./part.ts";

@@ -1,9 +1,9 @@
 <script lang="ts">
   import { route } from "../shell/route.svelte.ts";
+  import { Answer } from "../ui/answer.svelte.ts";
   import Bars from "../ui/Bars.svelte";
   import { formatCount } from "../ui/format.ts";
   import { worker } from "../worker/client.ts";
-  import { Answer } from "./answer.svelte.ts";
   import Pending from "./Pending.svelte";
   import type { PartProps } from "./part.ts";
   import { formatShare, softmax } from "./softmax.ts";

@@ -3,8 +3,8 @@
   import { onChange } from "../runs/changes.ts";
   import { opensHere } from "../runs/describe.ts";
   import { route } from "../shell/route.svelte.ts";
+  import { Answer } from "../ui/answer.svelte.ts";
   import { worker } from "../worker/client.ts";
-  import { Answer } from "./answer.svelte.ts";
 
   interface Props {
     model: string;

@@ -5,7 +5,7 @@ import { withScratchTrainer } from "../../../src/profiling/index.ts";
 import { type MarkedRow, readRunRecord, savedConfig } from "../../../src/runs/index.ts";
 import { STARTER } from "../preferences/starter.ts";
 import { REVIEW_PROMPTS } from "../toys/reviews.ts";
-import { sourcesOf } from "./sources.ts";
+import { sourcesOf } from "../worker/sources.ts";
 
 export interface Example {
   readonly text: string;

@@ -13,7 +13,7 @@ import {
 } from "../../../src/profiling/index.ts";
 import { planOf, readRunRecord } from "../../../src/runs/index.ts";
 import { installStarter, STARTER } from "../preferences/starter.ts";
-import { sourcesOf } from "./sources.ts";
+import { sourcesOf } from "../worker/sources.ts";
 import { type Passage, withTokens } from "./tokens.ts";
 
 export { exampleFor } from "./example.ts";

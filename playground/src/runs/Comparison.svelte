@@ -1,6 +1,6 @@
 <script lang="ts">
-  import { Answer } from "../inside/answer.svelte.ts";
   import { Action } from "../ui/action.svelte.ts";
+  import { Answer } from "../ui/answer.svelte.ts";
   import Chart, { type Series } from "../ui/Chart.svelte";
   import { worker } from "../worker/client.ts";
   import { differences } from "./describe.ts";

@@ -1,10 +1,12 @@
 <script lang="ts">
+  import { allow } from "../shell/allowed.ts";
   import { Transfer } from "./transfer.svelte.ts";
 
   const transfer = new Transfer();
   let asking = $state.raw<{ files: readonly File[]; remote: readonly string[] }>();
 
   async function open(files: readonly File[], allowRemote = false): Promise<void> {
+    if (allowRemote && asking) allow(asking.remote);
     asking = undefined;
     const arrival = await transfer.open(files, allowRemote);
     if (arrival && "remote" in arrival) asking = { files, remote: arrival.remote };

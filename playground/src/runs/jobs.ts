@@ -6,7 +6,7 @@ import { blobSource, joinPath, openZip, type Progress, readChunks, reporting } f
 import { openArchive, unpackRun } from "../../../src/runs/index.ts";
 import { promptForm } from "../chat/jobs.ts";
 import { isStage } from "../train/stages.ts";
-import { annotate, readAnnotations } from "./annotations.ts";
+import { annotate, readAnnotations, readCompletions, readSamples } from "./annotations.ts";
 import { type Checksums, checksumsOf } from "./inputs.ts";
 import { describeRun, fileNameOf, type RunDetails, type RunSummary } from "./summary.ts";
 import { type Download, zipOf } from "./zips.ts";
@@ -27,15 +27,22 @@ export async function listRuns({ host }: Context): Promise<RunSummary[]> {
   const runs: RunSummary[] = [];
   for (const name of await host.store.list(RUNS)) {
     if (name.startsWith(".")) continue;
-    const { metrics, samples, ...summary } = await describeRun(host, joinPath(RUNS, name));
+    const { metrics, ...summary } = await describeRun(host, joinPath(RUNS, name));
     runs.push(summary);
   }
   return runs.sort((a, b) => b.created.localeCompare(a.created));
 }
 
-/** With the lines of metrics.jsonl. */
+/** With its metrics, samples and newest completions. */
 export async function readRun({ host }: Context, folder: string): Promise<RunDetails | undefined> {
-  return isRun(host, folder) && (await host.store.kind(folder)) ? describeRun(host, folder) : undefined;
+  const { store } = host;
+  if (!isRun(host, folder) || !(await store.kind(folder))) return undefined;
+  const run = await describeRun(host, folder);
+  return {
+    ...run,
+    samples: await readSamples(store, folder, run.step),
+    completions: await readCompletions(store, folder),
+  };
 }
 
 export async function removeRun({ host }: Context, folder: string): Promise<void> {

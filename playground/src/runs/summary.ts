@@ -14,14 +14,7 @@ import {
 } from "../../../src/runs/index.ts";
 import { fingerprint } from "../train/form/inputs.ts";
 import { messageOf } from "../ui/format.ts";
-import {
-  type Annotations,
-  type Completions,
-  readAnnotations,
-  readCompletions,
-  readSamples,
-  type Sample,
-} from "./annotations.ts";
+import { type Annotations, type Completions, readAnnotations, type Sample } from "./annotations.ts";
 import { type InputNames, inputNamesOf } from "./inputs.ts";
 
 export interface RunSummary {
@@ -70,16 +63,14 @@ export interface RunSummary {
   readonly fileName: string;
 }
 
-export type RunDetails = RunSummary & {
-  readonly metrics: Record<string, number>[];
-  readonly samples: Sample[];
-  readonly completions?: Completions;
-};
+type WithMetrics = RunSummary & { readonly metrics: Record<string, number>[] };
 
-export async function describeRun(host: Context["host"], folder: string): Promise<RunDetails> {
+export type RunDetails = WithMetrics & { readonly samples: Sample[]; readonly completions?: Completions };
+
+export async function describeRun(host: Context["host"], folder: string): Promise<WithMetrics> {
   const { store } = host;
   const [name, annotations] = [folder.replace(/^.*\//, ""), await readAnnotations(store, folder)];
-  const blank: RunDetails = {
+  const blank: WithMetrics = {
     folder,
     name,
     title: annotations.title || name,
@@ -101,7 +92,6 @@ export async function describeRun(host: Context["host"], folder: string): Promis
     kept: await store.isKept(folder),
     fileName: fileNameOf(annotations.title ?? "", name, "run"),
     metrics: [],
-    samples: [],
   };
   try {
     const record = await readRunRecord(store, folder);
@@ -131,8 +121,6 @@ export async function describeRun(host: Context["host"], folder: string): Promis
       graphHash: record.graph_hash,
       adapter: record.adapter,
       metrics: [...(record.initial_metrics ? [{ step: 0, ...record.initial_metrics }] : []), ...metrics],
-      completions: await readCompletions(store, folder),
-      samples: await readSamples(store, folder, step || (record.outcome?.step ?? 0)),
     };
   } catch (error) {
     return { ...blank, problem: messageOf(error) };

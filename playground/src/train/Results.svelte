@@ -2,17 +2,30 @@
   import { route } from "../shell/route.svelte.ts";
   import type { TOYS } from "../toys/toys.ts";
   import { pipeline } from "./pipeline.svelte.ts";
+  import type { RemoteModels } from "./remote.svelte.ts";
   import Samples from "./Samples.svelte";
   import type { Stage } from "./stage.svelte.ts";
 
-  const { stage }: { stage: Stage } = $props();
+  const { stage, remote }: { stage: Stage; remote: RemoteModels } = $props();
 
   const { run, form } = $derived(stage);
   /** The run's weights, while nothing trains. */
   const weights = $derived(pipeline.busy ? undefined : run?.weights);
 </script>
 
-{#if run?.folder && weights && form.task === "dpo" && run.options.model && route.shows("comparison")}
+{#if remote.problem}
+  <p class="problem" role="alert">{remote.problem}</p>
+{:else if remote.unasked.length > 0}
+  {#await import("../shell/AskToFetch.svelte") then { default: AskToFetch }}
+    <AskToFetch names={remote.unasked} />
+  {/await}
+{/if}
+{#if run?.folder &&
+  weights &&
+  remote.mayOpenRun &&
+  form.task === "dpo" &&
+  run.options.model &&
+  route.shows("comparison")}
   {#await import("../preferences/Comparison.svelte") then { default: Comparison }}
     <Comparison
       folder={run.folder}
@@ -23,7 +36,7 @@
     />
   {/await}
 {/if}
-{#if run?.toy && (run.weights || (run.folder && form.task === "grpo"))}
+{#if run?.toy && remote.mayOpenRun && (run.weights || (run.folder && form.task === "grpo"))}
   {#await import("../toys/Accuracy.svelte") then { default: Accuracy }}
     {#key run}
       <Accuracy

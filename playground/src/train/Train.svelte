@@ -10,6 +10,7 @@
   import Progress from "./Progress.svelte";
   import { pipeline } from "./pipeline.svelte.ts";
   import Results from "./Results.svelte";
+  import { RemoteModels } from "./remote.svelte.ts";
   import Stages from "./Stages.svelte";
   import { STAGES } from "./stages.ts";
 
@@ -17,7 +18,8 @@
   const stage = $derived(pipeline.stages[task]);
   const run = $derived(stage.run);
   const named = $derived(route.params.run);
-  const forecast = new Forecast(() => stage);
+  const remote = new RemoteModels(() => stage);
+  const forecast = new Forecast(() => stage, remote);
   /** The form's plan stands until a run has its own. */
   const plan = $derived(run?.start?.plan ?? (stage.changes.length > 0 && run?.folder ? undefined : forecast.outlook));
   let dragging = $state(false);
@@ -100,7 +102,7 @@
           <Editor {stage} />
         {/await}
       {/if}
-      <Results {stage} />
+      <Results {stage} {remote} />
       {#if forecast.outlook && !forecast.usesPlaceholder && route.shows("preview")}
         {#await import("./form/Preview.svelte") then { default: Preview }}
           <Preview {forecast} onlyPrompts={task === "grpo"} />

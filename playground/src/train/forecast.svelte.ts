@@ -8,6 +8,7 @@ import { worker } from "../worker/client.ts";
 import { withLabels } from "./form/fields.ts";
 import { pipeline } from "./pipeline.svelte.ts";
 import type { Outlook } from "./plan-jobs.ts";
+import type { RemoteModels } from "./remote.svelte.ts";
 import type { Stage } from "./stage.svelte.ts";
 
 const TYPING_MS = 300;
@@ -29,7 +30,7 @@ export class Forecast {
   readonly subject: string;
 
   /** Make it while a component is set up. */
-  constructor(stage: () => Stage) {
+  constructor(stage: () => Stage, remote: RemoteModels) {
     const experiment = $derived(stage().form.experiment);
     this.#inputs = $derived(JSON.stringify([stage().task, stage().form.model, experiment.model, experiment.data]));
     this.subject = $derived(this.#inputs + JSON.stringify([experiment.values, experiment.reward]));
@@ -38,10 +39,11 @@ export class Forecast {
       void data;
       stage().dataKind = undefined;
     });
+    const mayOpen = $derived(remote.mayOpenFormsModel);
     $effect(() => {
       const [subject, inputs, current] = [this.subject, this.#inputs, stage()];
       // Reading a large file would hold up a run, which shares the worker.
-      if (!gpu.support?.supported || pipeline.busy) return;
+      if (!gpu.support?.supported || pipeline.busy || !mayOpen) return;
       const timer = setTimeout(() => {
         const { form } = current;
         // The form itself says what is wrong or missing.

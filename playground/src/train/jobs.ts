@@ -9,6 +9,7 @@ import { RewardSandbox } from "../rewards/sandbox.ts";
 import { REWARD_FILE } from "../rewards/settings.ts";
 import { type Annotations, addSample, annotate, type Completions, saveCompletions } from "../runs/annotations.ts";
 import { freeModels } from "../worker/models.ts";
+import { sourcesOf } from "../worker/sources.ts";
 
 /** The folders whose runs are asked to pause. */
 const pausing = new Set<string | undefined>();
@@ -63,6 +64,13 @@ export async function freshFolder({ host }: Context, task: string): Promise<stri
 
 export function isKept({ host }: Context, folder: string): Promise<boolean> {
   return host.store.isKept(folder);
+}
+
+/** For each run, the models on other sites that it builds on. */
+export async function remoteModelsOf({ host }: Context, folders: readonly string[]): Promise<Record<string, string[]>> {
+  const remote: Record<string, string[]> = {};
+  for (const folder of folders) remote[folder] = (await sourcesOf(host, folder)).remote;
+  return remote;
 }
 
 /** Downloads or mounts a model, and checks that it can be used. The last value is where it is. */

@@ -8,6 +8,7 @@ import { thumbs } from "../chat/thumbs.ts";
 import { picks } from "../preferences/picks.ts";
 import { preferences } from "../preferences/preferences.svelte.ts";
 import { rewardCode } from "../rewards/code.ts";
+import { allow } from "../shell/allowed.ts";
 import { type Params, route } from "../shell/route.svelte.ts";
 import { Action } from "../ui/action.svelte.ts";
 import { messageOf } from "../ui/format.ts";
@@ -143,6 +144,7 @@ export class Stage {
   /** Only a click gets here, so a link alone never makes the page call another site. */
   open(model: string | File[]): void {
     [this.opened, this.progress] = [undefined, undefined];
+    if (typeof model === "string") allow([model]);
     this.opening.run(async (signal) => {
       for await (const report of worker.follow("openModel", [model], signal)) {
         if (typeof report !== "string") this.progress = report;

@@ -4,7 +4,7 @@ import { isFetched } from "../../../src/hf/index.ts";
 import type { Host } from "../../../src/host.ts";
 import { isJsonObject, joinPath, readText } from "../../../src/io/index.ts";
 import { readRunRecord } from "../../../src/runs/index.ts";
-import { STARTER } from "../preferences/starter.ts";
+import { isStarter } from "../preferences/starter.ts";
 
 type Browser = Host & { absolute(path: string): string };
 
@@ -14,7 +14,7 @@ export async function sourcesOf(host: Browser, model: string): Promise<{ local: 
   const names = new Set([model]);
   // A Set's iterator also visits what is added on the way.
   for (const name of names) {
-    if (name !== STARTER && (await isFetched(host, name))) remote.push(name);
+    if (!isStarter(name) && (await isFetched(host, name))) remote.push(name);
     else {
       local.push(host.absolute(name));
       for (const named of await namedBy(host, name)) if (typeof named === "string") names.add(named);
@@ -36,7 +36,7 @@ async function namedBy({ store }: Host, folder: string): Promise<unknown[]> {
       ...saved.map((name) => joinPath(folder, name)),
     ];
   }
-  const path = joinPath(folder, "adapter_config.json");
-  const adapter: unknown = (await store.kind(path)) && JSON.parse(await readText(await store.open(path)));
+  const file = await store.open(joinPath(folder, "adapter_config.json")).catch(() => undefined);
+  const adapter: unknown = file && JSON.parse(await readText(file));
   return isJsonObject(adapter) ? [adapter.base_model_name_or_path] : [];
 }

@@ -1,7 +1,7 @@
 // A result from the worker that follows the page's state.
 
 import { untrack } from "svelte";
-import { Action } from "../ui/action.svelte.ts";
+import { Action } from "./action.svelte.ts";
 
 /** Make one while a component starts. The last value stays until the next arrives, so that nothing jumps. */
 export class Answer<Question, T> extends Action {
