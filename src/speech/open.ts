@@ -141,7 +141,7 @@ async function vocabularyFor(
       .catch(() => undefined);
     if (saved && !missingCharacters(train, saved)) return saved;
   }
-  const texts = train.clips.map(({ text }) => text);
+  const texts = train.clips.map(({ text }) => text.normalize("NFC"));
   return trainVocabulary(texts, vocabSize ?? config.vocabSize, signal);
 }
 

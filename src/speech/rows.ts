@@ -19,6 +19,7 @@ export type Clips = Pick<Opened, "clips" | "skipped">;
 
 interface Entry {
   readonly clip: Clip;
+  readonly text: string;
   readonly ids: Uint32Array;
   readonly frames: number;
 }
@@ -26,6 +27,13 @@ interface Entry {
 /** CTC writes at most one piece a frame, and needs a blank between two that are the same. */
 function framesNeeded(ids: Uint32Array, { ctc }: SpeechConfig): number {
   return Math.max(1, ctc ? ids.length + ids.filter((id, at) => id === ids[at - 1]).length : 0);
+}
+
+/** Unicode has "é" as one character (NFC) and as two (NFD). Both become NFC, unless the vocabulary lacks that form. */
+function transcriptOf({ text }: Clip, vocabulary: Vocabulary): string {
+  const forms = [...new Set([text.normalize("NFC"), text, text.normalize("NFD")])];
+  if (forms.length === 1) return text;
+  return forms.find((form) => vocabulary.unknownCharacters(form).length === 0) ?? forms[0];
 }
 
 export function checkSomeLeft(kept: readonly unknown[], skipped: readonly string[], use: string): void {
@@ -44,9 +52,10 @@ export function utterancesOf(
   const entries: Entry[] = [];
   const tooShort: string[] = [];
   for (const clip of clips) {
-    const [ids, frames] = [Uint32Array.from(vocabulary.encode(clip.text)), frameCount(clip.samples, mel)];
+    const text = transcriptOf(clip, vocabulary);
+    const [ids, frames] = [Uint32Array.from(vocabulary.encode(text)), frameCount(clip.samples, mel)];
     const [has, needs] = [subsampledLength(frames, stages), framesNeeded(ids, config)];
-    if (use === "evaluation" || has >= needs) entries.push({ clip, ids, frames });
+    if (use === "evaluation" || has >= needs) entries.push({ clip, text, ids, frames });
     else if (has === 0) tooShort.push(`${clip.where}: too short to give one frame`);
     else
       tooShort.push(`${clip.where}: too short for its text, which needs ${needs} frames where the clip gives ${has}`);
@@ -61,10 +70,10 @@ export function utterancesOf(
   async function read(index: number): Promise<Utterance> {
     const known = kept.get(index);
     if (known) return known;
-    const { clip, ids } = entries[index];
+    const { clip, text, ids } = entries[index];
     // A clip's dither is the same in each epoch, so that its features can be kept.
     const features = logMel(await clip.load(), mel, use === "training" ? hash32(index) : undefined);
-    const row = { features, ids, text: clip.text };
+    const row = { features, ids, text };
     keptBytes += features.byteLength;
     if (keptBytes <= KEPT_BYTES) kept.set(index, row);
     return row;
@@ -101,9 +110,9 @@ export function utterancesOf(
 /** Says which characters the vocabulary lacks, and where the first is. Undefined if it has them all. */
 export function missingCharacters({ clips }: Clips, vocabulary: Vocabulary): string | undefined {
   const places = new Map<string, string>();
-  for (const { text, where } of clips) {
-    for (const character of vocabulary.unknownCharacters(text))
-      if (!places.has(character)) places.set(character, where);
+  for (const clip of clips) {
+    for (const character of vocabulary.unknownCharacters(transcriptOf(clip, vocabulary)))
+      if (!places.has(character)) places.set(character, clip.where);
   }
   if (places.size === 0) return undefined;
   const [[first, where]] = places;

@@ -14,6 +14,7 @@ import { speechPreset } from "../../src/speech/model/presets.ts";
 import { Recognizer } from "../../src/speech/model/recognizer.ts";
 import { speechWeights } from "../../src/speech/model/weight-names.ts";
 import { openSpeech } from "../../src/speech/open.ts";
+import { trainVocabulary } from "../../src/speech/tokenizer/vocabulary.ts";
 import { DataLoader } from "../../src/trainers/data-loader.ts";
 import { traceForward } from "../../src/trainers/model.ts";
 import { tone } from "../support/audio.ts";
@@ -139,3 +140,22 @@ test("a long recording is cut in its pauses, and nothing of it is lost", async (
   expect(lengths.map(Math.round)).toEqual([33, 37, 30]);
   expect(lengths.reduce((a, b) => a + b)).toBeCloseTo(100, 9);
 });
+
+test.each(["NFC", "NFD"])(
+  "accents give the same tokens in both Unicode forms, with a vocabulary in %s",
+  async (form) => {
+    const [composed, decomposed] = ["șase", "șase".normalize("NFD")];
+    const host = await spokenHost([decomposed, composed]);
+    await host.store.write(
+      "tokenizer.model",
+      (await (await trainVocabulary([decomposed], 16)).nemoFiles())["tokenizer.model"],
+    );
+    const tokenizer = form === "NFD" ? "tokenizer.model" : undefined;
+    const settings = resolveConfig({ task: "asr", trainData: ["manifest.jsonl"], tokenizer });
+    const { train } = await openSpeech(host, settings, {});
+    const [first, second] = [await train.read(0), await train.read(1)];
+    expect([first.text, second.text]).toEqual([composed.normalize(form), composed.normalize(form)]);
+    expect(first.ids).toEqual(second.ids);
+    expect(first.ids).toHaveLength(1);
+  },
+);
