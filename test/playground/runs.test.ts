@@ -408,6 +408,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the Runs view", () => {
     // The form's plan would begin 0.3 s after the run is shown.
     await page.waitForTimeout(2000);
     expect(asked).toEqual([]);
+    expect(await page.getByLabel("Start from").innerText()).toContain(`${model}, as in far`);
 
     await click(page, "Download it");
     await page.getByRole("region", { name: "Before and after" }).getByText("tea").first().waitFor();

@@ -5,7 +5,7 @@
 </script>
 
 <div class="card">
-  <p>This needs <code>{names.join(", ")}</code>, which comes from another site.</p>
+  <p>This model needs <code>{names.join(", ")}</code>, which comes from another site.</p>
   <p><button type="button" class="primary" onclick={() => allow(names)}>Download it</button></p>
 </div>
 
