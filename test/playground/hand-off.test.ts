@@ -6,7 +6,7 @@ import type { Page } from "playwright-core";
 import { describe, expect, inject, test } from "vitest";
 import { train } from "../../server-runner/index.ts";
 import { runner, TEXT } from "../server-runner/runner-process.ts";
-import { click, expectAccessible, usePlayground } from "../support/playground.ts";
+import { click, expectAccessible, followLink, usePlayground } from "../support/playground.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { from } from "../support/tiers.ts";
 import { download, openZip } from "./downloads.ts";
@@ -81,7 +81,7 @@ describe.skipIf(inject("survey").adapters.length === 0)("the hand-off", () => {
     expect(Buffer.compare(model.files["model.safetensors"], own.files["final/model.safetensors"])).toBe(0);
 
     // A run that starts from it names it by its step, and by its title even after a change.
-    await page.getByRole("link", { name: "Go on to SFT" }).click();
+    await followLink(page, "Go on to SFT");
     await page.getByLabel("Learn from").selectOption("pasted");
     await page.getByLabel("Your text").fill('{"prompt": "a", "completion": "b"}\n'.repeat(40));
     await click(page, "Step");

@@ -2,7 +2,7 @@
 
 import { describe, expect, test } from "vitest";
 import { skipChromium } from "../support/chromium.ts";
-import { click, expectAccessible, usePlayground } from "../support/playground.ts";
+import { click, expectAccessible, followLink, navigate, usePlayground } from "../support/playground.ts";
 import { drop, mainButton, trainingCard, waitForStatus } from "./train-view.ts";
 
 const SMALL = "#/train?maxSteps=100000&batchSize=2&valSplit=0&sampleEvery=2&sampleTokens=2";
@@ -62,7 +62,7 @@ describe.skipIf(skipChromium)("a stage", () => {
 
     await page.goto(`${site().url}#/train?stage=sft&from=pretrain`);
     await page.getByRole("alert").getByText("There is no Pretrain run in this browser yet").waitFor();
-    await page.goto(`${site().url}#/train?stage=sft`);
+    await navigate(page, () => page.goto(`${site().url}#/train?stage=sft`));
     await click(page, "Copy link");
     expect(await page.getByLabel("Link").inputValue()).toMatch(/stage=sft&from=starter&data=sorting&seed=0$/);
     await page.getByLabel("Learn from").selectOption("pasted");
@@ -82,7 +82,7 @@ describe.skipIf(skipChromium)("a stage", () => {
     expect(await preview.getByTitle("Target", { exact: true }).first().innerText()).toMatch(/^Because \d\./);
     await expectAccessible(page);
 
-    await page.getByRole("link", { name: /^Pretrain/ }).click();
+    await followLink(page, /^Pretrain/);
     await page.getByLabel("Learn from").selectOption("pasted");
     await page.getByLabel("Your text").fill(`prompt,chosen,rejected\n${"Why?,Because.,No.\n".repeat(5)}`);
     await page.getByRole("button", { name: "Use it for DPO" }).waitFor();

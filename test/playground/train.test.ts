@@ -6,7 +6,7 @@ import type { Page } from "playwright-core";
 import { describe, expect, test } from "vitest";
 import { writeTinyModel } from "../browser/tiny-model.ts";
 import { skipChromium } from "../support/chromium.ts";
-import { click, expectAccessible, MARKUP, usePlayground } from "../support/playground.ts";
+import { click, expectAccessible, followLink, MARKUP, navigate, usePlayground } from "../support/playground.ts";
 import { temporaryFolder } from "../support/temporary-folder.ts";
 import { drop, lossOn, scoreOn, trainingCard, waitForStatus } from "./train-view.ts";
 
@@ -48,7 +48,7 @@ describe.skipIf(skipChromium)("the Train view", () => {
     expect(await page.getByRole("region", { name: "What it writes" }).innerText()).toMatch(/Step 8\s+The whale/);
     await expectAccessible(page);
 
-    await page.getByRole("link", { name: "Go on to SFT" }).click();
+    await followLink(page, "Go on to SFT");
     expect(await page.getByLabel("Start from").inputValue()).toBe("pretrain");
     await page.getByLabel("Max steps").fill("20");
     await click(page, "Step");
@@ -58,10 +58,10 @@ describe.skipIf(skipChromium)("the Train view", () => {
     expect(await lossOn(page)).toBeGreaterThan(3);
     await click(page, "Resume");
 
-    await page.getByRole("link", { name: "Go on to DPO" }).click();
+    await followLink(page, "Go on to DPO");
     expect(await page.getByLabel("Start from").inputValue()).toBe("sft");
     await page.getByLabel("Max steps").fill("3");
-    await page.goto(`${page.url()}&rule=letter`);
+    await navigate(page, () => page.goto(`${page.url()}&rule=letter`));
     await click(page, "Step");
     await waitForStatus(page, "Paused");
     expect(await lossOn(page)).toBeCloseTo(Math.LN2, 3);
@@ -71,7 +71,7 @@ describe.skipIf(skipChromium)("the Train view", () => {
     await page.getByRole("img", { name: "Rewards, by step" }).waitFor();
     await expectAccessible(page);
 
-    await page.getByRole("link", { name: "Pretrain" }).click();
+    await followLink(page, "Pretrain");
     expect(await page.getByLabel("Max steps").inputValue()).toBe("8");
   });
 
@@ -133,7 +133,7 @@ describe.skipIf(skipChromium)("the Train view", () => {
     await page.getByLabel("Your text").fill("Too short.");
     expect(await alertOf(page, "Give more data")).toContain("a shorter “Seq len”");
 
-    await page.getByRole("link", { name: "DPO" }).click();
+    await followLink(page, "DPO");
     await drop(page, "pairs.csv", "prompt,good,bad\na,b,c\n");
     expect(await alertOf(page, "pairs.csv")).toMatch(/"good", "bad"[\s\S]*“Columns”/);
     await drop(page, "sheet.xlsx", "PK\x03\x04 and so on");

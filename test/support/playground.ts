@@ -58,3 +58,16 @@ export async function expectAccessible(page: Page): Promise<void> {
   }
   expect(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth)).toBeLessThanOrEqual(0);
 }
+
+/** The view changes at `hashchange`, which may come after a click on a link has returned. This waits for it. */
+export async function navigate(page: Page, go: () => Promise<unknown>): Promise<void> {
+  const watch = await page.evaluateHandle(() => ({
+    changed: new Promise<void>((resolve) => addEventListener("hashchange", () => resolve(), { once: true })),
+  }));
+  await go();
+  await watch.evaluate(({ changed }) => changed);
+}
+
+export function followLink(page: Page, name: string | RegExp): Promise<void> {
+  return navigate(page, () => page.getByRole("link", { name }).click());
+}
