@@ -24,7 +24,7 @@ export type StopSignal = "SIGINT" | "SIGTERM";
 export type Activity = "working" | "waiting" | "idle";
 
 export type Report =
-  | { type: "heartbeat"; rank: number; host: string; activity: Activity }
+  | { type: "heartbeat"; rank: number; host: string; pid: number; activity: Activity }
   | { type: "stalled"; rank: number; host: string }
   /** The rank has lost another rank or its launcher, so its own failure is a consequence, and not the cause. */
   | { type: "stranded"; rank: number }

@@ -10,8 +10,10 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { statSync } from "node:fs";
 import { constants, hostname } from "node:os";
 import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../../src/errors.ts";
 import { print, tell } from "../cli/terminal.ts";
+import { isAlive } from "../host/pid-file.ts";
 import { type Ending, FailureDetector } from "./failure-detector.ts";
 import { DEFAULT_STALL_TIMEOUT, type RankSettings } from "./flags.ts";
 import { JOB_VARIABLE, type Job, RELAYED_STOP, type Report, type StopSignal, TICK_MS } from "./job.ts";
@@ -36,12 +38,14 @@ export interface StartedRanks {
   stop(signal?: StopSignal): void;
   /** Ends all ranks at once. Unless the job had broken already, its code is then 137. */
   kill(): void;
-  /** Resolves once every process is gone, and never rejects. */
+  /** Resolves once every process on this machine is gone, and never rejects. */
   readonly ended: Promise<Ending>;
 }
 
 /** When a job is killed, mpirun gets this long to end by itself, and as long again after SIGTERM. */
 const MPIRUN_PATIENCE_MS = 4000;
+/** A killed rank gets this long to free its memory. One that is stuck in a driver may never do so. */
+const EXIT_PATIENCE_MS = 30_000;
 
 export function startRanks(options: StartOptions): StartedRanks {
   const { count, args, hostfile, script = process.argv[1], stallTimeout = DEFAULT_STALL_TIMEOUT } = options;
@@ -64,6 +68,7 @@ export function startRanks(options: StartOptions): StartedRanks {
   }
 
   const detector = new FailureDetector(count, stallTimeout, hostfile ? undefined : hostname());
+  const localPids = new Set<number>();
   let killing = false;
   let stopToRelay = false;
   function kill(): void {
@@ -79,6 +84,7 @@ export function startRanks(options: StartOptions): StartedRanks {
   }
   function hear(report: Report): void {
     options.onReport?.(report);
+    if (report.type === "heartbeat" && report.host === hostname()) localPids.add(report.pid);
     detector.hear(report);
     if (detector.verdict) kill();
   }
@@ -98,8 +104,9 @@ export function startRanks(options: StartOptions): StartedRanks {
     if (!mpi) hear({ type: "ended", rank, code });
     return code;
   });
-  const ended = Promise.all(codes).then(([code]) => {
+  const ended = Promise.all(codes).then(async ([code]) => {
     clearInterval(clock);
+    if (mpi) await waitForExit([...localPids]);
     sockets?.remove();
     return detector.ending() ?? { code: 1, message: `mpirun ended before the ranks did, with exit code ${code}.` };
   });
@@ -108,6 +115,12 @@ export function startRanks(options: StartOptions): StartedRanks {
     stopToRelay = mpi?.family === "Open MPI";
   };
   return { stop, kill, ended };
+}
+
+/** mpirun may exit while a rank that it killed still holds its GPU, which a restart would need. */
+async function waitForExit(pids: readonly number[]): Promise<void> {
+  const deadline = performance.now() + EXIT_PATIENCE_MS;
+  while (pids.some((pid) => isAlive(pid)) && performance.now() < deadline) await sleep(20);
 }
 
 /** The MPI to use, or undefined for the local transport. It throws if the settings cannot work. */

@@ -47,7 +47,7 @@ function tick(): void {
     say(reports ? encodeReport({ type: "stalled", rank, host }) : `Error: ${stallMessage(rank, host, stallTimeout)}\n`);
     killRank();
   }
-  if (reports) say(encodeReport({ type: "heartbeat", rank, host, activity }));
+  if (reports) say(encodeReport({ type: "heartbeat", rank, host, pid, activity }));
   activity = "idle";
 }
 

@@ -141,7 +141,7 @@ async function tryToMake(folder: string): Promise<boolean> {
   }
 }
 
-function isAlive(pid: number, started: string | undefined): boolean {
+export function isAlive(pid: number, started?: string): boolean {
   try {
     process.kill(pid, 0); // Signal 0 sends nothing.
   } catch (error) {

@@ -1,8 +1,10 @@
+import { once } from "node:events";
 import { hostname } from "node:os";
 import { describe, expect, test } from "vitest";
 import { FailureDetector } from "../../../server-runner/distributed/failure-detector.ts";
 import { type Report, ticksIn } from "../../../server-runner/distributed/job.ts";
 import { from } from "../../support/tiers.ts";
+import { stateOf } from "../long-run.ts";
 import { skipMpi, skipMpich, startJob, TRANSPORTS, userMpirun, WITH_MPICH } from "./jobs.ts";
 
 const stallTimeout = 3;
@@ -26,6 +28,15 @@ describe.skipIf(process.platform === "win32").each(TRANSPORTS)("%s", (transport)
     process.kill(pids[2], "SIGSTOP");
     process.kill(pids[1], "SIGKILL");
     expect(await job.ended()).toMatchObject(verdict(1, "was killed by SIGKILL."));
+  });
+
+  test("the job ends only once a rank that is slow to die is gone", async () => {
+    const job = startJob({ scene: "heavy", count: 2, transport });
+    const pids = await job.running();
+    await expect.poll(() => job.printed.stderr).toContain("Holding.");
+    process.kill(pids[0], "SIGKILL");
+    await once(job.child, "exit");
+    expect(pids.filter(stateOf)).toEqual([]);
   });
 
   test("a rank that throws is named, and its error is shown", async () => {
@@ -90,7 +101,13 @@ test.each([
   ["a broken link", [0, 1], "all waiting for each other"],
 ])("%s ends the job, a little after the timeout", (_, heard, message) => {
   const detector = new FailureDetector(2, 60);
-  const heartbeat = (rank: number): Report => ({ type: "heartbeat", rank, host: `node${rank}`, activity: "waiting" });
+  const heartbeat = (rank: number): Report => ({
+    type: "heartbeat",
+    rank,
+    host: `node${rank}`,
+    pid: 1,
+    activity: "waiting",
+  });
   detector.hear(heartbeat(1));
   for (let tick = 0; tick < ticksIn(100); tick++) {
     if (tick === ticksIn(60)) expect(detector.verdict).toBeUndefined();

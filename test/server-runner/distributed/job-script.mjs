@@ -32,6 +32,12 @@ const SCENES = {
     process.exitCode = 2;
   },
   steps,
+  /** The last rank holds so much memory that it is slow to die. */
+  heavy: (joined) =>
+    steps(joined, () => {
+      globalThis.held = Buffer.alloc(2 ** 30, 1);
+      console.error("Holding.");
+    }),
   /** Work with no collective call in it, such as loading, which each rank must be told to give up. */
   async apart({ collective }) {
     const signal = stopSignal();

@@ -49,6 +49,7 @@ export function start([program, ...args]: string[], { env = {}, cwd }: { env?: N
   const closed = once(child, "close");
   return {
     child,
+    printed,
     processes,
     /** The ranks' ids, once all are under way. */
     async running(): Promise<number[]> {
