@@ -37,13 +37,17 @@ export class RemoteModels {
     return this.#byFolder.problem;
   }
 
-  /** These two are false also until it is known what the run needs. */
   get mayOpenRun(): boolean {
-    return !this.#own || this.#unaskedOf(this.#own)?.length === 0;
+    return this.#mayOpen(this.#own);
   }
 
   get mayOpenFormsModel(): boolean {
-    return !this.#parent || this.#unaskedOf(this.#parent)?.length === 0;
+    return this.#mayOpen(this.#parent);
+  }
+
+  /** False also until it is known what the run needs. */
+  #mayOpen(folder: string | undefined): boolean {
+    return !folder || this.#unaskedOf(folder)?.length === 0;
   }
 
   #unaskedOf(folder: string): string[] | undefined {
