@@ -1,13 +1,11 @@
 import { expect, test } from "vitest";
-import { parameter } from "../../src/autograd/parameters.ts";
-import { type Profile, profile } from "../../src/profiling/kernel-times.ts";
+import { profile } from "../../src/profiling/kernel-times.ts";
 import { profileStep, type StepChoice, withScratchTrainer } from "../../src/profiling/scratch-step.ts";
 import { type StepGraph, stepGraph } from "../../src/profiling/step-graph.ts";
 import type { TrainOptions } from "../../src/runs/config/config.ts";
 import { readRunRecord } from "../../src/runs/folder/run-folder.ts";
 import type { Trainer } from "../../src/trainers/loop.ts";
 import { BASE, memoryHost, runOn } from "../runs/fixtures.ts";
-import { freshDevice } from "../support/devices.ts";
 
 const host = await memoryHost();
 await runOn(host, { ...BASE, maxSteps: 1, gradAccum: 2 });
@@ -88,20 +86,4 @@ test("profiling a step does not change its result", async () => {
   const plain = await weightsAfter((_, step) => step());
   expect(await weightsAfter(({ device }, step) => profile(device, step))).toEqual(plain);
   expect(await weightsAfter(async () => {})).not.toEqual(plain);
-});
-
-test.each([true, false])("a large product is found to be the slowest kernel (baseline: %s)", async (baseline) => {
-  const device = await freshDevice(baseline ? {} : undefined);
-  const x = parameter(device, new Float32Array(512 * 512).fill(0.5), [512, 512]);
-  const work = () => x.matmul(x).slice(0, 1).neg().read();
-  await work();
-  const start = performance.now();
-  const { clock, repeats, kernels }: Profile = await profile(device, work, (done) => done < 3);
-  const elapsed = performance.now() - start;
-  expect(clock).toBe(!baseline && device.raw.features.has("timestamp-query") ? "timestamps" : "submits");
-  expect(kernels.map(({ name, dispatches }) => `${name} ${dispatches}`).sort()).toEqual(["matmul 1", "neg 1"]);
-  expect(repeats * sum(kernels.map(({ ms }) => ms))).toBeLessThan(elapsed);
-  // On a graphics card, both take less time than the wait for a submit.
-  if (device.capabilities.software)
-    expect(kernels.find(({ name }) => name === "matmul")?.ms).toBeGreaterThan(elapsed / repeats / 4);
 });

@@ -41,6 +41,7 @@ test("training goes on during a write, which holds its own step's state and is a
     if (event.type !== "step" || event.step !== 7) continue;
     expect(await checkpointSteps(host.store, "run")).toEqual([]);
     release();
+    await expect.poll(() => checkpointSteps(host.store, "run")).toEqual([4]);
     await sleep();
   }
   expect(seen.slice(5)).toEqual(["step 6", "step 7", "checkpoint 4", "step 8", "checkpoint 8"]);
