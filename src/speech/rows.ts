@@ -80,7 +80,7 @@ export function utterancesOf(
   }
 
   const checksum = new Checksum();
-  for (const { clip } of entries) checksum.update(JSON.stringify([clip.mark, clip.text]));
+  for (const { clip, text } of entries) checksum.update(JSON.stringify([clip.mark, text]));
   const lengths = entries.map(({ frames }) => frames);
   const labelCounts = entries.map(({ ids }) => ids.length);
   const [sum, most] = [(a: number, b: number): number => a + b, (a: number, b: number): number => Math.max(a, b)];

@@ -157,5 +157,9 @@ test.each(["NFC", "NFD"])(
     expect([first.text, second.text]).toEqual([composed.normalize(form), composed.normalize(form)]);
     expect(first.ids).toEqual(second.ids);
     expect(first.ids).toHaveLength(1);
+
+    // A resumed run learns from the fingerprint that its targets have changed, so it must be that of the targets.
+    await host.store.write("manifest.jsonl", manifestOf([first.text, second.text]));
+    expect((await openSpeech(host, settings, {})).train.fingerprint).toBe(train.fingerprint);
   },
 );
