@@ -22,7 +22,8 @@ export async function inputNamesOf(
 
   /** A run's weights go by that run. Of any other path in a store or on a server, the last part says enough. */
   async function nameOfPath(path: string): Promise<string> {
-    if (/^https?:/.test(path)) return path;
+    const wasDownloaded = /^https?:/.test(path) || Object.hasOwn(record.commits ?? {}, path);
+    if (wasDownloaded) return path;
     const [, run, part] = /([^/\\]+)[/\\](final|checkpoint-\d+|base|inputs.(?:model|adapter))$/.exec(path) ?? [];
     if (run && run !== ".") {
       const isEarlier = (created: string): boolean => isFromHere && created < (record.created ?? "");
