@@ -5,7 +5,9 @@ import { type Speaker, samplesToRate, setUpChat, write } from "../../playground/
 import { exampleFor } from "../../playground/src/inside/example.ts";
 import { compareSamples, samplesToPick } from "../../playground/src/preferences/jobs.ts";
 import { scoreOf } from "../../playground/src/preferences/scores.ts";
+import { readSamples } from "../../playground/src/runs/annotations.ts";
 import { TOYS } from "../../playground/src/toys/toys.ts";
+import { train } from "../../playground/src/train/jobs.ts";
 import { KTO_DEMO } from "../../playground/src/train/stages.ts";
 import { freeModels } from "../../playground/src/worker/models.ts";
 import type { Context } from "../../src/browser/internal.ts";
@@ -106,4 +108,16 @@ test("twelve thumbs make the starter's fresh reviews kinder, and they stay revie
   const words = new Set(TOYS.reviews.rows(0).flatMap(({ completion }) => completion.split(/\b/)));
   const sound = tuned.texts.filter((text) => text.endsWith(".") && text.split(/\b/).every((word) => words.has(word)));
   expect(sound.length / tuned.texts.length).toBeGreaterThan(0.9);
+});
+
+test.each([
+  [true, "Sky?\n"],
+  [false, "Sky?"],
+])("a stored sample's answer has a line of its own only in a chat (chat: %s)", async (chat, prompt) => {
+  const context = await workerContext();
+  const { store } = context.host;
+  await store.write("qa.csv", ["prompt,completion", ...Object.entries(ANSWERS)].join("\n"));
+  const job = { ...SFT, trainData: "qa.csv", chat, maxSteps: 1, sampleEvery: 1, samplePrompt: "Sky?", sampleTokens: 2 };
+  for await (const _ of train(context, job, {}));
+  expect(await readSamples(store, SFT.out, 1)).toMatchObject([{ prompt }]);
 });

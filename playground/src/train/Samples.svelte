@@ -1,5 +1,5 @@
 <script lang="ts">
-  import { leadOf } from "../preferences/rows.ts";
+  import { leadOfSample } from "../preferences/rows.ts";
   import { formatCount } from "../ui/format.ts";
   import Written from "../ui/Written.svelte";
   import type { RunView } from "./run-view.svelte.ts";
@@ -7,7 +7,6 @@
   const { run }: { run: RunView | undefined } = $props();
 
   const samples = $derived(run?.samples ?? []);
-  const chat = $derived((run?.start?.plan.form ?? "plain") !== "plain");
 </script>
 
 <section class="card" aria-labelledby="samples">
@@ -19,7 +18,7 @@
       {#each samples.toReversed() as { step, prompt, text } (step)}
         <li>
           <span class="hint">Step {formatCount(step)}</span>
-          <Written prompt={prompt && leadOf({ prompt, chat: chat && !prompt.endsWith("\n") })} {text} />
+          <Written prompt={leadOfSample(prompt, run?.start?.plan.form)} {text} />
         </li>
       {/each}
     </ol>

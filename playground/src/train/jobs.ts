@@ -3,7 +3,8 @@
 import { type Context, type Picked, withPicked } from "../../../src/browser/internal.ts";
 import { openTrained } from "../../../src/inference/index.ts";
 import { type Progress, reporting } from "../../../src/io/index.ts";
-import { type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
+import { type RunPlan, type TrainEvent, type TrainOptions, trainOn } from "../../../src/runs/index.ts";
+import { leadOfSample } from "../preferences/rows.ts";
 import { installStarter, isStarter } from "../preferences/starter.ts";
 import { RewardSandbox } from "../rewards/sandbox.ts";
 import { REWARD_FILE } from "../rewards/settings.ts";
@@ -34,6 +35,7 @@ export async function* train(
   const settings = { ...options, ...(sandbox && { reward: REWARD_FILE }), signal };
   /** Those that no checkpoint has caught up with. */
   let sampled: Completions[] = [];
+  let form: RunPlan["form"];
   try {
     for await (const event of trainOn(runHost, settings, () => pausing.has(given.out))) {
       if (event.type === "completions") sampled.push(event);
@@ -42,8 +44,13 @@ export async function* train(
         sampled = sampled.filter(({ step }) => step > event.step);
         if (completions) await saveCompletions(host.store, given.out as string, completions);
       }
-      if (event.type === "start") await annotate(host.store, event.out, annotations);
-      if (event.type === "sample") await addSample(host.store, given.out as string, event);
+      if (event.type === "start") {
+        form = event.plan.form;
+        await annotate(host.store, event.out, annotations);
+      }
+      // A stored run has no plan to tell its form, so a sample is stored as it is shown.
+      if (event.type === "sample")
+        await addSample(host.store, given.out as string, { ...event, prompt: leadOfSample(event.prompt, form) });
       yield event;
     }
   } finally {
