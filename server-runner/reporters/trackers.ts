@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { z } from "zod";
 import { InputError } from "../../src/errors.ts";
+import { WEB_ADDRESS } from "../../src/io/index.ts";
 import { optionsOf, readMetrics, readRunRecord, TYPES } from "../../src/runs/index.ts";
 import { tell } from "../cli/terminal.ts";
 import { FileStore } from "../host/file-store.ts";
@@ -163,5 +164,5 @@ function shown(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(shown);
   if (typeof value !== "string") return value;
   if (isAbsolute(value)) return basename(value);
-  return /^https?:\/\//i.test(value) && URL.canParse(value) ? new URL(value).origin : value;
+  return WEB_ADDRESS.test(value) && URL.canParse(value) ? new URL(value).origin : value;
 }

@@ -5,6 +5,7 @@ export { type RepositoryCache, readListing, type Transfer } from "./hub/cache.ts
 export { remoteName } from "./hub/data-names.ts";
 export { Damaged } from "./hub/http.ts";
 export type { HubSettings } from "./hub/hub.ts";
+export { WEB_ADDRESS } from "./hub/model-names.ts";
 export { isInnerPath, type Listing, VERSION } from "./hub/sources.ts";
 export { MemoryStore } from "./memory-store.ts";
 export { reporting, type Watch } from "./progress.ts";

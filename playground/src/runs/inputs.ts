@@ -1,6 +1,6 @@
 // A run's inputs: what the page calls them, and how it tells whether two runs had the same.
 
-import { checksumOfFiles, joinPath, type Store, UNPACKED_MARK } from "../../../src/io/index.ts";
+import { checksumOfFiles, joinPath, type Store, UNPACKED_MARK, WEB_ADDRESS } from "../../../src/io/index.ts";
 import { BUILT_IN_TEXT, type RunRecord, readRunRecord, savedConfig, snakeCase } from "../../../src/runs/index.ts";
 import { nameOfRule, pickerOf } from "../preferences/rules.ts";
 import { type Annotations, readAnnotations } from "./annotations.ts";
@@ -22,7 +22,7 @@ export async function inputNamesOf(
 
   /** A run's weights go by that run. Of any other path in a store or on a server, the last part says enough. */
   async function nameOfPath(path: string): Promise<string> {
-    const wasDownloaded = /^https?:/.test(path) || Object.hasOwn(record.commits ?? {}, path);
+    const wasDownloaded = WEB_ADDRESS.test(path) || Object.hasOwn(record.commits ?? {}, path);
     if (wasDownloaded) return path;
     const [, run, part] = /([^/\\]+)[/\\](final|checkpoint-\d+|base|inputs.(?:model|adapter))$/.exec(path) ?? [];
     if (run && run !== ".") {

@@ -4,7 +4,7 @@ import { InputError } from "../../errors.ts";
 import { Checksum } from "../checksum.ts";
 import type { Store } from "../store.ts";
 import type { HubSettings } from "./hub.ts";
-import { splitHubId } from "./model-names.ts";
+import { splitHubId, WEB_ADDRESS } from "./model-names.ts";
 
 export const HUB_DATASETS = "hf://datasets/";
 
@@ -28,7 +28,7 @@ export async function remoteName(
   { store, hub }: { store: Store; hub?: HubSettings },
   input: string,
 ): Promise<string | undefined> {
-  if (/^https?:\/\//i.test(input)) return nameOfUrl(input, hub?.endpoint || "https://huggingface.co");
+  if (WEB_ADDRESS.test(input)) return nameOfUrl(input, hub?.endpoint || "https://huggingface.co");
   if (input.startsWith("hf://")) return nameOfHubPath(input);
   const { id, revision } = splitHubId(input);
   if (!hub || !id) return undefined;
